@@ -1,0 +1,57 @@
+"""The `tagprop` command. Each command imports what it needs when it runs, so that the others start at once."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import tagprop
+from tagprop.errors import InputError, RunError
+
+from . import keeping, reading, running
+
+app = typer.Typer(
+    name="tagprop",
+    help="Tag a large image collection in its owner's own vocabulary.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    running.demo,
+    running.run,
+    reading.tags,
+    reading.status,
+    running.evaluate,
+    reading.export,
+    reading.annotate,
+    reading.search,
+    running.schedule,
+    keeping.verify,
+    keeping.rollback,
+):
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(tagprop.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

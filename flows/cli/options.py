@@ -1,0 +1,34 @@
+"""The flags that several commands share. A flag that is left out is None, and the settings decide."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Images = Annotated[str | None, Argument(metavar="IMAGES", help="The folder of images, as a path or a URL.")]
+Store = Annotated[str | None, Option(metavar="DIR", help="The store, as a path or a URL.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Workers of the local cluster. Default: one a core.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join this Dask cluster instead.")]
+
+Tags = Annotated[
+    str | None, Option("--tags", metavar="FILE", help="The tag table: CSV, TSV, Parquet, JSON Lines or COCO.")
+]
+PathColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of paths.")]
+TagsColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of tags.")]
+TagSeparator = Annotated[
+    str | None, Option(metavar="TEXT", help="What separates the tags in a cell. Default: ';'.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The table's encoding, where it is not Unicode.")
+]
+Include = Annotated[
+    list[str] | None, Option(metavar="PATTERN", help="Use only matching images. May be repeated.")
+]
+Exclude = Annotated[
+    list[str] | None, Option(metavar="PATTERN", help="Leave out matching images. May be repeated.")
+]
+MinCount = Annotated[int | None, Option(metavar="N", help="Learn only tags that are on this many images.")]

@@ -1,0 +1,54 @@
+"""Results on standard output."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+# Tags and file names must not be able to steer a terminal, or to break a line.
+_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+
+
+def safe(text: object) -> str:
+    return str(text).translate(_ESCAPES)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def tell(text: str) -> None:
+    print(safe(text), file=sys.stderr)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    lines = [list(header), *([safe(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, strict=True)
+        print(
+            "  ".join(
+                f"{cell:{'<' if index < text_columns else '>'}{width}}"
+                for index, (cell, width) in enumerate(cells)
+            ).rstrip()
+        )
+
+
+def show_measures(by_variant: Mapping[str, Mapping[str, Any]]) -> None:
+    from tagprop.evaluation.measures import TITLES
+    from tagprop.views.pages import basis, figure
+
+    print(basis(next(iter(by_variant.values()))))
+    rows = [
+        [variant, *(figure(name, measures[name]) for name in TITLES)]
+        for variant, measures in by_variant.items()
+    ]
+    show_table(["Variant", *TITLES.values()], rows)
+    queries = {
+        variant: measures["queries"] for variant, measures in by_variant.items() if "queries" in measures
+    }
+    if queries:
+        names = ["map", "single", "multi", "easy", "difficult", "bep"]
+        print(f"\nRetrieval, over {next(iter(queries.values()))['count']:,} queries of one or more tags.")
+        rows = [[variant, *(figure(name, own[name]) for name in names)] for variant, own in queries.items()]
+        show_table(["Variant", *(TITLES.get(name, name) for name in names)], rows)

@@ -1,0 +1,158 @@
+"""The commands that only read, and answer at once."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from tagprop.errors import InputError
+
+from . import options
+from .output import safe, show_json, show_measures, show_table, tell
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tagprop.stored import StoredCollection
+
+
+def _open(store: str | None, config: "Path | None") -> "StoredCollection":
+    from tagprop.settings import Settings
+    from tagprop.stored import StoredCollection
+
+    settings = Settings.load(config, store=store)
+    return StoredCollection(settings.require_store(), settings)
+
+
+def tags(
+    images: options.Images = None,
+    tags: options.Tags = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+    path_column: options.PathColumn = None,
+    tags_column: options.TagsColumn = None,
+    tag_separator: options.TagSeparator = None,
+    encoding: options.Encoding = None,
+    include: options.Include = None,
+    exclude: options.Exclude = None,
+    min_count: options.MinCount = None,
+) -> None:
+    """Show every image with its tags as a run would read them. Changes nothing."""
+    flags = {name: value for name, value in locals().items() if name != "as_json"}
+    from tagprop.collection.source import preview
+    from tagprop.settings import Settings
+
+    found, notes = preview(Settings.load(**flags))
+    for note in notes:
+        tell(f"Warning: {note}")
+    if as_json:
+        show_json(found)
+        return
+    for path, own in found.items():
+        print(safe(f"{path}: {'; '.join(own)}"))
+    words = {tag for own in found.values() for tag in own}
+    tell(
+        f"{len(found):,} images, {sum(map(bool, found.values())):,} of them tagged, with {len(words):,} tags."
+    )
+
+
+def status(store: options.Store = None, as_json: options.Json = False, config: options.Config = None) -> None:
+    """Show what a store holds, its measures, its skipped files and its latest runs."""
+    state = _open(store, config).status()
+    if as_json:
+        show_json(state)
+        return
+    print(
+        f"Version {state['version']}: {state['images']:,} images, {state['tagged']:,} of them tagged "
+        f"({state['training']:,} for training), and {state['words']:,} tags.\n"
+    )
+    show_measures({state["settings"]["variant"]: state["measures"]})
+    print()
+    runs = [
+        [
+            run["started"],
+            run["outcome"],
+            run["version"] or "",
+            run["described"],
+            f"{sum(run['seconds'].values()):.1f}",
+        ]
+        for run in state["runs"]
+    ]
+    show_table(["Run", "Outcome", "Version", "Described", "Seconds"], runs, text_columns=2)
+    if state["runs"] and state["runs"][-1]["message"]:
+        print(f"\nThe last run failed: {safe(state['runs'][-1]['message'])}")
+    if state["skipped"]:
+        print()
+        show_table(["Skipped file", "Reason"], [file.values() for file in state["skipped"]], text_columns=2)
+
+
+def export(
+    store: options.Store = None,
+    kind: Annotated[
+        Literal["parquet", "csv"], Option("--format", case_sensitive=False, help="The kind of file.")
+    ] = "csv",
+    out: Annotated[
+        str | None, Option(metavar="PATH", help="Default: standard output for CSV, else proposals.parquet.")
+    ] = None,
+    top: Annotated[str, Option(metavar="N|all", help="Tags for each image.")] = "5",
+    include_tagged: Annotated[
+        bool, Option("--include-tagged", help="Add the tags that training images may lack.")
+    ] = False,
+    since: Annotated[
+        int | None, Option(metavar="VERSION", help="Only images whose proposals have changed since.")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Write the proposed tags as a table of path, tag, score and rank."""
+    from tagprop import exports
+    from tagprop.places import Place
+    from tagprop.settings import Settings, locate
+    from tagprop.store.snapshot import Snapshot
+
+    if top != "all" and not (top.isdecimal() and int(top)):
+        raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
+    snapshot = Snapshot.published(Settings.load(config, store=store).require_store())
+    tables = exports.proposal_tables(snapshot, None if top == "all" else int(top), include_tagged, since)
+    write = exports.write_csv if kind == "csv" else exports.write_parquet
+    if out == "-" or (out is None and kind == "csv"):
+        rows, target = write(tables, sys.stdout.buffer), "standard output"
+    else:
+        target = locate(out or "proposals.parquet")
+        with exports.replacing(Place(target), snapshot) as sink:
+            rows = write(tables, sink)
+    tell(f"Wrote {rows:,} rows of version {snapshot.manifest.version} to {target}.")
+    if not rows and since is None and not include_tagged:
+        tell("Every image is a training image. --include-tagged gives the tags that they may lack.")
+
+
+def annotate(
+    images: Annotated[list[str], Argument(metavar="IMAGE...", help="Image files, in the store or not.")],
+    store: options.Store = None,
+    top: Annotated[int, Option(metavar="N", help="Tags for each image.")] = 5,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Propose tags for image files."""
+    proposals = _open(store, config).annotate(images, top)
+    if as_json:
+        show_json(proposals)
+        return
+    for path, own in proposals.items():
+        print(safe(f"{path}: " + "; ".join(f"{proposal['tag']} {proposal['score']:.2f}" for proposal in own)))
+
+
+def search(
+    wanted: Annotated[list[str], Argument(metavar="TAG...", help="The tags that an image must all have.")],
+    store: options.Store = None,
+    top: Annotated[int, Option(metavar="N", help="Images to show.")] = 20,
+    untagged: Annotated[bool, Option("--untagged", help="Leave out the training images.")] = False,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Find images by their own and their proposed tags."""
+    found = _open(store, config).search(wanted, top, untagged)
+    if as_json:
+        show_json(found)
+        return
+    for image in found:
+        print(safe(f"{image['score']:.3f}  {'tagged  ' if image['tagged'] else 'proposed'}  {image['path']}"))

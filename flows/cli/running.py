@@ -1,0 +1,193 @@
+"""The commands that may start Prefect or Dask."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from tagprop.errors import InputError
+
+from . import options
+from .output import safe, show_json, show_measures, tell
+
+if TYPE_CHECKING:
+    from tagprop.settings import Settings
+
+
+def demo(
+    store: Annotated[Path, Option(metavar="DIR", help="Where to put the store and the images.")] = Path(
+        "demo"
+    ),
+    workers: options.Workers = None,
+) -> None:
+    """Run the whole flow on a small synthetic collection."""
+    from tagprop.places import Place
+    from tagprop.settings import Settings, locate
+    from tagprop.store.root import Store
+    from tagprop.synthetic import write_collection
+
+    folder = Path(locate(store), "synthetic")
+    published = Store(Place(locate(store))).latest()
+    if store.is_file() or (
+        published and Path(published.settings["images"] or "/").parent.name != folder.name
+    ):
+        raise InputError(f"{store} holds something else. Give the demo a folder of its own with --store.")
+    tell(f"This demo is synthetic: its images are drawn by a program, into {folder}.")
+    images, table = write_collection(folder)
+    _run_flow(Settings.load(images=images, tags=table, store=store, workers=workers))
+    print(
+        f"These measures are of synthetic images, and say nothing of photographs. Next, try:\n"
+        f"  tagprop search boat sunset --store {store}"
+    )
+
+
+def run(
+    images: options.Images = None,
+    store: options.Store = None,
+    tags: options.Tags = None,
+    descriptors: Annotated[
+        str | None, Option(metavar="NAMES", help="'paper', 'none', or some of the 15, with commas.")
+    ] = None,
+    vectors: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FILE:DISTANCE", help="Your own vectors, and l1, l2, chi2 or cosine. May be repeated."
+        ),
+    ] = None,
+    variant: Annotated[
+        str | None, Option(metavar="NAME", help="sigma-ml, ml, sigma-sd, sd, sigma-rk, rk or jec.")
+    ] = None,
+    neighbours: Annotated[
+        int | None, Option(metavar="K", help="Neighbours of each image. Default: 200.")
+    ] = None,
+    search: Annotated[str | None, Option(metavar="KIND", help="auto or exact.")] = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+    path_column: options.PathColumn = None,
+    tags_column: options.TagsColumn = None,
+    tag_separator: options.TagSeparator = None,
+    encoding: options.Encoding = None,
+    include: options.Include = None,
+    exclude: options.Exclude = None,
+    min_count: options.MinCount = None,
+    refit: Annotated[bool | None, Option("--refit", help="Fit the codebooks and scales again.")] = None,
+    allow_loss: Annotated[
+        bool | None, Option("--allow-loss", help="Confirm that many images or tags are gone.")
+    ] = None,
+    allow_worse: Annotated[
+        bool | None, Option("--allow-worse", help="Publish a model that measures worse.")
+    ] = None,
+    performance_report: Annotated[
+        str | None, Option(metavar="FILE", help="Save Dask's performance report.")
+    ] = None,
+    distances: Annotated[
+        str | None, Option(metavar="ZARR", help="Also write the full distance matrices.")
+    ] = None,
+    experiment: Annotated[
+        str | None, Option(metavar="DIR", help="Also sweep the variants and K into this folder.")
+    ] = None,
+) -> None:
+    """Learn from the tagged images, and propose tags for the rest.
+
+    The store remembers the source and the method, so later runs need only --store.
+    """
+    flags = {**locals(), "vectors": _vector_flags(vectors)}
+    from tagprop.settings import Settings
+
+    _run_flow(Settings.load(**flags))
+
+
+def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
+    if not flags or flags == ["none"]:
+        return {} if flags else None
+    named = {}
+    for flag in flags:
+        file, _, distance = flag.rpartition(":")
+        name = (
+            "".join(
+                letter if letter.isascii() and letter.isalnum() else "-" for letter in Path(file).stem
+            ).strip("-")
+            or "vectors"
+        )
+        if not file or not distance.isalnum() or name in named:
+            raise InputError(
+                f"--vectors {flag}: give a file and its distance, as in clip.npy:cosine, and each name once."
+            )
+        named[name] = {"file": file, "distance": distance}
+    return named
+
+
+def _run_flow(settings: "Settings") -> None:
+    from tagprop.jobs.pipeline import check_early
+    from tagprop.places import Place
+    from tagprop.store.root import Store
+    from tagprop.store.snapshot import Snapshot
+    from tagprop.stored import measures_of
+
+    check_early(settings)
+    # Failures are shown once, by `main`. Prefect's server still gets the whole log.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    tell("Starting Prefect and Dask.")
+    from ..tagging import reproduce, tag_collection
+
+    store = Store(Place(settings.require_store()))
+    version = (reproduce if settings.experiment else tag_collection)(settings=settings.given())
+    snapshot = Snapshot(store, store.manifest(version))
+    show_measures({snapshot.manifest.settings["variant"]: measures_of(snapshot)})
+    places = {
+        "Store": f"{store.place} (version {version})",
+        "Proposals": store.piece(snapshot.manifest.proposals).place / "table",
+        "Report": store.report_place,
+        "Distances": settings.distances,
+        "Experiment": settings.experiment and Place(settings.experiment) / "index.html",
+    }
+    for name, place in places.items():
+        if place:
+            print(f"{name + ':':12}{safe(place)}")
+
+
+def evaluate(
+    store: options.Store = None,
+    variant: Annotated[str | None, Option(metavar="NAME|all", help="Default: the published one.")] = None,
+    queries: Annotated[bool, Option("--queries", help="Also measure retrieval by several tags.")] = False,
+    as_json: options.Json = False,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    config: options.Config = None,
+) -> None:
+    """Measure the published model, or other variants on the same descriptors. Nothing is published."""
+    from tagprop.model.variants import VARIANTS, variant_named
+    from tagprop.settings import Settings
+    from tagprop.store.snapshot import Snapshot
+    from tagprop.stored import measures_of
+
+    settings = Settings.load(config, store=store, workers=workers, scheduler=scheduler)
+    snapshot = Snapshot.published(settings.require_store())
+    published = snapshot.manifest.settings["variant"]
+    names = list(VARIANTS) if variant == "all" else [variant_named(variant or published).name]
+    if names == [published] and not queries:
+        results = {published: measures_of(snapshot)}
+    else:
+        from tagprop.jobs.comparison import compare_variants
+        from tagprop.jobs.connection import check_reach, connect
+
+        from ..progress import ConsoleObserver
+
+        with ConsoleObserver() as observer, connect(settings, observer) as cluster:
+            check_reach(cluster, "the store", snapshot.store.place / "versions")
+            results = compare_variants(cluster, snapshot, names, queries)
+    (show_json if as_json else show_measures)(results)
+
+
+def schedule(
+    config: Annotated[Path, Option(metavar="FILE", help="A TOML file with `cron` and `store`.")],
+) -> None:
+    """Run on a schedule, as a Prefect deployment, until stopped."""
+    from ..serving import serve
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that our Prefect server is stopped too.
+    serve(config)

@@ -1,0 +1,65 @@
+"""Progress on standard error: bars on a terminal, and plain lines in a log."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+from tagprop.jobs.observer import Observer
+
+_LOG_SECONDS = 10
+
+
+class ConsoleObserver(Observer):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = TextColumn("  {task.description:22}"), BarColumn(), TextColumn("{task.fields[state]}")
+        self._bars = Progress(*columns, console=self._console, disable=not self._console.is_terminal)
+        self._bar: TaskID | None = None
+        self._label, self._started, self._logged = "", 0.0, 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._end_bar()
+
+    def stage(self, name: str) -> None:
+        self._end_bar()
+        self._console.print(name, style="bold")
+
+    def progress(self, label: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if label != self._label:
+            self._end_bar()
+            self._label, self._started, self._logged = label, now, now - _LOG_SECONDS
+            self._bar = self._bars.add_task(label, state="")
+            self._bars.start()
+        elapsed = now - self._started
+        if done == total:
+            self._end_bar()
+            self._console.print(f"  {label}: {total} done in {elapsed:.1f} s")
+            return
+        state = f"{done} of {total}"
+        if done and elapsed > 0.5:
+            state += f", about {timedelta(seconds=max(1, round(elapsed * (total - done) / done)))} left"
+            if not self._console.is_terminal and now - self._logged >= _LOG_SECONDS:
+                self._logged = now
+                self._console.print(f"  {label}: {state}")
+        if self._bar is not None:
+            self._bars.update(self._bar, completed=done, total=total, state=state)
+
+    def note(self, text: str) -> None:
+        self._console.print(text)
+
+    def warn(self, text: str) -> None:
+        self._console.print(f"Warning: {text}", style="yellow")
+
+    def _end_bar(self) -> None:
+        if self._bar is not None:
+            self._bars.remove_task(self._bar)
+            if self._console.is_terminal:
+                self._bars.stop()
+        self._bar, self._label = None, ""

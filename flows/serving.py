@@ -1,0 +1,105 @@
+"""A scheduled deployment, on the configured Prefect server or on one of our own."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import zoneinfo
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.types.entrypoint import EntrypointType
+
+from tagprop.errors import InputError, RunError, unknown
+from tagprop.jobs.pipeline import check_early
+from tagprop.places import Place
+from tagprop.settings import Settings
+from tagprop.store.records import fingerprint
+
+from .tagging import tag_collection
+
+_START_SECONDS = 180
+
+
+def serve(config: Path) -> None:
+    settings = Settings.load(config)
+    schedule = _schedule(settings, config)
+    check_early(settings)
+    store = Place(settings.require_store())
+    with _server(settings.prefect_port) as api:
+        print(
+            f"Serving '{settings.cron}' ({settings.timezone}). Prefect: {api.removesuffix('/api')}",
+            file=sys.stderr,
+        )
+        tag_collection.serve(
+            name=f"{''.join(filter(str.isalnum, store.name))}-{fingerprint(store.url)[:6]}",
+            schedules=[schedule],
+            parameters={"config": str(config.resolve())},
+            # A run that is due while the last still works is dropped: the next one does its work as well.
+            global_limit=ConcurrencyLimitConfig(
+                limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+            ),
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            print_starting_message=False,
+        )
+
+
+def _schedule(settings: Settings, config: Path) -> CronSchedule:
+    if settings.cron is None:
+        raise InputError(f'{config} needs a schedule, such as: cron = "0 2 * * *"')
+    for name in ("refit", "allow_loss", "allow_worse"):
+        if getattr(settings, name):
+            raise InputError(f"`{name}` confirms a single run. Take it out of the schedule's settings.")
+    if settings.timezone not in zoneinfo.available_timezones():
+        raise unknown("time zone", settings.timezone, zoneinfo.available_timezones())
+    try:
+        return CronSchedule(cron=settings.cron, timezone=settings.timezone)
+    except ValueError:
+        raise InputError(
+            f'{settings.cron!r} is not a cron line. "0 2 * * *" is every night at two.'
+        ) from None
+
+
+@contextmanager
+def _server(port: int) -> Iterator[str]:
+    """The temporary server runs no schedules, so without a configured one we start a real one."""
+    if configured := PREFECT_API_URL.value():
+        yield configured.rpartition("@")[2]
+        return
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise InputError(
+            f"Port {port} is in use. If a Prefect server is there, set PREFECT_API_URL=http://127.0.0.1:{port}/api. "
+            "Otherwise choose another `prefect_port`."
+        ) from None
+    api = f"http://127.0.0.1:{port}/api"
+    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    environment = {**os.environ, "PREFECT_API_URL": api}
+    # In a session of its own, the server outlasts Ctrl-C for long enough to record that the schedule is paused.
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as process:
+        try:
+            _wait_until_up(api, process)
+            with temporary_settings({PREFECT_API_URL: api}):
+                yield api
+        finally:
+            process.terminate()
+
+
+def _wait_until_up(api: str, process: "subprocess.Popen[bytes]") -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            httpx.get(f"{api}/health", trust_env=False).raise_for_status()
+            return
+        except httpx.HTTPError:
+            time.sleep(0.5)
+    raise RunError("Prefect's server did not start. Run `prefect server start` to see why.")

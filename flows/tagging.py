@@ -1,0 +1,79 @@
+"""The Prefect flows: one task for each stage."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+
+from tagprop.errors import DamagedError, InputError
+from tagprop.jobs import pipeline
+from tagprop.jobs.experiment import experiment
+from tagprop.jobs.matrices import write_distances
+from tagprop.jobs.state import Run, open_run
+from tagprop.settings import Settings
+from tagprop.store.lock import LockedError
+
+from .artifacts import FlowObserver
+
+
+def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
+    """Bad input and a lost lock would fail again. Damage has its own remedy, in `run_stages`."""
+    return not isinstance(state.result(raise_on_failure=False), InputError | LockedError | DamagedError)
+
+
+def _as_task(name: str, stage: pipeline.Stage, settings: Settings) -> pipeline.Stage:
+    """A stage resumes from its finished chunks, so a retry repeats little."""
+
+    def call(run: Run) -> None:
+        @task(
+            name=name,
+            task_run_name=name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=settings.retries,
+            retry_delay_seconds=settings.retry_seconds,
+            retry_condition_fn=_is_transient,
+        )
+        def attempt() -> None:
+            try:
+                stage(run)
+            except Exception as error:
+                if not isinstance(error, InputError | LockedError | DamagedError):
+                    run.cluster.observer.warn(f"The {name} stage failed: {error}")
+                raise
+
+        attempt()
+
+    return call
+
+
+@contextmanager
+def _tagged(settings: Settings) -> Iterator[Run]:
+    with FlowObserver() as observer, open_run(settings, observer) as run:
+        pipeline.run_stages(
+            run, {name: _as_task(name, stage, settings) for name, stage in pipeline.STAGES.items()}
+        )
+        if settings.distances:
+            _as_task("distances", write_distances, settings)(run)
+        yield run
+        observer.results(run.snapshot)
+
+
+@flow(name="tagprop", persist_result=False)
+def tag_collection(config: str | None = None, settings: dict[str, Any] | None = None) -> int:
+    """Bring a store up to date with its images, and give the version that is then published.
+
+    `config` is a TOML file, read at each run. `settings` overrule it.
+    """
+    with _tagged(Settings.load(config, **settings or {})) as run:
+        return run.record.version
+
+
+@flow(name="tagprop-experiment", persist_result=False)
+def reproduce(config: str | None = None, settings: dict[str, Any] | None = None) -> int:
+    """As `tag_collection`, and then sweep the variants and K into the folder that `experiment` names."""
+    with _tagged(Settings.load(config, **settings or {})) as run:
+        _as_task("experiment", experiment, run.settings)(run)
+        return run.record.version

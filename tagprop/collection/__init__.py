@@ -1,0 +1,1 @@
+"""What users bring and take away: folders, images, tag tables and vector files."""

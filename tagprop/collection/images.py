@@ -1,0 +1,124 @@
+"""Image files to upright RGB pixels at the working size, by the cheapest decode that serves."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from tagprop.compiled import Array
+
+MOST_PIXELS = 150_000_000
+MOST_BYTES = 2**30
+LEAST_SIDE = 16  # Thinner images are stretched, so that a patch fits.
+
+_FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "PPM"]
+_READABLE = ".jpg .jpeg .jpe .jfif .mpo .png .tif .tiff .webp .gif .bmp .avif .ppm .pgm"
+# Listed too, so that their owner learns why they get no tags.
+_UNREADABLE = ".heic .heif .jxl .psd .jp2"
+IMAGE_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# MOST_PIXELS is checked on every image, and odd metadata is no reason to fill a log.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+
+
+class Undecodable(Exception):
+    """The fault is in the bytes, so reading them again would not help."""
+
+
+def check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise Undecodable(f"the file has {size:,} bytes, past the limit of {MOST_BYTES:,}")
+
+
+@contextmanager
+def opened(content: bytes) -> Iterator[Image.Image]:
+    """The image with only its header read. Any failure inside the block becomes `Undecodable`."""
+    if not content:
+        raise Undecodable("the file is empty")
+    too_large = f"past the limit of {MOST_PIXELS:,} pixels"
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Undecodable(f"{image.width}×{image.height} is {too_large}")
+            yield image
+    except (Undecodable, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise Undecodable(f"the image is {too_large}") from None
+    except UnidentifiedImageError:
+        raise Undecodable("not an image in a format that can be read") from None
+    except Exception as error:  # Decoders raise errors of every kind on broken files.
+        raise Undecodable(f"cut off or damaged: {error}") from None
+
+
+def decode(content: bytes, longer_side: int) -> Array:
+    """Height × width × 3, as uint8."""
+    with opened(content) as image:
+        ratio = longer_side / max(image.size)
+        width, height = (max(LEAST_SIDE, round(side * ratio)) for side in image.size)
+        # Twice the target keeps the JPEG decoder's own coarse scaling from showing in the descriptors.
+        image.draft("RGB", (2 * width, 2 * height))
+        before = image.size
+        image.load()
+        if image.size != before:  # The TIFF decoder turns the image itself.
+            width, height = height, width
+        small = _on_white(_plain(image).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2))
+        turn = _UPRIGHT.get(_orientation(image))
+        return np.asarray(small if turn is None else small.transpose(turn))
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (ValueError, TypeError, SyntaxError, OSError):  # Broken EXIF should not cost a good picture.
+        return 1
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    """Eight bits a channel, in a mode that can be resized."""
+    if image.mode.startswith("I") or image.mode == "F":
+        return _deep_grey(image)
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("L", "1") else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _deep_grey(image: Image.Image) -> Image.Image:
+    """Pillow would clip these to white. Sensors often fill only 10 to 14 of the 16 bits."""
+    values = np.nan_to_num(np.asarray(image))
+    peak = float(values.max())
+    white = 1.0 if image.mode == "F" and peak <= 1 else 2 ** max(int(peak).bit_length(), 8) - 1
+    grey = Image.fromarray(np.clip(values * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
+    return grey
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.mode in ("RGBA", "LA"):
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def thumbnail(content: bytes, longer_side: int) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(decode(content, longer_side)).save(encoded, "JPEG", quality=85)
+    return encoded.getvalue()
+
+
+def decoders() -> str:
+    """Changes when a file that could not be decoded may have become readable."""
+    return f"pillow {Image.__version__} {' '.join(_FORMATS)}"

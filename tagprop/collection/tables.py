@@ -1,0 +1,154 @@
+"""Tag tables, whatever their format: from columns and rows to each path's tags."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tagprop.collection.table_formats import Grid, column_key, read_grid
+from tagprop.errors import InputError, unknown
+from tagprop.places import Place
+from tagprop.settings import Remembered
+
+_PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile"]
+_TAG_NAMES = ["tags", "tag", "keywords", "keyword", "labels", "label", "subject"]
+_MARKS = dict.fromkeys(["1", "1.0", "1.00", "1,0", "1,00", "true", "yes", "y", "x"], True)
+_MARKS |= dict.fromkeys(["", "0", "0.0", "0.00", "0,0", "0,00", "false", "no", "n"], False)
+_SEPARATOR = ";"
+
+
+@dataclass
+class Annotation:
+    tags: list[str] = field(default_factory=list)
+    test: bool = False
+
+
+@dataclass
+class TagTable:
+    """`entries` is keyed by the path as it is written."""
+
+    entries: dict[str, Annotation] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_table(place: Place, settings: Remembered) -> TagTable:
+    path_names = [settings.path_column] if settings.path_column else _PATH_NAMES
+    grid = read_grid(place, path_names, settings.encoding)
+    table = TagTable()
+    path_column = _column(grid, settings.path_column, _PATH_NAMES)
+    if path_column is None:
+        raise InputError(f"{place} has no column named `path`. Name the right one with --path-column.")
+    split_column = _column(grid, settings.split_column, ["split"])
+    tags_column = _column(grid, settings.tags_column, _TAG_NAMES)
+    if tags_column is None or (not settings.tags_column and _is_one_of_many_marks(grid, tags_column)):
+        tag_lists = _marked_tags(grid, {path_column, split_column}, table.notes)
+    else:
+        tag_lists = _listed_tags(grid, tags_column, settings.tag_separator)
+    for (line, cells), tags in zip(grid.rows, tag_lists, strict=True):
+        path = _text(cells[path_column])
+        if not path:
+            if tags:
+                raise InputError(f"{place}, row {line}: there are tags but no path.")
+            continue
+        split = "" if split_column is None else _text(cells[split_column]).casefold()
+        if split not in ("", "train", "test"):
+            raise InputError(
+                f"{place}, row {line}: the split is {split!r}, and must be train, test or empty."
+            )
+        entry = table.entries.setdefault(path, Annotation())
+        entry.tags += tags
+        entry.test |= split == "test"
+    return table
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
+    return "" if cell is None else str(cell).strip()
+
+
+def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
+    keys = [column_key(name) for name in grid.header]
+    for name in [chosen] if chosen else usual:
+        if keys.count(column_key(name)) > 1:
+            raise InputError(f"{grid.place} has more than one column named {name!r}.")
+        if column_key(name) in keys:
+            return keys.index(column_key(name))
+    if chosen:
+        raise unknown(f"column of {grid.place}", chosen, grid.header)
+    return None
+
+
+def _mark(cell: Any) -> bool | None:
+    return _MARKS.get(_text(cell).casefold())
+
+
+def _is_one_of_many_marks(grid: Grid, column: int) -> bool:
+    """Whether a column such as `label` is itself a tag, in a table with a 0/1 column for each."""
+
+    def only_marks(index: int) -> bool:
+        cells = [cells[index] for _, cells in grid.rows]
+        return all(_mark(cell) is not None for cell in cells) and any(map(_mark, cells))
+
+    return only_marks(column) and sum(map(only_marks, range(len(grid.header)))) > 1
+
+
+def _listed_tags(grid: Grid, column: int, separator: str | None) -> list[list[str]]:
+    cells = [(line, cells[column]) for line, cells in grid.rows]
+    if separator is None:
+        _refuse_other_separators(grid.place, [(line, cell) for line, cell in cells if isinstance(cell, str)])
+    lists = []
+    for line, cell in cells:
+        # One item of a real list is one tag, and so is one line of a cell.
+        lines = [] if isinstance(cell, list) else _text(cell).splitlines()
+        items = (
+            cell
+            if isinstance(cell, list)
+            else [tag for text in lines for tag in text.split(separator or _SEPARATOR)]
+        )
+        if any(
+            isinstance(item, dict | list) for item in [*items, *([cell] if isinstance(cell, dict) else [])]
+        ):
+            raise InputError(f"{grid.place}, row {line}: tags must be text, or a list of texts.")
+        lists.append([tag for tag in map(_text, items) if tag])
+    return lists
+
+
+def _refuse_other_separators(place: Place, cells: list[tuple[int, str]]) -> None:
+    ours = sum(_SEPARATOR in cell for _, cell in cells)
+    for other in ",|\t":
+        suspects = [(line, cell) for line, cell in cells if other in cell.strip() and _SEPARATOR not in cell]
+        if len(suspects) > ours:
+            line, cell = suspects[0]
+            raise InputError(
+                f"{place}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
+                f"--tag-separator {other!r}. If that is a single tag, pass --tag-separator ';'."
+            )
+
+
+def _marked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[list[str]]:
+    lists: list[list[str]] = [[] for _ in grid.rows]
+    used, others = 0, []
+    for column, name in enumerate(grid.header):
+        if column in taken or not name:
+            continue
+        marks = [_mark(cells[column]) for _, cells in grid.rows]
+        counts = Counter(mark is None for mark in marks)
+        if counts[True] > counts[False] or column_key(name) in ("id", "index"):
+            others.append(name)
+            continue
+        if counts[True]:
+            line, cells = grid.rows[marks.index(None)]
+            raise InputError(
+                f"{grid.place}, row {line}: column {name!r} holds {cells[column]!r} where 0 or 1 is expected. "
+                "If that column lists the tags, name it with --tags-column."
+            )
+        used += 1
+        for tags, mark in zip(lists, marks, strict=True):
+            tags += [name] * bool(mark)
+    if not used:
+        found = ", ".join(grid.header)
+        raise InputError(f"{grid.place} has no `tags` column, only: {found}. Name it with --tags-column.")
+    if others:
+        notes.append(f"Columns of {grid.place.name} that are not 0/1 were left out: {', '.join(others)}.")
+    return lists

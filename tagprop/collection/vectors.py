@@ -1,0 +1,127 @@
+"""Users' own vectors, keyed by path: NumPy, Zarr and Parquet files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tagprop.collection.table_formats import read_text
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.places import Place
+from tagprop.settings import Vectors
+
+
+class VectorFile(Protocol):
+    def paths(self) -> list[str]: ...
+
+    def take(self, rows: Array) -> Array: ...
+
+
+def open_vectors(spec: Vectors) -> VectorFile:
+    place = Place(spec.file)
+    stem, _, suffix = place.url.rpartition(".")
+    if suffix.lower() not in ("npy", "zarr", "parquet"):
+        raise InputError(f"{place} must be a .npy, .zarr or .parquet file.")
+    if not place.exists():
+        raise InputError(f"There is no file at {place}.")
+    if suffix.lower() == "parquet":
+        return ParquetVectors(place)
+    return MatrixVectors(place, Place(spec.paths or f"{stem}.txt"))
+
+
+@contextmanager
+def _reading(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, EOFError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read vectors from {place}: {error}") from None
+
+
+@dataclass(frozen=True)
+class MatrixVectors:
+    """A matrix in .npy or Zarr, beside a text file that gives the path of each row."""
+
+    place: Place
+    listing: Place
+
+    def paths(self) -> list[str]:
+        if not self.listing.exists():
+            raise InputError(f"{self.place} needs {self.listing}, with the path of each row on a line.")
+        paths = [line.strip() for line in read_text(self.listing, "utf-8").splitlines() if line.strip()]
+        with _reading(self.place):
+            shape = self._matrix().shape
+        if len(shape) != 2 or shape[0] != len(paths):
+            raise InputError(
+                f"{self.place} has the shape {shape}, but {self.listing} has {len(paths)} paths."
+            )
+        return paths
+
+    def take(self, rows: Array) -> Array:
+        with _reading(self.place):
+            return np.asarray(self._matrix()[rows], np.float64)
+
+    def _matrix(self) -> Array:
+        if self.place.url.lower().endswith(".zarr"):
+            import zarr
+
+            return zarr.open_array(self.place.url, mode="r")  # type: ignore[return-value]
+        if self.place.is_local:
+            return np.load(self.place.url, mmap_mode="r")
+        with self.place.open() as file:
+            return np.load(file)
+
+
+@dataclass(frozen=True)
+class ParquetVectors:
+    """A `path` column, and either one column of lists or a column for each dimension."""
+
+    place: Place
+
+    def paths(self) -> list[str]:
+        with _reading(self.place), self.place.open() as source:
+            file = pq.ParquetFile(source)
+            names = [name for name in file.schema_arrow.names if name.strip().lower() == "path"]
+            if len(names) != 1:
+                raise InputError(f"{self.place} needs one column named `path`.")
+            return [str(path) for path in file.read(names)[0].to_pylist()]
+
+    def take(self, rows: Array) -> Array:
+        with _reading(self.place), self.place.open() as source:
+            file = pq.ParquetFile(source)
+            sizes = np.array(
+                [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+            )
+            groups = np.searchsorted(np.cumsum(sizes), rows, side="right")
+            skipped = np.cumsum(np.where(np.isin(np.arange(len(sizes)), groups), 0, sizes))
+            table = file.read_row_groups(np.unique(groups).tolist(), self._columns(file.schema_arrow))
+            table = table.take(rows - skipped[groups])
+            if pa.types.is_nested(table.schema[0].type):
+                vectors = table[0].to_numpy(zero_copy_only=False)
+                if (
+                    len({None if vector is None else len(vector) for vector in vectors}) != 1
+                    or table[0].null_count
+                ):
+                    raise InputError(f"{self.place} has vectors that are missing or differ in length.")
+                return np.stack(vectors).astype(np.float64)
+            return np.stack([column.to_numpy() for column in table.columns], axis=1).astype(np.float64)
+
+    def _columns(self, schema: pa.Schema) -> list[str]:
+        def numeric(kind: pa.DataType) -> bool:
+            return pa.types.is_floating(kind) or pa.types.is_integer(kind)
+
+        lists = [field.name for field in schema if numeric(getattr(field.type, "value_type", pa.null()))]
+        numbers = [
+            field.name for field in schema if numeric(field.type) and not field.name.startswith("__index")
+        ]
+        if len(lists) > 1 or not (lists or numbers):
+            raise InputError(
+                f"{self.place} needs one column of lists of numbers, or a column for each dimension."
+            )
+        return lists or numbers

@@ -1,0 +1,58 @@
+"""The owner's vocabulary: which spellings are one tag, and which tags count."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from tagprop.errors import InputError
+from tagprop.settings import Remembered
+
+
+def spelling(tag: str) -> str:
+    return unicodedata.normalize("NFC", tag).strip()
+
+
+def tag_key(tag: str) -> str:
+    """Equal for tags that differ only in letter case, outer spaces or Unicode form."""
+    return spelling(spelling(tag).casefold())
+
+
+class Vocabulary:
+    """Learnt from the tags of the training images, one sequence for each."""
+
+    def __init__(self, tag_lists: Iterable[Sequence[str]], settings: Remembered) -> None:
+        self._synonyms = {tag_key(alias): spelling(tag) for alias, tag in settings.synonyms.items()}
+        self._excluded = {tag_key(tag) for tag in settings.exclude_tags}
+        self._resolve = cache(self._resolve_once)
+        spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        images: Counter[str] = Counter()
+        for tags in tag_lists:
+            resolved = [found for tag in tags if (found := self._resolve(tag))]
+            images.update({key for key, _ in resolved})
+            for key, spelt in resolved:
+                spellings[key][spelt] += 1
+        keys = sorted(key for key, count in images.items() if count >= settings.min_count)
+        # Among equally common spellings, lower case wins.
+        self.words = [max(spellings[key].items(), key=lambda item: item[::-1])[0] for key in keys]
+        self.too_rare = len(images) - len(keys)
+        self._numbers = {key: number for number, key in enumerate(keys)}
+
+    def numbers(self, tags: Iterable[str]) -> list[int]:
+        keys = {found[0] for tag in tags if (found := self._resolve(tag))}
+        return sorted(self._numbers[key] for key in keys if key in self._numbers)
+
+    def outside(self, tags: Iterable[str]) -> set[str]:
+        """The tags that are not excluded, yet cannot be learnt."""
+        return {found[1] for tag in tags if (found := self._resolve(tag)) and found[0] not in self._numbers}
+
+    def _resolve_once(self, tag: str) -> tuple[str, str] | None:
+        passed = [tag_key(tag)]
+        while passed[-1] in self._synonyms:
+            tag = self._synonyms[passed[-1]]
+            if tag_key(tag) == passed[-1]:
+                break
+            if tag_key(tag) in passed:
+                raise InputError(f"The synonyms of {tag!r} lead round in a circle.")
+            passed.append(tag_key(tag))
+        return None if not passed[-1] or self._excluded.intersection(passed) else (passed[-1], spelling(tag))

@@ -1,0 +1,22 @@
+"""The numba defaults of every kernel."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels are serial and release the GIL: Dask supplies the parallelism.
+_DEFAULTS = {"nogil": True, "cache": True, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    return numba.njit(**_DEFAULTS)(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, which is what lets a reduction use vector instructions."""
+    return numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_DEFAULTS)(function)

@@ -1,0 +1,36 @@
+"""The paper's 15 descriptors, in three families that each share their work."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.descriptors import colour, gist, words
+
+
+class Kind(NamedTuple):
+    family: str
+    length: int
+    distance: str
+    histogram: bool
+
+
+KINDS = {
+    "gist": Kind("gist", gist.LENGTH, "l2", histogram=False),
+    **{name: Kind("colour", length, "l1", histogram=True) for name, length in colour.LENGTHS.items()},
+    **{name: Kind("words", length, "chi2", histogram=True) for name, length in words.LENGTHS.items()},
+}
+# Raise a family's version with any change to its numbers, so that stores describe their images again.
+VERSIONS = {"gist": 1, "colour": 1, "words": 1}
+
+
+def describe(family: str, rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Array]:
+    if family == "gist":
+        return {"gist": gist.gist(rgb)}
+    return colour.colour_histograms(rgb) if family == "colour" else words.word_histograms(rgb, codebooks)
+
+
+def storage_type(family: str, working_size: int) -> np.dtype:
+    """A flat image puts every pixel in one bin, and no count exceeds the number of pixels."""
+    return np.dtype(np.float32) if family == "gist" else np.min_scalar_type(max(working_size**2, 256))

@@ -1,0 +1,111 @@
+"""Local descriptors of square patches: upright SIFT, and the robust hue histogram."""
+
+import cv2
+import numpy as np
+
+from tagprop.compiled import Array, kernel, summing_kernel
+from tagprop.descriptors.points import PATCH, Level
+
+ORIENTATIONS, CELLS = 8, 4
+SIFT_LENGTH = ORIENTATIONS * CELLS**2
+HUE_LENGTH = 36
+
+_CELL = PATCH // CELLS
+_SIFT_CLIP = 0.2
+# Patches with less gradient or saturation than these fade towards zero, where they form words of their own.
+# Normalising them in full would turn compression noise into texture and colour.
+CONTRAST_FLOOR = 0.02
+SATURATION_FLOOR = 0.02
+SIFT_POWER = 0.5
+HUE_POWER = 0.5
+
+
+def _window(size: int, spread: float) -> Array:
+    profile = cv2.getGaussianKernel(size, spread * size, cv2.CV_32F)
+    return profile @ profile.T
+
+
+_CELL_WEIGHTS = _window(CELLS, 0.5) * CELLS**2
+_PIXEL_WEIGHTS = _window(PATCH, 0.35)
+_TENT = (_CELL - np.abs(np.arange(1 - _CELL, _CELL, dtype=np.float32))) / _CELL**2
+
+
+def sift(level: Level, corners: Array) -> Array:
+    """SIFT (Lowe, 2004) of each patch, as square roots (Arandjelović and Zisserman, 2012)."""
+    planes = _orientation_planes(*cv2.cartToPolar(level.dx, level.dy))
+    # One tent filter pools the cells of every possible patch.
+    pooled = cv2.sepFilter2D(planes, -1, _TENT, _TENT, borderType=cv2.BORDER_CONSTANT)
+    return _read_cells(pooled, corners, _CELL_WEIGHTS, CONTRAST_FLOOR, SIFT_POWER)
+
+
+def hue(level: Level, corners: Array) -> Array:
+    """Hues weighted by saturation (van de Weijer and Schmid, 2006) of each patch, as square roots."""
+    red, green, blue = cv2.split(level.rgb.astype(np.float32) / 255)
+    saturation, angle = cv2.cartToPolar((red + green - 2 * blue) / 6**0.5, (red - green) / 2**0.5)
+    return _hue_histograms(saturation, angle, corners, _PIXEL_WEIGHTS, SATURATION_FLOOR, HUE_POWER)
+
+
+@kernel
+def _orientation_planes(magnitude: Array, angle: Array) -> Array:
+    height, width = magnitude.shape
+    planes = np.zeros((height, width, ORIENTATIONS), np.float32)
+    for y in range(height):
+        for x in range(width):
+            position = angle[y, x] * np.float32(ORIENTATIONS / (2 * np.pi))
+            lower = int(position)
+            upper_share = (position - lower) * magnitude[y, x]
+            planes[y, x, lower % ORIENTATIONS] = magnitude[y, x] - upper_share
+            planes[y, x, (lower + 1) % ORIENTATIONS] = upper_share
+    return planes
+
+
+@summing_kernel
+def _read_cells(pooled: Array, corners: Array, weights: Array, floor: float, power: float) -> Array:
+    out = np.empty((len(corners), SIFT_LENGTH), np.float32)
+    for point in range(len(corners)):
+        values = out[point]
+        for row in range(CELLS):
+            for column in range(CELLS):
+                y, x = corners[point, 0] + row * _CELL + 1, corners[point, 1] + column * _CELL + 1
+                cell, first = pooled[y, x], (row * CELLS + column) * ORIENTATIONS
+                for orientation in range(ORIENTATIONS):
+                    values[first + orientation] = cell[orientation] * weights[row, column]
+        squares, total = np.float32(0.0), np.float32(1e-20)
+        for index in range(SIFT_LENGTH):
+            squares += values[index] * values[index]
+        norm = np.sqrt(squares)
+        ceiling = np.float32(_SIFT_CLIP) * norm
+        for index in range(SIFT_LENGTH):
+            values[index] = np.minimum(np.maximum(values[index], np.float32(0.0)), ceiling)
+            total += values[index]
+        gain = np.float32(min(1.0, norm / floor) / total)
+        if power == 1:
+            values *= min(1.0, norm / floor) / (np.sqrt((values * values).sum()) + 1e-20)
+            continue
+        for index in range(SIFT_LENGTH):
+            values[index] = np.sqrt(values[index] * gain)
+    return out
+
+
+@summing_kernel
+def _hue_histograms(
+    saturation: Array, angle: Array, corners: Array, weights: Array, floor: float, power: float
+) -> Array:
+    bins = (angle * np.float32(HUE_LENGTH / (2 * np.pi))).astype(np.uint8) % np.uint8(HUE_LENGTH)
+    out = np.empty((len(corners), HUE_LENGTH), np.float32)
+    sums = np.empty(HUE_LENGTH + 2, np.float32)
+    for point in range(len(corners)):
+        top, left = corners[point]
+        sums[:] = 0.0
+        for y in range(PATCH):
+            row_bins, row_saturation = bins[top + y, left:], saturation[top + y, left:]
+            for x in range(PATCH):
+                sums[row_bins[x] + 1] += row_saturation[x] * weights[y, x]
+        gain = np.float32(0.25 / (sums.sum() + floor))
+        # Hue is a circle, and each bin shares with the two beside it.
+        sums[0], sums[-1] = sums[-2], sums[1]
+        for index in range(HUE_LENGTH):
+            out[point, index] = ((sums[index] + 2 * sums[index + 1] + sums[index + 2]) * gain) ** np.float32(
+                power
+            )
+    return out

@@ -1,0 +1,92 @@
+"""The paper's measures. Each is taken for one word, and then averaged over the words."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tagprop.compiled import Array
+
+TAGS_PER_IMAGE = 5
+RESAMPLES, _BATCH = 2000, 100
+TITLES = {"precision": "P", "recall": "R", "f1": "F1", "n_plus": "N+", "bep": "BEP", "map": "mAP"}
+
+
+def best_words(logits: Array, count: int) -> Array:
+    """Each image's `count` best words, best first. Ties go to the earlier word."""
+    return np.argsort(-logits, axis=1, kind="stable")[:, :count]
+
+
+def annotation_counts(logits: Array, truth: Array) -> Array:
+    """For each word, how often it is present, given and both: 3 × words, which add up over blocks."""
+    given = np.zeros(truth.shape, bool)
+    np.put_along_axis(given, best_words(logits, TAGS_PER_IMAGE), True, axis=1)
+    return np.stack([truth, given, truth & given]).sum(axis=1)
+
+
+def ranking_quality(scores: Array, relevant: Array) -> tuple[float, float]:
+    """Average precision and break-even precision of one ranking with at least one relevant image.
+
+    Tied images pass a threshold together, as in scikit-learn, so their order cannot flatter a result.
+    """
+    ordered, hits = np.sort(scores), np.sort(scores[relevant])
+    n_images, n_hits = len(ordered), len(hits)
+    precisions = (n_hits - np.searchsorted(hits, hits)) / (n_images - np.searchsorted(ordered, hits))
+    cut = ordered[-n_hits]
+    places_left = n_hits - np.count_nonzero(ordered > cut)
+    tied_share = np.count_nonzero(hits == cut) / np.count_nonzero(ordered == cut)
+    return float(precisions.mean()), float(np.count_nonzero(hits > cut) + places_left * tied_share) / n_hits
+
+
+def word_measures(counts: Array, quality: Array) -> dict[str, Array]:
+    """Per-word measures, from `annotation_counts` and `ranking_quality` of the words that occur."""
+    present, given, right = counts
+    return {
+        "precision": right / np.maximum(given, 1),
+        "recall": right / present,
+        "map": quality[:, 0],
+        "bep": quality[:, 1],
+    }
+
+
+def summarise(words: Mapping[str, Array]) -> dict[str, float]:
+    return {name: value.item() for name, value in _averages(words).items()}
+
+
+def intervals(
+    words: Mapping[str, Array], baseline: Mapping[str, Array] | None = None
+) -> dict[str, tuple[float, float]]:
+    """95 % intervals from resampling the words: of each measure, or of its lead over a baseline."""
+    draws = []
+    for chosen in _resamples(len(words["recall"])):
+        draw = _averages(words, chosen)
+        if baseline is not None:
+            draw = {name: draw[name] - value for name, value in _averages(baseline, chosen).items()}
+        draws.append(draw)
+    return {name: _middle([draw[name] for draw in draws]) for name in draws[0]}
+
+
+def mean_interval(values: Array) -> tuple[float, float]:
+    return _middle([values[chosen].mean(axis=-1) for chosen in _resamples(len(values))])
+
+
+def _resamples(size: int) -> Iterator[Array]:
+    random = np.random.default_rng(0)
+    return (random.integers(size, size=(_BATCH, size)) for _ in range(RESAMPLES // _BATCH))
+
+
+def _middle(batches: list[Array]) -> tuple[float, float]:
+    low, high = np.percentile(np.concatenate(batches), [2.5, 97.5])
+    return float(low), float(high)
+
+
+def _averages(words: Mapping[str, Array], chosen: Array | slice = slice(None)) -> dict[str, Array]:
+    means = {name: words[name][chosen].mean(axis=-1) for name in ("precision", "recall", "bep", "map")}
+    precision, recall = means["precision"], means["recall"]
+    return {
+        "precision": precision,
+        "recall": recall,
+        "f1": 2 * precision * recall / np.maximum(precision + recall, 1e-300),
+        "n_plus": np.sum(words["recall"][chosen] > 0, axis=-1),
+        "bep": means["bep"],
+        "map": means["map"],
+    }

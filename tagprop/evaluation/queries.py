@@ -1,0 +1,62 @@
+"""Multi-word retrieval, by the paper's protocol."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Array
+
+MOST_QUERIES = 10_000
+MOST_ENUMERATED = 1_000_000
+MOST_DIFFICULT_HITS = 2
+
+Query = tuple[int, ...]
+
+
+def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
+    """Every set of words that some image has in full, among the words that occur at least twice.
+
+    An image with n words has 2ⁿ − 1 such sets. Past MOST_QUERIES a seeded sample is drawn, and the second
+    result is True.
+    """
+    usable = truth.sum(axis=0) >= 2
+    rows = np.split(truth.indices, truth.indptr[1:-1])
+    tag_sets = sorted({tuple(sorted(words[usable[words]].tolist())) for words in rows} - {()})
+    random = np.random.default_rng(0)
+    if sum(2 ** len(words) for words in tag_sets) <= MOST_ENUMERATED:
+        found = {
+            query
+            for words in tag_sets
+            for size in range(len(words))
+            for query in combinations(words, size + 1)
+        }
+        queries = sorted(found)
+        if len(queries) <= MOST_QUERIES:
+            return queries, False
+        return sorted(queries[index] for index in random.permutation(len(queries))[:MOST_QUERIES]), True
+    drawn: set[Query] = set()
+    for index in random.integers(len(tag_sets), size=5 * MOST_QUERIES):
+        size = random.integers(1, min(len(tag_sets[index]), 5) + 1)
+        drawn.add(tuple(sorted(random.choice(tag_sets[index], size, replace=False).tolist())))
+        if len(drawn) == MOST_QUERIES:
+            break
+    return sorted(drawn), True
+
+
+def summarise_queries(results: Array) -> dict[str, float | None]:
+    """From one row for each query: its words, its relevant images, its average precision and its BEP."""
+    sizes, hits, precision, break_even = results.reshape(-1, 4).T
+
+    def mean(values: Array) -> float | None:
+        return float(values.mean()) if len(values) else None
+
+    return {
+        "count": len(sizes),
+        "map": mean(precision),
+        "single": mean(precision[sizes == 1]),
+        "multi": mean(precision[sizes > 1]),
+        "easy": mean(precision[hits > MOST_DIFFICULT_HITS]),
+        "difficult": mean(precision[hits <= MOST_DIFFICULT_HITS]),
+        "bep": mean(break_even),
+    }

@@ -1,0 +1,164 @@
+"""From the settings to the descriptors that they ask for, and to the code that makes each."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+
+import numpy as np
+
+from tagprop.collection.inria import InriaSet
+from tagprop.collection.vectors import VectorFile, open_vectors
+from tagprop.compiled import Array
+from tagprop.descriptors import paper
+from tagprop.errors import InputError, unknown
+from tagprop.settings import Function, Remembered
+from tagprop.store.manifest import Descriptor
+from tagprop.store.records import fingerprint
+from tagprop.store.snapshot import Snapshot
+
+VECTORS, FUNCTION = "vectors", "function"
+# Squares of larger values, summed over a long vector, would overflow the float32 kernels.
+LARGEST_VALUE = 1e15
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Makes the descriptors of one recipe from pixels, at `size` on the longer side."""
+
+    size: int
+    lengths: Mapping[str, int]
+    dtype: np.dtype
+    describe: Callable[[Array], Mapping[str, Array]]
+
+
+def paper_names(settings: Remembered) -> list[str]:
+    """Those of the paper's descriptors that the settings choose, in a fixed order."""
+    own = [*settings.vectors, *settings.functions]
+    for name in own:
+        if name in paper.KINDS or name == "paper" or own.count(name) > 1:
+            raise InputError(f"The descriptor name {name!r} is taken. Give yours another.")
+    for name in settings.descriptors:
+        if name != "paper" and name not in paper.KINDS and name not in own:
+            raise unknown("descriptor", name, ["paper", "none", *paper.KINDS, *own])
+    chosen = [name for name in paper.KINDS if name in settings.descriptors or "paper" in settings.descriptors]
+    if not chosen and not own:
+        raise InputError("There is no descriptor to compare images by. Choose some, or give --vectors.")
+    if not settings.images and (settings.functions or (chosen and not settings.inria)):
+        raise InputError("Name the folder of images, or pass `--descriptors none` to use only your vectors.")
+    return chosen
+
+
+def needs_codebooks(settings: Remembered) -> bool:
+    return bool(settings.images) and any(
+        paper.KINDS[name].family == "words" for name in paper_names(settings)
+    )
+
+
+def vector_files(settings: Remembered) -> dict[str, VectorFile]:
+    """The descriptors that come ready-made: the authors', where there are no images, and the user's."""
+    published = paper_names(settings) if not settings.images else []
+    files: dict[str, VectorFile] = {name: InriaSet(settings.inria or "").vectors(name) for name in published}
+    return files | {name: open_vectors(spec) for name, spec in sorted(settings.vectors.items())}
+
+
+def vector_descriptor(settings: Remembered, name: str, length: int, digest: str) -> Descriptor:
+    if name in settings.vectors:
+        distance, histogram = str(settings.vectors[name].distance), False
+    else:
+        _, _, distance, histogram = paper.KINDS[name]
+    recipe = fingerprint(VECTORS, name, digest)
+    return Descriptor(
+        name=name, source=VECTORS, recipe=recipe, length=length, distance=distance, histogram=histogram
+    )
+
+
+def pixel_descriptors(settings: Remembered, codebooks: Mapping[str, Array]) -> list[Descriptor]:
+    chosen = []
+    for name in paper_names(settings) if settings.images else []:
+        family, length, distance, histogram = paper.KINDS[name]
+        learnt = dict(codebooks) if family == "words" else None
+        recipe = fingerprint(family, paper.VERSIONS[family], settings.working_size, learnt)
+        chosen.append(
+            Descriptor(
+                name=name, source=family, recipe=recipe, length=length, distance=distance, histogram=histogram
+            )
+        )
+    return chosen + [
+        function_descriptor(name, spec, settings.working_size)
+        for name, spec in sorted(settings.functions.items())
+    ]
+
+
+def function_descriptor(name: str, spec: Function, size: int) -> Descriptor:
+    """One call on a noise image gives the length, and shows a broken function before any real work."""
+    noise = np.random.default_rng(0).integers(256, size=(size * 2 // 3, size, 3), dtype=np.uint8)
+    length = len(_call(name, spec, None, noise)[name])
+    recipe = _function_recipe(name, spec, size)
+    return Descriptor(
+        name=name, source=FUNCTION, recipe=recipe, length=length, distance=spec.distance, histogram=False
+    )
+
+
+def extractors(snapshot: Snapshot, functions: Mapping[str, Function]) -> dict[str, Extractor]:
+    """By recipe. `functions` must come from the user's settings, never from the store's."""
+    size = snapshot.manifest.settings["working_size"]
+    codebooks = snapshot.codebooks()
+    found = {}
+    for descriptor in snapshot.manifest.descriptors:
+        name, source = descriptor.name, descriptor.source
+        if source == FUNCTION:
+            if name not in functions or _function_recipe(name, functions[name], size) != descriptor.recipe:
+                stored = snapshot.manifest.settings["functions"][name]
+                raise InputError(
+                    f"This store's descriptor {name!r} needs {stored['function']}, version {stored['version']}. "
+                    "Code is never loaded because a store names it: give the settings that name it with --config."
+                )
+            describe = partial(_call, name, functions[name], descriptor.length)
+            found[descriptor.recipe] = Extractor(
+                size, {name: descriptor.length}, np.dtype(np.float32), describe
+            )
+        elif source != VECTORS:
+            lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
+            describe = partial(paper.describe, source, codebooks=codebooks)
+            found[descriptor.recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
+    return found
+
+
+def value_fault(vectors: Array, distance: str) -> tuple[int, str] | None:
+    """The first row that no distance can be taken from, and why."""
+    faults = {
+        "is not finite": ~np.isfinite(vectors),
+        f"exceeds {LARGEST_VALUE:g}": abs(vectors) > LARGEST_VALUE,
+    }
+    if distance == "chi2":
+        faults["is negative, which χ² does not allow"] = vectors < 0
+    for reason, places in faults.items():
+        if places.any():
+            return int(places.any(axis=1).argmax()), f"has a value that {reason}"
+    return None
+
+
+def _function_recipe(name: str, spec: Function, size: int) -> str:
+    return fingerprint(FUNCTION, name, spec.function, spec.version, size)
+
+
+def _call(name: str, spec: Function, length: int | None, rgb: Array) -> dict[str, Array]:
+    # A module beside the user is found as `python -m` would find it, but after installed packages.
+    if os.getcwd() not in sys.path:  # noqa: PTH109
+        sys.path.append(os.getcwd())  # noqa: PTH109
+    try:
+        vector = np.asarray(resolve_name(spec.function)(rgb.copy()), np.float64)
+    except Exception as error:
+        raise InputError(
+            f"The descriptor {spec.function} failed with {type(error).__name__}: {error}"
+        ) from error
+    if vector.ndim != 1 or not vector.size or length not in (None, len(vector)):
+        raise InputError(
+            f"{spec.function} must return vectors of one length, and gave the shape {vector.shape}."
+        )
+    if fault := value_fault(vector[None], spec.distance):
+        raise InputError(f"A vector from {spec.function} {fault[1]}.")
+    return {name: vector}

@@ -1,0 +1,197 @@
+"""Running a job's chunks on Dask."""
+
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+from distributed import Client, Future, KilledWorker, wait
+
+from tagprop.compiled import Array
+from tagprop.errors import RunError
+from tagprop.jobs.observer import Observer
+from tagprop.jobs.trail import Trail
+from tagprop.model.blocks import LocalBlocks
+from tagprop.places import Place
+from tagprop.store.pieces import Part, Piece
+
+_POLL_SECONDS = 0.25
+_SUM_FAN_IN = 16
+
+
+class Cluster:
+    def __init__(self, client: Client, observer: Observer, worker_wait: float) -> None:
+        self.client = client
+        self.observer = observer
+        self._worker_wait = worker_wait
+
+    @property
+    def threads(self) -> int:
+        return sum(self.client.nthreads().values())
+
+    def wait_for_workers(self) -> None:
+        """Dask itself would wait for ever."""
+        deadline = time.monotonic() + self._worker_wait
+        while not self.threads:
+            if time.monotonic() > deadline:
+                raise RunError(f"The Dask cluster has had no workers for {self._worker_wait:g} seconds.")
+            time.sleep(_POLL_SECONDS)
+
+    def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
+        """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
+        keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
+        return self.client.map(partial(_on_one_thread, function), items, key=keys)
+
+    def results(
+        self, futures: Sequence[Future], label: str | None = None, keep_killed: bool = False
+    ) -> list[Any]:
+        """Collect results as they appear, so that a worker's death costs only its unfinished work."""
+        pending = dict(enumerate(futures))
+        results: list[Any] = [None] * len(futures)
+        try:
+            while pending:
+                if label:
+                    self.observer.progress(label, len(results) - len(pending), len(results))
+                try:
+                    wait(list(pending.values()), timeout=_POLL_SECONDS)
+                except TimeoutError:
+                    self.wait_for_workers()
+                done = {index: future for index, future in pending.items() if future.done()}
+                for index, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
+                    results[index] = result
+                    pending.pop(index).release()
+        except BaseException:
+            with suppress(Exception):  # The scheduler may be what has failed.
+                self.client.cancel(list(pending.values()))
+            raise
+        if label and results:
+            self.observer.progress(label, len(results), len(results))
+        return results
+
+    def _gather(self, futures: list[Future], keep_killed: bool) -> list[Any]:
+        try:
+            return self.client.gather(futures)
+        except KilledWorker as killed:
+            if not keep_killed:
+                raise RunError(
+                    f"Workers keep dying in {killed.task}, most likely for lack of memory. "
+                    "Give them more, or set a smaller `block_size`."
+                ) from None
+            if len(futures) == 1:
+                return [killed]
+            return [result for future in futures for result in self._gather([future], keep_killed)]
+
+    def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self.results(self._submit_opaque(label, function, items), label)
+
+    def _submit_opaque(
+        self, label: str, function: Callable[[Any], Any], items: Sequence[Any]
+    ) -> list[Future]:
+        # Dask would search every list and dataclass among the arguments for futures.
+        return self.submit(label, _unwrap, [partial(function, item) for item in items])
+
+    def fill(self, label: str, piece: Piece, n_parts: int, write: Callable[[Part], Any]) -> list[Any]:
+        """Write the parts that a piece still lacks, and give every part's result."""
+        missing = sorted(set(range(n_parts)) - piece.finished_parts())
+        fresh = dict(zip(missing, self.map(label, partial(_write_part, piece, write), missing), strict=True))
+        return [fresh[index] if index in fresh else piece.result(index) for index in range(n_parts)]
+
+    def map_files(
+        self, label: str, function: Callable[[Trail, Any], Any], items: Sequence[Any], scratch: Place
+    ) -> list[Any]:
+        """As `map`, for tasks that open users' files, one of which may crash its worker.
+
+        Dask then blames every task of that worker. Those run again one at a time, leaving a trail that shows
+        which file was open at each death.
+        """
+        futures = self._submit_opaque(label, partial(function, Trail(None)), items)
+        results = self.results(futures, label, keep_killed=True)
+        for index in range(len(results)):
+            trail, last_seen = Trail(scratch / f"trail-{uuid.uuid4().hex}.json"), None
+            while isinstance(results[index], KilledWorker):
+                progress = trail.marks() != last_seen
+                last_seen = trail.marks()
+                futures = self._submit_opaque(label, partial(function, trail), [items[index]])
+                [results[index]] = self.results(futures, keep_killed=progress)
+            if last_seen is not None:
+                trail.remove()
+        return results
+
+
+class ClusterBlocks:
+    """Training blocks that stay on the workers. They are task results, so Dask rebuilds any that are lost."""
+
+    def __init__(self, cluster: Cluster, label: str, groups: list[Future]) -> None:
+        self._cluster, self._label, self._groups = cluster, label, groups
+
+    @classmethod
+    def load(
+        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any]
+    ) -> "ClusterBlocks":
+        """A task serves several blocks, as a round trip costs by the task."""
+        count = min(len(items), max(cluster.threads, len(items) // _SUM_FAN_IN))
+        shares = [partial(_load_group, load, items[first::count]) for first in range(count)]
+        return cls(cluster, label, cluster.submit(f"{label}-load", _unwrap, shares))
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
+        groups = self._cluster.submit(
+            f"{self._label}-votes", partial(_map_group, function, arguments), self._groups
+        )
+        return ClusterBlocks(self._cluster, self._label, groups)
+
+    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        sums = self._cluster.submit(self._label, partial(_sum_group, function, arguments), self._groups)
+        while len(sums) > _SUM_FAN_IN:
+            batches = [sums[first : first + _SUM_FAN_IN] for first in range(0, len(sums), _SUM_FAN_IN)]
+            sums = self._cluster.submit(f"{self._label}-sum", sum, batches)
+        return np.sum(self._cluster.results(sums), axis=0)
+
+
+@sizeof.register(LocalBlocks)
+def _size_of_blocks(group: LocalBlocks) -> int:
+    """Dask decides by this what to spill, and what is too large to move."""
+    return sum(sizeof(list(vars(block).values())) + sizeof(list(block.slots)) for block in group.blocks)
+
+
+@cache
+def _limit_threads() -> None:
+    """Dask runs one task on each core, so no library may start threads of its own."""
+    import cv2
+    import numcodecs.blosc
+    import pyarrow
+    import threadpoolctl
+
+    cv2.setNumThreads(1)
+    numcodecs.blosc.use_threads = False
+    pyarrow.set_cpu_count(1)
+    threadpoolctl.threadpool_limits(1)
+
+
+def _on_one_thread(function: Callable[[Any], Any], item: Any) -> Any:
+    _limit_threads()
+    return function(item)
+
+
+def _unwrap(call: Callable[[], Any]) -> Any:
+    return call()
+
+
+def _write_part(piece: Piece, write: Callable[[Part], Any], index: int) -> Any:
+    part = piece.part(index)
+    return part.finish(write(part))
+
+
+def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:
+    return LocalBlocks([load(item) for item in items])
+
+
+def _map_group(function: Callable[..., Any], arguments: tuple[Any, ...], group: LocalBlocks) -> LocalBlocks:
+    return group.map(function, *arguments)
+
+
+def _sum_group(function: Callable[..., Array], arguments: tuple[Any, ...], group: LocalBlocks) -> Array:
+    return group.sum(function, *arguments)

@@ -1,0 +1,93 @@
+"""Scores for the evaluated rows that owe nothing to those rows' own tags."""
+
+from functools import partial
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.jobs.cluster import Cluster
+from tagprop.jobs.train import costs_of, training_blocks
+from tagprop.model import sigmoids
+from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.neighbours import duplicates
+from tagprop.store.arrays import write_whole
+from tagprop.store.pieces import Part
+from tagprop.store.snapshot import Snapshot
+from tagprop.store.votes import votes_summary, write_votes
+
+FOLDS = 5
+
+
+def score_held_out(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    catalog = snapshot.catalog
+    snapshot = snapshot.changed(folds="") if catalog.has_test_split else _assign_folds(cluster, snapshot)
+    inputs = (snapshot.summary("model")["digest"], snapshot.manifest.neighbours, snapshot.manifest.folds)
+    piece = snapshot.store.piece_for("held-out", inputs, catalog.training_key, catalog.evaluated)
+    if not piece.is_whole():
+        chunking = snapshot.array("neighbours", "ids").chunking
+        cluster.fill("evaluate-votes", piece, len(chunking), partial(_vote, snapshot))
+        refit = snapshot.manifest.folds and snapshot.model().variant.sigmoids
+        summary = {"fold_sigmoids": _fold_sigmoids(cluster, snapshot) if refit else None}
+        piece.seal(len(chunking), {**summary, **votes_summary(chunking, len(catalog.vocabulary))})
+    return snapshot.changed(held_out=piece.name)
+
+
+def _assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    """Near-duplicates form a group, and a group's fold follows from the least hash among its members."""
+    piece = snapshot.store.piece_for("folds", snapshot.manifest.candidates)
+    if not piece.is_whole():
+        catalog = snapshot.catalog
+        blocks = range(len(snapshot.array("candidates", "keys").chunking))
+        pairs = np.concatenate(cluster.map("evaluate-duplicates", partial(_links, snapshot), blocks))
+        groups = duplicates.groups(np.searchsorted(catalog.ids, pairs), len(catalog.ids))
+        least = np.full(groups.max() + 1, np.iinfo(np.int64).max)
+        np.minimum.at(least, groups, [int(content[-12:], 16) for content in catalog.contents])
+        part = piece.part(0)
+        write_whole(part, "groups", groups)
+        write_whole(part, "folds", (least[groups] % FOLDS).astype(np.int8))
+        part.finish()
+        piece.seal(1, {"near_duplicates": int(np.count_nonzero(np.bincount(groups)[groups] > 1))})
+    return snapshot.changed(folds=piece.name)
+
+
+def _links(snapshot: Snapshot, index: int) -> Array:
+    catalog, keys = snapshot.catalog, snapshot.array("candidates", "keys")
+    span = keys.chunking.block(index)
+    training = catalog.training[span]
+    return duplicates.links(
+        keys.block(index)[training], catalog.ids[span][training], len(catalog.reference_ids)
+    )
+
+
+def _neighbourhoods(snapshot: Snapshot, rows: Array) -> Neighbourhoods:
+    """In a fold, near-duplicates do not vote for each other, and the other neighbours move up."""
+    ids, distances = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
+    if not snapshot.manifest.folds:
+        return Neighbourhoods(ids, distances)
+    groups = snapshot.array("folds", "groups").whole()
+    barred = groups[np.searchsorted(snapshot.catalog.ids, ids)] == groups[rows, None]
+    order = np.argsort(barred, axis=1, kind="stable")
+    ids = np.take_along_axis(np.where(barred, -1, ids), order, axis=1)
+    return Neighbourhoods(ids, np.take_along_axis(distances, order[:, :, None], axis=1))
+
+
+def _vote(snapshot: Snapshot, part: Part) -> None:
+    span = snapshot.array("neighbours", "ids").chunking.block(part.index)
+    rows = span.start + np.flatnonzero(snapshot.catalog.evaluated[span])
+    write_votes(part, snapshot.model().votes(_neighbourhoods(snapshot, rows), snapshot.catalog.labels), rows)
+
+
+def _fold_sigmoids(cluster: Cluster, snapshot: Snapshot) -> list[list[list[float]]]:
+    blocks = training_blocks(cluster, "evaluate-folds", snapshot, partial(_load_voted, snapshot))
+    # Starting from the model's own sigmoids would let a fold's tags decide where a flat optimum is left.
+    shape = (FOLDS, len(snapshot.catalog.vocabulary))
+    alpha, beta, _ = sigmoids.fit_sigmoids(
+        blocks, np.ones(shape), np.zeros(shape), costs_of(snapshot.catalog), np.arange(FOLDS)
+    )
+    return [alpha.tolist(), beta.tolist()]
+
+
+def _load_voted(snapshot: Snapshot, rows: Array) -> sigmoids.Voted:
+    catalog = snapshot.catalog
+    block = Block.build(_neighbourhoods(snapshot, rows), catalog.labels, catalog.truth[rows])
+    return sigmoids.voted(block, snapshot.model(), snapshot.array("folds", "folds").take(rows))

@@ -1,0 +1,42 @@
+"""The predict stage: every image's votes, and a Parquet table of proposals for those not trained on."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from tagprop.evaluation.measures import TAGS_PER_IMAGE
+from tagprop.jobs.state import Run
+from tagprop.store.pieces import Part
+from tagprop.store.proposals import SCHEMA, Proposals
+from tagprop.store.snapshot import Snapshot
+from tagprop.store.votes import votes_summary, write_votes
+
+
+def predict(run: Run) -> None:
+    snapshot, catalog = run.snapshot, run.snapshot.catalog
+    chunking = snapshot.array("neighbours", "ids").chunking
+    votes = run.store.piece_for(
+        "votes", snapshot.summary("model")["digest"], run.draft.neighbours, catalog.training_key
+    )
+    if not votes.is_whole():
+        run.cluster.fill("predict-votes", votes, len(chunking), partial(_vote, snapshot))
+        votes.seal(len(chunking), votes_summary(chunking, len(catalog.vocabulary)))
+    run.draft.votes = votes.name
+    proposals = run.store.piece_for("proposals", votes.name, run.draft.catalog)
+    if not proposals.is_whole():
+        run.cluster.fill("predict-proposals", proposals, len(chunking), partial(_propose, snapshot))
+        proposals.seal(len(chunking))
+    run.draft.proposals = proposals.name
+
+
+def _vote(snapshot: Snapshot, part: Part) -> None:
+    span = snapshot.array("neighbours", "ids").chunking.block(part.index)
+    rows = np.arange(span.start, span.stop)
+    neighbourhoods = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
+    write_votes(part, snapshot.model().votes(neighbourhoods, snapshot.catalog.labels), rows)
+
+
+def _propose(snapshot: Snapshot, part: Part) -> None:
+    tables = [SCHEMA.empty_table(), *Proposals(snapshot, TAGS_PER_IMAGE).block(part.index)]
+    part.write_table(f"table/{part.index:06}.parquet", pa.concat_tables(tables))

@@ -1,0 +1,99 @@
+"""From files to rows: copies become one image, and tags become labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tagprop.collection import images as image_files
+from tagprop.collection.source import some_of
+from tagprop.collection.vocabulary import Vocabulary
+from tagprop.errors import InputError
+from tagprop.jobs.state import Run
+from tagprop.places import printable
+from tagprop.settings import Remembered
+from tagprop.store.catalog import File, Row, write_catalog
+
+
+@dataclass
+class Image:
+    """The files that have one content. It takes all their tags, and is a test image if any of them is."""
+
+    files: list[File] = field(default_factory=list)
+
+    @property
+    def path(self) -> str:
+        return self.files[0].path
+
+    @property
+    def tags(self) -> list[str]:
+        return [tag for file in self.files for tag in file.tags]
+
+    @property
+    def test(self) -> bool:
+        return any(file.test for file in self.files)
+
+
+def images_of(files: Iterable[File]) -> dict[str, Image]:
+    """The usable images, by the hash of their content."""
+    images: dict[str, Image] = {}
+    for file in files:
+        if not file.problem:
+            images.setdefault(file.content, Image()).files.append(file)
+    return images
+
+
+def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
+    vocabulary = Vocabulary((image.tags for image in images.values() if not image.test), settings)
+    if vocabulary.too_rare and not vocabulary.words:
+        raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
+    if not vocabulary.words:
+        raise InputError(
+            "There is no tagged image to learn from: none that can be read has a tag, test images aside."
+        )
+    return vocabulary
+
+
+def catalogue(run: Run, ids: dict[str, int]) -> None:
+    """Write the catalog, given the row id of each content."""
+    images = images_of(run.files)
+    vocabulary = vocabulary_of(images, run.settings)
+    rows, unlearnable = [], set()
+    for content, image in sorted(images.items(), key=lambda item: ids[item[0]]):
+        words = vocabulary.numbers(image.tags)
+        rows.append(Row(ids[content], content, printable(image.path), image.test, bool(words), words))
+        unlearnable |= vocabulary.outside(image.tags) if image.test else set()
+        for file in image.files:
+            file.id = ids[content]
+    copied = [image.path for image in images.values() if len(image.files) > 1]
+    in_both = [
+        image.path
+        for image in images.values()
+        if image.test and any(f.tags and not f.test for f in image.files)
+    ]
+    if copied:
+        run.note(f"Images with identical copies, which share their tags: {some_of(copied)}.")
+    if in_both:
+        run.warn(f"Images in both splits, which count as test images only: {some_of(in_both)}.")
+    if unlearnable:
+        run.warn(
+            f"Tags of test images that are not in the vocabulary, and are not measured: {some_of(sorted(unlearnable))}."
+        )
+    summary = {"vocabulary": vocabulary.words, "decoders": image_files.decoders()}
+    run.draft.catalog = write_catalog(run.store, run.files, rows, summary).name
+    run.record.changes = _changes(run)
+
+
+def _changes(run: Run) -> dict[str, int]:
+    catalog = run.previous_catalog()
+    before = {file.path: file for file in catalog.files() if not file.problem} if catalog else {}
+    after = {file.path: file for file in run.files if not file.problem}
+    gone = [before[path].content for path in before.keys() - after.keys()]
+    new = [after[path].content for path in after.keys() - before.keys()]
+    moved = len(set(gone) & set(new))
+    stayed = [(before[path], after[path]) for path in before.keys() & after.keys()]
+    return {
+        "added": len(new) - moved,
+        "changed": sum(old.content != now.content for old, now in stayed),
+        "moved": moved,
+        "deleted": len(gone) - moved,
+        "retagged": sum((set(old.tags), old.test) != (set(now.tags), now.test) for old, now in stayed),
+    }

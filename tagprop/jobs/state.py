@@ -1,0 +1,125 @@
+"""A run in progress: its lock, its draft of the next version, and what one stage leaves for the next."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from distributed import Client
+
+from tagprop.errors import DamagedError, InputError
+from tagprop.jobs.cluster import Cluster
+from tagprop.jobs.connection import check_reach, connect
+from tagprop.jobs.observer import Observer
+from tagprop.places import Place
+from tagprop.settings import Remembered, Settings
+from tagprop.store import history
+from tagprop.store.catalog import Catalog, File
+from tagprop.store.lock import Lock, LockedError
+from tagprop.store.manifest import Descriptor, Manifest
+from tagprop.store.root import Store, now
+from tagprop.store.snapshot import Snapshot
+
+
+class Run:
+    def __init__(
+        self, settings: Settings, store: Store, published: Manifest | None, lock: Lock, cluster: Cluster
+    ) -> None:
+        self.settings, self.store, self.lock, self.cluster = settings, store, lock, cluster
+        self.previous = Snapshot(store, published) if published else None
+        run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:4]}"
+        self.record = history.RunRecord(id=run_id, started=now())
+        self.has_begun_work = False
+        self.files: list[File] = []
+        self.vector_descriptors: list[Descriptor] = []
+        self.vector_rows: dict[str, dict[str, int]] = {}
+        self._start_draft()
+
+    def start_again(self) -> None:
+        published = self.store.latest()
+        self.previous = Snapshot(self.store, published) if published else None
+        self.record.seconds, self.record.version = {}, 0
+        self._start_draft()
+
+    def _start_draft(self) -> None:
+        version = self.previous.manifest.version if self.previous else 0
+        base = self.store.draft_after(version) or (self.previous.manifest if self.previous else Manifest())
+        carried = base.model_dump(include={"fit", "descriptors", "segments", "next_id"})
+        self.draft = Manifest(parent=version, settings=self.settings.remembered(), **carried)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.store, self.draft)
+
+    def previous_catalog(self) -> Catalog | None:
+        return self.previous.catalog if self.previous and self.previous.is_whole("catalog") else None
+
+    def note(self, text: str) -> None:
+        self.cluster.observer.note(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.record.warnings:
+            self.record.warnings.append(text)
+            self.cluster.observer.warn(text)
+
+    def begin_work(self) -> None:
+        """From here on the input has passed its checks, and what is written is worth keeping."""
+        self.lock.confirm()
+        self.has_begun_work = True
+        history.close_abandoned(self.store, self.record.id)
+        history.save(self.store, self.record)
+        self.store.save_draft(self.draft)
+
+
+def resolve(settings: Settings) -> tuple[Settings, Store, Manifest | None]:
+    """The settings in full, the store, and its published version."""
+    store = Store(Place(settings.require_store()))
+    if store.place.is_local and Path(store.place.url).is_file():
+        raise InputError(f"The store {store.place} is a file, and must be a folder.")
+    published = store.latest()
+    return settings.over(published.settings if published else {}), store, published
+
+
+@contextmanager
+def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Run]:
+    store = resolve(given)[1]
+    with _no_empty_folder(store.place), Lock(store.place) as lock:
+        settings, _, published = resolve(given)
+        for name in Remembered.model_fields if published else ():
+            before, after = getattr(Remembered(**published.settings), name), getattr(settings, name)  # type: ignore[union-attr]
+            if before != after:
+                observer.note(f"Setting `{name}` changes from {before} to {after}.")
+        with connect(settings, observer, client) as cluster:
+            check_reach(cluster, "the store", lock.lease_place)
+            run = Run(settings, store, published, lock, cluster)
+            pieces_before = set(store.piece_names())
+            try:
+                yield run
+            except BaseException as error:
+                with suppress(OSError, LockedError, DamagedError):  # Must not hide the first failure.
+                    _after_failure(run, error, pieces_before)
+                raise
+
+
+def _after_failure(run: Run, error: BaseException, pieces_before: set[str]) -> None:
+    run.lock.confirm()
+    if isinstance(error, InputError) and not run.has_begun_work:
+        for name in set(run.store.piece_names()) - pieces_before:
+            run.store.piece(name).remove()
+        return
+    run.record.outcome = "failed" if isinstance(error, Exception) else "cancelled"
+    run.record.message = str(error) if isinstance(error, Exception) else ""
+    history.save(run.store, run.record)
+
+
+@contextmanager
+def _no_empty_folder(place: Place) -> Iterator[None]:
+    """A first run that is refused leaves nothing behind."""
+    created = [folder.url for folder in (place / "pieces", place) if place.is_local and not folder.exists()]
+    try:
+        yield
+    finally:
+        for folder in created:
+            with suppress(OSError):
+                Path(folder).rmdir()

@@ -1,0 +1,114 @@
+"""The train stage: blocks of neighbourhoods on the workers, and the optimiser on the driver."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import count as counter
+from typing import Any
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.jobs.cluster import Cluster, ClusterBlocks
+from tagprop.jobs.state import Run
+from tagprop.model import training
+from tagprop.model.blocks import Block
+from tagprop.model.likelihood import Costs
+from tagprop.model.parameters import Model
+from tagprop.model.variants import Variant, variant_named
+from tagprop.store.catalog import Catalog
+from tagprop.store.records import fingerprint
+from tagprop.store.snapshot import Snapshot
+
+_USUAL_STEPS = 40
+
+
+def train(run: Run) -> None:
+    variant, count = variant_named(run.settings.variant), run.snapshot.summary("neighbours")["count"]
+    last = (
+        run.previous if run.previous and _is_same_kind(run.previous, run.snapshot, variant, count) else None
+    )
+    if last and run.settings.retrain_after and last.catalog.vocabulary == run.snapshot.catalog.vocabulary:
+        changed = last.manifest.changed_since_training + _changed_images(last.catalog, run.snapshot.catalog)
+        if changed < run.settings.retrain_after * last.summary("model")["images"]:
+            run.draft.model, run.draft.changed_since_training = last.manifest.model, changed
+            run.note(f"The model is kept: {changed:,} training images have changed since it was trained.")
+            return
+    trained, run.record.trained = fit_model(run.cluster, run.snapshot, variant, count, last)
+    run.draft = trained.manifest
+    if not trained.model().converged:
+        run.warn("Training stopped at its limit of steps before it converged.")
+
+
+def _is_same_kind(earlier: Snapshot, snapshot: Snapshot, variant: Variant, count: int) -> bool:
+    if earlier.manifest.space() != snapshot.manifest.space() or not earlier.is_whole("model", "catalog"):
+        return False
+    return earlier.model().variant == variant and earlier.summary("model")["count"] == count
+
+
+def _changed_images(before: Catalog, after: Catalog) -> int:
+    both = np.intersect1d(before.reference_ids, after.reference_ids)
+    retagged = np.count_nonzero((before.labels[both] != after.labels[both]).sum(axis=1))
+    return int(len(before.reference_ids) + len(after.reference_ids) - 2 * len(both) + retagged)
+
+
+def fit_model(
+    cluster: Cluster, snapshot: Snapshot, variant: Variant, count: int, last: Snapshot | None = None
+) -> tuple[Snapshot, bool]:
+    """The snapshot with a model on its first `count` neighbours, and whether that had to be trained."""
+    catalog = snapshot.catalog
+    piece = snapshot.store.piece_for(
+        "model", snapshot.manifest.space(), catalog.training_key, variant.name, count
+    )
+    if piece.is_whole():
+        return snapshot.changed(model=piece.name), False
+    model = training.untrained(variant, len(catalog.vocabulary), count, len(snapshot.manifest.descriptors))
+    if last is not None:
+        model = _resumed(model, catalog.vocabulary, last)
+    steps = counter(1)
+
+    def on_step(likelihood: float) -> None:
+        step = next(steps)
+        cluster.observer.progress("train", step, max(_USUAL_STEPS, step + 5))
+
+    if variant.weighting != "transfer":
+        blocks = training_blocks(cluster, "train", snapshot, partial(_load_block, snapshot, count))
+        model = training.train(blocks, model, costs_of(catalog), on_step)
+        cluster.observer.progress("train", len(model.curve), len(model.curve))
+    stored = model.to_json()
+    piece.seal(
+        0,
+        {
+            "model": stored,
+            "digest": fingerprint(stored, count),
+            "count": count,
+            "images": len(catalog.reference_ids),
+        },
+    )
+    return snapshot.changed(model=piece.name), True
+
+
+def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:
+    old = last.model()
+    if fresh.variant.sigmoids:
+        _, words, old_words = np.intersect1d(vocabulary, last.catalog.vocabulary, return_indices=True)
+        fresh.alpha[words], fresh.beta[words] = old.alpha[old_words], old.beta[old_words]
+    return replace(fresh, theta=old.theta)
+
+
+def costs_of(catalog: Catalog) -> Costs:
+    return Costs.of(catalog.truth[catalog.training])
+
+
+def training_blocks(
+    cluster: Cluster, label: str, snapshot: Snapshot, load: Callable[[Array], Any]
+) -> ClusterBlocks:
+    """`load` is called on a worker with the training rows of each block."""
+    rows = np.flatnonzero(snapshot.catalog.training)
+    blocks = rows // snapshot.array("neighbours", "ids").chunking.block_rows
+    return ClusterBlocks.load(cluster, label, load, np.split(rows, np.flatnonzero(np.diff(blocks)) + 1))
+
+
+def _load_block(snapshot: Snapshot, count: int, rows: Array) -> Block:
+    catalog = snapshot.catalog
+    return Block.build(snapshot.neighbourhoods(rows, count), catalog.labels, catalog.truth[rows])

@@ -1,0 +1,151 @@
+"""A block of images with their neighbours' tags, laid out for the many passes of training."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Array, kernel
+
+
+class Neighbourhoods(NamedTuple):
+    """Precomputed neighbours.
+
+    `ids` is images × K: row numbers of tagged images, nearest first, and −1 in empty places.
+    `distances` is images × K × base distances.
+    """
+
+    ids: Array
+    distances: Array
+
+
+class Slots(NamedTuple):
+    """The (image, word) pairs that need work: a neighbour has the word, or the image itself does.
+
+    Every other pair is an absent word without votes, and takes the word's background score.
+    """
+
+    offsets: Array
+    words: Array
+    present: Array
+
+
+@dataclass(frozen=True)
+class Block:
+    distances: Array  # images × base distances × K, so that the inner loops run over K
+    valid: Array  # images × K
+    slots: Slots
+    ballot_offsets: Array  # For each image and neighbour, its range of `ballots`.
+    ballots: Array  # The slots that a neighbour votes for, counted from the image's first.
+    n_words: int
+
+    @classmethod
+    def build(
+        cls, neighbourhoods: Neighbourhoods, labels: sparse.csr_array, own: sparse.csr_array | None = None
+    ) -> "Block":
+        """`labels` is indexed by the neighbours' ids. `own` holds the block's tags, which training needs."""
+        ids = np.ascontiguousarray(neighbourhoods.ids, np.int32)
+        n_words = labels.shape[1]
+        if own is None:
+            own = sparse.csr_array((len(ids), n_words), dtype=bool)
+        offsets, words, present, ballot_offsets, ballots = _lay_out(ids, _rows(labels), _rows(own), n_words)
+        distances = np.ascontiguousarray(neighbourhoods.distances.transpose(0, 2, 1), np.float32)
+        return cls(distances, ids >= 0, Slots(offsets, words, present), ballot_offsets, ballots, n_words)
+
+    def votes(self, neighbour_weights: Array) -> Array:
+        """For each slot, the summed weight of the neighbours that have its word."""
+        return _cast(neighbour_weights, self.slots.offsets, self.ballot_offsets, self.ballots)
+
+    def credit(self, slot_values: Array) -> Array:
+        """The transpose of `votes`: for each neighbour, the sum over the slots that it votes for."""
+        return _credit(
+            slot_values, self.slots.offsets, self.ballot_offsets, self.ballots, self.valid.shape[1]
+        )
+
+    def as_matrix(self, slot_values: Array) -> sparse.csr_array:
+        parts = (slot_values, self.slots.words.astype(np.int32), self.slots.offsets.astype(np.int64))
+        return sparse.csr_array(parts, shape=(len(self.valid), self.n_words))
+
+
+class Blocks(Protocol):
+    """Blocks held somewhere, in this process or on a cluster. Training needs only these two operations."""
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks": ...
+
+    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array: ...
+
+
+@dataclass(frozen=True)
+class LocalBlocks:
+    blocks: Sequence[Any]
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "LocalBlocks":
+        return LocalBlocks([function(block, *arguments) for block in self.blocks])
+
+    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        return np.sum(self.map(function, *arguments).blocks, axis=0)
+
+
+def _rows(labels: sparse.csr_array) -> tuple[Array, Array]:
+    return labels.indptr.astype(np.int64, copy=False), labels.indices.astype(np.int32, copy=False)
+
+
+@kernel
+def _lay_out(
+    ids: Array, labels: tuple[Array, Array], own: tuple[Array, Array], n_words: int
+) -> tuple[Array, Array, Array, Array, Array]:
+    (label_offsets, label_words), (own_offsets, own_words) = labels, own
+    n_images, count = ids.shape
+    n_ballots = 0
+    for neighbour in ids.ravel():
+        if neighbour >= 0:
+            n_ballots += label_offsets[neighbour + 1] - label_offsets[neighbour]
+    offsets, ballot_offsets = np.zeros(n_images + 1, np.uint32), np.zeros(ids.size + 1, np.uint32)
+    words, ballots = np.empty(n_ballots + len(own_words), np.uint32), np.empty(n_ballots, np.uint32)
+    present = np.zeros(len(words), np.bool_)
+    slot_of = np.full(n_words, -1, np.int64)
+    n_slots, n_ballots = 0, 0
+    for image in range(n_images):
+        first = n_slots
+        for word in own_words[own_offsets[image] : own_offsets[image + 1]]:
+            slot_of[word], words[n_slots], present[n_slots] = n_slots, word, True
+            n_slots += 1
+        for rank in range(count):
+            neighbour = ids[image, rank]
+            if neighbour >= 0:
+                for word in label_words[label_offsets[neighbour] : label_offsets[neighbour + 1]]:
+                    if slot_of[word] < first:
+                        slot_of[word], words[n_slots] = n_slots, word
+                        n_slots += 1
+                    ballots[n_ballots] = slot_of[word] - first
+                    n_ballots += 1
+            ballot_offsets[image * count + rank + 1] = n_ballots
+        offsets[image + 1] = n_slots
+    return offsets, words[:n_slots].copy(), present[:n_slots].copy(), ballot_offsets, ballots
+
+
+@kernel
+def _cast(weights: Array, offsets: Array, ballot_offsets: Array, ballots: Array) -> Array:
+    n_images, count = weights.shape
+    votes = np.zeros(offsets[-1])
+    for image in range(n_images):
+        own_votes, ranges = votes[offsets[image] :], ballot_offsets[image * count :]
+        for rank in range(count):
+            for ballot in range(ranges[rank], ranges[rank + 1]):
+                own_votes[ballots[ballot]] += weights[image, rank]
+    return votes
+
+
+@kernel
+def _credit(values: Array, offsets: Array, ballot_offsets: Array, ballots: Array, count: int) -> Array:
+    credits = np.empty((len(offsets) - 1, count))
+    for image in range(len(credits)):
+        own_values, ranges = values[offsets[image] :], ballot_offsets[image * count :]
+        for rank in range(count):
+            total = 0.0
+            for ballot in range(ranges[rank], ranges[rank + 1]):
+                total += own_values[ballots[ballot]]
+            credits[image, rank] = total
+    return credits

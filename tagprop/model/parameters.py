@@ -1,0 +1,55 @@
+"""A trained model, and the way from neighbourhoods to votes to scores."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from tagprop.compiled import Array
+from tagprop.model import jec, weighting
+from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.variants import VARIANTS, Variant
+
+EPSILON = 1e-5
+
+
+def _nothing() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class Model:
+    variant: Variant
+    n_words: int
+    theta: Array = field(default_factory=_nothing)
+    alpha: Array = field(default_factory=_nothing)
+    beta: Array = field(default_factory=_nothing)
+    curve: tuple[float, ...] = ()  # The log-likelihood after each step of training.
+    converged: bool = True
+
+    def votes(self, neighbourhoods: Neighbourhoods, labels: sparse.csr_array) -> sparse.csr_array:
+        """Images × words: the weight of the neighbours that have each word, as float32."""
+        if self.variant.weighting == "transfer":
+            return jec.transfer(neighbourhoods.ids, labels)
+        block = Block.build(neighbourhoods, labels)
+        weights = weighting.neighbour_weights(block, self.variant.weighting, self.theta)
+        return block.as_matrix(block.votes(weights).astype(np.float32))
+
+    def logits(self, votes: Array, words: Any = slice(None)) -> Array:
+        """Logits of dense votes for the given words. Rank by these: probabilities round to 1 and tie."""
+        votes = np.asarray(votes, np.float64)
+        if self.variant.sigmoids:
+            return self.alpha[words] * (2 * votes - 1) + self.beta[words]
+        return logit(EPSILON + (1 - 2 * EPSILON) * votes)
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name).tolist() for name in ("theta", "alpha", "beta")}
+        return {**vars(self), **arrays, "variant": self.variant.name, "curve": list(self.curve)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Model":
+        theta, alpha, beta = (np.array(stored[name], float) for name in ("theta", "alpha", "beta"))
+        variant, curve = VARIANTS[stored["variant"]], tuple(stored["curve"])
+        return cls(variant, stored["n_words"], theta, alpha, beta, curve, stored["converged"])

@@ -1,0 +1,128 @@
+"""Each word's sigmoid, by Newton's method on all words at once, from summed block statistics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tagprop.compiled import Array, kernel
+from tagprop.model import weighting
+from tagprop.model.blocks import Block, Blocks, Slots
+from tagprop.model.likelihood import Costs
+from tagprop.model.parameters import Model
+
+# Just enough to keep a perfectly separable word finite. A stronger prior undoes the gain in recall.
+RIDGE = 1e-12
+# A word whose few examples never see each other would get a negative slope, and would then be proposed
+# for the images that look least like its examples.
+LEAST_SLOPE = 0.1
+MOST_STEPS = 100
+TOLERANCE = 1e-4  # Of the weight of one present label.
+NO_FOLD = -1
+
+
+@dataclass(frozen=True)
+class Voted:
+    """A block once θ is fixed. `folds` gives each image's fold."""
+
+    slots: Slots
+    votes: Array
+    folds: Array
+
+
+def voted(block: Block, model: Model, folds: Array | None = None) -> Voted:
+    votes = block.votes(weighting.neighbour_weights(block, model.variant.weighting, model.theta))
+    return Voted(block.slots, votes, np.zeros(len(block.valid), np.int64) if folds is None else folds)
+
+
+def fit_sigmoids(
+    blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_out: Array
+) -> tuple[Array, Array, bool]:
+    """α and β (both fits × words) from `Voted` blocks, and whether they converged.
+
+    Fit f leaves out the images of fold `left_out[f]`. All fits share their round trips to the blocks.
+    """
+    point = np.stack([np.maximum(alpha, LEAST_SLOPE), beta])
+    active = np.ones(alpha.shape, bool)
+
+    def statistics_at(trial: Array) -> Array:
+        sums = blocks.sum(statistics, trial, costs, left_out, active)
+        sums[0] += RIDGE / 2 * (trial**2).sum(axis=0)
+        sums[1:3] += RIDGE * trial
+        sums[[3, 5]] += RIDGE
+        return sums
+
+    current, reach = statistics_at(point), np.ones(alpha.shape)
+    for _ in range(MOST_STEPS):
+        step = _newton_step(current, point[0])
+        active &= -(step * current[1:3]).sum(axis=0) * reach > TOLERANCE * costs.present
+        if not active.any():
+            break
+        trial = point + reach * step
+        tried = statistics_at(trial)
+        better = active & (tried[0] <= current[0])
+        point, current = np.where(better, trial, point), np.where(better, tried, current)
+        reach = np.where(better, np.minimum(4 * reach, 1), reach / 4)
+    return point[0], point[1], not active.any()
+
+
+def _newton_step(sums: Array, alpha: Array) -> Array:
+    """The minimum of each word's quadratic model, with α kept at or above LEAST_SLOPE."""
+    _, by_alpha, by_beta, alpha_alpha, alpha_beta, beta_beta = sums
+    curvature = np.maximum(alpha_alpha - alpha_beta**2 / beta_beta, RIDGE)
+    alpha_step = np.maximum((alpha_beta * by_beta / beta_beta - by_alpha) / curvature, LEAST_SLOPE - alpha)
+    return np.stack([alpha_step, -(by_beta + alpha_beta * alpha_step) / beta_beta])
+
+
+def statistics(block: Voted, point: Array, costs: Costs, left_out: Array, active: Array) -> Array:
+    """6 × fits × words: the loss, its gradient by (α, β) and the three entries of its Hessian."""
+    return np.stack(
+        [
+            _statistics(
+                *block.slots, block.votes, block.folds != fold, point[:, fit].copy(), *costs, active[fit]
+            ).T
+            for fit, fold in enumerate(left_out)
+        ],
+        axis=1,
+    )
+
+
+@kernel
+def _add(sums: Array, x: float, sign: float, logit: float, cost: float) -> None:
+    margin = sign * logit
+    small = np.exp(-abs(margin))
+    miss = (small if margin > 0 else 1.0) / (1 + small)
+    slope, curvature = -cost * sign * miss, cost * small / (1 + small) ** 2
+    sums[0] += cost * (np.log1p(small) - min(margin, 0.0))
+    sums[1] += slope * x
+    sums[2] += slope
+    sums[3] += curvature * x * x
+    sums[4] += curvature * x
+    sums[5] += curvature
+
+
+@kernel
+def _statistics(
+    offsets: Array,
+    words: Array,
+    present: Array,
+    votes: Array,
+    included: Array,
+    point: Array,
+    present_cost: float,
+    absent_cost: float,
+    active: Array,
+) -> Array:
+    alpha, beta = point[0], point[1]
+    sums = np.zeros((len(alpha), 6))
+    without_votes = np.full(len(alpha), included.sum())
+    for image in np.flatnonzero(included):
+        for slot in range(offsets[image], offsets[image + 1]):
+            word = words[slot]
+            if active[word]:
+                x = 2 * votes[slot] - 1
+                sign, cost = (1.0, present_cost) if present[slot] else (-1.0, absent_cost)
+                _add(sums[word], x, sign, alpha[word] * x + beta[word], cost)
+                without_votes[word] -= 1
+    for word in np.flatnonzero(active):
+        _add(sums[word], -1.0, -1.0, beta[word] - alpha[word], absent_cost * without_votes[word])
+    return sums

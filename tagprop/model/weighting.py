@@ -1,0 +1,72 @@
+"""Neighbour weights π: a softmax of energies that are linear in the parameters θ.
+
+| weighting | energy of neighbour k        | θ                                  |
+| rank      | θ_k                          | ln γ                               |
+| combined  | −θ · mean of its distances   | one weight                         |
+| metric    | −θᵀd                         | a weight for each base distance    |
+"""
+
+import numpy as np
+
+from tagprop.compiled import Array, kernel, summing_kernel
+from tagprop.model.blocks import Block
+
+# Distances are normalised to a mean of 1, where near neighbours differ by about a tenth.
+_FIRST_SHARPNESS = 15.0
+
+
+def first_parameters(weighting: str, count: int, n_metrics: int) -> Array:
+    if weighting == "rank":
+        return -np.log(np.arange(1.0, count + 1))
+    size = n_metrics if weighting == "metric" else 1
+    return np.full(size, _FIRST_SHARPNESS / size)
+
+
+def neighbour_weights(block: Block, weighting: str, theta: Array) -> Array:
+    """Images × K. A row sums to 1, or is 0 where an image has no neighbour."""
+    if weighting == "rank":
+        energies = np.tile(theta[: block.valid.shape[1]], (len(block.valid), 1))
+    else:
+        n_metrics = block.distances.shape[1]
+        energies = _energies(
+            block.distances, theta if weighting == "metric" else np.full(n_metrics, theta[0] / n_metrics)
+        )
+    np.copyto(energies, -np.inf, where=~block.valid)
+    energies -= energies.max(axis=1, keepdims=True, initial=-1e300)
+    weights = np.exp(energies, out=energies)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1.0)
+    return weights
+
+
+def parameter_gradient(block: Block, weighting: str, weights: Array, by_weight: Array) -> Array:
+    """Carry a gradient by π back to θ."""
+    by_energy = weights * (by_weight - np.einsum("ik,ik->i", weights, by_weight)[:, None])
+    if weighting == "rank":
+        return by_energy.sum(axis=0)
+    by_metric = _metric_gradient(block.distances, by_energy)
+    return by_metric if weighting == "metric" else by_metric.mean(keepdims=True)
+
+
+@kernel
+def _energies(distances: Array, theta: Array) -> Array:
+    n_images, n_metrics, count = distances.shape
+    energies = np.zeros((n_images, count))
+    for image in range(n_images):
+        for metric in range(n_metrics):
+            weight, row, target = theta[metric], distances[image, metric], energies[image]
+            for rank in range(count):
+                target[rank] -= weight * row[rank]
+    return energies
+
+
+@summing_kernel
+def _metric_gradient(distances: Array, by_energy: Array) -> Array:
+    n_images, n_metrics, count = distances.shape
+    gradient = np.zeros(n_metrics)
+    for image in range(n_images):
+        for metric in range(n_metrics):
+            total = 0.0
+            for rank in range(count):
+                total += by_energy[image, rank] * distances[image, metric, rank]
+            gradient[metric] -= total
+    return gradient

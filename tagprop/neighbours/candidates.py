@@ -1,0 +1,80 @@
+"""Ranked candidate lists, which merge.
+
+A candidate is one uint64: the bits of its float32 distance above its row id. Non-negative floats order as
+their bits do, so sorting keys sorts by distance and breaks ties by id, whatever the order of the blocks.
+"""
+
+import numpy as np
+
+from tagprop.compiled import Array, kernel
+
+EMPTY = np.uint64(2**64 - 1)
+
+
+def list_count(n_metrics: int) -> int:
+    """One list for each base distance and a last for their equal combination, unless that repeats it."""
+    return n_metrics + 1 if n_metrics > 1 else 1
+
+
+def empty(n_queries: int, n_lists: int, depth: int) -> Array:
+    return np.full((n_queries, n_lists, depth), EMPTY)
+
+
+def ids_of(keys: Array) -> Array:
+    """Row ids, and −1 in empty places."""
+    return keys.astype(np.uint32).view(np.int32)
+
+
+def distances_of(keys: Array) -> Array:
+    """Distances, and NaN in empty places."""
+    return (keys >> np.uint64(32)).astype(np.uint32).view(np.float32)
+
+
+def merge(first: Array, second: Array, depth: int) -> Array:
+    return np.sort(np.concatenate([first, second], axis=-1), axis=-1)[..., :depth]
+
+
+def absorb(kept: Array, distances: Array, query_ids: Array, reference_ids: Array) -> None:
+    """Update sorted lists (queries × depth) with a tile of distances. No image is its own candidate."""
+    depth = kept.shape[1]
+    keys = _contenders(kept, distances.view(np.uint32), query_ids, reference_ids)
+    if keys.shape[1] > 2 * depth:
+        keys.partition(depth - 1, axis=1)
+        keys = keys[:, :depth]
+    kept[:] = np.sort(keys, axis=1)[:, :depth]
+
+
+@kernel
+def _contenders(kept: Array, distance_bits: Array, query_ids: Array, reference_ids: Array) -> Array:
+    """Each list, followed by the keys that beat its last. After the first tiles those are few."""
+    n_queries, depth = kept.shape
+    keys = np.empty((n_queries, depth + len(reference_ids) + 1), np.uint64)
+    lengths = np.empty(n_queries, np.int64)
+    for query in range(n_queries):
+        row, worst, length = keys[query], kept[query, -1], np.uint64(depth)
+        for rank in range(depth):
+            row[rank] = kept[query, rank]
+        for column in range(len(reference_ids)):
+            key = np.uint64(distance_bits[query, column]) << np.uint64(32) | np.uint64(reference_ids[column])
+            row[length] = key
+            length += np.uint64((key < worst) & (reference_ids[column] != query_ids[query]))
+        lengths[query] = length
+    longest = lengths.max()
+    for query in range(n_queries):
+        keys[query, lengths[query] : longest] = EMPTY
+    return keys[:, :longest]
+
+
+def carry_over(old: Array, old_counts: Array, remaining_ids: Array, newcomers: Array, depth: int) -> Array:
+    """Bring lists up to date without searching the references that they already cover.
+
+    `old` was searched among `old_counts` references (one count for each query), of which `remaining_ids`
+    still are references. `newcomers` lists the references added since. The result is exact as far as it
+    goes, and may be shorter than `depth`.
+    """
+    filled = (old != EMPTY).sum(axis=-1, keepdims=True)
+    # Beyond a list's last entry lie references that were never recorded, unless it held them all.
+    horizon = np.take_along_axis(old, np.maximum(filled - 1, 0), axis=-1)
+    horizon[filled >= old_counts[:, None, None]] = EMPTY
+    merged = merge(np.where(np.isin(ids_of(old), remaining_ids), old, EMPTY), newcomers, depth)
+    return np.where(merged <= horizon, merged, EMPTY)

@@ -1,0 +1,32 @@
+"""Near-duplicates, such as bursts and re-saved copies, which would flatter a leave-one-out measure."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from tagprop.compiled import Array
+from tagprop.neighbours import candidates
+
+# A near-duplicate is close in absolute terms, where 1 is the mean distance, and also far closer than the
+# image's ordinary neighbours. The second test keeps a tight class from counting as one burst.
+GREATEST_DISTANCE = 0.5
+GREATEST_RATIO = 0.6
+ORDINARY_RANK = 32
+MOST_LINKS = 4  # For each image. A chain of links joins a larger burst all the same.
+
+
+def links(keys: Array, ids: Array, n_references: int) -> Array:
+    """Pairs of ids, from each image's candidates under the equal combination."""
+    # In a small collection the 32nd neighbour is of another class, so look no further than a tenth of it.
+    nearest = keys[:, -1, : min(ORDINARY_RANK, max(3, n_references // 10))]
+    distances = candidates.distances_of(nearest)
+    ordinary = np.fmax.reduce(distances, axis=1, initial=0, keepdims=True)
+    close = distances[:, :MOST_LINKS] <= np.minimum(GREATEST_DISTANCE, GREATEST_RATIO * ordinary)
+    rows, ranks = np.nonzero(close)
+    return np.stack([ids[rows], candidates.ids_of(nearest)[rows, ranks]], axis=1)
+
+
+def groups(pairs: Array, n_rows: int) -> Array:
+    """A group number for each row, from pairs of row numbers."""
+    graph = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(n_rows, n_rows))
+    return connected_components(graph, directed=False)[1]

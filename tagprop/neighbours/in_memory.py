@@ -1,0 +1,134 @@
+"""Neighbourhoods among samples that are all in memory: from vectors, or from distances worked out before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Array
+from tagprop.errors import unknown
+from tagprop.neighbours import candidates, search
+from tagprop.neighbours.metric import DISTANCES, Metric, Prepared, mean_distance
+
+_ALIASES = {"euclidean": "l2", "manhattan": "l1", "cityblock": "l1"}
+_REFERENCE_BLOCK = 1024
+_SCALE_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class FunctionMetric(Metric):
+    """A distance of the user's own, from two matrices to the distances between their rows."""
+
+    function: Callable[[Array, Array], Array] = np.inner
+
+    def between(self, queries: Prepared, references: Prepared) -> Array:
+        distances = np.array(self.function(queries.data, references.data), np.float32, order="C")
+        if (
+            distances.shape != (len(queries.data), len(references.data))
+            or not (np.isfinite(distances) & (distances >= 0)).all()
+        ):
+            raise ValueError(
+                "A distance function must give a finite, non-negative number for each pair of rows."
+            )
+        return np.abs(distances) / np.float32(self.scale)  # The sign bit of −0.0 would sort it last.
+
+    def of_pairs(self, queries: Prepared, references: Prepared, rows: tuple[Array, Array]) -> Array:
+        return self.between(queries, references)[rows]
+
+
+class VectorIndex:
+    def __init__(self, vectors: Any, groups: Any) -> None:
+        self._vectors = vectors
+        groups = [(slice(None), groups)] if isinstance(groups, str) or callable(groups) else groups
+        if (
+            not isinstance(groups, list | tuple)
+            or not groups
+            or not all(isinstance(group, list | tuple) and len(group) == 2 for group in groups)
+        ):
+            raise ValueError("metric must be a distance, or a list of (columns, distance).")
+        try:
+            self._columns = [np.arange(vectors.shape[1])[columns].ravel() for columns, _ in groups]
+        except IndexError as error:
+            raise ValueError(f"A group of columns does not fit X: {error}") from None
+        if not all(map(len, self._columns)):
+            raise ValueError("A group of columns is empty.")
+        self._metrics = [_metric_named(distance) for _, distance in groups]
+        sample = vectors[np.random.default_rng(0).permutation(vectors.shape[0])[:_SCALE_SAMPLE]]
+        self._metrics = [
+            replace(metric, scale=mean_distance(metric, self._group(sample, index)))
+            for index, metric in enumerate(self._metrics)
+        ]
+
+    def neighbours(
+        self, vectors: Any, own_ids: Array, selection: search.Selection, count: int
+    ) -> tuple[Array, Array]:
+        queries = [metric.prepare(self._group(vectors, index)) for index, metric in enumerate(self._metrics)]
+        ids = np.arange(self._vectors.shape[0])
+        blocks = [
+            search.References(ids[rows], partial(self._group, self._vectors[rows]))
+            for rows in (slice(first, first + _REFERENCE_BLOCK) for first in ids[::_REFERENCE_BLOCK])
+        ]
+        chosen = search.select(
+            search.search(self._metrics, queries, own_ids, blocks, count), selection, count
+        )
+        return chosen, search.measure(self._metrics, queries, chosen, blocks)
+
+    def _group(self, vectors: Any, index: int) -> Array:
+        group = vectors[:, self._columns[index]]
+        group = group.toarray() if sparse.issparse(group) else group
+        if self._metrics[index].distance == "chi2" and (group < 0).any():
+            raise ValueError("Negative values in data passed to the χ² distance.")
+        return group
+
+
+class MatrixIndex:
+    """For distances to every training sample: samples × training samples, × base distances if several."""
+
+    def __init__(self, distances: Array) -> None:
+        if distances.ndim > 3 or distances.shape[0] != distances.shape[1]:
+            raise ValueError(f"Precomputed distances must be square to fit on, and are {distances.shape}.")
+        stack = np.atleast_3d(distances)
+        totals = stack.sum(axis=(0, 1), dtype=np.float64) - np.trace(stack, dtype=np.float64)
+        self._scales = np.where(totals > 0, totals / max(len(stack) ** 2 - len(stack), 1), 1).astype(
+            np.float32
+        )
+
+    def neighbours(
+        self, distances: Array, own_ids: Array, selection: search.Selection, count: int
+    ) -> tuple[Array, Array]:
+        stack = np.atleast_3d(distances)
+        if stack.shape[2:] != self._scales.shape:
+            raise ValueError(f"X has {stack.shape[2]} base distances, and the model {len(self._scales)}.")
+        stack = np.abs(stack) / self._scales
+        keys = candidates.empty(len(stack), candidates.list_count(stack.shape[2]), count)
+        for index in range(keys.shape[1]):
+            own = stack[:, :, index] if index < stack.shape[2] else stack.mean(axis=2)
+            candidates.absorb(keys[:, index], np.ascontiguousarray(own), own_ids, np.arange(own.shape[1]))
+        chosen = search.select(keys, selection, count)
+        return chosen, np.take_along_axis(stack, chosen[:, :, None], axis=1)
+
+
+def checked_neighbourhoods(
+    ids: Array, distances: Array, own_ids: Array, n_training: int
+) -> tuple[Array, Array]:
+    """Users' own neighbours. The kernels trust their indices, so nothing unchecked may reach them."""
+    if not np.issubdtype(ids.dtype, np.integer) or ids.min() < -1 or ids.max() >= n_training:
+        raise ValueError(f"Neighbours must be row numbers below {n_training}, or −1 in empty places.")
+    if ((ids == own_ids[:, None]) & (ids >= 0)).any():
+        raise ValueError("A training sample must not be its own neighbour.")
+    distances = np.where(ids[:, :, None] >= 0, distances, 0)
+    if not np.isfinite(distances).all():
+        raise ValueError("The distances to neighbours must be finite.")
+    return ids, distances
+
+
+def _metric_named(distance: Any) -> Metric:
+    if callable(distance):
+        return FunctionMetric("function", function=distance)
+    name = _ALIASES.get(distance, distance)
+    if name not in DISTANCES:
+        raise unknown("distance", str(distance), DISTANCES)
+    return Metric(name)

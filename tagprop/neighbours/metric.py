@@ -1,0 +1,105 @@
+"""A base distance, and the form that its kernels read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tagprop.compiled import Array, kernel
+from tagprop.neighbours import pairs, tiles
+
+_TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
+DISTANCES = tuple(_TERMS)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A block of vectors: a float32 matrix, or (offsets, bins, shares) for histograms."""
+
+    data: Any
+    length: int
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A distance, divided by `scale`. With `histogram`, vectors are counts and are normalised to sum to 1."""
+
+    distance: str
+    histogram: bool = False
+    scale: float = 1.0
+
+    def prepare(self, vectors: Array) -> Prepared:
+        if self.histogram:
+            return Prepared(_sparse_shares(np.ascontiguousarray(vectors)), vectors.shape[1])
+        data = np.array(vectors, np.float32, order="C")
+        if self.distance == "cosine":
+            norms = np.linalg.norm(data.astype(np.float64), axis=1, keepdims=True)
+            np.divide(data, norms, out=data, where=norms > 0)
+        return Prepared(data, vectors.shape[1])
+
+    def between(self, queries: Prepared, references: Prepared) -> Array:
+        """The distance of every query to every reference, as float32."""
+        term = _TERMS[self.distance]
+        if self.histogram:
+            sums = tiles.histogram_distances(queries.data, references.data, queries.length, term)
+        else:
+            sums = tiles.dense_sums(queries.data, references.data, term)
+        if self.distance == "cosine":
+            sums[_blank(queries)] = sums[:, _blank(references)] = 2
+        return self._finish(sums)
+
+    def of_pairs(self, queries: Prepared, references: Prepared, rows: tuple[Array, Array]) -> Array:
+        """The distance of each (query row, reference row). Fastest when sorted by reference."""
+        term = _TERMS[self.distance]
+        if self.histogram:
+            sums = pairs.histogram_distances(queries.data, references.data, rows, queries.length, term)
+        else:
+            sums = pairs.dense_sums(queries.data, references.data, rows, term)
+        if self.distance == "cosine":
+            sums[_blank(queries)[rows[0]] | _blank(references)[rows[1]]] = 2
+        return self._finish(sums)
+
+    def _finish(self, sums: Array) -> Array:
+        if self.histogram:
+            np.maximum(sums, 0, out=sums)  # Rounding can leave equal histograms just below zero.
+        if self.distance == "l2":
+            np.sqrt(sums, out=sums)
+        # Between unit vectors, the cosine distance is half the squared Euclidean one.
+        sums *= np.float32((0.5 if self.distance == "cosine" else 1.0) / self.scale)
+        return sums
+
+
+def mean_distance(metric: Metric, sample: Array) -> float:
+    """The mean over the distinct pairs of a sample, which is the scale that normalises a distance."""
+    prepared = metric.prepare(sample)
+    distances = metric.between(prepared, prepared)[~np.eye(len(sample), dtype=bool)]
+    mean = float(distances.mean(dtype=np.float64)) if distances.size else 0.0
+    return mean if mean > (1e-5 if metric.histogram else 0) else 1.0
+
+
+def _blank(vectors: Prepared) -> Array:
+    """Zero vectors have no direction, and count as orthogonal to everything."""
+    return ~vectors.data.any(axis=1)
+
+
+@kernel
+def _sparse_shares(counts: Array) -> tuple[Array, Array, Array]:
+    n_rows, length = counts.shape
+    capacity = np.count_nonzero(counts) + 1
+    # Unsigned indices spare the kernels numba's test for negative ones.
+    offsets = np.zeros(n_rows + 1, np.uint64)
+    bins, shares = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
+    filled = 0
+    for row in range(n_rows):
+        start = filled
+        for index in range(length):
+            # Writing always and advancing sometimes avoids a branch that no CPU could predict.
+            bins[filled] = index
+            filled += counts[row, index] != 0
+        total = 0.0
+        for entry in range(start, filled):
+            total += counts[row, bins[entry]]
+        for entry in range(start, filled):
+            shares[entry] = counts[row, bins[entry]] / total
+        offsets[row + 1] = filled
+    return offsets, bins[:filled], shares[:filled]

@@ -1,0 +1,62 @@
+"""Kernels that compare chosen pairs only. Pairs come sorted by reference, which is then read once."""
+
+import numpy as np
+
+from tagprop.compiled import Array, summing_kernel
+from tagprop.neighbours.tiles import L1, SQUARED_L2, TINY
+
+
+@summing_kernel
+def dense_sums(queries: Array, references: Array, pairs: tuple[Array, Array], term: int) -> Array:
+    query_rows, reference_rows = pairs
+    out = np.empty(len(query_rows), np.float32)
+    for pair in range(len(out)):
+        a, b = queries[query_rows[pair]], references[reference_rows[pair]]
+        total = np.float32(0.0)
+        if term == SQUARED_L2:
+            for index in range(len(a)):
+                total += (a[index] - b[index]) * (a[index] - b[index])
+        elif term == L1:
+            for index in range(len(a)):
+                total += abs(a[index] - b[index])
+        else:
+            for index in range(len(a)):
+                total += (a[index] - b[index]) * (a[index] - b[index]) / (a[index] + b[index] + TINY)
+        out[pair] = total
+    return out
+
+
+@summing_kernel
+def histogram_distances(
+    queries: tuple[Array, Array, Array],
+    references: tuple[Array, Array, Array],
+    pairs: tuple[Array, Array],
+    length: int,
+    term: int,
+) -> Array:
+    offsets, bins, shares = queries
+    reference_offsets, reference_bins, reference_shares = references
+    query_rows, reference_rows = pairs
+    out = np.empty(len(query_rows), np.float32)
+    spread, gathered = np.zeros(length, np.float32), np.empty(length, np.float32)
+    for pair in range(len(out)):
+        query, reference = query_rows[pair], reference_rows[pair]
+        if pair == 0 or reference != reference_rows[pair - 1]:
+            spread[:] = 0.0
+            for entry in range(reference_offsets[reference], reference_offsets[reference + 1]):
+                spread[reference_bins[entry]] = reference_shares[entry]
+        own = slice(offsets[query], offsets[query + 1])
+        own_bins, a = bins[own], shares[own]
+        # Gathering first leaves a plain loop, whose divisions vectorise.
+        for index in range(len(a)):
+            gathered[index] = spread[own_bins[index]]
+        total = np.float32(0.0)
+        if term == L1:
+            for index in range(len(a)):
+                total += np.minimum(a[index], gathered[index])
+            out[pair] = 2.0 - 2.0 * total
+        else:
+            for index in range(len(a)):
+                total += a[index] * gathered[index] / (a[index] + gathered[index])
+            out[pair] = 2.0 - 4.0 * total
+    return out

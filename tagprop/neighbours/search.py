@@ -1,0 +1,101 @@
+"""The three steps from vectors to neighbourhoods: search, select and measure."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tagprop.compiled import Array, kernel
+from tagprop.neighbours import candidates
+from tagprop.neighbours.metric import Metric, Prepared
+
+Selection = Literal["in-turn", "combined"]
+
+
+@dataclass(frozen=True)
+class References:
+    """A block of tagged images. `read(m)` gives their vectors for metric m, so only one is held at a time."""
+
+    ids: Array
+    read: Callable[[int], Array]
+
+
+def search(
+    metrics: Sequence[Metric],
+    queries: Sequence[Prepared],
+    query_ids: Array,
+    blocks: Iterable[References],
+    depth: int,
+) -> Array:
+    """The nearest references as candidate keys: queries × lists × depth. New images have the id −1."""
+    kept = candidates.empty(len(query_ids), candidates.list_count(len(metrics)), depth)
+    if not len(query_ids):  # Spares the reading of every block.
+        return kept
+    query_ids = query_ids.astype(np.int64)
+    for block in blocks:
+        reference_ids = block.ids.astype(np.int64)
+        combined = np.zeros((len(query_ids), len(reference_ids)), np.float32)
+        for index, metric in enumerate(metrics):
+            distances = metric.between(queries[index], metric.prepare(block.read(index)))
+            candidates.absorb(kept[:, index], distances, query_ids, reference_ids)
+            combined += distances
+        if len(metrics) > 1:
+            combined /= len(metrics)
+            candidates.absorb(kept[:, -1], combined, query_ids, reference_ids)
+    return kept
+
+
+def select(keys: Array, selection: Selection, count: int) -> Array:
+    """The ids of `count` neighbours for each query, padded with −1. A smaller count gives a prefix.
+
+    "combined" takes the nearest under the equal combination. "in-turn" takes every base distance's nearest,
+    then every one's second nearest, and so on, as metric learning cannot know its metric beforehand.
+    """
+    ids = candidates.ids_of(keys[:, :, :count])
+    if selection == "combined" or keys.shape[1] == 1:
+        return np.ascontiguousarray(ids[:, -1])
+    return _take_in_turn(np.ascontiguousarray(ids[:, :-1]), count)
+
+
+@kernel
+def _take_in_turn(ranked: Array, count: int) -> Array:
+    n_queries, n_lists, depth = ranked.shape
+    chosen = np.full((n_queries, count), -1, np.int32)
+    if n_queries == 0:
+        return chosen
+    taken_by = np.full(ranked.max() + 1, -1, np.int32)
+    for query in range(n_queries):
+        taken = 0
+        for place in range(n_lists * depth):
+            candidate = ranked[query, place % n_lists, place // n_lists]
+            if candidate >= 0 and taken_by[candidate] != query:
+                taken_by[candidate] = query
+                chosen[query, taken] = candidate
+                taken += 1
+                if taken == count:
+                    break
+    return chosen
+
+
+def measure(
+    metrics: Sequence[Metric], queries: Sequence[Prepared], neighbours: Array, blocks: Iterable[References]
+) -> Array:
+    """Every base distance to each neighbour: queries × neighbours × metrics, and 0 where the id is −1.
+
+    Ids ascend within a block, and the blocks' ranges of ids do not overlap.
+    """
+    wanted = neighbours.ravel()
+    by_reference = np.argsort(wanted, kind="stable")
+    sorted_ids = wanted[by_reference]
+    distances = np.zeros((wanted.size, len(metrics)), np.float32)
+    for block in blocks:
+        places = by_reference[slice(*np.searchsorted(sorted_ids, [block.ids[0], block.ids[-1] + 1]))]
+        if not places.size:
+            continue
+        used, reference_rows = np.unique(np.searchsorted(block.ids, wanted[places]), return_inverse=True)
+        rows = (places // neighbours.shape[1], reference_rows)
+        for index, metric in enumerate(metrics):
+            references = metric.prepare(block.read(index)[used])
+            distances[places, index] = metric.of_pairs(queries[index], references, rows)
+    return distances.reshape(*neighbours.shape, len(metrics))

@@ -1,0 +1,119 @@
+"""Files at a path or an fsspec URL. Only the URL travels: each process finds its own credentials."""
+
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+
+from tagprop.errors import InputError
+
+
+@dataclass(frozen=True)
+class Place:
+    url: str
+
+    def __truediv__(self, name: str) -> "Place":
+        return Place(f"{self.url}/{name}")
+
+    def __str__(self) -> str:
+        return printable(self.url)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def name(self) -> str:
+        return self.url.replace(os.sep, "/").rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Place":
+        return Place(self.url[: -len(self.name) - 1])
+
+    @property
+    def filesystem(self) -> Any:
+        protocol = "file" if self.is_local else self.url.partition("://")[0]
+        try:
+            # Other processes write here, so a remembered listing would be stale.
+            return fsspec.filesystem(protocol, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            advice = ' Install it with: pip install ".[s3]"' if protocol == "s3" else ""
+            raise InputError(f"Cannot open {self}: {error}.{advice}") from None
+
+    def exists(self) -> bool:
+        return self.filesystem.exists(self.url)
+
+    def names(self) -> list[str]:
+        """What a folder holds, leaving out unfinished writes. An absent folder holds nothing."""
+        try:
+            found = [Place(path.rstrip("/")).name for path in self.filesystem.ls(self.url, detail=False)]
+        except FileNotFoundError:
+            return []
+        return sorted(name for name in found if not name.endswith(".partial"))
+
+    def open(self) -> IO[bytes]:
+        return self.filesystem.open(self.url, "rb")
+
+    def read(self) -> bytes:
+        return self.filesystem.cat_file(self.url)
+
+    def write(self, content: bytes) -> None:
+        """Replace the file in one step, so that no reader sees a part of it."""
+        if not self.is_local:
+            self.filesystem.pipe_file(self.url, content)
+            return
+        partial = _beside(Path(self.url))
+        try:
+            partial.write_bytes(content)
+            partial.replace(self.url)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def claim(self, name: str, content: bytes) -> bool:
+        """Create this folder with one whole file in it. False where another process was first."""
+        if not self.is_local:
+            try:
+                self.filesystem.pipe_file((self / name).url, content, mode="create")
+            except FileExistsError:
+                return False
+            return True
+        # Renaming a folder fails where the target has content, on every system and without hard links.
+        partial = _beside(Path(self.url))
+        try:
+            partial.mkdir()
+            with (partial / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.rename(self.url)
+        except OSError:
+            if (self / name).exists():
+                return False
+            raise
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        return True
+
+    def remove(self) -> None:
+        if self.is_local and Path(self.url).is_dir():
+            shutil.rmtree(self.url)
+        elif self.is_local:
+            Path(self.url).unlink(missing_ok=True)
+        else:
+            # `rm` would read brackets and stars in the URL as a pattern.
+            for path in self.filesystem.find(self.url):
+                self.filesystem.rm_file(path)
+
+
+def _beside(target: Path) -> Path:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+def printable(path: str) -> str:
+    """A path as valid text: bytes that are not UTF-8 appear as \\xNN."""
+    return path.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

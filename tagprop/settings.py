@@ -1,0 +1,216 @@
+"""Every setting and its default. docs/settings.md explains them."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from tagprop.errors import InputError, unknown
+from tagprop.model.variants import variant_named
+
+ENVIRONMENT_PREFIX = "TAGPROP_"
+_TEST_DATA_VARIABLE = "TAGPROP_SHARED"
+NONE = "none"  # Clears a setting that a store remembers.
+
+
+def locate(place: str | os.PathLike[str], base: Path | None = None) -> str:
+    """An absolute path or a URL, which means the same to every worker and to later runs."""
+    text = os.fspath(place).removeprefix("file://")
+    if "://" not in text:
+        return os.path.abspath((base or Path()) / Path(text).expanduser())  # noqa: PTH100 (links stay links)
+    if re.search(r"://[^/]*@|://[^/]*:[^/\d].*@|\?", text):
+        raise InputError("A URL must not hold credentials. Give them in the environment or in ~/.aws.")
+    return text.rstrip("/")
+
+
+def _as_location(value: Any, info: Any) -> Any:
+    if value == NONE or value == "":
+        return None
+    return locate(value, (info.context or {}).get("base")) if isinstance(value, str | os.PathLike) else value
+
+
+def _as_list(value: Any) -> Any:
+    if value == NONE:
+        return []
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _as_table(value: Any) -> Any:
+    return ({} if value == NONE else json.loads(value)) if isinstance(value, str) else value
+
+
+Location = Annotated[str | None, BeforeValidator(_as_location)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+VariantName = Annotated[str, AfterValidator(lambda name: variant_named(name).name)]
+Distance = Annotated[Literal["l1", "l2", "chi2", "cosine"], BeforeValidator(lambda name: str(name).lower())]
+OwnName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Count = Annotated[int, Field(ge=1, le=2000)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: Any) -> Any:
+        for name in given if isinstance(given, Mapping) else ():
+            if name not in cls.model_fields:
+                raise unknown("setting", name, cls.model_fields)
+        return given
+
+
+class Vectors(_Strict):
+    file: Annotated[str, BeforeValidator(_as_location)]
+    distance: Distance
+    paths: Location = None
+
+
+class Function(_Strict):
+    function: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+    version: str
+    distance: Distance
+
+
+class Remembered(_Strict):
+    """What a store keeps from one run to the next: its source and its method."""
+
+    images: Location = None
+    tags: Location = None
+    inria: Location = None
+    path_column: str | None = None
+    tags_column: str | None = None
+    split_column: str | None = None
+    tag_separator: Annotated[str, Field(min_length=1)] | None = None
+    encoding: str = "utf-8"
+    include: Names = []
+    exclude: Names = []
+    min_count: Annotated[int, Field(ge=1)] = 1
+    exclude_tags: Names = []
+    synonyms: Annotated[dict[str, str], BeforeValidator(_as_table)] = {}
+
+    descriptors: Names = ["paper"]
+    vectors: Annotated[dict[OwnName, Vectors], BeforeValidator(_as_table)] = {}
+    functions: Annotated[dict[OwnName, Function], BeforeValidator(_as_table)] = {}
+    working_size: Annotated[int, Field(ge=64, le=1024)] = 192
+    variant: VariantName = "sigma-ml"
+    neighbours: Count = 200
+    search: Literal["auto", "exact"] = "auto"
+    block_size: Annotated[int, Field(ge=0, le=16384)] = 0
+
+    retrain_after: Share = 0
+    max_loss: Share = 0.2
+    keep_versions: Annotated[int, Field(ge=2)] = 3
+    grace_hours: Annotated[float, Field(ge=0)] = 1
+
+
+class Settings(Remembered):
+    """The settings of a run. Those left out come from the store's last run, else from the defaults."""
+
+    store: Location = None
+    refit: bool = False
+    allow_loss: bool = False
+    allow_worse: bool = False
+
+    workers: Annotated[int, Field(ge=1)] | None = None
+    scheduler: str | None = None
+    worker_wait: Annotated[float, Field(gt=0)] = 60
+    dashboard: str = "127.0.0.1:8787"
+    tls_ca: Location = None
+    tls_certificate: Location = None
+    tls_key: Location = None
+    performance_report: Location = None
+
+    cron: str | None = None
+    timezone: str = "UTC"
+    prefect_port: Annotated[int, Field(ge=1, le=65535)] = 4200
+    retries: Annotated[int, Field(ge=0)] = 2
+    retry_seconds: Annotated[float, Field(ge=0)] = 10
+
+    distances: Location = None
+    experiment: Location = None
+    experiment_variants: Annotated[list[VariantName], BeforeValidator(_as_list)] = []
+    experiment_neighbours: Annotated[list[Count], BeforeValidator(_as_list)] = [10, 20, 50, 100, 200]
+    published_results: Literal["corel5k", "espgame", "iaprtc12"] | None = None
+
+    @classmethod
+    def load(cls, config: str | os.PathLike[str] | None = None, **flags: Any) -> Self:
+        """Flags win over the environment, and that over the TOML file. A flag of None is one left out."""
+        given: dict[str, Any] = {}
+        layers = [
+            (_read_toml(Path(config)), f"{config}: ", Path(config).parent) if config else ({}, "", None),
+            (_read_environment(), "In the environment: ", None),
+            ({name: value for name, value in flags.items() if value is not None}, "", None),
+        ]
+        for values, origin, base in layers:
+            layer = cls._checked(values, origin, base).given()
+            if "workers" in layer and "scheduler" in layer:
+                raise InputError(f"{origin}Give either `workers`, for a local cluster, or `scheduler`.")
+            if "workers" in layer:
+                given.pop("scheduler", None)
+            given |= layer
+        return cls._checked(given)
+
+    @classmethod
+    def _checked(cls, values: Mapping[str, Any], origin: str = "", base: Path | None = None) -> Self:
+        try:
+            return cls.model_validate(values, context={"base": base})
+        except ValidationError as failure:
+            first = failure.errors()[0]
+            cause = first.get("ctx", {}).get("error")
+            name = ".".join(map(str, first["loc"]))
+            text = cause if isinstance(cause, InputError) else f"Setting `{name}`: {first['msg']}."
+            raise InputError(f"{origin}{text}") from None
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+    def remembered(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Remembered.model_fields))
+
+    def over(self, remembered: Mapping[str, Any]) -> Self:
+        """These settings, with the gaps filled from what a store remembers."""
+        if remembered.get("functions") and "functions" not in self.model_fields_set:
+            names = ", ".join(spec["function"] for spec in remembered["functions"].values())
+            raise InputError(
+                f"This store uses your own descriptor code ({names}), and code is never loaded because a "
+                "store names it. Give the settings file that has its `functions` with --config."
+            )
+        return self._checked({**remembered, **self.given()})
+
+    def require_store(self) -> str:
+        if self.store is None:
+            raise InputError("Name the store with --store.")
+        return self.store
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The settings file {path} must be saved as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _read_environment() -> dict[str, str]:
+    return {
+        name.removeprefix(ENVIRONMENT_PREFIX).lower(): value
+        for name, value in os.environ.items()
+        if name.startswith(ENVIRONMENT_PREFIX) and name != _TEST_DATA_VARIABLE
+    }

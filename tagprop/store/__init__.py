@@ -1,0 +1,1 @@
+"""The Zarr and Parquet layout, the manifest and the lock."""

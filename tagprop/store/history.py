@@ -1,0 +1,60 @@
+"""The record of past runs."""
+
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import BaseModel
+
+from tagprop.errors import DamagedError
+from tagprop.places import Place
+from tagprop.store import records
+from tagprop.store.root import Store
+
+KEPT_RUNS = 400
+KEPT_REPORTS = 30
+
+
+class RunRecord(BaseModel):
+    id: str
+    started: str
+    outcome: Literal["running", "published", "unchanged", "failed", "cancelled", "killed"] = "running"
+    message: str = ""
+    version: int = 0
+    read: int = 0
+    described: int = 0
+    searched_pairs: int = 0
+    trained: bool = False
+    changes: dict[str, int] = {}
+    seconds: dict[str, float] = {}
+    warnings: list[str] = []
+    measures: dict[str, float] = {}
+
+
+def save(store: Store, record: RunRecord) -> None:
+    (store.place / "runs" / f"{record.id}.json").write(records.encode(record.model_dump()))
+
+
+def past_runs(store: Store, count: int) -> list[RunRecord]:
+    """The latest runs, oldest first."""
+    runs = []
+    for name in (store.place / "runs").names()[-count:]:
+        with suppress(DamagedError):
+            runs.append(RunRecord.model_validate(records.read(store.place / "runs" / name)))
+    return runs
+
+
+def close_abandoned(store: Store, own_id: str) -> None:
+    """For a new holder of the lock: a run that still counts as running cannot be."""
+    for record in past_runs(store, 3):
+        if record.outcome == "running" and record.id != own_id:
+            save(store, record.model_copy(update={"outcome": "killed"}))
+
+
+def report_place(store: Store, record: RunRecord) -> Place:
+    return store.place / "reports" / f"{record.id}.html"
+
+
+def trim(store: Store) -> None:
+    for folder, kept in ((store.place / "runs", KEPT_RUNS), (store.place / "reports", KEPT_REPORTS)):
+        for name in folder.names()[:-kept]:
+            (folder / name).remove()

@@ -1,0 +1,96 @@
+"""The manifest: which pieces make one version of a store. A run fills in a draft of it, stage by stage."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from tagprop.neighbours.metric import Metric
+from tagprop.store.arrays import Chunking
+
+FORMAT = 1
+
+
+class Descriptor(BaseModel):
+    """`recipe` fingerprints how the vectors are made. Descriptors that are made together share one."""
+
+    name: str
+    source: str
+    recipe: str
+    length: int
+    distance: str
+    histogram: bool
+    scale: float | None = None
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(self.distance, self.histogram, self.scale or 1.0)
+
+
+class Segment(BaseModel):
+    """Rows that were described together. The piece `name` lists their ids and contents."""
+
+    name: str
+    rows: int
+    block_rows: int
+
+    @property
+    def chunking(self) -> Chunking:
+        return Chunking(self.rows, self.block_rows)
+
+    def piece_for(self, recipe: str) -> str:
+        return f"descriptors-{self.name.partition('-')[2]}-{recipe}"
+
+
+class Fit(BaseModel):
+    """What stays fixed until a refit, besides the descriptors' scales."""
+
+    codebooks: str = ""
+    recipe: str = ""
+    contents: list[str] = []  # A mark for each image that had a part in the codebooks or scales.
+    training_images: int = 0
+
+    @staticmethod
+    def mark(content: str) -> str:
+        return content[:16]
+
+    def remember(self, contents: list[str]) -> None:
+        self.contents = sorted({*self.contents, *map(self.mark, contents)})
+
+
+class Manifest(BaseModel):
+    version: int = 0
+    parent: int = 0  # The version that a rollback returns to.
+    created: str = ""
+    settings: dict[str, Any] = {}
+    fit: Fit = Fit()
+    descriptors: list[Descriptor] = []
+    segments: list[Segment] = []
+    next_id: int = 0
+    catalog: str = ""
+    candidates: str = ""
+    neighbours: str = ""
+    model: str = ""
+    changed_since_training: int = 0
+    votes: str = ""
+    proposals: str = ""
+    folds: str = ""
+    held_out: str = ""
+    evaluation: str = ""
+    thumbnails: str = ""
+
+    def recipes(self) -> list[str]:
+        return list(dict.fromkeys(descriptor.recipe for descriptor in self.descriptors))
+
+    def space(self) -> list[dict[str, Any]]:
+        """All that decides the distance between two images."""
+        return [descriptor.model_dump() for descriptor in self.descriptors]
+
+    def pieces(self) -> list[str]:
+        names = [self.fit.codebooks, self.catalog, self.candidates, self.neighbours, self.model, self.votes]
+        names += [self.proposals, self.folds, self.held_out, self.evaluation, self.thumbnails]
+        for segment in self.segments:
+            names += [segment.name, *map(segment.piece_for, self.recipes())]
+        return [name for name in names if name]
+
+    def content(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"version", "parent", "created"})

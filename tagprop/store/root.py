@@ -1,0 +1,106 @@
+"""A store as a whole: its published versions, its draft and its pieces."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from tagprop.errors import DamagedError, InputError, RunError
+from tagprop.places import Place
+from tagprop.store import records
+from tagprop.store.lock import Lock
+from tagprop.store.manifest import FORMAT, Manifest
+from tagprop.store.pieces import Piece
+
+_MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Store:
+    place: Place
+
+    def piece(self, name: str) -> Piece:
+        return Piece(self.place / "pieces" / name)
+
+    def piece_for(self, kind: str, *inputs: object) -> Piece:
+        return self.piece(f"{kind}-{records.fingerprint(*inputs)}")
+
+    def piece_names(self) -> list[str]:
+        return (self.place / "pieces").names()
+
+    def versions(self) -> list[int]:
+        return [int(name) for name in (self.place / "versions").names() if name.isdigit() and self._has(name)]
+
+    def _has(self, version: str) -> bool:
+        # Some object stores go on listing a folder after its last file is removed.
+        return (self.place / "versions" / version / _MANIFEST).exists()
+
+    def version_place(self, version: int) -> Place:
+        return self.place / "versions" / f"{version:06}"
+
+    def latest(self) -> Manifest | None:
+        versions = self.versions()
+        return self.manifest(versions[-1]) if versions else None
+
+    def published(self) -> Manifest:
+        if manifest := self.latest():
+            return manifest
+        raise InputError(f"There is no store with results at {self.place}. Make one with `tagprop run`.")
+
+    def manifest(self, version: int) -> Manifest:
+        place = self.version_place(version) / _MANIFEST
+        try:
+            data = place.read()
+            found = json.loads(data)["format"]
+            if found > FORMAT:
+                raise InputError(
+                    f"The store at {self.place} has format {found}, and this TagProp reads formats up to "
+                    f"{FORMAT}. Upgrade TagProp."
+                )
+            return Manifest.model_validate(records.decode(data, place))
+        except FileNotFoundError:
+            kept = ", ".join(map(str, self.versions()))
+            raise InputError(f"The store has no version {version}. It keeps these: {kept}.") from None
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, DamagedError):
+            advice = "Restore it, or delete its folder to return to the version before."
+            raise RunError(f"The manifest {place} is damaged. {advice}") from None
+
+    def publish(self, manifest: Manifest, after: int, lock: Lock) -> Manifest:
+        """Make `manifest` the version that follows `after`, provided that no one else has."""
+        lock.confirm()
+        manifest = manifest.model_copy(update={"version": after + 1, "created": now()})
+        content = records.encode(manifest.model_dump(), format=FORMAT)
+        if max(self.versions(), default=0) != after or not self.version_place(after + 1).claim(
+            _MANIFEST, content
+        ):
+            raise RunError("Another run published while this one worked, so this one published nothing.")
+        return manifest
+
+    @property
+    def report_place(self) -> Place:
+        return self.place / "report.html"
+
+    @property
+    def scratch(self) -> Place:
+        return self.place / "scratch"
+
+    @property
+    def draft_place(self) -> Place:
+        return self.place / "draft.json"
+
+    def save_draft(self, draft: Manifest) -> None:
+        """Note the codebooks and segments, so that the next run keeps their work whatever files arrive."""
+        self.draft_place.write(records.encode(draft.model_dump(), format=FORMAT))
+
+    def draft_after(self, version: int) -> Manifest | None:
+        with suppress(DamagedError):
+            draft = Manifest.model_validate(records.read(self.draft_place))
+            if draft.parent == version:
+                return draft
+        return None
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,50 @@
+"""Looking after a store: verifying it, rolling it back, and removing what no kept version uses."""
+
+import time
+
+from tagprop.errors import DamagedError, InputError
+from tagprop.store import records
+from tagprop.store.lock import Lock
+from tagprop.store.manifest import Manifest
+from tagprop.store.root import Store
+
+
+def verify(store: Store, names: list[str]) -> list[str]:
+    """The missing and damaged files of the named pieces, which are marked for the next run to rebuild."""
+    return [f"pieces/{name}/{key}" for name in names for key in store.piece(name).verify()]
+
+
+def roll_back(store: Store, version: int | None = None) -> Manifest:
+    """Publish an earlier version again, under a new number."""
+    store.published()
+    with Lock(store.place) as lock:
+        current = store.published()
+        if version is None and not current.parent:
+            raise InputError("There is no earlier version to return to.")
+        earlier = store.manifest(current.parent if version is None else version)
+        store.publish(earlier, current.version, lock)
+        return earlier
+
+
+def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lock) -> None:
+    """The grace period starts when a piece is first found unused: a reader may still be on its version."""
+    lock.confirm()
+    versions = store.versions()
+    for version in versions[:-keep_versions]:
+        store.version_place(version).remove()
+    used = {name for version in versions[-keep_versions:] for name in store.manifest(version).pieces()}
+    ledger = store.place / "unused.json"
+    try:
+        seen = records.read(ledger)
+    except DamagedError:
+        seen = {}
+    waiting = {}
+    for name in set(store.piece_names()) - used:
+        since = seen.get(name, time.time())
+        if time.time() - since >= grace_hours * 3600:
+            lock.confirm()
+            store.piece(name).remove()
+        else:
+            waiting[name] = since
+    if waiting != seen:
+        ledger.write(records.encode(waiting))

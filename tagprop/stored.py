@@ -1,0 +1,250 @@
+"""A stored collection, from Python."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import expit
+
+from tagprop.collection.images import Undecodable, check_size, decode
+from tagprop.collection.table_formats import read_bytes
+from tagprop.collection.vocabulary import tag_key
+from tagprop.compiled import Array
+from tagprop.errors import InputError, unknown
+from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
+from tagprop.extractors import VECTORS, extractors, value_fault
+from tagprop.model.blocks import Neighbourhoods
+from tagprop.model.likelihood import log_sigmoid
+from tagprop.neighbours import search
+from tagprop.places import Place, printable
+from tagprop.settings import Settings, locate
+from tagprop.store import history
+from tagprop.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import dask.array
+
+_IMAGES_A_PASS = 512
+_RUNS_SHOWN = 20
+
+
+class StoredCollection:
+    """The version of a store that was published when it was opened. Later runs do not change it.
+
+    `settings` matter only where the store uses a descriptor function of your own, and must then name it.
+    """
+
+    def __init__(self, store: str | os.PathLike[str], settings: Settings | None = None) -> None:
+        self._snapshot = Snapshot.published(locate(store))
+        self._functions = settings.functions if settings else {}
+
+    @property
+    def version(self) -> int:
+        return self._snapshot.manifest.version
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return list(self._snapshot.catalog.vocabulary)
+
+    @property
+    def paths(self) -> list[str]:
+        """One path for each row of the arrays below. Identical copies share a row."""
+        return self._snapshot.catalog.rows["path"].to_pylist()
+
+    @property
+    def descriptor_names(self) -> list[str]:
+        return [descriptor.name for descriptor in self._snapshot.manifest.descriptors]
+
+    def measures(self) -> dict[str, Any]:
+        return measures_of(self._snapshot)
+
+    def status(self) -> dict[str, Any]:
+        snapshot, catalog = self._snapshot, self._snapshot.catalog
+        ids = catalog.file_table["id"].to_numpy()
+        runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
+        finished = [run for run in runs if run["version"]]
+        return {
+            "version": self.version,
+            "versions": snapshot.store.versions(),
+            "images": int(np.count_nonzero(ids >= 0)),
+            "tagged": int(np.isin(ids, catalog.ids[catalog.complete]).sum()),
+            "training": len(catalog.reference_ids),
+            "test": int(catalog.test.sum()),
+            "words": len(catalog.vocabulary),
+            "skipped": catalog.skipped(),
+            "measures": self.measures(),
+            "settings": snapshot.manifest.settings,
+            "last_run": (finished or runs or [None])[-1],
+            "runs": runs,
+        }
+
+    def annotate(
+        self,
+        images: Sequence[str | os.PathLike[str]],
+        top: int = TAGS_PER_IMAGE,
+        vectors: dict[str, Array] | None = None,
+    ) -> dict[str, list[dict[str, Any]]]:
+        """The best tags of image files, which need not be in the store: {path: [{"tag", "score"}]}.
+
+        Where the store uses ready-made vectors, `vectors` gives each kind as a matrix with a row for each image.
+        """
+        if isinstance(images, str | os.PathLike):
+            images = [images]
+        _require_positive(top)
+        names, proposals = [os.fspath(image) for image in images], {}
+        given = self._given_vectors(vectors or {}, len(names))
+        model, catalog = self._snapshot.model(), self._snapshot.catalog
+        for first in range(0, len(names), _IMAGES_A_PASS):
+            batch = slice(first, first + _IMAGES_A_PASS)
+            described = self._describe(names[batch]) | {name: matrix[batch] for name, matrix in given.items()}
+            logits = model.logits(model.votes(self._neighbours_of(described), catalog.labels).toarray())
+            for name, own, words in zip(names[batch], logits, best_words(logits, top), strict=True):
+                proposals[printable(name)] = [
+                    {"tag": catalog.vocabulary[word], "score": float(expit(own[word]))} for word in words
+                ]
+        return proposals
+
+    def search(self, tags: Sequence[str], top: int = 20, untagged: bool = False) -> list[dict[str, Any]]:
+        """The images most likely to have all the tags: [{"path", "score", "tagged"}], best first.
+
+        A tag that the owner gave a training image counts as certain, and `tagged` says that all of them
+        were given. With `untagged`, training images are left out.
+        """
+        _require_positive(top)
+        words = np.unique([self._word(tag) for tag in ([tags] if isinstance(tags, str) else tags)])
+        if not len(words):
+            raise InputError("Give at least one tag to search for.")
+        catalog = self._snapshot.catalog
+        chances = log_sigmoid(
+            self._snapshot.model().logits(self._snapshot.votes().columns(words).toarray(), words)
+        )[0]
+        given = catalog.labels[:, words][catalog.ids].toarray()
+        scores = np.where(given, 0, chances).sum(axis=1)
+        rows = np.flatnonzero(~catalog.training) if untagged else np.arange(len(scores))
+        if top < len(rows):
+            rows = rows[scores[rows] >= np.partition(scores[rows], -top)[-top]]
+        rows = rows[np.lexsort((-chances[rows].sum(axis=1), -scores[rows]))[:top]]
+        paths = catalog.paths(catalog.ids[rows])
+        return [
+            {"path": printable(path), "score": float(np.exp(scores[row])), "tagged": bool(given[row].all())}
+            for row in rows
+            for path in paths[catalog.ids[row]]
+        ][:top]
+
+    def descriptor(self, name: str) -> "dask.array.Array":
+        """Rows × dimensions, read when computed. Histograms are counts."""
+        if name not in self.descriptor_names:
+            raise unknown("descriptor", name, self.descriptor_names)
+        index, reader = self.descriptor_names.index(name), self._snapshot.descriptors()
+        ids = self._snapshot.catalog.ids
+        return _lazy(
+            partial(_read_descriptor, self._snapshot, index),
+            list(reader.blocks(ids)),
+            reader.read(ids[:0], index),
+        )
+
+    def neighbourhoods(self) -> tuple["dask.array.Array", "dask.array.Array"]:
+        """Each row's neighbours as row numbers (rows × K, −1 in empty places), and their normalised
+        distances (rows × K × descriptors)."""
+        ids, distances = (self._snapshot.array("neighbours", name) for name in ("ids", "distances"))
+        rows = np.arange(ids.chunking.rows)
+        blocks = [rows[ids.chunking.block(index)] for index in range(len(ids.chunking))]
+        return (
+            _lazy(partial(_read_neighbour_rows, self._snapshot), blocks, ids.take(rows[:0])),
+            _lazy(partial(_read_distances, self._snapshot), blocks, distances.take(rows[:0])),
+        )
+
+    def _word(self, tag: str) -> int:
+        key = tag_key(tag)
+        if key not in self._word_numbers:
+            raise unknown("tag", tag, self.vocabulary)
+        return self._word_numbers[key]
+
+    @cached_property
+    def _word_numbers(self) -> dict[str, int]:
+        numbers = {tag_key(word): number for number, word in enumerate(self.vocabulary)}
+        synonyms = self._snapshot.manifest.settings["synonyms"].items()
+        return {
+            tag_key(alias): numbers[tag_key(tag)] for alias, tag in synonyms if tag_key(tag) in numbers
+        } | numbers
+
+    def _given_vectors(self, vectors: dict[str, Array], n_images: int) -> dict[str, Array]:
+        needed = {own.name: own for own in self._snapshot.manifest.descriptors if own.source == VECTORS}
+        if missing := needed.keys() - vectors.keys():
+            raise InputError(
+                f"This store uses ready-made vectors ({', '.join(sorted(missing))}), which cannot be taken from "
+                "pixels. Pass them to StoredCollection.annotate, or name a function that makes them in `functions`."
+            )
+        checked = {name: np.asarray(vectors[name], np.float64) for name in needed}
+        for name, matrix in checked.items():
+            if matrix.shape != (n_images, needed[name].length):
+                raise InputError(
+                    f"{name!r} must have the shape {(n_images, needed[name].length)}, not {matrix.shape}."
+                )
+            if fault := value_fault(matrix, needed[name].distance):
+                raise InputError(f"Row {fault[0]} of {name!r} {fault[1]}.")
+        return checked
+
+    def _describe(self, names: list[str]) -> dict[str, Array]:
+        makers = extractors(self._snapshot, self._functions).values()
+        rows: dict[str, list[Array]] = {}
+        for name in names if makers else ():
+            content = read_bytes(Place(locate(name)))
+            try:
+                check_size(len(content))
+                pixels = {size: decode(content, size) for size in {maker.size for maker in makers}}
+            except Undecodable as error:
+                raise InputError(f"Cannot annotate {printable(name)}: {error}.") from None
+            for maker in makers:
+                for descriptor, vector in maker.describe(pixels[maker.size]).items():
+                    rows.setdefault(descriptor, []).append(vector.astype(maker.dtype))
+        return {descriptor: np.stack(vectors) for descriptor, vectors in rows.items()}
+
+    def _neighbours_of(self, described: dict[str, Array]) -> Neighbourhoods:
+        reader, references = self._snapshot.descriptors(), self._snapshot.catalog.reference_ids
+        count = self._snapshot.summary("model")["count"]
+        queries = [descriptor.metric.prepare(described[descriptor.name]) for descriptor in reader.descriptors]
+        strangers = np.full(len(next(iter(described.values()))), -1)
+        keys = search.search(reader.metrics, queries, strangers, reader.references(references), count)
+        ids = search.select(keys, self._snapshot.model().variant.selection, count)
+        return Neighbourhoods(
+            ids, search.measure(reader.metrics, queries, ids, reader.references(np.unique(ids[ids >= 0])))
+        )
+
+
+def measures_of(snapshot: Snapshot) -> dict[str, Any]:
+    summary = snapshot.summary("evaluation")
+    return {
+        **summary["measures"],
+        **{key: summary[key] for key in ("measured_on", "images", "near_duplicates", "intervals")},
+    }
+
+
+def _require_positive(top: int) -> None:
+    if top < 1:
+        raise InputError(f"`top` must be at least 1, and is {top}.")
+
+
+def _read_descriptor(snapshot: Snapshot, index: int, ids: Array) -> Array:
+    return snapshot.descriptors().read(ids, index)
+
+
+def _read_neighbour_rows(snapshot: Snapshot, rows: Array) -> Array:
+    ids = snapshot.array("neighbours", "ids").take(rows)
+    return np.where(ids < 0, ids, np.searchsorted(snapshot.catalog.ids, ids).astype(ids.dtype))
+
+
+def _read_distances(snapshot: Snapshot, rows: Array) -> Array:
+    return snapshot.array("neighbours", "distances").take(rows)
+
+
+def _lazy(read: Any, blocks: list[Array], empty: Array) -> "dask.array.Array":
+    import dask.array
+
+    keys = dask.array.from_array(np.concatenate(blocks), chunks=(tuple(map(len, blocks)),))
+    tail = [(size,) for size in empty.shape[1:]]
+    return keys.map_blocks(
+        read, chunks=(*keys.chunks, *tail), new_axis=list(range(1, empty.ndim)), meta=empty
+    )

@@ -1,0 +1,81 @@
+"""A run's report: one HTML file that needs nothing else."""
+
+import base64
+import heapq
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from tagprop.compiled import Array
+from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
+from tagprop.model.parameters import Model
+from tagprop.store.catalog import Catalog
+from tagprop.store.held_out import HeldOut
+from tagprop.store.history import RunRecord
+from tagprop.store.snapshot import Snapshot
+from tagprop.stored import measures_of
+from tagprop.views.pages import fill
+
+EXAMPLES = 12
+MOST_SKIPPED_SHOWN = 1000
+
+
+def example_rows(catalog: Catalog) -> Array:
+    """Chosen by hash, so not for how well they did."""
+    return np.sort(
+        heapq.nsmallest(EXAMPLES, np.flatnonzero(catalog.evaluated), key=catalog.contents.__getitem__)
+    )
+
+
+def render(snapshot: Snapshot, record: RunRecord) -> str:
+    catalog, model = snapshot.catalog, snapshot.model()
+    names = [descriptor.name for descriptor in snapshot.manifest.descriptors]
+    return fill(
+        "report.html",
+        record=record,
+        manifest=snapshot.manifest,
+        catalog=catalog,
+        model=model,
+        neighbours=snapshot.summary("model")["count"],
+        measures=measures_of(snapshot),
+        tags=_tag_rows(snapshot),
+        weights=_descriptor_weights(model, names),
+        rank_weights=softmax(model.theta).tolist() if model.variant.weighting == "rank" else [],
+        examples=_examples(snapshot),
+        skipped=catalog.skipped(),
+        most_skipped=MOST_SKIPPED_SHOWN,
+    )
+
+
+def _tag_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
+    columns = snapshot.summary("evaluation")["words"]
+    measured = {row[0]: dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)}
+    trained = snapshot.catalog.labels.sum(axis=0)
+    rows = [
+        {"tag": tag, "trained": int(trained[word]), **measured.get(word, {})}
+        for word, tag in enumerate(snapshot.catalog.vocabulary)
+    ]
+    return sorted(rows, key=lambda row: -row["trained"])
+
+
+def _descriptor_weights(model: Model, names: list[str]) -> dict[str, float]:
+    return dict(zip(names, model.theta.tolist(), strict=True)) if model.variant.weighting == "metric" else {}
+
+
+def _examples(snapshot: Snapshot) -> list[dict[str, Any]]:
+    catalog, thumbnails = snapshot.catalog, snapshot.thumbnails()
+    rows = example_rows(catalog)
+    logits = HeldOut(snapshot).of_rows(rows)
+    examples = []
+    for row, own, words in zip(rows, logits, best_words(logits, TAGS_PER_IMAGE), strict=True):
+        true = catalog.truth[[row]].indices
+        examples.append(
+            {
+                "path": catalog.rows["path"][row].as_py(),
+                "picture": base64.b64encode(thumbnails.get(catalog.contents[row], b"")).decode(),
+                "true": [catalog.vocabulary[word] for word in true],
+                "proposed": [(catalog.vocabulary[word], expit(own[word]), word in true) for word in words],
+            }
+        )
+    return examples

@@ -1,6 +1,7 @@
 """What a run shows in Prefect: its log, its progress, its measures and its skipped files."""
 
 import time
+from typing import Any
 
 from prefect import get_run_logger
 from prefect.artifacts import (
@@ -25,7 +26,7 @@ _MOST_SKIPPED_SHOWN = 500
 class FlowObserver(ConsoleObserver):
     def __init__(self) -> None:
         super().__init__()
-        self._artifact = create_progress_artifact(0, key="tagprop-progress", description="Starting")
+        self._artifact: Any = create_progress_artifact(0, key="tagprop-progress", description="Starting")
         self._stages_done, self._updated = 0, 0.0
 
     def stage(self, name: str) -> None:
@@ -65,4 +66,4 @@ class FlowObserver(ConsoleObserver):
         self._updated = time.monotonic()
         update_progress_artifact(
             self._artifact, 100 * (self._stages_done + stages_more) / len(STAGES), description
-        )  # type: ignore[arg-type]
+        )

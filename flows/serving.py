@@ -76,13 +76,14 @@ def _server(port: int) -> Iterator[str]:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
         raise InputError(
-            f"Port {port} is in use. If a Prefect server is there, set PREFECT_API_URL=http://127.0.0.1:{port}/api. "
+            f"Port {port} is in use. If a Prefect server is there, set "
+            f"PREFECT_API_URL=http://127.0.0.1:{port}/api. "
             "Otherwise choose another `prefect_port`."
         ) from None
     api = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
     environment = {**os.environ, "PREFECT_API_URL": api}
-    # In a session of its own, the server outlasts Ctrl-C for long enough to record that the schedule is paused.
+    # In its own session the server outlasts Ctrl-C, and can record that the schedule is paused.
     with subprocess.Popen(
         command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True
     ) as process:

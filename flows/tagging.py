@@ -1,7 +1,6 @@
 """The Prefect flows: one task for each stage."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from prefect import flow, task
@@ -9,8 +8,6 @@ from prefect.cache_policies import NO_CACHE
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.jobs import pipeline
-from tagprop.jobs.experiment import experiment
-from tagprop.jobs.matrices import write_distances
 from tagprop.jobs.state import Run, open_run
 from tagprop.settings import Settings
 from tagprop.store.lock import LockedError
@@ -49,16 +46,16 @@ def _as_task(name: str, stage: pipeline.Stage, settings: Settings) -> pipeline.S
     return call
 
 
-@contextmanager
-def _tagged(settings: Settings) -> Iterator[Run]:
+def _run(settings: Settings) -> int:
+    def as_tasks(stages: Mapping[str, pipeline.Stage]) -> dict[str, pipeline.Stage]:
+        return {name: _as_task(name, stage, settings) for name, stage in stages.items()}
+
     with FlowObserver() as observer, open_run(settings, observer) as run:
-        pipeline.run_stages(
-            run, {name: _as_task(name, stage, settings) for name, stage in pipeline.STAGES.items()}
-        )
-        if settings.distances:
-            _as_task("distances", write_distances, settings)(run)
-        yield run
+        pipeline.run_stages(run, as_tasks(pipeline.STAGES))
+        for stage in as_tasks(pipeline.extra_stages(settings)).values():
+            stage(run)
         observer.results(run.snapshot)
+        return run.record.version
 
 
 @flow(name="tagprop", persist_result=False)
@@ -67,13 +64,10 @@ def tag_collection(config: str | None = None, settings: dict[str, Any] | None = 
 
     `config` is a TOML file, read at each run. `settings` overrule it.
     """
-    with _tagged(Settings.load(config, **settings or {})) as run:
-        return run.record.version
+    return _run(Settings.load(config, **settings or {}))
 
 
 @flow(name="tagprop-experiment", persist_result=False)
-def reproduce(config: str | None = None, settings: dict[str, Any] | None = None) -> int:
-    """As `tag_collection`, and then sweep the variants and K into the folder that `experiment` names."""
-    with _tagged(Settings.load(config, **settings or {})) as run:
-        _as_task("experiment", experiment, run.settings)(run)
-        return run.record.version
+def reproduce(experiment: str, config: str | None = None, settings: dict[str, Any] | None = None) -> int:
+    """As `tag_collection`, and then sweep the variants and K into the folder `experiment`."""
+    return _run(Settings.load(config, **(settings or {}) | {"experiment": experiment}))

@@ -32,7 +32,8 @@ def proposal_tables(
     proposals = Proposals(snapshot, top or n_words, include_tagged)
     if top is None and (size := int(proposals.wanted.sum()) * n_words) > MOST_ROWS_OF_ALL:
         raise InputError(
-            f"Every tag of every image makes {size:,} rows, past the limit of {MOST_ROWS_OF_ALL:,}. Use --top N."
+            f"Every tag of every image makes {size:,} rows, past the limit of "
+            f"{MOST_ROWS_OF_ALL:,}. Use --top N."
         )
     if since is None:
         yield SCHEMA.empty_table()

@@ -14,6 +14,7 @@ from tagprop.collection.vectors import VectorFile, open_vectors
 from tagprop.compiled import Array
 from tagprop.descriptors import paper
 from tagprop.errors import InputError, unknown
+from tagprop.neighbours.metric import Histogram
 from tagprop.settings import Function, Remembered
 from tagprop.store.manifest import Descriptor
 from tagprop.store.records import fingerprint
@@ -65,10 +66,12 @@ def vector_files(settings: Remembered) -> dict[str, VectorFile]:
 
 
 def vector_descriptor(settings: Remembered, name: str, length: int, digest: str) -> Descriptor:
+    histogram: Histogram
     if name in settings.vectors:
-        distance, histogram = str(settings.vectors[name].distance), False
+        distance, histogram = str(settings.vectors[name].distance), None
     else:
-        _, _, distance, histogram = paper.KINDS[name]
+        # The authors' histograms are compared as the paper does, without roots.
+        distance, histogram = paper.KINDS[name].distance, paper.KINDS[name].histogram and "counts"
     recipe = fingerprint(VECTORS, name, digest)
     return Descriptor(
         name=name, source=VECTORS, recipe=recipe, length=length, distance=distance, histogram=histogram
@@ -98,7 +101,7 @@ def function_descriptor(name: str, spec: Function, size: int) -> Descriptor:
     length = len(_call(name, spec, None, noise)[name])
     recipe = _function_recipe(name, spec, size)
     return Descriptor(
-        name=name, source=FUNCTION, recipe=recipe, length=length, distance=spec.distance, histogram=False
+        name=name, source=FUNCTION, recipe=recipe, length=length, distance=spec.distance, histogram=None
     )
 
 
@@ -113,8 +116,10 @@ def extractors(snapshot: Snapshot, functions: Mapping[str, Function]) -> dict[st
             if name not in functions or _function_recipe(name, functions[name], size) != descriptor.recipe:
                 stored = snapshot.manifest.settings["functions"][name]
                 raise InputError(
-                    f"This store's descriptor {name!r} needs {stored['function']}, version {stored['version']}. "
-                    "Code is never loaded because a store names it: give the settings that name it with --config."
+                    f"This store's descriptor {name!r} needs {stored['function']}, version "
+                    f"{stored['version']}. "
+                    "Code is never loaded because a store names it: give the settings that name "
+                    "it with --config."
                 )
             describe = partial(_call, name, functions[name], descriptor.length)
             found[descriptor.recipe] = Extractor(

@@ -76,7 +76,7 @@ class StoredCollection:
             "skipped": catalog.skipped(),
             "measures": self.measures(),
             "settings": snapshot.manifest.settings,
-            "last_run": (finished or runs or [None])[-1],
+            "last_run": (finished or runs)[-1] if runs else None,
             "runs": runs,
         }
 
@@ -88,7 +88,7 @@ class StoredCollection:
     ) -> dict[str, list[dict[str, Any]]]:
         """The best tags of image files, which need not be in the store: {path: [{"tag", "score"}]}.
 
-        Where the store uses ready-made vectors, `vectors` gives each kind as a matrix with a row for each image.
+        Where the store uses ready-made vectors, `vectors` gives a matrix of each kind, a row an image.
         """
         if isinstance(images, str | os.PathLike):
             images = [images]
@@ -174,8 +174,10 @@ class StoredCollection:
         needed = {own.name: own for own in self._snapshot.manifest.descriptors if own.source == VECTORS}
         if missing := needed.keys() - vectors.keys():
             raise InputError(
-                f"This store uses ready-made vectors ({', '.join(sorted(missing))}), which cannot be taken from "
-                "pixels. Pass them to StoredCollection.annotate, or name a function that makes them in `functions`."
+                f"This store uses ready-made vectors ({', '.join(sorted(missing))}), which cannot "
+                "be taken from "
+                "pixels. Pass them to StoredCollection.annotate, or name a function that makes "
+                "them in `functions`."
             )
         checked = {name: np.asarray(vectors[name], np.float64) for name in needed}
         for name, matrix in checked.items():

@@ -1,4 +1,4 @@
-"""The `tagprop` command. Each command imports what it needs when it runs, so that the others start at once."""
+"""The `tagprop` command. Each command imports what it needs when it runs, to start at once."""
 
 import sys
 from typing import Annotated

@@ -135,7 +135,10 @@ def _run_flow(settings: "Settings") -> None:
     from ..tagging import reproduce, tag_collection
 
     store = Store(Place(settings.require_store()))
-    version = (reproduce if settings.experiment else tag_collection)(settings=settings.given())
+    if settings.experiment:
+        version = reproduce(settings.experiment, settings=settings.given())
+    else:
+        version = tag_collection(settings=settings.given())
     snapshot = Snapshot(store, store.manifest(version))
     show_measures({snapshot.manifest.settings["variant"]: measures_of(snapshot)})
     places = {

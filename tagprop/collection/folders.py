@@ -41,9 +41,9 @@ def list_folder(root: Place, store: Place | None, include: Sequence[str], exclud
     try:
         entries = _walk(root, store, exclude, listing.failures) if root.is_local else _find(root, store)
         for path, entry in sorted(entries):
-            if suffix_of(path) in IMAGE_SUFFIXES and not _matches(path, exclude):
-                if not include or _matches(path, include):
-                    listing.images[path] = entry
+            is_wanted = (not include or _matches(path, include)) and not _matches(path, exclude)
+            if is_wanted and suffix_of(path) in IMAGE_SUFFIXES:
+                listing.images[path] = entry
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"There is no folder at {root}. If it is a share, is it mounted?") from None
     except PermissionError:
@@ -78,7 +78,8 @@ def _walk(
 ) -> Iterator[tuple[str, Entry]]:
     """Links are followed last, and only to folders not yet seen, which also ends loops."""
     seen = {Path(store.url).resolve()} if store and store.is_local else set()
-    folders, links = [""], []
+    folders = [""]
+    links: list[str] = []
     while folders or links:
         prefix = folders.pop() if folders else links.pop(0)
         real = Path(root.url, prefix).resolve()

@@ -140,7 +140,8 @@ def _marked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[l
         if counts[True]:
             line, cells = grid.rows[marks.index(None)]
             raise InputError(
-                f"{grid.place}, row {line}: column {name!r} holds {cells[column]!r} where 0 or 1 is expected. "
+                f"{grid.place}, row {line}: column {name!r} holds {cells[column]!r} where 0 or 1 "
+                "is expected. "
                 "If that column lists the tags, name it with --tags-column."
             )
         used += 1

@@ -14,19 +14,17 @@ LENGTHS = {
     for name, length in ((space, BINS**3), (f"{space}-bands", BANDS * BAND_BINS**3))
 }
 
-# Photographs fill only the middle of Lab's two colour axes, so the bins are spent there.
-LAB_CHROMA_LIMIT = 64
+# Averages out noise and compression, which would scatter an even colour over several bins.
+SMOOTHING = 1.0
 
 
 def colour_histograms(rgb: Array) -> dict[str, Array]:
     """Pixel counts for each name in LENGTHS."""
-    lab = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)
-    levels = np.arange(256)
-    chroma = np.clip(128 + (levels - 128) * 128 // LAB_CHROMA_LIMIT, 0, 255)
-    lab = cv2.LUT(lab, np.stack([levels, chroma, chroma], axis=1).astype(np.uint8)[None])
+    rgb = cv2.GaussianBlur(rgb, (0, 0), SMOOTHING)
+    images = (rgb, cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab), cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL))
     histograms = {}
-    for space, pixels in zip(SPACES, (rgb, lab, cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL)), strict=True):
-        histograms[space], histograms[f"{space}-bands"] = _count(np.array(pixels))
+    for space, pixels in zip(SPACES, images, strict=True):
+        histograms[space], histograms[f"{space}-bands"] = _count(pixels)
     return histograms
 
 
@@ -39,7 +37,7 @@ def _count(pixels: Array) -> tuple[Array, Array]:
         for x in range(width):
             cell, band_cell = 0, band
             for channel in range(3):
-                level = np.int64(pixels[y, x, channel])
+                level = int(np.int64(pixels[y, x, channel]))
                 cell = cell * BINS + (level * BINS >> 8)
                 band_cell = band_cell * BAND_BINS + (level * BAND_BINS >> 8)
             whole[cell] += 1

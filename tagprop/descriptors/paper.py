@@ -1,7 +1,7 @@
 """The paper's 15 descriptors, in three families that each share their work."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,13 @@ class Kind(NamedTuple):
     family: str
     length: int
     distance: str
-    histogram: bool
+    histogram: Literal["counts", "roots"] | None
 
 
 KINDS = {
-    "gist": Kind("gist", gist.LENGTH, "l2", histogram=False),
-    **{name: Kind("colour", length, "l1", histogram=True) for name, length in colour.LENGTHS.items()},
-    **{name: Kind("words", length, "chi2", histogram=True) for name, length in words.LENGTHS.items()},
+    "gist": Kind("gist", gist.LENGTH, "l2", None),
+    **{name: Kind("colour", length, "l1", "roots") for name, length in colour.LENGTHS.items()},
+    **{name: Kind("words", length, "chi2", "counts") for name, length in words.LENGTHS.items()},
 }
 # Raise a family's version with any change to its numbers, so that stores describe their images again.
 VERSIONS = {"gist": 1, "colour": 1, "words": 1}

@@ -13,11 +13,9 @@ HUE_LENGTH = 36
 _CELL = PATCH // CELLS
 _SIFT_CLIP = 0.2
 # Patches with less gradient or saturation than these fade towards zero, where they form words of their own.
-# Normalising them in full would turn compression noise into texture and colour.
-CONTRAST_FLOOR = 0.02
+# Normalising them in full would turn rounding errors into texture and colour.
+CONTRAST_FLOOR = 0.001
 SATURATION_FLOOR = 0.02
-SIFT_POWER = 0.5
-HUE_POWER = 0.5
 
 
 def _window(size: int, spread: float) -> Array:
@@ -31,18 +29,18 @@ _TENT = (_CELL - np.abs(np.arange(1 - _CELL, _CELL, dtype=np.float32))) / _CELL*
 
 
 def sift(level: Level, corners: Array) -> Array:
-    """SIFT (Lowe, 2004) of each patch, as square roots (Arandjelović and Zisserman, 2012)."""
+    """SIFT (Lowe, 2004) of each patch."""
     planes = _orientation_planes(*cv2.cartToPolar(level.dx, level.dy))
     # One tent filter pools the cells of every possible patch.
     pooled = cv2.sepFilter2D(planes, -1, _TENT, _TENT, borderType=cv2.BORDER_CONSTANT)
-    return _read_cells(pooled, corners, _CELL_WEIGHTS, CONTRAST_FLOOR, SIFT_POWER)
+    return _read_cells(pooled, corners, _CELL_WEIGHTS)
 
 
 def hue(level: Level, corners: Array) -> Array:
     """Hues weighted by saturation (van de Weijer and Schmid, 2006) of each patch, as square roots."""
     red, green, blue = cv2.split(level.rgb.astype(np.float32) / 255)
     saturation, angle = cv2.cartToPolar((red + green - 2 * blue) / 6**0.5, (red - green) / 2**0.5)
-    return _hue_histograms(saturation, angle, corners, _PIXEL_WEIGHTS, SATURATION_FLOOR, HUE_POWER)
+    return _hue_histograms(saturation, angle, corners, _PIXEL_WEIGHTS)
 
 
 @kernel
@@ -60,7 +58,15 @@ def _orientation_planes(magnitude: Array, angle: Array) -> Array:
 
 
 @summing_kernel
-def _read_cells(pooled: Array, corners: Array, weights: Array, floor: float, power: float) -> Array:
+def _length(values: Array) -> np.float32:
+    squares = np.float32(0.0)
+    for index in range(len(values)):
+        squares += values[index] * values[index]
+    return np.sqrt(squares)
+
+
+@summing_kernel
+def _read_cells(pooled: Array, corners: Array, weights: Array) -> Array:
     out = np.empty((len(corners), SIFT_LENGTH), np.float32)
     for point in range(len(corners)):
         values = out[point]
@@ -70,27 +76,18 @@ def _read_cells(pooled: Array, corners: Array, weights: Array, floor: float, pow
                 cell, first = pooled[y, x], (row * CELLS + column) * ORIENTATIONS
                 for orientation in range(ORIENTATIONS):
                     values[first + orientation] = cell[orientation] * weights[row, column]
-        squares, total = np.float32(0.0), np.float32(1e-20)
-        for index in range(SIFT_LENGTH):
-            squares += values[index] * values[index]
-        norm = np.sqrt(squares)
+        norm = _length(values)
         ceiling = np.float32(_SIFT_CLIP) * norm
         for index in range(SIFT_LENGTH):
-            values[index] = np.minimum(np.maximum(values[index], np.float32(0.0)), ceiling)
-            total += values[index]
-        gain = np.float32(min(1.0, norm / floor) / total)
-        if power == 1:
-            values *= min(1.0, norm / floor) / (np.sqrt((values * values).sum()) + 1e-20)
-            continue
+            values[index] = np.minimum(values[index], ceiling)
+        gain = np.float32(min(1.0, norm / CONTRAST_FLOOR) / (_length(values) + 1e-20))
         for index in range(SIFT_LENGTH):
-            values[index] = np.sqrt(values[index] * gain)
+            values[index] *= gain
     return out
 
 
 @summing_kernel
-def _hue_histograms(
-    saturation: Array, angle: Array, corners: Array, weights: Array, floor: float, power: float
-) -> Array:
+def _hue_histograms(saturation: Array, angle: Array, corners: Array, weights: Array) -> Array:
     bins = (angle * np.float32(HUE_LENGTH / (2 * np.pi))).astype(np.uint8) % np.uint8(HUE_LENGTH)
     out = np.empty((len(corners), HUE_LENGTH), np.float32)
     sums = np.empty(HUE_LENGTH + 2, np.float32)
@@ -101,11 +98,9 @@ def _hue_histograms(
             row_bins, row_saturation = bins[top + y, left:], saturation[top + y, left:]
             for x in range(PATCH):
                 sums[row_bins[x] + 1] += row_saturation[x] * weights[y, x]
-        gain = np.float32(0.25 / (sums.sum() + floor))
+        gain = np.float32(0.25 / (sums.sum() + SATURATION_FLOOR))
         # Hue is a circle, and each bin shares with the two beside it.
         sums[0], sums[-1] = sums[-2], sums[1]
         for index in range(HUE_LENGTH):
-            out[point, index] = ((sums[index] + 2 * sums[index + 1] + sums[index + 2]) * gain) ** np.float32(
-                power
-            )
+            out[point, index] = np.sqrt((sums[index] + 2 * sums[index + 1] + sums[index + 2]) * gain)
     return out

@@ -15,10 +15,9 @@ PATCH = 12
 PATCH_SIZES = (12, 16, 24, 32, 48)
 GRID_STEP = PATCH // 2
 
-SMOOTHING = 0.6
 INTEGRATION = 1.2
 CORNER_THRESHOLD = 1e-9
-HARRIS_TRACE_WEIGHT = 0.05
+HARRIS_TRACE_WEIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ def pyramid(rgb: Array) -> list[Level]:
         shape = (round(width * PATCH / size), round(height * PATCH / size))
         resized = cv2.resize(rgb, shape, interpolation=cv2.INTER_AREA)
         grey = cv2.cvtColor(resized.astype(np.float32) / 255, cv2.COLOR_RGB2GRAY)
-        grey = cv2.GaussianBlur(grey, (5, 5), SMOOTHING)
         dx = cv2.Sobel(grey, cv2.CV_32F, 1, 0, ksize=1, scale=0.5)
         dy = cv2.Sobel(grey, cv2.CV_32F, 0, 1, ksize=1, scale=0.5)
         levels.append(Level(resized, grey, dx, dy))

@@ -37,11 +37,13 @@ def codebooks(run: Run) -> None:
     if leaked:
         raise InputError(
             f"{len(leaked)} of the images that the codebooks and scales were fitted on, such as "
-            f"{printable(leaked[0])}, are now test images, which would flatter the measures. Run with --refit."
+            f"{printable(leaked[0])}, are now test images, which would flatter the measures. Run "
+            "with --refit."
         )
     if len(training) >= OUTGROWN_FACTOR * fit.training_images:
         run.warn(
-            f"The codebooks and scales were fitted on {fit.training_images:,} training images, and there are now "
+            f"The codebooks and scales were fitted on {fit.training_images:,} training images, "
+            "and there are now "
             f"{len(training):,}. A run with --refit would renew them, and describe every image again."
         )
     recipe = fingerprint(paper.VERSIONS["words"], run.settings.working_size)

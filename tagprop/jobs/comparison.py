@@ -44,6 +44,7 @@ def compare_variants(
             results[name]["queries"] = measure_queries(cluster, snapshot)
     if queries and results[variants[0]]["queries"]["sampled"]:
         cluster.observer.warn(
-            f"The images have too many sets of tags to try all, so at most {MOST_QUERIES:,} were drawn at random."
+            f"The images have too many sets of tags to try all, so at most {MOST_QUERIES:,} were "
+            "drawn at random."
         )
     return results

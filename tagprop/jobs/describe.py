@@ -78,7 +78,8 @@ def _plan_descriptors(run: Run) -> None:
 
 def _assign_rows(run: Run, images: dict[str, Image]) -> dict[str, int]:
     """The id of each content that has a usable row. New content gets a new segment."""
-    draft, ids = run.draft, {}
+    draft = run.draft
+    ids: dict[str, int] = {}
     draft.segments = [segment for segment in draft.segments if run.store.piece(segment.name).is_whole()]
     for segment in draft.segments:
         pieces = [run.store.piece(segment.piece_for(recipe)) for recipe in draft.recipes()]
@@ -176,7 +177,7 @@ def _seal(run: Run, segment: Segment) -> list[Hole]:
 
 
 def _set_aside(run: Run, ids: dict[str, int], holes: dict[int, Hole]) -> None:
-    """Skip the files that could not be described. After a passing failure, a file's earlier content stands."""
+    """Skip the files that could not be described. After a passing failure, earlier content stands."""
     failed = [
         (index, holes[ids[file.content]])
         for index, file in enumerate(run.files)
@@ -191,7 +192,8 @@ def _set_aside(run: Run, ids: dict[str, int], holes: dict[int, Hole]) -> None:
             run.files[index] = replace(file, problem=hole.reason)
         elif old and not old.problem and old.content in ids and ids[old.content] not in holes:
             run.warn(
-                f"{printable(file.path)} {hole.reason}. It is kept as it was, and tried again on the next run."
+                f"{printable(file.path)} {hole.reason}. It is kept as it was, and tried again on "
+                "the next run."
             )
             run.files[index] = replace(file, content=old.content, stamp="")
         else:

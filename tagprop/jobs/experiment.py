@@ -17,7 +17,6 @@ from tagprop.places import Place
 from tagprop.store.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 from tagprop.stored import measures_of
-from tagprop.views.experiment import experiment_files
 
 FREQUENCY_GROUPS = 5
 
@@ -25,6 +24,8 @@ Rows = list[dict[str, Any]]
 
 
 def experiment(run: Run) -> None:
+    from tagprop.views.experiment import experiment_files  # Matplotlib is slow to load.
+
     settings, published = run.settings, run.snapshot
     variants, main_count = settings.experiment_variants or list(VARIANTS), settings.neighbours
     baseline = _by_word(published)

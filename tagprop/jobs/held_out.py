@@ -81,10 +81,10 @@ def _fold_sigmoids(cluster: Cluster, snapshot: Snapshot) -> list[list[list[float
     blocks = training_blocks(cluster, "evaluate-folds", snapshot, partial(_load_voted, snapshot))
     # Starting from the model's own sigmoids would let a fold's tags decide where a flat optimum is left.
     shape = (FOLDS, len(snapshot.catalog.vocabulary))
-    alpha, beta, _ = sigmoids.fit_sigmoids(
+    fit = sigmoids.fit_sigmoids(
         blocks, np.ones(shape), np.zeros(shape), costs_of(snapshot.catalog), np.arange(FOLDS)
     )
-    return [alpha.tolist(), beta.tolist()]
+    return [fit.alpha.tolist(), fit.beta.tolist()]
 
 
 def _load_voted(snapshot: Snapshot, rows: Array) -> sigmoids.Voted:

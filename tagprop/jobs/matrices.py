@@ -22,15 +22,17 @@ def check_request(target: Place, n_images: int, n_descriptors: int) -> None:
     size = 4 * n_images**2 * n_descriptors
     if size > MOST_BYTES:
         raise InputError(
-            f"The full distances of {n_images:,} images under {n_descriptors} descriptors take {size / 1e9:,.1f} GB, "
-            f"past the limit of {MOST_BYTES / 1e9:g} GB. The neighbourhoods hold the distances that the model uses."
+            f"The full distances of {n_images:,} images under {n_descriptors} descriptors take "
+            f"{size / 1e9:,.1f} GB, "
+            f"past the limit of {MOST_BYTES / 1e9:g} GB. The neighbourhoods hold the distances "
+            "that the model uses."
         )
     marker = target / "zarr.json"
     if target.names() and not (marker.exists() and _MARK.encode() in marker.read()):
         raise InputError(f"{target} holds something other than distances, and is left as it is.")
 
 
-def write_distances(run: Run) -> None:
+def distances(run: Run) -> None:
     snapshot, target = run.snapshot, Place(run.settings.distances or "")
     descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids
     check_request(target, len(ids), len(descriptors))

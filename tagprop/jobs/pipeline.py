@@ -12,6 +12,8 @@ from tagprop.extractors import paper_names, vector_files
 from tagprop.jobs.codebooks import codebooks
 from tagprop.jobs.describe import describe
 from tagprop.jobs.evaluate import evaluate
+from tagprop.jobs.experiment import experiment
+from tagprop.jobs.matrices import distances
 from tagprop.jobs.neighbours import neighbours
 from tagprop.jobs.observer import Observer
 from tagprop.jobs.predict import predict
@@ -41,6 +43,12 @@ STAGES: Mapping[str, Stage] = {
 }
 
 
+def extra_stages(settings: Settings) -> dict[str, Stage]:
+    """What the settings ask for once the version is published."""
+    wanted = {distances: settings.distances, experiment: settings.experiment}
+    return {stage.__name__: partial(_timed, stage) for stage, target in wanted.items() if target}
+
+
 def check_early(given: Settings) -> None:
     """Find the usual mistakes before anything slow starts. Only a first run pays for a second listing."""
     settings, _, published = resolve(given)
@@ -68,4 +76,6 @@ def run(settings: Settings, client: Client | None = None) -> StoredCollection:
     """Run every stage without Prefect, on the client's cluster or on the one that the settings describe."""
     with open_run(settings, Observer(), client) as state:
         run_stages(state)
+        for stage in extra_stages(settings).values():
+            stage(state)
     return StoredCollection(settings.require_store(), settings)

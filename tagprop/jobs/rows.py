@@ -75,7 +75,8 @@ def catalogue(run: Run, ids: dict[str, int]) -> None:
         run.warn(f"Images in both splits, which count as test images only: {some_of(in_both)}.")
     if unlearnable:
         run.warn(
-            f"Tags of test images that are not in the vocabulary, and are not measured: {some_of(sorted(unlearnable))}."
+            "Tags of test images that are not in the vocabulary, and are not measured: "
+            f"{some_of(sorted(unlearnable))}."
         )
     summary = {"vocabulary": vocabulary.words, "decoders": image_files.decoders()}
     run.draft.catalog = write_catalog(run.store, run.files, rows, summary).name

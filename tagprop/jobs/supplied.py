@@ -72,7 +72,7 @@ def _check(name: str, file: VectorFile, distance: str, chunk: tuple[list[int], l
 
 
 def _kept_if_unchanged(run: Run, planned: Descriptor, file: VectorFile) -> Descriptor:
-    """A file that has only gained or lost rows keeps its recipe, and with that the neighbours found so far."""
+    """A file that has only gained or lost rows keeps its recipe, and so the neighbours found so far."""
     same_kind = {"name", "source", "length", "histogram"}
     for stored in run.draft.descriptors:
         if stored.recipe != planned.recipe and stored.model_dump(include=same_kind) == planned.model_dump(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, kernel
 from tagprop.model import weighting
 from tagprop.model.blocks import Block
 from tagprop.model.parameters import EPSILON, Model
@@ -30,22 +30,67 @@ def log_sigmoid(margins: Array) -> tuple[Array, Array]:
 
 
 def likelihood_and_gradient(block: Block, model: Model, costs: Costs) -> Array:
-    """The block's log-likelihood, followed by its gradient by θ."""
+    """The block's log-likelihood, followed by its gradient by θ and, with sigmoids, by α and by β."""
     weights = weighting.neighbour_weights(block, model.variant.weighting, model.theta)
     votes = block.votes(weights)
-    words, present = block.slots.words.astype(np.intp), block.slots.present
-    signs, slot_costs = np.where(present, 1.0, -1.0), np.where(present, costs.present, costs.absent)
-    if model.variant.sigmoids:
-        terms, slopes = log_sigmoid(signs * model.logits(votes, words))
-        slopes *= 2 * model.alpha[words]
-        background = log_sigmoid(model.alpha - model.beta)[0]
-    else:
-        chances = EPSILON + (1 - 2 * EPSILON) * np.where(present, votes, 1 - votes)
-        terms, slopes = np.log(chances), (1 - 2 * EPSILON) / chances
-        background = np.full(block.n_words, np.log1p(-EPSILON))
-    without_votes = len(weights) - np.bincount(words, minlength=block.n_words)
-    likelihood = slot_costs @ terms + costs.absent * (without_votes @ background)
-    by_weight = block.credit(slot_costs * signs * slopes)
-    return np.append(
-        likelihood, weighting.parameter_gradient(block, model.variant.weighting, weights, by_weight)
+    link = _with_sigmoids if model.variant.sigmoids else _plain
+    likelihood, by_vote, by_sigmoids = link(block, votes, model, costs)
+    by_theta = weighting.parameter_gradient(block, model.variant.weighting, weights, block.credit(by_vote))
+    return np.concatenate([[likelihood], by_theta, by_sigmoids])
+
+
+def _plain(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
+    present = block.slots.present
+    chances = EPSILON + (1 - 2 * EPSILON) * np.where(present, votes, 1 - votes)
+    signed_costs = np.where(present, costs.present, -costs.absent)
+    without_votes = len(block.valid) * block.n_words - len(votes)
+    likelihood = np.abs(signed_costs) @ np.log(chances) + costs.absent * without_votes * np.log1p(-EPSILON)
+    return likelihood, signed_costs * (1 - 2 * EPSILON) / chances, np.empty(0)
+
+
+def _with_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
+    _, words, present = block.slots
+    # NumPy's exponentials and logarithms are vectorised and numba's are not, so the loops stand around them.
+    margins = _margins(words, present, votes, model.alpha, model.beta)
+    small = np.exp(-np.abs(margins))
+    likelihood, by_vote, by_word, counts = _sum_up(
+        words, present, votes, margins, small, np.log1p(small), model.alpha, *costs
     )
+    background_costs = costs.absent * (len(block.valid) - counts)
+    terms, misses = log_sigmoid(model.alpha - model.beta)
+    by_word += background_costs * misses * [[1], [-1]]
+    return likelihood + background_costs @ terms, by_vote, by_word.ravel()
+
+
+@kernel
+def _margins(words: Array, present: Array, votes: Array, alpha: Array, beta: Array) -> Array:
+    margins = np.empty(len(votes))
+    for slot in range(len(votes)):
+        logit = alpha[words[slot]] * (2 * votes[slot] - 1) + beta[words[slot]]
+        margins[slot] = logit if present[slot] else -logit
+    return margins
+
+
+@kernel
+def _sum_up(
+    words: Array,
+    present: Array,
+    votes: Array,
+    margins: Array,
+    small: Array,
+    softened: Array,
+    alpha: Array,
+    present_cost: float,
+    absent_cost: float,
+) -> tuple[float, Array, Array, Array]:
+    likelihood, by_vote = 0.0, np.empty(len(votes))
+    by_word, counts = np.zeros((2, len(alpha))), np.zeros(len(alpha))
+    for slot in range(len(votes)):
+        word, signed_cost = words[slot], present_cost if present[slot] else -absent_cost
+        likelihood += abs(signed_cost) * (min(margins[slot], 0.0) - softened[slot])
+        by_logit = signed_cost * (small[slot] if margins[slot] > 0 else 1.0) / (1 + small[slot])
+        by_vote[slot] = 2 * alpha[word] * by_logit
+        by_word[0, word] += by_logit * (2 * votes[slot] - 1)
+        by_word[1, word] += by_logit
+        counts[word] += 1
+    return likelihood, by_vote, by_word, counts

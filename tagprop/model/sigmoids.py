@@ -1,6 +1,7 @@
 """Each word's sigmoid, by Newton's method on all words at once, from summed block statistics."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from tagprop.model.blocks import Block, Blocks, Slots
 from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 
-# Just enough to keep a perfectly separable word finite. A stronger prior undoes the gain in recall.
-RIDGE = 1e-12
+# The spread of a Gaussian prior on α and β, which keeps a perfectly separable word finite. A narrow one
+# would undo the gain in recall.
+PRIOR_SPREAD = 100.0
 # A word whose few examples never see each other would get a negative slope, and would then be proposed
 # for the images that look least like its examples.
 LEAST_SLOPE = 0.1
@@ -29,15 +31,26 @@ class Voted:
     folds: Array
 
 
+class Sigmoids(NamedTuple):
+    """α and β are fits × words. `curvature` holds the three entries of each one's Hessian."""
+
+    alpha: Array
+    beta: Array
+    curvature: Array
+    converged: bool
+
+
+def ridge(costs: Costs) -> float:
+    return costs.present / PRIOR_SPREAD**2
+
+
 def voted(block: Block, model: Model, folds: Array | None = None) -> Voted:
     votes = block.votes(weighting.neighbour_weights(block, model.variant.weighting, model.theta))
     return Voted(block.slots, votes, np.zeros(len(block.valid), np.int64) if folds is None else folds)
 
 
-def fit_sigmoids(
-    blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_out: Array
-) -> tuple[Array, Array, bool]:
-    """α and β (both fits × words) from `Voted` blocks, and whether they converged.
+def fit_sigmoids(blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_out: Array) -> Sigmoids:
+    """Fit to `Voted` blocks, starting from the given α and β.
 
     Fit f leaves out the images of fold `left_out[f]`. All fits share their round trips to the blocks.
     """
@@ -46,9 +59,9 @@ def fit_sigmoids(
 
     def statistics_at(trial: Array) -> Array:
         sums = blocks.sum(statistics, trial, costs, left_out, active)
-        sums[0] += RIDGE / 2 * (trial**2).sum(axis=0)
-        sums[1:3] += RIDGE * trial
-        sums[[3, 5]] += RIDGE
+        sums[0] += ridge(costs) / 2 * (trial**2).sum(axis=0)
+        sums[1:3] += ridge(costs) * trial
+        sums[[3, 5]] += ridge(costs)
         return sums
 
     current, reach = statistics_at(point), np.ones(alpha.shape)
@@ -62,13 +75,13 @@ def fit_sigmoids(
         better = active & (tried[0] <= current[0])
         point, current = np.where(better, trial, point), np.where(better, tried, current)
         reach = np.where(better, np.minimum(4 * reach, 1), reach / 4)
-    return point[0], point[1], not active.any()
+    return Sigmoids(point[0], point[1], current[3:], not active.any())
 
 
 def _newton_step(sums: Array, alpha: Array) -> Array:
     """The minimum of each word's quadratic model, with α kept at or above LEAST_SLOPE."""
     _, by_alpha, by_beta, alpha_alpha, alpha_beta, beta_beta = sums
-    curvature = np.maximum(alpha_alpha - alpha_beta**2 / beta_beta, RIDGE)
+    curvature = alpha_alpha - alpha_beta**2 / beta_beta
     alpha_step = np.maximum((alpha_beta * by_beta / beta_beta - by_alpha) / curvature, LEAST_SLOPE - alpha)
     return np.stack([alpha_step, -(by_beta + alpha_beta * alpha_step) / beta_beta])
 

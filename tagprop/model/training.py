@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from tagprop.compiled import Array
 from tagprop.model import sigmoids, weighting
@@ -17,6 +17,8 @@ MOST_ROUNDS = 20
 MOST_ITERATIONS = 200
 ROUND_TOLERANCE = 1e-4  # The objective is about −0.5, whatever the size of the collection.
 STEP_TOLERANCE = 1e-6
+ITERATIONS_A_ROUND = 15
+THETA_UNIT = 10.0
 
 
 def untrained(variant: Variant, n_words: int, count: int, n_metrics: int) -> Model:
@@ -31,7 +33,7 @@ def untrained(variant: Variant, n_words: int, count: int, n_metrics: int) -> Mod
 def train(
     blocks: Blocks, start: Model, costs: Costs, on_step: Callable[[float], None] = lambda likelihood: None
 ) -> Model:
-    """Maximise the likelihood of `Block`s. With sigmoids, alternate between them and θ."""
+    """Maximise the likelihood of `Block`s. Newton's method settles the sigmoids between rounds of L-BFGS."""
     if start.variant.weighting == "transfer":
         return start
     curve: list[float] = []
@@ -40,42 +42,82 @@ def train(
         curve.append(float(likelihood))
         on_step(likelihood)
 
-    model = start
-    if not model.variant.sigmoids:
-        return replace(_fit_weighting(blocks, model, costs, record), curve=tuple(curve))
+    if not start.variant.sigmoids:
+        return replace(
+            _climb(blocks, start, np.empty((3, 0)), costs, MOST_ITERATIONS, record), curve=tuple(curve)
+        )
+    model, curvature = _fit_sigmoids(blocks, start, costs)
     for _ in range(MOST_ROUNDS):
         before = len(curve)
-        model = _fit_weighting(blocks, _fit_sigmoids(blocks, model, costs), costs, record)
+        model = _climb(blocks, model, curvature, costs, ITERATIONS_A_ROUND, record)
+        model, curvature = _fit_sigmoids(blocks, model, costs)
         if curve[-1] - curve[before] < ROUND_TOLERANCE:
-            return replace(_fit_sigmoids(blocks, model, costs), curve=tuple(curve))
-    return replace(_fit_sigmoids(blocks, model, costs), curve=tuple(curve), converged=False)
+            return replace(model, curve=tuple(curve))
+    return replace(model, curve=tuple(curve), converged=False)
 
 
-def _fit_sigmoids(blocks: Blocks, model: Model, costs: Costs) -> Model:
-    alpha, beta, converged = sigmoids.fit_sigmoids(
-        blocks.map(sigmoids.voted, model),
-        model.alpha[None],
-        model.beta[None],
-        costs,
-        np.array([sigmoids.NO_FOLD]),
-    )
-    return replace(model, alpha=alpha[0], beta=beta[0], converged=converged)
+def _fit_sigmoids(blocks: Blocks, model: Model, costs: Costs) -> tuple[Model, Array]:
+    voted, everything = blocks.map(sigmoids.voted, model), np.array([sigmoids.NO_FOLD])
+    fit = sigmoids.fit_sigmoids(voted, model.alpha[None], model.beta[None], costs, everything)
+    return replace(model, alpha=fit.alpha[0], beta=fit.beta[0], converged=fit.converged), fit.curvature[:, 0]
 
 
-def _fit_weighting(blocks: Blocks, model: Model, costs: Costs, record: Callable[[float], None]) -> Model:
-    # L-BFGS takes a first step of length 1, so θ is measured in units of a sensible move.
-    unit = 1.0 if model.variant.weighting == "rank" else 10.0
-    best = -np.inf
+def _climb(
+    blocks: Blocks,
+    start: Model,
+    curvature: Array,
+    costs: Costs,
+    iterations: int,
+    record: Callable[[float], None],
+) -> Model:
+    """L-BFGS on all the parameters together, as θ and the sigmoids crawl when they only take turns.
 
-    def loss(scaled: Array) -> tuple[float, Array]:
+    It moves in coordinates where the curvature is about 1 in every direction: θ in units of a sensible
+    step, and each word's (α, β) sheared and scaled by its own 2 × 2 Hessian.
+    """
+    is_rank = start.variant.weighting == "rank"
+    alpha_alpha, alpha_beta, beta_beta = curvature
+    shear = -alpha_beta / beta_beta
+    # A separable word has almost no curvature, which is no licence for a giant step.
+    damping = costs.present
+    alpha_unit = (np.maximum(alpha_alpha + shear * alpha_beta, 0) + damping / (1 + start.alpha**2)) ** -0.5
+    beta_unit = (beta_beta + damping) ** -0.5
+    cuts = np.cumsum([len(start.theta), len(start.alpha)])
+    ridge, best = sigmoids.ridge(costs), -np.inf
+
+    def model_at(point: Array) -> Model:
+        theta, alpha, beta = np.split(point, cuts)
+        return replace(
+            start,
+            theta=theta * THETA_UNIT,
+            alpha=start.alpha + alpha_unit * alpha,
+            beta=start.beta + beta_unit * beta + shear * alpha_unit * alpha,
+        )
+
+    def loss(point: Array) -> tuple[float, Array]:
         nonlocal best
-        sums = blocks.sum(likelihood_and_gradient, replace(model, theta=scaled * unit), costs)
+        model = model_at(point)
+        sums = blocks.sum(likelihood_and_gradient, model, costs)
         if sums[0] > best:
             best = sums[0]
             record(best)
-        return -sums[0], -sums[1:] * unit
+        by_theta, by_alpha, by_beta = np.split(sums[1:], cuts)
+        by_alpha, by_beta = by_alpha - ridge * model.alpha, by_beta - ridge * model.beta
+        gradient = [THETA_UNIT * by_theta, alpha_unit * (by_alpha + shear * by_beta), beta_unit * by_beta]
+        penalty = ridge / 2 * (model.alpha @ model.alpha + model.beta @ model.beta)
+        return penalty - sums[0], -np.concatenate(gradient)
 
-    bounds = None if model.variant.weighting == "rank" else [(0, None)] * len(model.theta)
-    options = {"maxiter": MOST_ITERATIONS, "ftol": STEP_TOLERANCE, "gtol": 1e-6, "maxcor": 30}
-    result = minimize(loss, model.theta / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return replace(model, theta=result.x * unit, converged=result.nit < MOST_ITERATIONS)
+    least = [
+        np.full(len(start.theta), -np.inf if is_rank else 0),
+        np.minimum((sigmoids.LEAST_SLOPE - start.alpha) / alpha_unit, 0),
+        np.full(len(start.beta), -np.inf),
+    ]
+    result = minimize(
+        loss,
+        np.concatenate([start.theta / THETA_UNIT, np.zeros(2 * len(start.alpha))]),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(np.concatenate(least), np.inf),
+        options={"maxiter": iterations, "ftol": STEP_TOLERANCE, "gtol": 1e-6, "maxcor": 30},
+    )
+    return replace(model_at(result.x), converged=result.nit < iterations)

@@ -1,7 +1,7 @@
 """A base distance, and the form that its kernels read."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from tagprop.neighbours import pairs, tiles
 
 _TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
 DISTANCES = tuple(_TERMS)
+
+Histogram = Literal["counts", "roots"] | None
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,21 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Metric:
-    """A distance, divided by `scale`. With `histogram`, vectors are counts and are normalised to sum to 1."""
+    """A distance, divided by `scale`.
+
+    With `histogram`, vectors are counts, and they or their square roots are scaled to sum to 1. Roots keep
+    one large even area, such as a sky, from drowning the rest of an image.
+    """
 
     distance: str
-    histogram: bool = False
+    histogram: Histogram = None
     scale: float = 1.0
 
     def prepare(self, vectors: Array) -> Prepared:
         if self.histogram:
-            return Prepared(_sparse_shares(np.ascontiguousarray(vectors)), vectors.shape[1])
+            return Prepared(
+                _sparse_shares(np.ascontiguousarray(vectors), self.histogram == "roots"), vectors.shape[1]
+            )
         data = np.array(vectors, np.float32, order="C")
         if self.distance == "cosine":
             norms = np.linalg.norm(data.astype(np.float64), axis=1, keepdims=True)
@@ -83,7 +91,7 @@ def _blank(vectors: Prepared) -> Array:
 
 
 @kernel
-def _sparse_shares(counts: Array) -> tuple[Array, Array, Array]:
+def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
     n_rows, length = counts.shape
     capacity = np.count_nonzero(counts) + 1
     # Unsigned indices spare the kernels numba's test for negative ones.
@@ -98,8 +106,10 @@ def _sparse_shares(counts: Array) -> tuple[Array, Array, Array]:
             filled += counts[row, index] != 0
         total = 0.0
         for entry in range(start, filled):
-            total += counts[row, bins[entry]]
+            count = np.float32(counts[row, bins[entry]])
+            shares[entry] = np.sqrt(count) if roots else count
+            total += shares[entry]
         for entry in range(start, filled):
-            shares[entry] = counts[row, bins[entry]] / total
+            shares[entry] /= total
         offsets[row + 1] = filled
     return offsets, bins[:filled], shares[:filled]

@@ -19,7 +19,7 @@ TINY = np.float32(1e-35)
 
 
 @kernel
-def _new_tile(rows: int, value: float) -> Array:
+def _new_tile(rows: int, value: float | np.float32) -> Array:
     """Aligned to a cache line, as a load that straddles two takes twice as long."""
     memory = np.full(rows * WIDTH + 16, value, np.float32)
     skip = (-memory.ctypes.data % np.uint64(64)) // np.uint64(4)

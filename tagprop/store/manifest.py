@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tagprop.neighbours.metric import Metric
+from tagprop.neighbours.metric import Histogram, Metric
 from tagprop.store.arrays import Chunking
 
 FORMAT = 1
@@ -18,7 +18,7 @@ class Descriptor(BaseModel):
     recipe: str
     length: int
     distance: str
-    histogram: bool
+    histogram: Histogram
     scale: float | None = None
 
     @property

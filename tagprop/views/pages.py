@@ -19,7 +19,7 @@ def figure(name: str, value: float | None) -> str:
 def basis(measures: Mapping[str, Any]) -> str:
     if measures["measured_on"] == "test":
         return f"Measured on {measures['images']:,} test images."
-    text = f"Measured by five-fold cross-validation on {measures['images']:,} training images, as none is a test image."
+    text = f"Measured by five-fold cross-validation on {measures['images']:,} training images."
     if measures["near_duplicates"]:
         text += f" {measures['near_duplicates']:,} near-duplicates did not vote for each other."
     return text

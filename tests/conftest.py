@@ -1,0 +1,89 @@
+import logging
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import HealthCheck, settings
+
+from helpers import Collection
+from servers import prefect_server, s3_server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("TAGPROP_SHARED", Path(__file__).parents[2] / "shared")).resolve() / "data"
+    if not folder.is_dir():
+        pytest.skip(f"no real data at {folder}: set TAGPROP_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def client():
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def collection(tmp_path, client):
+    """Sixty synthetic images, described by two quick descriptors."""
+    return Collection(tmp_path, client).populate(60)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, client):
+    """A run with all 15 descriptors. Tests must leave it as it is."""
+    collection = Collection(tmp_path_factory.mktemp("finished"), client).populate(150)
+    (collection.images / "broken.jpg").write_bytes(b"not a picture")
+    collection.run(descriptors="paper", neighbours=40)
+    return collection
+
+
+@pytest.fixture(scope="session")
+def prefect_api(tmp_path_factory):
+    """One real server for all the flows, which spares each the start of a temporary one."""
+    with prefect_server(tmp_path_factory.mktemp("prefect")) as api:
+        yield api
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as environment:
+        yield environment
+
+
+# Playwright keeps an event loop running while it is open, so it must not outlive a module.
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page()
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    page.close()
+    assert not errors

@@ -1,0 +1,120 @@
+"""A synthetic collection that tests can edit, and the ways to run TagProp on it."""
+
+import csv
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import tagprop
+from tagprop.exports import proposal_tables
+from tagprop.store.snapshot import Snapshot
+from tagprop.synthetic import draw_scene
+
+QUICK = {"descriptors": "gist,rgb", "neighbours": 10}
+COMMAND = [sys.executable, "-m", "tagprop_flows.cli"]
+
+
+class Collection:
+    def __init__(self, folder, client=None):
+        self.folder, self.client = Path(folder), client
+        self.images, self.table, self.store = (self.folder / name for name in ("images", "tags.csv", "store"))
+        self.images.mkdir(parents=True, exist_ok=True)
+        self.rows = {}
+
+    def populate(self, count, first=0):
+        """Of ten images, seven are for training, two are for testing and one has no tags."""
+        for seed in range(first, first + count):
+            self.add(seed, split="test" if seed % 10 in (7, 8) else "train", tagged=seed % 10 != 9)
+        return self
+
+    def add(self, seed, name=None, split="train", tagged=True):
+        name = name or f"{seed:03}.jpg"
+        image, tags = draw_scene(seed)
+        (self.images / name).parent.mkdir(exist_ok=True)
+        image.save(self.images / name, quality=90)
+        self.rows[name] = (tags if tagged else [], split)
+
+    def delete(self, name):
+        (self.images / name).unlink()
+        del self.rows[name]
+
+    def move(self, name, new_name):
+        (self.images / name).rename(self.images / new_name)
+        self.rows[new_name] = self.rows.pop(name)
+
+    def names(self, split):
+        return [name for name, (tags, own) in self.rows.items() if own == split and tags]
+
+    def save_table(self):
+        with self.table.open("w", newline="", encoding="utf-8") as file:
+            rows = [(name, ";".join(tags), split) for name, (tags, split) in self.rows.items()]
+            csv.writer(file).writerows([("path", "tags", "split"), *rows])
+
+    def run(self, **settings):
+        """Run without Prefect, and give the run's record."""
+        self.save_table()
+        given = {"images": self.images, "tags": self.table, "store": self.store, **settings}
+        if not Path(given["store"], "versions").exists():
+            given = QUICK | given
+        return tagprop.run(tagprop.Settings(**given), self.client).status()["last_run"]
+
+    def arguments(self):
+        self.save_table()
+        return ["run", self.images, "--tags", self.table, "--store", self.store]
+
+    @property
+    def stored(self):
+        return tagprop.StoredCollection(self.store)
+
+    @property
+    def snapshot(self):
+        return Snapshot.published(str(self.store))
+
+
+def scores(store, include_tagged=True):
+    """Every score, by path and tag."""
+    table = pa.concat_tables(proposal_tables(Snapshot.published(str(store)), None, include_tagged, None))
+    return {(row["path"], row["tag"]): row["score"] for row in table.to_pylist()}
+
+
+def assert_same_scores(first, second, tolerance=1e-6):
+    assert first.keys() == second.keys()
+    np.testing.assert_allclose([first[key] for key in first], [second[key] for key in first], atol=tolerance)
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def cli(*arguments, status=0, env=None, cwd=None):
+    result = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=900,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def wait_until(condition, seconds=240, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(pause)
+    return result

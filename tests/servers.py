@@ -1,0 +1,144 @@
+"""Real servers on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+import tagprop_flows  # noqa: F401 (turns Prefect's telemetry off for the servers)
+from helpers import wait_until
+
+S3_SECRET = "secret-that-must-not-leak"
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+@contextmanager
+def running(command, log, env=None, cwd=None):
+    """A process that is ended afterwards, with all its descendants."""
+    with Path(log).open("w") as output:
+        process = psutil.Popen(
+            list(map(str, command)),
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=os.environ | (env or {}),
+            cwd=cwd,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in [process, *process.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+        process.wait()
+
+
+def answers(url):
+    with suppress(httpx.HTTPError):
+        return httpx.get(url).status_code < 500
+    return False
+
+
+@contextmanager
+def prefect_server(home):
+    [port] = free_ports(1)
+    environment = {"PREFECT_HOME": str(home), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    command = [
+        sys.executable,
+        "-m",
+        "prefect",
+        "server",
+        "start",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        port,
+        "--no-ui",
+    ]
+    with running(command, home / "server.log", environment):
+        wait_until(lambda: answers(f"{environment['PREFECT_API_URL']}/health"), pause=0.5)
+        yield environment
+
+
+def prefect_query(environment, kind, **filters):
+    return (
+        httpx.post(f"{environment['PREFECT_API_URL']}/{kind}/filter", json=filters, timeout=60)
+        .raise_for_status()
+        .json()
+    )
+
+
+@contextmanager
+def dask_cluster(folder, workers=2, env=None, options=(), protocol="tcp", prefix=(), worker_options=()):
+    """Started as an operator would. Gives the scheduler's address."""
+    [port] = free_ports(1)
+    address, dask = f"{protocol}://127.0.0.1:{port}", [*prefix, sys.executable, "-m", "dask"]
+    local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--protocol", protocol, *options]
+    with ExitStack() as stack:
+        stack.enter_context(
+            running([*dask, "scheduler", "--port", port, *local], folder / "scheduler.log", env, "/")
+        )
+        for number in range(workers):
+            command = [*dask, "worker", address, "--nthreads", 1, *local, *worker_options]
+            stack.enter_context(running(command, folder / f"worker-{number}.log", env, "/"))
+        wait_until(lambda: (folder / "scheduler.log").read_text().count("Starting worker compute") >= workers)
+        wait_until(lambda: "Scheduler at" in (folder / "scheduler.log").read_text())
+        yield address
+
+
+@contextmanager
+def s3_server(folder):
+    weed = shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[1] / ".tools/bin")
+    if weed is None:
+        pytest.skip("no SeaweedFS: run `make tools`")
+    identity = {
+        "name": "tests",
+        "actions": ["Admin"],
+        "credentials": [{"accessKey": "tests", "secretKey": S3_SECRET}],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    names = [
+        f"{service}.port{kind}" for service in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    command = [
+        weed,
+        "server",
+        f"-dir={folder}",
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-s3",
+        "-s3.port.iceberg=0",
+    ]
+    command += [
+        f"-s3.config={folder}/s3.json",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=200",
+        "-volume.max=100",
+    ]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    with running(
+        command + [f"-{name}={port}" for name, port in ports.items()], folder / "weed.log", cwd=folder
+    ):
+        wait_until(lambda: answers(endpoint), pause=0.5)
+        yield {
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_ACCESS_KEY_ID": "tests",
+            "AWS_SECRET_ACCESS_KEY": S3_SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }

@@ -1,0 +1,64 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from tagprop import InputError, Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "conf").glob("*.toml")), ids=lambda path: path.name)
+def test_the_examples_load(path):
+    assert Settings.load(path).store
+
+
+def test_every_setting_is_documented():
+    assert set(Settings.model_fields) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text()))
+
+
+def test_flags_beat_the_environment_which_beats_the_file_and_the_store(tmp_path, monkeypatch):
+    config = tmp_path / "own.toml"
+    config.write_text('\ufeffneighbours = 1\nvariant = "rk"\nworking_size = 100\nimages = "photos"')
+    monkeypatch.setenv("TAGPROP_NEIGHBOURS", "2")
+    monkeypatch.setenv("TAGPROP_VARIANT", "sd")
+    settings = Settings.load(config, neighbours=3, variant=None).over({"working_size": 80, "min_count": 4})
+    assert (settings.neighbours, settings.variant, settings.working_size, settings.min_count) == (
+        3,
+        "sd",
+        100,
+        4,
+    )
+    assert settings.images == str(tmp_path / "photos")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("neighbors = 5", "Unknown setting 'neighbors'. Did you mean 'neighbours'"),
+        ('variant = "sigma_ml"', "Did you mean 'sigma-ml'"),
+        ("neighbours = 0", "`neighbours`"),
+        ("neighbours = ", "not valid TOML"),
+        ('[vectors.own]\nfile = "a.npy"\ndistanc = "l2"', "Did you mean 'distance'"),
+        ('workers = 2\nscheduler = "tcp://127.0.0.1:1"', "either"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, text, message):
+    (tmp_path / "own.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Settings.load(tmp_path / "own.toml")
+
+
+def test_a_mistyped_variable_is_named(monkeypatch):
+    monkeypatch.setenv("TAGPROP_WORKER", "2")
+    with pytest.raises(InputError, match=r"environment.*Did you mean 'workers'"):
+        Settings.load()
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://key:hush@bucket/a", "s3://key:hu/sh@bucket/a", "https://127.0.0.1/a?token=hush"]
+)
+def test_credentials_in_a_url_are_refused_and_not_repeated(url):
+    with pytest.raises(InputError, match="credentials") as failure:
+        Settings.load(store=url)
+    assert "sh@" not in str(failure.value) and "hush" not in str(failure.value)

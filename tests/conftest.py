@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import Collection
 from servers import prefect_server, s3_server
+from tagprop.places import Place
 
 settings.register_profile(
     "seeded",
@@ -87,3 +89,12 @@ def page(browser):
     yield page
     page.close()
     assert not errors
+
+
+@pytest.fixture
+def bucket(s3, monkeypatch):
+    for name, value in s3.items():
+        monkeypatch.setenv(name, value)
+    place = Place(f"s3://test-{uuid.uuid4().hex[:8]}")
+    place.filesystem.mkdir(place.url)
+    return place

@@ -1,0 +1,113 @@
+"""Clusters that an operator started, and object storage."""
+
+import datetime
+import shutil
+import subprocess
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from distributed import Client
+
+from helpers import assert_same_scores, cli, cli_json, scores
+from servers import S3_SECRET, dask_cluster, prefect_query
+from tagprop import InputError
+from tagprop.errors import RunError
+from tagprop.jobs.pipeline import STAGES
+
+pytestmark = pytest.mark.slow
+
+
+def hiding(folder):
+    """A command prefix under which the folder looks empty."""
+    prefix = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"', str(folder)]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("hiding a folder from the workers needs root on Linux")
+    return prefix
+
+
+def test_the_whole_flow_with_only_s3_in_common(
+    collection, bucket, s3, prefect_api, tmp_path, tmp_path_factory
+):
+    collection.run(descriptors="paper")
+    for path in [*collection.images.iterdir(), collection.table]:
+        (bucket / path.relative_to(tmp_path).as_posix()).write(path.read_bytes())
+    store, logs = ("--store", bucket / "store"), tmp_path_factory.mktemp("logs")
+    with dask_cluster(logs, env=s3, prefix=hiding(tmp_path)) as address:
+        flags = ["--tags", bucket / "tags.csv", *store, "--scheduler", address, "--neighbours", 10]
+        result = cli("run", bucket / "images", *flags, env=prefect_api, cwd=tmp_path)
+        assert_same_scores(scores(bucket / "store"), scores(collection.store))
+        (bucket / "images/009.jpg").remove()
+        (bucket / "images/new [1].jpg").write((collection.images / "019.jpg").read_bytes() + b"\0")
+        cli("run", *store, "--scheduler", address, env=prefect_api | {"TAGPROP_GRACE_HOURS": "0"})
+        with Client(address, set_as_default=False) as client:
+            spans = client.run_on_scheduler(
+                lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
+            )
+        assert {(name,) for name in STAGES} <= set(spans)
+    last = cli_json("status", *store)["last_run"]
+    assert (last["read"], last["described"], last["changes"]["deleted"]) == (1, 1, 1)
+    assert "whole" in cli("verify", *store).stdout and cli_json("annotate", bucket / "images/019.jpg", *store)
+    cli("export", *store, "--format", "csv", "--out", bucket / "out.csv")
+    assert b"new [1].jpg" in (bucket / "out.csv").read()
+    seen = [result.stdout, result.stderr, *(path.read_text() for path in logs.iterdir())]
+    seen += [str(prefect_query(prefect_api, kind)) for kind in ("flow_runs", "logs", "artifacts")]
+    seen += [
+        str(content)
+        for content in bucket.filesystem.cat(f"{bucket}/store", recursive=True, on_error="omit").values()
+    ]
+    assert not any(S3_SECRET in text for text in seen)
+    assert "Error:" in cli("status", *store, status=2, env={"AWS_SECRET_ACCESS_KEY": "wrong"}).stderr
+
+
+@pytest.mark.parametrize("hidden", ["images", "store"])
+def test_workers_that_cannot_reach_the_files_are_named(collection, tmp_path, hidden):
+    collection.store.mkdir()
+    collection.client = None
+    with (
+        dask_cluster(tmp_path, 1, prefix=hiding(tmp_path / hidden)) as address,
+        pytest.raises(InputError, match=f"cannot reach the {hidden}"),
+    ):
+        collection.run(scheduler=address)
+
+
+def test_a_worker_with_another_version_is_named(collection, tmp_path):
+    preload = ["--preload", "import tagprop; tagprop.__version__ = '0.0.1'"]
+    collection.client = None
+    with (
+        dask_cluster(tmp_path, 1, worker_options=preload) as address,
+        pytest.raises(InputError, match=r"version 0\.0\.1"),
+    ):
+        collection.run(scheduler=address)
+
+
+def test_a_cluster_without_workers_fails_after_the_wait(collection, tmp_path):
+    collection.client = None
+    with dask_cluster(tmp_path, 0) as address, pytest.raises(RunError, match="no workers for 1 seconds"):
+        collection.run(scheduler=address, worker_wait=1)
+    with pytest.raises(RunError, match="Cannot reach the Dask scheduler"):
+        collection.run(scheduler=address, worker_wait=1)
+
+
+def test_tls(collection, tmp_path):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=localhost")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem, secret = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    pem.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+    secret.write_bytes(
+        key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+    )
+    collection.client = None
+    with dask_cluster(
+        tmp_path, 1, options=["--tls-ca-file", pem, "--tls-cert", pem, "--tls-key", secret], protocol="tls"
+    ) as address:
+        with pytest.raises(InputError, match="scheduler address"):
+            collection.run(scheduler=address, worker_wait=2)
+        assert (
+            collection.run(scheduler=address, tls_ca=pem, tls_certificate=pem, tls_key=secret)["described"]
+            == 60
+        )

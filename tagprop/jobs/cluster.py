@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tagprop.compiled import Array
 from tagprop.errors import RunError
 from tagprop.jobs.observer import Observer
 from tagprop.jobs.trail import Trail
+from tagprop.jobs.worker_setup import set_up_worker
 from tagprop.model.blocks import LocalBlocks
 from tagprop.places import Place
 from tagprop.store.pieces import Part, Piece
@@ -44,7 +45,7 @@ class Cluster:
     def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
-        return self.client.map(partial(_on_one_thread, function), items, key=keys)
+        return self.client.map(partial(_on_worker, function), items, key=keys)
 
     def results(
         self, futures: Sequence[Future], label: str | None = None, keep_killed: bool = False
@@ -157,22 +158,8 @@ def _size_of_blocks(group: LocalBlocks) -> int:
     return sum(sizeof(list(vars(block).values())) + sizeof(list(block.slots)) for block in group.blocks)
 
 
-@cache
-def _limit_threads() -> None:
-    """Dask runs one task on each core, so no library may start threads of its own."""
-    import cv2
-    import numcodecs.blosc
-    import pyarrow
-    import threadpoolctl
-
-    cv2.setNumThreads(1)
-    numcodecs.blosc.use_threads = False
-    pyarrow.set_cpu_count(1)
-    threadpoolctl.threadpool_limits(1)
-
-
-def _on_one_thread(function: Callable[[Any], Any], item: Any) -> Any:
-    _limit_threads()
+def _on_worker(function: Callable[[Any], Any], item: Any) -> Any:
+    set_up_worker()
     return function(item)
 
 

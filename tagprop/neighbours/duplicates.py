@@ -9,8 +9,8 @@ from tagprop.neighbours import candidates
 
 # A near-duplicate is close in absolute terms, where 1 is the mean distance, and also far closer than the
 # image's ordinary neighbours. The second test keeps a tight class from counting as one burst.
-GREATEST_DISTANCE = 0.5
-GREATEST_RATIO = 0.6
+GREATEST_DISTANCE = 0.4
+GREATEST_RATIO = 0.5
 ORDINARY_RANK = 32
 MOST_LINKS = 4  # For each image. A chain of links joins a larger burst all the same.
 

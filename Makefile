@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: install demo test test-slow lint tools benchmarks
+
+install: $(VENV)/.installed
+
+demo: $(VENV)/.installed
+	$(BIN)/tagprop demo
+
+test: $(VENV)/.developing
+	$(BIN)/pytest -m "not slow"
+
+test-slow: $(VENV)/.developing tools
+	$(BIN)/pytest -m slow --durations 10
+
+lint: $(VENV)/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/.developing
+	$(BIN)/python -m benchmarks
+
+# The S3 server that the slow tests start.
+tools:
+	command -v weed || test -x .tools/bin/weed || micromamba create --yes --quiet --prefix ./.tools --channel conda-forge seaweedfs
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "TagProp needs Python 3.11 or newer: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.developing: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable ".[dev]"
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,25 @@
+"""python -m benchmarks [NAME ...] [--keep DIR]"""
+
+import argparse
+import json
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+NAMES = ["whole_run", "distances", "description", "training", "incremental", "workers"]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"some of: {', '.join(NAMES)}")
+    parser.add_argument("--keep", type=Path, help="a folder for the stores, to use them again")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in arguments.names or NAMES:
+            figures = import_module(f"benchmarks.{name}").measure((arguments.keep or Path(scratch)).resolve())
+            print(
+                name,
+                json.dumps(
+                    json.loads(json.dumps(figures), parse_float=lambda text: float(f"{float(text):.4g}"))
+                ),
+                flush=True,
+            )

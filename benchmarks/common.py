@@ -1,0 +1,62 @@
+"""The Corel store that several benchmarks read, and the clocks."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import cv2
+import psutil
+from threadpoolctl import threadpool_limits
+
+import tagprop
+from tagprop.store.snapshot import Snapshot
+
+COREL = (
+    Path(os.environ.get("TAGPROP_SHARED", Path(__file__).parents[2] / "shared")).resolve() / "data/corel5k"
+)
+
+
+def corel_settings(store: Path, **more: Any) -> Any:
+    return tagprop.Settings(**{"images": COREL / "images", "tags": COREL / "tags.csv", "store": store} | more)
+
+
+def corel_store(folder: Path) -> Snapshot:
+    if not (folder / "corel/versions").exists():
+        tagprop.run(corel_settings(folder / "corel"))
+    return Snapshot.published(str(folder / "corel"))
+
+
+def seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 1) -> float:
+    """The best of `repeats`, on one thread."""
+    cv2.setNumThreads(1)
+    times = []
+    with threadpool_limits(1):
+        for _ in range(repeats):
+            started = time.perf_counter()
+            work(*arguments)
+            times.append(time.perf_counter() - started)
+    return min(times)
+
+
+@contextmanager
+def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[dict[str, float]]:
+    """Resident memory in GB, sampled five times a second: of all together, and of the largest."""
+    peaks, done = {"total": 0.0, "largest": 0.0}, threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            with suppress(psutil.NoSuchProcess):
+                sizes = [process.memory_info().rss / 1e9 for process in processes()]
+                peaks.update(total=max(peaks["total"], sum(sizes)), largest=max(peaks["largest"], *sizes, 0))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()

@@ -1,0 +1,47 @@
+"""Installs into fresh environments, used from outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
+
+
+def call(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def test_the_wheel_and_a_git_url_each_run_the_demo(tmp_path):
+    clone, venv, elsewhere = (tmp_path / name for name in ("clone", "venv", "elsewhere"))
+    call("git", "clone", "--quiet", ROOT, clone)
+    call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, clone)
+    [wheel] = tmp_path.glob("*.whl")
+    packages = {
+        name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name
+    }
+    assert packages == {"tagprop", "tagprop_flows"}
+    call(sys.executable, "-m", "venv", venv)
+    options = {"cwd": elsewhere, "env": os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}}
+    for source in (wheel, f"git+{clone.as_uri()}"):
+        elsewhere.mkdir()
+        call(venv / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", source)
+        output = call(venv / "bin/tagprop", "demo", **options)
+        assert "synthetic" in output and "mAP" in output
+        assert (
+            json.loads(call(venv / "bin/tagprop", "evaluate", "--store", "demo", "--json", **options))[
+                "sigma-ml"
+            ]["map"]
+            > 0.8
+        )
+        call(venv / "bin/pip", "uninstall", "--yes", "tagprop")
+        shutil.rmtree(elsewhere)

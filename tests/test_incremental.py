@@ -12,6 +12,7 @@ from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
 from tagprop.exports import proposal_tables
 from tagprop.jobs.compaction import MOST_SEGMENTS
+from tagprop.neighbours import candidates
 from tagprop.store import upkeep
 
 
@@ -28,10 +29,14 @@ def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
     ]
     references = np.flatnonzero(np.isin(stored.paths, collection.names("train")))
     ids, distances = (array.compute(scheduler="sync") for array in stored.neighbourhoods())
+    keys = collection.snapshot.array("candidates", "keys").whole()[:, :2, : ids.shape[1]]
+    lists = np.searchsorted(collection.snapshot.catalog.ids, candidates.ids_of(keys))
     for row in range(len(ids)):
-        others = references[references != row]
-        in_turn = others[np.argsort(full[row, others].round(6), axis=0, kind="stable")].ravel()
-        assert ids[row].tolist() == list(dict.fromkeys(in_turn))[: ids.shape[1]]
+        # Tied images may change places, so lists are compared by their true distances.
+        nearest = np.sort(full[row, references[references != row]], axis=0)[: ids.shape[1]]
+        np.testing.assert_allclose(np.take_along_axis(full[row], lists[row].T, axis=0), nearest, atol=1e-5)
+        assert ids[row].tolist() == list(dict.fromkeys(lists[row].T.ravel()))[: ids.shape[1]]
+        assert set(ids[row]) <= set(references) - {row}
         np.testing.assert_allclose(distances[row], full[row, ids[row]], atol=1e-4)
 
 

@@ -29,7 +29,7 @@ def test_the_report_has_every_part_and_its_table_sorts(finished, page):
         and page.locator("#training polyline").count() == 1
     )
     assert "broken.jpg" in page.inner_text("#skipped") and page.locator("#stages tr").count() == 8
-    page.click("#tags th:has-text('Tag')")
+    page.click("#tags th:has-text('Tag') button")
     assert page.locator("#tags td:first-child").all_inner_texts() == sorted(finished.stored.vocabulary)
     for descending in (True, False):
         page.click("#tags th:has-text('Training images') button")

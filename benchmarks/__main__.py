@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["whole_run", "distances", "description", "training", "incremental", "workers"]
+NAMES = ["whole_run", "distances", "description", "training", "incremental", "workers", "clipart"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

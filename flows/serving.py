@@ -23,6 +23,7 @@ from tagprop.settings import Settings
 from tagprop.store.records import fingerprint
 
 from .tagging import tag_collection
+from .watchdog import end_with_this_process
 
 _START_SECONDS = 180
 
@@ -87,6 +88,7 @@ def _server(port: int) -> Iterator[str]:
     with subprocess.Popen(
         command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True
     ) as process:
+        end_with_this_process(process.pid)
         try:
             _wait_until_up(api, process)
             with temporary_settings({PREFECT_API_URL: api}):

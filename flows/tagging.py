@@ -5,6 +5,7 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.settings import PREFECT_API_URL
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.jobs import pipeline
@@ -13,6 +14,7 @@ from tagprop.settings import Settings
 from tagprop.store.lock import LockedError
 
 from .artifacts import FlowObserver
+from .watchdog import end_with_this_process
 
 
 def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
@@ -50,6 +52,11 @@ def _run(settings: Settings) -> int:
     def as_tasks(stages: Mapping[str, pipeline.Stage]) -> dict[str, pipeline.Stage]:
         return {name: _as_task(name, stage, settings) for name, stage in stages.items()}
 
+    if not PREFECT_API_URL.value():
+        from prefect.server.api.server import SubprocessASGIServer  # Slow to load, and only then in use.
+
+        if temporary_server := SubprocessASGIServer().server_process:
+            end_with_this_process(temporary_server.pid)
     with FlowObserver() as observer, open_run(settings, observer) as run:
         pipeline.run_stages(run, as_tasks(pipeline.STAGES))
         for stage in as_tasks(pipeline.extra_stages(settings)).values():

@@ -24,10 +24,7 @@ CHANGES_SCHEMA = SCHEMA.append(pa.field("change", pa.string()))
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
-def proposal_tables(
-    snapshot: Snapshot, top: int | None, include_tagged: bool, since: int | None
-) -> Iterator[pa.Table]:
-    """At least one table, so that an empty result has its columns too. A `top` of None is every tag."""
+def checked_proposals(snapshot: Snapshot, top: int | None, include_tagged: bool) -> Proposals:
     n_words = len(snapshot.catalog.vocabulary)
     proposals = Proposals(snapshot, top or n_words, include_tagged)
     if top is None and (size := int(proposals.wanted.sum()) * n_words) > MOST_ROWS_OF_ALL:
@@ -35,6 +32,14 @@ def proposal_tables(
             f"Every tag of every image makes {size:,} rows, past the limit of "
             f"{MOST_ROWS_OF_ALL:,}. Use --top N."
         )
+    return proposals
+
+
+def proposal_tables(
+    snapshot: Snapshot, top: int | None, include_tagged: bool, since: int | None
+) -> Iterator[pa.Table]:
+    """At least one table, so that an empty result has its columns too. A `top` of None is every tag."""
+    proposals = checked_proposals(snapshot, top, include_tagged)
     if since is None:
         yield SCHEMA.empty_table()
         yield from proposals

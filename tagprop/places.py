@@ -3,6 +3,8 @@
 import os
 import shutil
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -10,6 +12,17 @@ from typing import IO, Any
 import fsspec
 
 from tagprop.errors import InputError
+
+
+@contextmanager
+def as_os_errors() -> Iterator[None]:
+    """s3fs lets botocore's own errors through, such as a refused connection or missing credentials."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp")):
+            raise
+        raise OSError(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -44,9 +57,11 @@ class Place:
             advice = ' Install it with: pip install ".[s3]"' if protocol == "s3" else ""
             raise InputError(f"Cannot open {self}: {error}.{advice}") from None
 
+    @as_os_errors()
     def exists(self) -> bool:
         return self.filesystem.exists(self.url)
 
+    @as_os_errors()
     def names(self) -> list[str]:
         """What a folder holds, leaving out unfinished writes. An absent folder holds nothing."""
         try:
@@ -55,31 +70,41 @@ class Place:
             return []
         return sorted(name for name in found if not name.endswith(".partial"))
 
+    @as_os_errors()
     def open(self) -> IO[bytes]:
         return self.filesystem.open(self.url, "rb")
 
+    @as_os_errors()
     def read(self) -> bytes:
         return self.filesystem.cat_file(self.url)
 
-    def write(self, content: bytes) -> None:
-        """Replace the file in one step, so that no reader sees a part of it."""
+    @as_os_errors()
+    def write(self, content: bytes, confirm: Callable[[], None] = lambda: None) -> None:
+        """Replace the file in one step, so that no reader sees a part. `confirm` may raise just before."""
         if not self.is_local:
+            confirm()
             self.filesystem.pipe_file(self.url, content)
             return
         partial = _beside(Path(self.url))
         try:
             partial.write_bytes(content)
+            with suppress(OSError):  # A new file has no mode to keep, and some shares have no modes.
+                shutil.copymode(self.url, partial)
+            confirm()
             partial.replace(self.url)
         finally:
             partial.unlink(missing_ok=True)
 
+    @as_os_errors()
     def claim(self, name: str, content: bytes) -> bool:
         """Create this folder with one whole file in it. False where another process was first."""
         if not self.is_local:
             try:
                 self.filesystem.pipe_file((self / name).url, content, mode="create")
-            except FileExistsError:
-                return False
+            except OSError:  # Servers word a failed condition in different ways.
+                if (self / name).exists():
+                    return False
+                raise
             return True
         # Renaming a folder fails where the target has content, on every system and without hard links.
         partial = _beside(Path(self.url))
@@ -98,6 +123,7 @@ class Place:
             shutil.rmtree(partial, ignore_errors=True)
         return True
 
+    @as_os_errors()
     def remove(self) -> None:
         if self.is_local and Path(self.url).is_dir():
             shutil.rmtree(self.url)

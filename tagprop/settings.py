@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -43,7 +44,7 @@ def _as_location(value: Any, info: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
-    if value == NONE:
+    if value in (NONE, [NONE]):
         return []
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
@@ -53,6 +54,7 @@ def _as_table(value: Any) -> Any:
 
 
 Location = Annotated[str | None, BeforeValidator(_as_location)]
+Clearable = Annotated[str | None, BeforeValidator(lambda value: None if value in (NONE, "") else value)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 VariantName = Annotated[str, AfterValidator(lambda name: variant_named(name).name)]
 Distance = Annotated[Literal["l1", "l2", "chi2", "cosine"], BeforeValidator(lambda name: str(name).lower())]
@@ -91,13 +93,15 @@ class Remembered(_Strict):
     images: Location = None
     tags: Location = None
     inria: Location = None
-    path_column: str | None = None
-    tags_column: str | None = None
-    split_column: str | None = None
-    tag_separator: Annotated[str, Field(min_length=1)] | None = None
+    path_column: Clearable = None
+    tags_column: Clearable = None
+    split_column: Clearable = None
+    tag_separator: Clearable = None
     encoding: str = "utf-8"
     include: Names = []
     exclude: Names = []
+    folder_tags: bool = False
+    machine_tags: bool = False
     min_count: Annotated[int, Field(ge=1)] = 1
     exclude_tags: Names = []
     synonyms: Annotated[dict[str, str], BeforeValidator(_as_table)] = {}
@@ -115,6 +119,10 @@ class Remembered(_Strict):
     max_loss: Share = 0.2
     keep_versions: Annotated[int, Field(ge=2)] = 3
     grace_hours: Annotated[float, Field(ge=0)] = 1
+
+    @property
+    def reads_keywords(self) -> bool:
+        return bool(self.images) and not (self.tags or self.inria)
 
 
 class Settings(Remembered):
@@ -161,6 +169,8 @@ class Settings(Remembered):
                 raise InputError(f"{origin}Give either `workers`, for a local cluster, or `scheduler`.")
             if "workers" in layer:
                 given.pop("scheduler", None)
+            if "scheduler" in layer:
+                given.pop("workers", None)
             given |= layer
         return cls._checked(given)
 
@@ -177,6 +187,10 @@ class Settings(Remembered):
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)
+
+    def as_flags(self) -> dict[str, Any]:
+        """What `load` needs to give these settings again. There, None would mean a flag left out."""
+        return {name: NONE if value is None else value for name, value in self.given().items()}
 
     def remembered(self) -> dict[str, Any]:
         return self.model_dump(include=set(Remembered.model_fields))
@@ -209,8 +223,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _read_environment() -> dict[str, str]:
-    return {
+    """A variable that resembles no setting is someone else's: Kubernetes makes some for each service."""
+    ours = {
         name.removeprefix(ENVIRONMENT_PREFIX).lower(): value
         for name, value in os.environ.items()
         if name.startswith(ENVIRONMENT_PREFIX) and name != _TEST_DATA_VARIABLE
+    }
+    return {
+        name: value
+        for name, value in ours.items()
+        if get_close_matches(name, Settings.model_fields, cutoff=0.75)
     }

@@ -196,7 +196,7 @@ class StoredCollection:
             content = read_bytes(Place(locate(name)))
             try:
                 check_size(len(content))
-                pixels = {size: decode(content, size) for size in {maker.size for maker in makers}}
+                pixels = {size: decode(content, size, name) for size in {maker.size for maker in makers}}
             except Undecodable as error:
                 raise InputError(f"Cannot annotate {printable(name)}: {error}.") from None
             for maker in makers:

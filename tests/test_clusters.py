@@ -58,7 +58,7 @@ def test_the_whole_flow_with_only_s3_in_common(
         for content in bucket.filesystem.cat(f"{bucket}/store", recursive=True, on_error="omit").values()
     ]
     assert not any(S3_SECRET in text for text in seen)
-    assert "Error:" in cli("status", *store, status=2, env={"AWS_SECRET_ACCESS_KEY": "wrong"}).stderr
+    assert "Error:" in cli("status", *store, status=1, env={"AWS_SECRET_ACCESS_KEY": "wrong"}).stderr
 
 
 @pytest.mark.parametrize("hidden", ["images", "store"])

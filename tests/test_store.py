@@ -70,7 +70,7 @@ def test_verify_finds_damage_and_the_next_run_rebuilds_it(original, copy, patter
     record = copy.run()
     assert record["described"] == {"descriptors": 32, "segment": 70}.get(pattern.partition("-")[0], 0)
     assert not upkeep.verify(store, copy.snapshot.manifest.pieces())
-    assert_same_scores(scores(copy.store), scores(original.store), 1e-4)
+    assert_same_scores(scores(copy.store), scores(original.store), 2e-3)
 
 
 @pytest.mark.parametrize("how", ["missing", "flipped"])

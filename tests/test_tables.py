@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tagprop import InputError, Settings
-from tagprop.collection.source import preview, survey
+from tagprop.collection.annotations import preview
+from tagprop.collection.source import survey
 
 EXPECTED = {"a/é.jpg": ["2019", "sea"], "b.jpg": ["sea", "sky"], "c.jpg": []}
 CLEAN = "path,tags\na/é.jpg,sea;2019\nb.jpg,sea;sky\n"

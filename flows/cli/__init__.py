@@ -8,7 +8,7 @@ import typer
 import tagprop
 from tagprop.errors import InputError, RunError
 
-from . import keeping, reading, running
+from . import exporting, keeping, reading, running
 
 app = typer.Typer(
     name="tagprop",
@@ -24,7 +24,7 @@ for _command in (
     reading.tags,
     reading.status,
     running.evaluate,
-    reading.export,
+    exporting.export,
     reading.annotate,
     reading.search,
     running.schedule,

@@ -16,7 +16,7 @@ def verify(store: options.Store = None, config: options.Config = None) -> None:
     from tagprop.store.snapshot import Snapshot
 
     snapshot = Snapshot.published(Settings.load(config, store=store).require_store())
-    faults = upkeep.verify(snapshot.store, snapshot.manifest.pieces())
+    faults = upkeep.verify_version(snapshot)
     for fault in faults:
         print(fault)
     if faults:

@@ -15,7 +15,12 @@ Workers = Annotated[
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join this Dask cluster instead.")]
 
 Tags = Annotated[
-    str | None, Option("--tags", metavar="FILE", help="The tag table: CSV, TSV, Parquet, JSON Lines or COCO.")
+    str | None,
+    Option(
+        "--tags",
+        metavar="FILE",
+        help="The tag table: CSV, TSV, Parquet, JSON Lines or COCO. Default: the keywords in the files.",
+    ),
 ]
 PathColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of paths.")]
 TagsColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of tags.")]
@@ -32,3 +37,6 @@ Exclude = Annotated[
     list[str] | None, Option(metavar="PATTERN", help="Leave out matching images. May be repeated.")
 ]
 MinCount = Annotated[int | None, Option(metavar="N", help="Learn only tags that are on this many images.")]
+FolderTags = Annotated[
+    bool | None, Option("--folder-tags/--no-folder-tags", help="Use folder names as tags too.")
+]

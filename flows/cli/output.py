@@ -5,12 +5,14 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tagprop.places import printable
+
 # Tags and file names must not be able to steer a terminal, or to break a line.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 
 
 def safe(text: object) -> str:
-    return str(text).translate(_ESCAPES)
+    return printable(str(text)).translate(_ESCAPES)
 
 
 def show_json(value: Any) -> None:

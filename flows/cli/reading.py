@@ -1,11 +1,8 @@
 """The commands that only read, and answer at once."""
 
-import sys
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
-
-from tagprop.errors import InputError
 
 from . import options
 from .output import safe, show_json, show_measures, show_table, tell
@@ -36,10 +33,11 @@ def tags(
     include: options.Include = None,
     exclude: options.Exclude = None,
     min_count: options.MinCount = None,
+    folder_tags: options.FolderTags = None,
 ) -> None:
     """Show every image with its tags as a run would read them. Changes nothing."""
     flags = {name: value for name, value in locals().items() if name != "as_json"}
-    from tagprop.collection.source import preview
+    from tagprop.collection.annotations import preview
     from tagprop.settings import Settings
 
     found, notes = preview(Settings.load(**flags))
@@ -84,45 +82,6 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
     if state["skipped"]:
         print()
         show_table(["Skipped file", "Reason"], [file.values() for file in state["skipped"]], text_columns=2)
-
-
-def export(
-    store: options.Store = None,
-    kind: Annotated[
-        Literal["parquet", "csv"], Option("--format", case_sensitive=False, help="The kind of file.")
-    ] = "csv",
-    out: Annotated[
-        str | None, Option(metavar="PATH", help="Default: standard output for CSV, else proposals.parquet.")
-    ] = None,
-    top: Annotated[str, Option(metavar="N|all", help="Tags for each image.")] = "5",
-    include_tagged: Annotated[
-        bool, Option("--include-tagged", help="Add the tags that training images may lack.")
-    ] = False,
-    since: Annotated[
-        int | None, Option(metavar="VERSION", help="Only images whose proposals have changed since.")
-    ] = None,
-    config: options.Config = None,
-) -> None:
-    """Write the proposed tags as a table of path, tag, score and rank."""
-    from tagprop import exports
-    from tagprop.places import Place
-    from tagprop.settings import Settings, locate
-    from tagprop.store.snapshot import Snapshot
-
-    if top != "all" and not (top.isdecimal() and int(top)):
-        raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
-    snapshot = Snapshot.published(Settings.load(config, store=store).require_store())
-    tables = exports.proposal_tables(snapshot, None if top == "all" else int(top), include_tagged, since)
-    write = exports.write_csv if kind == "csv" else exports.write_parquet
-    if out == "-" or (out is None and kind == "csv"):
-        rows, target = write(tables, sys.stdout.buffer), "standard output"
-    else:
-        target = locate(out or "proposals.parquet")
-        with exports.replacing(Place(target), snapshot) as sink:
-            rows = write(tables, sink)
-    tell(f"Wrote {rows:,} rows of version {snapshot.manifest.version} to {target}.")
-    if not rows and since is None and not include_tagged:
-        tell("Every image is a training image. --include-tagged gives the tags that they may lack.")
 
 
 def annotate(

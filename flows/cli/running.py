@@ -74,6 +74,7 @@ def run(
     include: options.Include = None,
     exclude: options.Exclude = None,
     min_count: options.MinCount = None,
+    folder_tags: options.FolderTags = None,
     refit: Annotated[bool | None, Option("--refit", help="Fit the codebooks and scales again.")] = None,
     allow_loss: Annotated[
         bool | None, Option("--allow-loss", help="Confirm that many images or tags are gone.")
@@ -136,9 +137,9 @@ def _run_flow(settings: "Settings") -> None:
 
     store = Store(Place(settings.require_store()))
     if settings.experiment:
-        version = reproduce(settings.experiment, settings=settings.given())
+        version = reproduce(settings.experiment, settings=settings.as_flags())
     else:
-        version = tag_collection(settings=settings.given())
+        version = tag_collection(settings=settings.as_flags())
     snapshot = Snapshot(store, store.manifest(version))
     show_measures({snapshot.manifest.settings["variant"]: measures_of(snapshot)})
     places = {

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tagprop.collection.images import IMAGE_SUFFIXES
+from tagprop.collection.images import IMAGE_SUFFIXES, is_raw
 from tagprop.errors import InputError
-from tagprop.places import Place
+from tagprop.places import Place, as_os_errors
 
 # Thumbnails and waste baskets of NAS boxes and operating systems.
 _IGNORED_FOLDERS = {"@eadir", "#recycle", "#snapshot", "@recycle", "$recycle.bin", "__macosx"}
@@ -23,10 +23,15 @@ class Entry(NamedTuple):
 
 @dataclass
 class Listing:
-    """Paths are relative to the root and use "/". `failures` holds what could not be looked at, and why."""
+    """Paths are relative to the root and use "/"."""
 
     images: dict[str, Entry] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
+    sidecars: dict[str, Entry] = field(default_factory=dict)
+    companions: dict[str, str] = field(
+        default_factory=dict
+    )  # From a RAW file to the JPEG that stands for it.
+    left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
+    failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
 
     def failed_at(self, path: str) -> bool:
         if not self.failures:
@@ -39,21 +44,40 @@ class Listing:
 def list_folder(root: Place, store: Place | None, include: Sequence[str], exclude: Sequence[str]) -> Listing:
     listing = Listing()
     try:
-        entries = _walk(root, store, exclude, listing.failures) if root.is_local else _find(root, store)
-        for path, entry in sorted(entries):
-            is_wanted = (not include or _matches(path, include)) and not _matches(path, exclude)
-            if is_wanted and suffix_of(path) in IMAGE_SUFFIXES:
-                listing.images[path] = entry
+        with as_os_errors():
+            entries = sorted(
+                _walk(root, store, exclude, listing.failures) if root.is_local else _find(root, store)
+            )
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"There is no folder at {root}. If it is a share, is it mounted?") from None
     except PermissionError:
         raise InputError(f"No permission to list {root}.") from None
+    for path, entry in entries:
+        if suffix_of(path) == ".xmp":
+            listing.sidecars[path] = entry
+        elif suffix_of(path) in IMAGE_SUFFIXES:
+            if (not include or _matches(path, include)) and not _matches(path, exclude):
+                listing.images[path] = entry
+            else:
+                listing.left_out.append(path)
+    _pair_raw_files(listing)
     if not listing.images:
         advice = (
             "Check `include` and `exclude`." if include or exclude else "If it is a share, is it mounted?"
         )
         raise InputError(f"{root} holds no images. {advice}")
     return listing
+
+
+def _pair_raw_files(listing: Listing) -> None:
+    def stem(path: str) -> tuple[str, str]:
+        folder, _, name = path.rpartition("/")
+        return folder, name.rpartition(".")[0].casefold()
+
+    jpegs = {stem(path): path for path in listing.images if suffix_of(path) in (".jpg", ".jpeg")}
+    for path in [path for path in listing.images if is_raw(path) and stem(path) in jpegs]:
+        listing.companions[path] = jpegs[stem(path)]
+        del listing.images[path]
 
 
 def suffix_of(path: str) -> str:
@@ -96,7 +120,7 @@ def _walk(
             continue
         for entry in entries:
             path = prefix + entry.name
-            if _is_ignored(entry.name) or _matches(path, exclude):
+            if _is_ignored(entry.name) or (entry.is_dir(follow_symlinks=False) and _matches(path, exclude)):
                 continue
             try:
                 if entry.is_dir():
@@ -107,7 +131,7 @@ def _walk(
                         yield path, Entry(status.st_size, str(status.st_mtime_ns))
             except OSError as error:
                 # A broken link may lead to a folder on a share that is away.
-                failures[path if suffix_of(path) in IMAGE_SUFFIXES else f"{path}/"] = (
+                failures[path if suffix_of(path) in {*IMAGE_SUFFIXES, ".xmp"} else f"{path}/"] = (
                     f"cannot be read: {error.strerror}"
                 )
 

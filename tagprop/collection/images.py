@@ -4,10 +4,14 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from tagprop.collection import raw
 from tagprop.compiled import Array
 
 MOST_PIXELS = 150_000_000
@@ -16,9 +20,10 @@ LEAST_SIDE = 16  # Thinner images are stretched, so that a patch fits.
 
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "PPM"]
 _READABLE = ".jpg .jpeg .jpe .jfif .mpo .png .tif .tiff .webp .gif .bmp .avif .ppm .pgm"
+_HEIC = (".heic", ".heif", ".hif")
 # Listed too, so that their owner learns why they get no tags.
-_UNREADABLE = ".heic .heif .jxl .psd .jp2"
-IMAGE_SUFFIXES = frozenset(f"{_READABLE} {_UNREADABLE}".split())
+_UNREADABLE = ".jxl .psd .jp2 .xcf .exr .svg"
+IMAGE_SUFFIXES = frozenset([*_READABLE.split(), *_HEIC, *raw.SUFFIXES, *_UNREADABLE.split()])
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -44,14 +49,42 @@ def check_size(size: int) -> None:
         raise Undecodable(f"the file has {size:,} bytes, past the limit of {MOST_BYTES:,}")
 
 
-@contextmanager
-def opened(content: bytes) -> Iterator[Image.Image]:
-    """The image with only its header read. Any failure inside the block becomes `Undecodable`."""
-    if not content:
+def is_raw(name: str) -> bool:
+    return "." + name.rpartition(".")[2].lower() in raw.SUFFIXES
+
+
+@cache
+def _formats() -> list[str]:
+    if find_spec("pillow_heif") is None:
+        return _FORMATS
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(decode_threads=1, depth_images=False, aux_images=False)
+    return [*_FORMATS, "HEIF"]
+
+
+def _open(file: IO[bytes], name: str, preview: bool) -> Image.Image:
+    if not file.read(1):
         raise Undecodable("the file is empty")
+    file.seek(0)
+    if preview and is_raw(name):
+        if find_spec("rawpy") is None:
+            raise Undecodable('camera RAW needs an extra: pip install ".[raw]"')
+        return raw.preview(file.read())
+    try:
+        return Image.open(file, formats=_formats())
+    except UnidentifiedImageError:
+        if name.lower().endswith(_HEIC) and "HEIF" not in _formats():
+            raise Undecodable('HEIC needs an extra: pip install ".[heic]"') from None
+        raise
+
+
+@contextmanager
+def opened(file: IO[bytes], name: str, preview: bool = False) -> Iterator[Image.Image]:
+    """The image with only its header read. Any failure inside the block becomes `Undecodable`."""
     too_large = f"past the limit of {MOST_PIXELS:,} pixels"
     try:
-        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+        with _open(file, name, preview) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise Undecodable(f"{image.width}×{image.height} is {too_large}")
             yield image
@@ -65,9 +98,9 @@ def opened(content: bytes) -> Iterator[Image.Image]:
         raise Undecodable(f"cut off or damaged: {error}") from None
 
 
-def decode(content: bytes, longer_side: int) -> Array:
-    """Height × width × 3, as uint8."""
-    with opened(content) as image:
+def decode(content: bytes, longer_side: int, name: str = "") -> Array:
+    """Height × width × 3, as uint8. Only a RAW file needs its name, as many look like TIFF."""
+    with opened(io.BytesIO(content), name, preview=True) as image:
         ratio = longer_side / max(image.size)
         width, height = (max(LEAST_SIDE, round(side * ratio)) for side in image.size)
         # Twice the target keeps the JPEG decoder's own coarse scaling from showing in the descriptors.
@@ -113,12 +146,12 @@ def _on_white(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def thumbnail(content: bytes, longer_side: int) -> bytes:
+def thumbnail(content: bytes, longer_side: int, name: str) -> bytes:
     encoded = io.BytesIO()
-    Image.fromarray(decode(content, longer_side)).save(encoded, "JPEG", quality=85)
+    Image.fromarray(decode(content, longer_side, name)).save(encoded, "JPEG", quality=85)
     return encoded.getvalue()
 
 
 def decoders() -> str:
     """Changes when a file that could not be decoded may have become readable."""
-    return f"pillow {Image.__version__} {' '.join(_FORMATS)}"
+    return f"pillow {Image.__version__} {' '.join(_formats())} {'RAW' * bool(find_spec('rawpy'))}"

@@ -8,7 +8,6 @@ from tagprop.collection.inria import InriaSet
 from tagprop.collection.matching import PathMatcher
 from tagprop.collection.tables import Annotation, TagTable, read_table
 from tagprop.collection.vectors import open_vectors
-from tagprop.collection.vocabulary import Vocabulary
 from tagprop.errors import InputError
 from tagprop.places import Place, printable
 from tagprop.settings import Settings
@@ -36,13 +35,16 @@ def survey(settings: Settings, known_paths: Sequence[str] = ()) -> Survey:
     table = _table(settings)
     listing = listing or _without_files(settings, table)
     found = Survey(listing, notes=table.notes)
-    matcher = PathMatcher([*listing.images, *filter(listing.failed_at, known_paths)], settings.images)
+    matcher = PathMatcher(
+        [*listing.images, *listing.companions, *listing.left_out, *filter(listing.failed_at, known_paths)],
+        settings.images,
+    )
     unmatched = []
     for written, annotation in table.entries.items():
         if (path := matcher.match(written)) is None:
             unmatched.append(written)
             continue
-        merged = found.annotations.setdefault(path, Annotation())
+        merged = found.annotations.setdefault(listing.companions.get(path, path), Annotation())
         merged.tags += annotation.tags
         merged.test |= annotation.test
     if unmatched and not found.annotations:
@@ -53,19 +55,6 @@ def survey(settings: Settings, known_paths: Sequence[str] = ()) -> Survey:
     if unmatched:
         found.notes.append(f"Paths in the tag table that match no file: {some_of(unmatched)}.")
     return found
-
-
-def preview(settings: Settings) -> tuple[dict[str, list[str]], list[str]]:
-    """Every image's tags in the vocabulary's spelling, and the notes on reading them."""
-    found = survey(settings)
-    tags = {path: found.annotations.get(path, Annotation()).tags for path in found.listing.images}
-    vocabulary = Vocabulary(tags.values(), settings)
-    spelt = {
-        printable(path): sorted(vocabulary.words[word] for word in vocabulary.numbers(own))
-        for path, own in tags.items()
-    }
-    failures = [f"{printable(path)} {reason}." for path, reason in found.listing.failures.items()]
-    return spelt, found.notes + failures
 
 
 def some_of(names: Sequence[str]) -> str:
@@ -79,7 +68,9 @@ def _table(settings: Settings) -> TagTable:
         return read_table(Place(settings.tags), settings)
     if settings.inria:
         return InriaSet(settings.inria).table()
-    raise InputError("Name a tag table with --tags.")
+    if not settings.images:
+        raise InputError("Vectors without images need a tag table. Name it with --tags.")
+    return TagTable()
 
 
 def _without_files(settings: Settings, table: TagTable) -> Listing:

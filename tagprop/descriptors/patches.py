@@ -80,7 +80,7 @@ def _read_cells(pooled: Array, corners: Array, weights: Array) -> Array:
         ceiling = np.float32(_SIFT_CLIP) * norm
         for index in range(SIFT_LENGTH):
             values[index] = np.minimum(values[index], ceiling)
-        gain = np.float32(min(1.0, norm / CONTRAST_FLOOR) / (_length(values) + 1e-20))
+        gain = np.float32(min(1.0, float(norm) / CONTRAST_FLOOR) / (_length(values) + 1e-20))
         for index in range(SIFT_LENGTH):
             values[index] *= gain
     return out

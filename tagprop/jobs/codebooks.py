@@ -91,9 +91,9 @@ def _sample_patches(
     for path, content in files:
         try:
             with trail.at(path):
-                rgb = decode(read_image_file(root / path, content), size)
+                rgb = decode(read_image_file(root / path, content), size, path)
                 found.append(words.sample_patches(rgb, count, seed=int(content[-8:], 16)))
-        except (Undecodable, Unavailable):
+        except (Undecodable, Unavailable, MemoryError):
             continue  # The describe stage meets the same file, and reports it.
     part = piece.part(index)
     for kind in words.CODEBOOK_SIZES if found else ():

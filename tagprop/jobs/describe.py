@@ -83,7 +83,7 @@ def _assign_rows(run: Run, images: dict[str, Image]) -> dict[str, int]:
     draft.segments = [segment for segment in draft.segments if run.store.piece(segment.name).is_whole()]
     for segment in draft.segments:
         pieces = [run.store.piece(segment.piece_for(recipe)) for recipe in draft.recipes()]
-        holes = {hole for piece in pieces if piece.is_whole() for hole in piece.summary()["holes"]}
+        holes = {hole[0] for piece in pieces if piece.is_whole() for hole in piece.summary()["holes"]}
         ids |= {
             content: row_id for row_id, content in segment_rows(run.store, segment) if row_id not in holes
         }
@@ -142,12 +142,16 @@ def _describe_chunk(
         try:
             with trail.at(path):
                 content = read_image_file(Place(snapshot.manifest.settings["images"]) / path, item.content)
-                pixels = {size: decode(content, size) for size in {maker.size for maker in needed.values()}}
+                pixels = {
+                    size: decode(content, size, path) for size in {maker.size for maker in needed.values()}
+                }
                 for recipe, maker in needed.items():
                     for name, vector in maker.describe(pixels[maker.size]).items():
                         arrays[recipe][name][row] = vector
         except (Undecodable, Unavailable) as error:
             holes.append(Hole(item.id, str(error), isinstance(error, Undecodable)))
+        except MemoryError:
+            holes.append(Hole(item.id, "needs more memory than its worker has", False))
         except InputError as error:
             raise InputError(f"{printable(path)}: {error}") from error
     for descriptor in snapshot.manifest.descriptors:
@@ -170,9 +174,9 @@ def _seal(run: Run, segment: Segment) -> list[Hole]:
     for recipe in run.draft.recipes():
         piece, n_parts = run.store.piece(segment.piece_for(recipe)), len(segment.chunking)
         if not piece.is_whole():
-            holes = [Hole(*hole) for index in range(n_parts) for hole in piece.result(index)]
-            piece.seal(n_parts, {"holes": sorted(hole.id for hole in holes)})
-            found += holes
+            holes = [hole for index in range(n_parts) for hole in piece.result(index)]
+            piece.seal(n_parts, {"holes": holes})
+        found += [Hole(*hole) for hole in piece.summary()["holes"]]
     return found
 
 
@@ -195,6 +199,6 @@ def _set_aside(run: Run, ids: dict[str, int], holes: dict[int, Hole]) -> None:
                 f"{printable(file.path)} {hole.reason}. It is kept as it was, and tried again on "
                 "the next run."
             )
-            run.files[index] = replace(file, content=old.content, stamp="")
+            run.files[index] = replace(file, content=old.content, embedded=old.embedded, stamp="")
         else:
             run.files[index] = replace(file, problem=hole.reason, stamp="")

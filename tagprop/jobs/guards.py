@@ -19,10 +19,10 @@ GREATEST_DROP = 0.1  # Of the published model's mAP.
 
 def check_losses(run: Run) -> None:
     """An image that has moved, or was edited in place, is not lost."""
-    catalog = run.previous_catalog()
-    if catalog is None or run.settings.allow_loss:
+    baseline = run.baseline("catalog")
+    if baseline is None or run.settings.allow_loss:
         return
-    before = [file for file in catalog.files() if not file.problem]
+    before = [file for file in baseline.catalog.files() if not file.problem]
     after = [file for file in run.files if not file.problem]
     paths, contents = {file.path for file in after}, {file.content for file in after}
     kept = [file for file in before if file.path in paths or file.content in contents]
@@ -44,10 +44,8 @@ def check_losses(run: Run) -> None:
 
 def check_quality(run: Run) -> None:
     """Compare the two models' mAP on the images and words that both were measured on."""
-    old, new = run.previous, run.snapshot
+    old, new = run.baseline("catalog", "model", "held_out", "folds"), run.snapshot
     if old is None or old.manifest.evaluation == new.manifest.evaluation:
-        return
-    if not old.is_whole("catalog", "model", "held_out", *["folds"] * bool(old.manifest.folds)):
         return
     rows = _shared(*(np.array(side.catalog.contents)[side.catalog.evaluated] for side in (old, new)))
     words = np.stack(_shared(np.array(old.catalog.vocabulary), np.array(new.catalog.vocabulary)), axis=1)

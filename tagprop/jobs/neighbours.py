@@ -21,7 +21,7 @@ SPARE_DEPTH = 1.25  # Lists are kept longer than needed, so that a few deletions
 
 def neighbours(run: Run) -> None:
     _estimate_scales(run)
-    run.store.save_draft(run.draft)
+    run.save_draft()
     count = run.settings.neighbours
     searched, pairs = find_candidates(run.cluster, run.snapshot, count, run.previous)
     selection = variant_named(run.settings.variant).selection

@@ -65,7 +65,8 @@ def _shrink(examples: dict[str, Place], earlier: dict[str, bytes], part: Part) -
         with suppress(Unavailable, Undecodable):
             part.write(
                 f"{content}.jpg",
-                earlier.get(content) or thumbnail(read_image_file(place, content), _THUMBNAIL_SIDE),
+                earlier.get(content)
+                or thumbnail(read_image_file(place, content), _THUMBNAIL_SIDE, place.name),
             )
             made.append(content)
     return made

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tagprop.collection import images as image_files
 from tagprop.collection.source import some_of
-from tagprop.collection.vocabulary import Vocabulary
+from tagprop.collection.vocabulary import Vocabulary, tag_key
 from tagprop.errors import InputError
 from tagprop.jobs.state import Run
 from tagprop.places import printable
@@ -78,7 +78,10 @@ def catalogue(run: Run, ids: dict[str, int]) -> None:
             "Tags of test images that are not in the vocabulary, and are not measured: "
             f"{some_of(sorted(unlearnable))}."
         )
-    summary = {"vocabulary": vocabulary.words, "decoders": image_files.decoders()}
+    places = {
+        word: run.hierarchies[tag_key(word)] for word in vocabulary.words if tag_key(word) in run.hierarchies
+    }
+    summary = {"vocabulary": vocabulary.words, "hierarchies": places, "decoders": image_files.decoders()}
     run.draft.catalog = write_catalog(run.store, run.files, rows, summary).name
     run.record.changes = _changes(run)
 

@@ -1,18 +1,20 @@
 """The scan stage: which files there are, what they hold, and how they are tagged."""
 
+import io
 from dataclasses import replace
 from functools import partial
 
 from tagprop.collection import images
-from tagprop.collection.folders import Entry, Listing
+from tagprop.collection.folders import Entry, Listing, suffix_of
+from tagprop.collection.sidecars import keywords_in
 from tagprop.collection.source import some_of, survey
-from tagprop.collection.tables import Annotation
 from tagprop.extractors import paper_names
 from tagprop.jobs import guards
 from tagprop.jobs.connection import check_reach
 from tagprop.jobs.rows import images_of, vocabulary_of
 from tagprop.jobs.state import Run
 from tagprop.jobs.supplied import check_vectors
+from tagprop.jobs.tagging import tag_files
 from tagprop.jobs.trail import Trail, Unavailable, content_hash, read_image_file
 from tagprop.places import Place
 from tagprop.store.arrays import Chunking
@@ -20,6 +22,9 @@ from tagprop.store.catalog import File
 from tagprop.store.pieces import Piece
 
 _MOST_FILES_A_TASK = 1000
+
+# A file's hash (None where it could not be read), its problem if it has one, and its keywords.
+Reading = tuple[str | None, str, str]
 
 
 def scan(run: Run) -> None:
@@ -35,9 +40,7 @@ def scan(run: Run) -> None:
         files = _identify(run, Place(run.settings.images), found.listing, earlier, retry)
     else:
         files = [File(path, content=content_hash(path.encode())) for path in found.listing.images]
-    for file in files:
-        annotation = found.annotations.get(file.path, Annotation())
-        file.tags, file.test, file.id = annotation.tags, annotation.test, -1
+    tag_files(run, found, files, earlier)
     run.files = sorted(files, key=lambda file: file.path)
     guards.check_losses(run)
     vocabulary_of(images_of(run.files), run.settings)
@@ -54,22 +57,27 @@ def _identify(run: Run, root: Place, listing: Listing, earlier: dict[str, File],
             to_read.append((path, entry))
     check_reach(run.cluster, "the images", root / next(iter(listing.images)))
     unavailable = dict(listing.failures)
-    for (path, entry), (content, problem) in zip(to_read, _read_all(run, root, to_read), strict=True):
+    for (path, entry), (content, problem, embedded) in zip(
+        to_read, _read_all(run, root, to_read), strict=True
+    ):
         if content is None:
             unavailable[path] = problem
         else:
-            files.append(File(path, entry.size, entry.stamp, content, problem))
+            files.append(File(path, entry.size, entry.stamp, content, problem, embedded))
     if unavailable:
         causes = [f"{path} {reason}" for path, reason in unavailable.items()]
         run.warn(f"Kept as they were, to be tried again on the next run: {some_of(causes)}.")
     away = Listing(failures=unavailable)
     kept = {path: replace(old) for path, old in earlier.items() if old.content and away.failed_at(path)}
-    unknown = [File(path, problem=reason) for path, reason in unavailable.items() if path not in kept]
+    unknown = [
+        File(path, problem=reason)
+        for path, reason in unavailable.items()
+        if path not in kept and suffix_of(path) != ".xmp"
+    ]
     return [*files, *kept.values(), *unknown]
 
 
-def _read_all(run: Run, root: Place, to_read: list[tuple[str, Entry]]) -> list[tuple[str | None, str]]:
-    """Each file's hash, or None where it could not be read, and its problem if it has one."""
+def _read_all(run: Run, root: Place, to_read: list[tuple[str, Entry]]) -> list[Reading]:
     chunking = Chunking.of(len(to_read), run.settings.block_size, _MOST_FILES_A_TASK)
     piece = run.store.piece_for("scan", root.url, to_read, chunking.block_rows, images.decoders())
     finished = {index: piece.result(index) for index in piece.finished_parts()}
@@ -84,20 +92,20 @@ def _read_all(run: Run, root: Place, to_read: list[tuple[str, Entry]]) -> list[t
 
 def _read_chunk(
     piece: Piece, root: Place, trail: Trail, chunk: tuple[int, list[tuple[str, Entry]]]
-) -> list[tuple[str | None, str]]:
+) -> list[Reading]:
     index, files = chunk
-    readings: list[tuple[str | None, str]] = []
+    readings: list[Reading] = []
     for path, entry in files:
         try:
             images.check_size(entry.size)
             with trail.at(path):
                 content = read_image_file(root / path)
-                with images.opened(content):
-                    readings.append((content_hash(content), ""))
+                keywords = keywords_in(io.BytesIO(content), path)
+            readings.append((content_hash(content), "", keywords.to_text()))
         except images.Undecodable as error:
-            readings.append(("", str(error)))
-        except Unavailable as error:
-            readings.append((None, str(error)))
-    if all(content is not None for content, _ in readings):  # A passing failure must not be remembered.
+            readings.append(("", str(error), ""))
+        except (Unavailable, MemoryError) as error:
+            readings.append((None, str(error) or "needs more memory than its worker has", ""))
+    if all(content is not None for content, *_ in readings):  # A passing failure must not be remembered.
         piece.part(index).finish(readings)
     return readings

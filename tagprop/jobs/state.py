@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 from distributed import Client
 
@@ -21,6 +20,8 @@ from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.root import Store, now
 from tagprop.store.snapshot import Snapshot
 
+_DESCRIBING = ("images", "inria", "descriptors", "vectors", "functions", "working_size")
+
 
 class Run:
     def __init__(
@@ -32,6 +33,7 @@ class Run:
         self.record = history.RunRecord(id=run_id, started=now())
         self.has_begun_work = False
         self.files: list[File] = []
+        self.hierarchies: dict[str, list[str]] = {}
         self.vector_descriptors: list[Descriptor] = []
         self.vector_rows: dict[str, dict[str, int]] = {}
         self._start_draft()
@@ -44,9 +46,22 @@ class Run:
 
     def _start_draft(self) -> None:
         version = self.previous.manifest.version if self.previous else 0
-        base = self.store.draft_after(version) or (self.previous.manifest if self.previous else Manifest())
-        carried = base.model_dump(include={"fit", "descriptors", "segments", "next_id"})
-        self.draft = Manifest(parent=version, settings=self.settings.remembered(), **carried)
+        base, settings = self.previous.manifest if self.previous else Manifest(), self.settings.remembered()
+        unfinished, was_refit = self.store.draft_after(version)
+        # A run that was refused or cancelled must not pass its own choices on to a different one.
+        if (
+            unfinished
+            and was_refit <= self.settings.refit
+            and all(unfinished.settings[name] == settings[name] for name in _DESCRIBING)
+        ):
+            base = unfinished
+        carried = base.model_dump(include={"fit", "descriptors", "segments"})
+        self.draft = Manifest(
+            parent=version, settings=settings, next_id=(unfinished or base).next_id, **carried
+        )
+
+    def save_draft(self) -> None:
+        self.store.save_draft(self.draft, self.settings.refit)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -54,6 +69,16 @@ class Run:
 
     def previous_catalog(self) -> Catalog | None:
         return self.previous.catalog if self.previous and self.previous.is_whole("catalog") else None
+
+    def baseline(self, *kinds: str) -> Snapshot | None:
+        """The latest version that a guard can compare with: the published one unless it is damaged."""
+        for version in reversed(self.store.versions()):
+            snapshot = Snapshot(self.store, self.store.manifest(version))
+            if snapshot.is_whole(*(kind for kind in kinds if getattr(snapshot.manifest, kind))):
+                return snapshot
+        if self.previous:
+            self.warn("Every kept version is damaged, so this run cannot be checked against the last.")
+        return None
 
     def note(self, text: str) -> None:
         self.cluster.observer.note(text)
@@ -69,14 +94,13 @@ class Run:
         self.has_begun_work = True
         history.close_abandoned(self.store, self.record.id)
         history.save(self.store, self.record)
-        self.store.save_draft(self.draft)
+        self.save_draft()
 
 
 def resolve(settings: Settings) -> tuple[Settings, Store, Manifest | None]:
     """The settings in full, the store, and its published version."""
     store = Store(Place(settings.require_store()))
-    if store.place.is_local and Path(store.place.url).is_file():
-        raise InputError(f"The store {store.place} is a file, and must be a folder.")
+    store.check_ownership()
     published = store.latest()
     return settings.over(published.settings if published else {}), store, published
 
@@ -84,7 +108,7 @@ def resolve(settings: Settings) -> tuple[Settings, Store, Manifest | None]:
 @contextmanager
 def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Run]:
     store = resolve(given)[1]
-    with _no_empty_folder(store.place), Lock(store.place) as lock:
+    with store.claimed(), Lock(store.place) as lock:
         settings, _, published = resolve(given)
         for name in Remembered.model_fields if published else ():
             before, after = getattr(Remembered(**published.settings), name), getattr(settings, name)  # type: ignore[union-attr]
@@ -111,15 +135,3 @@ def _after_failure(run: Run, error: BaseException, pieces_before: set[str]) -> N
     run.record.outcome = "failed" if isinstance(error, Exception) else "cancelled"
     run.record.message = str(error) if isinstance(error, Exception) else ""
     history.save(run.store, run.record)
-
-
-@contextmanager
-def _no_empty_folder(place: Place) -> Iterator[None]:
-    """A first run that is refused leaves nothing behind."""
-    created = [folder.url for folder in (place / "pieces", place) if place.is_local and not folder.exists()]
-    try:
-        yield
-    finally:
-        for folder in created:
-            with suppress(OSError):
-                Path(folder).rmdir()

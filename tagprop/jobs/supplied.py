@@ -79,29 +79,33 @@ def _kept_if_unchanged(run: Run, planned: Descriptor, file: VectorFile) -> Descr
             include=same_kind
         ):
             blocks = _stored_blocks(run, stored)
-            if blocks is not None and all(run.cluster.map("scan-vectors", partial(_is_same, file), blocks)):
+            if all(run.cluster.map("scan-vectors", partial(_is_same, file), blocks)):
                 return planned.model_copy(update={"recipe": stored.recipe})
     return planned
 
 
-def _stored_blocks(run: Run, stored: Descriptor) -> list[tuple[StoredArray, Array, Array]] | None:
-    """For each chunk, the rows that are still in use and their rows in the file."""
-    blocks = []
+def _stored_blocks(run: Run, stored: Descriptor) -> list[tuple[StoredArray, Array, Array]]:
+    """For the chunks that are written, the rows that are still in use and their rows in the file."""
+    blocks, rows = [], run.vector_rows[stored.name]
     for segment in run.draft.segments:
         piece = run.store.piece(segment.piece_for(stored.recipe))
-        if not (piece.is_whole() and run.store.piece(segment.name).is_whole()):
-            return None
-        holes = set(piece.summary()["holes"])
-        rows = run.vector_rows[stored.name]
+        finished = piece.finished_parts()
+        if not finished or not run.store.piece(segment.name).is_whole():
+            continue
+        results = [piece.summary()["holes"]] if piece.is_whole() else map(piece.result, finished)
+        holes = {hole[0] for result in results for hole in result}
         found = np.array(
             [
                 -1 if row_id in holes else rows.get(content, -1)
                 for row_id, content in segment_rows(run.store, segment)
             ]
         )
-        for first in range(0, len(found), _ROWS_A_TASK):
-            used = first + np.flatnonzero(found[first : first + _ROWS_A_TASK] >= 0)
-            blocks += [(StoredArray(piece, stored.name), used, found[used])] * bool(len(used))
+        used = np.flatnonzero(
+            (found >= 0) & np.isin(np.arange(len(found)) // segment.block_rows, list(finished))
+        )
+        for first in range(0, len(used), _ROWS_A_TASK):
+            own = used[first : first + _ROWS_A_TASK]
+            blocks.append((StoredArray(piece, stored.name), own, found[own]))
     return blocks
 
 

@@ -16,7 +16,9 @@ from tagprop.model.blocks import Block
 from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import Variant, variant_named
+from tagprop.store.arrays import write_whole
 from tagprop.store.catalog import Catalog
+from tagprop.store.manifest import Fit
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
@@ -28,7 +30,7 @@ def train(run: Run) -> None:
     last = (
         run.previous if run.previous and _is_same_kind(run.previous, run.snapshot, variant, count) else None
     )
-    if last and run.settings.retrain_after and last.catalog.vocabulary == run.snapshot.catalog.vocabulary:
+    if last and run.settings.retrain_after and _still_serves(last, run.snapshot.catalog):
         changed = last.manifest.changed_since_training + _changed_images(last.catalog, run.snapshot.catalog)
         if changed < run.settings.retrain_after * last.summary("model")["images"]:
             run.draft.model, run.draft.changed_since_training = last.manifest.model, changed
@@ -44,6 +46,17 @@ def _is_same_kind(earlier: Snapshot, snapshot: Snapshot, variant: Variant, count
     if earlier.manifest.space() != snapshot.manifest.space() or not earlier.is_whole("model", "catalog"):
         return False
     return earlier.model().variant == variant and earlier.summary("model")["count"] == count
+
+
+def _still_serves(last: Snapshot, catalog: Catalog) -> bool:
+    """A model cannot score new words, and must not be measured on images that it was trained on."""
+    trained_on = last.array("model", "trained_on").whole()
+    marks = _marks(catalog, catalog.test)
+    return last.catalog.vocabulary == catalog.vocabulary and not np.isin(marks, trained_on).any()
+
+
+def _marks(catalog: Catalog, chosen: Array) -> Array:
+    return np.array([int(Fit.mark(catalog.contents[row]), 16) for row in np.flatnonzero(chosen)], np.uint64)
 
 
 def _changed_images(before: Catalog, after: Catalog) -> int:
@@ -75,9 +88,11 @@ def fit_model(
         blocks = training_blocks(cluster, "train", snapshot, partial(_load_block, snapshot, count))
         model = training.train(blocks, model, costs_of(catalog), on_step)
         cluster.observer.progress("train", len(model.curve), len(model.curve))
-    stored = model.to_json()
+    stored, part = model.to_json(), piece.part(0)
+    write_whole(part, "trained_on", _marks(catalog, catalog.training))
+    part.finish()
     piece.seal(
-        0,
+        1,
         {
             "model": stored,
             "digest": fingerprint(stored, count),

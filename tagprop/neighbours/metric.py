@@ -10,6 +10,7 @@ from tagprop.neighbours import pairs, tiles
 
 _TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
 DISTANCES = tuple(_TERMS)
+VERSION = 1  # Raise it with any change to the distances' numbers, so that stores search again.
 
 Histogram = Literal["counts", "roots"] | None
 

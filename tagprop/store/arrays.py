@@ -40,7 +40,7 @@ class Chunking:
 
 
 def write_block(part: Part, name: str, values: Array, chunking: Chunking) -> None:
-    """Write the part's own chunk of an array. The first part writes the metadata as well."""
+    """Write the part's own chunk of an array. Each part writes the same metadata, as any may be first."""
     _write(part, name, values, chunking, part.index)
 
 
@@ -61,8 +61,7 @@ def _write(part: Part, name: str, values: Array, chunking: Chunking, index: int)
     )
     array[chunking.block(index)] = values
     for key, content in encoded.items():
-        if key != _METADATA or index == 0:
-            part.write(f"{name}/{key}", content.to_bytes())
+        part.write(f"{name}/{key}", content.to_bytes(), vouch=key != _METADATA or index == 0)
 
 
 @dataclass

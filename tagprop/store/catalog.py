@@ -25,6 +25,8 @@ _FILE_SCHEMA = pa.schema(
         "stamp": pa.string(),
         "content": pa.string(),
         "problem": pa.string(),
+        "embedded": pa.string(),
+        "sidecars": pa.string(),
         "tags": pa.list_(pa.string()),
         "test": pa.bool_(),
         "id": pa.int32(),
@@ -51,6 +53,8 @@ class File:
     stamp: str = ""
     content: str = ""
     problem: str = ""
+    embedded: str = ""  # The keywords inside it, as JSON.
+    sidecars: str = ""  # The size, stamp and keywords of each, as JSON.
     tags: Sequence[str] = ()
     test: bool = False
     id: int = -1

@@ -78,7 +78,7 @@ class Lock:
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
-            with suppress(OSError):  # Eight renewals must fail in a row before the lease lapses.
+            with suppress(Exception):  # Eight renewals must fail in a row before the lease lapses.
                 if not self.is_held():
                     return
                 self.lease_place.write(self._lease())

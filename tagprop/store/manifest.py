@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tagprop.neighbours.metric import Histogram, Metric
+from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.store.arrays import Chunking
 
 FORMAT = 1
@@ -83,7 +83,7 @@ class Manifest(BaseModel):
 
     def space(self) -> list[dict[str, Any]]:
         """All that decides the distance between two images."""
-        return [descriptor.model_dump() for descriptor in self.descriptors]
+        return [{**descriptor.model_dump(), "kernels": VERSION} for descriptor in self.descriptors]
 
     def pieces(self) -> list[str]:
         names = [self.fit.codebooks, self.catalog, self.candidates, self.neighbours, self.model, self.votes]

@@ -105,9 +105,11 @@ class Part:
     index: int
     checksums: dict[str, int] = field(default_factory=dict)
 
-    def write(self, key: str, content: bytes) -> None:
+    def write(self, key: str, content: bytes, vouch: bool = True) -> None:
+        """Of the parts that write one file, only one need vouch for it."""
         (self.piece.place / key).write(content)
-        self.checksums[key] = zlib.crc32(content)
+        if vouch:
+            self.checksums[key] = zlib.crc32(content)
 
     def write_table(self, key: str, table: pa.Table, **options: Any) -> None:
         sink = pa.BufferOutputStream()

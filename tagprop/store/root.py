@@ -1,9 +1,11 @@
 """A store as a whole: its published versions, its draft and its pieces."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.places import Place
@@ -13,17 +15,72 @@ from tagprop.store.manifest import FORMAT, Manifest
 from tagprop.store.pieces import Piece
 
 _MANIFEST = "manifest.json"
+_MARKER = "tagprop-store"
+_OUR_NAMES = {
+    "versions",
+    "pieces",
+    "runs",
+    "reports",
+    "scratch",
+    "lock",
+    "report.html",
+    "draft.json",
+    "unused.json",
+}
+
+# Raise a kind's version with any change to its numbers, so that stores compute it again. Pieces that are
+# made from it follow. Descriptors have their versions in their recipes, and distances in `Manifest.space`.
+_ALGORITHM_VERSIONS = {
+    "neighbours": 1,
+    "model": 1,
+    "votes": 1,
+    "folds": 1,
+    "held-out": 1,
+    "evaluation": 1,
+    "queries": 1,
+}
 
 
 @dataclass(frozen=True)
 class Store:
     place: Place
 
+    def check_ownership(self) -> None:
+        """A run clears out folders with everyday names, so they must be its own."""
+        if self.place.is_local and Path(self.place.url).is_file():
+            raise InputError(f"The store {self.place} is a file, and must be a folder.")
+        names = set(self.place.names())
+        if _MARKER not in names and (taken := sorted(names & _OUR_NAMES)):
+            raise InputError(
+                f"{self.place} is not a store, and has a `{taken[0]}` of its own. Give the store "
+                "a new folder."
+            )
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Mark the folder as a store. A first run that is refused leaves nothing behind."""
+        marker, existed = self.place / _MARKER, self.place.exists()
+        if marker.exists():
+            yield
+            return
+        marker.write(b"This folder is a TagProp store.\n")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if self.place.is_local:
+                    with suppress(OSError):
+                        Path(self.place.url, "pieces").rmdir()
+                if not set(self.place.names()) & _OUR_NAMES:
+                    marker.remove()
+                    if self.place.is_local and not existed:
+                        Path(self.place.url).rmdir()
+
     def piece(self, name: str) -> Piece:
         return Piece(self.place / "pieces" / name)
 
     def piece_for(self, kind: str, *inputs: object) -> Piece:
-        return self.piece(f"{kind}-{records.fingerprint(*inputs)}")
+        return self.piece(f"{kind}-{records.fingerprint(_ALGORITHM_VERSIONS.get(kind, 1), *inputs)}")
 
     def piece_names(self) -> list[str]:
         return (self.place / "pieces").names()
@@ -90,16 +147,18 @@ class Store:
     def draft_place(self) -> Place:
         return self.place / "draft.json"
 
-    def save_draft(self, draft: Manifest) -> None:
+    def save_draft(self, draft: Manifest, is_refit: bool) -> None:
         """Note the codebooks and segments, so that the next run keeps their work whatever files arrive."""
-        self.draft_place.write(records.encode(draft.model_dump(), format=FORMAT))
+        self.draft_place.write(
+            records.encode({"manifest": draft.model_dump(), "is_refit": is_refit}, format=FORMAT)
+        )
 
-    def draft_after(self, version: int) -> Manifest | None:
+    def draft_after(self, version: int) -> tuple[Manifest | None, bool]:
         with suppress(DamagedError):
-            draft = Manifest.model_validate(records.read(self.draft_place))
-            if draft.parent == version:
-                return draft
-        return None
+            stored = records.read(self.draft_place)
+            if stored["manifest"]["parent"] == version:
+                return Manifest.model_validate(stored["manifest"]), stored["is_refit"]
+        return None, False
 
 
 def now() -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.compiled import Array
+from tagprop.errors import DamagedError
 from tagprop.neighbours.metric import Prepared
 from tagprop.neighbours.search import References
 from tagprop.store.arrays import Chunking, StoredArray
@@ -49,8 +50,16 @@ class DescriptorReader:
             ]
             for descriptor in descriptors
         ]
+        pieces = {array.piece for arrays in self._arrays for array in arrays}
+        self._holes = {hole[0]: piece for piece in pieces for hole in piece.summary()["holes"]}
+
+    def check_present(self, ids: Array) -> None:
+        """A row without a descriptor holds zeros, which must never pass for one."""
+        if self._holes and len(absent := np.intersect1d(ids, list(self._holes))):
+            raise DamagedError.of(f"Row {absent[0]} of {self._holes[absent[0]].place}")
 
     def read(self, ids: Array, descriptor: int) -> Array:
+        self.check_present(ids)
         arrays = self._arrays[descriptor]
         parts = [arrays[segment].take(rows) for segment, rows in self._locate(ids)]
         if not parts:

@@ -7,11 +7,23 @@ from tagprop.store import records
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
+from tagprop.store.snapshot import Snapshot
 
 
 def verify(store: Store, names: list[str]) -> list[str]:
     """The missing and damaged files of the named pieces, which are marked for the next run to rebuild."""
     return [f"pieces/{name}/{key}" for name in names for key in store.piece(name).verify()]
+
+
+def verify_version(snapshot: Snapshot) -> list[str]:
+    """Also finds chunks that were rebuilt without an image that this version still has."""
+    faults = verify(snapshot.store, snapshot.manifest.pieces())
+    if not faults:
+        try:
+            snapshot.descriptors().check_present(snapshot.catalog.ids)
+        except DamagedError:
+            return ["the descriptors of images that have left the collection since"]
+    return faults
 
 
 def roll_back(store: Store, version: int | None = None) -> Manifest:
@@ -22,7 +34,13 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
         if version is None and not current.parent:
             raise InputError("There is no earlier version to return to.")
         earlier = store.manifest(current.parent if version is None else version)
-        store.publish(earlier, current.version, lock)
+        if verify_version(Snapshot(store, earlier)):
+            raise InputError(
+                f"Version {earlier.version} has missing or damaged files, so it cannot be published again."
+            )
+        # An id is never given twice, or a later run would meet the pieces of the abandoned version.
+        latest = store.draft_after(current.version)[0] or current
+        store.publish(earlier.model_copy(update={"next_id": latest.next_id}), current.version, lock)
         return earlier
 
 

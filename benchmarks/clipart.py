@@ -1,0 +1,66 @@
+"""A whole run on Open Clip Art, from Debian's openclipart-png and openclipart-svg.
+
+The tags are the contributors' keywords, in lower case, that are on at least 10 drawings. A drawing is for
+testing where its PNG's SHA-256 is divisible by 5. Links are left out.
+"""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from html import unescape
+from pathlib import Path
+from typing import Any
+
+import tagprop
+
+SOURCE = Path("/usr/share/openclipart")
+LEAST_DRAWINGS = 10
+
+
+def prepare(folder: Path) -> tuple[Path, Path]:
+    images, table = folder / "clipart", folder / "clipart.jsonl"
+    if table.exists():
+        return images, table
+    drawings = {}
+    for png in sorted((SOURCE / "png").rglob("*.png")):
+        path = png.relative_to(SOURCE / "png")
+        svg = SOURCE / "svg" / path.with_suffix(".svg")
+        if png.is_symlink():
+            continue
+        # Many of these files are not well-formed XML, so the keywords are cut out as text.
+        subjects = (
+            re.findall(r"<dc:subject>(.*?)</dc:subject>", svg.read_text("utf-8", "replace"), re.S)
+            if svg.exists()
+            else []
+        )
+        keywords = {
+            unescape(item).strip().lower() for item in re.findall(r"<rdf:li[^>]*>([^<]*)<", "".join(subjects))
+        } - {""}
+        content = png.read_bytes()
+        (images / path).parent.mkdir(parents=True, exist_ok=True)
+        (images / path).write_bytes(content)
+        drawings[path.as_posix()] = (
+            keywords,
+            "train" if int(hashlib.sha256(content).hexdigest(), 16) % 5 else "test",
+        )
+    counts = Counter(keyword for keywords, _ in drawings.values() for keyword in keywords)
+    rows = [
+        {
+            "path": path,
+            "tags": sorted(keyword for keyword in keywords if counts[keyword] >= LEAST_DRAWINGS),
+            "split": split,
+        }
+        for path, (keywords, split) in drawings.items()
+    ]
+    table.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return images, table
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    images, table = prepare(folder)
+    status = tagprop.run(tagprop.Settings(images=images, tags=table, store=folder / "clipart-store")).status()
+    return {
+        name: status[name]
+        for name in ("images", "training", "test", "words", "measures", "skipped", "last_run")
+    }

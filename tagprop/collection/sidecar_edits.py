@@ -1,0 +1,85 @@
+"""Putting proposals into a sidecar's packet, and taking them out again."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+
+from tagprop.collection import keywords
+from tagprop.collection.keywords import BRANCH, CARRIED, MIRRORED, PROPOSED, SEPARATORS, Keyword, Keywords
+from tagprop.collection.vocabulary import tag_key
+from tagprop.collection.xmp import FLAT, Packet
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_FIELDS = (FLAT, *SEPARATORS)
+
+
+def state(packet: Packet) -> dict[str, set[str]]:
+    """All that an edit may change, without its order or layout."""
+    return {name: set(packet.items(name)) for name in (*_FIELDS, PROPOSED, CARRIED, MIRRORED)}
+
+
+def has_our_marks(packet: Packet) -> bool:
+    return any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED))
+
+
+def withdraw(packet: Packet) -> None:
+    """Remove what we added. Names that a tool has copied from our branch stay, and stay noted as ours."""
+    before = keywords.read_keywords(packet)
+    proposed = [text for name in SEPARATORS for text in packet.items(name) if keywords.is_proposal(text)]
+    names = {*packet.items(PROPOSED), *(part for text in proposed for part in re.split("[|/]", text))}
+    ours = {tag_key(name) for name in names} - keywords.leaves(before.own)
+    mirrored = keywords.recorded(packet, MIRRORED)
+    for name in _FIELDS:
+        carried = [_written(keyword, name) for keyword in before.carried]
+        copies = [entry[-1] for entry in mirrored if entry[0] == name]
+        packet.remove(name, [*carried, *copies, *filter(keywords.is_proposal, packet.items(name))])
+    for name in (PROPOSED, CARRIED, MIRRORED):
+        packet.clear(name)
+    packet.add(PROPOSED, [text for text in packet.items(FLAT) if tag_key(text) in ours])
+
+
+def propose(packet: Packet, embedded: Keywords, proposals: Sequence[Keyword]) -> None:
+    """Replace our proposals, leaving the owner's keywords as they read before."""
+    before = keywords.read_keywords(packet)
+    owned = keywords.combine(embedded, before)
+    proposals = keywords.without(proposals, owned)
+    deleted = keywords.without(before.carried, before.own)
+    follows_image = bool(before.carried) or not before.own
+    withdraw(packet)
+    if not proposals and not keywords.without(before.own, before.carried) and not deleted:
+        return
+
+    # A tool that reads the sidecar may ignore the image, and would lose the keywords inside it.
+    if follows_image:
+        carried = keywords.without(embedded.own, keywords.without(before.own, before.carried))
+        _record(packet, CARRIED, [list(map(_clean, keyword)) for keyword in carried])
+        for name in _FIELDS:
+            packet.add(name, [_written(keyword, name) for keyword in keywords.without(carried, deleted)])
+    if not proposals:
+        return
+    for name in SEPARATORS:
+        # A tool that reads only the first field that is filled would find nothing there but proposals.
+        if not packet.items(name):
+            mirror = [_written(keyword, name) for keyword in owned]
+            packet.add(name, mirror)
+            _record(packet, MIRRORED, [[name, text] for text in mirror])
+        packet.add(name, [_written([BRANCH, *keyword], name) for keyword in proposals])
+    names = [part for keyword in proposals for text in keyword for part in {text, *re.split("[|/]", text)}]
+    packet.add(
+        PROPOSED,
+        sorted(
+            {BRANCH, *(_clean(name) for name in names if tag_key(name) not in keywords.leaves(owned))} - {""}
+        ),
+    )
+
+
+def _clean(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text).strip()
+
+
+def _written(keyword: Keyword, field: str) -> str:
+    return _clean(SEPARATORS[field].join(keyword) if field in SEPARATORS else keyword[-1])
+
+
+def _record(packet: Packet, name: str, entries: Iterable[Sequence[str]]) -> None:
+    packet.add(name, [json.dumps(entry, ensure_ascii=False) for entry in entries])

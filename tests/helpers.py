@@ -4,15 +4,19 @@ import csv
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 import numpy as np
 import pyarrow as pa
+import pytest
 
 import tagprop
+from tagprop.collection.annotations import preview
 from tagprop.exports import proposal_tables
 from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
@@ -118,3 +122,32 @@ def wait_until(condition, seconds=240, pause=0.05):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(pause)
     return result
+
+
+def sidecar(**fields):
+    """An XMP packet with the lists `dc`, `lr` and `digiKam`, and with content that is not ours."""
+    names = {"dc": "dc:subject", "lr": "lr:hierarchicalSubject", "digiKam": "digiKam:TagsList"}
+    bags = {
+        names[field]: "".join(f"<rdf:li>{escape(item)}</rdf:li>" for item in items)
+        for field, items in fields.items()
+    }
+    lists = "".join(f"<{name}><rdf:Bag>{bag}</rdf:Bag></{name}>" for name, bag in bags.items())
+    return f"""<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<!-- a remark -->
+<rdf:Description rdf:about="" xmlns:dc="http://purl.org/dc/elements/1.1/"
+ xmlns:lr="http://ns.adobe.com/lightroom/1.0/" xmlns:digiKam="http://www.digikam.org/ns/1.0/"
+ xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="3" xmp:Label="two&#xA;lines">{lists}</rdf:Description>
+</rdf:RDF></x:xmpmeta><?xpacket end="w"?>""".encode()
+
+
+def exiftool(*arguments):
+    if not shutil.which("exiftool"):
+        pytest.skip("no ExifTool on PATH")
+    return subprocess.run(
+        ["exiftool", *map(str, arguments)], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def tags_in(folder, **settings):
+    return preview(tagprop.Settings(images=folder, **settings))[0]

@@ -226,3 +226,36 @@ def test_a_folder_that_is_away_keeps_its_images_until_it_returns(collection, tmp
     (tmp_path / "away").rename(tmp_path / "share")
     record = collection.run()
     assert (record["described"], record["warnings"], collection.stored.status()["skipped"]) == (0, [], [])
+
+
+def test_an_unreadable_image_is_still_skipped_after_a_rollback(collection):
+    collection.run()
+    (collection.images / "cut.jpg").write_bytes((collection.images / "000.jpg").read_bytes()[:2000])
+    collection.run()
+    upkeep.roll_back(collection.snapshot.store)
+    collection.run()
+    assert [file["path"] for file in collection.stored.status()["skipped"]] == ["cut.jpg"]
+
+
+def test_a_refused_refit_is_not_passed_on(collection):
+    collection.populate(90, first=60).run()
+    scales, rows, names = (
+        collection.snapshot.manifest.descriptors,
+        dict(collection.rows),
+        collection.names("train"),
+    )
+    collection.rows |= dict(zip(names, [rows[name] for name in names[::-1]], strict=True))
+    collection.add(200)
+    with pytest.raises(InputError, match="--allow-worse"):
+        collection.run(refit=True)
+    collection.rows |= rows
+    collection.run()
+    assert collection.snapshot.manifest.descriptors == scales
+
+
+def test_a_kept_model_is_not_measured_on_its_own_training_images(collection):
+    collection.run()
+    collection.add(100)
+    collection.run()
+    collection.rows["100.jpg"] = (collection.rows["100.jpg"][0], "test")
+    assert collection.run(retrain_after=0.5)["trained"]

@@ -62,3 +62,10 @@ def test_credentials_in_a_url_are_refused_and_not_repeated(url):
     with pytest.raises(InputError, match="credentials") as failure:
         Settings.load(store=url)
     assert "sh@" not in str(failure.value) and "hush" not in str(failure.value)
+
+
+def test_settings_survive_the_trip_into_a_flow(tmp_path):
+    (tmp_path / "own.toml").write_text("workers = 2")
+    given = Settings.load(tmp_path / "own.toml", scheduler="tcp://127.0.0.1:1", tags="none", include=["none"])
+    settings = Settings.load(**given.as_flags()).over({"tags": "old.csv", "include": ["*.png"]})
+    assert (settings.workers, settings.tags, settings.include) == (None, None, [])

@@ -143,3 +143,23 @@ def test_a_paused_writer_cannot_publish(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_paused_writer_cannot_publish_on_s3(bucket, monkeypatch):
     check_a_paused_writer_cannot_publish(bucket / "store", monkeypatch)
+
+
+def test_a_folder_that_is_not_a_store_keeps_its_files(collection, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    with pytest.raises(InputError, match="not a store, and has a `scratch`"):
+        collection.run(store=tmp_path)
+    assert (tmp_path / "scratch").is_dir()
+
+
+def test_a_chunk_rebuilt_without_a_deleted_image_is_not_read_by_an_older_version(collection):
+    collection.run()
+    older = collection.stored
+    spoil(collection.store, "descriptors-*/rgb/c.0.0", "missing")
+    upkeep.verify_version(collection.snapshot)
+    collection.delete("000.jpg")
+    collection.run()
+    with pytest.raises(DamagedError, match="Row 0"):
+        older.annotate([collection.images / "001.jpg"])
+    with pytest.raises(InputError, match="cannot be published again"):
+        upkeep.roll_back(collection.snapshot.store)

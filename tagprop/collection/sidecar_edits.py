@@ -22,7 +22,16 @@ def has_our_marks(packet: Packet) -> bool:
     return any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED))
 
 
+def _has_own_edits(sidecar: Keywords) -> bool:
+    return keywords.leaves(sidecar.own) != keywords.leaves(sidecar.carried)
+
+
 def withdraw(packet: Packet) -> None:
+    """Undo an export. Once a sidecar is edited it replaces the image's keywords, so the carried ones stay."""
+    _strip(packet, keep_carried=_has_own_edits(keywords.read_keywords(packet)))
+
+
+def _strip(packet: Packet, keep_carried: bool) -> None:
     """Remove what we added. Names that a tool has copied from our branch stay, and stay noted as ours."""
     before = keywords.read_keywords(packet)
     proposed = [text for name in SEPARATORS for text in packet.items(name) if keywords.is_proposal(text)]
@@ -30,7 +39,7 @@ def withdraw(packet: Packet) -> None:
     ours = {tag_key(name) for name in names} - keywords.leaves(before.own)
     mirrored = keywords.recorded(packet, MIRRORED)
     for name in _FIELDS:
-        carried = [_written(keyword, name) for keyword in before.carried]
+        carried = [_written(keyword, name) for keyword in before.carried if not keep_carried]
         copies = [entry[-1] for entry in mirrored if entry[0] == name]
         packet.remove(name, [*carried, *copies, *filter(keywords.is_proposal, packet.items(name))])
     for name in (PROPOSED, CARRIED, MIRRORED):
@@ -45,8 +54,8 @@ def propose(packet: Packet, embedded: Keywords, proposals: Sequence[Keyword]) ->
     proposals = keywords.without(proposals, owned)
     deleted = keywords.without(before.carried, before.own)
     follows_image = bool(before.carried) or not before.own
-    withdraw(packet)
-    if not proposals and not keywords.without(before.own, before.carried) and not deleted:
+    _strip(packet, keep_carried=False)
+    if not proposals and not _has_own_edits(before):
         return
 
     # A tool that reads the sidecar may ignore the image, and would lose the keywords inside it.

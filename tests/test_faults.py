@@ -130,11 +130,12 @@ def test_during_a_run_readers_see_the_last_version_and_a_paused_writer_loses(
 
 @pytest.mark.parametrize("target", ["describe", "train"])
 def test_a_killed_worker_changes_nothing(undisturbed, scheduler, tmp_path, target):
-    killed = []
+    killed, finished = [], {}
 
     class Killer(Observer):
         def progress(self, label, done, total):
             if label == target and 1 <= done < total and not killed:
+                finished.update(receipts(tmp_path / "store"))
                 killed.append(min(client.run(os.getpid).values()))
                 os.kill(killed[0], signal.SIGKILL)
 
@@ -144,7 +145,9 @@ def test_a_killed_worker_changes_nothing(undisturbed, scheduler, tmp_path, targe
         ) as run:
             run_stages(run)
         client.wait_for_workers(2)
-    assert killed
+    assert killed and all(
+        receipts(tmp_path / "store").get(path, time) == time for path, time in finished.items()
+    )
     assert_same_scores(scores(tmp_path / "store"), scores(undisturbed.store))
 
 

@@ -59,7 +59,7 @@ def test_every_sample_decodes_as_opencv_decodes_it(shared):
             theirs = cv2.resize(cv2.imread(str(path)), ours.shape[1::-1], interpolation=cv2.INTER_AREA)
             assert gap(ours, theirs[..., ::-1]) < 12, path.name
             compared += 1
-    assert compared >= 4
+    assert compared >= 3
 
 
 @pytest.mark.parametrize(

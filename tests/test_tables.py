@@ -48,10 +48,11 @@ def read(tmp_path):
         'sep=;\nPath;Tags\na/é.jpg;"sea;2019"\nb.jpg;"sea;sky"\n',
         'My photos, 2019\n\n" PATH ",Tags,,\n,,,\n"a/é.jpg", "sea; 2019;",,\n\nb.jpg,Sea;sky;sea\n',
         "note,tags,path\nx,sea;2019,a\\é.jpg\ny,sea;sky,./B.JPG\n",
+        CLEAN.replace("sky", "sky\0"),
         unicodedata.normalize("NFD", CLEAN),
         'path,tags\na/é.jpg,"sea\n2019"\npath,tags\nb.jpg,sea;sky\nc.jpg\n',
         "File name,Tag\na/é.jpg,sea\nb.jpg,sea\na/é.jpg,2019\nb.jpg,sky\n",
-        "path;sea;sky;2019\na/é.jpg;1;0;TRUE\nb.jpg;1,0;x;\nc.jpg;0;0;0\n",
+        "path;sea;sky;2019\na/é.jpg;1.00E+00;0;TRUE\nb.jpg;1,0;x;\nc.jpg;0;0;0\n",
     ],
 )
 def test_tables_as_people_save_them(read, content):

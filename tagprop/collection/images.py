@@ -90,7 +90,7 @@ def opened(file: IO[bytes], name: str, preview: bool = False) -> Iterator[Image.
             yield image
     except (Undecodable, MemoryError):
         raise
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise Undecodable(f"the image is {too_large}") from None
     except UnidentifiedImageError:
         raise Undecodable("not an image in a format that can be read") from None

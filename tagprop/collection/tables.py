@@ -12,8 +12,7 @@ from tagprop.settings import Remembered
 
 _PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile"]
 _TAG_NAMES = ["tags", "tag", "keywords", "keyword", "labels", "label", "subject"]
-_MARKS = dict.fromkeys(["1", "1.0", "1.00", "1,0", "1,00", "true", "yes", "y", "x"], True)
-_MARKS |= dict.fromkeys(["", "0", "0.0", "0.00", "0,0", "0,00", "false", "no", "n"], False)
+_MARKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
 _SEPARATOR = ";"
 
 
@@ -64,7 +63,7 @@ def read_table(place: Place, settings: Remembered) -> TagTable:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else str(cell).replace("\0", "").strip()
 
 
 def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
@@ -80,7 +79,11 @@ def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
 
 
 def _mark(cell: Any) -> bool | None:
-    return _MARKS.get(_text(cell).casefold())
+    text = _text(cell).casefold()
+    try:
+        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
+    except ValueError:
+        return _MARKS.get(text)
 
 
 def _is_one_of_many_marks(grid: Grid, column: int) -> bool:
@@ -134,7 +137,7 @@ def _marked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[l
             continue
         marks = [_mark(cells[column]) for _, cells in grid.rows]
         counts = Counter(mark is None for mark in marks)
-        if counts[True] > counts[False] or column_key(name) in ("id", "index"):
+        if (counts[True] > counts[False] and not any(marks)) or column_key(name) in ("id", "index"):
             others.append(name)
             continue
         if counts[True]:

@@ -50,7 +50,10 @@ class Cluster:
     def results(
         self, futures: Sequence[Future], label: str | None = None, keep_killed: bool = False
     ) -> list[Any]:
-        """Collect results as they appear, so that a worker's death costs only its unfinished work."""
+        """Finished tasks are held to the end, as the dashboard's bars count only those that are held.
+
+        So Dask runs them again if their worker dies, and a task that writes a part looks for its receipt first.
+        """
         pending = dict(enumerate(futures))
         results: list[Any] = [None] * len(futures)
         try:
@@ -64,7 +67,7 @@ class Cluster:
                 done = {index: future for index, future in pending.items() if future.done()}
                 for index, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
                     results[index] = result
-                    pending.pop(index).release()
+                    del pending[index]
         except BaseException:
             with suppress(Exception):  # The scheduler may be what has failed.
                 self.client.cancel(list(pending.values()))
@@ -168,6 +171,8 @@ def _unwrap(call: Callable[[], Any]) -> Any:
 
 
 def _write_part(piece: Piece, write: Callable[[Part], Any], index: int) -> Any:
+    if piece.has_part(index):
+        return piece.result(index)
     part = piece.part(index)
     return part.finish(write(part))
 

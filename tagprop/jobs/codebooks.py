@@ -87,6 +87,8 @@ def _sample_patches(
     piece: Piece, root: Place, size: int, count: int, trail: Trail, chunk: tuple[int, list[tuple[str, str]]]
 ) -> None:
     index, files = chunk
+    if piece.has_part(index):
+        return
     found = []
     for path, content in files:
         try:

@@ -125,6 +125,9 @@ def _describe_chunk(
     trail: Trail,
     chunk: _Chunk,
 ) -> int:
+    pieces = {recipe: snapshot.store.piece(chunk.segment.piece_for(recipe)) for recipe in chunk.recipes}
+    if all(piece.has_part(chunk.index) for piece in pieces.values()):
+        return len(chunk.items) - len(pieces[chunk.recipes[0]].result(chunk.index))
     present = [row for row, item in enumerate(chunk.items) if item.path is not None]
     holes = [Hole(item.id, "was away when its turn came", False) for item in chunk.items if item.path is None]
     needed = {
@@ -162,7 +165,7 @@ def _describe_chunk(
                 vectors[present] = files[descriptor.name].take(rows)
             arrays[descriptor.recipe] = {descriptor.name: vectors}
     for recipe, named in arrays.items():
-        part = snapshot.store.piece(chunk.segment.piece_for(recipe)).part(chunk.index)
+        part = pieces[recipe].part(chunk.index)
         for name, values in named.items():
             write_block(part, name, values, chunk.segment.chunking)
         part.finish(holes)

@@ -94,6 +94,8 @@ def _read_chunk(
     piece: Piece, root: Place, trail: Trail, chunk: tuple[int, list[tuple[str, Entry]]]
 ) -> list[Reading]:
     index, files = chunk
+    if piece.has_part(index):
+        return piece.result(index)
     readings: list[Reading] = []
     for path, entry in files:
         try:

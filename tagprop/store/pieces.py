@@ -42,6 +42,9 @@ class Piece:
     def finished_parts(self) -> set[int]:
         return {int(name.partition(".")[0]) for name in (self.place / _RECEIPTS).names()}
 
+    def has_part(self, index: int) -> bool:
+        return self._receipt(index).exists()
+
     def result(self, index: int) -> Any:
         return records.read(self._receipt(index))["result"]
 

@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
 
 import numpy as np
 
+from tagprop import encoders
 from tagprop.collection.inria import InriaSet
 from tagprop.collection.vectors import VectorFile, open_vectors
 from tagprop.compiled import Array
@@ -16,38 +17,85 @@ from tagprop.descriptors import paper
 from tagprop.errors import InputError, unknown
 from tagprop.neighbours.metric import Histogram
 from tagprop.settings import Function, Remembered
-from tagprop.store.manifest import Descriptor
+from tagprop.store.manifest import Descriptor, EncoderModel
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
-VECTORS, FUNCTION = "vectors", "function"
+VECTORS, FUNCTION, ENCODER = "vectors", "function", "encoder"
 # Squares of larger values, summed over a long vector, would overflow the float32 kernels.
 LARGEST_VALUE = 1e15
 
 
 @dataclass(frozen=True)
 class Extractor:
-    """Makes the descriptors of one recipe from pixels, at `size` on the longer side."""
+    """Makes the descriptors of one recipe from pixels, at `size` on the longer side, in batches."""
 
     size: int
     lengths: Mapping[str, int]
     dtype: np.dtype
-    describe: Callable[[Array], Mapping[str, Array]]
+    describe: Callable[[Sequence[Array]], Mapping[str, Array]]
+    batch: int = 1
+
+
+class Batches:
+    """Fills an extractor's arrays from images that come one at a time. A row that never comes stays zero."""
+
+    def __init__(self, extractor: Extractor, n_rows: int) -> None:
+        self._extractor = extractor
+        self._arrays = {
+            name: np.zeros((n_rows, length), extractor.dtype) for name, length in extractor.lengths.items()
+        }
+        self._waiting: dict[int, Array] = {}
+
+    def add(self, row: int, rgb: Array) -> None:
+        self._waiting[row] = rgb
+        if len(self._waiting) == self._extractor.batch:
+            self.finish()
+
+    def finish(self) -> dict[str, Array]:
+        waiting, self._waiting = self._waiting, {}
+        for name, vectors in self._extractor.describe(list(waiting.values())).items() if waiting else ():
+            self._arrays[name][list(waiting)] = vectors
+        return self._arrays
+
+
+def _one_by_one(
+    describe: Callable[[Array], Mapping[str, Array]], images: Sequence[Array]
+) -> dict[str, Array]:
+    rows = [describe(rgb) for rgb in images]
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _embed(source: EncoderModel, images: Sequence[Array]) -> dict[str, Array]:
+    return encoders.load(source.model, source.revision).embed(images)
+
+
+def encoder_names(settings: Remembered) -> list[str]:
+    named = [name for name in settings.descriptors if encoders.is_encoder(name)]
+    return sorted({*named, *(encoders.RECOMMENDED if "deep" in settings.descriptors else ())})
 
 
 def paper_names(settings: Remembered) -> list[str]:
     """Those of the paper's descriptors that the settings choose, in a fixed order."""
-    own = [*settings.vectors, *settings.functions]
+    own = [*settings.vectors, *settings.functions, *map(encoders.short_name, encoder_names(settings))]
+    sets = ["paper", "deep"]
     for name in own:
-        if name in paper.KINDS or name == "paper" or own.count(name) > 1:
+        if (
+            name in paper.KINDS
+            or name in sets
+            or own.count(name) > 1
+            or name.removesuffix("-patches") in set(own) - {name}
+        ):
             raise InputError(f"The descriptor name {name!r} is taken. Give yours another.")
     for name in settings.descriptors:
-        if name != "paper" and name not in paper.KINDS and name not in own:
-            raise unknown("descriptor", name, ["paper", "none", *paper.KINDS, *own])
+        if name not in (*sets, *paper.KINDS, *own) and not encoders.is_encoder(name):
+            raise unknown("descriptor", name, [*sets, "none", *paper.KINDS, *own])
     chosen = [name for name in paper.KINDS if name in settings.descriptors or "paper" in settings.descriptors]
     if not chosen and not own:
         raise InputError("There is no descriptor to compare images by. Choose some, or give --vectors.")
-    if not settings.images and (settings.functions or (chosen and not settings.inria)):
+    if not settings.images and (
+        settings.functions or encoder_names(settings) or (chosen and not settings.inria)
+    ):
         raise InputError("Name the folder of images, or pass `--descriptors none` to use only your vectors.")
     return chosen
 
@@ -121,13 +169,23 @@ def extractors(snapshot: Snapshot, functions: Mapping[str, Function]) -> dict[st
                     "Code is never loaded because a store names it: give the settings that name "
                     "it with --config."
                 )
-            describe = partial(_call, name, functions[name], descriptor.length)
+            describe = partial(_one_by_one, partial(_call, name, functions[name], descriptor.length))
             found[descriptor.recipe] = Extractor(
                 size, {name: descriptor.length}, np.dtype(np.float32), describe
             )
+        elif descriptor.encoder:
+            lengths = {
+                own.name: own.length
+                for own in snapshot.manifest.descriptors
+                if own.recipe == descriptor.recipe
+            }
+            embed = partial(_embed, descriptor.encoder)
+            found[descriptor.recipe] = Extractor(
+                descriptor.encoder.side, lengths, np.dtype(np.float32), embed, encoders.BATCH
+            )
         elif source != VECTORS:
             lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
-            describe = partial(paper.describe, source, codebooks=codebooks)
+            describe = partial(_one_by_one, partial(paper.describe, source, codebooks=codebooks))
             found[descriptor.recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
     return found
 

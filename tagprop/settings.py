@@ -53,6 +53,15 @@ def _as_table(value: Any) -> Any:
     return ({} if value == NONE else json.loads(value)) if isinstance(value, str) else value
 
 
+def _with_folders_located(names: list[str], info: Any) -> list[str]:
+    """An encoder is named as `owner/model` on the hub, or by its folder."""
+    base = (info.context or {}).get("base")
+    is_path = [
+        name.startswith((".", "~")) or ("/" in name and Path(locate(name, base)).is_dir()) for name in names
+    ]
+    return [locate(name, base) if local else name for name, local in zip(names, is_path, strict=True)]
+
+
 Location = Annotated[str | None, BeforeValidator(_as_location)]
 Clearable = Annotated[str | None, BeforeValidator(lambda value: None if value in (NONE, "") else value)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
@@ -106,7 +115,7 @@ class Remembered(_Strict):
     exclude_tags: Names = []
     synonyms: Annotated[dict[str, str], BeforeValidator(_as_table)] = {}
 
-    descriptors: Names = ["paper"]
+    descriptors: Annotated[Names, AfterValidator(_with_folders_located)] = ["paper"]
     vectors: Annotated[dict[OwnName, Vectors], BeforeValidator(_as_table)] = {}
     functions: Annotated[dict[OwnName, Function], BeforeValidator(_as_table)] = {}
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192

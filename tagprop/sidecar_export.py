@@ -1,5 +1,6 @@
 """Proposals into XMP sidecars, for the owner's photo tools."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,13 +10,15 @@ from typing import Literal, NamedTuple
 from tagprop.collection import sidecar_edits as edits
 from tagprop.collection.folders import list_folder
 from tagprop.collection.images import Undecodable
-from tagprop.collection.keywords import Keyword, Keywords, choose, read_keywords
+from tagprop.collection.keywords import Keyword, choose, read_keywords
 from tagprop.collection.sidecars import Sidecars, file_keywords, read_sidecar, stem_name
 from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.places import Place, printable
 from tagprop.store.proposals import Proposals
 from tagprop.store.snapshot import Snapshot
+
+_SIGNATURE = b"<!-- TagProp export "
 
 
 class Outcome(NamedTuple):
@@ -85,7 +88,7 @@ class SidecarExport:
                 if outcome := self._edit(path, own, contents.get(own), wanted):
                     yield outcome
         except (BrokenXmp, Undecodable, _LeftAlone, OSError) as error:
-            if proposals or self.proposals is None:
+            if proposals or self.proposals is None or isinstance(error, _LeftAlone):
                 cause = (
                     f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
                 )
@@ -97,25 +100,30 @@ class SidecarExport:
         is_marked = current is not None and edits.has_our_marks(Packet(current))
         if not proposals and not is_marked:
             return None
-        if self._is_apart and current is not None and not is_marked:
-            raise _LeftAlone(f"{target} exists, and was not written by an export.")
-        packet = Packet() if source is None else Packet(source)
+        if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
+            raise _LeftAlone(f"{target} has been edited, or was not written by an export.")
+        packet, embedded = Packet() if source is None else Packet(source), file_keywords(self._root / image)
         if self.proposals is None:
-            edits.withdraw(packet)
+            edits.withdraw(packet, embedded)
         else:
-            edits.propose(
-                packet, file_keywords(self._root / image) if proposals or source else Keywords(), proposals
-            )
+            edits.propose(packet, embedded, proposals)
         content: bytes | None = packet.to_bytes()
         if packet.is_ours_and_empty() or (self._is_apart and not (proposals and edits.has_our_marks(packet))):
             content = None
-        elif not self._is_apart and source is not None and edits.state(packet) == edits.state(Packet(source)):
+        elif self._is_apart:
+            content = _signed(packet.to_bytes())
+        elif source is not None and edits.state(packet) == edits.state(Packet(source)):
             content = source
         if content == current:
             return Outcome("unchanged", name)
         if not self.dry_run:
             _replace(target, current, content)
         return Outcome("delete" if content is None else "create" if current is None else "update", name)
+
+
+def _signed(content: bytes) -> bytes:
+    """A file in a separate tree is replaced whole, so it must show whether anyone has edited it."""
+    return content + _SIGNATURE + hashlib.sha256(content).hexdigest()[:16].encode() + b" -->\n"
 
 
 def _read_if_there(place: Place) -> bytes | None:

@@ -14,7 +14,7 @@ from tagprop.collection.vocabulary import tag_key
 from tagprop.compiled import Array
 from tagprop.errors import InputError, unknown
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
-from tagprop.extractors import VECTORS, extractors, value_fault
+from tagprop.extractors import VECTORS, Batches, extractors, value_fault
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.neighbours import search
@@ -191,18 +191,17 @@ class StoredCollection:
 
     def _describe(self, names: list[str]) -> dict[str, Array]:
         makers = extractors(self._snapshot, self._functions).values()
-        rows: dict[str, list[Array]] = {}
-        for name in names if makers else ():
+        batches = [Batches(maker, len(names)) for maker in makers]
+        for row, name in enumerate(names if makers else ()):
             content = read_bytes(Place(locate(name)))
             try:
                 check_size(len(content))
                 pixels = {size: decode(content, size, name) for size in {maker.size for maker in makers}}
             except Undecodable as error:
                 raise InputError(f"Cannot annotate {printable(name)}: {error}.") from None
-            for maker in makers:
-                for descriptor, vector in maker.describe(pixels[maker.size]).items():
-                    rows.setdefault(descriptor, []).append(vector.astype(maker.dtype))
-        return {descriptor: np.stack(vectors) for descriptor, vectors in rows.items()}
+            for maker, batch in zip(makers, batches, strict=True):
+                batch.add(row, pixels[maker.size])
+        return {name: vectors for batch in batches for name, vectors in batch.finish().items()}
 
     def _neighbours_of(self, described: dict[str, Array]) -> Neighbourhoods:
         reader, references = self._snapshot.descriptors(), self._snapshot.catalog.reference_ids

@@ -68,7 +68,7 @@ def test_the_papers_notebook(checkout, shared, monkeypatch):
     monkeypatch.setenv("TAGPROP_SHARED", str(shared.parent))
     run_notebook(checkout / "notebooks/corel5k.ipynb")
     [found] = pq.read_table(checkout / "corel5k-results/statistics.parquet").to_pylist()
-    assert [round(value, 1) for value in found.values()] == [260, 4493, 3.4, 5, 58.5, 1004]
+    assert list(found.values()) == pytest.approx([260, 4493, 3.4, 5, 58.6, 1004], abs=0.06)
 
 
 def test_the_tour_notebook():

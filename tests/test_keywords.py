@@ -40,7 +40,7 @@ def test_every_sample_is_read_as_exiftool_reads_it(shared):
         ), name
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "gif"])
 def test_xmp_inside_each_format(tmp_path, suffix):
     exiftool(
         "-overwrite_original",
@@ -65,7 +65,7 @@ def test_xmp_behind_the_pixels_of_a_png(tmp_path):
     assert tags_in(tmp_path) == {"a.png": ["late"]}
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "png"])
 @pytest.mark.parametrize("charset", ["utf8", "latin"])
 def test_iptc_and_windows_keywords_count_only_where_the_fields_before_have_none(tmp_path, suffix, charset):
     path = picture(tmp_path / f"a.{suffix}")

@@ -10,7 +10,7 @@ from lxml import etree
 from helpers import Collection, cli, contents, exiftool, sidecar, tags_in
 from tagprop import StoredCollection
 from tagprop.collection import sidecar_edits
-from tagprop.collection.keywords import Keywords, combine, leaves, read_keywords
+from tagprop.collection.keywords import Keywords, combine, leaves, once_each, read_keywords
 from tagprop.collection.xmp import Packet
 from tagprop.places import Place
 from tagprop.sidecar_export import SidecarExport
@@ -112,7 +112,7 @@ def test_later_edits_inside_the_image_and_in_its_new_sidecar_both_count(photos):
     image, (sky, ground, *things) = photos.images / "000.jpg", draw_scene(0)[1]
     exiftool("-overwrite_original", f"-XMP:Subject-={ground}", "-XMP:Subject+=inside", image)
     assert tags_in(photos.images)["000.jpg"] == sorted([sky, *things, "inside"])
-    removals = [f"-XMP:{field}-={things[0]}" for field in ("Subject", "HierarchicalSubject", "TagsList")]
+    removals = [f"-XMP:{field}-={things[0]}" for field in ("Subject", "HierarchicalSubject")]
     exiftool("-overwrite_original", *removals, "-XMP:Subject+=beside", f"{image}.xmp")
     expected = sorted([sky, *things[1:], "inside", "beside"])
     assert tags_in(photos.images)["000.jpg"] == expected
@@ -128,8 +128,9 @@ def test_a_separate_tree_starts_from_the_current_sidecars(photos, tmp_path):
     assert export(photos, out=Place(str(out))) == {"create": 3, "skip": 1}
     assert fields(out / "009.xmp")["Rating"] == [3] and contents(photos.images) == before
     assert export(photos, out=Place(str(out))) == {"unchanged": 3, "skip": 1}
-    assert export(photos, out=Place(str(out)), undo=True) == {"delete": 3}
-    assert [path.name for path in out.iterdir()] == ["019.jpg.xmp"]
+    exiftool("-overwrite_original", "-XMP:Subject=edited", out / "029.jpg.xmp")
+    assert export(photos, out=Place(str(out)), undo=True) == {"delete": 2, "skip": 1}
+    assert sorted(path.name for path in out.iterdir()) == ["019.jpg.xmp", "029.jpg.xmp"]
 
 
 def test_shared_broken_linked_and_changing_sidecars_are_left_alone(photos, monkeypatch):
@@ -156,21 +157,30 @@ def test_shared_broken_linked_and_changing_sidecars_are_left_alone(photos, monke
     ).read_bytes() == meanwhile
 
 
-words = st.sampled_from(["sea", "Sky", "a, b", "<&>", "AC/DC", "海", "2019", "People"])
+words = st.sampled_from(["sea", "Sky", "a, b", "<&>", "AC/DC", "x|y", "海", "2019", "People"])
 keyword_lists = st.lists(st.lists(words, min_size=1, max_size=2), max_size=3)
 
 
 @given(
-    inside=keyword_lists,
+    inside=keyword_lists.map(lambda lists: [own[-1:] if "x|y" in own else own for own in lists]),
     flat=st.lists(words, max_size=2),
     rounds=st.lists(keyword_lists, min_size=1, max_size=3),
 )
 def test_exports_never_change_how_the_owners_keywords_read(inside, flat, rounds):
-    embedded, packet = Keywords(own=inside), Packet(sidecar(dc=flat) if flat else sidecar())
+    embedded, packet = Keywords(own=once_each(inside)), Packet(sidecar(dc=flat) if flat else sidecar())
     expected, first = leaves(combine(embedded, read_keywords(packet))), sidecar_edits.state(packet)
     for proposals in rounds:
         sidecar_edits.propose(packet, embedded, proposals)
         packet = Packet(packet.to_bytes())
         assert leaves(combine(embedded, read_keywords(packet))) == expected
-    sidecar_edits.withdraw(packet)
+    sidecar_edits.withdraw(packet, embedded)
     assert sidecar_edits.state(packet) == first
+
+
+def test_an_undo_keeps_the_edits_of_both_the_sidecar_and_the_image():
+    packet = Packet()
+    sidecar_edits.propose(packet, Keywords(own=[["cat"], ["beach"], ["old"]]), [["dog"]])
+    packet.add("lr:hierarchicalSubject", ["Animals|cat"])
+    embedded = Keywords(own=[["cat"], ["beach"], ["new"]])
+    sidecar_edits.withdraw(packet, embedded)
+    assert sorted(combine(embedded, read_keywords(packet))) == [["Animals", "cat"], ["beach"], ["new"]]

@@ -47,7 +47,7 @@ def read(tmp_path):
         CLEAN.replace(",", "\t").encode("utf-16"),
         'sep=;\nPath;Tags\na/é.jpg;"sea;2019"\nb.jpg;"sea;sky"\n',
         'My photos, 2019\n\n" PATH ",Tags,,\n,,,\n"a/é.jpg", "sea; 2019;",,\n\nb.jpg,Sea;sky;sea\n',
-        "note,tags,path\nx,sea;2019,a\\é.jpg\ny,sea;sky,./B.JPG\n",
+        "note,tags,path\nold,sea;2019,a\\é.jpg\nnew,sea;sky,./B.JPG\n",
         CLEAN.replace("sky", "sky\0"),
         unicodedata.normalize("NFD", CLEAN),
         'path,tags\na/é.jpg,"sea\n2019"\npath,tags\nb.jpg,sea;sky\nc.jpg\n',
@@ -88,6 +88,8 @@ def test_other_formats_and_named_columns(read, tmp_path):
         ("path,tags,split\nb.jpg,sea,val\n", "row 2: the split is 'val'"),
         ("path,caption\nb.jpg,the sea\n", "no `tags` column"),
         ("path,sea\nb.jpg,1\nc.jpg,2\n", "row 3: column 'sea' holds '2'"),
+        ("path,tags\nb.jpg,['sea']\n", "a list written as text"),
+        ("path,keywords,labels\nb.jpg,sea,sky\n", "Choose one"),
         ("b.jpg,sea\n", "no header"),
         ("", "no header"),
         (CLEAN.encode("cp1252"), "line 2.*--encoding"),
@@ -120,3 +122,12 @@ def test_the_vocabulary_merges_spellings_and_follows_its_settings(read):
     assert found == {"a/é.jpg": ["Café", "Sea"], "b.jpg": ["Café", "Sea"], "c.jpg": ["Café"]}
     with pytest.raises(InputError, match="circle"):
         read(table, synonyms={"ocean": "sea", "sea": "ocean"})
+
+
+def test_what_may_be_misread_is_noted(read):
+    assert "'a, b' in row 4" in read(CLEAN + 'c.jpg,"a, b"\n')[1][0]
+    assert "0/1 columns confidence" in read("path,label,confidence\nb.jpg,sea,1\nc.jpg,sea,0\n")[1][0]
+
+
+def test_a_tag_is_not_taken_for_the_header(read):
+    assert read("path\ttags\nb.jpg\ttree, path\n", tag_separator=",")[0]["b.jpg"] == ["path", "tree"]

@@ -49,7 +49,11 @@ def run(
     store: options.Store = None,
     tags: options.Tags = None,
     descriptors: Annotated[
-        str | None, Option(metavar="NAMES", help="'paper', 'none', or some of the 15, with commas.")
+        str | None,
+        Option(
+            metavar="NAMES",
+            help="'paper', 'deep', 'none', some of the 15, or encoders, with commas.",
+        ),
     ] = None,
     vectors: Annotated[
         list[str] | None,

@@ -93,7 +93,10 @@ def read_keywords(packet: Packet, *fallbacks: Sequence[str]) -> Keywords:
                 own.append([text])
         if own:
             break
-    return Keywords(once_each(own), once_each(machine), recorded(packet, CARRIED))
+    # Tools keep `dc:subject` up to date, but may leave a deleted keyword in a field that we filled.
+    carried = recorded(packet, CARRIED)
+    own = without(own, without(carried, [[text] for text in flat]))
+    return Keywords(once_each(own), once_each(machine), carried)
 
 
 def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:

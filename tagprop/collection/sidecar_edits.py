@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from tagprop.collection import keywords
 from tagprop.collection.keywords import BRANCH, CARRIED, MIRRORED, PROPOSED, SEPARATORS, Keyword, Keywords
 from tagprop.collection.vocabulary import tag_key
-from tagprop.collection.xmp import FLAT, Packet
+from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _FIELDS = (FLAT, *SEPARATORS)
@@ -19,15 +19,17 @@ def state(packet: Packet) -> dict[str, set[str]]:
 
 
 def has_our_marks(packet: Packet) -> bool:
-    return any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED))
+    has_branch = any(keywords.is_proposal(text) for name in _FIELDS for text in packet.items(name))
+    return has_branch or any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED))
 
 
 def _has_own_edits(sidecar: Keywords) -> bool:
-    return keywords.leaves(sidecar.own) != keywords.leaves(sidecar.carried)
+    return set(map(tuple, sidecar.own)) != set(map(tuple, sidecar.carried))
 
 
-def withdraw(packet: Packet) -> None:
-    """Undo an export. Once a sidecar is edited it replaces the image's keywords, so the carried ones stay."""
+def withdraw(packet: Packet, embedded: Keywords) -> None:
+    """Undo an export. An edited sidecar will replace the image's keywords, so it keeps an up-to-date copy."""
+    propose(packet, embedded, [])
     _strip(packet, keep_carried=_has_own_edits(keywords.read_keywords(packet)))
 
 
@@ -71,7 +73,7 @@ def propose(packet: Packet, embedded: Keywords, proposals: Sequence[Keyword]) ->
         if not packet.items(name):
             mirror = [_written(keyword, name) for keyword in owned]
             packet.add(name, mirror)
-            _record(packet, MIRRORED, [[name, text] for text in mirror])
+            _record(packet, MIRRORED, [[name, text] for text in mirror if text])
         packet.add(name, [_written([BRANCH, *keyword], name) for keyword in proposals])
     names = [part for keyword in proposals for text in keyword for part in {text, *re.split("[|/]", text)}]
     packet.add(
@@ -87,6 +89,9 @@ def _clean(text: str) -> str:
 
 
 def _written(keyword: Keyword, field: str) -> str:
+    """Empty where the field cannot hold the keyword: it would read back as another."""
+    if field == LIGHTROOM and keyword[0] != BRANCH and any("|" in part for part in keyword):
+        return ""
     return _clean(SEPARATORS[field].join(keyword) if field in SEPARATORS else keyword[-1])
 
 

@@ -77,12 +77,16 @@ def read_grid(place: Place, path_names: Sequence[str], encoding: str) -> Grid:
 
 def _delimited(place: Place, text: str, path_keys: set[str]) -> Grid:
     """The header is the first row that names the path column, which also settles the delimiter."""
-    for delimiter in _DELIMITERS:
-        rows = _numbered_rows(place, text, delimiter, strict=False)
-        for header_line, header in islice(rows, _MOST_TITLE_ROWS):
-            if sum(map(bool, header)) > 1 and path_keys.intersection(map(column_key, header)):
-                rows = _numbered_rows(place, text, delimiter, strict=True)
-                return _below_header(place, header, (row for row in rows if row[0] > header_line))
+    headers = [
+        (line, delimiter, cells)
+        for delimiter in _DELIMITERS
+        for line, cells in islice(_numbered_rows(place, text, delimiter, strict=False), _MOST_TITLE_ROWS)
+        if sum(map(bool, cells)) > 1 and path_keys.intersection(map(column_key, cells))
+    ]
+    if headers:
+        header_line, delimiter, header = min(headers, key=lambda found: (found[0], -len(found[2])))
+        rows = _numbered_rows(place, text, delimiter, strict=True)
+        return _below_header(place, header, (row for row in rows if row[0] > header_line))
     raise InputError(
         f"{place} has no header with a `path` column and another, such as `path,tags`. "
         "If the column has another name, give it with --path-column."

@@ -1,5 +1,6 @@
 """Tag tables, whatever their format: from columns and rows to each path's tags."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -42,7 +43,18 @@ def read_table(place: Place, settings: Remembered) -> TagTable:
     if tags_column is None or (not settings.tags_column and _is_one_of_many_marks(grid, tags_column)):
         tag_lists = _marked_tags(grid, {path_column, split_column}, table.notes)
     else:
-        tag_lists = _listed_tags(grid, tags_column, settings.tag_separator)
+        if not settings.tags_column:
+            _refuse_rival_columns(grid, tags_column)
+        tag_lists = _listed_tags(grid, tags_column, settings.tag_separator, table.notes)
+        if others := [
+            name
+            for index, name in enumerate(grid.header)
+            if index != tags_column and _has_only_marks(grid, index)
+        ]:
+            table.notes.append(
+                f"Tags come from {grid.header[tags_column]!r}, and not from the 0/1 columns "
+                f"{', '.join(others)}."
+            )
     for (line, cells), tags in zip(grid.rows, tag_lists, strict=True):
         path = _text(cells[path_column])
         if not path:
@@ -63,7 +75,10 @@ def read_table(place: Place, settings: Remembered) -> TagTable:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
-    return "" if cell is None else str(cell).replace("\0", "").strip()
+    content = (
+        cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
+    )
+    return content.decode(errors="replace").replace("\0", "").strip()
 
 
 def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
@@ -86,20 +101,33 @@ def _mark(cell: Any) -> bool | None:
         return _MARKS.get(text)
 
 
+def _has_only_marks(grid: Grid, column: int) -> bool:
+    marks = [_mark(cells[column]) for _, cells in grid.rows]
+    return None not in marks and any(marks)
+
+
 def _is_one_of_many_marks(grid: Grid, column: int) -> bool:
     """Whether a column such as `label` is itself a tag, in a table with a 0/1 column for each."""
-
-    def only_marks(index: int) -> bool:
-        cells = [cells[index] for _, cells in grid.rows]
-        return all(_mark(cell) is not None for cell in cells) and any(map(_mark, cells))
-
-    return only_marks(column) and sum(map(only_marks, range(len(grid.header)))) > 1
+    return (
+        _has_only_marks(grid, column)
+        and sum(_has_only_marks(grid, index) for index in range(len(grid.header))) > 1
+    )
 
 
-def _listed_tags(grid: Grid, column: int, separator: str | None) -> list[list[str]]:
+def _refuse_rival_columns(grid: Grid, chosen: int) -> None:
+    """A column that is named `tags` is the plain format's, and has no rival."""
+    rivals = [name for name in grid.header if column_key(name) in _TAG_NAMES]
+    if len(rivals) > 1 and column_key(grid.header[chosen]) != "tags":
+        raise InputError(
+            f"{grid.place} has the columns {' and '.join(rivals)}. Choose one with --tags-column."
+        )
+
+
+def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str]) -> list[list[str]]:
     cells = [(line, cells[column]) for line, cells in grid.rows]
     if separator is None:
-        _refuse_other_separators(grid.place, [(line, cell) for line, cell in cells if isinstance(cell, str)])
+        texts = [(line, _text(cell)) for line, cell in cells if isinstance(cell, str | bytes)]
+        _check_separators(grid.place, texts, notes)
     lists = []
     for line, cell in cells:
         # One item of a real list is one tag, and so is one line of a cell.
@@ -117,7 +145,12 @@ def _listed_tags(grid: Grid, column: int, separator: str | None) -> list[list[st
     return lists
 
 
-def _refuse_other_separators(place: Place, cells: list[tuple[int, str]]) -> None:
+def _check_separators(place: Place, cells: list[tuple[int, str]], notes: list[str]) -> None:
+    for line, cell in cells:
+        if re.fullmatch(r"""\[(['"].*['"])?\]""", cell):
+            raise InputError(
+                f"{place}, row {line}: {cell} is a list written as text. Join its tags with ';'."
+            )
     ours = sum(_SEPARATOR in cell for _, cell in cells)
     for other in ",|\t":
         suspects = [(line, cell) for line, cell in cells if other in cell.strip() and _SEPARATOR not in cell]
@@ -126,6 +159,12 @@ def _refuse_other_separators(place: Place, cells: list[tuple[int, str]]) -> None
             raise InputError(
                 f"{place}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
                 f"--tag-separator {other!r}. If that is a single tag, pass --tag-separator ';'."
+            )
+        if suspects:
+            line, cell = suspects[0]
+            notes.append(
+                f"Cells that hold {other!r} and are read as one tag: {len(suspects):,}, such as "
+                f"{cell!r} in row {line}."
             )
 
 

@@ -104,7 +104,7 @@ class Packet:
 
     def add(self, name: str, texts: Iterable[str]) -> None:
         present = set(self.items(name))
-        if new := [text for text in dict.fromkeys(texts) if text not in present]:
+        if new := [text for text in dict.fromkeys(texts) if text and text not in present]:
             container = self._container(name)
             for text in new:
                 _append(container, "rdf:li").text = text

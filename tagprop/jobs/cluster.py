@@ -52,7 +52,7 @@ class Cluster:
     ) -> list[Any]:
         """Finished tasks are held to the end, as the dashboard's bars count only those that are held.
 
-        So Dask runs them again if their worker dies, and a task that writes a part looks for its receipt first.
+        So Dask runs them again if their worker dies, and a task looks for its own receipt first.
         """
         pending = dict(enumerate(futures))
         results: list[Any] = [None] * len(futures)

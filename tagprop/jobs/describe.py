@@ -10,9 +10,10 @@ from tagprop.collection.images import Undecodable, decode
 from tagprop.collection.source import some_of
 from tagprop.collection.vectors import VectorFile
 from tagprop.errors import InputError
-from tagprop.extractors import VECTORS, extractors, pixel_descriptors, vector_files
+from tagprop.extractors import VECTORS, Batches, extractors, pixel_descriptors, vector_files
 from tagprop.jobs import guards
 from tagprop.jobs.compaction import compact
+from tagprop.jobs.encoders import encoder_descriptors
 from tagprop.jobs.matrices import check_request
 from tagprop.jobs.rows import Image, catalogue, images_of
 from tagprop.jobs.state import Run
@@ -72,7 +73,9 @@ def _plan_descriptors(run: Run) -> None:
     scales = {(old.name, old.recipe, old.distance): old.scale for old in run.draft.descriptors}
     run.draft.descriptors = [
         new.model_copy(update={"scale": scales.get((new.name, new.recipe, new.distance))})
-        for new in pixel_descriptors(run.settings, run.snapshot.codebooks()) + run.vector_descriptors
+        for new in pixel_descriptors(run.settings, run.snapshot.codebooks())
+        + encoder_descriptors(run)
+        + run.vector_descriptors
     ]
 
 
@@ -133,12 +136,7 @@ def _describe_chunk(
     needed = {
         recipe: maker for recipe, maker in extractors(snapshot, functions).items() if recipe in chunk.recipes
     }
-    arrays = {
-        recipe: {
-            name: np.zeros((len(chunk.items), length), maker.dtype) for name, length in maker.lengths.items()
-        }
-        for recipe, maker in needed.items()
-    }
+    batches = {recipe: Batches(maker, len(chunk.items)) for recipe, maker in needed.items()}
     for row in present if needed else ():
         item = chunk.items[row]
         path = item.path or ""
@@ -149,14 +147,14 @@ def _describe_chunk(
                     size: decode(content, size, path) for size in {maker.size for maker in needed.values()}
                 }
                 for recipe, maker in needed.items():
-                    for name, vector in maker.describe(pixels[maker.size]).items():
-                        arrays[recipe][name][row] = vector
+                    batches[recipe].add(row, pixels[maker.size])
         except (Undecodable, Unavailable) as error:
             holes.append(Hole(item.id, str(error), isinstance(error, Undecodable)))
         except MemoryError:
             holes.append(Hole(item.id, "needs more memory than its worker has", False))
         except InputError as error:
             raise InputError(f"{printable(path)}: {error}") from error
+    arrays = {recipe: batch.finish() for recipe, batch in batches.items()}
     for descriptor in snapshot.manifest.descriptors:
         if descriptor.source == VECTORS and descriptor.recipe in chunk.recipes:
             vectors = np.zeros((len(chunk.items), descriptor.length), np.float32)

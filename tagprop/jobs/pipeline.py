@@ -6,9 +6,10 @@ from functools import partial
 
 from distributed import Client, span
 
+from tagprop import encoders
 from tagprop.collection.source import survey
 from tagprop.errors import DamagedError
-from tagprop.extractors import paper_names, vector_files
+from tagprop.extractors import encoder_names, paper_names, vector_files
 from tagprop.jobs.codebooks import codebooks
 from tagprop.jobs.describe import describe
 from tagprop.jobs.evaluate import evaluate
@@ -56,6 +57,8 @@ def check_early(given: Settings) -> None:
         survey(settings)
     paper_names(settings)
     vector_files(settings)
+    if encoder_names(settings) and not settings.scheduler:
+        encoders.require_extra()
 
 
 def run_stages(state: Run, stages: Mapping[str, Stage] = STAGES) -> None:

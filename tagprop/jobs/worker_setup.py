@@ -1,6 +1,7 @@
 """What a worker process is set to, once, before its first task."""
 
 import ctypes
+import os
 import platform
 from functools import cache
 
@@ -15,6 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 @cache
 def set_up_worker() -> None:
     # Dask runs one task on each core, so no library may start threads of its own.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # For PyTorch, which is loaded later if at all.
     cv2.setNumThreads(1)
     numcodecs.blosc.use_threads = False
     pyarrow.set_cpu_count(1)

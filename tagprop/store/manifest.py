@@ -10,6 +10,12 @@ from tagprop.store.arrays import Chunking
 FORMAT = 1
 
 
+class EncoderModel(BaseModel):
+    model: str
+    revision: str
+    side: int
+
+
 class Descriptor(BaseModel):
     """`recipe` fingerprints how the vectors are made. Descriptors that are made together share one."""
 
@@ -20,6 +26,7 @@ class Descriptor(BaseModel):
     distance: str
     histogram: Histogram
     scale: float | None = None
+    encoder: EncoderModel | None = None
 
     @property
     def metric(self) -> Metric:

@@ -1,0 +1,163 @@
+"""Learnt embeddings from Hugging Face image encoders. Needs the `deep` extra."""
+
+import hashlib
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+
+RECOMMENDED = ("facebook/dinov2-base", "google/siglip-base-patch16-224")
+VERSION = 1  # Raise it with any change to the numbers, so that stores describe their images again.
+BATCH = 16
+
+_LOADING = threading.Lock()
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def is_encoder(name: str) -> bool:
+    return "/" in name or "\\" in name
+
+
+def require_extra() -> None:
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise InputError(
+            'Learnt embeddings need PyTorch and Transformers. Install them with: pip install ".[deep]"'
+        )
+
+
+def short_name(model: str) -> str:
+    return "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in Path(model).name)
+
+
+def is_folder(model: str) -> bool:
+    return Path(model).is_absolute()
+
+
+def current_revision(model: str) -> str:
+    """The commit of a model on the hub, or a digest of a folder's weights and settings."""
+    if is_folder(model):
+        files = sorted(path for path in Path(model).glob("*") if path.suffix in (".safetensors", ".json"))
+        if not files:
+            raise InputError(f"{model} is not a folder with a model in it.")
+        digest = hashlib.sha256()
+        for path in files:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:40]
+    require_extra()
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, "config.json")).parent.name
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot get the model {model} from Hugging Face: {_first_line(error)}") from None
+
+
+def load(model: str, revision: str) -> "Encoder":
+    """Once for each process, however many threads ask."""
+    with _LOADING:
+        return _load(model, revision)
+
+
+@cache
+def _load(model: str, revision: str) -> "Encoder":
+    require_extra()
+    if is_folder(model) and current_revision(model) != revision:
+        raise InputError(changed_message(model))
+    return Encoder(model, revision)
+
+
+def changed_message(model: str) -> str:
+    return (
+        f"The model in {model} is not the one that this store's images were described with, and "
+        "their vectors "
+        "cannot be mixed. Restore it, or run with --refit to describe every image again."
+    )
+
+
+class Encoder:
+    def __init__(self, model: str, revision: str) -> None:
+        import torch
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        # A store names its models, so loading one must never run code or unpickle anything.
+        options = {"revision": "main" if is_folder(model) else revision, "trust_remote_code": False}
+        try:
+            self._processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
+            network = transformers.AutoModel.from_pretrained(model, use_safetensors=True, **options)
+        except (OSError, ValueError, ImportError) as error:
+            raise InputError(f"Cannot load {model} as an image encoder: {_first_line(error)}") from None
+        self._name = short_name(model)
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._type = torch.bfloat16 if _has_fast_bfloat16() else torch.float32
+        self._network = getattr(network, "vision_model", network).to(self._device, self._type).eval()
+        sizes = dict(
+            (getattr(self._processor, "do_center_crop", False) and self._processor.crop_size)
+            or self._processor.size
+        )
+        self.side: int = sizes.get("height") or sizes.get("shortest_edge") or 224
+        # DINOv2 takes any grid of patches, so it can see an image undistorted, and with fewer of them.
+        self._patch = network.config.patch_size if network.config.model_type.startswith("dinov2") else None
+
+    def embed(self, images: Sequence[Array]) -> dict[str, Array]:
+        """The model's own summary of each image, and the mean of its patches where that is something else."""
+        by_shape = defaultdict(list)
+        for row, rgb in enumerate(images):
+            by_shape[self._shape_for(rgb)].append(row)
+        parts = [self._embed_alike([images[row] for row in rows], shape) for shape, rows in by_shape.items()]
+        order = np.argsort(np.concatenate(list(by_shape.values())))
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def _shape_for(self, rgb: Array) -> tuple[int, int]:
+        if self._patch is None:
+            return self.side, self.side  # The whole image: a crop would lose what is at its edges.
+        height, width = (max(1, round(side / self._patch)) * self._patch for side in rgb.shape[:2])
+        return width, height
+
+    def _embed_alike(self, images: list[Array], shape: tuple[int, int]) -> dict[str, Array]:
+        import torch
+
+        resized = [Image.fromarray(rgb).resize(shape, Image.Resampling.BICUBIC) for rgb in images]
+        pixels = self._processor(resized, do_resize=False, do_center_crop=False, return_tensors="pt")[
+            "pixel_values"
+        ]
+        with torch.inference_mode():
+            output = self._network(pixel_values=pixels.to(self._device, self._type))
+            states = output.last_hidden_state.float()
+            if states.ndim == 4:  # A convolutional network, whose summary is the mean already.
+                vectors = {self._name: states.mean(dim=(2, 3))}
+            else:
+                # A classifier's checkpoint has no weights for this pooler, which would then be random.
+                is_trained = getattr(output, "pooler_output", None) is not None and not hasattr(
+                    getattr(self._network, "pooler", None), "dense"
+                )
+                summary = output.pooler_output.float() if is_trained else states[:, 0]
+                vectors = {self._name: summary, f"{self._name}-patches": states[:, 1:].mean(dim=1)}
+        return {name: vector.cpu().numpy() for name, vector in vectors.items()}
+
+
+def _has_fast_bfloat16() -> bool:
+    """Where the hardware has it, it is three times as fast and moves a distance by about a thousandth."""
+    import torch
+
+    if torch.cuda.is_available():
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    capabilities: Any = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

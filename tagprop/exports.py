@@ -24,10 +24,16 @@ CHANGES_SCHEMA = SCHEMA.append(pa.field("change", pa.string()))
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
-def checked_proposals(snapshot: Snapshot, top: int | None, include_tagged: bool) -> Proposals:
+def checked_proposals(
+    snapshot: Snapshot, top: int | None, include_tagged: bool, min_precision: float
+) -> Proposals:
     n_words = len(snapshot.catalog.vocabulary)
-    proposals = Proposals(snapshot, top or n_words, include_tagged)
-    if top is None and (size := int(proposals.wanted.sum()) * n_words) > MOST_ROWS_OF_ALL:
+    proposals = Proposals(snapshot, top or n_words, include_tagged, min_precision)
+    if (
+        top is None
+        and not min_precision
+        and (size := int(proposals.wanted.sum()) * n_words) > MOST_ROWS_OF_ALL
+    ):
         raise InputError(
             f"Every tag of every image makes {size:,} rows, past the limit of "
             f"{MOST_ROWS_OF_ALL:,}. Use --top N."
@@ -36,10 +42,10 @@ def checked_proposals(snapshot: Snapshot, top: int | None, include_tagged: bool)
 
 
 def proposal_tables(
-    snapshot: Snapshot, top: int | None, include_tagged: bool, since: int | None
+    snapshot: Snapshot, top: int | None, include_tagged: bool, since: int | None, min_precision: float = 0
 ) -> Iterator[pa.Table]:
     """At least one table, so that an empty result has its columns too. A `top` of None is every tag."""
-    proposals = checked_proposals(snapshot, top, include_tagged)
+    proposals = checked_proposals(snapshot, top, include_tagged, min_precision)
     if since is None:
         yield SCHEMA.empty_table()
         yield from proposals
@@ -47,7 +53,8 @@ def proposal_tables(
         earlier = Snapshot(snapshot.store, snapshot.store.manifest(since))
         yield CHANGES_SCHEMA.empty_table()
         yield from _changes(
-            Proposals(earlier, top or len(earlier.catalog.vocabulary), include_tagged), proposals
+            Proposals(earlier, top or len(earlier.catalog.vocabulary), include_tagged, min_precision),
+            proposals,
         )
 
 

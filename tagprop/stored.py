@@ -1,5 +1,6 @@
 """A stored collection, from Python."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -8,19 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
-from tagprop.collection.images import Undecodable, check_size, decode
+from tagprop import newcomers
+from tagprop.audit import audit
+from tagprop.collection.matching import PathMatcher
 from tagprop.collection.table_formats import read_bytes
 from tagprop.collection.vocabulary import tag_key
 from tagprop.compiled import Array
 from tagprop.errors import InputError, unknown
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
-from tagprop.extractors import VECTORS, Batches, extractors, value_fault
 from tagprop.model.blocks import Neighbourhoods
+from tagprop.model.calibration import remoteness
 from tagprop.model.likelihood import log_sigmoid
-from tagprop.neighbours import search
 from tagprop.places import Place, printable
 from tagprop.settings import Settings, locate
 from tagprop.store import history
+from tagprop.store.proposals import require_share
 from tagprop.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -75,6 +78,7 @@ class StoredCollection:
             "words": len(catalog.vocabulary),
             "skipped": catalog.skipped(),
             "measures": self.measures(),
+            "reliability": snapshot.summary("reliability"),
             "settings": snapshot.manifest.settings,
             "last_run": (finished or runs)[-1] if runs else None,
             "runs": runs,
@@ -85,24 +89,37 @@ class StoredCollection:
         images: Sequence[str | os.PathLike[str]],
         top: int = TAGS_PER_IMAGE,
         vectors: dict[str, Array] | None = None,
+        min_precision: float = 0,
     ) -> dict[str, list[dict[str, Any]]]:
-        """The best tags of image files, which need not be in the store: {path: [{"tag", "score"}]}.
+        """The best tags of any image files: {path: [{"tag", "score", "probability"}]}.
 
+        Only tags whose probability is at least `min_precision` are given.
         Where the store uses ready-made vectors, `vectors` gives a matrix of each kind, a row an image.
         """
         if isinstance(images, str | os.PathLike):
             images = [images]
         _require_positive(top)
+        require_share(min_precision)
         names, proposals = [os.fspath(image) for image in images], {}
-        given = self._given_vectors(vectors or {}, len(names))
+        given = newcomers.checked_vectors(self._snapshot, vectors or {}, len(names))
         model, catalog = self._snapshot.model(), self._snapshot.catalog
         for first in range(0, len(names), _IMAGES_A_PASS):
             batch = slice(first, first + _IMAGES_A_PASS)
-            described = self._describe(names[batch]) | {name: matrix[batch] for name, matrix in given.items()}
-            logits = model.logits(model.votes(self._neighbours_of(described), catalog.labels).toarray())
-            for name, own, words in zip(names[batch], logits, best_words(logits, top), strict=True):
+            described = newcomers.describe(self._snapshot, self._functions, names[batch])
+            found = newcomers.neighbourhoods(
+                self._snapshot, described | {name: own[batch] for name, own in given.items()}
+            )
+            votes = model.votes(found, catalog.labels).toarray()
+            logits, chances = model.logits(votes), self._snapshot.probabilities(votes, remoteness(found))
+            logits[chances < min_precision] = -np.inf
+            for row, (name, words) in enumerate(zip(names[batch], best_words(logits, top), strict=True)):
                 proposals[printable(name)] = [
-                    {"tag": catalog.vocabulary[word], "score": float(expit(own[word]))} for word in words
+                    {
+                        "tag": catalog.vocabulary[word],
+                        "score": float(expit(logits[row, word])),
+                        "probability": float(chances[row, word]),
+                    }
+                    for word in words[np.isfinite(logits[row, words])]
                 ]
         return proposals
 
@@ -132,6 +149,52 @@ class StoredCollection:
             for row in rows
             for path in paths[catalog.ids[row]]
         ][:top]
+
+    def explain(self, image: str | os.PathLike[str], tag: str) -> dict[str, Any]:
+        """The neighbours that gave an image its score for a tag, each with its share of the vote.
+
+        `image` is a path in the collection, or any image file. A training image does not vote for itself.
+        """
+        snapshot, word = self._snapshot, self._word(tag)
+        model, catalog, found = snapshot.model(), snapshot.catalog, self._neighbourhood_of(os.fspath(image))
+        votes = model.votes(found, catalog.labels).toarray()
+        ids, weights = found.ids[0], model.neighbour_weights(found, catalog.labels)[0]
+        weights = np.where((ids >= 0) & catalog.labels[ids][:, [word]].toarray().ravel(), weights, 0)
+        paths = catalog.paths(ids[weights > 0])
+        return {
+            "tag": catalog.vocabulary[word],
+            "score": float(expit(model.logits(votes[0, word], word))),
+            "probability": float(snapshot.probabilities(votes, remoteness(found))[0, word]),
+            "vote": float(votes[0, word]),
+            "background_score": float(expit(model.logits(np.zeros(()), word))),
+            "neighbours": [
+                {"path": printable(paths[ids[rank]][0]), "share": float(weights[rank] / weights.sum())}
+                for rank in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+            ],
+        }
+
+    def audit(self, top: int = 20) -> dict[str, list[dict[str, Any]]]:
+        """Training images' likeliest "missing" and "wrong" tags: [{"path", "tag", "probability"}]."""
+        _require_positive(top)
+        return audit(self._snapshot, top)
+
+    def _neighbourhood_of(self, image: str) -> Neighbourhoods:
+        snapshot, catalog, place = self._snapshot, self._snapshot.catalog, Place(locate(image))
+        if place.exists():
+            content = hashlib.sha256(read_bytes(place)).hexdigest()
+            if content not in catalog.contents:
+                described = newcomers.checked_vectors(snapshot, {}, 1) | newcomers.describe(
+                    snapshot, self._functions, [image]
+                )
+                return newcomers.neighbourhoods(snapshot, described)
+        else:
+            contents = {file.path: file.content for file in catalog.files() if file.id >= 0}
+            if (path := PathMatcher(contents, snapshot.manifest.settings["images"]).match(image)) is None:
+                raise InputError(f"{printable(image)} is neither a file nor an image of the collection.")
+            content = contents[path]
+        return snapshot.neighbourhoods(
+            np.array([catalog.contents.index(content)]), snapshot.summary("model")["count"]
+        )
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """Rows × dimensions, read when computed. Histograms are counts."""
@@ -169,50 +232,6 @@ class StoredCollection:
         return {
             tag_key(alias): numbers[tag_key(tag)] for alias, tag in synonyms if tag_key(tag) in numbers
         } | numbers
-
-    def _given_vectors(self, vectors: dict[str, Array], n_images: int) -> dict[str, Array]:
-        needed = {own.name: own for own in self._snapshot.manifest.descriptors if own.source == VECTORS}
-        if missing := needed.keys() - vectors.keys():
-            raise InputError(
-                f"This store uses ready-made vectors ({', '.join(sorted(missing))}), which cannot "
-                "be taken from "
-                "pixels. Pass them to StoredCollection.annotate, or name a function that makes "
-                "them in `functions`."
-            )
-        checked = {name: np.asarray(vectors[name], np.float64) for name in needed}
-        for name, matrix in checked.items():
-            if matrix.shape != (n_images, needed[name].length):
-                raise InputError(
-                    f"{name!r} must have the shape {(n_images, needed[name].length)}, not {matrix.shape}."
-                )
-            if fault := value_fault(matrix, needed[name].distance):
-                raise InputError(f"Row {fault[0]} of {name!r} {fault[1]}.")
-        return checked
-
-    def _describe(self, names: list[str]) -> dict[str, Array]:
-        makers = extractors(self._snapshot, self._functions).values()
-        batches = [Batches(maker, len(names)) for maker in makers]
-        for row, name in enumerate(names if makers else ()):
-            content = read_bytes(Place(locate(name)))
-            try:
-                check_size(len(content))
-                pixels = {size: decode(content, size, name) for size in {maker.size for maker in makers}}
-            except Undecodable as error:
-                raise InputError(f"Cannot annotate {printable(name)}: {error}.") from None
-            for maker, batch in zip(makers, batches, strict=True):
-                batch.add(row, pixels[maker.size])
-        return {name: vectors for batch in batches for name, vectors in batch.finish().items()}
-
-    def _neighbours_of(self, described: dict[str, Array]) -> Neighbourhoods:
-        reader, references = self._snapshot.descriptors(), self._snapshot.catalog.reference_ids
-        count = self._snapshot.summary("model")["count"]
-        queries = [descriptor.metric.prepare(described[descriptor.name]) for descriptor in reader.descriptors]
-        strangers = np.full(len(next(iter(described.values()))), -1)
-        keys = search.search(reader.metrics, queries, strangers, reader.references(references), count)
-        ids = search.select(keys, self._snapshot.model().variant.selection, count)
-        return Neighbourhoods(
-            ids, search.measure(reader.metrics, queries, ids, reader.references(np.unique(ids[ids >= 0])))
-        )
 
 
 def measures_of(snapshot: Snapshot) -> dict[str, Any]:

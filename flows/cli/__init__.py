@@ -27,6 +27,8 @@ for _command in (
     exporting.export,
     reading.annotate,
     reading.search,
+    reading.explain,
+    reading.audit,
     running.schedule,
     keeping.verify,
     keeping.rollback,

@@ -29,6 +29,7 @@ def export(
     include_tagged: Annotated[
         bool, Option("--include-tagged", help="Add the tags that training images may lack.")
     ] = False,
+    min_precision: options.MinPrecision = 0,
     since: Annotated[
         int | None, Option(metavar="VERSION", help="Tables: only images whose proposals have changed.")
     ] = None,
@@ -39,7 +40,7 @@ def export(
     ] = False,
     config: options.Config = None,
 ) -> None:
-    """Write the proposed tags as a table of path, tag, score and rank, or into XMP sidecars."""
+    """Write the proposed tags as a table of path, tag, score, rank and probability, or into XMP sidecars."""
     from tagprop import exports
     from tagprop.places import Place
     from tagprop.settings import Settings, locate
@@ -56,12 +57,14 @@ def export(
     if kind == "xmp":
         from tagprop.sidecar_export import SidecarExport
 
-        proposals = None if undo else exports.checked_proposals(snapshot, count, include_tagged)
+        proposals = (
+            None if undo else exports.checked_proposals(snapshot, count, include_tagged, min_precision)
+        )
         _write_sidecars(
             SidecarExport(snapshot, proposals, Place(locate(out)) if out else None, stem_names, dry_run)
         )
         return
-    tables = exports.proposal_tables(snapshot, count, include_tagged, since)
+    tables = exports.proposal_tables(snapshot, count, include_tagged, since, min_precision)
     write = exports.write_csv if kind == "csv" else exports.write_parquet
     if out == "-" or (out is None and kind == "csv"):
         rows, target = write(tables, sys.stdout.buffer), "standard output"
@@ -70,7 +73,7 @@ def export(
         with exports.replacing(Place(target), snapshot) as sink:
             rows = write(tables, sink)
     tell(f"Wrote {rows:,} rows of version {snapshot.manifest.version} to {target}.")
-    if not rows and since is None and not include_tagged:
+    if not rows and since is None and not (include_tagged or min_precision):
         tell("Every image is a training image. --include-tagged gives the tags that they may lack.")
 
 

@@ -40,3 +40,6 @@ MinCount = Annotated[int | None, Option(metavar="N", help="Learn only tags that 
 FolderTags = Annotated[
     bool | None, Option("--folder-tags/--no-folder-tags", help="Use folder names as tags too.")
 ]
+MinPrecision = Annotated[
+    float, Option(metavar="P", help="Give only tags that are at least this likely to be right.")
+]

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     from tagprop.stored import StoredCollection
 
+_NEIGHBOURS_SHOWN = 15
+
 
 def _open(store: str | None, config: "Path | None") -> "StoredCollection":
     from tagprop.settings import Settings
@@ -88,16 +90,22 @@ def annotate(
     images: Annotated[list[str], Argument(metavar="IMAGE...", help="Image files, in the store or not.")],
     store: options.Store = None,
     top: Annotated[int, Option(metavar="N", help="Tags for each image.")] = 5,
+    min_precision: options.MinPrecision = 0,
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Propose tags for image files."""
-    proposals = _open(store, config).annotate(images, top)
+    """Propose tags for image files, each with the probability that it is right."""
+    proposals = _open(store, config).annotate(images, top, min_precision=min_precision)
     if as_json:
         show_json(proposals)
         return
     for path, own in proposals.items():
-        print(safe(f"{path}: " + "; ".join(f"{proposal['tag']} {proposal['score']:.2f}" for proposal in own)))
+        print(
+            safe(
+                f"{path}: "
+                + "; ".join(f"{proposal['tag']} {proposal['probability']:.0%}" for proposal in own)
+            )
+        )
 
 
 def search(
@@ -115,3 +123,49 @@ def search(
         return
     for image in found:
         print(safe(f"{image['score']:.3f}  {'tagged  ' if image['tagged'] else 'proposed'}  {image['path']}"))
+
+
+def explain(
+    image: Annotated[str, Argument(metavar="IMAGE", help="An image file, or a path in the collection.")],
+    tag: Annotated[str, Argument(metavar="TAG")],
+    store: options.Store = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Show the tagged images that led to an image's score for a tag."""
+    found = _open(store, config).explain(image, tag)
+    if as_json:
+        show_json(found)
+        return
+    print(
+        safe(
+            f"{found['tag']}: score {found['score']:.2f}, and right with probability "
+            f"{found['probability']:.0%}."
+        )
+    )
+    print(
+        f"Neighbours with the tag hold {found['vote']:.0%} of the weight. With none, the score "
+        f"would be {found['background_score']:.2f}."
+    )
+    shown, rest = found["neighbours"][:_NEIGHBOURS_SHOWN], found["neighbours"][_NEIGHBOURS_SHOWN:]
+    for neighbour in shown:
+        print(safe(f"{neighbour['share']:6.1%}  {neighbour['path']}"))
+    if rest:
+        print(f"{sum(neighbour['share'] for neighbour in rest):6.1%}  {len(rest)} more")
+
+
+def audit(
+    store: options.Store = None,
+    top: Annotated[int, Option(metavar="N", help="Entries in each list.")] = 20,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """List the training images' tags that are probably missing, and probably wrong."""
+    lists = _open(store, config).audit(top)
+    if as_json:
+        show_json(lists)
+        return
+    for kind, entries in lists.items():
+        rows = [[entry["tag"], entry["path"], f"{entry['probability']:.1%}"] for entry in entries]
+        show_table([f"Probably {kind}", "Image", "Probability"], rows, text_columns=2)
+        print()

@@ -100,7 +100,8 @@ class Cluster:
 
     def fill(self, label: str, piece: Piece, n_parts: int, write: Callable[[Part], Any]) -> list[Any]:
         """Write the parts that a piece still lacks, and give every part's result."""
-        missing = sorted(set(range(n_parts)) - piece.finished_parts())
+        # New images are in the last parts, which therefore take longest and should start first.
+        missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
         fresh = dict(zip(missing, self.map(label, partial(_write_part, piece, write), missing), strict=True))
         return [fresh[index] if index in fresh else piece.result(index) for index in range(n_parts)]
 

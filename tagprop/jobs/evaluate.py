@@ -8,6 +8,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
 from tagprop.evaluation.queries import Query, protocol_queries, summarise_queries
+from tagprop.jobs.calibrate import check_calibration
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.held_out import score_held_out
 from tagprop.jobs.state import Run
@@ -21,7 +22,7 @@ _MOST_QUERY_SCORES = 20_000_000
 
 
 def evaluate(run: Run) -> None:
-    run.draft = measure(run.cluster, run.snapshot).manifest
+    run.draft = check_calibration(run.cluster, measure(run.cluster, run.snapshot)).manifest
     run.record.measures = run.snapshot.summary("evaluation")["measures"]
 
 

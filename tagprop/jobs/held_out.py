@@ -20,7 +20,7 @@ FOLDS = 5
 
 def score_held_out(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     catalog = snapshot.catalog
-    snapshot = snapshot.changed(folds="") if catalog.has_test_split else _assign_folds(cluster, snapshot)
+    snapshot = snapshot.changed(folds="") if catalog.has_test_split else assign_folds(cluster, snapshot)
     inputs = (snapshot.summary("model")["digest"], snapshot.manifest.neighbours, snapshot.manifest.folds)
     piece = snapshot.store.piece_for("held-out", inputs, catalog.training_key, catalog.evaluated)
     if not piece.is_whole():
@@ -32,7 +32,7 @@ def score_held_out(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     return snapshot.changed(held_out=piece.name)
 
 
-def _assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     """Near-duplicates form a group, and a group's fold follows from the least hash among its members."""
     piece = snapshot.store.piece_for("folds", snapshot.manifest.candidates)
     if not piece.is_whole():
@@ -59,7 +59,7 @@ def _links(snapshot: Snapshot, index: int) -> Array:
     )
 
 
-def _neighbourhoods(snapshot: Snapshot, rows: Array) -> Neighbourhoods:
+def neighbourhoods_apart(snapshot: Snapshot, rows: Array) -> Neighbourhoods:
     """In a fold, near-duplicates do not vote for each other, and the other neighbours move up."""
     ids, distances = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
     if not snapshot.manifest.folds:
@@ -74,7 +74,9 @@ def _neighbourhoods(snapshot: Snapshot, rows: Array) -> Neighbourhoods:
 def _vote(snapshot: Snapshot, part: Part) -> None:
     span = snapshot.array("neighbours", "ids").chunking.block(part.index)
     rows = span.start + np.flatnonzero(snapshot.catalog.evaluated[span])
-    write_votes(part, snapshot.model().votes(_neighbourhoods(snapshot, rows), snapshot.catalog.labels), rows)
+    write_votes(
+        part, snapshot.model().votes(neighbourhoods_apart(snapshot, rows), snapshot.catalog.labels), rows
+    )
 
 
 def _fold_sigmoids(cluster: Cluster, snapshot: Snapshot) -> list[list[list[float]]]:
@@ -89,5 +91,5 @@ def _fold_sigmoids(cluster: Cluster, snapshot: Snapshot) -> list[list[list[float
 
 def _load_voted(snapshot: Snapshot, rows: Array) -> sigmoids.Voted:
     catalog = snapshot.catalog
-    block = Block.build(_neighbourhoods(snapshot, rows), catalog.labels, catalog.truth[rows])
+    block = Block.build(neighbourhoods_apart(snapshot, rows), catalog.labels, catalog.truth[rows])
     return sigmoids.voted(block, snapshot.model(), snapshot.array("folds", "folds").take(rows))

@@ -6,7 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
+from tagprop.jobs.calibrate import calibrate
 from tagprop.jobs.state import Run
+from tagprop.model.calibration import remoteness
+from tagprop.store.arrays import write_block
 from tagprop.store.pieces import Part
 from tagprop.store.proposals import SCHEMA, Proposals
 from tagprop.store.snapshot import Snapshot
@@ -14,6 +17,7 @@ from tagprop.store.votes import votes_summary, write_votes
 
 
 def predict(run: Run) -> None:
+    run.draft = calibrate(run.cluster, run.snapshot).manifest
     snapshot, catalog = run.snapshot, run.snapshot.catalog
     chunking = snapshot.array("neighbours", "ids").chunking
     votes = run.store.piece_for(
@@ -23,7 +27,7 @@ def predict(run: Run) -> None:
         run.cluster.fill("predict-votes", votes, len(chunking), partial(_vote, snapshot))
         votes.seal(len(chunking), votes_summary(chunking, len(catalog.vocabulary)))
     run.draft.votes = votes.name
-    proposals = run.store.piece_for("proposals", votes.name, run.draft.catalog)
+    proposals = run.store.piece_for("proposals", votes.name, run.draft.calibration, run.draft.catalog)
     if not proposals.is_whole():
         run.cluster.fill("predict-proposals", proposals, len(chunking), partial(_propose, snapshot))
         proposals.seal(len(chunking))
@@ -31,9 +35,11 @@ def predict(run: Run) -> None:
 
 
 def _vote(snapshot: Snapshot, part: Part) -> None:
-    span = snapshot.array("neighbours", "ids").chunking.block(part.index)
+    chunking = snapshot.array("neighbours", "ids").chunking
+    span = chunking.block(part.index)
     rows = np.arange(span.start, span.stop)
     neighbourhoods = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
+    write_block(part, "remoteness", remoteness(neighbourhoods), chunking)
     write_votes(part, snapshot.model().votes(neighbourhoods, snapshot.catalog.labels), rows)
 
 

@@ -119,9 +119,9 @@ def training_blocks(
     cluster: Cluster, label: str, snapshot: Snapshot, load: Callable[[Array], Any]
 ) -> ClusterBlocks:
     """`load` is called on a worker with the training rows of each block."""
-    rows = np.flatnonzero(snapshot.catalog.training)
-    blocks = rows // snapshot.array("neighbours", "ids").chunking.block_rows
-    return ClusterBlocks.load(cluster, label, load, np.split(rows, np.flatnonzero(np.diff(blocks)) + 1))
+    return ClusterBlocks.load(
+        cluster, label, load, snapshot.by_block(np.flatnonzero(snapshot.catalog.training))
+    )
 
 
 def _load_block(snapshot: Snapshot, count: int, rows: Array) -> Block:

@@ -37,6 +37,16 @@ class Model:
         weights = weighting.neighbour_weights(block, self.variant.weighting, self.theta)
         return block.as_matrix(block.votes(weights).astype(np.float32))
 
+    def neighbour_weights(self, neighbourhoods: Neighbourhoods, labels: sparse.csr_array) -> Array:
+        """Images × K. JEC has no weights, so each of the neighbours that it looks at counts as one."""
+        if self.variant.weighting == "transfer":
+            return (
+                (neighbourhoods.ids >= 0) & (np.arange(neighbourhoods.ids.shape[1]) < jec.NEIGHBOURS)
+            ).astype(float)
+        return weighting.neighbour_weights(
+            Block.build(neighbourhoods, labels), self.variant.weighting, self.theta
+        )
+
     def logits(self, votes: Array, words: Any = slice(None)) -> Array:
         """Logits of dense votes for the given words. Rank by these: probabilities round to 1 and tie."""
         votes = np.asarray(votes, np.float64)

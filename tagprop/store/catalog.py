@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from tagprop.compiled import Array
+from tagprop.model.calibration import frequencies
 from tagprop.places import printable
 from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
@@ -119,6 +120,10 @@ class Catalog:
         lengths[self.reference_ids + 1] = np.diff(known.indptr)
         shape = (len(lengths) - 1, len(self.vocabulary))
         return sparse.csr_array((known.data, known.indices, np.cumsum(lengths)), shape=shape)
+
+    @cached_property
+    def frequencies(self) -> Array:
+        return frequencies(self.labels)
 
     @property
     def evaluated(self) -> Array:

@@ -78,11 +78,13 @@ class Manifest(BaseModel):
     neighbours: str = ""
     model: str = ""
     changed_since_training: int = 0
+    calibration: str = ""
     votes: str = ""
     proposals: str = ""
     folds: str = ""
     held_out: str = ""
     evaluation: str = ""
+    reliability: str = ""
     thumbnails: str = ""
 
     def recipes(self) -> list[str]:
@@ -95,6 +97,7 @@ class Manifest(BaseModel):
     def pieces(self) -> list[str]:
         names = [self.fit.codebooks, self.catalog, self.candidates, self.neighbours, self.model, self.votes]
         names += [self.proposals, self.folds, self.held_out, self.evaluation, self.thumbnails]
+        names += [self.calibration, self.reliability]
         for segment in self.segments:
             names += [segment.name, *map(segment.piece_for, self.recipes())]
         return [name for name in names if name]

@@ -33,6 +33,7 @@ _OUR_NAMES = {
 _ALGORITHM_VERSIONS = {
     "neighbours": 1,
     "model": 1,
+    "calibration": 1,
     "votes": 1,
     "folds": 1,
     "held-out": 1,

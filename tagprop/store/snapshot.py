@@ -7,6 +7,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
+from tagprop.model.calibration import Calibration
 from tagprop.model.parameters import Model
 from tagprop.places import Place
 from tagprop.store.arrays import StoredArray
@@ -62,6 +63,16 @@ class Snapshot:
 
     def model(self) -> Model:
         return Model.from_json(self.summary("model")["model"])
+
+    def by_block(self, rows: Array) -> list[Array]:
+        """Rows of the catalog, which ascend, grouped by the block that holds their neighbours and votes."""
+        blocks = rows // self.array("neighbours", "ids").chunking.block_rows
+        return np.split(rows, np.flatnonzero(np.diff(blocks)) + 1)
+
+    def probabilities(self, votes: Array, remote: Array) -> Array:
+        """Of dense votes, as images × all words, given each image's remoteness."""
+        calibration = Calibration(**self.summary("calibration"))
+        return calibration.probabilities(votes, self.catalog.frequencies, remote[:, None])
 
     def thumbnails(self) -> dict[str, bytes]:
         piece = self.store.piece(self.manifest.thumbnails)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from tagprop.compiled import Array
-from tagprop.store.arrays import Chunking
+from tagprop.store.arrays import Chunking, StoredArray
 from tagprop.store.pieces import Part, Piece
 
 _ROW_GROUP = 16384
@@ -45,6 +45,9 @@ class Votes:
         words, own_rows, votes = (column.to_numpy() for column in self._piece.table(_key(index)).columns)
         shape = (rows.stop - rows.start, self.n_words)
         return sparse.csr_array((votes, (own_rows - rows.start, words)), shape=shape)
+
+    def remoteness(self, index: int) -> Array:
+        return StoredArray(self._piece, "remoteness").block(index)
 
     def columns(self, words: Sequence[int] | Array) -> sparse.csc_array:
         """All rows × the given words, which ascend."""

@@ -39,6 +39,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         model=model,
         neighbours=snapshot.summary("model")["count"],
         measures=measures_of(snapshot),
+        reliability=snapshot.summary("reliability"),
         tags=_tag_rows(snapshot),
         weights=_descriptor_weights(model, names),
         rank_weights=softmax(model.theta).tolist() if model.variant.weighting == "rank" else [],

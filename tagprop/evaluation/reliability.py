@@ -1,0 +1,43 @@
+"""Whether tags are right as often as their probabilities say."""
+
+from typing import Any
+
+import numpy as np
+
+from tagprop.compiled import Array
+
+BINS = 10
+
+
+def counts(probabilities: Array, truth: Array) -> Array:
+    """For each tenth of probability: the tags in it, those that are right, the sum of their probabilities,
+    and the images whose best tag is in it. These add up over blocks."""
+    bins = np.minimum(probabilities * BINS, BINS - 1).astype(np.intp)
+    by_tag = [
+        np.bincount(bins.ravel(), weights, BINS) for weights in (None, truth.ravel(), probabilities.ravel())
+    ]
+    return np.stack([*by_tag, np.bincount(bins.max(axis=1), minlength=BINS)])
+
+
+def summarise(totals: Array) -> dict[str, list[dict[str, Any]]]:
+    tags, right, expected, _ = totals
+    given, given_right, _, images = np.cumsum(totals[:, ::-1], axis=1)[:, ::-1]
+    return {
+        "curve": [
+            {
+                "probability": expected[index] / tags[index],
+                "right": right[index] / tags[index],
+                "tags": int(tags[index]),
+            }
+            for index in np.flatnonzero(tags)
+        ],
+        "thresholds": [
+            {
+                "min_precision": index / BINS,
+                "tags": int(given[index]),
+                "right": given_right[index] / given[index] if given[index] else None,
+                "images": images[index] / images[0],
+            }
+            for index in range(1, BINS)
+        ],
+    }

@@ -1,0 +1,78 @@
+"""From a vote to the probability that a tag is right.
+
+The paper's scores are balanced between present and absent tags, and its neighbour weights sum to 1 however
+far the neighbours are. So the probability also takes how common the tag is, and how remote the image.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit
+
+from tagprop.compiled import Array
+from tagprop.model.blocks import Neighbourhoods
+
+FAMILIAR_SHARE = 0.99  # An image that is more remote than this share of the training images is a stranger.
+_NEAREST = 3
+_VOTE_FLOOR = 0.01
+_RIDGE = 0.1
+
+
+def remoteness(neighbourhoods: Neighbourhoods) -> Array:
+    """The mean distance to the three nearest tagged images, where 1 is that of a random pair."""
+    combined = np.where(neighbourhoods.ids >= 0, neighbourhoods.distances.mean(axis=2), np.inf)
+    nearest = np.sort(combined, axis=1)[:, :_NEAREST]
+    found = np.isfinite(nearest)
+    return (nearest.sum(axis=1, where=found) + ~found.any(axis=1)) / np.maximum(found.sum(axis=1), 1)
+
+
+def frequencies(labels: sparse.csr_array) -> Array:
+    """Of each word among the rows that have any, kept away from 0 and 1."""
+    return (labels.sum(axis=0) + 0.5) / (np.count_nonzero(np.diff(labels.indptr)) + 1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    coefficients: list[float]
+    nearest: float  # The range of remoteness that it was fitted on.
+    farthest: float
+
+    @classmethod
+    def fit(cls, votes: Array, frequency: Array, remote: Array, present: Array) -> "Calibration":
+        """A logistic regression, on (image, tag) pairs whose votes owe nothing to the image or its twins."""
+        nearest, farthest = np.quantile(remote, [1 - FAMILIAR_SHARE, FAMILIAR_SHARE])
+        inputs = np.stack(
+            np.broadcast_arrays(*_inputs(votes, frequency, np.clip(remote, nearest, farthest))), axis=1
+        )
+        signs, point = np.where(present, 1.0, -1.0), np.zeros(inputs.shape[1])
+
+        def loss(trial: Array) -> float:
+            return _RIDGE / 2 * trial @ trial - log_expit(signs * (inputs @ trial)).sum()
+
+        for _ in range(50):
+            chances, before = expit(inputs @ point), loss(point)
+            hessian = (inputs.T * (chances * (1 - chances))) @ inputs + _RIDGE * np.eye(len(point))
+            step = np.linalg.solve(hessian, inputs.T @ (chances - present) + _RIDGE * point)
+            while (after := loss(point - step)) > before:
+                step /= 2
+            point = point - step
+            if before - after < 1e-3:
+                break
+        return cls(point.tolist(), float(nearest), float(farthest))
+
+    def probabilities(self, votes: Array, frequency: Array, remote: Array) -> Array:
+        """The three broadcast together. A stranger's tags are no likelier than they are common."""
+        inputs = _inputs(votes, frequency, np.clip(remote, self.nearest, self.farthest))
+        chances = expit(
+            sum(weight * values for weight, values in zip(self.coefficients, inputs, strict=True))
+        )
+        return np.where(remote > self.farthest, np.minimum(chances, np.minimum(frequency, 0.5)), chances)
+
+
+def _inputs(votes: Array, frequency: Array, remote: Array) -> list[Any]:
+    votes = np.clip(np.asarray(votes, np.float64), 0, 1)
+    some, most = np.log(votes + _VOTE_FLOOR), -np.log(1 - votes + _VOTE_FLOOR)
+    common = np.log(frequency / (1 - frequency))
+    return [1.0, some, most, votes, common, some * common, remote, remote * some, remote * most]

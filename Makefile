@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.developing
 	$(BIN)/pytest -m "not slow"
 
-test-slow: $(VENV)/.developing tools
+test-slow: $(VENV)/.deep tools
 	$(BIN)/pytest -m slow --durations 10
 
 lint: $(VENV)/.developing
@@ -40,3 +40,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.developing: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[dev]"
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.deep: $(VENV)/.developing
+	$(PIP) --editable ".[dev,deep]"
+	touch $@

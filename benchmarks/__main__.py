@@ -7,10 +7,11 @@ from importlib import import_module
 from pathlib import Path
 
 NAMES = ["whole_run", "distances", "description", "training", "incremental", "workers", "clipart"]
+SLOW_NAMES = ["accuracy"]  # Only by name: it describes both collections with encoders.
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"some of: {', '.join(NAMES)}")
+    parser.add_argument("names", nargs="*", help=f"some of: {', '.join(NAMES + SLOW_NAMES)}")
     parser.add_argument("--keep", type=Path, help="a folder for the stores, to use them again")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -72,6 +72,10 @@ class TagProp(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """y is a 0/1 matrix of samples × tags, dense or sparse, or one class for each sample."""
         variant = variant_named(self.variant)
+        if variant.kernel:
+            raise ValueError(
+                f"The estimator has the paper's variants. {variant.name} needs a store: see tagprop.run."
+            )
         for name, value in (
             ("n_neighbors", self.n_neighbors),
             ("n_tags", 1 if self.n_tags is None else self.n_tags),

@@ -212,7 +212,10 @@ class Settings(Remembered):
                 f"This store uses your own descriptor code ({names}), and code is never loaded because a "
                 "store names it. Give the settings file that has its `functions` with --config."
             )
-        return self._checked({**remembered, **self.given()})
+        turns_deep = "deep" in self.descriptors and "deep" not in remembered.get("descriptors", [])
+        return self._checked(
+            {**remembered, **({"variant": "sigma-kernel"} if turns_deep else {}), **self.given()}
+        )
 
     def require_store(self) -> str:
         if self.store is None:

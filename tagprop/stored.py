@@ -17,6 +17,7 @@ from tagprop.collection.vocabulary import tag_key
 from tagprop.compiled import Array
 from tagprop.errors import InputError, unknown
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
+from tagprop.model import kernel
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.model.calibration import remoteness
 from tagprop.model.likelihood import log_sigmoid
@@ -25,6 +26,7 @@ from tagprop.settings import Settings, locate
 from tagprop.store import history
 from tagprop.store.proposals import require_share
 from tagprop.store.snapshot import Snapshot
+from tagprop.store.voter import Voter
 
 if TYPE_CHECKING:
     import dask.array
@@ -106,10 +108,9 @@ class StoredCollection:
         for first in range(0, len(names), _IMAGES_A_PASS):
             batch = slice(first, first + _IMAGES_A_PASS)
             described = newcomers.describe(self._snapshot, self._functions, names[batch])
-            found = newcomers.neighbourhoods(
-                self._snapshot, described | {name: own[batch] for name, own in given.items()}
-            )
-            votes = model.votes(found, catalog.labels).toarray()
+            described |= {name: matrix[batch] for name, matrix in given.items()}
+            found = newcomers.neighbourhoods(self._snapshot, described)
+            votes = Voter(self._snapshot).of_vectors(described, found)
             logits, chances = model.logits(votes), self._snapshot.probabilities(votes, remoteness(found))
             logits[chances < min_precision] = -np.inf
             for row, (name, words) in enumerate(zip(names[batch], best_words(logits, top), strict=True)):
@@ -156,16 +157,18 @@ class StoredCollection:
         `image` is a path in the collection, or any image file. A training image does not vote for itself.
         """
         snapshot, word = self._snapshot, self._word(tag)
-        model, catalog, found = snapshot.model(), snapshot.catalog, self._neighbourhood_of(os.fspath(image))
-        votes = model.votes(found, catalog.labels).toarray()
+        model, catalog = snapshot.model(), snapshot.catalog
+        found, votes = self._votes_of(os.fspath(image))
         ids, weights = found.ids[0], model.neighbour_weights(found, catalog.labels)[0]
         weights = np.where((ids >= 0) & catalog.labels[ids][:, [word]].toarray().ravel(), weights, 0)
-        paths = catalog.paths(ids[weights > 0])
+        paths, vote = catalog.paths(ids[weights > 0]), float(votes[0, word])
+        by_neighbours = (1 - kernel.SHARE) * float(weights.sum()) if model.variant.kernel else vote
         return {
             "tag": catalog.vocabulary[word],
             "score": float(expit(model.logits(votes[0, word], word))),
             "probability": float(snapshot.probabilities(votes, remoteness(found))[0, word]),
-            "vote": float(votes[0, word]),
+            "vote": vote,
+            "inputs": {"neighbours": by_neighbours, "regression": max(vote - by_neighbours, 0.0)},
             "background_score": float(expit(model.logits(np.zeros(()), word))),
             "neighbours": [
                 {"path": printable(paths[ids[rank]][0]), "share": float(weights[rank] / weights.sum())}
@@ -178,7 +181,7 @@ class StoredCollection:
         _require_positive(top)
         return audit(self._snapshot, top)
 
-    def _neighbourhood_of(self, image: str) -> Neighbourhoods:
+    def _votes_of(self, image: str) -> tuple[Neighbourhoods, Array]:
         snapshot, catalog, place = self._snapshot, self._snapshot.catalog, Place(locate(image))
         if place.exists():
             content = hashlib.sha256(read_bytes(place)).hexdigest()
@@ -186,15 +189,16 @@ class StoredCollection:
                 described = newcomers.checked_vectors(snapshot, {}, 1) | newcomers.describe(
                     snapshot, self._functions, [image]
                 )
-                return newcomers.neighbourhoods(snapshot, described)
+                found = newcomers.neighbourhoods(snapshot, described)
+                return found, Voter(snapshot).of_vectors(described, found)
         else:
             contents = {file.path: file.content for file in catalog.files() if file.id >= 0}
             if (path := PathMatcher(contents, snapshot.manifest.settings["images"]).match(image)) is None:
                 raise InputError(f"{printable(image)} is neither a file nor an image of the collection.")
             content = contents[path]
-        return snapshot.neighbourhoods(
-            np.array([catalog.contents.index(content)]), snapshot.summary("model")["count"]
-        )
+        rows = np.array([catalog.contents.index(content)])
+        found = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
+        return found, Voter(snapshot).of_rows(rows, found).toarray()
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """Rows × dimensions, read when computed. Histograms are counts."""

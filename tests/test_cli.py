@@ -10,7 +10,7 @@ import pytest
 from helpers import cli, cli_json, contents, scores, wait_until
 from servers import prefect_query
 from tagprop import InputError, exports
-from tagprop.model.variants import VARIANTS
+from tagprop.model.variants import PAPER_VARIANTS
 
 MEASURES = {"precision", "recall", "f1", "n_plus", "bep", "map"}
 
@@ -122,7 +122,7 @@ def test_evaluating_every_variant_publishes_nothing(collection):
     collection.run()
     before = contents(collection.store / "versions"), scores(collection.store)
     results = cli_json("evaluate", "--store", collection.store, "--variant", "all", "--queries")
-    assert list(results) == list(VARIANTS)
+    assert list(results) == list(PAPER_VARIANTS)
     for measures in results.values():
         assert set(measures) >= MEASURES and measures["map"] > 0.4
         assert {"count", "map", "single", "multi", "easy", "difficult", "bep"} <= set(measures["queries"])

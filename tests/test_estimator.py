@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tagprop import Neighbourhoods, TagProp
-from tagprop.model.variants import VARIANTS
+from tagprop.model.variants import PAPER_VARIANTS
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(300, 6))
@@ -33,7 +33,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", PAPER_VARIANTS)
 def test_every_variant_learns_and_pickles(variant):
     model = TagProp(variant, 30, GROUPS).fit(X[:200], sparse.csr_matrix(Y[:200]))
     found = model.predict_proba(X[200:])

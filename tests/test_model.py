@@ -13,9 +13,9 @@ from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs, likelihood_and_gradient
 from tagprop.model.parameters import Model
 from tagprop.model.training import train, untrained
-from tagprop.model.variants import VARIANTS
+from tagprop.model.variants import PAPER_VARIANTS, VARIANTS
 
-TRAINED = [name for name in VARIANTS if name != "jec"]
+TRAINED = [name for name in PAPER_VARIANTS if name != "jec"]
 
 
 def random_problem(seed, name, n=25, count=6, n_words=9):

@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from tagprop.neighbours import candidates, search
+from tagprop.neighbours import candidates, duplicates, search
 from tagprop.neighbours.metric import Metric
 
 METRICS = [Metric("l1"), Metric("l1", scale=2), Metric("l1", scale=4)]
@@ -61,3 +62,15 @@ def test_lists_that_are_carried_over_are_a_prefix_of_a_fresh_search(seed, n, dep
     assert (
         filled.sum(axis=2) >= (fresh != candidates.EMPTY).sum(axis=2) - len(np.setdiff1d(before, after))
     ).all()
+
+
+@pytest.mark.parametrize("dimensions", [2, 8, 100])
+def test_bursts_are_grouped_and_a_smooth_cloud_is_not(dimensions):
+    random = np.random.default_rng(0)
+    cloud = random.normal(size=(1000, dimensions))
+    vectors = np.vstack([cloud, cloud[0] + 1e-4 * random.normal(size=(9, dimensions))])
+    distances, ids = cdist(vectors, vectors).astype(np.float32), np.arange(1009)
+    keys = candidates.empty(1009, 1, 40)
+    candidates.absorb(keys[:, 0], distances / distances.mean(), ids, ids)
+    groups = duplicates.groups(duplicates.links(keys, ids, 1009), 1009)
+    assert set(groups[1000:]) == {groups[0]} and np.bincount(groups).max() < 40

@@ -143,10 +143,8 @@ def explain(
             f"{found['probability']:.0%}."
         )
     )
-    print(
-        f"Neighbours with the tag hold {found['vote']:.0%} of the weight. With none, the score "
-        f"would be {found['background_score']:.2f}."
-    )
+    inputs = " and ".join(f"{value:.3f} from the {name}" for name, value in found["inputs"].items() if value)
+    print(f"Its vote is {inputs or 0}. With no vote, the score would be {found['background_score']:.2f}.")
     shown, rest = found["neighbours"][:_NEIGHBOURS_SHOWN], found["neighbours"][_NEIGHBOURS_SHOWN:]
     for neighbour in shown:
         print(safe(f"{neighbour['share']:6.1%}  {neighbour['path']}"))

@@ -62,7 +62,8 @@ def run(
         ),
     ] = None,
     variant: Annotated[
-        str | None, Option(metavar="NAME", help="sigma-ml, ml, sigma-sd, sd, sigma-rk, rk or jec.")
+        str | None,
+        Option(metavar="NAME", help="sigma-ml, ml, sigma-sd, sd, sigma-rk, rk, jec or sigma-kernel."),
     ] = None,
     neighbours: Annotated[
         int | None, Option(metavar="K", help="Neighbours of each image. Default: 200.")
@@ -168,7 +169,7 @@ def evaluate(
     config: options.Config = None,
 ) -> None:
     """Measure the published model, or other variants on the same descriptors. Nothing is published."""
-    from tagprop.model.variants import VARIANTS, variant_named
+    from tagprop.model.variants import all_beside, variant_named
     from tagprop.settings import Settings
     from tagprop.store.snapshot import Snapshot
     from tagprop.stored import measures_of
@@ -176,7 +177,7 @@ def evaluate(
     settings = Settings.load(config, store=store, workers=workers, scheduler=scheduler)
     snapshot = Snapshot.published(settings.require_store())
     published = snapshot.manifest.settings["variant"]
-    names = list(VARIANTS) if variant == "all" else [variant_named(variant or published).name]
+    names = all_beside(published) if variant == "all" else [variant_named(variant or published).name]
     if names == [published] and not queries:
         results = {published: measures_of(snapshot)}
     else:

@@ -12,6 +12,7 @@ from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.held_out import assign_folds, neighbourhoods_apart
 from tagprop.model.calibration import Calibration, remoteness
 from tagprop.store.snapshot import Snapshot
+from tagprop.store.voter import Voter
 from tagprop.store.votes import slabs
 
 SAMPLE_IMAGES = 20_000
@@ -24,9 +25,7 @@ def calibrate(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         "calibration", snapshot.summary("model")["digest"], snapshot.manifest.space(), catalog.training_key
     )
     if not piece.is_whole():
-        rows = np.sort(
-            sorted(np.flatnonzero(catalog.training), key=catalog.contents.__getitem__)[:SAMPLE_IMAGES]
-        )
+        rows = catalog.training_sample(SAMPLE_IMAGES)
         sample = partial(_pairs, assign_folds(cluster, snapshot))
         votes, frequency, remote, present = np.concatenate(
             cluster.map("predict-calibrate", sample, snapshot.by_block(rows)), axis=1
@@ -39,7 +38,7 @@ def _pairs(snapshot: Snapshot, rows: Array) -> Array:
     """Each image's best words, which decide what is proposed, and a few others for the rest of the range."""
     catalog, pairs = snapshot.catalog, []
     neighbourhoods = neighbourhoods_apart(snapshot, rows)
-    votes, remote = snapshot.model().votes(neighbourhoods, catalog.labels), remoteness(neighbourhoods)
+    votes, remote = Voter(snapshot).of_rows(rows, neighbourhoods), remoteness(neighbourhoods)
     frequency, n_words = catalog.frequencies, len(catalog.vocabulary)
     for slab in slabs(np.arange(len(rows)), n_words):
         dense = votes[slab].toarray()
@@ -72,7 +71,7 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 def _count(snapshot: Snapshot, rows: Array) -> Array:
     catalog, neighbourhoods = snapshot.catalog, neighbourhoods_apart(snapshot, rows)
-    votes, remote = snapshot.model().votes(neighbourhoods, catalog.labels), remoteness(neighbourhoods)
+    votes, remote = Voter(snapshot).of_rows(rows, neighbourhoods), remoteness(neighbourhoods)
     return np.sum(
         [
             reliability.counts(

@@ -12,7 +12,7 @@ from tagprop.exports import parquet_bytes
 from tagprop.jobs.comparison import sweep
 from tagprop.jobs.evaluate import measure_queries
 from tagprop.jobs.state import Run
-from tagprop.model.variants import VARIANTS
+from tagprop.model.variants import all_beside
 from tagprop.places import Place
 from tagprop.store.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
@@ -27,7 +27,7 @@ def experiment(run: Run) -> None:
     from tagprop.views.experiment import experiment_files  # Matplotlib is slow to load.
 
     settings, published = run.settings, run.snapshot
-    variants, main_count = settings.experiment_variants or list(VARIANTS), settings.neighbours
+    variants, main_count = settings.experiment_variants or all_beside(settings.variant), settings.neighbours
     baseline = _by_word(published)
     tables: dict[str, Rows] = {"measures": [], "words": [], "queries": [], "recall_by_frequency": []}
     for name, count, snapshot in sweep(

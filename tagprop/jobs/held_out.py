@@ -5,14 +5,15 @@ from functools import partial
 import numpy as np
 
 from tagprop.compiled import Array
+from tagprop.jobs.blocks import costs_of, training_blocks
 from tagprop.jobs.cluster import Cluster
-from tagprop.jobs.train import costs_of, training_blocks
 from tagprop.model import sigmoids
-from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import duplicates
 from tagprop.store.arrays import write_whole
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
+from tagprop.store.voter import Voter
 from tagprop.store.votes import votes_summary, write_votes
 
 FOLDS = 5
@@ -74,9 +75,7 @@ def neighbourhoods_apart(snapshot: Snapshot, rows: Array) -> Neighbourhoods:
 def _vote(snapshot: Snapshot, part: Part) -> None:
     span = snapshot.array("neighbours", "ids").chunking.block(part.index)
     rows = span.start + np.flatnonzero(snapshot.catalog.evaluated[span])
-    write_votes(
-        part, snapshot.model().votes(neighbourhoods_apart(snapshot, rows), snapshot.catalog.labels), rows
-    )
+    write_votes(part, Voter(snapshot).of_rows(rows, neighbourhoods_apart(snapshot, rows)), rows)
 
 
 def _fold_sigmoids(cluster: Cluster, snapshot: Snapshot) -> list[list[list[float]]]:
@@ -90,6 +89,5 @@ def _fold_sigmoids(cluster: Cluster, snapshot: Snapshot) -> list[list[list[float
 
 
 def _load_voted(snapshot: Snapshot, rows: Array) -> sigmoids.Voted:
-    catalog = snapshot.catalog
-    block = Block.build(neighbourhoods_apart(snapshot, rows), catalog.labels, catalog.truth[rows])
-    return sigmoids.voted(block, snapshot.model(), snapshot.array("folds", "folds").take(rows))
+    folds = snapshot.array("folds", "folds").take(rows)
+    return Voter(snapshot).for_sigmoids(rows, neighbourhoods_apart(snapshot, rows), folds)

@@ -34,10 +34,8 @@ def _estimate_scales(run: Run) -> None:
     if not missing:
         return
     catalog = run.snapshot.catalog
-    rows = sorted(np.flatnonzero(catalog.training), key=catalog.contents.__getitem__)[:SCALE_SAMPLE]
-    scales = run.cluster.map(
-        "neighbours-scales", partial(_scale, run.snapshot, catalog.ids[np.sort(rows)]), missing
-    )
+    rows = catalog.training_sample(SCALE_SAMPLE)
+    scales = run.cluster.map("neighbours-scales", partial(_scale, run.snapshot, catalog.ids[rows]), missing)
     for index, scale in zip(missing, scales, strict=True):
         run.draft.descriptors[index].scale = scale
     run.draft.fit.remember([catalog.contents[row] for row in rows])

@@ -13,6 +13,7 @@ from tagprop.store.arrays import write_block
 from tagprop.store.pieces import Part
 from tagprop.store.proposals import SCHEMA, Proposals
 from tagprop.store.snapshot import Snapshot
+from tagprop.store.voter import Voter
 from tagprop.store.votes import votes_summary, write_votes
 
 
@@ -40,7 +41,7 @@ def _vote(snapshot: Snapshot, part: Part) -> None:
     rows = np.arange(span.start, span.stop)
     neighbourhoods = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
     write_block(part, "remoteness", remoteness(neighbourhoods), chunking)
-    write_votes(part, snapshot.model().votes(neighbourhoods, snapshot.catalog.labels), rows)
+    write_votes(part, Voter(snapshot).of_rows(rows, neighbourhoods), rows)
 
 
 def _propose(snapshot: Snapshot, part: Part) -> None:

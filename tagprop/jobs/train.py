@@ -1,19 +1,18 @@
 """The train stage: blocks of neighbourhoods on the workers, and the optimiser on the driver."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count as counter
-from typing import Any
 
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.jobs.cluster import Cluster, ClusterBlocks
+from tagprop.jobs.blocks import costs_of, training_blocks
+from tagprop.jobs.cluster import Cluster
+from tagprop.jobs.regression import add_regression
 from tagprop.jobs.state import Run
 from tagprop.model import training
 from tagprop.model.blocks import Block
-from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import Variant, variant_named
 from tagprop.store.arrays import write_whole
@@ -49,7 +48,12 @@ def _is_same_kind(earlier: Snapshot, snapshot: Snapshot, variant: Variant, count
 
 
 def _still_serves(last: Snapshot, catalog: Catalog) -> bool:
-    """A model cannot score new words, and must not be measured on images that it was trained on."""
+    """A model needs its words and landmarks, and must not be measured on its own training images."""
+    if (
+        last.model().variant.kernel
+        and not np.isin(last.array("model", "landmarks").whole(), catalog.ids).all()
+    ):
+        return False
     trained_on = last.array("model", "trained_on").whole()
     marks = _marks(catalog, catalog.test)
     return last.catalog.vocabulary == catalog.vocabulary and not np.isin(marks, trained_on).any()
@@ -88,14 +92,17 @@ def fit_model(
         blocks = training_blocks(cluster, "train", snapshot, partial(_load_block, snapshot, count))
         model = training.train(blocks, model, costs_of(catalog), on_step)
         cluster.observer.progress("train", len(model.curve), len(model.curve))
-    stored, part = model.to_json(), piece.part(0)
+    part = piece.part(0)
+    if variant.kernel:
+        model = add_regression(cluster, snapshot.changed(model=piece.name), model, count, part)
+    stored = model.to_json()
     write_whole(part, "trained_on", _marks(catalog, catalog.training))
     part.finish()
     piece.seal(
         1,
         {
             "model": stored,
-            "digest": fingerprint(stored, count),
+            "digest": fingerprint(stored, count, part.checksums),
             "count": count,
             "images": len(catalog.reference_ids),
         },
@@ -109,19 +116,6 @@ def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:
         _, words, old_words = np.intersect1d(vocabulary, last.catalog.vocabulary, return_indices=True)
         fresh.alpha[words], fresh.beta[words] = old.alpha[old_words], old.beta[old_words]
     return replace(fresh, theta=old.theta)
-
-
-def costs_of(catalog: Catalog) -> Costs:
-    return Costs.of(catalog.truth[catalog.training])
-
-
-def training_blocks(
-    cluster: Cluster, label: str, snapshot: Snapshot, load: Callable[[Array], Any]
-) -> ClusterBlocks:
-    """`load` is called on a worker with the training rows of each block."""
-    return ClusterBlocks.load(
-        cluster, label, load, snapshot.by_block(np.flatnonzero(snapshot.catalog.training))
-    )
 
 
 def _load_block(snapshot: Snapshot, count: int, rows: Array) -> Block:

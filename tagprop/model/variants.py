@@ -1,4 +1,4 @@
-"""The paper's variants: how neighbours are weighted, and whether each word has a sigmoid."""
+"""The variants: how neighbours are weighted, and whether each word has a sigmoid."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +11,7 @@ class Variant:
     name: str
     weighting: Literal["rank", "combined", "metric", "transfer"]
     sigmoids: bool
+    kernel: bool = False  # Whether a regression adds to the votes. The paper has none.
 
     @property
     def selection(self) -> Literal["in-turn", "combined"]:
@@ -27,8 +28,14 @@ VARIANTS = {
         Variant("sigma-sd", "combined", sigmoids=True),
         Variant("ml", "metric", sigmoids=False),
         Variant("sigma-ml", "metric", sigmoids=True),
+        Variant("sigma-kernel", "metric", sigmoids=True, kernel=True),
     )
 }
+PAPER_VARIANTS = [name for name, variant in VARIANTS.items() if not variant.kernel]
+
+
+def all_beside(published: str) -> list[str]:
+    return list(dict.fromkeys([*PAPER_VARIANTS, published]))
 
 
 def variant_named(name: str) -> Variant:

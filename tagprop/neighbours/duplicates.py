@@ -7,12 +7,13 @@ from scipy.sparse.csgraph import connected_components
 from tagprop.compiled import Array
 from tagprop.neighbours import candidates
 
-# A near-duplicate is close in absolute terms, where 1 is the mean distance, and also far closer than the
-# image's ordinary neighbours. The second test keeps a tight class from counting as one burst.
+# An image's twins are close in absolute terms, where 1 is the mean distance, and far closer than its ordinary
+# neighbours, so that a tight class does not count as one burst. A gap must also follow them: where vectors
+# have few dimensions, every nearest neighbour passes the first two tests, and all would chain into one group.
 GREATEST_DISTANCE = 0.4
 GREATEST_RATIO = 0.5
+GAP = 0.7
 ORDINARY_RANK = 32
-MOST_LINKS = 4  # For each image. A chain of links joins a larger burst all the same.
 
 
 def links(keys: Array, ids: Array, n_references: int) -> Array:
@@ -21,8 +22,9 @@ def links(keys: Array, ids: Array, n_references: int) -> Array:
     nearest = keys[:, -1, : min(ORDINARY_RANK, max(3, n_references // 10))]
     distances = candidates.distances_of(nearest)
     ordinary = np.fmax.reduce(distances, axis=1, initial=0, keepdims=True)
-    close = distances[:, :MOST_LINKS] <= np.minimum(GREATEST_DISTANCE, GREATEST_RATIO * ordinary)
-    rows, ranks = np.nonzero(close)
+    twins, following = distances[:, :-1], distances[:, 1:]
+    is_last = twins <= np.minimum(np.minimum(GREATEST_DISTANCE, GREATEST_RATIO * ordinary), GAP * following)
+    rows, ranks = np.nonzero(np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1])
     return np.stack([ids[rows], candidates.ids_of(nearest)[rows, ranks]], axis=1)
 
 

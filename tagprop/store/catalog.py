@@ -1,5 +1,6 @@
 """The catalog: the files that a run found, the rows that they share, and the rows' labels."""
 
+import heapq
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -120,6 +121,10 @@ class Catalog:
         lengths[self.reference_ids + 1] = np.diff(known.indptr)
         shape = (len(lengths) - 1, len(self.vocabulary))
         return sparse.csr_array((known.data, known.indices, np.cumsum(lengths)), shape=shape)
+
+    def training_sample(self, count: int) -> Array:
+        """Rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
+        return np.sort(heapq.nsmallest(count, np.flatnonzero(self.training), key=self.contents.__getitem__))
 
     @cached_property
     def frequencies(self) -> Array:

@@ -14,7 +14,7 @@ from tagprop.views.pages import fill
 Rows = list[dict[str, Any]]
 
 # A variant shares its colour with its sigmoid form, which is drawn solid.
-_COLOURS = {"jec": "#777777", "rk": "#d08a00", "sd": "#1a8f6a", "ml": "#2563b0"}
+_COLOURS = {"jec": "#777777", "rk": "#d08a00", "sd": "#1a8f6a", "ml": "#2563b0", "kernel": "#9b3fb5"}
 
 
 def experiment_files(
@@ -64,7 +64,7 @@ def _against_k(rows: Rows) -> Figure:
         axes.set_xticks(counts, map(str, counts))
         axes.minorticks_off()
         axes.grid(alpha=0.3)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=8, frameon=False)
     return figure
 
 

@@ -1,0 +1,88 @@
+"""A stored model at work: from neighbourhoods to votes, with the regression's part where it has one."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Array
+from tagprop.model import kernel, sigmoids
+from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.parameters import Model
+from tagprop.store.segments import DescriptorReader
+from tagprop.store.snapshot import Snapshot
+from tagprop.store.votes import slabs
+
+
+def landmark_features(
+    reader: DescriptorReader, theta: Array, landmarks: Array, read: Callable[[int], Array]
+) -> Array:
+    """Images × landmarks. `read(m)` gives the images' vectors for descriptor m."""
+    distances: Array = np.zeros((), np.float32)
+    for index, share in enumerate(kernel.metric_shares(theta)):
+        if share:
+            metric = reader.metrics[index]
+            queries = metric.prepare(read(index))
+            blocks = [
+                metric.between(queries, metric.prepare(block.read(index)))
+                for block in reader.references(landmarks)
+            ]
+            distances = distances + np.float32(share) * np.hstack(blocks)
+    return kernel.similarities(distances)
+
+
+class Voter:
+    def __init__(self, snapshot: Snapshot, model: Model | None = None) -> None:
+        self._snapshot, self._model = snapshot, model or snapshot.model()
+
+    def of_rows(self, rows: Array, neighbourhoods: Neighbourhoods) -> sparse.csr_array:
+        votes = self._model.votes(neighbourhoods, self._snapshot.catalog.labels)
+        return self._mixed(votes, rows) if self._model.variant.kernel else votes
+
+    def of_vectors(self, described: dict[str, Array], neighbourhoods: Neighbourhoods) -> Array:
+        """Dense votes for images that are not in the store."""
+        votes = self._model.votes(neighbourhoods, self._snapshot.catalog.labels).toarray()
+        if not self._model.variant.kernel:
+            return votes
+        features = self._features(lambda index: described[self._reader.descriptors[index].name])
+        return kernel.mix(votes, features @ self._coefficients[-1])
+
+    def for_sigmoids(
+        self, rows: Array, neighbourhoods: Neighbourhoods, folds: Array | None = None
+    ) -> sigmoids.Voted:
+        catalog = self._snapshot.catalog
+        block = Block.build(neighbourhoods, catalog.labels, catalog.truth[rows])
+        voted = sigmoids.voted(block, self._model, folds)
+        if self._model.variant.kernel:
+            voted.votes[:] = self._mixed(block.as_matrix(voted.votes), rows).data
+        return voted
+
+    def _mixed(self, votes: sparse.csr_array, rows: Array) -> sparse.csr_array:
+        """An image that was trained on takes the regression that was fitted without its fold."""
+        ids = self._snapshot.catalog.ids[rows]
+        trained_ids, trained_folds = self._snapshot.array("model", "folds").whole().T
+        _, known, places = np.intersect1d(ids, trained_ids, return_indices=True)
+        folds = np.full(len(rows), -1)
+        folds[known] = trained_folds[places]
+        for slab in slabs(np.arange(len(rows)), votes.shape[1]):
+            features = self._features(partial(self._reader.read, ids[slab]))
+            regression = np.empty((len(slab), votes.shape[1]))
+            for fold in np.unique(folds[slab]):
+                regression[folds[slab] == fold] = features[folds[slab] == fold] @ self._coefficients[fold]
+            bounds = votes.indptr[slab[0] : slab[-1] + 2]
+            entries, images = slice(bounds[0], bounds[-1]), np.repeat(np.arange(len(slab)), np.diff(bounds))
+            votes.data[entries] = kernel.mix(votes.data[entries], regression[images, votes.indices[entries]])
+        return votes
+
+    def _features(self, read: Callable[[int], Array]) -> Array:
+        landmarks = self._snapshot.array("model", "landmarks").whole()
+        return landmark_features(self._reader, self._model.theta, landmarks, read)
+
+    @cached_property
+    def _reader(self) -> DescriptorReader:
+        return self._snapshot.descriptors()
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        return self._snapshot.array("model", "coefficients").whole()

@@ -124,7 +124,11 @@ def _below_header(place: Place, header: list[str], rows: Iterator[tuple[int, lis
 
 def _parquet(place: Place) -> Grid:
     try:
-        columns = pq.read_table(pa.BufferReader(read_bytes(place))).to_pydict()
+        columns = (
+            pq.ParquetFile(pa.BufferReader(read_bytes(place)), pre_buffer=False)
+            .read(use_threads=False)
+            .to_pydict()
+        )
     except pa.ArrowException as error:
         raise InputError(f"{place} is not a Parquet file: {error}") from None
     return Grid(place, list(columns), list(enumerate(zip(*columns.values(), strict=True), 1)))

@@ -86,21 +86,23 @@ class ParquetVectors:
 
     def paths(self) -> list[str]:
         with _reading(self.place), self.place.open() as source:
-            file = pq.ParquetFile(source)
+            file = pq.ParquetFile(source, pre_buffer=False)
             names = [name for name in file.schema_arrow.names if name.strip().lower() == "path"]
             if len(names) != 1:
                 raise InputError(f"{self.place} needs one column named `path`.")
-            return [str(path) for path in file.read(names)[0].to_pylist()]
+            return [str(path) for path in file.read(names, use_threads=False)[0].to_pylist()]
 
     def take(self, rows: Array) -> Array:
         with _reading(self.place), self.place.open() as source:
-            file = pq.ParquetFile(source)
+            file = pq.ParquetFile(source, pre_buffer=False)
             sizes = np.array(
                 [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
             )
             groups = np.searchsorted(np.cumsum(sizes), rows, side="right")
             skipped = np.cumsum(np.where(np.isin(np.arange(len(sizes)), groups), 0, sizes))
-            table = file.read_row_groups(np.unique(groups).tolist(), self._columns(file.schema_arrow))
+            table = file.read_row_groups(
+                np.unique(groups).tolist(), self._columns(file.schema_arrow), use_threads=False
+            )
             table = table.take(rows - skipped[groups])
             if pa.types.is_nested(table.schema[0].type):
                 vectors = table[0].to_numpy(zero_copy_only=False)

@@ -164,14 +164,16 @@ class Catalog:
 
     def paths(self, ids: Array) -> dict[int, list[str]]:
         """Every copy of each of the given rows."""
-        chosen = self.file_table.select(["id", "path"]).filter(pc.field("id").isin(ids))
+        chosen = self.file_table.select(["id", "path"]).filter(np.isin(self.file_table["id"].to_numpy(), ids))
         paths: dict[int, list[str]] = {}
         for row_id, path in zip(*chosen.to_pydict().values(), strict=True):
             paths.setdefault(row_id, []).append(os.fsdecode(path))
         return paths
 
     def skipped(self) -> list[dict[str, str]]:
-        chosen = self.file_table.select(["path", "problem"]).filter(pc.field("problem") != "")
+        chosen = self.file_table.select(["path", "problem"]).filter(
+            pc.not_equal(self.file_table["problem"], "")
+        )
         return [
             {"path": printable(os.fsdecode(path)), "reason": problem}
             for path, problem in zip(*chosen.to_pydict().values(), strict=True)

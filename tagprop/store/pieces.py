@@ -5,9 +5,11 @@ part has a receipt. So a job resumes from its receipts, and a task that runs twi
 """
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -58,10 +60,26 @@ class Piece:
         except FileNotFoundError:
             raise DamagedError.of(str(self.place / key)) from None
 
-    def table(self, key: str, **options: Any) -> pa.Table:
+    def table(
+        self, key: str, columns: list[str] | None = None, first_in: Sequence[int] | None = None
+    ) -> pa.Table:
+        """With `first_in`, only the rows whose first column has one of those values."""
         content = pa.BufferReader(self.read(key))
         try:
-            return pq.read_table(content, page_checksum_verification=True, use_threads=False, **options)
+            # `read_table` hands the bytes to Arrow's own threads, which abort a process that exits at once.
+            file = pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=False)
+            if first_in is None:
+                return file.read(columns, use_threads=False)
+            spans = [
+                file.metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups)
+            ]
+            groups = [
+                group
+                for group, span in enumerate(spans)
+                if span and any(span.min <= value <= span.max for value in first_in)
+            ]
+            table = file.read_row_groups(groups, columns, use_threads=False)
+            return table.filter(np.isin(table[0].to_numpy(), first_in))
         except (pa.ArrowException, OSError, UnicodeError):
             raise DamagedError.of(str(self.place / key)) from None
 

@@ -51,9 +51,9 @@ class Votes:
 
     def columns(self, words: Sequence[int] | Array) -> sparse.csc_array:
         """All rows × the given words, which ascend."""
-        wanted = [("word", "in", list(map(int, words)))]
+        wanted = list(map(int, words))
         table = pa.concat_tables(
-            self._piece.table(_key(index), filters=wanted) for index in range(len(self.chunking))
+            self._piece.table(_key(index), first_in=wanted) for index in range(len(self.chunking))
         )
         found, rows, votes = (column.to_numpy() for column in table.columns)
         return sparse.csc_array(

@@ -258,4 +258,5 @@ def test_a_kept_model_is_not_measured_on_its_own_training_images(collection):
     collection.add(100)
     collection.run()
     collection.rows["100.jpg"] = (collection.rows["100.jpg"][0], "test")
-    assert collection.run(retrain_after=0.5)["trained"]
+    collection.run(retrain_after=0.5)
+    assert collection.snapshot.summary("model")["images"] == 42

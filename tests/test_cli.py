@@ -118,6 +118,7 @@ def test_odd_names_survive_and_stay_text_in_a_spreadsheet(collection):
     assert collection.run()["read"] == 0
 
 
+@pytest.mark.slow
 def test_evaluating_every_variant_publishes_nothing(collection):
     collection.run()
     before = contents(collection.store / "versions"), scores(collection.store)

@@ -139,6 +139,7 @@ def test_export_since_gives_only_what_changed(collection):
         list(proposal_tables(collection.snapshot, 5, False, since=7))
 
 
+@pytest.mark.slow
 def test_a_refit_is_advised_when_outgrown_and_required_for_a_new_test_image(collection):
     collection.run(descriptors="dense-hue")
     fitted = collection.snapshot.manifest
@@ -154,6 +155,7 @@ def test_a_refit_is_advised_when_outgrown_and_required_for_a_new_test_image(coll
     assert not collection.run()["warnings"]
 
 
+@pytest.mark.slow
 def test_many_small_runs_leave_a_small_store(collection):
     collection.run(grace_hours=0, keep_versions=2)
     for seed in range(100, 112):
@@ -237,6 +239,7 @@ def test_an_unreadable_image_is_still_skipped_after_a_rollback(collection):
     assert [file["path"] for file in collection.stored.status()["skipped"]] == ["cut.jpg"]
 
 
+@pytest.mark.slow
 def test_a_refused_refit_is_not_passed_on(collection):
     collection.populate(90, first=60).run()
     scales, rows, names = (

@@ -123,6 +123,7 @@ def test_adding_a_descriptor_computes_only_that_one(collection):
 
 
 @pytest.mark.parametrize("with_test_split", [True, False])
+@pytest.mark.slow
 def test_block_size_and_worker_count_change_nothing(collection, tmp_path, with_test_split):
     if not with_test_split:
         collection.rows = {name: (tags, "train") for name, (tags, _) in collection.rows.items()}

@@ -152,6 +152,7 @@ def test_a_folder_that_is_not_a_store_keeps_its_files(collection, tmp_path):
     assert (tmp_path / "scratch").is_dir()
 
 
+@pytest.mark.slow
 def test_a_chunk_rebuilt_without_a_deleted_image_is_not_read_by_an_older_version(collection):
     collection.run()
     older = collection.stored

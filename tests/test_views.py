@@ -45,6 +45,7 @@ def test_markup_in_tags_and_names_stays_text(collection, page):
     assert all(MARKUP in page.inner_text(part) for part in ("#tags", "#examples", "#skipped"))
 
 
+@pytest.mark.slow
 def test_an_experiment_sweeps_variants_and_k(collection, tmp_path, page):
     out = tmp_path / "experiment"
     collection.run(experiment=out, experiment_neighbours=[3, 40], published_results="corel5k")

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 NAMES = ["whole_run", "distances", "description", "training", "incremental", "workers", "clipart"]
+NAMES += ["approximate", "growth", "many_tags", "million"]
 SLOW_NAMES = ["accuracy"]  # Only by name: it describes both collections with encoders.
 
 if __name__ == "__main__":

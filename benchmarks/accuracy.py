@@ -60,7 +60,7 @@ def compare(settings: Any) -> dict[str, Any]:
         known = vectors[catalog.training], truth[catalog.training]
         choice = _choose(method, grid, *known)
         [scores] = method(*known, vectors[catalog.evaluated], [choice])
-        theirs = _by_word(scores, truth[catalog.evaluated])
+        theirs = measures.by_word(scores, truth[catalog.evaluated])
         leads = measures.intervals(ours, theirs)
         figures[name] = {
             "choice": choice,
@@ -68,12 +68,6 @@ def compare(settings: Any) -> dict[str, Any]:
             "our_lead": {key: leads[key] for key in ("f1", "map")},
         }
     return figures
-
-
-def _by_word(scores: Any, truth: Any) -> dict[str, Any]:
-    words = np.flatnonzero(truth.any(axis=0))
-    quality = np.array([measures.ranking_quality(scores[:, word], truth[:, word]) for word in words])
-    return measures.word_measures(measures.annotation_counts(scores, truth)[:, words], quality)
 
 
 def _choose(method: Any, grid: Any, vectors: Any, truth: Any) -> Any:
@@ -86,7 +80,7 @@ def _choose(method: Any, grid: Any, vectors: Any, truth: Any) -> Any:
         scores[:, folds == fold] = method(
             vectors[folds != fold], truth[folds != fold], vectors[folds == fold], grid
         )
-    results = [measures.summarise(_by_word(own, truth)) for own in scores]
+    results = [measures.summarise(measures.by_word(own, truth)) for own in scores]
     return grid[int(np.argmax([result["f1"] + result["map"] for result in results]))]
 
 
@@ -135,7 +129,7 @@ def _regression(known: Any, truth: Any, queries: Any, strengths: Any) -> list[An
 def audit(settings: Any, folder: Path) -> dict[str, Any]:
     """Remove 5 % of the training tags, and add as many false ones, drawn by the words' frequencies."""
     catalog, random = Snapshot.published(settings.store).catalog, np.random.default_rng(0)
-    truth, paths = catalog.truth.toarray(), catalog.rows["path"].to_pylist()
+    truth, paths = catalog.truth.toarray(), catalog.row_paths.to_pylist()
     present = np.argwhere(truth & catalog.training[:, None])
     count = int(SPOILT_SHARE * len(present))
     false = np.unique(np.stack([random.choice(column, 2 * count) for column in present.T], axis=1), axis=0)

@@ -42,16 +42,32 @@ def seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 1) -> floa
     return min(times)
 
 
+def size_on_disk(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 @contextmanager
-def peak_memory(processes: Callable[[], list[psutil.Process]]) -> Iterator[dict[str, float]]:
-    """Resident memory in GB, sampled five times a second: of all together, and of the largest."""
-    peaks, done = {"total": 0.0, "largest": 0.0}, threading.Event()
+def peak_memory(driver_id: int) -> Iterator[dict[str, float]]:
+    """Resident memory in GB, five times a second: of the driver, its largest worker, and all together."""
+    peaks, done, driver = (
+        dict.fromkeys(["driver", "worker", "total"], 0.0),
+        threading.Event(),
+        psutil.Process(driver_id),
+    )
 
     def watch() -> None:
         while not done.wait(0.2):
             with suppress(psutil.NoSuchProcess):
-                sizes = [process.memory_info().rss / 1e9 for process in processes()]
-                peaks.update(total=max(peaks["total"], sum(sizes)), largest=max(peaks["largest"], *sizes, 0))
+                sizes = {
+                    own: own.memory_info().rss / 1e9 for own in [driver, *driver.children(recursive=True)]
+                }
+                workers = [size for own, size in sizes.items() if "--multiprocessing-fork" in own.cmdline()]
+                now = {
+                    "driver": sizes[driver],
+                    "worker": max(workers, default=0),
+                    "total": sum(sizes.values()),
+                }
+                peaks.update({name: max(peaks[name], now[name]) for name in peaks})
 
     watcher = threading.Thread(target=watch)
     watcher.start()

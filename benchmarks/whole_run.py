@@ -7,11 +7,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 import tagprop
 
-from .common import COREL, peak_memory
+from .common import COREL, peak_memory, size_on_disk
 
 
 def measure(folder: Path) -> dict[str, Any]:
@@ -19,13 +17,13 @@ def measure(folder: Path) -> dict[str, Any]:
     shutil.rmtree(store, ignore_errors=True)
     command = ["run", COREL / "images", "--tags", COREL / "tags.csv", "--store", store]
     started = time.perf_counter()
-    with peak_memory(lambda: psutil.Process().children(recursive=True)) as peaks:
-        subprocess.run(
-            [sys.executable, "-m", "tagprop_flows.cli", *map(str, command)], check=True, capture_output=True
-        )
+    command = [sys.executable, "-m", "tagprop_flows.cli", *map(str, command)]
+    with subprocess.Popen(command, stdout=sys.stderr) as process, peak_memory(process.pid) as peaks:
+        if process.wait():
+            raise RuntimeError("The run failed.")
     return {
         "seconds": time.perf_counter() - started,
         "stages": tagprop.StoredCollection(store).status()["last_run"]["seconds"],
         "peak_gb": peaks,
-        "store_mb": sum(path.stat().st_size for path in store.rglob("*")) / 1e6,
+        "store_mb": size_on_disk(store) / 1e6,
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
 from prefect.settings import PREFECT_API_URL
 
 from tagprop.errors import DamagedError, InputError
@@ -58,6 +59,9 @@ def _run(settings: Settings) -> int:
         if temporary_server := SubprocessASGIServer().server_process:
             end_with_this_process(temporary_server.pid)
     with FlowObserver() as observer, open_run(settings, observer) as run:
+        # The temporary server has no page. A configured address may hold a password, which is not kept.
+        if PREFECT_API_URL.value() and "@" not in (link := flow_run.ui_url or "@"):
+            run.record.links["Prefect"] = link
         pipeline.run_stages(run, as_tasks(pipeline.STAGES))
         for stage in as_tasks(pipeline.extra_stages(settings)).values():
             stage(run)

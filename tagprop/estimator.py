@@ -185,7 +185,7 @@ class TagProp(ClassifierMixin, BaseEstimator):
                 raise ValueError(
                     f"X has {found.distances.shape[2]} base distances, and the model {self._n_distances}."
                 )
-            parts.append(self._model.logits(self._model.votes(found, self._labels).toarray()))
+            parts.append(self._model.all_logits(self._model.votes(found, self._labels)))
         return np.concatenate(parts)
 
 

@@ -16,6 +16,8 @@ from tagprop.collection.folders import suffix_of
 from tagprop.collection.images import IMAGE_SUFFIXES
 from tagprop.errors import InputError
 from tagprop.places import Place
+from tagprop.review import Review
+from tagprop.settings import Settings
 from tagprop.store.proposals import SCHEMA, Proposals
 from tagprop.store.snapshot import Snapshot
 
@@ -25,10 +27,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "�
 
 
 def checked_proposals(
-    snapshot: Snapshot, top: int | None, include_tagged: bool, min_precision: float
+    snapshot: Snapshot, top: int | None, include_tagged: bool, min_precision: float, settings: Settings | None
 ) -> Proposals:
     n_words = len(snapshot.catalog.vocabulary)
-    proposals = Proposals(snapshot, top or n_words, include_tagged, min_precision)
+    proposals = Proposals(
+        snapshot, top or n_words, include_tagged, min_precision, Review(snapshot, settings).current()
+    )
     if (
         top is None
         and not min_precision
@@ -42,10 +46,15 @@ def checked_proposals(
 
 
 def proposal_tables(
-    snapshot: Snapshot, top: int | None, include_tagged: bool, since: int | None, min_precision: float = 0
+    snapshot: Snapshot,
+    top: int | None,
+    include_tagged: bool,
+    since: int | None,
+    min_precision: float = 0,
+    settings: Settings | None = None,
 ) -> Iterator[pa.Table]:
     """At least one table, so that an empty result has its columns too. A `top` of None is every tag."""
-    proposals = checked_proposals(snapshot, top, include_tagged, min_precision)
+    proposals = checked_proposals(snapshot, top, include_tagged, min_precision, settings)
     if since is None:
         yield SCHEMA.empty_table()
         yield from proposals
@@ -60,8 +69,11 @@ def proposal_tables(
 
 def _tag_lists(table: pa.Table) -> dict[str, int]:
     """A hash for each path stands in for its ordered tags, which would not fit in memory for millions."""
-    grouped = table.group_by("path", use_threads=False).aggregate([("tag", "list")]).to_pydict()
-    return {path: hash(tuple(tags)) for path, tags in zip(grouped["path"], grouped["tag_list"], strict=True)}
+    grouped = (
+        table.group_by("path", use_threads=False).aggregate([("tag", "list"), ("rank", "list")]).to_pydict()
+    )
+    lists = zip(grouped["path"], grouped["tag_list"], grouped["rank_list"], strict=True)
+    return {path: hash((*tags, *ranks)) for path, tags, ranks in lists}
 
 
 def _changes(earlier: Iterable[pa.Table], current: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -17,9 +17,8 @@ from tagprop.descriptors import paper
 from tagprop.errors import InputError, unknown
 from tagprop.neighbours.metric import Histogram
 from tagprop.settings import Function, Remembered
-from tagprop.store.manifest import Descriptor, EncoderModel
+from tagprop.store.manifest import Descriptor, EncoderModel, Manifest
 from tagprop.store.records import fingerprint
-from tagprop.store.snapshot import Snapshot
 
 VECTORS, FUNCTION, ENCODER = "vectors", "function", "encoder"
 # Squares of larger values, summed over a long vector, would overflow the float32 kernels.
@@ -153,16 +152,17 @@ def function_descriptor(name: str, spec: Function, size: int) -> Descriptor:
     )
 
 
-def extractors(snapshot: Snapshot, functions: Mapping[str, Function]) -> dict[str, Extractor]:
+def extractors(
+    manifest: Manifest, codebooks: Mapping[str, Array], functions: Mapping[str, Function]
+) -> dict[str, Extractor]:
     """By recipe. `functions` must come from the user's settings, never from the store's."""
-    size = snapshot.manifest.settings["working_size"]
-    codebooks = snapshot.codebooks()
+    size = manifest.settings["working_size"]
     found = {}
-    for descriptor in snapshot.manifest.descriptors:
+    for descriptor in manifest.descriptors:
         name, source = descriptor.name, descriptor.source
         if source == FUNCTION:
             if name not in functions or _function_recipe(name, functions[name], size) != descriptor.recipe:
-                stored = snapshot.manifest.settings["functions"][name]
+                stored = manifest.settings["functions"][name]
                 raise InputError(
                     f"This store's descriptor {name!r} needs {stored['function']}, version "
                     f"{stored['version']}. "
@@ -175,9 +175,7 @@ def extractors(snapshot: Snapshot, functions: Mapping[str, Function]) -> dict[st
             )
         elif descriptor.encoder:
             lengths = {
-                own.name: own.length
-                for own in snapshot.manifest.descriptors
-                if own.recipe == descriptor.recipe
+                own.name: own.length for own in manifest.descriptors if own.recipe == descriptor.recipe
             }
             embed = partial(_embed, descriptor.encoder)
             found[descriptor.recipe] = Extractor(

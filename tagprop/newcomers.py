@@ -1,18 +1,19 @@
 """The neighbourhoods of images that are not in a store."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from tagprop.collection.images import Undecodable, check_size, decode
-from tagprop.collection.table_formats import read_bytes
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.extractors import VECTORS, Batches, extractors, value_fault
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import search
-from tagprop.places import Place, printable
-from tagprop.settings import Function, locate
+from tagprop.places import printable
+from tagprop.settings import Function
+from tagprop.store.index import SketchIndex
 from tagprop.store.snapshot import Snapshot
 
 
@@ -36,11 +37,16 @@ def checked_vectors(snapshot: Snapshot, vectors: dict[str, Array], n_images: int
     return checked
 
 
-def describe(snapshot: Snapshot, functions: Mapping[str, Function], names: Sequence[str]) -> dict[str, Array]:
-    makers = extractors(snapshot, functions).values()
+def describe(
+    snapshot: Snapshot, functions: Mapping[str, Function], names: Sequence[str], read: Callable[[str], bytes]
+) -> tuple[dict[str, Array], list[str]]:
+    """The images' vectors, and the hashes of their contents. Where no pixels are needed, none is read."""
+    hashes = []
+    makers = extractors(snapshot.manifest, snapshot.codebooks(), functions).values()
     batches = [Batches(maker, len(names)) for maker in makers]
     for row, name in enumerate(names if makers else ()):
-        content = read_bytes(Place(locate(name)))
+        content = read(name)
+        hashes.append(hashlib.sha256(content).hexdigest())
         try:
             check_size(len(content))
             pixels = {size: decode(content, size, name) for size in {maker.size for maker in makers}}
@@ -48,7 +54,7 @@ def describe(snapshot: Snapshot, functions: Mapping[str, Function], names: Seque
             raise InputError(f"Cannot annotate {printable(name)}: {error}.") from None
         for maker, batch in zip(makers, batches, strict=True):
             batch.add(row, pixels[maker.size])
-    return {name: vectors for batch in batches for name, vectors in batch.finish().items()}
+    return {name: vectors for batch in batches for name, vectors in batch.finish().items()}, hashes
 
 
 def neighbourhoods(snapshot: Snapshot, described: dict[str, Array]) -> Neighbourhoods:
@@ -56,8 +62,19 @@ def neighbourhoods(snapshot: Snapshot, described: dict[str, Array]) -> Neighbour
     count = snapshot.summary("model")["count"]
     queries = [descriptor.metric.prepare(described[descriptor.name]) for descriptor in reader.descriptors]
     strangers = np.full(len(next(iter(described.values()))), -1)
-    keys = search.search(reader.metrics, queries, strangers, reader.references(references), count)
-    ids = search.select(keys, snapshot.model().variant.selection, count)
-    return Neighbourhoods(
-        ids, search.measure(reader.metrics, queries, ids, reader.references(np.unique(ids[ids >= 0])))
-    )
+    if snapshot.manifest.index:
+        index, measured = SketchIndex(snapshot), snapshot.summary("neighbours")["count"]
+        sketches = index.sketch(lambda number: described[reader.descriptors[number].name])
+        keys = index.search(
+            sketches, strangers, references, snapshot.array("candidates", "keys").row_shape[-1]
+        )
+    else:
+        keys, measured = (
+            search.search(reader.metrics, queries, strangers, reader.references(references), count),
+            count,
+        )
+    ids = search.select(keys, snapshot.model().variant.selection, measured)
+    distances = search.measure(reader.metrics, queries, ids, reader.references(np.unique(ids[ids >= 0])))
+    if snapshot.manifest.index:
+        ids, distances = search.nearest_first(ids, distances)
+    return Neighbourhoods(ids[:, :count], distances[:, :count])

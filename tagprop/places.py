@@ -71,6 +71,21 @@ class Place:
         return sorted(name for name in found if not name.endswith(".partial"))
 
     @as_os_errors()
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each thing that a folder holds."""
+        if self.is_local:
+            # Asking for every size at once would fail when a writer's unfinished file is renamed.
+            return {name: Path(self.url, name).stat().st_size for name in self.names()}
+        try:
+            return {
+                Place(own["name"]).name: own["size"]
+                for own in self.filesystem.ls(self.url, detail=True)
+                if own["type"] == "file"
+            }
+        except FileNotFoundError:
+            return {}
+
+    @as_os_errors()
     def open(self) -> IO[bytes]:
         return self.filesystem.open(self.url, "rb")
 
@@ -79,15 +94,24 @@ class Place:
         return self.filesystem.cat_file(self.url)
 
     @as_os_errors()
-    def write(self, content: bytes, confirm: Callable[[], None] = lambda: None) -> None:
-        """Replace the file in one step, so that no reader sees a part. `confirm` may raise just before."""
+    def write(
+        self, content: bytes, confirm: Callable[[], None] = lambda: None, durable: bool = False
+    ) -> None:
+        """Replace the file in one step, so that no reader sees a part. `confirm` may raise just before.
+
+        What cannot be computed again is `durable`: it reaches the disk before it takes the old file's place.
+        """
         if not self.is_local:
             confirm()
             self.filesystem.pipe_file(self.url, content)
             return
         partial = _beside(Path(self.url))
         try:
-            partial.write_bytes(content)
+            with partial.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             with suppress(OSError):  # A new file has no mode to keep, and some shares have no modes.
                 shutil.copymode(self.url, partial)
             confirm()

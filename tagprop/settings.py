@@ -102,6 +102,7 @@ class Remembered(_Strict):
     images: Location = None
     tags: Location = None
     inria: Location = None
+    decisions: Location = None
     path_column: Clearable = None
     tags_column: Clearable = None
     split_column: Clearable = None
@@ -121,7 +122,7 @@ class Remembered(_Strict):
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192
     variant: VariantName = "sigma-ml"
     neighbours: Count = 200
-    search: Literal["auto", "exact"] = "auto"
+    search: Literal["auto", "exact", "approximate"] = "auto"
     block_size: Annotated[int, Field(ge=0, le=16384)] = 0
 
     retrain_after: Share = 0
@@ -143,6 +144,7 @@ class Settings(Remembered):
     allow_worse: bool = False
 
     workers: Annotated[int, Field(ge=1)] | None = None
+    memory: Annotated[float, Field(gt=0, le=10_000)] | None = None
     scheduler: str | None = None
     worker_wait: Annotated[float, Field(gt=0)] = 60
     dashboard: str = "127.0.0.1:8787"
@@ -156,6 +158,11 @@ class Settings(Remembered):
     prefect_port: Annotated[int, Field(ge=1, le=65535)] = 4200
     retries: Annotated[int, Field(ge=0)] = 2
     retry_seconds: Annotated[float, Field(ge=0)] = 10
+
+    ui_host: str = "127.0.0.1"
+    ui_port: Annotated[int, Field(ge=0, le=65535)] = 8765
+    ui_names: Names = []
+    ui_token: Annotated[str, Field(pattern=r"^[\w.~+/=-]{16,}$", repr=False)] | None = None
 
     distances: Location = None
     experiment: Location = None
@@ -198,8 +205,12 @@ class Settings(Remembered):
         return self.model_dump(exclude_unset=True)
 
     def as_flags(self) -> dict[str, Any]:
-        """What `load` needs to give these settings again. There, None would mean a flag left out."""
-        return {name: NONE if value is None else value for name, value in self.given().items()}
+        """What `load` needs to give these settings again. There, None would mean a flag left out.
+
+        They become a flow's parameters, so the page's token stays out.
+        """
+        given = self.model_dump(exclude_unset=True, exclude={"ui_token"})
+        return {name: NONE if value is None else value for name, value in given.items()}
 
     def remembered(self) -> dict[str, Any]:
         return self.model_dump(include=set(Remembered.model_fields))

@@ -1,7 +1,7 @@
 """Proposals into XMP sidecars, for the owner's photo tools."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -25,6 +25,11 @@ class Outcome(NamedTuple):
     action: Literal["create", "update", "delete", "unchanged", "skip"]
     path: str
     reason: str = ""
+
+
+class _Wanted(NamedTuple):
+    proposals: Sequence[Keyword] = ()
+    accepted: Sequence[Keyword] = ()
 
 
 class _LeftAlone(Exception):
@@ -63,15 +68,18 @@ class SidecarExport:
         # The rest may have proposals from before they were tagged.
         for path in waiting.values():
             if sidecars.of(path) or self._is_apart:
-                yield from self._settle(path, [], sidecars)
+                yield from self._settle(path, _Wanted(), sidecars)
 
-    def _proposed(self) -> Iterator[tuple[str, list[Keyword]]]:
+    def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
         hierarchies = self.snapshot.catalog.summary["hierarchies"]
         for table in self.proposals or ():
             for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
-                yield path, [[*hierarchies.get(row["tag"], []), row["tag"]] for row in rows]
+                by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}
+                for row in rows:
+                    by_source[row["source"]].append([*hierarchies.get(row["tag"], []), row["tag"]])
+                yield path, _Wanted(*by_source.values())
 
-    def _settle(self, path: str, proposals: list[Keyword], sidecars: Sidecars) -> Iterator[Outcome]:
+    def _settle(self, path: str, keywords: _Wanted, sidecars: Sidecars) -> Iterator[Outcome]:
         name = stem_name(path) if self.stem_names else f"{path}.xmp"
         try:
             contents = {own: read_sidecar(self._root / own) for own in sidecars.of(path)}
@@ -80,25 +88,25 @@ class SidecarExport:
                     choose([read_keywords(Packet(content)) for content in contents.values()])
                 ]
             for own in dict.fromkeys([name, *contents]):
-                wanted = proposals if own == name else []
-                if wanted and sidecars.is_shared(own):
+                wanted = keywords if own == name else _Wanted()
+                if any(wanted) and sidecars.is_shared(own):
                     raise _LeftAlone(
                         f"{own} is the sidecar of another image too. Give each its own, as {path}.xmp."
                     )
                 if outcome := self._edit(path, own, contents.get(own), wanted):
                     yield outcome
         except (BrokenXmp, Undecodable, _LeftAlone, OSError) as error:
-            if proposals or self.proposals is None or isinstance(error, _LeftAlone):
+            if any(keywords) or self.proposals is None or isinstance(error, _LeftAlone):
                 cause = (
                     f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
                 )
                 yield Outcome("skip", path, cause)
 
-    def _edit(self, image: str, name: str, source: bytes | None, proposals: list[Keyword]) -> Outcome | None:
+    def _edit(self, image: str, name: str, source: bytes | None, wanted: _Wanted) -> Outcome | None:
         target = (self.out if self.out and self._is_apart else self._root) / name
         current = _read_if_there(target) if self._is_apart else source
         is_marked = current is not None and edits.has_our_marks(Packet(current))
-        if not proposals and not is_marked:
+        if not any(wanted) and not is_marked:
             return None
         if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
             raise _LeftAlone(f"{target} has been edited, or was not written by an export.")
@@ -106,9 +114,11 @@ class SidecarExport:
         if self.proposals is None:
             edits.withdraw(packet, embedded)
         else:
-            edits.propose(packet, embedded, proposals)
+            edits.propose(packet, embedded, *wanted)
         content: bytes | None = packet.to_bytes()
-        if packet.is_ours_and_empty() or (self._is_apart and not (proposals and edits.has_our_marks(packet))):
+        if packet.is_ours_and_empty() or (
+            self._is_apart and not (any(wanted) and edits.has_our_marks(packet))
+        ):
             content = None
         elif self._is_apart:
             content = _signed(packet.to_bytes())

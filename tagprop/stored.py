@@ -7,21 +7,18 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit
 
 from tagprop import newcomers
 from tagprop.audit import audit
 from tagprop.collection.matching import PathMatcher
 from tagprop.collection.table_formats import read_bytes
-from tagprop.collection.vocabulary import tag_key
 from tagprop.compiled import Array
 from tagprop.errors import InputError, unknown
-from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
-from tagprop.model import kernel
-from tagprop.model.blocks import Neighbourhoods
-from tagprop.model.calibration import remoteness
-from tagprop.model.likelihood import log_sigmoid
+from tagprop.evaluation.measures import TAGS_PER_IMAGE
+from tagprop.explanations import Scored
 from tagprop.places import Place, printable
+from tagprop.rankings import Rankings
+from tagprop.review import Review
 from tagprop.settings import Settings, locate
 from tagprop.store import history
 from tagprop.store.proposals import require_share
@@ -36,14 +33,17 @@ _RUNS_SHOWN = 20
 
 
 class StoredCollection:
-    """The version of a store that was published when it was opened. Later runs do not change it.
+    """The version of a store that was published when it was opened. Later runs do not change it, but the
+    owner's decisions count as soon as they are made.
 
-    `settings` matter only where the store uses a descriptor function of your own, and must then name it.
+    `settings` matter only where the store uses a descriptor function of your own, and must then name it, or
+    where the decisions have moved.
     """
 
     def __init__(self, store: str | os.PathLike[str], settings: Settings | None = None) -> None:
         self._snapshot = Snapshot.published(locate(store))
         self._functions = settings.functions if settings else {}
+        self._review = Review(self._snapshot, settings)
 
     @property
     def version(self) -> int:
@@ -56,7 +56,7 @@ class StoredCollection:
     @property
     def paths(self) -> list[str]:
         """One path for each row of the arrays below. Identical copies share a row."""
-        return self._snapshot.catalog.rows["path"].to_pylist()
+        return self._snapshot.catalog.row_paths.to_pylist()
 
     @property
     def descriptor_names(self) -> list[str]:
@@ -67,7 +67,7 @@ class StoredCollection:
 
     def status(self) -> dict[str, Any]:
         snapshot, catalog = self._snapshot, self._snapshot.catalog
-        ids = catalog.file_table["id"].to_numpy()
+        ids = catalog.file_ids
         runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
         finished = [run for run in runs if run["version"]]
         return {
@@ -81,6 +81,7 @@ class StoredCollection:
             "skipped": catalog.skipped(),
             "measures": self.measures(),
             "reliability": snapshot.summary("reliability"),
+            "search_loss": snapshot.summary("search_loss") if snapshot.manifest.search_loss else None,
             "settings": snapshot.manifest.settings,
             "last_run": (finished or runs)[-1] if runs else None,
             "runs": runs,
@@ -104,51 +105,36 @@ class StoredCollection:
         require_share(min_precision)
         names, proposals = [os.fspath(image) for image in images], {}
         given = newcomers.checked_vectors(self._snapshot, vectors or {}, len(names))
-        model, catalog = self._snapshot.model(), self._snapshot.catalog
         for first in range(0, len(names), _IMAGES_A_PASS):
             batch = slice(first, first + _IMAGES_A_PASS)
-            described = newcomers.describe(self._snapshot, self._functions, names[batch])
+            described, hashes = newcomers.describe(self._snapshot, self._functions, names[batch], _read)
             described |= {name: matrix[batch] for name, matrix in given.items()}
-            found = newcomers.neighbourhoods(self._snapshot, described)
-            votes = Voter(self._snapshot).of_vectors(described, found)
-            logits, chances = model.logits(votes), self._snapshot.probabilities(votes, remoteness(found))
-            logits[chances < min_precision] = -np.inf
-            for row, (name, words) in enumerate(zip(names[batch], best_words(logits, top), strict=True)):
-                proposals[printable(name)] = [
-                    {
-                        "tag": catalog.vocabulary[word],
-                        "score": float(expit(logits[row, word])),
-                        "probability": float(chances[row, word]),
-                    }
-                    for word in words[np.isfinite(logits[row, words])]
-                ]
+            scored, rejected = (
+                Scored.of_newcomers(self._snapshot, self._voter, described),
+                self._review.rejected(hashes),
+            )
+            for image, name in enumerate(names[batch]):
+                proposals[printable(name)] = scored.proposals(
+                    image, top, min_precision, rejected.get(image, [])
+                )
         return proposals
 
     def search(self, tags: Sequence[str], top: int = 20, untagged: bool = False) -> list[dict[str, Any]]:
         """The images most likely to have all the tags: [{"path", "score", "tagged"}], best first.
 
-        A tag that the owner gave a training image counts as certain, and `tagged` says that all of them
-        were given. With `untagged`, training images are left out.
+        A tag that the owner gave a training image, or accepted, counts as certain, and `tagged` says that
+        all of them were. With `untagged`, training images are left out.
         """
         _require_positive(top)
-        words = np.unique([self._word(tag) for tag in ([tags] if isinstance(tags, str) else tags)])
+        words = np.unique([self._review.word(tag) for tag in ([tags] if isinstance(tags, str) else tags)])
         if not len(words):
             raise InputError("Give at least one tag to search for.")
-        catalog = self._snapshot.catalog
-        chances = log_sigmoid(
-            self._snapshot.model().logits(self._snapshot.votes().columns(words).toarray(), words)
-        )[0]
-        given = catalog.labels[:, words][catalog.ids].toarray()
-        scores = np.where(given, 0, chances).sum(axis=1)
-        rows = np.flatnonzero(~catalog.training) if untagged else np.arange(len(scores))
-        if top < len(rows):
-            rows = rows[scores[rows] >= np.partition(scores[rows], -top)[-top]]
-        rows = rows[np.lexsort((-chances[rows].sum(axis=1), -scores[rows]))[:top]]
-        paths = catalog.paths(catalog.ids[rows])
+        rows, scores, given = self._rankings.search(words, self._review.current(), top, untagged)
+        paths = self._snapshot.catalog.paths(self._snapshot.catalog.ids[rows])
         return [
-            {"path": printable(path), "score": float(np.exp(scores[row])), "tagged": bool(given[row].all())}
-            for row in rows
-            for path in paths[catalog.ids[row]]
+            {"path": printable(path), "score": float(score), "tagged": bool(own.all())}
+            for copies, score, own in zip(paths.values(), scores, given, strict=True)
+            for path in copies
         ][:top]
 
     def explain(self, image: str | os.PathLike[str], tag: str) -> dict[str, Any]:
@@ -156,49 +142,30 @@ class StoredCollection:
 
         `image` is a path in the collection, or any image file. A training image does not vote for itself.
         """
-        snapshot, word = self._snapshot, self._word(tag)
-        model, catalog = snapshot.model(), snapshot.catalog
-        found, votes = self._votes_of(os.fspath(image))
-        ids, weights = found.ids[0], model.neighbour_weights(found, catalog.labels)[0]
-        weights = np.where((ids >= 0) & catalog.labels[ids][:, [word]].toarray().ravel(), weights, 0)
-        paths, vote = catalog.paths(ids[weights > 0]), float(votes[0, word])
-        by_neighbours = (1 - kernel.SHARE) * float(weights.sum()) if model.variant.kernel else vote
-        return {
-            "tag": catalog.vocabulary[word],
-            "score": float(expit(model.logits(votes[0, word], word))),
-            "probability": float(snapshot.probabilities(votes, remoteness(found))[0, word]),
-            "vote": vote,
-            "inputs": {"neighbours": by_neighbours, "regression": max(vote - by_neighbours, 0.0)},
-            "background_score": float(expit(model.logits(np.zeros(()), word))),
-            "neighbours": [
-                {"path": printable(paths[ids[rank]][0]), "share": float(weights[rank] / weights.sum())}
-                for rank in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-            ],
-        }
+        word = self._review.word(tag)
+        return self._scored(os.fspath(image)).explain(word)
 
     def audit(self, top: int = 20) -> dict[str, list[dict[str, Any]]]:
         """Training images' likeliest "missing" and "wrong" tags: [{"path", "tag", "probability"}]."""
         _require_positive(top)
-        return audit(self._snapshot, top)
+        return audit(self._snapshot, top, self._review.current())
 
-    def _votes_of(self, image: str) -> tuple[Neighbourhoods, Array]:
-        snapshot, catalog, place = self._snapshot, self._snapshot.catalog, Place(locate(image))
-        if place.exists():
-            content = hashlib.sha256(read_bytes(place)).hexdigest()
-            if content not in catalog.contents:
-                described = newcomers.checked_vectors(snapshot, {}, 1) | newcomers.describe(
-                    snapshot, self._functions, [image]
-                )
-                found = newcomers.neighbourhoods(snapshot, described)
-                return found, Voter(snapshot).of_vectors(described, found)
-        else:
-            contents = {file.path: file.content for file in catalog.files() if file.id >= 0}
-            if (path := PathMatcher(contents, snapshot.manifest.settings["images"]).match(image)) is None:
+    def _scored(self, image: str) -> Scored:
+        snapshot, catalog = self._snapshot, self._snapshot.catalog
+        if Place(locate(image)).exists():
+            rows = catalog.rows_of([hashlib.sha256(_read(image)).hexdigest()])
+            if not rows:
+                newcomers.checked_vectors(snapshot, {}, 1)
+                described, _ = newcomers.describe(snapshot, self._functions, [image], _read)
+                return Scored.of_newcomers(snapshot, self._voter, described)
+        elif not (rows := catalog.rows_at([printable(image)])):
+            matcher = PathMatcher(
+                (file.path for file in catalog.files() if file.id >= 0), snapshot.manifest.settings["images"]
+            )
+            if (path := matcher.match(image)) is None:
                 raise InputError(f"{printable(image)} is neither a file nor an image of the collection.")
-            content = contents[path]
-        rows = np.array([catalog.contents.index(content)])
-        found = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
-        return found, Voter(snapshot).of_rows(rows, found).toarray()
+            rows = catalog.rows_at([printable(path)])
+        return Scored.of_row(snapshot, self._voter, *rows.values())
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """Rows × dimensions, read when computed. Histograms are counts."""
@@ -223,19 +190,17 @@ class StoredCollection:
             _lazy(partial(_read_distances, self._snapshot), blocks, distances.take(rows[:0])),
         )
 
-    def _word(self, tag: str) -> int:
-        key = tag_key(tag)
-        if key not in self._word_numbers:
-            raise unknown("tag", tag, self.vocabulary)
-        return self._word_numbers[key]
+    @cached_property
+    def _rankings(self) -> Rankings:
+        return Rankings(self._snapshot)
 
     @cached_property
-    def _word_numbers(self) -> dict[str, int]:
-        numbers = {tag_key(word): number for number, word in enumerate(self.vocabulary)}
-        synonyms = self._snapshot.manifest.settings["synonyms"].items()
-        return {
-            tag_key(alias): numbers[tag_key(tag)] for alias, tag in synonyms if tag_key(tag) in numbers
-        } | numbers
+    def _voter(self) -> Voter:
+        return Voter(self._snapshot)
+
+
+def _read(name: str) -> bytes:
+    return read_bytes(Place(locate(name)))
 
 
 def measures_of(snapshot: Snapshot) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def export(
     ] = False,
     config: options.Config = None,
 ) -> None:
-    """Write the proposed tags as a table of path, tag, score, rank and probability, or into XMP sidecars."""
+    """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
     from tagprop import exports
     from tagprop.places import Place
     from tagprop.settings import Settings, locate
@@ -52,19 +52,22 @@ def export(
         raise InputError(
             "--since is for tables, and --dry-run, --undo and --stem-names are for --format xmp."
         )
-    snapshot = Snapshot.published(Settings.load(config, store=store).require_store())
+    settings = Settings.load(config, store=store)
+    snapshot = Snapshot.published(settings.require_store())
     count = None if top == "all" else int(top)
     if kind == "xmp":
         from tagprop.sidecar_export import SidecarExport
 
         proposals = (
-            None if undo else exports.checked_proposals(snapshot, count, include_tagged, min_precision)
+            None
+            if undo
+            else exports.checked_proposals(snapshot, count, include_tagged, min_precision, settings)
         )
         _write_sidecars(
             SidecarExport(snapshot, proposals, Place(locate(out)) if out else None, stem_names, dry_run)
         )
         return
-    tables = exports.proposal_tables(snapshot, count, include_tagged, since, min_precision)
+    tables = exports.proposal_tables(snapshot, count, include_tagged, since, min_precision, settings)
     write = exports.write_csv if kind == "csv" else exports.write_parquet
     if out == "-" or (out is None and kind == "csv"):
         rows, target = write(tables, sys.stdout.buffer), "standard output"

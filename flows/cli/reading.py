@@ -67,6 +67,10 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
         f"({state['training']:,} for training), and {state['words']:,} tags.\n"
     )
     show_measures({state["settings"]["variant"]: state["measures"]})
+    if state["search_loss"]:
+        from tagprop.views.pages import search_loss
+
+        print(search_loss(state["search_loss"]))
     print()
     runs = [
         [

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from typer import Option
 from tagprop.errors import InputError
 
 from . import options
-from .output import safe, show_json, show_measures, tell
+from .output import safe, show_json, show_measures, show_table, tell
 
 if TYPE_CHECKING:
     from tagprop.settings import Settings
@@ -68,9 +69,15 @@ def run(
     neighbours: Annotated[
         int | None, Option(metavar="K", help="Neighbours of each image. Default: 200.")
     ] = None,
-    search: Annotated[str | None, Option(metavar="KIND", help="auto or exact.")] = None,
+    search: Annotated[str | None, Option(metavar="KIND", help="auto, exact or approximate.")] = None,
     workers: options.Workers = None,
+    memory: Annotated[
+        float | None, Option(metavar="GB", help="Memory of each worker. Default: its share.")
+    ] = None,
     scheduler: options.Scheduler = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Estimate time, memory and disk, and change nothing.")
+    ] = False,
     config: options.Config = None,
     path_column: options.PathColumn = None,
     tags_column: options.TagsColumn = None,
@@ -101,10 +108,31 @@ def run(
 
     The store remembers the source and the method, so later runs need only --store.
     """
-    flags = {**locals(), "vectors": _vector_flags(vectors)}
+    flags = {**locals(), "vectors": _vector_flags(vectors), "dry_run": None}
     from tagprop.settings import Settings
 
-    _run_flow(Settings.load(**flags))
+    (_show_estimate if dry_run else _run_flow)(Settings.load(**flags))
+
+
+def _show_estimate(settings: "Settings") -> None:
+    from tagprop.jobs.estimate import estimate
+
+    found = estimate(settings)
+    sizes, seconds = found.sizes, found.seconds | {"in all": sum(found.seconds.values())}
+    print(
+        f"{sizes.images:,} images, {found.new_images:,} of them to describe, with about {sizes.references:,} "
+        f"for training and {sizes.words:,} tags.\n"
+        f"Search is {'approximate' if found.is_approximate else 'exact'}, "
+        f"on {found.threads} cores like this machine's.\n"
+    )
+    show_table(["Stage", "Time"], [[stage, timedelta(seconds=round(own))] for stage, own in seconds.items()])
+    print(
+        f"\nMemory: up to {found.worker_need / 1e9:.1f} GB of each worker's "
+        f"{found.worker_budget / 1e9:.1f} GB, "
+        f"and {found.driver_bytes / 1e9:.1f} GB for the driver.\n"
+        f"Disk: up to {found.disk_bytes / 1e9:.2f} GB.\n"
+        "This is an estimate from a sample. Nothing was changed."
+    )
 
 
 def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:

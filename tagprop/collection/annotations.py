@@ -73,13 +73,18 @@ def sidecars_to_read(settings: Settings, found: Survey, paths: list[str]) -> lis
 
 def preview(settings: Settings) -> tuple[dict[str, list[str]], list[str]]:
     """Every image's tags in the vocabulary's spelling, and the notes on reading them."""
-    found, root = survey(settings), Place(settings.images or "")
-    paths = list(found.listing.images)
-    names = sidecars_to_read(settings, found, paths)
+    found = survey(settings)
+    tags, notes = read_tags(settings, found, list(found.listing.images))
+    failures = [f"{printable(path)} {reason}." for path, reason in found.listing.failures.items()]
+    return {printable(path): own for path, own in tags.items()}, found.notes + notes + failures
+
+
+def read_tags(settings: Settings, found: Survey, paths: list[str]) -> tuple[dict[str, list[str]], list[str]]:
+    root, names = Place(settings.images or ""), sidecars_to_read(settings, found, paths)
 
     def embedded(path: str) -> Keywords:
         try:
-            return file_keywords(root / path) if settings.reads_keywords else Keywords()
+            return file_keywords(root / path)
         except (Undecodable, OSError) as error:
             return Keywords(problem=str(error))
 
@@ -89,14 +94,10 @@ def preview(settings: Settings) -> tuple[dict[str, list[str]], list[str]]:
             found,
             dict(zip(names, pool.map(sidecar_keywords, [root / name for name in names]), strict=True)),
         )
-        tags = {
-            path: annotator.annotate(path, own).tags
-            for path, own in zip(paths, pool.map(embedded, paths), strict=True)
-        }
+        inside = pool.map(embedded, paths) if settings.reads_keywords else [Keywords()] * len(paths)
+        tags = {path: annotator.annotate(path, own).tags for path, own in zip(paths, inside, strict=True)}
     vocabulary = Vocabulary(tags.values(), settings)
     spelt = {
-        printable(path): sorted(vocabulary.words[word] for word in vocabulary.numbers(own))
-        for path, own in tags.items()
+        path: sorted(vocabulary.words[word] for word in vocabulary.numbers(own)) for path, own in tags.items()
     }
-    failures = [f"{printable(path)} {reason}." for path, reason in found.listing.failures.items()]
-    return spelt, found.notes + annotator.notes() + failures
+    return spelt, annotator.notes()

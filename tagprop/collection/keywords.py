@@ -19,6 +19,7 @@ SEPARATORS = {LIGHTROOM: "|", DIGIKAM: "/"}
 
 # What an export notes in a sidecar. docs/sidecars.md describes each.
 PROPOSED, CARRIED, MIRRORED = "tagprop:Proposed", "tagprop:Carried", "tagprop:Mirrored"
+ACCEPTED = "tagprop:Accepted"
 
 
 @dataclass

@@ -5,7 +5,16 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tagprop.collection import keywords
-from tagprop.collection.keywords import BRANCH, CARRIED, MIRRORED, PROPOSED, SEPARATORS, Keyword, Keywords
+from tagprop.collection.keywords import (
+    ACCEPTED,
+    BRANCH,
+    CARRIED,
+    MIRRORED,
+    PROPOSED,
+    SEPARATORS,
+    Keyword,
+    Keywords,
+)
 from tagprop.collection.vocabulary import tag_key
 from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet
 
@@ -15,12 +24,12 @@ _FIELDS = (FLAT, *SEPARATORS)
 
 def state(packet: Packet) -> dict[str, set[str]]:
     """All that an edit may change, without its order or layout."""
-    return {name: set(packet.items(name)) for name in (*_FIELDS, PROPOSED, CARRIED, MIRRORED)}
+    return {name: set(packet.items(name)) for name in (*_FIELDS, PROPOSED, CARRIED, MIRRORED, ACCEPTED)}
 
 
 def has_our_marks(packet: Packet) -> bool:
     has_branch = any(keywords.is_proposal(text) for name in _FIELDS for text in packet.items(name))
-    return has_branch or any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED))
+    return has_branch or any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED, ACCEPTED))
 
 
 def _has_own_edits(sidecar: Keywords) -> bool:
@@ -49,15 +58,20 @@ def _strip(packet: Packet, keep_carried: bool) -> None:
     packet.add(PROPOSED, [text for text in packet.items(FLAT) if tag_key(text) in ours])
 
 
-def propose(packet: Packet, embedded: Keywords, proposals: Sequence[Keyword]) -> None:
-    """Replace our proposals, leaving the owner's keywords as they read before."""
+def propose(
+    packet: Packet, embedded: Keywords, proposals: Sequence[Keyword], accepted: Sequence[Keyword] = ()
+) -> None:
+    """Replace our proposals and the accepted tags, leaving the owner's keywords as they read before."""
+    for name in _FIELDS:
+        packet.remove(name, [_written(keyword, name) for keyword in keywords.recorded(packet, ACCEPTED)])
+    packet.clear(ACCEPTED)
     before = keywords.read_keywords(packet)
     owned = keywords.combine(embedded, before)
-    proposals = keywords.without(proposals, owned)
+    proposals, accepted = keywords.without(proposals, owned), keywords.without(accepted, owned)
     deleted = keywords.without(before.carried, before.own)
     follows_image = bool(before.carried) or not before.own
     _strip(packet, keep_carried=False)
-    if not proposals and not _has_own_edits(before):
+    if not (proposals or accepted) and not _has_own_edits(before):
         return
 
     # A tool that reads the sidecar may ignore the image, and would lose the keywords inside it.
@@ -66,7 +80,7 @@ def propose(packet: Packet, embedded: Keywords, proposals: Sequence[Keyword]) ->
         _record(packet, CARRIED, [list(map(_clean, keyword)) for keyword in carried])
         for name in _FIELDS:
             packet.add(name, [_written(keyword, name) for keyword in keywords.without(carried, deleted)])
-    if not proposals:
+    if not (proposals or accepted):
         return
     for name in SEPARATORS:
         # A tool that reads only the first field that is filled would find nothing there but proposals.
@@ -75,6 +89,11 @@ def propose(packet: Packet, embedded: Keywords, proposals: Sequence[Keyword]) ->
             packet.add(name, mirror)
             _record(packet, MIRRORED, [[name, text] for text in mirror if text])
         packet.add(name, [_written([BRANCH, *keyword], name) for keyword in proposals])
+    _record(packet, ACCEPTED, [list(map(_clean, keyword)) for keyword in accepted])
+    for name in _FIELDS:
+        packet.add(name, [_written(keyword, name) for keyword in accepted])
+    if not proposals:
+        return
     names = [part for keyword in proposals for text in keyword for part in {text, *re.split("[|/]", text)}]
     packet.add(
         PROPOSED,

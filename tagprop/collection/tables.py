@@ -1,6 +1,7 @@
 """Tag tables, whatever their format: from columns and rows to each path's tags."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ _MARKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "fa
 _SEPARATOR = ";"
 
 
-@dataclass
+@dataclass(slots=True)
 class Annotation:
     tags: list[str] = field(default_factory=list)
     test: bool = False
@@ -141,7 +142,7 @@ def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str
             isinstance(item, dict | list) for item in [*items, *([cell] if isinstance(cell, dict) else [])]
         ):
             raise InputError(f"{grid.place}, row {line}: tags must be text, or a list of texts.")
-        lists.append([tag for tag in map(_text, items) if tag])
+        lists.append([sys.intern(tag) for tag in map(_text, items) if tag])
     return lists
 
 

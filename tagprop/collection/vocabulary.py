@@ -38,6 +38,18 @@ class Vocabulary:
         self.too_rare = len(images) - len(keys)
         self._numbers = {key: number for number, key in enumerate(keys)}
 
+    @classmethod
+    def of_words(cls, words: Sequence[str], settings: Remembered) -> "Vocabulary":
+        """One that was learnt before."""
+        vocabulary = cls([], settings)
+        vocabulary.words = list(words)
+        vocabulary._numbers = {tag_key(word): number for number, word in enumerate(words)}
+        return vocabulary
+
+    def decided(self, verdicts: Iterable[tuple[str, bool]]) -> dict[int, bool]:
+        """Whether each word holds. Among synonyms, the last verdict counts."""
+        return {word: holds for tag, holds in verdicts for word in self.numbers([tag])}
+
     def numbers(self, tags: Iterable[str]) -> list[int]:
         keys = {found[0] for tag in tags if (found := self._resolve(tag))}
         return sorted(self._numbers[key] for key in keys if key in self._numbers)

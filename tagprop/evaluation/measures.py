@@ -4,23 +4,46 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, kernel
 
 TAGS_PER_IMAGE = 5
+_MOST_BY_INSERTION = 32
 RESAMPLES, _BATCH = 2000, 100
 TITLES = {"precision": "P", "recall": "R", "f1": "F1", "n_plus": "N+", "bep": "BEP", "map": "mAP"}
 
 
 def best_words(logits: Array, count: int) -> Array:
     """Each image's `count` best words, best first. Ties go to the earlier word."""
-    return np.argsort(-logits, axis=1, kind="stable")[:, :count]
+    if count > _MOST_BY_INSERTION:
+        return np.argsort(-logits, axis=1, kind="stable")[:, :count]
+    return _best_by_insertion(np.ascontiguousarray(logits, np.float64), min(count, logits.shape[1]))
+
+
+@kernel
+def _best_by_insertion(logits: Array, count: int) -> Array:
+    best = np.empty((len(logits), count), np.int64)
+    for image in range(len(logits)):
+        own, kept, worst = logits[image], best[image], -np.inf
+        for word in range(len(own)):
+            if word < count or own[word] > worst:
+                place = min(word, count - 1)
+                while place and own[kept[place - 1]] < own[word]:
+                    kept[place] = kept[place - 1]
+                    place -= 1
+                kept[place] = word
+                worst = own[kept[min(word, count - 1)]]
+    return best
 
 
 def annotation_counts(logits: Array, truth: Array) -> Array:
     """For each word, how often it is present, given and both: 3 × words, which add up over blocks."""
-    given = np.zeros(truth.shape, bool)
-    np.put_along_axis(given, best_words(logits, TAGS_PER_IMAGE), True, axis=1)
-    return np.stack([truth, given, truth & given]).sum(axis=1)
+    best = best_words(logits, TAGS_PER_IMAGE)
+    kinds = (
+        np.flatnonzero(truth) % truth.shape[1],
+        best.ravel(),
+        best[np.take_along_axis(truth, best, axis=1)],
+    )
+    return np.stack([np.bincount(words, minlength=truth.shape[1]) for words in kinds])
 
 
 def ranking_quality(scores: Array, relevant: Array) -> tuple[float, float]:
@@ -46,6 +69,13 @@ def word_measures(counts: Array, quality: Array) -> dict[str, Array]:
         "map": quality[:, 0],
         "bep": quality[:, 1],
     }
+
+
+def by_word(logits: Array, truth: Array) -> dict[str, Array]:
+    """`word_measures` of images that are all in memory."""
+    words = np.flatnonzero(truth.any(axis=0))
+    quality = np.array([ranking_quality(logits[:, word], truth[:, word]) for word in words])
+    return word_measures(annotation_counts(logits, truth)[:, words], quality)
 
 
 def summarise(words: Mapping[str, Array]) -> dict[str, float]:

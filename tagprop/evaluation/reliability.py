@@ -19,10 +19,11 @@ def counts(probabilities: Array, truth: Array) -> Array:
     return np.stack([*by_tag, np.bincount(bins.max(axis=1), minlength=BINS)])
 
 
-def summarise(totals: Array) -> dict[str, list[dict[str, Any]]]:
+def summarise(totals: Array) -> dict[str, Any]:
     tags, right, expected, _ = totals
     given, given_right, _, images = np.cumsum(totals[:, ::-1], axis=1)[:, ::-1]
     return {
+        "images": int(images[0]),
         "curve": [
             {
                 "probability": expected[index] / tags[index],

@@ -10,6 +10,7 @@ from tagprop.evaluation import reliability
 from tagprop.evaluation.measures import best_words
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.held_out import assign_folds, neighbourhoods_apart
+from tagprop.model import dense
 from tagprop.model.calibration import Calibration, remoteness
 from tagprop.store.snapshot import Snapshot
 from tagprop.store.voter import Voter
@@ -22,10 +23,13 @@ BEST_WORDS, OTHER_WORDS = 10, 5
 def calibrate(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     catalog = snapshot.catalog
     piece = snapshot.store.piece_for(
-        "calibration", snapshot.summary("model")["digest"], snapshot.manifest.space(), catalog.training_key
+        "calibration",
+        snapshot.summary("model")["digest"],
+        snapshot.manifest.search_key(),
+        catalog.training_key,
     )
     if not piece.is_whole():
-        rows = catalog.training_sample(SAMPLE_IMAGES)
+        rows = catalog.sample(catalog.training, SAMPLE_IMAGES)
         sample = partial(_pairs, assign_folds(cluster, snapshot))
         votes, frequency, remote, present = np.concatenate(
             cluster.map("predict-calibrate", sample, snapshot.by_block(rows)), axis=1
@@ -41,15 +45,15 @@ def _pairs(snapshot: Snapshot, rows: Array) -> Array:
     votes, remote = Voter(snapshot).of_rows(rows, neighbourhoods), remoteness(neighbourhoods)
     frequency, n_words = catalog.frequencies, len(catalog.vocabulary)
     for slab in slabs(np.arange(len(rows)), n_words):
-        dense = votes[slab].toarray()
-        starts = np.array([int(catalog.contents[row][-6:], 16) for row in rows[slab]])
+        own = votes[slab].toarray()
+        starts = (catalog.digests[rows[slab], -1] % 2**24).astype(np.int64)
         others = (starts[:, None] + np.arange(OTHER_WORDS) * n_words // OTHER_WORDS) % n_words
-        chosen = np.zeros(dense.shape, bool)
-        np.put_along_axis(chosen, np.hstack([best_words(dense, BEST_WORDS), others]), True, axis=1)
+        chosen = np.zeros(own.shape, bool)
+        np.put_along_axis(chosen, np.hstack([best_words(own, BEST_WORDS), others]), True, axis=1)
         images, words = np.nonzero(chosen)
         pairs.append(
             [
-                dense[chosen],
+                own[chosen],
                 frequency[words],
                 remote[slab][images],
                 catalog.truth[rows[slab]].toarray()[chosen],
@@ -63,7 +67,7 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         "reliability", snapshot.manifest.calibration, snapshot.manifest.evaluation
     )
     if not piece.is_whole():
-        blocks = snapshot.by_block(np.flatnonzero(snapshot.catalog.evaluated))
+        blocks = snapshot.by_block(snapshot.catalog.sample(snapshot.catalog.evaluated, SAMPLE_IMAGES))
         counts = np.sum(cluster.map("evaluate-reliability", partial(_count, snapshot), blocks), axis=0)
         piece.seal(0, reliability.summarise(counts))
     return snapshot.changed(reliability=piece.name)
@@ -75,7 +79,7 @@ def _count(snapshot: Snapshot, rows: Array) -> Array:
     return np.sum(
         [
             reliability.counts(
-                snapshot.probabilities(votes[slab].toarray(), remote[slab]),
+                dense.scores(votes[slab], snapshot.probability(remote[slab])),
                 catalog.truth[rows[slab]].toarray(),
             )
             for slab in slabs(np.arange(len(rows)), len(catalog.vocabulary))

@@ -1,10 +1,12 @@
 """Running a job's chunks on Dask."""
 
+import math
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,8 @@ from tagprop.places import Place
 from tagprop.store.pieces import Part, Piece
 
 _POLL_SECONDS = 0.25
-_SUM_FAN_IN = 16
+_SUM_FAN_IN, _LARGE_FAN_IN = 16, 4
+_MOST_TASKS_A_PIECE = 512
 
 
 class Cluster:
@@ -33,6 +36,14 @@ class Cluster:
     @property
     def threads(self) -> int:
         return sum(self.client.nthreads().values())
+
+    def worker_budget(self, gigabytes: float | None) -> tuple[float, int]:
+        """The bytes and the threads of a worker, at their worst. Dask's own limit holds where it is lower."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [worker["memory_limit"] for worker in workers] + [gigabytes and gigabytes * 1e9]
+        return min(filter(None, limits), default=math.inf), max(
+            (own["nthreads"] for own in workers), default=1
+        )
 
     def wait_for_workers(self) -> None:
         """Dask itself would wait for ever."""
@@ -46,6 +57,15 @@ class Cluster:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
         return self.client.map(partial(_on_worker, function), items, key=keys)
+
+    def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
+        """In a tree, so that no task holds many results."""
+        while len(futures) > 1:
+            batches = [
+                futures[first : first + _LARGE_FAN_IN] for first in range(0, len(futures), _LARGE_FAN_IN)
+            ]
+            futures = self.submit(label, combine, batches)
+        return futures[0]
 
     def results(
         self, futures: Sequence[Future], label: str | None = None, keep_killed: bool = False
@@ -83,7 +103,7 @@ class Cluster:
             if not keep_killed:
                 raise RunError(
                     f"Workers keep dying in {killed.task}, most likely for lack of memory. "
-                    "Give them more, or set a smaller `block_size`."
+                    "Give them more, or set `memory` to less than they have."
                 ) from None
             if len(futures) == 1:
                 return [killed]
@@ -102,7 +122,11 @@ class Cluster:
         """Write the parts that a piece still lacks, and give every part's result."""
         # New images are in the last parts, which therefore take longest and should start first.
         missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
-        fresh = dict(zip(missing, self.map(label, partial(_write_part, piece, write), missing), strict=True))
+        # Sharing out small parts by the handful keeps the graph, and the scheduler's work, small.
+        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _SUM_FAN_IN * self.threads)) or 1
+        shares = [missing[first : first + step] for first in range(0, len(missing), step)]
+        results = self.map(label, partial(_write_parts, piece, write), shares)
+        fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
         return [fresh[index] if index in fresh else piece.result(index) for index in range(n_parts)]
 
     def map_files(
@@ -135,10 +159,11 @@ class ClusterBlocks:
 
     @classmethod
     def load(
-        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any]
+        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any], groups: int
     ) -> "ClusterBlocks":
-        """A task serves several blocks, as a round trip costs by the task."""
-        count = min(len(items), max(cluster.threads, len(items) // _SUM_FAN_IN))
+        """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
+        when they outgrow a worker, so there are at least `groups`."""
+        count = min(len(items), max(cluster.threads, groups))
         shares = [partial(_load_group, load, items[first::count]) for first in range(count)]
         return cls(cluster, label, cluster.submit(f"{label}-load", _unwrap, shares))
 
@@ -171,11 +196,11 @@ def _unwrap(call: Callable[[], Any]) -> Any:
     return call()
 
 
-def _write_part(piece: Piece, write: Callable[[Part], Any], index: int) -> Any:
-    if piece.has_part(index):
-        return piece.result(index)
-    part = piece.part(index)
-    return part.finish(write(part))
+def _write_parts(piece: Piece, write: Callable[[Part], Any], indices: list[int]) -> list[Any]:
+    return [
+        piece.result(part.index) if piece.has_part(part.index) else part.finish(write(part))
+        for part in map(piece.part, indices)
+    ]
 
 
 def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:

@@ -23,7 +23,7 @@ OUTGROWN_FACTOR = 3
 
 
 def codebooks(run: Run) -> None:
-    images = images_of(run.files)
+    images = images_of(run)
     vocabulary = vocabulary_of(images, run.settings)
     training = [
         content for content, image in images.items() if not image.test and vocabulary.numbers(image.tags)

@@ -8,13 +8,17 @@ from importlib import import_module
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, performance_report
+from distributed.system import MEMORY_LIMIT
 
 import tagprop
 from tagprop.errors import InputError, RunError
+from tagprop.extractors import encoder_names
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.observer import Observer
 from tagprop.places import Place
 from tagprop.settings import Settings
+
+_USUAL_WORKER_GB, _HUNGRY_WORKER_GB = 2, 6
 
 
 @contextmanager
@@ -38,12 +42,22 @@ def connect(settings: Settings, observer: Observer, client: Client | None = None
         yield cluster
 
 
+def local_workers(settings: Settings) -> tuple[int, float]:
+    """How many, and the bytes of each. By default one for each core, where the memory suffices for that."""
+    is_hungry = settings.variant == "sigma-kernel" or encoder_names(settings)
+    usual = (settings.memory or (_HUNGRY_WORKER_GB if is_hungry else _USUAL_WORKER_GB)) * 1e9
+    workers = settings.workers or max(1, min(CPU_COUNT, int(MEMORY_LIMIT // usual)))
+    return workers, min(settings.memory * 1e9, MEMORY_LIMIT) if settings.memory else MEMORY_LIMIT / workers
+
+
 @contextmanager
 def _start(settings: Settings) -> Iterator[Client]:
+    workers, memory = local_workers(settings)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         local = LocalCluster(
-            n_workers=settings.workers or CPU_COUNT,
+            n_workers=workers,
+            memory_limit=int(memory),
             threads_per_worker=1,
             host="127.0.0.1",
             protocol="tcp://",

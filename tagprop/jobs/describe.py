@@ -11,11 +11,10 @@ from tagprop.collection.source import some_of
 from tagprop.collection.vectors import VectorFile
 from tagprop.errors import InputError
 from tagprop.extractors import VECTORS, Batches, extractors, pixel_descriptors, vector_files
-from tagprop.jobs import guards
-from tagprop.jobs.compaction import compact
+from tagprop.jobs import guards, memory
 from tagprop.jobs.encoders import encoder_descriptors
 from tagprop.jobs.matrices import check_request
-from tagprop.jobs.rows import Image, catalogue, images_of
+from tagprop.jobs.rows import Image, catalogue, images_of, sizes_of
 from tagprop.jobs.state import Run
 from tagprop.jobs.trail import Trail, Unavailable, read_image_file
 from tagprop.places import Place, printable
@@ -51,21 +50,31 @@ class _Chunk:
 
 def describe(run: Run) -> None:
     _plan_descriptors(run)
-    images = images_of(run.files)
+    images = images_of(run)
     if run.settings.distances:
         check_request(Place(run.settings.distances), len(images), len(run.draft.descriptors))
+    plan_memory(run, images)
     ids = _assign_rows(run, images)
     run.begin_work()
     chunks = [chunk for segment in run.draft.segments for chunk in _unfinished(run, segment, images, ids)]
     task = partial(_describe_chunk, run.snapshot, run.settings.functions, vector_files(run.settings))
     run.record.described += sum(run.cluster.map_files("describe", task, chunks, run.store.scratch))
+    del chunks, images
     holes = {hole.id: hole for segment in run.draft.segments for hole in _seal(run, segment)}
     _set_aside(run, ids, holes)
     guards.check_losses(run)
     catalogue(run, ids)
     if skipped := [f"{file.path}: {file.problem}" for file in run.files if file.problem]:
         run.warn(f"Skipped files, which `tagprop status` lists in full: {some_of(skipped)}.")
-    compact(run)
+    run.files, run.vector_rows = [], {}  # From here on the catalog serves, at a fraction of the memory.
+
+
+def plan_memory(run: Run, images: dict[str, Image]) -> None:
+    sizes, budget = (
+        sizes_of(images, run.settings, run.draft.descriptors),
+        run.cluster.worker_budget(run.settings.memory),
+    )
+    run.draft.most_block_rows = memory.most_block_rows(run.settings, sizes, *budget)
 
 
 def _plan_descriptors(run: Run) -> None:
@@ -134,7 +143,9 @@ def _describe_chunk(
     present = [row for row, item in enumerate(chunk.items) if item.path is not None]
     holes = [Hole(item.id, "was away when its turn came", False) for item in chunk.items if item.path is None]
     needed = {
-        recipe: maker for recipe, maker in extractors(snapshot, functions).items() if recipe in chunk.recipes
+        recipe: maker
+        for recipe, maker in extractors(snapshot.manifest, snapshot.codebooks(), functions).items()
+        if recipe in chunk.recipes
     }
     batches = {recipe: Batches(maker, len(chunk.items)) for recipe, maker in needed.items()}
     for row in present if needed else ():

@@ -18,7 +18,7 @@ def encoder_descriptors(run: Run) -> list[Descriptor]:
         if revision and encoders.is_folder(model) and encoders.current_revision(model) != revision:
             raise InputError(encoders.changed_message(model))
         if not stored or stored[0].recipe != _recipe(model, revision):
-            [stored] = run.cluster.map("describe-load", _probe, [(model, revision)])
+            [stored] = run.cluster.map("describe-load", probe, [(model, revision)])
         planned += stored
     return planned
 
@@ -27,7 +27,7 @@ def _recipe(model: str, revision: str | None) -> str:
     return fingerprint(ENCODER, encoders.VERSION, encoders.short_name(model), revision)
 
 
-def _probe(wanted: tuple[str, str | None]) -> list[Descriptor]:
+def probe(wanted: tuple[str, str | None]) -> list[Descriptor]:
     """On a worker, so that the driver needs no PyTorch."""
     model, revision = wanted[0], wanted[1] or encoders.current_revision(wanted[0])
     encoder = encoders.load(model, revision)

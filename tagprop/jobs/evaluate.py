@@ -11,18 +11,26 @@ from tagprop.evaluation.queries import Query, protocol_queries, summarise_querie
 from tagprop.jobs.calibrate import check_calibration
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.held_out import score_held_out
+from tagprop.jobs.search_loss import NOTABLE_LOSS, estimate_loss
 from tagprop.jobs.state import Run
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.store.held_out import HeldOut
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.votes import slabs
+from tagprop.views.pages import search_loss
 
 _MOST_QUERIES_A_TASK = 500
-_MOST_QUERY_SCORES = 20_000_000
+_MOST_QUERY_SCORES = 10_000_000
 
 
 def evaluate(run: Run) -> None:
-    run.draft = check_calibration(run.cluster, measure(run.cluster, run.snapshot)).manifest
+    measured = check_calibration(run.cluster, measure(run.cluster, run.snapshot))
+    run.draft = estimate_loss(run.cluster, measured).manifest
+    if run.draft.search_loss:
+        loss = run.snapshot.summary("search_loss")
+        is_notable = loss["loss_intervals"]["map"][0] > NOTABLE_LOSS
+        (run.warn if is_notable else run.note)(
+            search_loss(loss) + " `--search exact` avoids that." * is_notable
+        )
     run.record.measures = run.snapshot.summary("evaluation")["measures"]
 
 
@@ -33,9 +41,10 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     piece = snapshot.store.piece_for("evaluation", snapshot.manifest.held_out, truth.indptr, truth.indices)
     if not piece.is_whole():
         words = np.unique(truth.indices)
-        blocks = range(len(snapshot.array("neighbours", "ids").chunking))
-        counts = np.sum(cluster.map("evaluate-tags", partial(_count, snapshot), blocks), axis=0)[:, words]
-        rankings = cluster.map("evaluate-rankings", partial(_rank, snapshot), slabs(words, len(catalog.ids)))
+        held_out = HeldOut(snapshot)
+        bands, groups = range(len(held_out.votes.chunking)), held_out.word_groups(words)
+        counts = np.sum(cluster.map("evaluate-tags", partial(_count, snapshot), bands), axis=0)[:, words]
+        rankings = cluster.map("evaluate-rankings", partial(_rank, snapshot), [words[own] for own in groups])
         by_word = measures.word_measures(counts, np.concatenate(rankings))
         columns = {"word": words, "present": counts[0], "given": counts[1], **by_word}
         summary = {
@@ -59,7 +68,7 @@ def _count(snapshot: Snapshot, index: int) -> Array:
 
 def _rank(snapshot: Snapshot, words: Array) -> Array:
     held_out = HeldOut(snapshot)
-    pairs = zip(held_out.columns(words).T, held_out.truth[:, words].toarray().T, strict=True)
+    pairs = zip(held_out.columns(words), map(held_out.relevant, words), strict=True)
     return np.array([measures.ranking_quality(scores, relevant) for scores, relevant in pairs])
 
 
@@ -91,12 +100,13 @@ def _batches(queries: list[Query], most_words: int) -> list[list[Query]]:
 def _answer(snapshot: Snapshot, queries: list[Query]) -> list[tuple[float, ...]]:
     held_out = HeldOut(snapshot)
     words = np.unique(np.concatenate(queries))
-    chances, present = log_sigmoid(held_out.columns(words))[0], held_out.truth[:, words].toarray()
+    chances = np.array([log_sigmoid(logits)[0] for logits in held_out.columns(words)])
+    present = np.array([held_out.relevant(word) for word in words])
     results: list[tuple[float, ...]] = []
     for query in queries:
         columns = np.searchsorted(words, query)
-        relevant = present[:, columns].all(axis=1)
+        relevant = np.asarray(present[columns].all(axis=0))
         results.append(
-            (len(query), relevant.sum(), *measures.ranking_quality(chances[:, columns].sum(axis=1), relevant))
+            (len(query), relevant.sum(), *measures.ranking_quality(chances[columns].sum(axis=0), relevant))
         )
     return results

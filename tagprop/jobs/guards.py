@@ -10,7 +10,6 @@ from tagprop.evaluation import measures
 from tagprop.jobs.state import Run
 from tagprop.store.held_out import HeldOut
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.votes import slabs
 
 LEAST_LOSS = 5  # Losing fewer images or tags is never "many".
 LEAST_SHARED_IMAGES = 20
@@ -22,19 +21,18 @@ def check_losses(run: Run) -> None:
     baseline = run.baseline("catalog")
     if baseline is None or run.settings.allow_loss:
         return
-    before = [file for file in baseline.catalog.files() if not file.problem]
     after = [file for file in run.files if not file.problem]
     paths, contents = {file.path for file in after}, {file.content for file in after}
-    kept = [file for file in before if file.path in paths or file.content in contents]
-    known_paths, known_contents = {file.path for file in before}, {file.content for file in before}
+    known: set[str] = set()
+    images_before = images_kept = tags_before = 0
+    for file in baseline.catalog.files():
+        if not file.problem:
+            images_before, tags_before = images_before + 1, tags_before + len(set(file.tags))
+            images_kept += file.path in paths or file.content in contents
+            known.update((file.path, file.content))
     # New images must not make up for tags that the old ones have lost.
-    tags_now = sum(
-        len(set(file.tags)) for file in after if file.path in known_paths or file.content in known_contents
-    )
-    for what, old, new in (
-        ("images", len(before), len(kept)),
-        ("tags", sum(len(set(file.tags)) for file in before), tags_now),
-    ):
+    tags_now = sum(len(set(file.tags)) for file in after if file.path in known or file.content in known)
+    for what, old, new in (("images", images_before, images_kept), ("tags", tags_before, tags_now)):
         if old - new >= LEAST_LOSS and old - new > run.settings.max_loss * old:
             raise InputError(
                 f"{old - new:,} of the {old:,} {what} of the last run are gone, so nothing was published. "
@@ -47,12 +45,13 @@ def check_quality(run: Run) -> None:
     old, new = run.baseline("catalog", "model", "held_out", "folds"), run.snapshot
     if old is None or old.manifest.evaluation == new.manifest.evaluation:
         return
-    rows = _shared(*(np.array(side.catalog.contents)[side.catalog.evaluated] for side in (old, new)))
+    rows = _shared_rows(old, new)
     words = np.stack(_shared(np.array(old.catalog.vocabulary), np.array(new.catalog.vocabulary)), axis=1)
     if len(rows[0]) < LEAST_SHARED_IMAGES or not len(words):
         return
-    batches = slabs(words, max(len(old.catalog.ids), len(new.catalog.ids)))
-    pairs = np.concatenate(run.cluster.map("publish-compare", partial(_compare, old, new, rows), batches))
+    words = words[np.argsort(words[:, 1])]
+    batches = [words[own] for own in HeldOut(new).word_groups(words[:, 1])]
+    pairs = np.concatenate(run.cluster.map("publish-compare", partial(_compare, old, new), batches))
     if not len(pairs):
         return
     before, after = pairs.mean(axis=0)
@@ -72,19 +71,22 @@ def _shared(old: Array, new: Array) -> tuple[Array, Array]:
     return np.intersect1d(old, new, assume_unique=True, return_indices=True)[1:]
 
 
-def _compare(old: Snapshot, new: Snapshot, rows: tuple[Array, Array], words: Array) -> Array:
-    scores, truths = [], []
-    for snapshot, own_rows, own_words in zip((old, new), rows, words.T, strict=True):
-        held_out, ascending = HeldOut(snapshot), np.sort(own_words)
-        scores.append(held_out.columns(ascending)[own_rows][:, np.searchsorted(ascending, own_words)].T)
-        truths.append(held_out.truth[:, own_words].toarray()[own_rows].T)
-    # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
-    # would fail the published model as well, so each model answers to its own.
-    if new.catalog.has_test_split:
-        truths[0] = truths[1]
-    judged = np.flatnonzero(truths[0].any(axis=1) & truths[1].any(axis=1))
-    precisions = [
-        [measures.ranking_quality(scores[side][word], truths[side][word])[0] for side in (0, 1)]
-        for word in judged
-    ]
+def _shared_rows(old: Snapshot, new: Snapshot) -> tuple[Array, Array]:
+    return _shared(*(side.catalog.marks[side.catalog.evaluated] for side in (old, new)))
+
+
+def _compare(old: Snapshot, new: Snapshot, words: Array) -> Array:
+    """Both columns of `words` ascend, as vocabularies are sorted."""
+    sides, rows, precisions = (HeldOut(old), HeldOut(new)), _shared_rows(old, new), []
+    columns = (side.columns(own) for side, own in zip(sides, words.T, strict=True))
+    for pair, *scores in zip(words, *columns, strict=True):
+        truths = [sides[side].relevant(pair[side])[rows[side]] for side in (0, 1)]
+        # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
+        # would fail the published model as well, so each model answers to its own.
+        if new.catalog.has_test_split:
+            truths[0] = truths[1]
+        if truths[0].any() and truths[1].any():
+            precisions.append(
+                [measures.ranking_quality(scores[side][rows[side]], truths[side])[0] for side in (0, 1)]
+            )
     return np.reshape(precisions, (-1, 2))

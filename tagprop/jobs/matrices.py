@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import zarr
 
 from tagprop.compiled import Array
@@ -58,7 +59,9 @@ def distances(run: Run) -> None:
     except BaseException:
         target.remove()
         raise
-    (target / "rows.parquet").write(parquet_bytes(snapshot.catalog.rows.select(["path", "test"])))
+    (target / "rows.parquet").write(
+        parquet_bytes(pa.table({"path": snapshot.catalog.row_paths, "test": snapshot.catalog.test}))
+    )
 
 
 def _write_rows(snapshot: Snapshot, target: Place, task: tuple[int, slice]) -> None:

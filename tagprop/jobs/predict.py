@@ -14,13 +14,13 @@ from tagprop.store.pieces import Part
 from tagprop.store.proposals import SCHEMA, Proposals
 from tagprop.store.snapshot import Snapshot
 from tagprop.store.voter import Voter
-from tagprop.store.votes import votes_summary, write_votes
+from tagprop.store.votes import bands, votes_summary, write_votes
 
 
 def predict(run: Run) -> None:
     run.draft = calibrate(run.cluster, run.snapshot).manifest
     snapshot, catalog = run.snapshot, run.snapshot.catalog
-    chunking = snapshot.array("neighbours", "ids").chunking
+    chunking = bands(snapshot.array("neighbours", "ids").chunking)
     votes = run.store.piece_for(
         "votes", snapshot.summary("model")["digest"], run.draft.neighbours, catalog.training_key
     )
@@ -36,12 +36,15 @@ def predict(run: Run) -> None:
 
 
 def _vote(snapshot: Snapshot, part: Part) -> None:
-    chunking = snapshot.array("neighbours", "ids").chunking
-    span = chunking.block(part.index)
-    rows = np.arange(span.start, span.stop)
-    neighbourhoods = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
-    write_block(part, "remoteness", remoteness(neighbourhoods), chunking)
-    write_votes(part, Voter(snapshot).of_rows(rows, neighbourhoods), rows)
+    chunking = bands(snapshot.array("neighbours", "ids").chunking)
+    rows, voter, count = chunking.rows_of(part.index), Voter(snapshot), snapshot.summary("model")["count"]
+    votes, remote = [], []
+    for block in snapshot.by_block(rows):
+        neighbourhoods = snapshot.neighbourhoods(block, count)
+        votes.append(voter.of_rows(block, neighbourhoods))
+        remote.append(remoteness(neighbourhoods))
+    write_block(part, "remoteness", np.concatenate(remote), chunking)
+    write_votes(part, votes, rows)
 
 
 def _propose(snapshot: Snapshot, part: Part) -> None:

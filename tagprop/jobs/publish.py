@@ -47,7 +47,8 @@ def _make_thumbnails(run: Run) -> None:
     rows = report.example_rows(catalog)
     paths = catalog.paths(catalog.ids[rows])
     examples = {
-        catalog.contents[row]: Place(run.settings.images) / paths[catalog.ids[row]][0] for row in rows
+        content: Place(run.settings.images) / paths[catalog.ids[row]][0]
+        for row, content in zip(rows, catalog.contents(rows), strict=True)
     }
     piece = run.store.piece_for("thumbnails", list(examples))
     if not piece.is_whole():

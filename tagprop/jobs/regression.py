@@ -1,20 +1,18 @@
 """The kernel variant's second step: the regression, fold by fold, and the sigmoids again on top of it."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.jobs.blocks import costs_of, training_blocks
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.held_out import FOLDS, assign_folds
-from tagprop.model import kernel, sigmoids
+from tagprop.model import kernel
 from tagprop.model.parameters import Model
 from tagprop.store.arrays import write_whole
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.voter import Voter, landmark_features
+from tagprop.store.voter import landmark_features
 
 _ROWS_A_PASS = 1024
 _LEAST_ROWS_A_TASK = (
@@ -24,11 +22,11 @@ _LEAST_ROWS_A_TASK = (
 Moments = tuple[Array, Array]
 
 
-def add_regression(cluster: Cluster, snapshot: Snapshot, model: Model, count: int, part: Part) -> Model:
+def add_regression(cluster: Cluster, snapshot: Snapshot, model: Model, part: Part) -> None:
     """`snapshot` names the model's piece, which is not yet sealed. `part` takes the regression's arrays."""
     catalog, rows = snapshot.catalog, np.flatnonzero(snapshot.catalog.training)
     folds = assign_folds(cluster, snapshot).array("folds", "folds").take(rows)
-    landmarks = catalog.ids[catalog.training_sample(kernel.MOST_LANDMARKS)]
+    landmarks = catalog.ids[catalog.sample(catalog.training, kernel.MOST_LANDMARKS)]
     shares = max(1, min(cluster.threads // FOLDS, len(rows) // (FOLDS * _LEAST_ROWS_A_TASK)))
     tasks = [share for fold in range(FOLDS) for share in np.array_split(rows[folds == fold], shares)]
     sums = cluster.submit("train-regression", partial(_moments, snapshot, model.theta, landmarks), tasks)
@@ -43,11 +41,6 @@ def add_regression(cluster: Cluster, snapshot: Snapshot, model: Model, count: in
     write_whole(part, "landmarks", landmarks)
     write_whole(part, "folds", np.stack([catalog.reference_ids, folds], axis=1))
     write_whole(part, "coefficients", coefficients)
-    blocks = training_blocks(cluster, "train-sigmoids", snapshot, partial(_load, snapshot, model, count))
-    fit = sigmoids.fit_sigmoids(
-        blocks, model.alpha[None], model.beta[None], costs_of(catalog), np.array([sigmoids.NO_FOLD])
-    )
-    return replace(model, alpha=fit.alpha[0], beta=fit.beta[0], converged=model.converged and fit.converged)
 
 
 def _moments(snapshot: Snapshot, theta: Array, landmarks: Array, rows: Array) -> Moments:
@@ -72,7 +65,3 @@ def _add_up(parts: list[Moments]) -> Moments:
 def _solve(snapshot: Snapshot, theta: Array, landmarks: Array, by_fold: list[Moments]) -> Array:
     reader = snapshot.descriptors()
     return kernel.solve(by_fold, landmark_features(reader, theta, landmarks, partial(reader.read, landmarks)))
-
-
-def _load(snapshot: Snapshot, model: Model, count: int, rows: Array) -> sigmoids.Voted:
-    return Voter(snapshot, model).for_sigmoids(rows, snapshot.neighbourhoods(rows, count))

@@ -1,43 +1,61 @@
 """From files to rows: copies become one image, and tags become labels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tagprop.collection import images as image_files
 from tagprop.collection.source import some_of
 from tagprop.collection.vocabulary import Vocabulary, tag_key
+from tagprop.decisions.verdicts import Verdicts
 from tagprop.errors import InputError
+from tagprop.jobs.decisions import note_moves
+from tagprop.jobs.memory import Sizes
 from tagprop.jobs.state import Run
 from tagprop.places import printable
 from tagprop.settings import Remembered
 from tagprop.store.catalog import File, Row, write_catalog
+from tagprop.store.manifest import Descriptor
 
 
-@dataclass
+@dataclass(slots=True)
 class Image:
     """The files that have one content. It takes all their tags, and is a test image if any of them is."""
 
-    files: list[File] = field(default_factory=list)
+    files: list[File]
+    verdicts: Verdicts | None
 
     @property
     def path(self) -> str:
         return self.files[0].path
 
     @property
+    def own_tags(self) -> list[str]:
+        """From the owner's table or files. Tags that only echo decisions on an untagged image are not."""
+        tags = [tag for file in self.files for tag in file.tags]
+        return [] if self.verdicts and self.verdicts.added.issuperset(map(tag_key, tags)) else tags
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.verdicts and self.verdicts.done) and not self.test
+
+    @property
     def tags(self) -> list[str]:
-        return [tag for file in self.files for tag in file.tags]
+        """Its full list of tags, or none. Decisions leave a test image as it is, or they would flatter."""
+        tags = self.own_tags
+        if self.verdicts is None or self.test or not (tags or self.is_done):
+            return tags
+        return [tag for tag in tags if tag_key(tag) not in self.verdicts.tags] + self.verdicts.that_are(True)
 
     @property
     def test(self) -> bool:
         return any(file.test for file in self.files)
 
 
-def images_of(files: Iterable[File]) -> dict[str, Image]:
+def images_of(run: Run) -> dict[str, Image]:
     """The usable images, by the hash of their content."""
     images: dict[str, Image] = {}
-    for file in files:
+    for file in run.files:
         if not file.problem:
-            images.setdefault(file.content, Image()).files.append(file)
+            images.setdefault(file.content, Image([], run.verdicts.get(file.content))).files.append(file)
     return images
 
 
@@ -52,14 +70,19 @@ def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
     return vocabulary
 
 
+def sizes_of(images: dict[str, Image], settings: Remembered, descriptors: list[Descriptor]) -> Sizes:
+    counts = [len(tags) for image in images.values() if (tags := image.tags) and not image.test]
+    words = len(vocabulary_of(images, settings).words)
+    return Sizes(len(images), len(counts), words, sum(counts) / len(counts), descriptors)
+
+
 def catalogue(run: Run, ids: dict[str, int]) -> None:
     """Write the catalog, given the row id of each content."""
-    images = images_of(run.files)
+    images = images_of(run)
     vocabulary = vocabulary_of(images, run.settings)
     rows, unlearnable = [], set()
     for content, image in sorted(images.items(), key=lambda item: ids[item[0]]):
-        words = vocabulary.numbers(image.tags)
-        rows.append(Row(ids[content], content, printable(image.path), image.test, bool(words), words))
+        rows.append(_row(ids[content], content, image, vocabulary))
         unlearnable |= vocabulary.outside(image.tags) if image.test else set()
         for file in image.files:
             file.id = ids[content]
@@ -81,9 +104,37 @@ def catalogue(run: Run, ids: dict[str, int]) -> None:
     places = {
         word: run.hierarchies[tag_key(word)] for word in vocabulary.words if tag_key(word) in run.hierarchies
     }
-    summary = {"vocabulary": vocabulary.words, "hierarchies": places, "decoders": image_files.decoders()}
+    summary = {
+        "vocabulary": vocabulary.words,
+        "hierarchies": places,
+        "decoders": image_files.decoders(),
+        "decisions": run.decision_count,
+    }
     run.draft.catalog = write_catalog(run.store, run.files, rows, summary).name
+    del rows, images
     run.record.changes = _changes(run)
+    note_moves(run)
+
+
+def _row(row_id: int, content: str, image: Image, vocabulary: Vocabulary) -> Row:
+    words = vocabulary.numbers(image.own_tags)
+    row = Row(
+        row_id,
+        content,
+        printable(image.path),
+        image.test,
+        bool(words) or image.is_done,
+        words or (),
+        bool(words),
+    )
+    if image.verdicts:
+        decided = vocabulary.decided(image.verdicts.tags.values())
+        row.accepted, row.rejected = (
+            sorted(word for word in decided if decided[word] == holds) for holds in (True, False)
+        )
+        if row.complete and not row.test:
+            row.words = sorted({*words, *row.accepted} - set(row.rejected))
+    return row
 
 
 def _changes(run: Run) -> dict[str, int]:

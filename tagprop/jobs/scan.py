@@ -11,6 +11,7 @@ from tagprop.collection.source import some_of, survey
 from tagprop.extractors import paper_names
 from tagprop.jobs import guards
 from tagprop.jobs.connection import check_reach
+from tagprop.jobs.decisions import read_decisions
 from tagprop.jobs.rows import images_of, vocabulary_of
 from tagprop.jobs.state import Run
 from tagprop.jobs.supplied import check_vectors
@@ -43,7 +44,9 @@ def scan(run: Run) -> None:
     tag_files(run, found, files, earlier)
     run.files = sorted(files, key=lambda file: file.path)
     guards.check_losses(run)
-    vocabulary_of(images_of(run.files), run.settings)
+    read_decisions(run, earlier)
+    del found, files, earlier
+    vocabulary_of(images_of(run), run.settings)
     check_vectors(run)
 
 

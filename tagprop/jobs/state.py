@@ -4,9 +4,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from distributed import Client
 
+from tagprop.decisions.verdicts import Verdicts
 from tagprop.errors import DamagedError, InputError
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.connection import check_reach, connect
@@ -30,9 +32,14 @@ class Run:
         self.settings, self.store, self.lock, self.cluster = settings, store, lock, cluster
         self.previous = Snapshot(store, published) if published else None
         run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:4]}"
-        self.record = history.RunRecord(id=run_id, started=now())
+        self.record = history.RunRecord(
+            id=run_id, started=now(), links={"Dask dashboard": cluster.client.dashboard_link}
+        )
         self.has_begun_work = False
         self.files: list[File] = []
+        self.verdicts: dict[str, Verdicts] = {}
+        self.moves: list[dict[str, Any]] = []
+        self.decision_count = 0
         self.hierarchies: dict[str, list[str]] = {}
         self.vector_descriptors: list[Descriptor] = []
         self.vector_rows: dict[str, dict[str, int]] = {}
@@ -55,7 +62,9 @@ class Run:
             and all(unfinished.settings[name] == settings[name] for name in _DESCRIBING)
         ):
             base = unfinished
-        carried = base.model_dump(include={"fit", "descriptors", "segments"})
+        carried = base.model_dump(include={"fit", "descriptors", "segments", "index"})
+        if self.settings.refit and base is not unfinished:
+            del carried["index"]
         self.draft = Manifest(
             parent=version, settings=settings, next_id=(unfinished or base).next_id, **carried
         )

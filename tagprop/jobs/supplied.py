@@ -52,7 +52,7 @@ def _match(run: Run, name: str, file: VectorFile) -> tuple[dict[str, int], list[
         if (path := matcher.match(written)) is not None and row_of_path.setdefault(path, row) != row:
             raise InputError(f"{name!r} has more than one vector for {printable(path)}.")
     rows, missing = {}, []
-    for content, image in images_of(run.files).items():
+    for content, image in images_of(run).items():
         found = [row_of_path[own.path] for own in image.files if own.path in row_of_path]
         if found:
             rows[content] = found[0]

@@ -7,25 +7,28 @@ from itertools import count as counter
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.jobs.blocks import costs_of, training_blocks
+from tagprop.jobs.blocks import refit_sigmoids, training_blocks
 from tagprop.jobs.cluster import Cluster
 from tagprop.jobs.regression import add_regression
 from tagprop.jobs.state import Run
 from tagprop.model import training
 from tagprop.model.blocks import Block
+from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import Variant, variant_named
 from tagprop.store.arrays import write_whole
 from tagprop.store.catalog import Catalog
-from tagprop.store.manifest import Fit
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
+# The metric has a few parameters, which more images than this do not move. The sigmoids take every image.
+METRIC_SAMPLE = 25_000
 _USUAL_STEPS = 40
 
 
 def train(run: Run) -> None:
-    variant, count = variant_named(run.settings.variant), run.snapshot.summary("neighbours")["count"]
+    variant = variant_named(run.settings.variant)
+    count = min(run.settings.neighbours, run.snapshot.summary("neighbours")["count"])
     last = (
         run.previous if run.previous and _is_same_kind(run.previous, run.snapshot, variant, count) else None
     )
@@ -55,12 +58,8 @@ def _still_serves(last: Snapshot, catalog: Catalog) -> bool:
     ):
         return False
     trained_on = last.array("model", "trained_on").whole()
-    marks = _marks(catalog, catalog.test)
+    marks = catalog.marks[catalog.test]
     return last.catalog.vocabulary == catalog.vocabulary and not np.isin(marks, trained_on).any()
-
-
-def _marks(catalog: Catalog, chosen: Array) -> Array:
-    return np.array([int(Fit.mark(catalog.contents[row]), 16) for row in np.flatnonzero(chosen)], np.uint64)
 
 
 def _changed_images(before: Catalog, after: Catalog) -> int:
@@ -75,7 +74,7 @@ def fit_model(
     """The snapshot with a model on its first `count` neighbours, and whether that had to be trained."""
     catalog = snapshot.catalog
     piece = snapshot.store.piece_for(
-        "model", snapshot.manifest.space(), catalog.training_key, variant.name, count
+        "model", snapshot.manifest.search_key(), catalog.training_key, variant.name, count
     )
     if piece.is_whole():
         return snapshot.changed(model=piece.name), False
@@ -88,15 +87,19 @@ def fit_model(
         step = next(steps)
         cluster.observer.progress("train", step, max(_USUAL_STEPS, step + 5))
 
+    rows = catalog.sample(catalog.training, METRIC_SAMPLE)
     if variant.weighting != "transfer":
-        blocks = training_blocks(cluster, "train", snapshot, partial(_load_block, snapshot, count))
-        model = training.train(blocks, model, costs_of(catalog), on_step)
+        blocks = training_blocks(cluster, "train", snapshot, partial(_load_block, snapshot, count), rows)
+        model = training.train(blocks, model, Costs.of(catalog.truth[rows]), on_step)
         cluster.observer.progress("train", len(model.curve), len(model.curve))
-    part = piece.part(0)
+        del blocks
+    part, unsealed = piece.part(0), snapshot.changed(model=piece.name)
     if variant.kernel:
-        model = add_regression(cluster, snapshot.changed(model=piece.name), model, count, part)
+        add_regression(cluster, unsealed, model, part)
+    if variant.kernel or (variant.sigmoids and len(rows) < len(catalog.reference_ids)):
+        model = refit_sigmoids(cluster, unsealed, model, count)
     stored = model.to_json()
-    write_whole(part, "trained_on", _marks(catalog, catalog.training))
+    write_whole(part, "trained_on", catalog.marks[catalog.training])
     part.finish()
     piece.seal(
         1,
@@ -119,5 +122,4 @@ def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:
 
 
 def _load_block(snapshot: Snapshot, count: int, rows: Array) -> Block:
-    catalog = snapshot.catalog
-    return Block.build(snapshot.neighbourhoods(rows, count), catalog.labels, catalog.truth[rows])
+    return snapshot.training_block(rows, snapshot.neighbourhoods(rows, count))

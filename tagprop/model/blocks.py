@@ -24,12 +24,14 @@ class Neighbourhoods(NamedTuple):
 class Slots(NamedTuple):
     """The (image, word) pairs that need work: a neighbour has the word, or the image itself does.
 
-    Every other pair is an absent word without votes, and takes the word's background score.
+    Every other pair is an absent word without votes, and takes the word's background score. Where the images
+    are not `complete`, only their known labels have slots, and the other pairs cost nothing.
     """
 
     offsets: Array
     words: Array
     present: Array
+    complete: bool
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,27 @@ class Block:
 
     @classmethod
     def build(
-        cls, neighbourhoods: Neighbourhoods, labels: sparse.csr_array, own: sparse.csr_array | None = None
+        cls,
+        neighbourhoods: Neighbourhoods,
+        labels: sparse.csr_array,
+        own: sparse.csr_array | None = None,
+        complete: bool = True,
     ) -> "Block":
-        """`labels` is indexed by the neighbours' ids. `own` holds the block's tags, which training needs."""
+        """`labels` is indexed by the neighbours' ids. `own` holds the block's tags, which training needs.
+
+        Unless `complete`, it has 1 for a tag that is known to be present and −1 for one known absent.
+        """
         ids = np.ascontiguousarray(neighbourhoods.ids, np.int32)
         n_words = labels.shape[1]
         if own is None:
             own = sparse.csr_array((len(ids), n_words), dtype=bool)
-        offsets, words, present, ballot_offsets, ballots = _lay_out(ids, _rows(labels), _rows(own), n_words)
+        offsets, words, present, ballot_offsets, ballots = _lay_out(
+            ids, _rows(labels), (*_rows(own), own.data > 0), n_words, complete
+        )
         distances = np.ascontiguousarray(neighbourhoods.distances.transpose(0, 2, 1), np.float32)
-        return cls(distances, ids >= 0, Slots(offsets, words, present), ballot_offsets, ballots, n_words)
+        return cls(
+            distances, ids >= 0, Slots(offsets, words, present, complete), ballot_offsets, ballots, n_words
+        )
 
     def votes(self, neighbour_weights: Array) -> Array:
         """For each slot, the summed weight of the neighbours that have its word."""
@@ -94,9 +107,9 @@ def _rows(labels: sparse.csr_array) -> tuple[Array, Array]:
 
 @kernel
 def _lay_out(
-    ids: Array, labels: tuple[Array, Array], own: tuple[Array, Array], n_words: int
+    ids: Array, labels: tuple[Array, Array], own: tuple[Array, Array, Array], n_words: int, complete: bool
 ) -> tuple[Array, Array, Array, Array, Array]:
-    (label_offsets, label_words), (own_offsets, own_words) = labels, own
+    (label_offsets, label_words), (own_offsets, own_words, own_present) = labels, own
     n_images, count = ids.shape
     n_ballots = 0
     for neighbour in ids.ravel():
@@ -109,14 +122,17 @@ def _lay_out(
     n_slots, n_ballots = 0, 0
     for image in range(n_images):
         first = n_slots
-        for word in own_words[own_offsets[image] : own_offsets[image + 1]]:
-            slot_of[word], words[n_slots], present[n_slots] = n_slots, word, True
+        for entry in range(own_offsets[image], own_offsets[image + 1]):
+            slot_of[own_words[entry]], words[n_slots] = n_slots, own_words[entry]
+            present[n_slots] = own_present[entry]
             n_slots += 1
         for rank in range(count):
             neighbour = ids[image, rank]
             if neighbour >= 0:
                 for word in label_words[label_offsets[neighbour] : label_offsets[neighbour + 1]]:
                     if slot_of[word] < first:
+                        if not complete:
+                            continue
                         slot_of[word], words[n_slots] = n_slots, word
                         n_slots += 1
                     ballots[n_ballots] = slot_of[word] - first

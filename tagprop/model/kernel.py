@@ -54,3 +54,8 @@ def solve(by_fold: Sequence[tuple[Array, Array]], among_landmarks: Array) -> Arr
 def mix(votes: Array, regression: Array) -> Array:
     """A word that no neighbour has keeps the vote 0, so votes stay sparse."""
     return np.where(votes > 0, (1 - SHARE) * votes + SHARE * np.clip(regression, 0, 1), 0)
+
+
+def working_bytes(n_references: int, n_words: int) -> int:
+    size = min(n_references, MOST_LANDMARKS)
+    return 8 * size * (9 * size + 14 * n_words)

@@ -43,20 +43,20 @@ def _plain(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[floa
     present = block.slots.present
     chances = EPSILON + (1 - 2 * EPSILON) * np.where(present, votes, 1 - votes)
     signed_costs = np.where(present, costs.present, -costs.absent)
-    without_votes = len(block.valid) * block.n_words - len(votes)
+    without_votes = block.slots.complete * (len(block.valid) * block.n_words - len(votes))
     likelihood = np.abs(signed_costs) @ np.log(chances) + costs.absent * without_votes * np.log1p(-EPSILON)
     return likelihood, signed_costs * (1 - 2 * EPSILON) / chances, np.empty(0)
 
 
 def _with_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
-    _, words, present = block.slots
+    _, words, present, complete = block.slots
     # NumPy's exponentials and logarithms are vectorised and numba's are not, so the loops stand around them.
     margins = _margins(words, present, votes, model.alpha, model.beta)
     small = np.exp(-np.abs(margins))
     likelihood, by_vote, by_word, counts = _sum_up(
         words, present, votes, margins, small, np.log1p(small), model.alpha, *costs
     )
-    background_costs = costs.absent * (len(block.valid) - counts)
+    background_costs = complete * costs.absent * (len(block.valid) - counts)
     terms, misses = log_sigmoid(model.alpha - model.beta)
     by_word += background_costs * misses * [[1], [-1]]
     return likelihood + background_costs @ terms, by_vote, by_word.ravel()

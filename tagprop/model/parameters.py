@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from tagprop.compiled import Array
-from tagprop.model import jec, weighting
+from tagprop.model import dense, jec, weighting
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.variants import VARIANTS, Variant
 
@@ -53,6 +53,9 @@ class Model:
         if self.variant.sigmoids:
             return self.alpha[words] * (2 * votes - 1) + self.beta[words]
         return logit(EPSILON + (1 - 2 * EPSILON) * votes)
+
+    def all_logits(self, votes: sparse.csr_array) -> Array:
+        return dense.scores(votes, lambda own, _, words: self.logits(own, words))
 
     def to_json(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).tolist() for name in ("theta", "alpha", "beta")}

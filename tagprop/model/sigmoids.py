@@ -118,6 +118,7 @@ def _statistics(
     offsets: Array,
     words: Array,
     present: Array,
+    complete: bool,
     votes: Array,
     included: Array,
     point: Array,
@@ -136,6 +137,6 @@ def _statistics(
                 sign, cost = (1.0, present_cost) if present[slot] else (-1.0, absent_cost)
                 _add(sums[word], x, sign, alpha[word] * x + beta[word], cost)
                 without_votes[word] -= 1
-    for word in np.flatnonzero(active):
+    for word in np.flatnonzero(active & complete):
         _add(sums[word], -1.0, -1.0, beta[word] - alpha[word], absent_cost * without_votes[word])
     return sums

@@ -20,6 +20,12 @@ def empty(n_queries: int, n_lists: int, depth: int) -> Array:
     return np.full((n_queries, n_lists, depth), EMPTY)
 
 
+def pack(distances: Array, ids: Array) -> Array:
+    """An id of −1 gives an empty place."""
+    bits = np.abs(distances, dtype=np.float32).view(np.uint32).astype(np.uint64)
+    return np.where(ids < 0, EMPTY, bits << np.uint64(32) | ids.astype(np.uint32))
+
+
 def ids_of(keys: Array) -> Array:
     """Row ids, and −1 in empty places."""
     return keys.astype(np.uint32).view(np.int32)

@@ -99,3 +99,10 @@ def measure(
             references = metric.prepare(block.read(index)[used])
             distances[places, index] = metric.of_pairs(queries[index], references, rows)
     return distances.reshape(*neighbours.shape, len(metrics))
+
+
+def nearest_first(neighbours: Array, distances: Array) -> tuple[Array, Array]:
+    """Measured neighbours, ranked by the equal combination."""
+    order = np.argsort(candidates.pack(distances.mean(axis=2), neighbours), axis=1)
+    rows = np.arange(len(order))[:, None]
+    return neighbours[rows, order], distances[rows, order]

@@ -1,10 +1,11 @@
 """The catalog: the files that a run found, the rows that they share, and the rows' labels."""
 
-import heapq
+import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from scipy import sparse
 from tagprop.compiled import Array
 from tagprop.model.calibration import frequencies
 from tagprop.places import printable
-from tagprop.store.pieces import Piece
+from tagprop.store.pieces import Piece, parquet_of
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 
 _FILES, _ROWS = "files.parquet", "rows.parquet"
+_ROW_GROUP = 65536
 _FILE_SCHEMA = pa.schema(
     {
         "path": pa.binary(),  # A file's name need not be UTF-8.
@@ -42,6 +44,9 @@ _ROW_SCHEMA = pa.schema(
         "test": pa.bool_(),
         "complete": pa.bool_(),
         "words": pa.list_(pa.int32()),
+        "tagged": pa.bool_(),
+        "accepted": pa.list_(pa.int32()),
+        "rejected": pa.list_(pa.int32()),
     }
 )
 
@@ -62,7 +67,7 @@ class File:
     id: int = -1
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     """One image, however many copies it has. Where it is `complete`, a word that it lacks is absent."""
 
@@ -71,45 +76,153 @@ class Row:
     path: str
     test: bool
     complete: bool
-    words: list[int]
+    words: Sequence[int]
+    tagged: bool  # By the owner's table or files. A row is complete without that once review is done.
+    accepted: Sequence[int] = ()
+    rejected: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """The owner's decisions, as rows × words, and the rows that they are done with."""
+
+    accepted: sparse.csr_array
+    rejected: sparse.csr_array
+    done: Array
+
+    @classmethod
+    def of(cls, verdicts: dict[int, dict[int, bool]], done: Array, n_words: int) -> "Reviewed":
+        entries = np.array(
+            [(row, *own) for row, words in verdicts.items() for own in words.items()], np.int32
+        ).reshape(-1, 3)
+        accepted, rejected = (
+            sparse.csr_array((np.ones(len(own), bool), (own[:, 0], own[:, 1])), shape=(len(done), n_words))
+            for own in (entries[entries[:, 2] == holds] for holds in (True, False))
+        )
+        return cls(accepted, rejected, done)
 
 
 def write_catalog(store: Store, files: list[File], rows: list[Row], summary: dict[str, Any]) -> Piece:
-    file_columns = {name: [getattr(file, name) for file in files] for name in _FILE_SCHEMA.names}
-    row_columns = {name: [getattr(row, name) for row in rows] for name in _ROW_SCHEMA.names}
-    piece = store.piece_for("catalog", file_columns, row_columns, summary)
+    def table(records: Sequence[Any], schema: pa.Schema) -> pa.Table:
+        def column(field: pa.Field) -> pa.Array:
+            values = map(attrgetter(field.name), records)
+            return pa.array(
+                list(map(os.fsencode, values) if field.type == pa.binary() else values), field.type
+            )
+
+        return pa.table(list(map(column, schema)), schema=schema)
+
+    return _write(store, table(files, _FILE_SCHEMA), table(rows, _ROW_SCHEMA), summary)
+
+
+def write_renumbered(store: Store, catalog: "Catalog", new_ids: Array) -> Piece:
+    """The same catalog, with another id for each row."""
+    files, rows = catalog.piece.table(_FILES), catalog.piece.table(_ROWS)
+    old = files["id"].to_numpy()
+    file_ids = np.where(old < 0, old, new_ids[np.searchsorted(catalog.ids, old)])
+    files = files.set_column(files.schema.get_field_index("id"), "id", pa.array(file_ids, pa.int32()))
+    rows = rows.set_column(0, "id", pa.array(new_ids, pa.int32())).take(np.argsort(new_ids))
+    return _write(store, files, rows, catalog.summary)
+
+
+def _write(store: Store, files: pa.Table, rows: pa.Table, summary: dict[str, Any]) -> Piece:
+    contents = {
+        key: parquet_of(table.cast(schema).combine_chunks(), row_group_size=_ROW_GROUP)
+        for key, table, schema in ((_FILES, files, _FILE_SCHEMA), (_ROWS, rows, _ROW_SCHEMA))
+    }
+    piece = store.piece_for(
+        "catalog", [hashlib.sha256(own).hexdigest() for own in contents.values()], summary
+    )
     if not piece.is_whole():
-        file_columns["path"] = [os.fsencode(path) for path in file_columns["path"]]
         part = piece.part(0)
-        part.write_table(_FILES, pa.table(file_columns, _FILE_SCHEMA))
-        part.write_table(_ROWS, pa.table(row_columns, _ROW_SCHEMA))
+        for key, content in contents.items():
+            part.write(key, content)
         part.finish()
         piece.seal(1, summary)
     return piece
 
 
 class Catalog:
-    """Arrays here have one entry for each row, in the order of the ids."""
+    """Arrays here have one entry for each row, in the order of the ids. Columns load when first needed."""
 
     def __init__(self, piece: Piece) -> None:
         self.piece = piece
         self.summary: dict[str, Any] = piece.summary()
         self.vocabulary: list[str] = self.summary["vocabulary"]
-        self.rows = piece.table(_ROWS)
-        self.ids: Array = self.rows["id"].to_numpy()
-        self.test: Array = self.rows["test"].to_numpy()
-        self.complete: Array = self.rows["complete"].to_numpy()
+        rows = piece.table(_ROWS, ["id", "test", "complete", "tagged"])
+        self.ids, self.test, self.complete, self.tagged = (column.to_numpy() for column in rows.columns)
         self.training = self.complete & ~self.test
         self.reference_ids = self.ids[self.training]
 
     @cached_property
-    def contents(self) -> list[str]:
-        return self.rows["content"].to_pylist()
+    def row_paths(self) -> pa.ChunkedArray:
+        """The first path of each row, as text."""
+        return self.piece.table(_ROWS, ["path"])[0]
+
+    @cached_property
+    def digests(self) -> Array:
+        """Each row's SHA-256, as four numbers."""
+        column = self.piece.table(_ROWS, ["content"])[0]
+        texts = (column.slice(first, _ROW_GROUP).to_pylist() for first in range(0, len(column), _ROW_GROUP))
+        return np.concatenate(
+            [np.frombuffer(bytes.fromhex("".join(own)), ">u8") for own in texts], dtype=np.uint64
+        ).reshape(-1, 4)
+
+    @property
+    def marks(self) -> Array:
+        """A number for each row's content, which stays whatever its id."""
+        return self.digests[:, 0]
+
+    def contents(self, rows: Array | Sequence[int]) -> list[str]:
+        return [digest.tobytes().hex() for digest in self.digests[rows].astype(">u8")]
+
+    @cached_property
+    def _by_mark(self) -> tuple[Array, Array]:
+        order = np.argsort(self.marks)
+        return self.marks[order], order
+
+    def rows_of(self, contents: Sequence[str]) -> dict[str, int]:
+        """The row of each hash that the collection has."""
+        if not contents:
+            return {}
+        marks, order = self._by_mark
+        rows = order[shared_places(np.array([int(own[:16], 16) for own in contents], np.uint64), marks)[1]]
+        found = dict(zip(self.contents(rows), rows.tolist(), strict=True))
+        return {own: found[own] for own in contents if own in found}
+
+    def rows_at(self, paths: Sequence[str]) -> dict[str, int]:
+        """The row at each of the paths that has one. Paths are as `printable` gives them."""
+        if not paths:
+            return {}
+        (file_ids, names), wanted = self._paths_by_id, set(paths)
+        is_wanted = pc.is_in(names, pa.array([path.encode() for path in paths], pa.binary())).to_numpy()
+        if any("\\x" in path for path in paths):
+            is_wanted = np.array([printable(os.fsdecode(name)) in wanted for name in names.to_pylist()])
+        return {
+            printable(os.fsdecode(names[place].as_py())): int(np.searchsorted(self.ids, file_ids[place]))
+            for place in np.flatnonzero(is_wanted & (file_ids >= 0))
+        }
 
     @cached_property
     def truth(self) -> sparse.csr_array:
         """Rows × words, with the test rows' tags. Only evaluation may look at those."""
-        words = self.rows["words"].combine_chunks()
+        return self._matrix("words")
+
+    @cached_property
+    def reviewed(self) -> Reviewed:
+        """The decisions as the run found them."""
+        return Reviewed(self._matrix("accepted"), self._matrix("rejected"), self.complete & ~self.tagged)
+
+    @cached_property
+    def partial_labels(self) -> sparse.csr_array:
+        """Rows × words: 1 or −1 for the few known labels of rows that are not complete."""
+        signs = self.reviewed.accepted.astype(np.int8) - self.reviewed.rejected.astype(np.int8)
+        known = sparse.csr_array(signs.multiply((~self.complete & ~self.test)[:, None]))
+        known.eliminate_zeros()
+        return known
+
+    def _matrix(self, column: str) -> sparse.csr_array:
+        words = self.piece.table(_ROWS, [column])[0].combine_chunks()
         parts = (np.ones(len(words.values), bool), np.array(words.values), np.array(words.offsets))
         return sparse.csr_array(parts, shape=(len(self.ids), len(self.vocabulary)))
 
@@ -122,15 +235,16 @@ class Catalog:
         shape = (len(lengths) - 1, len(self.vocabulary))
         return sparse.csr_array((known.data, known.indices, np.cumsum(lengths)), shape=shape)
 
-    def training_sample(self, count: int) -> Array:
+    def sample(self, among: Array, count: int) -> Array:
         """Rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
-        return np.sort(heapq.nsmallest(count, np.flatnonzero(self.training), key=self.contents.__getitem__))
+        rows = np.flatnonzero(among)
+        return rows if len(rows) <= count else np.sort(rows[np.argpartition(self.marks[rows], count)[:count]])
 
     @cached_property
     def frequencies(self) -> Array:
         return frequencies(self.labels)
 
-    @property
+    @cached_property
     def evaluated(self) -> Array:
         """The tagged test rows, or the training rows where there are none."""
         held_out = self.test & self.complete
@@ -142,42 +256,58 @@ class Catalog:
 
     @cached_property
     def rows_key(self) -> str:
-        return fingerprint(self.ids, self.contents, self.training)
+        return fingerprint(self.ids, self.digests, self.training)
 
     @cached_property
     def training_key(self) -> str:
         """Unchanged by untagged images, test images and paths."""
         known = self.truth[self.training]
-        contents = self.rows["content"].filter(self.training).to_pylist()
-        return fingerprint(self.reference_ids, contents, self.vocabulary, known.indptr, known.indices)
+        contents = self.digests[self.training]
+        partial = self.partial_labels.tocoo()
+        decided = self.marks[partial.row], partial.col.astype(np.int32), partial.data
+        return fingerprint(
+            self.reference_ids, contents, self.vocabulary, known.indptr, known.indices, decided
+        )
+
+    def files(self) -> Iterator[File]:
+        for batch in self.piece.table(_FILES).to_batches(_ROW_GROUP):
+            columns = batch.to_pydict()
+            columns["path"] = [os.fsdecode(path) for path in columns["path"]]
+            yield from map(File, *(columns[field.name] for field in fields(File)))
 
     @cached_property
-    def file_table(self) -> pa.Table:
-        return self.piece.table(_FILES)
+    def file_ids(self) -> Array:
+        """−1 for a file that is skipped."""
+        return self.piece.table(_FILES, ["id"])[0].to_numpy()
 
-    def files(self) -> list[File]:
-        columns = self.file_table.to_pydict()
-        columns["path"] = [os.fsdecode(path) for path in columns["path"]]
-        return [
-            File(*values) for values in zip(*(columns[field.name] for field in fields(File)), strict=True)
-        ]
+    @cached_property
+    def _paths_by_id(self) -> tuple[Array, pa.Array]:
+        order = np.argsort(self.file_ids, kind="stable")
+        return self.file_ids[order], self.piece.table(_FILES, ["path"])[0].take(order)
 
     def paths(self, ids: Array) -> dict[int, list[str]]:
         """Every copy of each of the given rows."""
-        chosen = self.file_table.select(["id", "path"]).filter(np.isin(self.file_table["id"].to_numpy(), ids))
-        paths: dict[int, list[str]] = {}
-        for row_id, path in zip(*chosen.to_pydict().values(), strict=True):
-            paths.setdefault(row_id, []).append(os.fsdecode(path))
-        return paths
+        (file_ids, names), ids = self._paths_by_id, np.asarray(ids, np.int32)
+        starts, stops = (np.searchsorted(file_ids, ids, side) for side in ("left", "right"))
+        return {
+            row_id: [os.fsdecode(names[place].as_py()) for place in range(start, stop)]
+            for row_id, start, stop in zip(ids.tolist(), starts.tolist(), stops.tolist(), strict=True)
+        }
 
     def skipped(self) -> list[dict[str, str]]:
-        chosen = self.file_table.select(["path", "problem"]).filter(
-            pc.not_equal(self.file_table["problem"], "")
-        )
+        table = self.piece.table(_FILES, ["path", "problem"])
+        chosen = table.filter(pc.not_equal(table["problem"], ""))
         return [
             {"path": printable(os.fsdecode(path)), "reason": problem}
             for path, problem in zip(*chosen.to_pydict().values(), strict=True)
         ]
+
+
+def shared_places(ids: Array, among: Array) -> tuple[Array, Array]:
+    """Where the ids that are also `among` stand in each. `among` ascends, and may be far longer."""
+    places = np.searchsorted(among, ids.astype(among.dtype, copy=False))
+    found = np.flatnonzero(among[np.minimum(places, len(among) - 1)] == ids) if len(among) else places[:0]
+    return found, places[found]
 
 
 # A catalog is named by its content, so a worker may keep it from task to task.

@@ -27,6 +27,7 @@ class RunRecord(BaseModel):
     changes: dict[str, int] = {}
     seconds: dict[str, float] = {}
     warnings: list[str] = []
+    links: dict[str, str] = {}
     measures: dict[str, float] = {}
 
 

@@ -44,8 +44,26 @@ class Segment(BaseModel):
     def chunking(self) -> Chunking:
         return Chunking(self.rows, self.block_rows)
 
-    def piece_for(self, recipe: str) -> str:
-        return f"descriptors-{self.name.partition('-')[2]}-{recipe}"
+    def piece_for(self, recipe: str, kind: str = "descriptors") -> str:
+        return f"{kind}-{self.name.partition('-')[2]}-{recipe}"
+
+
+class Index(BaseModel):
+    """What approximate search has learnt. Each segment has sketches and cells that follow from it."""
+
+    space: str
+    sketcher: str
+    centroids: str = ""
+    rows: int  # Both counts are of the collection when the index was built.
+    references: int
+    ordered_until: int = 0  # Rows with lower ids have been put in the order of their cells.
+
+    @property
+    def sketch_recipe(self) -> str:
+        return self.sketcher.partition("-")[2]
+
+    def cells_piece(self, segment: Segment) -> str:
+        return segment.piece_for(self.centroids.partition("-")[2], "cells")
 
 
 class Fit(BaseModel):
@@ -73,6 +91,8 @@ class Manifest(BaseModel):
     descriptors: list[Descriptor] = []
     segments: list[Segment] = []
     next_id: int = 0
+    index: Index | None = None
+    most_block_rows: int = 0
     catalog: str = ""
     candidates: str = ""
     neighbours: str = ""
@@ -85,6 +105,7 @@ class Manifest(BaseModel):
     held_out: str = ""
     evaluation: str = ""
     reliability: str = ""
+    search_loss: str = ""
     thumbnails: str = ""
 
     def recipes(self) -> list[str]:
@@ -94,12 +115,20 @@ class Manifest(BaseModel):
         """All that decides the distance between two images."""
         return [{**descriptor.model_dump(), "kernels": VERSION} for descriptor in self.descriptors]
 
+    def search_key(self) -> list[Any]:
+        """All that decides which images are found as neighbours."""
+        return [self.space(), self.index and self.index.centroids]
+
     def pieces(self) -> list[str]:
         names = [self.fit.codebooks, self.catalog, self.candidates, self.neighbours, self.model, self.votes]
         names += [self.proposals, self.folds, self.held_out, self.evaluation, self.thumbnails]
-        names += [self.calibration, self.reliability]
+        names += [self.calibration, self.reliability, self.search_loss]
         for segment in self.segments:
             names += [segment.name, *map(segment.piece_for, self.recipes())]
+        if index := self.index:
+            names += [index.sketcher, index.centroids]
+            for segment in self.segments:
+                names += [segment.piece_for(index.sketch_recipe), index.cells_piece(segment)]
         return [name for name in names if name]
 
     def content(self) -> dict[str, Any]:

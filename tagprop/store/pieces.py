@@ -5,16 +5,16 @@ part has a receipt. So a job resumes from its receipts, and a task that runs twi
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tagprop.errors import DamagedError
-from tagprop.places import Place
+from tagprop.places import Place, as_os_errors
 from tagprop.store import records
 
 _SEAL, _RECEIPTS, _DAMAGE = "piece.json", "receipts", "damaged.json"
@@ -60,27 +60,21 @@ class Piece:
         except FileNotFoundError:
             raise DamagedError.of(str(self.place / key)) from None
 
-    def table(
-        self, key: str, columns: list[str] | None = None, first_in: Sequence[int] | None = None
-    ) -> pa.Table:
-        """With `first_in`, only the rows whose first column has one of those values."""
-        content = pa.BufferReader(self.read(key))
+    def table(self, key: str, columns: list[str] | None = None) -> pa.Table:
+        with self.parquet(key) as file:
+            return file.read(columns, use_threads=False)
+
+    @contextmanager
+    def parquet(self, key: str, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
+        """Fetches only what is read. Read with `use_threads=False`: Arrow's own threads abort a process
+        that exits at once."""
         try:
-            # `read_table` hands the bytes to Arrow's own threads, which abort a process that exits at once.
-            file = pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=False)
-            if first_in is None:
-                return file.read(columns, use_threads=False)
-            spans = [
-                file.metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups)
-            ]
-            groups = [
-                group
-                for group, span in enumerate(spans)
-                if span and any(span.min <= value <= span.max for value in first_in)
-            ]
-            table = file.read_row_groups(groups, columns, use_threads=False)
-            return table.filter(np.isin(table[0].to_numpy(), first_in))
+            with as_os_errors(), (self.place / key).open() as source:
+                yield pq.ParquetFile(
+                    source, metadata=metadata, page_checksum_verification=True, pre_buffer=False
+                )
         except (pa.ArrowException, OSError, UnicodeError):
+            self.read(key)  # Where the file system is at fault, this says so.
             raise DamagedError.of(str(self.place / key)) from None
 
     def verify(self) -> list[str]:
@@ -133,10 +127,14 @@ class Part:
             self.checksums[key] = zlib.crc32(content)
 
     def write_table(self, key: str, table: pa.Table, **options: Any) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd", write_page_checksum=True, **options)
-        self.write(key, sink.getvalue().to_pybytes())
+        self.write(key, parquet_of(table, **options))
 
     def finish(self, result: Any = None) -> Any:
         self.piece._receipt(self.index).write(records.encode({"files": self.checksums, "result": result}))
         return result
+
+
+def parquet_of(table: pa.Table, **options: Any) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True, **options)
+    return sink.getvalue().to_pybytes()

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 from scipy.special import expit
 
+from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation.measures import best_words
+from tagprop.model import dense
 from tagprop.places import printable
+from tagprop.store.catalog import Reviewed
 from tagprop.store.snapshot import Snapshot
 from tagprop.store.votes import slabs
 
@@ -19,6 +23,7 @@ SCHEMA = pa.schema(
         "score": pa.float64(),
         "rank": pa.int32(),
         "probability": pa.float64(),
+        "source": pa.string(),
     }
 )
 
@@ -29,48 +34,75 @@ def require_share(min_precision: float) -> None:
 
 
 class Proposals:
-    """The `top` best tags of each file. Training images come only on request, less the tags they have."""
+    """The `top` best tags of each file. Training images come only on request, less the tags they have.
+
+    No tag that is decided is proposed. An accepted one comes first, as the owner's own, with the rank 0.
+    """
 
     def __init__(
-        self, snapshot: Snapshot, top: int, include_tagged: bool = False, min_precision: float = 0
+        self,
+        snapshot: Snapshot,
+        top: int,
+        include_tagged: bool = False,
+        min_precision: float = 0,
+        reviewed: Reviewed | None = None,
     ) -> None:
         self._catalog, self._model, self._votes = snapshot.catalog, snapshot.model(), snapshot.votes()
         self._snapshot, self._top, self._min_precision = snapshot, top, min_precision
+        self._reviewed = reviewed or self._catalog.reviewed
         require_share(min_precision)
-        self.wanted = ~self._catalog.training | include_tagged
+        self.wanted = ~(self._catalog.training | self._reviewed.done) | include_tagged
 
     def __iter__(self) -> Iterator[pa.Table]:
         for index in range(len(self._votes.chunking)):
             yield from self.block(index)
 
     def block(self, index: int) -> Iterator[pa.Table]:
-        catalog, span = self._catalog, self._votes.chunking.block(index)
-        rows = span.start + np.flatnonzero(self.wanted[span])
+        rows, start = self._votes.chunking.rows_of(index), self._votes.chunking.block(index).start
+        rows = rows[self.wanted[rows] | (np.diff(self._reviewed.accepted[rows].indptr) > 0)]
         if not len(rows):
             return
-        votes, paths = self._votes.block(index), catalog.paths(catalog.ids[rows])
-        remote = self._votes.remoteness(index)
-        vocabulary = pa.array(catalog.vocabulary)
+        votes, remote, vocabulary = (
+            self._votes.block(index),
+            self._votes.remoteness(index),
+            pa.array(self._catalog.vocabulary),
+        )
         for slab in slabs(rows, len(vocabulary)):
-            dense = votes[slab - span.start].toarray()
-            logits, chances = (
-                self._model.logits(dense),
-                self._snapshot.probabilities(dense, remote[slab - span.start]),
-            )
-            logits[chances < self._min_precision] = -np.inf
-            logits[catalog.labels[catalog.ids[slab]].nonzero()] = -np.inf
-            words = best_words(logits, self._top)
-            best = np.take_along_axis(logits, words, axis=1)
-            copies = [paths[row_id] for row_id in catalog.ids[slab]]
+            images, words, *figures = self._best(slab, votes[slab - start], remote[slab - start])
+            copies = list(self._catalog.paths(self._catalog.ids[slab]).values())
             image_of_file = np.repeat(np.arange(len(slab)), list(map(len, copies)))
-            files, ranks = np.nonzero(np.isfinite(best)[image_of_file])
+            by_image = sparse.csr_array(
+                (np.ones(len(images)), (images, np.arange(len(images)))), (len(slab), len(images))
+            )
+            files, entries = by_image[image_of_file].nonzero()
             names = pa.array([printable(path) for own in copies for path in own])
-            images = image_of_file[files]
-            columns = [
-                names.take(files),
-                vocabulary.take(words[images, ranks]),
-                expit(best[images, ranks]),
-                ranks + 1,
-                chances[images, words[images, ranks]],
-            ]
-            yield pa.table(columns, schema=SCHEMA)
+            scores, ranks, chances = (own[entries] for own in figures)
+            sources = pa.array(["owner", "proposed"]).take(np.sign(ranks))
+            yield pa.table(
+                [names.take(files), vocabulary.take(words[entries]), scores, ranks, chances, sources],
+                schema=SCHEMA,
+            )
+
+    def _best(self, rows: Array, votes: sparse.csr_array, remote: Array) -> list[Array]:
+        """Each entry's image, word, score, rank and probability. An image's entries come by rank."""
+        logits, probability = self._model.all_logits(votes), self._snapshot.probability(remote)
+        if self._min_precision:
+            logits[dense.scores(votes, probability) < self._min_precision] = -np.inf
+        accepted = self._reviewed.accepted[rows]
+        for known in (self._catalog.labels[self._catalog.ids[rows]], accepted, self._reviewed.rejected[rows]):
+            logits[known.nonzero()] = -np.inf
+        best = best_words(logits, self._top)
+        images, ranks = np.nonzero(
+            np.isfinite(np.take_along_axis(logits, best, axis=1)) & self.wanted[rows, None]
+        )
+        words, ones = best[images, ranks], np.ones(accepted.nnz, int)
+        proposed = (
+            images,
+            words,
+            expit(logits[images, words]),
+            ranks + 1,
+            probability(votes.toarray()[images, words], images, words),
+        )
+        return list(
+            map(np.concatenate, zip((*accepted.nonzero(), ones, 0 * ones, ones), proposed, strict=True))
+        )

@@ -1,7 +1,7 @@
 """Descriptors by row id, across the segments that hold them."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +12,18 @@ from tagprop.neighbours.metric import Prepared
 from tagprop.neighbours.search import References
 from tagprop.store.arrays import Chunking, StoredArray
 from tagprop.store.manifest import Descriptor, Segment
+from tagprop.store.pieces import Piece
 from tagprop.store.root import Store
 
 MOST_BLOCK_ROWS = 512
 _ROWS = "rows.parquet"
 
 
-def create_segment(store: Store, ids: Sequence[int], contents: Sequence[str], block_size: int) -> Segment:
+def create_segment(
+    store: Store, ids: Sequence[int] | Array, contents: Sequence[str], block_size: int
+) -> Segment:
     chunking = Chunking.of(len(ids), block_size, MOST_BLOCK_ROWS)
-    piece = store.piece_for("segment", list(ids), list(contents), chunking.block_rows)
+    piece = store.piece_for("segment", np.asarray(ids, np.int32), list(contents), chunking.block_rows)
     if not piece.is_whole():
         part = piece.part(0)
         part.write_table(_ROWS, pa.table({"id": pa.array(ids, pa.int32()), "content": contents}))
@@ -33,6 +36,12 @@ def segment_rows(store: Store, segment: Segment) -> list[tuple[int, str]]:
     return list(zip(*store.piece(segment.name).table(_ROWS).to_pydict().values(), strict=True))
 
 
+@lru_cache(maxsize=16)
+def segment_ids(piece: Piece) -> Array:
+    """A segment is named by its rows, so a worker may keep them from task to task."""
+    return piece.table(_ROWS, ["id"])["id"].to_numpy()
+
+
 class DescriptorReader:
     """Ids ascend within a segment and from one segment to the next. So must the ids that are asked for."""
 
@@ -40,9 +49,7 @@ class DescriptorReader:
         self.descriptors = descriptors
         self.metrics = [descriptor.metric for descriptor in descriptors]
         self._segments = segments
-        self._ids = [
-            store.piece(segment.name).table(_ROWS, columns=["id"])["id"].to_numpy() for segment in segments
-        ]
+        self._ids = [segment_ids(store.piece(segment.name)) for segment in segments]
         self._arrays = [
             [
                 StoredArray(store.piece(segment.piece_for(descriptor.recipe)), descriptor.name)
@@ -87,6 +94,6 @@ class DescriptorReader:
 
     def _locate(self, ids: Array) -> Iterator[tuple[int, Array]]:
         for segment, own in enumerate(self._ids):
-            wanted = ids[slice(*np.searchsorted(ids, [own[0], own[-1] + 1]))]
+            wanted = ids[slice(*np.searchsorted(ids, [own[0], own[-1] + 1]))].astype(own.dtype, copy=False)
             if len(wanted):
                 yield segment, np.searchsorted(own, wanted)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.model.blocks import Neighbourhoods
+from tagprop.model import dense
+from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.calibration import Calibration
 from tagprop.model.parameters import Model
 from tagprop.places import Place
@@ -61,18 +62,30 @@ class Snapshot:
         )
         return Neighbourhoods(np.ascontiguousarray(ids), distances)
 
+    def training_block(self, rows: Array, neighbourhoods: Neighbourhoods) -> Block:
+        """The rows are all complete, or all have only a few decisions."""
+        catalog = self.catalog
+        complete = bool(catalog.complete[rows].all())
+        return Block.build(
+            neighbourhoods,
+            catalog.labels,
+            (catalog.truth if complete else catalog.partial_labels)[rows],
+            complete,
+        )
+
     def model(self) -> Model:
         return Model.from_json(self.summary("model")["model"])
 
     def by_block(self, rows: Array) -> list[Array]:
-        """Rows of the catalog, which ascend, grouped by the block that holds their neighbours and votes."""
-        blocks = rows // self.array("neighbours", "ids").chunking.block_rows
-        return np.split(rows, np.flatnonzero(np.diff(blocks)) + 1)
+        """Rows of the catalog, which ascend, grouped by the block that holds their neighbours."""
+        return self.array("neighbours", "ids").chunking.group(rows)
 
-    def probabilities(self, votes: Array, remote: Array) -> Array:
-        """Of dense votes, as images × all words, given each image's remoteness."""
-        calibration = Calibration(**self.summary("calibration"))
-        return calibration.probabilities(votes, self.catalog.frequencies, remote[:, None])
+    def probability(self, remote: Array) -> dense.Score:
+        """`remote` has the remoteness of each image that will be asked for."""
+        calibration, frequencies = Calibration(**self.summary("calibration")), self.catalog.frequencies
+        return lambda votes, images, words: calibration.probabilities(
+            votes, frequencies[words], remote[images]
+        )
 
     def thumbnails(self) -> dict[str, bytes]:
         piece = self.store.piece(self.manifest.thumbnails)

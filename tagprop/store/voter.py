@@ -8,7 +8,7 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 from tagprop.model import kernel, sigmoids
-from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.blocks import Neighbourhoods
 from tagprop.model.parameters import Model
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
@@ -51,8 +51,7 @@ class Voter:
     def for_sigmoids(
         self, rows: Array, neighbourhoods: Neighbourhoods, folds: Array | None = None
     ) -> sigmoids.Voted:
-        catalog = self._snapshot.catalog
-        block = Block.build(neighbourhoods, catalog.labels, catalog.truth[rows])
+        block = self._snapshot.training_block(rows, neighbourhoods)
         voted = sigmoids.voted(block, self._model, folds)
         if self._model.variant.kernel:
             voted.votes[:] = self._mixed(block.as_matrix(voted.votes), rows).data

@@ -25,6 +25,17 @@ def basis(measures: Mapping[str, Any]) -> str:
     return text
 
 
+def search_loss(loss: Mapping[str, Any]) -> str:
+    found, exact = (
+        {name: figure(name, own) for name, own in loss[side].items()} for side in ("approximate", "exact")
+    )
+    sides = (f"{TITLES[name]} is {found[name]} against {exact[name]}" for name in ("f1", "map"))
+    return (
+        f"Search is approximate. Beside exact search on {loss['images']:,} images, {' and '.join(sides)}, "
+        f"and {loss['weight_found']:.0%} of the neighbours' weight is found."
+    )
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -34,7 +45,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(figure=figure, basis=basis, titles=TITLES)
+    environment.globals.update(figure=figure, basis=basis, search_loss=search_loss, titles=TITLES)
     environment.filters["thousands"] = "{:,}".format
     return environment
 

@@ -1,10 +1,8 @@
 """A run's report: one HTML file that needs nothing else."""
 
 import base64
-import heapq
 from typing import Any
 
-import numpy as np
 from scipy.special import expit, softmax
 
 from tagprop.compiled import Array
@@ -23,9 +21,7 @@ MOST_SKIPPED_SHOWN = 1000
 
 def example_rows(catalog: Catalog) -> Array:
     """Chosen by hash, so not for how well they did."""
-    return np.sort(
-        heapq.nsmallest(EXAMPLES, np.flatnonzero(catalog.evaluated), key=catalog.contents.__getitem__)
-    )
+    return catalog.sample(catalog.evaluated, EXAMPLES)
 
 
 def render(snapshot: Snapshot, record: RunRecord) -> str:
@@ -40,6 +36,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         neighbours=snapshot.summary("model")["count"],
         measures=measures_of(snapshot),
         reliability=snapshot.summary("reliability"),
+        loss=snapshot.manifest.search_loss and snapshot.summary("search_loss"),
         tags=_tag_rows(snapshot),
         weights=_descriptor_weights(model, names),
         rank_weights=softmax(model.theta).tolist() if model.variant.weighting == "rank" else [],
@@ -73,8 +70,8 @@ def _examples(snapshot: Snapshot) -> list[dict[str, Any]]:
         true = catalog.truth[[row]].indices
         examples.append(
             {
-                "path": catalog.rows["path"][row].as_py(),
-                "picture": base64.b64encode(thumbnails.get(catalog.contents[row], b"")).decode(),
+                "path": catalog.row_paths[row].as_py(),
+                "picture": base64.b64encode(thumbnails.get(catalog.contents([row])[0], b"")).decode(),
                 "true": [catalog.vocabulary[word] for word in true],
                 "proposed": [(catalog.vocabulary[word], expit(own[word]), word in true) for word in words],
             }

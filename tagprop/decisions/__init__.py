@@ -1,0 +1,1 @@
+"""What the owner decided in review. It is their data, and lives outside the store."""

@@ -1,0 +1,53 @@
+"""A run's use of the owner's decisions: finding their images, and noting where those have gone."""
+
+from tagprop.decisions.log import DecisionLog, count_owners
+from tagprop.decisions.verdicts import Lineage, lineages, standing
+from tagprop.jobs.state import Run
+from tagprop.places import printable
+from tagprop.store.catalog import File
+
+
+def read_decisions(run: Run, earlier: dict[str, File]) -> None:
+    catalog = run.previous_catalog()
+    learnt = catalog.summary["decisions"] if catalog and not run.settings.allow_loss else 0
+    decisions = DecisionLog(run.store.place, run.settings.decisions).read(learnt)
+    run.decision_count, run.verdicts, run.moves = count_owners(decisions), {}, []
+    if not decisions:
+        return
+    at_path, path_of = {}, {}
+    for file in reversed(run.files):
+        at_path[printable(file.path)] = file
+        if not file.problem:
+            path_of[file.content] = printable(file.path)
+    known = {file.content for file in earlier.values()}
+
+    def locate(lineage: Lineage) -> list[str]:
+        if own := sorted(lineage.contents & path_of.keys()):
+            return own
+        file = at_path.get(lineage.path)
+        if file is None or file.problem:
+            return []
+        # An image that was known under another name has taken this one's place, and is no edit of it.
+        has_moved_in = file.content in known and (
+            file.path not in earlier or earlier[file.path].content != file.content
+        )
+        return [] if has_moved_in else [file.content]
+
+    run.verdicts = standing(decisions, locate)
+    for lineage in dict.fromkeys(lineages(decisions).values()):
+        found, there = locate(lineage), at_path.get(lineage.path)
+        if there and (there.problem or there.content == lineage.content):
+            continue
+        content = found[0] if found and lineage.content not in found else lineage.content
+        path = lineage.path if there and there.content == content else path_of.get(content, "")
+        if (content, path) != (lineage.content, lineage.path):
+            run.moves.append({"action": "follow", "was": lineage.content, "content": content, "path": path})
+
+
+def note_moves(run: Run) -> None:
+    """So an image that is moved now and edited later is still found, even by a new store."""
+    try:
+        DecisionLog(run.store.place, run.settings.decisions).record(run.moves)
+        run.moves = []
+    except OSError as error:
+        run.warn(f"The decisions' log cannot be told of {len(run.moves):,} moved or edited images: {error}")

@@ -1,0 +1,22 @@
+"""Dense scores from sparse votes. Most pairs have no vote, and need no arithmetic of their own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Array
+
+# From votes, their images and their words, which broadcast together.
+Score = Callable[[Array, Any, Any], Array]
+
+
+def scores(votes: sparse.csr_array, score: Score) -> Array:
+    """Images × words."""
+    images, words = np.arange(votes.shape[0]), np.arange(votes.shape[1])
+    dense = np.empty(votes.shape)
+    dense[:] = score(np.zeros(()), images[:, None], words)
+    voted = np.repeat(images, np.diff(votes.indptr))
+    dense[voted, votes.indices] = score(votes.data, voted, votes.indices)
+    return dense

@@ -1,0 +1,80 @@
+"""Cells of sketches, and the search through the nearest few, with FAISS."""
+
+from typing import Any
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.neighbours import candidates
+
+REFERENCES_A_CELL = 128
+MOST_CELLS = 65_536
+SAMPLE_A_CELL = 32
+_LEAST_PROBES = 16
+_SCANNED_A_CANDIDATE = 16
+_BRANCHES = 8
+
+
+def _faiss() -> Any:
+    import faiss  # Only approximate search pays for loading it.
+
+    faiss.omp_set_num_threads(1)
+    return faiss
+
+
+def cell_count(n_references: int) -> int:
+    return min(max(n_references // REFERENCES_A_CELL, 1), MOST_CELLS)
+
+
+def probe_count(depth: int) -> int:
+    """Cells do not grow with the collection, so neither does the cost of one image's search."""
+    return max(_LEAST_PROBES, -(-_SCANNED_A_CANDIDATE * depth // REFERENCES_A_CELL))
+
+
+def fit_centroids(sample: Array, count: int) -> Array:
+    """About `count` centroids, by k-means within k-means. So cells whose numbers are close are close."""
+    if count <= 1 or len(sample) <= _BRANCHES:
+        return sample.mean(axis=0, keepdims=True, dtype=np.float32)
+    means = _faiss().Kmeans(sample.shape[1], min(count, _BRANCHES), niter=10, min_points_per_centroid=1)
+    means.train(sample[:: max(1, len(sample) // (256 * _BRANCHES))].astype(np.float32))
+    branches = nearest_cells(sample, means.centroids, 1)[:, 0]
+    sizes = np.bincount(branches)
+    if sizes.max() == len(sample):
+        return fit_centroids(sample, 1)
+    return np.concatenate(
+        [
+            fit_centroids(sample[branches == branch], min(count - 1, round(count * size / len(sample))))
+            for branch, size in enumerate(sizes)
+            if size
+        ]
+    )
+
+
+def nearest_cells(sketches: Array, centroids: Array, count: int) -> Array:
+    return _faiss().knn(sketches.astype(np.float32), centroids, min(count, len(centroids)))[1]
+
+
+def search_shard(
+    queries: Array, query_ids: Array, probes: Array, shard: tuple[Array, Array, Array], depth: int
+) -> Array:
+    """Candidate keys, as queries × depth, from those references of a shard that lie in each one's probes.
+
+    `shard` is the references' ids, cells and sketches. FAISS's own file format is not stored, as it changes
+    with its version, and filling an index from these arrays is only a copy.
+    """
+    faiss, (ids, cells, sketches) = _faiss(), shard
+    present, lists = np.unique(cells, return_inverse=True)
+    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(queries.shape[1]), queries.shape[1], len(present))
+    index.is_trained, index.nprobe = True, min(probes.shape[1], len(present))
+    columns = sketches.astype(np.float32), ids.astype(np.int64), lists.astype(np.int64)
+    index.add_core(len(ids), *map(faiss.swig_ptr, columns))
+    places = np.minimum(np.searchsorted(present, probes), len(present) - 1)
+    own = np.where(present[places] == probes, places, -1)
+    own = np.take_along_axis(own, np.argsort(own < 0, axis=1, kind="stable"), axis=1)[:, : index.nprobe]
+    keys, active = candidates.empty(len(queries), 1, depth)[:, 0], own[:, 0] >= 0
+    distances, found = index.search_preassigned(
+        queries[active].astype(np.float32), depth + 1, np.ascontiguousarray(own[active]), None
+    )
+    found[found == query_ids[active, None]] = -1
+    keys[active] = np.sort(candidates.pack(distances, found), axis=1)[:, :depth]
+    return keys

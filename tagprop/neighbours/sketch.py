@@ -1,0 +1,71 @@
+"""A sketch: one short vector for all of an image's descriptors, whose L2 distance stands in for theirs.
+
+Each descriptor is reduced to its principal components, and scaled by its weight. The parts are joined and
+reduced again.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Array
+from tagprop.neighbours.metric import Metric
+
+LENGTH = 128
+_LEAST_PART_LENGTH = 48
+_POWER_ROUNDS, _OVERSAMPLING = 3, 16
+
+
+class Projection(NamedTuple):
+    """An affine map, as one matrix whose last row is the offset."""
+
+    matrix: Array
+
+    def apply(self, points: Any) -> Array:
+        return np.asarray(points @ self.matrix[:-1] + self.matrix[-1], np.float32)
+
+    @classmethod
+    def fit(cls, points: Any, length: int) -> "Projection":
+        """The principal components, scaled so that the mean squared distance between the points is 1."""
+        points = np.array(points.toarray() if sparse.issparse(points) else points, np.float32)
+        mean = points.mean(axis=0, dtype=np.float64)
+        points -= mean
+        points /= (unit := np.abs(points).max() or 1)
+        basis = np.random.default_rng(0).standard_normal(
+            (points.shape[1], length + _OVERSAMPLING), np.float32
+        )
+        for _ in range(_POWER_ROUNDS):
+            basis = np.linalg.qr(points.T @ (points @ basis))[0]
+        reduced = (points @ basis).astype(np.float64)
+        energies, turn = np.linalg.eigh(reduced.T @ reduced / len(points))
+        components = basis @ turn[:, ::-1][:, :length] / (unit * (np.sqrt(2 * energies[-length:].sum()) or 1))
+        return cls(np.vstack([components, -mean @ components]).astype(np.float32))
+
+
+def part_length(n_metrics: int) -> int:
+    return max(_LEAST_PART_LENGTH, min(LENGTH, 4 * LENGTH // n_metrics))
+
+
+def euclidean_form(metric: Metric, vectors: Array) -> Any:
+    """Points whose L2 distance ranks much as the metric does. For histograms that is Hellinger's."""
+    prepared = metric.prepare(vectors)
+    if metric.histogram:
+        offsets, bins, shares = prepared.data
+        parts = (np.sqrt(shares), bins.view(np.int32), offsets.astype(np.int32))
+        return sparse.csr_array(parts, shape=vectors.shape)
+    return np.sqrt(prepared.data) if metric.distance == "chi2" else prepared.data
+
+
+def fit_joint(parts: Sequence[Array], weights: Array) -> Projection:
+    """From the joined parts of a sample to its sketches."""
+    gains = np.repeat(np.sqrt(weights), [part.shape[1] for part in parts]).astype(np.float32)
+    matrix = Projection.fit(np.hstack(parts) * gains, LENGTH).matrix
+    matrix[:-1] *= gains[:, None]
+    return Projection(matrix)
+
+
+def sketches(parts: Sequence[Array], joint: Projection) -> Array:
+    """Half precision is ample. An image far outside the sample is drawn in, so that it stays finite."""
+    return np.clip(np.nan_to_num(joint.apply(np.hstack(parts))), -1000, 1000).astype(np.float16)

@@ -1,0 +1,1 @@
+"""The page for search and review, and its JSON API."""

@@ -34,14 +34,10 @@ class Scored:
         found = neighbourhoods(snapshot, described)
         return cls(snapshot, found, voter.of_vectors(described, found))
 
-    def proposals(
-        self, image: int, top: int, min_precision: float, barred: Array | list[int]
-    ) -> list[dict[str, Any]]:
+    def best(self, image: int, top: int, min_precision: float, barred: list[int]) -> list[int]:
         logits = np.where(self.probabilities[image] < min_precision, -np.inf, self._logits[image])
         logits[barred] = -np.inf
-        return [
-            self.scores(image, word) for word in best_words(logits[None], top)[0] if np.isfinite(logits[word])
-        ]
+        return [word for word in best_words(logits[None], top)[0].tolist() if np.isfinite(logits[word])]
 
     def scores(self, image: int, word: int) -> dict[str, Any]:
         return {

@@ -1,7 +1,7 @@
 """Images in order: for a search, and for the review of one tag."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +15,21 @@ Queue = Literal["proposals", "missing", "wrong"]
 LEAST_QUEUED = 0.02  # The probability below which an absent tag is not worth a look.
 
 
+class Found(NamedTuple):
+    """`given` says which of the words are the owner's own. It and `votes` are rows × words."""
+
+    rows: Array
+    scores: Array
+    given: Array
+    votes: Array
+
+
 class Rankings:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._catalog = snapshot, snapshot.catalog
         self._model, self._votes = snapshot.model(), snapshot.votes()
 
-    def search(
-        self, words: Array, reviewed: Reviewed, top: int, untagged: bool
-    ) -> tuple[Array, Array, Array]:
-        """The best rows, their scores, and for each row and word whether it is the owner's own."""
+    def search(self, words: Array, reviewed: Reviewed, top: int, untagged: bool) -> Found:
         votes, n_rows = self._votes.columns(words), len(self._catalog.ids)
         chances, scores, given = np.zeros(n_rows), np.zeros(n_rows), []
         for column, word in enumerate(words):
@@ -42,7 +48,11 @@ class Rankings:
         tied = scores[rows] == scores[rows].min(initial=0)
         rows = np.concatenate([rows[~tied], _at_the_top(rows[tied], chances, top)])
         rows = rows[np.lexsort((-chances[rows], -scores[rows]))[:top]]
-        return rows, np.exp(scores[rows]), np.stack([own[rows] for own in given], axis=1)
+        are_given = np.stack([own[rows] for own in given], axis=1)
+        return Found(rows, np.exp(scores[rows]), are_given, votes[rows].toarray())
+
+    def probabilities(self, votes: Array, rows: Array, words: Array | int) -> Array:
+        return self._snapshot.probability(self._votes.all_remoteness)(votes, rows, words)
 
     def queue(self, word: int, queue: Queue, reviewed: Reviewed) -> tuple[Array, Array]:
         """The undecided rows, most urgent first, and their probabilities."""
@@ -55,7 +65,9 @@ class Rankings:
         }[queue]
         waiting[(reviewed.accepted + reviewed.rejected)[:, [word]].tocoo().row] = False
         rows = np.flatnonzero(waiting)
-        chances = self._snapshot.probability(self._votes.all_remoteness)(votes[rows], rows, word)
+        if queue == "proposals":  # A test image may have the tag already.
+            rows = rows[~catalog.truth[rows][:, [word]].toarray()[:, 0]]
+        chances = self.probabilities(votes[rows], rows, word)
         if queue == "wrong":
             order = np.argsort(chances, kind="stable")
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from tagprop.collection.vocabulary import Vocabulary
 from tagprop.decisions.log import Decision, DecisionLog, OwnersAction
 from tagprop.decisions.verdicts import Lineage, lineages, standing
-from tagprop.errors import unknown
+from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered, Settings
 from tagprop.store.catalog import Reviewed
 from tagprop.store.snapshot import Snapshot
@@ -43,6 +43,8 @@ class Review:
 
     def decide(self, choices: Sequence[tuple[int, OwnersAction, str | None]]) -> list[Decision]:
         """Each is a row, an action and its tag. All are recorded, or none."""
+        if any((action in ("done", "reopen")) == bool(tag) for _, action, tag in choices):
+            raise InputError("`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none.")
         catalog = self._snapshot.catalog
         contents = catalog.contents([row for row, _, _ in choices])
         entries = [
@@ -50,7 +52,7 @@ class Review:
                 "action": action,
                 "content": content,
                 "path": catalog.row_paths[row].as_py(),
-                "tag": "" if action in ("done", "reopen") else catalog.vocabulary[self.word(tag or "")],
+                "tag": catalog.vocabulary[self.word(tag)] if tag else "",
                 "untagged": not catalog.tagged[row],
             }
             for (row, action, tag), content in zip(choices, contents, strict=True)

@@ -109,14 +109,11 @@ class StoredCollection:
             batch = slice(first, first + _IMAGES_A_PASS)
             described, hashes = newcomers.describe(self._snapshot, self._functions, names[batch], _read)
             described |= {name: matrix[batch] for name, matrix in given.items()}
-            scored, rejected = (
-                Scored.of_newcomers(self._snapshot, self._voter, described),
-                self._review.rejected(hashes),
-            )
+            scored = Scored.of_newcomers(self._snapshot, self._voter, described)
+            rejected = self._review.rejected(hashes)
             for image, name in enumerate(names[batch]):
-                proposals[printable(name)] = scored.proposals(
-                    image, top, min_precision, rejected.get(image, [])
-                )
+                words = scored.best(image, top, min_precision, rejected.get(image, []))
+                proposals[printable(name)] = [scored.scores(image, word) for word in words]
         return proposals
 
     def search(self, tags: Sequence[str], top: int = 20, untagged: bool = False) -> list[dict[str, Any]]:
@@ -129,7 +126,7 @@ class StoredCollection:
         words = np.unique([self._review.word(tag) for tag in ([tags] if isinstance(tags, str) else tags)])
         if not len(words):
             raise InputError("Give at least one tag to search for.")
-        rows, scores, given = self._rankings.search(words, self._review.current(), top, untagged)
+        rows, scores, given, _ = self._rankings.search(words, self._review.current(), top, untagged)
         paths = self._snapshot.catalog.paths(self._snapshot.catalog.ids[rows])
         return [
             {"path": printable(path), "score": float(score), "tagged": bool(own.all())}

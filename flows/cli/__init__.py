@@ -8,7 +8,7 @@ import typer
 import tagprop
 from tagprop.errors import InputError, RunError
 
-from . import exporting, keeping, reading, running
+from . import exporting, keeping, reading, reviewing, running
 
 app = typer.Typer(
     name="tagprop",
@@ -29,6 +29,8 @@ for _command in (
     reading.search,
     reading.explain,
     reading.audit,
+    reviewing.ui,
+    reviewing.decisions,
     running.schedule,
     keeping.verify,
     keeping.rollback,

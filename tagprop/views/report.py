@@ -37,7 +37,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         measures=measures_of(snapshot),
         reliability=snapshot.summary("reliability"),
         loss=snapshot.manifest.search_loss and snapshot.summary("search_loss"),
-        tags=_tag_rows(snapshot),
+        tags=tag_rows(snapshot),
         weights=_descriptor_weights(model, names),
         rank_weights=softmax(model.theta).tolist() if model.variant.weighting == "rank" else [],
         examples=_examples(snapshot),
@@ -46,7 +46,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
     )
 
 
-def _tag_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
+def tag_rows(snapshot: Snapshot) -> list[dict[str, Any]]:
     columns = snapshot.summary("evaluation")["words"]
     measured = {row[0]: dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)}
     trained = snapshot.catalog.labels.sum(axis=0)

@@ -1,1 +1,1 @@
-"""The page for search and review, and its JSON API."""
+"""The web page and its JSON API."""

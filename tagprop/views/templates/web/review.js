@@ -1,0 +1,83 @@
+// Review. Steps run one after another, so that quick keys are saved in order. A card changes once it is saved.
+function startReview(grid) {
+  const cards = [...grid.querySelectorAll("figure")], tag = grid.dataset.tag;
+  const undecided = () => cards.filter(card => card.dataset.state === "clear");
+  const storageKey = `undo ${tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
+  const keepUndoable = () => sessionStorage.setItem(storageKey, JSON.stringify(undoable.slice(-200)));
+  let place = 0, pending = Promise.resolve();
+  const inTurn = step => (pending = pending.then(step).catch(complain));
+
+  function moveTo(index) {
+    place = Math.max(0, Math.min(index, cards.length - 1));
+    cards[place]?.focus();
+  }
+
+  async function mark(chosen, action) {
+    if (!chosen.length) return;
+    await decide(chosen.map(card => ({ image: card.dataset.image, tag, action })));
+    undoable.push(chosen.map(card => ({ image: card.dataset.image, tag, action: card.dataset.state })));
+    keepUndoable();
+    for (const card of chosen) card.dataset.state = action;
+    say(`Saved. Undecided on this page: ${undecided().length}.`);
+  }
+
+  function markOne(action) {
+    const chosen = cards.slice(place, place + 1);
+    inTurn(() => mark(chosen, action));
+    moveTo(place + 1);
+  }
+
+  async function undo() {
+    if (!undoable.length) return say("There is nothing to undo.");
+    await decide(undoable.at(-1));
+    const choices = undoable.pop();
+    keepUndoable();
+    for (const { image, action } of choices.reverse()) {
+      const index = cards.findIndex(card => card.dataset.image === image);
+      if (index < 0) return goTo(0); // It was decided on an earlier page.
+      cards[index].dataset.state = action;
+      moveTo(index);
+    }
+    say("Undone.");
+  }
+
+  const address = new URL(location);
+  function goTo(offset) {
+    address.searchParams.set("offset", offset);
+    location.assign(address);
+  }
+
+  const columns = () => cards.filter(card => card.offsetTop === cards[0].offsetTop).length;
+  const keys = {
+    a: () => markOne("accept"),
+    r: () => markOne("reject"),
+    A: () => inTurn(() => mark(undecided(), "accept")),
+    R: () => inTurn(() => mark(undecided(), "reject")),
+    u: () => inTurn(undo),
+    // Decided images leave the queue, so only those that were passed over move the start.
+    n: () => inTurn(() => goTo(Number(address.searchParams.get("offset")) + undecided().length)),
+    ArrowLeft: () => moveTo(place - 1),
+    ArrowRight: () => moveTo(place + 1),
+    ArrowUp: () => moveTo(place - columns()),
+    ArrowDown: () => moveTo(place + columns()),
+  };
+
+  addEventListener("keydown", event => {
+    // Caps Lock must not turn one decision into a page of them.
+    const letter = event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase();
+    const step = keys[event.key.length === 1 ? letter : event.key];
+    if (!step || !grid.isConnected || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    step();
+  });
+  cards.forEach((card, index) => card.addEventListener("focusin", () => (place = index)));
+  for (const button of document.querySelectorAll("button[data-key]")) {
+    button.addEventListener("click", () => {
+      if (button.closest("figure")) place = cards.indexOf(button.closest("figure"));
+      keys[button.dataset.key]();
+    });
+  }
+  cards[0]?.focus({ preventScroll: true });
+}
+
+if (one("#queue")) startReview(one("#queue"));

@@ -1,0 +1,5 @@
+{% include "sortable.js" %}
+
+{% include "web/common.js" %}
+
+{% include "web/review.js" %}

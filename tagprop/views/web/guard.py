@@ -1,0 +1,98 @@
+"""Who may ask, and how much they may send."""
+
+import hmac
+import socket
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+
+from tagprop.errors import InputError
+from tagprop.settings import Settings
+
+MOST_UPLOAD_BYTES, MOST_OTHER_BYTES = 100_000_000, 1_000_000
+COOKIE, SIGN_IN = "tagprop", "/sign-in"
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'self'; "
+        "frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_UPLOADS = ("/new", "/api/annotate")
+
+
+def _address(name: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(name)
+    except ValueError:
+        return None
+
+
+def _is_loopback(name: str) -> bool:
+    address = _address(name)
+    return address.is_loopback if address else name.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class Guard:
+    names: frozenset[str]
+    is_exposed: bool
+    token: str | None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Guard":
+        names = {name.lower() for name in [settings.ui_host, *settings.ui_names]}
+        is_exposed = not all(map(_is_loopback, names))
+        if is_exposed and not settings.ui_token:
+            raise InputError(
+                "A page that other machines can reach needs a token. Set TAGPROP_UI_TOKEN to a secret of "
+                "16 characters or more."
+            )
+        if is_exposed:
+            names.add(socket.gethostname().lower())
+        return cls(frozenset(names), is_exposed, settings.ui_token)
+
+    @property
+    def cookie(self) -> str:
+        """Browsers send a cookie to every port of a host, so it is not the token itself."""
+        return hmac.new((self.token or "").encode(), b"cookie", "sha256").hexdigest()
+
+    def is_token(self, given: str) -> bool:
+        return hmac.compare_digest(given.encode(), (self.token or "").encode())
+
+    def check(self, request: Request) -> None:
+        host, origin, path = (
+            request.headers.get("host", ""),
+            request.headers.get("origin"),
+            request.scope["path"],
+        )
+        if not self._is_ours(host):
+            raise HTTPException(400, "The page is not served under this name. Add it to `ui_names`.")
+        if origin is not None and origin.lower() not in (f"http://{host}".lower(), f"https://{host}".lower()):
+            raise HTTPException(403, "Requests from other sites are refused.")
+        if self.token and path != SIGN_IN and not path.startswith("/static/") and not self._is_known(request):
+            raise HTTPException(401, "This needs the token.", {"WWW-Authenticate": "Bearer"})
+        if "transfer-encoding" in request.headers:
+            raise HTTPException(411, "Give the body's Content-Length.")
+        most = MOST_UPLOAD_BYTES if path in _UPLOADS else MOST_OTHER_BYTES
+        if int(request.headers.get("content-length", 0)) > most:
+            raise HTTPException(413, f"That is past the limit of {most / 1e6:.0f} MB.")
+
+    def _is_ours(self, host: str) -> bool:
+        """Another site can point a name of its own at this machine. It cannot do that with an address."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        return name in self.names or _is_loopback(name) or (self.is_exposed and _address(name) is not None)
+
+    def _is_known(self, request: Request) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        return (scheme.lower() == "bearer" and self.is_token(given)) or hmac.compare_digest(
+            request.cookies.get(COOKIE, "").encode(), self.cookie.encode()
+        )

@@ -162,7 +162,7 @@ class Settings(Remembered):
     ui_host: str = "127.0.0.1"
     ui_port: Annotated[int, Field(ge=0, le=65535)] = 8765
     ui_names: Names = []
-    ui_token: Annotated[str, Field(pattern=r"^[\w.~+/=-]{16,}$", repr=False)] | None = None
+    ui_token: Annotated[str, Field(pattern=r"^[\w.~+/=-]{16,}$")] | None = Field(None, repr=False)
 
     distances: Location = None
     experiment: Location = None

@@ -93,9 +93,12 @@ def assert_same_scores(first, second, tolerance=1e-6):
     np.testing.assert_allclose([first[key] for key in first], [second[key] for key in first], atol=tolerance)
 
 
+def identity(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def contents(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {str(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+    return {str(path): identity(path) for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def cli(*arguments, status=0, env=None, cwd=None):

@@ -86,7 +86,8 @@ def test_export(finished, tmp_path):
         "--include-tagged",
     )
     everything = pq.read_table(tmp_path / "all.parquet").to_pylist()
-    assert len(rows) == 45 * 5 and list(rows[0]) == ["path", "tag", "score", "rank", "probability"]
+    assert len(rows) == 45 * 5
+    assert list(rows[0]) == ["path", "tag", "score", "rank", "probability", "source"]
     found = scores(finished.store)
     assert all(float(row["score"]) == found[row["path"], row["tag"]] for row in rows)
     own = {(name, tag) for name in finished.names("train") for tag in finished.rows[name][0]}

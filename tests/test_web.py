@@ -1,0 +1,215 @@
+"""The web page in Chromium, and its API, from a real server."""
+
+import base64
+import csv
+import io
+import re
+import shutil
+import socket
+from contextlib import contextmanager
+
+import httpx
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from helpers import COMMAND, Collection, cli, contents, identity, wait_until
+from servers import running
+from tagprop.store.lock import Lock
+from tagprop.synthetic import draw_scene
+
+ODD_TAG, ODD_NAME = """<img src=x onerror="alert('海')"> & שלום""", """<b>"it's" {{ 1 }} &amp; море.jpg"""
+TOKEN = "a-token-for-the-tests"
+
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def serving(collection, env=None):
+    log = collection.folder / "ui.log"
+    with running([*COMMAND, "ui", "--store", collection.store, "--port", 0], log, env):
+        url = wait_until(lambda: re.search(r"http://\S+(?=/ )|Traceback", log.read_text()))[0]
+        with httpx.Client(base_url=url, timeout=120) as client:
+            client.url = url
+            yield client
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory, client):
+    collection = Collection(tmp_path_factory.mktemp("odd"), client).populate(100)
+    collection.move("009.jpg", ODD_NAME)
+    (collection.images / "<i>broken.jpg").write_bytes(b"?")
+    for name, (tags, split) in collection.rows.items():
+        collection.rows[name] = [ODD_TAG if tag == "sea" else tag for tag in tags], split
+    collection.run()
+    return collection
+
+
+@pytest.fixture(scope="module")
+def site(odd):
+    with serving(odd) as client:
+        yield client
+
+
+def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection, page):
+    collection.run()
+    with serving(collection) as site:
+        page.goto(site.url)
+        page.get_by_label("Search by tag").fill("bo")
+        expect(page.locator("#completions option").first).to_have_attribute("value", "boat")
+        page.get_by_label("Search by tag").fill("boat")
+        page.keyboard.press("Enter")
+        expect(page.locator("#results .own").first).to_be_visible()
+        page.get_by_label("Leave out training images").check()
+        page.wait_for_url("**untagged=true")
+        page.locator('#results a[title$="9.jpg"]').first.click()
+        name = page.locator("article h1").inner_text()
+        accepted, rejected = (page.locator(".proposal").nth(n).get_attribute("data-tag") for n in (0, 1))
+        page.locator(f'.proposal[data-tag="{accepted}"]').get_by_text("Accept").click()
+        expect(page.locator("#own")).to_contain_text(accepted)
+        page.wait_for_load_state()
+        page.locator(f'.proposal[data-tag="{rejected}"]').get_by_text("Reject").click()
+        expect(page.locator("#rejected")).to_contain_text(rejected)
+    with serving(collection) as site:  # The first was killed.
+        assert collection.run()["trained"]
+        page.goto(f"{site.url}/overview")
+        expect(page.locator("h1")).to_have_text("Version 2")
+        page.goto(f"{site.url}/images/{identity(collection.images / name)}")
+        expect(page.locator("#own")).to_contain_text(accepted)
+        expect(page.locator(f'.proposal[data-tag="{rejected}"]')).to_have_count(0)
+    rows = csv.DictReader(io.StringIO(cli("export", "--store", collection.store, "--top", "all").stdout))
+    sources = {row["tag"]: row["source"] for row in rows if row["path"] == name}
+    assert sources[accepted] == "owner" and rejected not in sources
+    assert collection.snapshot.catalog.partial_labels.nnz == 2
+
+
+def test_odd_text_appears_as_typed_and_nothing_comes_from_elsewhere(odd, site, page):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(site.url)
+    page.get_by_label("Search by tag").fill(ODD_TAG)
+    page.keyboard.press("Enter")
+    expect(page.locator(".wanted bdi")).to_have_text(ODD_TAG)
+    assert page.title() == f"{ODD_TAG} · TagProp" and page.locator("#results figure").count() == 24
+    page.get_by_role("link", name=f"Review {ODD_TAG}").click()
+    expect(page.locator("h1 bdi")).to_have_text(ODD_TAG)
+    page.goto(f"{site.url}/images/{identity(odd.images / ODD_NAME)}")
+    assert page.locator("h1").inner_text() == ODD_NAME
+    assert page.locator(".large").evaluate("image => image.naturalWidth") > 100
+    page.goto(f"{site.url}/overview")
+    assert ODD_TAG in page.locator("#tags").inner_text()
+    assert "<i>broken.jpg" in page.locator("#skipped").inner_text()
+    assert "published" in page.locator("#runs").inner_text() and "Dask" in page.locator("#links").inner_text()
+    assert all(url.startswith(site.url) and not url.endswith("/x") for url in requests)
+
+
+def test_pages_of_results_follow_the_ranking_and_fit_a_phone(odd, site, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{site.url}/?tag=boat&tag=night")
+    shown = page.locator("#results .path").all_text_contents()
+    page.locator("a[rel=next]").click()
+    page.wait_for_url("**offset=24")
+    shown += page.locator("#results .path").all_text_contents()
+    assert shown == [hit["path"] for hit in odd.stored.search(["boat", "night"], 48)]
+    for path in ("/", "/review?tag=boat", "/overview", f"/images/{identity(odd.images / ODD_NAME)}"):
+        page.goto(site.url + path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_review_by_keyboard_and_in_bulk_with_undo(site, page):
+    def waiting():
+        return site.get("/api/queue", params={"tag": ODD_TAG, "queue": "wrong"}).json()["total"]
+
+    def cards(state):
+        return page.locator(f"#queue figure[data-state={state}]")
+
+    total = waiting()
+    page.goto(str(httpx.URL(f"{site.url}/review", params={"tag": ODD_TAG, "queue": "wrong"})))
+    count = cards("clear").count()
+    for key in ("a", "ArrowRight", "r"):
+        page.keyboard.press(key)
+    expect(page.locator("#queue figure").nth(2)).to_have_attribute("data-state", "reject")
+    assert waiting() == total - 2 and cards("accept").count() == 1
+    page.keyboard.press("Shift+A")
+    expect(cards("accept")).to_have_count(count - 1)
+    assert waiting() == total - count
+    page.keyboard.press("u")
+    expect(cards("accept")).to_have_count(1)
+    for key in "uu":
+        page.keyboard.press(key)
+    expect(cards("clear")).to_have_count(count)
+    assert waiting() == total
+
+
+def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):
+    draw_scene(1000)[0].save(path := tmp_path / "new.png")
+    before, [best] = contents(odd.folder), odd.stored.annotate([path], 1)[str(path)]
+    page.goto(site.url)
+    page.evaluate(
+        """([name, content]) => {
+            const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([Uint8Array.from(atob(content), c => c.charCodeAt())], name));
+            dispatchEvent(new DragEvent("drop", { dataTransfer }));
+        }""",
+        [ODD_NAME, base64.b64encode(path.read_bytes()).decode()],
+    )
+    expect(page.locator(".proposal").first).to_have_attribute("data-tag", best["tag"])
+    assert page.locator("h1").inner_text() == ODD_NAME and contents(odd.folder) == before
+    page.locator("#upload").set_input_files(odd.table)
+    expect(page.locator("#notice")).to_contain_text("not an image")
+
+
+def test_the_api_agrees_with_the_library(odd, site):
+    file, stored = odd.images / "019.jpg", odd.stored
+    assert {"/api/search", "/api/annotate", "/api/explain", "/api/decisions"} <= set(
+        site.get("/openapi.json").json()["paths"]
+    )
+    hits = site.get("/api/search", params={"tag": "BOAT", "untagged": True}).json()["results"]
+    assert [hit["path"] for hit in hits] == [hit["path"] for hit in stored.search(["boat"], untagged=True)]
+    explained = site.get("/api/explain", params={"image": identity(file), "tag": "boat"}).json()
+    assert explained == stored.explain("019.jpg", "boat")
+    proposals = site.post("/api/annotate", content=file.read_bytes()).json()["proposals"]
+    assert [own["tag"] for own in proposals] == [own["tag"] for own in stored.annotate([file])[str(file)]]
+    small = site.get(f"/api/images/{identity(file)}/thumbnail", params={"side": 64}).content
+    assert max(Image.open(io.BytesIO(small)).size) == 64
+
+
+def test_decisions_need_no_lock_and_are_all_or_nothing(odd, site):
+    good = {"image": identity(odd.images / "029.jpg"), "action": "clear", "tag": "boat"}
+    before = site.get("/api/decisions").json()
+    for change, status in (({"tag": "bot"}, 400), ({"image": "0" * 64}, 404), ({"action": "keep"}, 422)):
+        assert site.post("/api/decisions", json=[good, good | change]).status_code == status
+    with Lock(odd.snapshot.store.place):
+        recorded = site.post("/api/decisions", json=[good]).json()
+    assert site.get("/api/decisions").json() == before + recorded and len(recorded) == 1
+
+
+def test_the_guards(odd, site, tmp_path):
+    assert site.get("/", headers={"Host": "elsewhere.example"}).status_code == 400
+    for origin in ("http://elsewhere.example", "null", "http://127.0.0.1:1"):
+        assert site.post("/api/decisions", json=[], headers={"Origin": origin}).status_code == 403
+    for image in ("000.jpg", "..%2Ftags.csv", identity(odd.table), identity(odd.images / "<i>broken.jpg")):
+        assert site.get(f"/api/images/{image}/thumbnail").status_code in (404, 422)
+    file = odd.images / "039.jpg"
+    address = f"/api/images/{identity(file)}/thumbnail"
+    shutil.move(file, tmp_path / "kept")
+    shutil.copy(odd.images / "000.jpg", file)
+    assert site.get(address).status_code == 404
+    shutil.move(tmp_path / "kept", file)
+    assert site.get(address).status_code == 200
+    with socket.create_connection(("127.0.0.1", site.base_url.port)) as line:
+        line.sendall(b"POST /api/annotate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100000001\r\n\r\n")
+        assert b" 413 " in line.recv(100)
+
+
+def test_a_page_for_other_machines_needs_its_token(finished, page):
+    assert "TAGPROP_UI_TOKEN" in cli("ui", "--store", finished.store, "--host", "0.0.0.0", status=2).stderr
+    with serving(finished, {"TAGPROP_UI_TOKEN": TOKEN, "TAGPROP_UI_NAMES": "photos.example"}) as site:
+        for token, status in (("", 401), (TOKEN[:-1], 401), (TOKEN, 200)):
+            headers = {"Host": "photos.example", "Authorization": f"Bearer {token}".strip()}
+            assert site.get("/api/tags", headers=headers).status_code == status
+        page.goto(site.url)
+        page.get_by_label("Token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        expect(page.get_by_label("Search by tag")).to_be_visible()

@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import httpx
 import pytest
+
+from helpers import wait_until
+from servers import running
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +27,7 @@ def call(*command, **options):
 
 
 def test_the_wheel_and_a_git_url_each_run_the_demo(tmp_path):
-    clone, venv, elsewhere = (tmp_path / name for name in ("clone", "venv", "elsewhere"))
+    clone, venv, elsewhere, log = (tmp_path / name for name in ("clone", "venv", "elsewhere", "ui.log"))
     call("git", "clone", "--quiet", ROOT, clone)
     call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, clone)
     [wheel] = tmp_path.glob("*.whl")
@@ -43,5 +48,9 @@ def test_the_wheel_and_a_git_url_each_run_the_demo(tmp_path):
             ]["map"]
             > 0.8
         )
+        with running([venv / "bin/tagprop", "ui", "--store", elsewhere / "demo", "--port", 0], log):
+            url = wait_until(lambda: re.search(r"http://\S+(?=/ )", log.read_text()))[0]
+            for path in ("/?tag=sea", "/overview", "/static/site.js"):
+                assert httpx.get(url + path, timeout=120).status_code == 200
         call(venv / "bin/pip", "uninstall", "--yes", "tagprop")
         shutil.rmtree(elsewhere)

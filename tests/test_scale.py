@@ -13,8 +13,10 @@ import tagprop
 from helpers import assert_same_scores, cli, contents, scores
 from tagprop import InputError
 from tagprop.jobs import index, train
+from tagprop.jobs.cluster import Cluster
 from tagprop.neighbours import candidates, cells
 from tagprop.store import upkeep
+from tagprop.store.arrays import StoredArray
 
 
 class Cloud:
@@ -96,7 +98,7 @@ def test_a_shard_gives_the_nearest_in_the_probed_cells(seed, count, depth):
 def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
     stored = cloud.run(range(4500))
     centroids = stored._snapshot.store.piece(stored._snapshot.manifest.index.centroids)
-    assert len(index.StoredArray(centroids, "centroids").whole()) > cells.probe_count(125)
+    assert len(StoredArray(centroids, "centroids").whole()) > cells.probe_count(125)
     cloud.assert_neighbours_are_true_and_near(stored)
     found, loss = scores(cloud.store, False), stored.status()["search_loss"]
     vectors = {name: matrix[[9]] for name, matrix in cloud.vectors.items()}
@@ -129,7 +131,7 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
 @pytest.mark.parametrize("label", ["sketch", "centroids", "sort", "merge", "search", "measure"])
 def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, label):
     cloud.run(range(400), store=cloud.folder / "whole")
-    whole_map = index.Cluster.map
+    whole_map = Cluster.map
 
     def half_map(self, own, function, items):
         if own != f"neighbours-{label}":
@@ -138,7 +140,7 @@ def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, lab
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(index.Cluster, "map", half_map)
+        patch.setattr(Cluster, "map", half_map)
         cloud.run(range(400))
     assert cloud.run(range(400)).status()["last_run"]["described"] == 0
     assert_same_scores(scores(cloud.store), scores(cloud.folder / "whole"), 1e-4)

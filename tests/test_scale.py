@@ -57,15 +57,12 @@ class Cloud:
         rows = np.array(stored.paths, int)
         sample, references = np.arange(0, len(rows), 7), rows % 10 < 8
         ids, distances = (own.compute(scheduler="sync")[sample] for own in stored.neighbourhoods())
+        metrics = {"plain": "euclidean", "counts": "cityblock"}
         full = np.stack(
             [
-                cdist(matrix[rows[sample]], matrix[rows], metric) / own.scale
-                for matrix, metric, own in zip(
-                    self.vectors.values(),
-                    ("euclidean", "cityblock"),
-                    stored._snapshot.manifest.descriptors,
-                    strict=True,
-                )
+                cdist(self.vectors[own.name][rows[sample]], self.vectors[own.name][rows], metrics[own.name])
+                / own.scale
+                for own in stored._snapshot.manifest.descriptors
             ],
             axis=2,
         )
@@ -104,7 +101,7 @@ def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
     vectors = {name: matrix[[9]] for name, matrix in cloud.vectors.items()}
     for own in stored.annotate(["new"], 5, vectors)["new"]:
         assert own["score"] == pytest.approx(found["9", own["tag"]], abs=1e-3)
-    assert "pproximate search" in (cloud.store / "report.html").read_text()
+    assert "Search is approximate" in (cloud.store / "report.html").read_text()
 
     exact = cloud.run(range(4500), search="exact")
     assert exact.status()["search_loss"] is None and exact.status()["last_run"]["described"] == 0
@@ -175,7 +172,10 @@ def test_a_metric_from_a_sample_serves_as_well(cloud, monkeypatch):
 def test_training_blocks_may_spill_to_disk(cloud):
     cloud.run(range(600), store=cloud.folder / "held", block_size=50)
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(1, threads_per_worker=1, **options) as cluster, Client(cluster) as cloud.client:
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as cloud.client,
+    ):
         cloud.client.run(lambda dask_worker: setattr(dask_worker.data.fast, "n", 100_000))
         cloud.run(range(600), block_size=50)
         [counts] = cloud.client.run(lambda dask_worker: dict(dask_worker.data.cumulative_metrics)).values()

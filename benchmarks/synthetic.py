@@ -17,9 +17,9 @@ _SPECTRUM = (np.arange(1, LATENT + 1) ** -0.4 / np.linalg.norm(np.arange(1, LATE
 
 # The share of each histogram's bins that a Corel image fills.
 FILLED = {
-    "rgb": 0.06, "rgb-bands": 0.05, "lab": 0.02, "lab-bands": 0.02, "hsv": 0.13, "hsv-bands": 0.1,
-    "dense-sift": 0.45, "dense-sift-bands": 0.24, "harris-sift": 0.2, "harris-sift-bands": 0.08,
-    "dense-hue": 0.45, "dense-hue-bands": 0.28, "harris-hue": 0.3, "harris-hue-bands": 0.16,
+    "rgb": 0.06, "rgb-bands": 0.05, "lab": 0.02, "lab-bands": 0.02, "hsv": 0.17, "hsv-bands": 0.13,
+    "dense-sift": 0.45, "dense-sift-bands": 0.21, "harris-sift": 0.22, "harris-sift-bands": 0.08,
+    "dense-hue": 0.43, "dense-hue-bands": 0.26, "harris-hue": 0.36, "harris-hue-bands": 0.2,
 }  # fmt: skip
 
 

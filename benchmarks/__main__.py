@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-NAMES = ["whole_run", "distances", "description", "training", "incremental", "workers", "clipart"]
+NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
 NAMES += ["approximate", "growth", "many_tags", "million"]
 SLOW_NAMES = ["accuracy"]  # Only by name: it describes both collections with encoders.
 

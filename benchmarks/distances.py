@@ -13,12 +13,14 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 
+from tagprop.jobs.worker_setup import set_up_worker
 from tagprop.neighbours import search
 from tagprop.neighbours.metric import Metric
 
 from .common import corel_store, seconds
 
 PEER_QUERIES = 128
+QUERY_BLOCKS = 8  # As in a run.
 
 
 PEERS: dict[str, dict[str, Callable[[Any, Any], Any]]] = {
@@ -38,6 +40,7 @@ PEERS: dict[str, dict[str, Callable[[Any, Any], Any]]] = {
 
 def measure(folder: Path) -> dict[str, Any]:
     faiss.omp_set_num_threads(1)
+    set_up_worker()
     snapshot = corel_store(folder)
     reader, catalog = snapshot.descriptors(), snapshot.catalog
     vectors = [reader.read(catalog.ids, index) for index in range(len(reader.metrics))]
@@ -47,11 +50,12 @@ def measure(folder: Path) -> dict[str, Any]:
     }
 
     def neighbourhoods() -> None:
-        queries = [metric.prepare(own) for metric, own in zip(reader.metrics, vectors, strict=True)]
         groups = np.array_split(np.flatnonzero(catalog.training), 5)
         blocks = [search.References(rows, lambda index, rows=rows: vectors[index][rows]) for rows in groups]
-        keys = search.search(reader.metrics, queries, np.arange(len(catalog.ids)), blocks, 250)
-        search.measure(reader.metrics, queries, search.select(keys, "in-turn", 200), blocks)
+        for ids in np.array_split(np.arange(len(catalog.ids)), QUERY_BLOCKS):
+            queries = [metric.prepare(own[ids]) for metric, own in zip(reader.metrics, vectors, strict=True)]
+            keys = search.search(reader.metrics, queries, ids, blocks, 250)
+            search.measure(reader.metrics, queries, search.select(keys, "in-turn", 200), blocks)
 
     ours, peers = (sum(row[side] for row in each.values()) for side in ("ours", "peer"))
     whole = seconds(neighbourhoods, repeats=2)

@@ -9,6 +9,7 @@ import numpy as np
 from tagprop.compiled import Array, kernel
 
 EMPTY = np.uint64(2**64 - 1)
+_QUERIES_A_PASS = 64  # Their keys stay in the CPU's cache from one step to the next.
 
 
 def list_count(n_metrics: int) -> int:
@@ -43,11 +44,14 @@ def merge(first: Array, second: Array, depth: int) -> Array:
 def absorb(kept: Array, distances: Array, query_ids: Array, reference_ids: Array) -> None:
     """Update sorted lists (queries × depth) with a tile of distances. No image is its own candidate."""
     depth = kept.shape[1]
-    keys = _contenders(kept, distances.view(np.uint32), query_ids, reference_ids)
-    if keys.shape[1] > 2 * depth:
-        keys.partition(depth - 1, axis=1)
-        keys = keys[:, :depth]
-    kept[:] = np.sort(keys, axis=1)[:, :depth]
+    for first in range(0, len(kept), _QUERIES_A_PASS):
+        rows = slice(first, first + _QUERIES_A_PASS)
+        keys = _contenders(kept[rows], distances[rows].view(np.uint32), query_ids[rows], reference_ids)
+        if keys.shape[1] > 2 * depth:
+            keys.partition(depth - 1, axis=1)
+            keys = keys[:, :depth]
+        keys.sort(axis=1)
+        kept[rows] = keys[:, :depth]
 
 
 @kernel

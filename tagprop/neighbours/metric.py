@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, summing_kernel
 from tagprop.neighbours import pairs, tiles
 
 _TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
@@ -91,26 +91,29 @@ def _blank(vectors: Prepared) -> Array:
     return ~vectors.data.any(axis=1)
 
 
-@kernel
+@summing_kernel
 def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
     n_rows, length = counts.shape
+    if length > 2**16:
+        raise ValueError("A histogram has at most 65,536 bins.")
     capacity = np.count_nonzero(counts) + 1
     # Unsigned indices spare the kernels numba's test for negative ones.
     offsets = np.zeros(n_rows + 1, np.uint64)
-    bins, shares = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
-    filled = 0
+    bins, shares = np.empty(capacity, np.uint16), np.empty(capacity, np.float32)
+    filled = np.uint64(0)
     for row in range(n_rows):
-        start = filled
+        start, own = filled, counts[row]
         for index in range(length):
             # Writing always and advancing sometimes avoids a branch that no CPU could predict.
             bins[filled] = index
-            filled += counts[row, index] != 0
-        total = 0.0
-        for entry in range(start, filled):
-            count = np.float32(counts[row, bins[entry]])
-            shares[entry] = np.sqrt(count) if roots else count
-            total += shares[entry]
-        for entry in range(start, filled):
-            shares[entry] /= total
+            filled += np.uint64(own[index] != 0)
+        own_bins, values, total = bins[start:filled], shares[start:filled], 0.0
+        for entry in range(len(values)):
+            values[entry] = own[own_bins[entry]]
+        for entry in range(len(values)):
+            values[entry] = np.sqrt(values[entry]) if roots else values[entry]
+            total += values[entry]
+        for entry in range(len(values)):
+            values[entry] /= np.float32(total)
         offsets[row + 1] = filled
     return offsets, bins[:filled], shares[:filled]

@@ -47,15 +47,16 @@ def histogram_distances(
                 spread[reference_bins[entry]] = reference_shares[entry]
         own = slice(offsets[query], offsets[query + 1])
         own_bins, a = bins[own], shares[own]
-        # Gathering first leaves a plain loop, whose divisions vectorise.
-        for index in range(len(a)):
-            gathered[index] = spread[own_bins[index]]
         total = np.float32(0.0)
         if term == L1:
             for index in range(len(a)):
-                total += np.minimum(a[index], gathered[index])
+                b = spread[own_bins[index]]
+                total += a[index] if a[index] < b else b
             out[pair] = 2.0 - 2.0 * total
         else:
+            # Gathering first leaves a plain loop, whose divisions vectorise.
+            for index in range(len(a)):
+                gathered[index] = spread[own_bins[index]]
             for index in range(len(a)):
                 total += a[index] * gathered[index] / (a[index] + gathered[index])
             out[pair] = 2.0 - 4.0 * total

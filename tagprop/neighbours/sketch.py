@@ -53,7 +53,7 @@ def euclidean_form(metric: Metric, vectors: Array) -> Any:
     prepared = metric.prepare(vectors)
     if metric.histogram:
         offsets, bins, shares = prepared.data
-        parts = (np.sqrt(shares), bins.view(np.int32), offsets.astype(np.int32))
+        parts = (np.sqrt(shares), bins.astype(np.int32), offsets.astype(np.int32))
         return sparse.csr_array(parts, shape=vectors.shape)
     return np.sqrt(prepared.data) if metric.distance == "chi2" else prepared.data
 

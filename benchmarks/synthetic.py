@@ -54,12 +54,15 @@ def view(random: Any, points: Any, seed: int, length: int, filled: float | None 
 
 
 def tags(random: Any, points: Any, n_words: int) -> tuple[list[list[str]], Any]:
-    """About 3.5 tags an image, with Zipf's frequencies, and which images are for testing."""
+    """About 3.5 tags an image, with long-tailed frequencies, and which images are for testing."""
     draws = random.random(len(points))
     rows = np.flatnonzero(draws < TAGGED_SHARE + TEST_SHARE)
-    scores = 3 * points[rows] @ _fixed(3, LATENT, n_words) - 1.3 * np.log(
-        np.arange(1, n_words + 1, dtype="f4")
+    directions = _fixed(3, LATENT, n_words) / np.linalg.norm(
+        _SPECTRUM[:, None] * _fixed(3, LATENT, n_words), axis=0
     )
+    # A fifth of the images are tagged without regard to fashion, which fills the tail of rare tags.
+    fashion = np.float32(1.3) * (random.random((len(rows), 1)) > 0.2)
+    scores = 3 * points[rows] @ directions - fashion * np.log(np.arange(1, n_words + 1, dtype="f4"))
     scores += _noise(random, len(rows), n_words)
     best = np.argpartition(-scores, 8, axis=1)[:, :8]
     best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1), axis=1)

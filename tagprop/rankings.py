@@ -82,7 +82,7 @@ class Rankings:
 
     @cached_property
     def _labels(self) -> sparse.csc_array:
-        return self._catalog.labels[self._catalog.ids].tocsc()
+        return self._catalog.given_in_training.tocsc()
 
 
 def _at_the_top(rows: Array, values: Array, top: int) -> Array:

@@ -59,6 +59,24 @@ class Review:
         ]
         return self.log.record(entries)
 
+    def take_in(self, decisions: Sequence[Decision]) -> tuple[int, int]:
+        """Import decisions. Gives how many were new, and how many of their images this version lacks.
+
+        Those wait for their content. Another picture at the same path must not pass for an edit of them.
+        """
+        before = lineages(self.log.read())
+        added, after = self.log.add(decisions), lineages(self.log.read())
+        rows = self._snapshot.catalog.rows_of(list(after))
+        absent = [
+            own
+            for own in dict.fromkeys(after.values())
+            if own.contents.isdisjoint(rows) and own.contents.isdisjoint(before)
+        ]
+        self.log.record(
+            [{"action": "follow", "content": own.content, "path": ""} for own in absent if own.path]
+        )
+        return added, len(absent)
+
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary.of_words(

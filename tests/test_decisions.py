@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
-from helpers import cli, identity
+from helpers import cli, identity, sidecar
 from tagprop import InputError
-from tagprop.decisions.log import DecisionLog, as_lines, read_file
+from tagprop.decisions.log import Decision, DecisionLog, as_lines, read_file
 from tagprop.exports import proposal_tables
 from tagprop.places import Place
 from tagprop.review import Review
@@ -81,6 +81,54 @@ def test_decisions_mend_a_training_image_and_leave_a_test_image_alone(collection
         words = catalog.truth[[paths.index(name)]].indices
         assert {catalog.vocabulary[word] for word in words} == set(collection.rows[name][0][first:])
         assert collection.rows[name][0][0] not in exported(collection, name)
+    decide(collection, "000.jpg", "clear", tag := collection.rows["000.jpg"][0][0])
+    assert tag not in exported(collection, "000.jpg")
+    assert {"path": "000.jpg", "score": 1, "tagged": True} in collection.stored.search([tag], 60)
+
+
+def test_a_decided_tag_outlasts_its_last_training_image(collection):
+    collection.rows["001.jpg"] = ["grandma", "sea"], "train"
+    collection.run()
+    decide(collection, "001.jpg", "reject", "grandma")
+    decide(collection, UNTAGGED, "accept", "grandma")
+    collection.run()
+    assert exported(collection, UNTAGGED)["grandma"] == "owner"
+    decide(collection, "001.jpg", "clear", "grandma")
+
+
+def test_a_table_may_repeat_an_accepted_tag(decided):
+    decided.rows[UNTAGGED] = ["boat"], "train"
+    decided.run()
+    assert decided.snapshot.catalog.training[decided.stored.paths.index(UNTAGGED)]
+
+
+def test_an_exported_tag_does_not_make_a_training_image(collection):
+    for name, (tags, _) in collection.rows.items():
+        (collection.images / f"{name}.xmp").write_bytes(sidecar(dc=tags or ["favourite"]))
+    collection.run(tags=None, exclude_tags="favourite")
+    decide(collection, UNTAGGED, "accept", "boat")
+    cli("export", "--store", collection.store, "--format", "xmp")
+    assert collection.run(tags=None)["changes"]["retagged"] == 1
+    assert not collection.snapshot.catalog.training[collection.stored.paths.index(UNTAGGED)]
+
+
+def test_decisions_follow_an_edit_that_leaves_a_copy(decided):
+    shutil.copy(decided.images / UNTAGGED, decided.images / "copy.jpg")
+    decided.run()
+    Image.open(decided.images / UNTAGGED).rotate(2).save(decided.images / UNTAGGED)
+    decided.run()
+    for name in (UNTAGGED, "copy.jpg"):
+        assert_decided(decided, name)
+    assert decided.run()["outcome"] == "unchanged"
+
+
+def test_imported_decisions_pass_over_another_picture_of_the_same_name(collection):
+    collection.run()
+    foreign = Decision(id="1", time="2026-01-01T00:00:00Z", **entry(1) | {"path": UNTAGGED, "tag": "boat"})
+    assert Review(collection.snapshot).take_in([foreign]) == (1, 1)
+    assert exported(collection, UNTAGGED)["boat"] == "proposed"
+    collection.run()
+    assert exported(collection, UNTAGGED)["boat"] == "proposed"
 
 
 def test_decisions_follow_an_image_through_everything(decided):

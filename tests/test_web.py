@@ -140,6 +140,13 @@ def test_review_by_keyboard_and_in_bulk_with_undo(site, page):
         page.keyboard.press(key)
     expect(cards("clear")).to_have_count(count)
     assert waiting() == total
+    page.locator("#queue figure").last.focus()
+    for key in "ar":
+        page.keyboard.press(key)
+    expect(page.locator("#notice")).to_contain_text("end of the page")
+    assert cards("accept").count() == 1
+    page.keyboard.press("u")
+    expect(cards("clear")).to_have_count(count)
 
 
 def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):

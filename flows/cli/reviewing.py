@@ -41,8 +41,10 @@ def decisions(
     """Count, export or import the decisions that were made in review."""
     from tagprop.decisions.log import DecisionLog, as_lines, read_file
     from tagprop.places import Place
+    from tagprop.review import Review
     from tagprop.settings import Settings, locate
     from tagprop.store.root import Store
+    from tagprop.store.snapshot import Snapshot
 
     settings = Settings.load(config, store=store)
     root = Store(Place(settings.require_store()))
@@ -52,7 +54,12 @@ def decisions(
     )
     if source:
         found = read_file(Place(locate(source)))
-        tell(f"Added {log.add(found):,} of the file's {len(found):,} entries to {log.place}.")
+        added, absent = (
+            Review(Snapshot(root, published), settings).take_in(found) if published else (log.add(found), 0)
+        )
+        tell(f"Added {added:,} of the file's {len(found):,} entries to {log.place}.")
+        if absent:
+            tell(f"Images that the store lacks, whose decisions wait for them: {absent:,}.")
     elif not published and not log.read():
         raise InputError(f"There is no store at {root.place}, and no decision in {log.place}.")
     if export == "-":

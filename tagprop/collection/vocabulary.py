@@ -19,9 +19,14 @@ def tag_key(tag: str) -> str:
 
 
 class Vocabulary:
-    """Learnt from the tags of the training images, one sequence for each."""
+    """Learnt from the tags of the training images, one sequence for each.
 
-    def __init__(self, tag_lists: Iterable[Sequence[str]], settings: Remembered) -> None:
+    Tags that were `decided` on stay however rare they become, or their decisions would drop out of sight.
+    """
+
+    def __init__(
+        self, tag_lists: Iterable[Sequence[str]], settings: Remembered, decided: Iterable[str] = ()
+    ) -> None:
         self._synonyms = {tag_key(alias): spelling(tag) for alias, tag in settings.synonyms.items()}
         self._excluded = {tag_key(tag) for tag in settings.exclude_tags}
         self._resolve = cache(self._resolve_once)
@@ -32,10 +37,14 @@ class Vocabulary:
             images.update({key for key, _ in resolved})
             for key, spelt in resolved:
                 spellings[key][spelt] += 1
-        keys = sorted(key for key, count in images.items() if count >= settings.min_count)
+        common = {key for key, count in images.items() if count >= settings.min_count}
+        kept = dict(filter(None, map(self._resolve, decided))) if common else {}
+        for key, spelt in kept.items():
+            spellings[key].setdefault(spelt, 0)
+        keys = sorted(common | kept.keys())
         # Among equally common spellings, lower case wins.
         self.words = [max(spellings[key].items(), key=lambda item: item[::-1])[0] for key in keys]
-        self.too_rare = len(images) - len(keys)
+        self.too_rare = len(images.keys() - keys)
         self._numbers = {key: number for number, key in enumerate(keys)}
 
     @classmethod

@@ -25,6 +25,7 @@ from tagprop.store.pieces import Part, Piece
 _POLL_SECONDS = 0.25
 _SUM_FAN_IN, _LARGE_FAN_IN = 16, 4
 _MOST_TASKS_A_PIECE = 512
+_TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of them would stall the scheduler.
 
 
 class Cluster:
@@ -56,7 +57,7 @@ class Cluster:
     def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
-        return self.client.map(partial(_on_worker, function), items, key=keys)
+        return self.client.map(partial(_on_worker, function), items, key=keys, batch_size=_TASKS_A_GRAPH)
 
     def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
         """In a tree, so that no task holds many results."""

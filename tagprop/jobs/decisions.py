@@ -1,5 +1,7 @@
 """A run's use of the owner's decisions: finding their images, and noting where those have gone."""
 
+from collections import defaultdict
+
 from tagprop.decisions.log import DecisionLog, count_owners
 from tagprop.decisions.verdicts import Lineage, lineages, standing
 from tagprop.jobs.state import Run
@@ -20,10 +22,11 @@ def read_decisions(run: Run, earlier: dict[str, File]) -> None:
         if not file.problem:
             path_of[file.content] = printable(file.path)
     known = {file.content for file in earlier.values()}
+    edited_copies = _edited_copies(run.files, earlier, known)
 
     def locate(lineage: Lineage) -> list[str]:
         if own := sorted(lineage.contents & path_of.keys()):
-            return own
+            return own + sorted({new for old in own for new in edited_copies.get(old, ())})
         file = at_path.get(lineage.path)
         if file is None or file.problem:
             return []
@@ -34,7 +37,11 @@ def read_decisions(run: Run, earlier: dict[str, File]) -> None:
         return [] if has_moved_in else [file.content]
 
     run.verdicts = standing(decisions, locate)
-    for lineage in dict.fromkeys(lineages(decisions).values()):
+    if not run.settings.reads_keywords:  # Only a sidecar can echo an export.
+        for verdicts in run.verdicts.values():
+            verdicts.added.clear()
+    by_content = lineages(decisions)
+    for lineage in dict.fromkeys(by_content.values()):
         found, there = locate(lineage), at_path.get(lineage.path)
         if there and (there.problem or there.content == lineage.content):
             continue
@@ -42,6 +49,23 @@ def read_decisions(run: Run, earlier: dict[str, File]) -> None:
         path = lineage.path if there and there.content == content else path_of.get(content, "")
         if (content, path) != (lineage.content, lineage.path):
             run.moves.append({"action": "follow", "was": lineage.content, "content": content, "path": path})
+    run.moves += [
+        {"action": "follow", "was": old, "content": new, "path": path_of[new]}
+        for old in edited_copies.keys() & by_content.keys()
+        for new in edited_copies[old]
+    ]
+
+
+def _edited_copies(files: list[File], earlier: dict[str, File], known: set[str]) -> dict[str, list[str]]:
+    """The new contents of each old one that was edited at one of its paths, and stayed at another."""
+    pairs = [
+        (earlier[own.path].content, own.content) for own in files if own.path in earlier and not own.problem
+    ]
+    stayed, edits = {old for old, new in pairs if old == new}, defaultdict(list)
+    for old, new in pairs:
+        if old in stayed and new not in known:
+            edits[old].append(new)
+    return edits
 
 
 def note_moves(run: Run) -> None:

@@ -11,8 +11,8 @@ from tagprop.jobs.sketcher import fit_sketcher
 from tagprop.jobs.state import Run
 from tagprop.neighbours import cells
 from tagprop.store.arrays import StoredArray, write_block, write_whole
-from tagprop.store.index import SKETCH, SketchIndex
-from tagprop.store.manifest import Index, Segment
+from tagprop.store.index import SketchIndex
+from tagprop.store.manifest import SKETCH, Index, Segment
 from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 from tagprop.store.segments import segment_ids
@@ -103,7 +103,7 @@ def _assign(snapshot: Snapshot, ids: Array) -> Array:
 def _sketch(cluster: Cluster, snapshot: Snapshot, segments: list[Segment]) -> None:
     assert snapshot.manifest.index
     for segment in segments:
-        piece = snapshot.store.piece(segment.piece_for(snapshot.manifest.index.sketch_recipe))
+        piece = snapshot.store.piece(segment.piece_for(snapshot.manifest.index.sketch.recipe))
         if not piece.is_whole():
             cluster.fill(
                 "neighbours-sketch", piece, len(segment.chunking), partial(_sketch_block, snapshot, segment)

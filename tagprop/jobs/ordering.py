@@ -47,7 +47,7 @@ def put_in_order(run: Run, segments: list[Segment], cells: Array) -> None:
     order = np.lexsort((catalog.marks[rows], cells[live], ~catalog.training[rows]))
     target_ids = draft.next_id + np.arange(len(rows), dtype=np.int32)
     target = create_segment(run.store, target_ids, catalog.contents(rows[order]), run.settings.block_size)
-    places = np.argsort(order)
+    places = np.argsort(order).astype(np.int32)
     _rewrite(run, segments, target, old_ids[live], places)
     ids = catalog.ids.copy()
     ids[rows] = target_ids[places]
@@ -56,10 +56,12 @@ def put_in_order(run: Run, segments: list[Segment], cells: Array) -> None:
 
 
 def _rewrite(run: Run, sources: list[Segment], target: Segment, old_ids: Array, places: Array) -> None:
-    pieces = [run.store.piece(target.piece_for(recipe)) for recipe in run.draft.recipes()]
+    assert run.draft.index
+    families = {recipe: family_of(run, sources[0], recipe) for recipe in run.draft.recipes()}
+    families[run.draft.index.sketch.recipe] = [run.draft.index.sketch]
+    pieces = [run.store.piece(target.piece_for(recipe)) for recipe in families]
     if all(piece.is_whole() for piece in pieces):
         return
-    families = {recipe: family_of(run, sources[0], recipe) for recipe in run.draft.recipes()}
     row_bytes = max(
         StoredArray(run.store.piece(sources[0].piece_for(recipe)), own.name).row_bytes
         for recipe, family in families.items()
@@ -87,7 +89,7 @@ def _sort_run(sort: _Sort, task: tuple[int, Array, Array]) -> None:
     if sort.scratch.has_part(number):
         return
     part, order = sort.scratch.part(number), np.argsort(places)
-    write_whole(part, f"{number}/places", places[order].astype(np.int32))
+    write_whole(part, f"{number}/places", places[order])
     for recipe, family in sort.families.items():
         reader = DescriptorReader(sort.store, sort.sources, family)
         for index, descriptor in enumerate(family):

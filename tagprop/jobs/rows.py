@@ -60,7 +60,8 @@ def images_of(run: Run) -> dict[str, Image]:
 
 
 def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
-    vocabulary = Vocabulary((image.tags for image in images.values() if not image.test), settings)
+    decided = [tag for own in images.values() if own.verdicts for tag, _ in own.verdicts.tags.values()]
+    vocabulary = Vocabulary((image.tags for image in images.values() if not image.test), settings, decided)
     if vocabulary.too_rare and not vocabulary.words:
         raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
     if not vocabulary.words:
@@ -118,6 +119,8 @@ def catalogue(run: Run, ids: dict[str, int]) -> None:
 
 def _row(row_id: int, content: str, image: Image, vocabulary: Vocabulary) -> Row:
     words = vocabulary.numbers(image.own_tags)
+    if image.verdicts and set(words) <= set(vocabulary.numbers(image.verdicts.added)):
+        words = []  # Its other keywords are outside the vocabulary.
     row = Row(
         row_id,
         content,
@@ -125,7 +128,7 @@ def _row(row_id: int, content: str, image: Image, vocabulary: Vocabulary) -> Row
         image.test,
         bool(words) or image.is_done,
         words or (),
-        bool(words),
+        words or (),
     )
     if image.verdicts:
         decided = vocabulary.decided(image.verdicts.tags.values())

@@ -44,7 +44,7 @@ _ROW_SCHEMA = pa.schema(
         "test": pa.bool_(),
         "complete": pa.bool_(),
         "words": pa.list_(pa.int32()),
-        "tagged": pa.bool_(),
+        "given": pa.list_(pa.int32()),
         "accepted": pa.list_(pa.int32()),
         "rejected": pa.list_(pa.int32()),
     }
@@ -77,7 +77,7 @@ class Row:
     test: bool
     complete: bool
     words: Sequence[int]
-    tagged: bool  # By the owner's table or files. A row is complete without that once review is done.
+    given: Sequence[int]  # By the owner's table or files, before any decision.
     accepted: Sequence[int] = ()
     rejected: Sequence[int] = ()
 
@@ -149,8 +149,8 @@ class Catalog:
         self.piece = piece
         self.summary: dict[str, Any] = piece.summary()
         self.vocabulary: list[str] = self.summary["vocabulary"]
-        rows = piece.table(_ROWS, ["id", "test", "complete", "tagged"])
-        self.ids, self.test, self.complete, self.tagged = (column.to_numpy() for column in rows.columns)
+        rows = piece.table(_ROWS, ["id", "test", "complete"])
+        self.ids, self.test, self.complete = (column.to_numpy() for column in rows.columns)
         self.training = self.complete & ~self.test
         self.reference_ids = self.ids[self.training]
 
@@ -207,6 +207,22 @@ class Catalog:
     def truth(self) -> sparse.csr_array:
         """Rows × words, with the test rows' tags. Only evaluation may look at those."""
         return self._matrix("words")
+
+    @cached_property
+    def given(self) -> sparse.csr_array:
+        """Rows × words, as the owner's table or files have them. Decisions apply on top of these."""
+        return self._matrix("given")
+
+    @cached_property
+    def tagged(self) -> Array:
+        """A row without given tags is complete too, once review is done."""
+        return np.diff(self.given.indptr) > 0
+
+    @cached_property
+    def given_in_training(self) -> sparse.csr_array:
+        known = sparse.csr_array(self.given.multiply(self.training[:, None]))
+        known.eliminate_zeros()
+        return known
 
     @cached_property
     def reviewed(self) -> Reviewed:

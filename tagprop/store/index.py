@@ -9,12 +9,11 @@ from tagprop.compiled import Array
 from tagprop.neighbours import candidates, cells, sketch
 from tagprop.store.arrays import StoredArray
 from tagprop.store.catalog import shared_places
-from tagprop.store.manifest import Descriptor
 from tagprop.store.pieces import Piece
 from tagprop.store.segments import DescriptorReader, segment_ids
 from tagprop.store.snapshot import Snapshot
 
-SKETCH, JOINT = "sketch", "joint"
+JOINT = "joint"
 SHARD_ROWS = 65_536
 
 
@@ -75,15 +74,7 @@ class SketchIndex:
 
     @cached_property
     def _reader(self) -> DescriptorReader:
-        as_descriptor = Descriptor(
-            name=SKETCH,
-            source=SKETCH,
-            recipe=self._index.sketch_recipe,
-            length=0,
-            distance="l2",
-            histogram=None,
-        )
-        return DescriptorReader(self._store, self._manifest.segments, [as_descriptor])
+        return DescriptorReader(self._store, self._manifest.segments, [self._index.sketch])
 
 
 # Pieces never change, so a process may keep these from task to task.

@@ -8,6 +8,7 @@ from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.store.arrays import Chunking
 
 FORMAT = 1
+SKETCH = "sketch"
 
 
 class EncoderModel(BaseModel):
@@ -59,8 +60,10 @@ class Index(BaseModel):
     ordered_until: int = 0  # Rows with lower ids have been put in the order of their cells.
 
     @property
-    def sketch_recipe(self) -> str:
-        return self.sketcher.partition("-")[2]
+    def sketch(self) -> Descriptor:
+        """Sketches are stored as one more descriptor."""
+        recipe = self.sketcher.partition("-")[2]
+        return Descriptor(name=SKETCH, source=SKETCH, recipe=recipe, length=0, distance="l2", histogram=None)
 
     def cells_piece(self, segment: Segment) -> str:
         return segment.piece_for(self.centroids.partition("-")[2], "cells")
@@ -128,7 +131,7 @@ class Manifest(BaseModel):
         if index := self.index:
             names += [index.sketcher, index.centroids]
             for segment in self.segments:
-                names += [segment.piece_for(index.sketch_recipe), index.cells_piece(segment)]
+                names += [segment.piece_for(index.sketch.recipe), index.cells_piece(segment)]
         return [name for name in names if name]
 
     def content(self) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class Proposals:
         if self._min_precision:
             logits[dense.scores(votes, probability) < self._min_precision] = -np.inf
         accepted = self._reviewed.accepted[rows]
-        for known in (self._catalog.labels[self._catalog.ids[rows]], accepted, self._reviewed.rejected[rows]):
+        for known in (self._catalog.given_in_training[rows], accepted, self._reviewed.rejected[rows]):
             logits[known.nonzero()] = -np.inf
         best = best_words(logits, self._top)
         images, ranks = np.nonzero(

@@ -128,7 +128,7 @@ class Viewer:
         return {"image": self.catalog.contents([row])[0], "path": self.catalog.row_paths[row].as_py()}
 
     def _own_words(self, row: int, reviewed: Reviewed) -> list[int]:
-        given = self.catalog.truth[[row]].indices if self.catalog.tagged[row] else ()
+        given = self.catalog.given[[row]].indices
         return sorted({*given, *reviewed.accepted[[row]].indices} - {*reviewed.rejected[[row]].indices})
 
     def _own_tags(self, row: int, reviewed: Reviewed) -> list[str]:

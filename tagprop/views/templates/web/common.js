@@ -13,7 +13,7 @@ async function ask(url, options) {
   });
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
-  throw new Error(detail);
+  throw new Error(detail, { cause: response.status });
 }
 
 const decide = choices =>

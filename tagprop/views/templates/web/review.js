@@ -2,7 +2,7 @@
 function startReview(grid) {
   const cards = [...grid.querySelectorAll("figure")], tag = grid.dataset.tag;
   const undecided = () => cards.filter(card => card.dataset.state === "clear");
-  const storageKey = `undo ${tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
+  const storageKey = `undo ${grid.dataset.queue} ${tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
   const keepUndoable = () => sessionStorage.setItem(storageKey, JSON.stringify(undoable.slice(-200)));
   let place = 0, pending = Promise.resolve();
   const inTurn = step => (pending = pending.then(step).catch(complain));
@@ -23,13 +23,20 @@ function startReview(grid) {
 
   function markOne(action) {
     const chosen = cards.slice(place, place + 1);
+    if (!chosen.length) return inTurn(() => say("This is the end of the page. N goes to the next."));
     inTurn(() => mark(chosen, action));
-    moveTo(place + 1);
+    if (place < cards.length - 1) return moveTo(place + 1);
+    place = cards.length; // One key too many must not replace the last decision.
+    document.activeElement.blur();
   }
 
   async function undo() {
     if (!undoable.length) return say("There is nothing to undo.");
-    await decide(undoable.at(-1));
+    await decide(undoable.at(-1)).catch(error => {
+      if (error.cause === 404) undoable.pop(); // Its image has gone, and it would block all before it.
+      keepUndoable();
+      throw error;
+    });
     const choices = undoable.pop();
     keepUndoable();
     for (const { image, action } of choices.reverse()) {
@@ -68,7 +75,7 @@ function startReview(grid) {
     const step = keys[event.key.length === 1 ? letter : event.key];
     if (!step || !grid.isConnected || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    step();
+    if (!event.repeat || event.key.length > 1) step(); // A held letter would decide images unseen.
   });
   cards.forEach((card, index) => card.addEventListener("focusin", () => (place = index)));
   for (const button of document.querySelectorAll("button[data-key]")) {

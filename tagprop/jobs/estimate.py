@@ -1,4 +1,4 @@
-"""What a run would cost, from timing the real kernels on a sample. docs/scale.md gives the formulas."""
+"""What a run would cost, from timing the real kernels on a sample. docs/performance.md has formulas."""
 
 import time
 from collections.abc import Callable

@@ -21,7 +21,7 @@ from .common import corel_settings
 
 SMALL = "facebook/dinov2-small"
 FOLDS = 3
-STRENGTHS = (0.03, 0.1, 0.3, 1, 3)  # scikit-learn's C, on unit vectors.
+STRENGTHS = (0.3, 1, 3, 10, 30, 100)  # scikit-learn's C, on unit vectors.
 NEIGHBOURS = (5, 10, 20, 50)
 SPOILT_SHARE = 0.05
 

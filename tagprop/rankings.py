@@ -66,7 +66,7 @@ class Rankings:
         waiting[(reviewed.accepted + reviewed.rejected)[:, [word]].tocoo().row] = False
         rows = np.flatnonzero(waiting)
         if queue == "proposals":  # A test image may have the tag already.
-            rows = rows[~catalog.truth[rows][:, [word]].toarray()[:, 0]]
+            rows = rows[~catalog.given[rows][:, [word]].toarray()[:, 0]]
         chances = self.probabilities(votes[rows], rows, word)
         if queue == "wrong":
             order = np.argsort(chances, kind="stable")

@@ -94,6 +94,7 @@ def test_a_decided_tag_outlasts_its_last_training_image(collection):
     collection.run()
     assert exported(collection, UNTAGGED)["grandma"] == "owner"
     decide(collection, "001.jpg", "clear", "grandma")
+    assert {"path": "001.jpg", "score": 1, "tagged": True} in collection.stored.search(["grandma"], 60)
 
 
 def test_a_table_may_repeat_an_accepted_tag(decided):

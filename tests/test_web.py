@@ -149,6 +149,12 @@ def test_review_by_keyboard_and_in_bulk_with_undo(site, page):
     expect(cards("clear")).to_have_count(count)
 
 
+def test_a_test_image_is_not_queued_for_a_tag_that_it_has(odd, site):
+    queued = site.get("/api/queue", params={"tag": "night", "limit": 200}).json()["results"]
+    have_it = {name for name in odd.names("test") if "night" in odd.rows[name][0]}
+    assert queued and have_it and have_it.isdisjoint(own["path"] for own in queued)
+
+
 def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):
     draw_scene(1000)[0].save(path := tmp_path / "new.png")
     before, [best] = contents(odd.folder), odd.stored.annotate([path], 1)[str(path)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
 NAMES += ["approximate", "growth", "many_tags", "million"]
-SLOW_NAMES = ["accuracy"]  # Only by name: it describes both collections with encoders.
+SLOW_NAMES = ["choice", "accuracy"]  # Only by name: they describe both collections with encoders.
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -26,16 +26,20 @@ NEIGHBOURS = (5, 10, 20, 50)
 SPOILT_SHARE = 0.05
 
 
-def measure(folder: Path) -> dict[str, Any]:
+def stores(folder: Path) -> dict[str, Any]:
     images, table = prepare(folder)
+    clipart = {"images": images, "tags": table}
     small = {"descriptors": [SMALL], "variant": "sigma-kernel"}
-    runs = {
+    return {
         "corel, deep": corel_settings(folder / "corel-deep", descriptors="deep"),
         "corel, small": corel_settings(folder / "corel-small", **small),
-        "clipart, small": tagprop.Settings(
-            images=images, tags=table, store=folder / "clipart-small", **small
-        ),
+        "clipart, deep": tagprop.Settings(store=folder / "clipart-deep", descriptors="deep", **clipart),
+        "clipart, small": tagprop.Settings(store=folder / "clipart-small", **clipart, **small),
     }
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    runs = stores(folder)
     return {name: compare(settings) for name, settings in runs.items()} | {
         "audit": audit(runs["corel, deep"], folder)
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -72,10 +73,14 @@ def load(model: str, revision: str) -> "Encoder":
 
 @cache
 def _load(model: str, revision: str) -> "Encoder":
+    _check_loadable(model, revision)
+    return Encoder(model, revision)
+
+
+def _check_loadable(model: str, revision: str) -> None:
     require_extra()
     if is_folder(model) and current_revision(model) != revision:
         raise InputError(changed_message(model))
-    return Encoder(model, revision)
 
 
 def changed_message(model: str) -> str:
@@ -88,21 +93,18 @@ def changed_message(model: str) -> str:
 
 class Encoder:
     def __init__(self, model: str, revision: str) -> None:
-        import torch
         import transformers
 
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        # A store names its models, so loading one must never run code or unpickle anything.
-        options = {"revision": "main" if is_folder(model) else revision, "trust_remote_code": False}
+        options = _loading_options(model, revision)
         try:
             self._processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
             network = transformers.AutoModel.from_pretrained(model, use_safetensors=True, **options)
         except (OSError, ValueError, ImportError) as error:
             raise InputError(f"Cannot load {model} as an image encoder: {_first_line(error)}") from None
         self._name = short_name(model)
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._type = torch.bfloat16 if _has_fast_bfloat16() else torch.float32
+        has_tokenizer = not is_folder(model) or Path(model, "tokenizer_config.json").exists()
+        self.reads_text: bool = network.config.model_type == "siglip" and has_tokenizer
+        self._device, self._type = _device_and_type()
         self._network = getattr(network, "vision_model", network).to(self._device, self._type).eval()
         sizes = dict(
             (getattr(self._processor, "do_center_crop", False) and self._processor.crop_size)
@@ -147,6 +149,46 @@ class Encoder:
                 summary = output.pooler_output.float() if is_trained else states[:, 0]
                 vectors = {self._name: summary, f"{self._name}-patches": states[:, 1:].mean(dim=1)}
         return {name: vector.cpu().numpy() for name, vector in vectors.items()}
+
+
+def embed_names(model: str, revision: str, names: Sequence[str]) -> Array:
+    """Tags' names, in the space of the summary of an encoder that `reads_text`."""
+    _check_loadable(model, revision)
+    import torch
+    import transformers
+
+    options, (device, number_type) = _loading_options(model, revision), _device_and_type()
+    try:
+        with _LOADING:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(model, **options)
+            network = transformers.SiglipTextModel.from_pretrained(model, use_safetensors=True, **options)
+    except (OSError, ValueError, ImportError) as error:
+        raise InputError(f"Cannot load the text encoder of {model}: {_first_line(error)}") from None
+    network = network.to(device, number_type).eval()
+    # The tokenizer drops punctuation, which would join the parts of "Animals|snow_leopard".
+    texts = [re.sub(r"[|/>:_-]+", " ", name).lower() for name in names]
+    # SigLIP reads its answer from the last place, so the padding must be what it was trained with.
+    length = network.config.max_position_embeddings
+    tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+    with torch.inference_mode():
+        vectors = [network(batch.to(device)).pooler_output for batch in tokens["input_ids"].split(BATCH)]
+    return torch.cat(vectors).float().cpu().numpy()
+
+
+def _loading_options(model: str, revision: str) -> dict[str, Any]:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    # A store names its models, so loading one must never run code or unpickle anything.
+    return {"revision": "main" if is_folder(model) else revision, "trust_remote_code": False}
+
+
+def _device_and_type() -> tuple[str, Any]:
+    import torch
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return device, torch.bfloat16 if _has_fast_bfloat16() else torch.float32
 
 
 def _has_fast_bfloat16() -> bool:

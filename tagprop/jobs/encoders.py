@@ -31,7 +31,7 @@ def probe(wanted: tuple[str, str | None]) -> list[Descriptor]:
     """On a worker, so that the driver needs no PyTorch."""
     model, revision = wanted[0], wanted[1] or encoders.current_revision(wanted[0])
     encoder = encoders.load(model, revision)
-    source = EncoderModel(model=model, revision=revision, side=encoder.side)
+    source = EncoderModel(model=model, revision=revision, side=encoder.side, reads_text=encoder.reads_text)
     return [
         Descriptor(
             name=name,

@@ -8,7 +8,7 @@ from tagprop.model import kernel
 from tagprop.model.variants import VARIANTS
 from tagprop.settings import Settings
 from tagprop.store.arrays import Chunking
-from tagprop.store.manifest import Descriptor
+from tagprop.store.manifest import Descriptor, text_descriptor
 from tagprop.store.segments import MOST_BLOCK_ROWS as CHUNK_ROWS
 from tagprop.store.votes import bands
 
@@ -40,8 +40,8 @@ def worker_need(settings: Settings, sizes: Sizes, block_rows: int, threads: int)
     ballots = count * sizes.tags_an_image
     band_rows = min(bands(Chunking(sizes.images, block_rows)).block_rows, sizes.images)
     voting = block_rows * (pairs + 12 * ballots) + band_rows * 24 * min(sizes.words, ballots / 3)
-    regression = (
-        kernel.working_bytes(sizes.references, sizes.words) if VARIANTS[settings.variant].kernel else 0
+    regression = VARIANTS[settings.variant].kernel * kernel.working_bytes(
+        sizes.references, sizes.words, text_descriptor(sizes.descriptors) is not None
     )
     encoders = _ENCODER * len({own.encoder.model for own in sizes.descriptors if own.encoder})
     fixed = _PROCESS + _CATALOG_ROW * sizes.images + encoders

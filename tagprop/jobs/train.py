@@ -95,7 +95,7 @@ def fit_model(
         del blocks
     part, unsealed = piece.part(0), snapshot.changed(model=piece.name)
     if variant.kernel:
-        add_regression(cluster, unsealed, model, part)
+        add_regression(cluster, unsealed, model, part, last)
     if variant.kernel or (variant.sigmoids and len(rows) < len(catalog.reference_ids)):
         model = refit_sigmoids(cluster, unsealed, model, count)
     stored = model.to_json()

@@ -1,5 +1,6 @@
 """The manifest: which pieces make one version of a store. A run fills in a draft of it, stage by stage."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,6 +16,7 @@ class EncoderModel(BaseModel):
     model: str
     revision: str
     side: int
+    reads_text: bool = False
 
 
 class Descriptor(BaseModel):
@@ -32,6 +34,13 @@ class Descriptor(BaseModel):
     @property
     def metric(self) -> Metric:
         return Metric(self.distance, self.histogram, self.scale or 1.0)
+
+
+def text_descriptor(descriptors: Sequence[Descriptor]) -> int | None:
+    """The first that can be compared with text. Of an encoder's descriptors, its own summary comes first."""
+    return next(
+        (index for index, own in enumerate(descriptors) if own.encoder and own.encoder.reads_text), None
+    )
 
 
 class Segment(BaseModel):

@@ -9,16 +9,18 @@ from scipy import sparse
 from tagprop.compiled import Array
 from tagprop.model import kernel, sigmoids
 from tagprop.model.blocks import Neighbourhoods
+from tagprop.model.names import Names
 from tagprop.model.parameters import Model
+from tagprop.store.manifest import text_descriptor
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
 from tagprop.store.votes import slabs
 
+Read = Callable[[int], Array]  # Gives some images' vectors for one descriptor.
 
-def landmark_features(
-    reader: DescriptorReader, theta: Array, landmarks: Array, read: Callable[[int], Array]
-) -> Array:
-    """Images × landmarks. `read(m)` gives the images' vectors for descriptor m."""
+
+def landmark_features(reader: DescriptorReader, theta: Array, landmarks: Array, read: Read) -> Array:
+    """Images × landmarks."""
     distances: Array = np.zeros((), np.float32)
     for index, share in enumerate(kernel.metric_shares(theta)):
         if share:
@@ -30,6 +32,15 @@ def landmark_features(
             ]
             distances = distances + np.float32(share) * np.hstack(blocks)
     return kernel.similarities(distances)
+
+
+def name_matches(snapshot: Snapshot) -> Callable[[Read], Array] | None:
+    """How well images match each word's name, where an encoder reads text."""
+    index = text_descriptor(snapshot.manifest.descriptors)
+    if index is None:
+        return None
+    names = Names(*(snapshot.array("model", name).whole() for name in ("names", "usual_cosines")))
+    return lambda read: names.matches(read(index))
 
 
 class Voter:
@@ -45,8 +56,8 @@ class Voter:
         votes = self._model.votes(neighbourhoods, self._snapshot.catalog.labels).toarray()
         if not self._model.variant.kernel:
             return votes
-        features = self._features(lambda index: described[self._reader.descriptors[index].name])
-        return kernel.mix(votes, features @ self._coefficients[-1])
+        vectors = [described[own.name] for own in self._reader.descriptors]
+        return kernel.mix(votes, self._regression(vectors.__getitem__, np.full(len(votes), -1)))
 
     def for_sigmoids(
         self, rows: Array, neighbourhoods: Neighbourhoods, folds: Array | None = None
@@ -65,18 +76,25 @@ class Voter:
         folds = np.full(len(rows), -1)
         folds[known] = trained_folds[places]
         for slab in slabs(np.arange(len(rows)), votes.shape[1]):
-            features = self._features(partial(self._reader.read, ids[slab]))
-            regression = np.empty((len(slab), votes.shape[1]))
-            for fold in np.unique(folds[slab]):
-                regression[folds[slab] == fold] = features[folds[slab] == fold] @ self._coefficients[fold]
+            regression = self._regression(partial(self._reader.read, ids[slab]), folds[slab])
             bounds = votes.indptr[slab[0] : slab[-1] + 2]
             entries, images = slice(bounds[0], bounds[-1]), np.repeat(np.arange(len(slab)), np.diff(bounds))
             votes.data[entries] = kernel.mix(votes.data[entries], regression[images, votes.indices[entries]])
         return votes
 
-    def _features(self, read: Callable[[int], Array]) -> Array:
+    def _regression(self, read: Read, folds: Array) -> Array:
         landmarks = self._snapshot.array("model", "landmarks").whole()
-        return landmark_features(self._reader, self._model.theta, landmarks, read)
+        features = landmark_features(self._reader, self._model.theta, landmarks, read)
+        regression = np.empty((len(folds), self._model.n_words))
+        for fold in np.unique(folds):
+            regression[folds == fold] = features[folds == fold] @ self._coefficients[fold]
+        if self._matches:
+            regression += self._snapshot.array("model", "name_weights").whole()[folds] * self._matches(read)
+        return regression
+
+    @cached_property
+    def _matches(self) -> Callable[[Read], Array] | None:
+        return name_matches(self._snapshot)
 
     @cached_property
     def _reader(self) -> DescriptorReader:

@@ -31,9 +31,10 @@ from tagprop.store.segments import MOST_BLOCK_ROWS as CHUNK_ROWS
 # What a sample cannot show, as counted in the benchmarks' runs.
 _TRAINING_PASSES, _SIGMOID_PASSES, _VOTING_PASSES = 50, 15, 5
 _CHUNKS_A_BLOCK = 150
-_LISTINGS = 4  # The driver's whole work on the files, in units of listing them once.
+_LISTINGS = {"scan": 4, "describe": 3}  # The driver's work on the files, in units of listing them once.
+_INDEX_SLOWDOWN = 2.5  # A sample's rows stay in the processor's cache, and an index's do not.
 _STAGE_SECONDS = 2
-_DRIVER_BYTES, _DRIVER_BYTES_A_FILE = 0.4e9, 1300
+_DRIVER_BYTES, _DRIVER_BYTES_A_FILE = 0.4e9, 2200
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,11 @@ def estimate(given: Settings) -> Estimate:
         "predict": images * (_VOTING_PASSES * rates.training_row + regression),
         "evaluate": check + sample.evaluated * (_SIGMOID_PASSES * rates.training_row + 2 * regression),
     }
+    if approximate:
+        work["neighbours"] *= _INDEX_SLOWDOWN
     seconds = {stage: _STAGE_SECONDS + own / threads for stage, own in work.items()}
-    seconds["scan"] += _LISTINGS * sample.listing_seconds
+    for stage, listings in _LISTINGS.items():
+        seconds[stage] += listings * sample.listing_seconds
     lists = 1 if approximate else candidates.list_count(metrics)
     votes = 5 * min(sizes.words, count * sizes.tags_an_image / 5)
     # The index rewrites the descriptors, and for a time the store holds them three times.

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
-NAMES += ["approximate", "growth", "many_tags", "million"]
+NAMES += ["approximate", "crossover", "growth", "many_tags", "million"]
 SLOW_NAMES = ["choice", "accuracy"]  # Only by name: they describe both collections with encoders.
 
 if __name__ == "__main__":

@@ -36,9 +36,9 @@ def measure(folder: Path) -> dict[str, Any]:
     }
 
 
-def run_on(store: Path, images: int) -> dict[str, Any]:
+def run_on(store: Path, images: int, search: str = "approximate") -> dict[str, Any]:
     shutil.rmtree(store, ignore_errors=True)
-    with open_run(tagprop.Settings(store=store, search="approximate", memory=4), Observer()) as run:
+    with open_run(tagprop.Settings(store=store, search=search, memory=4), Observer()) as run:
         _store_descriptors(run, images)
         with peak_memory(os.getpid()) as peaks:
             for name in TIMED:
@@ -48,7 +48,7 @@ def run_on(store: Path, images: int) -> dict[str, Any]:
             "seconds": sum(run.record.seconds[name] for name in TIMED),
             "stages": run.record.seconds,
             "peak_gb": peaks,
-            "search_loss": run.snapshot.summary("search_loss"),
+            "search_loss": run.draft.search_loss and run.snapshot.summary("search_loss"),
         }
     shutil.rmtree(store)
     return figures

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from distributed import Future
 
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
@@ -27,16 +28,16 @@ def estimate_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         catalog = snapshot.catalog
         rows = catalog.sample(catalog.evaluated, SAMPLE_IMAGES)
         batches = np.array_split(rows, -(-len(rows) // snapshot.manifest.most_block_rows))
-        exact = Neighbourhoods(
-            *map(np.concatenate, zip(*(_exact(cluster, snapshot, own) for own in batches), strict=True))
+        exact = [_exact(cluster, snapshot, own) for own in batches]
+        [summary] = cluster.results(
+            cluster.submit("evaluate-loss", partial(_compare, snapshot, rows), [exact])
         )
-        [summary] = cluster.map("evaluate-loss", partial(_compare, snapshot, rows), [exact])
         piece.seal(0, summary)
     return snapshot.changed(search_loss=piece.name)
 
 
-def _exact(cluster: Cluster, snapshot: Snapshot, rows: Array) -> Neighbourhoods:
-    """Each task takes a stretch of the references, and the results merge on the workers."""
+def _exact(cluster: Cluster, snapshot: Snapshot, rows: Array) -> tuple[Future, Future]:
+    """Ids and distances. Each task takes a stretch of the references, and the results stay on the workers."""
     ids, n_references = snapshot.catalog.ids[rows], len(snapshot.catalog.reference_ids)
     count = max(cluster.threads, -(-n_references // _MOST_REFERENCES_A_TASK))
     spans = [slice(n_references * own // count, n_references * (own + 1) // count) for own in range(count)]
@@ -52,7 +53,9 @@ def _exact(cluster: Cluster, snapshot: Snapshot, rows: Array) -> Neighbourhoods:
     )
     total = cluster.reduce("evaluate-exact-merge", sum, parts)
     del parts
-    return Neighbourhoods(*cluster.results([chosen, total], "evaluate-exact"))
+    # Waiting here keeps one batch at a time in the workers' memory.
+    cluster.results(cluster.submit("evaluate-exact-count", len, [total]), "evaluate-exact")
+    return chosen, total
 
 
 def _prepare(snapshot: Snapshot, ids: Array) -> list[Prepared]:
@@ -82,7 +85,8 @@ def _measure(snapshot: Snapshot, task: tuple[list[Prepared], Array, slice]) -> A
     return search.measure(reader.metrics, queries, chosen, blocks)
 
 
-def _compare(snapshot: Snapshot, rows: Array, exact: Neighbourhoods) -> dict[str, Any]:
+def _compare(snapshot: Snapshot, rows: Array, batches: list[tuple[Array, Array]]) -> dict[str, Any]:
+    exact = Neighbourhoods(*map(np.concatenate, zip(*batches, strict=True)))
     catalog, model, voter = snapshot.catalog, snapshot.model(), Voter(snapshot)
     found, truth = snapshot.neighbourhoods(rows, exact.ids.shape[1]), catalog.truth[rows].toarray()
     sides = {

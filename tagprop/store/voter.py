@@ -83,13 +83,12 @@ class Voter:
         return votes
 
     def _regression(self, read: Read, folds: Array) -> Array:
-        landmarks = self._snapshot.array("model", "landmarks").whole()
-        features = landmark_features(self._reader, self._model.theta, landmarks, read)
+        features = landmark_features(self._reader, self._model.theta, self._landmarks, read)
         regression = np.empty((len(folds), self._model.n_words))
         for fold in np.unique(folds):
             regression[folds == fold] = features[folds == fold] @ self._coefficients[fold]
         if self._matches:
-            regression += self._snapshot.array("model", "name_weights").whole()[folds] * self._matches(read)
+            regression += self._name_weights[folds] * self._matches(read)
         return regression
 
     @cached_property
@@ -103,3 +102,11 @@ class Voter:
     @cached_property
     def _coefficients(self) -> Array:
         return self._snapshot.array("model", "coefficients").whole()
+
+    @cached_property
+    def _landmarks(self) -> Array:
+        return self._snapshot.array("model", "landmarks").whole()
+
+    @cached_property
+    def _name_weights(self) -> Array:
+        return self._snapshot.array("model", "name_weights").whole()

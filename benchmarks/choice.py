@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tagprop
-from tagprop.encoders import RECOMMENDED
+from tagprop.extraction.hugging_face import RECOMMENDED
 from tagprop.store.snapshot import Snapshot
 
 from .accuracy import SMALL, stores

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 
-from tagprop.jobs.worker_setup import set_up_worker
+from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.neighbours import search
 from tagprop.neighbours.metric import Metric
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 import tagprop
+from tagprop.cluster.observer import Observer
+from tagprop.cluster.trail import content_hash
 from tagprop.descriptors.paper import KINDS
-from tagprop.jobs import describe, pipeline, rows
-from tagprop.jobs.observer import Observer
+from tagprop.jobs import pipeline, rows
+from tagprop.jobs.describe import stage as describe
 from tagprop.jobs.state import open_run
-from tagprop.jobs.trail import content_hash
 from tagprop.store.arrays import write_block
 from tagprop.store.catalog import File
 from tagprop.store.manifest import Descriptor

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import tagprop
-from tagprop.jobs.connection import connect
-from tagprop.jobs.observer import Observer
+from tagprop.cluster.connection import connect
+from tagprop.cluster.observer import Observer
 
 from .common import COREL, corel_settings
 

@@ -13,8 +13,8 @@ from prefect.artifacts import (
 
 from tagprop.evaluation.measures import TITLES
 from tagprop.jobs.pipeline import STAGES
+from tagprop.query.stored import measures_of
 from tagprop.store.snapshot import Snapshot
-from tagprop.stored import measures_of
 from tagprop.views.pages import basis, figure
 
 from .progress import ConsoleObserver

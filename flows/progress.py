@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from tagprop.jobs.observer import Observer
+from tagprop.cluster.observer import Observer
 
 _LOG_SECONDS = 10
 

@@ -18,8 +18,8 @@ from prefect.types.entrypoint import EntrypointType
 
 from tagprop.errors import InputError, RunError, unknown
 from tagprop.jobs.pipeline import check_early
-from tagprop.places import Place
 from tagprop.settings import Settings
+from tagprop.store.locations import Place
 from tagprop.store.records import fingerprint
 
 from .tagging import tag_collection

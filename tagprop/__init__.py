@@ -10,7 +10,7 @@ _PUBLIC = {
     "InputError": "tagprop.errors",
     "Neighbourhoods": "tagprop.model.blocks",
     "Settings": "tagprop.settings",
-    "StoredCollection": "tagprop.stored",
+    "StoredCollection": "tagprop.query.stored",
     "TagProp": "tagprop.estimator",
     "run": "tagprop.jobs.pipeline",
 }

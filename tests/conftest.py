@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import Collection
 from servers import prefect_server, s3_server
-from tagprop.places import Place
+from tagprop.store.locations import Place
 
 settings.register_profile(
     "seeded",

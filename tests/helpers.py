@@ -16,8 +16,8 @@ import pyarrow as pa
 import pytest
 
 import tagprop
-from tagprop.collection.annotations import preview
-from tagprop.exports import proposal_tables
+from tagprop.catalog.preview import preview
+from tagprop.export.tables import proposal_tables
 from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
 

@@ -12,7 +12,7 @@ from . import options
 from .output import safe, tell
 
 if TYPE_CHECKING:
-    from tagprop.sidecar_export import SidecarExport
+    from tagprop.export.xmp import SidecarExport
 
 
 def export(
@@ -41,9 +41,9 @@ def export(
     config: options.Config = None,
 ) -> None:
     """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
-    from tagprop import exports
-    from tagprop.places import Place
+    from tagprop.export import tables as exports
     from tagprop.settings import Settings, locate
+    from tagprop.store.locations import Place
     from tagprop.store.snapshot import Snapshot
 
     if top != "all" and not (top.isdecimal() and int(top)):
@@ -56,7 +56,7 @@ def export(
     snapshot = Snapshot.published(settings.require_store())
     count = None if top == "all" else int(top)
     if kind == "xmp":
-        from tagprop.sidecar_export import SidecarExport
+        from tagprop.export.xmp import SidecarExport
 
         proposals = (
             None

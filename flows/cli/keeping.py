@@ -30,9 +30,9 @@ def rollback(
     config: options.Config = None,
 ) -> None:
     """Publish an earlier version again, with its settings."""
-    from tagprop.places import Place
     from tagprop.settings import Settings
     from tagprop.store import upkeep
+    from tagprop.store.locations import Place
     from tagprop.store.root import Store
 
     root = Store(Place(Settings.load(config, store=store).require_store()))

@@ -10,14 +10,14 @@ from .output import safe, show_json, show_measures, show_table, tell
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from tagprop.stored import StoredCollection
+    from tagprop.query.stored import StoredCollection
 
 _NEIGHBOURS_SHOWN = 15
 
 
 def _open(store: str | None, config: "Path | None") -> "StoredCollection":
+    from tagprop.query.stored import StoredCollection
     from tagprop.settings import Settings
-    from tagprop.stored import StoredCollection
 
     settings = Settings.load(config, store=store)
     return StoredCollection(settings.require_store(), settings)
@@ -39,7 +39,7 @@ def tags(
 ) -> None:
     """Show every image with its tags as a run would read them. Changes nothing."""
     flags = {name: value for name, value in locals().items() if name != "as_json"}
-    from tagprop.collection.annotations import preview
+    from tagprop.catalog.preview import preview
     from tagprop.settings import Settings
 
     found, notes = preview(Settings.load(**flags))

@@ -39,10 +39,10 @@ def decisions(
     config: options.Config = None,
 ) -> None:
     """Count, export or import the decisions that were made in review."""
-    from tagprop.decisions.log import DecisionLog, as_lines, read_file
-    from tagprop.places import Place
-    from tagprop.review import Review
+    from tagprop.catalog.decisions.log import DecisionLog, as_lines, read_file
+    from tagprop.query.review import Review
     from tagprop.settings import Settings, locate
+    from tagprop.store.locations import Place
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
 

@@ -25,8 +25,8 @@ def demo(
     workers: options.Workers = None,
 ) -> None:
     """Run the whole flow on a small synthetic collection."""
-    from tagprop.places import Place
     from tagprop.settings import Settings, locate
+    from tagprop.store.locations import Place
     from tagprop.store.root import Store
     from tagprop.synthetic import write_collection
 
@@ -115,7 +115,7 @@ def run(
 
 
 def _show_estimate(settings: "Settings") -> None:
-    from tagprop.jobs.estimate import estimate
+    from tagprop.jobs.planning.estimate import estimate
 
     found = estimate(settings)
     sizes, seconds = found.sizes, found.seconds | {"in all": sum(found.seconds.values())}
@@ -157,10 +157,10 @@ def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
 
 def _run_flow(settings: "Settings") -> None:
     from tagprop.jobs.pipeline import check_early
-    from tagprop.places import Place
+    from tagprop.query.stored import measures_of
+    from tagprop.store.locations import Place
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
-    from tagprop.stored import measures_of
 
     check_early(settings)
     # Failures are shown once, by `main`. Prefect's server still gets the whole log.
@@ -198,9 +198,9 @@ def evaluate(
 ) -> None:
     """Measure the published model, or other variants on the same descriptors. Nothing is published."""
     from tagprop.model.variants import all_beside, variant_named
+    from tagprop.query.stored import measures_of
     from tagprop.settings import Settings
     from tagprop.store.snapshot import Snapshot
-    from tagprop.stored import measures_of
 
     settings = Settings.load(config, store=store, workers=workers, scheduler=scheduler)
     snapshot = Snapshot.published(settings.require_store())
@@ -209,8 +209,8 @@ def evaluate(
     if names == [published] and not queries:
         results = {published: measures_of(snapshot)}
     else:
-        from tagprop.jobs.comparison import compare_variants
-        from tagprop.jobs.connection import check_reach, connect
+        from tagprop.cluster.connection import check_reach, connect
+        from tagprop.jobs.experiments.comparison import compare_variants
 
         from ..progress import ConsoleObserver
 

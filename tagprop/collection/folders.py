@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tagprop.collection.images import IMAGE_SUFFIXES, is_raw
 from tagprop.errors import InputError
-from tagprop.places import Place, as_os_errors
+from tagprop.store.locations import Place, as_os_errors
 
 # Thumbnails and waste baskets of NAS boxes and operating systems.
 _IGNORED_FOLDERS = {"@eadir", "#recycle", "#snapshot", "@recycle", "$recycle.bin", "__macosx"}

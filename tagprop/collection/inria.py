@@ -11,7 +11,7 @@ from tagprop.collection.table_formats import read_bytes, read_text
 from tagprop.collection.tables import Annotation, TagTable
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.places import Place
+from tagprop.store.locations import Place
 
 _SPLITS = ("train", "test")
 _TYPES = {"hvecs": ("<u2", "<u2"), "hvecs32": ("<u4", "<u4"), "fvec": ("<u4", "<f4"), "fvecs": ("<u4", "<f4")}

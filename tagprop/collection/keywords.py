@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 
-from tagprop.collection.vocabulary import tag_key
+from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
 Keyword = list[str]

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from tagprop.places import printable
+from tagprop.store.locations import printable
 
 
 class PathMatcher:

@@ -15,7 +15,7 @@ from tagprop.collection.keywords import (
     Keyword,
     Keywords,
 )
-from tagprop.collection.vocabulary import tag_key
+from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -11,7 +11,7 @@ from tagprop.collection import images, xmp
 from tagprop.collection.embedded import embedded_keywords
 from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keyword, Keywords, choose, combine, once_each, read_keywords
-from tagprop.places import Place
+from tagprop.store.locations import Place
 
 
 def name_key(path: str) -> str:

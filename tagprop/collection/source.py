@@ -9,8 +9,8 @@ from tagprop.collection.matching import PathMatcher
 from tagprop.collection.tables import Annotation, TagTable, read_table
 from tagprop.collection.vectors import open_vectors
 from tagprop.errors import InputError
-from tagprop.places import Place, printable
 from tagprop.settings import Settings
+from tagprop.store.locations import Place, printable
 
 _EXAMPLES = 5
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import webencodings
 
 from tagprop.errors import InputError
-from tagprop.places import Place
+from tagprop.store.locations import Place
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50

@@ -9,8 +9,8 @@ from typing import Any
 
 from tagprop.collection.table_formats import Grid, column_key, read_grid
 from tagprop.errors import InputError, unknown
-from tagprop.places import Place
 from tagprop.settings import Remembered
+from tagprop.store.locations import Place
 
 _PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile"]
 _TAG_NAMES = ["tags", "tag", "keywords", "keyword", "labels", "label", "subject"]

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from tagprop.collection.table_formats import read_text
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.places import Place
 from tagprop.settings import Vectors
+from tagprop.store.locations import Place
 
 
 class VectorFile(Protocol):

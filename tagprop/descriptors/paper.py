@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.descriptors import colour, gist, words
+from tagprop.descriptors import colour, gist
+from tagprop.descriptors import visual_words as words
 
 
 class Kind(NamedTuple):

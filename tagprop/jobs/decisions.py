@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from tagprop.decisions.log import DecisionLog, count_owners
-from tagprop.decisions.verdicts import Lineage, lineages, standing
+from tagprop.catalog.decisions.log import DecisionLog, count_owners
+from tagprop.catalog.decisions.verdicts import Lineage, lineages, standing
 from tagprop.jobs.state import Run
-from tagprop.places import printable
 from tagprop.store.catalog import File
+from tagprop.store.locations import printable
 
 
 def read_decisions(run: Run, earlier: dict[str, File]) -> None:

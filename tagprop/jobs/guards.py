@@ -7,8 +7,8 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation import measures
+from tagprop.heads.held_out import HeldOut
 from tagprop.jobs.state import Run
-from tagprop.store.held_out import HeldOut
 from tagprop.store.snapshot import Snapshot
 
 LEAST_LOSS = 5  # Losing fewer images or tags is never "many".

@@ -6,26 +6,26 @@ from functools import partial
 
 from distributed import Client, span
 
-from tagprop import encoders
+from tagprop.cluster.observer import Observer
 from tagprop.collection.source import survey
 from tagprop.errors import DamagedError
-from tagprop.extractors import encoder_names, paper_names, vector_files
-from tagprop.jobs.codebooks import codebooks
-from tagprop.jobs.describe import describe
-from tagprop.jobs.evaluate import evaluate
-from tagprop.jobs.experiment import experiment
-from tagprop.jobs.matrices import distances
-from tagprop.jobs.neighbours import neighbours
-from tagprop.jobs.observer import Observer
+from tagprop.extraction import hugging_face as encoders
+from tagprop.extraction.extractors import encoder_names, paper_names, vector_files
+from tagprop.jobs.describe.codebooks import codebooks
+from tagprop.jobs.describe.stage import describe
+from tagprop.jobs.evaluate.stage import evaluate
+from tagprop.jobs.experiments.experiment import experiment
+from tagprop.jobs.experiments.matrices import distances
+from tagprop.jobs.neighbours.stage import neighbours
 from tagprop.jobs.predict import predict
-from tagprop.jobs.publish import publish
-from tagprop.jobs.scan import scan
+from tagprop.jobs.publish.stage import publish
+from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.state import Run, open_run, resolve
 from tagprop.jobs.train import train
+from tagprop.query.stored import StoredCollection
 from tagprop.settings import Settings
 from tagprop.store import upkeep
 from tagprop.store.catalog import open_catalog
-from tagprop.stored import StoredCollection
 
 Stage = Callable[[Run], None]
 

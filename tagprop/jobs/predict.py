@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
-from tagprop.jobs.calibrate import calibrate
+from tagprop.heads.calibration import calibrate
+from tagprop.heads.voter import Voter
 from tagprop.jobs.state import Run
 from tagprop.model.calibration import remoteness
+from tagprop.query.proposals import SCHEMA, Proposals
 from tagprop.store.arrays import write_block
 from tagprop.store.pieces import Part
-from tagprop.store.proposals import SCHEMA, Proposals
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.voter import Voter
 from tagprop.store.votes import bands, votes_summary, write_votes
 
 

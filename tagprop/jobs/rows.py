@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 
+from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.collection import images as image_files
 from tagprop.collection.source import some_of
-from tagprop.collection.vocabulary import Vocabulary, tag_key
-from tagprop.decisions.verdicts import Verdicts
+from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError
 from tagprop.jobs.decisions import note_moves
-from tagprop.jobs.memory import Sizes
+from tagprop.jobs.planning.memory import Sizes
 from tagprop.jobs.state import Run
-from tagprop.places import printable
 from tagprop.settings import Remembered
 from tagprop.store.catalog import File, Row, write_catalog
+from tagprop.store.locations import printable
 from tagprop.store.manifest import Descriptor
 
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from distributed import Client
 
-from tagprop.decisions.verdicts import Verdicts
+from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.cluster.connection import check_reach, connect
+from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError, InputError
-from tagprop.jobs.cluster import Cluster
-from tagprop.jobs.connection import check_reach, connect
-from tagprop.jobs.observer import Observer
-from tagprop.places import Place
 from tagprop.settings import Remembered, Settings
 from tagprop.store import history
 from tagprop.store.catalog import Catalog, File
+from tagprop.store.locations import Place
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.root import Store, now

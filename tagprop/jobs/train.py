@@ -6,10 +6,10 @@ from itertools import count as counter
 
 import numpy as np
 
+from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.jobs.blocks import refit_sigmoids, training_blocks
-from tagprop.jobs.cluster import Cluster
-from tagprop.jobs.regression import add_regression
+from tagprop.heads.ridge import add_regression
+from tagprop.heads.training_blocks import refit_sigmoids, training_blocks
 from tagprop.jobs.state import Run
 from tagprop.model import training
 from tagprop.model.blocks import Block

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 from tagprop.model.calibration import frequencies
-from tagprop.places import printable
+from tagprop.store.locations import printable
 from tagprop.store.pieces import Piece, parquet_of
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store

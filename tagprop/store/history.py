@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from tagprop.errors import DamagedError
-from tagprop.places import Place
 from tagprop.store import records
+from tagprop.store.locations import Place
 from tagprop.store.root import Store
 
 KEPT_RUNS = 400

@@ -17,7 +17,7 @@ from typing import Any, Self
 import psutil
 
 from tagprop.errors import RunError
-from tagprop.places import Place
+from tagprop.store.locations import Place
 
 RENEW_SECONDS = 15
 EXPIRY_SECONDS = 120

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tagprop.errors import DamagedError
-from tagprop.places import Place, as_os_errors
 from tagprop.store import records
+from tagprop.store.locations import Place, as_os_errors
 
 _SEAL, _RECEIPTS, _DAMAGE = "piece.json", "receipts", "damaged.json"
 

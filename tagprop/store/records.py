@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tagprop.errors import DamagedError
-from tagprop.places import Place
+from tagprop.store.locations import Place
 
 
 def fingerprint(*inputs: Any) -> str:

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tagprop.errors import DamagedError, InputError, RunError
-from tagprop.places import Place
 from tagprop.store import records
+from tagprop.store.locations import Place
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import FORMAT, Manifest
 from tagprop.store.pieces import Piece

@@ -10,9 +10,9 @@ from tagprop.model import dense
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.calibration import Calibration
 from tagprop.model.parameters import Model
-from tagprop.places import Place
 from tagprop.store.arrays import StoredArray
 from tagprop.store.catalog import Catalog, open_catalog
+from tagprop.store.locations import Place
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
 from tagprop.store.segments import DescriptorReader

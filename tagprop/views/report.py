@@ -7,12 +7,12 @@ from scipy.special import expit, softmax
 
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
+from tagprop.heads.held_out import HeldOut
 from tagprop.model.parameters import Model
+from tagprop.query.stored import measures_of
 from tagprop.store.catalog import Catalog
-from tagprop.store.held_out import HeldOut
 from tagprop.store.history import RunRecord
 from tagprop.store.snapshot import Snapshot
-from tagprop.stored import measures_of
 from tagprop.views.pages import fill
 
 EXAMPLES = 12

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 
-from tagprop.decisions.log import Content, Decision
+from tagprop.catalog.decisions.log import Content, Decision
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
-from tagprop.rankings import Queue
+from tagprop.query.rankings import Queue
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
 

@@ -6,11 +6,11 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from tagprop.decisions.log import count_owners
+from tagprop.catalog.decisions.log import count_owners
 from tagprop.errors import InputError
-from tagprop.rankings import Queue
+from tagprop.query.rankings import Queue
+from tagprop.query.stored import measures_of
 from tagprop.store import history
-from tagprop.stored import measures_of
 from tagprop.views import report
 from tagprop.views.pages import fill
 from tagprop.views.web.api import MOST_TAGS, ImageInPath, Offset, Upload

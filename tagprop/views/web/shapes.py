@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tagprop.decisions.log import Content, OwnersAction
+from tagprop.catalog.decisions.log import Content, OwnersAction
 
 Identity = Annotated[Content, Field(description="The SHA-256 of the image's file.")]
 

@@ -8,19 +8,19 @@ from functools import cached_property
 
 import numpy as np
 
-from tagprop import newcomers
+from tagprop.catalog.decisions.log import Decision
 from tagprop.collection import images
-from tagprop.collection.vocabulary import tag_key
-from tagprop.decisions.log import Decision
+from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError
-from tagprop.explanations import Scored
-from tagprop.places import Place, printable
-from tagprop.rankings import Queue, Rankings
-from tagprop.review import Review
+from tagprop.heads.voter import Voter
+from tagprop.query import newcomers
+from tagprop.query.explanations import Scored
+from tagprop.query.rankings import Queue, Rankings
+from tagprop.query.review import Review
 from tagprop.settings import Settings
 from tagprop.store.catalog import Reviewed
+from tagprop.store.locations import Place, printable
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.voter import Voter
 from tagprop.views.web import shapes
 
 SIMILAR = 12

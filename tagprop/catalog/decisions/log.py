@@ -1,0 +1,145 @@
+"""The log of decisions: a folder of JSON Lines files that only ever grow.
+
+Each writer has files of its own, so none needs a lock. It replaces its current file by a longer one in one
+step, which works on object storage too, and leaves no half line after a crash.
+"""
+
+import io
+import threading
+import uuid
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
+
+from tagprop.collection.table_formats import read_text
+from tagprop.errors import InputError
+from tagprop.store.locations import Place
+
+_MOST_FILE_BYTES = 64_000
+
+Content = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
+
+
+class Decision(BaseModel, frozen=True):
+    """`follow` is a run's note that the image `was` now has this content and path (none if gone)."""
+
+    id: Annotated[str, Field(min_length=1)]
+    time: AwareDatetime
+    action: OwnersAction | Literal["follow"]
+    content: Content
+    path: str
+    tag: str = ""
+    untagged: bool = False  # The image had no tags of the owner's at the time.
+    was: Content | None = None
+
+    @model_validator(mode="after")
+    def _has_its_tag(self) -> Self:
+        if self.action in ("accept", "reject", "clear") and not self.tag.strip():
+            raise ValueError(f"`{self.action}` needs a tag")
+        return self
+
+
+def log_place(store: Place, setting: str | None) -> Place | None:
+    """Beside the store by default. A store that is a whole bucket has no such place."""
+    if setting:
+        return Place(setting)
+    return Place(f"{store.url}-decisions") if store.is_local or "/" in store.url.partition("://")[2] else None
+
+
+def as_lines(decisions: Iterable[Decision]) -> bytes:
+    return b"".join(own.model_dump_json(exclude_defaults=True).encode() + b"\n" for own in decisions)
+
+
+def read_file(place: Place) -> list[Decision]:
+    decisions = []
+    for number, line in enumerate(io.StringIO(read_text(place, "utf-8"), newline=None), 1):
+        try:
+            decisions += [Decision.model_validate_json(line)] if line.strip() else []
+        except ValidationError as failure:
+            first = failure.errors()[0]
+            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+            raise InputError(f"{place}, line {number}: this is not a decision ({cause}).") from None
+    return decisions
+
+
+class DecisionLog:
+    def __init__(self, store: Place, setting: str | None) -> None:
+        self.place, self._is_default = log_place(store, setting), not setting
+        if self.place and f"{self.place.url}/".startswith(f"{store.url}/"):
+            raise InputError("Keep `decisions` outside the store, so that deleting the store keeps them.")
+        self._lock = threading.RLock()
+        self._files: dict[str, tuple[int, list[Decision]]] = {}
+        self._all: list[Decision] = []
+        self._own_name, self._own_content = "", b""
+
+    def read(self, at_least: int = 0) -> list[Decision]:
+        """Oldest first. The same list comes back while nothing has changed.
+
+        `at_least` is how many of the owner's decisions a store has learnt from.
+        """
+        with self._lock:
+            sizes = self._sizes(may_be_barred=self._is_default and not at_least)
+            if self.place and sizes != {name: size for name, (size, _) in self._files.items()}:
+                known = {name: own for name, own in self._files.items() if own[0] == sizes.get(name)}
+                self._files = {
+                    name: known.get(name) or (size, read_file(self.place / name))
+                    for name, size in sizes.items()
+                }
+                by_id = {own.id: own for _, decisions in self._files.values() for own in decisions}
+                self._all = sorted(by_id.values(), key=lambda own: (own.time, own.id))
+            if at_least and (count := count_owners(self._all)) < at_least:
+                raise InputError(
+                    f"The store has learnt from {at_least:,} decisions, and {self.place} holds {count:,}. "
+                    "If they have moved, name their folder in the setting `decisions`. "
+                    "To go on without them, run with --allow-loss."
+                )
+            return self._all
+
+    def _sizes(self, may_be_barred: bool) -> dict[str, int]:
+        try:
+            sizes = self.place.sizes() if self.place else {}
+        except PermissionError:  # Rights that end at the store must do for those who never review.
+            if may_be_barred:
+                return {}
+            raise
+        return {name: size for name, size in sizes.items() if name.endswith(".jsonl") and name[0] != "."}
+
+    def record(self, entries: Sequence[dict[str, Any]]) -> list[Decision]:
+        """New decisions, which come after all that there are, whatever the clock says."""
+        with self._lock:
+            first = max([datetime.now(UTC), *(own.time for own in self.read()[-1:])])
+            decisions = [
+                Decision(id=uuid.uuid4().hex, time=first + timedelta(microseconds=place), **entry)
+                for place, entry in enumerate(entries, 1)
+            ]
+            self._append(decisions)
+            return decisions
+
+    def add(self, decisions: Sequence[Decision]) -> int:
+        """Decisions from elsewhere. Gives the number that were new."""
+        with self._lock:
+            known = {own.id for own in self.read()}
+            new = {own.id: own for own in decisions if own.id not in known}
+            self._append(list(new.values()))
+            return len(new)
+
+    def _append(self, decisions: list[Decision]) -> None:
+        if not decisions:
+            return
+        if self.place is None:
+            raise InputError(
+                "This store is a whole bucket. Name a folder for the log in the setting `decisions`."
+            )
+        name, content = self._own_name, self._own_content
+        if name not in self._files or len(content) > _MOST_FILE_BYTES:
+            name, content = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}.jsonl", b""
+        content += as_lines(decisions)
+        (self.place / name).write(content, durable=True)
+        self._own_name, self._own_content = name, content
+
+
+def count_owners(decisions: Iterable[Decision]) -> int:
+    return sum(own.action != "follow" for own in decisions)

@@ -1,0 +1,63 @@
+"""From the log to where each image stands, following images that were moved or edited."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from tagprop.catalog.decisions.log import Decision
+from tagprop.collection.spelling import tag_key
+
+
+@dataclass(eq=False)
+class Lineage:
+    """The contents that one image has had, and the content and path that it was last seen with."""
+
+    contents: set[str]
+    content: str = ""
+    path: str = ""
+
+
+@dataclass
+class Verdicts:
+    tags: dict[str, tuple[str, bool]] = field(default_factory=dict)  # By key: the tag, and whether it holds.
+    done: bool = False
+    # Keys of tags that were accepted on an untagged image. An export may since have put them among its
+    # keywords, where they must not pass for a full list of its tags.
+    added: set[str] = field(default_factory=set)
+
+    def that_are(self, accepted: bool) -> list[str]:
+        return [tag for tag, holds in self.tags.values() if holds == accepted]
+
+    def apply(self, decision: Decision) -> None:
+        if decision.action in ("done", "reopen"):
+            self.done = decision.action == "done"
+        elif decision.action != "follow":
+            key = tag_key(decision.tag)
+            self.tags.pop(key, None)
+            if decision.action != "clear":
+                self.tags[key] = decision.tag, decision.action == "accept"
+            if decision.action == "accept" and decision.untagged:
+                self.added.add(key)
+
+
+def lineages(decisions: Sequence[Decision]) -> dict[str, Lineage]:
+    """By each of their contents."""
+    found: dict[str, Lineage] = {}
+    for decision in decisions:
+        own = found.setdefault(decision.content, Lineage({decision.content}))
+        if decision.was in found and found[decision.was] is not own:
+            own.contents |= found[decision.was].contents
+            found.update(dict.fromkeys(own.contents, own))
+        own.content, own.path = decision.content, decision.path
+    return found
+
+
+def standing(decisions: Sequence[Decision], locate: Callable[[Lineage], list[str]]) -> dict[str, Verdicts]:
+    """By the content that each image has now. `locate` gives those of a lineage: its own where the
+    collection has any, else that of the file at its path."""
+    by_content = lineages(decisions)
+    places = {lineage: locate(lineage) for lineage in set(by_content.values())}
+    verdicts: dict[str, Verdicts] = {}
+    for decision in decisions:
+        for content in places[by_content[decision.content]]:
+            verdicts.setdefault(content, Verdicts()).apply(decision)
+    return verdicts

@@ -1,0 +1,129 @@
+"""Starting a local cluster or joining one, and checking that its workers can do the job."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Security, performance_report
+from distributed.system import MEMORY_LIMIT
+
+import tagprop
+from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.observer import Observer
+from tagprop.errors import InputError, RunError
+from tagprop.extraction.extractors import encoder_names
+from tagprop.settings import Settings
+from tagprop.store.locations import Place
+
+_USUAL_WORKER_GB, _HUNGRY_WORKER_GB = 2, 6
+
+
+@contextmanager
+def connect(settings: Settings, observer: Observer, client: Client | None = None) -> Iterator[Cluster]:
+    """The given client's cluster, else the configured scheduler's, else a new one on this machine."""
+    with ExitStack() as stack:
+        if client is None:
+            client = stack.enter_context(_join(settings) if settings.scheduler else _start(settings))
+        cluster = Cluster(client, observer, settings.worker_wait)
+        observer.dashboard(client.dashboard_link)
+        cluster.wait_for_workers()
+        _check_versions(client)
+        client.run(_import_jobs)
+        stack.enter_context(client.as_current())
+        if settings.performance_report:
+            if not Place(settings.performance_report).parent.exists():
+                raise InputError(
+                    f"There is no folder for the performance report {settings.performance_report}."
+                )
+            stack.enter_context(performance_report(settings.performance_report, mode="inline"))
+        yield cluster
+
+
+def local_workers(settings: Settings) -> tuple[int, float]:
+    """How many, and the bytes of each. By default one for each core, where the memory suffices for that."""
+    is_hungry = settings.variant == "sigma-kernel" or encoder_names(settings)
+    usual = (settings.memory or (_HUNGRY_WORKER_GB if is_hungry else _USUAL_WORKER_GB)) * 1e9
+    workers = settings.workers or max(1, min(CPU_COUNT, int(MEMORY_LIMIT // usual)))
+    return workers, min(settings.memory * 1e9, MEMORY_LIMIT) if settings.memory else MEMORY_LIMIT / workers
+
+
+@contextmanager
+def _start(settings: Settings) -> Iterator[Client]:
+    workers, memory = local_workers(settings)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Port .* is already in use")
+        local = LocalCluster(
+            n_workers=workers,
+            memory_limit=int(memory),
+            threads_per_worker=1,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address=settings.dashboard,
+            worker_dashboard_address="127.0.0.1:0",
+            # A failed task reaches the user through the driver.
+            silence_logs=logging.CRITICAL,
+        )
+    with local, Client(local, set_as_default=False) as client:
+        yield client
+
+
+def _join(settings: Settings) -> Client:
+    security = None
+    if settings.tls_ca or settings.tls_certificate or settings.tls_key:
+        for name in ("tls_ca", "tls_certificate"):
+            if not (path := getattr(settings, name)) or not Place(path).exists():
+                raise InputError(f"TLS needs `{name}` to name a file.")
+        if not (settings.scheduler or "").startswith("tls://"):
+            raise InputError("With TLS settings, the scheduler's address must start with tls://.")
+        security = Security(
+            require_encryption=True,
+            tls_ca_file=settings.tls_ca,
+            tls_client_cert=settings.tls_certificate,
+            tls_client_key=settings.tls_key,
+        )
+    try:
+        return Client(
+            settings.scheduler, security=security, timeout=settings.worker_wait, set_as_default=False
+        )
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Cannot use the scheduler address {settings.scheduler}: {error}") from None
+    except OSError as error:
+        raise RunError(f"Cannot reach the Dask scheduler at {settings.scheduler}: {error}") from None
+
+
+def _import_jobs() -> None:
+    """Keeps the time of the imports out of the first stage's estimate."""
+    import_module("tagprop.jobs.pipeline")
+
+
+def _check_versions(client: Client) -> None:
+    # Nested, so that it travels by value and runs where TagProp is not installed.
+    def version() -> str:
+        try:
+            return str(__import__("tagprop").__version__)
+        except ImportError:
+            return "none"
+
+    for worker, found in client.run(version).items():
+        if found != tagprop.__version__:
+            raise InputError(f"Worker {worker} has TagProp version {found}, and needs {tagprop.__version__}.")
+
+
+def check_reach(cluster: Cluster, what: str, place: Place) -> None:
+    """Every worker must see what the driver sees."""
+    for worker, failure in cluster.client.run(_fault_in_reaching, place).items():
+        if failure:
+            raise InputError(
+                f"Worker {worker} cannot reach {what} ({failure}). Workers need the same paths as the "
+                "driver, or URLs with credentials in their own environment."
+            )
+
+
+def _fault_in_reaching(place: Place) -> str:
+    try:
+        return "" if place.exists() else f"it finds nothing at {place}"
+    except Exception as error:  # Each file system has errors of its own.
+        return f"{type(error).__name__}: {error}"

@@ -1,0 +1,216 @@
+"""Running a job's chunks on Dask."""
+
+import math
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+from distributed import Client, Future, KilledWorker, wait
+
+from tagprop.cluster.observer import Observer
+from tagprop.cluster.trail import Trail
+from tagprop.cluster.worker_setup import set_up_worker
+from tagprop.compiled import Array
+from tagprop.errors import RunError
+from tagprop.model.blocks import LocalBlocks
+from tagprop.store.locations import Place
+from tagprop.store.pieces import Part, Piece
+
+_POLL_SECONDS = 0.25
+_SUM_FAN_IN, _LARGE_FAN_IN = 16, 4
+_MOST_TASKS_A_PIECE = 512
+_TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of them would stall the scheduler.
+
+
+class Cluster:
+    def __init__(self, client: Client, observer: Observer, worker_wait: float) -> None:
+        self.client = client
+        self.observer = observer
+        self._worker_wait = worker_wait
+
+    @property
+    def threads(self) -> int:
+        return sum(self.client.nthreads().values())
+
+    def worker_budget(self, gigabytes: float | None) -> tuple[float, int]:
+        """The bytes and the threads of a worker, at their worst. Dask's own limit holds where it is lower."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [worker["memory_limit"] for worker in workers] + [gigabytes and gigabytes * 1e9]
+        return min(filter(None, limits), default=math.inf), max(
+            (own["nthreads"] for own in workers), default=1
+        )
+
+    def wait_for_workers(self) -> None:
+        """Dask itself would wait for ever."""
+        deadline = time.monotonic() + self._worker_wait
+        while not self.threads:
+            if time.monotonic() > deadline:
+                raise RunError(f"The Dask cluster has had no workers for {self._worker_wait:g} seconds.")
+            time.sleep(_POLL_SECONDS)
+
+    def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
+        """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
+        keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
+        return self.client.map(partial(_on_worker, function), items, key=keys, batch_size=_TASKS_A_GRAPH)
+
+    def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
+        """In a tree, so that no task holds many results."""
+        while len(futures) > 1:
+            batches = [
+                futures[first : first + _LARGE_FAN_IN] for first in range(0, len(futures), _LARGE_FAN_IN)
+            ]
+            futures = self.submit(label, combine, batches)
+        return futures[0]
+
+    def results(
+        self, futures: Sequence[Future], label: str | None = None, keep_killed: bool = False
+    ) -> list[Any]:
+        """Finished tasks are held to the end, as the dashboard's bars count only those that are held.
+
+        So Dask runs them again if their worker dies, and a task looks for its own receipt first.
+        """
+        pending = dict(enumerate(futures))
+        results: list[Any] = [None] * len(futures)
+        try:
+            while pending:
+                if label:
+                    self.observer.progress(label, len(results) - len(pending), len(results))
+                try:
+                    wait(list(pending.values()), timeout=_POLL_SECONDS)
+                except TimeoutError:
+                    self.wait_for_workers()
+                done = {index: future for index, future in pending.items() if future.done()}
+                for index, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
+                    results[index] = result
+                    del pending[index]
+        except BaseException:
+            with suppress(Exception):  # The scheduler may be what has failed.
+                self.client.cancel(list(pending.values()))
+            raise
+        if label and results:
+            self.observer.progress(label, len(results), len(results))
+        return results
+
+    def _gather(self, futures: list[Future], keep_killed: bool) -> list[Any]:
+        try:
+            return self.client.gather(futures)
+        except KilledWorker as killed:
+            if not keep_killed:
+                raise RunError(
+                    f"Workers keep dying in {killed.task}, most likely for lack of memory. "
+                    "Give them more, or set `memory` to less than they have."
+                ) from None
+            if len(futures) == 1:
+                return [killed]
+            return [result for future in futures for result in self._gather([future], keep_killed)]
+
+    def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self.results(self._submit_opaque(label, function, items), label)
+
+    def _submit_opaque(
+        self, label: str, function: Callable[[Any], Any], items: Sequence[Any]
+    ) -> list[Future]:
+        # Dask would search every list and dataclass among the arguments for futures.
+        return self.submit(label, _unwrap, [partial(function, item) for item in items])
+
+    def fill(self, label: str, piece: Piece, n_parts: int, write: Callable[[Part], Any]) -> list[Any]:
+        """Write the parts that a piece still lacks, and give every part's result."""
+        # New images are in the last parts, which therefore take longest and should start first.
+        missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
+        # Sharing out small parts by the handful keeps the graph, and the scheduler's work, small.
+        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _SUM_FAN_IN * self.threads)) or 1
+        shares = [missing[first : first + step] for first in range(0, len(missing), step)]
+        results = self.map(label, partial(_write_parts, piece, write), shares)
+        fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
+        return [fresh[index] if index in fresh else piece.result(index) for index in range(n_parts)]
+
+    def map_files(
+        self, label: str, function: Callable[[Trail, Any], Any], items: Sequence[Any], scratch: Place
+    ) -> list[Any]:
+        """As `map`, for tasks that open users' files, one of which may crash its worker.
+
+        Dask then blames every task of that worker. Those run again one at a time, leaving a trail that shows
+        which file was open at each death.
+        """
+        futures = self._submit_opaque(label, partial(function, Trail(None)), items)
+        results = self.results(futures, label, keep_killed=True)
+        for index in range(len(results)):
+            trail, last_seen = Trail(scratch / f"trail-{uuid.uuid4().hex}.json"), None
+            while isinstance(results[index], KilledWorker):
+                progress = trail.marks() != last_seen
+                last_seen = trail.marks()
+                futures = self._submit_opaque(label, partial(function, trail), [items[index]])
+                [results[index]] = self.results(futures, keep_killed=progress)
+            if last_seen is not None:
+                trail.remove()
+        return results
+
+
+class ClusterBlocks:
+    """Training blocks that stay on the workers. They are task results, so Dask rebuilds any that are lost."""
+
+    def __init__(self, cluster: Cluster, label: str, groups: list[Future]) -> None:
+        self._cluster, self._label, self._groups = cluster, label, groups
+
+    @classmethod
+    def load(
+        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any], groups: int
+    ) -> "ClusterBlocks":
+        """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
+        when they outgrow a worker, so there are at least `groups`."""
+        count = min(len(items), max(cluster.threads, groups))
+        shares = [partial(_load_group, load, items[first::count]) for first in range(count)]
+        return cls(cluster, label, cluster.submit(f"{label}-load", _unwrap, shares))
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
+        groups = self._cluster.submit(
+            f"{self._label}-votes", partial(_map_group, function, arguments), self._groups
+        )
+        return ClusterBlocks(self._cluster, self._label, groups)
+
+    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        sums = self._cluster.submit(self._label, partial(_sum_group, function, arguments), self._groups)
+        while len(sums) > _SUM_FAN_IN:
+            batches = [sums[first : first + _SUM_FAN_IN] for first in range(0, len(sums), _SUM_FAN_IN)]
+            sums = self._cluster.submit(f"{self._label}-sum", sum, batches)
+        return np.sum(self._cluster.results(sums), axis=0)
+
+
+@sizeof.register(LocalBlocks)
+def _size_of_blocks(group: LocalBlocks) -> int:
+    """Dask decides by this what to spill, and what is too large to move."""
+    return sum(sizeof(list(vars(block).values())) + sizeof(list(block.slots)) for block in group.blocks)
+
+
+def _on_worker(function: Callable[[Any], Any], item: Any) -> Any:
+    set_up_worker()
+    return function(item)
+
+
+def _unwrap(call: Callable[[], Any]) -> Any:
+    return call()
+
+
+def _write_parts(piece: Piece, write: Callable[[Part], Any], indices: list[int]) -> list[Any]:
+    return [
+        piece.result(part.index) if piece.has_part(part.index) else part.finish(write(part))
+        for part in map(piece.part, indices)
+    ]
+
+
+def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:
+    return LocalBlocks([load(item) for item in items])
+
+
+def _map_group(function: Callable[..., Any], arguments: tuple[Any, ...], group: LocalBlocks) -> LocalBlocks:
+    return group.map(function, *arguments)
+
+
+def _sum_group(function: Callable[..., Array], arguments: tuple[Any, ...], group: LocalBlocks) -> Array:
+    return group.sum(function, *arguments)

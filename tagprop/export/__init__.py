@@ -1,0 +1,1 @@
+"""Proposals for other programs, with one module for each format."""

@@ -1,0 +1,157 @@
+"""Proposals into XMP sidecars, for the owner's photo tools."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tagprop.collection import sidecar_edits as edits
+from tagprop.collection.folders import list_folder
+from tagprop.collection.images import Undecodable
+from tagprop.collection.keywords import Keyword, choose, read_keywords
+from tagprop.collection.sidecars import Sidecars, file_keywords, read_sidecar, stem_name
+from tagprop.collection.xmp import BrokenXmp, Packet
+from tagprop.errors import InputError
+from tagprop.query.proposals import Proposals
+from tagprop.store.locations import Place, printable
+from tagprop.store.snapshot import Snapshot
+
+_SIGNATURE = b"<!-- TagProp export "
+
+
+class Outcome(NamedTuple):
+    action: Literal["create", "update", "delete", "unchanged", "skip"]
+    path: str
+    reason: str = ""
+
+
+class _Wanted(NamedTuple):
+    proposals: Sequence[Keyword] = ()
+    accepted: Sequence[Keyword] = ()
+
+
+class _LeftAlone(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class SidecarExport:
+    """With no `proposals`, an undo. `out` is the root of a separate tree."""
+
+    snapshot: Snapshot
+    proposals: Proposals | None
+    out: Place | None = None
+    stem_names: bool = False
+    dry_run: bool = False
+
+    @property
+    def _root(self) -> Place:
+        if not self.snapshot.manifest.settings["images"]:
+            raise InputError("This store has vectors but no image files to write sidecars for.")
+        return Place(self.snapshot.manifest.settings["images"])
+
+    @property
+    def _is_apart(self) -> bool:
+        if self.out and self.out.is_local and self._root.is_local:
+            return Path(self.out.url).resolve() != Path(self._root.url).resolve()
+        return self.out not in (None, self._root)
+
+    def run(self) -> Iterator[Outcome]:
+        settings = self.snapshot.manifest.settings
+        listing = list_folder(self._root, self.snapshot.store.place, settings["include"], settings["exclude"])
+        sidecars, waiting = Sidecars(listing), {printable(path): path for path in listing.images}
+        for shown, keywords in self._proposed():
+            if shown in waiting:
+                yield from self._settle(waiting.pop(shown), keywords, sidecars)
+        # The rest may have proposals from before they were tagged.
+        for path in waiting.values():
+            if sidecars.of(path) or self._is_apart:
+                yield from self._settle(path, _Wanted(), sidecars)
+
+    def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
+        hierarchies = self.snapshot.catalog.summary["hierarchies"]
+        for table in self.proposals or ():
+            for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
+                by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}
+                for row in rows:
+                    by_source[row["source"]].append([*hierarchies.get(row["tag"], []), row["tag"]])
+                yield path, _Wanted(*by_source.values())
+
+    def _settle(self, path: str, keywords: _Wanted, sidecars: Sidecars) -> Iterator[Outcome]:
+        name = stem_name(path) if self.stem_names else f"{path}.xmp"
+        try:
+            contents = {own: read_sidecar(self._root / own) for own in sidecars.of(path)}
+            if contents:
+                name = list(contents)[
+                    choose([read_keywords(Packet(content)) for content in contents.values()])
+                ]
+            for own in dict.fromkeys([name, *contents]):
+                wanted = keywords if own == name else _Wanted()
+                if any(wanted) and sidecars.is_shared(own):
+                    raise _LeftAlone(
+                        f"{own} is the sidecar of another image too. Give each its own, as {path}.xmp."
+                    )
+                if outcome := self._edit(path, own, contents.get(own), wanted):
+                    yield outcome
+        except (BrokenXmp, Undecodable, _LeftAlone, OSError) as error:
+            if any(keywords) or self.proposals is None or isinstance(error, _LeftAlone):
+                cause = (
+                    f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
+                )
+                yield Outcome("skip", path, cause)
+
+    def _edit(self, image: str, name: str, source: bytes | None, wanted: _Wanted) -> Outcome | None:
+        target = (self.out if self.out and self._is_apart else self._root) / name
+        current = _read_if_there(target) if self._is_apart else source
+        is_marked = current is not None and edits.has_our_marks(Packet(current))
+        if not any(wanted) and not is_marked:
+            return None
+        if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
+            raise _LeftAlone(f"{target} has been edited, or was not written by an export.")
+        packet, embedded = Packet() if source is None else Packet(source), file_keywords(self._root / image)
+        if self.proposals is None:
+            edits.withdraw(packet, embedded)
+        else:
+            edits.propose(packet, embedded, *wanted)
+        content: bytes | None = packet.to_bytes()
+        if packet.is_ours_and_empty() or (
+            self._is_apart and not (any(wanted) and edits.has_our_marks(packet))
+        ):
+            content = None
+        elif self._is_apart:
+            content = _signed(packet.to_bytes())
+        elif source is not None and edits.state(packet) == edits.state(Packet(source)):
+            content = source
+        if content == current:
+            return Outcome("unchanged", name)
+        if not self.dry_run:
+            _replace(target, current, content)
+        return Outcome("delete" if content is None else "create" if current is None else "update", name)
+
+
+def _signed(content: bytes) -> bytes:
+    """A file in a separate tree is replaced whole, so it must show whether anyone has edited it."""
+    return content + _SIGNATURE + hashlib.sha256(content).hexdigest()[:16].encode() + b" -->\n"
+
+
+def _read_if_there(place: Place) -> bytes | None:
+    try:
+        return read_sidecar(place)
+    except FileNotFoundError:
+        return None
+
+
+def _replace(target: Place, expected: bytes | None, content: bytes | None) -> None:
+    def confirm() -> None:
+        if target.is_local and Path(target.url).is_symlink():
+            raise _LeftAlone(f"{target} is a link, which other images may share.")
+        if _read_if_there(target) != expected:
+            raise _LeftAlone(f"{target} changed during the export.")
+
+    if content is None:
+        confirm()
+        target.remove()
+    else:
+        target.write(content, confirm)

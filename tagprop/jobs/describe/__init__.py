@@ -1,0 +1,1 @@
+"""The codebooks and describe stages: from files to descriptors, and then the catalog."""

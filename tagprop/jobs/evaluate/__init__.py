@@ -1,0 +1,1 @@
+"""The evaluate stage: how far to trust the model."""

@@ -1,0 +1,1 @@
+"""Sweeps, comparisons and full distance matrices. Nothing here is published."""

@@ -1,0 +1,74 @@
+"""The full distance matrices of a small collection, in Zarr."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import zarr
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.export.tables import parquet_bytes
+from tagprop.jobs.state import Run
+from tagprop.store.arrays import Chunking
+from tagprop.store.locations import Place
+from tagprop.store.snapshot import Snapshot
+
+MOST_BYTES = 8 * 10**9
+_MOST_BLOCK_ROWS = 1024
+_MARK = "tagprop_distances"
+
+
+def check_request(target: Place, n_images: int, n_descriptors: int) -> None:
+    size = 4 * n_images**2 * n_descriptors
+    if size > MOST_BYTES:
+        raise InputError(
+            f"The full distances of {n_images:,} images under {n_descriptors} descriptors take "
+            f"{size / 1e9:,.1f} GB, "
+            f"past the limit of {MOST_BYTES / 1e9:g} GB. The neighbourhoods hold the distances "
+            "that the model uses."
+        )
+    marker = target / "zarr.json"
+    if target.names() and not (marker.exists() and _MARK.encode() in marker.read()):
+        raise InputError(f"{target} holds something other than distances, and is left as it is.")
+
+
+def distances(run: Run) -> None:
+    snapshot, target = run.snapshot, Place(run.settings.distances or "")
+    descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids
+    check_request(target, len(ids), len(descriptors))
+    chunking = Chunking.of(len(ids), 0, _MOST_BLOCK_ROWS)
+    group = zarr.create_group(target.url, overwrite=True, attributes={_MARK: snapshot.manifest.version})
+    try:
+        for own in descriptors:
+            # A chunk that goes missing then reads as NaN, and not as a distance of 0.
+            group.create_array(
+                own.name,
+                shape=(len(ids), len(ids)),
+                chunks=(chunking.block_rows, len(ids)),
+                dtype="float32",
+                fill_value=np.nan,
+                attributes={"distance": own.distance, "scale": own.scale},
+            )
+        tasks = [
+            (index, chunking.block(block))
+            for index in range(len(descriptors))
+            for block in range(len(chunking))
+        ]
+        run.cluster.map("distances", partial(_write_rows, snapshot, target), tasks)
+    except BaseException:
+        target.remove()
+        raise
+    (target / "rows.parquet").write(
+        parquet_bytes(pa.table({"path": snapshot.catalog.row_paths, "test": snapshot.catalog.test}))
+    )
+
+
+def _write_rows(snapshot: Snapshot, target: Place, task: tuple[int, slice]) -> None:
+    (index, rows), reader, ids = task, snapshot.descriptors(), snapshot.catalog.ids
+    metric = reader.metrics[index]
+    queries = metric.prepare(reader.read(ids[rows], index))
+    blocks: list[Array] = [
+        metric.between(queries, metric.prepare(block.read(index))) for block in reader.references(ids)
+    ]
+    zarr.open_array((target / reader.descriptors[index].name).url, mode="r+")[rows] = np.hstack(blocks)

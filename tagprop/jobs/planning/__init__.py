@@ -1,0 +1,1 @@
+"""Estimates of a run's cost, and memory budgets."""

@@ -1,0 +1,166 @@
+"""What a run would cost, from timing the real kernels on a sample. docs/performance.md has formulas."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numcodecs import Blosc
+from scipy import sparse
+
+from tagprop.cluster.connection import connect, local_workers
+from tagprop.cluster.observer import Observer
+from tagprop.cluster.worker_setup import set_up_worker
+from tagprop.compiled import Array
+from tagprop.jobs.evaluate.search_loss import SAMPLE_IMAGES
+from tagprop.jobs.neighbours.search_index import is_approximate
+from tagprop.jobs.neighbours.stage import LEAST_MEASURED, SPARE_DEPTH
+from tagprop.jobs.planning import memory
+from tagprop.jobs.planning.sampling import Sample, take_sample
+from tagprop.jobs.state import resolve
+from tagprop.jobs.train import METRIC_SAMPLE
+from tagprop.model import ridge as kernel
+from tagprop.model import training
+from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.likelihood import Costs, likelihood_and_gradient
+from tagprop.model.variants import VARIANTS
+from tagprop.neighbours import candidates, cells, search, sketch
+from tagprop.settings import Settings
+from tagprop.store.segments import MOST_BLOCK_ROWS as CHUNK_ROWS
+
+# What a sample cannot show, as counted in the benchmarks' runs.
+_TRAINING_PASSES, _SIGMOID_PASSES, _VOTING_PASSES = 50, 15, 5
+_CHUNKS_A_BLOCK = 150
+_LISTINGS = {"scan": 4, "describe": 3}  # The driver's work on the files, in units of listing them once.
+_INDEX_SLOWDOWN = 2.5  # A sample's rows stay in the processor's cache, and an index's do not.
+_STAGE_SECONDS = 2
+_DRIVER_BYTES, _DRIVER_BYTES_A_FILE = 0.4e9, 2200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    sizes: memory.Sizes
+    new_images: int
+    is_approximate: bool
+    threads: int
+    seconds: dict[str, float]
+    worker_need: float
+    worker_budget: float
+    driver_bytes: float
+    disk_bytes: float
+
+
+@dataclass(frozen=True)
+class _Rates:
+    """Seconds of one core, and compressed bytes."""
+
+    read_row: float
+    tile_pair: float
+    chosen_pair: float
+    probe: float
+    training_row: float
+    row_bytes: float
+
+
+def estimate(given: Settings) -> Estimate:
+    """Changes nothing. A plan that would not fit is refused here as it would be in the run."""
+    settings, store, published = resolve(given)
+    if settings.scheduler:
+        with connect(settings, Observer()) as cluster:
+            threads, (budget, each) = cluster.threads, cluster.worker_budget(settings.memory)
+    else:
+        (threads, budget), each = local_workers(settings), 1
+    set_up_worker()
+    sample = take_sample(settings, store, published)
+    sizes, images, references = sample.sizes, sample.sizes.images, sample.sizes.references
+    block_rows = memory.most_block_rows(settings, sizes, budget, each)
+    has_index = bool(published and published.index)
+    approximate = is_approximate(settings.search, references, has_index)
+    count = min(max(settings.neighbours, LEAST_MEASURED * approximate), references)
+    rates, metrics = _time_kernels(sample, count), len(sizes.descriptors)
+    # Old images meet only the new references, unless the kind of search changes.
+    fresh = sample.new_images / images if approximate == has_index else 1
+    fresh_pairs, blocks = 1 - (1 - fresh) ** 2, max(images / block_rows, 8)
+    if approximate:
+        reads = 6 * fresh * images + fresh_pairs * blocks * min(references, _CHUNKS_A_BLOCK * CHUNK_ROWS)
+        finding = fresh_pairs * images * rates.probe
+    else:
+        reads = images + 2 * fresh_pairs * blocks * references
+        finding = fresh_pairs * images * references * rates.tile_pair
+    landmarks = min(references, kernel.MOST_LANDMARKS) if VARIANTS[settings.variant].kernel else 0
+    regression = landmarks * rates.tile_pair
+    check = approximate * references * (SAMPLE_IMAGES * rates.tile_pair + 2 * rates.read_row)
+    passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references
+    work = {
+        "scan": sample.new_images * sample.read_seconds,
+        "describe": sample.new_images * (sample.describe_seconds + 2 * rates.read_row)
+        + sample.codebook_seconds,
+        "neighbours": finding + reads * rates.read_row + fresh_pairs * images * count * rates.chosen_pair,
+        "train": passes * rates.training_row + 4 * references * regression,
+        "predict": images * (_VOTING_PASSES * rates.training_row + regression),
+        "evaluate": check + sample.evaluated * (_SIGMOID_PASSES * rates.training_row + 2 * regression),
+    }
+    if approximate:
+        work["neighbours"] *= _INDEX_SLOWDOWN
+    seconds = {stage: _STAGE_SECONDS + own / threads for stage, own in work.items()}
+    for stage, listings in _LISTINGS.items():
+        seconds[stage] += listings * sample.listing_seconds
+    lists = 1 if approximate else candidates.list_count(metrics)
+    votes = 5 * min(sizes.words, count * sizes.tags_an_image / 5)
+    # The index rewrites the descriptors, and for a time the store holds them three times.
+    row = (
+        rates.row_bytes * (3 if approximate else 1)
+        + 6 * lists * count * SPARE_DEPTH
+        + count * (2 + 3.5 * metrics)
+    )
+    return Estimate(
+        sizes,
+        sample.new_images,
+        approximate,
+        threads,
+        seconds,
+        memory.worker_need(settings, sizes, block_rows, each),
+        budget,
+        _DRIVER_BYTES + _DRIVER_BYTES_A_FILE * images,
+        images * (row + votes + 600 * approximate + 250),
+    )
+
+
+def _seconds(work: Callable[[], Any]) -> float:
+    work()  # The first call loads the kernels.
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _time_kernels(sample: Sample, count: int) -> _Rates:
+    random, sizes, codec = np.random.default_rng(0), sample.sizes, Blosc("lz4", shuffle=Blosc.SHUFFLE)
+    metrics, ids = [own.metric for own in sizes.descriptors], np.arange(CHUNK_ROWS)
+    packed = [codec.encode(own) for own in sample.vectors]
+    chunk = [own[ids % len(own)] for own in sample.vectors]
+    queries = [metric.prepare(own) for metric, own in zip(metrics, chunk, strict=True)]
+    blocks = [search.References(ids, chunk.__getitem__)]
+    chosen: Array = random.integers(CHUNK_ROWS, size=(CHUNK_ROWS, count), dtype=np.int32)
+    decoding = _seconds(lambda: [codec.decode(own) for own in packed]) / len(sample.vectors[0])
+    preparing = _seconds(lambda: [metric.prepare(own) for metric, own in zip(metrics, chunk, strict=True)])
+
+    depth = int(count * SPARE_DEPTH)
+    scanned = cells.probe_count(depth) * cells.REFERENCES_A_CELL
+    points = random.standard_normal((scanned, sketch.LENGTH), np.float32)
+    shard, probes = (np.arange(scanned), np.zeros(scanned, int), points), np.zeros((64, 1), int)
+
+    words = random.zipf(1.5, int(CHUNK_ROWS * sizes.tags_an_image)) % sizes.words
+    labels = sparse.csr_array(
+        (np.ones(len(words), bool), (np.resize(ids, len(words)), words)), (CHUNK_ROWS, sizes.words)
+    )
+    block = Block.build(Neighbourhoods(chosen, random.random((*chosen.shape, len(metrics)))), labels, labels)
+    model = training.untrained(VARIANTS["sigma-ml"], sizes.words, count, len(metrics))
+    return _Rates(
+        read_row=2 * decoding + preparing / CHUNK_ROWS,
+        tile_pair=_seconds(lambda: search.search(metrics, queries, ids, blocks, 8)) / CHUNK_ROWS**2,
+        chosen_pair=_seconds(lambda: search.measure(metrics, queries, chosen, blocks)) / chosen.size,
+        probe=_seconds(lambda: cells.search_shard(points[:64], ids[:64], probes, shard, depth)) / 64,
+        training_row=_seconds(lambda: likelihood_and_gradient(block, model, Costs.of(labels))) / CHUNK_ROWS,
+        row_bytes=sum(map(len, packed)) / len(sample.vectors[0]),
+    )

@@ -1,0 +1,1 @@
+"""The publish stage: the last check, the new version and its report."""

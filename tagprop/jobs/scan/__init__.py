@@ -1,0 +1,1 @@
+"""The scan stage: which files there are, what they hold, and how they are tagged."""

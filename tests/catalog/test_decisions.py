@@ -1,0 +1,183 @@
+"""The owner's decisions, as runs and exports see them."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+from helpers import cli, identity, sidecar
+from tagprop import InputError
+from tagprop.catalog.decisions.log import Decision, DecisionLog, as_lines, read_file
+from tagprop.export.tables import proposal_tables
+from tagprop.query.review import Review
+from tagprop.store import upkeep
+from tagprop.store.locations import Place
+
+UNTAGGED = "009.jpg"
+
+
+def decide(collection, name, action, tag=None):
+    snapshot = collection.snapshot
+    [row] = snapshot.catalog.rows_of([identity(collection.images / name)]).values()
+    Review(snapshot).decide([(row, action, tag)])
+
+
+def exported(collection, name):
+    rows = pa.concat_tables(proposal_tables(collection.snapshot, None, True, None)).to_pylist()
+    return {row["tag"]: row["source"] for row in rows if row["path"] == name}
+
+
+def assert_decided(collection, name):
+    found = exported(collection, name)
+    assert found["boat"] == "owner" and "sea" not in found and found["night"] == "proposed"
+
+
+@pytest.fixture
+def decided(collection):
+    collection.run()
+    decide(collection, UNTAGGED, "accept", "boat")
+    decide(collection, UNTAGGED, "reject", "SEA")
+    return collection
+
+
+def test_decisions_count_at_once_and_can_be_taken_back(decided):
+    assert_decided(decided, UNTAGGED)
+    stored = decided.stored
+    assert {"path": UNTAGGED, "score": 1, "tagged": True} in stored.search(["boat"], 60)
+    assert UNTAGGED not in [hit["path"] for hit in stored.search(["sea"], 60)]
+    assert "sea" not in [own["tag"] for own in stored.annotate([decided.images / UNTAGGED], 99).popitem()[1]]
+    for tag in ("boat", "sea"):
+        decide(decided, UNTAGGED, "clear", tag)
+    assert set(exported(decided, UNTAGGED).values()) == {"proposed"} and "sea" in exported(decided, UNTAGGED)
+
+
+def test_an_image_teaches_its_decided_tags_and_is_a_neighbour_only_once_done(decided):
+    def is_neighbour():
+        stored = decided.stored
+        return stored.paths.index(UNTAGGED) in stored.neighbourhoods()[0].compute(scheduler="sync")
+
+    before, word = decided.snapshot.model(), decided.stored.vocabulary.index("boat")
+    assert decided.run()["trained"] and not is_neighbour()
+    assert decided.snapshot.catalog.partial_labels.nnz == 2
+    assert abs(decided.snapshot.model().beta[word] - before.beta[word]) > 1e-3
+    decide(decided, UNTAGGED, "done")
+    decided.run()
+    catalog = decided.snapshot.catalog
+    assert is_neighbour() and catalog.truth[[decided.stored.paths.index(UNTAGGED)]].indices.tolist() == [word]
+    decide(decided, UNTAGGED, "reopen")
+    decided.run()
+    assert not is_neighbour()
+
+
+def test_decisions_mend_a_training_image_and_leave_a_test_image_alone(collection):
+    collection.run()
+    for name in ("000.jpg", "007.jpg"):
+        decide(collection, name, "reject", collection.rows[name][0][0])
+    collection.run()
+    catalog, paths = collection.snapshot.catalog, collection.stored.paths
+    for name, first in (("000.jpg", 1), ("007.jpg", 0)):
+        words = catalog.truth[[paths.index(name)]].indices
+        assert {catalog.vocabulary[word] for word in words} == set(collection.rows[name][0][first:])
+        assert collection.rows[name][0][0] not in exported(collection, name)
+    decide(collection, "000.jpg", "clear", tag := collection.rows["000.jpg"][0][0])
+    assert tag not in exported(collection, "000.jpg")
+    assert {"path": "000.jpg", "score": 1, "tagged": True} in collection.stored.search([tag], 60)
+
+
+def test_a_decided_tag_outlasts_its_last_training_image(collection):
+    collection.rows["001.jpg"] = ["grandma", "sea"], "train"
+    collection.run()
+    decide(collection, "001.jpg", "reject", "grandma")
+    decide(collection, UNTAGGED, "accept", "grandma")
+    collection.run()
+    assert exported(collection, UNTAGGED)["grandma"] == "owner"
+    decide(collection, "001.jpg", "clear", "grandma")
+    assert {"path": "001.jpg", "score": 1, "tagged": True} in collection.stored.search(["grandma"], 60)
+
+
+def test_a_table_may_repeat_an_accepted_tag(decided):
+    decided.rows[UNTAGGED] = ["boat"], "train"
+    decided.run()
+    assert decided.snapshot.catalog.training[decided.stored.paths.index(UNTAGGED)]
+
+
+def test_an_exported_tag_does_not_make_a_training_image(collection):
+    for name, (tags, _) in collection.rows.items():
+        (collection.images / f"{name}.xmp").write_bytes(sidecar(dc=tags or ["favourite"]))
+    collection.run(tags=None, exclude_tags="favourite")
+    decide(collection, UNTAGGED, "accept", "boat")
+    cli("export", "--store", collection.store, "--format", "xmp")
+    assert collection.run(tags=None)["changes"]["retagged"] == 1
+    assert not collection.snapshot.catalog.training[collection.stored.paths.index(UNTAGGED)]
+
+
+def test_decisions_follow_an_edit_that_leaves_a_copy(decided):
+    shutil.copy(decided.images / UNTAGGED, decided.images / "copy.jpg")
+    decided.run()
+    Image.open(decided.images / UNTAGGED).rotate(2).save(decided.images / UNTAGGED)
+    decided.run()
+    for name in (UNTAGGED, "copy.jpg"):
+        assert_decided(decided, name)
+    assert decided.run()["outcome"] == "unchanged"
+
+
+def test_imported_decisions_pass_over_another_picture_of_the_same_name(collection):
+    collection.run()
+    foreign = Decision(id="1", time="2026-01-01T00:00:00Z", **entry(1) | {"path": UNTAGGED, "tag": "boat"})
+    assert Review(collection.snapshot).take_in([foreign]) == (1, 1)
+    assert exported(collection, UNTAGGED)["boat"] == "proposed"
+    collection.run()
+    assert exported(collection, UNTAGGED)["boat"] == "proposed"
+
+
+def test_decisions_follow_an_image_through_everything(decided):
+    decided.move(UNTAGGED, "moved.jpg")
+    decided.add(100, UNTAGGED, tagged=False)
+    decided.run()
+    assert_decided(decided, "moved.jpg")
+    assert "owner" not in exported(decided, UNTAGGED).values()
+    Image.open(decided.images / "moved.jpg").rotate(2).save(decided.images / "moved.jpg")
+    decided.run(refit=True)
+    assert_decided(decided, "moved.jpg")
+    upkeep.roll_back(decided.snapshot.store)
+    assert_decided(decided, "moved.jpg")
+    shutil.rmtree(decided.store)
+    decided.move("moved.jpg", "again.jpg")
+    decided.run()
+    assert_decided(decided, "again.jpg")
+
+
+def test_a_lost_log_stops_the_run_and_an_export_restores_it(decided, tmp_path):
+    decided.run()
+    store, copy = ("--store", decided.store), tmp_path / "copy.jsonl"
+    cli("decisions", *store, "--export", copy)
+    shutil.rmtree(tmp_path / "store-decisions")
+    with pytest.raises(InputError, match="learnt from 2 decisions"):
+        decided.run()
+    assert "Added 2 of" in cli("decisions", *store, "--import", copy).stderr
+    assert "Added 0 of" in cli("decisions", *store, "--import", copy).stderr
+    assert decided.run()["outcome"] == "unchanged"
+    assert_decided(decided, UNTAGGED)
+
+
+def entry(number):
+    return {"action": "accept", "content": f"{number:064x}", "path": "a\u2028\n.jpg", "tag": "海"}
+
+
+def test_writers_need_no_lock(tmp_path):
+    logs = [DecisionLog(Place(str(tmp_path / "store")), None) for _ in range(3)]
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda number: logs[number % 3].record([entry(number)]), range(120)))
+    assert sorted(int(own.content, 16) for own in logs[0].read()) == list(range(120))
+
+
+def test_an_import_takes_a_file_as_editors_save_it_and_names_a_bad_line(tmp_path):
+    decisions = DecisionLog(Place(str(tmp_path / "store")), None).record([entry(1), entry(2)])
+    file, lines = tmp_path / "own.jsonl", as_lines(decisions)
+    file.write_bytes(b"\xef\xbb\xbf" + lines.replace(b"\n", b"\r\n\r\n"))
+    assert read_file(Place(str(file))) == decisions
+    file.write_bytes(lines + lines[:50])
+    with pytest.raises(InputError, match="line 3"):
+        read_file(Place(str(file)))

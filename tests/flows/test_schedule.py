@@ -1,0 +1,108 @@
+import json
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+from helpers import COMMAND, cli, wait_until
+from servers import answers, dask_cluster, free_ports, prefect_query, running
+
+
+def write_config(collection, tail="", **settings):
+    collection.save_table()
+    values = {
+        "images": "images",
+        "tags": "tags.csv",
+        "store": "store",
+        "descriptors": "gist,rgb",
+        "neighbours": 10,
+        **settings,
+    }
+    config = collection.folder / "nightly.toml"
+    config.write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in values.items()) + tail)
+    return config
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "needs a schedule"),
+        ({"cron": "at two"}, "not a cron line"),
+        ({"cron": "0 2 * * *", "timezone": "Europe/Pariss"}, "Did you mean 'Europe/Paris'"),
+    ],
+)
+@pytest.mark.slow
+def test_a_bad_schedule_is_named(collection, settings, message):
+    assert message in cli("schedule", "--config", write_config(collection, **settings), status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_schedule_fires_on_its_own_server_and_picks_up_new_images(collection, tmp_path):
+    [port] = free_ports(1)
+    config = write_config(collection, cron="* * * * *", timezone="Europe/Paris", prefect_port=port, workers=1)
+    server = {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+
+    def finished_runs():
+        return (
+            [run for run in collection.stored.status()["runs"] if run["version"]]
+            if (collection.store / "report.html").exists()
+            else []
+        )
+
+    with running(
+        [*COMMAND, "schedule", "--config", config], tmp_path / "log", {"PREFECT_HOME": str(tmp_path / "home")}
+    ) as process:
+        wait_until(finished_runs, pause=1)
+        collection.populate(10, first=100).save_table()
+        wait_until(
+            lambda: collection.stored.status()["images"] == 70 and finished_runs()[-1]["described"] == 10,
+            pause=1,
+        )
+        [deployment] = prefect_query(server, "deployments")
+        assert deployment["schedules"][0]["schedule"]["timezone"] == "Europe/Paris"
+        assert deployment["global_concurrency_limit"]["limit"] == 1
+        process.terminate()
+        process.wait(60)
+        wait_until(lambda: not answers(server["PREFECT_API_URL"]), 30)
+
+
+@pytest.mark.slow
+def test_runs_never_overlap_and_cancelling_stops_the_dask_work(collection, prefect_api, tmp_path):
+    calls, api = tmp_path / "calls", prefect_api["PREFECT_API_URL"]
+    calls.touch()
+    environment = prefect_api | {
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "CALLS_FILE": str(calls),
+        "PREFECT_RUNNER_POLL_FREQUENCY": "1",
+    }
+    slow = '[functions.slow]\nfunction = "own_descriptors:slow"\nversion = "1"\ndistance = "l2"\n'
+
+    def start():
+        return httpx.post(
+            f"{api}/deployments/{deployment['id']}/create_flow_run", json={"state": {"type": "SCHEDULED"}}
+        ).json()["id"]
+
+    def state(run):
+        return httpx.get(f"{api}/flow_runs/{run}").json()["state_type"]
+
+    with dask_cluster(tmp_path, 1, env=environment) as address:
+        config = write_config(
+            collection.populate(140, first=60), slow, cron="0 0 29 2 *", scheduler=address, block_size=200
+        )
+        with running([*COMMAND, "schedule", "--config", config], tmp_path / "log", environment):
+            [deployment] = wait_until(lambda: prefect_query(prefect_api, "deployments"), pause=0.5)
+            first = start()
+            wait_until(lambda: calls.stat().st_size > 3)
+            second = start()
+            wait_until(lambda: state(second) == "CANCELLED", 60, 0.5)
+            httpx.post(
+                f"{api}/flow_runs/{first}/set_state", json={"state": {"type": "CANCELLING"}}
+            ).raise_for_status()
+            wait_until(lambda: state(first) == "CANCELLED", 90, 0.5)
+            wait_until(lambda: not (collection.store / "lock").exists(), 40)
+            time.sleep(2)
+            stopped_at = calls.stat().st_size
+            time.sleep(2)
+            assert calls.stat().st_size == stopped_at < 200
+    assert not (collection.store / "versions").exists()

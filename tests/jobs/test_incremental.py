@@ -1,0 +1,265 @@
+import os
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.spatial.distance import cdist
+
+from helpers import assert_same_scores, contents, scores
+from tagprop import InputError
+from tagprop.collection.images import decode
+from tagprop.descriptors import colour, gist
+from tagprop.export.tables import proposal_tables
+from tagprop.jobs.neighbours.compaction import MOST_SEGMENTS
+from tagprop.neighbours import candidates
+from tagprop.store import upkeep
+
+
+def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
+    """From the files as they now are, with the store's scales, by SciPy and a plain loop."""
+    stored, descriptors = collection.stored, collection.snapshot.manifest.descriptors
+    assert sorted(stored.paths) == sorted(collection.rows)
+    pixels = [decode((collection.images / name).read_bytes(), 192) for name in stored.paths]
+    gists = np.array([gist.gist(rgb) for rgb in pixels])
+    roots = np.sqrt([colour.colour_histograms(rgb)["rgb"] for rgb in pixels])
+    roots /= roots.sum(axis=1, keepdims=True)
+    full = np.stack([cdist(gists, gists), cdist(roots, roots, "cityblock")], axis=2) / [
+        own.scale for own in descriptors
+    ]
+    references = np.flatnonzero(np.isin(stored.paths, collection.names("train")))
+    ids, distances = (array.compute(scheduler="sync") for array in stored.neighbourhoods())
+    keys = collection.snapshot.array("candidates", "keys").whole()[:, :2, : ids.shape[1]]
+    lists = np.searchsorted(collection.snapshot.catalog.ids, candidates.ids_of(keys))
+    for row in range(len(ids)):
+        # Tied images may change places, so lists are compared by their true distances.
+        nearest = np.sort(full[row, references[references != row]], axis=0)[: ids.shape[1]]
+        np.testing.assert_allclose(np.take_along_axis(full[row], lists[row].T, axis=0), nearest, atol=1e-5)
+        assert ids[row].tolist() == list(dict.fromkeys(lists[row].T.ravel()))[: ids.shape[1]]
+        assert set(ids[row]) <= set(references) - {row}
+        np.testing.assert_allclose(distances[row], full[row, ids[row]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)]
+)
+def test_any_sequence_of_changes_ends_as_a_fresh_search(collection, seed):
+    random, fresh = np.random.default_rng(seed), iter(range(100, 1000))
+    collection.populate(30, first=60).run(block_size=16, neighbours=5, grace_hours=0)
+    for _ in range(5):
+        for action in random.choice(["add", "edit", "move", "delete", "retag"], random.integers(1, 40)):
+            name = random.choice(sorted(collection.rows))
+            tags, split = collection.rows[name]
+            if action == "add":
+                collection.add(next(fresh), tagged=random.random() < 0.7)
+            elif action == "edit":
+                collection.add(next(fresh), name, split)
+            elif action == "move":
+                collection.move(name, f"moved-{next(fresh)}.jpg")
+            elif action == "delete":
+                collection.delete(name)
+            else:
+                collection.rows[name] = ([] if tags else ["sea", "new tag"], split)
+        collection.run(allow_loss=True, allow_worse=True, neighbours=int(random.choice([5, 5, 36])))
+        assert_neighbourhoods_are_those_of_a_fresh_search(collection)
+
+
+def test_the_cost_follows_what_changed(collection):
+    collection.run()
+    collection.move("000.jpg", "moved.jpg")
+    collection.rows["001.jpg"] = (["sea"], "train")
+    record = collection.run()
+    assert (record["read"], record["described"], record["searched_pairs"], record["trained"]) == (
+        1,
+        0,
+        0,
+        True,
+    )
+    assert record["changes"] == {"added": 0, "changed": 0, "moved": 1, "deleted": 0, "retagged": 1}
+    collection.add(100, tagged=False)
+    record = collection.run()
+    assert (record["read"], record["described"], record["searched_pairs"], record["trained"]) == (
+        1,
+        1,
+        42,
+        False,
+    )
+    first_likelihood = collection.snapshot.model().curve[0]
+    collection.add(101)
+    assert collection.run()["searched_pairs"] == 61 + 43
+    assert abs(collection.snapshot.model().curve[0] - first_likelihood) < 0.15
+    collection.delete("002.jpg")
+    assert collection.run()["searched_pairs"] == 0
+
+
+def test_training_starts_from_the_last_parameters(collection, tmp_path):
+    collection.run()
+    collection.add(100)
+    collection.run()
+    warm = collection.snapshot.model().curve
+    collection.store = tmp_path / "other"
+    collection.run()
+    assert warm[0] > collection.snapshot.model().curve[0] + 0.01
+
+
+def test_a_file_with_the_same_size_and_time_is_not_read(collection):
+    collection.run()
+    for path in collection.images.iterdir():
+        status = path.stat()
+        path.write_bytes(bytes(status.st_size))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert collection.run()["outcome"] == "unchanged"
+
+
+def test_retraining_can_wait_while_predicting_goes_on(collection):
+    collection.run(retrain_after=0.1)
+    trained = []
+    for seed in range(100, 105):
+        collection.add(seed)
+        collection.rows[f"{seed}.jpg"] = (["sea"], "train")
+        trained.append(collection.run()["trained"])
+        assert (f"{seed}.jpg", "night") in scores(collection.store)
+    assert trained == [False] * 4 + [True]
+
+
+def test_export_since_gives_only_what_changed(collection):
+    collection.run()
+    collection.add(100, tagged=False)
+    collection.add(101, "019.jpg", tagged=False)
+    collection.delete("009.jpg")
+    collection.run()
+    rows = pa.concat_tables(proposal_tables(collection.snapshot, 5, False, since=1)).to_pylist()
+    assert {row["path"]: row["change"] for row in rows} == {
+        "100.jpg": "added",
+        "019.jpg": "changed",
+        "009.jpg": "removed",
+    }
+    assert not len(pa.concat_tables(proposal_tables(collection.snapshot, 5, False, since=2)))
+    with pytest.raises(InputError, match="no version 7"):
+        list(proposal_tables(collection.snapshot, 5, False, since=7))
+
+
+@pytest.mark.slow
+def test_a_refit_is_advised_when_outgrown_and_required_for_a_new_test_image(collection):
+    collection.run(descriptors="dense-hue")
+    fitted = collection.snapshot.manifest
+    record = collection.populate(130, first=100).run()
+    assert record["described"] == 130 and any("--refit" in text for text in record["warnings"])
+    assert collection.snapshot.manifest.descriptors == fitted.descriptors
+    collection.rows["000.jpg"] = (collection.rows["000.jpg"][0], "test")
+    before = contents(collection.store)
+    with pytest.raises(InputError, match=r"000\.jpg.*--refit"):
+        collection.run()
+    assert contents(collection.store) == before
+    assert collection.run(refit=True)["described"] == 190
+    assert not collection.run()["warnings"]
+
+
+@pytest.mark.slow
+def test_many_small_runs_leave_a_small_store(collection):
+    collection.run(grace_hours=0, keep_versions=2)
+    for seed in range(100, 112):
+        collection.add(seed)
+        for name in sorted(collection.rows)[:2]:
+            collection.delete(name)
+        collection.run(allow_worse=True)
+    store, manifest = collection.snapshot.store, collection.snapshot.manifest
+    assert len(manifest.segments) <= MOST_SEGMENTS and sum(own.rows for own in manifest.segments) < 60
+    assert store.versions() == [12, 13]
+    assert set(store.piece_names()) == {*manifest.pieces(), *store.manifest(12).pieces()}
+    assert not upkeep.verify(store, store.piece_names())
+    assert_neighbourhoods_are_those_of_a_fresh_search(collection)
+
+
+def test_an_open_version_outlasts_later_runs_for_the_grace_period(collection):
+    collection.run(keep_versions=2)
+    reader = collection.stored
+    before = reader.search(["sea"])
+    for seed in (100, 101, 102):
+        collection.add(seed)
+        collection.run()
+    assert collection.snapshot.store.versions() == [3, 4] and reader.search(["sea"]) == before
+
+
+@pytest.mark.parametrize("what", ["images", "tags"])
+def test_a_sudden_loss_needs_confirming(collection, what):
+    collection.run()
+    for name in collection.names("train")[:20]:
+        if what == "images":
+            collection.delete(name)
+        else:
+            collection.rows[name] = ([], "train")
+    before = contents(collection.store)
+    with pytest.raises(InputError, match=f"{what} of the last run are gone.*--allow-loss"):
+        collection.run()
+    assert contents(collection.store) == before
+    assert collection.run(allow_loss=True, allow_worse=True)["outcome"] == "published"
+
+
+@pytest.mark.parametrize("with_test_split", [True, False])
+def test_a_worse_model_needs_confirming_and_can_be_rolled_back(collection, with_test_split):
+    collection.populate(90, first=60)
+    if not with_test_split:
+        collection.rows = {name: (tags, "train") for name, (tags, _) in collection.rows.items()}
+    collection.run()
+    good, names = scores(collection.store), collection.names("train")
+    collection.rows |= dict(zip(names, [collection.rows[name] for name in names[::-1]], strict=True))
+    with pytest.raises(InputError, match="--allow-worse"):
+        collection.run()
+    assert collection.stored.version == 1 and collection.stored.status()["runs"][-1]["outcome"] == "failed"
+    assert not collection.run(allow_worse=True)["trained"]
+    assert collection.stored.version == 2 and scores(collection.store) != good
+    upkeep.roll_back(collection.snapshot.store)
+    assert collection.stored.version == 3
+    assert_same_scores(scores(collection.store), good, 0)
+    with pytest.raises(InputError, match="no earlier version"):
+        upkeep.roll_back(collection.snapshot.store)
+
+
+def test_a_folder_that_is_away_keeps_its_images_until_it_returns(collection, tmp_path):
+    for seed in range(100, 130):
+        collection.add(seed, f"share/{seed}.jpg")
+    shutil.move(collection.images / "share", tmp_path / "share")
+    (collection.images / "share").symlink_to(tmp_path / "share")
+    collection.run()
+    (tmp_path / "share").rename(tmp_path / "away")
+    record = collection.run()
+    assert collection.stored.status()["tagged"] == 84 and any("share/" in text for text in record["warnings"])
+    (tmp_path / "away").rename(tmp_path / "share")
+    record = collection.run()
+    assert (record["described"], record["warnings"], collection.stored.status()["skipped"]) == (0, [], [])
+
+
+def test_an_unreadable_image_is_still_skipped_after_a_rollback(collection):
+    collection.run()
+    (collection.images / "cut.jpg").write_bytes((collection.images / "000.jpg").read_bytes()[:2000])
+    collection.run()
+    upkeep.roll_back(collection.snapshot.store)
+    collection.run()
+    assert [file["path"] for file in collection.stored.status()["skipped"]] == ["cut.jpg"]
+
+
+@pytest.mark.slow
+def test_a_refused_refit_is_not_passed_on(collection):
+    collection.populate(90, first=60).run()
+    scales, rows, names = (
+        collection.snapshot.manifest.descriptors,
+        dict(collection.rows),
+        collection.names("train"),
+    )
+    collection.rows |= dict(zip(names, [rows[name] for name in names[::-1]], strict=True))
+    collection.add(200)
+    with pytest.raises(InputError, match="--allow-worse"):
+        collection.run(refit=True)
+    collection.rows |= rows
+    collection.run()
+    assert collection.snapshot.manifest.descriptors == scales
+
+
+def test_a_kept_model_is_not_measured_on_its_own_training_images(collection):
+    collection.run()
+    collection.add(100)
+    collection.run()
+    collection.rows["100.jpg"] = (collection.rows["100.jpg"][0], "test")
+    collection.run(retrain_after=0.5)
+    assert collection.snapshot.summary("model")["images"] == 42

@@ -1,0 +1,207 @@
+"""Approximate search, memory budgets and estimates, on synthetic vectors."""
+
+import re
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+import tagprop
+from helpers import assert_same_scores, cli, contents, scores
+from tagprop import InputError
+from tagprop.cluster.mapping import Cluster
+from tagprop.jobs import train
+from tagprop.jobs.neighbours import search_index as index
+from tagprop.neighbours import candidates, cells
+from tagprop.store import upkeep
+from tagprop.store.arrays import StoredArray
+
+
+class Cloud:
+    """Clustered points with two descriptors. Of ten, eight train, one tests and one has no tags."""
+
+    def __init__(self, folder, client, count=4500):
+        random, self.folder, self.client = np.random.default_rng(0), folder, client
+        points = random.normal(size=(30, 10))[random.integers(30, size=count)]
+        points += 0.7 * random.normal(size=points.shape)
+        self.vectors = {
+            "plain": points @ random.normal(size=(10, 40)) + 0.3 * random.normal(size=(count, 40)),
+            "counts": np.exp(0.2 * points @ random.normal(size=(10, 20))),
+        }
+        fit = points @ random.normal(size=(10, 25)) + random.normal(size=(count, 25))
+        self.tags, self.store = np.argsort(-fit, axis=1)[:, :3], folder / "store"
+
+    def run(self, rows, **settings):
+        for name, matrix in self.vectors.items():
+            np.save(self.folder / f"{name}.npy", matrix[rows])
+            (self.folder / f"{name}.txt").write_text("\n".join(map(str, rows)))
+        tags = {row: ";".join(f"t{word}" for word in self.tags[row]) * (row % 10 != 9) for row in rows}
+        lines = [f"{row},{tags[row]},{'test' * (row % 10 == 8)}" for row in rows]
+        (self.folder / "tags.csv").write_text("\n".join(["path,tags,split", *lines]))
+        given = {
+            "tags": self.folder / "tags.csv",
+            "store": self.store,
+            "descriptors": "none",
+            "neighbours": 30,
+            "search": "approximate",
+            "vectors": {
+                name: {"file": self.folder / f"{name}.npy", "distance": distance}
+                for name, distance in (("plain", "l2"), ("counts", "l1"))
+            },
+        }
+        return tagprop.run(tagprop.Settings(**given | settings), self.client)
+
+    def assert_neighbours_are_true_and_near(self, stored):
+        rows = np.array(stored.paths, int)
+        sample, references = np.arange(0, len(rows), 7), rows % 10 < 8
+        ids, distances = (own.compute(scheduler="sync")[sample] for own in stored.neighbourhoods())
+        metrics = {"plain": "euclidean", "counts": "cityblock"}
+        full = np.stack(
+            [
+                cdist(self.vectors[own.name][rows[sample]], self.vectors[own.name][rows], metrics[own.name])
+                / own.scale
+                for own in stored._snapshot.manifest.descriptors
+            ],
+            axis=2,
+        )
+        assert references[ids].all() and (ids != sample[:, None]).all()
+        assert all(len(set(own)) == len(own) for own in ids)
+        np.testing.assert_allclose(distances, np.take_along_axis(full, ids[:, :, None], 1), atol=1e-4)
+        combined = np.where(references, full.mean(axis=2), np.inf)
+        combined[np.arange(len(sample)), sample] = np.inf
+        nearest = np.argsort(combined, axis=1)[:, :10]
+        assert np.mean([np.isin(own, found[:10]) for own, found in zip(nearest, ids, strict=True)]) > 0.97
+
+
+@pytest.fixture
+def cloud(tmp_path, client):
+    return Cloud(tmp_path, client)
+
+
+@given(st.integers(0, 1000), st.integers(1, 60), st.integers(1, 70))
+def test_a_shard_gives_the_nearest_in_the_probed_cells(seed, count, depth):
+    random = np.random.default_rng(seed)
+    points, own_cells = random.normal(size=(count, 6)).astype("f4"), random.integers(8, size=count)
+    ids, probes = 3 * np.arange(count), np.argsort(random.random((count, 9)), axis=1)[:, :3]
+    keys = cells.search_shard(points, ids, probes, (ids, own_cells, points), depth)
+    for row, found in enumerate(candidates.ids_of(keys)):
+        ranked = np.argsort(cdist(points[[row]], points)[0])
+        expected = [ids[own] for own in ranked if own != row and own_cells[own] in probes[row]][:depth]
+        assert found.tolist() == expected + [-1] * (depth - len(expected))
+
+
+def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
+    stored = cloud.run(range(4500))
+    centroids = stored._snapshot.store.piece(stored._snapshot.manifest.index.centroids)
+    assert len(StoredArray(centroids, "centroids").whole()) > cells.probe_count(125)
+    cloud.assert_neighbours_are_true_and_near(stored)
+    found, loss = scores(cloud.store, False), stored.status()["search_loss"]
+    vectors = {name: matrix[[9]] for name, matrix in cloud.vectors.items()}
+    for own in stored.annotate(["new"], 5, vectors)["new"]:
+        assert own["score"] == pytest.approx(found["9", own["tag"]], abs=1e-3)
+    assert "Search is approximate" in (cloud.store / "report.html").read_text()
+
+    exact = cloud.run(range(4500), search="exact")
+    assert exact.status()["search_loss"] is None and exact.status()["last_run"]["described"] == 0
+    assert loss["approximate"]["map"] == pytest.approx(stored.measures()["map"], abs=1e-6)
+    assert loss["exact"]["map"] == pytest.approx(exact.measures()["map"], abs=0.003)
+    assert stored.measures()["map"] > exact.measures()["map"] - 0.01
+
+
+def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
+    first = cloud.run(range(600))._snapshot.manifest.index
+    assert cloud.run(range(600)).status()["last_run"]["outcome"] == "unchanged"
+    stored = cloud.run(range(50, 800))
+    assert stored._snapshot.manifest.index.centroids == first.centroids
+    assert stored.status()["last_run"]["described"] == 200
+    cloud.assert_neighbours_are_true_and_near(stored)
+    stored = cloud.run(range(50, 1500))
+    assert stored._snapshot.manifest.index.centroids != first.centroids
+    assert stored.status()["last_run"]["described"] == 700
+    cloud.assert_neighbours_are_true_and_near(stored)
+    assert not upkeep.verify(stored._snapshot.store, stored._snapshot.manifest.pieces())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("label", ["sketch", "centroids", "sort", "merge", "search", "measure"])
+def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, label):
+    cloud.run(range(400), store=cloud.folder / "whole")
+    whole_map = Cluster.map
+
+    def half_map(self, own, function, items):
+        if own != f"neighbours-{label}":
+            return whole_map(self, own, function, items)
+        whole_map(self, own, function, items[: len(items) // 2])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Cluster, "map", half_map)
+        cloud.run(range(400))
+    assert cloud.run(range(400)).status()["last_run"]["described"] == 0
+    assert_same_scores(scores(cloud.store), scores(cloud.folder / "whole"), 1e-4)
+
+
+@pytest.mark.parametrize(("variant", "count"), [("sigma-ml", 2), ("sigma-kernel", 40), ("jec", 40)])
+def test_approximate_search_on_a_few_images(collection, variant, count):
+    for name in sorted(collection.rows)[count:]:
+        collection.delete(name)
+    collection.run(search="approximate", variant=variant)
+    collection.add(100, tagged=False)
+    collection.run()
+    [best] = collection.stored.annotate([collection.images / "100.jpg"], 1).popitem()[1]
+    assert best["score"] == pytest.approx(scores(collection.store)["100.jpg", best["tag"]], abs=1e-4)
+
+
+def test_auto_does_not_change_sides_at_one_size():
+    size = index.APPROXIMATE_FROM
+    assert index.is_approximate("auto", size, False) and not index.is_approximate("auto", size - 1, False)
+    assert index.is_approximate("auto", size - 1, True) and not index.is_approximate("auto", 100, True)
+
+
+@pytest.mark.slow
+def test_a_metric_from_a_sample_serves_as_well(cloud, monkeypatch):
+    whole = cloud.run(range(3000), store=cloud.folder / "whole").measures()
+    monkeypatch.setattr(train, "METRIC_SAMPLE", 800)
+    sampled = cloud.run(range(3000)).measures()
+    assert [sampled[name] for name in ("f1", "map")] == pytest.approx([whole["f1"], whole["map"]], abs=0.01)
+
+
+@pytest.mark.slow
+def test_training_blocks_may_spill_to_disk(cloud):
+    cloud.run(range(600), store=cloud.folder / "held", block_size=50)
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as cloud.client,
+    ):
+        cloud.client.run(lambda dask_worker: setattr(dask_worker.data.fast, "n", 100_000))
+        cloud.run(range(600), block_size=50)
+        [counts] = cloud.client.run(lambda dask_worker: dict(dask_worker.data.cumulative_metrics)).values()
+    assert counts["disk-read", "count"] > 10
+    assert_same_scores(scores(cloud.store), scores(cloud.folder / "held"), 1e-3)
+
+
+def test_blocks_shrink_to_the_budget_and_what_cannot_fit_is_refused(cloud):
+    roomy = cloud.run(range(600), search="exact", neighbours=400)
+    before = contents(cloud.store)
+    with pytest.raises(InputError, match=r"needs about 0\.\d+ GB .* has 0\.30 GB") as refusal:
+        cloud.run(range(600), search="exact", neighbours=400, memory=0.3)
+    assert contents(cloud.store) == before
+    need = float(re.search(r"about (\S+) GB", str(refusal.value))[1])
+    tight = cloud.run(
+        range(600), search="exact", neighbours=400, memory=need + 0.006, store=cloud.folder / "tight"
+    )
+    assert tight._snapshot.manifest.most_block_rows < 600 <= roomy._snapshot.manifest.most_block_rows
+    assert_same_scores(scores(cloud.folder / "tight"), scores(cloud.store), 1e-3)
+
+
+def test_a_dry_run_counts_the_work_and_changes_nothing(collection):
+    flags = [*collection.arguments(), "--descriptors", "gist,dense-hue", "--dry-run"]
+    output = cli(*flags).stdout
+    assert "60 images, 60 of them to describe, with about 42 for training" in output
+    assert all(word in output for word in ("Search is exact", "neighbours", "Memory: ", "Disk: "))
+    assert "needs about" in cli(*flags, "--memory", 0.2, status=2).stderr
+    assert not collection.store.exists()

@@ -49,7 +49,7 @@ def compare(settings: Any) -> dict[str, Any]:
     status = tagprop.run(settings).status()
     snapshot = Snapshot.published(settings.store)
     catalog, reader = snapshot.catalog, snapshot.descriptors()
-    parts = [reader.read(catalog.ids, index) for index in range(len(reader.metrics))]
+    parts = [reader.read(catalog.ids, position) for position in range(len(reader.metrics))]
     parts = [part - part[catalog.training].mean(axis=0) for part in parts]
     vectors = (
         np.hstack([part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts]) / len(parts) ** 0.5
@@ -64,7 +64,7 @@ def compare(settings: Any) -> dict[str, Any]:
         known = vectors[catalog.training], truth[catalog.training]
         choice = _choose(method, grid, *known)
         [scores] = method(*known, vectors[catalog.evaluated], [choice])
-        theirs = measures.by_word(scores, truth[catalog.evaluated])
+        theirs = measures.by_tag(scores, truth[catalog.evaluated])
         leads = measures.intervals(ours, theirs)
         figures[name] = {
             "choice": choice,
@@ -84,7 +84,7 @@ def _choose(method: Any, grid: Any, vectors: Any, truth: Any) -> Any:
         scores[:, folds == fold] = method(
             vectors[folds != fold], truth[folds != fold], vectors[folds == fold], grid
         )
-    results = [measures.summarise(measures.by_word(own, truth)) for own in scores]
+    results = [measures.summarise(measures.by_tag(grid_scores, truth)) for grid_scores in scores]
     return grid[int(np.argmax([result["f1"] + result["map"] for result in results]))]
 
 
@@ -102,7 +102,7 @@ def _vote(known: Any, truth: Any, queries: Any, counts: Any) -> list[Any]:
 
 def _regression(known: Any, truth: Any, queries: Any, strengths: Any) -> list[Any]:
     """scikit-learn's class-balanced logistic regression, for all words at once to save time."""
-    known, queries = (np.hstack([own, np.ones((len(own), 1), np.float32)]) for own in (known, queries))
+    known, queries = (np.hstack([side, np.ones((len(side), 1), np.float32)]) for side in (known, queries))
     present = truth.sum(axis=0)
     costs = np.where(
         truth, len(truth) / 2 / np.maximum(present, 1), len(truth) / 2 / (len(truth) - present)
@@ -135,31 +135,31 @@ def audit(settings: Any, folder: Path) -> dict[str, Any]:
     catalog, random = Snapshot.published(settings.store).catalog, np.random.default_rng(0)
     truth, paths = catalog.truth.toarray(), catalog.row_paths.to_pylist()
     present = np.argwhere(truth & catalog.training[:, None])
-    count = int(SPOILT_SHARE * len(present))
-    false = np.unique(np.stack([random.choice(column, 2 * count) for column in present.T], axis=1), axis=0)
+    n_spoilt = int(SPOILT_SHARE * len(present))
+    false = np.unique(np.stack([random.choice(column, 2 * n_spoilt) for column in present.T], axis=1), axis=0)
     spoilt = {
-        "missing": random.permutation(present)[:count],
-        "wrong": random.permutation(false[~truth[tuple(false.T)]])[:count],
+        "missing": random.permutation(present)[:n_spoilt],
+        "wrong": random.permutation(false[~truth[tuple(false.T)]])[:n_spoilt],
     }
-    for places in spoilt.values():
-        truth[tuple(places.T)] ^= True
+    for pairs in spoilt.values():
+        truth[tuple(pairs.T)] ^= True
     rows = [
         {
             "path": path,
-            "tags": [catalog.vocabulary[word] for word in np.flatnonzero(own)],
+            "tags": [catalog.vocabulary[tag_id] for tag_id in np.flatnonzero(image_truth)],
             "split": "test" if test else "train",
         }
-        for path, own, test in zip(paths, truth, catalog.test, strict=True)
+        for path, image_truth, test in zip(paths, truth, catalog.test, strict=True)
     ]
     (folder / "spoilt.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     shutil.rmtree(folder / "spoilt", ignore_errors=True)
     shutil.copytree(settings.store, folder / "spoilt")
     lists = tagprop.run(
         tagprop.Settings(store=folder / "spoilt", tags=folder / "spoilt.jsonl", allow_worse=True)
-    ).audit(count)
-    figures: dict[str, Any] = {"spoilt_of_each": count}
-    for kind, places in spoilt.items():
-        planted = {(paths[row], catalog.vocabulary[word]) for row, word in places}
+    ).audit(n_spoilt)
+    figures: dict[str, Any] = {"spoilt_of_each": n_spoilt}
+    for kind, pairs in spoilt.items():
+        planted = {(paths[row], catalog.vocabulary[tag_id]) for row, tag_id in pairs}
         hits = np.cumsum([(entry["path"], entry["tag"]) in planted for entry in lists[kind]])
-        figures[kind] = {f"in_top_{top}": int(hits[top - 1]) for top in (100, count)}
+        figures[kind] = {f"in_top_{top}": int(hits[top - 1]) for top in (100, n_spoilt)}
     return figures

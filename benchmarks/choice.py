@@ -18,8 +18,10 @@ def measure(folder: Path) -> dict[str, Any]:
     figures = {}
     for name, settings in stores(folder).items():
         tagprop.run(settings)
-        sets = [[SMALL]] if SMALL in settings.descriptors else [*([own] for own in RECOMMENDED), ["deep"]]
-        figures[name] = {own[0]: cross_validate(settings.store, own, VARIANTS) for own in sets}
+        sets = [[SMALL]] if SMALL in settings.descriptors else [*([model] for model in RECOMMENDED), ["deep"]]
+        figures[name] = {
+            descriptors[0]: cross_validate(settings.store, descriptors, VARIANTS) for descriptors in sets
+        }
         if len(sets) > 1:
             figures[name]["numbered tags"] = cross_validate(settings.store, ["deep"], VARIANTS[1:], True)
     return figures
@@ -28,10 +30,10 @@ def measure(folder: Path) -> dict[str, Any]:
 def cross_validate(store: Any, descriptors: list[str], variants: Any, numbered: bool = False) -> Any:
     """The test images lose their tags, so a run measures itself fold by fold."""
     catalog, copy = Snapshot.published(store).catalog, Path(store).with_name("choice")
-    words = [f"tag {place}" if numbered else word for place, word in enumerate(catalog.vocabulary)]
+    tags = [f"tag {tag_id}" if numbered else tag for tag_id, tag in enumerate(catalog.vocabulary)]
     rows = [
-        {"path": path, "tags": [words[word] for word in own] if training else []}
-        for path, own, training in zip(
+        {"path": path, "tags": [tags[tag_id] for tag_id in tag_ids] if training else []}
+        for path, tag_ids, training in zip(
             catalog.row_paths.to_pylist(), catalog.truth.tolil().rows, catalog.training, strict=True
         )
     ]

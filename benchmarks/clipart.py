@@ -37,12 +37,12 @@ def prepare(folder: Path) -> tuple[Path, Path]:
         keywords = {
             unescape(item).strip().lower() for item in re.findall(r"<rdf:li[^>]*>([^<]*)<", "".join(subjects))
         } - {""}
-        content = png.read_bytes()
+        data = png.read_bytes()
         (images / path).parent.mkdir(parents=True, exist_ok=True)
-        (images / path).write_bytes(content)
+        (images / path).write_bytes(data)
         drawings[path.as_posix()] = (
             keywords,
-            "train" if int(hashlib.sha256(content).hexdigest(), 16) % 5 else "test",
+            "train" if int(hashlib.sha256(data).hexdigest(), 16) % 5 else "test",
         )
     counts = Counter(keyword for keywords, _ in drawings.values() for keyword in keywords)
     rows = [

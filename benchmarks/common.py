@@ -59,9 +59,12 @@ def peak_memory(driver_id: int) -> Iterator[dict[str, float]]:
         while not done.wait(0.2):
             with suppress(psutil.NoSuchProcess):
                 sizes = {
-                    own: own.memory_info().rss / 1e9 for own in [driver, *driver.children(recursive=True)]
+                    process: process.memory_info().rss / 1e9
+                    for process in [driver, *driver.children(recursive=True)]
                 }
-                workers = [size for own, size in sizes.items() if "--multiprocessing-fork" in own.cmdline()]
+                workers = [
+                    size for process, size in sizes.items() if "--multiprocessing-fork" in process.cmdline()
+                ]
                 now = {
                     "driver": sizes[driver],
                     "worker": max(workers, default=0),

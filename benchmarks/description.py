@@ -32,8 +32,8 @@ def measure(folder: Path) -> dict[str, Any]:
             sift.compute(grey, grids[rgb.shape])
             sift.detectAndCompute(grey, None)
 
-    own, peer = (1000 * seconds(work, repeats=3) / len(images) for work in (ours, opencv))
-    return {"ours_ms": own, "opencv_ms": peer, "ratio": peer / own}
+    ours_ms, peer = (1000 * seconds(work, repeats=3) / len(images) for work in (ours, opencv))
+    return {"ours_ms": ours_ms, "opencv_ms": peer, "ratio": peer / ours_ms}
 
 
 def _key_points(rgb: Any) -> list[cv2.KeyPoint]:

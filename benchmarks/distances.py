@@ -43,17 +43,21 @@ def measure(folder: Path) -> dict[str, Any]:
     set_up_worker()
     snapshot = corel_store(folder)
     reader, catalog = snapshot.descriptors(), snapshot.catalog
-    vectors = [reader.read(catalog.ids, index) for index in range(len(reader.metrics))]
+    vectors = [reader.read(catalog.ids, position) for position in range(len(reader.metrics))]
     each = {
-        descriptor.name: _compare(Metric(descriptor.distance, descriptor.histogram), own, catalog.training)
-        for descriptor, own in zip(reader.descriptors, vectors, strict=True)
+        descriptor.name: _compare(Metric(descriptor.distance, descriptor.histogram), matrix, catalog.training)
+        for descriptor, matrix in zip(reader.descriptors, vectors, strict=True)
     }
 
     def neighbourhoods() -> None:
         groups = np.array_split(np.flatnonzero(catalog.training), 5)
-        blocks = [search.References(rows, lambda index, rows=rows: vectors[index][rows]) for rows in groups]
+        blocks = [
+            search.References(rows, lambda position, rows=rows: vectors[position][rows]) for rows in groups
+        ]
         for ids in np.array_split(np.arange(len(catalog.ids)), QUERY_BLOCKS):
-            queries = [metric.prepare(own[ids]) for metric, own in zip(reader.metrics, vectors, strict=True)]
+            queries = [
+                metric.prepare(matrix[ids]) for metric, matrix in zip(reader.metrics, vectors, strict=True)
+            ]
             keys = search.search(reader.metrics, queries, ids, blocks, 250)
             search.measure(reader.metrics, queries, search.select(keys, "in-turn", 200), blocks)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import tagprop
 from tagprop.cluster.observer import Observer
-from tagprop.cluster.trail import content_hash
+from tagprop.cluster.trail import sha256_of
 from tagprop.descriptors.paper import KINDS
 from tagprop.jobs import pipeline, rows
 from tagprop.jobs.describe import stage as describe
@@ -62,7 +62,7 @@ def _points(index: int) -> tuple[Any, Any]:
 
 def _store_descriptors(run: Any, images: int) -> None:
     """What scanning and describing would have left."""
-    contents = [content_hash(str(row).encode()) for row in range(images)]
+    contents = [sha256_of(str(row).encode()) for row in range(images)]
     segment = create_segment(run.store, range(images), contents, MOST_BLOCK_ROWS)
     run.draft.segments, run.draft.next_id = [segment], images
     run.draft.descriptors = [
@@ -94,8 +94,8 @@ def _store_descriptors(run: Any, images: int) -> None:
 
 
 def _write(chunking: Any, part: Any) -> list[None]:
-    random, points = _points(part.index)
-    points = points[: len(chunking.rows_of(part.index))]
+    random, points = _points(part.number)
+    points = points[: len(chunking.rows_of(part.number))]
     for seed, (name, kind) in enumerate(KINDS.items()):
         write_block(
             part,

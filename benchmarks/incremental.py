@@ -13,8 +13,8 @@ from .common import COREL, corel_settings
 
 def measure(folder: Path) -> dict[str, Any]:
     images, store = folder / "growing", folder / "growing-store"
-    for place in (images, store):
-        shutil.rmtree(place, ignore_errors=True)
+    for folder_to_clear in (images, store):
+        shutil.rmtree(folder_to_clear, ignore_errors=True)
     paths = sorted(path.relative_to(COREL / "images") for path in (COREL / "images").rglob("*.jpeg"))
     settings, times = corel_settings(store, images=images), {}
     for name, arrivals in {

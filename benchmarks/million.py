@@ -18,7 +18,7 @@ LENGTH, WORKER_GB = 384, 4
 _ROWS_A_STEP = 4096
 
 
-def write_collection(folder: Path, images: int, words: int) -> list[Any]:
+def write_collection(folder: Path, images: int, n_tags: int) -> list[Any]:
     """The flags that name it."""
     folder.mkdir(parents=True, exist_ok=True)
     vectors, table = folder / "embedding.npy", folder / "tags.csv"
@@ -29,9 +29,9 @@ def write_collection(folder: Path, images: int, words: int) -> list[Any]:
             points = synthetic.latents(random, min(_ROWS_A_STEP, images - first))
             matrix[first : first + len(points)] = synthetic.view(random, points, 0, LENGTH)
             lines += [
-                f"{row:08}.jpg,{';'.join(own)},{'test' if test else ''}"
-                for row, (own, test) in enumerate(
-                    zip(*synthetic.tags(random, points, words), strict=True), first
+                f"{row:08}.jpg,{';'.join(image_tags)},{'test' if test else ''}"
+                for row, (image_tags, test) in enumerate(
+                    zip(*synthetic.tags(random, points, n_tags), strict=True), first
                 )
             ]
         matrix.flush()
@@ -41,12 +41,12 @@ def write_collection(folder: Path, images: int, words: int) -> list[Any]:
 
 
 def measure(
-    folder: Path, images: int = 1_000_000, words: int = 1000, gigabytes: float = WORKER_GB
+    folder: Path, images: int = 1_000_000, n_tags: int = 1000, gigabytes: float = WORKER_GB
 ) -> dict[str, Any]:
-    folder = folder / f"synthetic-{images}-{words}"
+    folder = folder / f"synthetic-{images}-{n_tags}"
     store = folder / "store"
     shutil.rmtree(store, ignore_errors=True)
-    flags = [*write_collection(folder, images, words), "--store", store, "--memory", gigabytes]
+    flags = [*write_collection(folder, images, n_tags), "--store", store, "--memory", gigabytes]
     command = [sys.executable, "-m", "tagprop_flows.cli", "run", *map(str, flags)]
     estimate = subprocess.run([*command, "--dry-run"], check=True, capture_output=True, text=True).stdout
     started = time.perf_counter()
@@ -71,15 +71,21 @@ def latencies(stored: Any) -> dict[str, Any]:
     """Each question is new. The first, which opens the store, is given apart."""
     random = np.random.default_rng(1)
     vectors = synthetic.view(random, synthetic.latents(random, 21), 0, LENGTH)
-    tags = [stored.vocabulary[int(place) - 1] for place in np.geomspace(1, len(stored.vocabulary), 42)]
+    tags = [stored.vocabulary[int(rank) - 1] for rank in np.geomspace(1, len(stored.vocabulary), 42)]
     times = {
         "search_ms": [seconds(stored.search, [tag]) for tag in tags[::2]],
         "search_two_tags_ms": [
             seconds(stored.search, pair) for pair in zip(tags[::2], tags[1::2], strict=True)
         ],
-        "annotate_ms": [seconds(stored.annotate, ["new"], 5, {"embedding": own[None]}) for own in vectors],
+        "annotate_ms": [
+            seconds(stored.annotate, ["new"], 5, {"embedding": vector[None]}) for vector in vectors
+        ],
     }
     return {
-        name: {"first": 1000 * own[0], "median": 1000 * np.median(own[1:]), "worst": 1000 * max(own[1:])}
-        for name, own in times.items()
+        name: {
+            "first": 1000 * durations[0],
+            "median": 1000 * np.median(durations[1:]),
+            "worst": 1000 * max(durations[1:]),
+        }
+        for name, durations in times.items()
     }

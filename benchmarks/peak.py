@@ -35,8 +35,8 @@ def measure(folder: Path) -> dict[str, Any]:
     snapshot = corel_store(folder)
     reader, catalog = snapshot.descriptors(), snapshot.catalog
     work = {distance: np.zeros(2) for distance in STEPS}
-    for index, metric in enumerate(reader.metrics):
-        vectors = reader.read(catalog.ids, index)
+    for position, metric in enumerate(reader.metrics):
+        vectors = reader.read(catalog.ids, position)
         sides = metric.prepare(vectors), metric.prepare(vectors[catalog.training])
         terms = np.count_nonzero(vectors) * len(catalog.reference_ids)
         work[metric.distance] += terms, seconds(metric.between, *sides, repeats=2)

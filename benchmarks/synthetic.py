@@ -34,12 +34,12 @@ def _noise(random: Any, rows: int, length: int) -> Any:
     return table[random.integers(len(table), size=rows)]
 
 
-def latents(random: Any, count: int) -> Any:
+def latents(random: Any, n_images: int) -> Any:
     """Of length about 1. Themes, clusters and the images themselves each give a third of the variance."""
     sizes = 1 / np.arange(10, CLUSTERS + 10)
-    clusters = random.choice(CLUSTERS, count, p=sizes / sizes.sum())
+    clusters = random.choice(CLUSTERS, n_images, p=sizes / sizes.sum())
     centres = _fixed(1, THEMES, LATENT)[clusters % THEMES] + _fixed(2, CLUSTERS, LATENT)[clusters]
-    return (centres + random.standard_normal((count, LATENT), np.float32)) * _SPECTRUM / np.float32(3**0.5)
+    return (centres + random.standard_normal((n_images, LATENT), np.float32)) * _SPECTRUM / np.float32(3**0.5)
 
 
 def view(random: Any, points: Any, seed: int, length: int, filled: float | None = None) -> Any:
@@ -53,20 +53,20 @@ def view(random: Any, points: Any, seed: int, length: int, filled: float | None 
     return np.minimum(np.exp(2 * values), 60000).astype(np.uint16)
 
 
-def tags(random: Any, points: Any, n_words: int) -> tuple[list[list[str]], Any]:
+def tags(random: Any, points: Any, n_tags: int) -> tuple[list[list[str]], Any]:
     """About 3.5 tags an image, with long-tailed frequencies, and which images are for testing."""
     draws = random.random(len(points))
     rows = np.flatnonzero(draws < TAGGED_SHARE + TEST_SHARE)
-    directions = _fixed(3, LATENT, n_words) / np.linalg.norm(
-        _SPECTRUM[:, None] * _fixed(3, LATENT, n_words), axis=0
+    directions = _fixed(3, LATENT, n_tags) / np.linalg.norm(
+        _SPECTRUM[:, None] * _fixed(3, LATENT, n_tags), axis=0
     )
     # A fifth of the images are tagged without regard to fashion, which fills the tail of rare tags.
     fashion = np.float32(1.3) * (random.random((len(rows), 1)) > 0.2)
-    scores = 3 * points[rows] @ directions - fashion * np.log(np.arange(1, n_words + 1, dtype="f4"))
-    scores += _noise(random, len(rows), n_words)
+    scores = 3 * points[rows] @ directions - fashion * np.log(np.arange(1, n_tags + 1, dtype="f4"))
+    scores += _noise(random, len(rows), n_tags)
     best = np.argpartition(-scores, 8, axis=1)[:, :8]
     best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1), axis=1)
     lists: list[list[str]] = [[] for _ in points]
-    for row, own, count in zip(rows, best.tolist(), 1 + random.poisson(2.5, len(rows)), strict=True):
-        lists[row] = [f"tag{word:05}" for word in own[:count]]
+    for row, tag_ids, n_given in zip(rows, best.tolist(), 1 + random.poisson(2.5, len(rows)), strict=True):
+        lists[row] = [f"tag{tag_id:05}" for tag_id in tag_ids[:n_given]]
     return lists, draws < TEST_SHARE

@@ -21,12 +21,12 @@ TOLERANCE = 1e-4
 def measure(folder: Path) -> dict[str, Any]:
     snapshot = corel_store(folder)
     catalog, rows = snapshot.catalog, np.flatnonzero(snapshot.catalog.training)
-    parts = [(snapshot.neighbourhoods(own, 200), catalog.truth[own]) for own in np.array_split(rows, 8)]
+    parts = [(snapshot.neighbourhoods(block, 200), catalog.truth[block]) for block in np.array_split(rows, 8)]
     reached = {}
 
     def ours() -> None:
         blocks = LocalBlocks(
-            [Block.build(neighbourhoods, catalog.labels, own) for neighbourhoods, own in parts]
+            [Block.build(neighbourhoods, catalog.labels, truth) for neighbourhoods, truth in parts]
         )
         start = training.untrained(VARIANTS["sigma-ml"], len(catalog.vocabulary), 200, 15)
         reached["ours"] = training.train(blocks, start, Costs.of(catalog.truth[rows])).curve[-1]
@@ -36,19 +36,21 @@ def measure(folder: Path) -> dict[str, Any]:
         neighbours, labels = np.searchsorted(catalog.reference_ids, ids), catalog.truth[rows].toarray()
         reached["plain"] = _plain(neighbours, distances.astype(float), labels, reached["ours"] - TOLERANCE)
 
-    own, peer = seconds(ours, repeats=3), seconds(plain)
-    return {"ours": own, "plain": peer, "ratio": peer / own, "likelihood": reached}
+    our_seconds, peer = seconds(ours, repeats=3), seconds(plain)
+    return {"ours": our_seconds, "plain": peer, "ratio": peer / our_seconds, "likelihood": reached}
 
 
 def _plain(neighbours: Any, distances: Any, labels: Any, goal: float) -> float:
     """The paper's alternation: Newton's method for the sigmoids, and L-BFGS for the metric."""
-    n, count, n_metrics = distances.shape
+    n, n_neighbours, n_metrics = distances.shape
     signs, costs = 2.0 * labels - 1, np.where(labels, 1 / labels.sum(), 1 / (~labels).sum())
     weights, sigmoids = np.ones(n_metrics), np.zeros((2, labels.shape[1]))
 
     def inputs(weights: Any) -> tuple[Any, Any]:
         shares = softmax(-distances @ weights, axis=1)
-        voters = sparse.csr_array((shares.ravel(), neighbours.ravel(), np.arange(n + 1) * count), (n, n))
+        voters = sparse.csr_array(
+            (shares.ravel(), neighbours.ravel(), np.arange(n + 1) * n_neighbours), (n, n)
+        )
         return shares, voters @ signs
 
     def loss(weights: Any) -> tuple[float, Any]:

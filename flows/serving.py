@@ -19,7 +19,7 @@ from prefect.types.entrypoint import EntrypointType
 from tagprop.errors import InputError, RunError, unknown
 from tagprop.jobs.pipeline import check_early
 from tagprop.settings import Settings
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.records import fingerprint
 
 from .tagging import tag_collection
@@ -32,7 +32,7 @@ def serve(config: Path) -> None:
     settings = Settings.load(config)
     schedule = _schedule(settings, config)
     check_early(settings)
-    store = Place(settings.require_store())
+    store = Location(settings.require_store())
     with _server(settings.prefect_port) as api:
         print(
             f"Serving '{settings.cron}' ({settings.timezone}). Prefect: {api.removesuffix('/api')}",

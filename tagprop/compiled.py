@@ -1,4 +1,4 @@
-"""The numba defaults of every kernel."""
+"""The type of an array, and the numba defaults of every compiled loop."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels are serial and release the GIL: Dask supplies the parallelism.
+# Compiled loops are serial and release the GIL: Dask supplies the parallelism.
 _DEFAULTS = {"nogil": True, "cache": True, "error_model": "numpy"}
 
 
-def kernel(function: Function) -> Function:
+def jit(function: Function) -> Function:
     return numba.njit(**_DEFAULTS)(function)
 
 
-def summing_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered, which is what lets a reduction use vector instructions."""
+def summing_jit(function: Function) -> Function:
+    """A compiled loop whose sums may be reordered, which is what lets a reduction use vector instructions."""
     return numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_DEFAULTS)(function)

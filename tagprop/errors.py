@@ -24,5 +24,7 @@ class DamagedError(RunError):
     """A file of the store is missing, or is not what was written."""
 
     @classmethod
-    def of(cls, place: str) -> "DamagedError":
-        return cls(f"{place} is missing or damaged. Run `tagprop verify`, then `tagprop run` to rebuild it.")
+    def of(cls, location: str) -> "DamagedError":
+        return cls(
+            f"{location} is missing or damaged. Run `tagprop verify`, then `tagprop run` to rebuild it."
+        )

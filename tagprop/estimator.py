@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from tagprop.compiled import Array
-from tagprop.evaluation.measures import best_words
+from tagprop.evaluation.measures import best_tags
 from tagprop.model import training
 from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
@@ -89,7 +89,9 @@ class TagProp(ClassifierMixin, BaseEstimator):
         n_samples = self._labels.shape[0]
         if (found := (X.ids if isinstance(X, Neighbourhoods) else X).shape[0]) != n_samples:
             raise ValueError(f"X has {found} samples, and y has {n_samples}.")
-        self._count = min(self.n_neighbors, X.ids.shape[1] if isinstance(X, Neighbourhoods) else n_samples)
+        self._n_neighbours = min(
+            self.n_neighbors, X.ids.shape[1] if isinstance(X, Neighbourhoods) else n_samples
+        )
         self._selection = variant.selection
         self._index: MatrixIndex | VectorIndex | None = None
         if not isinstance(X, Neighbourhoods):
@@ -99,7 +101,7 @@ class TagProp(ClassifierMixin, BaseEstimator):
             for rows in _blocks(n_samples)
         ]
         self._n_distances = blocks[0].distances.shape[1]
-        start = training.untrained(variant, len(self.classes_), self._count, self._n_distances)
+        start = training.untrained(variant, len(self.classes_), self._n_neighbours, self._n_distances)
         self._model = model = training.train(LocalBlocks(blocks), start, Costs.of(self._labels))
         self.weights_ = softmax(model.theta) if variant.weighting == "rank" else model.theta
         self.alpha_, self.beta_, self.converged_ = model.alpha, model.beta, model.converged
@@ -126,7 +128,7 @@ class TagProp(ClassifierMixin, BaseEstimator):
         given = logits > 0
         if self.n_tags is not None:
             given[:] = False
-            np.put_along_axis(given, best_words(logits, self.n_tags), True, axis=1)
+            np.put_along_axis(given, best_tags(logits, self.n_tags), True, axis=1)
         return given.astype(self._label_type)
 
     def __sklearn_tags__(self) -> Any:
@@ -135,6 +137,12 @@ class TagProp(ClassifierMixin, BaseEstimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self._is_precomputed()
         tags.input_tags.sparse = not self._is_precomputed()
         return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Estimators that release 0.1.0 pickled hold `_count`."""
+        super().__setstate__(
+            {"_n_neighbours" if name == "_count" else name: value for name, value in state.items()}
+        )
 
     def _is_precomputed(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
@@ -166,15 +174,17 @@ class TagProp(ClassifierMixin, BaseEstimator):
             if not np.isin(y.data if sparse.issparse(y) else y, (-1, 0, 1)).all():
                 raise ValueError("A tag matrix must hold 1 for a present tag, and 0 or −1 for an absent one.")
             return sparse.csr_array(y > 0)
-        self.classes_, words = np.unique(column_or_1d(y, warn=True), return_inverse=True)
-        return sparse.csr_array((np.ones(len(words), bool), (np.arange(len(words)), words)))
+        self.classes_, tag_ids = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        return sparse.csr_array((np.ones(len(tag_ids), bool), (np.arange(len(tag_ids)), tag_ids)))
 
     def _neighbours(self, X: Any, rows: Array, training: bool) -> Neighbourhoods:
-        own_ids = rows if training else np.full(len(rows), -1)
+        query_ids = rows if training else np.full(len(rows), -1)
         if self._index is None:
-            ids, distances = X.ids[rows, : self._count], X.distances[rows, : self._count]
-            return Neighbourhoods(*checked_neighbourhoods(ids, distances, own_ids, self._labels.shape[0]))
-        return Neighbourhoods(*self._index.neighbours(X[rows], own_ids, self._selection, self._count))
+            ids, distances = X.ids[rows, : self._n_neighbours], X.distances[rows, : self._n_neighbours]
+            return Neighbourhoods(*checked_neighbourhoods(ids, distances, query_ids, self._labels.shape[0]))
+        return Neighbourhoods(
+            *self._index.neighbours(X[rows], query_ids, self._selection, self._n_neighbours)
+        )
 
     def _logits(self, X: Any) -> Array:
         check_is_fitted(self)

@@ -27,9 +27,9 @@ _TEST_DATA_VARIABLE = "TAGPROP_SHARED"
 NONE = "none"  # Clears a setting that a store remembers.
 
 
-def locate(place: str | os.PathLike[str], base: Path | None = None) -> str:
+def locate(location: str | os.PathLike[str], base: Path | None = None) -> str:
     """An absolute path or a URL, which means the same to every worker and to later runs."""
-    text = os.fspath(place).removeprefix("file://")
+    text = os.fspath(location).removeprefix("file://")
     if "://" not in text:
         return os.path.abspath((base or Path()) / Path(text).expanduser())  # noqa: PTH100 (links stay links)
     if re.search(r"://[^/]*@|://[^/]*:[^/\d].*@|\?", text):
@@ -62,7 +62,7 @@ def _with_folders_located(names: list[str], info: Any) -> list[str]:
     return [locate(name, base) if local else name for name, local in zip(names, is_path, strict=True)]
 
 
-Location = Annotated[str | None, BeforeValidator(_as_location)]
+PathOrUrl = Annotated[str | None, BeforeValidator(_as_location)]
 Clearable = Annotated[str | None, BeforeValidator(lambda value: None if value in (NONE, "") else value)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 VariantName = Annotated[str, AfterValidator(lambda name: variant_named(name).name)]
@@ -87,7 +87,7 @@ class _Strict(BaseModel):
 class Vectors(_Strict):
     file: Annotated[str, BeforeValidator(_as_location)]
     distance: Distance
-    paths: Location = None
+    paths: PathOrUrl = None
 
 
 class Function(_Strict):
@@ -99,10 +99,10 @@ class Function(_Strict):
 class Remembered(_Strict):
     """What a store keeps from one run to the next: its source and its method."""
 
-    images: Location = None
-    tags: Location = None
-    inria: Location = None
-    decisions: Location = None
+    images: PathOrUrl = None
+    tags: PathOrUrl = None
+    inria: PathOrUrl = None
+    decisions: PathOrUrl = None
     path_column: Clearable = None
     tags_column: Clearable = None
     split_column: Clearable = None
@@ -138,7 +138,7 @@ class Remembered(_Strict):
 class Settings(Remembered):
     """The settings of a run. Those left out come from the store's last run, else from the defaults."""
 
-    store: Location = None
+    store: PathOrUrl = None
     refit: bool = False
     allow_loss: bool = False
     allow_worse: bool = False
@@ -148,10 +148,10 @@ class Settings(Remembered):
     scheduler: str | None = None
     worker_wait: Annotated[float, Field(gt=0)] = 60
     dashboard: str = "127.0.0.1:8787"
-    tls_ca: Location = None
-    tls_certificate: Location = None
-    tls_key: Location = None
-    performance_report: Location = None
+    tls_ca: PathOrUrl = None
+    tls_certificate: PathOrUrl = None
+    tls_key: PathOrUrl = None
+    performance_report: PathOrUrl = None
 
     cron: str | None = None
     timezone: str = "UTC"
@@ -164,8 +164,8 @@ class Settings(Remembered):
     ui_names: Names = []
     ui_token: Annotated[str, Field(pattern=r"^[\w.~+/=-]{16,}$")] | None = Field(None, repr=False)
 
-    distances: Location = None
-    experiment: Location = None
+    distances: PathOrUrl = None
+    experiment: PathOrUrl = None
     experiment_variants: Annotated[list[VariantName], BeforeValidator(_as_list)] = []
     experiment_neighbours: Annotated[list[Count], BeforeValidator(_as_list)] = [10, 20, 50, 100, 200]
     published_results: Literal["corel5k", "espgame", "iaprtc12"] | None = None

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import Collection
 from servers import prefect_server, s3_server
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 settings.register_profile(
     "seeded",
@@ -95,6 +95,6 @@ def page(browser):
 def bucket(s3, monkeypatch):
     for name, value in s3.items():
         monkeypatch.setenv(name, value)
-    place = Place(f"s3://test-{uuid.uuid4().hex[:8]}")
-    place.filesystem.mkdir(place.url)
-    return place
+    location = Location(f"s3://test-{uuid.uuid4().hex[:8]}")
+    location.filesystem.mkdir(location.url)
+    return location

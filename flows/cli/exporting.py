@@ -43,7 +43,7 @@ def export(
     """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
     from tagprop.export import tables as exports
     from tagprop.settings import Settings, locate
-    from tagprop.store.locations import Place
+    from tagprop.store.locations import Location
     from tagprop.store.snapshot import Snapshot
 
     if top != "all" and not (top.isdecimal() and int(top)):
@@ -64,7 +64,7 @@ def export(
             else exports.checked_proposals(snapshot, count, include_tagged, min_precision, settings)
         )
         _write_sidecars(
-            SidecarExport(snapshot, proposals, Place(locate(out)) if out else None, stem_names, dry_run)
+            SidecarExport(snapshot, proposals, Location(locate(out)) if out else None, stem_names, dry_run)
         )
         return
     tables = exports.proposal_tables(snapshot, count, include_tagged, since, min_precision, settings)
@@ -73,7 +73,7 @@ def export(
         rows, target = write(tables, sys.stdout.buffer), "standard output"
     else:
         target = locate(out or "proposals.parquet")
-        with exports.replacing(Place(target), snapshot) as sink:
+        with exports.replacing(Location(target), snapshot) as sink:
             rows = write(tables, sink)
     tell(f"Wrote {rows:,} rows of version {snapshot.manifest.version} to {target}.")
     if not rows and since is None and not (include_tagged or min_precision):

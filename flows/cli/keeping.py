@@ -32,9 +32,9 @@ def rollback(
     """Publish an earlier version again, with its settings."""
     from tagprop.settings import Settings
     from tagprop.store import upkeep
-    from tagprop.store.locations import Place
+    from tagprop.store.locations import Location
     from tagprop.store.root import Store
 
-    root = Store(Place(Settings.load(config, store=store).require_store()))
+    root = Store(Location(Settings.load(config, store=store).require_store()))
     restored = upkeep.roll_back(root, to)
     print(f"Version {restored.version} is published again, as version {root.published().version}.")

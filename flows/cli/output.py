@@ -30,8 +30,8 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_col
         cells = zip(line, widths, strict=True)
         print(
             "  ".join(
-                f"{cell:{'<' if index < text_columns else '>'}{width}}"
-                for index, (cell, width) in enumerate(cells)
+                f"{cell:{'<' if column < text_columns else '>'}{width}}"
+                for column, (cell, width) in enumerate(cells)
             ).rstrip()
         )
 
@@ -52,5 +52,8 @@ def show_measures(by_variant: Mapping[str, Mapping[str, Any]]) -> None:
     if queries:
         names = ["map", "single", "multi", "easy", "difficult", "bep"]
         print(f"\nRetrieval, over {next(iter(queries.values()))['count']:,} queries of one or more tags.")
-        rows = [[variant, *(figure(name, own[name]) for name in names)] for variant, own in queries.items()]
+        rows = [
+            [variant, *(figure(name, figures[name]) for name in names)]
+            for variant, figures in queries.items()
+        ]
         show_table(["Variant", *(TITLES.get(name, name) for name in names)], rows)

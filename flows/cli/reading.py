@@ -48,12 +48,11 @@ def tags(
     if as_json:
         show_json(found)
         return
-    for path, own in found.items():
-        print(safe(f"{path}: {'; '.join(own)}"))
-    words = {tag for own in found.values() for tag in own}
-    tell(
-        f"{len(found):,} images, {sum(map(bool, found.values())):,} of them tagged, with {len(words):,} tags."
-    )
+    for path, image_tags in found.items():
+        print(safe(f"{path}: {'; '.join(image_tags)}"))
+    n_tagged = sum(map(bool, found.values()))
+    in_use = {tag for image_tags in found.values() for tag in image_tags}
+    tell(f"{len(found):,} images, {n_tagged:,} of them tagged, with {len(in_use):,} tags.")
 
 
 def status(store: options.Store = None, as_json: options.Json = False, config: options.Config = None) -> None:
@@ -103,11 +102,11 @@ def annotate(
     if as_json:
         show_json(proposals)
         return
-    for path, own in proposals.items():
+    for path, proposed in proposals.items():
         print(
             safe(
                 f"{path}: "
-                + "; ".join(f"{proposal['tag']} {proposal['probability']:.0%}" for proposal in own)
+                + "; ".join(f"{proposal['tag']} {proposal['probability']:.0%}" for proposal in proposed)
             )
         )
 

@@ -42,34 +42,34 @@ def decisions(
     from tagprop.catalog.decisions.log import DecisionLog, as_lines, read_file
     from tagprop.query.review import Review
     from tagprop.settings import Settings, locate
-    from tagprop.store.locations import Place
+    from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
 
     settings = Settings.load(config, store=store)
-    root = Store(Place(settings.require_store()))
+    root = Store(Location(settings.require_store()))
     published = root.latest()  # The log outlives the store, so there may be none.
     log = DecisionLog(
-        root.place, settings.decisions or (published.settings["decisions"] if published else None)
+        root.location, settings.decisions or (published.settings["decisions"] if published else None)
     )
     if source:
-        found = read_file(Place(locate(source)))
+        found = read_file(Location(locate(source)))
         added, absent = (
             Review(Snapshot(root, published), settings).take_in(found) if published else (log.add(found), 0)
         )
-        tell(f"Added {added:,} of the file's {len(found):,} entries to {log.place}.")
+        tell(f"Added {added:,} of the file's {len(found):,} entries to {log.location}.")
         if absent:
             tell(f"Images that the store lacks, whose decisions wait for them: {absent:,}.")
     elif not published and not log.read():
-        raise InputError(f"There is no store at {root.place}, and no decision in {log.place}.")
+        raise InputError(f"There is no store at {root.location}, and no decision in {log.location}.")
     if export == "-":
         sys.stdout.buffer.write(as_lines(log.read()))
     elif export:
-        target = Place(locate(export))
+        target = Location(locate(export))
         if target.exists():
             raise InputError(f"{target} exists, and an export replaces nothing. Give a new name.")
         target.write(as_lines(entries := log.read()), durable=True)
         tell(f"Wrote {len(entries):,} entries to {target}.")
     elif not source:
-        print(safe(f"The log is in {log.place}."))
-        show_table(["Action", "Entries"], Counter(own.action for own in log.read()).items())
+        print(safe(f"The log is in {log.location}."))
+        show_table(["Action", "Entries"], Counter(decision.action for decision in log.read()).items())

@@ -26,12 +26,12 @@ def demo(
 ) -> None:
     """Run the whole flow on a small synthetic collection."""
     from tagprop.settings import Settings, locate
-    from tagprop.store.locations import Place
+    from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.synthetic import write_collection
 
     folder = Path(locate(store), "synthetic")
-    published = Store(Place(locate(store))).latest()
+    published = Store(Location(locate(store))).latest()
     if store.is_file() or (
         published and Path(published.settings["images"] or "/").parent.name != folder.name
     ):
@@ -158,7 +158,7 @@ def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
 def _run_flow(settings: "Settings") -> None:
     from tagprop.jobs.pipeline import check_early
     from tagprop.query.stored import measures_of
-    from tagprop.store.locations import Place
+    from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
 
@@ -168,23 +168,23 @@ def _run_flow(settings: "Settings") -> None:
     tell("Starting Prefect and Dask.")
     from ..tagging import reproduce, tag_collection
 
-    store = Store(Place(settings.require_store()))
+    store = Store(Location(settings.require_store()))
     if settings.experiment:
         version = reproduce(settings.experiment, settings=settings.as_flags())
     else:
         version = tag_collection(settings=settings.as_flags())
     snapshot = Snapshot(store, store.manifest(version))
     show_measures({snapshot.manifest.settings["variant"]: measures_of(snapshot)})
-    places = {
-        "Store": f"{store.place} (version {version})",
-        "Proposals": store.piece(snapshot.manifest.proposals).place / "table",
-        "Report": store.report_place,
+    locations = {
+        "Store": f"{store.location} (version {version})",
+        "Proposals": store.piece(snapshot.manifest.proposals).location / "table",
+        "Report": store.report_location,
         "Distances": settings.distances,
-        "Experiment": settings.experiment and Place(settings.experiment) / "index.html",
+        "Experiment": settings.experiment and Location(settings.experiment) / "index.html",
     }
-    for name, place in places.items():
-        if place:
-            print(f"{name + ':':12}{safe(place)}")
+    for name, location in locations.items():
+        if location:
+            print(f"{name + ':':12}{safe(location)}")
 
 
 def evaluate(
@@ -215,7 +215,7 @@ def evaluate(
         from ..progress import ConsoleObserver
 
         with ConsoleObserver() as observer, connect(settings, observer) as cluster:
-            check_reach(cluster, "the store", snapshot.store.place / "versions")
+            check_reach(cluster, "the store", snapshot.store.location / "versions")
             results = compare_variants(cluster, snapshot, names, queries)
     (show_json if as_json else show_measures)(results)
 

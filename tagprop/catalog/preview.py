@@ -13,7 +13,7 @@ from tagprop.collection.source import Survey, some_of, survey
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 
 
 class Annotator:
@@ -81,7 +81,7 @@ def preview(settings: Settings) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def read_tags(settings: Settings, found: Survey, paths: list[str]) -> tuple[dict[str, list[str]], list[str]]:
-    root, names = Place(settings.images or ""), sidecars_to_read(settings, found, paths)
+    root, names = Location(settings.images or ""), sidecars_to_read(settings, found, paths)
 
     def embedded(path: str) -> Keywords:
         try:
@@ -99,6 +99,6 @@ def read_tags(settings: Settings, found: Survey, paths: list[str]) -> tuple[dict
         tags = {path: annotator.annotate(path, own).tags for path, own in zip(paths, inside, strict=True)}
     vocabulary = Vocabulary(tags.values(), settings)
     spelt = {
-        path: sorted(vocabulary.words[word] for word in vocabulary.numbers(own)) for path, own in tags.items()
+        path: sorted(vocabulary.tags[word] for word in vocabulary.ids_of(own)) for path, own in tags.items()
     }
     return spelt, annotator.notes()

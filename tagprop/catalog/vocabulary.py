@@ -10,7 +10,7 @@ from tagprop.settings import Remembered
 
 
 class Vocabulary:
-    """Learnt from the tags of the training images, one sequence for each.
+    """The tags in use, learnt from those of the training images, one sequence for each.
 
     Tags that were `decided` on stay however rare they become, or their decisions would drop out of sight.
     """
@@ -28,35 +28,35 @@ class Vocabulary:
             images.update({key for key, _ in resolved})
             for key, spelt in resolved:
                 spellings[key][spelt] += 1
-        common = {key for key, count in images.items() if count >= settings.min_count}
+        common = {key for key, n_images in images.items() if n_images >= settings.min_count}
         kept = dict(filter(None, map(self._resolve, decided))) if common else {}
         for key, spelt in kept.items():
             spellings[key].setdefault(spelt, 0)
         keys = sorted(common | kept.keys())
         # Among equally common spellings, lower case wins.
-        self.words = [max(spellings[key].items(), key=lambda item: item[::-1])[0] for key in keys]
+        self.tags = [max(spellings[key].items(), key=lambda item: item[::-1])[0] for key in keys]
         self.too_rare = len(images.keys() - keys)
-        self._numbers = {key: number for number, key in enumerate(keys)}
+        self._ids = {key: tag_id for tag_id, key in enumerate(keys)}
 
     @classmethod
-    def of_words(cls, words: Sequence[str], settings: Remembered) -> "Vocabulary":
-        """One that was learnt before."""
+    def of_tags(cls, tags: Sequence[str], settings: Remembered) -> "Vocabulary":
+        """A vocabulary that was learnt before."""
         vocabulary = cls([], settings)
-        vocabulary.words = list(words)
-        vocabulary._numbers = {tag_key(word): number for number, word in enumerate(words)}
+        vocabulary.tags = list(tags)
+        vocabulary._ids = {tag_key(tag): tag_id for tag_id, tag in enumerate(tags)}
         return vocabulary
 
     def decided(self, verdicts: Iterable[tuple[str, bool]]) -> dict[int, bool]:
-        """Whether each word holds. Among synonyms, the last verdict counts."""
-        return {word: holds for tag, holds in verdicts for word in self.numbers([tag])}
+        """Whether each tag holds, by its id. Among synonyms, the last verdict counts."""
+        return {tag_id: holds for tag, holds in verdicts for tag_id in self.ids_of([tag])}
 
-    def numbers(self, tags: Iterable[str]) -> list[int]:
+    def ids_of(self, tags: Iterable[str]) -> list[int]:
         keys = {found[0] for tag in tags if (found := self._resolve(tag))}
-        return sorted(self._numbers[key] for key in keys if key in self._numbers)
+        return sorted(self._ids[key] for key in keys if key in self._ids)
 
     def outside(self, tags: Iterable[str]) -> set[str]:
         """The tags that are not excluded, yet cannot be learnt."""
-        return {found[1] for tag in tags if (found := self._resolve(tag)) and found[0] not in self._numbers}
+        return {found[1] for tag in tags if (found := self._resolve(tag)) and found[0] not in self._ids}
 
     def _resolve_once(self, tag: str) -> tuple[str, str] | None:
         passed = [tag_key(tag)]

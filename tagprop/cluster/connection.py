@@ -16,7 +16,7 @@ from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
 from tagprop.extraction.extractors import encoder_names
 from tagprop.settings import Settings
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 _USUAL_WORKER_GB, _HUNGRY_WORKER_GB = 2, 6
 
@@ -34,7 +34,7 @@ def connect(settings: Settings, observer: Observer, client: Client | None = None
         client.run(_import_jobs)
         stack.enter_context(client.as_current())
         if settings.performance_report:
-            if not Place(settings.performance_report).parent.exists():
+            if not Location(settings.performance_report).parent.exists():
                 raise InputError(
                     f"There is no folder for the performance report {settings.performance_report}."
                 )
@@ -74,7 +74,7 @@ def _join(settings: Settings) -> Client:
     security = None
     if settings.tls_ca or settings.tls_certificate or settings.tls_key:
         for name in ("tls_ca", "tls_certificate"):
-            if not (path := getattr(settings, name)) or not Place(path).exists():
+            if not (path := getattr(settings, name)) or not Location(path).exists():
                 raise InputError(f"TLS needs `{name}` to name a file.")
         if not (settings.scheduler or "").startswith("tls://"):
             raise InputError("With TLS settings, the scheduler's address must start with tls://.")
@@ -112,9 +112,9 @@ def _check_versions(client: Client) -> None:
             raise InputError(f"Worker {worker} has TagProp version {found}, and needs {tagprop.__version__}.")
 
 
-def check_reach(cluster: Cluster, what: str, place: Place) -> None:
+def check_reach(cluster: Cluster, what: str, location: Location) -> None:
     """Every worker must see what the driver sees."""
-    for worker, failure in cluster.client.run(_fault_in_reaching, place).items():
+    for worker, failure in cluster.client.run(_fault_in_reaching, location).items():
         if failure:
             raise InputError(
                 f"Worker {worker} cannot reach {what} ({failure}). Workers need the same paths as the "
@@ -122,8 +122,8 @@ def check_reach(cluster: Cluster, what: str, place: Place) -> None:
             )
 
 
-def _fault_in_reaching(place: Place) -> str:
+def _fault_in_reaching(location: Location) -> str:
     try:
-        return "" if place.exists() else f"it finds nothing at {place}"
+        return "" if location.exists() else f"it finds nothing at {location}"
     except Exception as error:  # Each file system has errors of its own.
         return f"{type(error).__name__}: {error}"

@@ -19,7 +19,7 @@ from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
 from tagprop.errors import RunError
 from tagprop.model.blocks import LocalBlocks
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.pieces import Part, Piece
 
 _POLL_SECONDS = 0.25
@@ -43,7 +43,7 @@ class Cluster:
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         limits = [worker["memory_limit"] for worker in workers] + [gigabytes and gigabytes * 1e9]
         return min(filter(None, limits), default=math.inf), max(
-            (own["nthreads"] for own in workers), default=1
+            (worker["nthreads"] for worker in workers), default=1
         )
 
     def wait_for_workers(self) -> None:
@@ -85,10 +85,10 @@ class Cluster:
                     wait(list(pending.values()), timeout=_POLL_SECONDS)
                 except TimeoutError:
                     self.wait_for_workers()
-                done = {index: future for index, future in pending.items() if future.done()}
-                for index, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
-                    results[index] = result
-                    del pending[index]
+                done = {number: future for number, future in pending.items() if future.done()}
+                for number, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
+                    results[number] = result
+                    del pending[number]
         except BaseException:
             with suppress(Exception):  # The scheduler may be what has failed.
                 self.client.cancel(list(pending.values()))
@@ -128,10 +128,10 @@ class Cluster:
         shares = [missing[first : first + step] for first in range(0, len(missing), step)]
         results = self.map(label, partial(_write_parts, piece, write), shares)
         fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
-        return [fresh[index] if index in fresh else piece.result(index) for index in range(n_parts)]
+        return [fresh[number] if number in fresh else piece.result(number) for number in range(n_parts)]
 
     def map_files(
-        self, label: str, function: Callable[[Trail, Any], Any], items: Sequence[Any], scratch: Place
+        self, label: str, function: Callable[[Trail, Any], Any], items: Sequence[Any], scratch: Location
     ) -> list[Any]:
         """As `map`, for tasks that open users' files, one of which may crash its worker.
 
@@ -140,13 +140,13 @@ class Cluster:
         """
         futures = self._submit_opaque(label, partial(function, Trail(None)), items)
         results = self.results(futures, label, keep_killed=True)
-        for index in range(len(results)):
+        for number in range(len(results)):
             trail, last_seen = Trail(scratch / f"trail-{uuid.uuid4().hex}.json"), None
-            while isinstance(results[index], KilledWorker):
+            while isinstance(results[number], KilledWorker):
                 progress = trail.marks() != last_seen
                 last_seen = trail.marks()
-                futures = self._submit_opaque(label, partial(function, trail), [items[index]])
-                [results[index]] = self.results(futures, keep_killed=progress)
+                futures = self._submit_opaque(label, partial(function, trail), [items[number]])
+                [results[number]] = self.results(futures, keep_killed=progress)
             if last_seen is not None:
                 trail.remove()
         return results
@@ -164,8 +164,8 @@ class ClusterBlocks:
     ) -> "ClusterBlocks":
         """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
         when they outgrow a worker, so there are at least `groups`."""
-        count = min(len(items), max(cluster.threads, groups))
-        shares = [partial(_load_group, load, items[first::count]) for first in range(count)]
+        n_groups = min(len(items), max(cluster.threads, groups))
+        shares = [partial(_load_group, load, items[first::n_groups]) for first in range(n_groups)]
         return cls(cluster, label, cluster.submit(f"{label}-load", _unwrap, shares))
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
@@ -199,7 +199,7 @@ def _unwrap(call: Callable[[], Any]) -> Any:
 
 def _write_parts(piece: Piece, write: Callable[[Part], Any], indices: list[int]) -> list[Any]:
     return [
-        piece.result(part.index) if piece.has_part(part.index) else part.finish(write(part))
+        piece.result(part.number) if piece.has_part(part.number) else part.finish(write(part))
         for part in map(piece.part, indices)
     ]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from distributed import get_worker
 
 from tagprop.collection.images import Undecodable
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 # One death may be chance.
 DEATHS_TO_BLAME = 2
@@ -20,48 +20,48 @@ DEATHS_TO_BLAME = 2
 class Trail:
     """Counts how often each file was opened and never closed. With no place, it records nothing."""
 
-    place: Place | None
+    location: Location | None
 
     def marks(self) -> dict[str, int]:
-        return json.loads(self.place.read()) if self.place and self.place.exists() else {}
+        return json.loads(self.location.read()) if self.location and self.location.exists() else {}
 
     def remove(self) -> None:
-        if self.place:
-            self.place.remove()
+        if self.location:
+            self.location.remove()
 
     @contextmanager
     def at(self, path: str) -> Iterator[None]:
         _stop_if_cancelled()
-        if self.place is None:
+        if self.location is None:
             yield
             return
         marks = self.marks()
         deaths = marks.pop(path, 0)
         if deaths >= DEATHS_TO_BLAME:
             raise Undecodable("it ends the worker that opens it, by a crash or by using all its memory")
-        self.place.write(json.dumps({**marks, path: deaths + 1}).encode())
+        self.location.write(json.dumps({**marks, path: deaths + 1}).encode())
         try:
             yield
         finally:
-            self.place.write(json.dumps(marks).encode())
+            self.location.write(json.dumps(marks).encode())
 
 
 class Unavailable(Exception):
     """A file could not be read this time, which says nothing about the next."""
 
 
-def content_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def sha256_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
-def read_image_file(place: Place, expected_hash: str | None = None) -> bytes:
+def read_image_file(location: Location, expected_sha256: str | None = None) -> bytes:
     try:
-        content = place.read()
+        data = location.read()
     except OSError as error:
         raise Unavailable(f"cannot be read: {error.strerror or type(error).__name__}") from None
-    if expected_hash is not None and content_hash(content) != expected_hash:
+    if expected_sha256 is not None and sha256_of(data) != expected_sha256:
         raise Unavailable("changed during the run")
-    return content
+    return data
 
 
 def _stop_if_cancelled() -> None:

@@ -19,8 +19,8 @@ _GIF_XMP = b"\x0bXMP DataXMP"
 def embedded_keywords(image: Image.Image, file: IO[bytes]) -> Keywords:
     packet, problem = xmp.Packet(), ""
     try:
-        if content := _xmp(image, file):
-            packet = xmp.Packet(content)
+        if data := _xmp(image, file):
+            packet = xmp.Packet(data)
     except (xmp.BrokenXmp, zlib.error, ValueError) as error:
         problem = f"its XMP was passed over, as {error}"
     keywords = read_keywords(packet, _iptc(image, file), _windows(image))
@@ -34,9 +34,9 @@ def _xmp(image: Image.Image, file: IO[bytes]) -> bytes:
     if image.format == "GIF":
         file.seek(0)
         return file.read().partition(_GIF_XMP)[2].partition(b"\x01")[0]
-    content: Any = image.info.get("xmp") or b""
-    content = content[0] if isinstance(content, tuple) else content
-    return content.encode() if isinstance(content, str) else bytes(content)
+    data: Any = image.info.get("xmp") or b""
+    data = data[0] if isinstance(data, tuple) else data
+    return data.encode() if isinstance(data, str) else bytes(data)
 
 
 def _png_text(file: IO[bytes], name: bytes) -> bytes:

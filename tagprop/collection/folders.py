@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tagprop.collection.images import IMAGE_SUFFIXES, is_raw
 from tagprop.errors import InputError
-from tagprop.store.locations import Place, as_os_errors
+from tagprop.store.locations import Location, as_os_errors
 
 # Thumbnails and waste baskets of NAS boxes and operating systems.
 _IGNORED_FOLDERS = {"@eadir", "#recycle", "#snapshot", "@recycle", "$recycle.bin", "__macosx"}
@@ -41,7 +41,9 @@ class Listing:
         )
 
 
-def list_folder(root: Place, store: Place | None, include: Sequence[str], exclude: Sequence[str]) -> Listing:
+def list_folder(
+    root: Location, store: Location | None, include: Sequence[str], exclude: Sequence[str]
+) -> Listing:
     listing = Listing()
     try:
         with as_os_errors():
@@ -98,7 +100,7 @@ def _is_ignored(name: str) -> bool:
 
 
 def _walk(
-    root: Place, store: Place | None, exclude: Sequence[str], failures: dict[str, str]
+    root: Location, store: Location | None, exclude: Sequence[str], failures: dict[str, str]
 ) -> Iterator[tuple[str, Entry]]:
     """Links are followed last, and only to folders not yet seen, which also ends loops."""
     seen = {Path(store.url).resolve()} if store and store.is_local else set()
@@ -136,7 +138,7 @@ def _walk(
                 )
 
 
-def _find(root: Place, store: Place | None) -> Iterator[tuple[str, Entry]]:
+def _find(root: Location, store: Location | None) -> Iterator[tuple[str, Entry]]:
     prefix = root.filesystem._strip_protocol(root.url).rstrip("/") + "/"
     for key, details in root.filesystem.find(root.url, detail=True).items():
         path = key.removeprefix(prefix)

@@ -98,9 +98,9 @@ def opened(file: IO[bytes], name: str, preview: bool = False) -> Iterator[Image.
         raise Undecodable(f"cut off or damaged: {error}") from None
 
 
-def decode(content: bytes, longer_side: int, name: str = "") -> Array:
+def decode(data: bytes, longer_side: int, name: str = "") -> Array:
     """Height × width × 3, as uint8. Only a RAW file needs its name, as many look like TIFF."""
-    with opened(io.BytesIO(content), name, preview=True) as image:
+    with opened(io.BytesIO(data), name, preview=True) as image:
         ratio = longer_side / max(image.size)
         width, height = (max(LEAST_SIDE, round(side * ratio)) for side in image.size)
         # Twice the target keeps the JPEG decoder's own coarse scaling from showing in the descriptors.
@@ -146,9 +146,9 @@ def _on_white(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def thumbnail(content: bytes, longer_side: int, name: str) -> bytes:
+def thumbnail(data: bytes, longer_side: int, name: str) -> bytes:
     encoded = io.BytesIO()
-    Image.fromarray(decode(content, longer_side, name)).save(encoded, "JPEG", quality=85)
+    Image.fromarray(decode(data, longer_side, name)).save(encoded, "JPEG", quality=85)
     return encoded.getvalue()
 
 

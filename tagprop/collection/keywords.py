@@ -1,12 +1,12 @@
 """An owner's keywords, from one source: an image's own metadata, or a sidecar.
 
-A keyword is its place in a hierarchy, and its tag is the leaf. Our proposals, and other programs'
+A keyword is its path through a hierarchy, and its tag is the leaf. Our proposals, and other programs'
 bookkeeping, are told apart from the owner's keywords here.
 """
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import astuple, dataclass, field
 
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
@@ -21,20 +21,26 @@ SEPARATORS = {LIGHTROOM: "|", DIGIKAM: "/"}
 PROPOSED, CARRIED, MIRRORED = "tagprop:Proposed", "tagprop:Carried", "tagprop:Mirrored"
 ACCEPTED = "tagprop:Accepted"
 
+_STORED_NAMES = ("own", "machine", "carried", "problem")  # Of the fields of `Keywords`, in a catalog.
+
 
 @dataclass
 class Keywords:
-    own: list[Keyword] = field(default_factory=list)
+    owned: list[Keyword] = field(default_factory=list)
     machine: list[Keyword] = field(default_factory=list)
     carried: list[Keyword] = field(default_factory=list)  # Copied from the image by an export.
     problem: str = ""
 
     def to_text(self) -> str:
-        return json.dumps(asdict(self)) if any(vars(self).values()) else ""
+        return (
+            json.dumps(dict(zip(_STORED_NAMES, astuple(self), strict=True)))
+            if any(vars(self).values())
+            else ""
+        )
 
     @classmethod
     def from_text(cls, text: str) -> "Keywords":
-        return cls(**json.loads(text)) if text else cls()
+        return cls(*map(json.loads(text).get, _STORED_NAMES)) if text else cls()
 
 
 def leaves(keywords: Iterable[Keyword]) -> set[str]:
@@ -77,7 +83,7 @@ def read_keywords(packet: Packet, *fallbacks: Sequence[str]) -> Keywords:
     tree += [[text] for text in texts[DIGIKAM] if text in flat and not is_proposal(text)]
     proposals = [keyword for keyword in tree if keyword and tag_key(keyword[0]) == tag_key(BRANCH)]
     machine = [keyword for keyword in tree if len(keyword) > 1 and keyword[0] in MACHINE_BRANCHES]
-    own = [keyword for keyword in tree if keyword and keyword not in proposals and keyword not in machine]
+    owned = [keyword for keyword in tree if keyword and keyword not in proposals and keyword not in machine]
 
     # Photo tools copy a hierarchy's leaves, and often all its levels, into the flat fields.
     noted = packet.items(PROPOSED)
@@ -85,19 +91,19 @@ def read_keywords(packet: Packet, *fallbacks: Sequence[str]) -> Keywords:
         tag_key(part) for keyword in proposals for part in ([keyword[0], keyword[-1]] if noted else keyword)
     }
     copies |= {tag_key(text) for text in noted} | {tag_key(part) for keyword in machine for part in keyword}
-    copies -= {tag_key(part) for keyword in own for part in keyword}
+    copies -= {tag_key(part) for keyword in owned for part in keyword}
     for texts_of_field in (flat, *fallbacks):
         for text in filter(None, map(str.strip, texts_of_field)):
             if "|" in text and text.partition("|")[0] in MACHINE_BRANCHES:
                 machine.append(_split(text, "|"))
             elif tag_key(text) not in copies and not is_proposal(text):
-                own.append([text])
-        if own:
+                owned.append([text])
+        if owned:
             break
     # Tools keep `dc:subject` up to date, but may leave a deleted keyword in a field that we filled.
     carried = recorded(packet, CARRIED)
-    own = without(own, without(carried, [[text] for text in flat]))
-    return Keywords(once_each(own), once_each(machine), carried)
+    owned = without(owned, without(carried, [[text] for text in flat]))
+    return Keywords(once_each(owned), once_each(machine), carried)
 
 
 def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
@@ -116,13 +122,15 @@ def _split(text: str, separator: str, whole_leaves: Sequence[str] = ()) -> Keywo
 
 def choose(sidecars: Sequence[Keywords]) -> int:
     """Which of a photo's sidecars counts: the first with keywords of its own, else one that we filled."""
-    ranks = [2 if without(own.own, own.carried) else 1 if own.carried else 0 for own in sidecars]
+    ranks = [
+        2 if without(sidecar.owned, sidecar.carried) else 1 if sidecar.carried else 0 for sidecar in sidecars
+    ]
     return ranks.index(max(ranks))
 
 
 def combine(embedded: Keywords, sidecar: Keywords) -> list[Keyword]:
     """A sidecar's keywords replace the image's, unless we carried them over: then edits to either count."""
     if not sidecar.carried:
-        return sidecar.own or embedded.own
-    deleted = without(sidecar.carried, sidecar.own)
-    return once_each(without(sidecar.own, sidecar.carried) + without(embedded.own, deleted))
+        return sidecar.owned or embedded.owned
+    deleted = without(sidecar.carried, sidecar.owned)
+    return once_each(without(sidecar.owned, sidecar.carried) + without(embedded.owned, deleted))

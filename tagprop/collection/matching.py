@@ -27,22 +27,22 @@ class PathMatcher:
 
     @cached_property
     def _by_form(self) -> dict[str, str | None]:
-        return self._index(_tidy)
+        return self._by(_tidy)
 
     @cached_property
     def _by_case(self) -> dict[str, str | None]:
-        return self._index(lambda path: _tidy(path).casefold())
+        return self._by(lambda path: _tidy(path).casefold())
 
     @cached_property
     def _by_stem(self) -> dict[str, str | None]:
-        return self._index(lambda path: posixpath.splitext(_tidy(path))[0])
+        return self._by(lambda path: posixpath.splitext(_tidy(path))[0])
 
-    def _index(self, form: Callable[[str], str]) -> dict[str, str | None]:
-        index: dict[str, str | None] = {}
+    def _by(self, form: Callable[[str], str]) -> dict[str, str | None]:
+        by_key: dict[str, str | None] = {}
         for path in self._paths:
             key = form(printable(path))
-            index[key] = None if key in index else path
-        return index
+            by_key[key] = None if key in by_key else path
+        return by_key
 
 
 def _tidy(path: str) -> str:

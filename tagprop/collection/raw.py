@@ -10,11 +10,11 @@ SUFFIXES = frozenset(_SUFFIXES.split())
 _EXIF_OF_FLIP = {3: 3, 5: 8, 6: 6}
 
 
-def preview(content: bytes) -> Image.Image:
+def preview(data: bytes) -> Image.Image:
     import rawpy
 
     try:
-        with rawpy.imread(io.BytesIO(content)) as raw:
+        with rawpy.imread(io.BytesIO(data)) as raw:
             thumbnail, flip = raw.extract_thumb(), raw.sizes.flip
     except rawpy.LibRawNoThumbnailError:
         raise ValueError("the RAW file has no preview") from None

@@ -27,19 +27,19 @@ def state(packet: Packet) -> dict[str, set[str]]:
     return {name: set(packet.items(name)) for name in (*_FIELDS, PROPOSED, CARRIED, MIRRORED, ACCEPTED)}
 
 
-def has_our_marks(packet: Packet) -> bool:
+def has_our_records(packet: Packet) -> bool:
     has_branch = any(keywords.is_proposal(text) for name in _FIELDS for text in packet.items(name))
     return has_branch or any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED, ACCEPTED))
 
 
-def _has_own_edits(sidecar: Keywords) -> bool:
-    return set(map(tuple, sidecar.own)) != set(map(tuple, sidecar.carried))
+def _has_owners_edits(sidecar: Keywords) -> bool:
+    return set(map(tuple, sidecar.owned)) != set(map(tuple, sidecar.carried))
 
 
 def withdraw(packet: Packet, embedded: Keywords) -> None:
     """Undo an export. An edited sidecar will replace the image's keywords, so it keeps an up-to-date copy."""
     propose(packet, embedded, [])
-    _strip(packet, keep_carried=_has_own_edits(keywords.read_keywords(packet)))
+    _strip(packet, keep_carried=_has_owners_edits(keywords.read_keywords(packet)))
 
 
 def _strip(packet: Packet, keep_carried: bool) -> None:
@@ -47,7 +47,7 @@ def _strip(packet: Packet, keep_carried: bool) -> None:
     before = keywords.read_keywords(packet)
     proposed = [text for name in SEPARATORS for text in packet.items(name) if keywords.is_proposal(text)]
     names = {*packet.items(PROPOSED), *(part for text in proposed for part in re.split("[|/]", text))}
-    ours = {tag_key(name) for name in names} - keywords.leaves(before.own)
+    ours = {tag_key(name) for name in names} - keywords.leaves(before.owned)
     mirrored = keywords.recorded(packet, MIRRORED)
     for name in _FIELDS:
         carried = [_written(keyword, name) for keyword in before.carried if not keep_carried]
@@ -68,15 +68,15 @@ def propose(
     before = keywords.read_keywords(packet)
     owned = keywords.combine(embedded, before)
     proposals, accepted = keywords.without(proposals, owned), keywords.without(accepted, owned)
-    deleted = keywords.without(before.carried, before.own)
-    follows_image = bool(before.carried) or not before.own
+    deleted = keywords.without(before.carried, before.owned)
+    follows_image = bool(before.carried) or not before.owned
     _strip(packet, keep_carried=False)
-    if not (proposals or accepted) and not _has_own_edits(before):
+    if not (proposals or accepted) and not _has_owners_edits(before):
         return
 
     # A tool that reads the sidecar may ignore the image, and would lose the keywords inside it.
     if follows_image:
-        carried = keywords.without(embedded.own, keywords.without(before.own, before.carried))
+        carried = keywords.without(embedded.owned, keywords.without(before.owned, before.carried))
         _record(packet, CARRIED, [list(map(_clean, keyword)) for keyword in carried])
         for name in _FIELDS:
             packet.add(name, [_written(keyword, name) for keyword in keywords.without(carried, deleted)])

@@ -11,7 +11,7 @@ from tagprop.collection import images, xmp
 from tagprop.collection.embedded import embedded_keywords
 from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keyword, Keywords, choose, combine, once_each, read_keywords
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 
 def name_key(path: str) -> str:
@@ -40,7 +40,7 @@ class Sidecars:
         return self._named(f"{path}.xmp") + self._named(stem_name(path))
 
     def of_raw(self, path: str) -> list[str]:
-        """Those of the RAW file that this JPEG stands for."""
+        """The sidecars of the RAW file that this JPEG stands for."""
         return self._named(f"{self._raws[path]}.xmp") if path in self._raws else []
 
     def is_shared(self, sidecar: str) -> bool:
@@ -68,33 +68,35 @@ class Sources:
     def keywords(self) -> list[Keyword]:
         sidecar = self.sidecars[choose(self.sidecars)] if self.sidecars else Keywords()
         return once_each(
-            combine(self.embedded, sidecar) + [keyword for own in self.raw_sidecars for keyword in own.own]
+            combine(self.embedded, sidecar) + [keyword for raw in self.raw_sidecars for keyword in raw.owned]
         )
 
     def machine_keywords(self) -> list[Keyword]:
         return once_each(
-            keyword for own in (self.embedded, *self.sidecars, *self.raw_sidecars) for keyword in own.machine
+            keyword
+            for source in (self.embedded, *self.sidecars, *self.raw_sidecars)
+            for keyword in source.machine
         )
 
 
-def read_sidecar(place: Place) -> bytes:
-    with place.open() as file:
+def read_sidecar(location: Location) -> bytes:
+    with location.open() as file:
         return file.read(xmp.MOST_BYTES + 1)
 
 
-def sidecar_keywords(place: Place) -> Keywords:
+def sidecar_keywords(location: Location) -> Keywords:
     try:
-        return read_keywords(xmp.Packet(read_sidecar(place)))
+        return read_keywords(xmp.Packet(read_sidecar(location)))
     except xmp.BrokenXmp as error:
         return Keywords(problem=str(error))
     except OSError as error:
         return Keywords(problem=f"it cannot be read ({error.strerror or type(error).__name__})")
 
 
-def file_keywords(place: Place) -> Keywords:
+def file_keywords(location: Location) -> Keywords:
     """Reads no more of the image than its metadata."""
-    with place.open() as file:
-        return keywords_in(file, place.name)
+    with location.open() as file:
+        return keywords_in(file, location.name)
 
 
 def keywords_in(file: IO[bytes], name: str) -> Keywords:

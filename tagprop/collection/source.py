@@ -10,7 +10,7 @@ from tagprop.collection.tables import Annotation, TagTable, read_table
 from tagprop.collection.vectors import open_vectors
 from tagprop.errors import InputError
 from tagprop.settings import Settings
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 
 _EXAMPLES = 5
 
@@ -28,10 +28,10 @@ def survey(settings: Settings, known_paths: Sequence[str] = ()) -> Survey:
         raise InputError("Name the folder of images: tagprop run IMAGES --store DIR")
     listing = None
     if settings.images:
-        store = Place(settings.store) if settings.store else None
+        store = Location(settings.store) if settings.store else None
         if settings.store == settings.images:
             raise InputError("The store needs a folder of its own, which may lie inside the images' folder.")
-        listing = list_folder(Place(settings.images), store, settings.include, settings.exclude)
+        listing = list_folder(Location(settings.images), store, settings.include, settings.exclude)
     table = _table(settings)
     listing = listing or _without_files(settings, table)
     found = Survey(listing, notes=table.notes)
@@ -65,7 +65,7 @@ def some_of(names: Sequence[str]) -> str:
 
 def _table(settings: Settings) -> TagTable:
     if settings.tags:
-        return read_table(Place(settings.tags), settings)
+        return read_table(Location(settings.tags), settings)
     if settings.inria:
         return InriaSet(settings.inria).table()
     if not settings.images:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import webencodings
 
 from tagprop.errors import InputError
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
@@ -21,7 +21,7 @@ _MOST_TITLE_ROWS = 50
 
 @dataclass(frozen=True)
 class Grid:
-    place: Place
+    location: Location
     header: list[str]
     rows: list[tuple[int, Sequence[Any]]]
 
@@ -30,70 +30,72 @@ def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def read_bytes(place: Place) -> bytes:
+def read_bytes(location: Location) -> bytes:
     try:
-        return place.read()
+        return location.read()
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        raise InputError(f"There is no file at {place}.") from None
+        raise InputError(f"There is no file at {location}.") from None
     except PermissionError:
-        raise InputError(f"No permission to read {place}.") from None
+        raise InputError(f"No permission to read {location}.") from None
 
 
-def read_text(place: Place, encoding: str) -> str:
+def read_text(location: Location, encoding: str) -> str:
     """A byte order mark overrules `encoding`."""
     try:
-        return webencodings.decode(read_bytes(place), encoding, errors="strict")[0]
+        return webencodings.decode(read_bytes(location), encoding, errors="strict")[0]
     except LookupError:
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or windows-1252.") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(
-            f"{place}, line {line}: this is not {encoding} text. Save it as UTF-8, or name its encoding, "
+            f"{location}, line {line}: this is not {encoding} text. Save it as UTF-8, or name its encoding, "
             "as in --encoding windows-1252."
         ) from None
 
 
-def read_grid(place: Place, path_names: Sequence[str], encoding: str) -> Grid:
-    suffix = place.name.rpartition(".")[2].lower()
+def read_grid(location: Location, path_names: Sequence[str], encoding: str) -> Grid:
+    suffix = location.name.rpartition(".")[2].lower()
     if suffix in ("xlsx", "xls", "ods", "numbers"):
-        raise InputError(f"{place} is a workbook. Save its sheet as CSV.")
+        raise InputError(f"{location} is a workbook. Save its sheet as CSV.")
     if suffix in ("parquet", "pq"):
-        return _parquet(place)
-    text = read_text(place, encoding)
+        return _parquet(location)
+    text = read_text(location, encoding)
     if suffix in ("jsonl", "ndjson"):
         lines = enumerate(io.StringIO(text, newline=None), 1)
         return _records(
-            place, [(number, _json(place, line, number)) for number, line in lines if line.strip()]
+            location, [(number, _json(location, line, number)) for number, line in lines if line.strip()]
         )
     if suffix == "json":
-        document = _json(place, text, 1)
+        document = _json(location, text, 1)
         return (
-            _records(place, list(enumerate(document, 1)))
+            _records(location, list(enumerate(document, 1)))
             if isinstance(document, list)
-            else _coco(place, document)
+            else _coco(location, document)
         )
-    return _delimited(place, text, {column_key(name) for name in path_names})
+    return _delimited(location, text, {column_key(name) for name in path_names})
 
 
-def _delimited(place: Place, text: str, path_keys: set[str]) -> Grid:
+def _delimited(location: Location, text: str, path_keys: set[str]) -> Grid:
     """The header is the first row that names the path column, which also settles the delimiter."""
     headers = [
         (line, delimiter, cells)
         for delimiter in _DELIMITERS
-        for line, cells in islice(_numbered_rows(place, text, delimiter, strict=False), _MOST_TITLE_ROWS)
+        for line, cells in islice(_numbered_rows(location, text, delimiter, strict=False), _MOST_TITLE_ROWS)
         if sum(map(bool, cells)) > 1 and path_keys.intersection(map(column_key, cells))
     ]
     if headers:
         header_line, delimiter, header = min(headers, key=lambda found: (found[0], -len(found[2])))
-        rows = _numbered_rows(place, text, delimiter, strict=True)
-        return _below_header(place, header, (row for row in rows if row[0] > header_line))
+        rows = _numbered_rows(location, text, delimiter, strict=True)
+        return _below_header(location, header, (row for row in rows if row[0] > header_line))
     raise InputError(
-        f"{place} has no header with a `path` column and another, such as `path,tags`. "
+        f"{location} has no header with a `path` column and another, such as `path,tags`. "
         "If the column has another name, give it with --path-column."
     )
 
 
-def _numbered_rows(place: Place, text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _numbered_rows(
+    location: Location, text: str, delimiter: str, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
     source = io.StringIO(text, newline="")
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
@@ -103,61 +105,65 @@ def _numbered_rows(place: Place, text: str, delimiter: str, strict: bool) -> Ite
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise InputError(f"{place}, row {line}: check its quotation marks ({error}).") from None
+            raise InputError(f"{location}, row {line}: check its quotation marks ({error}).") from None
 
 
-def _below_header(place: Place, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Grid:
+def _below_header(location: Location, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Grid:
     while not header[-1]:
         header.pop()
     kept: list[tuple[int, Sequence[Any]]] = []
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(
-                f"{place}, row {line}: there are more cells than the header has columns. "
+                f"{location}, row {line}: there are more cells than the header has columns. "
                 "Put an image's tags in one quoted cell, separated by ';'."
             )
         cells = (cells + [""] * len(header))[: len(header)]
         if any(cells) and cells != header:  # Joined files repeat their header.
             kept.append((line, cells))
-    return Grid(place, header, kept)
+    return Grid(location, header, kept)
 
 
-def _parquet(place: Place) -> Grid:
+def _parquet(location: Location) -> Grid:
     try:
         columns = (
-            pq.ParquetFile(pa.BufferReader(read_bytes(place)), pre_buffer=False)
+            pq.ParquetFile(pa.BufferReader(read_bytes(location)), pre_buffer=False)
             .read(use_threads=False)
             .to_pydict()
         )
     except pa.ArrowException as error:
-        raise InputError(f"{place} is not a Parquet file: {error}") from None
-    return Grid(place, list(columns), list(enumerate(zip(*columns.values(), strict=True), 1)))
+        raise InputError(f"{location} is not a Parquet file: {error}") from None
+    return Grid(location, list(columns), list(enumerate(zip(*columns.values(), strict=True), 1)))
 
 
-def _json(place: Place, text: str, first_line: int) -> Any:
+def _json(location: Location, text: str, first_line: int) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{place}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg})."
+            f"{location}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg})."
         ) from None
     except RecursionError:
-        raise InputError(f"{place} is nested too deeply to be a tag table.") from None
+        raise InputError(f"{location} is nested too deeply to be a tag table.") from None
 
 
-def _records(place: Place, records: list[tuple[int, Any]]) -> Grid:
+def _records(location: Location, records: list[tuple[int, Any]]) -> Grid:
     names: dict[str, str] = {}
     rows = []
     for line, record in records:
         if not isinstance(record, dict):
-            raise InputError(f'{place}, row {line}: expected an object, such as {{"path": …, "tags": […]}}.')
+            raise InputError(
+                f'{location}, row {line}: expected an object, such as {{"path": …, "tags": […]}}.'
+            )
         for name in record:
             names.setdefault(name.strip().casefold(), name.strip())
         rows.append((line, {name.strip().casefold(): value for name, value in record.items()}))
-    return Grid(place, list(names.values()), [(line, [row.get(key) for key in names]) for line, row in rows])
+    return Grid(
+        location, list(names.values()), [(line, [row.get(key) for key in names]) for line, row in rows]
+    )
 
 
-def _coco(place: Place, document: Any) -> Grid:
+def _coco(location: Location, document: Any) -> Grid:
     try:
         categories = {str(category["id"]): category["name"] for category in document["categories"]}
         tags: dict[str, list[str]] = {str(image["id"]): [] for image in document["images"]}
@@ -168,5 +174,5 @@ def _coco(place: Place, document: Any) -> Grid:
         ]
     except (KeyError, TypeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong type"
-        raise InputError(f"{place} is neither a list of records nor whole COCO JSON: {cause}.") from None
-    return Grid(place, ["path", "tags", "split"], list(enumerate(rows, 1)))
+        raise InputError(f"{location} is neither a list of records nor whole COCO JSON: {cause}.") from None
+    return Grid(location, ["path", "tags", "split"], list(enumerate(rows, 1)))

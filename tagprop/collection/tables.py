@@ -10,11 +10,11 @@ from typing import Any
 from tagprop.collection.table_formats import Grid, column_key, read_grid
 from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 _PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile"]
 _TAG_NAMES = ["tags", "tag", "keywords", "keyword", "labels", "label", "subject"]
-_MARKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
+_TICKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
 _SEPARATOR = ";"
 
 
@@ -32,25 +32,25 @@ class TagTable:
     notes: list[str] = field(default_factory=list)
 
 
-def read_table(place: Place, settings: Remembered) -> TagTable:
+def read_table(location: Location, settings: Remembered) -> TagTable:
     path_names = [settings.path_column] if settings.path_column else _PATH_NAMES
-    grid = read_grid(place, path_names, settings.encoding)
+    grid = read_grid(location, path_names, settings.encoding)
     table = TagTable()
     path_column = _column(grid, settings.path_column, _PATH_NAMES)
     if path_column is None:
-        raise InputError(f"{place} has no column named `path`. Name the right one with --path-column.")
+        raise InputError(f"{location} has no column named `path`. Name the right one with --path-column.")
     split_column = _column(grid, settings.split_column, ["split"])
     tags_column = _column(grid, settings.tags_column, _TAG_NAMES)
-    if tags_column is None or (not settings.tags_column and _is_one_of_many_marks(grid, tags_column)):
-        tag_lists = _marked_tags(grid, {path_column, split_column}, table.notes)
+    if tags_column is None or (not settings.tags_column and _is_one_of_many_ticks(grid, tags_column)):
+        tag_lists = _ticked_tags(grid, {path_column, split_column}, table.notes)
     else:
         if not settings.tags_column:
             _refuse_rival_columns(grid, tags_column)
         tag_lists = _listed_tags(grid, tags_column, settings.tag_separator, table.notes)
         if others := [
             name
-            for index, name in enumerate(grid.header)
-            if index != tags_column and _has_only_marks(grid, index)
+            for column, name in enumerate(grid.header)
+            if column != tags_column and _has_only_ticks(grid, column)
         ]:
             table.notes.append(
                 f"Tags come from {grid.header[tags_column]!r}, and not from the 0/1 columns "
@@ -60,12 +60,12 @@ def read_table(place: Place, settings: Remembered) -> TagTable:
         path = _text(cells[path_column])
         if not path:
             if tags:
-                raise InputError(f"{place}, row {line}: there are tags but no path.")
+                raise InputError(f"{location}, row {line}: there are tags but no path.")
             continue
         split = "" if split_column is None else _text(cells[split_column]).casefold()
         if split not in ("", "train", "test"):
             raise InputError(
-                f"{place}, row {line}: the split is {split!r}, and must be train, test or empty."
+                f"{location}, row {line}: the split is {split!r}, and must be train, test or empty."
             )
         entry = table.entries.setdefault(path, Annotation())
         entry.tags += tags
@@ -76,42 +76,40 @@ def read_table(place: Place, settings: Remembered) -> TagTable:
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
-    content = (
-        cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
-    )
-    return content.decode(errors="replace").replace("\0", "").strip()
+    data = cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
+    return data.decode(errors="replace").replace("\0", "").strip()
 
 
 def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
     keys = [column_key(name) for name in grid.header]
     for name in [chosen] if chosen else usual:
         if keys.count(column_key(name)) > 1:
-            raise InputError(f"{grid.place} has more than one column named {name!r}.")
+            raise InputError(f"{grid.location} has more than one column named {name!r}.")
         if column_key(name) in keys:
             return keys.index(column_key(name))
     if chosen:
-        raise unknown(f"column of {grid.place}", chosen, grid.header)
+        raise unknown(f"column of {grid.location}", chosen, grid.header)
     return None
 
 
-def _mark(cell: Any) -> bool | None:
+def _tick(cell: Any) -> bool | None:
     text = _text(cell).casefold()
     try:
         return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
     except ValueError:
-        return _MARKS.get(text)
+        return _TICKS.get(text)
 
 
-def _has_only_marks(grid: Grid, column: int) -> bool:
-    marks = [_mark(cells[column]) for _, cells in grid.rows]
-    return None not in marks and any(marks)
+def _has_only_ticks(grid: Grid, column: int) -> bool:
+    ticks = [_tick(cells[column]) for _, cells in grid.rows]
+    return None not in ticks and any(ticks)
 
 
-def _is_one_of_many_marks(grid: Grid, column: int) -> bool:
+def _is_one_of_many_ticks(grid: Grid, column: int) -> bool:
     """Whether a column such as `label` is itself a tag, in a table with a 0/1 column for each."""
     return (
-        _has_only_marks(grid, column)
-        and sum(_has_only_marks(grid, index) for index in range(len(grid.header))) > 1
+        _has_only_ticks(grid, column)
+        and sum(_has_only_ticks(grid, other) for other in range(len(grid.header))) > 1
     )
 
 
@@ -120,7 +118,7 @@ def _refuse_rival_columns(grid: Grid, chosen: int) -> None:
     rivals = [name for name in grid.header if column_key(name) in _TAG_NAMES]
     if len(rivals) > 1 and column_key(grid.header[chosen]) != "tags":
         raise InputError(
-            f"{grid.place} has the columns {' and '.join(rivals)}. Choose one with --tags-column."
+            f"{grid.location} has the columns {' and '.join(rivals)}. Choose one with --tags-column."
         )
 
 
@@ -128,7 +126,7 @@ def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str
     cells = [(line, cells[column]) for line, cells in grid.rows]
     if separator is None:
         texts = [(line, _text(cell)) for line, cell in cells if isinstance(cell, str | bytes)]
-        _check_separators(grid.place, texts, notes)
+        _check_separators(grid.location, texts, notes)
     lists = []
     for line, cell in cells:
         # One item of a real list is one tag, and so is one line of a cell.
@@ -141,16 +139,16 @@ def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str
         if any(
             isinstance(item, dict | list) for item in [*items, *([cell] if isinstance(cell, dict) else [])]
         ):
-            raise InputError(f"{grid.place}, row {line}: tags must be text, or a list of texts.")
+            raise InputError(f"{grid.location}, row {line}: tags must be text, or a list of texts.")
         lists.append([sys.intern(tag) for tag in map(_text, items) if tag])
     return lists
 
 
-def _check_separators(place: Place, cells: list[tuple[int, str]], notes: list[str]) -> None:
+def _check_separators(location: Location, cells: list[tuple[int, str]], notes: list[str]) -> None:
     for line, cell in cells:
         if re.fullmatch(r"""\[(['"].*['"])?\]""", cell):
             raise InputError(
-                f"{place}, row {line}: {cell} is a list written as text. Join its tags with ';'."
+                f"{location}, row {line}: {cell} is a list written as text. Join its tags with ';'."
             )
     ours = sum(_SEPARATOR in cell for _, cell in cells)
     for other in ",|\t":
@@ -158,7 +156,7 @@ def _check_separators(place: Place, cells: list[tuple[int, str]], notes: list[st
         if len(suspects) > ours:
             line, cell = suspects[0]
             raise InputError(
-                f"{place}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
+                f"{location}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
                 f"--tag-separator {other!r}. If that is a single tag, pass --tag-separator ';'."
             )
         if suspects:
@@ -169,30 +167,30 @@ def _check_separators(place: Place, cells: list[tuple[int, str]], notes: list[st
             )
 
 
-def _marked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[list[str]]:
+def _ticked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[list[str]]:
     lists: list[list[str]] = [[] for _ in grid.rows]
     used, others = 0, []
     for column, name in enumerate(grid.header):
         if column in taken or not name:
             continue
-        marks = [_mark(cells[column]) for _, cells in grid.rows]
-        counts = Counter(mark is None for mark in marks)
-        if (counts[True] > counts[False] and not any(marks)) or column_key(name) in ("id", "index"):
+        ticks = [_tick(cells[column]) for _, cells in grid.rows]
+        counts = Counter(tick is None for tick in ticks)
+        if (counts[True] > counts[False] and not any(ticks)) or column_key(name) in ("id", "index"):
             others.append(name)
             continue
         if counts[True]:
-            line, cells = grid.rows[marks.index(None)]
+            line, cells = grid.rows[ticks.index(None)]
             raise InputError(
-                f"{grid.place}, row {line}: column {name!r} holds {cells[column]!r} where 0 or 1 "
+                f"{grid.location}, row {line}: column {name!r} holds {cells[column]!r} where 0 or 1 "
                 "is expected. "
                 "If that column lists the tags, name it with --tags-column."
             )
         used += 1
-        for tags, mark in zip(lists, marks, strict=True):
-            tags += [name] * bool(mark)
+        for tags, tick in zip(lists, ticks, strict=True):
+            tags += [name] * bool(tick)
     if not used:
         found = ", ".join(grid.header)
-        raise InputError(f"{grid.place} has no `tags` column, only: {found}. Name it with --tags-column.")
+        raise InputError(f"{grid.location} has no `tags` column, only: {found}. Name it with --tags-column.")
     if others:
-        notes.append(f"Columns of {grid.place.name} that are not 0/1 were left out: {', '.join(others)}.")
+        notes.append(f"Columns of {grid.location.name} that are not 0/1 were left out: {', '.join(others)}.")
     return lists

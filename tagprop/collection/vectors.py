@@ -13,7 +13,7 @@ from tagprop.collection.table_formats import read_text
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.settings import Vectors
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 
 class VectorFile(Protocol):
@@ -23,58 +23,58 @@ class VectorFile(Protocol):
 
 
 def open_vectors(spec: Vectors) -> VectorFile:
-    place = Place(spec.file)
-    stem, _, suffix = place.url.rpartition(".")
+    location = Location(spec.file)
+    stem, _, suffix = location.url.rpartition(".")
     if suffix.lower() not in ("npy", "zarr", "parquet"):
-        raise InputError(f"{place} must be a .npy, .zarr or .parquet file.")
-    if not place.exists():
-        raise InputError(f"There is no file at {place}.")
+        raise InputError(f"{location} must be a .npy, .zarr or .parquet file.")
+    if not location.exists():
+        raise InputError(f"There is no file at {location}.")
     if suffix.lower() == "parquet":
-        return ParquetVectors(place)
-    return MatrixVectors(place, Place(spec.paths or f"{stem}.txt"))
+        return ParquetVectors(location)
+    return MatrixVectors(location, Location(spec.paths or f"{stem}.txt"))
 
 
 @contextmanager
-def _reading(place: Place) -> Iterator[None]:
+def _reading(location: Location) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except (ValueError, TypeError, EOFError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read vectors from {place}: {error}") from None
+        raise InputError(f"Cannot read vectors from {location}: {error}") from None
 
 
 @dataclass(frozen=True)
 class MatrixVectors:
     """A matrix in .npy or Zarr, beside a text file that gives the path of each row."""
 
-    place: Place
-    listing: Place
+    location: Location
+    listing: Location
 
     def paths(self) -> list[str]:
         if not self.listing.exists():
-            raise InputError(f"{self.place} needs {self.listing}, with the path of each row on a line.")
+            raise InputError(f"{self.location} needs {self.listing}, with the path of each row on a line.")
         paths = [line.strip() for line in read_text(self.listing, "utf-8").splitlines() if line.strip()]
-        with _reading(self.place):
+        with _reading(self.location):
             shape = self._matrix().shape
         if len(shape) != 2 or shape[0] != len(paths):
             raise InputError(
-                f"{self.place} has the shape {shape}, but {self.listing} has {len(paths)} paths."
+                f"{self.location} has the shape {shape}, but {self.listing} has {len(paths)} paths."
             )
         return paths
 
     def take(self, rows: Array) -> Array:
-        with _reading(self.place):
+        with _reading(self.location):
             return np.asarray(self._matrix()[rows], np.float64)
 
     def _matrix(self) -> Array:
-        if self.place.url.lower().endswith(".zarr"):
+        if self.location.url.lower().endswith(".zarr"):
             import zarr
 
-            return zarr.open_array(self.place.url, mode="r")  # type: ignore[return-value]
-        if self.place.is_local:
-            return np.load(self.place.url, mmap_mode="r")
-        with self.place.open() as file:
+            return zarr.open_array(self.location.url, mode="r")  # type: ignore[return-value]
+        if self.location.is_local:
+            return np.load(self.location.url, mmap_mode="r")
+        with self.location.open() as file:
             return np.load(file)
 
 
@@ -82,18 +82,18 @@ class MatrixVectors:
 class ParquetVectors:
     """A `path` column, and either one column of lists or a column for each dimension."""
 
-    place: Place
+    location: Location
 
     def paths(self) -> list[str]:
-        with _reading(self.place), self.place.open() as source:
+        with _reading(self.location), self.location.open() as source:
             file = pq.ParquetFile(source, pre_buffer=False)
             names = [name for name in file.schema_arrow.names if name.strip().lower() == "path"]
             if len(names) != 1:
-                raise InputError(f"{self.place} needs one column named `path`.")
+                raise InputError(f"{self.location} needs one column named `path`.")
             return [str(path) for path in file.read(names, use_threads=False)[0].to_pylist()]
 
     def take(self, rows: Array) -> Array:
-        with _reading(self.place), self.place.open() as source:
+        with _reading(self.location), self.location.open() as source:
             file = pq.ParquetFile(source, pre_buffer=False)
             sizes = np.array(
                 [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
@@ -110,7 +110,7 @@ class ParquetVectors:
                     len({None if vector is None else len(vector) for vector in vectors}) != 1
                     or table[0].null_count
                 ):
-                    raise InputError(f"{self.place} has vectors that are missing or differ in length.")
+                    raise InputError(f"{self.location} has vectors that are missing or differ in length.")
                 return np.stack(vectors).astype(np.float64)
             return np.stack([column.to_numpy() for column in table.columns], axis=1).astype(np.float64)
 
@@ -124,6 +124,6 @@ class ParquetVectors:
         ]
         if len(lists) > 1 or not (lists or numbers):
             raise InputError(
-                f"{self.place} needs one column of lists of numbers, or a column for each dimension."
+                f"{self.location} needs one column of lists of numbers, or a column for each dimension."
             )
         return lists or numbers

@@ -37,7 +37,7 @@ def check_size(size: int) -> None:
         raise BrokenXmp(f"it has {size:,} bytes, past the limit of {MOST_BYTES:,}")
 
 
-def _check_structure(content: bytes) -> None:
+def _check_structure(data: bytes) -> None:
     """A streaming pass that stops at the first fault, before any tree is built or entity is defined."""
     depth = elements = 0
 
@@ -60,7 +60,7 @@ def _check_structure(content: bytes) -> None:
         leave,
         refuse,
     )
-    parser.Parse(content, True)
+    parser.Parse(data, True)
 
 
 def _qualified(name: str) -> str:
@@ -71,16 +71,14 @@ def _qualified(name: str) -> str:
 class Packet:
     """With no content, a new and empty one. Edits leave everything else in the document as it is."""
 
-    def __init__(self, content: bytes = _BLANK) -> None:
-        check_size(len(content))
+    def __init__(self, data: bytes = _BLANK) -> None:
+        check_size(len(data))
         # Writers pad packets with spaces, and some end them as C strings.
-        content = (
-            content.lstrip() if content[:2] in (b"\xff\xfe", b"\xfe\xff") else content.strip(b"\0 \t\r\n")
-        )
+        data = data.lstrip() if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data.strip(b"\0 \t\r\n")
         try:
-            _check_structure(content)
+            _check_structure(data)
             parser = etree.XMLParser(resolve_entities=False, no_network=True, strip_cdata=False)
-            self._root = etree.fromstring(content, parser)
+            self._root = etree.fromstring(data, parser)
         except (expat.ExpatError, etree.XMLSyntaxError, LookupError, ValueError) as error:
             raise BrokenXmp(f"it is not well-formed XML ({error})") from None
         self._rdf: Any = next(self._root.iter(_qualified("rdf:RDF")), None)
@@ -138,10 +136,10 @@ class Packet:
 
     def is_ours_and_empty(self) -> bool:
         about = {_qualified("rdf:about")}
-        has_content = any(
+        has_properties = any(
             len(description) or set(description.attrib) - about for description in self._descriptions()
         )
-        return self._root.get(_qualified("x:xmptk")) == _TOOLKIT and not has_content
+        return self._root.get(_qualified("x:xmptk")) == _TOOLKIT and not has_properties
 
     def to_bytes(self) -> bytes:
         return etree.tostring(self._root.getroottree(), encoding="utf-8") + b"\n"

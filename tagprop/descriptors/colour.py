@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 
 BANDS = 3
 BINS, BAND_BINS = 16, 12
@@ -28,7 +28,7 @@ def colour_histograms(rgb: Array) -> dict[str, Array]:
     return histograms
 
 
-@kernel
+@jit
 def _count(pixels: Array) -> tuple[Array, Array]:
     height, width, _ = pixels.shape
     whole, banded = np.zeros(BINS**3, np.uint32), np.zeros(BANDS * BAND_BINS**3, np.uint32)

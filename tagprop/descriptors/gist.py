@@ -23,9 +23,9 @@ def gist(rgb: Array) -> Array:
     grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     spectrum = fft.fft2(_even_contrast(grey)).ravel()
     energies = []
-    for places, gains in _filter_bank():
+    for frequencies, gains in _filter_bank():
         side = gains.shape[-1]
-        responses = np.abs(fft.ifft2(spectrum[places] * gains, overwrite_x=True))
+        responses = np.abs(fft.ifft2(spectrum[frequencies] * gains, overwrite_x=True))
         pooling = np.repeat(np.eye(CELLS, dtype=np.float32), side // CELLS, axis=1) * (CELLS / side)
         energies.append(pooling @ responses @ pooling.T)
     return np.concatenate(energies, axis=None)

@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.descriptors import colour, gist
-from tagprop.descriptors import visual_words as words
+from tagprop.descriptors import colour, gist, visual_words
 
 
 class Kind(NamedTuple):
@@ -20,7 +19,7 @@ class Kind(NamedTuple):
 KINDS = {
     "gist": Kind("gist", gist.LENGTH, "l2", None),
     **{name: Kind("colour", length, "l1", "roots") for name, length in colour.LENGTHS.items()},
-    **{name: Kind("words", length, "chi2", "counts") for name, length in words.LENGTHS.items()},
+    **{name: Kind("words", length, "chi2", "counts") for name, length in visual_words.LENGTHS.items()},
 }
 # Raise a family's version with any change to its numbers, so that stores describe their images again.
 VERSIONS = {"gist": 1, "colour": 1, "words": 1}
@@ -29,7 +28,9 @@ VERSIONS = {"gist": 1, "colour": 1, "words": 1}
 def describe(family: str, rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Array]:
     if family == "gist":
         return {"gist": gist.gist(rgb)}
-    return colour.colour_histograms(rgb) if family == "colour" else words.word_histograms(rgb, codebooks)
+    return (
+        colour.colour_histograms(rgb) if family == "colour" else visual_words.word_histograms(rgb, codebooks)
+    )
 
 
 def storage_type(family: str, working_size: int) -> np.dtype:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from tagprop.compiled import Array, kernel, summing_kernel
+from tagprop.compiled import Array, jit, summing_jit
 from tagprop.descriptors.points import PATCH, Level
 
 ORIENTATIONS, CELLS = 8, 4
@@ -43,7 +43,7 @@ def hue(level: Level, corners: Array) -> Array:
     return _hue_histograms(saturation, angle, corners, _PIXEL_WEIGHTS)
 
 
-@kernel
+@jit
 def _orientation_planes(magnitude: Array, angle: Array) -> Array:
     height, width = magnitude.shape
     planes = np.zeros((height, width, ORIENTATIONS), np.float32)
@@ -57,15 +57,15 @@ def _orientation_planes(magnitude: Array, angle: Array) -> Array:
     return planes
 
 
-@summing_kernel
+@summing_jit
 def _length(values: Array) -> np.float32:
     squares = np.float32(0.0)
-    for index in range(len(values)):
-        squares += values[index] * values[index]
+    for entry in range(len(values)):
+        squares += values[entry] * values[entry]
     return np.sqrt(squares)
 
 
-@summing_kernel
+@summing_jit
 def _read_cells(pooled: Array, corners: Array, weights: Array) -> Array:
     out = np.empty((len(corners), SIFT_LENGTH), np.float32)
     for point in range(len(corners)):
@@ -78,15 +78,15 @@ def _read_cells(pooled: Array, corners: Array, weights: Array) -> Array:
                     values[first + orientation] = cell[orientation] * weights[row, column]
         norm = _length(values)
         ceiling = np.float32(_SIFT_CLIP) * norm
-        for index in range(SIFT_LENGTH):
-            values[index] = np.minimum(values[index], ceiling)
+        for entry in range(SIFT_LENGTH):
+            values[entry] = np.minimum(values[entry], ceiling)
         gain = np.float32(min(1.0, float(norm) / CONTRAST_FLOOR) / (_length(values) + 1e-20))
-        for index in range(SIFT_LENGTH):
-            values[index] *= gain
+        for entry in range(SIFT_LENGTH):
+            values[entry] *= gain
     return out
 
 
-@summing_kernel
+@summing_jit
 def _hue_histograms(saturation: Array, angle: Array, corners: Array, weights: Array) -> Array:
     bins = (angle * np.float32(HUE_LENGTH / (2 * np.pi))).astype(np.uint8) % np.uint8(HUE_LENGTH)
     out = np.empty((len(corners), HUE_LENGTH), np.float32)
@@ -101,6 +101,6 @@ def _hue_histograms(saturation: Array, angle: Array, corners: Array, weights: Ar
         gain = np.float32(0.25 / (sums.sum() + SATURATION_FLOOR))
         # Hue is a circle, and each bin shares with the two beside it.
         sums[0], sums[-1] = sums[-2], sums[1]
-        for index in range(HUE_LENGTH):
-            out[point, index] = np.sqrt((sums[index] + 2 * sums[index + 1] + sums[index + 2]) * gain)
+        for entry in range(HUE_LENGTH):
+            out[point, entry] = np.sqrt((sums[entry] + 2 * sums[entry + 1] + sums[entry + 2]) * gain)
     return out

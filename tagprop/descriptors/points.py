@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 
 PATCH = 12
 PATCH_SIZES = (12, 16, 24, 32, 48)
@@ -55,14 +55,14 @@ def harris_laplace(levels: list[Level]) -> list[Array]:
     # The levels share one smoothing in their own pixels, so their Laplacians are already scale-normalised.
     blobs = [np.abs(cv2.Laplacian(_integrate(level.grey), cv2.CV_32F)) for level in levels]
     points = []
-    for index, level in enumerate(levels):
+    for scale, level in enumerate(levels):
         xx, yy, xy = (_integrate(a * b) for a, b in ((level.dx,) * 2, (level.dy,) * 2, (level.dx, level.dy)))
         corners = _peaks(xx * yy - xy * xy - HARRIS_TRACE_WEIGHT * (xx + yy) ** 2, CORNER_THRESHOLD)
-        strength = blobs[index][tuple(corners.T)]
+        strength = blobs[scale][tuple(corners.T)]
         kept = np.ones(len(corners), bool)
-        for adjacent in blobs[max(index - 1, 0) : index] + blobs[index + 1 : index + 2]:
-            places = ((corners + 0.5) * np.divide(adjacent.shape, level.grey.shape)).astype(int)
-            kept &= strength >= adjacent[tuple(places.T)]
+        for adjacent in blobs[max(scale - 1, 0) : scale] + blobs[scale + 1 : scale + 2]:
+            positions = ((corners + 0.5) * np.divide(adjacent.shape, level.grey.shape)).astype(int)
+            kept &= strength >= adjacent[tuple(positions.T)]
         points.append(np.clip(corners[kept] - PATCH // 2, 0, np.subtract(level.grey.shape, PATCH)))
     return points
 
@@ -71,16 +71,16 @@ def _integrate(image: Array) -> Array:
     return cv2.GaussianBlur(image, (7, 7), INTEGRATION)
 
 
-@kernel
+@jit
 def _peaks(response: Array, threshold: float) -> Array:
     height, width = response.shape
     found = np.empty((height * width, 2), np.int64)
-    count = 0
+    n_found = 0
     for y in range(2, height - 2):
         for x in range(2, width - 2):
             above = max(response[y - 1, x - 1], response[y - 1, x], response[y - 1, x + 1])
             below = max(response[y + 1, x - 1], response[y + 1, x], response[y + 1, x + 1])
             if response[y, x] > max(above, below, response[y, x - 1], response[y, x + 1], threshold):
-                found[count, 0], found[count, 1] = y, x
-                count += 1
-    return found[:count]
+                found[n_found, 0], found[n_found, 1] = y, x
+                n_found += 1
+    return found[:n_found]

@@ -51,20 +51,20 @@ def word_histograms(rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Arr
 
 def nearest_words(vectors: Array, codebook: Array) -> Array:
     half_norms = 0.5 * np.einsum("wd,wd->w", codebook, codebook)
-    words = np.empty(len(vectors), np.int64)
+    visual_words = np.empty(len(vectors), np.int64)
     step = 2**17 // len(codebook)  # Keeps the products in the CPU's cache.
     for first in range(0, len(vectors), step):
         closeness = vectors[first : first + step] @ codebook.T
         closeness -= half_norms
-        words[first : first + step] = closeness.argmax(axis=1)
-    return words
+        visual_words[first : first + step] = closeness.argmax(axis=1)
+    return visual_words
 
 
-def sample_patches(rgb: Array, count: int, seed: int) -> dict[str, Array]:
-    """Up to `count` patches of each kind, to learn codebooks from."""
+def sample_patches(rgb: Array, n_patches: int, seed: int) -> dict[str, Array]:
+    """Up to `n_patches` patches of each kind, to learn codebooks from."""
     random = np.random.default_rng(seed)
     return {
-        kind: found.vectors[random.permutation(len(found.vectors))[:count]]
+        kind: found.vectors[random.permutation(len(found.vectors))[:n_patches]]
         for kind, found in local_descriptors(rgb).items()
     }
 
@@ -80,9 +80,10 @@ def fit_codebook(sample: Array, size: int) -> Array:
     distinct = np.unique(fingerprints.astype(np.float32), return_index=True)[1]
     codebook = sample[np.random.default_rng(0).permutation(np.sort(distinct))[:size]]
     for _ in range(KMEANS_ROUNDS):
-        words = nearest_words(sample, codebook)
+        visual_words = nearest_words(sample, codebook)
         membership = sparse.csr_array(
-            (np.ones(len(sample), np.float32), (words, np.arange(len(sample)))), (len(codebook), len(sample))
+            (np.ones(len(sample), np.float32), (visual_words, np.arange(len(sample)))),
+            (len(codebook), len(sample)),
         )
         members = membership.sum(axis=1)[:, None]
         np.divide(membership @ sample, members, out=codebook, where=members > 0)

@@ -1,4 +1,4 @@
-"""Multi-word retrieval, by the paper's protocol."""
+"""Multi-tag retrieval, by the paper's protocol."""
 
 from itertools import combinations
 
@@ -15,37 +15,37 @@ Query = tuple[int, ...]
 
 
 def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
-    """Every set of words that some image has in full, among the words that occur at least twice.
+    """Every set of tags that some image has in full, among the tags that occur at least twice.
 
-    An image with n words has 2ⁿ − 1 such sets. Past MOST_QUERIES a seeded sample is drawn, and the second
+    An image with n tags has 2ⁿ − 1 such sets. Past MOST_QUERIES a seeded sample is drawn, and the second
     result is True.
     """
     usable = truth.sum(axis=0) >= 2
     rows = np.split(truth.indices, truth.indptr[1:-1])
-    tag_sets = sorted({tuple(sorted(words[usable[words]].tolist())) for words in rows} - {()})
+    tag_sets = sorted({tuple(sorted(tag_ids[usable[tag_ids]].tolist())) for tag_ids in rows} - {()})
     random = np.random.default_rng(0)
-    if sum(2 ** len(words) for words in tag_sets) <= MOST_ENUMERATED:
+    if sum(2 ** len(tag_ids) for tag_ids in tag_sets) <= MOST_ENUMERATED:
         found = {
             query
-            for words in tag_sets
-            for size in range(len(words))
-            for query in combinations(words, size + 1)
+            for tag_ids in tag_sets
+            for size in range(len(tag_ids))
+            for query in combinations(tag_ids, size + 1)
         }
         queries = sorted(found)
         if len(queries) <= MOST_QUERIES:
             return queries, False
-        return sorted(queries[index] for index in random.permutation(len(queries))[:MOST_QUERIES]), True
+        return sorted(queries[position] for position in random.permutation(len(queries))[:MOST_QUERIES]), True
     drawn: set[Query] = set()
-    for index in random.integers(len(tag_sets), size=5 * MOST_QUERIES):
-        size = random.integers(1, min(len(tag_sets[index]), 5) + 1)
-        drawn.add(tuple(sorted(random.choice(tag_sets[index], size, replace=False).tolist())))
+    for position in random.integers(len(tag_sets), size=5 * MOST_QUERIES):
+        size = random.integers(1, min(len(tag_sets[position]), 5) + 1)
+        drawn.add(tuple(sorted(random.choice(tag_sets[position], size, replace=False).tolist())))
         if len(drawn) == MOST_QUERIES:
             break
     return sorted(drawn), True
 
 
 def summarise_queries(results: Array) -> dict[str, float | None]:
-    """From one row for each query: its words, its relevant images, its average precision and its BEP."""
+    """From one row for each query: its tags, its relevant images, its average precision and its BEP."""
     sizes, hits, precision, break_even = results.reshape(-1, 4).T
 
     def mean(values: Array) -> float | None:

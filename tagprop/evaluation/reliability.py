@@ -26,19 +26,19 @@ def summarise(totals: Array) -> dict[str, Any]:
         "images": int(images[0]),
         "curve": [
             {
-                "probability": expected[index] / tags[index],
-                "right": right[index] / tags[index],
-                "tags": int(tags[index]),
+                "probability": expected[tenth] / tags[tenth],
+                "right": right[tenth] / tags[tenth],
+                "tags": int(tags[tenth]),
             }
-            for index in np.flatnonzero(tags)
+            for tenth in np.flatnonzero(tags)
         ],
         "thresholds": [
             {
-                "min_precision": index / BINS,
-                "tags": int(given[index]),
-                "right": given_right[index] / given[index] if given[index] else None,
-                "images": images[index] / images[0],
+                "min_precision": tenth / BINS,
+                "tags": int(given[tenth]),
+                "right": given_right[tenth] / given[tenth] if given[tenth] else None,
+                "images": images[tenth] / images[0],
             }
-            for index in range(1, BINS)
+            for tenth in range(1, BINS)
         ],
     }

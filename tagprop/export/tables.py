@@ -18,7 +18,7 @@ from tagprop.errors import InputError
 from tagprop.query.proposals import SCHEMA, Proposals
 from tagprop.query.review import Review
 from tagprop.settings import Settings
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.snapshot import Snapshot
 
 MOST_ROWS_OF_ALL = 50_000_000
@@ -29,14 +29,14 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "�
 def checked_proposals(
     snapshot: Snapshot, top: int | None, include_tagged: bool, min_precision: float, settings: Settings | None
 ) -> Proposals:
-    n_words = len(snapshot.catalog.vocabulary)
+    n_tags = len(snapshot.catalog.vocabulary)
     proposals = Proposals(
-        snapshot, top or n_words, include_tagged, min_precision, Review(snapshot, settings).current()
+        snapshot, top or n_tags, include_tagged, min_precision, Review(snapshot, settings).current()
     )
     if (
         top is None
         and not min_precision
-        and (size := int(proposals.wanted.sum()) * n_words) > MOST_ROWS_OF_ALL
+        and (size := int(proposals.wanted.sum()) * n_tags) > MOST_ROWS_OF_ALL
     ):
         raise InputError(
             f"Every tag of every image makes {size:,} rows, past the limit of "
@@ -131,18 +131,18 @@ def _as_text(cell: object) -> object:
 
 
 @contextmanager
-def replacing(place: Place, snapshot: Snapshot) -> Iterator[IO[bytes]]:
+def replacing(location: Location, snapshot: Snapshot) -> Iterator[IO[bytes]]:
     """A file that takes the place of any older one only once it is whole."""
-    if suffix_of(place.url) in IMAGE_SUFFIXES or place.url == snapshot.manifest.settings["tags"]:
-        raise InputError(f"{place} is an image or the tag table, which an export must not replace.")
-    if place.is_local and Path(place.url).is_dir():
-        raise InputError(f"{place} is a folder. Give --out the name of a file.")
-    partial = place.parent / f".{uuid.uuid4().hex}.partial"
+    if suffix_of(location.url) in IMAGE_SUFFIXES or location.url == snapshot.manifest.settings["tags"]:
+        raise InputError(f"{location} is an image or the tag table, which an export must not replace.")
+    if location.is_local and Path(location.url).is_dir():
+        raise InputError(f"{location} is a folder. Give --out the name of a file.")
+    partial = location.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        if place.is_local:
-            Path(place.url).parent.mkdir(parents=True, exist_ok=True)
-        with place.filesystem.open(partial.url, "wb") as sink:
+        if location.is_local:
+            Path(location.url).parent.mkdir(parents=True, exist_ok=True)
+        with location.filesystem.open(partial.url, "wb") as sink:
             yield sink
-        place.filesystem.mv(partial.url, place.url)
+        location.filesystem.mv(partial.url, location.url)
     finally:
         partial.remove()

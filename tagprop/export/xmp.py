@@ -15,7 +15,7 @@ from tagprop.collection.sidecars import Sidecars, file_keywords, read_sidecar, s
 from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.query.proposals import Proposals
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 _SIGNATURE = b"<!-- TagProp export "
@@ -42,15 +42,15 @@ class SidecarExport:
 
     snapshot: Snapshot
     proposals: Proposals | None
-    out: Place | None = None
+    out: Location | None = None
     stem_names: bool = False
     dry_run: bool = False
 
     @property
-    def _root(self) -> Place:
+    def _root(self) -> Location:
         if not self.snapshot.manifest.settings["images"]:
             raise InputError("This store has vectors but no image files to write sidecars for.")
-        return Place(self.snapshot.manifest.settings["images"])
+        return Location(self.snapshot.manifest.settings["images"])
 
     @property
     def _is_apart(self) -> bool:
@@ -60,7 +60,9 @@ class SidecarExport:
 
     def run(self) -> Iterator[Outcome]:
         settings = self.snapshot.manifest.settings
-        listing = list_folder(self._root, self.snapshot.store.place, settings["include"], settings["exclude"])
+        listing = list_folder(
+            self._root, self.snapshot.store.location, settings["include"], settings["exclude"]
+        )
         sidecars, waiting = Sidecars(listing), {printable(path): path for path in listing.images}
         for shown, keywords in self._proposed():
             if shown in waiting:
@@ -82,18 +84,19 @@ class SidecarExport:
     def _settle(self, path: str, keywords: _Wanted, sidecars: Sidecars) -> Iterator[Outcome]:
         name = stem_name(path) if self.stem_names else f"{path}.xmp"
         try:
-            contents = {own: read_sidecar(self._root / own) for own in sidecars.of(path)}
-            if contents:
-                name = list(contents)[
-                    choose([read_keywords(Packet(content)) for content in contents.values()])
-                ]
-            for own in dict.fromkeys([name, *contents]):
-                wanted = keywords if own == name else _Wanted()
-                if any(wanted) and sidecars.is_shared(own):
+            existing = {
+                sidecar_name: read_sidecar(self._root / sidecar_name) for sidecar_name in sidecars.of(path)
+            }
+            if existing:
+                name = list(existing)[choose([read_keywords(Packet(data)) for data in existing.values()])]
+            for sidecar_name in dict.fromkeys([name, *existing]):
+                wanted = keywords if sidecar_name == name else _Wanted()
+                if any(wanted) and sidecars.is_shared(sidecar_name):
                     raise _LeftAlone(
-                        f"{own} is the sidecar of another image too. Give each its own, as {path}.xmp."
+                        f"{sidecar_name} is the sidecar of another image too. "
+                        f"Give each its own, as {path}.xmp."
                     )
-                if outcome := self._edit(path, own, contents.get(own), wanted):
+                if outcome := self._edit(path, sidecar_name, existing.get(sidecar_name), wanted):
                     yield outcome
         except (BrokenXmp, Undecodable, _LeftAlone, OSError) as error:
             if any(keywords) or self.proposals is None or isinstance(error, _LeftAlone):
@@ -105,8 +108,8 @@ class SidecarExport:
     def _edit(self, image: str, name: str, source: bytes | None, wanted: _Wanted) -> Outcome | None:
         target = (self.out if self.out and self._is_apart else self._root) / name
         current = _read_if_there(target) if self._is_apart else source
-        is_marked = current is not None and edits.has_our_marks(Packet(current))
-        if not any(wanted) and not is_marked:
+        has_our_records = current is not None and edits.has_our_records(Packet(current))
+        if not any(wanted) and not has_our_records:
             return None
         if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
             raise _LeftAlone(f"{target} has been edited, or was not written by an export.")
@@ -115,43 +118,43 @@ class SidecarExport:
             edits.withdraw(packet, embedded)
         else:
             edits.propose(packet, embedded, *wanted)
-        content: bytes | None = packet.to_bytes()
+        data: bytes | None = packet.to_bytes()
         if packet.is_ours_and_empty() or (
-            self._is_apart and not (any(wanted) and edits.has_our_marks(packet))
+            self._is_apart and not (any(wanted) and edits.has_our_records(packet))
         ):
-            content = None
+            data = None
         elif self._is_apart:
-            content = _signed(packet.to_bytes())
+            data = _signed(packet.to_bytes())
         elif source is not None and edits.state(packet) == edits.state(Packet(source)):
-            content = source
-        if content == current:
+            data = source
+        if data == current:
             return Outcome("unchanged", name)
         if not self.dry_run:
-            _replace(target, current, content)
-        return Outcome("delete" if content is None else "create" if current is None else "update", name)
+            _replace(target, current, data)
+        return Outcome("delete" if data is None else "create" if current is None else "update", name)
 
 
-def _signed(content: bytes) -> bytes:
+def _signed(data: bytes) -> bytes:
     """A file in a separate tree is replaced whole, so it must show whether anyone has edited it."""
-    return content + _SIGNATURE + hashlib.sha256(content).hexdigest()[:16].encode() + b" -->\n"
+    return data + _SIGNATURE + hashlib.sha256(data).hexdigest()[:16].encode() + b" -->\n"
 
 
-def _read_if_there(place: Place) -> bytes | None:
+def _read_if_there(location: Location) -> bytes | None:
     try:
-        return read_sidecar(place)
+        return read_sidecar(location)
     except FileNotFoundError:
         return None
 
 
-def _replace(target: Place, expected: bytes | None, content: bytes | None) -> None:
+def _replace(target: Location, expected: bytes | None, data: bytes | None) -> None:
     def confirm() -> None:
         if target.is_local and Path(target.url).is_symlink():
             raise _LeftAlone(f"{target} is a link, which other images may share.")
         if _read_if_there(target) != expected:
             raise _LeftAlone(f"{target} changed during the export.")
 
-    if content is None:
+    if data is None:
         confirm()
         target.remove()
     else:
-        target.write(content, confirm)
+        target.write(data, confirm)

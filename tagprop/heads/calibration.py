@@ -8,7 +8,7 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import reliability
-from tagprop.evaluation.measures import best_words
+from tagprop.evaluation.measures import best_tags
 from tagprop.heads.folds import assign_folds, neighbourhoods_apart
 from tagprop.heads.voter import Voter
 from tagprop.model import dense
@@ -43,13 +43,13 @@ def _pairs(snapshot: Snapshot, rows: Array) -> Array:
     catalog, pairs = snapshot.catalog, []
     neighbourhoods = neighbourhoods_apart(snapshot, rows)
     votes, remote = Voter(snapshot).of_rows(rows, neighbourhoods), remoteness(neighbourhoods)
-    frequency, n_words = catalog.frequencies, len(catalog.vocabulary)
-    for slab in slabs(np.arange(len(rows)), n_words):
+    frequency, n_tags = catalog.frequencies, len(catalog.vocabulary)
+    for slab in slabs(np.arange(len(rows)), n_tags):
         own = votes[slab].toarray()
         starts = (catalog.digests[rows[slab], -1] % 2**24).astype(np.int64)
-        others = (starts[:, None] + np.arange(OTHER_WORDS) * n_words // OTHER_WORDS) % n_words
+        others = (starts[:, None] + np.arange(OTHER_WORDS) * n_tags // OTHER_WORDS) % n_tags
         chosen = np.zeros(own.shape, bool)
-        np.put_along_axis(chosen, np.hstack([best_words(own, BEST_WORDS), others]), True, axis=1)
+        np.put_along_axis(chosen, np.hstack([best_tags(own, BEST_WORDS), others]), True, axis=1)
         images, words = np.nonzero(chosen)
         pairs.append(
             [

@@ -80,7 +80,7 @@ def neighbourhoods_apart(snapshot: Snapshot, rows: Array) -> Neighbourhoods:
 
 
 def _vote(snapshot: Snapshot, part: Part) -> None:
-    rows, voter = bands(snapshot.array("neighbours", "ids").chunking).rows_of(part.index), Voter(snapshot)
+    rows, voter = bands(snapshot.array("neighbours", "ids").chunking).rows_of(part.number), Voter(snapshot)
     rows = rows[snapshot.catalog.evaluated[rows]]
     votes = [voter.of_rows(block, neighbourhoods_apart(snapshot, block)) for block in snapshot.by_block(rows)]
     write_votes(part, votes, rows)

@@ -47,7 +47,7 @@ class HeldOut:
         present[self.truth.indices[slice(*self.truth.indptr[word : word + 2])]] = True
         return present
 
-    def word_groups(self, words: Array) -> list[Array]:
+    def tag_groups(self, words: Array) -> list[Array]:
         """Places in `words`, in groups whose votes one task can hold. Votes follow a word's frequency."""
         counts = np.diff(self.truth.indptr)[words]
         expected = np.minimum(len(self.rows), _VOTES_A_LABEL * counts) + len(self.rows) // _LEAST_SHARE
@@ -57,10 +57,10 @@ class HeldOut:
 
     def block(self, index: int, among: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """The evaluated rows of one block, a few at a time, with their logits for every word."""
-        span, among = self.votes.chunking.block(index), self.rows if among is None else among
+        span, among = self.votes.chunking.row_range(index), self.rows if among is None else among
         rows = among[slice(*np.searchsorted(among, [span.start, span.stop]))]
         votes = self.votes.block(index)
-        for slab in slabs(rows, self.votes.n_words):
+        for slab in slabs(rows, self.votes.n_tags):
             yield slab, dense.scores(votes[slab - span.start], partial(self._of_images, slab))
 
     def of_rows(self, rows: Array) -> Array:

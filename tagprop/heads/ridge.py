@@ -9,7 +9,7 @@ from tagprop.compiled import Array
 from tagprop.heads.folds import FOLDS, assign_folds
 from tagprop.heads.tag_names import name_vectors
 from tagprop.heads.voter import landmark_features, name_matches
-from tagprop.model import ridge as kernel
+from tagprop.model import ridge
 from tagprop.model.names import Names
 from tagprop.model.parameters import Model
 from tagprop.store.arrays import write_whole
@@ -29,7 +29,7 @@ def add_regression(
     """`snapshot` names the model's piece, which is not yet sealed. `part` takes the regression's arrays."""
     catalog, rows = snapshot.catalog, np.flatnonzero(snapshot.catalog.training)
     folds = assign_folds(cluster, snapshot).array("folds", "folds").take(rows)
-    landmarks = catalog.ids[catalog.sample(catalog.training, kernel.MOST_LANDMARKS)]
+    landmarks = catalog.ids[catalog.sample(catalog.training, ridge.MOST_LANDMARKS)]
     if (vectors := name_vectors(cluster, snapshot, last)) is not None:
         [usual] = cluster.map("train-names-usual", partial(_usual_cosines, snapshot, landmarks), [vectors])
         write_whole(part, "names", vectors)
@@ -39,7 +39,7 @@ def add_regression(
     sums = cluster.submit("train-regression", partial(_moments, snapshot, model.theta, landmarks), tasks)
     by_fold = cluster.submit(
         "train-regression-sum",
-        kernel.add_up,
+        ridge.add_up,
         [sums[fold * shares : (fold + 1) * shares] for fold in range(FOLDS)],
     )
     solving = cluster.submit(
@@ -59,11 +59,11 @@ def _usual_cosines(snapshot: Snapshot, landmarks: Array, vectors: Array) -> Arra
     return Names.among(vectors, snapshot.descriptors().read(landmarks, index)).usual
 
 
-def _moments(snapshot: Snapshot, theta: Array, landmarks: Array, rows: Array) -> kernel.Moments:
+def _moments(snapshot: Snapshot, theta: Array, landmarks: Array, rows: Array) -> ridge.Moments:
     catalog, reader, matches = snapshot.catalog, snapshot.descriptors(), name_matches(snapshot)
     columns = len(catalog.vocabulary) * (2 if matches else 1)
     size = len(landmarks)
-    sums = kernel.Moments(
+    sums = ridge.Moments(
         np.zeros((size, size)), np.zeros((size, columns)), np.zeros((2, len(catalog.vocabulary)))
     )
     for first in range(0, len(rows), _ROWS_A_PASS):
@@ -71,13 +71,13 @@ def _moments(snapshot: Snapshot, theta: Array, landmarks: Array, rows: Array) ->
         read = partial(reader.read, catalog.ids[own])
         features = landmark_features(reader, theta, landmarks, read)
         matched = matches(read) if matches else None
-        for total, more in zip(sums, kernel.Moments.of(features, catalog.truth[own], matched), strict=True):
+        for total, more in zip(sums, ridge.Moments.of(features, catalog.truth[own], matched), strict=True):
             total += more
     return sums
 
 
 def _solve(
-    snapshot: Snapshot, theta: Array, landmarks: Array, by_fold: list[kernel.Moments]
+    snapshot: Snapshot, theta: Array, landmarks: Array, by_fold: list[ridge.Moments]
 ) -> tuple[Array, Array]:
     reader = snapshot.descriptors()
-    return kernel.solve(by_fold, landmark_features(reader, theta, landmarks, partial(reader.read, landmarks)))
+    return ridge.solve(by_fold, landmark_features(reader, theta, landmarks, partial(reader.read, landmarks)))

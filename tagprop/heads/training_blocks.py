@@ -43,7 +43,7 @@ def refit_sigmoids(cluster: Cluster, snapshot: Snapshot, model: Model, count: in
     """With all else fixed, on every training image. Only their votes are held, and not their neighbours."""
     load, rows = partial(_load_voted, snapshot, model, count), np.flatnonzero(snapshot.catalog.training)
     blocks = training_blocks(cluster, "train-sigmoids", snapshot, load, rows)
-    shape = (1, model.n_words)
+    shape = (1, model.n_tags)
     fit = sigmoids.fit_sigmoids(
         blocks, np.ones(shape), np.zeros(shape), costs_of(snapshot.catalog), np.array([sigmoids.NO_FOLD])
     )

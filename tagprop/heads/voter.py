@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tagprop.compiled import Array
-from tagprop.model import ridge as kernel
-from tagprop.model import sigmoids
+from tagprop.model import ridge, sigmoids
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.model.names import Names
 from tagprop.model.parameters import Model
@@ -23,7 +22,7 @@ Read = Callable[[int], Array]  # Gives some images' vectors for one descriptor.
 def landmark_features(reader: DescriptorReader, theta: Array, landmarks: Array, read: Read) -> Array:
     """Images × landmarks."""
     distances: Array = np.zeros((), np.float32)
-    for index, share in enumerate(kernel.metric_shares(theta)):
+    for index, share in enumerate(ridge.metric_shares(theta)):
         if share:
             metric = reader.metrics[index]
             queries = metric.prepare(read(index))
@@ -32,7 +31,7 @@ def landmark_features(reader: DescriptorReader, theta: Array, landmarks: Array, 
                 for block in reader.references(landmarks)
             ]
             distances = distances + np.float32(share) * np.hstack(blocks)
-    return kernel.similarities(distances)
+    return ridge.similarities(distances)
 
 
 def name_matches(snapshot: Snapshot) -> Callable[[Read], Array] | None:
@@ -58,7 +57,7 @@ class Voter:
         if not self._model.variant.kernel:
             return votes
         vectors = [described[own.name] for own in self._reader.descriptors]
-        return kernel.mix(votes, self._regression(vectors.__getitem__, np.full(len(votes), -1)))
+        return ridge.mix(votes, self._regression(vectors.__getitem__, np.full(len(votes), -1)))
 
     def for_sigmoids(
         self, rows: Array, neighbourhoods: Neighbourhoods, folds: Array | None = None
@@ -80,12 +79,12 @@ class Voter:
             regression = self._regression(partial(self._reader.read, ids[slab]), folds[slab])
             bounds = votes.indptr[slab[0] : slab[-1] + 2]
             entries, images = slice(bounds[0], bounds[-1]), np.repeat(np.arange(len(slab)), np.diff(bounds))
-            votes.data[entries] = kernel.mix(votes.data[entries], regression[images, votes.indices[entries]])
+            votes.data[entries] = ridge.mix(votes.data[entries], regression[images, votes.indices[entries]])
         return votes
 
     def _regression(self, read: Read, folds: Array) -> Array:
         features = landmark_features(self._reader, self._model.theta, self._landmarks, read)
-        regression = np.empty((len(folds), self._model.n_words))
+        regression = np.empty((len(folds), self._model.n_tags))
         for fold in np.unique(folds):
             regression[folds == fold] = features[folds == fold] @ self._coefficients[fold]
         if self._matches:

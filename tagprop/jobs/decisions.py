@@ -12,7 +12,7 @@ from tagprop.store.locations import printable
 def read_decisions(run: Run, earlier: dict[str, File]) -> None:
     catalog = run.previous_catalog()
     learnt = catalog.summary["decisions"] if catalog and not run.settings.allow_loss else 0
-    decisions = DecisionLog(run.store.place, run.settings.decisions).read(learnt)
+    decisions = DecisionLog(run.store.location, run.settings.decisions).read(learnt)
     run.decision_count, run.verdicts, run.moves = count_owners(decisions), {}, []
     if not decisions:
         return
@@ -25,7 +25,7 @@ def read_decisions(run: Run, earlier: dict[str, File]) -> None:
     edited_copies = _edited_copies(run.files, earlier, known)
 
     def locate(lineage: Lineage) -> list[str]:
-        if own := sorted(lineage.contents & path_of.keys()):
+        if own := sorted(lineage.sha256s & path_of.keys()):
             return own + sorted({new for old in own for new in edited_copies.get(old, ())})
         file = at_path.get(lineage.path)
         if file is None or file.problem:
@@ -43,12 +43,12 @@ def read_decisions(run: Run, earlier: dict[str, File]) -> None:
     by_content = lineages(decisions)
     for lineage in dict.fromkeys(by_content.values()):
         found, there = locate(lineage), at_path.get(lineage.path)
-        if there and (there.problem or there.content == lineage.content):
+        if there and (there.problem or there.content == lineage.sha256):
             continue
-        content = found[0] if found and lineage.content not in found else lineage.content
+        content = found[0] if found and lineage.sha256 not in found else lineage.sha256
         path = lineage.path if there and there.content == content else path_of.get(content, "")
-        if (content, path) != (lineage.content, lineage.path):
-            run.moves.append({"action": "follow", "was": lineage.content, "content": content, "path": path})
+        if (content, path) != (lineage.sha256, lineage.path):
+            run.moves.append({"action": "follow", "was": lineage.sha256, "content": content, "path": path})
     run.moves += [
         {"action": "follow", "was": old, "content": new, "path": path_of[new]}
         for old in edited_copies.keys() & by_content.keys()
@@ -71,7 +71,7 @@ def _edited_copies(files: list[File], earlier: dict[str, File], known: set[str])
 def note_moves(run: Run) -> None:
     """So an image that is moved now and edited later is still found, even by a new store."""
     try:
-        DecisionLog(run.store.place, run.settings.decisions).record(run.moves)
+        DecisionLog(run.store.location, run.settings.decisions).record(run.moves)
         run.moves = []
     except OSError as error:
         run.warn(f"The decisions' log cannot be told of {len(run.moves):,} moved or edited images: {error}")

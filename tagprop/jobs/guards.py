@@ -50,7 +50,7 @@ def check_quality(run: Run) -> None:
     if len(rows[0]) < LEAST_SHARED_IMAGES or not len(words):
         return
     words = words[np.argsort(words[:, 1])]
-    batches = [words[own] for own in HeldOut(new).word_groups(words[:, 1])]
+    batches = [words[own] for own in HeldOut(new).tag_groups(words[:, 1])]
     pairs = np.concatenate(run.cluster.map("publish-compare", partial(_compare, old, new), batches))
     if not len(pairs):
         return
@@ -72,7 +72,7 @@ def _shared(old: Array, new: Array) -> tuple[Array, Array]:
 
 
 def _shared_rows(old: Snapshot, new: Snapshot) -> tuple[Array, Array]:
-    return _shared(*(side.catalog.marks[side.catalog.evaluated] for side in (old, new)))
+    return _shared(*(side.catalog.hash_prefixes[side.catalog.evaluated] for side in (old, new)))
 
 
 def _compare(old: Snapshot, new: Snapshot, words: Array) -> Array:

@@ -37,7 +37,7 @@ def predict(run: Run) -> None:
 
 def _vote(snapshot: Snapshot, part: Part) -> None:
     chunking = bands(snapshot.array("neighbours", "ids").chunking)
-    rows, voter, count = chunking.rows_of(part.index), Voter(snapshot), snapshot.summary("model")["count"]
+    rows, voter, count = chunking.rows_of(part.number), Voter(snapshot), snapshot.summary("model")["count"]
     votes, remote = [], []
     for block in snapshot.by_block(rows):
         neighbourhoods = snapshot.neighbourhoods(block, count)
@@ -48,5 +48,5 @@ def _vote(snapshot: Snapshot, part: Part) -> None:
 
 
 def _propose(snapshot: Snapshot, part: Part) -> None:
-    tables = [SCHEMA.empty_table(), *Proposals(snapshot, TAGS_PER_IMAGE).block(part.index)]
-    part.write_table(f"table/{part.index:06}.parquet", pa.concat_tables(tables))
+    tables = [SCHEMA.empty_table(), *Proposals(snapshot, TAGS_PER_IMAGE).block(part.number)]
+    part.write_table(f"table/{part.number:06}.parquet", pa.concat_tables(tables))

@@ -63,9 +63,9 @@ def images_of(run: Run) -> dict[str, Image]:
 def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
     decided = [tag for own in images.values() if own.verdicts for tag, _ in own.verdicts.tags.values()]
     vocabulary = Vocabulary((image.tags for image in images.values() if not image.test), settings, decided)
-    if vocabulary.too_rare and not vocabulary.words:
+    if vocabulary.too_rare and not vocabulary.tags:
         raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
-    if not vocabulary.words:
+    if not vocabulary.tags:
         raise InputError(
             "There is no tagged image to learn from: none that can be read has a tag, test images aside."
         )
@@ -74,7 +74,7 @@ def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
 
 def sizes_of(images: dict[str, Image], settings: Remembered, descriptors: list[Descriptor]) -> Sizes:
     counts = [len(tags) for image in images.values() if (tags := image.tags) and not image.test]
-    words = len(vocabulary_of(images, settings).words)
+    words = len(vocabulary_of(images, settings).tags)
     return Sizes(len(images), len(counts), words, sum(counts) / len(counts), descriptors)
 
 
@@ -104,10 +104,10 @@ def catalogue(run: Run, ids: dict[str, int]) -> None:
             f"{some_of(sorted(unlearnable))}."
         )
     places = {
-        word: run.hierarchies[tag_key(word)] for word in vocabulary.words if tag_key(word) in run.hierarchies
+        word: run.hierarchies[tag_key(word)] for word in vocabulary.tags if tag_key(word) in run.hierarchies
     }
     summary = {
-        "vocabulary": vocabulary.words,
+        "vocabulary": vocabulary.tags,
         "hierarchies": places,
         "decoders": image_files.decoders(),
         "decisions": run.decision_count,
@@ -119,8 +119,8 @@ def catalogue(run: Run, ids: dict[str, int]) -> None:
 
 
 def _row(row_id: int, content: str, image: Image, vocabulary: Vocabulary) -> Row:
-    words = vocabulary.numbers(image.own_tags)
-    if image.verdicts and set(words) <= set(vocabulary.numbers(image.verdicts.added)):
+    words = vocabulary.ids_of(image.own_tags)
+    if image.verdicts and set(words) <= set(vocabulary.ids_of(image.verdicts.added)):
         words = []  # Its other keywords are outside the vocabulary.
     row = Row(
         row_id,

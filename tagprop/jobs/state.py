@@ -16,7 +16,7 @@ from tagprop.errors import DamagedError, InputError
 from tagprop.settings import Remembered, Settings
 from tagprop.store import history
 from tagprop.store.catalog import Catalog, File
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.root import Store, now
@@ -108,7 +108,7 @@ class Run:
 
 def resolve(settings: Settings) -> tuple[Settings, Store, Manifest | None]:
     """The settings in full, the store, and its published version."""
-    store = Store(Place(settings.require_store()))
+    store = Store(Location(settings.require_store()))
     store.check_ownership()
     published = store.latest()
     return settings.over(published.settings if published else {}), store, published
@@ -117,14 +117,14 @@ def resolve(settings: Settings) -> tuple[Settings, Store, Manifest | None]:
 @contextmanager
 def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Run]:
     store = resolve(given)[1]
-    with store.claimed(), Lock(store.place) as lock:
+    with store.claimed(), Lock(store.location) as lock:
         settings, _, published = resolve(given)
         for name in Remembered.model_fields if published else ():
             before, after = getattr(Remembered(**published.settings), name), getattr(settings, name)  # type: ignore[union-attr]
             if before != after:
                 observer.note(f"Setting `{name}` changes from {before} to {after}.")
         with connect(settings, observer, client) as cluster:
-            check_reach(cluster, "the store", lock.lease_place)
+            check_reach(cluster, "the store", lock.lease_location)
             run = Run(settings, store, published, lock, cluster)
             pieces_before = set(store.piece_names())
             try:

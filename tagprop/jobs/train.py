@@ -58,7 +58,7 @@ def _still_serves(last: Snapshot, catalog: Catalog) -> bool:
     ):
         return False
     trained_on = last.array("model", "trained_on").whole()
-    marks = catalog.marks[catalog.test]
+    marks = catalog.hash_prefixes[catalog.test]
     return last.catalog.vocabulary == catalog.vocabulary and not np.isin(marks, trained_on).any()
 
 
@@ -99,7 +99,7 @@ def fit_model(
     if variant.kernel or (variant.sigmoids and len(rows) < len(catalog.reference_ids)):
         model = refit_sigmoids(cluster, unsealed, model, count)
     stored = model.to_json()
-    write_whole(part, "trained_on", catalog.marks[catalog.training])
+    write_whole(part, "trained_on", catalog.hash_prefixes[catalog.training])
     part.finish()
     piece.seal(
         1,
@@ -116,8 +116,8 @@ def fit_model(
 def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:
     old = last.model()
     if fresh.variant.sigmoids:
-        _, words, old_words = np.intersect1d(vocabulary, last.catalog.vocabulary, return_indices=True)
-        fresh.alpha[words], fresh.beta[words] = old.alpha[old_words], old.beta[old_words]
+        _, words, old_tag_ids = np.intersect1d(vocabulary, last.catalog.vocabulary, return_indices=True)
+        fresh.alpha[words], fresh.beta[words] = old.alpha[old_tag_ids], old.beta[old_tag_ids]
     return replace(fresh, theta=old.theta)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 
 
 class Neighbourhoods(NamedTuple):
@@ -22,14 +22,14 @@ class Neighbourhoods(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """The (image, word) pairs that need work: a neighbour has the word, or the image itself does.
+    """The (image, tag) pairs that need work: a neighbour has the tag, or the image itself does.
 
-    Every other pair is an absent word without votes, and takes the word's background score. Where the images
+    Every other pair is an absent tag without votes, and takes the tag's background score. Where the images
     are not `complete`, only their known labels have slots, and the other pairs cost nothing.
     """
 
     offsets: Array
-    words: Array
+    tag_ids: Array
     present: Array
     complete: bool
 
@@ -41,34 +41,34 @@ class Block:
     slots: Slots
     ballot_offsets: Array  # For each image and neighbour, its range of `ballots`.
     ballots: Array  # The slots that a neighbour votes for, counted from the image's first.
-    n_words: int
+    n_tags: int
 
     @classmethod
     def build(
         cls,
         neighbourhoods: Neighbourhoods,
         labels: sparse.csr_array,
-        own: sparse.csr_array | None = None,
+        known: sparse.csr_array | None = None,
         complete: bool = True,
     ) -> "Block":
-        """`labels` is indexed by the neighbours' ids. `own` holds the block's tags, which training needs.
+        """`labels` is indexed by the neighbours' ids. `known` holds the block's tags, which training needs.
 
         Unless `complete`, it has 1 for a tag that is known to be present and −1 for one known absent.
         """
         ids = np.ascontiguousarray(neighbourhoods.ids, np.int32)
-        n_words = labels.shape[1]
-        if own is None:
-            own = sparse.csr_array((len(ids), n_words), dtype=bool)
-        offsets, words, present, ballot_offsets, ballots = _lay_out(
-            ids, _rows(labels), (*_rows(own), own.data > 0), n_words, complete
+        n_tags = labels.shape[1]
+        if known is None:
+            known = sparse.csr_array((len(ids), n_tags), dtype=bool)
+        offsets, tag_ids, present, ballot_offsets, ballots = _lay_out(
+            ids, _rows(labels), (*_rows(known), known.data > 0), n_tags, complete
         )
         distances = np.ascontiguousarray(neighbourhoods.distances.transpose(0, 2, 1), np.float32)
         return cls(
-            distances, ids >= 0, Slots(offsets, words, present, complete), ballot_offsets, ballots, n_words
+            distances, ids >= 0, Slots(offsets, tag_ids, present, complete), ballot_offsets, ballots, n_tags
         )
 
     def votes(self, neighbour_weights: Array) -> Array:
-        """For each slot, the summed weight of the neighbours that have its word."""
+        """For each slot, the summed weight of the neighbours that have its tag."""
         return _cast(neighbour_weights, self.slots.offsets, self.ballot_offsets, self.ballots)
 
     def credit(self, slot_values: Array) -> Array:
@@ -78,8 +78,8 @@ class Block:
         )
 
     def as_matrix(self, slot_values: Array) -> sparse.csr_array:
-        parts = (slot_values, self.slots.words.astype(np.int32), self.slots.offsets.astype(np.int64))
-        return sparse.csr_array(parts, shape=(len(self.valid), self.n_words))
+        parts = (slot_values, self.slots.tag_ids.astype(np.int32), self.slots.offsets.astype(np.int64))
+        return sparse.csr_array(parts, shape=(len(self.valid), self.n_tags))
 
 
 class Blocks(Protocol):
@@ -105,63 +105,63 @@ def _rows(labels: sparse.csr_array) -> tuple[Array, Array]:
     return labels.indptr.astype(np.int64, copy=False), labels.indices.astype(np.int32, copy=False)
 
 
-@kernel
+@jit
 def _lay_out(
-    ids: Array, labels: tuple[Array, Array], own: tuple[Array, Array, Array], n_words: int, complete: bool
+    ids: Array, labels: tuple[Array, Array], known: tuple[Array, Array, Array], n_tags: int, complete: bool
 ) -> tuple[Array, Array, Array, Array, Array]:
-    (label_offsets, label_words), (own_offsets, own_words, own_present) = labels, own
-    n_images, count = ids.shape
+    (label_offsets, label_tag_ids), (known_offsets, known_tag_ids, known_present) = labels, known
+    n_images, n_neighbours = ids.shape
     n_ballots = 0
     for neighbour in ids.ravel():
         if neighbour >= 0:
             n_ballots += label_offsets[neighbour + 1] - label_offsets[neighbour]
     offsets, ballot_offsets = np.zeros(n_images + 1, np.uint32), np.zeros(ids.size + 1, np.uint32)
-    words, ballots = np.empty(n_ballots + len(own_words), np.uint32), np.empty(n_ballots, np.uint32)
-    present = np.zeros(len(words), np.bool_)
-    slot_of = np.full(n_words, -1, np.int64)
+    tag_ids, ballots = np.empty(n_ballots + len(known_tag_ids), np.uint32), np.empty(n_ballots, np.uint32)
+    present = np.zeros(len(tag_ids), np.bool_)
+    slot_of = np.full(n_tags, -1, np.int64)
     n_slots, n_ballots = 0, 0
     for image in range(n_images):
         first = n_slots
-        for entry in range(own_offsets[image], own_offsets[image + 1]):
-            slot_of[own_words[entry]], words[n_slots] = n_slots, own_words[entry]
-            present[n_slots] = own_present[entry]
+        for entry in range(known_offsets[image], known_offsets[image + 1]):
+            slot_of[known_tag_ids[entry]], tag_ids[n_slots] = n_slots, known_tag_ids[entry]
+            present[n_slots] = known_present[entry]
             n_slots += 1
-        for rank in range(count):
+        for rank in range(n_neighbours):
             neighbour = ids[image, rank]
             if neighbour >= 0:
-                for word in label_words[label_offsets[neighbour] : label_offsets[neighbour + 1]]:
-                    if slot_of[word] < first:
+                for tag_id in label_tag_ids[label_offsets[neighbour] : label_offsets[neighbour + 1]]:
+                    if slot_of[tag_id] < first:
                         if not complete:
                             continue
-                        slot_of[word], words[n_slots] = n_slots, word
+                        slot_of[tag_id], tag_ids[n_slots] = n_slots, tag_id
                         n_slots += 1
-                    ballots[n_ballots] = slot_of[word] - first
+                    ballots[n_ballots] = slot_of[tag_id] - first
                     n_ballots += 1
-            ballot_offsets[image * count + rank + 1] = n_ballots
+            ballot_offsets[image * n_neighbours + rank + 1] = n_ballots
         offsets[image + 1] = n_slots
-    return offsets, words[:n_slots].copy(), present[:n_slots].copy(), ballot_offsets, ballots
+    return offsets, tag_ids[:n_slots].copy(), present[:n_slots].copy(), ballot_offsets, ballots
 
 
-@kernel
+@jit
 def _cast(weights: Array, offsets: Array, ballot_offsets: Array, ballots: Array) -> Array:
-    n_images, count = weights.shape
+    n_images, n_neighbours = weights.shape
     votes = np.zeros(offsets[-1])
     for image in range(n_images):
-        own_votes, ranges = votes[offsets[image] :], ballot_offsets[image * count :]
-        for rank in range(count):
+        image_votes, ranges = votes[offsets[image] :], ballot_offsets[image * n_neighbours :]
+        for rank in range(n_neighbours):
             for ballot in range(ranges[rank], ranges[rank + 1]):
-                own_votes[ballots[ballot]] += weights[image, rank]
+                image_votes[ballots[ballot]] += weights[image, rank]
     return votes
 
 
-@kernel
-def _credit(values: Array, offsets: Array, ballot_offsets: Array, ballots: Array, count: int) -> Array:
-    credits = np.empty((len(offsets) - 1, count))
+@jit
+def _credit(values: Array, offsets: Array, ballot_offsets: Array, ballots: Array, n_neighbours: int) -> Array:
+    credits = np.empty((len(offsets) - 1, n_neighbours))
     for image in range(len(credits)):
-        own_values, ranges = values[offsets[image] :], ballot_offsets[image * count :]
-        for rank in range(count):
+        image_values, ranges = values[offsets[image] :], ballot_offsets[image * n_neighbours :]
+        for rank in range(n_neighbours):
             total = 0.0
             for ballot in range(ranges[rank], ranges[rank + 1]):
-                total += own_values[ballots[ballot]]
+                total += image_values[ballots[ballot]]
             credits[image, rank] = total
     return credits

@@ -29,7 +29,7 @@ def remoteness(neighbourhoods: Neighbourhoods) -> Array:
 
 
 def frequencies(labels: sparse.csr_array) -> Array:
-    """Of each word among the rows that have any, kept away from 0 and 1."""
+    """Each tag's frequency among the rows that have any, kept away from 0 and 1."""
     return (labels.sum(axis=0) + 0.5) / (np.count_nonzero(np.diff(labels.indptr)) + 1)
 
 

@@ -8,15 +8,15 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 
-# From votes, their images and their words, which broadcast together.
+# From votes, their images and their tags, which broadcast together.
 Score = Callable[[Array, Any, Any], Array]
 
 
 def scores(votes: sparse.csr_array, score: Score) -> Array:
-    """Images × words."""
-    images, words = np.arange(votes.shape[0]), np.arange(votes.shape[1])
+    """Images × tags."""
+    images, tag_ids = np.arange(votes.shape[0]), np.arange(votes.shape[1])
     dense = np.empty(votes.shape)
-    dense[:] = score(np.zeros(()), images[:, None], words)
+    dense[:] = score(np.zeros(()), images[:, None], tag_ids)
     voted = np.repeat(images, np.diff(votes.indptr))
     dense[voted, votes.indices] = score(votes.data, voted, votes.indices)
     return dense

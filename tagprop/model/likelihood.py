@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 from tagprop.model import weighting
 from tagprop.model.blocks import Block
 from tagprop.model.parameters import EPSILON, Model
@@ -19,8 +19,8 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, labels: sparse.csr_array) -> "Costs":
-        n_images, n_words = labels.shape
-        return cls(1 / max(labels.nnz, 1), 1 / max(n_images * n_words - labels.nnz, 1))
+        n_images, n_tags = labels.shape
+        return cls(1 / max(labels.nnz, 1), 1 / max(n_images * n_tags - labels.nnz, 1))
 
 
 def log_sigmoid(margins: Array) -> tuple[Array, Array]:
@@ -43,37 +43,37 @@ def _plain(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[floa
     present = block.slots.present
     chances = EPSILON + (1 - 2 * EPSILON) * np.where(present, votes, 1 - votes)
     signed_costs = np.where(present, costs.present, -costs.absent)
-    without_votes = block.slots.complete * (len(block.valid) * block.n_words - len(votes))
+    without_votes = block.slots.complete * (len(block.valid) * block.n_tags - len(votes))
     likelihood = np.abs(signed_costs) @ np.log(chances) + costs.absent * without_votes * np.log1p(-EPSILON)
     return likelihood, signed_costs * (1 - 2 * EPSILON) / chances, np.empty(0)
 
 
 def _with_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
-    _, words, present, complete = block.slots
+    _, tag_ids, present, complete = block.slots
     # NumPy's exponentials and logarithms are vectorised and numba's are not, so the loops stand around them.
-    margins = _margins(words, present, votes, model.alpha, model.beta)
+    margins = _margins(tag_ids, present, votes, model.alpha, model.beta)
     small = np.exp(-np.abs(margins))
-    likelihood, by_vote, by_word, counts = _sum_up(
-        words, present, votes, margins, small, np.log1p(small), model.alpha, *costs
+    likelihood, by_vote, by_tag, counts = _sum_up(
+        tag_ids, present, votes, margins, small, np.log1p(small), model.alpha, *costs
     )
     background_costs = complete * costs.absent * (len(block.valid) - counts)
     terms, misses = log_sigmoid(model.alpha - model.beta)
-    by_word += background_costs * misses * [[1], [-1]]
-    return likelihood + background_costs @ terms, by_vote, by_word.ravel()
+    by_tag += background_costs * misses * [[1], [-1]]
+    return likelihood + background_costs @ terms, by_vote, by_tag.ravel()
 
 
-@kernel
-def _margins(words: Array, present: Array, votes: Array, alpha: Array, beta: Array) -> Array:
+@jit
+def _margins(tag_ids: Array, present: Array, votes: Array, alpha: Array, beta: Array) -> Array:
     margins = np.empty(len(votes))
     for slot in range(len(votes)):
-        logit = alpha[words[slot]] * (2 * votes[slot] - 1) + beta[words[slot]]
+        logit = alpha[tag_ids[slot]] * (2 * votes[slot] - 1) + beta[tag_ids[slot]]
         margins[slot] = logit if present[slot] else -logit
     return margins
 
 
-@kernel
+@jit
 def _sum_up(
-    words: Array,
+    tag_ids: Array,
     present: Array,
     votes: Array,
     margins: Array,
@@ -84,13 +84,13 @@ def _sum_up(
     absent_cost: float,
 ) -> tuple[float, Array, Array, Array]:
     likelihood, by_vote = 0.0, np.empty(len(votes))
-    by_word, counts = np.zeros((2, len(alpha))), np.zeros(len(alpha))
+    by_tag, counts = np.zeros((2, len(alpha))), np.zeros(len(alpha))
     for slot in range(len(votes)):
-        word, signed_cost = words[slot], present_cost if present[slot] else -absent_cost
+        tag_id, signed_cost = tag_ids[slot], present_cost if present[slot] else -absent_cost
         likelihood += abs(signed_cost) * (min(margins[slot], 0.0) - softened[slot])
         by_logit = signed_cost * (small[slot] if margins[slot] > 0 else 1.0) / (1 + small[slot])
-        by_vote[slot] = 2 * alpha[word] * by_logit
-        by_word[0, word] += by_logit * (2 * votes[slot] - 1)
-        by_word[1, word] += by_logit
-        counts[word] += 1
-    return likelihood, by_vote, by_word, counts
+        by_vote[slot] = 2 * alpha[tag_id] * by_logit
+        by_tag[0, tag_id] += by_logit * (2 * votes[slot] - 1)
+        by_tag[1, tag_id] += by_logit
+        counts[tag_id] += 1
+    return likelihood, by_vote, by_tag, counts

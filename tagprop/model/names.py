@@ -1,4 +1,4 @@
-"""One more feature for each word's regression: how well an image matches the word's name.
+"""One more feature for each tag's regression: how well an image matches the tag's name.
 
 An encoder that reads text knows what "tiger" looks like before any image is tagged with it. The training
 images decide how much that is worth, so a name that means nothing to the encoder gets no weight.
@@ -12,12 +12,12 @@ from tagprop.compiled import Array
 
 _LEAST_SPREAD = 0.005  # Of a cosine. A few images, or very similar ones, say little about its real spread.
 _CLEAR_MATCH = 4.0  # In standard deviations.
-_POOLING = 3.0  # The evidence of this many usual words pulls each word's weight towards the common one.
+_POOLING = 3.0  # The evidence of this many usual tags pulls each tag's weight towards the common one.
 _TINY = 1e-6
 
 
 class Names(NamedTuple):
-    """`vectors` is words × length. `usual` has the mean and the spread of each one's cosine with images."""
+    """`vectors` is tags × length. `usual` has the mean and the spread of each one's cosine with images."""
 
     vectors: Array
     usual: Array
@@ -28,7 +28,7 @@ class Names(NamedTuple):
         return cls(vectors, np.stack([cosines.mean(axis=0), np.hypot(cosines.std(axis=0), _LEAST_SPREAD)]))
 
     def matches(self, images: Array) -> Array:
-        """Images × words: 0 up to the usual cosine, and 1 for a clear match.
+        """Images × tags: 0 up to the usual cosine, and 1 for a clear match.
 
         The square makes it something that a smooth kernel could not have learnt from the same embedding.
         """
@@ -37,7 +37,7 @@ class Names(NamedTuple):
 
 
 def weights(with_labels: Array, with_itself: Array) -> Array:
-    """Each word's least-squares weight, from the products of what the kernel leaves of its matches."""
+    """Each tag's least-squares weight, from the products of what the kernel leaves of its matches."""
     with_itself = np.maximum(with_itself, _TINY)
     common, pull = with_labels.sum() / with_itself.sum(), _POOLING * np.median(with_itself)
     return np.clip((with_labels + pull * common) / (with_itself + pull), 0, 1)

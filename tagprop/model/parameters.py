@@ -22,7 +22,7 @@ def _nothing() -> Array:
 @dataclass(frozen=True)
 class Model:
     variant: Variant
-    n_words: int
+    n_tags: int
     theta: Array = field(default_factory=_nothing)
     alpha: Array = field(default_factory=_nothing)
     beta: Array = field(default_factory=_nothing)
@@ -30,7 +30,7 @@ class Model:
     converged: bool = True
 
     def votes(self, neighbourhoods: Neighbourhoods, labels: sparse.csr_array) -> sparse.csr_array:
-        """Images × words: the weight of the neighbours that have each word, as float32."""
+        """Images × tags: the weight of the neighbours that have each tag, as float32."""
         if self.variant.weighting == "transfer":
             return jec.transfer(neighbourhoods.ids, labels)
         block = Block.build(neighbourhoods, labels)
@@ -47,22 +47,31 @@ class Model:
             Block.build(neighbourhoods, labels), self.variant.weighting, self.theta
         )
 
-    def logits(self, votes: Array, words: Any = slice(None)) -> Array:
-        """Logits of dense votes for the given words. Rank by these: probabilities round to 1 and tie."""
+    def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
+        """Logits of dense votes for the given tags. Rank by these: probabilities round to 1 and tie."""
         votes = np.asarray(votes, np.float64)
         if self.variant.sigmoids:
-            return self.alpha[words] * (2 * votes - 1) + self.beta[words]
+            return self.alpha[tag_ids] * (2 * votes - 1) + self.beta[tag_ids]
         return logit(EPSILON + (1 - 2 * EPSILON) * votes)
 
     def all_logits(self, votes: sparse.csr_array) -> Array:
-        return dense.scores(votes, lambda own, _, words: self.logits(own, words))
+        return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))
 
     def to_json(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name).tolist() for name in ("theta", "alpha", "beta")}
-        return {**vars(self), **arrays, "variant": self.variant.name, "curve": list(self.curve)}
+        return {
+            "variant": self.variant.name,
+            "n_words": self.n_tags,
+            **{name: getattr(self, name).tolist() for name in ("theta", "alpha", "beta")},
+            "curve": list(self.curve),
+            "converged": self.converged,
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Model":
         theta, alpha, beta = (np.array(stored[name], float) for name in ("theta", "alpha", "beta"))
         variant, curve = VARIANTS[stored["variant"]], tuple(stored["curve"])
         return cls(variant, stored["n_words"], theta, alpha, beta, curve, stored["converged"])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Estimators that release 0.1.0 pickled hold `n_words`."""
+        vars(self).update({"n_tags" if name == "n_words" else name: value for name, value in state.items()})

@@ -1,6 +1,6 @@
-"""A second input for each word's sigmoid: kernel ridge regression under the learnt metric.
+"""A second input for each tag's sigmoid: kernel ridge regression under the learnt metric.
 
-Neighbours can only add to a word's vote. A regression also learns what speaks against it. Its basis is a
+Neighbours can only add to a tag's vote. A regression also learns what speaks against it. Its basis is a
 bounded set of landmark images (Nyström), so its cost is linear in the images.
 """
 
@@ -34,7 +34,7 @@ class Moments(NamedTuple):
 
     gram: Array  # ΦᵀΦ
     targets: Array  # ΦᵀY, and beside it ΦᵀG
-    products: Array  # For each word, gᵀy and gᵀg
+    products: Array  # For each tag, gᵀy and gᵀg
 
     @classmethod
     def of(cls, features: Array, labels: sparse.csr_array, matches: Array | None) -> "Moments":
@@ -50,7 +50,7 @@ def add_up(parts: Sequence[Moments]) -> Moments:
 
 
 def solve(by_fold: Sequence[Moments], among_landmarks: Array) -> tuple[Array, Array]:
-    """Coefficients, as fits × landmarks × words, and the names' weights, as fits × words.
+    """Coefficients, as fits × landmarks × tags, and the names' weights, as fits × tags.
 
     The fits are without each fold in turn, and then with all.
     """
@@ -76,23 +76,23 @@ def solve(by_fold: Sequence[Moments], among_landmarks: Array) -> tuple[Array, Ar
 
 
 def _with_names(solved: Array, targets: Array, products: Array) -> tuple[Array, Array]:
-    """Each word has a feature of its own, and yet all share one factorisation: the matches are regressed on
+    """Each tag has a feature of its own, and yet all share one factorisation: the matches are regressed on
     the kernel as the labels are, and what is left of the labels on what is left of the matches."""
-    n_words = products.shape[1]
-    if solved.shape[1] == n_words:
-        return solved, np.zeros(n_words)
+    n_tags = products.shape[1]
+    if solved.shape[1] == n_tags:
+        return solved, np.zeros(n_tags)
     halves = np.hsplit(solved, 2)
     weights = names.weights(
-        *(products - [np.einsum("lw,lw->w", targets[:, n_words:], own) for own in halves])
+        *(products - [np.einsum("lw,lw->w", targets[:, n_tags:], half) for half in halves])
     )
     return halves[0] - weights * halves[1], weights
 
 
 def mix(votes: Array, regression: Array) -> Array:
-    """A word that no neighbour has keeps the vote 0, so votes stay sparse."""
+    """A tag that no neighbour has keeps the vote 0, so votes stay sparse."""
     return np.where(votes > 0, (1 - SHARE) * votes + SHARE * np.clip(regression, 0, 1), 0)
 
 
-def working_bytes(n_references: int, n_words: int, with_names: bool) -> int:
+def working_bytes(n_references: int, n_tags: int, with_names: bool) -> int:
     size = min(n_references, MOST_LANDMARKS)
-    return 8 * size * (9 * size + (24 if with_names else 14) * n_words)
+    return 8 * size * (9 * size + (24 if with_names else 14) * n_tags)

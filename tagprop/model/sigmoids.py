@@ -1,20 +1,20 @@
-"""Each word's sigmoid, by Newton's method on all words at once, from summed block statistics."""
+"""Each tag's sigmoid, by Newton's method on all tags at once, from summed block statistics."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 from tagprop.model import weighting
 from tagprop.model.blocks import Block, Blocks, Slots
 from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 
-# The spread of a Gaussian prior on α and β, which keeps a perfectly separable word finite. A narrow one
+# The spread of a Gaussian prior on α and β, which keeps a perfectly separable tag finite. A narrow one
 # would undo the gain in recall.
 PRIOR_SPREAD = 100.0
-# A word whose few examples never see each other would get a negative slope, and would then be proposed
+# A tag whose few examples never see each other would get a negative slope, and would then be proposed
 # for the images that look least like its examples.
 LEAST_SLOPE = 0.1
 MOST_STEPS = 100
@@ -32,7 +32,7 @@ class Voted:
 
 
 class Sigmoids(NamedTuple):
-    """α and β are fits × words. `curvature` holds the three entries of each one's Hessian."""
+    """α and β are fits × tags. `curvature` holds the three entries of each one's Hessian."""
 
     alpha: Array
     beta: Array
@@ -79,7 +79,7 @@ def fit_sigmoids(blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_o
 
 
 def _newton_step(sums: Array, alpha: Array) -> Array:
-    """The minimum of each word's quadratic model, with α kept at or above LEAST_SLOPE."""
+    """The minimum of each tag's quadratic model, with α kept at or above LEAST_SLOPE."""
     _, by_alpha, by_beta, alpha_alpha, alpha_beta, beta_beta = sums
     curvature = alpha_alpha - alpha_beta**2 / beta_beta
     alpha_step = np.maximum((alpha_beta * by_beta / beta_beta - by_alpha) / curvature, LEAST_SLOPE - alpha)
@@ -87,7 +87,7 @@ def _newton_step(sums: Array, alpha: Array) -> Array:
 
 
 def statistics(block: Voted, point: Array, costs: Costs, left_out: Array, active: Array) -> Array:
-    """6 × fits × words: the loss, its gradient by (α, β) and the three entries of its Hessian."""
+    """6 × fits × tags: the loss, its gradient by (α, β) and the three entries of its Hessian."""
     return np.stack(
         [
             _statistics(
@@ -99,7 +99,7 @@ def statistics(block: Voted, point: Array, costs: Costs, left_out: Array, active
     )
 
 
-@kernel
+@jit
 def _add(sums: Array, x: float, sign: float, logit: float, cost: float) -> None:
     margin = sign * logit
     small = np.exp(-abs(margin))
@@ -113,10 +113,10 @@ def _add(sums: Array, x: float, sign: float, logit: float, cost: float) -> None:
     sums[5] += curvature
 
 
-@kernel
+@jit
 def _statistics(
     offsets: Array,
-    words: Array,
+    tag_ids: Array,
     present: Array,
     complete: bool,
     votes: Array,
@@ -131,12 +131,12 @@ def _statistics(
     without_votes = np.full(len(alpha), included.sum())
     for image in np.flatnonzero(included):
         for slot in range(offsets[image], offsets[image + 1]):
-            word = words[slot]
-            if active[word]:
+            tag_id = tag_ids[slot]
+            if active[tag_id]:
                 x = 2 * votes[slot] - 1
                 sign, cost = (1.0, present_cost) if present[slot] else (-1.0, absent_cost)
-                _add(sums[word], x, sign, alpha[word] * x + beta[word], cost)
-                without_votes[word] -= 1
-    for word in np.flatnonzero(active & complete):
-        _add(sums[word], -1.0, -1.0, beta[word] - alpha[word], absent_cost * without_votes[word])
+                _add(sums[tag_id], x, sign, alpha[tag_id] * x + beta[tag_id], cost)
+                without_votes[tag_id] -= 1
+    for tag_id in np.flatnonzero(active & complete):
+        _add(sums[tag_id], -1.0, -1.0, beta[tag_id] - alpha[tag_id], absent_cost * without_votes[tag_id])
     return sums

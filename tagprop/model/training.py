@@ -21,13 +21,13 @@ ITERATIONS_A_ROUND = 15
 THETA_UNIT = 10.0
 
 
-def untrained(variant: Variant, n_words: int, count: int, n_metrics: int) -> Model:
-    """The starting point for `count` neighbours."""
+def untrained(variant: Variant, n_tags: int, n_neighbours: int, n_metrics: int) -> Model:
+    """The starting point for `n_neighbours` neighbours."""
     if variant.weighting == "transfer":
-        return Model(variant, n_words)
-    theta = weighting.first_parameters(variant.weighting, count, n_metrics)
-    size = n_words if variant.sigmoids else 0
-    return Model(variant, n_words, theta, np.ones(size), np.zeros(size))
+        return Model(variant, n_tags)
+    theta = weighting.first_parameters(variant.weighting, n_neighbours, n_metrics)
+    size = n_tags if variant.sigmoids else 0
+    return Model(variant, n_tags, theta, np.ones(size), np.zeros(size))
 
 
 def train(
@@ -73,12 +73,12 @@ def _climb(
     """L-BFGS on all the parameters together, as θ and the sigmoids crawl when they only take turns.
 
     It moves in coordinates where the curvature is about 1 in every direction: θ in units of a sensible
-    step, and each word's (α, β) sheared and scaled by its own 2 × 2 Hessian.
+    step, and each tag's (α, β) sheared and scaled by its own 2 × 2 Hessian.
     """
     is_rank = start.variant.weighting == "rank"
     alpha_alpha, alpha_beta, beta_beta = curvature
     shear = -alpha_beta / beta_beta
-    # A separable word has almost no curvature, which is no licence for a giant step.
+    # A separable tag has almost no curvature, which is no licence for a giant step.
     damping = costs.present
     alpha_unit = (np.maximum(alpha_alpha + shear * alpha_beta, 0) + damping / (1 + start.alpha**2)) ** -0.5
     beta_unit = (beta_beta + damping) ** -0.5

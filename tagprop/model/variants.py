@@ -1,4 +1,4 @@
-"""The variants: how neighbours are weighted, and whether each word has a sigmoid."""
+"""The variants: how neighbours are weighted, and whether each tag has a sigmoid."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -8,16 +8,16 @@
 
 import numpy as np
 
-from tagprop.compiled import Array, kernel, summing_kernel
+from tagprop.compiled import Array, jit, summing_jit
 from tagprop.model.blocks import Block
 
 # Distances are normalised to a mean of 1, where near neighbours differ by about a tenth.
 _FIRST_SHARPNESS = 15.0
 
 
-def first_parameters(weighting: str, count: int, n_metrics: int) -> Array:
+def first_parameters(weighting: str, n_neighbours: int, n_metrics: int) -> Array:
     if weighting == "rank":
-        return -np.log(np.arange(1.0, count + 1))
+        return -np.log(np.arange(1.0, n_neighbours + 1))
     size = n_metrics if weighting == "metric" else 1
     return np.full(size, _FIRST_SHARPNESS / size)
 
@@ -47,26 +47,26 @@ def parameter_gradient(block: Block, weighting: str, weights: Array, by_weight: 
     return by_metric if weighting == "metric" else by_metric.mean(keepdims=True)
 
 
-@kernel
+@jit
 def _energies(distances: Array, theta: Array) -> Array:
-    n_images, n_metrics, count = distances.shape
-    energies = np.zeros((n_images, count))
+    n_images, n_metrics, n_neighbours = distances.shape
+    energies = np.zeros((n_images, n_neighbours))
     for image in range(n_images):
         for metric in range(n_metrics):
             weight, row, target = theta[metric], distances[image, metric], energies[image]
-            for rank in range(count):
+            for rank in range(n_neighbours):
                 target[rank] -= weight * row[rank]
     return energies
 
 
-@summing_kernel
+@summing_jit
 def _metric_gradient(distances: Array, by_energy: Array) -> Array:
-    n_images, n_metrics, count = distances.shape
+    n_images, n_metrics, n_neighbours = distances.shape
     gradient = np.zeros(n_metrics)
     for image in range(n_images):
         for metric in range(n_metrics):
             total = 0.0
-            for rank in range(count):
+            for rank in range(n_neighbours):
                 total += by_energy[image, rank] * distances[image, metric, rank]
             gradient[metric] -= total
     return gradient

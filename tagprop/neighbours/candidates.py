@@ -6,7 +6,7 @@ their bits do, so sorting keys sorts by distance and breaks ties by id, whatever
 
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 
 EMPTY = np.uint64(2**64 - 1)
 _QUERIES_A_PASS = 64  # Their keys stay in the CPU's cache from one step to the next.
@@ -54,7 +54,7 @@ def absorb(kept: Array, distances: Array, query_ids: Array, reference_ids: Array
         kept[rows] = keys[:, :depth]
 
 
-@kernel
+@jit
 def _contenders(kept: Array, distance_bits: Array, query_ids: Array, reference_ids: Array) -> Array:
     """Each list, followed by the keys that beat its last. After the first tiles those are few."""
     n_queries, depth = kept.shape

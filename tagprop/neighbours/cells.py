@@ -31,11 +31,11 @@ def probe_count(depth: int) -> int:
     return max(_LEAST_PROBES, -(-_SCANNED_A_CANDIDATE * depth // REFERENCES_A_CELL))
 
 
-def fit_centroids(sample: Array, count: int) -> Array:
-    """About `count` centroids, by k-means within k-means. So cells whose numbers are close are close."""
-    if count <= 1 or len(sample) <= _BRANCHES:
+def fit_centroids(sample: Array, n_cells: int) -> Array:
+    """About `n_cells` centroids, by k-means within k-means. So cells whose numbers are close are close."""
+    if n_cells <= 1 or len(sample) <= _BRANCHES:
         return sample.mean(axis=0, keepdims=True, dtype=np.float32)
-    means = _faiss().Kmeans(sample.shape[1], min(count, _BRANCHES), niter=10, min_points_per_centroid=1)
+    means = _faiss().Kmeans(sample.shape[1], min(n_cells, _BRANCHES), niter=10, min_points_per_centroid=1)
     means.train(sample[:: max(1, len(sample) // (256 * _BRANCHES))].astype(np.float32))
     branches = nearest_cells(sample, means.centroids, 1)[:, 0]
     sizes = np.bincount(branches)
@@ -43,15 +43,15 @@ def fit_centroids(sample: Array, count: int) -> Array:
         return fit_centroids(sample, 1)
     return np.concatenate(
         [
-            fit_centroids(sample[branches == branch], min(count - 1, round(count * size / len(sample))))
+            fit_centroids(sample[branches == branch], min(n_cells - 1, round(n_cells * size / len(sample))))
             for branch, size in enumerate(sizes)
             if size
         ]
     )
 
 
-def nearest_cells(sketches: Array, centroids: Array, count: int) -> Array:
-    return _faiss().knn(sketches.astype(np.float32), centroids, min(count, len(centroids)))[1]
+def nearest_cells(sketches: Array, centroids: Array, n_probes: int) -> Array:
+    return _faiss().knn(sketches.astype(np.float32), centroids, min(n_probes, len(centroids)))[1]
 
 
 def search_shard(
@@ -64,16 +64,18 @@ def search_shard(
     """
     faiss, (ids, cells, sketches) = _faiss(), shard
     present, lists = np.unique(cells, return_inverse=True)
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(queries.shape[1]), queries.shape[1], len(present))
-    index.is_trained, index.nprobe = True, min(probes.shape[1], len(present))
+    inverted_file = faiss.IndexIVFFlat(faiss.IndexFlatL2(queries.shape[1]), queries.shape[1], len(present))
+    inverted_file.is_trained, inverted_file.nprobe = True, min(probes.shape[1], len(present))
     columns = sketches.astype(np.float32), ids.astype(np.int64), lists.astype(np.int64)
-    index.add_core(len(ids), *map(faiss.swig_ptr, columns))
-    places = np.minimum(np.searchsorted(present, probes), len(present) - 1)
-    own = np.where(present[places] == probes, places, -1)
-    own = np.take_along_axis(own, np.argsort(own < 0, axis=1, kind="stable"), axis=1)[:, : index.nprobe]
-    keys, active = candidates.empty(len(queries), 1, depth)[:, 0], own[:, 0] >= 0
-    distances, found = index.search_preassigned(
-        queries[active].astype(np.float32), depth + 1, np.ascontiguousarray(own[active]), None
+    inverted_file.add_core(len(ids), *map(faiss.swig_ptr, columns))
+    positions = np.minimum(np.searchsorted(present, probes), len(present) - 1)
+    probed_lists = np.where(present[positions] == probes, positions, -1)
+    probed_lists = np.take_along_axis(
+        probed_lists, np.argsort(probed_lists < 0, axis=1, kind="stable"), axis=1
+    )[:, : inverted_file.nprobe]
+    keys, active = candidates.empty(len(queries), 1, depth)[:, 0], probed_lists[:, 0] >= 0
+    distances, found = inverted_file.search_preassigned(
+        queries[active].astype(np.float32), depth + 1, np.ascontiguousarray(probed_lists[active]), None
     )
     found[found == query_ids[active, None]] = -1
     keys[active] = np.sort(candidates.pack(distances, found), axis=1)[:, :depth]

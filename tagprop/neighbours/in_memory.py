@@ -58,28 +58,30 @@ class VectorIndex:
         self._metrics = [_metric_named(distance) for _, distance in groups]
         sample = vectors[np.random.default_rng(0).permutation(vectors.shape[0])[:_SCALE_SAMPLE]]
         self._metrics = [
-            replace(metric, scale=mean_distance(metric, self._group(sample, index)))
-            for index, metric in enumerate(self._metrics)
+            replace(metric, scale=mean_distance(metric, self._group(sample, position)))
+            for position, metric in enumerate(self._metrics)
         ]
 
     def neighbours(
-        self, vectors: Any, own_ids: Array, selection: search.Selection, count: int
+        self, vectors: Any, query_ids: Array, selection: search.Selection, n_neighbours: int
     ) -> tuple[Array, Array]:
-        queries = [metric.prepare(self._group(vectors, index)) for index, metric in enumerate(self._metrics)]
+        queries = [
+            metric.prepare(self._group(vectors, position)) for position, metric in enumerate(self._metrics)
+        ]
         ids = np.arange(self._vectors.shape[0])
         blocks = [
             search.References(ids[rows], partial(self._group, self._vectors[rows]))
             for rows in (slice(first, first + _REFERENCE_BLOCK) for first in ids[::_REFERENCE_BLOCK])
         ]
         chosen = search.select(
-            search.search(self._metrics, queries, own_ids, blocks, count), selection, count
+            search.search(self._metrics, queries, query_ids, blocks, n_neighbours), selection, n_neighbours
         )
         return chosen, search.measure(self._metrics, queries, chosen, blocks)
 
-    def _group(self, vectors: Any, index: int) -> Array:
-        group = vectors[:, self._columns[index]]
+    def _group(self, vectors: Any, position: int) -> Array:
+        group = vectors[:, self._columns[position]]
         group = group.toarray() if sparse.issparse(group) else group
-        if self._metrics[index].distance == "chi2" and (group < 0).any():
+        if self._metrics[position].distance == "chi2" and (group < 0).any():
             raise ValueError("Negative values in data passed to the χ² distance.")
         return group
 
@@ -97,27 +99,32 @@ class MatrixIndex:
         )
 
     def neighbours(
-        self, distances: Array, own_ids: Array, selection: search.Selection, count: int
+        self, distances: Array, query_ids: Array, selection: search.Selection, n_neighbours: int
     ) -> tuple[Array, Array]:
         stack = np.atleast_3d(distances)
         if stack.shape[2:] != self._scales.shape:
             raise ValueError(f"X has {stack.shape[2]} base distances, and the model {len(self._scales)}.")
         stack = np.abs(stack) / self._scales
-        keys = candidates.empty(len(stack), candidates.list_count(stack.shape[2]), count)
-        for index in range(keys.shape[1]):
-            own = stack[:, :, index] if index < stack.shape[2] else stack.mean(axis=2)
-            candidates.absorb(keys[:, index], np.ascontiguousarray(own), own_ids, np.arange(own.shape[1]))
-        chosen = search.select(keys, selection, count)
+        keys = candidates.empty(len(stack), candidates.list_count(stack.shape[2]), n_neighbours)
+        for position in range(keys.shape[1]):
+            base_distances = stack[:, :, position] if position < stack.shape[2] else stack.mean(axis=2)
+            candidates.absorb(
+                keys[:, position],
+                np.ascontiguousarray(base_distances),
+                query_ids,
+                np.arange(base_distances.shape[1]),
+            )
+        chosen = search.select(keys, selection, n_neighbours)
         return chosen, np.take_along_axis(stack, chosen[:, :, None], axis=1)
 
 
 def checked_neighbourhoods(
-    ids: Array, distances: Array, own_ids: Array, n_training: int
+    ids: Array, distances: Array, query_ids: Array, n_training: int
 ) -> tuple[Array, Array]:
     """Users' own neighbours. The kernels trust their indices, so nothing unchecked may reach them."""
     if not np.issubdtype(ids.dtype, np.integer) or ids.min() < -1 or ids.max() >= n_training:
         raise ValueError(f"Neighbours must be row numbers below {n_training}, or −1 in empty places.")
-    if ((ids == own_ids[:, None]) & (ids >= 0)).any():
+    if ((ids == query_ids[:, None]) & (ids >= 0)).any():
         raise ValueError("A training sample must not be its own neighbour.")
     distances = np.where(ids[:, :, None] >= 0, distances, 0)
     if not np.isfinite(distances).all():

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tagprop.compiled import Array, summing_kernel
+from tagprop.compiled import Array, summing_jit
 from tagprop.neighbours import pairs, tiles
 
 _TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
@@ -91,7 +91,7 @@ def _blank(vectors: Prepared) -> Array:
     return ~vectors.data.any(axis=1)
 
 
-@summing_kernel
+@summing_jit
 def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
     n_rows, length = counts.shape
     if length > 2**16:
@@ -102,14 +102,14 @@ def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
     bins, shares = np.empty(capacity, np.uint16), np.empty(capacity, np.float32)
     filled = np.uint64(0)
     for row in range(n_rows):
-        start, own = filled, counts[row]
-        for index in range(length):
+        start, histogram = filled, counts[row]
+        for column in range(length):
             # Writing always and advancing sometimes avoids a branch that no CPU could predict.
-            bins[filled] = index
-            filled += np.uint64(own[index] != 0)
-        own_bins, values, total = bins[start:filled], shares[start:filled], 0.0
+            bins[filled] = column
+            filled += np.uint64(histogram[column] != 0)
+        filled_bins, values, total = bins[start:filled], shares[start:filled], 0.0
         for entry in range(len(values)):
-            values[entry] = own[own_bins[entry]]
+            values[entry] = histogram[filled_bins[entry]]
         for entry in range(len(values)):
             values[entry] = np.sqrt(values[entry]) if roots else values[entry]
             total += values[entry]

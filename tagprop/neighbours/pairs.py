@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tagprop.compiled import Array, summing_kernel
+from tagprop.compiled import Array, summing_jit
 from tagprop.neighbours.tiles import L1, SQUARED_L2, TINY
 
 
-@summing_kernel
+@summing_jit
 def dense_sums(queries: Array, references: Array, pairs: tuple[Array, Array], term: int) -> Array:
     query_rows, reference_rows = pairs
     out = np.empty(len(query_rows), np.float32)
@@ -14,19 +14,19 @@ def dense_sums(queries: Array, references: Array, pairs: tuple[Array, Array], te
         a, b = queries[query_rows[pair]], references[reference_rows[pair]]
         total = np.float32(0.0)
         if term == SQUARED_L2:
-            for index in range(len(a)):
-                total += (a[index] - b[index]) * (a[index] - b[index])
+            for entry in range(len(a)):
+                total += (a[entry] - b[entry]) * (a[entry] - b[entry])
         elif term == L1:
-            for index in range(len(a)):
-                total += abs(a[index] - b[index])
+            for entry in range(len(a)):
+                total += abs(a[entry] - b[entry])
         else:
-            for index in range(len(a)):
-                total += (a[index] - b[index]) * (a[index] - b[index]) / (a[index] + b[index] + TINY)
+            for entry in range(len(a)):
+                total += (a[entry] - b[entry]) * (a[entry] - b[entry]) / (a[entry] + b[entry] + TINY)
         out[pair] = total
     return out
 
 
-@summing_kernel
+@summing_jit
 def histogram_distances(
     queries: tuple[Array, Array, Array],
     references: tuple[Array, Array, Array],
@@ -45,19 +45,19 @@ def histogram_distances(
             spread[:] = 0.0
             for entry in range(reference_offsets[reference], reference_offsets[reference + 1]):
                 spread[reference_bins[entry]] = reference_shares[entry]
-        own = slice(offsets[query], offsets[query + 1])
-        own_bins, a = bins[own], shares[own]
+        entries = slice(offsets[query], offsets[query + 1])
+        query_bins, a = bins[entries], shares[entries]
         total = np.float32(0.0)
         if term == L1:
-            for index in range(len(a)):
-                b = spread[own_bins[index]]
-                total += a[index] if a[index] < b else b
+            for entry in range(len(a)):
+                b = spread[query_bins[entry]]
+                total += a[entry] if a[entry] < b else b
             out[pair] = 2.0 - 2.0 * total
         else:
             # Gathering first leaves a plain loop, whose divisions vectorise.
-            for index in range(len(a)):
-                gathered[index] = spread[own_bins[index]]
-            for index in range(len(a)):
-                total += a[index] * gathered[index] / (a[index] + gathered[index])
+            for entry in range(len(a)):
+                gathered[entry] = spread[query_bins[entry]]
+            for entry in range(len(a)):
+                total += a[entry] * gathered[entry] / (a[entry] + gathered[entry])
             out[pair] = 2.0 - 4.0 * total
     return out

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Metric, Prepared
 
@@ -36,9 +36,9 @@ def search(
     for block in blocks:
         reference_ids = block.ids.astype(np.int64)
         combined = np.zeros((len(query_ids), len(reference_ids)), np.float32)
-        for index, metric in enumerate(metrics):
-            distances = metric.between(queries[index], metric.prepare(block.read(index)))
-            candidates.absorb(kept[:, index], distances, query_ids, reference_ids)
+        for position, metric in enumerate(metrics):
+            distances = metric.between(queries[position], metric.prepare(block.read(position)))
+            candidates.absorb(kept[:, position], distances, query_ids, reference_ids)
             combined += distances
         if len(metrics) > 1:
             combined /= len(metrics)
@@ -46,34 +46,34 @@ def search(
     return kept
 
 
-def select(keys: Array, selection: Selection, count: int) -> Array:
-    """The ids of `count` neighbours for each query, padded with −1. A smaller count gives a prefix.
+def select(keys: Array, selection: Selection, n_neighbours: int) -> Array:
+    """The ids of each query's neighbours, padded with −1. A smaller `n_neighbours` gives a prefix.
 
     "combined" takes the nearest under the equal combination. "in-turn" takes every base distance's nearest,
     then every one's second nearest, and so on, as metric learning cannot know its metric beforehand.
     """
-    ids = candidates.ids_of(keys[:, :, :count])
+    ids = candidates.ids_of(keys[:, :, :n_neighbours])
     if selection == "combined" or keys.shape[1] == 1:
         return np.ascontiguousarray(ids[:, -1])
-    return _take_in_turn(np.ascontiguousarray(ids[:, :-1]), count)
+    return _take_in_turn(np.ascontiguousarray(ids[:, :-1]), n_neighbours)
 
 
-@kernel
-def _take_in_turn(ranked: Array, count: int) -> Array:
+@jit
+def _take_in_turn(ranked: Array, n_neighbours: int) -> Array:
     n_queries, n_lists, depth = ranked.shape
-    chosen = np.full((n_queries, count), -1, np.int32)
+    chosen = np.full((n_queries, n_neighbours), -1, np.int32)
     if n_queries == 0:
         return chosen
     taken_by = np.full(ranked.max() + 1, -1, np.int32)
     for query in range(n_queries):
         taken = 0
-        for place in range(n_lists * depth):
-            candidate = ranked[query, place % n_lists, place // n_lists]
+        for turn in range(n_lists * depth):
+            candidate = ranked[query, turn % n_lists, turn // n_lists]
             if candidate >= 0 and taken_by[candidate] != query:
                 taken_by[candidate] = query
                 chosen[query, taken] = candidate
                 taken += 1
-                if taken == count:
+                if taken == n_neighbours:
                     break
     return chosen
 
@@ -90,14 +90,14 @@ def measure(
     sorted_ids = wanted[by_reference]
     distances = np.zeros((wanted.size, len(metrics)), np.float32)
     for block in blocks:
-        places = by_reference[slice(*np.searchsorted(sorted_ids, [block.ids[0], block.ids[-1] + 1]))]
-        if not places.size:
+        pairs = by_reference[slice(*np.searchsorted(sorted_ids, [block.ids[0], block.ids[-1] + 1]))]
+        if not pairs.size:
             continue
-        used, reference_rows = np.unique(np.searchsorted(block.ids, wanted[places]), return_inverse=True)
-        rows = (places // neighbours.shape[1], reference_rows)
-        for index, metric in enumerate(metrics):
-            references = metric.prepare(block.read(index)[used])
-            distances[places, index] = metric.of_pairs(queries[index], references, rows)
+        used, reference_rows = np.unique(np.searchsorted(block.ids, wanted[pairs]), return_inverse=True)
+        rows = (pairs // neighbours.shape[1], reference_rows)
+        for position, metric in enumerate(metrics):
+            references = metric.prepare(block.read(position)[used])
+            distances[pairs, position] = metric.of_pairs(queries[position], references, rows)
     return distances.reshape(*neighbours.shape, len(metrics))
 
 

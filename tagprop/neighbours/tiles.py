@@ -7,7 +7,7 @@ depend on its place in a tile, so block sizes change no result.
 
 import numpy as np
 
-from tagprop.compiled import Array, kernel
+from tagprop.compiled import Array, jit
 from tagprop.neighbours.lanes import WIDTH, absolute, fill, load, minimum, store
 
 L1, SQUARED_L2, CHI2 = range(3)
@@ -18,7 +18,7 @@ _EMPTY_RECIPROCAL = np.float32(1e18)
 TINY = np.float32(1e-35)
 
 
-@kernel
+@jit
 def _new_tile(rows: int, value: float | np.float32) -> Array:
     """Aligned to a cache line, as a load that straddles two takes twice as long."""
     memory = np.full(rows * WIDTH + 16, value, np.float32)
@@ -26,7 +26,7 @@ def _new_tile(rows: int, value: float | np.float32) -> Array:
     return memory[np.int64(skip) : np.int64(skip) + rows * WIDTH].reshape(rows, WIDTH)
 
 
-@kernel
+@jit
 def _copy_out(sums: Array, out: Array, first: int) -> None:
     width = min(WIDTH, out.shape[1] - first)
     for query in range(out.shape[0]):
@@ -35,7 +35,7 @@ def _copy_out(sums: Array, out: Array, first: int) -> None:
             target[lane] = source[lane]
 
 
-@kernel
+@jit
 def dense_sums(queries: Array, references: Array, term: int) -> Array:
     """Σ|a−b|, Σ(a−b)² or Σ(a−b)²/(a+b), as queries × references."""
     n_queries, length = queries.shape
@@ -66,7 +66,7 @@ def dense_sums(queries: Array, references: Array, term: int) -> Array:
     return out
 
 
-@kernel
+@jit
 def _sum_minima(tile: Array, offsets: Array, bins: Array, shares: Array, sums: Array) -> None:
     for query in range(len(offsets) - 1):
         total = fill(0.0)
@@ -75,23 +75,23 @@ def _sum_minima(tile: Array, offsets: Array, bins: Array, shares: Array, sums: A
         store(sums, query, fill(2.0) - fill(2.0) * total)
 
 
-@kernel
+@jit
 def _sum_harmonic(tile: Array, offsets: Array, bins: Array, reciprocals: Array, sums: Array) -> None:
     """ab/(a+b) is 1/(1/a + 1/b), and 1/x + 1/y is (x+y)/xy: two bins cost one division."""
     for query in range(len(offsets) - 1):
-        own = slice(offsets[query], offsets[query + 1])
-        own_bins, own_reciprocals = bins[own], reciprocals[own]
+        entries = slice(offsets[query], offsets[query + 1])
+        query_bins, query_reciprocals = bins[entries], reciprocals[entries]
         total = fill(0.0)
-        for pair in range(len(own_bins) // 2):
-            x = fill(own_reciprocals[2 * pair]) + load(tile, own_bins[2 * pair])
-            y = fill(own_reciprocals[2 * pair + 1]) + load(tile, own_bins[2 * pair + 1])
+        for pair in range(len(query_bins) // 2):
+            x = fill(query_reciprocals[2 * pair]) + load(tile, query_bins[2 * pair])
+            y = fill(query_reciprocals[2 * pair + 1]) + load(tile, query_bins[2 * pair + 1])
             total = total + (x + y) / (x * y)
-        if len(own_bins) % 2:
-            total = total + fill(1.0) / (fill(own_reciprocals[-1]) + load(tile, own_bins[-1]))
+        if len(query_bins) % 2:
+            total = total + fill(1.0) / (fill(query_reciprocals[-1]) + load(tile, query_bins[-1]))
         store(sums, query, fill(2.0) - fill(4.0) * total)
 
 
-@kernel
+@jit
 def histogram_distances(
     queries: tuple[Array, Array, Array], references: tuple[Array, Array, Array], length: int, term: int
 ) -> Array:

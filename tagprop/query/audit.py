@@ -56,6 +56,6 @@ def _scored(snapshot: Snapshot) -> Iterator[tuple[Array, Array, Array]]:
     for rows in votes.chunking.group(np.flatnonzero(catalog.training)):
         index, first = divmod(int(rows[0]), votes.chunking.block_rows)
         block, remote, start = votes.block(index), votes.remoteness(index), rows[0] - first
-        for slab in slabs(rows, votes.n_words):
+        for slab in slabs(rows, votes.n_tags):
             chances = dense.scores(block[slab - start], snapshot.probability(remote[slab - start]))
             yield slab, chances, catalog.truth[slab].toarray()

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from tagprop.compiled import Array
-from tagprop.evaluation.measures import best_words
+from tagprop.evaluation.measures import best_tags
 from tagprop.heads.voter import Voter
-from tagprop.model import ridge as kernel
+from tagprop.model import ridge
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.model.calibration import remoteness
 from tagprop.query.newcomers import neighbourhoods
@@ -37,7 +37,7 @@ class Scored:
     def best(self, image: int, top: int, min_precision: float, barred: list[int]) -> list[int]:
         logits = np.where(self.probabilities[image] < min_precision, -np.inf, self._logits[image])
         logits[barred] = -np.inf
-        return [word for word in best_words(logits[None], top)[0].tolist() if np.isfinite(logits[word])]
+        return [word for word in best_tags(logits[None], top)[0].tolist() if np.isfinite(logits[word])]
 
     def scores(self, image: int, word: int) -> dict[str, Any]:
         return {
@@ -51,7 +51,7 @@ class Scored:
         catalog, model, ids = self.snapshot.catalog, self.snapshot.model(), self.found.ids[0]
         weights = np.where((ids >= 0) & catalog.labels[ids][:, [word]].toarray().ravel(), self._weights, 0)
         vote = float(self.votes[0, word])
-        by_neighbours = (1 - kernel.SHARE) * float(weights.sum()) if model.variant.kernel else vote
+        by_neighbours = (1 - ridge.SHARE) * float(weights.sum()) if model.variant.kernel else vote
         return self.scores(0, word) | {
             "vote": vote,
             "inputs": {"neighbours": by_neighbours, "regression": max(vote - by_neighbours, 0.0)},
@@ -71,9 +71,7 @@ class Scored:
         rows = np.searchsorted(catalog.ids, self.found.ids[0, ranks])
         return [
             {"path": catalog.row_paths[row].as_py(), "image": content, "share": float(weight / weights.sum())}
-            for row, content, weight in zip(
-                rows.tolist(), catalog.contents(rows), weights[ranks], strict=True
-            )
+            for row, content, weight in zip(rows.tolist(), catalog.sha256s(rows), weights[ranks], strict=True)
         ]
 
     @cached_property

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.evaluation.measures import best_words
+from tagprop.evaluation.measures import best_tags
 from tagprop.model import dense
 from tagprop.store.catalog import Reviewed
 from tagprop.store.locations import printable
@@ -58,7 +58,7 @@ class Proposals:
             yield from self.block(index)
 
     def block(self, index: int) -> Iterator[pa.Table]:
-        rows, start = self._votes.chunking.rows_of(index), self._votes.chunking.block(index).start
+        rows, start = self._votes.chunking.rows_of(index), self._votes.chunking.row_range(index).start
         rows = rows[self.wanted[rows] | (np.diff(self._reviewed.accepted[rows].indptr) > 0)]
         if not len(rows):
             return
@@ -91,7 +91,7 @@ class Proposals:
         accepted = self._reviewed.accepted[rows]
         for known in (self._catalog.given_in_training[rows], accepted, self._reviewed.rejected[rows]):
             logits[known.nonzero()] = -np.inf
-        best = best_words(logits, self._top)
+        best = best_tags(logits, self._top)
         images, ranks = np.nonzero(
             np.isfinite(np.take_along_axis(logits, best, axis=1)) & self.wanted[rows, None]
         )

@@ -18,12 +18,12 @@ class Review:
     def __init__(self, snapshot: Snapshot, settings: Settings | None = None) -> None:
         self._snapshot = snapshot
         place = (settings and settings.decisions) or snapshot.manifest.settings["decisions"]
-        self.log = DecisionLog(snapshot.store.place, place)
+        self.log = DecisionLog(snapshot.store.location, place)
         self._latest: tuple[list[Decision], Reviewed] | None = None
 
     def word(self, tag: str) -> int:
         """The number of a tag, in any of its spellings."""
-        if not (numbers := self._vocabulary.numbers([tag])):
+        if not (numbers := self._vocabulary.ids_of([tag])):
             raise unknown("tag", tag, self._snapshot.catalog.vocabulary)
         return numbers[0]
 
@@ -46,7 +46,7 @@ class Review:
         if any((action in ("done", "reopen")) == bool(tag) for _, action, tag in choices):
             raise InputError("`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none.")
         catalog = self._snapshot.catalog
-        contents = catalog.contents([row for row, _, _ in choices])
+        contents = catalog.sha256s([row for row, _, _ in choices])
         entries = [
             {
                 "action": action,
@@ -70,16 +70,16 @@ class Review:
         absent = [
             own
             for own in dict.fromkeys(after.values())
-            if own.contents.isdisjoint(rows) and own.contents.isdisjoint(before)
+            if own.sha256s.isdisjoint(rows) and own.sha256s.isdisjoint(before)
         ]
         self.log.record(
-            [{"action": "follow", "content": own.content, "path": ""} for own in absent if own.path]
+            [{"action": "follow", "content": own.sha256, "path": ""} for own in absent if own.path]
         )
         return added, len(absent)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        return Vocabulary.of_words(
+        return Vocabulary.of_tags(
             self._snapshot.catalog.vocabulary,
             Remembered(synonyms=self._snapshot.manifest.settings["synonyms"]),
         )
@@ -87,13 +87,13 @@ class Review:
     def _resolve(self, decisions: list[Decision]) -> Reviewed:
         catalog, known = self._snapshot.catalog, lineages(decisions)
         rows = catalog.rows_of(list(known))
-        lost = {own.path for own in known.values() if own.path and not own.contents & rows.keys()}
+        lost = {own.path for own in known.values() if own.path and not own.sha256s & rows.keys()}
         at_path = {
-            path: (catalog.contents([row])[0], row) for path, row in catalog.rows_at(sorted(lost)).items()
+            path: (catalog.sha256s([row])[0], row) for path, row in catalog.rows_at(sorted(lost)).items()
         }
 
         def locate(lineage: Lineage) -> list[str]:
-            return list(lineage.contents & rows.keys()) or list(at_path.get(lineage.path, ())[:1])
+            return list(lineage.sha256s & rows.keys()) or list(at_path.get(lineage.path, ())[:1])
 
         all_rows = rows | dict(at_path.values())
         verdicts = {all_rows[content]: own for content, own in standing(decisions, locate).items()}

@@ -8,7 +8,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.neighbours import candidates, cells, sketch
 from tagprop.store.arrays import StoredArray
-from tagprop.store.catalog import shared_places
+from tagprop.store.catalog import shared_positions
 from tagprop.store.pieces import Piece
 from tagprop.store.segments import DescriptorReader, segment_ids
 from tagprop.store.snapshot import Snapshot
@@ -50,7 +50,7 @@ class SketchIndex:
             return kept
         probes = cells.nearest_cells(queries, self.centroids, cells.probe_count(depth))
         ids, own_cells = self._rows_in(np.unique(probes))
-        usable = shared_places(ids, reference_ids)[0]
+        usable = shared_positions(ids, reference_ids)[0]
         for first in range(0, len(usable), SHARD_ROWS):
             rows = usable[first : first + SHARD_ROWS]
             shard = ids[rows], own_cells[rows], self.sketches(ids[rows])

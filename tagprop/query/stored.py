@@ -22,7 +22,7 @@ from tagprop.query.rankings import Rankings
 from tagprop.query.review import Review
 from tagprop.settings import Settings, locate
 from tagprop.store import history
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class StoredCollection:
 
     def _scored(self, image: str) -> Scored:
         snapshot, catalog = self._snapshot, self._snapshot.catalog
-        if Place(locate(image)).exists():
+        if Location(locate(image)).exists():
             rows = catalog.rows_of([hashlib.sha256(_read(image)).hexdigest()])
             if not rows:
                 newcomers.checked_vectors(snapshot, {}, 1)
@@ -181,7 +181,7 @@ class StoredCollection:
         distances (rows × K × descriptors)."""
         ids, distances = (self._snapshot.array("neighbours", name) for name in ("ids", "distances"))
         rows = np.arange(ids.chunking.rows)
-        blocks = [rows[ids.chunking.block(index)] for index in range(len(ids.chunking))]
+        blocks = [rows[ids.chunking.row_range(index)] for index in range(len(ids.chunking))]
         return (
             _lazy(partial(_read_neighbour_rows, self._snapshot), blocks, ids.take(rows[:0])),
             _lazy(partial(_read_distances, self._snapshot), blocks, distances.take(rows[:0])),
@@ -197,7 +197,7 @@ class StoredCollection:
 
 
 def _read(name: str) -> bytes:
-    return read_bytes(Place(locate(name)))
+    return read_bytes(Location(locate(name)))
 
 
 def measures_of(snapshot: Snapshot) -> dict[str, Any]:

@@ -36,11 +36,11 @@ class Chunking:
     def __len__(self) -> int:
         return -(-self.rows // self.block_rows)
 
-    def block(self, index: int) -> slice:
+    def row_range(self, index: int) -> slice:
         return slice(index * self.block_rows, min((index + 1) * self.block_rows, self.rows))
 
     def rows_of(self, index: int) -> Array:
-        return np.arange(self.block(index).start, self.block(index).stop)
+        return np.arange(self.row_range(index).start, self.row_range(index).stop)
 
     def group(self, rows: Array) -> list[Array]:
         """Rows that ascend, split where a block ends. No rows give one empty group."""
@@ -49,7 +49,7 @@ class Chunking:
 
 def write_block(part: Part, name: str, values: Array, chunking: Chunking) -> None:
     """Write the part's own chunk of an array. Each part writes the same metadata, as any may be first."""
-    _write(part, name, values, chunking, chunking.block(part.index))
+    _write(part, name, values, chunking, chunking.row_range(part.number))
 
 
 def write_whole(part: Part, name: str, values: Array, block_rows: int = 0) -> None:
@@ -90,7 +90,7 @@ class StoredArray:
             chunking = Chunking(rows, metadata["chunk_grid"]["configuration"]["chunk_shape"][0])
             return chunking, tuple(row_shape), np.dtype(metadata["data_type"])
         except (ValueError, KeyError, TypeError):
-            raise DamagedError.of(str(self.piece.place / self.name / _METADATA)) from None
+            raise DamagedError.of(str(self.piece.location / self.name / _METADATA)) from None
 
     @property
     def chunking(self) -> Chunking:
@@ -115,7 +115,7 @@ class StoredArray:
             google_crc32c.value(packed) != checksum
             or int.from_bytes(packed[4:8].tobytes(), "little") != values.nbytes
         ):
-            raise DamagedError.of(str(self.piece.place / key))
+            raise DamagedError.of(str(self.piece.location / key))
         blosc.decompress(packed, values)
         return values[: chunking.rows - index * chunking.block_rows]
 

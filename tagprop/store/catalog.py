@@ -91,12 +91,12 @@ class Reviewed:
     done: Array
 
     @classmethod
-    def of(cls, verdicts: dict[int, dict[int, bool]], done: Array, n_words: int) -> "Reviewed":
+    def of(cls, verdicts: dict[int, dict[int, bool]], done: Array, n_tags: int) -> "Reviewed":
         entries = np.array(
             [(row, *own) for row, words in verdicts.items() for own in words.items()], np.int32
         ).reshape(-1, 3)
         accepted, rejected = (
-            sparse.csr_array((np.ones(len(own), bool), (own[:, 0], own[:, 1])), shape=(len(done), n_words))
+            sparse.csr_array((np.ones(len(own), bool), (own[:, 0], own[:, 1])), shape=(len(done), n_tags))
             for own in (entries[entries[:, 2] == holds] for holds in (True, False))
         )
         return cls(accepted, rejected, done)
@@ -169,25 +169,25 @@ class Catalog:
         ).reshape(-1, 4)
 
     @property
-    def marks(self) -> Array:
+    def hash_prefixes(self) -> Array:
         """A number for each row's content, which stays whatever its id."""
         return self.digests[:, 0]
 
-    def contents(self, rows: Array | Sequence[int]) -> list[str]:
+    def sha256s(self, rows: Array | Sequence[int]) -> list[str]:
         return [digest.tobytes().hex() for digest in self.digests[rows].astype(">u8")]
 
     @cached_property
     def _by_mark(self) -> tuple[Array, Array]:
-        order = np.argsort(self.marks)
-        return self.marks[order], order
+        order = np.argsort(self.hash_prefixes)
+        return self.hash_prefixes[order], order
 
     def rows_of(self, contents: Sequence[str]) -> dict[str, int]:
         """The row of each hash that the collection has."""
         if not contents:
             return {}
         marks, order = self._by_mark
-        rows = order[shared_places(np.array([int(own[:16], 16) for own in contents], np.uint64), marks)[1]]
-        found = dict(zip(self.contents(rows), rows.tolist(), strict=True))
+        rows = order[shared_positions(np.array([int(own[:16], 16) for own in contents], np.uint64), marks)[1]]
+        found = dict(zip(self.sha256s(rows), rows.tolist(), strict=True))
         return {own: found[own] for own in contents if own in found}
 
     def rows_at(self, paths: Sequence[str]) -> dict[str, int]:
@@ -254,7 +254,11 @@ class Catalog:
     def sample(self, among: Array, count: int) -> Array:
         """Rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
         rows = np.flatnonzero(among)
-        return rows if len(rows) <= count else np.sort(rows[np.argpartition(self.marks[rows], count)[:count]])
+        return (
+            rows
+            if len(rows) <= count
+            else np.sort(rows[np.argpartition(self.hash_prefixes[rows], count)[:count]])
+        )
 
     @cached_property
     def frequencies(self) -> Array:
@@ -280,7 +284,7 @@ class Catalog:
         known = self.truth[self.training]
         contents = self.digests[self.training]
         partial = self.partial_labels.tocoo()
-        decided = self.marks[partial.row], partial.col.astype(np.int32), partial.data
+        decided = self.hash_prefixes[partial.row], partial.col.astype(np.int32), partial.data
         return fingerprint(
             self.reference_ids, contents, self.vocabulary, known.indptr, known.indices, decided
         )
@@ -319,7 +323,7 @@ class Catalog:
         ]
 
 
-def shared_places(ids: Array, among: Array) -> tuple[Array, Array]:
+def shared_positions(ids: Array, among: Array) -> tuple[Array, Array]:
     """Where the ids that are also `among` stand in each. `among` ascends, and may be far longer."""
     places = np.searchsorted(among, ids.astype(among.dtype, copy=False))
     found = np.flatnonzero(among[np.minimum(places, len(among) - 1)] == ids) if len(among) else places[:0]

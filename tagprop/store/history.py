@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from tagprop.errors import DamagedError
 from tagprop.store import records
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.root import Store
 
 KEPT_RUNS = 400
@@ -32,30 +32,30 @@ class RunRecord(BaseModel):
 
 
 def save(store: Store, record: RunRecord) -> None:
-    (store.place / "runs" / f"{record.id}.json").write(records.encode(record.model_dump()))
+    (store.location / "runs" / f"{record.id}.json").write(records.encode(record.model_dump()))
 
 
-def past_runs(store: Store, count: int) -> list[RunRecord]:
+def past_runs(store: Store, n_runs: int) -> list[RunRecord]:
     """The latest runs, oldest first."""
     runs = []
-    for name in (store.place / "runs").names()[-count:]:
+    for name in (store.location / "runs").names()[-n_runs:]:
         with suppress(DamagedError):
-            runs.append(RunRecord.model_validate(records.read(store.place / "runs" / name)))
+            runs.append(RunRecord.model_validate(records.read(store.location / "runs" / name)))
     return runs
 
 
-def close_abandoned(store: Store, own_id: str) -> None:
+def close_abandoned(store: Store, current_id: str) -> None:
     """For a new holder of the lock: a run that still counts as running cannot be."""
     for record in past_runs(store, 3):
-        if record.outcome == "running" and record.id != own_id:
+        if record.outcome == "running" and record.id != current_id:
             save(store, record.model_copy(update={"outcome": "killed"}))
 
 
-def report_place(store: Store, record: RunRecord) -> Place:
-    return store.place / "reports" / f"{record.id}.html"
+def report_location(store: Store, record: RunRecord) -> Location:
+    return store.location / "reports" / f"{record.id}.html"
 
 
 def trim(store: Store) -> None:
-    for folder, kept in ((store.place / "runs", KEPT_RUNS), (store.place / "reports", KEPT_REPORTS)):
+    for folder, kept in ((store.location / "runs", KEPT_RUNS), (store.location / "reports", KEPT_REPORTS)):
         for name in folder.names()[:-kept]:
             (folder / name).remove()

@@ -26,11 +26,11 @@ def as_os_errors() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     url: str
 
-    def __truediv__(self, name: str) -> "Place":
-        return Place(f"{self.url}/{name}")
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url}/{name}")
 
     def __str__(self) -> str:
         return printable(self.url)
@@ -44,8 +44,8 @@ class Place:
         return self.url.replace(os.sep, "/").rpartition("/")[2]
 
     @property
-    def parent(self) -> "Place":
-        return Place(self.url[: -len(self.name) - 1])
+    def parent(self) -> "Location":
+        return Location(self.url[: -len(self.name) - 1])
 
     @property
     def filesystem(self) -> Any:
@@ -65,7 +65,7 @@ class Place:
     def names(self) -> list[str]:
         """What a folder holds, leaving out unfinished writes. An absent folder holds nothing."""
         try:
-            found = [Place(path.rstrip("/")).name for path in self.filesystem.ls(self.url, detail=False)]
+            found = [Location(path.rstrip("/")).name for path in self.filesystem.ls(self.url, detail=False)]
         except FileNotFoundError:
             return []
         return sorted(name for name in found if not name.endswith(".partial"))
@@ -78,9 +78,9 @@ class Place:
             return {name: Path(self.url, name).stat().st_size for name in self.names()}
         try:
             return {
-                Place(own["name"]).name: own["size"]
-                for own in self.filesystem.ls(self.url, detail=True)
-                if own["type"] == "file"
+                Location(entry["name"]).name: entry["size"]
+                for entry in self.filesystem.ls(self.url, detail=True)
+                if entry["type"] == "file"
             }
         except FileNotFoundError:
             return {}
@@ -94,21 +94,19 @@ class Place:
         return self.filesystem.cat_file(self.url)
 
     @as_os_errors()
-    def write(
-        self, content: bytes, confirm: Callable[[], None] = lambda: None, durable: bool = False
-    ) -> None:
+    def write(self, data: bytes, confirm: Callable[[], None] = lambda: None, durable: bool = False) -> None:
         """Replace the file in one step, so that no reader sees a part. `confirm` may raise just before.
 
         What cannot be computed again is `durable`: it reaches the disk before it takes the old file's place.
         """
         if not self.is_local:
             confirm()
-            self.filesystem.pipe_file(self.url, content)
+            self.filesystem.pipe_file(self.url, data)
             return
         partial = _beside(Path(self.url))
         try:
             with partial.open("wb") as file:
-                file.write(content)
+                file.write(data)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
@@ -120,11 +118,11 @@ class Place:
             partial.unlink(missing_ok=True)
 
     @as_os_errors()
-    def claim(self, name: str, content: bytes) -> bool:
+    def claim(self, name: str, data: bytes) -> bool:
         """Create this folder with one whole file in it. False where another process was first."""
         if not self.is_local:
             try:
-                self.filesystem.pipe_file((self / name).url, content, mode="create")
+                self.filesystem.pipe_file((self / name).url, data, mode="create")
             except OSError:  # Servers word a failed condition in different ways.
                 if (self / name).exists():
                     return False
@@ -135,7 +133,7 @@ class Place:
         try:
             partial.mkdir()
             with (partial / name).open("wb") as file:
-                file.write(content)
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             partial.rename(self.url)

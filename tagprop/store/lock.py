@@ -17,7 +17,7 @@ from typing import Any, Self
 import psutil
 
 from tagprop.errors import RunError
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 RENEW_SECONDS = 15
 EXPIRY_SECONDS = 120
@@ -29,7 +29,7 @@ class LockedError(RunError):
 
 
 class Lock:
-    def __init__(self, store: Place) -> None:
+    def __init__(self, store: Location) -> None:
         self._store = store
         self._leases = store / "lock"
         self._token = uuid.uuid4().hex
@@ -43,8 +43,8 @@ class Lock:
                 f"Another run is writing to {self._store} (process {holder['pid']} on {holder['host']}). "
                 f"If it has died, its lock lapses within {EXPIRY_SECONDS} seconds."
             )
-        self._own = self._leases / f"{max(earlier, default=0) + 1:06}"
-        if not self._own.claim(_LEASE, self._lease()) or not self.is_held():
+        self._claimed = self._leases / f"{max(earlier, default=0) + 1:06}"
+        if not self._claimed.claim(_LEASE, self._lease()) or not self.is_held():
             self._drop()
             raise LockedError(f"Another run has just started writing to {self._store}.")
         for number in earlier:
@@ -61,8 +61,8 @@ class Lock:
                 Path(self._leases.url).rmdir()
 
     @property
-    def lease_place(self) -> Place:
-        return self._own / _LEASE
+    def lease_location(self) -> Location:
+        return self._claimed / _LEASE
 
     def is_held(self) -> bool:
         leases = self._all()
@@ -73,15 +73,15 @@ class Lock:
             raise LockedError("This run stalled, and another has taken over the store. It published nothing.")
 
     def _drop(self) -> None:
-        if self._all().get(int(self._own.name), {}).get("token") == self._token:
-            self._own.remove()
+        if self._all().get(int(self._claimed.name), {}).get("token") == self._token:
+            self._claimed.remove()
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
             with suppress(Exception):  # Eight renewals must fail in a row before the lease lapses.
                 if not self.is_held():
                     return
-                self.lease_place.write(self._lease())
+                self.lease_location.write(self._lease())
 
     def _lease(self) -> bytes:
         lease = {

@@ -15,40 +15,40 @@ import pyarrow.parquet as pq
 
 from tagprop.errors import DamagedError
 from tagprop.store import records
-from tagprop.store.locations import Place, as_os_errors
+from tagprop.store.locations import Location, as_os_errors
 
 _SEAL, _RECEIPTS, _DAMAGE = "piece.json", "receipts", "damaged.json"
 
 
 @dataclass(frozen=True)
 class Piece:
-    place: Place
+    location: Location
 
     @property
     def name(self) -> str:
-        return self.place.name
+        return self.location.name
 
     def is_whole(self) -> bool:
-        return (self.place / _SEAL).exists() and not (self.place / _DAMAGE).exists()
+        return (self.location / _SEAL).exists() and not (self.location / _DAMAGE).exists()
 
     def summary(self) -> Any:
-        return records.read(self.place / _SEAL)["summary"]
+        return records.read(self.location / _SEAL)["summary"]
 
     def seal(self, n_parts: int, summary: Any = None) -> None:
-        (self.place / _SEAL).write(records.encode({"parts": n_parts, "summary": summary}))
-        (self.place / _DAMAGE).remove()
+        (self.location / _SEAL).write(records.encode({"parts": n_parts, "summary": summary}))
+        (self.location / _DAMAGE).remove()
 
-    def part(self, index: int) -> "Part":
-        return Part(self, index)
+    def part(self, number: int) -> "Part":
+        return Part(self, number)
 
     def finished_parts(self) -> set[int]:
-        return {int(name.partition(".")[0]) for name in (self.place / _RECEIPTS).names()}
+        return {int(name.partition(".")[0]) for name in (self.location / _RECEIPTS).names()}
 
-    def has_part(self, index: int) -> bool:
-        return self._receipt(index).exists()
+    def has_part(self, number: int) -> bool:
+        return self._receipt(number).exists()
 
-    def result(self, index: int) -> Any:
-        return records.read(self._receipt(index))["result"]
+    def result(self, number: int) -> Any:
+        return records.read(self._receipt(number))["result"]
 
     def array_names(self) -> list[str]:
         files = records.read(self._receipt(0))["files"]
@@ -56,9 +56,9 @@ class Piece:
 
     def read(self, key: str) -> bytes:
         try:
-            return (self.place / key).read()
+            return (self.location / key).read()
         except FileNotFoundError:
-            raise DamagedError.of(str(self.place / key)) from None
+            raise DamagedError.of(str(self.location / key)) from None
 
     def table(self, key: str, columns: list[str] | None = None) -> pa.Table:
         with self.parquet(key) as file:
@@ -69,30 +69,30 @@ class Piece:
         """Fetches only what is read. Read with `use_threads=False`: Arrow's own threads abort a process
         that exits at once."""
         try:
-            with as_os_errors(), (self.place / key).open() as source:
+            with as_os_errors(), (self.location / key).open() as source:
                 yield pq.ParquetFile(
                     source, metadata=metadata, page_checksum_verification=True, pre_buffer=False
                 )
         except (pa.ArrowException, OSError, UnicodeError):
             self.read(key)  # Where the file system is at fault, this says so.
-            raise DamagedError.of(str(self.place / key)) from None
+            raise DamagedError.of(str(self.location / key)) from None
 
     def verify(self) -> list[str]:
         """The files that are missing or damaged. Their parts lose their receipts, so the job redoes them."""
         faults = []
         try:
-            parts = set(range(records.read(self.place / _SEAL)["parts"]))
+            parts = set(range(records.read(self.location / _SEAL)["parts"]))
         except DamagedError:
             parts, faults = self.finished_parts(), [_SEAL]
-        for index in sorted(parts):
-            if found := self._faults_of(index):
+        for number in sorted(parts):
+            if found := self._faults_of(number):
                 faults += found
-                self._receipt(index).remove()
+                self._receipt(number).remove()
         if faults:
-            (self.place / _DAMAGE).write(records.encode(faults))
+            (self.location / _DAMAGE).write(records.encode(faults))
         return faults
 
-    def _faults_of(self, index: int) -> list[str]:
+    def _faults_of(self, number: int) -> list[str]:
         def intact(key: str, checksum: int) -> bool:
             try:
                 return zlib.crc32(self.read(key)) == checksum
@@ -100,37 +100,37 @@ class Piece:
                 return False
 
         try:
-            checksums = records.read(self._receipt(index))["files"]
+            checksums = records.read(self._receipt(number))["files"]
         except DamagedError:
-            return [f"{_RECEIPTS}/{self._receipt(index).name}"]
+            return [f"{_RECEIPTS}/{self._receipt(number).name}"]
         return [key for key, checksum in checksums.items() if not intact(key, checksum)]
 
     def remove(self) -> None:
         # What vouches for the data goes first, in case this is interrupted.
-        for place in (self.place / _SEAL, self.place / _RECEIPTS, self.place):
-            place.remove()
+        for location in (self.location / _SEAL, self.location / _RECEIPTS, self.location):
+            location.remove()
 
-    def _receipt(self, index: int) -> Place:
-        return self.place / _RECEIPTS / f"{index:06}.json"
+    def _receipt(self, number: int) -> Location:
+        return self.location / _RECEIPTS / f"{number:06}.json"
 
 
 @dataclass
 class Part:
     piece: Piece
-    index: int
+    number: int
     checksums: dict[str, int] = field(default_factory=dict)
 
-    def write(self, key: str, content: bytes, vouch: bool = True) -> None:
+    def write(self, key: str, data: bytes, vouch: bool = True) -> None:
         """Of the parts that write one file, only one need vouch for it."""
-        (self.piece.place / key).write(content)
+        (self.piece.location / key).write(data)
         if vouch:
-            self.checksums[key] = zlib.crc32(content)
+            self.checksums[key] = zlib.crc32(data)
 
     def write_table(self, key: str, table: pa.Table, **options: Any) -> None:
         self.write(key, parquet_of(table, **options))
 
     def finish(self, result: Any = None) -> Any:
-        self.piece._receipt(self.index).write(records.encode({"files": self.checksums, "result": result}))
+        self.piece._receipt(self.number).write(records.encode({"files": self.checksums, "result": result}))
         return result
 
 

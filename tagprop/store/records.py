@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tagprop.errors import DamagedError
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -20,26 +20,26 @@ def _array_digest(array: np.ndarray) -> Any:
     return [array.shape, hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()]
 
 
-def encode(content: Any, **header: Any) -> bytes:
-    return json.dumps({**header, "crc32": _checksum(content), "content": content}).encode()
+def encode(fields: Any, **header: Any) -> bytes:
+    return json.dumps({**header, "crc32": _checksum(fields), "content": fields}).encode()
 
 
-def read(place: Place) -> Any:
+def read(location: Location) -> Any:
     try:
-        return decode(place.read(), place)
+        return decode(location.read(), location)
     except FileNotFoundError:
-        raise DamagedError.of(str(place)) from None
+        raise DamagedError.of(str(location)) from None
 
 
-def decode(data: bytes, place: Place) -> Any:
+def decode(data: bytes, location: Location) -> Any:
     try:
         record = json.loads(data)
         if record["crc32"] == _checksum(record["content"]):
             return record["content"]
     except (ValueError, KeyError, TypeError):
         pass
-    raise DamagedError.of(str(place))
+    raise DamagedError.of(str(location))
 
 
-def _checksum(content: Any) -> int:
-    return zlib.crc32(json.dumps(content).encode())
+def _checksum(fields: Any) -> int:
+    return zlib.crc32(json.dumps(fields).encode())

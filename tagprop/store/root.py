@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.store import records
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import FORMAT, Manifest
 from tagprop.store.pieces import Piece
@@ -44,23 +44,23 @@ _ALGORITHM_VERSIONS = {
 
 @dataclass(frozen=True)
 class Store:
-    place: Place
+    location: Location
 
     def check_ownership(self) -> None:
         """A run clears out folders with everyday names, so they must be its own."""
-        if self.place.is_local and Path(self.place.url).is_file():
-            raise InputError(f"The store {self.place} is a file, and must be a folder.")
-        names = set(self.place.names())
+        if self.location.is_local and Path(self.location.url).is_file():
+            raise InputError(f"The store {self.location} is a file, and must be a folder.")
+        names = set(self.location.names())
         if _MARKER not in names and (taken := sorted(names & _OUR_NAMES)):
             raise InputError(
-                f"{self.place} is not a store, and has a `{taken[0]}` of its own. Give the store "
+                f"{self.location} is not a store, and has a `{taken[0]}` of its own. Give the store "
                 "a new folder."
             )
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Mark the folder as a store. A first run that is refused leaves nothing behind."""
-        marker, existed = self.place / _MARKER, self.place.exists()
+        marker, existed = self.location / _MARKER, self.location.exists()
         if marker.exists():
             yield
             return
@@ -69,32 +69,34 @@ class Store:
             yield
         finally:
             with suppress(OSError):
-                if self.place.is_local:
+                if self.location.is_local:
                     with suppress(OSError):
-                        Path(self.place.url, "pieces").rmdir()
-                if not set(self.place.names()) & _OUR_NAMES:
+                        Path(self.location.url, "pieces").rmdir()
+                if not set(self.location.names()) & _OUR_NAMES:
                     marker.remove()
-                    if self.place.is_local and not existed:
-                        Path(self.place.url).rmdir()
+                    if self.location.is_local and not existed:
+                        Path(self.location.url).rmdir()
 
     def piece(self, name: str) -> Piece:
-        return Piece(self.place / "pieces" / name)
+        return Piece(self.location / "pieces" / name)
 
     def piece_for(self, kind: str, *inputs: object) -> Piece:
         return self.piece(f"{kind}-{records.fingerprint(_ALGORITHM_VERSIONS.get(kind, 1), *inputs)}")
 
     def piece_names(self) -> list[str]:
-        return (self.place / "pieces").names()
+        return (self.location / "pieces").names()
 
     def versions(self) -> list[int]:
-        return [int(name) for name in (self.place / "versions").names() if name.isdigit() and self._has(name)]
+        return [
+            int(name) for name in (self.location / "versions").names() if name.isdigit() and self._has(name)
+        ]
 
     def _has(self, version: str) -> bool:
         # Some object stores go on listing a folder after its last file is removed.
-        return (self.place / "versions" / version / _MANIFEST).exists()
+        return (self.location / "versions" / version / _MANIFEST).exists()
 
-    def version_place(self, version: int) -> Place:
-        return self.place / "versions" / f"{version:06}"
+    def version_location(self, version: int) -> Location:
+        return self.location / "versions" / f"{version:06}"
 
     def latest(self) -> Manifest | None:
         versions = self.versions()
@@ -103,19 +105,19 @@ class Store:
     def published(self) -> Manifest:
         if manifest := self.latest():
             return manifest
-        raise InputError(f"There is no store with results at {self.place}. Make one with `tagprop run`.")
+        raise InputError(f"There is no store with results at {self.location}. Make one with `tagprop run`.")
 
     def manifest(self, version: int) -> Manifest:
-        place = self.version_place(version) / _MANIFEST
+        location = self.version_location(version) / _MANIFEST
         try:
-            data = place.read()
+            data = location.read()
             found = json.loads(data)["format"]
             if found > FORMAT:
                 raise InputError(
-                    f"The store at {self.place} has format {found}, and this TagProp reads formats up to "
+                    f"The store at {self.location} has format {found}, and this TagProp reads formats up to "
                     f"{FORMAT}. Upgrade TagProp."
                 )
-            return Manifest.model_validate(records.decode(data, place))
+            return Manifest.model_validate(records.decode(data, location))
         except FileNotFoundError:
             kept = ", ".join(map(str, self.versions()))
             raise InputError(f"The store has no version {version}. It keeps these: {kept}.") from None
@@ -123,40 +125,40 @@ class Store:
             raise
         except (ValueError, KeyError, TypeError, DamagedError):
             advice = "Restore it, or delete its folder to return to the version before."
-            raise RunError(f"The manifest {place} is damaged. {advice}") from None
+            raise RunError(f"The manifest {location} is damaged. {advice}") from None
 
     def publish(self, manifest: Manifest, after: int, lock: Lock) -> Manifest:
         """Make `manifest` the version that follows `after`, provided that no one else has."""
         lock.confirm()
         manifest = manifest.model_copy(update={"version": after + 1, "created": now()})
         content = records.encode(manifest.model_dump(), format=FORMAT)
-        if max(self.versions(), default=0) != after or not self.version_place(after + 1).claim(
+        if max(self.versions(), default=0) != after or not self.version_location(after + 1).claim(
             _MANIFEST, content
         ):
             raise RunError("Another run published while this one worked, so this one published nothing.")
         return manifest
 
     @property
-    def report_place(self) -> Place:
-        return self.place / "report.html"
+    def report_location(self) -> Location:
+        return self.location / "report.html"
 
     @property
-    def scratch(self) -> Place:
-        return self.place / "scratch"
+    def scratch(self) -> Location:
+        return self.location / "scratch"
 
     @property
-    def draft_place(self) -> Place:
-        return self.place / "draft.json"
+    def draft_location(self) -> Location:
+        return self.location / "draft.json"
 
     def save_draft(self, draft: Manifest, is_refit: bool) -> None:
         """Note the codebooks and segments, so that the next run keeps their work whatever files arrive."""
-        self.draft_place.write(
+        self.draft_location.write(
             records.encode({"manifest": draft.model_dump(), "is_refit": is_refit}, format=FORMAT)
         )
 
     def draft_after(self, version: int) -> tuple[Manifest | None, bool]:
         with suppress(DamagedError):
-            stored = records.read(self.draft_place)
+            stored = records.read(self.draft_location)
             if stored["manifest"]["parent"] == version:
                 return Manifest.model_validate(stored["manifest"]), stored["is_refit"]
         return None, False

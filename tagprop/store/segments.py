@@ -63,7 +63,7 @@ class DescriptorReader:
     def check_present(self, ids: Array) -> None:
         """A row without a descriptor holds zeros, which must never pass for one."""
         if self._holes and len(absent := np.intersect1d(ids, list(self._holes))):
-            raise DamagedError.of(f"Row {absent[0]} of {self._holes[absent[0]].place}")
+            raise DamagedError.of(f"Row {absent[0]} of {self._holes[absent[0]].location}")
 
     def read(self, ids: Array, descriptor: int) -> Array:
         self.check_present(ids)

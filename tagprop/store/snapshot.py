@@ -12,7 +12,7 @@ from tagprop.model.calibration import Calibration
 from tagprop.model.parameters import Model
 from tagprop.store.arrays import StoredArray
 from tagprop.store.catalog import Catalog, open_catalog
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
 from tagprop.store.segments import DescriptorReader
@@ -26,7 +26,7 @@ class Snapshot:
 
     @classmethod
     def published(cls, url: str) -> "Snapshot":
-        store = Store(Place(url))
+        store = Store(Location(url))
         return cls(store, store.published())
 
     def changed(self, **fields: Any) -> "Snapshot":

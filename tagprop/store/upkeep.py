@@ -29,7 +29,7 @@ def verify_version(snapshot: Snapshot) -> list[str]:
 def roll_back(store: Store, version: int | None = None) -> Manifest:
     """Publish an earlier version again, under a new number."""
     store.published()
-    with Lock(store.place) as lock:
+    with Lock(store.location) as lock:
         current = store.published()
         if version is None and not current.parent:
             raise InputError("There is no earlier version to return to.")
@@ -49,9 +49,9 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
     lock.confirm()
     versions = store.versions()
     for version in versions[:-keep_versions]:
-        store.version_place(version).remove()
+        store.version_location(version).remove()
     used = {name for version in versions[-keep_versions:] for name in store.manifest(version).pieces()}
-    ledger = store.place / "unused.json"
+    ledger = store.location / "unused.json"
     try:
         seen = records.read(ledger)
     except DamagedError:

@@ -25,22 +25,22 @@ def bands(blocks: Chunking) -> Chunking:
     )
 
 
-def votes_summary(chunking: Chunking, n_words: int) -> dict[str, int]:
-    return {"rows": chunking.rows, "block_rows": chunking.block_rows, "words": n_words}
+def votes_summary(chunking: Chunking, n_tags: int) -> dict[str, int]:
+    return {"rows": chunking.rows, "block_rows": chunking.block_rows, "words": n_tags}
 
 
 def write_votes(part: Part, blocks: Sequence[sparse.csr_array], rows: Array) -> None:
     """`rows` gives the place in the catalog of each row of the blocks."""
-    by_word = sparse.vstack(blocks, "csr").tocsc()
+    by_tag = sparse.vstack(blocks, "csr").tocsc()
     table = pa.table(
         {
-            "word": np.repeat(np.arange(by_word.shape[1], dtype=np.int32), np.diff(by_word.indptr)),
-            "row": rows.astype(np.int32)[by_word.indices],
-            "vote": by_word.data,
+            "word": np.repeat(np.arange(by_tag.shape[1], dtype=np.int32), np.diff(by_tag.indptr)),
+            "row": rows.astype(np.int32)[by_tag.indices],
+            "vote": by_tag.data,
         }
     )
     part.write_table(
-        _key(part.index),
+        _key(part.number),
         table,
         row_group_size=_ROW_GROUP,
         use_dictionary=["word"],
@@ -55,13 +55,13 @@ class Votes:
         summary = piece.summary()
         self._piece = piece
         self.chunking = Chunking(summary["rows"], summary["block_rows"])
-        self.n_words: int = summary["words"]
+        self.n_tags: int = summary["words"]
         self._footers: dict[int, tuple[Any, Array]] = {}
 
     def block(self, index: int) -> sparse.csr_array:
-        rows = self.chunking.block(index)
+        rows = self.chunking.row_range(index)
         words, own_rows, votes = (column.to_numpy() for column in self._piece.table(_key(index)).columns)
-        shape = (rows.stop - rows.start, self.n_words)
+        shape = (rows.stop - rows.start, self.n_tags)
         return sparse.csr_array((votes, (own_rows - rows.start, words)), shape=shape)
 
     def remoteness(self, index: int) -> Array:

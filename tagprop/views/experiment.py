@@ -18,7 +18,7 @@ _COLOURS = {"jec": "#777777", "rk": "#d08a00", "sd": "#1a8f6a", "ml": "#2563b0",
 
 
 def experiment_files(
-    tables: Mapping[str, Rows], variant: str, count: int, measures: Mapping[str, Any]
+    tables: Mapping[str, Rows], variant: str, n_neighbours: int, measures: Mapping[str, Any]
 ) -> dict[str, bytes]:
     plots = {
         "against_k.png": _png(_against_k(tables["measures"])),
@@ -26,16 +26,16 @@ def experiment_files(
     }
     ours: dict[str, dict[str, Any]] = {}
     for row in tables["measures"]:
-        if row["neighbours"] == count:
+        if row["neighbours"] == n_neighbours:
             ours.setdefault(row["variant"], {})[row["measure"]] = row
     page = fill(
         "experiment.html",
         tables=tables,
         ours=ours,
         paper={(row["table"], row["variant"], row["measure"]): row["value"] for row in tables["published"]},
-        plots={name: base64.b64encode(content).decode() for name, content in plots.items()},
+        plots={name: base64.b64encode(data).decode() for name, data in plots.items()},
         variant=variant,
-        count=count,
+        n_neighbours=n_neighbours,
         measures=measures,
     )
     return {**plots, "index.html": page.encode()}
@@ -47,13 +47,13 @@ def _columns(rows: Rows, *names: str, **wanted: str) -> np.ndarray:
 
 def _against_k(rows: Rows) -> Figure:
     figure = Figure(figsize=(11, 7), layout="constrained")
-    counts = sorted({row["neighbours"] for row in rows})
+    all_sizes = sorted({row["neighbours"] for row in rows})
     for axes, measure in zip(figure.subplots(2, 2).flat, ("precision", "recall", "bep", "map"), strict=True):
         for variant in dict.fromkeys(row["variant"] for row in rows):
-            count, value = _columns(rows, "neighbours", "value", variant=variant, measure=measure)
+            sizes, value = _columns(rows, "neighbours", "value", variant=variant, measure=measure)
             style = "o-" if variant.startswith("sigma") else "o--"
             axes.plot(
-                count,
+                sizes,
                 100 * value,
                 style,
                 color=_COLOURS[variant.removeprefix("sigma-")],
@@ -61,7 +61,7 @@ def _against_k(rows: Rows) -> Figure:
                 label=variant,
             )
         axes.set(xscale="log", xlabel="K", ylabel=f"{TITLES[measure]} (%)")
-        axes.set_xticks(counts, map(str, counts))
+        axes.set_xticks(all_sizes, map(str, all_sizes))
         axes.minorticks_off()
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=8, frameon=False)
@@ -73,13 +73,13 @@ def _by_frequency(rows: Rows) -> Figure:
     axes = figure.subplots()
     variants = list(dict.fromkeys(row["variant"] for row in rows))
     shown = [variant for variant in ("ml", "sigma-ml") if variant in variants] or variants
-    for index, variant in enumerate(shown):
-        least, most, words, *bounds = _columns(
+    for position, variant in enumerate(shown):
+        least, most, n_tags, *bounds = _columns(
             rows, "least_images", "most_images", "words", "recall", "low", "high", variant=variant
         )
         recall, low, high = 100 * np.array(bounds)
         axes.bar(
-            np.arange(len(recall)) + 0.8 * ((index + 0.5) / len(shown) - 0.5),
+            np.arange(len(recall)) + 0.8 * ((position + 0.5) / len(shown) - 0.5),
             recall,
             0.75 / len(shown),
             yerr=np.abs([recall - low, high - recall]),
@@ -87,7 +87,7 @@ def _by_frequency(rows: Rows) -> Figure:
             alpha=1 if variant.startswith("sigma") else 0.45,
             label=variant,
         )
-    labels = [f"{a:.0f} to {b:.0f}\n({n:.0f} words)" for a, b, n in zip(least, most, words, strict=True)]
+    labels = [f"{a:.0f} to {b:.0f}\n({n:.0f} words)" for a, b, n in zip(least, most, n_tags, strict=True)]
     axes.set_xticks(range(len(labels)), labels)
     axes.set(xlabel="Training images of a word", ylabel="Mean recall (%)")
     axes.legend(frameon=False)

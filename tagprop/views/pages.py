@@ -27,7 +27,7 @@ def basis(measures: Mapping[str, Any]) -> str:
 
 def search_loss(loss: Mapping[str, Any]) -> str:
     found, exact = (
-        {name: figure(name, own) for name, own in loss[side].items()} for side in ("approximate", "exact")
+        {name: figure(name, value) for name, value in loss[side].items()} for side in ("approximate", "exact")
     )
     sides = (f"{TITLES[name]} is {found[name]} against {exact[name]}" for name in ("f1", "map"))
     return (

@@ -6,7 +6,7 @@ from typing import Any
 from scipy.special import expit, softmax
 
 from tagprop.compiled import Array
-from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_words
+from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
 from tagprop.heads.held_out import HeldOut
 from tagprop.model.parameters import Model
 from tagprop.query.stored import measures_of
@@ -66,12 +66,12 @@ def _examples(snapshot: Snapshot) -> list[dict[str, Any]]:
     rows = example_rows(catalog)
     logits = HeldOut(snapshot).of_rows(rows)
     examples = []
-    for row, own, words in zip(rows, logits, best_words(logits, TAGS_PER_IMAGE), strict=True):
+    for row, own, words in zip(rows, logits, best_tags(logits, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(
             {
                 "path": catalog.row_paths[row].as_py(),
-                "picture": base64.b64encode(thumbnails.get(catalog.contents([row])[0], b"")).decode(),
+                "picture": base64.b64encode(thumbnails.get(catalog.sha256s([row])[0], b"")).decode(),
                 "true": [catalog.vocabulary[word] for word in true],
                 "proposed": [(catalog.vocabulary[word], expit(own[word]), word in true) for word in words],
             }

@@ -13,7 +13,7 @@ from tagprop.catalog.decisions.log import Decision, DecisionLog, as_lines, read_
 from tagprop.export.tables import proposal_tables
 from tagprop.query.review import Review
 from tagprop.store import upkeep
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 UNTAGGED = "009.jpg"
 
@@ -167,17 +167,17 @@ def entry(number):
 
 
 def test_writers_need_no_lock(tmp_path):
-    logs = [DecisionLog(Place(str(tmp_path / "store")), None) for _ in range(3)]
+    logs = [DecisionLog(Location(str(tmp_path / "store")), None) for _ in range(3)]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda number: logs[number % 3].record([entry(number)]), range(120)))
     assert sorted(int(own.content, 16) for own in logs[0].read()) == list(range(120))
 
 
 def test_an_import_takes_a_file_as_editors_save_it_and_names_a_bad_line(tmp_path):
-    decisions = DecisionLog(Place(str(tmp_path / "store")), None).record([entry(1), entry(2)])
+    decisions = DecisionLog(Location(str(tmp_path / "store")), None).record([entry(1), entry(2)])
     file, lines = tmp_path / "own.jsonl", as_lines(decisions)
     file.write_bytes(b"\xef\xbb\xbf" + lines.replace(b"\n", b"\r\n\r\n"))
-    assert read_file(Place(str(file))) == decisions
+    assert read_file(Location(str(file))) == decisions
     file.write_bytes(lines + lines[:50])
     with pytest.raises(InputError, match="line 3"):
-        read_file(Place(str(file)))
+        read_file(Location(str(file)))

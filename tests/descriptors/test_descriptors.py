@@ -11,17 +11,16 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from tagprop.collection.images import decode
 from tagprop.collection.inria import read_matrix
-from tagprop.descriptors import colour, gist, paper, patches, points
-from tagprop.descriptors import visual_words as words
-from tagprop.store.locations import Place
+from tagprop.descriptors import colour, gist, paper, patches, points, visual_words
+from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 
 
 def codebooks_from(images, count):
-    samples = [words.sample_patches(image, count, seed) for seed, image in enumerate(images)]
+    samples = [visual_words.sample_patches(image, count, seed) for seed, image in enumerate(images)]
     return {
-        kind: words.fit_codebook(np.concatenate([sample[kind] for sample in samples]), size)
-        for kind, size in words.CODEBOOK_SIZES.items()
+        kind: visual_words.fit_codebook(np.concatenate([sample[kind] for sample in samples]), size)
+        for kind, size in visual_words.CODEBOOK_SIZES.items()
     }
 
 
@@ -33,7 +32,7 @@ def test_distances_correlate_with_the_authors_descriptors(shared):
         return [decode((corel / f"images/{name}.jpeg").read_bytes(), 192) for name in names]
 
     def theirs(name):
-        return read_matrix(Place(str(corel / f"inria/corel5k_test_{name}"))).astype(float)
+        return read_matrix(Location(str(corel / f"inria/corel5k_test_{name}"))).astype(float)
 
     def chi2(counts):
         return -additive_chi2_kernel(counts / counts.sum(axis=1, keepdims=True))[
@@ -41,7 +40,7 @@ def test_distances_correlate_with_the_authors_descriptors(shared):
         ]
 
     test, codebooks = pixels("test", 1), codebooks_from(pixels("train", 9), 100)
-    histograms = [words.word_histograms(image, codebooks) for image in test]
+    histograms = [visual_words.word_histograms(image, codebooks) for image in test]
     found = {"gist": spearmanr(pdist([gist.gist(image) for image in test]), pdist(theirs("Gist.fvec")))[0]}
     for name, file in (("dense-sift", "DenseSift.hvecs"), ("dense-hue", "DenseHue.hvecs")):
         found[name] = spearmanr(chi2(np.array([own[name] for own in histograms])), chi2(theirs(file)))[0]
@@ -107,8 +106,8 @@ def test_harris_laplace_finds_the_corners_of_a_square():
 
 def test_words_are_the_nearest_centres_of_a_k_means_fit():
     sample = np.random.default_rng(0).normal(size=(3000, 2)).astype(np.float32)
-    codebook = words.fit_codebook(sample, 20)
+    codebook = visual_words.fit_codebook(sample, 20)
     nearest, distances = vq(sample, codebook)
-    np.testing.assert_array_equal(words.nearest_words(sample, codebook), nearest)
+    np.testing.assert_array_equal(visual_words.nearest_words(sample, codebook), nearest)
     assert np.mean(distances**2) < 0.7 * np.mean(vq(sample, sample[:20])[1] ** 2)
-    assert len(words.fit_codebook(np.ones((50, 2), np.float32), 20)) == 1
+    assert len(visual_words.fit_codebook(np.ones((50, 2), np.float32), 20)) == 1

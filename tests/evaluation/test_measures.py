@@ -9,30 +9,30 @@ from sklearn.metrics import average_precision_score, precision_score, recall_sco
 
 from tagprop.collection.inria import read_matrix
 from tagprop.evaluation import measures, queries
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 
 @given(
     seed=st.integers(0, 999),
     n=st.integers(2, 60),
-    n_words=st.integers(2, 20),
+    n_tags=st.integers(2, 20),
     levels=st.sampled_from([2, 5, 10**6]),
 )
-def test_measures_agree_with_scikit_learn(seed, n, n_words, levels):
+def test_measures_agree_with_scikit_learn(seed, n, n_tags, levels):
     random = np.random.default_rng(seed)
     truth, logits = (
-        random.random((n, n_words)) < 0.3,
-        random.integers(levels, size=(n, n_words)).astype(float),
+        random.random((n, n_tags)) < 0.3,
+        random.integers(levels, size=(n, n_tags)).astype(float),
     )
-    truth[random.integers(n, size=n_words), np.arange(n_words)] = True
+    truth[random.integers(n, size=n_tags), np.arange(n_tags)] = True
     given_tags = np.array(
         [
-            [word in sorted(range(n_words), key=lambda w: -row[w])[:5] for word in range(n_words)]
+            [word in sorted(range(n_tags), key=lambda w: -row[w])[:5] for word in range(n_tags)]
             for row in logits
         ]
     )
-    quality = np.array([measures.ranking_quality(logits[:, word], truth[:, word]) for word in range(n_words)])
-    found = measures.summarise(measures.word_measures(measures.annotation_counts(logits, truth), quality))
+    quality = np.array([measures.ranking_quality(logits[:, word], truth[:, word]) for word in range(n_tags)])
+    found = measures.summarise(measures.tag_measures(measures.annotation_counts(logits, truth), quality))
     precision = precision_score(truth, given_tags, average="macro", zero_division=0)
     recalls = recall_score(truth, given_tags, average=None)
     assert found["precision"] == pytest.approx(precision)
@@ -62,7 +62,7 @@ def test_intervals_match_the_standard_error_and_narrow_when_paired():
 
 
 def test_the_corel_protocol_has_the_papers_queries(shared):
-    truth = read_matrix(Place(str(shared / "corel5k/inria/corel5k_test_annot.hvecs"))) > 0
+    truth = read_matrix(Location(str(shared / "corel5k/inria/corel5k_test_annot.hvecs"))) > 0
     found, sampled = queries.protocol_queries(sparse.csr_array(truth))
     hits = np.array([truth[:, query].all(axis=1).sum() for query in found])
     assert (len(found), sampled) == (2241, False)

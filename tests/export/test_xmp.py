@@ -14,7 +14,7 @@ from tagprop.collection.keywords import Keywords, combine, leaves, once_each, re
 from tagprop.collection.xmp import Packet
 from tagprop.export.xmp import SidecarExport
 from tagprop.query.proposals import Proposals
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 
 UNTAGGED = ["009.jpg", "019.jpg", "029.jpg", "039.jpg"]
@@ -125,11 +125,11 @@ def test_a_separate_tree_starts_from_the_current_sidecars(photos, tmp_path):
     before, out = contents(photos.images), tmp_path / "out"
     out.mkdir()
     (out / "019.jpg.xmp").write_bytes(sidecar(dc=["not ours"]))
-    assert export(photos, out=Place(str(out))) == {"create": 3, "skip": 1}
+    assert export(photos, out=Location(str(out))) == {"create": 3, "skip": 1}
     assert fields(out / "009.xmp")["Rating"] == [3] and contents(photos.images) == before
-    assert export(photos, out=Place(str(out))) == {"unchanged": 3, "skip": 1}
+    assert export(photos, out=Location(str(out))) == {"unchanged": 3, "skip": 1}
     exiftool("-overwrite_original", "-XMP:Subject=edited", out / "029.jpg.xmp")
-    assert export(photos, out=Place(str(out)), undo=True) == {"delete": 2, "skip": 1}
+    assert export(photos, out=Location(str(out)), undo=True) == {"delete": 2, "skip": 1}
     assert sorted(path.name for path in out.iterdir()) == ["019.jpg.xmp", "029.jpg.xmp"]
 
 

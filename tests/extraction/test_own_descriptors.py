@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from helpers import assert_same_scores, contents, scores
 from tagprop import InputError, Settings, StoredCollection, run
 from tagprop.collection.inria import InriaSet, read_matrix
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 
 def vectors_of(collection):
@@ -143,7 +143,7 @@ def test_a_run_on_the_authors_descriptors(shared, tmp_path, client):
     )
     assert stored.measures()["map"] > 0.15
     train, test = (
-        read_matrix(Place(f"{prefix}_{split}_DenseHue.hvecs")).astype(float) for split in ("train", "test")
+        read_matrix(Location(f"{prefix}_{split}_DenseHue.hvecs")).astype(float) for split in ("train", "test")
     )
     row = stored.paths.index(InriaSet(str(prefix)).names("test_list")[0])
     nearest = stored.paths[stored.neighbourhoods()[0][row, 0].compute(scheduler="sync")]
@@ -157,7 +157,7 @@ def test_a_run_on_the_authors_descriptors(shared, tmp_path, client):
 def test_the_binary_layouts_and_a_cut_off_file(tmp_path, suffix, dtype):
     path = tmp_path / f"rows.{suffix}"
     path.write_bytes(np.array([[2, 7, 8], [2, 9, 60000]], dtype).tobytes())
-    assert read_matrix(Place(str(path))).tolist() == [[7, 8], [9, 60000]]
+    assert read_matrix(Location(str(path))).tolist() == [[7, 8], [9, 60000]]
     path.write_bytes(path.read_bytes()[:-2])
     with pytest.raises(InputError, match="cut off"):
-        read_matrix(Place(str(path)))
+        read_matrix(Location(str(path)))

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from helpers import Collection, cli, cli_json, scores
 from tagprop import InputError, Settings, run
-from tagprop.model import ridge as kernel
+from tagprop.model import ridge
 from tagprop.model.calibration import Calibration
 from tagprop.query.proposals import Proposals
 
@@ -59,20 +59,20 @@ def test_the_regression_is_scikit_learns_and_is_cross_fitted(world, client):
     stored = run_on(world, client, "kernel", variant="sigma-kernel", block_size=300)
     snapshot = stored._snapshot
     similar = np.exp(
-        -kernel.SHARPNESS * cosine_distances(vectors, vectors[:1000]) / snapshot.manifest.descriptors[0].scale
+        -ridge.SHARPNESS * cosine_distances(vectors, vectors[:1000]) / snapshot.manifest.descriptors[0].scale
     )
     folds = snapshot.array("model", "folds").whole()[:, 1]
     for row, known in ((1500, np.ones(1000, bool)), (7, folds != folds[7])):
-        peer = KernelRidge(alpha=kernel.RIDGE, kernel="precomputed").fit(
+        peer = KernelRidge(alpha=ridge.RIDGE, kernel="precomputed").fit(
             similar[:1000][known][:, known], truth[:1000][known]
         )
         expected = np.clip(peer.predict(similar[[row]][:, known])[0], 0, 1)
         explained = [stored.explain(stored.paths[row], tag) for tag in stored.vocabulary]
         voted = [bool(own["neighbours"]) for own in explained]
         assert [own["inputs"]["regression"] for own in explained] == pytest.approx(
-            kernel.SHARE * expected * voted, abs=0.01
+            ridge.SHARE * expected * voted, abs=0.01
         )
-    found = scores(snapshot.store.place.url)
+    found = scores(snapshot.store.location.url)
     for own in stored.annotate(["new"], 12, {"own": vectors[[1500]]})["new"]:
         assert own["score"] == pytest.approx(found[stored.paths[1500], own["tag"]], abs=1e-4)
     assert stored.measures()["map"] > 0.8

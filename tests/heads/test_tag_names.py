@@ -10,16 +10,15 @@ from scipy import sparse
 
 from helpers import Collection, scores
 from tagprop.extraction import hugging_face as encoders
-from tagprop.model import names
-from tagprop.model import ridge as kernel
+from tagprop.model import names, ridge
 
 
 def fitted(similar, truth, matches, folds):
     sums = [
-        kernel.Moments.of(similar[own], sparse.csr_array(truth[own]), matches[own])
+        ridge.Moments.of(similar[own], sparse.csr_array(truth[own]), matches[own])
         for own in (folds == fold for fold in range(folds.max() + 1))
     ]
-    return kernel.solve(sums, similar)
+    return ridge.solve(sums, similar)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -30,7 +29,7 @@ def test_the_solution_is_least_squares_on_the_kernel_and_each_words_own_feature(
     similar = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 4)
     truth, folds = random.random(matches.shape) < 0.6 * matches + 0.3 * (points[:, :3] > 0), np.arange(90) % 3
     coefficients, weights = fitted(similar, truth, matches, folds)
-    penalty = np.pad(np.linalg.cholesky(kernel.RIDGE * similar).T, ((0, 0), (0, 1)))
+    penalty = np.pad(np.linalg.cholesky(ridge.RIDGE * similar).T, ((0, 0), (0, 1)))
     for fit, known in ((1, folds != 1), (-1, folds >= 0)):
         for word in range(3):
             design = np.column_stack([similar, matches[:, word]])

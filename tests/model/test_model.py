@@ -18,12 +18,12 @@ from tagprop.model.variants import PAPER_VARIANTS, VARIANTS
 TRAINED = [name for name in PAPER_VARIANTS if name != "jec"]
 
 
-def random_problem(seed, name, n=25, count=6, n_words=9):
+def random_problem(seed, name, n=25, count=6, n_tags=9):
     random = np.random.default_rng(seed)
-    labels = random.random((n, n_words)) < 0.15
+    labels = random.random((n, n_tags)) < 0.15
     ids = np.array([random.permutation(np.delete(np.arange(n), image))[:count] for image in range(n)])
     ids[0], ids[1, 3:] = -1, -1
-    model = untrained(VARIANTS[name], n_words, count, 3)
+    model = untrained(VARIANTS[name], n_tags, count, 3)
     model = replace(
         model, **{key: 3 * random.random(len(getattr(model, key))) for key in ("theta", "alpha", "beta")}
     )

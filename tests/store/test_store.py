@@ -14,7 +14,7 @@ from tagprop.errors import DamagedError, RunError
 from tagprop.store import lock as locking
 from tagprop.store import upkeep
 from tagprop.store.catalog import open_catalog
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -102,29 +102,28 @@ def test_a_newer_format_is_refused(copy):
 
 
 def test_a_second_writer_is_refused(copy):
-    with Lock(Place(str(copy.store))), pytest.raises(LockedError, match="Another run"):
+    with Lock(Location(str(copy.store))), pytest.raises(LockedError, match="Another run"):
         copy.run()
     assert copy.run()["outcome"] == "unchanged"
 
 
 def test_a_dead_writers_lock_does_not_block(tmp_path):
-    code = (
-        "import os, sys; from tagprop.store.lock import *; Lock(Place(sys.argv[1])).__enter__(); os._exit(0)"
-    )
+    code = "import os, sys; from tagprop.store.lock import *; "
+    code += "Lock(Location(sys.argv[1])).__enter__(); os._exit(0)"
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     assert list(tmp_path.glob("lock/*/lease.json"))
-    with Lock(Place(str(tmp_path))) as lock:
+    with Lock(Location(str(tmp_path))) as lock:
         assert lock.is_held()
 
 
-def check_a_paused_writer_cannot_publish(place, monkeypatch):
-    store = Store(place)
-    with Lock(place) as paused:
+def check_a_paused_writer_cannot_publish(location, monkeypatch):
+    store = Store(location)
+    with Lock(location) as paused:
         with pytest.raises(LockedError):
-            Lock(place).__enter__()
+            Lock(location).__enter__()
         monkeypatch.setattr(locking, "EXPIRY_SECONDS", 0.2)
         time.sleep(0.3)
-        with Lock(place) as successor:
+        with Lock(location) as successor:
             with pytest.raises(LockedError, match="taken over"):
                 store.publish(Manifest(model="paused"), 0, paused)
             store.publish(Manifest(model="successor"), 0, successor)
@@ -132,12 +131,12 @@ def check_a_paused_writer_cannot_publish(place, monkeypatch):
                 store.publish(Manifest(model="stale"), 0, successor)
         with pytest.raises(LockedError, match="taken over"):
             store.publish(Manifest(model="paused"), 1, paused)
-    assert not store.version_place(1).claim("manifest.json", b"late")
+    assert not store.version_location(1).claim("manifest.json", b"late")
     assert store.versions() == [1] and store.published().model == "successor"
 
 
 def test_a_paused_writer_cannot_publish(tmp_path, monkeypatch):
-    check_a_paused_writer_cannot_publish(Place(str(tmp_path)), monkeypatch)
+    check_a_paused_writer_cannot_publish(Location(str(tmp_path)), monkeypatch)
 
 
 @pytest.mark.slow

@@ -193,7 +193,7 @@ def test_decisions_need_no_lock_and_are_all_or_nothing(odd, site):
     before = site.get("/api/decisions").json()
     for change, status in (({"tag": "bot"}, 400), ({"image": "0" * 64}, 404), ({"action": "keep"}, 422)):
         assert site.post("/api/decisions", json=[good, good | change]).status_code == status
-    with Lock(odd.snapshot.store.place):
+    with Lock(odd.snapshot.store.location):
         recorded = site.post("/api/decisions", json=[good]).json()
     assert site.get("/api/decisions").json() == before + recorded and len(recorded) == 1
 

@@ -9,10 +9,10 @@ from tagprop.collection.spelling import tag_key
 
 @dataclass(eq=False)
 class Lineage:
-    """The contents that one image has had, and the content and path that it was last seen with."""
+    """The hashes that one image has had, and the hash and path that it was last seen with."""
 
-    contents: set[str]
-    content: str = ""
+    sha256s: set[str]
+    sha256: str = ""
     path: str = ""
 
 
@@ -40,24 +40,24 @@ class Verdicts:
 
 
 def lineages(decisions: Sequence[Decision]) -> dict[str, Lineage]:
-    """By each of their contents."""
+    """The lineage of every hash that the decisions name."""
     found: dict[str, Lineage] = {}
     for decision in decisions:
-        own = found.setdefault(decision.content, Lineage({decision.content}))
-        if decision.was in found and found[decision.was] is not own:
-            own.contents |= found[decision.was].contents
-            found.update(dict.fromkeys(own.contents, own))
-        own.content, own.path = decision.content, decision.path
+        lineage = found.setdefault(decision.content, Lineage({decision.content}))
+        if decision.was in found and found[decision.was] is not lineage:
+            lineage.sha256s |= found[decision.was].sha256s
+            found.update(dict.fromkeys(lineage.sha256s, lineage))
+        lineage.sha256, lineage.path = decision.content, decision.path
     return found
 
 
 def standing(decisions: Sequence[Decision], locate: Callable[[Lineage], list[str]]) -> dict[str, Verdicts]:
     """By the content that each image has now. `locate` gives those of a lineage: its own where the
     collection has any, else that of the file at its path."""
-    by_content = lineages(decisions)
-    places = {lineage: locate(lineage) for lineage in set(by_content.values())}
+    by_sha256 = lineages(decisions)
+    images = {lineage: locate(lineage) for lineage in set(by_sha256.values())}
     verdicts: dict[str, Verdicts] = {}
     for decision in decisions:
-        for content in places[by_content[decision.content]]:
-            verdicts.setdefault(content, Verdicts()).apply(decision)
+        for sha256 in images[by_sha256[decision.content]]:
+            verdicts.setdefault(sha256, Verdicts()).apply(decision)
     return verdicts

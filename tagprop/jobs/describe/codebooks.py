@@ -6,14 +6,13 @@ import numpy as np
 
 from tagprop.cluster.trail import Trail, Unavailable, read_image_file
 from tagprop.collection.images import Undecodable, decode
-from tagprop.descriptors import paper
-from tagprop.descriptors import visual_words as words
+from tagprop.descriptors import paper, visual_words
 from tagprop.errors import InputError
 from tagprop.extraction.extractors import needs_codebooks
 from tagprop.jobs.rows import images_of, vocabulary_of
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import Chunking, StoredArray, write_whole
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 from tagprop.store.manifest import Fit
 from tagprop.store.pieces import Part, Piece
 from tagprop.store.records import fingerprint
@@ -27,7 +26,7 @@ def codebooks(run: Run) -> None:
     images = images_of(run)
     vocabulary = vocabulary_of(images, run.settings)
     training = [
-        content for content, image in images.items() if not image.test and vocabulary.numbers(image.tags)
+        content for content, image in images.items() if not image.test and vocabulary.ids_of(image.tags)
     ]
     if run.settings.refit or not run.draft.fit.training_images:
         run.draft.fit, run.draft.descriptors = Fit(training_images=len(training)), []
@@ -69,15 +68,15 @@ def _fit(run: Run, recipe: str, sample: list[tuple[str, str]]) -> str:
     patches = run.store.piece_for("patches", recipe, contents)
     finished = patches.finished_parts()
     chunks = [
-        (index, sample[chunking.block(index)]) for index in range(len(chunking)) if index not in finished
+        (index, sample[chunking.row_range(index)]) for index in range(len(chunking)) if index not in finished
     ]
-    root, count = Place(run.settings.images or ""), SAMPLE_PATCHES // len(sample)
+    root, count = Location(run.settings.images or ""), SAMPLE_PATCHES // len(sample)
     take = partial(_sample_patches, patches, root, run.settings.working_size, count)
     run.cluster.map_files("codebooks-sample", take, chunks, run.store.scratch)
     used = [index for index in range(len(chunking)) if patches.result(index)]
     if not used:
         raise InputError("There is no tagged image to learn from: none of them could be decoded.")
-    kinds = list(words.CODEBOOK_SIZES)
+    kinds = list(visual_words.CODEBOOK_SIZES)
     run.cluster.fill("codebooks-kmeans", piece, len(kinds), partial(_cluster_patches, patches, used, kinds))
     piece.seal(len(kinds), {"kinds": kinds})
     patches.remove()
@@ -85,7 +84,12 @@ def _fit(run: Run, recipe: str, sample: list[tuple[str, str]]) -> str:
 
 
 def _sample_patches(
-    piece: Piece, root: Place, size: int, count: int, trail: Trail, chunk: tuple[int, list[tuple[str, str]]]
+    piece: Piece,
+    root: Location,
+    size: int,
+    count: int,
+    trail: Trail,
+    chunk: tuple[int, list[tuple[str, str]]],
 ) -> None:
     index, files = chunk
     if piece.has_part(index):
@@ -95,16 +99,16 @@ def _sample_patches(
         try:
             with trail.at(path):
                 rgb = decode(read_image_file(root / path, content), size, path)
-                found.append(words.sample_patches(rgb, count, seed=int(content[-8:], 16)))
+                found.append(visual_words.sample_patches(rgb, count, seed=int(content[-8:], 16)))
         except (Undecodable, Unavailable, MemoryError):
             continue  # The describe stage meets the same file, and reports it.
     part = piece.part(index)
-    for kind in words.CODEBOOK_SIZES if found else ():
+    for kind in visual_words.CODEBOOK_SIZES if found else ():
         write_whole(part, f"{kind}-{index}", np.concatenate([own[kind] for own in found]))
     part.finish(len(found))
 
 
 def _cluster_patches(patches: Piece, used: list[int], kinds: list[str], part: Part) -> None:
-    kind = kinds[part.index]
+    kind = kinds[part.number]
     sample = np.concatenate([StoredArray(patches, f"{kind}-{index}").whole() for index in used])
-    write_whole(part, kind, words.fit_codebook(sample, words.CODEBOOK_SIZES[kind]))
+    write_whole(part, kind, visual_words.fit_codebook(sample, visual_words.CODEBOOK_SIZES[kind]))

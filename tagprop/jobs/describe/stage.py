@@ -20,7 +20,7 @@ from tagprop.jobs.rows import Image, catalogue, images_of, sizes_of
 from tagprop.jobs.state import Run
 from tagprop.settings import Function
 from tagprop.store.arrays import write_block
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 from tagprop.store.manifest import Segment
 from tagprop.store.segments import create_segment, segment_rows
 from tagprop.store.snapshot import Snapshot
@@ -53,7 +53,7 @@ def describe(run: Run) -> None:
     _plan_descriptors(run)
     images = images_of(run)
     if run.settings.distances:
-        check_request(Place(run.settings.distances), len(images), len(run.draft.descriptors))
+        check_request(Location(run.settings.distances), len(images), len(run.draft.descriptors))
     plan_memory(run, images)
     ids = _assign_rows(run, images)
     run.begin_work()
@@ -127,7 +127,7 @@ def _unfinished(run: Run, segment: Segment, images: dict[str, Image], ids: dict[
     chunks = []
     for index in range(len(segment.chunking)):
         if recipes := [recipe for recipe, parts in finished.items() if index not in parts]:
-            chunks.append(_Chunk(segment, index, recipes, items[segment.chunking.block(index)]))
+            chunks.append(_Chunk(segment, index, recipes, items[segment.chunking.row_range(index)]))
     return chunks
 
 
@@ -154,7 +154,7 @@ def _describe_chunk(
         path = item.path or ""
         try:
             with trail.at(path):
-                content = read_image_file(Place(snapshot.manifest.settings["images"]) / path, item.content)
+                content = read_image_file(Location(snapshot.manifest.settings["images"]) / path, item.content)
                 pixels = {
                     size: decode(content, size, path) for size in {maker.size for maker in needed.values()}
                 }

@@ -90,7 +90,7 @@ def _compare(snapshot: Snapshot, rows: Array, batches: list[tuple[Array, Array]]
     catalog, model, voter = snapshot.catalog, snapshot.model(), Voter(snapshot)
     found, truth = snapshot.neighbourhoods(rows, exact.ids.shape[1]), catalog.truth[rows].toarray()
     sides = {
-        name: measures.by_word(model.all_logits(voter.of_rows(rows, own)), truth)
+        name: measures.by_tag(model.all_logits(voter.of_rows(rows, own)), truth)
         for name, own in (("exact", exact), ("approximate", found))
     }
     weights = model.neighbour_weights(exact, catalog.labels)

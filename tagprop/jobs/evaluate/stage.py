@@ -42,17 +42,17 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     if not piece.is_whole():
         words = np.unique(truth.indices)
         held_out = HeldOut(snapshot)
-        bands, groups = range(len(held_out.votes.chunking)), held_out.word_groups(words)
+        bands, groups = range(len(held_out.votes.chunking)), held_out.tag_groups(words)
         counts = np.sum(cluster.map("evaluate-tags", partial(_count, snapshot), bands), axis=0)[:, words]
         rankings = cluster.map("evaluate-rankings", partial(_rank, snapshot), [words[own] for own in groups])
-        by_word = measures.word_measures(counts, np.concatenate(rankings))
-        columns = {"word": words, "present": counts[0], "given": counts[1], **by_word}
+        by_tag = measures.tag_measures(counts, np.concatenate(rankings))
+        columns = {"word": words, "present": counts[0], "given": counts[1], **by_tag}
         summary = {
             "measured_on": "test" if catalog.has_test_split else "folds",
             "images": truth.shape[0],
             "near_duplicates": snapshot.summary("folds")["near_duplicates"] if snapshot.manifest.folds else 0,
-            "measures": measures.summarise(by_word),
-            "intervals": measures.intervals(by_word),
+            "measures": measures.summarise(by_tag),
+            "intervals": measures.intervals(by_tag),
             "words": {name: values.tolist() for name, values in columns.items()},
         }
         piece.seal(0, summary)
@@ -85,11 +85,11 @@ def measure_queries(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
     return piece.summary()
 
 
-def _batches(queries: list[Query], most_words: int) -> list[list[Query]]:
+def _batches(queries: list[Query], most_tags: int) -> list[list[Query]]:
     batches: list[list[Query]] = []
     words: set[int] = set()
     for query in queries:
-        if not batches or len(batches[-1]) == _MOST_QUERIES_A_TASK or len(words.union(query)) > most_words:
+        if not batches or len(batches[-1]) == _MOST_QUERIES_A_TASK or len(words.union(query)) > most_tags:
             batches.append([])
             words = set()
         batches[-1].append(query)

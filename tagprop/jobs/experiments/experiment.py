@@ -15,7 +15,7 @@ from tagprop.jobs.state import Run
 from tagprop.model.variants import all_beside
 from tagprop.query.stored import measures_of
 from tagprop.store.catalog import Catalog
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.snapshot import Snapshot
 
 FREQUENCY_GROUPS = 5
@@ -28,12 +28,12 @@ def experiment(run: Run) -> None:
 
     settings, published = run.settings, run.snapshot
     variants, main_count = settings.experiment_variants or all_beside(settings.variant), settings.neighbours
-    baseline = _by_word(published)
+    baseline = _by_tag(published)
     tables: dict[str, Rows] = {"measures": [], "words": [], "queries": [], "recall_by_frequency": []}
     for name, count, snapshot in sweep(
         run.cluster, published, variants, sorted({*settings.experiment_neighbours, main_count})
     ):
-        key, words = {"variant": name, "neighbours": count}, _by_word(snapshot)
+        key, words = {"variant": name, "neighbours": count}, _by_tag(snapshot)
         tables["measures"] += [key | row for row in _measure_rows(words, baseline)]
         tables["words"] += [key | row for row in _word_rows(published.catalog, words)]
         if count == main_count:
@@ -46,10 +46,10 @@ def experiment(run: Run) -> None:
     }
     files |= experiment_files(tables, settings.variant, main_count, measures_of(published))
     for name, content in files.items():
-        (Place(settings.experiment or "") / name).write(content)
+        (Location(settings.experiment or "") / name).write(content)
 
 
-def _by_word(snapshot: Snapshot) -> dict[str, Array]:
+def _by_tag(snapshot: Snapshot) -> dict[str, Array]:
     return {name: np.array(values) for name, values in snapshot.summary("evaluation")["words"].items()}
 
 
@@ -88,12 +88,12 @@ def _frequency_rows(catalog: Catalog, words: dict[str, Array]) -> Rows:
 
 def _statistics(catalog: Catalog) -> dict[str, Any]:
     known = catalog.truth[catalog.training]
-    by_image, by_word = known.sum(axis=1), known.sum(axis=0)
+    by_image, by_tag = known.sum(axis=1), known.sum(axis=0)
     return {
-        "words": len(by_word),
+        "words": len(by_tag),
         "images": len(by_image),
         "mean_words_an_image": float(by_image.mean()),
         "most_words_an_image": int(by_image.max()),
-        "mean_images_a_word": float(by_word.mean()),
-        "most_images_a_word": int(by_word.max()),
+        "mean_images_a_word": float(by_tag.mean()),
+        "most_images_a_word": int(by_tag.max()),
     }

@@ -11,7 +11,7 @@ from tagprop.errors import InputError
 from tagprop.export.tables import parquet_bytes
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import Chunking
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.snapshot import Snapshot
 
 MOST_BYTES = 8 * 10**9
@@ -19,7 +19,7 @@ _MOST_BLOCK_ROWS = 1024
 _MARK = "tagprop_distances"
 
 
-def check_request(target: Place, n_images: int, n_descriptors: int) -> None:
+def check_request(target: Location, n_images: int, n_descriptors: int) -> None:
     size = 4 * n_images**2 * n_descriptors
     if size > MOST_BYTES:
         raise InputError(
@@ -34,7 +34,7 @@ def check_request(target: Place, n_images: int, n_descriptors: int) -> None:
 
 
 def distances(run: Run) -> None:
-    snapshot, target = run.snapshot, Place(run.settings.distances or "")
+    snapshot, target = run.snapshot, Location(run.settings.distances or "")
     descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids
     check_request(target, len(ids), len(descriptors))
     chunking = Chunking.of(len(ids), 0, _MOST_BLOCK_ROWS)
@@ -51,7 +51,7 @@ def distances(run: Run) -> None:
                 attributes={"distance": own.distance, "scale": own.scale},
             )
         tasks = [
-            (index, chunking.block(block))
+            (index, chunking.row_range(block))
             for index in range(len(descriptors))
             for block in range(len(chunking))
         ]
@@ -64,7 +64,7 @@ def distances(run: Run) -> None:
     )
 
 
-def _write_rows(snapshot: Snapshot, target: Place, task: tuple[int, slice]) -> None:
+def _write_rows(snapshot: Snapshot, target: Location, task: tuple[int, slice]) -> None:
     (index, rows), reader, ids = task, snapshot.descriptors(), snapshot.catalog.ids
     metric = reader.metrics[index]
     queries = metric.prepare(reader.read(ids[rows], index))

@@ -7,7 +7,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import write_block
-from tagprop.store.catalog import shared_places
+from tagprop.store.catalog import shared_positions
 from tagprop.store.manifest import Descriptor, Segment
 from tagprop.store.pieces import Part
 from tagprop.store.root import Store
@@ -20,7 +20,8 @@ MOST_DEAD_SHARE = 1 / 3
 def compact(run: Run) -> None:
     used = run.snapshot.catalog.ids
     live = {
-        own.name: shared_places(segment_ids(run.store.piece(own.name)), used)[1] for own in run.draft.segments
+        own.name: shared_positions(segment_ids(run.store.piece(own.name)), used)[1]
+        for own in run.draft.segments
     }
     segments = [segment for segment in run.draft.segments if len(live[segment.name])]
     first = _first_to_merge([len(live[segment.name]) for segment in segments])
@@ -43,7 +44,7 @@ def _first_to_merge(sizes: list[int]) -> int:
 
 
 def _rewrite(run: Run, group: list[Segment], rows: Array) -> Segment:
-    ids, contents = run.snapshot.catalog.ids[rows], run.snapshot.catalog.contents(rows)
+    ids, contents = run.snapshot.catalog.ids[rows], run.snapshot.catalog.sha256s(rows)
     segment = create_segment(
         run.store, ids, contents, run.settings.block_size or min(len(ids), MOST_BLOCK_ROWS)
     )
@@ -74,7 +75,7 @@ def _copy_block(
         write_block(
             part,
             descriptor.name,
-            reader.read(ids[segment.chunking.block(part.index)], index),
+            reader.read(ids[segment.chunking.row_range(part.number)], index),
             segment.chunking,
         )
     return []

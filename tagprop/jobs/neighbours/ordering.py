@@ -14,7 +14,7 @@ from tagprop.compiled import Array
 from tagprop.jobs.neighbours.compaction import family_of
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import Chunking, StoredArray, write_block, write_whole
-from tagprop.store.catalog import shared_places, write_renumbered
+from tagprop.store.catalog import shared_positions, write_renumbered
 from tagprop.store.manifest import Descriptor, Segment
 from tagprop.store.pieces import Part, Piece
 from tagprop.store.root import Store
@@ -38,15 +38,15 @@ def put_in_order(run: Run, segments: list[Segment], cells: Array) -> None:
     """Replace the draft's last segments by one. `cells` has an entry for each of their rows."""
     catalog, draft = run.snapshot.catalog, run.draft
     old_ids = np.concatenate([segment_ids(run.store.piece(own.name)) for own in segments])
-    live, rows = shared_places(old_ids, catalog.ids)
+    live, rows = shared_positions(old_ids, catalog.ids)
     kept = draft.segments[: -len(segments)]
     if not len(live):
         draft.segments = kept
         return
     # Training images go first, so that reading neighbours passes over the rest.
-    order = np.lexsort((catalog.marks[rows], cells[live], ~catalog.training[rows]))
+    order = np.lexsort((catalog.hash_prefixes[rows], cells[live], ~catalog.training[rows]))
     target_ids = draft.next_id + np.arange(len(rows), dtype=np.int32)
-    target = create_segment(run.store, target_ids, catalog.contents(rows[order]), run.settings.block_size)
+    target = create_segment(run.store, target_ids, catalog.sha256s(rows[order]), run.settings.block_size)
     places = np.argsort(order).astype(np.int32)
     _rewrite(run, segments, target, old_ids[live], places)
     ids = catalog.ids.copy()
@@ -74,7 +74,7 @@ def _rewrite(run: Run, sources: list[Segment], target: Segment, old_ids: Array, 
     scratch = run.store.piece_for("runs", target.name, list(families), old_ids, runs.block_rows)
     sort, spans = (
         _Sort(run.store, sources, target, families, runs, scratch),
-        list(map(runs.block, range(len(runs)))),
+        list(map(runs.row_range, range(len(runs)))),
     )
     tasks = [(number, old_ids[span], places[span]) for number, span in enumerate(spans)]
     run.cluster.map("neighbours-sort", partial(_sort_run, sort), tasks)
@@ -118,7 +118,7 @@ def _merge(sort: _Sort, span: slice) -> None:
                 merged[places] = taken
             for part in parts:
                 write_block(
-                    part, descriptor.name, merged[chunking.rows_of(part.index) - span.start], chunking
+                    part, descriptor.name, merged[chunking.rows_of(part.number) - span.start], chunking
                 )
         for part in parts:
             part.finish([])

@@ -70,7 +70,7 @@ def _still_suits(index: Index, snapshot: Snapshot) -> bool:
         and len(catalog.ids) <= OUTGROWN_FACTOR * index.rows
         and 1 / OUTGROWN_FACTOR <= len(catalog.reference_ids) / index.references <= OUTGROWN_FACTOR
         and not any(
-            np.isin(catalog.marks[catalog.test], StoredArray(piece, "fitted_on").whole()).any()
+            np.isin(catalog.hash_prefixes[catalog.test], StoredArray(piece, "fitted_on").whole()).any()
             for piece in pieces
         )
     )
@@ -117,7 +117,7 @@ def _sketch_block(snapshot: Snapshot, segment: Segment, part: Part) -> None:
     def read(number: int) -> Array:
         descriptor = snapshot.manifest.descriptors[number]
         return StoredArray(snapshot.store.piece(segment.piece_for(descriptor.recipe)), descriptor.name).block(
-            part.index
+            part.number
         )
 
     write_block(part, SKETCH, SketchIndex(snapshot).sketch(read), segment.chunking)
@@ -135,6 +135,6 @@ def _write_centroids(snapshot: Snapshot, part: Part) -> None:
     catalog = snapshot.catalog
     count = cells.cell_count(len(catalog.reference_ids))
     rows = catalog.sample(catalog.training, count * cells.SAMPLE_A_CELL)
-    sample = SketchIndex(snapshot).sketches(catalog.ids[rows])[np.argsort(catalog.marks[rows])]
+    sample = SketchIndex(snapshot).sketches(catalog.ids[rows])[np.argsort(catalog.hash_prefixes[rows])]
     write_whole(part, "centroids", cells.fit_centroids(sample, count))
-    write_whole(part, "fitted_on", catalog.marks[rows])
+    write_whole(part, "fitted_on", catalog.hash_prefixes[rows])

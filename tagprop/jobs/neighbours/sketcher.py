@@ -7,8 +7,7 @@ from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.model import ridge as kernel
-from tagprop.model import training
+from tagprop.model import ridge, training
 from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.variants import VARIANTS
@@ -27,7 +26,7 @@ def fit_sketcher(cluster: Cluster, snapshot: Snapshot) -> str:
     rows = catalog.sample(catalog.training, SAMPLE_IMAGES)
     truth = catalog.truth[rows]
     piece = snapshot.store.piece_for(
-        "sketcher", snapshot.manifest.space(), catalog.marks[rows], truth.indptr, truth.indices
+        "sketcher", snapshot.manifest.space(), catalog.hash_prefixes[rows], truth.indptr, truth.indices
     )
     if not piece.is_whole():
         cluster.fill("neighbours-sketcher", piece, count, partial(_fit_part, snapshot, rows))
@@ -39,19 +38,19 @@ def fit_sketcher(cluster: Cluster, snapshot: Snapshot) -> str:
 def _fit_part(snapshot: Snapshot, rows: Array, part: Part) -> None:
     reader = snapshot.descriptors()
     points = sketch.euclidean_form(
-        reader.metrics[part.index], reader.read(snapshot.catalog.ids[rows], part.index)
+        reader.metrics[part.number], reader.read(snapshot.catalog.ids[rows], part.number)
     )
     projection = sketch.Projection.fit(points, sketch.part_length(len(reader.metrics)))
-    write_whole(part, f"part-{part.index}", projection.matrix)
-    write_whole(part, f"sample-{part.index}", projection.apply(points))
+    write_whole(part, f"part-{part.number}", projection.matrix)
+    write_whole(part, f"sample-{part.number}", projection.apply(points))
 
 
 def _fit_joint(snapshot: Snapshot, piece: Piece, rows: Array, part: Part) -> None:
-    parts = [StoredArray(piece, f"sample-{number}").whole() for number in range(part.index)]
+    parts = [StoredArray(piece, f"sample-{number}").whole() for number in range(part.number)]
     write_whole(
         part, JOINT, sketch.fit_joint(parts, pilot_weights(parts, snapshot.catalog.truth[rows])).matrix
     )
-    write_whole(part, "fitted_on", snapshot.catalog.marks[rows])
+    write_whole(part, "fitted_on", snapshot.catalog.hash_prefixes[rows])
 
 
 def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
@@ -69,4 +68,4 @@ def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
     distances = np.stack([np.take_along_axis(squared_distances(own), ids, axis=1) for own in parts], axis=2)
     blocks = LocalBlocks([Block.build(Neighbourhoods(ids, distances), labels, labels)])
     start = training.untrained(VARIANTS["sigma-ml"], labels.shape[1], ids.shape[1], len(parts))
-    return kernel.metric_shares(training.train(blocks, start, Costs.of(labels)).theta)
+    return ridge.metric_shares(training.train(blocks, start, Costs.of(labels)).theta)

@@ -14,7 +14,7 @@ from tagprop.neighbours import candidates, duplicates, search
 from tagprop.neighbours.metric import Metric, mean_distance
 from tagprop.query.search_index import SketchIndex
 from tagprop.store.arrays import Chunking, write_block
-from tagprop.store.catalog import Catalog, shared_places
+from tagprop.store.catalog import Catalog, shared_positions
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
@@ -45,7 +45,7 @@ def _estimate_scales(run: Run) -> None:
     scales = run.cluster.map("neighbours-scales", partial(_scale, run.snapshot, catalog.ids[rows]), missing)
     for index, scale in zip(missing, scales, strict=True):
         run.draft.descriptors[index].scale = scale
-    run.draft.fit.remember(catalog.contents(rows))
+    run.draft.fit.remember(catalog.sha256s(rows))
 
 
 def _scale(snapshot: Snapshot, ids: Array, index: int) -> float:
@@ -87,7 +87,7 @@ def _search_block(
     snapshot: Snapshot, base: Snapshot | None, chunking: Chunking, needed: int, part: Part
 ) -> int:
     catalog, reader = snapshot.catalog, snapshot.descriptors()
-    ids, references = catalog.ids[chunking.block(part.index)], catalog.reference_ids
+    ids, references = catalog.ids[chunking.row_range(part.number)], catalog.reference_ids
     depth, pairs = min(int(needed * SPARE_DEPTH), len(references)), 0
     index = SketchIndex(snapshot) if snapshot.manifest.index else None
     keys = candidates.empty(len(ids), 1 if index else candidates.list_count(len(reader.metrics)), depth)
@@ -101,7 +101,7 @@ def _search_block(
         return search.search(reader.metrics, queries, query_ids, reader.references(reference_ids), depth)
 
     if base is not None:
-        known, old_rows = shared_places(ids, base.catalog.ids)
+        known, old_rows = shared_positions(ids, base.catalog.ids)
         keys[known] = candidates.carry_over(
             base.array("candidates", "keys").take(old_rows),
             len(base.catalog.reference_ids) - base.catalog.training[old_rows],
@@ -109,7 +109,7 @@ def _search_block(
             search_among(ids[known], _new_references(base.catalog, catalog)),
             depth,
         )
-    possible = len(references) - catalog.training[chunking.block(part.index)]
+    possible = len(references) - catalog.training[chunking.row_range(part.number)]
     short = (keys != candidates.EMPTY).sum(axis=2).min(axis=1) < np.minimum(needed, possible)
     keys[short] = search_among(ids[short], references)
     write_block(part, "keys", keys, chunking)
@@ -140,12 +140,12 @@ def _measure_block(
     snapshot: Snapshot, base: Snapshot | None, selection: search.Selection, count: int, part: Part
 ) -> None:
     keys, reader = snapshot.array("candidates", "keys"), snapshot.descriptors()
-    ids = snapshot.catalog.ids[keys.chunking.block(part.index)]
-    chosen = search.select(keys.block(part.index), selection, count)
+    ids = snapshot.catalog.ids[keys.chunking.row_range(part.number)]
+    chosen = search.select(keys.block(part.number), selection, count)
     distances = np.zeros((*chosen.shape, len(reader.metrics)), np.float32)
     missing = chosen >= 0
     if base is not None:
-        known, old_rows = shared_places(ids, base.catalog.ids)
+        known, old_rows = shared_positions(ids, base.catalog.ids)
         old = base.neighbourhoods(old_rows, base.summary("neighbours")["count"])
         _, places, old_places = np.intersect1d(
             _pair_keys(np.arange(len(ids)), chosen), _pair_keys(known, old.ids), return_indices=True

@@ -20,8 +20,7 @@ from tagprop.jobs.planning import memory
 from tagprop.jobs.planning.sampling import Sample, take_sample
 from tagprop.jobs.state import resolve
 from tagprop.jobs.train import METRIC_SAMPLE
-from tagprop.model import ridge as kernel
-from tagprop.model import training
+from tagprop.model import ridge, training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs, likelihood_and_gradient
 from tagprop.model.variants import VARIANTS
@@ -88,7 +87,7 @@ def estimate(given: Settings) -> Estimate:
     else:
         reads = images + 2 * fresh_pairs * blocks * references
         finding = fresh_pairs * images * references * rates.tile_pair
-    landmarks = min(references, kernel.MOST_LANDMARKS) if VARIANTS[settings.variant].kernel else 0
+    landmarks = min(references, ridge.MOST_LANDMARKS) if VARIANTS[settings.variant].kernel else 0
     regression = landmarks * rates.tile_pair
     check = approximate * references * (SAMPLE_IMAGES * rates.tile_pair + 2 * rates.read_row)
     passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references

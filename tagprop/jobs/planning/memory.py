@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tagprop.errors import InputError
-from tagprop.model import ridge as kernel
+from tagprop.model import ridge
 from tagprop.model.variants import VARIANTS
 from tagprop.settings import Settings
 from tagprop.store.arrays import Chunking
@@ -40,7 +40,7 @@ def worker_need(settings: Settings, sizes: Sizes, block_rows: int, threads: int)
     ballots = count * sizes.tags_an_image
     band_rows = min(bands(Chunking(sizes.images, block_rows)).block_rows, sizes.images)
     voting = block_rows * (pairs + 12 * ballots) + band_rows * 24 * min(sizes.words, ballots / 3)
-    regression = VARIANTS[settings.variant].kernel * kernel.working_bytes(
+    regression = VARIANTS[settings.variant].kernel * ridge.working_bytes(
         sizes.references, sizes.words, text_descriptor(sizes.descriptors) is not None
     )
     encoders = _ENCODER * len({own.encoder.model for own in sizes.descriptors if own.encoder})

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagprop.catalog.preview import read_tags
-from tagprop.cluster.trail import Unavailable, content_hash, read_image_file
+from tagprop.cluster.trail import Unavailable, read_image_file, sha256_of
 from tagprop.collection.images import Undecodable, check_size, decode
 from tagprop.collection.source import Survey, survey
 from tagprop.collection.tables import Annotation
 from tagprop.compiled import Array
-from tagprop.descriptors import visual_words as words
+from tagprop.descriptors import visual_words
 from tagprop.errors import InputError
 from tagprop.extraction.extractors import (
     Batches,
@@ -27,7 +27,7 @@ from tagprop.jobs.describe import codebooks as fitting
 from tagprop.jobs.describe.encoders import probe
 from tagprop.jobs.planning.memory import Sizes
 from tagprop.settings import Settings
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
@@ -70,10 +70,10 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
         described[name] = file.take(np.arange(min(DESCRIBED, len(file.paths())))).astype(np.float32)
         descriptors.append(vector_descriptor(settings, name, described[name].shape[1], ""))
     scale, known = len(paths) / len(read), _known_files(settings, store, published, found)
-    n_words, n_tags = len({tag for own in training for tag in own}), sum(map(len, training))
+    n_tags, n_tags = len({tag for own in training for tag in own}), sum(map(len, training))
     size = min(map(len, described.values()))
     return Sample(
-        Sizes(len(paths), round(scale * len(training)), n_words, n_tags / len(training), descriptors),
+        Sizes(len(paths), round(scale * len(training)), n_tags, n_tags / len(training), descriptors),
         len(paths) - known,
         round(scale * (len(tagged) - len(training) or len(training))),
         [described[own.name][:size] for own in descriptors],
@@ -103,8 +103,8 @@ def _read(settings: Settings, found: Survey, paths: list[str]) -> tuple[dict[str
         with suppress(Undecodable, Unavailable):
             check_size(found.listing.images[path].size)
             started = time.perf_counter()
-            content = read_image_file(Place(settings.images or "") / path)
-            content_hash(content)
+            content = read_image_file(Location(settings.images or "") / path)
+            sha256_of(content)
             seconds += time.perf_counter() - started
             decode(content, settings.working_size, path)
             contents[path] = content
@@ -118,11 +118,11 @@ def _codebooks(settings: Settings, contents: dict[str, bytes]) -> tuple[dict[str
     if not needs_codebooks(settings):
         return {}, 0
     pixels = [decode(content, settings.working_size, path) for path, content in contents.items()]
-    patches = [words.sample_patches(rgb, _PATCHES_AN_IMAGE, 0) for rgb in pixels]
+    patches = [visual_words.sample_patches(rgb, _PATCHES_AN_IMAGE, 0) for rgb in pixels]
     started = time.perf_counter()
     fitted = {
-        kind: words.fit_codebook(np.concatenate([own[kind] for own in patches]), size)
-        for kind, size in words.CODEBOOK_SIZES.items()
+        kind: visual_words.fit_codebook(np.concatenate([own[kind] for own in patches]), size)
+        for kind, size in visual_words.CODEBOOK_SIZES.items()
     }
     return fitted, (time.perf_counter() - started) / len(pixels)
 

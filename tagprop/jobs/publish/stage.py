@@ -8,7 +8,7 @@ from tagprop.collection.images import Undecodable, thumbnail
 from tagprop.jobs import guards
 from tagprop.jobs.state import Run
 from tagprop.store import history, upkeep
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.pieces import Part
 from tagprop.views import report
 
@@ -29,12 +29,12 @@ def publish(run: Run) -> None:
             )
         run.record.version = run.draft.version
     upkeep.remove_unused(run.store, run.settings.keep_versions, run.settings.grace_hours, run.lock)
-    run.store.draft_place.remove()
+    run.store.draft_location.remove()
     run.store.scratch.remove()
     run.record.seconds["publish"] = round(time.perf_counter() - started, 3)
     page = report.render(run.snapshot, run.record).encode()
-    history.report_place(run.store, run.record).write(page)
-    run.store.report_place.write(page)
+    history.report_location(run.store, run.record).write(page)
+    run.store.report_location.write(page)
     history.save(run.store, run.record)
     history.trim(run.store)
 
@@ -47,8 +47,8 @@ def _make_thumbnails(run: Run) -> None:
     rows = report.example_rows(catalog)
     paths = catalog.paths(catalog.ids[rows])
     examples = {
-        content: Place(run.settings.images) / paths[catalog.ids[row]][0]
-        for row, content in zip(rows, catalog.contents(rows), strict=True)
+        content: Location(run.settings.images) / paths[catalog.ids[row]][0]
+        for row, content in zip(rows, catalog.sha256s(rows), strict=True)
     }
     piece = run.store.piece_for("thumbnails", list(examples))
     if not piece.is_whole():
@@ -60,14 +60,14 @@ def _make_thumbnails(run: Run) -> None:
     run.draft.thumbnails = piece.name
 
 
-def _shrink(examples: dict[str, Place], earlier: dict[str, bytes], part: Part) -> list[str]:
+def _shrink(examples: dict[str, Location], earlier: dict[str, bytes], part: Part) -> list[str]:
     made = []
-    for content, place in examples.items():
+    for content, location in examples.items():
         with suppress(Unavailable, Undecodable):
             part.write(
                 f"{content}.jpg",
                 earlier.get(content)
-                or thumbnail(read_image_file(place, content), _THUMBNAIL_SIDE, place.name),
+                or thumbnail(read_image_file(location, content), _THUMBNAIL_SIDE, location.name),
             )
             made.append(content)
     return made

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from tagprop.cluster.connection import check_reach
-from tagprop.cluster.trail import Trail, Unavailable, content_hash, read_image_file
+from tagprop.cluster.trail import Trail, Unavailable, read_image_file, sha256_of
 from tagprop.collection import images
 from tagprop.collection.folders import Entry, Listing, suffix_of
 from tagprop.collection.sidecars import keywords_in
@@ -19,7 +19,7 @@ from tagprop.jobs.scan.tagging import tag_files
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import Chunking
 from tagprop.store.catalog import File
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 from tagprop.store.pieces import Piece
 
 _MOST_FILES_A_TASK = 1000
@@ -38,9 +38,9 @@ def scan(run: Run) -> None:
     if run.settings.images:
         # A new decoder may read what an earlier one could not.
         retry = catalog is not None and catalog.summary["decoders"] != images.decoders()
-        files = _identify(run, Place(run.settings.images), found.listing, earlier, retry)
+        files = _identify(run, Location(run.settings.images), found.listing, earlier, retry)
     else:
-        files = [File(path, content=content_hash(path.encode())) for path in found.listing.images]
+        files = [File(path, content=sha256_of(path.encode())) for path in found.listing.images]
     tag_files(run, found, files, earlier)
     run.files = sorted(files, key=lambda file: file.path)
     guards.check_losses(run)
@@ -50,7 +50,9 @@ def scan(run: Run) -> None:
     check_vectors(run)
 
 
-def _identify(run: Run, root: Place, listing: Listing, earlier: dict[str, File], retry: bool) -> list[File]:
+def _identify(
+    run: Run, root: Location, listing: Listing, earlier: dict[str, File], retry: bool
+) -> list[File]:
     files, to_read = [], []
     for path, entry in listing.images.items():
         old = earlier.get(path)
@@ -80,12 +82,12 @@ def _identify(run: Run, root: Place, listing: Listing, earlier: dict[str, File],
     return [*files, *kept.values(), *unknown]
 
 
-def _read_all(run: Run, root: Place, to_read: list[tuple[str, Entry]]) -> list[Reading]:
+def _read_all(run: Run, root: Location, to_read: list[tuple[str, Entry]]) -> list[Reading]:
     chunking = Chunking.of(len(to_read), run.settings.block_size, _MOST_FILES_A_TASK)
     piece = run.store.piece_for("scan", root.url, to_read, chunking.block_rows, images.decoders())
     finished = {index: piece.result(index) for index in piece.finished_parts()}
     chunks = [
-        (index, to_read[chunking.block(index)]) for index in range(len(chunking)) if index not in finished
+        (index, to_read[chunking.row_range(index)]) for index in range(len(chunking)) if index not in finished
     ]
     results = run.cluster.map_files("scan", partial(_read_chunk, piece, root), chunks, run.store.scratch)
     run.record.read += sum(len(files) for _, files in chunks)
@@ -94,7 +96,7 @@ def _read_all(run: Run, root: Place, to_read: list[tuple[str, Entry]]) -> list[R
 
 
 def _read_chunk(
-    piece: Piece, root: Place, trail: Trail, chunk: tuple[int, list[tuple[str, Entry]]]
+    piece: Piece, root: Location, trail: Trail, chunk: tuple[int, list[tuple[str, Entry]]]
 ) -> list[Reading]:
     index, files = chunk
     if piece.has_part(index):
@@ -106,7 +108,7 @@ def _read_chunk(
             with trail.at(path):
                 content = read_image_file(root / path)
                 keywords = keywords_in(io.BytesIO(content), path)
-            readings.append((content_hash(content), "", keywords.to_text()))
+            readings.append((sha256_of(content), "", keywords.to_text()))
         except images.Undecodable as error:
             readings.append(("", str(error), ""))
         except (Unavailable, MemoryError) as error:

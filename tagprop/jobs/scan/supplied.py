@@ -14,7 +14,7 @@ from tagprop.extraction.extractors import value_fault, vector_descriptor, vector
 from tagprop.jobs.rows import images_of
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import StoredArray
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 from tagprop.store.manifest import Descriptor
 from tagprop.store.records import fingerprint
 from tagprop.store.segments import segment_rows
@@ -26,8 +26,8 @@ def check_vectors(run: Run) -> None:
     """Find each image's vectors, and plan a descriptor for each file of them."""
     run.vector_descriptors, run.vector_rows = [], {}
     for spec in run.settings.vectors.values():
-        if Place(spec.file).exists():
-            check_reach(run.cluster, "the vectors", Place(spec.file))
+        if Location(spec.file).exists():
+            check_reach(run.cluster, "the vectors", Location(spec.file))
     for name, file in vector_files(run.settings).items():
         rows, paths = _match(run, name, file)
         distance = vector_descriptor(run.settings, name, 0, "").distance

@@ -8,7 +8,7 @@ from tagprop.collection.sidecars import Sidecars, sidecar_keywords
 from tagprop.collection.source import Survey
 from tagprop.jobs.state import Run
 from tagprop.store.catalog import File
-from tagprop.store.locations import Place
+from tagprop.store.locations import Location
 
 _SIDECARS_A_TASK = 500
 
@@ -62,11 +62,11 @@ def _read_sidecars(
             parsed[name] = Keywords.from_text(known[name][2])
         else:
             to_read.append(name)
-    places = [Place(run.settings.images or "") / name for name in to_read]
+    places = [Location(run.settings.images or "") / name for name in to_read]
     chunks = [places[first : first + _SIDECARS_A_TASK] for first in range(0, len(places), _SIDECARS_A_TASK)]
     results = run.cluster.map("scan-sidecars", _read_chunk, chunks)
     return parsed | dict(zip(to_read, (keywords for chunk in results for keywords in chunk), strict=True))
 
 
-def _read_chunk(places: list[Place]) -> list[Keywords]:
+def _read_chunk(places: list[Location]) -> list[Keywords]:
     return [sidecar_keywords(place) for place in places]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 
-from tagprop.catalog.decisions.log import Content, Decision
+from tagprop.catalog.decisions.log import Decision, Sha256
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.rankings import Queue
 from tagprop.views.web import shapes
@@ -19,7 +19,7 @@ async def _body(request: Request) -> bytes:
     return await request.body()
 
 
-ImageInPath = Annotated[Content, Path(description="The SHA-256 of the image's file.")]
+ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's file.")]
 Upload = Annotated[bytes, Depends(_body)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
@@ -62,12 +62,12 @@ def thumbnail(
     request: Request, image: ImageInPath, side: Annotated[int, Query(ge=32, le=1024)] = 256
 ) -> Response:
     # A page asks for dozens of these, just after it has looked for a new version.
-    content = request.app.state.latest.last.thumbnail(image, side)
-    return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=604800"})
+    data = request.app.state.latest.last.thumbnail(image, side)
+    return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=604800"})
 
 
 @router.get("/explain")
-def explain(viewer: Current, image: Content, tag: str) -> shapes.Explanation:
+def explain(viewer: Current, image: Sha256, tag: str) -> shapes.Explanation:
     """The tagged images that led to a score, each with its share of the vote."""
     return viewer.explain(image, tag)
 
@@ -75,13 +75,13 @@ def explain(viewer: Current, image: Content, tag: str) -> shapes.Explanation:
 @router.post("/annotate", openapi_extra=_AN_IMAGE_FILE)
 def annotate(
     viewer: Current,
-    content: Upload,
+    data: Upload,
     name: Annotated[str, Query(description="The file's name, which camera RAW needs.")] = "the upload",
     top: Limit = TAGS_PER_IMAGE,
     min_precision: Annotated[float, Query(ge=0, le=1)] = 0,
 ) -> shapes.Annotation:
     """Proposals for the image file that is the request's body. It is not stored."""
-    return viewer.annotate(content, name, top, min_precision)
+    return viewer.annotate(data, name, top, min_precision)
 
 
 @router.get("/queue")

@@ -39,9 +39,9 @@ def search(
     offset: Offset = 0,
 ) -> HTMLResponse:
     tags, problem = [], ""
-    for own in filter(str.strip, tag or []):
+    for typed in filter(str.strip, tag or []):
         try:
-            tags.append(viewer.spelt(own))
+            tags.append(viewer.spelt(typed))
         except InputError as error:  # A slip in one tag must not lose the others.
             problem = str(error)
     tags = list(dict.fromkeys(tags))
@@ -63,15 +63,15 @@ def image(viewer: Current, image: ImageInPath) -> HTMLResponse:
 
 
 @router.post("/new")
-def new_image(viewer: Current, content: Upload, name: str) -> HTMLResponse:
-    return page("new", name=name, annotation=viewer.annotate(content, name, PROPOSALS, 0))
+def new_image(viewer: Current, data: Upload, name: str) -> HTMLResponse:
+    return page("new", name=name, annotation=viewer.annotate(data, name, PROPOSALS, 0))
 
 
 @router.get("/review")
 def review(viewer: Current, tag: str = "", queue: Queue = "proposals", offset: Offset = 0) -> HTMLResponse:
     if not tag.strip():
         return page("choose", offered=viewer.tags("", TAGS_OFFERED))
-    queues = {own: viewer.queue(tag, own, offset, PAGE_SIZE * (own == queue)) for own in get_args(Queue)}
+    queues = {kind: viewer.queue(tag, kind, offset, PAGE_SIZE * (kind == queue)) for kind in get_args(Queue)}
     return page("review", tag=viewer.spelt(tag), queue=queue, queues=queues, offset=offset)
 
 
@@ -91,7 +91,7 @@ def overview(viewer: Current) -> HTMLResponse:
         links={name: url for name, url in links.items() if url.startswith(("http://", "https://"))},
         decided=decided,
         unlearnt=decided - viewer.catalog.summary["decisions"],
-        log=viewer.review.log.place,
+        log=viewer.review.log.location,
         skipped=viewer.catalog.skipped(),
         most_skipped=report.MOST_SKIPPED_SHOWN,
     )

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tagprop.catalog.decisions.log import Content, OwnersAction
+from tagprop.catalog.decisions.log import OwnersAction, Sha256
 
-Identity = Annotated[Content, Field(description="The SHA-256 of the image's file.")]
+Identity = Annotated[Sha256, Field(description="The SHA-256 of the image's file.")]
 
 
 class Picture(BaseModel):

@@ -19,7 +19,7 @@ from tagprop.query.rankings import Queue, Rankings
 from tagprop.query.review import Review
 from tagprop.settings import Settings
 from tagprop.store.catalog import Reviewed
-from tagprop.store.locations import Place, printable
+from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.web import shapes
 
@@ -103,7 +103,7 @@ class Viewer:
         """Only of the content that the store knows, whatever is at its path now."""
         row, folder = self._row(image), self.snapshot.manifest.settings["images"]
         for path in self._paths(row) if folder else ():
-            with _DECODING, suppress(OSError, images.Undecodable), (Place(folder) / path).open() as file:
+            with _DECODING, suppress(OSError, images.Undecodable), (Location(folder) / path).open() as file:
                 content = file.read(images.MOST_BYTES)
                 if hashlib.sha256(content).hexdigest() == image:
                     return images.thumbnail(content, side, path)
@@ -125,7 +125,7 @@ class Viewer:
         return paths
 
     def _picture(self, row: int) -> dict[str, str]:
-        return {"image": self.catalog.contents([row])[0], "path": self.catalog.row_paths[row].as_py()}
+        return {"image": self.catalog.sha256s([row])[0], "path": self.catalog.row_paths[row].as_py()}
 
     def _own_words(self, row: int, reviewed: Reviewed) -> list[int]:
         given = self.catalog.given[[row]].indices

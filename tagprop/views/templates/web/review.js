@@ -4,12 +4,12 @@ function startReview(grid) {
   const undecided = () => cards.filter(card => card.dataset.state === "clear");
   const storageKey = `undo ${grid.dataset.queue} ${tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
   const keepUndoable = () => sessionStorage.setItem(storageKey, JSON.stringify(undoable.slice(-200)));
-  let place = 0, pending = Promise.resolve();
+  let position = 0, pending = Promise.resolve();
   const inTurn = step => (pending = pending.then(step).catch(complain));
 
   function moveTo(index) {
-    place = Math.max(0, Math.min(index, cards.length - 1));
-    cards[place]?.focus();
+    position = Math.max(0, Math.min(index, cards.length - 1));
+    cards[position]?.focus();
   }
 
   async function mark(chosen, action) {
@@ -22,11 +22,11 @@ function startReview(grid) {
   }
 
   function markOne(action) {
-    const chosen = cards.slice(place, place + 1);
+    const chosen = cards.slice(position, position + 1);
     if (!chosen.length) return inTurn(() => say("This is the end of the page. N goes to the next."));
     inTurn(() => mark(chosen, action));
-    if (place < cards.length - 1) return moveTo(place + 1);
-    place = cards.length; // One key too many must not replace the last decision.
+    if (position < cards.length - 1) return moveTo(position + 1);
+    position = cards.length; // One key too many must not replace the last decision.
     document.activeElement.blur();
   }
 
@@ -63,10 +63,10 @@ function startReview(grid) {
     u: () => inTurn(undo),
     // Decided images leave the queue, so only those that were passed over move the start.
     n: () => inTurn(() => goTo(Number(address.searchParams.get("offset")) + undecided().length)),
-    ArrowLeft: () => moveTo(place - 1),
-    ArrowRight: () => moveTo(place + 1),
-    ArrowUp: () => moveTo(place - columns()),
-    ArrowDown: () => moveTo(place + columns()),
+    ArrowLeft: () => moveTo(position - 1),
+    ArrowRight: () => moveTo(position + 1),
+    ArrowUp: () => moveTo(position - columns()),
+    ArrowDown: () => moveTo(position + columns()),
   };
 
   addEventListener("keydown", event => {
@@ -77,10 +77,10 @@ function startReview(grid) {
     event.preventDefault();
     if (!event.repeat || event.key.length > 1) step(); // A held letter would decide images unseen.
   });
-  cards.forEach((card, index) => card.addEventListener("focusin", () => (place = index)));
+  cards.forEach((card, index) => card.addEventListener("focusin", () => (position = index)));
   for (const button of document.querySelectorAll("button[data-key]")) {
     button.addEventListener("click", () => {
-      if (button.closest("figure")) place = cards.indexOf(button.closest("figure"));
+      if (button.closest("figure")) position = cards.indexOf(button.closest("figure"));
       keys[button.dataset.key]();
     });
   }

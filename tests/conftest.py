@@ -47,6 +47,19 @@ def collection(tmp_path, client):
     return Collection(tmp_path, client).populate(60)
 
 
+@pytest.fixture
+def register():
+    """Add an entry to a registry for one test."""
+    added = []
+
+    def add(registry, entry):
+        added.append((registry, registry.register(entry).name))
+
+    yield add
+    for registry, name in added:
+        del registry[name]
+
+
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, client):
     """A run with all 15 descriptors. Tests must leave it as it is."""

@@ -37,6 +37,9 @@ class InriaSet:
         lines = read_text(Location(f"{self.prefix}_{listing}.txt"), "utf-8").splitlines()
         return [line.strip() for line in lines if line.strip()]
 
+    def paths(self) -> list[str]:
+        return [path for split in _SPLITS for path in self.names(f"{split}_list")]
+
     def table(self) -> TagTable:
         tags = np.array(self.names("dictionary"), object)
         table = TagTable()

@@ -43,6 +43,9 @@ class Sidecars:
         """The sidecars of the RAW file that this JPEG stands for."""
         return self._named(f"{self._raws[path]}.xmp") if path in self._raws else []
 
+    def all_of(self, path: str) -> list[str]:
+        return self.of(path) + self.of_raw(path)
+
     def is_shared(self, sidecar: str) -> bool:
         return self._claims[name_key(sidecar)] > 1
 
@@ -54,24 +57,32 @@ class Sidecars:
 
 
 @dataclass(frozen=True)
-class Sources:
+class PhotoKeywords:
+    """The keywords of one photo, from each of the files that may hold some."""
+
     embedded: Keywords
     sidecars: Sequence[Keywords]
     raw_sidecars: Sequence[Keywords]
 
     @classmethod
-    def of(cls, path: str, embedded: Keywords, names: Sidecars, parsed: Mapping[str, Keywords]) -> "Sources":
+    def of(
+        cls, path: str, embedded: Keywords, names: Sidecars, parsed: Mapping[str, Keywords]
+    ) -> "PhotoKeywords":
         return cls(
             embedded, [parsed[name] for name in names.of(path)], [parsed[name] for name in names.of_raw(path)]
         )
 
-    def keywords(self) -> list[Keyword]:
+    @property
+    def has_broken_sidecar(self) -> bool:
+        return any(sidecar.problem for sidecar in (*self.sidecars, *self.raw_sidecars))
+
+    def owned(self) -> list[Keyword]:
         sidecar = self.sidecars[choose(self.sidecars)] if self.sidecars else Keywords()
         return once_each(
             combine(self.embedded, sidecar) + [keyword for raw in self.raw_sidecars for keyword in raw.owned]
         )
 
-    def machine_keywords(self) -> list[Keyword]:
+    def machine(self) -> list[Keyword]:
         return once_each(
             keyword
             for source in (self.embedded, *self.sidecars, *self.raw_sidecars)

@@ -23,6 +23,10 @@ class Annotation:
     tags: list[str] = field(default_factory=list)
     test: bool = False
 
+    def joined(self, earlier: "Annotation | None") -> "Annotation":
+        """What this and an earlier annotation of the same image say together."""
+        return Annotation(earlier.tags + self.tags, earlier.test or self.test) if earlier else self
+
 
 @dataclass
 class TagTable:

@@ -7,7 +7,7 @@ from functools import partial
 from distributed import Client, span
 
 from tagprop.cluster.observer import Observer
-from tagprop.collection.source import survey
+from tagprop.collection.survey import survey
 from tagprop.errors import DamagedError
 from tagprop.extraction import hugging_face as encoders
 from tagprop.extraction.extractors import encoder_names, paper_names, vector_files

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.collection import images as image_files
-from tagprop.collection.source import some_of
 from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError
 from tagprop.jobs.decisions import note_moves
@@ -13,7 +12,7 @@ from tagprop.jobs.planning.memory import Sizes
 from tagprop.jobs.state import Run
 from tagprop.settings import Remembered
 from tagprop.store.catalog import File, Row, write_catalog
-from tagprop.store.locations import printable
+from tagprop.store.locations import printable, some_of
 from tagprop.store.manifest import Descriptor
 
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import IO, Any
 import fsspec
 
 from tagprop.errors import InputError
+
+_EXAMPLES = 5
 
 
 @contextmanager
@@ -165,3 +167,9 @@ def _beside(target: Path) -> Path:
 def printable(path: str) -> str:
     """A path as valid text: bytes that are not UTF-8 appear as \\xNN."""
     return path.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def some_of(names: Sequence[str]) -> str:
+    """A count with examples, such as `7 (a, b, c, d, e, …)`."""
+    shown = ", ".join(map(printable, names[:_EXAMPLES])) + ", …" * (len(names) > _EXAMPLES)
+    return f"{len(names):,} ({shown})"

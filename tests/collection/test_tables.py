@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tagprop import InputError, Settings
-from tagprop.catalog.preview import preview
-from tagprop.collection.source import survey
+from tagprop.catalog.preview import preview, read_annotations
+from tagprop.collection.survey import survey
 
 EXPECTED = {"a/é.jpg": ["2019", "sea"], "b.jpg": ["sea", "sky"], "c.jpg": []}
 CLEAN = "path,tags\na/é.jpg,sea;2019\nb.jpg,sea;sky\n"
@@ -112,7 +112,8 @@ def test_rows_that_match_no_file_are_counted_and_shown(read):
 
 def test_the_split_is_read_in_any_case(read, tmp_path):
     read("path,tags,Split\nb.jpg,sea, TEST\nc.jpg,sea,\n")
-    found = survey(Settings(images=tmp_path, tags=tmp_path / "tags.csv")).annotations
+    settings = Settings(images=tmp_path, tags=tmp_path / "tags.csv")
+    found, _ = read_annotations(settings, survey(settings), ["b.jpg", "c.jpg"])
     assert (found["b.jpg"].test, found["c.jpg"].test) == (True, False)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from tagprop.cluster.trail import Trail, Unavailable, read_image_file
 from tagprop.collection.images import Undecodable, decode
-from tagprop.collection.source import some_of
 from tagprop.collection.vectors import VectorFile
 from tagprop.errors import InputError
 from tagprop.extraction.extractors import VECTORS, Batches, extractors, pixel_descriptors, vector_files
@@ -20,7 +19,7 @@ from tagprop.jobs.rows import Image, catalogue, images_of, sizes_of
 from tagprop.jobs.state import Run
 from tagprop.settings import Function
 from tagprop.store.arrays import write_block
-from tagprop.store.locations import Location, printable
+from tagprop.store.locations import Location, printable, some_of
 from tagprop.store.manifest import Segment
 from tagprop.store.segments import create_segment, segment_rows
 from tagprop.store.snapshot import Snapshot

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagprop.catalog.preview import read_tags
+from tagprop.catalog.preview import read_annotations
 from tagprop.cluster.trail import Unavailable, read_image_file, sha256_of
 from tagprop.collection.images import Undecodable, check_size, decode
-from tagprop.collection.source import Survey, survey
-from tagprop.collection.tables import Annotation
+from tagprop.collection.survey import Survey, survey
 from tagprop.compiled import Array
 from tagprop.descriptors import visual_words
 from tagprop.errors import InputError
@@ -54,9 +53,9 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
     listing_seconds, paths = time.perf_counter() - started, list(found.listing.images)
     paths = [paths[place] for place in np.random.default_rng(0).permutation(len(paths))]
     read = paths[:MOST_KEYWORDS_READ] if settings.reads_keywords else paths
-    tags = read_tags(settings, found, read)[0]
-    tagged = [path for path in read if tags[path]]
-    training = [tags[path] for path in tagged if not found.annotations.get(path, Annotation()).test]
+    annotations = read_annotations(settings, found, read)[0].values()
+    tagged = [annotation for annotation in annotations if annotation.tags]
+    training = [annotation.tags for annotation in tagged if not annotation.test]
     if not training:
         raise InputError(
             f"There is no tagged image to learn from among the {len(read):,} that were looked at."

@@ -9,7 +9,7 @@ from tagprop.cluster.trail import Trail, Unavailable, read_image_file, sha256_of
 from tagprop.collection import images
 from tagprop.collection.folders import Entry, Listing, suffix_of
 from tagprop.collection.sidecars import keywords_in
-from tagprop.collection.source import some_of, survey
+from tagprop.collection.survey import survey
 from tagprop.extraction.extractors import paper_names
 from tagprop.jobs import guards
 from tagprop.jobs.decisions import read_decisions
@@ -19,7 +19,7 @@ from tagprop.jobs.scan.tagging import tag_files
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import Chunking
 from tagprop.store.catalog import File
-from tagprop.store.locations import Location
+from tagprop.store.locations import Location, some_of
 from tagprop.store.pieces import Piece
 
 _MOST_FILES_A_TASK = 1000
@@ -33,15 +33,16 @@ def scan(run: Run) -> None:
     catalog = run.previous_catalog()
     earlier = {file.path: file for file in catalog.files()} if catalog else {}
     found = survey(run.settings, list(earlier))
-    for note in found.notes:
-        run.warn(note)
     if run.settings.images:
         # A new decoder may read what an earlier one could not.
         retry = catalog is not None and catalog.summary["decoders"] != images.decoders()
         files = _identify(run, Location(run.settings.images), found.listing, earlier, retry)
     else:
         files = [File(path, content=sha256_of(path.encode())) for path in found.listing.images]
-    tag_files(run, found, files, earlier)
+    findings = tag_files(run.cluster, Location(run.settings.images or ""), found, files, earlier)
+    run.hierarchies = findings.parents
+    for note in findings.notes:
+        run.warn(note)
     run.files = sorted(files, key=lambda file: file.path)
     guards.check_losses(run)
     read_decisions(run, earlier)

@@ -6,7 +6,6 @@ import numpy as np
 
 from tagprop.cluster.connection import check_reach
 from tagprop.collection.matching import PathMatcher
-from tagprop.collection.source import some_of
 from tagprop.collection.vectors import VectorFile
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -14,7 +13,7 @@ from tagprop.extraction.extractors import value_fault, vector_descriptor, vector
 from tagprop.jobs.rows import images_of
 from tagprop.jobs.state import Run
 from tagprop.store.arrays import StoredArray
-from tagprop.store.locations import Location, printable
+from tagprop.store.locations import Location, printable, some_of
 from tagprop.store.manifest import Descriptor
 from tagprop.store.records import fingerprint
 from tagprop.store.segments import segment_rows

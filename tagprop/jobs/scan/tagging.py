@@ -1,72 +1,83 @@
 """Giving each scanned file its tags. A sidecar whose size and time are unchanged is not read again."""
 
 import json
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
-from tagprop.catalog.preview import Annotator, sidecars_to_read
+from tagprop.cluster.mapping import Cluster
+from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keywords
 from tagprop.collection.sidecars import Sidecars, sidecar_keywords
-from tagprop.collection.source import Survey
-from tagprop.jobs.state import Run
+from tagprop.collection.sources.protocol import Findings
+from tagprop.collection.survey import Survey
+from tagprop.collection.tables import Annotation
 from tagprop.store.catalog import File
 from tagprop.store.locations import Location
 
 _SIDECARS_A_TASK = 500
 
 
-def tag_files(run: Run, found: Survey, files: list[File], earlier: dict[str, File]) -> None:
-    listing, names = found.listing, Sidecars(found.listing)
-    wanted = sidecars_to_read(run.settings, found, [file.path for file in files])
-    parsed = _read_sidecars(run, found, wanted, earlier)
-    annotator = Annotator(run.settings, found, parsed)
+def tag_files(
+    cluster: Cluster, root: Location, found: Survey, files: list[File], earlier: dict[str, File]
+) -> Findings:
+    """Fill in the files' tags, splits and sidecars."""
+    metadata = _ScannedMetadata(cluster, root, found.listing, files, earlier)
+    findings, untagged = found.read_tags([file.path for file in files], metadata), Annotation()
     for file in files:
-        annotation = annotator.annotate(file.path, Keywords.from_text(file.embedded))
-        old = earlier.get(file.path)
-        is_in_doubt = run.settings.reads_keywords and (
-            file.path not in listing.images or annotator.has_broken_sidecar(file.path)
-        )
-        file.tags, file.test, file.id = (
-            list(old.tags) if old and is_in_doubt else annotation.tags,
-            annotation.test,
-            -1,
-        )
-        own = [
-            name
-            for name in names.of(file.path) + names.of_raw(file.path)
-            if name in parsed and not parsed[name].problem
+        annotation = findings.annotations.get(file.path, untagged)
+        keeps_its_tags = file.path in findings.in_doubt and file.path in earlier
+        file.tags = earlier[file.path].tags if keeps_its_tags else annotation.tags
+        file.test, file.id, file.sidecars = annotation.test, -1, metadata.to_remember(file.path)
+    return findings
+
+
+class _ScannedMetadata:
+    def __init__(
+        self, cluster: Cluster, root: Location, listing: Listing, files: list[File], earlier: dict[str, File]
+    ) -> None:
+        self._cluster, self._root, self._listing = cluster, root, listing
+        self._files, self._earlier = files, earlier
+        self._names = Sidecars(listing)
+        self._parsed: dict[str, Keywords] = {}
+
+    def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
+        texts = {file.path: file.embedded for file in self._files}
+        return (Keywords.from_text(texts[path]) for path in paths)
+
+    def sidecars(self, names: Sequence[str]) -> Mapping[str, Keywords]:
+        remembered = {
+            name: record
+            for file in self._earlier.values()
+            if file.sidecars
+            for name, record in json.loads(file.sidecars).items()
+        }
+        parsed, to_read = {}, []
+        for name in names:
+            entry = self._listing.sidecars.get(name)
+            if entry is None:
+                parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
+            elif entry.stamp and name in remembered and tuple(remembered[name][:2]) == entry:
+                parsed[name] = Keywords.from_text(remembered[name][2])
+            else:
+                to_read.append(name)
+        shares = [
+            [self._root / name for name in to_read[first : first + _SIDECARS_A_TASK]]
+            for first in range(0, len(to_read), _SIDECARS_A_TASK)
         ]
-        file.sidecars = (
-            json.dumps({name: [*listing.sidecars[name], parsed[name].to_text()] for name in own})
-            if own
-            else ""
-        )
-    run.hierarchies = annotator.hierarchies()
-    for note in annotator.notes():
-        run.warn(note)
+        results = self._cluster.map("scan-sidecars", _read_share, shares)
+        parsed.update(zip(to_read, chain.from_iterable(results), strict=True))
+        self._parsed |= parsed
+        return parsed
+
+    def to_remember(self, path: str) -> str:
+        """The size, stamp and keywords of each of an image's sidecars that was read, as JSON."""
+        records = {
+            name: [*self._listing.sidecars[name], self._parsed[name].to_text()]
+            for name in (self._names.all_of(path) if self._parsed else ())
+            if name in self._parsed and not self._parsed[name].problem
+        }
+        return json.dumps(records) if records else ""
 
 
-def _read_sidecars(
-    run: Run, found: Survey, wanted: list[str], earlier: dict[str, File]
-) -> dict[str, Keywords]:
-    known = {
-        name: own
-        for file in earlier.values()
-        if file.sidecars
-        for name, own in json.loads(file.sidecars).items()
-    }
-    parsed, to_read = {}, []
-    for name in wanted:
-        entry = found.listing.sidecars.get(name)
-        if entry is None:
-            parsed[name] = Keywords(problem=f"it {found.listing.failures[name]}")
-        elif entry.stamp and name in known and tuple(known[name][:2]) == entry:
-            parsed[name] = Keywords.from_text(known[name][2])
-        else:
-            to_read.append(name)
-    places = [Location(run.settings.images or "") / name for name in to_read]
-    chunks = [places[first : first + _SIDECARS_A_TASK] for first in range(0, len(places), _SIDECARS_A_TASK)]
-    results = run.cluster.map("scan-sidecars", _read_chunk, chunks)
-    return parsed | dict(zip(to_read, (keywords for chunk in results for keywords in chunk), strict=True))
-
-
-def _read_chunk(places: list[Location]) -> list[Keywords]:
-    return [sidecar_keywords(place) for place in places]
+def _read_share(locations: list[Location]) -> list[Keywords]:
+    return [sidecar_keywords(location) for location in locations]

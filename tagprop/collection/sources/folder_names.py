@@ -1,0 +1,24 @@
+"""The names of an image's folders, as its tags."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from tagprop.collection.folders import Listing
+from tagprop.collection.sources.protocol import Findings, Metadata, Reader
+from tagprop.collection.tables import Annotation
+from tagprop.settings import Settings
+from tagprop.store.locations import printable
+
+
+class FolderNames:
+    name = "folders"
+
+    def is_used(self, settings: Settings) -> bool:
+        return settings.folder_tags
+
+    def open(self, settings: Settings, listing: Listing, unlisted: Sequence[str]) -> Reader:
+        return _read
+
+
+def _read(paths: Sequence[str], metadata: Metadata) -> Findings:
+    return Findings({path: Annotation(list(PurePosixPath(printable(path)).parts[:-1])) for path in paths})

@@ -1,0 +1,9 @@
+"""The sources of tags. An image takes the tags of every source that the settings use."""
+
+from tagprop.collection.sources.folder_names import FolderNames
+from tagprop.collection.sources.keywords import FileKeywords
+from tagprop.collection.sources.protocol import TagSource
+from tagprop.collection.sources.table import Table
+from tagprop.registry import Registry
+
+SOURCES: Registry[TagSource] = Registry("source of tags", Table(), FileKeywords(), FolderNames())

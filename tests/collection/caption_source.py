@@ -1,0 +1,23 @@
+"""A source of tags in one file: `a.jpg.txt` lists the tags of `a.jpg`."""
+
+from pathlib import Path
+
+from tagprop.collection.sources.protocol import Findings
+from tagprop.collection.tables import Annotation
+
+
+class Captions:
+    name = "captions"
+
+    def is_used(self, settings):
+        return settings.reads_keywords
+
+    def open(self, settings, listing, unlisted):
+        def read(paths, metadata):
+            captions = {path: Path(settings.images, f"{path}.txt") for path in paths}
+            found = {
+                path: Annotation(file.read_text().split()) for path, file in captions.items() if file.exists()
+            }
+            return Findings(found, notes=[f"Captions read: {len(found)}."])
+
+        return read

@@ -18,12 +18,12 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
 from tagprop.errors import InputError, unknown
 from tagprop.model.variants import variant_named
 
-ENVIRONMENT_PREFIX = "TAGPROP_"
-_TEST_DATA_VARIABLE = "TAGPROP_SHARED"
+_TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
 NONE = "none"  # Clears a setting that a store remembers.
 
 
@@ -175,8 +175,10 @@ class Settings(Remembered):
         """Flags win over the environment, and that over the TOML file. A flag of None is one left out."""
         given: dict[str, Any] = {}
         layers = [
-            (_read_toml(Path(config)), f"{config}: ", Path(config).parent) if config else ({}, "", None),
-            (_read_environment(), "In the environment: ", None),
+            (_TomlFile(_Layered, Path(config))(), f"{config}: ", Path(config).parent)
+            if config
+            else ({}, "", None),
+            (_Environment(_Layered)(), "In the environment: ", None),
             ({name: value for name, value in flags.items() if value is not None}, "", None),
         ]
         for values, origin, base in layers:
@@ -234,26 +236,39 @@ class Settings(Remembered):
         return self.store
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"The settings file {path} must be saved as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+class _Layered(Settings, BaseSettings):
+    """The fields, for pydantic-settings' sources. `Settings` itself must not read the environment.
+
+    `Settings.load` joins the layers: the library would merge two layers' tables, where one must replace the
+    other, and could not say which layer a mistake is in.
+    """
+
+    model_config = SettingsConfigDict(env_prefix="TAGPROP_", enable_decoding=False, defer_build=True)
 
 
-def _read_environment() -> dict[str, str]:
-    """A variable that resembles no setting is someone else's: Kubernetes makes some for each service."""
-    ours = {
-        name.removeprefix(ENVIRONMENT_PREFIX).lower(): value
-        for name, value in os.environ.items()
-        if name.startswith(ENVIRONMENT_PREFIX) and name != _TEST_DATA_VARIABLE
-    }
-    return {
-        name: value
-        for name, value in ours.items()
-        if get_close_matches(name, Settings.model_fields, cutoff=0.75)
-    }
+class _TomlFile(TomlConfigSettingsSource):
+    def _read_files(self, files: Any, deep_merge: bool = False) -> dict[str, Any]:
+        """The library would pass over a missing file, and refuse the byte order mark that Notepad writes."""
+        try:
+            return tomllib.loads(files.read_text("utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"Cannot read the settings file {files}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"The settings file {files} must be saved as UTF-8.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{files} is not valid TOML: {error}.") from None
+
+
+class _Environment(EnvSettingsSource):
+    def __call__(self) -> dict[str, Any]:
+        """Mistyped settings are kept, to be refused by name.
+
+        A variable that resembles no setting is someone else's: Kubernetes makes some for each service.
+        """
+        prefix = self.env_prefix.lower()
+        names = {name.removeprefix(prefix) for name in self.env_vars if name.startswith(prefix)}
+        unknown_names = sorted(names - {*Settings.model_fields, _TEST_DATA_VARIABLE})
+        mistyped = [
+            name for name in unknown_names if get_close_matches(name, Settings.model_fields, cutoff=0.75)
+        ]
+        return super().__call__() | dict.fromkeys(mistyped)

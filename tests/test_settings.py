@@ -69,3 +69,18 @@ def test_settings_survive_the_trip_into_a_flow(tmp_path):
     given = Settings.load(tmp_path / "own.toml", scheduler="tcp://127.0.0.1:1", tags="none", include=["none"])
     settings = Settings.load(**given.as_flags()).over({"tags": "old.csv", "include": ["*.png"]})
     assert (settings.workers, settings.tags, settings.include) == (None, None, [])
+
+
+def test_a_higher_layers_table_replaces_a_lower_ones(tmp_path, monkeypatch):
+    (tmp_path / "own.toml").write_text('[synonyms]\nocean = "sea"')
+    monkeypatch.setenv("TAGPROP_SYNONYMS", '{"ship": "boat"}')
+    monkeypatch.setenv("TAGPROP_INCLUDE", "*.jpg, *.png")
+    monkeypatch.setenv("TAGPROP_SERVICE_PORT_HTTP", "80")
+    settings = Settings.load(tmp_path / "own.toml")
+    assert settings.given() == {"synonyms": {"ship": "boat"}, "include": ["*.jpg", "*.png"]}
+    assert Settings().given() == {}
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Cannot read the settings file .*absent\.toml"):
+        Settings.load(tmp_path / "absent.toml")

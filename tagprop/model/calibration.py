@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
@@ -42,25 +42,21 @@ class Calibration:
     @classmethod
     def fit(cls, votes: Array, frequency: Array, remote: Array, present: Array) -> "Calibration":
         """A logistic regression, on (image, tag) pairs whose votes owe nothing to the image or its twins."""
+        from sklearn.linear_model import LogisticRegression  # Slow to load, and readers do without it.
+
         nearest, farthest = np.quantile(remote, [1 - FAMILIAR_SHARE, FAMILIAR_SHARE])
         inputs = np.stack(
             np.broadcast_arrays(*_inputs(votes, frequency, np.clip(remote, nearest, farthest))), axis=1
         )
-        signs, point = np.where(present, 1.0, -1.0), np.zeros(inputs.shape[1])
-
-        def loss(trial: Array) -> float:
-            return _RIDGE / 2 * trial @ trial - log_expit(signs * (inputs @ trial)).sum()
-
-        for _ in range(50):
-            chances, before = expit(inputs @ point), loss(point)
-            hessian = (inputs.T * (chances * (1 - chances))) @ inputs + _RIDGE * np.eye(len(point))
-            step = np.linalg.solve(hessian, inputs.T @ (chances - present) + _RIDGE * point)
-            while (after := loss(point - step)) > before:
-                step /= 2
-            point = point - step
-            if before - after < 1e-3:
-                break
-        return cls(point.tolist(), float(nearest), float(farthest))
+        # scikit-learn wants both classes. A row of zeros for each adds only a constant to the loss.
+        inputs, present = (
+            np.vstack([inputs, np.zeros((2, inputs.shape[1]))]),
+            np.append(present, [False, True]),
+        )
+        regression = LogisticRegression(
+            C=1 / _RIDGE, fit_intercept=False, solver="newton-cholesky", tol=1e-10
+        )
+        return cls(regression.fit(inputs, present).coef_[0].tolist(), float(nearest), float(farthest))
 
     def probabilities(self, votes: Array, frequency: Array, remote: Array) -> Array:
         """The three broadcast together. A stranger's tags are no likelier than they are common."""

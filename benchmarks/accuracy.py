@@ -14,6 +14,7 @@ from scipy.special import expit, log_expit
 
 import tagprop
 from tagprop.evaluation import measures
+from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.snapshot import Snapshot
 
 from .clipart import prepare
@@ -55,7 +56,7 @@ def compare(settings: Any) -> dict[str, Any]:
         np.hstack([part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts]) / len(parts) ** 0.5
     )
     truth = catalog.truth.toarray()
-    ours = {name: np.array(values) for name, values in snapshot.summary("evaluation")["words"].items()}
+    ours = {name: np.array(values) for name, values in snapshot[Evaluation].summary.by_tag.items()}
     figures: dict[str, Any] = {
         "ours": measures.summarise(ours),
         "at_0.8": status["reliability"]["thresholds"][7],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tagprop
-from tagprop.extraction.hugging_face import RECOMMENDED
+from tagprop.extraction.encoders.hugging_face import HuggingFace
 from tagprop.store.snapshot import Snapshot
 
 from .accuracy import SMALL, stores
@@ -18,7 +18,11 @@ def measure(folder: Path) -> dict[str, Any]:
     figures = {}
     for name, settings in stores(folder).items():
         tagprop.run(settings)
-        sets = [[SMALL]] if SMALL in settings.descriptors else [*([model] for model in RECOMMENDED), ["deep"]]
+        sets = (
+            [[SMALL]]
+            if SMALL in settings.descriptors
+            else [*([model] for model in HuggingFace.presets["deep"]), ["deep"]]
+        )
         figures[name] = {
             descriptors[0]: cross_validate(settings.store, descriptors, VARIANTS) for descriptors in sets
         }

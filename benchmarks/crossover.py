@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tagprop.jobs.neighbours.search_index import APPROXIMATE_FROM
+from tagprop.jobs.planning.search import APPROXIMATE_FROM
 
 from . import growth, synthetic
 

@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 
 import tagprop
+from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
+from tagprop.catalog.inventory import InventorySummary
 from tagprop.cluster.observer import Observer
-from tagprop.cluster.trail import sha256_of
+from tagprop.collection.files import sha256_of
 from tagprop.descriptors.paper import KINDS
-from tagprop.jobs import pipeline, rows
-from tagprop.jobs.describe import stage as describe
-from tagprop.jobs.state import open_run
-from tagprop.store.arrays import write_block
-from tagprop.store.catalog import File
+from tagprop.jobs.describe.cataloguing import catalogue
+from tagprop.jobs.opening import first_draft, open_run
+from tagprop.jobs.pipeline import STAGES, run_stage
+from tagprop.jobs.planning.memory import most_block_rows
+from tagprop.query.status import search_loss_of
+from tagprop.store.artifacts.descriptors import DescriptorsSummary
+from tagprop.store.artifacts.files import File
 from tagprop.store.manifest import Descriptor
-from tagprop.store.segments import MOST_BLOCK_ROWS, create_segment
+from tagprop.store.segments import MOST_CHUNK_ROWS, create_segment, segment_vectors
 
 from . import synthetic
 from .common import peak_memory
 
-SIZES, WORDS = (20_000, 200_000), 260
+SIZES, N_TAGS = (20_000, 200_000), 260
 TIMED = ("neighbours", "train", "predict")
 
 
@@ -39,33 +43,32 @@ def measure(folder: Path) -> dict[str, Any]:
 
 def run_on(store: Path, images: int, search: str = "approximate") -> dict[str, Any]:
     shutil.rmtree(store, ignore_errors=True)
-    with open_run(tagprop.Settings(store=store, search=search, memory=4), Observer()) as run:
-        _store_descriptors(run, images)
+    with open_run(tagprop.Settings(store=store, search=search, memory=4), Observer()) as context:
+        draft, seconds = _described(context, images), context.journal.record.seconds
         with peak_memory(os.getpid()) as peaks:
             for name in TIMED:
-                pipeline.STAGES[name](run)
-        pipeline.STAGES["evaluate"](run)
+                draft = run_stage(name, STAGES[name], context, draft)
+        draft = run_stage("evaluate", STAGES["evaluate"], context, draft)
         figures = {
-            "seconds": sum(run.record.seconds[name] for name in TIMED),
-            "stages": run.record.seconds,
+            "seconds": sum(seconds[name] for name in TIMED),
+            "stages": seconds,
             "peak_gb": peaks,
-            "search_loss": run.draft.search_loss and run.snapshot.summary("search_loss"),
+            "search_loss": search_loss_of(context.open(draft)),
         }
     shutil.rmtree(store)
     return figures
 
 
-def _points(index: int) -> tuple[Any, Any]:
-    random = np.random.default_rng(index)
-    return random, synthetic.latents(random, MOST_BLOCK_ROWS)
+def _points(chunk: int) -> tuple[Any, Any]:
+    random = np.random.default_rng(chunk)
+    return random, synthetic.latents(random, MOST_CHUNK_ROWS)
 
 
-def _store_descriptors(run: Any, images: int) -> None:
-    """What scanning and describing would have left."""
-    contents = [sha256_of(str(row).encode()) for row in range(images)]
-    segment = create_segment(run.store, range(images), contents, MOST_BLOCK_ROWS)
-    run.draft.segments, run.draft.next_id = [segment], images
-    run.draft.descriptors = [
+def _described(context: Any, n_images: int) -> Any:
+    """The draft that scanning and describing would have left."""
+    sha256s = [sha256_of(str(row).encode()) for row in range(n_images)]
+    segment = create_segment(context.store, range(n_images), sha256s, MOST_CHUNK_ROWS)
+    descriptors = [
         Descriptor(
             name=name,
             source="synthetic",
@@ -76,31 +79,36 @@ def _store_descriptors(run: Any, images: int) -> None:
         )
         for name, kind in KINDS.items()
     ]
-    piece = run.store.piece(segment.piece_for("synthetic"))
-    run.cluster.fill("synthetic", piece, len(segment.chunking), partial(_write, segment.chunking))
-    piece.seal(len(segment.chunking), {"holes": []})
+    vectors, n_chunks = segment_vectors(context.store, segment, "synthetic"), len(segment.chunking)
+    context.cluster.fill("synthetic", vectors, n_chunks, partial(_write, vectors, segment.chunking))
+    vectors.seal(n_chunks, DescriptorsSummary())
     labels = [
         pair
-        for index in range(len(segment.chunking))
-        for pair in zip(*synthetic.tags(*_points(index), WORDS), strict=True)
+        for chunk in range(n_chunks)
+        for pair in zip(*synthetic.tags(*_points(chunk), N_TAGS), strict=True)
     ]
-    run.files = [
-        File(f"{row:08}.jpg", content=content, tags=own, test=bool(test))
-        for row, (content, (own, test)) in enumerate(zip(contents, labels, strict=False))
+    files = [
+        File(f"{row:08}.jpg", sha256=sha256, tags=tags, test=bool(test))
+        for row, (sha256, (tags, test)) in enumerate(zip(sha256s, labels, strict=False))
     ]
-    describe.plan_memory(run, rows.images_of(run))
-    rows.catalogue(run, dict(zip(contents, range(images), strict=True)))
-    run.files = []
+    images = images_of(files, {})
+    vocabulary = vocabulary_of(images, context.settings)
+    sizes, budget = sizes_of(images, vocabulary), context.cluster.worker_budget(context.settings.memory)
+    draft = first_draft(context).changed(
+        inventory="inventory",
+        descriptors=descriptors,
+        segments=[segment],
+        next_id=n_images,
+        most_block_rows=most_block_rows(context.settings, sizes, descriptors, *budget),
+    )
+    context.inventory(draft).write(files, images, vocabulary, {}, InventorySummary(sizes=sizes))
+    return catalogue(context, draft, dict(zip(sha256s, range(n_images), strict=True)), {})
 
 
-def _write(chunking: Any, part: Any) -> list[None]:
+def _write(vectors: Any, chunking: Any, part: Any) -> list[None]:
     random, points = _points(part.number)
     points = points[: len(chunking.rows_of(part.number))]
     for seed, (name, kind) in enumerate(KINDS.items()):
-        write_block(
-            part,
-            name,
-            synthetic.view(random, points, seed, kind.length, synthetic.FILLED.get(name)),
-            chunking,
-        )
+        values = synthetic.view(random, points, seed, kind.length, synthetic.FILLED.get(name))
+        vectors.array(name).write_chunk(part, values, chunking)
     return []

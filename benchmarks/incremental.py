@@ -7,6 +7,7 @@ from typing import Any
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
+from tagprop.jobs.planning.memory import usual_worker_gb
 
 from .common import COREL, corel_settings
 
@@ -26,7 +27,7 @@ def measure(folder: Path) -> dict[str, Any]:
             (images / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(COREL / "images" / path, images / path)
         # A fresh cluster each time, as on each night.
-        with connect(settings, Observer()) as cluster:
+        with connect(settings, Observer(), usual_worker_gb(settings)) as cluster:
             times[name] = tagprop.run(settings, cluster.client).status()["last_run"]["seconds"]
     totals = {name: sum(stages.values()) for name, stages in times.items()}
     return {

@@ -12,6 +12,7 @@ from tagprop.model import training
 from tagprop.model.blocks import Block, LocalBlocks
 from tagprop.model.likelihood import Costs
 from tagprop.model.variants import VARIANTS
+from tagprop.store.artifacts.neighbours import Neighbours
 
 from .common import corel_store, seconds
 
@@ -21,7 +22,9 @@ TOLERANCE = 1e-4
 def measure(folder: Path) -> dict[str, Any]:
     snapshot = corel_store(folder)
     catalog, rows = snapshot.catalog, np.flatnonzero(snapshot.catalog.training)
-    parts = [(snapshot.neighbourhoods(block, 200), catalog.truth[block]) for block in np.array_split(rows, 8)]
+    parts = [
+        (snapshot[Neighbours].of_rows(block, 200), catalog.truth[block]) for block in np.array_split(rows, 8)
+    ]
     reached = {}
 
     def ours() -> None:
@@ -32,7 +35,7 @@ def measure(folder: Path) -> dict[str, Any]:
         reached["ours"] = training.train(blocks, start, Costs.of(catalog.truth[rows])).curve[-1]
 
     def plain() -> None:
-        ids, distances = snapshot.neighbourhoods(rows, 200)
+        ids, distances = snapshot[Neighbours].of_rows(rows, 200)
         neighbours, labels = np.searchsorted(catalog.reference_ids, ids), catalog.truth[rows].toarray()
         reached["plain"] = _plain(neighbours, distances.astype(float), labels, reached["ours"] - TOLERANCE)
 

@@ -13,7 +13,7 @@ from prefect.artifacts import (
 
 from tagprop.evaluation.measures import TITLES
 from tagprop.jobs.pipeline import STAGES
-from tagprop.query.stored import measures_of
+from tagprop.query.status import measures_of
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.pages import basis, figure
 

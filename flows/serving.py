@@ -54,7 +54,7 @@ def serve(config: Path) -> None:
 def _schedule(settings: Settings, config: Path) -> CronSchedule:
     if settings.cron is None:
         raise InputError(f'{config} needs a schedule, such as: cron = "0 2 * * *"')
-    for name in ("refit", "allow_loss", "allow_worse"):
+    for name in ("refit", "allow_loss", "allow_worse", "retry_skipped"):
         if getattr(settings, name):
             raise InputError(f"`{name}` confirms a single run. Take it out of the schedule's settings.")
     if settings.timezone not in zoneinfo.available_timezones():

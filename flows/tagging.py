@@ -1,6 +1,7 @@
 """The Prefect flows: one task for each stage."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from prefect import flow, task
@@ -10,9 +11,11 @@ from prefect.settings import PREFECT_API_URL
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.jobs import pipeline
-from tagprop.jobs.state import Run, open_run
+from tagprop.jobs.context import Context
+from tagprop.jobs.opening import open_run
 from tagprop.settings import Settings
 from tagprop.store.lock import LockedError
+from tagprop.store.manifest import Manifest
 
 from .artifacts import FlowObserver
 from .watchdog import end_with_this_process
@@ -23,50 +26,42 @@ def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
     return not isinstance(state.result(raise_on_failure=False), InputError | LockedError | DamagedError)
 
 
-def _as_task(name: str, stage: pipeline.Stage, settings: Settings) -> pipeline.Stage:
+def _as_task(context: Context, name: str, work: Callable[[], Manifest]) -> Manifest:
     """A stage resumes from its finished chunks, so a retry repeats little."""
 
-    def call(run: Run) -> None:
-        @task(
-            name=name,
-            task_run_name=name,
-            cache_policy=NO_CACHE,
-            persist_result=False,
-            retries=settings.retries,
-            retry_delay_seconds=settings.retry_seconds,
-            retry_condition_fn=_is_transient,
-        )
-        def attempt() -> None:
-            try:
-                stage(run)
-            except Exception as error:
-                if not isinstance(error, InputError | LockedError | DamagedError):
-                    run.cluster.observer.warn(f"The {name} stage failed: {error}")
-                raise
+    @task(
+        name=name,
+        task_run_name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=context.settings.retries,
+        retry_delay_seconds=context.settings.retry_seconds,
+        retry_condition_fn=_is_transient,
+    )
+    def attempt() -> Manifest:
+        try:
+            return work()
+        except Exception as error:
+            if not isinstance(error, InputError | LockedError | DamagedError):
+                context.cluster.observer.warn(f"The {name} stage failed: {error}")
+            raise
 
-        attempt()
-
-    return call
+    return attempt()
 
 
 def _run(settings: Settings) -> int:
-    def as_tasks(stages: Mapping[str, pipeline.Stage]) -> dict[str, pipeline.Stage]:
-        return {name: _as_task(name, stage, settings) for name, stage in stages.items()}
-
     if not PREFECT_API_URL.value():
         from prefect.server.api.server import SubprocessASGIServer  # Slow to load, and only then in use.
 
         if temporary_server := SubprocessASGIServer().server_process:
             end_with_this_process(temporary_server.pid)
-    with FlowObserver() as observer, open_run(settings, observer) as run:
+    with FlowObserver() as observer, open_run(settings, observer) as context:
         # The temporary server has no page. A configured address may hold a password, which is not kept.
         if PREFECT_API_URL.value() and "@" not in (link := flow_run.ui_url or "@"):
-            run.record.links["Prefect"] = link
-        pipeline.run_stages(run, as_tasks(pipeline.STAGES))
-        for stage in as_tasks(pipeline.extra_stages(settings)).values():
-            stage(run)
-        observer.results(run.snapshot)
-        return run.record.version
+            context.journal.record.links["Prefect"] = link
+        published = pipeline.run_stages(context, partial(_as_task, context))
+        observer.results(context.open(published))
+        return published.version
 
 
 @flow(name="tagprop", persist_result=False)

@@ -16,7 +16,7 @@ from tagprop.evaluation.measures import best_tags
 from tagprop.model import training
 from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
-from tagprop.model.variants import variant_named
+from tagprop.model.variants import PAPER_HEAD, VARIANTS
 from tagprop.neighbours.in_memory import MatrixIndex, VectorIndex, checked_neighbourhoods
 
 _BLOCK_ROWS = 1024
@@ -71,8 +71,8 @@ class TagProp(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """y is a 0/1 matrix of samples × tags, dense or sparse, or one class for each sample."""
-        variant = variant_named(self.variant)
-        if variant.kernel:
+        variant = VARIANTS[self.variant]
+        if variant.head != PAPER_HEAD:
             raise ValueError(
                 f"The estimator has the paper's variants. {variant.name} needs a store: see tagprop.run."
             )

@@ -21,9 +21,10 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
 from tagprop.errors import InputError, unknown
-from tagprop.model.variants import variant_named
+from tagprop.model.variants import VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
+_DESCRIBING = ("inria", "descriptors", "vectors", "functions", "working_size")
 NONE = "none"  # Clears a setting that a store remembers.
 
 
@@ -65,7 +66,7 @@ def _with_folders_located(names: list[str], info: Any) -> list[str]:
 PathOrUrl = Annotated[str | None, BeforeValidator(_as_location)]
 Clearable = Annotated[str | None, BeforeValidator(lambda value: None if value in (NONE, "") else value)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
-VariantName = Annotated[str, AfterValidator(lambda name: variant_named(name).name)]
+VariantName = Annotated[str, AfterValidator(lambda name: VARIANTS[name].name)]
 Distance = Annotated[Literal["l1", "l2", "chi2", "cosine"], BeforeValidator(lambda name: str(name).lower())]
 OwnName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Count = Annotated[int, Field(ge=1, le=2000)]
@@ -142,6 +143,7 @@ class Settings(Remembered):
     refit: bool = False
     allow_loss: bool = False
     allow_worse: bool = False
+    retry_skipped: bool = False
 
     workers: Annotated[int, Field(ge=1)] | None = None
     memory: Annotated[float, Field(gt=0, le=10_000)] | None = None
@@ -225,10 +227,14 @@ class Settings(Remembered):
                 f"This store uses your own descriptor code ({names}), and code is never loaded because a "
                 "store names it. Give the settings file that has its `functions` with --config."
             )
-        turns_deep = "deep" in self.descriptors and "deep" not in remembered.get("descriptors", [])
-        return self._checked(
-            {**remembered, **({"variant": "sigma-kernel"} if turns_deep else {}), **self.given()}
-        )
+        new_presets = set(self.descriptors) - set(remembered.get("descriptors", []))
+        brought = [name for name, variant in VARIANTS.items() if new_presets & set(variant.default_with)]
+        return self._checked({**remembered, **({"variant": brought[-1]} if brought else {}), **self.given()})
+
+    def describes_as(self, remembered: Mapping[str, Any]) -> bool:
+        """Whether an image would get the same descriptors as under the settings that a store remembers."""
+        current = self.remembered()
+        return all(remembered[name] == current[name] for name in _DESCRIBING)
 
     def require_store(self) -> str:
         if self.store is None:

@@ -12,12 +12,12 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 import tagprop
 from tagprop.catalog.preview import preview
-from tagprop.export.tables import proposal_tables
+from tagprop.heads.registry import open_head
+from tagprop.query.answers import Answers
 from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
 
@@ -81,11 +81,24 @@ class Collection:
     def snapshot(self):
         return Snapshot.published(str(self.store))
 
+    @property
+    def head(self):
+        return open_head(self.snapshot)
+
+
+def proposals(store, top=None, include_tagged=True, min_precision=0):
+    return Answers(Snapshot.published(str(store))).proposals(top, include_tagged, min_precision)
+
+
+def rows_of(tables):
+    return [row for table in tables for row in table.to_pylist()]
+
 
 def scores(store, include_tagged=True):
     """Every score, by path and tag."""
-    table = pa.concat_tables(proposal_tables(Snapshot.published(str(store)), None, include_tagged, None))
-    return {(row["path"], row["tag"]): row["score"] for row in table.to_pylist()}
+    return {
+        (row["path"], row["tag"]): row["score"] for row in rows_of(proposals(store, None, include_tagged))
+    }
 
 
 def assert_same_scores(first, second, tolerance=1e-6):

@@ -9,6 +9,7 @@ import tagprop
 from tagprop.errors import InputError, RunError
 
 from . import exporting, keeping, reading, reviewing, running
+from .listing import ListingCommand
 
 app = typer.Typer(
     name="tagprop",
@@ -35,7 +36,7 @@ for _command in (
     keeping.verify,
     keeping.rollback,
 ):
-    app.command()(_command)
+    app.command(cls=ListingCommand)(_command)
 
 
 def _show_version(wanted: bool) -> None:

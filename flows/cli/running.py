@@ -53,7 +53,7 @@ def run(
         str | None,
         Option(
             metavar="NAMES",
-            help="'paper', 'deep', 'none', some of the 15, or encoders, with commas.",
+            help="{descriptor_sets}, none, some of the paper's 15, or encoders' models, with commas.",
         ),
     ] = None,
     vectors: Annotated[
@@ -64,7 +64,7 @@ def run(
     ] = None,
     variant: Annotated[
         str | None,
-        Option(metavar="NAME", help="sigma-ml, ml, sigma-sd, sd, sigma-rk, rk, jec or sigma-kernel."),
+        Option(metavar="NAME", help="One of {variants}."),
     ] = None,
     neighbours: Annotated[
         int | None, Option(metavar="K", help="Neighbours of each image. Default: 200.")
@@ -94,6 +94,9 @@ def run(
     allow_worse: Annotated[
         bool | None, Option("--allow-worse", help="Publish a model that measures worse.")
     ] = None,
+    retry_skipped: Annotated[
+        bool | None, Option("--retry-skipped", help="Try the skipped files again, changed or not.")
+    ] = None,
     performance_report: Annotated[
         str | None, Option(metavar="FILE", help="Save Dask's performance report.")
     ] = None,
@@ -120,12 +123,14 @@ def _show_estimate(settings: "Settings") -> None:
     found = estimate(settings)
     sizes, seconds = found.sizes, found.seconds | {"in all": sum(found.seconds.values())}
     print(
-        f"{sizes.images:,} images, {found.new_images:,} of them to describe, with about {sizes.references:,} "
-        f"for training and {sizes.words:,} tags.\n"
+        f"{sizes.n_images:,} images, {found.new_images:,} of them to describe, with about "
+        f"{sizes.n_references:,} for training and {sizes.n_tags:,} tags.\n"
         f"Search is {'approximate' if found.is_approximate else 'exact'}, "
         f"on {found.threads} cores like this machine's.\n"
     )
-    show_table(["Stage", "Time"], [[stage, timedelta(seconds=round(own))] for stage, own in seconds.items()])
+    show_table(
+        ["Stage", "Time"], [[stage, timedelta(seconds=round(taken))] for stage, taken in seconds.items()]
+    )
     print(
         f"\nMemory: up to {found.worker_need / 1e9:.1f} GB of each worker's "
         f"{found.worker_budget / 1e9:.1f} GB, "
@@ -157,7 +162,8 @@ def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
 
 def _run_flow(settings: "Settings") -> None:
     from tagprop.jobs.pipeline import check_early
-    from tagprop.query.stored import measures_of
+    from tagprop.query.status import measures_of
+    from tagprop.store.artifacts.votes import ProposalTable
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
@@ -177,7 +183,7 @@ def _run_flow(settings: "Settings") -> None:
     show_measures({snapshot.manifest.settings["variant"]: measures_of(snapshot)})
     locations = {
         "Store": f"{store.location} (version {version})",
-        "Proposals": store.piece(snapshot.manifest.proposals).location / "table",
+        "Proposals": snapshot[ProposalTable].folder,
         "Report": store.report_location,
         "Distances": settings.distances,
         "Experiment": settings.experiment and Location(settings.experiment) / "index.html",
@@ -197,24 +203,26 @@ def evaluate(
     config: options.Config = None,
 ) -> None:
     """Measure the published model, or other variants on the same descriptors. Nothing is published."""
-    from tagprop.model.variants import all_beside, variant_named
-    from tagprop.query.stored import measures_of
+    from tagprop.model.variants import VARIANTS, all_beside
+    from tagprop.query.status import measures_of
     from tagprop.settings import Settings
     from tagprop.store.snapshot import Snapshot
 
     settings = Settings.load(config, store=store, workers=workers, scheduler=scheduler)
     snapshot = Snapshot.published(settings.require_store())
     published = snapshot.manifest.settings["variant"]
-    names = all_beside(published) if variant == "all" else [variant_named(variant or published).name]
+    names = all_beside(published) if variant == "all" else [VARIANTS[variant or published].name]
     if names == [published] and not queries:
         results = {published: measures_of(snapshot)}
     else:
         from tagprop.cluster.connection import check_reach, connect
+        from tagprop.heads.registry import head_of
         from tagprop.jobs.experiments.comparison import compare_variants
 
         from ..progress import ConsoleObserver
 
-        with ConsoleObserver() as observer, connect(settings, observer) as cluster:
+        worker_gb = max(head_of(name).usual_worker_gb for name in names)
+        with ConsoleObserver() as observer, connect(settings, observer, worker_gb) as cluster:
             check_reach(cluster, "the store", snapshot.store.location / "versions")
             results = compare_variants(cluster, snapshot, names, queries)
     (show_json if as_json else show_measures)(results)

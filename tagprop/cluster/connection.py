@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, performance_report
@@ -14,24 +13,24 @@ import tagprop
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
-from tagprop.extraction.extractors import encoder_names
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 
-_USUAL_WORKER_GB, _HUNGRY_WORKER_GB = 2, 6
-
 
 @contextmanager
-def connect(settings: Settings, observer: Observer, client: Client | None = None) -> Iterator[Cluster]:
+def connect(
+    settings: Settings, observer: Observer, usual_worker_gb: float, client: Client | None = None
+) -> Iterator[Cluster]:
     """The given client's cluster, else the configured scheduler's, else a new one on this machine."""
     with ExitStack() as stack:
         if client is None:
-            client = stack.enter_context(_join(settings) if settings.scheduler else _start(settings))
+            client = stack.enter_context(
+                _join(settings) if settings.scheduler else _start(settings, usual_worker_gb)
+            )
         cluster = Cluster(client, observer, settings.worker_wait)
         observer.dashboard(client.dashboard_link)
         cluster.wait_for_workers()
         _check_versions(client)
-        client.run(_import_jobs)
         stack.enter_context(client.as_current())
         if settings.performance_report:
             if not Location(settings.performance_report).parent.exists():
@@ -42,17 +41,16 @@ def connect(settings: Settings, observer: Observer, client: Client | None = None
         yield cluster
 
 
-def local_workers(settings: Settings) -> tuple[int, float]:
-    """How many, and the bytes of each. By default one for each core, where the memory suffices for that."""
-    is_hungry = settings.variant == "sigma-kernel" or encoder_names(settings)
-    usual = (settings.memory or (_HUNGRY_WORKER_GB if is_hungry else _USUAL_WORKER_GB)) * 1e9
+def local_workers(settings: Settings, usual_worker_gb: float) -> tuple[int, float]:
+    """How many workers, and the bytes of each. By default one for each core, where the memory suffices."""
+    usual = (settings.memory or usual_worker_gb) * 1e9
     workers = settings.workers or max(1, min(CPU_COUNT, int(MEMORY_LIMIT // usual)))
     return workers, min(settings.memory * 1e9, MEMORY_LIMIT) if settings.memory else MEMORY_LIMIT / workers
 
 
 @contextmanager
-def _start(settings: Settings) -> Iterator[Client]:
-    workers, memory = local_workers(settings)
+def _start(settings: Settings, usual_worker_gb: float) -> Iterator[Client]:
+    workers, memory = local_workers(settings, usual_worker_gb)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         local = LocalCluster(
@@ -94,18 +92,14 @@ def _join(settings: Settings) -> Client:
         raise RunError(f"Cannot reach the Dask scheduler at {settings.scheduler}: {error}") from None
 
 
-def _import_jobs() -> None:
-    """Keeps the time of the imports out of the first stage's estimate."""
-    import_module("tagprop.jobs.pipeline")
-
-
 def _check_versions(client: Client) -> None:
     # Nested, so that it travels by value and runs where TagProp is not installed.
     def version() -> str:
         try:
-            return str(__import__("tagprop").__version__)
+            from tagprop import __version__
         except ImportError:
             return "none"
+        return __version__
 
     for worker, found in client.run(version).items():
         if found != tagprop.__version__:

@@ -9,22 +9,18 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
-from dask.sizeof import sizeof
 from distributed import Client, Future, KilledWorker, wait
 
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
 from tagprop.cluster.worker_setup import set_up_worker
-from tagprop.compiled import Array
 from tagprop.errors import RunError
-from tagprop.model.blocks import LocalBlocks
 from tagprop.store.locations import Location
 from tagprop.store.pieces import Part, Piece
 
 _POLL_SECONDS = 0.25
-_SUM_FAN_IN, _LARGE_FAN_IN = 16, 4
-_MOST_TASKS_A_PIECE = 512
+_FAN_IN = 4
+_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD = 512, 16
 _TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of them would stall the scheduler.
 
 
@@ -60,11 +56,9 @@ class Cluster:
         return self.client.map(partial(_on_worker, function), items, key=keys, batch_size=_TASKS_A_GRAPH)
 
     def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
-        """In a tree, so that no task holds many results."""
+        """Combine results in a tree, so that no task holds many results."""
         while len(futures) > 1:
-            batches = [
-                futures[first : first + _LARGE_FAN_IN] for first in range(0, len(futures), _LARGE_FAN_IN)
-            ]
+            batches = [futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN)]
             futures = self.submit(label, combine, batches)
         return futures[0]
 
@@ -111,12 +105,10 @@ class Cluster:
             return [result for future in futures for result in self._gather([future], keep_killed)]
 
     def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        return self.results(self._submit_opaque(label, function, items), label)
+        return self.results(self.submit_opaque(label, function, items), label)
 
-    def _submit_opaque(
-        self, label: str, function: Callable[[Any], Any], items: Sequence[Any]
-    ) -> list[Future]:
-        # Dask would search every list and dataclass among the arguments for futures.
+    def submit_opaque(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
+        """As `submit`, for items without futures: Dask would search every list and dataclass for some."""
         return self.submit(label, _unwrap, [partial(function, item) for item in items])
 
     def fill(self, label: str, piece: Piece, n_parts: int, write: Callable[[Part], Any]) -> list[Any]:
@@ -124,7 +116,7 @@ class Cluster:
         # New images are in the last parts, which therefore take longest and should start first.
         missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
         # Sharing out small parts by the handful keeps the graph, and the scheduler's work, small.
-        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _SUM_FAN_IN * self.threads)) or 1
+        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD * self.threads)) or 1
         shares = [missing[first : first + step] for first in range(0, len(missing), step)]
         results = self.map(label, partial(_write_parts, piece, write), shares)
         fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
@@ -138,54 +130,18 @@ class Cluster:
         Dask then blames every task of that worker. Those run again one at a time, leaving a trail that shows
         which file was open at each death.
         """
-        futures = self._submit_opaque(label, partial(function, Trail(None)), items)
+        futures = self.submit_opaque(label, partial(function, Trail(None)), items)
         results = self.results(futures, label, keep_killed=True)
         for number in range(len(results)):
             trail, last_seen = Trail(scratch / f"trail-{uuid.uuid4().hex}.json"), None
             while isinstance(results[number], KilledWorker):
-                progress = trail.marks() != last_seen
-                last_seen = trail.marks()
-                futures = self._submit_opaque(label, partial(function, trail), [items[number]])
+                progress = trail.deaths() != last_seen
+                last_seen = trail.deaths()
+                futures = self.submit_opaque(label, partial(function, trail), [items[number]])
                 [results[number]] = self.results(futures, keep_killed=progress)
             if last_seen is not None:
                 trail.remove()
         return results
-
-
-class ClusterBlocks:
-    """Training blocks that stay on the workers. They are task results, so Dask rebuilds any that are lost."""
-
-    def __init__(self, cluster: Cluster, label: str, groups: list[Future]) -> None:
-        self._cluster, self._label, self._groups = cluster, label, groups
-
-    @classmethod
-    def load(
-        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any], groups: int
-    ) -> "ClusterBlocks":
-        """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
-        when they outgrow a worker, so there are at least `groups`."""
-        n_groups = min(len(items), max(cluster.threads, groups))
-        shares = [partial(_load_group, load, items[first::n_groups]) for first in range(n_groups)]
-        return cls(cluster, label, cluster.submit(f"{label}-load", _unwrap, shares))
-
-    def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
-        groups = self._cluster.submit(
-            f"{self._label}-votes", partial(_map_group, function, arguments), self._groups
-        )
-        return ClusterBlocks(self._cluster, self._label, groups)
-
-    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        sums = self._cluster.submit(self._label, partial(_sum_group, function, arguments), self._groups)
-        while len(sums) > _SUM_FAN_IN:
-            batches = [sums[first : first + _SUM_FAN_IN] for first in range(0, len(sums), _SUM_FAN_IN)]
-            sums = self._cluster.submit(f"{self._label}-sum", sum, batches)
-        return np.sum(self._cluster.results(sums), axis=0)
-
-
-@sizeof.register(LocalBlocks)
-def _size_of_blocks(group: LocalBlocks) -> int:
-    """Dask decides by this what to spill, and what is too large to move."""
-    return sum(sizeof(list(vars(block).values())) + sizeof(list(block.slots)) for block in group.blocks)
 
 
 def _on_worker(function: Callable[[Any], Any], item: Any) -> Any:
@@ -202,15 +158,3 @@ def _write_parts(piece: Piece, write: Callable[[Part], Any], indices: list[int])
         piece.result(part.number) if piece.has_part(part.number) else part.finish(write(part))
         for part in map(piece.part, indices)
     ]
-
-
-def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:
-    return LocalBlocks([load(item) for item in items])
-
-
-def _map_group(function: Callable[..., Any], arguments: tuple[Any, ...], group: LocalBlocks) -> LocalBlocks:
-    return group.map(function, *arguments)
-
-
-def _sum_group(function: Callable[..., Array], arguments: tuple[Any, ...], group: LocalBlocks) -> Array:
-    return group.sum(function, *arguments)

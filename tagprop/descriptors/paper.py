@@ -8,6 +8,8 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.descriptors import colour, gist, visual_words
 
+VISUAL_WORDS = "words"  # The family that needs codebooks.
+
 
 class Kind(NamedTuple):
     family: str
@@ -19,10 +21,10 @@ class Kind(NamedTuple):
 KINDS = {
     "gist": Kind("gist", gist.LENGTH, "l2", None),
     **{name: Kind("colour", length, "l1", "roots") for name, length in colour.LENGTHS.items()},
-    **{name: Kind("words", length, "chi2", "counts") for name, length in visual_words.LENGTHS.items()},
+    **{name: Kind(VISUAL_WORDS, length, "chi2", "counts") for name, length in visual_words.LENGTHS.items()},
 }
 # Raise a family's version with any change to its numbers, so that stores describe their images again.
-VERSIONS = {"gist": 1, "colour": 1, "words": 1}
+VERSIONS = {"gist": 1, "colour": 1, VISUAL_WORDS: 1}
 
 
 def describe(family: str, rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Array]:

@@ -16,6 +16,7 @@ LENGTHS = {
     for name, length in ((kind, size), (f"{kind}-bands", BANDS * size))
 }
 KMEANS_ROUNDS = 10
+SAMPLE_IMAGES, SAMPLE_PATCHES = 750, 75_000  # What codebooks are fitted on, at most.
 
 
 @dataclass(frozen=True)

@@ -1,137 +1,63 @@
-"""Proposals as a table for other programs."""
+"""What the formats that are tables share: the rows, and a file that is replaced in one step."""
 
-import csv
-import io
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from tagprop.collection.folders import suffix_of
 from tagprop.collection.images import IMAGE_SUFFIXES
 from tagprop.errors import InputError
-from tagprop.query.proposals import SCHEMA, Proposals
-from tagprop.query.review import Review
-from tagprop.settings import Settings
+from tagprop.export.protocol import Output, Request
+from tagprop.query.changes import CHANGES_SCHEMA, changes_since
+from tagprop.query.proposals import SCHEMA
+from tagprop.settings import locate
 from tagprop.store.locations import Location
 from tagprop.store.snapshot import Snapshot
 
-MOST_ROWS_OF_ALL = 50_000_000
-CHANGES_SCHEMA = SCHEMA.append(pa.field("change", pa.string()))
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+STANDARD_OUTPUT = "-"
 
 
-def checked_proposals(
-    snapshot: Snapshot, top: int | None, include_tagged: bool, min_precision: float, settings: Settings | None
-) -> Proposals:
-    n_tags = len(snapshot.catalog.vocabulary)
-    proposals = Proposals(
-        snapshot, top or n_tags, include_tagged, min_precision, Review(snapshot, settings).current()
-    )
-    if (
-        top is None
-        and not min_precision
-        and (size := int(proposals.wanted.sum()) * n_tags) > MOST_ROWS_OF_ALL
-    ):
-        raise InputError(
-            f"Every tag of every image makes {size:,} rows, past the limit of "
-            f"{MOST_ROWS_OF_ALL:,}. Use --top N."
-        )
-    return proposals
+@dataclass(frozen=True)
+class TableFormat:
+    name: str
+    default_out: str
+    write_tables: Callable[[pa.Schema, Iterator[pa.Table], IO[bytes]], None]
+    options = ("since",)
 
+    def write(self, request: Request, output: Output) -> None:
+        snapshot, proposals, n_rows = request.answers.snapshot, request.proposals(), 0
+        if request.since is None:
+            schema, tables = SCHEMA, iter(proposals)
+        else:
+            schema, tables = CHANGES_SCHEMA, changes_since(proposals, request.since)
 
-def proposal_tables(
-    snapshot: Snapshot,
-    top: int | None,
-    include_tagged: bool,
-    since: int | None,
-    min_precision: float = 0,
-    settings: Settings | None = None,
-) -> Iterator[pa.Table]:
-    """At least one table, so that an empty result has its columns too. A `top` of None is every tag."""
-    proposals = checked_proposals(snapshot, top, include_tagged, min_precision, settings)
-    if since is None:
-        yield SCHEMA.empty_table()
-        yield from proposals
-    else:
-        earlier = Snapshot(snapshot.store, snapshot.store.manifest(since))
-        yield CHANGES_SCHEMA.empty_table()
-        yield from _changes(
-            Proposals(earlier, top or len(earlier.catalog.vocabulary), include_tagged, min_precision),
-            proposals,
-        )
+        def counted() -> Iterator[pa.Table]:
+            nonlocal n_rows
+            for table in tables:
+                n_rows += len(table)
+                yield table
 
-
-def _tag_lists(table: pa.Table) -> dict[str, int]:
-    """A hash for each path stands in for its ordered tags, which would not fit in memory for millions."""
-    grouped = (
-        table.group_by("path", use_threads=False).aggregate([("tag", "list"), ("rank", "list")]).to_pydict()
-    )
-    lists = zip(grouped["path"], grouped["tag_list"], grouped["rank_list"], strict=True)
-    return {path: hash((*tags, *ranks)) for path, tags, ranks in lists}
-
-
-def _changes(earlier: Iterable[pa.Table], current: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    before = {path: tags for table in earlier for path, tags in _tag_lists(table).items()}
-    for table in current:
-        kinds = {}
-        for path, tags in _tag_lists(table).items():
-            old = before.pop(path, None)
-            if old != tags:
-                kinds[path] = "added" if old is None else "changed"
-        changed = table.filter(pc.is_in(table["path"], pa.array(list(kinds), pa.string())))
-        yield changed.append_column(
-            "change", pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string())
-        )
-    yield pa.Table.from_pylist([{"path": path, "change": "removed"} for path in before], CHANGES_SCHEMA)
-
-
-def write_parquet(tables: Iterator[pa.Table], sink: IO[bytes]) -> int:
-    rows = 0
-    with pq.ParquetWriter(sink, next(tables).schema, compression="zstd") as writer:
-        for table in tables:
-            writer.write_table(table)
-            rows += len(table)
-    return rows
-
-
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink = io.BytesIO()
-    pq.write_table(table, sink)
-    return sink.getvalue()
-
-
-def write_csv(tables: Iterator[pa.Table], sink: IO[bytes]) -> int:
-    rows = 0
-    text = io.TextIOWrapper(sink, "utf-8", newline="")
-    try:
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        header = next(tables).column_names
-        text.write(",".join(header) + "\n")
-        for table in tables:
-            writer.writerows(map(_as_text, row) for row in zip(*table.to_pydict().values(), strict=True))
-            rows += len(table)
-    finally:
-        text.detach()
-    return rows
-
-
-def _as_text(cell: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running a tag or a file name as a formula."""
-    if not isinstance(cell, str):
-        return cell
-    # A spreadsheet that expects ";" between cells ignores the quotes and starts a new cell there.
-    parts = cell.split(";")
-    return ";".join(f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in parts)
+        out = request.out or self.default_out
+        if out == STANDARD_OUTPUT:
+            self.write_tables(schema, counted(), output.stream)
+        else:
+            with _replacing(Location(locate(out)), snapshot) as sink:
+                self.write_tables(schema, counted(), sink)
+        target = "standard output" if out == STANDARD_OUTPUT else locate(out)
+        output.tell(f"Wrote {n_rows:,} rows of version {snapshot.manifest.version} to {target}.")
+        if not n_rows and request.since is None and not (request.include_tagged or request.min_precision):
+            output.tell(
+                "Every image is a training image. --include-tagged gives the tags that they may lack."
+            )
 
 
 @contextmanager
-def replacing(location: Location, snapshot: Snapshot) -> Iterator[IO[bytes]]:
+def _replacing(location: Location, snapshot: Snapshot) -> Iterator[IO[bytes]]:
     """A file that takes the place of any older one only once it is whole."""
     if suffix_of(location.url) in IMAGE_SUFFIXES or location.url == snapshot.manifest.settings["tags"]:
         raise InputError(f"{location} is an image or the tag table, which an export must not replace.")

@@ -1,6 +1,7 @@
 """Proposals into XMP sidecars, for the owner's photo tools."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,11 +15,43 @@ from tagprop.collection.keywords import Keyword, choose, read_keywords
 from tagprop.collection.sidecars import Sidecars, file_keywords, read_sidecar, stem_name
 from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
+from tagprop.export.protocol import Output, Request
 from tagprop.query.proposals import Proposals
+from tagprop.settings import locate
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 _SIGNATURE = b"<!-- TagProp export "
+_PAST_TENSES = {
+    "create": "created",
+    "update": "updated",
+    "delete": "deleted",
+    "unchanged": "unchanged",
+    "skip": "skipped",
+}
+
+
+class Xmp:
+    name = "xmp"
+    options = ("dry_run", "undo", "stem_names")
+
+    def write(self, request: Request, output: Output) -> None:
+        job = SidecarExport(
+            request.answers.snapshot,
+            None if request.undo else request.proposals(),
+            Location(locate(request.out)) if request.out else None,
+            request.stem_names,
+            request.dry_run,
+        )
+        counts: Counter[str] = Counter()
+        for action, path, reason in job.run():
+            counts[action] += 1
+            if action == "skip":
+                output.tell(f"Warning: skipped {path}: {reason}")
+            elif job.dry_run and action != "unchanged":
+                output.show(f"{action} {path}")
+        summary = ", ".join(f"{counts[action]:,} {done}" for action, done in _PAST_TENSES.items())
+        output.tell(f"Dry run. Sidecars would be: {summary}." if job.dry_run else f"Sidecars: {summary}.")
 
 
 class Outcome(NamedTuple):
@@ -73,12 +106,12 @@ class SidecarExport:
                 yield from self._settle(path, _Wanted(), sidecars)
 
     def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
-        hierarchies = self.snapshot.catalog.summary["hierarchies"]
+        parents = self.snapshot.catalog.summary.parents
         for table in self.proposals or ():
             for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
                 by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}
                 for row in rows:
-                    by_source[row["source"]].append([*hierarchies.get(row["tag"], []), row["tag"]])
+                    by_source[row["source"]].append([*parents.get(row["tag"], []), row["tag"]])
                 yield path, _Wanted(*by_source.values())
 
     def _settle(self, path: str, keywords: _Wanted, sidecars: Sidecars) -> Iterator[Outcome]:

@@ -1,88 +1,43 @@
-"""Fitting the probabilities on the training images, and checking them on the measured ones."""
+"""Fitting the probabilities on a sample of the training images."""
 
-from dataclasses import asdict
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.evaluation import reliability
 from tagprop.evaluation.measures import best_tags
-from tagprop.heads.folds import assign_folds, neighbourhoods_apart
-from tagprop.heads.voter import Voter
 from tagprop.model import dense
-from tagprop.model.calibration import Calibration, remoteness
+from tagprop.model.calibration import Calibration, frequencies
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.votes import slabs
 
 SAMPLE_IMAGES = 20_000
-BEST_WORDS, OTHER_WORDS = 10, 5
+BEST_TAGS, OTHER_TAGS = 10, 5
+
+# From rows of the catalog to their votes and their remoteness.
+Vote = Callable[[Array], tuple[sparse.csr_array, Array]]
 
 
-def calibrate(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+def fit_calibration(cluster: Cluster, snapshot: Snapshot, vote: Vote) -> Calibration:
     catalog = snapshot.catalog
-    piece = snapshot.store.piece_for(
-        "calibration",
-        snapshot.summary("model")["digest"],
-        snapshot.manifest.search_key(),
-        catalog.training_key,
-    )
-    if not piece.is_whole():
-        rows = catalog.sample(catalog.training, SAMPLE_IMAGES)
-        sample = partial(_pairs, assign_folds(cluster, snapshot))
-        votes, frequency, remote, present = np.concatenate(
-            cluster.map("predict-calibrate", sample, snapshot.by_block(rows)), axis=1
-        )
-        piece.seal(0, asdict(Calibration.fit(votes, frequency, remote, present > 0)))
-    return snapshot.changed(calibration=piece.name)
+    blocks = snapshot.blocks.group(catalog.sample(catalog.training, SAMPLE_IMAGES))
+    pairs = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote), blocks)
+    votes, tag_ids, remote, present = np.concatenate(pairs, axis=1)
+    return Calibration.fit(votes, frequencies(catalog.labels)[tag_ids.astype(int)], remote, present > 0)
 
 
-def _pairs(snapshot: Snapshot, rows: Array) -> Array:
-    """Each image's best words, which decide what is proposed, and a few others for the rest of the range."""
-    catalog, pairs = snapshot.catalog, []
-    neighbourhoods = neighbourhoods_apart(snapshot, rows)
-    votes, remote = Voter(snapshot).of_rows(rows, neighbourhoods), remoteness(neighbourhoods)
-    frequency, n_tags = catalog.frequencies, len(catalog.vocabulary)
-    for slab in slabs(np.arange(len(rows)), n_tags):
-        own = votes[slab].toarray()
+def _pairs(snapshot: Snapshot, vote: Vote, rows: Array) -> Array:
+    """Each image's best tags, which decide what is proposed, and a few others for the rest of the range."""
+    catalog, (votes, remote), pairs = snapshot.catalog, vote(rows), []
+    n_tags = len(catalog.vocabulary)
+    for slab in dense.slabs(np.arange(len(rows)), n_tags):
+        slab_votes, truth = votes[slab].toarray(), catalog.truth[rows[slab]].toarray()
         starts = (catalog.digests[rows[slab], -1] % 2**24).astype(np.int64)
-        others = (starts[:, None] + np.arange(OTHER_WORDS) * n_tags // OTHER_WORDS) % n_tags
-        chosen = np.zeros(own.shape, bool)
-        np.put_along_axis(chosen, np.hstack([best_tags(own, BEST_WORDS), others]), True, axis=1)
-        images, words = np.nonzero(chosen)
-        pairs.append(
-            [
-                own[chosen],
-                frequency[words],
-                remote[slab][images],
-                catalog.truth[rows[slab]].toarray()[chosen],
-            ]
-        )
+        others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
+        chosen = np.zeros(slab_votes.shape, bool)
+        np.put_along_axis(chosen, np.hstack([best_tags(slab_votes, BEST_TAGS), others]), True, axis=1)
+        images, tag_ids = np.nonzero(chosen)
+        pairs.append([slab_votes[chosen], tag_ids, remote[slab][images], truth[chosen]])
     return np.concatenate(pairs, axis=1)
-
-
-def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
-    piece = snapshot.store.piece_for(
-        "reliability", snapshot.manifest.calibration, snapshot.manifest.evaluation
-    )
-    if not piece.is_whole():
-        blocks = snapshot.by_block(snapshot.catalog.sample(snapshot.catalog.evaluated, SAMPLE_IMAGES))
-        counts = np.sum(cluster.map("evaluate-reliability", partial(_count, snapshot), blocks), axis=0)
-        piece.seal(0, reliability.summarise(counts))
-    return snapshot.changed(reliability=piece.name)
-
-
-def _count(snapshot: Snapshot, rows: Array) -> Array:
-    catalog, neighbourhoods = snapshot.catalog, neighbourhoods_apart(snapshot, rows)
-    votes, remote = Voter(snapshot).of_rows(rows, neighbourhoods), remoteness(neighbourhoods)
-    return np.sum(
-        [
-            reliability.counts(
-                dense.scores(votes[slab], snapshot.probability(remote[slab])),
-                catalog.truth[rows[slab]].toarray(),
-            )
-            for slab in slabs(np.arange(len(rows)), len(catalog.vocabulary))
-        ],
-        axis=0,
-    )

@@ -1,35 +1,28 @@
-"""The tags' names as vectors, where one of the store's encoders reads text."""
+"""The tags' names as vectors, by an encoder that reads text."""
 
+from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.extraction import hugging_face as encoders
-from tagprop.store.manifest import EncoderModel, text_descriptor
-from tagprop.store.snapshot import Snapshot
+from tagprop.extraction.encoders.registry import ENCODERS
+from tagprop.store.manifest import Descriptor
 
 _NAMES_A_TASK = 192  # Each task loads the text model, and then lets it go.
 
 
-def name_vectors(cluster: Cluster, snapshot: Snapshot, last: Snapshot | None) -> Array | None:
-    """Words × length. `last` has the same encoders, so the names that it has read are not read again."""
-    descriptors = snapshot.manifest.descriptors
-    index = text_descriptor(descriptors)
-    if index is None or (encoder := descriptors[index].encoder) is None:
-        return None
-    known = {}
-    if last:
-        known = dict(zip(last.catalog.vocabulary, last.array("model", "names").whole(), strict=True))
-    new = [word for word in snapshot.catalog.vocabulary if word not in known]
+def name_vectors(
+    cluster: Cluster, descriptor: Descriptor, names: list[str], known: Mapping[str, Array]
+) -> Array:
+    """Names × length, in the descriptor's space. The `known` ones are not read again."""
+    assert descriptor.encoder
+    embed = partial(
+        ENCODERS[descriptor.source].embed_texts, descriptor.encoder.model, descriptor.encoder.revision
+    )
+    new = [name for name in names if name not in known]
     shares = [new[first : first + _NAMES_A_TASK] for first in range(0, len(new), _NAMES_A_TASK)]
-    for share, vectors in zip(
-        shares, cluster.map("train-names", partial(_read, encoder), shares), strict=True
-    ):
-        known.update(zip(share, vectors, strict=True))
-    return np.stack([known[word] for word in snapshot.catalog.vocabulary])
-
-
-def _read(encoder: EncoderModel, words: list[str]) -> Array:
-    return encoders.embed_names(encoder.model, encoder.revision, words)
+    vectors = {**known, **dict(zip(new, chain(*cluster.map("train-names", embed, shares)), strict=True))}
+    return np.stack([vectors[name] for name in names])

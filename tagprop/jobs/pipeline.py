@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from distributed import Client, span
@@ -9,45 +10,34 @@ from distributed import Client, span
 from tagprop.cluster.observer import Observer
 from tagprop.collection.survey import survey
 from tagprop.errors import DamagedError
-from tagprop.extraction import hugging_face as encoders
-from tagprop.extraction.extractors import encoder_names, paper_names, vector_files
+from tagprop.extraction.choice import check_choice, vector_files
+from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.jobs.context import Context, Stage
 from tagprop.jobs.describe.codebooks import codebooks
 from tagprop.jobs.describe.stage import describe
 from tagprop.jobs.evaluate.stage import evaluate
 from tagprop.jobs.experiments.experiment import experiment
 from tagprop.jobs.experiments.matrices import distances
 from tagprop.jobs.neighbours.stage import neighbours
+from tagprop.jobs.opening import first_draft, open_run
+from tagprop.jobs.planning.resolving import resolve
 from tagprop.jobs.predict import predict
 from tagprop.jobs.publish.stage import publish
 from tagprop.jobs.scan.stage import scan
-from tagprop.jobs.state import Run, open_run, resolve
 from tagprop.jobs.train import train
 from tagprop.query.stored import StoredCollection
 from tagprop.settings import Settings
 from tagprop.store import upkeep
-from tagprop.store.catalog import open_catalog
-
-Stage = Callable[[Run], None]
-
-
-def _timed(stage: Stage, state: Run) -> None:
-    name, started = stage.__name__, time.perf_counter()
-    state.cluster.observer.stage(name)
-    with span(name):
-        stage(state)
-    state.record.seconds.setdefault(name, round(time.perf_counter() - started, 3))
-
+from tagprop.store.artifacts.catalog import open_catalog
+from tagprop.store.manifest import Manifest
 
 STAGES: Mapping[str, Stage] = {
-    stage.__name__: partial(_timed, stage)
+    stage.__name__: stage
     for stage in (scan, codebooks, describe, neighbours, train, predict, evaluate, publish)
 }
 
-
-def extra_stages(settings: Settings) -> dict[str, Stage]:
-    """What the settings ask for once the version is published."""
-    wanted = {distances: settings.distances, experiment: settings.experiment}
-    return {stage.__name__: partial(_timed, stage) for stage, target in wanted.items() if target}
+# Calls a stage, given its name. The flows make each call a Prefect task.
+Caller = Callable[[str, Callable[[], Manifest]], Manifest]
 
 
 def check_early(given: Settings) -> None:
@@ -55,30 +45,57 @@ def check_early(given: Settings) -> None:
     settings, _, published = resolve(given)
     if published is None or published.settings != settings.remembered():
         survey(settings)
-    paper_names(settings)
+    check_choice(settings)
     vector_files(settings)
-    if encoder_names(settings) and not settings.scheduler:
-        encoders.require_extra()
+    for encoder in chosen_models(settings).values() if not settings.scheduler else ():
+        encoder.check_installed()
 
 
-def run_stages(state: Run, stages: Mapping[str, Stage] = STAGES) -> None:
-    """Where a stage meets a damaged file, find all the damage and go through the stages again."""
+def run_stage(name: str, stage: Stage, context: Context, draft: Manifest) -> Manifest:
+    """One stage, announced and timed, as one span on the dashboard."""
+    started = time.perf_counter()
+    context.cluster.observer.stage(name)
+    with span(name):
+        draft = stage(context, draft)
+    context.journal.record.seconds.setdefault(name, round(time.perf_counter() - started, 3))
+    return draft
+
+
+def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Manifest:
+    """Publish a version, and then do what else the settings ask for. Gives the version's manifest."""
+
+    def through(stages: Mapping[str, Stage], context: Context, draft: Manifest) -> Manifest:
+        for name, stage in stages.items():
+            draft = call(name, partial(run_stage, name, stage, context, draft))
+        return draft
+
+    context.cluster.client.run(_import_stages)
     try:
-        for stage in stages.values():
-            stage(state)
+        published = through(STAGES, context, first_draft(context))
     except DamagedError:
-        faults = upkeep.verify(state.store, state.store.piece_names())
-        state.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
-        open_catalog.cache_clear()
-        state.start_again()
-        for stage in stages.values():
-            stage(state)
+        context = _after_damage(context)
+        published = through(STAGES, context, first_draft(context))
+    wanted = {distances: context.settings.distances, experiment: context.settings.experiment}
+    return through({stage.__name__: stage for stage, target in wanted.items() if target}, context, published)
 
 
 def run(settings: Settings, client: Client | None = None) -> StoredCollection:
     """Run every stage without Prefect, on the client's cluster or on the one that the settings describe."""
-    with open_run(settings, Observer(), client) as state:
-        run_stages(state)
-        for stage in extra_stages(settings).values():
-            stage(state)
+    with open_run(settings, Observer(), client) as context:
+        run_stages(context)
     return StoredCollection(settings.require_store(), settings)
+
+
+def _import_stages() -> None:
+    """A worker imports this module to call this, which keeps that time out of the first stage's estimate."""
+
+
+def _after_damage(context: Context) -> Context:
+    """Find all the damage, so that one more pass through the stages rebuilds it."""
+    store, record = context.store, context.journal.record
+    faults = upkeep.verify(store, store.piece_names())
+    context.journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
+    open_catalog.cache_clear()
+    record.seconds, record.version = {}, 0
+    published = store.latest()
+    return replace(context, previous=context.open(published) if published else None)

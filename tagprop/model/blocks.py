@@ -21,6 +21,10 @@ class Neighbourhoods(NamedTuple):
     distances: Array
 
 
+def no_neighbours(n_images: int) -> Neighbourhoods:
+    return Neighbourhoods(np.empty((n_images, 0), np.int32), np.empty((n_images, 0, 1), np.float32))
+
+
 class Slots(NamedTuple):
     """The (image, tag) pairs that need work: a neighbour has the tag, or the image itself does.
 
@@ -32,6 +36,11 @@ class Slots(NamedTuple):
     tag_ids: Array
     present: Array
     complete: bool
+
+    def as_matrix(self, values: Array, n_tags: int) -> sparse.csr_array:
+        """Images × tags, from a value for each slot."""
+        parts = (values, self.tag_ids.astype(np.int32), self.offsets.astype(np.int64))
+        return sparse.csr_array(parts, shape=(len(self.offsets) - 1, n_tags))
 
 
 @dataclass(frozen=True)
@@ -76,10 +85,6 @@ class Block:
         return _credit(
             slot_values, self.slots.offsets, self.ballot_offsets, self.ballots, self.valid.shape[1]
         )
-
-    def as_matrix(self, slot_values: Array) -> sparse.csr_array:
-        parts = (slot_values, self.slots.tag_ids.astype(np.int32), self.slots.offsets.astype(np.int64))
-        return sparse.csr_array(parts, shape=(len(self.valid), self.n_tags))
 
 
 class Blocks(Protocol):

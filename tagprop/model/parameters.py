@@ -15,6 +15,11 @@ from tagprop.model.variants import VARIANTS, Variant
 EPSILON = 1e-5
 
 
+def plain_logits(votes: Array) -> Array:
+    """The logits of votes that are scores as they stand."""
+    return logit(EPSILON + (1 - 2 * EPSILON) * np.asarray(votes, np.float64))
+
+
 def _nothing() -> Array:
     return np.empty(0)
 
@@ -35,7 +40,7 @@ class Model:
             return jec.transfer(neighbourhoods.ids, labels)
         block = Block.build(neighbourhoods, labels)
         weights = weighting.neighbour_weights(block, self.variant.weighting, self.theta)
-        return block.as_matrix(block.votes(weights).astype(np.float32))
+        return block.slots.as_matrix(block.votes(weights).astype(np.float32), block.n_tags)
 
     def neighbour_weights(self, neighbourhoods: Neighbourhoods, labels: sparse.csr_array) -> Array:
         """Images × K. JEC has no weights, so each of the neighbours that it looks at counts as one."""
@@ -49,10 +54,9 @@ class Model:
 
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
         """Logits of dense votes for the given tags. Rank by these: probabilities round to 1 and tie."""
-        votes = np.asarray(votes, np.float64)
         if self.variant.sigmoids:
-            return self.alpha[tag_ids] * (2 * votes - 1) + self.beta[tag_ids]
-        return logit(EPSILON + (1 - 2 * EPSILON) * votes)
+            return self.alpha[tag_ids] * (2 * np.asarray(votes, np.float64) - 1) + self.beta[tag_ids]
+        return plain_logits(votes)
 
     def all_logits(self, votes: sparse.csr_array) -> Array:
         return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))

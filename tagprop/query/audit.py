@@ -7,55 +7,59 @@ from typing import Any
 import numpy as np
 
 from tagprop.compiled import Array
+from tagprop.heads.head import Head
 from tagprop.model import dense
-from tagprop.store.catalog import Reviewed
-from tagprop.store.snapshot import Snapshot
-from tagprop.store.votes import slabs
+from tagprop.store.artifacts.catalog import Reviewed
+from tagprop.store.artifacts.votes import Votes
 
 _FLOOR = 0.002  # Below this, a smaller probability says nothing more.
 
 
-def audit(snapshot: Snapshot, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, Any]]]:
+def audit(head: Head, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, Any]]]:
     """A tag that is hard to see is improbable on all its images. So a present tag is suspect by how far it
     falls below the probability that it usually has where it is present."""
-    catalog = snapshot.catalog
+    catalog = head.snapshot.catalog
     missing: list[tuple[float, int, int]] = []
     present = []
     decided = reviewed.accepted + reviewed.rejected
-    for rows, chances, truth in _scored(snapshot):
+    for rows, chances, truth in _scored(head):
         settled = decided[rows].toarray()
         absent = np.where(truth | settled, -1, chances).ravel()
         best = np.argpartition(absent, -min(top, absent.size))[-top:]
         found = [
-            (absent[place], rows[place // truth.shape[1]], place % truth.shape[1])
-            for place in best[absent[best] >= 0]
+            (absent[entry], rows[entry // truth.shape[1]], entry % truth.shape[1])
+            for entry in best[absent[best] >= 0]
         ]
         missing = heapq.nlargest(top, missing + found)
-        images, words = np.nonzero(truth)
-        present.append((chances[truth], rows[images], words, settled[truth]))
-    chances, rows, words, settled = map(np.concatenate, zip(*present, strict=True))
+        images, tag_ids = np.nonzero(truth)
+        present.append((chances[truth], rows[images], tag_ids, settled[truth]))
+    chances, rows, tag_ids, settled = map(np.concatenate, zip(*present, strict=True))
     logs = np.log(chances + _FLOOR)
-    usual = np.bincount(words, logs) / np.maximum(np.bincount(words), 1)
-    suspects = np.argsort(logs - usual[words], kind="stable")
-    wrong = [(chances[index], rows[index], words[index]) for index in suspects[~settled[suspects]][:top]]
+    usual = np.bincount(tag_ids, logs) / np.maximum(np.bincount(tag_ids), 1)
+    suspects = np.argsort(logs - usual[tag_ids], kind="stable")
+    wrong = [(chances[entry], rows[entry], tag_ids[entry]) for entry in suspects[~settled[suspects]][:top]]
     return {
         name: [
             {
                 "path": catalog.row_paths[int(row)].as_py(),
-                "tag": catalog.vocabulary[word],
+                "tag": catalog.vocabulary[tag_id],
                 "probability": float(chance),
             }
-            for chance, row, word in entries
+            for chance, row, tag_id in entries
         ]
         for name, entries in (("missing", missing), ("wrong", wrong))
     }
 
 
-def _scored(snapshot: Snapshot) -> Iterator[tuple[Array, Array, Array]]:
-    catalog, votes = snapshot.catalog, snapshot.votes()
-    for rows in votes.chunking.group(np.flatnonzero(catalog.training)):
-        index, first = divmod(int(rows[0]), votes.chunking.block_rows)
-        block, remote, start = votes.block(index), votes.remoteness(index), rows[0] - first
-        for slab in slabs(rows, votes.n_tags):
-            chances = dense.scores(block[slab - start], snapshot.probability(remote[slab - start]))
+def _scored(head: Head) -> Iterator[tuple[Array, Array, Array]]:
+    catalog, stored = head.snapshot.catalog, head.snapshot[Votes]
+    for rows in stored.bands.group(np.flatnonzero(catalog.training)):
+        band = int(rows[0]) // stored.bands.block_rows
+        votes, remote, start = (
+            stored.band(band),
+            stored.remoteness.chunk(band),
+            stored.bands.row_range(band).start,
+        )
+        for slab in dense.slabs(rows, votes.shape[1]):
+            chances = dense.scores(votes[slab - start], head.probability(remote[slab - start]))
             yield slab, chances, catalog.truth[slab].toarray()

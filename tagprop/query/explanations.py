@@ -1,7 +1,7 @@
-"""Images with their neighbours and votes, and what follows from those: proposals, and their reasons."""
+"""An image with its neighbours and votes, and what follows from those: proposals, and their reasons."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,80 +9,76 @@ from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import best_tags
-from tagprop.heads.voter import Voter
-from tagprop.model import ridge
-from tagprop.model.blocks import Neighbourhoods
+from tagprop.heads.head import Head, Images
 from tagprop.model.calibration import remoteness
-from tagprop.query.newcomers import neighbourhoods
-from tagprop.store.snapshot import Snapshot
+
+SIMILAR = 12
 
 
 @dataclass(frozen=True)
 class Scored:
-    snapshot: Snapshot
-    found: Neighbourhoods
-    votes: Array  # images × words
+    """One image. `votes`, `logits` and `probabilities` have an entry for each tag."""
+
+    head: Head
+    neighbour_ids: Array
+    neighbour_weights: Array
+    votes: Array
+    logits: Array
+    probabilities: Array
+    barred: Sequence[int]  # The ids of tags that are not to be proposed.
 
     @classmethod
-    def of_row(cls, snapshot: Snapshot, voter: Voter, row: int) -> "Scored":
-        rows = np.array([row])
-        found = snapshot.neighbourhoods(rows, snapshot.summary("model")["count"])
-        return cls(snapshot, found, voter.of_rows(rows, found).toarray())
+    def each_of(cls, head: Head, images: Images, barred: Sequence[Sequence[int]]) -> list["Scored"]:
+        votes, probability = head.votes(images).toarray(), head.probability(remoteness(images.neighbourhoods))
+        chances = probability(votes, np.arange(len(votes))[:, None], slice(None))
+        columns = (
+            images.neighbourhoods.ids,
+            head.neighbour_weights(images),
+            votes,
+            head.logits(votes),
+            chances,
+        )
+        return [cls(head, *fields) for fields in zip(*columns, barred, strict=True)]
 
-    @classmethod
-    def of_newcomers(cls, snapshot: Snapshot, voter: Voter, described: dict[str, Array]) -> "Scored":
-        found = neighbourhoods(snapshot, described)
-        return cls(snapshot, found, voter.of_vectors(described, found))
+    def proposals(self, top: int, min_precision: float = 0) -> list[dict[str, Any]]:
+        return [self._proposal(tag_id) for tag_id in self._best(top, min_precision)]
 
-    def best(self, image: int, top: int, min_precision: float, barred: list[int]) -> list[int]:
-        logits = np.where(self.probabilities[image] < min_precision, -np.inf, self._logits[image])
-        logits[barred] = -np.inf
-        return [word for word in best_tags(logits[None], top)[0].tolist() if np.isfinite(logits[word])]
-
-    def scores(self, image: int, word: int) -> dict[str, Any]:
+    def with_reasons(self, top: int, min_precision: float = 0) -> dict[str, Any]:
+        """The proposals explained, and the tagged images that weigh most."""
         return {
-            "tag": self.snapshot.catalog.vocabulary[word],
-            "score": float(expit(self._logits[image, word])),
-            "probability": float(self.probabilities[image, word]),
+            "proposals": [self.explain(tag_id) for tag_id in self._best(top, min_precision)],
+            "similar": self._heaviest(self.neighbour_weights)[:SIMILAR],
         }
 
-    def explain(self, word: int) -> dict[str, Any]:
-        """Of the first image. A neighbour's `image` is the hash of its content."""
-        catalog, model, ids = self.snapshot.catalog, self.snapshot.model(), self.found.ids[0]
-        weights = np.where((ids >= 0) & catalog.labels[ids][:, [word]].toarray().ravel(), self._weights, 0)
-        vote = float(self.votes[0, word])
-        by_neighbours = (1 - ridge.SHARE) * float(weights.sum()) if model.variant.kernel else vote
-        return self.scores(0, word) | {
+    def explain(self, tag_id: int) -> dict[str, Any]:
+        """One tag's score, and what led to it. A neighbour's `image` is its hash."""
+        labels, vote = self.head.snapshot.catalog.labels, float(self.votes[tag_id])
+        have_it = (self.neighbour_ids >= 0) & labels[self.neighbour_ids][:, [tag_id]].toarray().ravel()
+        weights = np.where(have_it, self.neighbour_weights, 0)
+        return self._proposal(tag_id) | {
             "vote": vote,
-            "inputs": {"neighbours": by_neighbours, "regression": max(vote - by_neighbours, 0.0)},
-            "background_score": float(expit(model.logits(np.zeros(()), word))),
+            "inputs": self.head.inputs(vote, float(weights.sum())),
+            "background_score": float(expit(self.head.logits(np.zeros(()), tag_id))),
             "neighbours": self._heaviest(weights),
         }
 
-    def similar(self) -> list[dict[str, Any]]:
-        """The first image's neighbours, nearest first by the model's own weights."""
-        return self._heaviest(self._weights)
+    def _best(self, top: int, min_precision: float) -> list[int]:
+        logits = np.where(self.probabilities < min_precision, -np.inf, self.logits)
+        logits[list(self.barred)] = -np.inf
+        return [tag_id for tag_id in best_tags(logits[None], top)[0].tolist() if np.isfinite(logits[tag_id])]
+
+    def _proposal(self, tag_id: int) -> dict[str, Any]:
+        return {
+            "tag": self.head.snapshot.catalog.vocabulary[tag_id],
+            "score": float(expit(self.logits[tag_id])),
+            "probability": float(self.probabilities[tag_id]),
+        }
 
     def _heaviest(self, weights: Array) -> list[dict[str, Any]]:
-        catalog, ranks = (
-            self.snapshot.catalog,
-            np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)],
-        )
-        rows = np.searchsorted(catalog.ids, self.found.ids[0, ranks])
+        catalog = self.head.snapshot.catalog
+        ranks = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        rows = np.searchsorted(catalog.ids, self.neighbour_ids[ranks])
         return [
-            {"path": catalog.row_paths[row].as_py(), "image": content, "share": float(weight / weights.sum())}
-            for row, content, weight in zip(rows.tolist(), catalog.sha256s(rows), weights[ranks], strict=True)
+            {"path": catalog.row_paths[row].as_py(), "image": sha256, "share": float(weight / weights.sum())}
+            for row, sha256, weight in zip(rows.tolist(), catalog.sha256s(rows), weights[ranks], strict=True)
         ]
-
-    @cached_property
-    def probabilities(self) -> Array:
-        images = np.arange(len(self.votes))[:, None]
-        return self.snapshot.probability(remoteness(self.found))(self.votes, images, slice(None))
-
-    @cached_property
-    def _logits(self) -> Array:
-        return self.snapshot.model().logits(self.votes)
-
-    @cached_property
-    def _weights(self) -> Array:
-        return self.snapshot.model().neighbour_weights(self.found, self.snapshot.catalog.labels)[0]

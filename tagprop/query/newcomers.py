@@ -1,30 +1,37 @@
-"""The neighbourhoods of images that are not in a store."""
+"""The descriptors and the neighbourhoods of images that are not in a store."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tagprop.collection.images import Undecodable, check_size, decode
+from tagprop.collection.files import sha256_of
 from tagprop.compiled import Array
-from tagprop.errors import InputError
-from tagprop.extraction.extractors import VECTORS, Batches, extractors, value_fault
-from tagprop.model.blocks import Neighbourhoods
+from tagprop.errors import InputError, RunError
+from tagprop.extraction.describing import describe_files
+from tagprop.extraction.extractors import extractors
+from tagprop.extraction.recipes import VECTORS
+from tagprop.extraction.values import value_fault
+from tagprop.heads.head import Head, Images
+from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.neighbours import search
 from tagprop.query.search_index import SketchIndex
 from tagprop.settings import Function
+from tagprop.store.artifacts.neighbours import Candidates, Neighbours
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 
-def checked_vectors(snapshot: Snapshot, vectors: dict[str, Array], n_images: int) -> dict[str, Array]:
-    needed = {own.name: own for own in snapshot.manifest.descriptors if own.source == VECTORS}
+def checked_vectors(snapshot: Snapshot, vectors: Mapping[str, Array], n_images: int) -> dict[str, Array]:
+    needed = {
+        descriptor.name: descriptor
+        for descriptor in snapshot.manifest.descriptors
+        if descriptor.source == VECTORS
+    }
     if missing := needed.keys() - vectors.keys():
         raise InputError(
-            f"This store uses ready-made vectors ({', '.join(sorted(missing))}), which cannot "
-            "be taken from "
-            "pixels. Pass them to StoredCollection.annotate, or name a function that makes "
-            "them in `functions`."
+            f"This store uses ready-made vectors ({', '.join(sorted(missing))}), which cannot be taken from "
+            "pixels. Pass them to StoredCollection.annotate, or name a function that makes them in "
+            "`functions`."
         )
     checked = {name: np.asarray(vectors[name], np.float64) for name in needed}
     for name, matrix in checked.items():
@@ -40,41 +47,44 @@ def checked_vectors(snapshot: Snapshot, vectors: dict[str, Array], n_images: int
 def describe(
     snapshot: Snapshot, functions: Mapping[str, Function], names: Sequence[str], read: Callable[[str], bytes]
 ) -> tuple[dict[str, Array], list[str]]:
-    """The images' vectors, and the hashes of their contents. Where no pixels are needed, none is read."""
-    hashes = []
-    makers = extractors(snapshot.manifest, snapshot.codebooks(), functions).values()
-    batches = [Batches(maker, len(names)) for maker in makers]
-    for row, name in enumerate(names if makers else ()):
-        content = read(name)
-        hashes.append(hashlib.sha256(content).hexdigest())
-        try:
-            check_size(len(content))
-            pixels = {size: decode(content, size, name) for size in {maker.size for maker in makers}}
-        except Undecodable as error:
-            raise InputError(f"Cannot annotate {printable(name)}: {error}.") from None
-        for maker, batch in zip(makers, batches, strict=True):
-            batch.add(row, pixels[maker.size])
-    return {name: vectors for batch in batches for name, vectors in batch.finish().items()}, hashes
+    """The images' vectors, and their hashes. Where no pixels are needed, no file is read or hashed."""
+    sha256s: dict[int, str] = {}
+
+    def read_and_hash(row: int) -> bytes:
+        data = read(names[row])
+        sha256s[row] = sha256_of(data)
+        return data
+
+    described = describe_files(
+        extractors(snapshot.manifest, snapshot.codebooks(), functions), names, read_and_hash
+    )
+    for row, (reason, lasting) in described.failures.items():
+        raise (InputError if lasting else RunError)(f"Cannot annotate {printable(names[row])}: {reason}.")
+    return described.by_name, [sha256s[row] for row in sorted(sha256s)]
 
 
-def neighbourhoods(snapshot: Snapshot, described: dict[str, Array]) -> Neighbourhoods:
+def as_images(head: Head, described: Mapping[str, Array]) -> Images:
+    vectors = [described[descriptor.name] for descriptor in head.snapshot.manifest.descriptors]
+    ids = np.full(len(vectors[0]), -1)
+    neighbourhoods = _neighbourhoods(head, ids, vectors) if head.needs_neighbours else no_neighbours(len(ids))
+    return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen])
+
+
+def _neighbourhoods(head: Head, ids: Array, vectors: list[Array]) -> Neighbourhoods:
+    snapshot, n_neighbours = head.snapshot, head.summary.n_neighbours
     reader, references = snapshot.descriptors(), snapshot.catalog.reference_ids
-    count = snapshot.summary("model")["count"]
-    queries = [descriptor.metric.prepare(described[descriptor.name]) for descriptor in reader.descriptors]
-    strangers = np.full(len(next(iter(described.values()))), -1)
-    if snapshot.manifest.index:
-        index, measured = SketchIndex(snapshot), snapshot.summary("neighbours")["count"]
-        sketches = index.sketch(lambda number: described[reader.descriptors[number].name])
-        keys = index.search(
-            sketches, strangers, references, snapshot.array("candidates", "keys").row_shape[-1]
-        )
+    queries = [metric.prepare(matrix) for metric, matrix in zip(reader.metrics, vectors, strict=True)]
+    if snapshot.manifest.search_index:
+        search_index, n_measured = SketchIndex(snapshot), snapshot[Neighbours].summary.n_neighbours
+        depth = snapshot[Candidates].keys.row_shape[-1]
+        keys = search_index.search(search_index.sketch(vectors.__getitem__), ids, references, depth)
     else:
-        keys, measured = (
-            search.search(reader.metrics, queries, strangers, reader.references(references), count),
-            count,
-        )
-    ids = search.select(keys, snapshot.model().variant.selection, measured)
-    distances = search.measure(reader.metrics, queries, ids, reader.references(np.unique(ids[ids >= 0])))
-    if snapshot.manifest.index:
-        ids, distances = search.nearest_first(ids, distances)
-    return Neighbourhoods(ids[:, :count], distances[:, :count])
+        n_measured = n_neighbours
+        keys = search.search(reader.metrics, queries, ids, reader.references(references), n_neighbours)
+    chosen = search.select(keys, head.variant.selection, n_measured)
+    distances = search.measure(
+        reader.metrics, queries, chosen, reader.references(np.unique(chosen[chosen >= 0]))
+    )
+    if snapshot.manifest.search_index:
+        chosen, distances = search.nearest_first(chosen, distances)
+    return Neighbourhoods(chosen[:, :n_neighbours], distances[:, :n_neighbours])

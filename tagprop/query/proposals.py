@@ -1,6 +1,8 @@
 """Proposed tags as a table, from the stored votes."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +12,11 @@ from scipy.special import expit
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation.measures import best_tags
+from tagprop.heads.head import Head
 from tagprop.model import dense
-from tagprop.store.catalog import Reviewed
+from tagprop.store.artifacts.catalog import Reviewed
+from tagprop.store.artifacts.votes import Votes
 from tagprop.store.locations import printable
-from tagprop.store.snapshot import Snapshot
-from tagprop.store.votes import slabs
 
 SCHEMA = pa.schema(
     {
@@ -33,75 +35,74 @@ def require_share(min_precision: float) -> None:
         raise InputError(f"The least precision must be between 0 and 1, such as 0.8, and is {min_precision}.")
 
 
+@dataclass(frozen=True)
 class Proposals:
     """The `top` best tags of each file. Training images come only on request, less the tags they have.
 
     No tag that is decided is proposed. An accepted one comes first, as the owner's own, with the rank 0.
     """
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        top: int,
-        include_tagged: bool = False,
-        min_precision: float = 0,
-        reviewed: Reviewed | None = None,
-    ) -> None:
-        self._catalog, self._model, self._votes = snapshot.catalog, snapshot.model(), snapshot.votes()
-        self._snapshot, self._top, self._min_precision = snapshot, top, min_precision
-        self._reviewed = reviewed or self._catalog.reviewed
-        require_share(min_precision)
-        self.wanted = ~(self._catalog.training | self._reviewed.done) | include_tagged
+    head: Head
+    top: int | None  # None is every tag.
+    reviewed: Reviewed
+    include_tagged: bool = False
+    min_precision: float = 0
+
+    @cached_property
+    def wanted(self) -> Array:
+        """The rows that get proposals."""
+        return ~(self.head.snapshot.catalog.training | self.reviewed.done) | self.include_tagged
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for index in range(len(self._votes.chunking)):
-            yield from self.block(index)
+        for number in range(len(self.head.snapshot[Votes].bands)):
+            yield from self.band(number)
 
-    def block(self, index: int) -> Iterator[pa.Table]:
-        rows, start = self._votes.chunking.rows_of(index), self._votes.chunking.row_range(index).start
-        rows = rows[self.wanted[rows] | (np.diff(self._reviewed.accepted[rows].indptr) > 0)]
+    def band(self, number: int) -> Iterator[pa.Table]:
+        catalog, stored = self.head.snapshot.catalog, self.head.snapshot[Votes]
+        rows, start = stored.bands.rows_of(number), stored.bands.row_range(number).start
+        rows = rows[self.wanted[rows] | (np.diff(self.reviewed.accepted[rows].indptr) > 0)]
         if not len(rows):
             return
         votes, remote, vocabulary = (
-            self._votes.block(index),
-            self._votes.remoteness(index),
-            pa.array(self._catalog.vocabulary),
+            stored.band(number),
+            stored.remoteness.chunk(number),
+            pa.array(catalog.vocabulary),
         )
-        for slab in slabs(rows, len(vocabulary)):
-            images, words, *figures = self._best(slab, votes[slab - start], remote[slab - start])
-            copies = list(self._catalog.paths(self._catalog.ids[slab]).values())
+        for slab in dense.slabs(rows, len(vocabulary)):
+            images, tag_ids, *figures = self._best(slab, votes[slab - start], remote[slab - start])
+            copies = catalog.paths(slab)
             image_of_file = np.repeat(np.arange(len(slab)), list(map(len, copies)))
             by_image = sparse.csr_array(
                 (np.ones(len(images)), (images, np.arange(len(images)))), (len(slab), len(images))
             )
             files, entries = by_image[image_of_file].nonzero()
-            names = pa.array([printable(path) for own in copies for path in own])
-            scores, ranks, chances = (own[entries] for own in figures)
+            names = pa.array([printable(path) for paths in copies for path in paths])
+            scores, ranks, chances = (column[entries] for column in figures)
             sources = pa.array(["owner", "proposed"]).take(np.sign(ranks))
             yield pa.table(
-                [names.take(files), vocabulary.take(words[entries]), scores, ranks, chances, sources],
+                [names.take(files), vocabulary.take(tag_ids[entries]), scores, ranks, chances, sources],
                 schema=SCHEMA,
             )
 
     def _best(self, rows: Array, votes: sparse.csr_array, remote: Array) -> list[Array]:
-        """Each entry's image, word, score, rank and probability. An image's entries come by rank."""
-        logits, probability = self._model.all_logits(votes), self._snapshot.probability(remote)
-        if self._min_precision:
-            logits[dense.scores(votes, probability) < self._min_precision] = -np.inf
-        accepted = self._reviewed.accepted[rows]
-        for known in (self._catalog.given_in_training[rows], accepted, self._reviewed.rejected[rows]):
+        """Each entry's image, tag id, score, rank and probability. An image's entries come by rank."""
+        logits, probability = self.head.all_logits(votes), self.head.probability(remote)
+        if self.min_precision:
+            logits[dense.scores(votes, probability) < self.min_precision] = -np.inf
+        given, accepted = self.head.snapshot.catalog.given_in_training[rows], self.reviewed.accepted[rows]
+        for known in (given, accepted, self.reviewed.rejected[rows]):
             logits[known.nonzero()] = -np.inf
-        best = best_tags(logits, self._top)
+        best = best_tags(logits, self.top or logits.shape[1])
         images, ranks = np.nonzero(
             np.isfinite(np.take_along_axis(logits, best, axis=1)) & self.wanted[rows, None]
         )
-        words, ones = best[images, ranks], np.ones(accepted.nnz, int)
+        tag_ids, ones = best[images, ranks], np.ones(accepted.nnz, int)
         proposed = (
             images,
-            words,
-            expit(logits[images, words]),
+            tag_ids,
+            expit(logits[images, tag_ids]),
             ranks + 1,
-            probability(votes.toarray()[images, words], images, words),
+            probability(votes.toarray()[images, tag_ids], images, tag_ids),
         )
         return list(
             map(np.concatenate, zip((*accepted.nonzero(), ones, 0 * ones, ones), proposed, strict=True))

@@ -36,51 +36,58 @@ class Chunking:
     def __len__(self) -> int:
         return -(-self.rows // self.block_rows)
 
-    def row_range(self, index: int) -> slice:
-        return slice(index * self.block_rows, min((index + 1) * self.block_rows, self.rows))
+    def row_range(self, number: int) -> slice:
+        return slice(number * self.block_rows, min((number + 1) * self.block_rows, self.rows))
 
-    def rows_of(self, index: int) -> Array:
-        return np.arange(self.row_range(index).start, self.row_range(index).stop)
+    def rows_of(self, number: int) -> Array:
+        row_range = self.row_range(number)
+        return np.arange(row_range.start, row_range.stop)
 
     def group(self, rows: Array) -> list[Array]:
         """Rows that ascend, split where a block ends. No rows give one empty group."""
         return np.split(rows, np.flatnonzero(np.diff(rows // self.block_rows)) + 1)
 
 
-def write_block(part: Part, name: str, values: Array, chunking: Chunking) -> None:
-    """Write the part's own chunk of an array. Each part writes the same metadata, as any may be first."""
-    _write(part, name, values, chunking, chunking.row_range(part.number))
-
-
-def write_whole(part: Part, name: str, values: Array, block_rows: int = 0) -> None:
-    _write(
-        part, name, values, Chunking(len(values), block_rows or max(len(values), 1)), slice(0, len(values))
-    )
-
-
-def _write(part: Part, name: str, values: Array, chunking: Chunking, rows: slice) -> None:
-    import zarr  # Slow to load, and the commands that only read do without it.
-    from zarr.codecs import BloscCodec, Crc32cCodec
-
-    encoded: dict[str, Any] = {}
-    array = zarr.create_array(
-        encoded,
-        shape=(chunking.rows, *values.shape[1:]),
-        chunks=(chunking.block_rows, *values.shape[1:]),
-        dtype=values.dtype,
-        compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
-        chunk_key_encoding={"name": "default", "separator": "."},
-        config={"write_empty_chunks": True},
-    )
-    array[rows] = values
-    for key, content in encoded.items():
-        part.write(f"{name}/{key}", content.to_bytes(), vouch=key != _METADATA or rows.start == 0)
+def shared_positions(ids: Array, among: Array) -> tuple[Array, Array]:
+    """Where the ids that are also `among` stand in each. `among` ascends, and may be far longer."""
+    positions = np.searchsorted(among, ids.astype(among.dtype, copy=False))
+    if not len(among):
+        return positions[:0], positions[:0]
+    found = np.flatnonzero(among[np.minimum(positions, len(among) - 1)] == ids)
+    return found, positions[found]
 
 
 @dataclass
 class StoredArray:
     piece: Piece
     name: str
+
+    def write_chunk(self, part: Part, values: Array, chunking: Chunking) -> None:
+        """Write the chunk that has the part's number. Each part writes the metadata, as any may be first."""
+        self._write(part, values, chunking, chunking.row_range(part.number))
+
+    def write_whole(self, part: Part, values: Array, chunk_rows: int = 0) -> None:
+        self._write(
+            part, values, Chunking(len(values), chunk_rows or max(len(values), 1)), slice(0, len(values))
+        )
+
+    def _write(self, part: Part, values: Array, chunking: Chunking, rows: slice) -> None:
+        import zarr  # Slow to load, and the commands that only read do without it.
+        from zarr.codecs import BloscCodec, Crc32cCodec
+
+        encoded: dict[str, Any] = {}
+        array = zarr.create_array(
+            encoded,
+            shape=(chunking.rows, *values.shape[1:]),
+            chunks=(chunking.block_rows, *values.shape[1:]),
+            dtype=values.dtype,
+            compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
+            chunk_key_encoding={"name": "default", "separator": "."},
+            config={"write_empty_chunks": True},
+        )
+        array[rows] = values
+        for key, buffer in encoded.items():
+            part.write(f"{self.name}/{key}", buffer.to_bytes(), vouch=key != _METADATA or rows.start == 0)
 
     @cached_property
     def _layout(self) -> tuple[Chunking, tuple[int, ...], np.dtype]:
@@ -104,11 +111,11 @@ class StoredArray:
     def row_bytes(self) -> int:
         return math.prod(self.row_shape) * self._layout[2].itemsize
 
-    def block(self, index: int) -> Array:
+    def chunk(self, number: int) -> Array:
         chunking, row_shape, dtype = self._layout
-        key = f"{self.name}/c.{index}" + ".0" * len(row_shape)
-        content = np.frombuffer(self.piece.read(key), np.uint8)
-        packed, checksum = content[:-4], int.from_bytes(content[-4:].tobytes(), "little")
+        key = f"{self.name}/c.{number}" + ".0" * len(row_shape)
+        data = np.frombuffer(self.piece.read(key), np.uint8)
+        packed, checksum = data[:-4], int.from_bytes(data[-4:].tobytes(), "little")
         values = np.empty((chunking.block_rows, *row_shape), dtype)
         # Blosc's header gives the size of the whole in its second word.
         if (
@@ -117,19 +124,19 @@ class StoredArray:
         ):
             raise DamagedError.of(str(self.piece.location / key))
         blosc.decompress(packed, values)
-        return values[: chunking.rows - index * chunking.block_rows]
+        return values[: chunking.rows - number * chunking.block_rows]
 
     def take(self, rows: Array) -> Array:
         """The given rows, which ascend. Only their chunks are read."""
         chunking, row_shape, dtype = self._layout
-        blocks, within = np.divmod(rows, chunking.block_rows)
-        indices, starts = np.unique(blocks, return_index=True)
+        chunks, within = np.divmod(rows, chunking.block_rows)
+        numbers, starts = np.unique(chunks, return_index=True)
         taken = np.empty((len(rows), *row_shape), dtype)
-        for index, start, stop in zip(indices, starts, [*starts[1:], len(rows)], strict=False):
-            block = self.block(int(index))
-            if len(rows) == len(block) == stop - start:
-                return block
-            np.take(block, within[start:stop], axis=0, out=taken[start:stop], mode="clip")
+        for number, start, stop in zip(numbers, starts, [*starts[1:], len(rows)], strict=False):
+            chunk = self.chunk(int(number))
+            if len(rows) == len(chunk) == stop - start:
+                return chunk
+            np.take(chunk, within[start:stop], axis=0, out=taken[start:stop], mode="clip")
         return taken
 
     def whole(self) -> Array:

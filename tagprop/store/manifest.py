@@ -1,25 +1,56 @@
-"""The manifest: which pieces make one version of a store. A run fills in a draft of it, stage by stage."""
+"""The manifest: which pieces make one version of a store. Each stage of a run gives a fuller draft of it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel
+from pydantic import Field
 
 from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.base import Artifact, Record, raised_versions
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, SegmentRows
+from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss, Thumbnails
+from tagprop.store.artifacts.model import FittedCalibration, FittedModel
+from tagprop.store.artifacts.neighbours import Candidates, Cells, Centroids, Folds, Neighbours, Sketcher
+from tagprop.store.artifacts.votes import HeldOutVotes, ProposalTable, Votes
 
 FORMAT = 1
 SKETCH = "sketch"
 
 
-class EncoderModel(BaseModel):
+class Entry(Record):
+    """A part of the manifest. A field that names a piece is annotated with the piece's kind."""
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    @classmethod
+    def piece_fields(cls) -> dict[type[Artifact[Any]], str]:
+        return {
+            kind: name
+            for name, field in cls.model_fields.items()
+            for kind in field.metadata
+            if isinstance(kind, type) and issubclass(kind, Artifact)
+        }
+
+    def named_pieces(self) -> Iterator[str]:
+        """The pieces that this entry's fields name, and those of the entries within it."""
+        yield from filter(None, (getattr(self, name) for name in self.piece_fields().values()))
+        for _, value in self:
+            for inner in value if isinstance(value, list) else [value]:
+                if isinstance(inner, Entry):
+                    yield from inner.named_pieces()
+
+
+class EncoderModel(Entry):
     model: str
     revision: str
     side: int
     reads_text: bool = False
 
 
-class Descriptor(BaseModel):
+class Descriptor(Entry):
     """`recipe` fingerprints how the vectors are made. Descriptors that are made together share one."""
 
     name: str
@@ -37,16 +68,17 @@ class Descriptor(BaseModel):
 
 
 def text_descriptor(descriptors: Sequence[Descriptor]) -> int | None:
-    """The first that can be compared with text. Of an encoder's descriptors, its own summary comes first."""
-    return next(
-        (index for index, own in enumerate(descriptors) if own.encoder and own.encoder.reads_text), None
-    )
+    """The position of the first descriptor that can be compared with text, which is an encoder's summary."""
+    for position, descriptor in enumerate(descriptors):
+        if descriptor.encoder and descriptor.encoder.reads_text:
+            return position
+    return None
 
 
-class Segment(BaseModel):
-    """Rows that were described together. The piece `name` lists their ids and contents."""
+class Segment(Entry):
+    """Rows that were described together."""
 
-    name: str
+    name: Annotated[str, SegmentRows]
     rows: int
     block_rows: int
 
@@ -54,16 +86,16 @@ class Segment(BaseModel):
     def chunking(self) -> Chunking:
         return Chunking(self.rows, self.block_rows)
 
-    def piece_for(self, recipe: str, kind: str = "descriptors") -> str:
-        return f"{kind}-{self.name.partition('-')[2]}-{recipe}"
+    def piece_for(self, recipe: str, kind: type[Artifact[Any]] = Descriptors) -> str:
+        return f"{kind.kind}-{self.name.partition('-')[2]}-{recipe}"
 
 
-class Index(BaseModel):
+class SearchIndex(Entry):
     """What approximate search has learnt. Each segment has sketches and cells that follow from it."""
 
     space: str
-    sketcher: str
-    centroids: str = ""
+    sketcher: Annotated[str, Sketcher]
+    centroids: Annotated[str, Centroids] = ""
     rows: int  # Both counts are of the collection when the index was built.
     references: int
     ordered_until: int = 0  # Rows with lower ids have been put in the order of their cells.
@@ -75,50 +107,56 @@ class Index(BaseModel):
         return Descriptor(name=SKETCH, source=SKETCH, recipe=recipe, length=0, distance="l2", histogram=None)
 
     def cells_piece(self, segment: Segment) -> str:
-        return segment.piece_for(self.centroids.partition("-")[2], "cells")
+        return segment.piece_for(self.centroids.partition("-")[2], Cells)
 
 
-class Fit(BaseModel):
+class Fit(Entry):
     """What stays fixed until a refit, besides the descriptors' scales."""
 
-    codebooks: str = ""
+    codebooks: Annotated[str, Codebooks] = ""
     recipe: str = ""
-    contents: list[str] = []  # A mark for each image that had a part in the codebooks or scales.
+    # A prefix of the hash of each image that had a part in the codebooks or scales.
+    sampled: list[str] = Field([], alias="contents")
     training_images: int = 0
 
     @staticmethod
-    def mark(content: str) -> str:
-        return content[:16]
+    def prefix(sha256: str) -> str:
+        return sha256[:16]
 
-    def remember(self, contents: list[str]) -> None:
-        self.contents = sorted({*self.contents, *map(self.mark, contents)})
+    def with_sample(self, sha256s: list[str]) -> Self:
+        return self.changed(sampled=sorted({*self.sampled, *map(self.prefix, sha256s)}))
 
 
-class Manifest(BaseModel):
+class Manifest(Entry):
     version: int = 0
     parent: int = 0  # The version that a rollback returns to.
     created: str = ""
     settings: dict[str, Any] = {}
+    algorithms: dict[str, int] = {}  # The version of each kind of artifact, where it is not 1.
     fit: Fit = Fit()
     descriptors: list[Descriptor] = []
     segments: list[Segment] = []
     next_id: int = 0
-    index: Index | None = None
+    # For each encoder's recipe that has been looked through, the rows that hold zeros and are no holes.
+    blank_ids: dict[str, list[int]] = {}
+    crash_budget: int = 0  # The bytes that a worker had when a skipped file ended it.
+    search_index: SearchIndex | None = Field(None, alias="index")
     most_block_rows: int = 0
-    catalog: str = ""
-    candidates: str = ""
-    neighbours: str = ""
-    model: str = ""
     changed_since_training: int = 0
-    calibration: str = ""
-    votes: str = ""
-    proposals: str = ""
-    folds: str = ""
-    held_out: str = ""
-    evaluation: str = ""
-    reliability: str = ""
-    search_loss: str = ""
-    thumbnails: str = ""
+    inventory: str = Field("", exclude=True)  # In the scratch folder, from the scan until the catalog.
+    catalog: Annotated[str, Catalog] = ""
+    candidates: Annotated[str, Candidates] = ""
+    neighbours: Annotated[str, Neighbours] = ""
+    model: Annotated[str, FittedModel] = ""
+    calibration: Annotated[str, FittedCalibration] = ""
+    votes: Annotated[str, Votes] = ""
+    proposals: Annotated[str, ProposalTable] = ""
+    folds: Annotated[str, Folds] = ""
+    held_out: Annotated[str, HeldOutVotes] = ""
+    evaluation: Annotated[str, Evaluation] = ""
+    reliability: Annotated[str, Reliability] = ""
+    search_loss: Annotated[str, SearchLoss] = ""
+    thumbnails: Annotated[str, Thumbnails] = ""
 
     def recipes(self) -> list[str]:
         return list(dict.fromkeys(descriptor.recipe for descriptor in self.descriptors))
@@ -129,19 +167,22 @@ class Manifest(BaseModel):
 
     def search_key(self) -> list[Any]:
         """All that decides which images are found as neighbours."""
-        return [self.space(), self.index and self.index.centroids]
+        return [self.space(), self.search_index and self.search_index.centroids]
+
+    def is_current(self, kind: type[Artifact[Any]]) -> bool:
+        """Whether today's algorithms made this version's artifact of a kind, so that it may be built on."""
+        today = raised_versions()
+        return all(self.algorithms.get(name) == today.get(name) for name in kind.lineage())
 
     def pieces(self) -> list[str]:
-        names = [self.fit.codebooks, self.catalog, self.candidates, self.neighbours, self.model, self.votes]
-        names += [self.proposals, self.folds, self.held_out, self.evaluation, self.thumbnails]
-        names += [self.calibration, self.reliability, self.search_loss]
+        """Every piece that this version uses: those that its fields name, and each segment's arrays."""
+        names = list(self.named_pieces())
         for segment in self.segments:
-            names += [segment.name, *map(segment.piece_for, self.recipes())]
-        if index := self.index:
-            names += [index.sketcher, index.centroids]
-            for segment in self.segments:
-                names += [segment.piece_for(index.sketch.recipe), index.cells_piece(segment)]
-        return [name for name in names if name]
+            names += map(segment.piece_for, self.recipes())
+            if search_index := self.search_index:
+                names += [segment.piece_for(search_index.sketch.recipe), search_index.cells_piece(segment)]
+        return names
 
-    def content(self) -> dict[str, Any]:
+    def results(self) -> dict[str, Any]:
+        """What two versions have in common where nothing has changed between them."""
         return self.model_dump(exclude={"version", "parent", "created"})

@@ -31,10 +31,10 @@ class Piece:
     def is_whole(self) -> bool:
         return (self.location / _SEAL).exists() and not (self.location / _DAMAGE).exists()
 
-    def summary(self) -> Any:
+    def read_seal(self) -> Any:
         return records.read(self.location / _SEAL)["summary"]
 
-    def seal(self, n_parts: int, summary: Any = None) -> None:
+    def write_seal(self, n_parts: int, summary: Any) -> None:
         (self.location / _SEAL).write(records.encode({"parts": n_parts, "summary": summary}))
         (self.location / _DAMAGE).remove()
 

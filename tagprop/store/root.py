@@ -6,9 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.store import records
+from tagprop.store.artifacts.base import Artifact, raised_versions
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import FORMAT, Manifest
@@ -28,18 +30,7 @@ _OUR_NAMES = {
     "unused.json",
 }
 
-# Raise a kind's version with any change to its numbers, so that stores compute it again. Pieces that are
-# made from it follow. Descriptors have their versions in their recipes, and distances in `Manifest.space`.
-_ALGORITHM_VERSIONS = {
-    "neighbours": 1,
-    "model": 1,
-    "calibration": 1,
-    "votes": 1,
-    "folds": 1,
-    "held-out": 1,
-    "evaluation": 1,
-    "queries": 1,
-}
+SomeArtifact = TypeVar("SomeArtifact", bound=Artifact[Any])
 
 
 @dataclass(frozen=True)
@@ -80,8 +71,13 @@ class Store:
     def piece(self, name: str) -> Piece:
         return Piece(self.location / "pieces" / name)
 
-    def piece_for(self, kind: str, *inputs: object) -> Piece:
-        return self.piece(f"{kind}-{records.fingerprint(_ALGORITHM_VERSIONS.get(kind, 1), *inputs)}")
+    def open(self, kind: type[SomeArtifact], name: str) -> SomeArtifact:
+        return kind(self.piece(name).location)
+
+    def artifact_for(self, kind: type[SomeArtifact], *inputs: object) -> SomeArtifact:
+        """The artifact that today's algorithms make from these inputs, whether it is written yet or not."""
+        raised = {name: version for name, version in raised_versions().items() if name in kind.lineage()}
+        return self.open(kind, f"{kind.kind}-{records.fingerprint(raised or 1, *inputs)}")
 
     def piece_names(self) -> list[str]:
         return (self.location / "pieces").names()
@@ -130,10 +126,10 @@ class Store:
     def publish(self, manifest: Manifest, after: int, lock: Lock) -> Manifest:
         """Make `manifest` the version that follows `after`, provided that no one else has."""
         lock.confirm()
-        manifest = manifest.model_copy(update={"version": after + 1, "created": now()})
-        content = records.encode(manifest.model_dump(), format=FORMAT)
+        manifest = manifest.changed(version=after + 1, created=now())
+        data = records.encode(manifest.model_dump(), format=FORMAT)
         if max(self.versions(), default=0) != after or not self.version_location(after + 1).claim(
-            _MANIFEST, content
+            _MANIFEST, data
         ):
             raise RunError("Another run published while this one worked, so this one published nothing.")
         return manifest

@@ -4,42 +4,58 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
-import pyarrow as pa
 
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError
 from tagprop.neighbours.metric import Prepared
 from tagprop.neighbours.search import References
-from tagprop.store.arrays import Chunking, StoredArray
-from tagprop.store.manifest import Descriptor, Segment
-from tagprop.store.pieces import Piece
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.descriptors import Descriptors, SegmentRows
+from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.root import Store
 
-MOST_BLOCK_ROWS = 512
-_ROWS = "rows.parquet"
+MOST_CHUNK_ROWS = 512
 
 
-def create_segment(
-    store: Store, ids: Sequence[int] | Array, contents: Sequence[str], block_size: int
-) -> Segment:
-    chunking = Chunking.of(len(ids), block_size, MOST_BLOCK_ROWS)
-    piece = store.piece_for("segment", np.asarray(ids, np.int32), list(contents), chunking.block_rows)
-    if not piece.is_whole():
-        part = piece.part(0)
-        part.write_table(_ROWS, pa.table({"id": pa.array(ids, pa.int32()), "content": contents}))
-        part.finish()
-        piece.seal(1)
-    return Segment(name=piece.name, rows=chunking.rows, block_rows=chunking.block_rows)
+def create_segment(store: Store, ids: Sequence[int] | Array, sha256s: list[str], block_size: int) -> Segment:
+    chunking, ids = Chunking.of(len(ids), block_size, MOST_CHUNK_ROWS), np.asarray(ids, np.int32)
+    rows = store.artifact_for(SegmentRows, ids, sha256s, chunking.block_rows)
+    if not rows.is_whole():
+        rows.write(ids, sha256s)
+    return Segment(name=rows.name, rows=chunking.rows, block_rows=chunking.block_rows)
 
 
-def segment_rows(store: Store, segment: Segment) -> list[tuple[int, str]]:
-    return list(zip(*store.piece(segment.name).table(_ROWS).to_pydict().values(), strict=True))
+def segment_rows(store: Store, segment: Segment) -> SegmentRows:
+    return store.open(SegmentRows, segment.name)
+
+
+def segment_vectors(store: Store, segment: Segment, recipe: str) -> Descriptors:
+    return store.open(Descriptors, segment.piece_for(recipe))
 
 
 @lru_cache(maxsize=16)
-def segment_ids(piece: Piece) -> Array:
-    """A segment is named by its rows, so a worker may keep them from task to task."""
-    return piece.table(_ROWS, ["id"])["id"].to_numpy()
+def segment_ids(store: Store, segment: Segment) -> Array:
+    """A segment is named by its rows, so a worker may keep their ids from task to task."""
+    return segment_rows(store, segment).ids()
+
+
+def unchecked_descriptors(manifest: Manifest) -> list[Descriptor]:
+    """One descriptor of each encoder whose stored rows have not been looked through for blank ones.
+
+    Release 0.1.0 left zeros, and noted no hole, for the rest of an encoder's batch that ran out of memory.
+    """
+    by_recipe = {
+        descriptor.recipe: descriptor
+        for descriptor in manifest.descriptors
+        if descriptor.encoder and descriptor.recipe not in manifest.blank_ids
+    }
+    return list(by_recipe.values())
+
+
+def blank_ids(store: Store, segment: Segment, descriptor: Descriptor, chunk: int) -> list[int]:
+    """The ids of one chunk's rows that hold only zeros. Its holes are among them."""
+    vectors = segment_vectors(store, segment, descriptor.recipe).array(descriptor.name).chunk(chunk)
+    return segment_ids(store, segment)[segment.chunking.row_range(chunk)][~vectors.any(axis=1)].tolist()
 
 
 class DescriptorReader:
@@ -49,40 +65,46 @@ class DescriptorReader:
         self.descriptors = descriptors
         self.metrics = [descriptor.metric for descriptor in descriptors]
         self._segments = segments
-        self._ids = [segment_ids(store.piece(segment.name)) for segment in segments]
+        self._ids = [segment_ids(store, segment) for segment in segments]
+        by_recipe = {
+            recipe: [segment_vectors(store, segment, recipe) for segment in segments]
+            for recipe in {descriptor.recipe for descriptor in descriptors}
+        }
         self._arrays = [
-            [
-                StoredArray(store.piece(segment.piece_for(descriptor.recipe)), descriptor.name)
-                for segment in segments
-            ]
+            [vectors.array(descriptor.name) for vectors in by_recipe[descriptor.recipe]]
             for descriptor in descriptors
         ]
-        pieces = {array.piece for arrays in self._arrays for array in arrays}
-        self._holes = {hole[0]: piece for piece in pieces for hole in piece.summary()["holes"]}
+        self._holes = {
+            hole.id: vectors
+            for artifacts in by_recipe.values()
+            for vectors in artifacts
+            for hole in vectors.summary.holes
+        }
 
     def check_present(self, ids: Array) -> None:
         """A row without a descriptor holds zeros, which must never pass for one."""
         if self._holes and len(absent := np.intersect1d(ids, list(self._holes))):
             raise DamagedError.of(f"Row {absent[0]} of {self._holes[absent[0]].location}")
 
-    def read(self, ids: Array, descriptor: int) -> Array:
+    def read(self, ids: Array, position: int) -> Array:
+        """The given rows of the descriptor at `position`."""
         self.check_present(ids)
-        arrays = self._arrays[descriptor]
+        arrays = self._arrays[position]
         parts = [arrays[segment].take(rows) for segment, rows in self._locate(ids)]
         if not parts:
             return arrays[0].take(ids)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def prepare(self, ids: Array) -> list[Prepared]:
-        return [metric.prepare(self.read(ids, index)) for index, metric in enumerate(self.metrics)]
+        return [metric.prepare(self.read(ids, position)) for position, metric in enumerate(self.metrics)]
 
-    def blocks(self, ids: Array) -> Iterator[Array]:
+    def in_chunks(self, ids: Array) -> Iterator[Array]:
         """The ids in groups of whole chunks, so that one pass reads each chunk once."""
         group = ids[:0]
         for segment, rows in self._locate(ids):
             chunks = rows // self._segments[segment].block_rows
             for chunk in np.split(self._ids[segment][rows], np.flatnonzero(np.diff(chunks)) + 1):
-                if len(group) and len(group) + len(chunk) > MOST_BLOCK_ROWS:
+                if len(group) and len(group) + len(chunk) > MOST_CHUNK_ROWS:
                     yield group
                     group = ids[:0]
                 group = np.concatenate([group, chunk])
@@ -90,10 +112,10 @@ class DescriptorReader:
             yield group
 
     def references(self, ids: Array) -> Iterator[References]:
-        return (References(group, partial(self.read, group)) for group in self.blocks(ids))
+        return (References(group, partial(self.read, group)) for group in self.in_chunks(ids))
 
     def _locate(self, ids: Array) -> Iterator[tuple[int, Array]]:
-        for segment, own in enumerate(self._ids):
-            wanted = ids[slice(*np.searchsorted(ids, [own[0], own[-1] + 1]))].astype(own.dtype, copy=False)
+        for segment, held in enumerate(self._ids):
+            wanted = ids[slice(*np.searchsorted(ids, [held[0], held[-1] + 1]))].astype(held.dtype, copy=False)
             if len(wanted):
-                yield segment, np.searchsorted(own, wanted)
+                yield segment, np.searchsorted(held, wanted)

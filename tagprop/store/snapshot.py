@@ -1,22 +1,20 @@
 """One version of a store, or a run's draft, opened for reading. It is small enough to send with each task."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from tagprop.compiled import Array
-from tagprop.model import dense
-from tagprop.model.blocks import Block, Neighbourhoods
-from tagprop.model.calibration import Calibration
-from tagprop.model.parameters import Model
-from tagprop.store.arrays import StoredArray
-from tagprop.store.catalog import Catalog, open_catalog
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifacts.catalog import Catalog, open_catalog
+from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
-from tagprop.store.root import Store
+from tagprop.store.root import SomeArtifact, Store
 from tagprop.store.segments import DescriptorReader
-from tagprop.store.votes import Votes
+
+_FIELDS = Manifest.piece_fields()
 
 
 @dataclass(frozen=True)
@@ -29,71 +27,50 @@ class Snapshot:
         store = Store(Location(url))
         return cls(store, store.published())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What has been read stays behind when a snapshot is sent to a worker."""
+        return Snapshot, (self.store, self.manifest)
+
+    def __getitem__(self, kind: type[SomeArtifact]) -> SomeArtifact:
+        """This version's artifact of a kind, as in `snapshot[Votes]`."""
+        if kind not in self._opened:
+            self._opened[kind] = self.store.open(kind, getattr(self.manifest, _FIELDS[kind]))
+        return self._opened[kind]
+
+    def __contains__(self, kind: type[Artifact[Any]]) -> bool:
+        return bool(getattr(self.manifest, _FIELDS[kind]))
+
+    def has_whole(self, *kinds: type[Artifact[Any]]) -> bool:
+        return all(kind in self and self[kind].is_whole() for kind in kinds)
+
     def changed(self, **fields: Any) -> "Snapshot":
-        return Snapshot(self.store, self.manifest.model_copy(update=fields))
+        return Snapshot(self.store, self.manifest.changed(**fields))
 
-    def is_whole(self, *kinds: str) -> bool:
-        names = [getattr(self.manifest, kind) for kind in kinds]
-        return all(name and self.store.piece(name).is_whole() for name in names)
-
-    def summary(self, kind: str) -> Any:
-        return self.store.piece(getattr(self.manifest, kind)).summary()
-
-    def array(self, kind: str, name: str) -> StoredArray:
-        return StoredArray(self.store.piece(getattr(self.manifest, kind)), name)
+    def holding(self, artifact: Artifact[Any]) -> "Snapshot":
+        return self.changed(**{_FIELDS[type(artifact)]: artifact.name})
 
     @property
     def catalog(self) -> Catalog:
-        return open_catalog(self.store.piece(self.manifest.catalog))
+        return open_catalog(self[Catalog].location)
+
+    @property
+    def blocks(self) -> Chunking:
+        """How the catalog's rows are shared among tasks."""
+        block_size, most_rows = self.manifest.settings["block_size"], self.manifest.most_block_rows
+        return Chunking.of(len(self.catalog.ids), block_size, most_rows)
+
+    @property
+    def images_key(self) -> object:
+        """A name for all that a head is shown: the rows, their blocks, and any neighbours."""
+        return self.manifest.neighbours or (self.catalog.rows_key, self.blocks.block_rows)
 
     def descriptors(self) -> DescriptorReader:
         return DescriptorReader(self.store, self.manifest.segments, self.manifest.descriptors)
 
     def codebooks(self) -> dict[str, Array]:
-        if not self.manifest.fit.codebooks:
-            return {}
-        piece = self.store.piece(self.manifest.fit.codebooks)
-        return {kind: StoredArray(piece, kind).whole() for kind in piece.summary()["kinds"]}
+        name = self.manifest.fit.codebooks
+        return self.store.open(Codebooks, name).by_kind() if name else {}
 
-    def neighbourhoods(self, rows: Array, count: int) -> Neighbourhoods:
-        """The first `count` neighbours of the given rows of the catalog."""
-        ids, distances = (
-            self.array("neighbours", name).take(rows)[:, :count] for name in ("ids", "distances")
-        )
-        return Neighbourhoods(np.ascontiguousarray(ids), distances)
-
-    def training_block(self, rows: Array, neighbourhoods: Neighbourhoods) -> Block:
-        """The rows are all complete, or all have only a few decisions."""
-        catalog = self.catalog
-        complete = bool(catalog.complete[rows].all())
-        return Block.build(
-            neighbourhoods,
-            catalog.labels,
-            (catalog.truth if complete else catalog.partial_labels)[rows],
-            complete,
-        )
-
-    def model(self) -> Model:
-        return Model.from_json(self.summary("model")["model"])
-
-    def by_block(self, rows: Array) -> list[Array]:
-        """Rows of the catalog, which ascend, grouped by the block that holds their neighbours."""
-        return self.array("neighbours", "ids").chunking.group(rows)
-
-    def probability(self, remote: Array) -> dense.Score:
-        """`remote` has the remoteness of each image that will be asked for."""
-        calibration, frequencies = Calibration(**self.summary("calibration")), self.catalog.frequencies
-        return lambda votes, images, words: calibration.probabilities(
-            votes, frequencies[words], remote[images]
-        )
-
-    def thumbnails(self) -> dict[str, bytes]:
-        piece = self.store.piece(self.manifest.thumbnails)
-        return (
-            {content: piece.read(f"{content}.jpg") for content in piece.summary()}
-            if self.manifest.thumbnails
-            else {}
-        )
-
-    def votes(self) -> Votes:
-        return Votes(self.store.piece(self.manifest.votes))
+    @cached_property
+    def _opened(self) -> dict[type, Any]:
+        return {}

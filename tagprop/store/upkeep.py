@@ -1,12 +1,16 @@
 """Looking after a store: verifying it, rolling it back, and removing what no kept version uses."""
 
 import time
+from itertools import product
+
+import numpy as np
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.store import records
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
+from tagprop.store.segments import blank_ids, unchecked_descriptors
 from tagprop.store.snapshot import Snapshot
 
 
@@ -16,13 +20,19 @@ def verify(store: Store, names: list[str]) -> list[str]:
 
 
 def verify_version(snapshot: Snapshot) -> list[str]:
-    """Also finds chunks that were rebuilt without an image that this version still has."""
-    faults = verify(snapshot.store, snapshot.manifest.pieces())
-    if not faults:
-        try:
-            snapshot.descriptors().check_present(snapshot.catalog.ids)
-        except DamagedError:
-            return ["the descriptors of images that have left the collection since"]
+    """The faults of a version's files. Where those are whole, its images that have no descriptors in them."""
+    store, manifest = snapshot.store, snapshot.manifest
+    if faults := verify(store, manifest.pieces()):
+        return faults
+    try:
+        snapshot.descriptors().check_present(snapshot.catalog.ids)
+    except DamagedError:
+        return ["the descriptors of images that have left the collection since"]
+    for descriptor, segment in product(unchecked_descriptors(manifest), manifest.segments):
+        chunks = range(len(segment.chunking))
+        blank = [row_id for chunk in chunks for row_id in blank_ids(store, segment, descriptor, chunk)]
+        if n_blank := len(np.intersect1d(blank, snapshot.catalog.ids)):
+            faults.append(f"pieces/{segment.piece_for(descriptor.recipe)}: {n_blank:,} rows of zeros")
     return faults
 
 
@@ -40,7 +50,7 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
             )
         # An id is never given twice, or a later run would meet the pieces of the abandoned version.
         latest = store.draft_after(current.version)[0] or current
-        store.publish(earlier.model_copy(update={"next_id": latest.next_id}), current.version, lock)
+        store.publish(earlier.changed(next_id=latest.next_id), current.version, lock)
         return earlier
 
 

@@ -3,14 +3,12 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow as pa
 import pytest
 from PIL import Image
 
-from helpers import cli, identity, sidecar
+from helpers import cli, identity, proposals, rows_of, sidecar
 from tagprop import InputError
 from tagprop.catalog.decisions.log import Decision, DecisionLog, as_lines, read_file
-from tagprop.export.tables import proposal_tables
 from tagprop.query.review import Review
 from tagprop.store import upkeep
 from tagprop.store.locations import Location
@@ -25,7 +23,7 @@ def decide(collection, name, action, tag=None):
 
 
 def exported(collection, name):
-    rows = pa.concat_tables(proposal_tables(collection.snapshot, None, True, None)).to_pylist()
+    rows = rows_of(proposals(collection.store))
     return {row["tag"]: row["source"] for row in rows if row["path"] == name}
 
 
@@ -58,10 +56,10 @@ def test_an_image_teaches_its_decided_tags_and_is_a_neighbour_only_once_done(dec
         stored = decided.stored
         return stored.paths.index(UNTAGGED) in stored.neighbourhoods()[0].compute(scheduler="sync")
 
-    before, word = decided.snapshot.model(), decided.stored.vocabulary.index("boat")
+    before, word = decided.head.model, decided.stored.vocabulary.index("boat")
     assert decided.run()["trained"] and not is_neighbour()
     assert decided.snapshot.catalog.partial_labels.nnz == 2
-    assert abs(decided.snapshot.model().beta[word] - before.beta[word]) > 1e-3
+    assert abs(decided.head.model.beta[word] - before.beta[word]) > 1e-3
     decide(decided, UNTAGGED, "done")
     decided.run()
     catalog = decided.snapshot.catalog

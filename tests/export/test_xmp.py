@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from helpers import Collection, cli, contents, exiftool, sidecar, tags_in
+from helpers import Collection, cli, contents, exiftool, proposals, sidecar, tags_in
 from tagprop import StoredCollection
 from tagprop.collection import sidecar_edits
 from tagprop.collection.keywords import Keywords, combine, leaves, once_each, read_keywords
 from tagprop.collection.xmp import Packet
 from tagprop.export.xmp import SidecarExport
-from tagprop.query.proposals import Proposals
 from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 
@@ -37,8 +36,8 @@ def photos(tmp_path, client):
 
 
 def export(photos, top=5, include_tagged=False, undo=False, **options):
-    proposals = None if undo else Proposals(photos.snapshot, top, include_tagged)
-    return Counter(outcome.action for outcome in SidecarExport(photos.snapshot, proposals, **options).run())
+    wanted = None if undo else proposals(photos.store, top, include_tagged)
+    return Counter(outcome.action for outcome in SidecarExport(photos.snapshot, wanted, **options).run())
 
 
 def fields(path):
@@ -146,7 +145,7 @@ def test_shared_broken_linked_and_changing_sidecars_are_left_alone(photos, monke
 
     (photos.images / "039.jpg.xmp").write_bytes(sidecar(lr=["darktable|changed"]))
     monkeypatch.setattr(sidecar_edits, "propose", while_a_tool_writes)
-    outcomes = list(SidecarExport(photos.snapshot, Proposals(photos.snapshot, 5)).run())
+    outcomes = list(SidecarExport(photos.snapshot, proposals(photos.store, 5, False)).run())
     assert [(outcome.action, outcome.path) for outcome in outcomes] == [("skip", name) for name in UNTAGGED]
     for outcome, cause in zip(
         outcomes, ["another image", "well-formed", "is a link", "changed during"], strict=True
@@ -167,10 +166,10 @@ keyword_lists = st.lists(st.lists(words, min_size=1, max_size=2), max_size=3)
     rounds=st.lists(keyword_lists, min_size=1, max_size=3),
 )
 def test_exports_never_change_how_the_owners_keywords_read(inside, flat, rounds):
-    embedded, packet = Keywords(own=once_each(inside)), Packet(sidecar(dc=flat) if flat else sidecar())
+    embedded, packet = Keywords(owned=once_each(inside)), Packet(sidecar(dc=flat) if flat else sidecar())
     expected, first = leaves(combine(embedded, read_keywords(packet))), sidecar_edits.state(packet)
-    for proposals in rounds:
-        sidecar_edits.propose(packet, embedded, proposals)
+    for proposed in rounds:
+        sidecar_edits.propose(packet, embedded, proposed)
         packet = Packet(packet.to_bytes())
         assert leaves(combine(embedded, read_keywords(packet))) == expected
     sidecar_edits.withdraw(packet, embedded)

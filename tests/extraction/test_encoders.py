@@ -7,14 +7,14 @@ from PIL import Image
 
 from helpers import Collection, scores
 from tagprop import InputError, Settings
-from tagprop.extraction import hugging_face as encoders
+from tagprop.extraction.encoders import hugging_face
 from tagprop.jobs.pipeline import check_early
 
 MODEL = "facebook/dinov2-small"
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(collection, monkeypatch):
-    monkeypatch.setattr(encoders, "find_spec", lambda name: None)
+    monkeypatch.setattr(hugging_face, "find_spec", lambda name: None)
     collection.save_table()
     with pytest.raises(InputError, match=r'pip install "\.\[deep\]"'):
         check_early(

@@ -7,11 +7,11 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from helpers import cli, cli_json, contents, scores, wait_until
+from helpers import cli, cli_json, contents, proposals, scores, wait_until
 from servers import prefect_query
 from tagprop import InputError
-from tagprop.export import tables as exports
 from tagprop.model.variants import PAPER_VARIANTS
+from tagprop.query import answers
 
 MEASURES = {"precision", "recall", "f1", "n_plus", "bep", "map"}
 
@@ -100,9 +100,9 @@ def test_export(finished, tmp_path):
 
 
 def test_exporting_everything_is_refused_past_its_limit(finished, monkeypatch):
-    monkeypatch.setattr(exports, "MOST_ROWS_OF_ALL", 100)
+    monkeypatch.setattr(answers, "MOST_ROWS_OF_ALL", 100)
     with pytest.raises(InputError, match="765 rows"):
-        next(exports.proposal_tables(finished.snapshot, None, False, None))
+        proposals(finished.store, None, False)
 
 
 def test_odd_names_survive_and_stay_text_in_a_spreadsheet(collection):

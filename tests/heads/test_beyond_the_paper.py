@@ -10,11 +10,11 @@ from scipy.special import expit
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import cosine_distances
 
-from helpers import Collection, cli, cli_json, scores
+from helpers import Collection, cli, cli_json, proposals, rows_of, scores
 from tagprop import InputError, Settings, run
+from tagprop.heads.ridge import RidgeModel
 from tagprop.model import ridge
 from tagprop.model.calibration import Calibration
-from tagprop.query.proposals import Proposals
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_the_regression_is_scikit_learns_and_is_cross_fitted(world, client):
     similar = np.exp(
         -ridge.SHARPNESS * cosine_distances(vectors, vectors[:1000]) / snapshot.manifest.descriptors[0].scale
     )
-    folds = snapshot.array("model", "folds").whole()[:, 1]
+    folds = RidgeModel.of(snapshot).folds.whole()[:, 1]
     for row, known in ((1500, np.ones(1000, bool)), (7, folds != folds[7])):
         peer = KernelRidge(alpha=ridge.RIDGE, kernel="precomputed").fit(
             similar[:1000][known][:, known], truth[:1000][known]
@@ -94,7 +94,7 @@ def test_the_kernel_variant_without_a_test_split_or_many_images(tmp_path, client
 @pytest.mark.parametrize(("variant", "copies"), [("sigma-ml", 1), ("sigma-ml", 4), ("sigma-kernel", 3)])
 def test_tags_are_right_as_often_as_their_probability_says_even_with_bursts(world, client, variant, copies):
     stored = run_on(world, client, f"{variant}-{copies}", copies, variant=variant)
-    given = [row for table in Proposals(stored._snapshot, 12, min_precision=0.8) for row in table.to_pylist()]
+    given = rows_of(proposals(stored._snapshot.store.location.url, 12, False, 0.8))
     right = np.mean([world[2][int(row["path"][:4]), int(row["tag"][1:])] for row in given])
     assert len(given) > 300 and min(row["probability"] for row in given) >= 0.8
     assert right == pytest.approx(np.mean([row["probability"] for row in given]), abs=0.05)
@@ -141,7 +141,7 @@ def test_an_explanation_accounts_for_the_score(finished, tmp_path):
     weights = dict(
         zip(
             np.array(finished.stored.paths)[ids],
-            np.exp(-distances @ finished.snapshot.model().theta),
+            np.exp(-distances @ finished.head.model.theta),
             strict=True,
         )
     )

@@ -9,7 +9,8 @@ from PIL import Image
 from scipy import sparse
 
 from helpers import Collection, scores
-from tagprop.extraction import hugging_face as encoders
+from tagprop.extraction.encoders.hugging_face import HuggingFace
+from tagprop.heads.ridge import RidgeModel
 from tagprop.model import names, ridge
 
 
@@ -108,7 +109,7 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
         collection.rows[name] = (np.array(WORDS)[own].tolist(), "train")
 
     def check_names(words):
-        vectors = collection.snapshot.array("model", "names").whole()
+        vectors = RidgeModel.of(collection.snapshot).names.whole()
         assert vectors / np.linalg.norm(vectors, axis=1, keepdims=True) == pytest.approx(
             output.text_embeds.numpy()[words], abs=0.02
         )
@@ -121,15 +122,15 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
     collection.rows = all_tags
     collection.run(allow_worse=True)
     check_names(range(6))
-    assert collection.snapshot.array("model", "name_weights").whole().mean() > 0.3
+    assert RidgeModel.of(collection.snapshot).name_weights.whole().mean() > 0.3
     stored_scores = scores(collection.store)
     for own in collection.stored.annotate([collection.images / "009.jpg"], 6).popitem()[1]:
         assert own["score"] == pytest.approx(stored_scores["009.jpg", own["tag"]], abs=0.05)
 
-    model = str(small_siglip)
-    spelt = encoders.embed_names(
-        model, encoders.current_revision(model), ["Amber|birch_CEDAR", "amber birch cedar"]
+    encoder, model = HuggingFace(), str(small_siglip)
+    spelt = encoder.embed_texts(
+        model, encoder.current_revision(model), ["Amber|birch_CEDAR", "amber birch cedar"]
     )
     assert spelt[0] == pytest.approx(spelt[1], abs=1e-3)
     (small_siglip / "tokenizer_config.json").unlink()
-    assert not encoders.load(model, encoders.current_revision(model)).reads_text
+    assert not encoder.load(model, encoder.current_revision(model)).reads_text

@@ -16,8 +16,8 @@ import tagprop
 from helpers import COMMAND, Collection, assert_same_scores, cli, cli_json, contents, scores, wait_until
 from servers import dask_cluster, running
 from tagprop.cluster.observer import Observer
+from tagprop.jobs.opening import open_run
 from tagprop.jobs.pipeline import run_stages
-from tagprop.jobs.state import open_run
 from tagprop.store import upkeep
 
 pytestmark = pytest.mark.slow
@@ -28,16 +28,15 @@ DRIVER = """
 import os, signal, sys
 from tagprop import Settings
 from tagprop.cluster import observer
-from tagprop.jobs import pipeline
-from tagprop.jobs import state
+from tagprop.jobs import opening, pipeline
 
 class Stopping(observer.Observer):
     def progress(self, label, done, total):
         if label == sys.argv[1] and done:
             os.kill(os.getpid(), signal.SIGSTOP)
 
-with state.open_run(Settings.load(), Stopping()) as run:
-    pipeline.run_stages(run)
+with opening.open_run(Settings.load(), Stopping()) as context:
+    pipeline.run_stages(context)
 """
 
 
@@ -127,7 +126,7 @@ def test_during_a_run_readers_see_the_last_version_and_a_paused_writer_loses(
         collection.run(variant="ml")
         wait_until(lambda: driver.resume() or driver.poll() is not None)
     assert "taken over" in (tmp_path / "log").read_text()
-    assert (collection.stored.version, collection.snapshot.model().variant.name) == (2, "ml")
+    assert (collection.stored.version, collection.head.model.variant.name) == (2, "ml")
 
 
 @pytest.mark.parametrize("target", ["describe", "train"])
@@ -144,8 +143,8 @@ def test_a_killed_worker_changes_nothing(undisturbed, scheduler, tmp_path, targe
     with Client(scheduler, set_as_default=False) as client:
         with open_run(
             tagprop.Settings(**settings_for(undisturbed, tmp_path / "store")), Killer(), client
-        ) as run:
-            run_stages(run)
+        ) as context:
+            run_stages(context)
         client.wait_for_workers(2)
     assert killed and all(
         receipts(tmp_path / "store").get(path, time) == time for path, time in finished.items()

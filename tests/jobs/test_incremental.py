@@ -2,18 +2,19 @@ import os
 import shutil
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from scipy.spatial.distance import cdist
 
-from helpers import assert_same_scores, contents, scores
+from helpers import assert_same_scores, contents, proposals, rows_of, scores
 from tagprop import InputError
 from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
-from tagprop.export.tables import proposal_tables
 from tagprop.jobs.neighbours.compaction import MOST_SEGMENTS
 from tagprop.neighbours import candidates
+from tagprop.query.changes import changes_since
 from tagprop.store import upkeep
+from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.artifacts.neighbours import Candidates
 
 
 def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
@@ -29,7 +30,7 @@ def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
     ]
     references = np.flatnonzero(np.isin(stored.paths, collection.names("train")))
     ids, distances = (array.compute(scheduler="sync") for array in stored.neighbourhoods())
-    keys = collection.snapshot.array("candidates", "keys").whole()[:, :2, : ids.shape[1]]
+    keys = collection.snapshot[Candidates].keys.whole()[:, :2, : ids.shape[1]]
     lists = np.searchsorted(collection.snapshot.catalog.ids, candidates.ids_of(keys))
     for row in range(len(ids)):
         # Tied images may change places, so lists are compared by their true distances.
@@ -84,10 +85,10 @@ def test_the_cost_follows_what_changed(collection):
         42,
         False,
     )
-    first_likelihood = collection.snapshot.model().curve[0]
+    first_likelihood = collection.head.model.curve[0]
     collection.add(101)
     assert collection.run()["searched_pairs"] == 61 + 43
-    assert abs(collection.snapshot.model().curve[0] - first_likelihood) < 0.15
+    assert abs(collection.head.model.curve[0] - first_likelihood) < 0.15
     collection.delete("002.jpg")
     assert collection.run()["searched_pairs"] == 0
 
@@ -96,10 +97,10 @@ def test_training_starts_from_the_last_parameters(collection, tmp_path):
     collection.run()
     collection.add(100)
     collection.run()
-    warm = collection.snapshot.model().curve
+    warm = collection.head.model.curve
     collection.store = tmp_path / "other"
     collection.run()
-    assert warm[0] > collection.snapshot.model().curve[0] + 0.01
+    assert warm[0] > collection.head.model.curve[0] + 0.01
 
 
 def test_a_file_with_the_same_size_and_time_is_not_read(collection):
@@ -128,15 +129,15 @@ def test_export_since_gives_only_what_changed(collection):
     collection.add(101, "019.jpg", tagged=False)
     collection.delete("009.jpg")
     collection.run()
-    rows = pa.concat_tables(proposal_tables(collection.snapshot, 5, False, since=1)).to_pylist()
+    rows = rows_of(changes_since(current := proposals(collection.store, 5, False), 1))
     assert {row["path"]: row["change"] for row in rows} == {
         "100.jpg": "added",
         "019.jpg": "changed",
         "009.jpg": "removed",
     }
-    assert not len(pa.concat_tables(proposal_tables(collection.snapshot, 5, False, since=2)))
+    assert not rows_of(changes_since(current, 2))
     with pytest.raises(InputError, match="no version 7"):
-        list(proposal_tables(collection.snapshot, 5, False, since=7))
+        changes_since(current, 7)
 
 
 @pytest.mark.slow
@@ -262,4 +263,4 @@ def test_a_kept_model_is_not_measured_on_its_own_training_images(collection):
     collection.run()
     collection.rows["100.jpg"] = (collection.rows["100.jpg"][0], "test")
     collection.run(retrain_after=0.5)
-    assert collection.snapshot.summary("model")["images"] == 42
+    assert collection.snapshot[FittedModel].summary.n_images == 42

@@ -103,7 +103,7 @@ def test_the_same_run_redoes_nothing_and_another_variant_describes_nothing(colle
         other = collection.run(variant=variant)
         assert (other["outcome"], other["described"], other["searched_pairs"]) == ("published", 0, 0)
         assert len(collection.stored.annotate(collection.images / "009.jpg")) == 1
-    assert collection.run()["outcome"] == "unchanged" and collection.snapshot.model().variant.name == "jec"
+    assert collection.run()["outcome"] == "unchanged" and collection.head.model.variant.name == "jec"
 
 
 def test_adding_a_descriptor_computes_only_that_one(collection):

@@ -13,8 +13,8 @@ import tagprop
 from helpers import assert_same_scores, cli, contents, scores
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
-from tagprop.jobs import train
-from tagprop.jobs.neighbours import search_index as index
+from tagprop.heads import vote
+from tagprop.jobs.planning import search
 from tagprop.neighbours import candidates, cells
 from tagprop.store import upkeep
 from tagprop.store.arrays import StoredArray
@@ -95,7 +95,7 @@ def test_a_shard_gives_the_nearest_in_the_probed_cells(seed, count, depth):
 
 def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
     stored = cloud.run(range(4500))
-    centroids = stored._snapshot.store.piece(stored._snapshot.manifest.index.centroids)
+    centroids = stored._snapshot.store.piece(stored._snapshot.manifest.search_index.centroids)
     assert len(StoredArray(centroids, "centroids").whole()) > cells.probe_count(125)
     cloud.assert_neighbours_are_true_and_near(stored)
     found, loss = scores(cloud.store, False), stored.status()["search_loss"]
@@ -112,14 +112,14 @@ def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
 
 
 def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
-    first = cloud.run(range(600))._snapshot.manifest.index
+    first = cloud.run(range(600))._snapshot.manifest.search_index
     assert cloud.run(range(600)).status()["last_run"]["outcome"] == "unchanged"
     stored = cloud.run(range(50, 800))
-    assert stored._snapshot.manifest.index.centroids == first.centroids
+    assert stored._snapshot.manifest.search_index.centroids == first.centroids
     assert stored.status()["last_run"]["described"] == 200
     cloud.assert_neighbours_are_true_and_near(stored)
     stored = cloud.run(range(50, 1500))
-    assert stored._snapshot.manifest.index.centroids != first.centroids
+    assert stored._snapshot.manifest.search_index.centroids != first.centroids
     assert stored.status()["last_run"]["described"] == 700
     cloud.assert_neighbours_are_true_and_near(stored)
     assert not upkeep.verify(stored._snapshot.store, stored._snapshot.manifest.pieces())
@@ -156,15 +156,15 @@ def test_approximate_search_on_a_few_images(collection, variant, count):
 
 
 def test_auto_does_not_change_sides_at_one_size():
-    size = index.APPROXIMATE_FROM
-    assert index.is_approximate("auto", size, False) and not index.is_approximate("auto", size - 1, False)
-    assert index.is_approximate("auto", size - 1, True) and not index.is_approximate("auto", 100, True)
+    size = search.APPROXIMATE_FROM
+    assert search.is_approximate("auto", size, False) and not search.is_approximate("auto", size - 1, False)
+    assert search.is_approximate("auto", size - 1, True) and not search.is_approximate("auto", 100, True)
 
 
 @pytest.mark.slow
 def test_a_metric_from_a_sample_serves_as_well(cloud, monkeypatch):
     whole = cloud.run(range(3000), store=cloud.folder / "whole").measures()
-    monkeypatch.setattr(train, "METRIC_SAMPLE", 800)
+    monkeypatch.setattr(vote, "METRIC_SAMPLE", 800)
     sampled = cloud.run(range(3000)).measures()
     assert [sampled[name] for name in ("f1", "map")] == pytest.approx([whole["f1"], whole["map"]], abs=0.01)
 

@@ -1,6 +1,6 @@
-"""From the log to where each image stands, following images that were moved or edited."""
+"""From the log to each image's lineage, and to where its tags stand."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tagprop.catalog.decisions.log import Decision
@@ -49,15 +49,3 @@ def lineages(decisions: Sequence[Decision]) -> dict[str, Lineage]:
             found.update(dict.fromkeys(lineage.sha256s, lineage))
         lineage.sha256, lineage.path = decision.content, decision.path
     return found
-
-
-def standing(decisions: Sequence[Decision], locate: Callable[[Lineage], list[str]]) -> dict[str, Verdicts]:
-    """By the content that each image has now. `locate` gives those of a lineage: its own where the
-    collection has any, else that of the file at its path."""
-    by_sha256 = lineages(decisions)
-    images = {lineage: locate(lineage) for lineage in set(by_sha256.values())}
-    verdicts: dict[str, Verdicts] = {}
-    for decision in decisions:
-        for sha256 in images[by_sha256[decision.content]]:
-            verdicts.setdefault(sha256, Verdicts()).apply(decision)
-    return verdicts

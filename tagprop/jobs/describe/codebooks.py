@@ -4,111 +4,136 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.cluster.trail import Trail, Unavailable, read_image_file
+from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
+from tagprop.collection.files import Unavailable, read_image_file
 from tagprop.collection.images import Undecodable, decode
 from tagprop.descriptors import paper, visual_words
-from tagprop.errors import InputError
-from tagprop.extraction.extractors import needs_codebooks
-from tagprop.jobs.rows import images_of, vocabulary_of
-from tagprop.jobs.state import Run
-from tagprop.store.arrays import Chunking, StoredArray, write_whole
-from tagprop.store.locations import Location, printable
-from tagprop.store.manifest import Fit
-from tagprop.store.pieces import Part, Piece
+from tagprop.descriptors.visual_words import SAMPLE_IMAGES, SAMPLE_PATCHES
+from tagprop.errors import InputError, RunError
+from tagprop.extraction.choice import needs_codebooks
+from tagprop.jobs.context import Context
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.descriptors import Codebooks, CodebooksSummary, Patches
+from tagprop.store.locations import Location, printable, some_of
+from tagprop.store.manifest import Fit, Manifest
+from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 
-SAMPLE_IMAGES = 750
-SAMPLE_PATCHES = 75_000
 OUTGROWN_FACTOR = 3
+# Part of the pieces' names. Release 0.1.0 named its own for a whole sample even where some of it was missed.
+_NONE_MISSED = "none missed"
+
+Sample = dict[str, str]  # The path of each hash.
 
 
-def codebooks(run: Run) -> None:
-    images = images_of(run)
-    vocabulary = vocabulary_of(images, run.settings)
-    training = [
-        content for content, image in images.items() if not image.test and vocabulary.ids_of(image.tags)
-    ]
-    if run.settings.refit or not run.draft.fit.training_images:
-        run.draft.fit, run.draft.descriptors = Fit(training_images=len(training)), []
-    fit, fitted_on = run.draft.fit, set(run.draft.fit.contents)
-    leaked = [
-        image.path for content, image in images.items() if image.test and Fit.mark(content) in fitted_on
-    ]
-    if leaked:
+def codebooks(context: Context, draft: Manifest) -> Manifest:
+    settings, images = context.settings, context.inventory(draft).images()
+    training = [sha256 for sha256, image in images.items() if image.training]
+    if settings.refit or not draft.fit.training_images:
+        draft = draft.changed(fit=Fit(training_images=len(training)), descriptors=[])
+    fit, sampled = draft.fit, set(draft.fit.sampled)
+    if leaked := [
+        image.path for sha256, image in images.items() if image.test and Fit.prefix(sha256) in sampled
+    ]:
         raise InputError(
             f"{len(leaked)} of the images that the codebooks and scales were fitted on, such as "
-            f"{printable(leaked[0])}, are now test images, which would flatter the measures. Run "
-            "with --refit."
+            f"{printable(leaked[0])}, are now test images, which would flatter the measures. "
+            "Run with --refit."
         )
     if len(training) >= OUTGROWN_FACTOR * fit.training_images:
-        run.warn(
-            f"The codebooks and scales were fitted on {fit.training_images:,} training images, "
-            "and there are now "
-            f"{len(training):,}. A run with --refit would renew them, and describe every image again."
+        context.journal.warn(
+            f"The codebooks and scales were fitted on {fit.training_images:,} training images, and there are "
+            f"now {len(training):,}. A run with --refit would renew them, and describe every image again."
         )
-    recipe = fingerprint(paper.VERSIONS["words"], run.settings.working_size)
-    if not needs_codebooks(run.settings):
-        fit.codebooks = ""
-    elif fit.recipe != recipe or not fit.codebooks or not run.store.piece(fit.codebooks).is_whole():
-        # The order of hashes is a seeded shuffle that does not depend on names or on other images.
-        sample = sorted(training)[:SAMPLE_IMAGES]
-        fit.codebooks, fit.recipe = (
-            _fit(run, recipe, [(images[content].path, content) for content in sample]),
-            recipe,
-        )
-        fit.remember(sample)
+    if not needs_codebooks(settings):
+        return draft.changed(fit=fit.changed(codebooks=""))
+    recipe = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size)
+    if fit.recipe == recipe and fit.codebooks and context.store.piece(fit.codebooks).is_whole():
+        return draft
+    # The order of hashes is a seeded shuffle that does not depend on names or on other images.
+    sample = {sha256: images[sha256].path for sha256 in sorted(training)[:SAMPLE_IMAGES]}
+    fitted, sample = _fit_on_what_can_be_read(context, recipe, sample)
+    return draft.changed(fit=fit.changed(codebooks=fitted.name, recipe=recipe).with_sample(list(sample)))
 
 
-def _fit(run: Run, recipe: str, sample: list[tuple[str, str]]) -> str:
-    contents = [content for _, content in sample]
-    piece = run.store.piece_for("codebooks", recipe, contents)
-    if piece.is_whole():
-        return piece.name
-    chunking = Chunking.of(len(sample), 0, SAMPLE_IMAGES)
-    patches = run.store.piece_for("patches", recipe, contents)
-    finished = patches.finished_parts()
-    chunks = [
-        (index, sample[chunking.row_range(index)]) for index in range(len(chunking)) if index not in finished
-    ]
-    root, count = Location(run.settings.images or ""), SAMPLE_PATCHES // len(sample)
-    take = partial(_sample_patches, patches, root, run.settings.working_size, count)
-    run.cluster.map_files("codebooks-sample", take, chunks, run.store.scratch)
-    used = [index for index in range(len(chunking)) if patches.result(index)]
+def _fit_on_what_can_be_read(context: Context, recipe: str, wanted: Sample) -> tuple[Codebooks, Sample]:
+    """Codebooks are named for the images that went into them, so that a refit tries the others again."""
+    sample = wanted
+    while True:
+        fitted = context.store.artifact_for(Codebooks, recipe, list(sample), _NONE_MISSED)
+        if fitted.is_whole() or not (missed := _fit(context, fitted, sample)):
+            break
+        sample = {sha256: path for sha256, path in sample.items() if sha256 not in missed}
+        if 2 * len(sample) < len(wanted):
+            raise RunError(
+                "Most of the images that the codebooks are fitted on could not be read, or needed more "
+                f"memory than a worker has: {_left_out(wanted, sample)}."
+            )
+    if sample != wanted:
+        context.journal.warn(
+            "The codebooks are fitted without some images that could not be read this time: "
+            f"{_left_out(wanted, sample)}. A run with --refit would use them."
+        )
+    return fitted, sample
+
+
+def _left_out(wanted: Sample, sample: Sample) -> str:
+    return some_of([path for sha256, path in wanted.items() if sha256 not in sample])
+
+
+def _fit(context: Context, fitted: Codebooks, sample: Sample) -> set[str]:
+    """Write the codebooks, or else give the hashes of the images that failed for a reason that may pass."""
+    store, files = context.store, list(sample.items())
+    chunking, patches = Chunking.of(len(files), 0, SAMPLE_IMAGES), store.artifact_for(Patches, fitted.name)
+    shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
+    n_patches = SAMPLE_PATCHES // len(files)
+    take = partial(_sample_patches, patches, context.images_folder, context.settings.working_size, n_patches)
+    if missed := set().union(*context.cluster.map_files("codebooks-sample", take, shares, store.scratch)):
+        return missed
+    used = [number for number in range(len(chunking)) if patches.result(number)]
     if not used:
         raise InputError("There is no tagged image to learn from: none of them could be decoded.")
     kinds = list(visual_words.CODEBOOK_SIZES)
-    run.cluster.fill("codebooks-kmeans", piece, len(kinds), partial(_cluster_patches, patches, used, kinds))
-    piece.seal(len(kinds), {"kinds": kinds})
+    context.cluster.fill(
+        "codebooks-kmeans", fitted, len(kinds), partial(_k_means, patches, used, fitted, kinds)
+    )
+    fitted.seal(len(kinds), CodebooksSummary(kinds=kinds))
     patches.remove()
-    return piece.name
+    return set()
 
 
 def _sample_patches(
-    piece: Piece,
+    patches: Patches,
     root: Location,
     size: int,
-    count: int,
+    n_patches: int,
     trail: Trail,
-    chunk: tuple[int, list[tuple[str, str]]],
-) -> None:
-    index, files = chunk
-    if piece.has_part(index):
-        return
-    found = []
-    for path, content in files:
+    share: tuple[int, list[tuple[str, str]]],
+) -> list[str]:
+    """Write one part, or else give the hashes of the images that were missed."""
+    number, files = share
+    if patches.has_part(number):
+        return []
+    found, missed = [], []
+    for sha256, path in files:
         try:
             with trail.at(path):
-                rgb = decode(read_image_file(root / path, content), size, path)
-                found.append(visual_words.sample_patches(rgb, count, seed=int(content[-8:], 16)))
-        except (Undecodable, Unavailable, MemoryError):
-            continue  # The describe stage meets the same file, and reports it.
-    part = piece.part(index)
-    for kind in visual_words.CODEBOOK_SIZES if found else ():
-        write_whole(part, f"{kind}-{index}", np.concatenate([own[kind] for own in found]))
-    part.finish(len(found))
+                rgb = decode(read_image_file(root / path, sha256), size, path)
+                found.append(visual_words.sample_patches(rgb, n_patches, seed=int(sha256[-8:], 16)))
+        except (Unavailable, MemoryError):
+            missed.append(sha256)
+        except Undecodable as error:  # The describe stage meets the same file, and reports it.
+            if str(error) == ENDS_ITS_WORKER:
+                missed.append(sha256)
+    if not missed:
+        part = patches.part(number)
+        for kind in visual_words.CODEBOOK_SIZES if found else ():
+            patches.of(kind, number).write_whole(part, np.concatenate([by_kind[kind] for by_kind in found]))
+        part.finish(len(found))
+    return missed
 
 
-def _cluster_patches(patches: Piece, used: list[int], kinds: list[str], part: Part) -> None:
+def _k_means(patches: Patches, used: list[int], fitted: Codebooks, kinds: list[str], part: Part) -> None:
     kind = kinds[part.number]
-    sample = np.concatenate([StoredArray(patches, f"{kind}-{index}").whole() for index in used])
-    write_whole(part, kind, visual_words.fit_codebook(sample, visual_words.CODEBOOK_SIZES[kind]))
+    sample = np.concatenate([patches.of(kind, number).whole() for number in used])
+    fitted.array(kind).write_whole(part, visual_words.fit_codebook(sample, visual_words.CODEBOOK_SIZES[kind]))

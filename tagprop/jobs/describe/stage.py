@@ -1,216 +1,126 @@
-"""The describe stage: descriptors for all new content, and any descriptor that old content lacks."""
+"""The describe stage: descriptors for every new image, and any descriptor that an old one lacks."""
 
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
-import numpy as np
-
-from tagprop.cluster.trail import Trail, Unavailable, read_image_file
-from tagprop.collection.images import Undecodable, decode
-from tagprop.collection.vectors import VectorFile
-from tagprop.errors import InputError
-from tagprop.extraction.extractors import VECTORS, Batches, extractors, pixel_descriptors, vector_files
-from tagprop.jobs import guards
-from tagprop.jobs.describe.encoders import encoder_descriptors
+from tagprop.catalog.inventory import ListedImage
+from tagprop.extraction.choice import vector_files
+from tagprop.jobs.context import Context
+from tagprop.jobs.describe.blank_rows import find_blank_rows
+from tagprop.jobs.describe.cataloguing import catalogue
+from tagprop.jobs.describe.chunks import Chunk, Item, describe_chunk
+from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.experiments.matrices import check_request
-from tagprop.jobs.planning import memory
-from tagprop.jobs.rows import Image, catalogue, images_of, sizes_of
-from tagprop.jobs.state import Run
-from tagprop.settings import Function
-from tagprop.store.arrays import write_block
-from tagprop.store.locations import Location, printable, some_of
-from tagprop.store.manifest import Segment
-from tagprop.store.segments import create_segment, segment_rows
-from tagprop.store.snapshot import Snapshot
+from tagprop.jobs.planning.memory import most_block_rows
+from tagprop.store import history
+from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole
+from tagprop.store.locations import Location
+from tagprop.store.manifest import Manifest, Segment
+from tagprop.store.root import Store
+from tagprop.store.segments import create_segment, segment_rows, segment_vectors
 
 
-class Hole(NamedTuple):
-    """A row that was left without a descriptor. Where the cause is not `lasting`, a later run tries again."""
-
-    id: int
-    reason: str
-    lasting: bool
-
-
-class _Item(NamedTuple):
-    id: int
-    path: str | None  # None for a row whose image has left the collection.
-    content: str
-    vector_rows: dict[str, int]
+def describe(context: Context, draft: Manifest) -> Manifest:
+    draft = _planned(context, draft)
+    draft, ids = _describe_images(context, find_blank_rows(context, draft))
+    holes = {hole.id: hole for segment in draft.segments for hole in _seal(context.store, draft, segment)}
+    return catalogue(context, draft, ids, holes)
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    segment: Segment
-    index: int
-    recipes: list[str]
-    items: list[_Item]
-
-
-def describe(run: Run) -> None:
-    _plan_descriptors(run)
-    images = images_of(run)
-    if run.settings.distances:
-        check_request(Location(run.settings.distances), len(images), len(run.draft.descriptors))
-    plan_memory(run, images)
-    ids = _assign_rows(run, images)
-    run.begin_work()
-    chunks = [chunk for segment in run.draft.segments for chunk in _unfinished(run, segment, images, ids)]
-    task = partial(_describe_chunk, run.snapshot, run.settings.functions, vector_files(run.settings))
-    run.record.described += sum(run.cluster.map_files("describe", task, chunks, run.store.scratch))
-    del chunks, images
-    holes = {hole.id: hole for segment in run.draft.segments for hole in _seal(run, segment)}
-    _set_aside(run, ids, holes)
-    guards.check_losses(run)
-    catalogue(run, ids)
-    if skipped := [f"{file.path}: {file.problem}" for file in run.files if file.problem]:
-        run.warn(f"Skipped files, which `tagprop status` lists in full: {some_of(skipped)}.")
-    run.files, run.vector_rows = [], {}  # From here on the catalog serves, at a fraction of the memory.
-
-
-def plan_memory(run: Run, images: dict[str, Image]) -> None:
-    sizes, budget = (
-        sizes_of(images, run.settings, run.draft.descriptors),
-        run.cluster.worker_budget(run.settings.memory),
+def _planned(context: Context, draft: Manifest) -> Manifest:
+    """The draft with its descriptors and the size of its blocks. A plan that cannot be kept is refused."""
+    settings, found = context.settings, context.inventory(draft).summary
+    descriptors = plan_descriptors(context, draft, found.vector_descriptors)
+    if settings.distances:
+        check_request(Location(settings.distances), found.sizes.n_images, len(descriptors))
+    budget = context.cluster.worker_budget(settings.memory)
+    return draft.changed(
+        descriptors=descriptors,
+        segments=[segment for segment in draft.segments if segment_rows(context.store, segment).is_whole()],
+        most_block_rows=most_block_rows(settings, found.sizes, descriptors, *budget),
     )
-    run.draft.most_block_rows = memory.most_block_rows(run.settings, sizes, *budget)
 
 
-def _plan_descriptors(run: Run) -> None:
-    """A descriptor that is made and compared as before keeps its scale."""
-    scales = {(old.name, old.recipe, old.distance): old.scale for old in run.draft.descriptors}
-    run.draft.descriptors = [
-        new.model_copy(update={"scale": scales.get((new.name, new.recipe, new.distance))})
-        for new in pixel_descriptors(run.settings, run.snapshot.codebooks())
-        + encoder_descriptors(run)
-        + run.vector_descriptors
-    ]
-
-
-def _assign_rows(run: Run, images: dict[str, Image]) -> dict[str, int]:
-    """The id of each content that has a usable row. New content gets a new segment."""
-    draft = run.draft
-    ids: dict[str, int] = {}
-    draft.segments = [segment for segment in draft.segments if run.store.piece(segment.name).is_whole()]
-    for segment in draft.segments:
-        pieces = [run.store.piece(segment.piece_for(recipe)) for recipe in draft.recipes()]
-        holes = {hole[0] for piece in pieces if piece.is_whole() for hole in piece.summary()["holes"]}
-        ids |= {
-            content: row_id for row_id, content in segment_rows(run.store, segment) if row_id not in holes
-        }
-    if new := [content for content in images if content not in ids]:
+def _describe_images(context: Context, draft: Manifest) -> tuple[Manifest, dict[str, int]]:
+    """The draft with a segment for the images that have no usable row, and the id of each hash."""
+    store, inventory = context.store, context.inventory(draft)
+    images, ids = inventory.images(), _usable_ids(store, draft)
+    if new := [sha256 for sha256 in images if sha256 not in ids]:
         new_ids = range(draft.next_id, draft.next_id + len(new))
-        draft.segments.append(create_segment(run.store, new_ids, new, run.settings.block_size))
-        draft.next_id += len(new)
-        ids |= dict(zip(new, new_ids, strict=True))
+        segment = create_segment(store, new_ids, new, context.settings.block_size)
+        draft = draft.changed(segments=[*draft.segments, segment], next_id=new_ids.stop)
+        ids.update(zip(new, new_ids, strict=True))
+    _begin_work(context, draft)
+    vector_rows = inventory.vector_rows()
+    chunks = [
+        chunk
+        for segment in draft.segments
+        for chunk in _unfinished(store, draft, segment, images, ids, vector_rows)
+    ]
+    task = partial(
+        describe_chunk, context.open(draft), context.settings.functions, vector_files(context.settings)
+    )
+    context.journal.record.described += sum(
+        context.cluster.map_files("describe", task, chunks, store.scratch)
+    )
+    return draft, ids
+
+
+def _begin_work(context: Context, draft: Manifest) -> None:
+    """From here on the input has passed its checks, and what is written is worth keeping."""
+    context.lock.confirm()
+    history.close_abandoned(context.store, context.journal.record.id)
+    context.journal.save()
+    context.save_draft(draft)
+
+
+def _usable_ids(store: Store, draft: Manifest) -> dict[str, int]:
+    ids: dict[str, int] = {}
+    blank = set(chain(*(draft.blank_ids.get(recipe, ()) for recipe in draft.recipes())))
+    for segment in draft.segments:
+        artifacts = [segment_vectors(store, segment, recipe) for recipe in draft.recipes()]
+        unusable = blank | {
+            hole.id for vectors in artifacts if vectors.is_whole() for hole in vectors.holes()
+        }
+        ids |= {
+            sha256: row_id for row_id, sha256 in segment_rows(store, segment).rows() if row_id not in unusable
+        }
     return ids
 
 
-def _unfinished(run: Run, segment: Segment, images: dict[str, Image], ids: dict[str, int]) -> list[_Chunk]:
-    pieces = {recipe: run.store.piece(segment.piece_for(recipe)) for recipe in run.draft.recipes()}
-    finished = {recipe: piece.finished_parts() for recipe, piece in pieces.items() if not piece.is_whole()}
+def _unfinished(
+    store: Store,
+    draft: Manifest,
+    segment: Segment,
+    images: dict[str, ListedImage],
+    ids: dict[str, int],
+    vector_rows: dict[str, dict[str, int]],
+) -> list[Chunk]:
+    artifacts = {recipe: segment_vectors(store, segment, recipe) for recipe in draft.recipes()}
+    finished = {
+        recipe: vectors.finished_parts() for recipe, vectors in artifacts.items() if not vectors.is_whole()
+    }
     if not finished:
         return []
     items = [
-        _Item(
-            row_id,
-            images[content].path,
-            content,
-            {name: rows[content] for name, rows in run.vector_rows.items()},
-        )
-        if content in images and ids[content] == row_id
-        else _Item(row_id, None, content, {})
-        for row_id, content in segment_rows(run.store, segment)
+        Item(row_id, images[sha256].path, sha256, {name: rows[sha256] for name, rows in vector_rows.items()})
+        if sha256 in images and ids[sha256] == row_id
+        else Item(row_id, "", sha256, {})
+        for row_id, sha256 in segment_rows(store, segment).rows()
     ]
     chunks = []
-    for index in range(len(segment.chunking)):
-        if recipes := [recipe for recipe, parts in finished.items() if index not in parts]:
-            chunks.append(_Chunk(segment, index, recipes, items[segment.chunking.row_range(index)]))
+    for number in range(len(segment.chunking)):
+        if recipes := [recipe for recipe, parts in finished.items() if number not in parts]:
+            chunks.append(Chunk(segment, number, recipes, items[segment.chunking.row_range(number)]))
     return chunks
 
 
-def _describe_chunk(
-    snapshot: Snapshot,
-    functions: dict[str, Function],
-    files: dict[str, VectorFile],
-    trail: Trail,
-    chunk: _Chunk,
-) -> int:
-    pieces = {recipe: snapshot.store.piece(chunk.segment.piece_for(recipe)) for recipe in chunk.recipes}
-    if all(piece.has_part(chunk.index) for piece in pieces.values()):
-        return len(chunk.items) - len(pieces[chunk.recipes[0]].result(chunk.index))
-    present = [row for row, item in enumerate(chunk.items) if item.path is not None]
-    holes = [Hole(item.id, "was away when its turn came", False) for item in chunk.items if item.path is None]
-    needed = {
-        recipe: maker
-        for recipe, maker in extractors(snapshot.manifest, snapshot.codebooks(), functions).items()
-        if recipe in chunk.recipes
-    }
-    batches = {recipe: Batches(maker, len(chunk.items)) for recipe, maker in needed.items()}
-    for row in present if needed else ():
-        item = chunk.items[row]
-        path = item.path or ""
-        try:
-            with trail.at(path):
-                content = read_image_file(Location(snapshot.manifest.settings["images"]) / path, item.content)
-                pixels = {
-                    size: decode(content, size, path) for size in {maker.size for maker in needed.values()}
-                }
-                for recipe, maker in needed.items():
-                    batches[recipe].add(row, pixels[maker.size])
-        except (Undecodable, Unavailable) as error:
-            holes.append(Hole(item.id, str(error), isinstance(error, Undecodable)))
-        except MemoryError:
-            holes.append(Hole(item.id, "needs more memory than its worker has", False))
-        except InputError as error:
-            raise InputError(f"{printable(path)}: {error}") from error
-    arrays = {recipe: batch.finish() for recipe, batch in batches.items()}
-    for descriptor in snapshot.manifest.descriptors:
-        if descriptor.source == VECTORS and descriptor.recipe in chunk.recipes:
-            vectors = np.zeros((len(chunk.items), descriptor.length), np.float32)
-            if present:
-                rows = np.array([chunk.items[row].vector_rows[descriptor.name] for row in present])
-                vectors[present] = files[descriptor.name].take(rows)
-            arrays[descriptor.recipe] = {descriptor.name: vectors}
-    for recipe, named in arrays.items():
-        part = pieces[recipe].part(chunk.index)
-        for name, values in named.items():
-            write_block(part, name, values, chunk.segment.chunking)
-        part.finish(holes)
-    return len(chunk.items) - len(holes)
-
-
-def _seal(run: Run, segment: Segment) -> list[Hole]:
-    found = []
-    for recipe in run.draft.recipes():
-        piece, n_parts = run.store.piece(segment.piece_for(recipe)), len(segment.chunking)
-        if not piece.is_whole():
-            holes = [hole for index in range(n_parts) for hole in piece.result(index)]
-            piece.seal(n_parts, {"holes": holes})
-        found += [Hole(*hole) for hole in piece.summary()["holes"]]
-    return found
-
-
-def _set_aside(run: Run, ids: dict[str, int], holes: dict[int, Hole]) -> None:
-    """Skip the files that could not be described. After a passing failure, earlier content stands."""
-    failed = [
-        (index, holes[ids[file.content]])
-        for index, file in enumerate(run.files)
-        if ids.get(file.content) in holes
-    ]
-    catalog = run.previous_catalog()
-    earlier = {file.path: file for file in catalog.files()} if catalog and failed else {}
-    for index, hole in failed:
-        file = run.files[index]
-        old = earlier.get(file.path)
-        if hole.lasting:
-            run.files[index] = replace(file, problem=hole.reason)
-        elif old and not old.problem and old.content in ids and ids[old.content] not in holes:
-            run.warn(
-                f"{printable(file.path)} {hole.reason}. It is kept as it was, and tried again on "
-                "the next run."
-            )
-            run.files[index] = replace(file, content=old.content, embedded=old.embedded, stamp="")
-        else:
-            run.files[index] = replace(file, problem=hole.reason, stamp="")
+def _seal(store: Store, draft: Manifest, segment: Segment) -> list[Hole]:
+    holes, n_parts = [], len(segment.chunking)
+    for recipe in draft.recipes():
+        vectors = segment_vectors(store, segment, recipe)
+        if not vectors.is_whole():
+            found = [Hole(*hole) for number in range(n_parts) for hole in vectors.result(number)]
+            vectors.seal(n_parts, DescriptorsSummary(holes=found))
+        holes += vectors.summary.holes
+    return holes

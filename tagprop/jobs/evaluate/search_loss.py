@@ -9,44 +9,45 @@ from distributed import Future
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
-from tagprop.heads.voter import Voter
+from tagprop.heads.head import Head
+from tagprop.heads.registry import open_head
+from tagprop.jobs.planning.search import EXACT_SAMPLE
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import candidates, search
 from tagprop.neighbours.metric import Prepared
+from tagprop.store.artifacts.evaluation import SearchLoss
+from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.snapshot import Snapshot
 
-SAMPLE_IMAGES = 1000
 NOTABLE_LOSS = 0.02  # Of mAP.
 _MOST_REFERENCES_A_TASK = 65_536
 
 
 def estimate_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
-    if snapshot.manifest.index is None:
-        return snapshot.changed(search_loss="")
-    piece = snapshot.store.piece_for("search-loss", snapshot.manifest.evaluation)
-    if not piece.is_whole():
-        catalog = snapshot.catalog
-        rows = catalog.sample(catalog.evaluated, SAMPLE_IMAGES)
+    loss = snapshot.store.artifact_for(SearchLoss, snapshot.manifest.evaluation)
+    if not loss.is_whole():
+        head, rows = open_head(snapshot), snapshot.catalog.sample(snapshot.catalog.evaluated, EXACT_SAMPLE)
         batches = np.array_split(rows, -(-len(rows) // snapshot.manifest.most_block_rows))
-        exact = [_exact(cluster, snapshot, own) for own in batches]
-        [summary] = cluster.results(
-            cluster.submit("evaluate-loss", partial(_compare, snapshot, rows), [exact])
-        )
-        piece.seal(0, summary)
-    return snapshot.changed(search_loss=piece.name)
+        exact = [_exact(cluster, head, batch) for batch in batches]
+        [summary] = cluster.results(cluster.submit("evaluate-loss", partial(_compare, head, rows), [exact]))
+        loss.seal(0, summary)
+    return snapshot.holding(loss)
 
 
-def _exact(cluster: Cluster, snapshot: Snapshot, rows: Array) -> tuple[Future, Future]:
-    """Ids and distances. Each task takes a stretch of the references, and the results stay on the workers."""
+def _exact(cluster: Cluster, head: Head, rows: Array) -> tuple[Future, Future]:
+    """The rows' exact neighbours and distances, which stay on the workers. A task takes some references."""
+    snapshot = head.snapshot
     ids, n_references = snapshot.catalog.ids[rows], len(snapshot.catalog.reference_ids)
-    count = max(cluster.threads, -(-n_references // _MOST_REFERENCES_A_TASK))
-    spans = [slice(n_references * own // count, n_references * (own + 1) // count) for own in range(count)]
+    n_tasks = max(cluster.threads, -(-n_references // _MOST_REFERENCES_A_TASK))
+    spans = [
+        slice(n_references * task // n_tasks, n_references * (task + 1) // n_tasks) for task in range(n_tasks)
+    ]
     [queries] = cluster.submit("evaluate-exact-load", partial(_prepare, snapshot), [ids])
     lists = cluster.submit(
         "evaluate-exact", partial(_search, snapshot, ids), [(queries, span) for span in spans]
     )
     merged = cluster.reduce("evaluate-exact-merge", _merge, lists)
-    [chosen] = cluster.submit("evaluate-exact-select", partial(_select, snapshot), [merged])
+    [chosen] = cluster.submit("evaluate-exact-select", partial(_select, head.variant.selection), [merged])
     del lists, merged
     parts = cluster.submit(
         "evaluate-exact-measure", partial(_measure, snapshot), [(queries, chosen, span) for span in spans]
@@ -65,7 +66,7 @@ def _prepare(snapshot: Snapshot, ids: Array) -> list[Prepared]:
 def _search(snapshot: Snapshot, ids: Array, task: tuple[list[Prepared], slice]) -> Array:
     (queries, span), reader = task, snapshot.descriptors()
     blocks = reader.references(snapshot.catalog.reference_ids[span])
-    return search.search(reader.metrics, queries, ids, blocks, snapshot.summary("model")["count"])
+    return search.search(reader.metrics, queries, ids, blocks, snapshot[FittedModel].summary.n_neighbours)
 
 
 def _merge(lists: list[Array]) -> Array:
@@ -75,8 +76,8 @@ def _merge(lists: list[Array]) -> Array:
     return np.ascontiguousarray(merged)
 
 
-def _select(snapshot: Snapshot, keys: Array) -> Array:
-    return search.select(keys, snapshot.model().variant.selection, keys.shape[-1])
+def _select(selection: search.Selection, keys: Array) -> Array:
+    return search.select(keys, selection, keys.shape[-1])
 
 
 def _measure(snapshot: Snapshot, task: tuple[list[Prepared], Array, slice]) -> Array:
@@ -85,20 +86,19 @@ def _measure(snapshot: Snapshot, task: tuple[list[Prepared], Array, slice]) -> A
     return search.measure(reader.metrics, queries, chosen, blocks)
 
 
-def _compare(snapshot: Snapshot, rows: Array, batches: list[tuple[Array, Array]]) -> dict[str, Any]:
-    exact = Neighbourhoods(*map(np.concatenate, zip(*batches, strict=True)))
-    catalog, model, voter = snapshot.catalog, snapshot.model(), Voter(snapshot)
-    found, truth = snapshot.neighbourhoods(rows, exact.ids.shape[1]), catalog.truth[rows].toarray()
+def _compare(head: Head, rows: Array, batches: list[tuple[Array, Array]]) -> dict[str, Any]:
+    exact = head.images(rows, Neighbourhoods(*map(np.concatenate, zip(*batches, strict=True))))
+    found, truth = head.images(rows), head.snapshot.catalog.truth[rows].toarray()
     sides = {
-        name: measures.by_tag(model.all_logits(voter.of_rows(rows, own)), truth)
-        for name, own in (("exact", exact), ("approximate", found))
+        name: measures.by_tag(head.all_logits(head.votes(images)), truth)
+        for name, images in (("exact", exact), ("approximate", found))
     }
-    weights = model.neighbour_weights(exact, catalog.labels)
-    kept = np.array([np.isin(own, others) for own, others in zip(exact.ids, found.ids, strict=True)])
+    weights = head.neighbour_weights(exact)
+    kept = np.array(list(map(np.isin, exact.neighbourhoods.ids, found.neighbourhoods.ids)))
     losses = measures.intervals(sides["exact"], sides["approximate"])
     return {
         "images": len(rows),
         "weight_found": float(weights[kept].sum() / weights.sum()) if weights.any() else 1.0,
-        **{name: measures.summarise(own) for name, own in sides.items()},
+        **{name: measures.summarise(by_tag) for name, by_tag in sides.items()},
         "loss_intervals": {name: losses[name] for name in ("f1", "map")},
     }

@@ -5,33 +5,33 @@ from typing import Any
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.evaluation.queries import MOST_QUERIES
-from tagprop.jobs.evaluate.stage import measure, measure_queries
-from tagprop.jobs.neighbours.stage import find_candidates, select_and_measure
+from tagprop.jobs.evaluate.measuring import measure
+from tagprop.jobs.experiments.queries import measure_queries
+from tagprop.jobs.neighbours.searching import find_candidates, select_and_measure
 from tagprop.jobs.train import fit_model
 from tagprop.model.variants import VARIANTS
-from tagprop.query.stored import measures_of
+from tagprop.query.status import measures_of
 from tagprop.store.snapshot import Snapshot
 
 
 def sweep(
-    cluster: Cluster, published: Snapshot, variants: Sequence[str], counts: Sequence[int]
+    cluster: Cluster, published: Snapshot, variants: Sequence[str], sizes: Sequence[int]
 ) -> Iterator[tuple[str, int, Snapshot]]:
     """Each variant at each K, measured. All share one search, and a smaller K is a prefix of the largest."""
-    own_count = published.manifest.settings["neighbours"]
-    largest = max(*counts, own_count)
+    published_size = published.manifest.settings["neighbours"]
+    largest = max(*sizes, published_size)
     searched, _ = find_candidates(cluster, published, largest, published)
     for name in variants:
-        variant = VARIANTS[name]
-        measured = select_and_measure(cluster, searched, variant.selection, largest, published)
-        for count in counts:
-            cluster.observer.stage(f"{name}, K = {count}")
-            if (name, count) == (published.manifest.settings["variant"], own_count):
-                yield name, count, published
+        measured = select_and_measure(cluster, searched, VARIANTS[name].selection, largest, published)
+        for n_neighbours in sizes:
+            cluster.observer.stage(f"{name}, K = {n_neighbours}")
+            if (name, n_neighbours) == (published.manifest.settings["variant"], published_size):
+                yield name, n_neighbours, published
             else:
                 trained, _ = fit_model(
-                    cluster, measured, variant, min(count, len(published.catalog.reference_ids))
+                    cluster, measured, name, min(n_neighbours, len(published.catalog.reference_ids))
                 )
-                yield name, count, measure(cluster, trained)
+                yield name, n_neighbours, measure(cluster, trained)
 
 
 def compare_variants(

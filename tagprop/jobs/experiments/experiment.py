@@ -8,14 +8,16 @@ import pyarrow as pa
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
 from tagprop.evaluation.published import published_rows
-from tagprop.export.tables import parquet_bytes
-from tagprop.jobs.evaluate.stage import measure_queries
+from tagprop.jobs.context import Context
 from tagprop.jobs.experiments.comparison import sweep
-from tagprop.jobs.state import Run
+from tagprop.jobs.experiments.queries import measure_queries
 from tagprop.model.variants import all_beside
-from tagprop.query.stored import measures_of
-from tagprop.store.catalog import Catalog
+from tagprop.query.status import measures_of
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.locations import Location
+from tagprop.store.manifest import Manifest
+from tagprop.store.pieces import parquet_of
 from tagprop.store.snapshot import Snapshot
 
 FREQUENCY_GROUPS = 5
@@ -23,40 +25,44 @@ FREQUENCY_GROUPS = 5
 Rows = list[dict[str, Any]]
 
 
-def experiment(run: Run) -> None:
+def experiment(context: Context, manifest: Manifest) -> Manifest:
     from tagprop.views.experiment import experiment_files  # Matplotlib is slow to load.
 
-    settings, published = run.settings, run.snapshot
-    variants, main_count = settings.experiment_variants or all_beside(settings.variant), settings.neighbours
-    baseline = _by_tag(published)
+    settings, published = context.settings, context.open(manifest)
+    variants, published_size = (
+        settings.experiment_variants or all_beside(settings.variant),
+        settings.neighbours,
+    )
+    baseline = _measures_by_tag(published)
     tables: dict[str, Rows] = {"measures": [], "words": [], "queries": [], "recall_by_frequency": []}
-    for name, count, snapshot in sweep(
-        run.cluster, published, variants, sorted({*settings.experiment_neighbours, main_count})
+    for name, n_neighbours, snapshot in sweep(
+        context.cluster, published, variants, sorted({*settings.experiment_neighbours, published_size})
     ):
-        key, words = {"variant": name, "neighbours": count}, _by_tag(snapshot)
-        tables["measures"] += [key | row for row in _measure_rows(words, baseline)]
-        tables["words"] += [key | row for row in _word_rows(published.catalog, words)]
-        if count == main_count:
-            tables["queries"].append(key | measure_queries(run.cluster, snapshot))
-            tables["recall_by_frequency"] += [key | row for row in _frequency_rows(published.catalog, words)]
+        key, by_tag = {"variant": name, "neighbours": n_neighbours}, _measures_by_tag(snapshot)
+        tables["measures"] += [key | row for row in _measure_rows(by_tag, baseline)]
+        tables["words"] += [key | row for row in _tag_rows(published.catalog, by_tag)]
+        if n_neighbours == published_size:
+            tables["queries"].append(key | measure_queries(context.cluster, snapshot))
+            tables["recall_by_frequency"] += [key | row for row in _frequency_rows(published.catalog, by_tag)]
     tables["statistics"] = [_statistics(published.catalog)]
     tables["published"] = published_rows(settings.published_results)
     files = {
-        f"{name}.parquet": parquet_bytes(pa.Table.from_pylist(rows)) for name, rows in tables.items() if rows
+        f"{name}.parquet": parquet_of(pa.Table.from_pylist(rows)) for name, rows in tables.items() if rows
     }
-    files |= experiment_files(tables, settings.variant, main_count, measures_of(published))
-    for name, content in files.items():
-        (Location(settings.experiment or "") / name).write(content)
+    files |= experiment_files(tables, settings.variant, published_size, measures_of(published))
+    for name, data in files.items():
+        (Location(settings.experiment or "") / name).write(data)
+    return manifest
 
 
-def _by_tag(snapshot: Snapshot) -> dict[str, Array]:
-    return {name: np.array(values) for name, values in snapshot.summary("evaluation")["words"].items()}
+def _measures_by_tag(snapshot: Snapshot) -> dict[str, Array]:
+    return {name: np.array(values) for name, values in snapshot[Evaluation].summary.by_tag.items()}
 
 
-def _measure_rows(words: dict[str, Array], baseline: dict[str, Array]) -> Rows:
-    """`lead` is over the published model, with its interval paired by word."""
-    values, bounds = measures.summarise(words), measures.intervals(words)
-    base, leads = measures.summarise(baseline), measures.intervals(words, baseline)
+def _measure_rows(by_tag: dict[str, Array], baseline: dict[str, Array]) -> Rows:
+    """`lead` is over the published model, with its interval paired by tag."""
+    values, bounds = measures.summarise(by_tag), measures.intervals(by_tag)
+    base, leads = measures.summarise(baseline), measures.intervals(by_tag, baseline)
     return [
         {"measure": name, "value": float(value), "lead": float(value - base[name])}
         | dict(zip(("low", "high", "lead_low", "lead_high"), (*bounds[name], *leads[name]), strict=True))
@@ -64,22 +70,22 @@ def _measure_rows(words: dict[str, Array], baseline: dict[str, Array]) -> Rows:
     ]
 
 
-def _word_rows(catalog: Catalog, words: dict[str, Array]) -> Rows:
-    frequency = catalog.labels.sum(axis=0)
+def _tag_rows(catalog: Catalog, by_tag: dict[str, Array]) -> Rows:
+    frequency = catalog.n_examples
     return [
-        {"tag": catalog.vocabulary[word], "training_images": int(frequency[word])}
-        | {name: values[index].item() for name, values in words.items() if name != "word"}
-        for index, word in enumerate(words["word"])
+        {"tag": catalog.vocabulary[tag_id], "training_images": int(frequency[tag_id])}
+        | {name: values[position].item() for name, values in by_tag.items() if name != "word"}
+        for position, tag_id in enumerate(by_tag["word"])
     ]
 
 
-def _frequency_rows(catalog: Catalog, words: dict[str, Array]) -> Rows:
-    frequency = catalog.labels.sum(axis=0)[words["word"]]
+def _frequency_rows(catalog: Catalog, by_tag: dict[str, Array]) -> Rows:
+    frequency = catalog.n_examples[by_tag["word"]]
     edges = np.unique(np.quantile(frequency, np.arange(1, FREQUENCY_GROUPS) / FREQUENCY_GROUPS))
     groups = np.searchsorted(edges, frequency)
     rows = []
     for group in np.unique(groups):
-        members, recall = frequency[groups == group], words["recall"][groups == group]
+        members, recall = frequency[groups == group], by_tag["recall"][groups == group]
         low, high = measures.mean_interval(recall)
         span = {"least_images": int(members.min()), "most_images": int(members.max()), "words": len(members)}
         rows.append(span | {"recall": float(recall.mean()), "low": low, "high": high})

@@ -8,15 +8,16 @@ import zarr
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.export.tables import parquet_bytes
-from tagprop.jobs.state import Run
+from tagprop.jobs.context import Context
 from tagprop.store.arrays import Chunking
 from tagprop.store.locations import Location
+from tagprop.store.manifest import Manifest
+from tagprop.store.pieces import parquet_of
 from tagprop.store.snapshot import Snapshot
 
 MOST_BYTES = 8 * 10**9
 _MOST_BLOCK_ROWS = 1024
-_MARK = "tagprop_distances"
+_OUR_ATTRIBUTE = "tagprop_distances"
 
 
 def check_request(target: Location, n_images: int, n_descriptors: int) -> None:
@@ -29,46 +30,49 @@ def check_request(target: Location, n_images: int, n_descriptors: int) -> None:
             "that the model uses."
         )
     marker = target / "zarr.json"
-    if target.names() and not (marker.exists() and _MARK.encode() in marker.read()):
+    if target.names() and not (marker.exists() and _OUR_ATTRIBUTE.encode() in marker.read()):
         raise InputError(f"{target} holds something other than distances, and is left as it is.")
 
 
-def distances(run: Run) -> None:
-    snapshot, target = run.snapshot, Location(run.settings.distances or "")
+def distances(context: Context, manifest: Manifest) -> Manifest:
+    snapshot, target = context.open(manifest), Location(context.settings.distances or "")
     descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids
     check_request(target, len(ids), len(descriptors))
     chunking = Chunking.of(len(ids), 0, _MOST_BLOCK_ROWS)
-    group = zarr.create_group(target.url, overwrite=True, attributes={_MARK: snapshot.manifest.version})
+    group = zarr.create_group(
+        target.url, overwrite=True, attributes={_OUR_ATTRIBUTE: snapshot.manifest.version}
+    )
     try:
-        for own in descriptors:
+        for descriptor in descriptors:
             # A chunk that goes missing then reads as NaN, and not as a distance of 0.
             group.create_array(
-                own.name,
+                descriptor.name,
                 shape=(len(ids), len(ids)),
                 chunks=(chunking.block_rows, len(ids)),
                 dtype="float32",
                 fill_value=np.nan,
-                attributes={"distance": own.distance, "scale": own.scale},
+                attributes={"distance": descriptor.distance, "scale": descriptor.scale},
             )
         tasks = [
-            (index, chunking.row_range(block))
-            for index in range(len(descriptors))
+            (position, chunking.row_range(block))
+            for position in range(len(descriptors))
             for block in range(len(chunking))
         ]
-        run.cluster.map("distances", partial(_write_rows, snapshot, target), tasks)
+        context.cluster.map("distances", partial(_write_rows, snapshot, target), tasks)
     except BaseException:
         target.remove()
         raise
     (target / "rows.parquet").write(
-        parquet_bytes(pa.table({"path": snapshot.catalog.row_paths, "test": snapshot.catalog.test}))
+        parquet_of(pa.table({"path": snapshot.catalog.row_paths, "test": snapshot.catalog.test}))
     )
+    return manifest
 
 
 def _write_rows(snapshot: Snapshot, target: Location, task: tuple[int, slice]) -> None:
-    (index, rows), reader, ids = task, snapshot.descriptors(), snapshot.catalog.ids
-    metric = reader.metrics[index]
-    queries = metric.prepare(reader.read(ids[rows], index))
+    (position, rows), reader, ids = task, snapshot.descriptors(), snapshot.catalog.ids
+    metric = reader.metrics[position]
+    queries = metric.prepare(reader.read(ids[rows], position))
     blocks: list[Array] = [
-        metric.between(queries, metric.prepare(block.read(index))) for block in reader.references(ids)
+        metric.between(queries, metric.prepare(block.read(position))) for block in reader.references(ids)
     ]
-    zarr.open_array((target / reader.descriptors[index].name).url, mode="r+")[rows] = np.hstack(blocks)
+    zarr.open_array((target / reader.descriptors[position].name).url, mode="r+")[rows] = np.hstack(blocks)

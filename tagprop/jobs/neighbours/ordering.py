@@ -10,15 +10,16 @@ from functools import partial
 
 import numpy as np
 
+from tagprop.catalog.rows import write_renumbered
 from tagprop.compiled import Array
+from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import family_of
-from tagprop.jobs.state import Run
-from tagprop.store.arrays import Chunking, StoredArray, write_block, write_whole
-from tagprop.store.catalog import shared_positions, write_renumbered
-from tagprop.store.manifest import Descriptor, Segment
-from tagprop.store.pieces import Part, Piece
+from tagprop.store.arrays import Chunking, shared_positions
+from tagprop.store.artifacts.descriptors import DescriptorsSummary
+from tagprop.store.artifacts.neighbours import SortedRuns
+from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.root import Store
-from tagprop.store.segments import DescriptorReader, create_segment, segment_ids
+from tagprop.store.segments import DescriptorReader, create_segment, segment_ids, segment_vectors
 
 _BYTES_A_BLOCK_ROW = 65_536  # So a run of one descriptor takes about as much memory as a block's search.
 _RUN_CHUNK_ROWS = 256
@@ -30,95 +31,102 @@ class _Sort:
     sources: list[Segment]
     target: Segment
     families: dict[str, list[Descriptor]]
-    runs: Chunking
-    scratch: Piece
+    n_runs: int
+    runs: SortedRuns
 
 
-def put_in_order(run: Run, segments: list[Segment], cells: Array) -> None:
-    """Replace the draft's last segments by one. `cells` has an entry for each of their rows."""
-    catalog, draft = run.snapshot.catalog, run.draft
-    old_ids = np.concatenate([segment_ids(run.store.piece(own.name)) for own in segments])
+def put_in_order(context: Context, draft: Manifest, segments: list[Segment], cells: Array) -> Manifest:
+    """The draft with its last segments replaced by one. `cells` has an entry for each of their rows."""
+    store, catalog = context.store, context.open(draft).catalog
+    old_ids = np.concatenate([segment_ids(store, segment) for segment in segments])
     live, rows = shared_positions(old_ids, catalog.ids)
     kept = draft.segments[: -len(segments)]
     if not len(live):
-        draft.segments = kept
-        return
+        return draft.changed(segments=kept)
     # Training images go first, so that reading neighbours passes over the rest.
     order = np.lexsort((catalog.hash_prefixes[rows], cells[live], ~catalog.training[rows]))
     target_ids = draft.next_id + np.arange(len(rows), dtype=np.int32)
-    target = create_segment(run.store, target_ids, catalog.sha256s(rows[order]), run.settings.block_size)
-    places = np.argsort(order).astype(np.int32)
-    _rewrite(run, segments, target, old_ids[live], places)
+    target = create_segment(store, target_ids, catalog.sha256s(rows[order]), context.settings.block_size)
+    positions = np.argsort(order).astype(np.int32)
+    _rewrite(context, draft, segments, target, old_ids[live], positions)
     ids = catalog.ids.copy()
-    ids[rows] = target_ids[places]
-    draft.catalog = write_renumbered(run.store, catalog, ids).name
-    draft.segments, draft.next_id = [*kept, target], draft.next_id + len(rows)
+    ids[rows] = target_ids[positions]
+    return draft.changed(
+        catalog=write_renumbered(store, catalog, ids).name,
+        segments=[*kept, target],
+        next_id=draft.next_id + len(rows),
+    )
 
 
-def _rewrite(run: Run, sources: list[Segment], target: Segment, old_ids: Array, places: Array) -> None:
-    assert run.draft.index
-    families = {recipe: family_of(run, sources[0], recipe) for recipe in run.draft.recipes()}
-    families[run.draft.index.sketch.recipe] = [run.draft.index.sketch]
-    pieces = [run.store.piece(target.piece_for(recipe)) for recipe in families]
-    if all(piece.is_whole() for piece in pieces):
+def _rewrite(
+    context: Context,
+    draft: Manifest,
+    sources: list[Segment],
+    target: Segment,
+    old_ids: Array,
+    positions: Array,
+) -> None:
+    assert draft.search_index
+    store, cluster = context.store, context.cluster
+    families = {recipe: family_of(context.open(draft), sources[0], recipe) for recipe in draft.recipes()}
+    families[draft.search_index.sketch.recipe] = [draft.search_index.sketch]
+    artifacts = [segment_vectors(store, target, recipe) for recipe in families]
+    if all(vectors.is_whole() for vectors in artifacts):
         return
     row_bytes = max(
-        StoredArray(run.store.piece(sources[0].piece_for(recipe)), own.name).row_bytes
+        segment_vectors(store, sources[0], recipe).array(descriptor.name).row_bytes
         for recipe, family in families.items()
-        for own in family
+        for descriptor in family
     )
-    most = min(
-        run.draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, len(places) // run.cluster.threads + 1
-    )
-    runs = Chunking(len(places), -(-most // target.block_rows) * target.block_rows)
-    scratch = run.store.piece_for("runs", target.name, list(families), old_ids, runs.block_rows)
-    sort, spans = (
-        _Sort(run.store, sources, target, families, runs, scratch),
-        list(map(runs.row_range, range(len(runs)))),
-    )
-    tasks = [(number, old_ids[span], places[span]) for number, span in enumerate(spans)]
-    run.cluster.map("neighbours-sort", partial(_sort_run, sort), tasks)
-    run.cluster.map("neighbours-merge", partial(_merge, sort), spans)
-    for piece in pieces:
-        piece.seal(len(target.chunking), {"holes": []})
-    scratch.remove()
+    most = min(draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, len(positions) // cluster.threads + 1)
+    chunking = Chunking(len(positions), -(-most // target.block_rows) * target.block_rows)
+    runs = store.artifact_for(SortedRuns, target.name, list(families), old_ids, chunking.block_rows)
+    sort = _Sort(store, sources, target, families, len(chunking), runs)
+    row_ranges = [chunking.row_range(number) for number in range(len(chunking))]
+    tasks = [
+        (number, old_ids[row_range], positions[row_range]) for number, row_range in enumerate(row_ranges)
+    ]
+    cluster.map("neighbours-sort", partial(_sort_run, sort), tasks)
+    cluster.map("neighbours-merge", partial(_merge, sort), row_ranges)
+    for vectors in artifacts:
+        vectors.seal(len(target.chunking), DescriptorsSummary())
+    runs.remove()
 
 
 def _sort_run(sort: _Sort, task: tuple[int, Array, Array]) -> None:
-    number, ids, places = task
-    if sort.scratch.has_part(number):
+    number, ids, positions = task
+    if sort.runs.has_part(number):
         return
-    part, order = sort.scratch.part(number), np.argsort(places)
-    write_whole(part, f"{number}/places", places[order])
+    part, order = sort.runs.part(number), np.argsort(positions)
+    sort.runs.positions(number).write_whole(part, positions[order])
     for recipe, family in sort.families.items():
         reader = DescriptorReader(sort.store, sort.sources, family)
-        for index, descriptor in enumerate(family):
-            write_whole(
-                part, f"{number}/{recipe}-{descriptor.name}", reader.read(ids, index)[order], _RUN_CHUNK_ROWS
-            )
+        for member, descriptor in enumerate(family):
+            vectors = sort.runs.vectors(number, recipe, descriptor.name)
+            vectors.write_whole(part, reader.read(ids, member)[order], _RUN_CHUNK_ROWS)
     part.finish()
 
 
-def _merge(sort: _Sort, span: slice) -> None:
-    chunking = sort.target.chunking
-    chunks = range(span.start // chunking.block_rows, -(-span.stop // chunking.block_rows))
+def _merge(sort: _Sort, row_range: slice) -> None:
+    chunking, start, stop = sort.target.chunking, row_range.start, row_range.stop
+    chunks = range(start // chunking.block_rows, -(-stop // chunking.block_rows))
     stretches = []
-    for number in range(len(sort.runs)):
-        places = StoredArray(sort.scratch, f"{number}/places").whole()
-        rows = np.arange(*np.searchsorted(places, [span.start, span.stop]))
-        stretches.append((rows, places[rows] - span.start))
+    for number in range(sort.n_runs):
+        positions = sort.runs.positions(number).whole()
+        rows = np.arange(*np.searchsorted(positions, [start, stop]))
+        stretches.append((rows, positions[rows] - start))
     for recipe, family in sort.families.items():
-        piece = sort.store.piece(sort.target.piece_for(recipe))
-        parts = [Part(piece, index) for index in chunks if not piece.has_part(index)]
+        target = segment_vectors(sort.store, sort.target, recipe)
+        parts = [target.part(chunk) for chunk in chunks if not target.has_part(chunk)]
         for descriptor in family if parts else ():
-            for number, (rows, places) in enumerate(stretches):
-                taken = StoredArray(sort.scratch, f"{number}/{recipe}-{descriptor.name}").take(rows)
+            for number, (rows, positions) in enumerate(stretches):
+                taken = sort.runs.vectors(number, recipe, descriptor.name).take(rows)
                 if not number:
-                    merged = np.empty((span.stop - span.start, *taken.shape[1:]), taken.dtype)
-                merged[places] = taken
+                    merged = np.empty((stop - start, *taken.shape[1:]), taken.dtype)
+                merged[positions] = taken
             for part in parts:
-                write_block(
-                    part, descriptor.name, merged[chunking.rows_of(part.number) - span.start], chunking
+                target.array(descriptor.name).write_chunk(
+                    part, merged[chunking.rows_of(part.number) - start], chunking
                 )
         for part in parts:
             part.finish([])

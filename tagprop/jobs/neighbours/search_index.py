@@ -6,135 +6,128 @@ import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
+from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.ordering import put_in_order
 from tagprop.jobs.neighbours.sketcher import fit_sketcher
-from tagprop.jobs.state import Run
+from tagprop.jobs.planning.search import is_approximate
 from tagprop.neighbours import cells
-from tagprop.query.search_index import SketchIndex
-from tagprop.store.arrays import StoredArray, write_block, write_whole
-from tagprop.store.manifest import SKETCH, Index, Segment
+from tagprop.query.search_index import SketchIndex, cells_of
+from tagprop.store.artifacts.descriptors import Descriptors, DescriptorsSummary
+from tagprop.store.artifacts.neighbours import Cells, Centroids, Sketcher
+from tagprop.store.manifest import SKETCH, Manifest, SearchIndex, Segment
 from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
-from tagprop.store.segments import segment_ids
+from tagprop.store.segments import segment_ids, segment_vectors
 from tagprop.store.snapshot import Snapshot
 
-# `auto` turns to the index at this many training images, and back only well below, so that a collection
-# of about this size does not change sides every night.
-APPROXIMATE_FROM, EXACT_BELOW = 20_000, 10_000
 OUTGROWN_FACTOR = 2
 _ROWS_A_TASK = 16_384
 
 
-def is_approximate(search: str, n_references: int, has_index: bool) -> bool:
-    if search != "auto":
-        return search == "approximate"
-    return n_references >= (EXACT_BELOW if has_index else APPROXIMATE_FROM)
+def order_by_index(context: Context, draft: Manifest) -> Manifest:
+    """The draft with an index that suits the collection, or none, and every row in the order of its cells."""
+    snapshot, search_index = context.open(draft), draft.search_index
+    if not is_approximate(
+        context.settings.search, len(snapshot.catalog.reference_ids), search_index is not None
+    ):
+        return draft.changed(search_index=None)
+    if search_index is None or not _still_suits(search_index, snapshot):
+        search_index = _build(context.cluster, snapshot)
+        draft = draft.changed(search_index=search_index)
+        context.save_draft(draft)
+    store, until = context.store, search_index.ordered_until
+    if fresh := [segment for segment in draft.segments if segment_ids(store, segment)[0] >= until]:
+        file_segments(context.cluster, context.open(draft), fresh)
+        draft = put_in_order(context, draft, fresh, cells_of(store, search_index, fresh))
+        draft = draft.changed(search_index=search_index.changed(ordered_until=draft.next_id))
+        context.save_draft(draft)
+    return draft
 
 
-def order_by_index(run: Run) -> None:
-    """Have an index that suits the collection, or none, and every row in the order of its cells."""
-    catalog, draft = run.snapshot.catalog, run.draft
-    if not is_approximate(run.settings.search, len(catalog.reference_ids), draft.index is not None):
-        draft.index = None
-        return
-    if draft.index is None or not _still_suits(draft.index, run.snapshot):
-        draft.index = Index(
-            space=fingerprint(draft.space()),
-            sketcher=fit_sketcher(run.cluster, run.snapshot),
-            rows=len(catalog.ids),
-            references=len(catalog.reference_ids),
-        )
-        _sketch(run.cluster, run.snapshot, draft.segments)
-        draft.index.centroids = _fit_centroids(run.cluster, run.snapshot, draft.index)
-        run.save_draft()
-    index = draft.index
-    if fresh := [
-        own for own in draft.segments if segment_ids(run.store.piece(own.name))[0] >= index.ordered_until
-    ]:
-        file_segments(run.cluster, run.snapshot, fresh)
-        own_cells = [StoredArray(run.store.piece(index.cells_piece(own)), "cells").whole() for own in fresh]
-        put_in_order(run, fresh, np.concatenate(own_cells))
-        index.ordered_until = draft.next_id
-        run.save_draft()
-
-
-def _still_suits(index: Index, snapshot: Snapshot) -> bool:
-    catalog, pieces = (
-        snapshot.catalog,
-        [snapshot.store.piece(name) for name in (index.sketcher, index.centroids)],
-    )
+def _still_suits(search_index: SearchIndex, snapshot: Snapshot) -> bool:
+    catalog, store = snapshot.catalog, snapshot.store
+    fitted = store.open(Sketcher, search_index.sketcher), store.open(Centroids, search_index.centroids)
     return (
-        index.space == fingerprint(snapshot.manifest.space())
-        and bool(index.centroids)
-        and all(piece.is_whole() for piece in pieces)
-        and len(catalog.ids) <= OUTGROWN_FACTOR * index.rows
-        and 1 / OUTGROWN_FACTOR <= len(catalog.reference_ids) / index.references <= OUTGROWN_FACTOR
+        search_index.space == fingerprint(snapshot.manifest.space())
+        and bool(search_index.centroids)
+        and all(artifact.is_whole() for artifact in fitted)
+        and len(catalog.ids) <= OUTGROWN_FACTOR * search_index.rows
+        and 1 / OUTGROWN_FACTOR <= len(catalog.reference_ids) / search_index.references <= OUTGROWN_FACTOR
         and not any(
-            np.isin(catalog.hash_prefixes[catalog.test], StoredArray(piece, "fitted_on").whole()).any()
-            for piece in pieces
+            np.isin(catalog.hash_prefixes[catalog.test], artifact.fitted_on.whole()).any()
+            for artifact in fitted
         )
     )
+
+
+def _build(cluster: Cluster, snapshot: Snapshot) -> SearchIndex:
+    catalog = snapshot.catalog
+    search_index = SearchIndex(
+        space=fingerprint(snapshot.manifest.space()),
+        sketcher=fit_sketcher(cluster, snapshot).name,
+        rows=len(catalog.ids),
+        references=len(catalog.reference_ids),
+    )
+    snapshot = snapshot.changed(search_index=search_index)
+    _sketch(cluster, snapshot, search_index, snapshot.manifest.segments)
+    centroids = snapshot.store.artifact_for(Centroids, search_index.sketcher, catalog.rows_key)
+    if not centroids.is_whole():
+        cluster.fill("neighbours-centroids", centroids, 1, partial(_write_centroids, snapshot, centroids))
+        centroids.seal(1, None)
+    return search_index.changed(centroids=centroids.name)
 
 
 def file_segments(cluster: Cluster, snapshot: Snapshot, segments: list[Segment]) -> None:
     """Give every row of the segments its sketch and its cell."""
-    if (index := snapshot.manifest.index) is None:
+    if (search_index := snapshot.manifest.search_index) is None:
         return
-    _sketch(cluster, snapshot, segments)
+    _sketch(cluster, snapshot, search_index, segments)
     for segment in segments:
-        piece = snapshot.store.piece(index.cells_piece(segment))
-        if not piece.is_whole():
-            ids = segment_ids(snapshot.store.piece(segment.name))
-            groups = np.split(ids, range(_ROWS_A_TASK, len(ids), _ROWS_A_TASK))
+        filed = snapshot.store.open(Cells, search_index.cells_piece(segment))
+        if not filed.is_whole():
+            ids = segment_ids(snapshot.store, segment)
+            shares = np.split(ids, range(_ROWS_A_TASK, len(ids), _ROWS_A_TASK))
             found = cluster.map(
-                "neighbours-cells", partial(_assign, snapshot.changed(segments=[segment])), groups
+                "neighbours-cells", partial(_assign, snapshot.changed(segments=[segment])), shares
             )
-            part = piece.part(0)
-            write_whole(part, "cells", np.concatenate(found))
+            part = filed.part(0)
+            filed.cells.write_whole(part, np.concatenate(found))
             part.finish()
-            piece.seal(1)
+            filed.seal(1, None)
 
 
 def _assign(snapshot: Snapshot, ids: Array) -> Array:
-    index = SketchIndex(snapshot)
-    return cells.nearest_cells(index.sketches(ids), index.centroids, 1)[:, 0].astype(np.int32)
+    search_index = SketchIndex(snapshot)
+    return cells.nearest_cells(search_index.sketches(ids), search_index.centroids, 1)[:, 0].astype(np.int32)
 
 
-def _sketch(cluster: Cluster, snapshot: Snapshot, segments: list[Segment]) -> None:
-    assert snapshot.manifest.index
+def _sketch(cluster: Cluster, snapshot: Snapshot, search_index: SearchIndex, segments: list[Segment]) -> None:
     for segment in segments:
-        piece = snapshot.store.piece(segment.piece_for(snapshot.manifest.index.sketch.recipe))
-        if not piece.is_whole():
-            cluster.fill(
-                "neighbours-sketch", piece, len(segment.chunking), partial(_sketch_block, snapshot, segment)
-            )
-            piece.seal(len(segment.chunking), {"holes": []})
+        sketches = segment_vectors(snapshot.store, segment, search_index.sketch.recipe)
+        if not sketches.is_whole():
+            write = partial(_sketch_chunk, snapshot, segment, sketches)
+            cluster.fill("neighbours-sketch", sketches, len(segment.chunking), write)
+            sketches.seal(len(segment.chunking), DescriptorsSummary())
 
 
-def _sketch_block(snapshot: Snapshot, segment: Segment, part: Part) -> None:
+def _sketch_chunk(snapshot: Snapshot, segment: Segment, sketches: Descriptors, part: Part) -> None:
     """A row without a descriptor is sketched too. It is in no catalog, so nothing reads that."""
 
-    def read(number: int) -> Array:
-        descriptor = snapshot.manifest.descriptors[number]
-        return StoredArray(snapshot.store.piece(segment.piece_for(descriptor.recipe)), descriptor.name).block(
-            part.number
+    def read(position: int) -> Array:
+        descriptor = snapshot.manifest.descriptors[position]
+        return (
+            segment_vectors(snapshot.store, segment, descriptor.recipe)
+            .array(descriptor.name)
+            .chunk(part.number)
         )
 
-    write_block(part, SKETCH, SketchIndex(snapshot).sketch(read), segment.chunking)
+    sketches.array(SKETCH).write_chunk(part, SketchIndex(snapshot).sketch(read), segment.chunking)
 
 
-def _fit_centroids(cluster: Cluster, snapshot: Snapshot, index: Index) -> str:
-    piece = snapshot.store.piece_for("centroids", index.sketcher, snapshot.catalog.rows_key)
-    if not piece.is_whole():
-        cluster.fill("neighbours-centroids", piece, 1, partial(_write_centroids, snapshot))
-        piece.seal(1)
-    return piece.name
-
-
-def _write_centroids(snapshot: Snapshot, part: Part) -> None:
+def _write_centroids(snapshot: Snapshot, centroids: Centroids, part: Part) -> None:
     catalog = snapshot.catalog
-    count = cells.cell_count(len(catalog.reference_ids))
-    rows = catalog.sample(catalog.training, count * cells.SAMPLE_A_CELL)
+    n_cells = cells.cell_count(len(catalog.reference_ids))
+    rows = catalog.sample(catalog.training, n_cells * cells.SAMPLE_A_CELL)
     sample = SketchIndex(snapshot).sketches(catalog.ids[rows])[np.argsort(catalog.hash_prefixes[rows])]
-    write_whole(part, "centroids", cells.fit_centroids(sample, count))
-    write_whole(part, "fitted_on", catalog.hash_prefixes[rows])
+    centroids.centroids.write_whole(part, cells.fit_centroids(sample, n_cells))
+    centroids.fitted_on.write_whole(part, catalog.hash_prefixes[rows])

@@ -12,45 +12,44 @@ from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours import sketch
-from tagprop.query.search_index import JOINT
-from tagprop.store.arrays import StoredArray, write_whole
-from tagprop.store.pieces import Part, Piece
+from tagprop.store.artifacts.neighbours import Sketcher
+from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 SAMPLE_IMAGES = 2000
 _PILOT_NEIGHBOURS = 200
 
 
-def fit_sketcher(cluster: Cluster, snapshot: Snapshot) -> str:
-    catalog, count = snapshot.catalog, len(snapshot.manifest.descriptors)
+def fit_sketcher(cluster: Cluster, snapshot: Snapshot) -> Sketcher:
+    catalog, n_descriptors = snapshot.catalog, len(snapshot.manifest.descriptors)
     rows = catalog.sample(catalog.training, SAMPLE_IMAGES)
     truth = catalog.truth[rows]
-    piece = snapshot.store.piece_for(
-        "sketcher", snapshot.manifest.space(), catalog.hash_prefixes[rows], truth.indptr, truth.indices
+    sketcher = snapshot.store.artifact_for(
+        Sketcher, snapshot.manifest.space(), catalog.hash_prefixes[rows], truth.indptr, truth.indices
     )
-    if not piece.is_whole():
-        cluster.fill("neighbours-sketcher", piece, count, partial(_fit_part, snapshot, rows))
-        cluster.fill("neighbours-sketcher", piece, count + 1, partial(_fit_joint, snapshot, piece, rows))
-        piece.seal(count + 1)
-    return piece.name
+    if not sketcher.is_whole():
+        label = "neighbours-sketcher"
+        cluster.fill(label, sketcher, n_descriptors, partial(_fit_descriptor, snapshot, sketcher, rows))
+        cluster.fill(label, sketcher, n_descriptors + 1, partial(_fit_joint, snapshot, sketcher, rows))
+        sketcher.seal(n_descriptors + 1, None)
+    return sketcher
 
 
-def _fit_part(snapshot: Snapshot, rows: Array, part: Part) -> None:
-    reader = snapshot.descriptors()
+def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: Part) -> None:
+    reader, position = snapshot.descriptors(), part.number
     points = sketch.euclidean_form(
-        reader.metrics[part.number], reader.read(snapshot.catalog.ids[rows], part.number)
+        reader.metrics[position], reader.read(snapshot.catalog.ids[rows], position)
     )
     projection = sketch.Projection.fit(points, sketch.part_length(len(reader.metrics)))
-    write_whole(part, f"part-{part.number}", projection.matrix)
-    write_whole(part, f"sample-{part.number}", projection.apply(points))
+    sketcher.projection(position).write_whole(part, projection.matrix)
+    sketcher.projected_sample(position).write_whole(part, projection.apply(points))
 
 
-def _fit_joint(snapshot: Snapshot, piece: Piece, rows: Array, part: Part) -> None:
-    parts = [StoredArray(piece, f"sample-{number}").whole() for number in range(part.number)]
-    write_whole(
-        part, JOINT, sketch.fit_joint(parts, pilot_weights(parts, snapshot.catalog.truth[rows])).matrix
-    )
-    write_whole(part, "fitted_on", snapshot.catalog.hash_prefixes[rows])
+def _fit_joint(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: Part) -> None:
+    samples = [sketcher.projected_sample(position).whole() for position in range(part.number)]
+    weights = pilot_weights(samples, snapshot.catalog.truth[rows])
+    sketcher.joint.write_whole(part, sketch.fit_joint(samples, weights).matrix)
+    sketcher.fitted_on.write_whole(part, snapshot.catalog.hash_prefixes[rows])
 
 
 def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
@@ -65,7 +64,9 @@ def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
     combined = squared_distances(np.hstack(parts))
     np.fill_diagonal(combined, np.inf)
     ids = np.argsort(combined, axis=1)[:, : min(_PILOT_NEIGHBOURS, len(combined) - 1)]
-    distances = np.stack([np.take_along_axis(squared_distances(own), ids, axis=1) for own in parts], axis=2)
+    distances = np.stack(
+        [np.take_along_axis(squared_distances(points), ids, axis=1) for points in parts], axis=2
+    )
     blocks = LocalBlocks([Block.build(Neighbourhoods(ids, distances), labels, labels)])
     start = training.untrained(VARIANTS["sigma-ml"], labels.shape[1], ids.shape[1], len(parts))
     return ridge.metric_shares(training.train(blocks, start, Costs.of(labels)).theta)

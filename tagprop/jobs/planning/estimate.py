@@ -9,24 +9,24 @@ import numpy as np
 from numcodecs import Blosc
 from scipy import sparse
 
+from tagprop.catalog.images import Sizes
 from tagprop.cluster.connection import connect, local_workers
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
-from tagprop.jobs.evaluate.search_loss import SAMPLE_IMAGES
-from tagprop.jobs.neighbours.search_index import is_approximate
-from tagprop.jobs.neighbours.stage import LEAST_MEASURED, SPARE_DEPTH
+from tagprop.heads.registry import head_of
+from tagprop.heads.vote import METRIC_SAMPLE
 from tagprop.jobs.planning import memory
+from tagprop.jobs.planning.resolving import resolve
 from tagprop.jobs.planning.sampling import Sample, take_sample
-from tagprop.jobs.state import resolve
-from tagprop.jobs.train import METRIC_SAMPLE
-from tagprop.model import ridge, training
+from tagprop.jobs.planning.search import EXACT_SAMPLE, LEAST_MEASURED, SPARE_DEPTH, is_approximate
+from tagprop.model import training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs, likelihood_and_gradient
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours import candidates, cells, search, sketch
 from tagprop.settings import Settings
-from tagprop.store.segments import MOST_BLOCK_ROWS as CHUNK_ROWS
+from tagprop.store.segments import MOST_CHUNK_ROWS as CHUNK_ROWS
 
 # What a sample cannot show, as counted in the benchmarks' runs.
 _TRAINING_PASSES, _SIGMOID_PASSES, _VOTING_PASSES = 50, 15, 5
@@ -39,7 +39,7 @@ _DRIVER_BYTES, _DRIVER_BYTES_A_FILE = 0.4e9, 2200
 
 @dataclass(frozen=True)
 class Estimate:
-    sizes: memory.Sizes
+    sizes: Sizes
     new_images: int
     is_approximate: bool
     threads: int
@@ -63,21 +63,21 @@ class _Rates:
 
 
 def estimate(given: Settings) -> Estimate:
-    """Changes nothing. A plan that would not fit is refused here as it would be in the run."""
+    """The cost of a run, found without changing anything. A plan that would not fit is refused."""
     settings, store, published = resolve(given)
     if settings.scheduler:
-        with connect(settings, Observer()) as cluster:
+        with connect(settings, Observer(), memory.usual_worker_gb(settings)) as cluster:
             threads, (budget, each) = cluster.threads, cluster.worker_budget(settings.memory)
     else:
-        (threads, budget), each = local_workers(settings), 1
+        (threads, budget), each = local_workers(settings, memory.usual_worker_gb(settings)), 1
     set_up_worker()
     sample = take_sample(settings, store, published)
-    sizes, images, references = sample.sizes, sample.sizes.images, sample.sizes.references
-    block_rows = memory.most_block_rows(settings, sizes, budget, each)
-    has_index = bool(published and published.index)
+    sizes, images, references = sample.sizes, sample.sizes.n_images, sample.sizes.n_references
+    block_rows = memory.most_block_rows(settings, sizes, sample.descriptors, budget, each)
+    has_index = bool(published and published.search_index)
     approximate = is_approximate(settings.search, references, has_index)
-    count = min(max(settings.neighbours, LEAST_MEASURED * approximate), references)
-    rates, metrics = _time_kernels(sample, count), len(sizes.descriptors)
+    n_neighbours = min(max(settings.neighbours, LEAST_MEASURED * approximate), references)
+    rates, metrics = _time_kernels(sample, n_neighbours), len(sample.descriptors)
     # Old images meet only the new references, unless the kind of search changes.
     fresh = sample.new_images / images if approximate == has_index else 1
     fresh_pairs, blocks = 1 - (1 - fresh) ** 2, max(images / block_rows, 8)
@@ -87,31 +87,32 @@ def estimate(given: Settings) -> Estimate:
     else:
         reads = images + 2 * fresh_pairs * blocks * references
         finding = fresh_pairs * images * references * rates.tile_pair
-    landmarks = min(references, ridge.MOST_LANDMARKS) if VARIANTS[settings.variant].kernel else 0
-    regression = landmarks * rates.tile_pair
-    check = approximate * references * (SAMPLE_IMAGES * rates.tile_pair + 2 * rates.read_row)
+    regression = head_of(settings.variant).comparisons_an_image(sizes) * rates.tile_pair
+    check = approximate * references * (EXACT_SAMPLE * rates.tile_pair + 2 * rates.read_row)
     passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references
     work = {
         "scan": sample.new_images * sample.read_seconds,
         "describe": sample.new_images * (sample.describe_seconds + 2 * rates.read_row)
         + sample.codebook_seconds,
-        "neighbours": finding + reads * rates.read_row + fresh_pairs * images * count * rates.chosen_pair,
+        "neighbours": finding
+        + reads * rates.read_row
+        + fresh_pairs * images * n_neighbours * rates.chosen_pair,
         "train": passes * rates.training_row + 4 * references * regression,
         "predict": images * (_VOTING_PASSES * rates.training_row + regression),
         "evaluate": check + sample.evaluated * (_SIGMOID_PASSES * rates.training_row + 2 * regression),
     }
     if approximate:
         work["neighbours"] *= _INDEX_SLOWDOWN
-    seconds = {stage: _STAGE_SECONDS + own / threads for stage, own in work.items()}
+    seconds = {stage: _STAGE_SECONDS + alone / threads for stage, alone in work.items()}
     for stage, listings in _LISTINGS.items():
         seconds[stage] += listings * sample.listing_seconds
     lists = 1 if approximate else candidates.list_count(metrics)
-    votes = 5 * min(sizes.words, count * sizes.tags_an_image / 5)
+    votes = 5 * min(sizes.n_tags, n_neighbours * sizes.tags_an_image / 5)
     # The index rewrites the descriptors, and for a time the store holds them three times.
     row = (
         rates.row_bytes * (3 if approximate else 1)
-        + 6 * lists * count * SPARE_DEPTH
-        + count * (2 + 3.5 * metrics)
+        + 6 * lists * n_neighbours * SPARE_DEPTH
+        + n_neighbours * (2 + 3.5 * metrics)
     )
     return Estimate(
         sizes,
@@ -119,7 +120,7 @@ def estimate(given: Settings) -> Estimate:
         approximate,
         threads,
         seconds,
-        memory.worker_need(settings, sizes, block_rows, each),
+        memory.worker_need(settings, sizes, sample.descriptors, block_rows, each),
         budget,
         _DRIVER_BYTES + _DRIVER_BYTES_A_FILE * images,
         images * (row + votes + 600 * approximate + 250),
@@ -133,28 +134,30 @@ def _seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def _time_kernels(sample: Sample, count: int) -> _Rates:
+def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
     random, sizes, codec = np.random.default_rng(0), sample.sizes, Blosc("lz4", shuffle=Blosc.SHUFFLE)
-    metrics, ids = [own.metric for own in sizes.descriptors], np.arange(CHUNK_ROWS)
-    packed = [codec.encode(own) for own in sample.vectors]
-    chunk = [own[ids % len(own)] for own in sample.vectors]
-    queries = [metric.prepare(own) for metric, own in zip(metrics, chunk, strict=True)]
+    metrics, ids = [descriptor.metric for descriptor in sample.descriptors], np.arange(CHUNK_ROWS)
+    packed = [codec.encode(vectors) for vectors in sample.vectors]
+    chunk = [vectors[ids % len(vectors)] for vectors in sample.vectors]
+    queries = [metric.prepare(vectors) for metric, vectors in zip(metrics, chunk, strict=True)]
     blocks = [search.References(ids, chunk.__getitem__)]
-    chosen: Array = random.integers(CHUNK_ROWS, size=(CHUNK_ROWS, count), dtype=np.int32)
-    decoding = _seconds(lambda: [codec.decode(own) for own in packed]) / len(sample.vectors[0])
-    preparing = _seconds(lambda: [metric.prepare(own) for metric, own in zip(metrics, chunk, strict=True)])
+    chosen: Array = random.integers(CHUNK_ROWS, size=(CHUNK_ROWS, n_neighbours), dtype=np.int32)
+    decoding = _seconds(lambda: [codec.decode(data) for data in packed]) / len(sample.vectors[0])
+    preparing = _seconds(
+        lambda: [metric.prepare(vectors) for metric, vectors in zip(metrics, chunk, strict=True)]
+    )
 
-    depth = int(count * SPARE_DEPTH)
+    depth = int(n_neighbours * SPARE_DEPTH)
     scanned = cells.probe_count(depth) * cells.REFERENCES_A_CELL
     points = random.standard_normal((scanned, sketch.LENGTH), np.float32)
     shard, probes = (np.arange(scanned), np.zeros(scanned, int), points), np.zeros((64, 1), int)
 
-    words = random.zipf(1.5, int(CHUNK_ROWS * sizes.tags_an_image)) % sizes.words
+    tag_ids = random.zipf(1.5, int(CHUNK_ROWS * sizes.tags_an_image)) % sizes.n_tags
     labels = sparse.csr_array(
-        (np.ones(len(words), bool), (np.resize(ids, len(words)), words)), (CHUNK_ROWS, sizes.words)
+        (np.ones(len(tag_ids), bool), (np.resize(ids, len(tag_ids)), tag_ids)), (CHUNK_ROWS, sizes.n_tags)
     )
     block = Block.build(Neighbourhoods(chosen, random.random((*chosen.shape, len(metrics)))), labels, labels)
-    model = training.untrained(VARIANTS["sigma-ml"], sizes.words, count, len(metrics))
+    model = training.untrained(VARIANTS["sigma-ml"], sizes.n_tags, n_neighbours, len(metrics))
     return _Rates(
         read_row=2 * decoding + preparing / CHUNK_ROWS,
         tile_pair=_seconds(lambda: search.search(metrics, queries, ids, blocks, 8)) / CHUNK_ROWS**2,

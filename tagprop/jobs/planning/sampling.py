@@ -6,25 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tagprop.catalog.images import Sizes
 from tagprop.catalog.preview import read_annotations
-from tagprop.cluster.trail import Unavailable, read_image_file, sha256_of
+from tagprop.collection.files import Unavailable, read_image_file, sha256_of
 from tagprop.collection.images import Undecodable, check_size, decode
 from tagprop.collection.survey import Survey, survey
 from tagprop.compiled import Array
 from tagprop.descriptors import visual_words
 from tagprop.errors import InputError
-from tagprop.extraction.extractors import (
-    Batches,
-    encoder_names,
-    extractors,
-    needs_codebooks,
-    pixel_descriptors,
-    vector_descriptor,
-    vector_files,
-)
-from tagprop.jobs.describe import codebooks as fitting
-from tagprop.jobs.describe.encoders import probe
-from tagprop.jobs.planning.memory import Sizes
+from tagprop.extraction.choice import check_choice, needs_codebooks, vector_files
+from tagprop.extraction.describing import describe_files
+from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.extraction.extractors import extractors
+from tagprop.extraction.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest
@@ -38,6 +32,7 @@ _PATCHES_AN_IMAGE = 100
 @dataclass(frozen=True)
 class Sample:
     sizes: Sizes
+    descriptors: list[Descriptor]
     new_images: int
     evaluated: int
     vectors: list[Array]  # For each descriptor.
@@ -51,7 +46,7 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
     started = time.perf_counter()
     found = survey(settings)
     listing_seconds, paths = time.perf_counter() - started, list(found.listing.images)
-    paths = [paths[place] for place in np.random.default_rng(0).permutation(len(paths))]
+    paths = [paths[position] for position in np.random.default_rng(0).permutation(len(paths))]
     read = paths[:MOST_KEYWORDS_READ] if settings.reads_keywords else paths
     annotations = read_annotations(settings, found, read)[0].values()
     tagged = [annotation for annotation in annotations if annotation.tags]
@@ -60,82 +55,79 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
         raise InputError(
             f"There is no tagged image to learn from among the {len(read):,} that were looked at."
         )
-    contents, read_seconds = _read(settings, found, paths)
-    codebooks, codebook_seconds = _codebooks(settings, contents)
+    check_choice(settings)
+    read_files, read_seconds = _read(settings, found, paths)
+    codebooks, codebook_seconds = _codebooks(settings, read_files)
     descriptors = pixel_descriptors(settings, codebooks)
-    descriptors += [own for model in encoder_names(settings) for own in probe((model, None))]
-    described, describe_seconds = _describe(settings, descriptors, codebooks, contents)
+    for model, encoder in chosen_models(settings).items():
+        descriptors += encoder_descriptors(encoder, model, None)
+    described, describe_seconds = _describe(settings, descriptors, codebooks, read_files)
     for name, file in vector_files(settings).items():
         described[name] = file.take(np.arange(min(DESCRIBED, len(file.paths())))).astype(np.float32)
         descriptors.append(vector_descriptor(settings, name, described[name].shape[1], ""))
     scale, known = len(paths) / len(read), _known_files(settings, store, published, found)
-    n_tags, n_tags = len({tag for own in training for tag in own}), sum(map(len, training))
+    n_tags, n_labels = len({tag for tags in training for tag in tags}), sum(map(len, training))
     size = min(map(len, described.values()))
     return Sample(
-        Sizes(len(paths), round(scale * len(training)), n_tags, n_tags / len(training), descriptors),
+        Sizes(len(paths), round(scale * len(training)), n_tags, n_labels / len(training)),
+        descriptors,
         len(paths) - known,
         round(scale * (len(tagged) - len(training) or len(training))),
-        [described[own.name][:size] for own in descriptors],
+        [described[descriptor.name][:size] for descriptor in descriptors],
         listing_seconds,
-        0 if known else codebook_seconds * min(fitting.SAMPLE_IMAGES, scale * len(training)),
+        0 if known else codebook_seconds * min(visual_words.SAMPLE_IMAGES, scale * len(training)),
         read_seconds,
         read_seconds + describe_seconds,
     )
 
 
 def _known_files(settings: Settings, store: Store, published: Manifest | None, found: Survey) -> int:
-    """Those whose descriptors the store already has."""
-    describing = ("descriptors", "vectors", "functions", "working_size")
-    if (
-        not published
-        or settings.refit
-        or any(published.settings[name] != settings.remembered()[name] for name in describing)
-    ):
+    """The number of files whose descriptors the store already has."""
+    if not published or settings.refit or not settings.describes_as(published.settings):
         return 0
     files = Snapshot(store, published).catalog.files()
     return sum(found.listing.images.get(file.path) == (file.size, file.stamp) for file in files)
 
 
 def _read(settings: Settings, found: Survey, paths: list[str]) -> tuple[dict[str, bytes], float]:
-    contents, seconds = {}, 0.0
+    read_files, seconds = {}, 0.0
     for path in paths[:DESCRIBED] if settings.images else ():
         with suppress(Undecodable, Unavailable):
             check_size(found.listing.images[path].size)
             started = time.perf_counter()
-            content = read_image_file(Location(settings.images or "") / path)
-            sha256_of(content)
+            data = read_image_file(Location(settings.images or "") / path)
+            sha256_of(data)
             seconds += time.perf_counter() - started
-            decode(content, settings.working_size, path)
-            contents[path] = content
-    if settings.images and not contents:
+            decode(data, settings.working_size, path)
+            read_files[path] = data
+    if settings.images and not read_files:
         raise InputError(f"None of {min(DESCRIBED, len(paths))} images that were tried could be read.")
-    return contents, seconds / max(len(contents), 1)
+    return read_files, seconds / max(len(read_files), 1)
 
 
-def _codebooks(settings: Settings, contents: dict[str, bytes]) -> tuple[dict[str, Array], float]:
-    """Rough ones, and the seconds for each image of the sample."""
+def _codebooks(settings: Settings, read_files: dict[str, bytes]) -> tuple[dict[str, Array], float]:
+    """Rough codebooks, and the seconds for each image of the sample."""
     if not needs_codebooks(settings):
         return {}, 0
-    pixels = [decode(content, settings.working_size, path) for path, content in contents.items()]
+    pixels = [decode(data, settings.working_size, path) for path, data in read_files.items()]
     patches = [visual_words.sample_patches(rgb, _PATCHES_AN_IMAGE, 0) for rgb in pixels]
     started = time.perf_counter()
     fitted = {
-        kind: visual_words.fit_codebook(np.concatenate([own[kind] for own in patches]), size)
+        kind: visual_words.fit_codebook(np.concatenate([by_kind[kind] for by_kind in patches]), size)
         for kind, size in visual_words.CODEBOOK_SIZES.items()
     }
     return fitted, (time.perf_counter() - started) / len(pixels)
 
 
 def _describe(
-    settings: Settings, descriptors: list[Descriptor], codebooks: dict[str, Array], contents: dict[str, bytes]
+    settings: Settings,
+    descriptors: list[Descriptor],
+    codebooks: dict[str, Array],
+    read_files: dict[str, bytes],
 ) -> tuple[dict[str, Array], float]:
     manifest = Manifest(settings=settings.remembered(), descriptors=descriptors)
-    makers = extractors(manifest, codebooks, settings.functions).values()
-    for files in (list(contents.items())[:1], list(contents.items())):  # The first loads the kernels.
-        started, batches = time.perf_counter(), [Batches(maker, len(files)) for maker in makers]
-        for row, (path, content) in enumerate(files):
-            pixels = {size: decode(content, size, path) for size in {maker.size for maker in makers}}
-            for maker, batch in zip(makers, batches, strict=True):
-                batch.add(row, pixels[maker.size])
-        described = {name: vectors for batch in batches for name, vectors in batch.finish().items()}
-    return described, (time.perf_counter() - started) / max(len(contents), 1)
+    by_recipe, paths = extractors(manifest, codebooks, settings.functions), list(read_files)
+    describe_files(by_recipe, paths[:1], lambda row: read_files[paths[row]])  # This loads the compiled code.
+    started = time.perf_counter()
+    described = describe_files(by_recipe, paths, lambda row: read_files[paths[row]])
+    return described.by_name, (time.perf_counter() - started) / max(len(paths), 1)

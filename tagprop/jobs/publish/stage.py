@@ -2,72 +2,77 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 
-from tagprop.cluster.trail import Unavailable, read_image_file
+from tagprop.collection.files import Unavailable, read_image_file
 from tagprop.collection.images import Undecodable, thumbnail
-from tagprop.jobs import guards
-from tagprop.jobs.state import Run
+from tagprop.jobs.context import Context
+from tagprop.jobs.publish.quality import check_quality
 from tagprop.store import history, upkeep
+from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.locations import Location
+from tagprop.store.manifest import Manifest
 from tagprop.store.pieces import Part
+from tagprop.store.snapshot import Snapshot
 from tagprop.views import report
 
 _THUMBNAIL_SIDE = 192
 
 
-def publish(run: Run) -> None:
-    started = time.perf_counter()
-    if not run.record.version:  # Else this is a retry, and only the clearing up is left.
-        guards.check_quality(run)
-        _make_thumbnails(run)
-        if run.previous and run.previous.manifest.content() == run.draft.content():
-            run.draft, run.record.outcome = run.previous.manifest, "unchanged"
-        else:
-            run.draft, run.record.outcome = (
-                run.store.publish(run.draft, run.draft.parent, run.lock),
-                "published",
-            )
-        run.record.version = run.draft.version
-    upkeep.remove_unused(run.store, run.settings.keep_versions, run.settings.grace_hours, run.lock)
-    run.store.draft_location.remove()
-    run.store.scratch.remove()
-    run.record.seconds["publish"] = round(time.perf_counter() - started, 3)
-    page = report.render(run.snapshot, run.record).encode()
-    history.report_location(run.store, run.record).write(page)
-    run.store.report_location.write(page)
-    history.save(run.store, run.record)
-    history.trim(run.store)
+def publish(context: Context, draft: Manifest) -> Manifest:
+    started, store, record = time.perf_counter(), context.store, context.journal.record
+    # Where this is a retry and the version is out, only the clearing up is left.
+    published = store.manifest(record.version) if record.version else _publish(context, draft)
+    upkeep.remove_unused(store, context.settings.keep_versions, context.settings.grace_hours, context.lock)
+    store.draft_location.remove()
+    store.scratch.remove()
+    record.seconds["publish"] = round(time.perf_counter() - started, 3)
+    page = report.render(context.open(published), record).encode()
+    history.report_location(store, record).write(page)
+    store.report_location.write(page)
+    context.journal.save()
+    history.trim(store)
+    return published
 
 
-def _make_thumbnails(run: Run) -> None:
-    """They are kept in the store, so that an unchanged run opens no image."""
-    if not run.settings.images:
-        return
-    catalog = run.snapshot.catalog
+def _publish(context: Context, draft: Manifest) -> Manifest:
+    snapshot, record = context.open(draft), context.journal.record
+    check_quality(context, snapshot)
+    if context.settings.images:
+        draft = snapshot.holding(_thumbnails(context, snapshot)).manifest
+    if context.previous and context.previous.manifest.results() == draft.results():
+        published, record.outcome = context.previous.manifest, "unchanged"
+    else:
+        published, record.outcome = context.store.publish(draft, draft.parent, context.lock), "published"
+    record.version = published.version
+    return published
+
+
+def _thumbnails(context: Context, snapshot: Snapshot) -> Thumbnails:
+    """The report's examples are kept in the store, so that an unchanged run opens no image."""
+    catalog, previous = snapshot.catalog, context.previous
     rows = report.example_rows(catalog)
-    paths = catalog.paths(catalog.ids[rows])
     examples = {
-        content: Location(run.settings.images) / paths[catalog.ids[row]][0]
-        for row, content in zip(rows, catalog.sha256s(rows), strict=True)
+        sha256: context.images_folder / paths[0]
+        for sha256, paths in zip(catalog.sha256s(rows), catalog.paths(rows), strict=True)
     }
-    piece = run.store.piece_for("thumbnails", list(examples))
-    if not piece.is_whole():
-        earlier = run.previous.thumbnails() if run.previous and run.previous.is_whole("thumbnails") else {}
-        [made] = run.cluster.fill(
-            "publish-thumbnails", piece, 1, lambda part: _shrink(examples, earlier, part)
+    thumbnails = context.store.artifact_for(Thumbnails, list(examples))
+    if not thumbnails.is_whole():
+        earlier = previous[Thumbnails].by_sha256() if previous and previous.has_whole(Thumbnails) else {}
+        [made] = context.cluster.fill(
+            "publish-thumbnails", thumbnails, 1, partial(_shrink, examples, earlier)
         )
-        piece.seal(1, made)
-    run.draft.thumbnails = piece.name
+        thumbnails.seal(1, made)
+    return thumbnails
 
 
 def _shrink(examples: dict[str, Location], earlier: dict[str, bytes], part: Part) -> list[str]:
     made = []
-    for content, location in examples.items():
+    for sha256, location in examples.items():
         with suppress(Unavailable, Undecodable):
-            part.write(
-                f"{content}.jpg",
-                earlier.get(content)
-                or thumbnail(read_image_file(location, content), _THUMBNAIL_SIDE, location.name),
+            jpeg = earlier.get(sha256) or thumbnail(
+                read_image_file(location, sha256), _THUMBNAIL_SIDE, location.name
             )
-            made.append(content)
+            Thumbnails.write(part, sha256, jpeg)
+            made.append(sha256)
     return made

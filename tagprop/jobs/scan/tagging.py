@@ -11,7 +11,7 @@ from tagprop.collection.sidecars import Sidecars, sidecar_keywords
 from tagprop.collection.sources.protocol import Findings
 from tagprop.collection.survey import Survey
 from tagprop.collection.tables import Annotation
-from tagprop.store.catalog import File
+from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location
 
 _SIDECARS_A_TASK = 500

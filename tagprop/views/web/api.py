@@ -1,5 +1,6 @@
 """The JSON API."""
 
+import threading
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
@@ -11,6 +12,9 @@ from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
 
 MOST_TAGS, MOST_RESULTS, MOST_CHOICES = 20, 200, 1000
+
+# One decoded image may take half a gigabyte, and a browser asks for many at once.
+_DECODING = threading.BoundedSemaphore(2)
 
 router = APIRouter(prefix="/api")
 
@@ -32,27 +36,27 @@ _AN_IMAGE_FILE: dict[str, Any] = {
 
 
 @router.get("/tags")
-def tags(viewer: Current, containing: str = "", limit: Limit = 20) -> list[str]:
+def tags(answers: Current, containing: str = "", limit: Limit = 20) -> list[str]:
     """Tags of the vocabulary, for completion."""
-    return viewer.tags(containing, limit)
+    return answers.tags(containing, limit)
 
 
 @router.get("/search")
 def search(
-    viewer: Current,
+    answers: Current,
     tag: Annotated[list[str], Query(min_length=1, max_length=MOST_TAGS)],
     untagged: bool = False,
     offset: Offset = 0,
     limit: Limit = 20,
 ) -> shapes.Hits:
     """The images most likely to have every `tag`, best first. `untagged` leaves out the training images."""
-    return viewer.search(tag, untagged, offset, limit)
+    return shapes.Hits(**answers.hits(tag, untagged, offset, limit))
 
 
 @router.get("/images/{image}")
-def image(viewer: Current, image: ImageInPath, top: Limit = TAGS_PER_IMAGE) -> shapes.ImageDetails:
+def image(answers: Current, image: ImageInPath, top: Limit = TAGS_PER_IMAGE) -> shapes.ImageDetails:
     """An image's tags, its proposals with their reasons, and similar tagged images."""
-    return viewer.image(image, top)
+    return shapes.ImageDetails(**answers.details(answers.row_of(image), top))
 
 
 @router.get(
@@ -62,45 +66,48 @@ def thumbnail(
     request: Request, image: ImageInPath, side: Annotated[int, Query(ge=32, le=1024)] = 256
 ) -> Response:
     # A page asks for dozens of these, just after it has looked for a new version.
-    data = request.app.state.latest.last.thumbnail(image, side)
+    with _DECODING:
+        data = request.app.state.latest.last.thumbnail(image, side)
     return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=604800"})
 
 
 @router.get("/explain")
-def explain(viewer: Current, image: Sha256, tag: str) -> shapes.Explanation:
+def explain(answers: Current, image: Sha256, tag: str) -> shapes.Explanation:
     """The tagged images that led to a score, each with its share of the vote."""
-    return viewer.explain(image, tag)
+    return shapes.Explanation(**answers.scored(answers.row_of(image)).explain(answers.review.tag_id(tag)))
 
 
 @router.post("/annotate", openapi_extra=_AN_IMAGE_FILE)
 def annotate(
-    viewer: Current,
+    answers: Current,
     data: Upload,
     name: Annotated[str, Query(description="The file's name, which camera RAW needs.")] = "the upload",
     top: Limit = TAGS_PER_IMAGE,
     min_precision: Annotated[float, Query(ge=0, le=1)] = 0,
 ) -> shapes.Annotation:
     """Proposals for the image file that is the request's body. It is not stored."""
-    return viewer.annotate(data, name, top, min_precision)
+    with _DECODING:
+        [scored] = answers.scored_files([name], lambda _: data)
+    return shapes.Annotation(**scored.with_reasons(top, min_precision))
 
 
 @router.get("/queue")
 def queue(
-    viewer: Current, tag: str, queue: Queue = "proposals", offset: Offset = 0, limit: Limit = 20
+    answers: Current, tag: str, queue: Queue = "proposals", offset: Offset = 0, limit: Limit = 20
 ) -> shapes.ReviewQueue:
     """The images that await a decision on one tag, most urgent first."""
-    return viewer.queue(tag, queue, offset, limit)
+    return shapes.ReviewQueue(**answers.queue(tag, queue, offset, limit))
 
 
 @router.get("/decisions")
-def decisions(viewer: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[Decision]:
+def decisions(answers: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[Decision]:
     """The log, oldest first."""
-    return viewer.review.log.read()[offset : offset + limit]
+    return answers.review.log.read()[offset : offset + limit]
 
 
 @router.post("/decisions")
 def decide(
-    viewer: Current, choices: Annotated[list[shapes.Choice], Body(max_length=MOST_CHOICES)]
+    answers: Current, choices: Annotated[list[shapes.Choice], Body(max_length=MOST_CHOICES)]
 ) -> list[Decision]:
     """Record all of the choices, or none. `clear` takes back a decision, and `reopen` takes back `done`."""
-    return viewer.decide(choices)
+    return answers.decide([(choice.image, choice.action, choice.tag) for choice in choices])

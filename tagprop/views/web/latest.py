@@ -6,17 +6,17 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from tagprop.errors import InputError, RunError
+from tagprop.query.answers import Answers
 from tagprop.settings import Settings
 from tagprop.store.snapshot import Snapshot
-from tagprop.views.web.viewer import Viewer
 
 
 class Latest:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
-        self.last = Viewer(Snapshot.published(settings.require_store()), settings)
+        self.last = Answers(Snapshot.published(settings.require_store()), settings)
 
-    def refresh(self) -> Viewer:
+    def refresh(self) -> Answers:
         """Manifests are compared, as a store that was made afresh counts its versions from 1 again."""
         with self._lock:
             try:
@@ -24,12 +24,12 @@ class Latest:
             except InputError as error:  # The fault is not the request's.
                 raise RunError(str(error)) from None
             if snapshot.manifest != self.last.snapshot.manifest:
-                self.last = Viewer(snapshot, self._settings)
+                self.last = Answers(snapshot, self._settings)
             return self.last
 
 
-def _current(request: Request) -> Viewer:
+def _current(request: Request) -> Answers:
     return request.app.state.latest.refresh()
 
 
-Current = Annotated[Viewer, Depends(_current)]
+Current = Annotated[Answers, Depends(_current)]

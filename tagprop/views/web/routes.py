@@ -9,11 +9,11 @@ from fastapi.responses import HTMLResponse
 from tagprop.catalog.decisions.log import count_owners
 from tagprop.errors import InputError
 from tagprop.query.rankings import Queue
-from tagprop.query.stored import measures_of
+from tagprop.query.status import measures_of, search_loss_of, tag_figures
 from tagprop.store import history
 from tagprop.views import report
 from tagprop.views.pages import fill
-from tagprop.views.web.api import MOST_TAGS, ImageInPath, Offset, Upload
+from tagprop.views.web.api import MOST_TAGS, ImageInPath, Offset, Upload, annotate
 from tagprop.views.web.guard import MOST_UPLOAD_BYTES
 from tagprop.views.web.latest import Current
 
@@ -33,7 +33,7 @@ def _link(path: str, **query: Any) -> str:
 
 @router.get("/")
 def search(
-    viewer: Current,
+    answers: Current,
     tag: Annotated[list[str] | None, Query(max_length=MOST_TAGS)] = None,
     untagged: bool = False,
     offset: Offset = 0,
@@ -41,7 +41,7 @@ def search(
     tags, problem = [], ""
     for typed in filter(str.strip, tag or []):
         try:
-            tags.append(viewer.spelt(typed))
+            tags.append(answers.spelt(typed))
         except InputError as error:  # A slip in one tag must not lose the others.
             problem = str(error)
     tags = list(dict.fromkeys(tags))
@@ -52,47 +52,47 @@ def search(
         problem=problem,
         untagged=untagged,
         offset=offset,
-        hits=viewer.search(tags, untagged, offset, PAGE_SIZE) if tags else None,
-        offered=[] if tags else viewer.tags("", TAGS_OFFERED),
+        hits=answers.hits(tags, untagged, offset, PAGE_SIZE) if tags else None,
+        offered=[] if tags else answers.tags("", TAGS_OFFERED),
     )
 
 
 @router.get("/images/{image}")
-def image(viewer: Current, image: ImageInPath) -> HTMLResponse:
-    return page("image", image=viewer.image(image, PROPOSALS))
+def image(answers: Current, image: ImageInPath) -> HTMLResponse:
+    return page("image", image=answers.details(answers.row_of(image), PROPOSALS))
 
 
 @router.post("/new")
-def new_image(viewer: Current, data: Upload, name: str) -> HTMLResponse:
-    return page("new", name=name, annotation=viewer.annotate(data, name, PROPOSALS, 0))
+def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
+    return page("new", name=name, annotation=annotate(answers, data, name, PROPOSALS))
 
 
 @router.get("/review")
-def review(viewer: Current, tag: str = "", queue: Queue = "proposals", offset: Offset = 0) -> HTMLResponse:
+def review(answers: Current, tag: str = "", queue: Queue = "proposals", offset: Offset = 0) -> HTMLResponse:
     if not tag.strip():
-        return page("choose", offered=viewer.tags("", TAGS_OFFERED))
-    queues = {kind: viewer.queue(tag, kind, offset, PAGE_SIZE * (kind == queue)) for kind in get_args(Queue)}
-    return page("review", tag=viewer.spelt(tag), queue=queue, queues=queues, offset=offset)
+        return page("choose", offered=answers.tags("", TAGS_OFFERED))
+    queues = {kind: answers.queue(tag, kind, offset, PAGE_SIZE * (kind == queue)) for kind in get_args(Queue)}
+    return page("review", tag=answers.spelt(tag), queue=queue, queues=queues, offset=offset)
 
 
 @router.get("/overview")
-def overview(viewer: Current) -> HTMLResponse:
-    snapshot, runs = viewer.snapshot, history.past_runs(viewer.snapshot.store, RUNS_SHOWN)
+def overview(answers: Current) -> HTMLResponse:
+    snapshot, runs = answers.snapshot, history.past_runs(answers.snapshot.store, RUNS_SHOWN)
     links = runs[-1].links if runs else {}
-    decided = count_owners(viewer.review.log.read())
+    decided = count_owners(answers.review.log.read())
     return page(
         "overview",
         manifest=snapshot.manifest,
-        catalog=viewer.catalog,
+        catalog=answers.catalog,
         measures=measures_of(snapshot),
-        loss=snapshot.manifest.search_loss and snapshot.summary("search_loss"),
-        tags=report.tag_rows(snapshot),
+        loss=search_loss_of(snapshot),
+        tags=tag_figures(snapshot),
         runs=runs[::-1],
         links={name: url for name, url in links.items() if url.startswith(("http://", "https://"))},
         decided=decided,
-        unlearnt=decided - viewer.catalog.summary["decisions"],
-        log=viewer.review.log.location,
-        skipped=viewer.catalog.skipped(),
+        unlearnt=decided - answers.catalog.summary.n_decisions,
+        log=answers.review.log.location,
+        skipped=answers.catalog.skipped(),
         most_skipped=report.MOST_SKIPPED_SHOWN,
     )
 

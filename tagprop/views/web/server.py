@@ -12,11 +12,11 @@ from starlette.exceptions import HTTPException
 
 import tagprop
 from tagprop.errors import InputError, RunError
+from tagprop.query.answers import NotFound
 from tagprop.settings import Settings
 from tagprop.views.web import api, routes
 from tagprop.views.web.guard import COOKIE, HEADERS, SIGN_IN, Guard
 from tagprop.views.web.latest import Latest
-from tagprop.views.web.viewer import NotFound
 
 
 def make_app(settings: Settings) -> FastAPI:

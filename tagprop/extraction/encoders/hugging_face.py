@@ -5,7 +5,8 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,82 +17,99 @@ from PIL import Image
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
+from tagprop.extraction.encoders.protocol import short_name
 
-RECOMMENDED = ("facebook/dinov2-base", "google/siglip-base-patch16-224")
-VERSION = 1  # Raise it with any change to the numbers, so that stores describe their images again.
-BATCH = 16
-
+_BATCH = 16
 _LOADING = threading.Lock()
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
-def is_encoder(name: str) -> bool:
-    return "/" in name or "\\" in name
+class HuggingFace:
+    name = "encoder"
+    version = 1
+    presets: Mapping[str, Sequence[str]] = {
+        "deep": ("facebook/dinov2-base", "google/siglip-base-patch16-224")
+    }
+    batch = _BATCH
+    worker_bytes = 0.8e9
+
+    def runs(self, model: str) -> bool:
+        return "/" in model or "\\" in model
+
+    def check_installed(self) -> None:
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise InputError(
+                'Learnt embeddings need PyTorch and Transformers. Install them with: pip install ".[deep]"'
+            )
+
+    def current_revision(self, model: str) -> str:
+        """The commit of a model on the hub, or a digest of a folder's weights and settings."""
+        if _is_folder(model):
+            return _digest_of_folder(model)
+        self.check_installed()
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return Path(hf_hub_download(model, "config.json")).parent.name
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot get the model {model} from Hugging Face: {_first_line(error)}"
+            ) from None
+
+    def check_revision(self, model: str, revision: str) -> None:
+        if _is_folder(model) and _digest_of_folder(model) != revision:
+            raise InputError(
+                f"The model in {model} is not the one that this store's images were described with, and "
+                "their vectors cannot be mixed. Restore it, or run with --refit to describe every "
+                "image again."
+            )
+
+    def load(self, model: str, revision: str) -> "_Network":
+        """Once for each process, however many threads ask."""
+        with _LOADING:
+            return _load(model, revision)
+
+    def embed_texts(self, model: str, revision: str, texts: Sequence[str]) -> Array:
+        self.check_installed()
+        self.check_revision(model, revision)
+        return _embed_texts(model, revision, texts)
 
 
-def require_extra() -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise InputError(
-            'Learnt embeddings need PyTorch and Transformers. Install them with: pip install ".[deep]"'
-        )
-
-
-def short_name(model: str) -> str:
-    return "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in Path(model).name)
-
-
-def is_folder(model: str) -> bool:
+def _is_folder(model: str) -> bool:
     return Path(model).is_absolute()
 
 
-def current_revision(model: str) -> str:
-    """The commit of a model on the hub, or a digest of a folder's weights and settings."""
-    if is_folder(model):
-        files = sorted(path for path in Path(model).glob("*") if path.suffix in (".safetensors", ".json"))
-        if not files:
-            raise InputError(f"{model} is not a folder with a model in it.")
-        digest = hashlib.sha256()
-        for path in files:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:40]
-    require_extra()
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(model, "config.json")).parent.name
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot get the model {model} from Hugging Face: {_first_line(error)}") from None
-
-
-def load(model: str, revision: str) -> "Encoder":
-    """Once for each process, however many threads ask."""
-    with _LOADING:
-        return _load(model, revision)
+def _digest_of_folder(model: str) -> str:
+    files = sorted(path for path in Path(model).glob("*") if path.suffix in (".safetensors", ".json"))
+    if not files:
+        raise InputError(f"{model} is not a folder with a model in it.")
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
 
 
 @cache
-def _load(model: str, revision: str) -> "Encoder":
-    _check_loadable(model, revision)
-    return Encoder(model, revision)
+def _load(model: str, revision: str) -> "_Network":
+    HuggingFace().check_installed()
+    HuggingFace().check_revision(model, revision)
+    return _Network(model, revision)
 
 
-def _check_loadable(model: str, revision: str) -> None:
-    require_extra()
-    if is_folder(model) and current_revision(model) != revision:
-        raise InputError(changed_message(model))
+@contextmanager
+def _as_memory_errors() -> Iterator[None]:
+    """PyTorch reports a lack of memory as a RuntimeError, on a processor and on a GPU."""
+    try:
+        yield
+    except RuntimeError as error:
+        if re.search("can't allocate memory|not enough memory|out of memory", str(error)):
+            raise MemoryError(_first_line(error)) from None
+        raise
 
 
-def changed_message(model: str) -> str:
-    return (
-        f"The model in {model} is not the one that this store's images were described with, and "
-        "their vectors "
-        "cannot be mixed. Restore it, or run with --refit to describe every image again."
-    )
-
-
-class Encoder:
+class _Network:
     def __init__(self, model: str, revision: str) -> None:
         import transformers
 
@@ -102,7 +120,7 @@ class Encoder:
         except (OSError, ValueError, ImportError) as error:
             raise InputError(f"Cannot load {model} as an image encoder: {_first_line(error)}") from None
         self._name = short_name(model)
-        has_tokenizer = not is_folder(model) or Path(model, "tokenizer_config.json").exists()
+        has_tokenizer = not _is_folder(model) or Path(model, "tokenizer_config.json").exists()
         self.reads_text: bool = network.config.model_type == "siglip" and has_tokenizer
         self._device, self._type = _device_and_type()
         self._network = getattr(network, "vision_model", network).to(self._device, self._type).eval()
@@ -114,6 +132,7 @@ class Encoder:
         # DINOv2 takes any grid of patches, so it can see an image undistorted, and with fewer of them.
         self._patch = network.config.patch_size if network.config.model_type.startswith("dinov2") else None
 
+    @_as_memory_errors()
     def embed(self, images: Sequence[Array]) -> dict[str, Array]:
         """The model's own summary of each image, and the mean of its patches where that is something else."""
         by_shape = defaultdict(list)
@@ -151,9 +170,7 @@ class Encoder:
         return {name: vector.cpu().numpy() for name, vector in vectors.items()}
 
 
-def embed_names(model: str, revision: str, names: Sequence[str]) -> Array:
-    """Tags' names, in the space of the summary of an encoder that `reads_text`."""
-    _check_loadable(model, revision)
+def _embed_texts(model: str, revision: str, names: Sequence[str]) -> Array:
     import torch
     import transformers
 
@@ -167,11 +184,11 @@ def embed_names(model: str, revision: str, names: Sequence[str]) -> Array:
     network = network.to(device, number_type).eval()
     # The tokenizer drops punctuation, which would join the parts of "Animals|snow_leopard".
     texts = [re.sub(r"[|/>:_-]+", " ", name).lower() for name in names]
-    # SigLIP reads its answer from the last place, so the padding must be what it was trained with.
+    # SigLIP reads its answer from the last token, so the padding must be what it was trained with.
     length = network.config.max_position_embeddings
     tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
     with torch.inference_mode():
-        vectors = [network(batch.to(device)).pooler_output for batch in tokens["input_ids"].split(BATCH)]
+        vectors = [network(batch.to(device)).pooler_output for batch in tokens["input_ids"].split(_BATCH)]
     return torch.cat(vectors).float().cpu().numpy()
 
 
@@ -181,7 +198,7 @@ def _loading_options(model: str, revision: str) -> dict[str, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     # A store names its models, so loading one must never run code or unpickle anything.
-    return {"revision": "main" if is_folder(model) else revision, "trust_remote_code": False}
+    return {"revision": "main" if _is_folder(model) else revision, "trust_remote_code": False}
 
 
 def _device_and_type() -> tuple[str, Any]:

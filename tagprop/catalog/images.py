@@ -1,0 +1,81 @@
+"""From files to images: copies become one, and the owner's decisions apply to its tags."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.vocabulary import Vocabulary
+from tagprop.collection.spelling import tag_key
+from tagprop.errors import InputError
+from tagprop.settings import Remembered
+from tagprop.store.artifacts.files import File
+
+
+@dataclass(slots=True)
+class Image:
+    """The files that have one hash. It takes all their tags, and is a test image if any of them is."""
+
+    files: list[File]
+    verdicts: Verdicts | None
+
+    @property
+    def path(self) -> str:
+        return self.files[0].path
+
+    @property
+    def owner_tags(self) -> list[str]:
+        """The tags in the owner's table or files, unless they only echo decisions on an untagged image."""
+        tags = [tag for file in self.files for tag in file.tags]
+        return [] if self.verdicts and self.verdicts.added.issuperset(map(tag_key, tags)) else tags
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.verdicts and self.verdicts.done) and not self.test
+
+    @property
+    def tags(self) -> list[str]:
+        """Its full list of tags, or none. Decisions leave a test image as it is, or they would flatter."""
+        tags = self.owner_tags
+        if self.verdicts is None or self.test or not (tags or self.is_done):
+            return tags
+        return [tag for tag in tags if tag_key(tag) not in self.verdicts.tags] + self.verdicts.that_are(True)
+
+    @property
+    def test(self) -> bool:
+        return any(file.test for file in self.files)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The counts that a run's time and memory follow."""
+
+    n_images: int
+    n_references: int
+    n_tags: int
+    tags_an_image: float
+
+
+def images_of(files: Iterable[File], verdicts: Mapping[str, Verdicts]) -> dict[str, Image]:
+    """The usable images, by hash."""
+    images: dict[str, Image] = {}
+    for file in files:
+        if not file.problem:
+            images.setdefault(file.sha256, Image([], verdicts.get(file.sha256))).files.append(file)
+    return images
+
+
+def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
+    decided = [tag for image in images.values() if image.verdicts for tag, _ in image.verdicts.tags.values()]
+    vocabulary = Vocabulary((image.tags for image in images.values() if not image.test), settings, decided)
+    if vocabulary.too_rare and not vocabulary.tags:
+        raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
+    if not vocabulary.tags:
+        raise InputError(
+            "There is no tagged image to learn from: none that can be read has a tag, test images aside."
+        )
+    return vocabulary
+
+
+def sizes_of(images: dict[str, Image], vocabulary: Vocabulary) -> Sizes:
+    lengths = [len(tags) for image in images.values() if (tags := image.tags) and not image.test]
+    return Sizes(len(images), len(lengths), len(vocabulary.tags), sum(lengths) / len(lengths))

@@ -1,0 +1,62 @@
+"""From images to the catalog: tags become labels, and the rows are written."""
+
+import hashlib
+
+import numpy as np
+import pyarrow as pa
+
+from tagprop.catalog.images import Image
+from tagprop.catalog.vocabulary import Vocabulary
+from tagprop.compiled import Array
+from tagprop.store.artifacts.catalog import FILES, ROW_SCHEMA, ROWS, Catalog, CatalogSummary, Row
+from tagprop.store.artifacts.files import FILE_SCHEMA, ROW_GROUP, File, as_table
+from tagprop.store.locations import printable
+from tagprop.store.pieces import parquet_of
+from tagprop.store.root import Store
+
+
+def row_of(row_id: int, sha256: str, image: Image, vocabulary: Vocabulary) -> Row:
+    given = vocabulary.ids_of(image.owner_tags)
+    if image.verdicts and set(given) <= set(vocabulary.ids_of(image.verdicts.added)):
+        given = []  # Its other keywords are outside the vocabulary.
+    is_complete = bool(given) or image.is_done
+    # Untagged rows share one empty tuple, as a large collection has millions of them.
+    row = Row(row_id, sha256, printable(image.path), image.test, is_complete, given or (), given or ())
+    if image.verdicts:
+        decided = vocabulary.decided(image.verdicts.tags.values())
+        row.accepted, row.rejected = (
+            sorted(tag_id for tag_id in decided if decided[tag_id] == holds) for holds in (True, False)
+        )
+        if row.complete and not row.test:
+            row.tag_ids = sorted({*given, *row.accepted} - set(row.rejected))
+    return row
+
+
+def write_catalog(store: Store, files: list[File], rows: list[Row], summary: CatalogSummary) -> Catalog:
+    return _write(store, as_table(files, File, FILE_SCHEMA), as_table(rows, Row, ROW_SCHEMA), summary)
+
+
+def write_renumbered(store: Store, catalog: Catalog, new_ids: Array) -> Catalog:
+    """The same catalog, with another id for each row."""
+    files, rows = catalog.table(FILES), catalog.table(ROWS)
+    old_ids = files["id"].to_numpy()
+    file_ids = np.where(old_ids < 0, old_ids, new_ids[np.searchsorted(catalog.ids, old_ids)])
+    files = files.set_column(files.schema.get_field_index("id"), "id", pa.array(file_ids, pa.int32()))
+    rows = rows.set_column(0, "id", pa.array(new_ids, pa.int32())).take(np.argsort(new_ids))
+    return _write(store, files, rows, catalog.summary)
+
+
+def _write(store: Store, files: pa.Table, rows: pa.Table, summary: CatalogSummary) -> Catalog:
+    encoded = {
+        key: parquet_of(table.cast(schema).combine_chunks(), row_group_size=ROW_GROUP)
+        for key, table, schema in ((FILES, files, FILE_SCHEMA), (ROWS, rows, ROW_SCHEMA))
+    }
+    sha256s = [hashlib.sha256(data).hexdigest() for data in encoded.values()]
+    catalog = store.artifact_for(Catalog, sha256s, summary.model_dump())
+    if not catalog.is_whole():
+        part = catalog.part(0)
+        for key, data in encoded.items():
+            part.write(key, data)
+        part.finish()
+        catalog.seal(1, summary)
+    return catalog

@@ -1,0 +1,63 @@
+"""Training blocks that stay on the workers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+from distributed import Future
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.model.blocks import LocalBlocks
+
+_SUM_FAN_IN = 16
+
+
+class ClusterBlocks:
+    """Groups of blocks. They are task results, so Dask rebuilds any that are lost."""
+
+    def __init__(self, cluster: Cluster, label: str, groups: list[Future]) -> None:
+        self._cluster, self._label, self._groups = cluster, label, groups
+
+    @classmethod
+    def load(
+        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any], least_groups: int
+    ) -> "ClusterBlocks":
+        """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
+        when they outgrow a worker, so there are at least `least_groups`."""
+        n_groups = min(len(items), max(cluster.threads, least_groups))
+        shares = [items[first::n_groups] for first in range(n_groups)]
+        return cls(cluster, label, cluster.submit_opaque(f"{label}-load", partial(_load_group, load), shares))
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
+        groups = self._cluster.submit(
+            f"{self._label}-votes", partial(_map_group, function, arguments), self._groups
+        )
+        return ClusterBlocks(self._cluster, self._label, groups)
+
+    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        sums = self._cluster.submit(self._label, partial(_sum_group, function, arguments), self._groups)
+        while len(sums) > _SUM_FAN_IN:
+            batches = [sums[first : first + _SUM_FAN_IN] for first in range(0, len(sums), _SUM_FAN_IN)]
+            sums = self._cluster.submit(f"{self._label}-sum", sum, batches)
+        return np.sum(self._cluster.results(sums), axis=0)
+
+
+@sizeof.register(LocalBlocks)
+def _size_of_blocks(group: LocalBlocks) -> int:
+    """Dask decides by this what to spill, and what is too large to move."""
+    return sum(sizeof(list(vars(block).values())) + sizeof(list(block.slots)) for block in group.blocks)
+
+
+def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:
+    return LocalBlocks([load(item) for item in items])
+
+
+def _map_group(function: Callable[..., Any], arguments: tuple[Any, ...], group: LocalBlocks) -> LocalBlocks:
+    return group.map(function, *arguments)
+
+
+def _sum_group(function: Callable[..., Array], arguments: tuple[Any, ...], group: LocalBlocks) -> Array:
+    return group.sum(function, *arguments)

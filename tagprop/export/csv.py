@@ -1,0 +1,35 @@
+"""Proposals as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+
+from tagprop.export.tables import STANDARD_OUTPUT, TableFormat
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+
+
+def _write(schema: pa.Schema, tables: Iterator[pa.Table], sink: IO[bytes]) -> None:
+    text = io.TextIOWrapper(sink, "utf-8", newline="")
+    try:
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        text.write(",".join(schema.names) + "\n")
+        for table in tables:
+            writer.writerows(map(_as_text, row) for row in zip(*table.to_pydict().values(), strict=True))
+    finally:
+        text.detach()
+
+
+def _as_text(cell: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running a tag or a file name as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    # A spreadsheet that expects ";" between cells ignores the quotes and starts a new cell there.
+    parts = cell.split(";")
+    return ";".join(f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in parts)
+
+
+CSV = TableFormat("csv", STANDARD_OUTPUT, _write)

@@ -1,0 +1,1 @@
+"""Learnt embeddings, with one module for each way of running a model."""

@@ -1,0 +1,49 @@
+"""What an encoder does: it runs the models of one kind, such as those of Hugging Face on PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from tagprop.compiled import Array
+
+
+class Network(Protocol):
+    """A model that is loaded."""
+
+    side: int  # Images come to it with this many pixels on the longer side.
+    reads_text: bool
+
+    def embed(self, images: Sequence[Array]) -> Mapping[str, Array]:
+        """For each of the model's descriptors, images × length. Text is compared with the first.
+
+        A lack of memory must raise MemoryError, so that the images are tried again one by one.
+        """
+
+
+class Encoder(Protocol):
+    name: str  # Stores keep it, as their descriptors' `source`.
+    version: int  # Raise it with any change to the numbers, so that stores describe their images again.
+    presets: Mapping[str, Sequence[str]]  # Names in `descriptors` that stand for some of its models.
+    batch: int
+    worker_bytes: float  # What one of its models takes in a worker.
+
+    def runs(self, model: str) -> bool:
+        """Whether a name in `descriptors` is one of its models."""
+
+    def check_installed(self) -> None: ...
+
+    def current_revision(self, model: str) -> str: ...
+
+    def check_revision(self, model: str, revision: str) -> None:
+        """Refuse a store's revision that can no longer be had. This must not need the model's runtime."""
+
+    def load(self, model: str, revision: str) -> Network:
+        """Called for each batch, so a loaded model must be kept."""
+
+    def embed_texts(self, model: str, revision: str, texts: Sequence[str]) -> Array:
+        """Texts × length, for a model that `reads_text`."""
+
+
+def short_name(model: str) -> str:
+    """The name of a model's first descriptor."""
+    return "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in Path(model).name)

@@ -1,0 +1,188 @@
+"""What a head is: a way to score tags, fitted once and then opened on a version of the store."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.catalog.images import Sizes
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.heads.calibration import fit_calibration
+from tagprop.heads.folds import assign_folds, keep_apart
+from tagprop.model import dense
+from tagprop.model.blocks import Neighbourhoods, no_neighbours
+from tagprop.model.calibration import Calibration, frequencies, remoteness
+from tagprop.model.parameters import plain_logits
+from tagprop.model.variants import VARIANTS, Variant
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.model import FittedCalibration, FittedModel, ModelSummary
+from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.store.artifacts.votes import Votes, bands
+from tagprop.store.manifest import Descriptor
+from tagprop.store.pieces import Part
+from tagprop.store.segments import DescriptorReader
+from tagprop.store.snapshot import Snapshot
+
+Read = Callable[[int], Array]  # Gives some images' vectors, for the descriptor at a position.
+
+
+@dataclass(frozen=True)
+class Images:
+    """Some images as a head sees them, whether they are in the store or not."""
+
+    ids: Array  # −1 for an image that is not.
+    neighbourhoods: Neighbourhoods  # With K = 0 where the head needs no neighbours.
+    vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
+
+    def reading(self, chosen: Array | slice = slice(None)) -> Read:
+        return partial(self.vectors, chosen)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What a head is fitted from. It writes its arrays into `part`, of the model that `snapshot` holds."""
+
+    cluster: Cluster
+    snapshot: Snapshot
+    variant: Variant
+    n_neighbours: int
+    part: Part
+    last: Snapshot | None  # A version with the same variant and distances, to start from.
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What the report shows of a head's training."""
+
+    descriptor_weights: dict[str, float] = field(default_factory=dict)
+    rank_weights: list[float] = field(default_factory=list)
+    distance_weight: float | None = None
+    curve: Sequence[float] = ()
+    converged: bool = True
+
+
+class Head(ABC):
+    """A head must `fit` and give `votes`. The rest has defaults, which it may replace.
+
+    A vote is a number from 0 to 1 for an image and a tag. Most are 0, and only the others are stored.
+    """
+
+    name: ClassVar[str]
+    needs_neighbours: ClassVar[bool] = True  # Whether a run searches for each image's nearest tagged ones.
+    usual_worker_gb: ClassVar[float] = 2  # A local cluster has no more workers than can each have this.
+
+    def __init__(self, snapshot: Snapshot, unsealed: ModelSummary | None = None) -> None:
+        """`unsealed` stands for the model's summary while the head is still being fitted."""
+        self.snapshot, self._unsealed = snapshot, unsealed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What has been read stays behind when a head is sent to a worker."""
+        return type(self), (self.snapshot, self._unsealed)
+
+    @classmethod
+    def worker_bytes(cls, sizes: Sizes, descriptors: Sequence[Descriptor]) -> float:
+        """The memory that fitting and voting take in one worker, beside a block of neighbourhoods."""
+        return 0
+
+    @classmethod
+    def comparisons_an_image(cls, sizes: Sizes) -> int:
+        """With how many images, besides its neighbours, each is compared. The dry run times that."""
+        return 0
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, fitting: Fitting) -> dict[str, Any]:
+        """Gives the head's parameters, as JSON. Test rows must have no part in them."""
+
+    @abstractmethod
+    def votes(self, images: Images) -> sparse.csr_array:
+        """Images × tags, as float32. A training image's votes must owe nothing to its own tags."""
+
+    def still_serves(self, catalog: Catalog) -> bool:
+        """Whether this fit can score a later catalog, which has the same vocabulary."""
+        return True
+
+    def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
+        """What dense votes for the given tags rank by. A score is its sigmoid."""
+        return plain_logits(votes)
+
+    def fold_sigmoids(self, cluster: Cluster) -> list[list[list[float]]] | None:
+        """Where `logits` was fitted to the tags: α and β without each fold in turn, as folds × tags."""
+        return None
+
+    def neighbour_weights(self, images: Images) -> Array:
+        """Images × K: what each neighbour counts for, in an explanation."""
+        return np.zeros(images.neighbourhoods.ids.shape)
+
+    def inputs(self, vote: float, by_neighbours: float) -> dict[str, float]:
+        """The named parts of a vote, given the weight of the neighbours that have the tag."""
+        return {"neighbours": 0.0, "regression": 0.0, self.name: vote}
+
+    def learnt(self) -> Learnt:
+        return Learnt()
+
+    def calibrate(self, cluster: Cluster) -> dict[str, Any]:
+        """Gives what `probability` needs, as JSON."""
+        in_folds = type(self)(assign_folds(cluster, self.snapshot))
+        return asdict(fit_calibration(cluster, self.snapshot, in_folds.votes_apart))
+
+    def probability(self, remote: Array) -> dense.Score:
+        """From votes to the chance that a tag is right. `remote` has the remoteness of each image."""
+        calibration, frequency = Calibration(**self.snapshot[FittedCalibration].summary), self._frequencies
+        return lambda votes, images, tag_ids: calibration.probabilities(
+            votes, frequency[tag_ids], remote[images]
+        )
+
+    def write_band(self, votes: Votes, part: Part) -> None:
+        """Store the votes and the remoteness of one band's rows."""
+        chunking, blocks, remote = bands(self.snapshot.blocks), [], []
+        rows = chunking.rows_of(part.number)
+        for block in self.snapshot.blocks.group(rows):
+            images = self.images(block)
+            blocks.append(self.votes(images))
+            remote.append(remoteness(images.neighbourhoods))
+        votes.write_band(part, blocks, rows)
+        votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)
+
+    @property
+    def summary(self) -> ModelSummary:
+        return self._unsealed or self.snapshot[FittedModel].summary
+
+    @property
+    def variant(self) -> Variant:
+        return VARIANTS[self.summary.parameters["variant"]]
+
+    @cached_property
+    def reader(self) -> DescriptorReader:
+        return self.snapshot.descriptors()
+
+    def images(self, rows: Array, neighbourhoods: Neighbourhoods | None = None) -> Images:
+        """Rows of the catalog, which ascend, with their stored neighbourhoods unless others are given."""
+        if neighbourhoods is None and self.needs_neighbours:
+            neighbourhoods = self.snapshot[Neighbours].of_rows(rows, self.summary.n_neighbours)
+        ids = self.snapshot.catalog.ids[rows]
+        return Images(ids, neighbourhoods or no_neighbours(len(rows)), partial(self._read, ids))
+
+    def images_apart(self, rows: Array) -> Images:
+        """As `images`, but in a fold, where near-duplicates do not vote for each other."""
+        return self.images(rows, keep_apart(self.snapshot, rows, self.images(rows).neighbourhoods))
+
+    def votes_apart(self, rows: Array) -> tuple[sparse.csr_array, Array]:
+        """The votes and the remoteness of `images_apart`."""
+        images = self.images_apart(rows)
+        return self.votes(images), remoteness(images.neighbourhoods)
+
+    def all_logits(self, votes: sparse.csr_array) -> Array:
+        return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))
+
+    def _read(self, ids: Array, chosen: Array | slice, position: int) -> Array:
+        return self.reader.read(ids[chosen], position)
+
+    @cached_property
+    def _frequencies(self) -> Array:
+        return frequencies(self.snapshot.catalog.labels)

@@ -1,0 +1,68 @@
+"""What every stage is given beside the manifest. None of it changes during a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tagprop.catalog.inventory import Inventory
+from tagprop.cluster.mapping import Cluster
+from tagprop.jobs.journal import Journal
+from tagprop.settings import Settings
+from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.files import File
+from tagprop.store.locations import Location
+from tagprop.store.lock import Lock
+from tagprop.store.manifest import Manifest
+from tagprop.store.root import Store
+from tagprop.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    store: Store
+    cluster: Cluster
+    journal: Journal
+    lock: Lock
+    previous: Snapshot | None  # The published version.
+
+    @property
+    def images_folder(self) -> Location:
+        return Location(self.settings.images or "")
+
+    @property
+    def worker_bytes(self) -> int:
+        """The budget of the smallest worker."""
+        return int(min(self.cluster.worker_budget(self.settings.memory)[0], 2**62))
+
+    def open(self, draft: Manifest) -> Snapshot:
+        return Snapshot(self.store, draft)
+
+    def inventory(self, draft: Manifest) -> Inventory:
+        return Inventory(self.store.scratch / draft.inventory)
+
+    def previous_catalog(self) -> Catalog | None:
+        return self.previous.catalog if self.previous and self.previous.has_whole(Catalog) else None
+
+    def previous_files(self) -> dict[str, File]:
+        catalog = self.previous_catalog()
+        return {file.path: file for file in catalog.files()} if catalog else {}
+
+    def baseline(self, *kinds: type[Artifact[Any]]) -> Snapshot | None:
+        """The latest version that a guard can compare with: the published one unless it is damaged."""
+        for version in reversed(self.store.versions()):
+            snapshot = Snapshot(self.store, self.store.manifest(version))
+            if snapshot.has_whole(*(kind for kind in kinds if kind in snapshot)):
+                return snapshot
+        if self.previous:
+            self.journal.warn(
+                "Every kept version is damaged, so this run cannot be checked against the last."
+            )
+        return None
+
+    def save_draft(self, draft: Manifest) -> None:
+        self.store.save_draft(draft, self.settings.refit)
+
+
+Stage = Callable[[Context, Manifest], Manifest]

@@ -1,0 +1,58 @@
+"""The paper's measures: of annotation by bands of rows, and of ranking by groups of tags."""
+
+from functools import partial
+
+import numpy as np
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.evaluation import measures
+from tagprop.heads.head import Head
+from tagprop.heads.held_out import HeldOut, score_held_out
+from tagprop.heads.registry import open_head
+from tagprop.store.artifacts.evaluation import Evaluation, EvaluationSummary
+from tagprop.store.artifacts.neighbours import Folds
+from tagprop.store.snapshot import Snapshot
+
+
+def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    snapshot = score_held_out(cluster, open_head(snapshot))
+    catalog = snapshot.catalog
+    truth = catalog.truth[catalog.evaluated]
+    evaluation = snapshot.store.artifact_for(
+        Evaluation, snapshot.manifest.held_out, truth.indptr, truth.indices
+    )
+    if not evaluation.is_whole():
+        head, tag_ids = open_head(snapshot), np.unique(truth.indices)
+        held_out = HeldOut(head)
+        bands = range(len(held_out.votes.bands))
+        counts = np.sum(cluster.map("evaluate-tags", partial(_count, head), bands), axis=0)[:, tag_ids]
+        groups = [tag_ids[positions] for positions in held_out.tag_groups(tag_ids)]
+        by_tag = measures.tag_measures(
+            counts, np.concatenate(cluster.map("evaluate-rankings", partial(_rank, head), groups))
+        )
+        columns = {"word": tag_ids, "present": counts[0], "given": counts[1], **by_tag}
+        summary = EvaluationSummary(
+            measured_on="test" if catalog.has_test_split else "folds",
+            images=truth.shape[0],
+            near_duplicates=snapshot[Folds].summary.near_duplicates if Folds in snapshot else 0,
+            measures=measures.summarise(by_tag),
+            intervals={name: list(bounds) for name, bounds in measures.intervals(by_tag).items()},
+            by_tag={name: values.tolist() for name, values in columns.items()},
+        )
+        evaluation.seal(0, summary)
+    return snapshot.holding(evaluation)
+
+
+def _count(head: Head, band: int) -> Array:
+    catalog = head.snapshot.catalog
+    counts = np.zeros((3, len(catalog.vocabulary)), np.int64)
+    for rows, logits in HeldOut(head).band(band):
+        counts += measures.annotation_counts(logits, catalog.truth[rows].toarray())
+    return counts
+
+
+def _rank(head: Head, tag_ids: Array) -> Array:
+    held_out = HeldOut(head)
+    pairs = zip(held_out.columns(tag_ids), map(held_out.relevant, tag_ids), strict=True)
+    return np.array([measures.ranking_quality(scores, relevant) for scores, relevant in pairs])

@@ -1,0 +1,36 @@
+"""Checking the probabilities on a sample of the measured images."""
+
+from functools import partial
+
+import numpy as np
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.evaluation import reliability
+from tagprop.heads.calibration import SAMPLE_IMAGES
+from tagprop.heads.head import Head
+from tagprop.heads.registry import open_head
+from tagprop.model import dense
+from tagprop.store.artifacts.evaluation import Reliability
+from tagprop.store.snapshot import Snapshot
+
+
+def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    manifest, catalog = snapshot.manifest, snapshot.catalog
+    checked = snapshot.store.artifact_for(Reliability, manifest.calibration, manifest.evaluation)
+    if not checked.is_whole():
+        blocks = snapshot.blocks.group(catalog.sample(catalog.evaluated, SAMPLE_IMAGES))
+        counts = cluster.map("evaluate-reliability", partial(_count, open_head(snapshot)), blocks)
+        checked.seal(0, reliability.summarise(np.sum(counts, axis=0)))
+    return snapshot.holding(checked)
+
+
+def _count(head: Head, rows: Array) -> Array:
+    (votes, remote), truth = head.votes_apart(rows), head.snapshot.catalog.truth
+    counts = [
+        reliability.counts(
+            dense.scores(votes[slab], head.probability(remote[slab])), truth[rows[slab]].toarray()
+        )
+        for slab in dense.slabs(np.arange(len(rows)), votes.shape[1])
+    ]
+    return np.sum(counts, axis=0)

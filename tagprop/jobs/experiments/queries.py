@@ -1,0 +1,57 @@
+"""Measuring retrieval by several tags at once."""
+
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.evaluation import measures
+from tagprop.evaluation.queries import Query, protocol_queries, summarise_queries
+from tagprop.heads.head import Head
+from tagprop.heads.held_out import HeldOut
+from tagprop.heads.registry import open_head
+from tagprop.model.likelihood import log_sigmoid
+from tagprop.store.artifacts.evaluation import QueryMeasures
+from tagprop.store.snapshot import Snapshot
+
+_MOST_QUERIES_A_TASK = 500
+_MOST_QUERY_SCORES = 10_000_000
+
+
+def measure_queries(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
+    catalog = snapshot.catalog
+    measured = snapshot.store.artifact_for(QueryMeasures, snapshot.manifest.evaluation)
+    if not measured.is_whole():
+        queries, sampled = protocol_queries(catalog.truth[catalog.evaluated])
+        batches = _batches(queries, max(1, _MOST_QUERY_SCORES // len(catalog.ids)))
+        results = cluster.map("evaluate-queries", partial(_answer, open_head(snapshot)), batches)
+        measured.seal(0, {**summarise_queries(np.array(list(chain(*results)))), "sampled": sampled})
+    return measured.summary
+
+
+def _batches(queries: list[Query], most_tags: int) -> list[list[Query]]:
+    batches: list[list[Query]] = []
+    tag_ids: set[int] = set()
+    for query in queries:
+        if not batches or len(batches[-1]) == _MOST_QUERIES_A_TASK or len(tag_ids.union(query)) > most_tags:
+            batches.append([])
+            tag_ids = set()
+        batches[-1].append(query)
+        tag_ids.update(query)
+    return batches
+
+
+def _answer(head: Head, queries: list[Query]) -> list[tuple[float, ...]]:
+    held_out, tag_ids = HeldOut(head), np.unique(np.concatenate(queries))
+    chances = np.array([log_sigmoid(logits)[0] for logits in held_out.columns(tag_ids)])
+    present = np.array([held_out.relevant(tag_id) for tag_id in tag_ids])
+    results: list[tuple[float, ...]] = []
+    for query in queries:
+        columns = np.searchsorted(tag_ids, query)
+        relevant = np.asarray(present[columns].all(axis=0))
+        results.append(
+            (len(query), relevant.sum(), *measures.ranking_quality(chances[columns].sum(axis=0), relevant))
+        )
+    return results

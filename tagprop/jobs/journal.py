@@ -1,0 +1,30 @@
+"""What a run tells of itself: to its observer as it goes, and to the store as its record."""
+
+import uuid
+from datetime import UTC, datetime
+
+from tagprop.cluster.observer import Observer
+from tagprop.store import history
+from tagprop.store.root import Store, now
+
+
+class Journal:
+    """Stages add to the record, and only the report reads it. Nothing in it decides a result."""
+
+    def __init__(self, store: Store, observer: Observer, links: dict[str, str]) -> None:
+        self._store, self._observer = store, observer
+        run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:4]}"
+        self.record = history.RunRecord(id=run_id, started=now(), links=links)
+        self.is_saved = False
+
+    def note(self, text: str) -> None:
+        self._observer.note(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.record.warnings:
+            self.record.warnings.append(text)
+            self._observer.warn(text)
+
+    def save(self) -> None:
+        history.save(self._store, self.record)
+        self.is_saved = True

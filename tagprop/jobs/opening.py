@@ -1,0 +1,91 @@
+"""Opening a run: its settings, its lock, its cluster and its first draft, and clearing up if it fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from distributed import Client
+
+from tagprop.cluster.connection import check_reach, connect
+from tagprop.cluster.observer import Observer
+from tagprop.errors import DamagedError, InputError
+from tagprop.jobs.context import Context
+from tagprop.jobs.journal import Journal
+from tagprop.jobs.planning.memory import usual_worker_gb
+from tagprop.jobs.planning.resolving import resolve
+from tagprop.settings import Remembered, Settings
+from tagprop.store.artifacts.base import raised_versions
+from tagprop.store.artifacts.descriptors import Codebooks
+from tagprop.store.artifacts.neighbours import Centroids
+from tagprop.store.lock import Lock, LockedError
+from tagprop.store.manifest import Manifest
+from tagprop.store.snapshot import Snapshot
+
+
+@contextmanager
+def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Context]:
+    store = resolve(given)[1]
+    with store.claimed(), Lock(store.location) as lock:
+        settings, _, published = resolve(given)
+        if published:
+            _tell_of_changes(observer, Remembered(**published.settings), settings)
+        with connect(settings, observer, usual_worker_gb(settings), client) as cluster:
+            check_reach(cluster, "the store", lock.lease_location)
+            journal = Journal(store, observer, {"Dask dashboard": cluster.client.dashboard_link})
+            context = Context(
+                settings, store, cluster, journal, lock, Snapshot(store, published) if published else None
+            )
+            pieces_before = set(store.piece_names())
+            try:
+                yield context
+            except BaseException as error:
+                with suppress(OSError, LockedError, DamagedError):  # Must not hide the first failure.
+                    _after_failure(context, error, pieces_before)
+                raise
+
+
+def first_draft(context: Context) -> Manifest:
+    """A manifest with what a run keeps of the published version, or of an unfinished run after it."""
+    settings, base = context.settings, context.previous.manifest if context.previous else Manifest()
+    parent = base.version
+    unfinished, was_refit = context.store.draft_after(parent)
+    next_id = (unfinished or base).next_id
+    # A run that was refused or cancelled must not pass its own choices on to a different one.
+    if (
+        unfinished
+        and was_refit <= settings.refit
+        and unfinished.settings["images"] == settings.images
+        and settings.describes_as(unfinished.settings)
+    ):
+        base = unfinished
+    keeps_index = base.is_current(Centroids) and (base is unfinished or not settings.refit)
+    return Manifest(
+        parent=parent,
+        settings=settings.remembered(),
+        algorithms=raised_versions(),
+        fit=base.fit if base.is_current(Codebooks) else base.fit.changed(codebooks=""),
+        descriptors=base.descriptors,
+        segments=base.segments,
+        next_id=next_id,
+        blank_ids=base.blank_ids,
+        search_index=base.search_index if keeps_index else None,
+    )
+
+
+def _tell_of_changes(observer: Observer, before: Remembered, after: Remembered) -> None:
+    for name, old in before:
+        if old != (new := getattr(after, name)):
+            observer.note(f"Setting `{name}` changes from {old} to {new}.")
+
+
+def _after_failure(context: Context, error: BaseException, pieces_before: set[str]) -> None:
+    store, journal = context.store, context.journal
+    context.lock.confirm()
+    with suppress(OSError):  # Tasks that were cancelled may still be writing there.
+        store.scratch.remove()
+    if isinstance(error, InputError) and not journal.is_saved:  # Refused before it began work.
+        for name in set(store.piece_names()) - pieces_before:
+            store.piece(name).remove()
+        return
+    journal.record.outcome = "failed" if isinstance(error, Exception) else "cancelled"
+    journal.record.message = str(error) if isinstance(error, Exception) else ""
+    journal.save()

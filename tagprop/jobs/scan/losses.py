@@ -1,0 +1,32 @@
+"""The guard against a sudden loss of images or tags."""
+
+from tagprop.errors import InputError
+from tagprop.jobs.context import Context
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.files import File
+
+LEAST_LOSS = 5  # Losing fewer images or tags is never "many".
+
+
+def check_losses(context: Context, files: list[File]) -> None:
+    """An image that has moved, or was edited in place, is not lost."""
+    baseline = context.baseline(Catalog)
+    if baseline is None or context.settings.allow_loss:
+        return
+    after = [file for file in files if not file.problem]
+    paths, sha256s = {file.path for file in after}, {file.sha256 for file in after}
+    known: set[str] = set()
+    images_before = images_kept = tags_before = 0
+    for file in baseline.catalog.files():
+        if not file.problem:
+            images_before, tags_before = images_before + 1, tags_before + len(set(file.tags))
+            images_kept += file.path in paths or file.sha256 in sha256s
+            known.update((file.path, file.sha256))
+    # New images must not make up for tags that the old ones have lost.
+    tags_now = sum(len(set(file.tags)) for file in after if file.path in known or file.sha256 in known)
+    for what, old, new in (("images", images_before, images_kept), ("tags", tags_before, tags_now)):
+        if old - new >= LEAST_LOSS and old - new > context.settings.max_loss * old:
+            raise InputError(
+                f"{old - new:,} of the {old:,} {what} of the last run are gone, so nothing was published. "
+                "If that is intended, run again with --allow-loss."
+            )

@@ -1,0 +1,282 @@
+"""The stored catalog: the files that a run found, the rows that they share, and the rows' labels."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+from scipy import sparse
+
+from tagprop.compiled import Array
+from tagprop.store.arrays import shared_positions
+from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifacts.files import ROW_GROUP, File, files_in
+from tagprop.store.locations import printable
+from tagprop.store.records import fingerprint
+
+FILES, ROWS = "files.parquet", "rows.parquet"
+ROW_SCHEMA = pa.schema(
+    {
+        "id": pa.int32(),
+        "content": pa.string(),
+        "path": pa.string(),
+        "test": pa.bool_(),
+        "complete": pa.bool_(),
+        "words": pa.list_(pa.int32()),
+        "given": pa.list_(pa.int32()),
+        "accepted": pa.list_(pa.int32()),
+        "rejected": pa.list_(pa.int32()),
+    }
+)
+
+
+@dataclass(slots=True)
+class Row:
+    """One image, however many copies it has. Where it is `complete`, a tag that it lacks is absent."""
+
+    id: int
+    sha256: str
+    path: str
+    test: bool
+    complete: bool
+    tag_ids: Sequence[int]
+    given: Sequence[int]  # By the owner's table or files, before any decision.
+    accepted: Sequence[int] = ()
+    rejected: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """The owner's decisions, as rows × tags, and the rows that they are done with."""
+
+    accepted: sparse.csr_array
+    rejected: sparse.csr_array
+    done: Array
+
+    @classmethod
+    def of(cls, verdicts: dict[int, dict[int, bool]], done: Array, n_tags: int) -> "Reviewed":
+        """`verdicts` says, by row and tag id, whether the tag holds."""
+        entries = np.array(
+            [(row, *verdict) for row, by_tag in verdicts.items() for verdict in by_tag.items()], np.int32
+        ).reshape(-1, 3)
+        accepted, rejected = (
+            sparse.csr_array((np.ones(len(rows), bool), (rows, tag_ids)), shape=(len(done), n_tags))
+            for rows, tag_ids, _ in (entries[entries[:, 2] == holds].T for holds in (True, False))
+        )
+        return cls(accepted, rejected, done)
+
+
+class CatalogSummary(Record):
+    vocabulary: list[str]
+    parents: dict[str, list[str]] = Field(alias="hierarchies")
+    decoders: str
+    n_decisions: int = Field(alias="decisions")
+
+
+class Catalog(Artifact[CatalogSummary]):
+    """Arrays here have one entry for each row, in the order of the ids. Columns load when first needed."""
+
+    kind = "catalog"
+
+    @property
+    def vocabulary(self) -> list[str]:
+        return self.summary.vocabulary
+
+    @cached_property
+    def ids(self) -> Array:
+        return self._column("id").to_numpy()
+
+    @cached_property
+    def test(self) -> Array:
+        return self._column("test").to_numpy()
+
+    @cached_property
+    def complete(self) -> Array:
+        return self._column("complete").to_numpy()
+
+    @cached_property
+    def training(self) -> Array:
+        return self.complete & ~self.test
+
+    @cached_property
+    def reference_ids(self) -> Array:
+        """The ids of the training rows, which are everyone's possible neighbours."""
+        return self.ids[self.training]
+
+    @cached_property
+    def row_paths(self) -> pa.ChunkedArray:
+        """The first path of each row, as text."""
+        return self._column("path")
+
+    @cached_property
+    def digests(self) -> Array:
+        """Each row's SHA-256, as four numbers."""
+        column = self._column("content")
+        groups = (column.slice(first, ROW_GROUP).to_pylist() for first in range(0, len(column), ROW_GROUP))
+        return np.concatenate(
+            [np.frombuffer(bytes.fromhex("".join(sha256s)), ">u8") for sha256s in groups], dtype=np.uint64
+        ).reshape(-1, 4)
+
+    @property
+    def hash_prefixes(self) -> Array:
+        """The first 64 bits of each row's hash, which stay whatever its id."""
+        return self.digests[:, 0]
+
+    def sha256s(self, rows: Array | Sequence[int]) -> list[str]:
+        return [digest.tobytes().hex() for digest in self.digests[rows].astype(">u8")]
+
+    @cached_property
+    def _by_prefix(self) -> tuple[Array, Array]:
+        order = np.argsort(self.hash_prefixes)
+        return self.hash_prefixes[order], order
+
+    def rows_of(self, sha256s: Sequence[str]) -> dict[str, int]:
+        """The row of each hash that the collection has."""
+        if not sha256s:
+            return {}
+        prefixes, order = self._by_prefix
+        wanted = np.array([int(sha256[:16], 16) for sha256 in sha256s], np.uint64)
+        rows = order[shared_positions(wanted, prefixes)[1]]
+        found = dict(zip(self.sha256s(rows), rows.tolist(), strict=True))
+        return {sha256: found[sha256] for sha256 in sha256s if sha256 in found}
+
+    def rows_at(self, paths: Sequence[str]) -> dict[str, int]:
+        """The row at each of the paths that has one. Paths are as `printable` gives them."""
+        if not paths:
+            return {}
+        (file_ids, names), wanted = self._paths_by_id, set(paths)
+        is_wanted = pc.is_in(names, pa.array([path.encode() for path in paths], pa.binary())).to_numpy()
+        if any("\\x" in path for path in paths):
+            is_wanted = np.array([printable(os.fsdecode(name)) in wanted for name in names.to_pylist()])
+        return {
+            printable(os.fsdecode(names[file].as_py())): int(np.searchsorted(self.ids, file_ids[file]))
+            for file in np.flatnonzero(is_wanted & (file_ids >= 0))
+        }
+
+    @cached_property
+    def truth(self) -> sparse.csr_array:
+        """Rows × tags, with the test rows' tags. Only evaluation may look at those."""
+        return self._matrix("words")
+
+    @cached_property
+    def given(self) -> sparse.csr_array:
+        """Rows × tags, as the owner's table or files have them. Decisions apply on top of these."""
+        return self._matrix("given")
+
+    @cached_property
+    def tagged(self) -> Array:
+        """The rows with given tags. A row without any is complete too, once review is done."""
+        return np.diff(self.given.indptr) > 0
+
+    @cached_property
+    def given_in_training(self) -> sparse.csr_array:
+        known = sparse.csr_array(self.given.multiply(self.training[:, None]))
+        known.eliminate_zeros()
+        return known
+
+    @cached_property
+    def reviewed(self) -> Reviewed:
+        """The decisions as the run found them."""
+        return Reviewed(self._matrix("accepted"), self._matrix("rejected"), self.complete & ~self.tagged)
+
+    @cached_property
+    def partial_labels(self) -> sparse.csr_array:
+        """Rows × tags: 1 or −1 for the few known labels of rows that are not complete."""
+        signs = self.reviewed.accepted.astype(np.int8) - self.reviewed.rejected.astype(np.int8)
+        known = sparse.csr_array(signs.multiply((~self.complete & ~self.test)[:, None]))
+        known.eliminate_zeros()
+        return known
+
+    @cached_property
+    def labels(self) -> sparse.csr_array:
+        """The training rows' tags, indexed by id as neighbours are."""
+        known = self.truth[self.training]
+        lengths = np.zeros(self.ids[-1] + 2, np.int64)
+        lengths[self.reference_ids + 1] = np.diff(known.indptr)
+        shape = (len(lengths) - 1, len(self.vocabulary))
+        return sparse.csr_array((known.data, known.indices, np.cumsum(lengths)), shape=shape)
+
+    @cached_property
+    def n_examples(self) -> Array:
+        """For each tag, the training rows that have it."""
+        return self.labels.sum(axis=0)
+
+    def sample(self, among: Array, n_rows: int) -> Array:
+        """Some rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
+        rows = np.flatnonzero(among)
+        if len(rows) <= n_rows:
+            return rows
+        return np.sort(rows[np.argpartition(self.hash_prefixes[rows], n_rows)[:n_rows]])
+
+    @cached_property
+    def evaluated(self) -> Array:
+        """The tagged test rows, or the training rows where there are none."""
+        return self.test & self.complete if self.has_test_split else self.training
+
+    @property
+    def has_test_split(self) -> bool:
+        return bool((self.test & self.complete).any())
+
+    @cached_property
+    def rows_key(self) -> str:
+        return fingerprint(self.ids, self.digests, self.training)
+
+    @cached_property
+    def training_key(self) -> str:
+        """A fingerprint of all that is learnt from. Untagged images, test images and paths are not."""
+        known, partial = self.truth[self.training], self.partial_labels.tocoo()
+        decided = self.hash_prefixes[partial.row], partial.col.astype(np.int32), partial.data
+        return fingerprint(
+            self.reference_ids,
+            self.digests[self.training],
+            self.vocabulary,
+            known.indptr,
+            known.indices,
+            decided,
+        )
+
+    def files(self) -> Iterator[File]:
+        return files_in(self.table(FILES))
+
+    @cached_property
+    def file_ids(self) -> Array:
+        """The id of each file's row, and −1 for a file that is skipped."""
+        return self.table(FILES, ["id"])[0].to_numpy()
+
+    @cached_property
+    def _paths_by_id(self) -> tuple[Array, pa.Array]:
+        order = np.argsort(self.file_ids, kind="stable")
+        return self.file_ids[order], self.table(FILES, ["path"])[0].take(order)
+
+    def paths(self, rows: Array | Sequence[int]) -> list[list[str]]:
+        """The paths of every copy, for each of the given rows."""
+        file_ids, names = self._paths_by_id
+        starts, stops = (np.searchsorted(file_ids, self.ids[rows], side) for side in ("left", "right"))
+        return [
+            [os.fsdecode(names[file].as_py()) for file in range(start, stop)]
+            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
+        ]
+
+    def skipped(self) -> list[dict[str, str]]:
+        table = self.table(FILES, ["path", "problem"])
+        chosen = table.filter(pc.not_equal(table["problem"], ""))
+        return [
+            {"path": printable(os.fsdecode(path)), "reason": problem}
+            for path, problem in zip(*chosen.to_pydict().values(), strict=True)
+        ]
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        return self.table(ROWS, [name])[0]
+
+    def _matrix(self, column: str) -> sparse.csr_array:
+        tag_ids = self._column(column).combine_chunks()
+        parts = (np.ones(len(tag_ids.values), bool), np.array(tag_ids.values), np.array(tag_ids.offsets))
+        return sparse.csr_array(parts, shape=(len(self.ids), len(self.vocabulary)))
+
+
+# A catalog is named by what it holds, so a worker may keep it from task to task.
+open_catalog = lru_cache(maxsize=2)(Catalog)

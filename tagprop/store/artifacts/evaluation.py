@@ -1,0 +1,58 @@
+"""Artifacts of evaluation and of the report."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifacts.model import FittedCalibration
+from tagprop.store.artifacts.votes import HeldOutVotes
+from tagprop.store.pieces import Part
+
+
+class EvaluationSummary(Record):
+    measured_on: Literal["test", "folds"]
+    images: int
+    near_duplicates: int
+    measures: dict[str, int | float]
+    intervals: dict[str, list[float]]
+    by_tag: dict[str, list[Any]] = Field(alias="words")  # Columns, of which "word" has the tags' ids.
+
+
+class Evaluation(Artifact[EvaluationSummary]):
+    kind = "evaluation"
+    made_from = (HeldOutVotes,)
+
+
+class Reliability(Artifact[dict[str, Any]]):
+    """The summary is the "reliability" of `tagprop status`."""
+
+    kind = "reliability"
+    made_from = (Evaluation, FittedCalibration)
+
+
+class SearchLoss(Artifact[dict[str, Any]]):
+    """The summary is the "search_loss" of `tagprop status`."""
+
+    kind = "search-loss"
+    made_from = (Evaluation,)
+
+
+class QueryMeasures(Artifact[dict[str, Any]]):
+    """Working data: the summary is the "queries" of `tagprop evaluate`."""
+
+    kind = "queries"
+    made_from = (Evaluation,)
+
+
+class Thumbnails(Artifact[list[str]]):
+    """The report's examples. The summary lists their hashes."""
+
+    kind = "thumbnails"
+
+    @staticmethod
+    def write(part: Part, sha256: str, jpeg: bytes) -> None:
+        part.write(f"{sha256}.jpg", jpeg)
+
+    def by_sha256(self) -> dict[str, bytes]:
+        return {sha256: self.read(f"{sha256}.jpg") for sha256 in self.summary}

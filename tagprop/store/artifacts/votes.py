@@ -1,0 +1,141 @@
+"""Votes in Parquet: a file for each band of rows, sorted by tag so that one tag can be read alone."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+from scipy import sparse
+
+from tagprop.compiled import Array
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifacts.model import FittedCalibration, FittedModel
+from tagprop.store.locations import Location
+from tagprop.store.pieces import Part
+
+MOST_BLOCKS_A_BAND = 32
+_LEAST_BANDS = 16
+_ROW_GROUP = 32768
+
+
+def bands(blocks: Chunking) -> Chunking:
+    """A search opens every file, so in a large collection each holds several blocks of rows."""
+    return Chunking(
+        blocks.rows, blocks.block_rows * min(max(len(blocks) // _LEAST_BANDS, 1), MOST_BLOCKS_A_BAND)
+    )
+
+
+class VotesSummary(Record):
+    rows: int
+    block_rows: int
+    n_tags: int = Field(alias="words")
+
+
+class HeldOutSummary(VotesSummary):
+    fold_sigmoids: list[list[list[float]]] | None  # α and β, each as folds × tags.
+
+
+SomeSummary = TypeVar("SomeSummary", bound=VotesSummary)
+
+
+class VoteTable(Artifact[SomeSummary]):
+    """Rows are counted in the catalog's order. A pair that is not listed has the vote 0."""
+
+    @cached_property
+    def bands(self) -> Chunking:
+        return Chunking(self.summary.rows, self.summary.block_rows)
+
+    @staticmethod
+    def write_band(part: Part, blocks: Sequence[sparse.csr_array], rows: Array) -> None:
+        """`rows` gives the row in the catalog of each row of the blocks."""
+        by_tag = sparse.vstack(blocks, "csr").tocsc()
+        table = pa.table(
+            {
+                "word": np.repeat(np.arange(by_tag.shape[1], dtype=np.int32), np.diff(by_tag.indptr)),
+                "row": rows.astype(np.int32)[by_tag.indices],
+                "vote": by_tag.data,
+            }
+        )
+        part.write_table(
+            _key(part.number),
+            table,
+            row_group_size=_ROW_GROUP,
+            use_dictionary=["word"],
+            column_encoding={"row": "DELTA_BINARY_PACKED", "vote": "BYTE_STREAM_SPLIT"},
+        )
+
+    def band(self, number: int) -> sparse.csr_array:
+        """The rows of one band × all tags."""
+        row_range = self.bands.row_range(number)
+        tag_ids, rows, votes = (column.to_numpy() for column in self.table(_key(number)).columns)
+        shape = (row_range.stop - row_range.start, self.summary.n_tags)
+        return sparse.csr_array((votes, (rows - row_range.start, tag_ids)), shape=shape)
+
+    def columns(self, tag_ids: Sequence[int] | Array) -> sparse.csc_array:
+        """All rows × the given tags, whose ids ascend."""
+        wanted = np.asarray(tag_ids)
+        parts = [self._entries(number, wanted) for number in range(len(self.bands))]
+        found, rows, votes = map(np.concatenate, zip(*parts, strict=True))
+        return sparse.csc_array(
+            (votes, (rows, np.searchsorted(wanted, found))), shape=(self.bands.rows, len(wanted))
+        )
+
+    @cached_property
+    def _footers(self) -> dict[int, tuple[Any, Array]]:
+        """For each band that was opened, its file's metadata and each row group's span of tag ids."""
+        return {}
+
+    def _entries(self, number: int, tag_ids: Array) -> list[Array]:
+        footer, spans = self._footers.get(number, (None, np.empty(0)))
+        with self.parquet(_key(number), footer) as file:
+            if footer is None:
+                statistics = [
+                    file.metadata.row_group(group).column(0).statistics
+                    for group in range(file.num_row_groups)
+                ]
+                spans = np.reshape(
+                    [(span.min, span.max + 1) if span else (0, 0) for span in statistics], (-1, 2)
+                )
+                self._footers[number] = file.metadata, spans
+            groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, spans)))
+            table = file.read_row_groups(groups.tolist(), use_threads=False)
+        columns = [column.to_numpy() for column in table.columns]
+        chosen = np.isin(columns[0], tag_ids)
+        return [column[chosen] for column in columns]
+
+
+class Votes(VoteTable[VotesSummary]):
+    """Every image's votes."""
+
+    kind = "votes"
+    made_from = (FittedModel,)
+    remoteness = ArrayField()  # Chunked by band.
+
+
+class HeldOutVotes(VoteTable[HeldOutSummary]):
+    """The votes that are measured, which owe nothing to an image's near-duplicates."""
+
+    kind = "held-out"
+    made_from = (FittedModel,)
+
+
+class ProposalTable(Artifact[None]):
+    """The best tags of the images that were not trained on, for other programs."""
+
+    kind = "proposals"
+    made_from = (Votes, FittedCalibration)
+
+    @property
+    def folder(self) -> Location:
+        return self.location / "table"
+
+    @staticmethod
+    def write_band(part: Part, table: pa.Table) -> None:
+        part.write_table(f"table/{part.number:06}.parquet", table)
+
+
+def _key(number: int) -> str:
+    return f"votes/{number:06}.parquet"

@@ -1,0 +1,367 @@
+"""A script that asks a release and today's code the same questions, through public surfaces only.
+
+With `--write` it first writes the stores and the pickles. It does all in one process, because each start of
+the command takes seconds. It must not import `helpers`, which needs today's private modules.
+"""
+
+import argparse
+import csv
+import hashlib
+import io
+import json
+import logging
+import os
+import pickle
+import re
+import socket
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+import httpx
+import pyarrow.parquet as pq
+import release_surface
+from distributed import Client, LocalCluster
+from PIL import Image
+from release_estimators import CASES, behaviour
+from release_files import STORES, back_up, restore, sidecars
+from typer.testing import CliRunner
+
+import tagprop
+from tagprop_flows.cli import app
+
+TOKEN = "a-token-for-the-probe"
+# The last of every ten images has no tags.
+TAGGED, ACCEPTED, REJECTED, DONE, TAKEN_BACK, MOVED = (f"{seed:03}.jpg" for seed in (1, 9, 19, 29, 39, 49))
+
+
+def command(*arguments):
+    """A command's standard output. A failure is an answer too, so that it hides no other difference."""
+    result = CliRunner().invoke(app, list(map(str, arguments)))
+    return result.stdout if result.exit_code == 0 else f"FAILED: {result.exception!r} {result.output}"
+
+
+def must(*arguments):
+    output = command(*arguments)
+    assert not output.startswith("FAILED"), output
+
+
+def parsed(parse, output):
+    return output if output.startswith("FAILED") else parse(output)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def csv_table(text):
+    def cell(value):
+        with suppress(ValueError):
+            return float(value)
+        return value
+
+    reader = csv.DictReader(io.StringIO(text))
+    rows = [{name: cell(value) for name, value in row.items()} for row in reader]
+    return {"columns": {name: index for index, name in enumerate(reader.fieldnames or [])}, "rows": rows}
+
+
+def parquet_table(file):
+    table = pq.read_table(file)
+    return {"columns": {field.name: str(field.type) for field in table.schema}, "rows": table.to_pylist()}
+
+
+def sha256_of(collection, name):
+    """A store of vectors alone knows an image by its path."""
+    images = collection / "images"
+    data = name.encode() if collection.name == "vectors" else next(images.rglob(name)).read_bytes()
+    return hashlib.sha256(data).hexdigest()
+
+
+@cache
+def web(store):
+    """A client of `tagprop ui`, which serves from a thread until the probe ends."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    arguments = ["ui", "--store", str(store), "--host", "127.0.0.1", "--port", str(port)]
+    os.environ["TAGPROP_UI_TOKEN"] = TOKEN
+    server = threading.Thread(target=app, args=[arguments], daemon=True)
+    server.start()
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=300, trust_env=False)
+    while server.is_alive():
+        with suppress(httpx.ConnectError):
+            client.get("/static/site.css")
+            return client
+        time.sleep(0.05)
+    raise RuntimeError(f"`tagprop ui` cannot serve {store}.")
+
+
+def decide(collection, *choices):
+    body = [
+        {"image": sha256_of(collection, name), "action": action, "tag": tag} for name, action, tag in choices
+    ]
+    return web(collection / "store").post("/api/decisions", json=body)
+
+
+def write_stores(folder, client):
+    exact, approximate, vectors = (folder / name for name in STORES)
+
+    def run(collection, **settings):
+        tagprop.run(tagprop.Settings(store=collection / "store", **settings), client)
+
+    run(exact, images=exact / "images", descriptors="gist,rgb,dense-hue", neighbours=10, working_size=64)
+    decide(
+        exact,
+        (ACCEPTED, "accept", "sea"),
+        (REJECTED, "reject", "day"),
+        (TAGGED, "reject", "sea"),
+        (DONE, "accept", "snow"),
+        (DONE, "done", None),
+        (TAKEN_BACK, "accept", "sea"),
+        (TAKEN_BACK, "done", None),
+        (TAKEN_BACK, "clear", "sea"),
+        (TAKEN_BACK, "reopen", None),
+        (MOVED, "accept", "night"),
+    ).raise_for_status()
+    (exact / "images/moved").mkdir()
+    (exact / "images" / MOVED).rename(exact / "images/moved" / MOVED)
+    run(exact)
+    must("export", "--store", exact / "store", "--format", "xmp", "--include-tagged")
+    run(exact)  # The store has then seen the exported sidecars, and a later run has nothing left to do.
+    must("export", "--store", exact / "store", "--format", "xmp", "--out", exact / "tree")
+
+    run(
+        approximate,
+        images=approximate / "images",
+        tags=approximate / "tags.csv",
+        descriptors="gist,rgb",
+        working_size=64,
+        neighbours=10,
+        search="approximate",
+        variant="sigma-kernel",
+    )
+    decide(approximate, (ACCEPTED, "accept", "sea"), (REJECTED, "reject", "day")).raise_for_status()
+    run(approximate)
+
+    embeddings = {"embeddings": {"file": vectors / "embeddings.npy", "distance": "cosine"}}
+    run(vectors, tags=vectors / "tags.csv", descriptors="none", vectors=embeddings, neighbours=5)
+    run(vectors, neighbours=10)
+
+
+def write_pickles(folder):
+    for name, case in CASES.items():
+        model = tagprop.TagProp(**case.parameters).fit(case.X, case.y)
+        # The inputs go along, since users pickle `Neighbourhoods` too.
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps((model, case.X_new)))
+        yield name, behaviour(model, case.X_new)
+
+
+def command_answers(collection, scheduler):
+    store, newcomer = collection / "store", collection.parent / "newcomer.jpg"
+    questions = [
+        ["status"],
+        ["search", "sea"],
+        ["search", "sea", "day", "--untagged", "--top", 7],
+        ["explain", ACCEPTED, "sea"],
+        ["explain", TAGGED, "day"],
+        ["audit", "--top", 30],
+        ["evaluate"],
+        ["evaluate", "--queries", "--scheduler", scheduler],
+    ]
+    if collection.name == "exact":
+        questions[-1] += ["--variant", "all"]
+    if collection.name != "vectors":
+        questions += [
+            ["annotate", newcomer, collection / "images" / REJECTED, "--top", 8],
+            ["annotate", newcomer, "--min-precision", 0.5],
+            ["explain", newcomer, "sea"],
+        ]
+    answers = {
+        " ".join(str(part) for part in question if part != scheduler): parsed(
+            json.loads, command(*question, "--store", store, "--json")
+        )
+        for question in questions
+    }
+    if collection.name != "vectors":
+        table = ["--tags", collection / "tags.csv"] if collection.name == "approximate" else []
+        answers["tags"] = parsed(json.loads, command("tags", collection / "images", *table, "--json"))
+    return answers
+
+
+def export_answers(collection):
+    export, file = ["export", "--store", collection / "store"], collection / "proposals.parquet"
+    tables = ["", "--top all --include-tagged", "--min-precision 0.5", "--since 1"]
+    tables += [f"--format {spelling}" for spelling in ("csv", "CSV", "Csv")]
+    answers = {f"export {flags}": parsed(csv_table, command(*export, *flags.split())) for flags in tables}
+    for flags in ("--format parquet", "--format PARQUET --since 1"):
+        output = command(*export, *flags.split(), "--out", file)
+        answers[f"export {flags}"] = parsed(lambda _: parquet_table(file), output)
+    if collection.name != "vectors":
+        for flags in ("--format xmp --top 1 --dry-run", "--format XMP --stem-names --dry-run"):
+            answers[f"export {flags}"] = parsed(str.splitlines, command(*export, *flags.split()))
+    log = command("decisions", "--store", collection / "store", "--export", "-")
+    return answers | {"decisions": parsed(json_lines, log)}
+
+
+def python_answers(collection):
+    stored = tagprop.StoredCollection(collection / "store")
+    descriptors = {
+        name: stored.descriptor(name).compute(scheduler="sync") for name in stored.descriptor_names
+    }
+    if collection.name == "vectors":
+        annotated = stored.annotate(["a", "b"], vectors={"embeddings": descriptors["embeddings"][:2] + 0.1})
+    else:
+        annotated = stored.annotate([collection.parent / "newcomer.jpg"])
+    return {
+        **{name: getattr(stored, name) for name in ("version", "vocabulary", "paths", "descriptor_names")},
+        **{name: getattr(stored, name)() for name in ("status", "measures", "audit")},
+        "annotate": annotated,
+        "search": stored.search(["sea"]),
+        "explain": stored.explain(MOVED if collection.name != "exact" else f"moved/{MOVED}", "night"),
+        "descriptors": {
+            name: {"type": str(matrix.dtype), "values": matrix.tolist()}
+            for name, matrix in descriptors.items()
+        },
+        "neighbourhoods": [array.compute(scheduler="sync").tolist() for array in stored.neighbourhoods()],
+    }
+
+
+def web_answers(collection):
+    """The API's answers, and of each page the images that it shows, which its parameters decide."""
+    client, image = web(collection / "store"), sha256_of(collection, ACCEPTED)
+    requests = [
+        "GET /api/tags",
+        "GET /api/tags?containing=s&limit=3",
+        "GET /api/search?tag=sea",
+        "GET /api/search?tag=sea&tag=day&untagged=true&offset=1&limit=3",
+        "GET /api/search?tag=no-such-tag",
+        "GET /api/search",
+        *(
+            f"GET /api/images/{sha256_of(collection, name)}?top=3"
+            for name in (TAGGED, ACCEPTED, REJECTED, DONE, TAKEN_BACK, MOVED)
+        ),
+        f"GET /api/images/{'0' * 64}",
+        f"GET /api/images/{image}/thumbnail?side=48",
+        f"GET /api/explain?image={image}&tag=sea",
+        *(f"GET /api/queue?tag=sea&queue={queue}" for queue in ("proposals", "missing", "wrong")),
+        "GET /api/decisions",
+        "GET /api/decisions?offset=1&limit=2",
+        "POST /api/annotate?name=newcomer.jpg&top=3&min_precision=0.1",
+        # The pages are not in /openapi.json.
+        "GET /",
+        "GET /?tag=sea&tag=day",
+        "GET /?tag=sea&untagged=true&offset=1",
+        f"GET /images/{image}",
+        "GET /review",
+        "GET /review?tag=sea",
+        "GET /review?tag=sea&queue=missing&offset=1",
+        "GET /review?tag=sea&queue=no-such-queue",
+        "GET /overview",
+        "GET /static/site.css",
+        "GET /static/site.js",
+        "POST /new?name=newcomer.jpg",
+    ]
+    upload, answers = (collection.parent / "newcomer.jpg").read_bytes(), {}
+    for request in requests:
+        method, url = request.split()
+        answers[request] = _reply(client.request(method, url, content=upload if method == "POST" else None))
+    answers["POST /sign-in"] = _reply(client.post("/sign-in", data={"token": TOKEN}))
+    return answers
+
+
+def _reply(response):
+    kind = response.headers.get("content-type", "").partition(";")[0]
+    found = {"status": response.status_code, "type": kind}
+    if kind == "application/json":
+        # An error's wording may change.
+        body = response.json()
+        found["body"] = body if response.is_success else {key: type(body[key]).__name__ for key in body}
+    elif kind == "text/html":
+        found["images"] = list(dict.fromkeys(re.findall(r"/images/([0-9a-f]{64})", response.text)))
+    elif kind == "image/jpeg":
+        found["size"] = Image.open(io.BytesIO(response.content)).size
+    return found
+
+
+def change_answers(collection):
+    """The results of the commands and the route that write."""
+    store = ["--store", collection / "store"]
+    answers = {"verify": command("verify", *store)}
+    if collection.name == "exact":
+        for name, flags in (("images", ["--include-tagged"]), ("tree", ["--out", collection / "tree"])):
+            for action, more in (("export", []), ("undo", ["--undo"])):
+                output = command("export", *store, "--format", "xmp", *flags, *more)
+                answers[f"{action} {name}"] = parsed(lambda _, name=name: sidecars(collection / name), output)
+                restore(collection.parent)
+    answers["rollback"] = parsed(
+        lambda _: {
+            "version": tagprop.StoredCollection(collection / "store").version,
+            "export": parsed(csv_table, command("export", *store, "--top", "all", "--include-tagged")),
+            "verify": command("verify", *store),
+        },
+        command("rollback", *store, "--to", 1),
+    )
+    reply = _reply(decide(collection, (TAKEN_BACK, "accept", "day")))
+    if reply["status"] == 200:
+        reply["body"] = [entry | {"id": "id" in entry, "time": "time" in entry} for entry in reply["body"]]
+    answers["decide"] = {
+        "reply": reply,
+        "export": parsed(csv_table, command("export", *store)),
+        "entries": parsed(lambda text: len(json_lines(text)), command("decisions", *store, "--export", "-")),
+    }
+    return answers
+
+
+def module_files():
+    """Where the loaded modules of TagProp came from. An editable install can fill in for a missing one."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("tagprop")]
+    return sorted(file for module in modules if (file := getattr(module, "__file__", None)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("findings", type=Path)
+    parser.add_argument("--names", nargs="+", required=True, help="The public Python names.")
+    parser.add_argument("--scheduler", help="Default: a new cluster.")
+    parser.add_argument("--write", action="store_true")
+    given = parser.parse_args()
+    folder, found = given.folder, {name: {} for name in STORES}
+    with ExitStack() as stack:
+        cluster = given.scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=1,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                protocol="tcp://",
+                dashboard_address="127.0.0.1:0",
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        if given.write:
+            write_stores(folder, client)
+            found["estimators"] = dict(write_pickles(folder))
+            back_up(folder)
+        for name in STORES:
+            found[name]["python"] = python_answers(folder / name)
+            found[name]["exports"] = export_answers(folder / name)
+            found[name]["web"] = web_answers(folder / name)
+            found[name]["commands"] = command_answers(folder / name, client.scheduler.address)
+            found[name]["changes"] = change_answers(folder / name)
+        restore(folder)
+        found["interface"] = {
+            "commands": release_surface.commands(app),
+            "settings": release_surface.settings(tagprop.Settings),
+            "routes": release_surface.routes(web(folder / "exact/store").get("/openapi.json").json()),
+            "python": release_surface.python_names(given.names),
+        }
+        found["modules"] = {"driver": module_files(), **client.run(module_files)}
+    given.findings.write_text(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -89,7 +89,8 @@ def web(store):
     os.environ["TAGPROP_UI_TOKEN"] = TOKEN
     server = threading.Thread(target=app, args=[arguments], daemon=True)
     server.start()
-    headers = {"Authorization": f"Bearer {TOKEN}"}
+    # The server drops a connection after an error or a pause, which would fail the next request on it.
+    headers = {"Authorization": f"Bearer {TOKEN}", "Connection": "close"}
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=300, trust_env=False)
     while server.is_alive():
         with suppress(httpx.ConnectError):

@@ -1,4 +1,9 @@
-"""Running a job's chunks on Dask."""
+"""Running a job's chunks on Dask.
+
+The heads import this, and the commands that only read import the heads. So Dask loads only once it is used.
+"""
+
+from __future__ import annotations
 
 import math
 import time
@@ -7,9 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from typing import Any
-
-from distributed import Client, Future, KilledWorker, wait
+from typing import TYPE_CHECKING, Any
 
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
@@ -17,6 +20,9 @@ from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.errors import RunError
 from tagprop.store.locations import Location
 from tagprop.store.pieces import Part, Piece
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _POLL_SECONDS = 0.25
 _FAN_IN = 4
@@ -69,6 +75,8 @@ class Cluster:
 
         So Dask runs them again if their worker dies, and a task looks for its own receipt first.
         """
+        from distributed import wait
+
         pending = dict(enumerate(futures))
         results: list[Any] = [None] * len(futures)
         try:
@@ -92,6 +100,8 @@ class Cluster:
         return results
 
     def _gather(self, futures: list[Future], keep_killed: bool) -> list[Any]:
+        from distributed import KilledWorker
+
         try:
             return self.client.gather(futures)
         except KilledWorker as killed:
@@ -130,6 +140,8 @@ class Cluster:
         Dask then blames every task of that worker. Those run again one at a time, leaving a trail that shows
         which file was open at each death.
         """
+        from distributed import KilledWorker
+
         futures = self.submit_opaque(label, partial(function, Trail(None)), items)
         results = self.results(futures, label, keep_killed=True)
         for number in range(len(results)):

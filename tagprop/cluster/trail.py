@@ -6,8 +6,6 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from distributed import get_worker
-
 from tagprop.collection.images import Undecodable
 from tagprop.store.locations import Location
 
@@ -52,6 +50,8 @@ class Trail:
 
 def _stop_if_cancelled() -> None:
     """Dask cannot interrupt a running task, so a long one has to look."""
+    from distributed import get_worker
+
     worker = get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
     if task is None or task.state == "cancelled":

@@ -91,13 +91,13 @@ class Head(ABC):
 
     @classmethod
     def comparisons_an_image(cls, sizes: Sizes) -> int:
-        """With how many images, besides its neighbours, each is compared. The dry run times that."""
+        """The number of images that each is compared with, besides its neighbours, for the dry run."""
         return 0
 
     @classmethod
     @abstractmethod
     def fit(cls, fitting: Fitting) -> dict[str, Any]:
-        """Gives the head's parameters, as JSON. Test rows must have no part in them."""
+        """Fit the head, and give its parameters, as JSON. Test rows must have no part in them."""
 
     @abstractmethod
     def votes(self, images: Images) -> sparse.csr_array:
@@ -127,12 +127,12 @@ class Head(ABC):
         return Learnt()
 
     def calibrate(self, cluster: Cluster) -> dict[str, Any]:
-        """Gives what `probability` needs, as JSON."""
+        """Fit the probabilities, and give what `probability` needs, as JSON."""
         in_folds = type(self)(assign_folds(cluster, self.snapshot))
         return asdict(fit_calibration(cluster, self.snapshot, in_folds.votes_apart))
 
     def probability(self, remote: Array) -> dense.Score:
-        """From votes to the chance that a tag is right. `remote` has the remoteness of each image."""
+        """A function from votes to the chance that a tag is right, given each image's remoteness."""
         calibration, frequency = Calibration(**self.snapshot[FittedCalibration].summary), self._frequencies
         return lambda votes, images, tag_ids: calibration.probabilities(
             votes, frequency[tag_ids], remote[images]

@@ -1,33 +1,62 @@
-"""The training rows as blocks on the workers."""
+"""The training rows as blocks, for an optimiser that passes over them many times."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tagprop.cluster.blocks import ClusterBlocks
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.blocks import Block, Blocks, LocalBlocks, Neighbourhoods
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 
+Result = TypeVar("Result")
+OnStep = Callable[[float], None]
+
 _BLOCKS_A_GROUP = 4
+_FEW_ROWS = 256  # A pass over these takes a small part of the time of a round trip to the workers.
+_USUAL_STEPS = 40
 
 
-def load_blocks(
+def optimise(
     cluster: Cluster,
     label: str,
     snapshot: Snapshot,
     load: Callable[[Array], Any],
     rows: Array,
+    optimiser: Callable[[Blocks, OnStep], Result],
     with_decided: bool = True,
-) -> ClusterBlocks:
-    """`load` is called on a worker with each block's share of `rows`, and then of the partly decided rows."""
+) -> Result:
+    """Run an optimiser here, on blocks that stay on the workers. With few rows, it all is one task.
+
+    `load` is called on a worker with each block's share of `rows`, and then of the partly decided rows.
+    """
+    from tagprop.cluster.blocks import ClusterBlocks  # It loads Dask, which readers do without.
+
     decided = np.flatnonzero(np.diff(snapshot.catalog.partial_labels.indptr) * with_decided)
     shares = [share for chosen in (rows, decided) for share in snapshot.blocks.group(chosen) if len(share)]
+    if len(rows) + len(decided) <= min(_FEW_ROWS, snapshot.manifest.settings["block_size"] or _FEW_ROWS):
+        return cluster.map(label, partial(_optimise_alone, load, optimiser), [shares])[0]
+    n_steps = 0
+
+    def on_step(likelihood: float) -> None:
+        nonlocal n_steps
+        n_steps += 1
+        cluster.observer.progress(label, n_steps, max(_USUAL_STEPS, n_steps + 5))
+
     least_groups = len(rows) // (_BLOCKS_A_GROUP * snapshot.manifest.most_block_rows)
-    return ClusterBlocks.load(cluster, label, load, shares, least_groups)
+    result = optimiser(ClusterBlocks.load(cluster, label, load, shares, least_groups), on_step)
+    if n_steps:
+        cluster.observer.progress(label, n_steps, n_steps)
+    return result
+
+
+def _optimise_alone(
+    load: Callable[[Array], Any], optimiser: Callable[[Blocks, OnStep], Result], shares: list[Array]
+) -> Result:
+    return optimiser(LocalBlocks([load(share) for share in shares]), lambda likelihood: None)
 
 
 def training_block(catalog: Catalog, rows: Array, neighbourhoods: Neighbourhoods) -> Block:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.heads.folds import FOLDS
 from tagprop.heads.head import Fitting, Head, Images, Learnt
-from tagprop.heads.training_blocks import load_blocks, training_block
+from tagprop.heads.training_blocks import optimise, training_block
 from tagprop.model import sigmoids, training
 from tagprop.model.blocks import Block
 from tagprop.model.likelihood import Costs
@@ -26,7 +25,6 @@ from tagprop.store.snapshot import Snapshot
 
 # The metric has a few parameters, which more images than this do not move. The sigmoids take every image.
 METRIC_SAMPLE = 25_000
-_USUAL_STEPS = 40
 
 
 class VoteHead(Head):
@@ -101,16 +99,23 @@ class VoteHead(Head):
     ) -> sigmoids.Sigmoids:
         catalog = self.snapshot.catalog
         with_decided = left_out == [sigmoids.NO_FOLD]  # Images with only a few decisions are in no fold.
-        blocks = load_blocks(
-            cluster, label, self.snapshot, load, np.flatnonzero(catalog.training), with_decided
-        )
         # Starting from the model's own sigmoids would let a fold's tags decide where a flat optimum is left.
         shape, costs = (len(left_out), self.model.n_tags), Costs.of(catalog.truth[catalog.training])
-        return sigmoids.fit_sigmoids(blocks, np.ones(shape), np.zeros(shape), costs, np.array(left_out))
+        return optimise(
+            cluster,
+            label,
+            self.snapshot,
+            load,
+            np.flatnonzero(catalog.training),
+            lambda blocks, _: sigmoids.fit_sigmoids(
+                blocks, np.ones(shape), np.zeros(shape), costs, np.array(left_out)
+            ),
+            with_decided,
+        )
 
 
 def fit_metric(fitting: Fitting) -> Model:
-    """The paper's training, on a sample: blocks of neighbourhoods on the workers, and the optimiser here."""
+    """The paper's training, on a sample of the training images."""
     snapshot, cluster, catalog = fitting.snapshot, fitting.cluster, fitting.snapshot.catalog
     model = training.untrained(
         fitting.variant, len(catalog.vocabulary), fitting.n_neighbours, len(snapshot.manifest.descriptors)
@@ -119,19 +124,16 @@ def fit_metric(fitting: Fitting) -> Model:
         return model
     if fitting.last is not None:
         model = _resumed(model, catalog.vocabulary, fitting.last)
-    steps = count(1)
-
-    def on_step(likelihood: float) -> None:
-        step = next(steps)
-        cluster.observer.progress("train", step, max(_USUAL_STEPS, step + 5))
-
     rows = catalog.sample(catalog.training, METRIC_SAMPLE)
-    blocks = load_blocks(
-        cluster, "train", snapshot, partial(_load_block, snapshot, fitting.n_neighbours), rows
+    load, costs = partial(_load_block, snapshot, fitting.n_neighbours), Costs.of(catalog.truth[rows])
+    return optimise(
+        cluster,
+        "train",
+        snapshot,
+        load,
+        rows,
+        lambda blocks, on_step: training.train(blocks, model, costs, on_step),
     )
-    model = training.train(blocks, model, Costs.of(catalog.truth[rows]), on_step)
-    cluster.observer.progress("train", len(model.curve), len(model.curve))
-    return model
 
 
 def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:

@@ -64,7 +64,7 @@ def _plain(neighbours: Any, distances: Any, labels: Any, goal: float) -> float:
         by_energy = shares * (by_share - (shares * by_share).sum(axis=1, keepdims=True))
         return -(costs * log_expit(margins)).sum(), np.tensordot(by_energy, distances)
 
-    def word_losses(x: Any, trial: Any) -> Any:
+    def tag_losses(x: Any, trial: Any) -> Any:
         return -(costs * log_expit(signs * (trial[0] * x + trial[1]))).sum(axis=0)
 
     for _ in range(30):
@@ -77,8 +77,8 @@ def _plain(neighbours: Any, distances: Any, labels: Any, goal: float) -> float:
                 -1, 2, 2
             )
             step = np.linalg.solve(hessian + 1e-12 * np.eye(2), gradient[..., None])[..., 0].T
-            before = word_losses(x, sigmoids)
-            while (worse := (after := word_losses(x, sigmoids - step)) > before + 1e-12).any():
+            before = tag_losses(x, sigmoids)
+            while (worse := (after := tag_losses(x, sigmoids - step)) > before + 1e-12).any():
                 step[:, worse] /= 4
             sigmoids -= step
             if (before - after).sum() < TOLERANCE / 10:

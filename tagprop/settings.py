@@ -69,7 +69,7 @@ Names = Annotated[list[str], BeforeValidator(_as_list)]
 VariantName = Annotated[str, AfterValidator(lambda name: VARIANTS[name].name)]
 Distance = Annotated[Literal["l1", "l2", "chi2", "cosine"], BeforeValidator(lambda name: str(name).lower())]
 OwnName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
-Count = Annotated[int, Field(ge=1, le=2000)]
+NeighbourCount = Annotated[int, Field(ge=1, le=2000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -122,7 +122,7 @@ class Remembered(_Strict):
     functions: Annotated[dict[OwnName, Function], BeforeValidator(_as_table)] = {}
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192
     variant: VariantName = "sigma-ml"
-    neighbours: Count = 200
+    neighbours: NeighbourCount = 200
     search: Literal["auto", "exact", "approximate"] = "auto"
     block_size: Annotated[int, Field(ge=0, le=16384)] = 0
 
@@ -169,7 +169,7 @@ class Settings(Remembered):
     distances: PathOrUrl = None
     experiment: PathOrUrl = None
     experiment_variants: Annotated[list[VariantName], BeforeValidator(_as_list)] = []
-    experiment_neighbours: Annotated[list[Count], BeforeValidator(_as_list)] = [10, 20, 50, 100, 200]
+    experiment_neighbours: Annotated[list[NeighbourCount], BeforeValidator(_as_list)] = [10, 20, 50, 100, 200]
     published_results: Literal["corel5k", "espgame", "iaprtc12"] | None = None
 
     @classmethod

@@ -69,7 +69,7 @@ def _qualified(name: str) -> str:
 
 
 class Packet:
-    """With no content, a new and empty one. Edits leave everything else in the document as it is."""
+    """An XMP packet, which is new and empty where no bytes are given. Edits leave the rest as it is."""
 
     def __init__(self, data: bytes = _BLANK) -> None:
         check_size(len(data))

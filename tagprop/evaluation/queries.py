@@ -45,7 +45,7 @@ def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
 
 
 def summarise_queries(results: Array) -> dict[str, float | None]:
-    """From one row for each query: its tags, its relevant images, its average precision and its BEP."""
+    """The means of a row for each query: its tags, relevant images, average precision and BEP."""
     sizes, hits, precision, break_even = results.reshape(-1, 4).T
 
     def mean(values: Array) -> float | None:

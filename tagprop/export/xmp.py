@@ -71,7 +71,7 @@ class _LeftAlone(Exception):
 
 @dataclass(frozen=True)
 class SidecarExport:
-    """With no `proposals`, an undo. `out` is the root of a separate tree."""
+    """One export, or with no `proposals` an undo. `out` is the root of a separate tree."""
 
     snapshot: Snapshot
     proposals: Proposals | None

@@ -34,7 +34,7 @@ def check_choice(settings: Remembered) -> None:
 
 
 def paper_names(settings: Remembered) -> list[str]:
-    """Those of the paper's descriptors that the settings choose, in a fixed order."""
+    """The paper's descriptors that the settings choose, in a fixed order."""
     return [name for name in paper.KINDS if name in settings.descriptors or PAPER in settings.descriptors]
 
 

@@ -87,7 +87,7 @@ class VectorIndex:
 
 
 class MatrixIndex:
-    """For distances to every training sample: samples × training samples, × base distances if several."""
+    """Neighbours from given distances: samples × training samples, × base distances if several."""
 
     def __init__(self, distances: Array) -> None:
         if distances.ndim > 3 or distances.shape[0] != distances.shape[1]:

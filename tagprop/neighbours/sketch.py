@@ -59,7 +59,7 @@ def euclidean_form(metric: Metric, vectors: Array) -> Any:
 
 
 def fit_joint(parts: Sequence[Array], weights: Array) -> Projection:
-    """From the joined parts of a sample to its sketches."""
+    """The projection from the joined parts of a sample to its sketches."""
     gains = np.repeat(np.sqrt(weights), [part.shape[1] for part in parts]).astype(np.float32)
     matrix = Projection.fit(np.hstack(parts) * gains, LENGTH).matrix
     matrix[:-1] *= gains[:, None]

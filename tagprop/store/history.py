@@ -45,7 +45,7 @@ def past_runs(store: Store, n_runs: int) -> list[RunRecord]:
 
 
 def close_abandoned(store: Store, current_id: str) -> None:
-    """For a new holder of the lock: a run that still counts as running cannot be."""
+    """Record as killed the runs that still count as running, which a new holder of the lock can tell."""
     for record in past_runs(store, 3):
         if record.outcome == "running" and record.id != current_id:
             save(store, record.model_copy(update={"outcome": "killed"}))

@@ -130,7 +130,7 @@ class Location:
                     return False
                 raise
             return True
-        # Renaming a folder fails where the target has content, on every system and without hard links.
+        # Renaming a folder fails where the target is not empty, on every system and without hard links.
         partial = _beside(Path(self.url))
         try:
             partial.mkdir()

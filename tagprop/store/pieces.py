@@ -121,7 +121,7 @@ class Part:
     checksums: dict[str, int] = field(default_factory=dict)
 
     def write(self, key: str, data: bytes, vouch: bool = True) -> None:
-        """Of the parts that write one file, only one need vouch for it."""
+        """Write a file of the piece. Where several parts write the same file, only one need vouch for it."""
         (self.piece.location / key).write(data)
         if vouch:
             self.checksums[key] = zlib.crc32(data)

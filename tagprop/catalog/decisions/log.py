@@ -24,7 +24,10 @@ OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
 
 
 class Decision(BaseModel, frozen=True):
-    """`follow` is a run's note that the image `was` now has this content and path (none if gone)."""
+    """An entry of the log. `content` is the image's hash.
+
+    `follow` is a run's note that the image `was` now has this hash and path (none if gone).
+    """
 
     id: Annotated[str, Field(min_length=1)]
     time: AwareDatetime

@@ -66,7 +66,7 @@ class HuggingFace:
             )
 
     def load(self, model: str, revision: str) -> "_Network":
-        """Once for each process, however many threads ask."""
+        """A model is loaded once for each process, however many threads ask."""
         with _LOADING:
             return _load(model, revision)
 
@@ -209,7 +209,7 @@ def _device_and_type() -> tuple[str, Any]:
 
 
 def _has_fast_bfloat16() -> bool:
-    """Where the hardware has it, it is three times as fast and moves a distance by about a thousandth."""
+    """In hardware, bfloat16 is three times as fast, and moves a distance by about a thousandth."""
     import torch
 
     if torch.cuda.is_available():

@@ -41,7 +41,7 @@ def describe_chunk(
     trail: Trail,
     chunk: Chunk,
 ) -> int:
-    """Gives the number of images that have their descriptors."""
+    """Write the descriptors that a chunk lacks, and give the number of its images that have them."""
     targets = {recipe: segment_vectors(snapshot.store, chunk.segment, recipe) for recipe in chunk.recipes}
     if all(target.has_part(chunk.number) for target in targets.values()):
         return len(chunk.items) - len(targets[chunk.recipes[0]].result(chunk.number))

@@ -67,7 +67,7 @@ def _describe_images(context: Context, draft: Manifest) -> tuple[Manifest, dict[
 
 
 def _begin_work(context: Context, draft: Manifest) -> None:
-    """From here on the input has passed its checks, and what is written is worth keeping."""
+    """Record the run. Its input has passed the checks, so what is written is worth keeping."""
     context.lock.confirm()
     history.close_abandoned(context.store, context.journal.record.id)
     context.journal.save()

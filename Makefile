@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# A test mostly waits for its cluster, so there is one process more than the two cores that CI has.
+PROCESSES ?= 3
+PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist loadgroup
 
 .PHONY: install demo test test-slow lint tools benchmarks
 
@@ -11,10 +14,10 @@ demo: $(VENV)/.installed
 	$(BIN)/tagprop demo
 
 test: $(VENV)/.developing
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/.deep tools
-	$(BIN)/pytest -m slow --durations 10
+	$(PYTEST) -m slow --durations 10
 
 lint: $(VENV)/.developing
 	$(BIN)/ruff check .

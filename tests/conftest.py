@@ -4,6 +4,17 @@ import shutil
 import uuid
 from pathlib import Path
 
+# Several test processes share the cores, each with a cluster. Threads that spin and timers that tick would
+# take half of that. The libraries read these when they are imported, here and in every process that we start.
+os.environ.update(
+    OMP_NUM_THREADS="1",
+    OPENBLAS_NUM_THREADS="1",
+    DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL="1s",
+    DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL="10s",
+    DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL="1s",
+    DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED="False",
+)
+
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
@@ -21,6 +32,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+_SERVERS = {"prefect_api", "s3"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server, or a store of their module's, run in one process, which starts it once."""
+    for item in items:
+        definitions = [found[-1] for found in item._fixtureinfo.name2fixturedefs.values()]
+        if _SERVERS & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("servers"))
+        elif any(definition.scope == "module" for definition in definitions):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture(scope="session")
@@ -62,10 +87,10 @@ def register():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, client):
-    """A run with all 15 descriptors. Tests must leave it as it is."""
+    """A run with all 15 descriptors, trained block by block. Tests must leave it as it is."""
     collection = Collection(tmp_path_factory.mktemp("finished"), client).populate(150)
     (collection.images / "broken.jpg").write_bytes(b"not a picture")
-    collection.run(descriptors="paper", neighbours=40)
+    collection.run(descriptors="paper", neighbours=40, block_size=32)
     return collection
 
 

@@ -13,6 +13,7 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import tagprop
 from tagprop.catalog.preview import preview
@@ -20,6 +21,7 @@ from tagprop.heads.registry import open_head
 from tagprop.query.answers import Answers
 from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
+from tagprop_flows.cli import app
 
 QUICK = {"descriptors": "gist,rgb", "neighbours": 10}
 COMMAND = [sys.executable, "-m", "tagprop_flows.cli"]
@@ -54,7 +56,7 @@ class Collection:
         self.rows[new_name] = self.rows.pop(name)
 
     def names(self, split):
-        return [name for name, (tags, own) in self.rows.items() if own == split and tags]
+        return [name for name, (tags, its_split) in self.rows.items() if its_split == split and tags]
 
     def save_table(self):
         with self.table.open("w", newline="", encoding="utf-8") as file:
@@ -126,6 +128,17 @@ def cli(*arguments, status=0, env=None, cwd=None):
     assert result.returncode == status, result.stdout + result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def in_process(*arguments):
+    """A command without a process of its own, where it can see what a test has registered."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def help_of(command):
+    return " ".join(in_process(command, "--help").split())
 
 
 def cli_json(*arguments, **options):

@@ -16,6 +16,12 @@ def not_finite_on_black(rgb):
     return band_colours(rgb) if rgb.any() else np.full(12, np.nan)
 
 
+def hungry_on_black(rgb):
+    if not rgb.any():
+        raise MemoryError
+    return band_colours(rgb)
+
+
 def crash_on_black(rgb):
     if not rgb.any():
         os.kill(os.getpid(), signal.SIGKILL)

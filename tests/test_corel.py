@@ -1,27 +1,43 @@
 """The real benchmark, from pixels, as a user runs it."""
 
 import shutil
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
 import pyarrow.parquet as pq
 import pytest
+import recorded_deep
 from nbclient import NotebookClient
+from sklearn.metrics.pairwise import paired_cosine_distances
 
+import tagprop
 from helpers import cli, cli_json
+from tagprop import Settings
+from tagprop.collection.images import decode
+from tagprop.extraction.encoders.hugging_face import HuggingFace
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-PAPER_F1 = {
-    "jec": 30.3,
-    "rk": 29.9,
-    "sigma-rk": 29.5,
-    "sd": 31.4,
-    "sigma-sd": 31.1,
-    "ml": 33.7,
-    "sigma-ml": 36.9,
+# F1 and mAP, as docs/paper.md and docs/accuracy.md give them. A floor lies MARGIN under each.
+FIGURES = {
+    "jec": (31.5, 26.2),
+    "rk": (31.5, 36.5),
+    "sigma-rk": (28.6, 36.1),
+    "sd": (31.1, 37.5),
+    "sigma-sd": (31.3, 37.6),
+    "ml": (35.2, 41.9),
+    "sigma-ml": (37.4, 42.5),
 }
+DEEP_FIGURES, QUERIES_MAP = (56.7, 67.9), 37.3
+MARGIN = 1.5
+
+
+def assert_holds_its_floors(measures, figures):
+    assert measures["images"] == 499
+    assert 100 * measures["f1"] >= figures[0] - MARGIN and 100 * measures["map"] >= figures[1] - MARGIN
 
 
 @pytest.fixture(scope="module")
@@ -53,15 +69,43 @@ def run_notebook(path):
 
 def test_sigma_ml_holds_its_floor(checkout):
     measures = cli_json("evaluate", "--store", checkout / "corel5k-store")["sigma-ml"]
-    assert measures["images"] == 499
-    assert measures["f1"] >= 0.335 and measures["n_plus"] >= 148 and measures["map"] >= 0.39
+    assert_holds_its_floors(measures, FIGURES["sigma-ml"])
+    assert measures["n_plus"] >= 148
 
 
 def test_every_variant_and_the_queries_hold_their_floors(checkout):
     results = cli_json("evaluate", "--store", checkout / "corel5k-store", "--variant", "all", "--queries")
-    for variant, figure in PAPER_F1.items():
-        assert 100 * results[variant]["f1"] >= figure - 4.5, variant
-    assert results["sigma-ml"]["queries"]["count"] == 2241 and results["sigma-ml"]["queries"]["map"] >= 0.34
+    assert list(results) == list(FIGURES)
+    for variant, figures in FIGURES.items():
+        assert_holds_its_floors(results[variant], figures)
+    queries = results["sigma-ml"]["queries"]
+    assert queries["count"] == 2241 and 100 * queries["map"] >= QUERIES_MAP - MARGIN
+
+
+def test_deep_holds_its_floor_on_its_recorded_vectors(shared, client, tmp_path):
+    client.run(import_module, "recorded_deep")
+    source = {"images": shared / "corel5k/images", "tags": shared / "corel5k/tags.csv"}
+    variant = Settings(descriptors="deep").over({}).variant
+    settings = Settings(**source, store=tmp_path / "store", descriptors="recorded:corel5k", variant=variant)
+    assert_holds_its_floors(tagprop.run(settings, client).measures(), DEEP_FIGURES)
+
+
+def test_deep_gives_the_recorded_vectors(shared):
+    if not find_spec("torch"):
+        pytest.skip("the `deep` extra is not installed")
+    recorded, rows, encoder = recorded_deep.recording("corel5k"), [0, 2000, 4900], HuggingFace()
+    files = [(shared / "corel5k/images" / path).read_bytes() for path in recorded["paths"][rows]]
+    found, expected = {}, {name: recorded[name][rows] for name in recorded_deep.NAMES}
+    for model in encoder.presets["deep"]:
+        revision = encoder.current_revision(model)
+        network = encoder.load(model, revision)
+        found |= network.embed([decode(data, network.side) for data in files])
+        if network.reads_text:
+            found["texts"] = encoder.embed_texts(model, revision, recorded["words"][:3].tolist())
+    expected["texts"] = recorded["texts"][0][:3]
+    assert found.keys() == expected.keys()
+    for name, vectors in found.items():
+        assert paired_cosine_distances(vectors, expected[name].astype(float)).max() < 0.005, name
 
 
 def test_the_papers_notebook(checkout, shared, monkeypatch):

@@ -45,7 +45,9 @@ def test_decisions_count_at_once_and_can_be_taken_back(decided):
     stored = decided.stored
     assert {"path": UNTAGGED, "score": 1, "tagged": True} in stored.search(["boat"], 60)
     assert UNTAGGED not in [hit["path"] for hit in stored.search(["sea"], 60)]
-    assert "sea" not in [own["tag"] for own in stored.annotate([decided.images / UNTAGGED], 99).popitem()[1]]
+    assert "sea" not in [
+        proposal["tag"] for proposal in stored.annotate([decided.images / UNTAGGED], 99).popitem()[1]
+    ]
     for tag in ("boat", "sea"):
         decide(decided, UNTAGGED, "clear", tag)
     assert set(exported(decided, UNTAGGED).values()) == {"proposed"} and "sea" in exported(decided, UNTAGGED)
@@ -56,17 +58,28 @@ def test_an_image_teaches_its_decided_tags_and_is_a_neighbour_only_once_done(dec
         stored = decided.stored
         return stored.paths.index(UNTAGGED) in stored.neighbourhoods()[0].compute(scheduler="sync")
 
-    before, word = decided.head.model, decided.stored.vocabulary.index("boat")
+    before, tag_id = decided.head.model, decided.stored.vocabulary.index("boat")
     assert decided.run()["trained"] and not is_neighbour()
     assert decided.snapshot.catalog.partial_labels.nnz == 2
-    assert abs(decided.head.model.beta[word] - before.beta[word]) > 1e-3
+    assert abs(decided.head.model.beta[tag_id] - before.beta[tag_id]) > 1e-3
     decide(decided, UNTAGGED, "done")
     decided.run()
     catalog = decided.snapshot.catalog
-    assert is_neighbour() and catalog.truth[[decided.stored.paths.index(UNTAGGED)]].indices.tolist() == [word]
+    assert is_neighbour() and catalog.truth[[decided.stored.paths.index(UNTAGGED)]].indices.tolist() == [
+        tag_id
+    ]
     decide(decided, UNTAGGED, "reopen")
     decided.run()
     assert not is_neighbour()
+
+
+def test_decisions_on_untagged_images_count_towards_retraining(decided):
+    trained = [decided.run(retrain_after=0.05)["trained"]]  # A twentieth of the 42 examples is 2.1.
+    assert decided.snapshot.manifest.changed_since_training == 1
+    for name in ("019.jpg", "029.jpg"):
+        decide(decided, name, "accept", "sea")
+        trained.append(decided.run()["trained"])
+    assert trained == [False, False, True]
 
 
 def test_decisions_mend_a_training_image_and_leave_a_test_image_alone(collection):
@@ -76,8 +89,8 @@ def test_decisions_mend_a_training_image_and_leave_a_test_image_alone(collection
     collection.run()
     catalog, paths = collection.snapshot.catalog, collection.stored.paths
     for name, first in (("000.jpg", 1), ("007.jpg", 0)):
-        words = catalog.truth[[paths.index(name)]].indices
-        assert {catalog.vocabulary[word] for word in words} == set(collection.rows[name][0][first:])
+        tag_ids = catalog.truth[[paths.index(name)]].indices
+        assert {catalog.vocabulary[tag_id] for tag_id in tag_ids} == set(collection.rows[name][0][first:])
         assert collection.rows[name][0][0] not in exported(collection, name)
     decide(collection, "000.jpg", "clear", tag := collection.rows["000.jpg"][0][0])
     assert tag not in exported(collection, "000.jpg")
@@ -168,7 +181,7 @@ def test_writers_need_no_lock(tmp_path):
     logs = [DecisionLog(Location(str(tmp_path / "store")), None) for _ in range(3)]
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(lambda number: logs[number % 3].record([entry(number)]), range(120)))
-    assert sorted(int(own.content, 16) for own in logs[0].read()) == list(range(120))
+    assert sorted(int(decision.content, 16) for decision in logs[0].read()) == list(range(120))
 
 
 def test_an_import_takes_a_file_as_editors_save_it_and_names_a_bad_line(tmp_path):

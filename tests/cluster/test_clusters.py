@@ -54,8 +54,8 @@ def test_the_whole_flow_with_only_s3_in_common(
     seen = [result.stdout, result.stderr, *(path.read_text() for path in logs.iterdir())]
     seen += [str(prefect_query(prefect_api, kind)) for kind in ("flow_runs", "logs", "artifacts")]
     seen += [
-        str(content)
-        for content in bucket.filesystem.cat(f"{bucket}/store", recursive=True, on_error="omit").values()
+        str(data)
+        for data in bucket.filesystem.cat(f"{bucket}/store", recursive=True, on_error="omit").values()
     ]
     assert not any(S3_SECRET in text for text in seen)
     assert "Error:" in cli("status", *store, status=1, env={"AWS_SECRET_ACCESS_KEY": "wrong"}).stderr

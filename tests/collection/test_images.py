@@ -125,17 +125,17 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF"])
 def test_a_cut_off_file_is_refused(kind):
-    content = encoded(SCENE, kind)
+    data = encoded(SCENE, kind)
     with pytest.raises(Undecodable):
-        decode(content[: len(content) // 2], 192)
+        decode(data[: len(data) // 2], 192)
 
 
 @pytest.mark.parametrize("side", [12_500, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
-    content = b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + zlib.crc32(header).to_bytes(4) + b"\0\0\0\0IDAT"
+    data = b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + zlib.crc32(header).to_bytes(4) + b"\0\0\0\0IDAT"
     with pytest.raises(Undecodable, match="past the limit of 150,000,000 pixels"):
-        decode(content, 192)
+        decode(data, 192)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")

@@ -152,8 +152,8 @@ def test_editing_a_sidecar_describes_nothing_and_a_broken_one_keeps_its_tags(col
         (collection.images / f"{name}.xmp").write_bytes(sidecar(dc=tags))
     collection.run(tags=None)
     edited = collection.images / "000.jpg.xmp"
-    for content, changes in ((sidecar(dc=["new"]), 1), (b"<x:xmpmeta", 0)):
-        edited.write_bytes(content)
+    for data, changes in ((sidecar(dc=["new"]), 1), (b"<x:xmpmeta", 0)):
+        edited.write_bytes(data)
         record = collection.run(tags=None)
         assert (record["read"], record["described"], record["changes"]["retagged"]) == (0, 0, changes)
         assert collection.stored.search(["new"], 1) == [{"path": "000.jpg", "score": 1, "tagged": True}]
@@ -176,9 +176,9 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
         "wide": ("<a>" + "<b/>" * 10**6, "200,000 elements"),
         "large": ("", f"limit of {xmp.MOST_BYTES:,}"),
     }
-    for name, (content, _) in hostile.items():
+    for name, (data, _) in hostile.items():
         picture(tmp_path / f"{name}.jpg")
-        (tmp_path / f"{name}.xmp").write_text(content)
+        (tmp_path / f"{name}.xmp").write_text(data)
     os.truncate(tmp_path / "large.xmp", 20 * 2**30)
     result = subprocess.run(
         ["prlimit", f"--data={1500 * 2**20}", *COMMAND, "tags", tmp_path],

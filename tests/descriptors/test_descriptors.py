@@ -43,7 +43,9 @@ def test_distances_correlate_with_the_authors_descriptors(shared):
     histograms = [visual_words.word_histograms(image, codebooks) for image in test]
     found = {"gist": spearmanr(pdist([gist.gist(image) for image in test]), pdist(theirs("Gist.fvec")))[0]}
     for name, file in (("dense-sift", "DenseSift.hvecs"), ("dense-hue", "DenseHue.hvecs")):
-        found[name] = spearmanr(chi2(np.array([own[name] for own in histograms])), chi2(theirs(file)))[0]
+        found[name] = spearmanr(
+            chi2(np.array([by_name[name] for by_name in histograms])), chi2(theirs(file))
+        )[0]
     print(found)
     assert found["gist"] >= 0.95 and found["dense-sift"] >= 0.75 and found["dense-hue"] >= 0.75
     assert histograms[0]["dense-sift"].sum() == 1205
@@ -99,7 +101,9 @@ def test_harris_laplace_finds_the_corners_of_a_square():
     grey[36:84, 36:84] = 255
     levels = points.pyramid(np.repeat(gaussian_filter(grey, 1)[..., None], 3, axis=2).astype(np.uint8))
     found = zip(points.harris_laplace(levels), points.PATCH_SIZES, strict=True)
-    centres = np.concatenate([(own + points.PATCH / 2 + 0.5) * size / points.PATCH for own, size in found])
+    centres = np.concatenate(
+        [(corners + points.PATCH / 2 + 0.5) * size / points.PATCH for corners, size in found]
+    )
     corners = np.array([(y, x) for y in (36, 84) for x in (36, 84)])
     assert (np.linalg.norm(centres[:, None] - corners, axis=2).min(axis=0) < 10).all()
 

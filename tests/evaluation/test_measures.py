@@ -27,11 +27,13 @@ def test_measures_agree_with_scikit_learn(seed, n, n_tags, levels):
     truth[random.integers(n, size=n_tags), np.arange(n_tags)] = True
     given_tags = np.array(
         [
-            [word in sorted(range(n_tags), key=lambda w: -row[w])[:5] for word in range(n_tags)]
+            [tag_id in sorted(range(n_tags), key=lambda w: -row[w])[:5] for tag_id in range(n_tags)]
             for row in logits
         ]
     )
-    quality = np.array([measures.ranking_quality(logits[:, word], truth[:, word]) for word in range(n_tags)])
+    quality = np.array(
+        [measures.ranking_quality(logits[:, tag_id], truth[:, tag_id]) for tag_id in range(n_tags)]
+    )
     found = measures.summarise(measures.tag_measures(measures.annotation_counts(logits, truth), quality))
     precision = precision_score(truth, given_tags, average="macro", zero_division=0)
     recalls = recall_score(truth, given_tags, average=None)
@@ -53,12 +55,12 @@ def test_break_even_precision_by_hand():
 
 def test_intervals_match_the_standard_error_and_narrow_when_paired():
     values = np.random.default_rng(0).uniform(0.1, 0.9, 400)
-    words = dict.fromkeys(["precision", "recall", "map", "bep"], values)
+    by_tag = dict.fromkeys(["precision", "recall", "map", "bep"], values)
     margin = 1.96 * values.std() / 20
-    assert measures.intervals(words)["map"] == pytest.approx(
+    assert measures.intervals(by_tag)["map"] == pytest.approx(
         (values.mean() - margin, values.mean() + margin), abs=0.002
     )
-    assert measures.intervals(words, words | {"map": values - 0.01})["map"] == pytest.approx((0.01, 0.01))
+    assert measures.intervals(by_tag, by_tag | {"map": values - 0.01})["map"] == pytest.approx((0.01, 0.01))
 
 
 def test_the_corel_protocol_has_the_papers_queries(shared):

@@ -57,7 +57,9 @@ def test_exiftool_reads_what_is_written_and_an_undo_removes_it(photos):
     command = ["export", "--store", photos.store, "--format", "xmp", "--include-tagged"]
     assert len(cli(*command, "--dry-run").stdout.splitlines()) == 40 and contents(photos.images) == before
     assert "38 created, 2 updated" in cli(*command).stderr
-    proposed = [own["tag"] for own in photos.stored.annotate([photos.images / "009.jpg"]).popitem()[1]]
+    proposed = [
+        proposal["tag"] for proposal in photos.stored.annotate([photos.images / "009.jpg"]).popitem()[1]
+    ]
     expected = [
         f"TagProp|{'Sky|' * (tag in ('day', 'night', 'sunset', 'overcast'))}{tag}" for tag in proposed
     ]
@@ -156,13 +158,15 @@ def test_shared_broken_linked_and_changing_sidecars_are_left_alone(photos, monke
     ).read_bytes() == meanwhile
 
 
-words = st.sampled_from(["sea", "Sky", "a, b", "<&>", "AC/DC", "x|y", "海", "2019", "People"])
-keyword_lists = st.lists(st.lists(words, min_size=1, max_size=2), max_size=3)
+tags = st.sampled_from(["sea", "Sky", "a, b", "<&>", "AC/DC", "x|y", "海", "2019", "People"])
+keyword_lists = st.lists(st.lists(tags, min_size=1, max_size=2), max_size=3)
 
 
 @given(
-    inside=keyword_lists.map(lambda lists: [own[-1:] if "x|y" in own else own for own in lists]),
-    flat=st.lists(words, max_size=2),
+    inside=keyword_lists.map(
+        lambda lists: [keyword[-1:] if "x|y" in keyword else keyword for keyword in lists]
+    ),
+    flat=st.lists(tags, max_size=2),
     rounds=st.lists(keyword_lists, min_size=1, max_size=3),
 )
 def test_exports_never_change_how_the_owners_keywords_read(inside, flat, rounds):
@@ -178,8 +182,8 @@ def test_exports_never_change_how_the_owners_keywords_read(inside, flat, rounds)
 
 def test_an_undo_keeps_the_edits_of_both_the_sidecar_and_the_image():
     packet = Packet()
-    sidecar_edits.propose(packet, Keywords(own=[["cat"], ["beach"], ["old"]]), [["dog"]])
+    sidecar_edits.propose(packet, Keywords(owned=[["cat"], ["beach"], ["old"]]), [["dog"]])
     packet.add("lr:hierarchicalSubject", ["Animals|cat"])
-    embedded = Keywords(own=[["cat"], ["beach"], ["new"]])
+    embedded = Keywords(owned=[["cat"], ["beach"], ["new"]])
     sidecar_edits.withdraw(packet, embedded)
     assert sorted(combine(embedded, read_keywords(packet))) == [["Animals", "cat"], ["beach"], ["new"]]

@@ -26,16 +26,22 @@ def test_a_run_is_one_flow_with_a_task_for_each_stage(collection, prefect_api, t
     [flow_run] = [
         run for run in prefect_query(prefect_api, "flow_runs") if str(tmp_path) in str(run["parameters"])
     ]
-    own = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
+    of_this_run = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
     tasks = wait_until(
         lambda: (
-            len(found := prefect_query(prefect_api, "task_runs", sort="EXPECTED_START_TIME_ASC", **own)) == 8
+            len(
+                found := prefect_query(
+                    prefect_api, "task_runs", sort="EXPECTED_START_TIME_ASC", **of_this_run
+                )
+            )
+            == 8
             and found
         )
     )
     assert [task["name"] for task in tasks] == list(collection.stored.status()["last_run"]["seconds"])
     artifacts = {
-        artifact["key"]: artifact["data"] for artifact in prefect_query(prefect_api, "artifacts", **own)
+        artifact["key"]: artifact["data"]
+        for artifact in prefect_query(prefect_api, "artifacts", **of_this_run)
     }
     assert artifacts["tagprop-progress"] == 100 and "127.0.0.1" in artifacts["tagprop-dashboard"]
     assert "mAP" in artifacts["tagprop-measures"] and "broken.png" in artifacts["tagprop-skipped"]
@@ -65,7 +71,7 @@ def test_status_tags_annotate_and_search(finished):
 
 def test_the_reading_commands_load_neither_prefect_nor_dask(finished):
     code = "import sys; from tagprop_flows.cli import app; app(sys.argv[1:], standalone_mode=False); "
-    code += "sys.exit(bool({'prefect', 'distributed'} & set(sys.modules)))"
+    code += "sys.exit(bool({'prefect', 'dask', 'sklearn'} & set(sys.modules)))"
     for command in (["status"], ["search", "sea"], ["export"], ["evaluate"]):
         subprocess.run(
             [sys.executable, "-c", code, *command, "--store", finished.store], check=True, capture_output=True
@@ -91,9 +97,9 @@ def test_export(finished, tmp_path):
     assert list(rows[0]) == ["path", "tag", "score", "rank", "probability", "source"]
     found = scores(finished.store)
     assert all(float(row["score"]) == found[row["path"], row["tag"]] for row in rows)
-    own = {(name, tag) for name in finished.names("train") for tag in finished.rows[name][0]}
+    given = {(name, tag) for name in finished.names("train") for tag in finished.rows[name][0]}
     pairs = {(name, tag) for name in finished.rows for tag in finished.stored.vocabulary}
-    assert {(row["path"], row["tag"]) for row in everything} == pairs - own
+    assert {(row["path"], row["tag"]) for row in everything} == pairs - given
     first = [row for row in everything if row["path"] == "000.jpg"]
     assert [row["rank"] for row in first] == list(range(1, len(first) + 1))
     assert first == sorted(first, key=lambda row: -row["score"])

@@ -33,20 +33,20 @@ def run_on(world, client, name, copies=1, truth=None, **settings):
     rows = np.concatenate([np.repeat(np.arange(1000), copies), np.arange(1000, 2000)])
     jitter = np.random.default_rng(1).normal(scale=0.01 * (copies > 1), size=(len(rows), 8))
     np.save(folder / f"{name}.npy", vectors[rows] + jitter)
-    paths = [f"{row:04}-{place}" for place, row in enumerate(rows)]
+    paths = [f"{row:04}-{position}" for position, row in enumerate(rows)]
     (folder / f"{name}.txt").write_text("\n".join(paths))
-    tags = [";".join(f"t{word:02}" for word in np.flatnonzero(own)) for own in truth]
+    tags = [";".join(f"t{tag_id:02}" for tag_id in np.flatnonzero(present)) for present in truth]
     lines = [
         f"{path},{tags[row]},{'test' if row >= 1000 else ''}" for path, row in zip(paths, rows, strict=True)
     ]
     (folder / f"{name}.csv").write_text("\n".join(["path,tags,split", *lines]))
-    own = {"own": {"file": folder / f"{name}.npy", "distance": "cosine"}}
+    ready_made = {"own": {"file": folder / f"{name}.npy", "distance": "cosine"}}
     return run(
         Settings(
             tags=folder / f"{name}.csv",
             store=folder / name,
             descriptors="none",
-            vectors=own,
+            vectors=ready_made,
             neighbours=100,
             **settings,
         ),
@@ -68,13 +68,13 @@ def test_the_regression_is_scikit_learns_and_is_cross_fitted(world, client):
         )
         expected = np.clip(peer.predict(similar[[row]][:, known])[0], 0, 1)
         explained = [stored.explain(stored.paths[row], tag) for tag in stored.vocabulary]
-        voted = [bool(own["neighbours"]) for own in explained]
-        assert [own["inputs"]["regression"] for own in explained] == pytest.approx(
+        voted = [bool(explanation["neighbours"]) for explanation in explained]
+        assert [explanation["inputs"]["regression"] for explanation in explained] == pytest.approx(
             ridge.SHARE * expected * voted, abs=0.01
         )
     found = scores(snapshot.store.location.url)
-    for own in stored.annotate(["new"], 12, {"own": vectors[[1500]]})["new"]:
-        assert own["score"] == pytest.approx(found[stored.paths[1500], own["tag"]], abs=1e-4)
+    for proposal in stored.annotate(["new"], 12, {"own": vectors[[1500]]})["new"]:
+        assert proposal["score"] == pytest.approx(found[stored.paths[1500], proposal["tag"]], abs=1e-4)
     assert stored.measures()["map"] > 0.8
 
 
@@ -120,7 +120,7 @@ def test_an_image_unlike_any_tagged_one_gets_nothing(finished, tmp_path):
     exported = csv.DictReader(io.StringIO(cli("export", *store, "--min-precision", 0.8).stdout))
     assert (
         [row["tag"] for row in exported if row["path"] == "019.jpg"]
-        == [own["tag"] for own in found[str(finished.images / "019.jpg")]]
+        == [proposal["tag"] for proposal in found[str(finished.images / "019.jpg")]]
         != []
     )
     with pytest.raises(InputError, match="between 0 and 1"):
@@ -130,10 +130,10 @@ def test_an_image_unlike_any_tagged_one_gets_nothing(finished, tmp_path):
 def test_an_explanation_accounts_for_the_score(finished, tmp_path):
     [best] = finished.stored.annotate([finished.images / "009.jpg"], 1).popitem()[1]
     found = cli_json("explain", "009.jpg", best["tag"], "--store", finished.store)
-    shares = [own["share"] for own in found["neighbours"]]
+    shares = [neighbour["share"] for neighbour in found["neighbours"]]
     assert {key: found[key] for key in best} == pytest.approx(best, abs=1e-4)
     assert shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1)
-    assert all(best["tag"] in finished.rows[own["path"]][0] for own in found["neighbours"])
+    assert all(best["tag"] in finished.rows[neighbour["path"]][0] for neighbour in found["neighbours"])
     ids, distances = (
         array[finished.stored.paths.index("009.jpg")].compute(scheduler="sync")
         for array in finished.stored.neighbourhoods()
@@ -145,7 +145,7 @@ def test_an_explanation_accounts_for_the_score(finished, tmp_path):
             strict=True,
         )
     )
-    expected = np.array([weights[own["path"]] for own in found["neighbours"]])
+    expected = np.array([weights[neighbour["path"]] for neighbour in found["neighbours"]])
     assert shares == pytest.approx(expected / expected.sum())
     assert found["vote"] == pytest.approx(expected.sum() / sum(weights.values()))
     Image.open(finished.images / "009.jpg").save(tmp_path / "new.png")
@@ -161,10 +161,10 @@ def test_the_audit_finds_spoilt_tags(world, client):
         kind: random.permutation(np.argwhere(truth[:1000] == was))[:150]
         for kind, was in (("missing", True), ("wrong", False))
     }
-    for places in spoilt.values():
-        truth[tuple(places.T)] ^= True
+    for pairs in spoilt.values():
+        truth[tuple(pairs.T)] ^= True
     run_on(world, client, "spoilt", truth=truth)
     lists = cli_json("audit", "--store", world[0] / "spoilt", "--top", 40)
-    for kind, places in spoilt.items():
+    for kind, pairs in spoilt.items():
         found = {(int(entry["path"][:4]), int(entry["tag"][1:])) for entry in lists[kind]}
-        assert len(found) == 40 and len(found & set(map(tuple, places.tolist()))) >= 20
+        assert len(found) == 40 and len(found & set(map(tuple, pairs.tolist()))) >= 20

@@ -16,8 +16,8 @@ from tagprop.model import names, ridge
 
 def fitted(similar, truth, matches, folds):
     sums = [
-        ridge.Moments.of(similar[own], sparse.csr_array(truth[own]), matches[own])
-        for own in (folds == fold for fold in range(folds.max() + 1))
+        ridge.Moments.of(similar[in_fold], sparse.csr_array(truth[in_fold]), matches[in_fold])
+        for in_fold in (folds == fold for fold in range(folds.max() + 1))
     ]
     return ridge.solve(sums, similar)
 
@@ -32,11 +32,11 @@ def test_the_solution_is_least_squares_on_the_kernel_and_each_words_own_feature(
     coefficients, weights = fitted(similar, truth, matches, folds)
     penalty = np.pad(np.linalg.cholesky(ridge.RIDGE * similar).T, ((0, 0), (0, 1)))
     for fit, known in ((1, folds != 1), (-1, folds >= 0)):
-        for word in range(3):
-            design = np.column_stack([similar, matches[:, word]])
-            targets = np.concatenate([truth[known, word], np.zeros(90)])
+        for tag_id in range(3):
+            design = np.column_stack([similar, matches[:, tag_id]])
+            targets = np.concatenate([truth[known, tag_id], np.zeros(90)])
             expected = design @ np.linalg.lstsq(np.vstack([design[known], penalty]), targets)[0]
-            found = design @ np.append(coefficients[fit, :, word], weights[fit, word])
+            found = design @ np.append(coefficients[fit, :, tag_id], weights[fit, tag_id])
             assert found == pytest.approx(expected, abs=0.01)
 
 
@@ -46,8 +46,8 @@ def test_names_count_only_where_they_mean_something():
     truth = images @ meanings.T > 2 * np.linalg.norm(meanings, axis=1)
     similar = np.exp(images @ images.T / 32 - 1)
     weights = [
-        fitted(similar, truth, names.Names.among(own, images).matches(images), np.arange(600) % 2)[1][-1]
-        for own in (meanings, random.normal(size=meanings.shape))
+        fitted(similar, truth, names.Names.among(vectors, images).matches(images), np.arange(600) % 2)[1][-1]
+        for vectors in (meanings, random.normal(size=meanings.shape))
     ]
     assert weights[0].min() > 0.5 and weights[1].mean() < 0.05
 
@@ -58,7 +58,7 @@ def test_one_image_or_blank_ones_give_finite_matches():
     assert names.weights(np.zeros(2), np.zeros(2)).tolist() == [0, 0]
 
 
-WORDS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
+TAGS = ["amber", "birch", "cedar", "delta", "ember", "fjord"]
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def small_siglip(tmp_path):
 
     pieces = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(WORDS), model_writer=pieces, model_type="word", vocab_size=9, minloglevel=2
+        sentence_iterator=iter(TAGS), model_writer=pieces, model_type="word", vocab_size=9, minloglevel=2
     )
     (tmp_path / "pieces.model").write_bytes(pieces.getvalue())
     transformers.set_seed(0)
@@ -96,7 +96,7 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
 
     collection = Collection(tmp_path, client).populate(120)
     inputs = AutoProcessor.from_pretrained(small_siglip)(
-        text=WORDS,
+        text=TAGS,
         images=[Image.open(collection.images / name) for name in collection.rows],
         padding="max_length",
         max_length=4,
@@ -105,13 +105,13 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
     with torch.no_grad():
         output = AutoModel.from_pretrained(small_siglip)(inputs["input_ids"], inputs["pixel_values"])
     cosines = (output.image_embeds @ output.text_embeds.T).numpy()
-    for name, own in zip(collection.rows, cosines > np.quantile(cosines, 0.8, axis=0), strict=True):
-        collection.rows[name] = (np.array(WORDS)[own].tolist(), "train")
+    for name, has_it in zip(collection.rows, cosines > np.quantile(cosines, 0.8, axis=0), strict=True):
+        collection.rows[name] = (np.array(TAGS)[has_it].tolist(), "train")
 
-    def check_names(words):
+    def check_names(tag_ids):
         vectors = RidgeModel.of(collection.snapshot).names.whole()
         assert vectors / np.linalg.norm(vectors, axis=1, keepdims=True) == pytest.approx(
-            output.text_embeds.numpy()[words], abs=0.02
+            output.text_embeds.numpy()[tag_ids], abs=0.02
         )
 
     all_tags = collection.rows | {"009.jpg": ([], "train")}
@@ -124,8 +124,8 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
     check_names(range(6))
     assert RidgeModel.of(collection.snapshot).name_weights.whole().mean() > 0.3
     stored_scores = scores(collection.store)
-    for own in collection.stored.annotate([collection.images / "009.jpg"], 6).popitem()[1]:
-        assert own["score"] == pytest.approx(stored_scores["009.jpg", own["tag"]], abs=0.05)
+    for proposal in collection.stored.annotate([collection.images / "009.jpg"], 6).popitem()[1]:
+        assert proposal["score"] == pytest.approx(stored_scores["009.jpg", proposal["tag"]], abs=0.05)
 
     encoder, model = HuggingFace(), str(small_siglip)
     spelt = encoder.embed_texts(

@@ -26,7 +26,7 @@ def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
     roots = np.sqrt([colour.colour_histograms(rgb)["rgb"] for rgb in pixels])
     roots /= roots.sum(axis=1, keepdims=True)
     full = np.stack([cdist(gists, gists), cdist(roots, roots, "cityblock")], axis=2) / [
-        own.scale for own in descriptors
+        descriptor.scale for descriptor in descriptors
     ]
     references = np.flatnonzero(np.isin(stored.paths, collection.names("train")))
     ids, distances = (array.compute(scheduler="sync") for array in stored.neighbourhoods())
@@ -165,7 +165,7 @@ def test_many_small_runs_leave_a_small_store(collection):
             collection.delete(name)
         collection.run(allow_worse=True)
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
-    assert len(manifest.segments) <= MOST_SEGMENTS and sum(own.rows for own in manifest.segments) < 60
+    assert len(manifest.segments) <= MOST_SEGMENTS and sum(segment.rows for segment in manifest.segments) < 60
     assert store.versions() == [12, 13]
     assert set(store.piece_names()) == {*manifest.pieces(), *store.manifest(12).pieces()}
     assert not upkeep.verify(store, store.piece_names())

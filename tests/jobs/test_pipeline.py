@@ -18,9 +18,9 @@ from tagprop import InputError, Neighbourhoods, TagProp
 def test_a_run_learns_and_measures_what_it_exports(finished):
     stored, found = finished.stored, scores(finished.store)
     test = finished.names("test")
-    words = [word for word in stored.vocabulary if any(word in finished.rows[name][0] for name in test)]
-    truth = np.array([[word in finished.rows[name][0] for word in words] for name in test])
-    matrix = np.array([[found[name, word] for word in words] for name in test])
+    tags = [tag for tag in stored.vocabulary if any(tag in finished.rows[name][0] for name in test)]
+    truth = np.array([[tag in finished.rows[name][0] for tag in tags] for name in test])
+    matrix = np.array([[found[name, tag] for tag in tags] for name in test])
     table = pq.read_table(
         finished.store / "pieces" / finished.snapshot.manifest.proposals / "table"
     ).to_pylist()
@@ -29,7 +29,7 @@ def test_a_run_learns_and_measures_what_it_exports(finished):
     assert len(stored.descriptor_names) == 15 and measures["measured_on"] == "test"
     assert measures["map"] > 0.75
     assert measures["map"] == pytest.approx(average_precision_score(truth, matrix), abs=1e-3)
-    given = [[(name, word) in proposed for word in words] for name in test]
+    given = [[(name, tag) in proposed for tag in tags] for name in test]
     assert measures["recall"] == pytest.approx(recall_score(truth, given, average="macro"))
     assert {row["path"] for row in table} == set(finished.rows) - set(finished.names("train"))
 
@@ -40,14 +40,12 @@ def test_the_cluster_trains_what_the_estimator_trains(finished):
     training = np.isin(stored.paths, finished.names("train"))
     ids = (np.cumsum(training) - 1)[ids]
     labels = [
-        [word in finished.rows[name][0] for word in stored.vocabulary]
+        [tag in finished.rows[name][0] for tag in stored.vocabulary]
         for name in np.array(stored.paths)[training]
     ]
     model = TagProp(metric="precomputed").fit(Neighbourhoods(ids[training], distances[training]), labels)
     found = scores(finished.store)
-    expected = [
-        [found[name, word] for word in stored.vocabulary] for name in np.array(stored.paths)[~training]
-    ]
+    expected = [[found[name, tag] for tag in stored.vocabulary] for name in np.array(stored.paths)[~training]]
     np.testing.assert_allclose(
         model.predict_proba(Neighbourhoods(ids[~training], distances[~training])), expected, atol=0.01
     )
@@ -58,8 +56,8 @@ def test_annotating_a_file_gives_its_stored_scores(finished, tmp_path):
     found = scores(finished.store)
     proposals = finished.stored.annotate([copy], top=99)[str(copy)]
     assert len(proposals) == len(finished.stored.vocabulary)
-    assert [own["score"] for own in proposals] == pytest.approx(
-        sorted((found["009.jpg", own["tag"]] for own in proposals), reverse=True), abs=1e-5
+    assert [proposal["score"] for proposal in proposals] == pytest.approx(
+        sorted((found["009.jpg", proposal["tag"]] for proposal in proposals), reverse=True), abs=1e-5
     )
 
 
@@ -187,12 +185,12 @@ def test_fewer_tagged_images_than_neighbours(tmp_path, client, tagged, variant):
 
 def test_unreadable_images_are_listed_and_not_read_again(collection):
     whole = (collection.images / "000.jpg").read_bytes()
-    for name, content in {
+    for name, data in {
         "empty.png": b"",
         "text.jpg": b"hello",
         "cut.jpg": whole[: len(whole) // 2],
     }.items():
-        (collection.images / name).write_bytes(content)
+        (collection.images / name).write_bytes(data)
         collection.rows[name] = (["only on broken files"], "train")
     collection.run(descriptors="dense-hue")
     status = collection.stored.status()

@@ -38,7 +38,7 @@ class Cloud:
         for name, matrix in self.vectors.items():
             np.save(self.folder / f"{name}.npy", matrix[rows])
             (self.folder / f"{name}.txt").write_text("\n".join(map(str, rows)))
-        tags = {row: ";".join(f"t{word}" for word in self.tags[row]) * (row % 10 != 9) for row in rows}
+        tags = {row: ";".join(f"t{tag_id}" for tag_id in self.tags[row]) * (row % 10 != 9) for row in rows}
         lines = [f"{row},{tags[row]},{'test' * (row % 10 == 8)}" for row in rows]
         (self.folder / "tags.csv").write_text("\n".join(["path,tags,split", *lines]))
         given = {
@@ -57,23 +57,30 @@ class Cloud:
     def assert_neighbours_are_true_and_near(self, stored):
         rows = np.array(stored.paths, int)
         sample, references = np.arange(0, len(rows), 7), rows % 10 < 8
-        ids, distances = (own.compute(scheduler="sync")[sample] for own in stored.neighbourhoods())
+        ids, distances = (array.compute(scheduler="sync")[sample] for array in stored.neighbourhoods())
         metrics = {"plain": "euclidean", "counts": "cityblock"}
         full = np.stack(
             [
-                cdist(self.vectors[own.name][rows[sample]], self.vectors[own.name][rows], metrics[own.name])
-                / own.scale
-                for own in stored._snapshot.manifest.descriptors
+                cdist(
+                    self.vectors[descriptor.name][rows[sample]],
+                    self.vectors[descriptor.name][rows],
+                    metrics[descriptor.name],
+                )
+                / descriptor.scale
+                for descriptor in stored._snapshot.manifest.descriptors
             ],
             axis=2,
         )
         assert references[ids].all() and (ids != sample[:, None]).all()
-        assert all(len(set(own)) == len(own) for own in ids)
+        assert all(len(set(neighbours)) == len(neighbours) for neighbours in ids)
         np.testing.assert_allclose(distances, np.take_along_axis(full, ids[:, :, None], 1), atol=1e-4)
         combined = np.where(references, full.mean(axis=2), np.inf)
         combined[np.arange(len(sample)), sample] = np.inf
         nearest = np.argsort(combined, axis=1)[:, :10]
-        assert np.mean([np.isin(own, found[:10]) for own, found in zip(nearest, ids, strict=True)]) > 0.97
+        assert (
+            np.mean([np.isin(neighbours, found[:10]) for neighbours, found in zip(nearest, ids, strict=True)])
+            > 0.97
+        )
 
 
 @pytest.fixture
@@ -84,12 +91,14 @@ def cloud(tmp_path, client):
 @given(st.integers(0, 1000), st.integers(1, 60), st.integers(1, 70))
 def test_a_shard_gives_the_nearest_in_the_probed_cells(seed, count, depth):
     random = np.random.default_rng(seed)
-    points, own_cells = random.normal(size=(count, 6)).astype("f4"), random.integers(8, size=count)
+    points, point_cells = random.normal(size=(count, 6)).astype("f4"), random.integers(8, size=count)
     ids, probes = 3 * np.arange(count), np.argsort(random.random((count, 9)), axis=1)[:, :3]
-    keys = cells.search_shard(points, ids, probes, (ids, own_cells, points), depth)
+    keys = cells.search_shard(points, ids, probes, (ids, point_cells, points), depth)
     for row, found in enumerate(candidates.ids_of(keys)):
         ranked = np.argsort(cdist(points[[row]], points)[0])
-        expected = [ids[own] for own in ranked if own != row and own_cells[own] in probes[row]][:depth]
+        expected = [ids[point] for point in ranked if point != row and point_cells[point] in probes[row]][
+            :depth
+        ]
         assert found.tolist() == expected + [-1] * (depth - len(expected))
 
 
@@ -100,8 +109,8 @@ def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
     cloud.assert_neighbours_are_true_and_near(stored)
     found, loss = scores(cloud.store, False), stored.status()["search_loss"]
     vectors = {name: matrix[[9]] for name, matrix in cloud.vectors.items()}
-    for own in stored.annotate(["new"], 5, vectors)["new"]:
-        assert own["score"] == pytest.approx(found["9", own["tag"]], abs=1e-3)
+    for proposal in stored.annotate(["new"], 5, vectors)["new"]:
+        assert proposal["score"] == pytest.approx(found["9", proposal["tag"]], abs=1e-3)
     assert "Search is approximate" in (cloud.store / "report.html").read_text()
 
     exact = cloud.run(range(4500), search="exact")
@@ -131,10 +140,10 @@ def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, lab
     cloud.run(range(400), store=cloud.folder / "whole")
     whole_map = Cluster.map
 
-    def half_map(self, own, function, items):
-        if own != f"neighbours-{label}":
-            return whole_map(self, own, function, items)
-        whole_map(self, own, function, items[: len(items) // 2])
+    def half_map(self, its_label, function, items):
+        if its_label != f"neighbours-{label}":
+            return whole_map(self, its_label, function, items)
+        whole_map(self, its_label, function, items[: len(items) // 2])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

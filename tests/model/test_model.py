@@ -61,7 +61,7 @@ def blocks_of(neighbourhoods, labels, size):
     labels = sparse.csr_array(labels)
     spans = [slice(first, first + size) for first in range(0, labels.shape[0], size)]
     blocks = [
-        Block.build(Neighbourhoods(*(own[span] for own in neighbourhoods)), labels, labels[span])
+        Block.build(Neighbourhoods(*(array[span] for array in neighbourhoods)), labels, labels[span])
         for span in spans
     ]
     return LocalBlocks(blocks), Costs.of(labels)
@@ -139,15 +139,15 @@ def test_sigmoids_that_leave_out_a_fold_equal_a_logistic_regression_without_it(o
     fit = sigmoids.fit_sigmoids(voted, np.ones((2, 69)), np.zeros((2, 69)), costs, np.arange(2))
     x = 2 * model.votes(neighbourhoods, sparse.csr_array(labels)).toarray().astype(float) - 1
     for fold in range(2):
-        for word in np.argsort(-labels.sum(axis=0))[:5]:
-            inputs = np.stack([x[folds != fold, word], np.ones(np.sum(folds != fold))], axis=1)
+        for tag_id in np.argsort(-labels.sum(axis=0))[:5]:
+            inputs = np.stack([x[folds != fold, tag_id], np.ones(np.sum(folds != fold))], axis=1)
             peer = LogisticRegression(
                 C=sigmoids.PRIOR_SPREAD**2, fit_intercept=False, tol=1e-10, solver="newton-cholesky"
             )
             peer.set_params(class_weight={True: 1, False: costs.absent / costs.present})
-            peer.fit(inputs, labels[folds != fold, word])
+            peer.fit(inputs, labels[folds != fold, tag_id])
             np.testing.assert_allclose(
-                [fit.alpha[fold, word], fit.beta[fold, word]], peer.coef_[0], rtol=0.01, atol=0.02
+                [fit.alpha[fold, tag_id], fit.beta[fold, tag_id]], peer.coef_[0], rtol=0.01, atol=0.02
             )
 
 
@@ -162,7 +162,7 @@ def test_a_word_with_one_example_still_scores_higher_near_it():
 
 def test_jec_by_hand():
     tag_lists = [[0, 1], [2, 3], [3], [4], [4], [1, 2], [1, 2], [1, 2], [5]]
-    labels = sparse.csr_array([[word in own for word in range(6)] for own in tag_lists])
+    labels = sparse.csr_array([[tag_id in tag_ids for tag_id in range(6)] for tag_ids in tag_lists])
     votes = jec.transfer(np.array([[0, 1, 2, 3, 4, 8]]), labels).toarray()[0]
     # The nearest gives 1 (the commoner) and 0. Then 2 keeps company with 1, and 3 and 4 do not.
     assert np.argsort(-votes, kind="stable").tolist() == [1, 0, 2, 3, 4, 5]

@@ -14,7 +14,8 @@ def problem(seed, n):
     """Small whole numbers make every sum exact, and ties common."""
     vectors = np.random.default_rng(seed).integers(5, size=(3, n, 4)).astype(float)
     distances = [
-        cdist(own, own, "cityblock") / metric.scale for own, metric in zip(vectors, METRICS, strict=True)
+        cdist(matrix, matrix, "cityblock") / metric.scale
+        for matrix, metric in zip(vectors, METRICS, strict=True)
     ]
     return vectors, np.stack([*distances, np.mean(distances, axis=0)])
 
@@ -25,7 +26,7 @@ def blocks_of(vectors, ids, size):
 
 
 def searched(vectors, references, size, depth):
-    queries = [metric.prepare(own) for metric, own in zip(METRICS, vectors, strict=True)]
+    queries = [metric.prepare(matrix) for metric, matrix in zip(METRICS, vectors, strict=True)]
     return search.search(
         METRICS, queries, np.arange(vectors.shape[1]), blocks_of(vectors, references, size), depth
     )
@@ -37,10 +38,12 @@ def test_search_selection_and_measuring_equal_plain_loops(seed, n, size, count):
     references = np.arange(0, n, 1 + seed % 2)
     keys = searched(vectors, references, size, count)
     in_turn, combined = search.select(keys, "in-turn", count), search.select(keys, "combined", count)
-    queries = [metric.prepare(own) for metric, own in zip(METRICS, vectors, strict=True)]
+    queries = [metric.prepare(matrix) for metric, matrix in zip(METRICS, vectors, strict=True)]
     measured = search.measure(METRICS, queries, in_turn, blocks_of(vectors, references, size))
     for image in range(n):
-        ranked = [sorted(set(references) - {image}, key=lambda j: (own[image, j], j)) for own in distances]
+        ranked = [
+            sorted(set(references) - {image}, key=lambda j: (matrix[image, j], j)) for matrix in distances
+        ]
         taken = list(dict.fromkeys(j for rank in zip(*ranked[:3], strict=True) for j in rank))[:count]
         padding = [-1] * (count - len(taken))
         assert in_turn[image].tolist() == taken + padding

@@ -38,9 +38,9 @@ def copy(original, tmp_path, client):
 
 def spoil(store, pattern, how):
     path = sorted((store / "pieces").glob(pattern))[0]
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 0x10
-    path.unlink() if how == "missing" else path.write_bytes(content)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 0x10
+    path.unlink() if how == "missing" else path.write_bytes(data)
     open_catalog.cache_clear()
     return path.relative_to(store).as_posix()
 

@@ -58,11 +58,11 @@ def test_an_experiment_sweeps_variants_and_k(collection, tmp_path, page):
 
     collection.run(variant="ml", neighbours=3, store=tmp_path / "alone")
     found, test = scores(tmp_path / "alone"), collection.names("test")
-    words = sorted(
+    tags = sorted(
         {tag for name in test for tag in collection.rows[name][0]} & set(collection.stored.vocabulary)
     )
-    truth = np.array([[word in collection.rows[name][0] for word in words] for name in test])
-    matrix = np.array([[found[name, word] for word in words] for name in test])
+    truth = np.array([[tag in collection.rows[name][0] for tag in tags] for name in test])
+    matrix = np.array([[found[name, tag] for tag in tags] for name in test])
     [swept] = [
         row["value"]
         for row in rows
@@ -73,20 +73,18 @@ def test_an_experiment_sweeps_variants_and_k(collection, tmp_path, page):
     # Queries, by brute force, for the published model.
     found, usable = (
         scores(collection.store),
-        [word for word, column in zip(words, truth.T, strict=True) if column.sum() > 1],
+        [tag for tag, column in zip(tags, truth.T, strict=True) if column.sum() > 1],
     )
     precisions = []
     for query in {
-        own
+        tag_set
         for name in test
         for size in range(1, 5)
-        for own in combinations(sorted(set(collection.rows[name][0]) & set(usable)), size)
+        for tag_set in combinations(sorted(set(collection.rows[name][0]) & set(usable)), size)
     }:
         relevant = [set(query) <= set(collection.rows[name][0]) for name in test]
         precisions.append(
-            average_precision_score(
-                relevant, [np.prod([found[name, word] for word in query]) for name in test]
-            )
+            average_precision_score(relevant, [np.prod([found[name, tag] for tag in query]) for name in test])
         )
     [queries] = [
         row for row in pq.read_table(out / "queries.parquet").to_pylist() if row["variant"] == "sigma-ml"

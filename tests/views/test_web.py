@@ -152,7 +152,7 @@ def test_review_by_keyboard_and_in_bulk_with_undo(site, page):
 def test_a_test_image_is_not_queued_for_a_tag_that_it_has(odd, site):
     queued = site.get("/api/queue", params={"tag": "night", "limit": 200}).json()["results"]
     have_it = {name for name in odd.names("test") if "night" in odd.rows[name][0]}
-    assert queued and have_it and have_it.isdisjoint(own["path"] for own in queued)
+    assert queued and have_it and have_it.isdisjoint(entry["path"] for entry in queued)
 
 
 def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):
@@ -183,7 +183,9 @@ def test_the_api_agrees_with_the_library(odd, site):
     explained = site.get("/api/explain", params={"image": identity(file), "tag": "boat"}).json()
     assert explained == stored.explain("019.jpg", "boat")
     proposals = site.post("/api/annotate", content=file.read_bytes()).json()["proposals"]
-    assert [own["tag"] for own in proposals] == [own["tag"] for own in stored.annotate([file])[str(file)]]
+    assert [entry["tag"] for entry in proposals] == [
+        entry["tag"] for entry in stored.annotate([file])[str(file)]
+    ]
     small = site.get(f"/api/images/{identity(file)}/thumbnail", params={"side": 64}).content
     assert max(Image.open(io.BytesIO(small)).size) == 64
 

@@ -1,0 +1,71 @@
+"""The `deep` encoders' vectors as they were recorded, which spares tests an hour of describing.
+
+The model `recorded:COLLECTION` finds an image among that collection's by its pixels.
+"""
+
+import hashlib
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tagprop.collection.images import decode
+from tagprop.extraction.encoders.registry import ENCODERS
+
+DATA = Path(os.environ.get("TAGPROP_SHARED", Path(__file__).parents[2] / "shared")).resolve() / "data"
+# Text is compared with the first.
+NAMES = ["siglip-base-patch16-224", "siglip-base-patch16-224-patches", "dinov2-base", "dinov2-base-patches"]
+
+
+@cache
+def recording(collection):
+    return dict(np.load(DATA / f"embeddings/{collection}.npz"))
+
+
+class Network:
+    side, reads_text = 32, True
+
+    def __init__(self, collection):
+        self._recording = recording(collection)
+        files = (DATA / collection / "images" / path for path in self._recording["paths"])
+        self._rows = {_key(decode(file.read_bytes(), self.side)): row for row, file in enumerate(files)}
+
+    def embed(self, images):
+        # Neither a run's trial image nor Corel's seven untagged ones were recorded, and none is measured.
+        rows = [self._rows.get(_key(rgb), 0) for rgb in images]
+        return {name: self._recording[name][rows].astype(np.float32) for name in NAMES}
+
+
+class Recorded:
+    name, version, batch, worker_bytes = "recorded", 1, 16, 0
+    presets = {}  # noqa: RUF012
+
+    def runs(self, model):
+        return model.startswith("recorded:")
+
+    def check_installed(self):
+        pass
+
+    def current_revision(self, model):
+        return "1"
+
+    def check_revision(self, model, revision):
+        pass
+
+    def load(self, model, revision):
+        return _network(model.partition(":")[2])
+
+    def embed_texts(self, model, revision, texts):
+        recorded = recording(model.partition(":")[2])
+        return recorded["texts"][0][[recorded["words"].tolist().index(text) for text in texts]].astype(
+            np.float32
+        )
+
+
+def _key(rgb):
+    return hashlib.sha256(rgb.tobytes()).digest()
+
+
+_network = cache(Network)
+ENCODERS.register(Recorded())

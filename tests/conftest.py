@@ -8,6 +8,7 @@ from pathlib import Path
 # take half of that. The libraries read these when they are imported, here and in every process that we start.
 os.environ.update(
     OMP_NUM_THREADS="1",
+    PYTHONDONTWRITEBYTECODE="",  # Or each of the many processes would compile our source again.
     OPENBLAS_NUM_THREADS="1",
     DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL="1s",
     DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL="10s",

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -26,31 +25,38 @@ def call(*command, **options):
     return result.stdout + result.stderr
 
 
-def test_the_wheel_and_a_git_url_each_run_the_demo(tmp_path):
+def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_path):
     clone, venv, elsewhere, log = (tmp_path / name for name in ("clone", "venv", "elsewhere", "ui.log"))
     call("git", "clone", "--quiet", ROOT, clone)
     call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, clone)
     [wheel] = tmp_path.glob("*.whl")
-    packages = {
-        name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name
-    }
-    assert packages == {"tagprop", "tagprop_flows"}
+    archive = zipfile.ZipFile(wheel)
+    files = [name for name in archive.namelist() if "dist-info" not in name]
+    assert {name.partition("/")[0] for name in files} == {"tagprop", "tagprop_flows"}
+
+    # Most of the installed modules are never imported, so each is compiled only when it is.
     call(sys.executable, "-m", "venv", venv)
-    options = {"cwd": elsewhere, "env": os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}}
-    for source in (wheel, f"git+{clone.as_uri()}"):
-        elsewhere.mkdir()
-        call(venv / "bin/pip", "install", "--constraint", ROOT / "constraints.txt", source)
-        output = call(venv / "bin/tagprop", "demo", **options)
-        assert "synthetic" in output and "mAP" in output
-        assert (
-            json.loads(call(venv / "bin/tagprop", "evaluate", "--store", "demo", "--json", **options))[
-                "sigma-ml"
-            ]["map"]
-            > 0.8
-        )
-        with running([venv / "bin/tagprop", "ui", "--store", elsewhere / "demo", "--port", 0], log):
-            url = wait_until(lambda: re.search(r"http://\S+(?=/ )", log.read_text()))[0]
-            for path in ("/?tag=sea", "/overview", "/static/site.js"):
-                assert httpx.get(url + path, timeout=120).status_code == 200
-        call(venv / "bin/pip", "uninstall", "--yes", "tagprop")
-        shutil.rmtree(elsewhere)
+    call(
+        venv / "bin/pip",
+        "install",
+        "--no-compile",
+        "--constraint",
+        ROOT / "constraints.txt",
+        f"git+{clone.as_uri()}",
+    )
+    [packages] = venv.glob("lib/*/site-packages")
+    from_git = {name: (packages / name).read_bytes() for name in files}
+    assert from_git == {name: archive.read(name) for name in files}
+    call(venv / "bin/pip", "install", "--no-compile", "--no-deps", "--force-reinstall", wheel)
+
+    elsewhere.mkdir()
+    environment = {"PREFECT_HOME": str(tmp_path / "prefect"), "PYTHONDONTWRITEBYTECODE": ""}
+    options = {"cwd": elsewhere, "env": os.environ | environment}
+    output = call(venv / "bin/tagprop", "demo", **options)
+    assert "synthetic" in output and "mAP" in output
+    measures = json.loads(call(venv / "bin/tagprop", "evaluate", "--store", "demo", "--json", **options))
+    assert measures["sigma-ml"]["map"] > 0.8
+    with running([venv / "bin/tagprop", "ui", "--store", elsewhere / "demo", "--port", 0], log):
+        url = wait_until(lambda: re.search(r"http://\S+(?=/ )", log.read_text()))[0]
+        for path in ("/?tag=sea", "/overview", "/static/site.js"):
+            assert httpx.get(url + path, timeout=120).status_code == 200

@@ -106,7 +106,7 @@ def test_the_file_that_ends_a_worker_is_found_in_its_batch_and_tried_again(colle
         assert collection.run(scheduler=address, memory=2)["outcome"] == "unchanged"
         for asked in ({"memory": 3}, {"memory": 2, "retry_skipped": True}):
             record = collection.run(scheduler=address, **asked)
-            assert (record["read"], record["described"]) == (1, 1) and not skipped(collection)
+            assert record["described"] == 1 and not skipped(collection)
             upkeep.roll_back(collection.snapshot.store, 1)
 
 

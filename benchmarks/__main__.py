@@ -8,7 +8,7 @@ from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
 NAMES += ["approximate", "crossover", "growth", "many_tags", "million"]
-SLOW_NAMES = ["choice", "accuracy"]  # Only by name: they describe both collections with encoders.
+SLOW_NAMES = ["choice", "audit", "few-tags"]  # Only by name: they need the encoders of `deep`.
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -17,7 +17,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.names or NAMES:
-            figures = import_module(f"benchmarks.{name}").measure((arguments.keep or Path(scratch)).resolve())
+            figures = import_module(f"benchmarks.{name.replace('-', '_')}").measure(
+                (arguments.keep or Path(scratch)).resolve()
+            )
             print(
                 name,
                 json.dumps(

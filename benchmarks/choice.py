@@ -1,4 +1,4 @@
-"""Encoders and variants, by cross-validation on the training images alone. Needs the `deep` extra."""
+"""Encoders, by cross-validation on the training images alone. Needs the `deep` extra."""
 
 import json
 import shutil
@@ -9,9 +9,22 @@ import tagprop
 from tagprop.extraction.encoders.hugging_face import HuggingFace
 from tagprop.store.snapshot import Snapshot
 
-from .accuracy import SMALL, stores
+from .clipart import prepare
+from .common import corel_settings
 
-VARIANTS = ("sigma-ml", "sigma-kernel")
+SMALL = "facebook/dinov2-small"
+
+
+def stores(folder: Path) -> dict[str, Any]:
+    images, table = prepare(folder)
+    clipart = {"images": images, "tags": table}
+    small = {"descriptors": [SMALL]}
+    return {
+        "corel, deep": corel_settings(folder / "corel-deep", descriptors="deep"),
+        "corel, small": corel_settings(folder / "corel-small", **small),
+        "clipart, deep": tagprop.Settings(store=folder / "clipart-deep", descriptors="deep", **clipart),
+        "clipart, small": tagprop.Settings(store=folder / "clipart-small", **clipart, **small),
+    }
 
 
 def measure(folder: Path) -> dict[str, Any]:
@@ -23,20 +36,15 @@ def measure(folder: Path) -> dict[str, Any]:
             if SMALL in settings.descriptors
             else [*([model] for model in HuggingFace.presets["deep"]), ["deep"]]
         )
-        figures[name] = {
-            descriptors[0]: cross_validate(settings.store, descriptors, VARIANTS) for descriptors in sets
-        }
-        if len(sets) > 1:
-            figures[name]["numbered tags"] = cross_validate(settings.store, ["deep"], VARIANTS[1:], True)
+        figures[name] = {descriptors[0]: cross_validate(settings.store, descriptors) for descriptors in sets}
     return figures
 
 
-def cross_validate(store: Any, descriptors: list[str], variants: Any, numbered: bool = False) -> Any:
+def cross_validate(store: Any, descriptors: list[str]) -> Any:
     """The test images lose their tags, so a run measures itself fold by fold."""
     catalog, copy = Snapshot.published(store).catalog, Path(store).with_name("choice")
-    tags = [f"tag {tag_id}" if numbered else tag for tag_id, tag in enumerate(catalog.vocabulary)]
     rows = [
-        {"path": path, "tags": [tags[tag_id] for tag_id in tag_ids] if training else []}
+        {"path": path, "tags": [catalog.vocabulary[tag_id] for tag_id in tag_ids] if training else []}
         for path, tag_ids, training in zip(
             catalog.row_paths.to_pylist(), catalog.truth.tolil().rows, catalog.training, strict=True
         )
@@ -45,13 +53,7 @@ def cross_validate(store: Any, descriptors: list[str], variants: Any, numbered: 
     table.write_text("".join(json.dumps(row) + "\n" for row in rows))
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(store, copy)
-    figures = {}
-    for variant in variants:
-        found = tagprop.run(
-            tagprop.Settings(
-                store=copy, tags=table, descriptors=descriptors, variant=variant, allow_worse=True
-            )
-        ).measures()
-        assert found["measured_on"] == "folds"
-        figures[variant] = {name: found[name] for name in ("f1", "map")}
-    return figures
+    method = {"descriptors": descriptors, "variant": "sigma-ml"}
+    found = tagprop.run(tagprop.Settings(store=copy, tags=table, allow_worse=True, **method)).measures()
+    assert found["measured_on"] == "folds"
+    return {name: found[name] for name in ("f1", "map")}

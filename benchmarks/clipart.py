@@ -18,15 +18,19 @@ SOURCE = Path("/usr/share/openclipart")
 LEAST_DRAWINGS = 10
 
 
-def prepare(folder: Path) -> tuple[Path, Path]:
-    images, table = folder / "clipart", folder / "clipart.jsonl"
+def prepare(folder: Path, one_in: int = 1) -> tuple[Path, Path]:
+    """The images and the table, of the drawings whose PNG's SHA-256 is divisible by `one_in`."""
+    name = "clipart" if one_in == 1 else f"clipart-one-in-{one_in}"
+    images, table = folder / name, folder / f"{name}.jsonl"
     if table.exists():
         return images, table
     drawings = {}
     for png in sorted((SOURCE / "png").rglob("*.png")):
         path = png.relative_to(SOURCE / "png")
         svg = SOURCE / "svg" / path.with_suffix(".svg")
-        if png.is_symlink():
+        data = png.read_bytes()
+        digest = int(hashlib.sha256(data).hexdigest(), 16)
+        if png.is_symlink() or digest % one_in:
             continue
         # Many of these files are not well-formed XML, so the keywords are cut out as text.
         subjects = (
@@ -37,13 +41,9 @@ def prepare(folder: Path) -> tuple[Path, Path]:
         keywords = {
             unescape(item).strip().lower() for item in re.findall(r"<rdf:li[^>]*>([^<]*)<", "".join(subjects))
         } - {""}
-        data = png.read_bytes()
         (images / path).parent.mkdir(parents=True, exist_ok=True)
         (images / path).write_bytes(data)
-        drawings[path.as_posix()] = (
-            keywords,
-            "train" if int(hashlib.sha256(data).hexdigest(), 16) % 5 else "test",
-        )
+        drawings[path.as_posix()] = (keywords, "train" if digest % 5 else "test")
     counts = Counter(keyword for keywords, _ in drawings.values() for keyword in keywords)
     rows = [
         {

@@ -15,9 +15,8 @@ from threadpoolctl import threadpool_limits
 import tagprop
 from tagprop.store.snapshot import Snapshot
 
-COREL = (
-    Path(os.environ.get("TAGPROP_SHARED", Path(__file__).parents[2] / "shared")).resolve() / "data/corel5k"
-)
+DATA = Path(os.environ.get("TAGPROP_SHARED", Path(__file__).parents[2] / "shared")).resolve() / "data"
+COREL = DATA / "corel5k"
 
 
 def corel_settings(store: Path, **more: Any) -> Any:

@@ -41,12 +41,24 @@ def write_collection(folder: Path, images: int, n_tags: int) -> list[Any]:
 
 
 def measure(
-    folder: Path, images: int = 1_000_000, n_tags: int = 1000, gigabytes: float = WORKER_GB
+    folder: Path,
+    images: int = 1_000_000,
+    n_tags: int = 1000,
+    gigabytes: float = WORKER_GB,
+    variant: str = "sigma-ml",
 ) -> dict[str, Any]:
     folder = folder / f"synthetic-{images}-{n_tags}"
     store = folder / "store"
     shutil.rmtree(store, ignore_errors=True)
-    flags = [*write_collection(folder, images, n_tags), "--store", store, "--memory", gigabytes]
+    flags = [
+        *write_collection(folder, images, n_tags),
+        "--store",
+        store,
+        "--memory",
+        gigabytes,
+        "--variant",
+        variant,
+    ]
     command = [sys.executable, "-m", "tagprop_flows.cli", "run", *map(str, flags)]
     estimate = subprocess.run([*command, "--dry-run"], check=True, capture_output=True, text=True).stdout
     started = time.perf_counter()

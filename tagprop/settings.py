@@ -21,7 +21,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
 from tagprop.errors import InputError, unknown
-from tagprop.model.variants import VARIANTS
+from tagprop.model.variants import READS_NAMES, VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
 _DESCRIBING = ("inria", "descriptors", "vectors", "functions", "working_size")
@@ -103,6 +103,7 @@ class Remembered(_Strict):
     images: PathOrUrl = None
     tags: PathOrUrl = None
     inria: PathOrUrl = None
+    vocabulary: PathOrUrl = None
     decisions: PathOrUrl = None
     path_column: Clearable = None
     tags_column: Clearable = None
@@ -116,6 +117,8 @@ class Remembered(_Strict):
     min_count: Annotated[int, Field(ge=1)] = 1
     exclude_tags: Names = []
     synonyms: Annotated[dict[str, str], BeforeValidator(_as_table)] = {}
+    completeness: Literal["auto", "complete", "partial"] = "auto"
+    learn_ancestors: bool = False
 
     descriptors: Annotated[Names, AfterValidator(_with_folders_located)] = ["paper"]
     vectors: Annotated[dict[OwnName, Vectors], BeforeValidator(_as_table)] = {}
@@ -229,6 +232,8 @@ class Settings(Remembered):
             )
         new_presets = set(self.descriptors) - set(remembered.get("descriptors", []))
         brought = [name for name, variant in VARIANTS.items() if new_presets & set(variant.default_with)]
+        if self.vocabulary and not remembered.get("vocabulary"):
+            brought.append(READS_NAMES)
         return self._checked({**remembered, **({"variant": brought[-1]} if brought else {}), **self.given()})
 
     def describes_as(self, remembered: Mapping[str, Any]) -> bool:

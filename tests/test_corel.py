@@ -1,27 +1,24 @@
 """The real benchmark, from pixels, as a user runs it."""
 
 import shutil
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
 import pyarrow.parquet as pq
 import pytest
-import recorded_deep
 from nbclient import NotebookClient
 from sklearn.metrics.pairwise import paired_cosine_distances
 
-import tagprop
+from benchmarks import recorded as recorded_deep
 from helpers import cli, cli_json
-from tagprop import Settings
 from tagprop.collection.images import decode
 from tagprop.extraction.encoders.hugging_face import HuggingFace
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-# F1 and mAP, as docs/paper.md and docs/accuracy.md give them. A floor lies MARGIN under each.
+# F1 and mAP, as docs/paper.md gives them. A floor lies MARGIN under each.
 FIGURES = {
     "jec": (31.5, 26.2),
     "rk": (31.5, 36.5),
@@ -31,7 +28,7 @@ FIGURES = {
     "ml": (35.2, 41.9),
     "sigma-ml": (37.4, 42.5),
 }
-DEEP_FIGURES, QUERIES_MAP = (56.7, 67.9), 37.3
+QUERIES_MAP = 37.3
 MARGIN = 1.5
 
 
@@ -80,14 +77,6 @@ def test_every_variant_and_the_queries_hold_their_floors(checkout):
         assert_holds_its_floors(results[variant], figures)
     queries = results["sigma-ml"]["queries"]
     assert queries["count"] == 2241 and 100 * queries["map"] >= QUERIES_MAP - MARGIN
-
-
-def test_deep_holds_its_floor_on_its_recorded_vectors(shared, client, tmp_path):
-    client.run(import_module, "recorded_deep")
-    source = {"images": shared / "corel5k/images", "tags": shared / "corel5k/tags.csv"}
-    variant = Settings(descriptors="deep").over({}).variant
-    settings = Settings(**source, store=tmp_path / "store", descriptors="recorded:corel5k", variant=variant)
-    assert_holds_its_floors(tagprop.run(settings, client).measures(), DEEP_FIGURES)
 
 
 def test_deep_gives_the_recorded_vectors(shared):

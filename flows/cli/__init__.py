@@ -8,7 +8,7 @@ import typer
 import tagprop
 from tagprop.errors import InputError, RunError
 
-from . import exporting, keeping, reading, reviewing, running
+from . import checking, exporting, keeping, reading, reviewing, running
 from .listing import ListingCommand
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ for _command in (
     reading.search,
     reading.explain,
     reading.audit,
+    checking.checks,
     reviewing.ui,
     reviewing.decisions,
     running.schedule,

@@ -50,3 +50,5 @@ def export(
         answers, out, None if top == "all" else int(top), include_tagged, min_precision, **particular
     )
     chosen.write(request, Output(sys.stdout.buffer, lambda line: print(safe(line)), tell))
+    if not undo:
+        tell(answers.probabilities.statement)

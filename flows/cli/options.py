@@ -22,6 +22,17 @@ Tags = Annotated[
         help="The tag table: CSV, TSV, Parquet, JSON Lines or COCO. Default: the keywords in the files.",
     ),
 ]
+Vocabulary = Annotated[
+    str | None,
+    Option(
+        metavar="FILE",
+        help="Words to tag with: plain lines, a CSV or a keyword list. No image need have them.",
+    ),
+]
+LearnAncestors = Annotated[
+    bool | None,
+    Option("--learn-ancestors/--no-learn-ancestors", help="Learn the levels above a keyword as tags too."),
+]
 PathColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of paths.")]
 TagsColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of tags.")]
 TagSeparator = Annotated[

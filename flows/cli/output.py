@@ -40,7 +40,10 @@ def show_measures(by_variant: Mapping[str, Mapping[str, Any]]) -> None:
     from tagprop.evaluation.measures import TITLES
     from tagprop.views.pages import basis, figure
 
-    print(basis(next(iter(by_variant.values()))))
+    first = next(iter(by_variant.values()))
+    print(basis(first))
+    if first["measured_on"] == "nothing":
+        return
     rows = [
         [variant, *(figure(name, measures[name]) for name in TITLES)]
         for variant, measures in by_variant.items()
@@ -57,3 +60,21 @@ def show_measures(by_variant: Mapping[str, Mapping[str, Any]]) -> None:
             for variant, figures in queries.items()
         ]
         show_table(["Variant", *(TITLES.get(name, name) for name in names)], rows)
+
+
+def show_checks(found: Mapping[str, Any]) -> None:
+    from tagprop.views.pages import CHECKED_TITLES, checked
+
+    if rows := checked(found):
+        show_table(CHECKED_TITLES, rows)
+
+
+def show_quality(status: Mapping[str, Any]) -> None:
+    """All that a status says of how far to trust the model as a whole."""
+    from tagprop.views.pages import baselines
+
+    show_measures({status["settings"]["variant"]: status["measures"]})
+    if status["baselines"]:
+        print(baselines(status["baselines"]))
+    print(status["probabilities"]["statement"])
+    show_checks(status["checks"])

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from . import options
-from .output import safe, show_json, show_measures, show_table, tell
+from .output import safe, show_json, show_quality, show_table, tell
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from tagprop.query.stored import StoredCollection
 
-_NEIGHBOURS_SHOWN = 15
+_NEIGHBOURS_SHOWN, _TAGS_SHOWN = 15, 15
 
 
 def _open(store: str | None, config: "Path | None") -> "StoredCollection":
@@ -36,6 +36,8 @@ def tags(
     exclude: options.Exclude = None,
     min_count: options.MinCount = None,
     folder_tags: options.FolderTags = None,
+    vocabulary: options.Vocabulary = None,
+    learn_ancestors: options.LearnAncestors = None,
 ) -> None:
     """Show every image with its tags as a run would read them. Changes nothing."""
     flags = {name: value for name, value in locals().items() if name != "as_json"}
@@ -65,11 +67,18 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
         f"Version {state['version']}: {state['images']:,} images, {state['tagged']:,} of them tagged "
         f"({state['training']:,} for training), and {state['words']:,} tags.\n"
     )
-    show_measures({state["settings"]["variant"]: state["measures"]})
+    show_quality(state)
+    for warning in state["baselines"]["warnings"] if state["baselines"] else ():
+        print(safe(f"Warning: {warning}"))
     if state["search_loss"]:
         from tagprop.views.pages import search_loss
 
         print(search_loss(state["search_loss"]))
+    print()
+    shown = [[row["tag"], row["trust"], row["examples"]] for row in state["tags"][:_TAGS_SHOWN]]
+    show_table(["Tag", "Trust", "Examples"], shown, text_columns=2)
+    if len(state["tags"]) > len(shown):
+        print(f"The report and --json have the other {len(state['tags']) - len(shown):,} tags.")
     print()
     runs = [
         [
@@ -98,7 +107,9 @@ def annotate(
     config: options.Config = None,
 ) -> None:
     """Propose tags for image files, each with the probability that it is right."""
-    proposals = _open(store, config).annotate(images, top, min_precision=min_precision)
+    collection = _open(store, config)
+    proposals = collection.annotate(images, top, min_precision=min_precision)
+    tell(collection.probability_statement)
     if as_json:
         show_json(proposals)
         return
@@ -135,8 +146,12 @@ def explain(
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Show the tagged images that led to an image's score for a tag."""
-    found = _open(store, config).explain(image, tag)
+    """Show what led to an image's score for a tag: its name, the tagged images and the regression."""
+    from tagprop.views.pages import parts_in_words
+
+    collection = _open(store, config)
+    found = collection.explain(image, tag)
+    tell(collection.probability_statement)
     if as_json:
         show_json(found)
         return
@@ -146,8 +161,8 @@ def explain(
             f"{found['probability']:.0%}."
         )
     )
-    inputs = " and ".join(f"{value:.3f} from the {name}" for name, value in found["inputs"].items() if value)
-    print(f"Its vote is {inputs or 0}. With no vote, the score would be {found['background_score']:.2f}.")
+    print(f"Its vote is {found['vote']:.3f}. {parts_in_words(found['inputs'])}")
+    print(f"With no vote, the score would be {found['background_score']:.2f}.")
     shown, rest = found["neighbours"][:_NEIGHBOURS_SHOWN], found["neighbours"][_NEIGHBOURS_SHOWN:]
     for neighbour in shown:
         print(safe(f"{neighbour['share']:6.1%}  {neighbour['path']}"))
@@ -162,7 +177,9 @@ def audit(
     config: options.Config = None,
 ) -> None:
     """List the training images' tags that are probably missing, and probably wrong."""
-    lists = _open(store, config).audit(top)
+    collection = _open(store, config)
+    lists = collection.audit(top)
+    tell(collection.probability_statement)
     if as_json:
         show_json(lists)
         return

@@ -12,7 +12,7 @@ from typer import Option
 from tagprop.errors import InputError
 
 from . import options
-from .output import safe, show_json, show_measures, show_table, tell
+from .output import safe, show_json, show_measures, show_quality, show_table, tell
 
 if TYPE_CHECKING:
     from tagprop.settings import Settings
@@ -49,6 +49,7 @@ def run(
     images: options.Images = None,
     store: options.Store = None,
     tags: options.Tags = None,
+    vocabulary: options.Vocabulary = None,
     descriptors: Annotated[
         str | None,
         Option(
@@ -87,6 +88,11 @@ def run(
     exclude: options.Exclude = None,
     min_count: options.MinCount = None,
     folder_tags: options.FolderTags = None,
+    learn_ancestors: options.LearnAncestors = None,
+    completeness: Annotated[
+        str | None,
+        Option(metavar="KIND", help="Whether a tagged image has all its tags: auto, complete or partial."),
+    ] = None,
     refit: Annotated[bool | None, Option("--refit", help="Fit the codebooks and scales again.")] = None,
     allow_loss: Annotated[
         bool | None, Option("--allow-loss", help="Confirm that many images or tags are gone.")
@@ -107,7 +113,7 @@ def run(
         str | None, Option(metavar="DIR", help="Also sweep the variants and K into this folder.")
     ] = None,
 ) -> None:
-    """Learn from the tagged images, and propose tags for the rest.
+    """Learn from the tagged images or a list of words, and propose tags for the rest.
 
     The store remembers the source and the method, so later runs need only --store.
     """
@@ -162,7 +168,8 @@ def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
 
 def _run_flow(settings: "Settings") -> None:
     from tagprop.jobs.pipeline import check_early
-    from tagprop.query.status import measures_of
+    from tagprop.query.answers import Answers
+    from tagprop.query.status import status_of
     from tagprop.store.artifacts.votes import ProposalTable
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
@@ -180,7 +187,7 @@ def _run_flow(settings: "Settings") -> None:
     else:
         version = tag_collection(settings=settings.as_flags())
     snapshot = Snapshot(store, store.manifest(version))
-    show_measures({snapshot.manifest.settings["variant"]: measures_of(snapshot)})
+    show_quality(status_of(Answers(snapshot, settings)))
     locations = {
         "Store": f"{store.location} (version {version})",
         "Proposals": snapshot[ProposalTable].folder,

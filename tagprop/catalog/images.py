@@ -6,9 +6,17 @@ from dataclasses import dataclass
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.collection.spelling import tag_key
+from tagprop.collection.thesaurus import Thesaurus
 from tagprop.errors import InputError
 from tagprop.settings import Remembered
 from tagprop.store.artifacts.files import File
+
+HOW_TO_BEGIN = (
+    "There is no tagged image to learn from, test images aside, and no list of words. To begin, put the "
+    "words that you want in a text file, one on each line, and run again with `--vocabulary words.txt "
+    "--descriptors deep`. Or give a few images keywords in your photo tool, name a table with --tags, or "
+    "take the folders' names as tags with --folder-tags."
+)
 
 
 @dataclass(slots=True)
@@ -41,6 +49,11 @@ class Image:
         return [tag for tag in tags if tag_key(tag) not in self.verdicts.tags] + self.verdicts.that_are(True)
 
     @property
+    def examples(self) -> list[str]:
+        """The tags that it is an example of, though they may not be all that it has."""
+        return [] if self.test else self.tags or (self.verdicts.that_are(True) if self.verdicts else [])
+
+    @property
     def test(self) -> bool:
         return any(file.test for file in self.files)
 
@@ -64,18 +77,18 @@ def images_of(files: Iterable[File], verdicts: Mapping[str, Verdicts]) -> dict[s
     return images
 
 
-def vocabulary_of(images: dict[str, Image], settings: Remembered) -> Vocabulary:
+def vocabulary_of(images: dict[str, Image], settings: Remembered, thesaurus: Thesaurus) -> Vocabulary:
     decided = [tag for image in images.values() if image.verdicts for tag, _ in image.verdicts.tags.values()]
-    vocabulary = Vocabulary((image.tags for image in images.values() if not image.test), settings, decided)
+    vocabulary = Vocabulary(
+        (image.tags for image in images.values() if not image.test), settings, thesaurus, decided
+    )
     if vocabulary.too_rare and not vocabulary.tags:
         raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
     if not vocabulary.tags:
-        raise InputError(
-            "There is no tagged image to learn from: none that can be read has a tag, test images aside."
-        )
+        raise InputError(HOW_TO_BEGIN)
     return vocabulary
 
 
 def sizes_of(images: dict[str, Image], vocabulary: Vocabulary) -> Sizes:
     lengths = [len(tags) for image in images.values() if (tags := image.tags) and not image.test]
-    return Sizes(len(images), len(lengths), len(vocabulary.tags), sum(lengths) / len(lengths))
+    return Sizes(len(images), len(lengths), len(vocabulary.tags), sum(lengths) / max(len(lengths), 1))

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.images import Image, Sizes
 from tagprop.catalog.vocabulary import Vocabulary
+from tagprop.collection.thesaurus import Thesaurus
 from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.files import FILE_SCHEMA, File, as_table, files_in
 from tagprop.store.manifest import Descriptor
@@ -25,7 +26,8 @@ _VERDICTS_BY_SHA256 = TypeAdapter(dict[str, Verdicts])
 
 class InventorySummary(Record):
     sizes: Sizes
-    parents: dict[str, list[str]] = {}  # The hierarchy above a tag, by its key.
+    thesaurus: Thesaurus
+    has_examples: bool  # Whether any training image has a tag, given or accepted.
     n_decisions: int = 0
     moves: list[dict[str, Any]] = []  # Entries for the log of decisions, once the catalog is written.
     vector_descriptors: list[Descriptor] = []

@@ -38,23 +38,29 @@ class _MetadataFromFiles:
 def preview(settings: Settings) -> tuple[dict[str, list[str]], list[str]]:
     """Every image's tags in the vocabulary's spelling, and the notes on reading them."""
     found = survey(settings)
-    annotations, notes = read_annotations(settings, found, list(found.listing.images))
+    annotations, _, notes = read_annotations(settings, found, list(found.listing.images))
     failures = [f"{printable(path)} {reason}." for path, reason in found.listing.failures.items()]
     return {printable(path): annotation.tags for path, annotation in annotations.items()}, notes + failures
 
 
 def read_annotations(
     settings: Settings, found: Survey, paths: list[str]
-) -> tuple[dict[str, Annotation], list[str]]:
-    """The annotation of each of `paths`, in the vocabulary's spelling, and the notes on reading them."""
+) -> tuple[dict[str, Annotation], Vocabulary, list[str]]:
+    """The annotation of each of `paths`, in the spelling of their vocabulary, and any notes."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        findings = found.read_tags(paths, _MetadataFromFiles(Location(settings.images or ""), pool))
+        findings, thesaurus = found.read_tags(
+            paths, _MetadataFromFiles(Location(settings.images or ""), pool)
+        )
     given = {path: findings.annotations.get(path, Annotation()) for path in paths}
-    vocabulary = Vocabulary((annotation.tags for annotation in given.values()), settings)
+    vocabulary = Vocabulary((annotation.tags for annotation in given.values()), settings, thesaurus)
     spelt = {
         path: Annotation(
-            sorted(vocabulary.tags[tag_id] for tag_id in vocabulary.ids_of(annotation.tags)), annotation.test
+            sorted(
+                vocabulary.tags[tag_id]
+                for tag_id in vocabulary.with_ancestors(vocabulary.ids_of(annotation.tags))
+            ),
+            annotation.test,
         )
         for path, annotation in given.items()
     }
-    return spelt, findings.notes
+    return spelt, vocabulary, findings.notes

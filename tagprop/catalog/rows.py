@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 import pyarrow as pa
 
+from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.images import Image
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.compiled import Array
@@ -20,16 +21,28 @@ def row_of(row_id: int, sha256: str, image: Image, vocabulary: Vocabulary) -> Ro
     if image.verdicts and set(given) <= set(vocabulary.ids_of(image.verdicts.added)):
         given = []  # Its other keywords are outside the vocabulary.
     is_complete = bool(given) or image.is_done
+    implied = vocabulary.with_ancestors(given) or ()
     # Untagged rows share one empty tuple, as a large collection has millions of them.
-    row = Row(row_id, sha256, printable(image.path), image.test, is_complete, given or (), given or ())
+    row = Row(row_id, sha256, printable(image.path), image.test, is_complete, implied, implied)
     if image.verdicts:
         decided = vocabulary.decided(image.verdicts.tags.values())
         row.accepted, row.rejected = (
             sorted(tag_id for tag_id in decided if decided[tag_id] == holds) for holds in (True, False)
         )
         if row.complete and not row.test:
-            row.tag_ids = sorted({*given, *row.accepted} - set(row.rejected))
+            standing = vocabulary.with_ancestors({*given, *row.accepted} - set(row.rejected))
+            row.tag_ids = [tag_id for tag_id in standing if tag_id not in row.rejected]
+            row.given = [tag_id for tag_id in implied if tag_id in given or tag_id in standing]
     return row
+
+
+def checks_of(verdicts: Verdicts, vocabulary: Vocabulary) -> list[tuple[int, float, int, bool | None]]:
+    """The tag id, the chance, the rank and any answer of each check that was drawn of one image."""
+    decided = vocabulary.decided(verdicts.tags.values())
+    asked = {tag_id: drawn for tag, *drawn in verdicts.asked.values() for tag_id in vocabulary.ids_of([tag])}
+    return [
+        (tag_id, chance, int(rank), decided.get(tag_id)) for tag_id, (chance, rank) in sorted(asked.items())
+    ]
 
 
 def write_catalog(store: Store, files: list[File], rows: list[Row], summary: CatalogSummary) -> Catalog:
@@ -52,7 +65,7 @@ def _write(store: Store, files: pa.Table, rows: pa.Table, summary: CatalogSummar
         for key, table, schema in ((FILES, files, FILE_SCHEMA), (ROWS, rows, ROW_SCHEMA))
     }
     sha256s = [hashlib.sha256(data).hexdigest() for data in encoded.values()]
-    catalog = store.artifact_for(Catalog, sha256s, summary.model_dump())
+    catalog = store.artifact_for(Catalog, sha256s, summary.model_dump(exclude_defaults=True))
     if not catalog.is_whole():
         part = catalog.part(0)
         for key, data in encoded.items():

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 
+from tagprop.collection.hierarchy import is_shorter_form
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
@@ -107,12 +108,13 @@ def read_keywords(packet: Packet, *fallbacks: Sequence[str]) -> Keywords:
 
 
 def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
-    """One keyword for each tag, and one with a hierarchy where there is a choice."""
-    best: dict[str, Keyword] = {}
+    """Each keyword in its fullest form. Two branches that end in the same leaf are both kept."""
+    by_leaf: dict[str, list[Keyword]] = {}
     for keyword in keywords:
-        if len(keyword) > len(best.get(key := tag_key(keyword[-1]), [])):
-            best[key] = keyword
-    return list(best.values())
+        kept = by_leaf.setdefault(tag_key(keyword[-1]), [])
+        if not any(is_shorter_form(keyword, other) for other in kept):
+            kept[:] = [*(other for other in kept if not is_shorter_form(other, keyword)), keyword]
+    return [keyword for kept in by_leaf.values() for keyword in kept]
 
 
 def _split(text: str, separator: str, whole_leaves: Sequence[str] = ()) -> Keyword:

@@ -1,13 +1,19 @@
 """A collection as the settings name it: which images there are, and the sources of their tags."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from tagprop.collection.folders import Entry, Listing, list_folder
+from tagprop.collection.hierarchy import Hierarchy
 from tagprop.collection.inria import InriaSet
 from tagprop.collection.sources.protocol import Findings, Metadata, Reader
 from tagprop.collection.sources.registry import SOURCES
+from tagprop.collection.tables import Annotation
+from tagprop.collection.thesaurus import Thesaurus
 from tagprop.collection.vectors import open_vectors
+from tagprop.collection.word_list import ListedWord, read_word_list
 from tagprop.errors import InputError
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
@@ -17,18 +23,32 @@ from tagprop.store.locations import Location
 class Survey:
     listing: Listing
     readers: list[Reader]
+    words: list[ListedWord]
 
-    def read_tags(self, paths: Sequence[str], metadata: Metadata) -> Findings:
-        """What all the sources say together. They may speak of more images than `paths`."""
-        together = Findings()
-        for reader in self.readers:
-            findings = reader(paths, metadata)
-            for path, annotation in findings.annotations.items():
+    def read_tags(
+        self, paths: Sequence[str], metadata: Metadata, known_tags: Sequence[str] = ()
+    ) -> tuple[Findings, Thesaurus]:
+        """What all the sources say together. They may speak of more images than `paths`.
+
+        `known_tags` are those of the last run, which keep their names.
+        """
+        together, all_findings = Findings(), [reader(paths, metadata) for reader in self.readers]
+        keywords = Counter(word.keyword for word in self.words)
+        in_use = set(known_tags)
+        for findings in all_findings:
+            keywords.update(tuple(keyword) for found in findings.keywords.values() for keyword in found)
+            in_use.update(tag for annotation in findings.annotations.values() for tag in annotation.tags)
+        hierarchy = Hierarchy(keywords, in_use)
+        for findings in all_findings:
+            named = (
+                (path, Annotation(list(map(hierarchy.tag_of, found))))
+                for path, found in findings.keywords.items()
+            )
+            for path, annotation in chain(findings.annotations.items(), named):
                 together.annotations[path] = annotation.joined(together.annotations.get(path))
             together.in_doubt |= findings.in_doubt
-            together.parents = findings.parents | together.parents
             together.notes += findings.notes
-        return together
+        return together, Thesaurus.of(hierarchy, self.words, in_use.union(map(hierarchy.tag_of, keywords)))
 
 
 def survey(settings: Settings, known_paths: Sequence[str] = ()) -> Survey:
@@ -38,9 +58,10 @@ def survey(settings: Settings, known_paths: Sequence[str] = ()) -> Survey:
     sources = [source for source in SOURCES.values() if source.is_used(settings)]
     if not sources:
         raise InputError("Vectors without images need a tag table. Name it with --tags.")
+    words = read_word_list(Location(settings.vocabulary), settings.encoding) if settings.vocabulary else []
     listing = _list_files(settings, settings.images) if settings.images else _list_vectors(settings)
     unlisted = list(filter(listing.failed_at, known_paths))
-    return Survey(listing, [source.open(settings, listing, unlisted) for source in sources])
+    return Survey(listing, [source.open(settings, listing, unlisted) for source in sources], words)
 
 
 def _list_files(settings: Settings, folder: str) -> Listing:

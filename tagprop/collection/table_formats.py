@@ -15,8 +15,8 @@ import webencodings
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
 
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 50
+DELIMITERS = ",;\t|"
+MOST_TITLE_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,10 @@ def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-def read_bytes(location: Location) -> bytes:
+def read_bytes(location: Location, most_bytes: int | None = None) -> bytes:
     try:
+        if most_bytes and location.filesystem.size(location.url) > most_bytes:
+            raise InputError(f"{location} is past the limit of {most_bytes:,} bytes.")
         return location.read()
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         raise InputError(f"There is no file at {location}.") from None
@@ -39,10 +41,10 @@ def read_bytes(location: Location) -> bytes:
         raise InputError(f"No permission to read {location}.") from None
 
 
-def read_text(location: Location, encoding: str) -> str:
+def read_text(location: Location, encoding: str, most_bytes: int | None = None) -> str:
     """A byte order mark overrules `encoding`."""
     try:
-        return webencodings.decode(read_bytes(location), encoding, errors="strict")[0]
+        return webencodings.decode(read_bytes(location, most_bytes), encoding, errors="strict")[0]
     except LookupError:
         raise InputError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or windows-1252.") from None
     except UnicodeDecodeError as error:
@@ -79,13 +81,13 @@ def _delimited(location: Location, text: str, path_keys: set[str]) -> Grid:
     """The header is the first row that names the path column, which also settles the delimiter."""
     headers = [
         (line, delimiter, cells)
-        for delimiter in _DELIMITERS
-        for line, cells in islice(_numbered_rows(location, text, delimiter, strict=False), _MOST_TITLE_ROWS)
+        for delimiter in DELIMITERS
+        for line, cells in islice(numbered_rows(location, text, delimiter, strict=False), MOST_TITLE_ROWS)
         if sum(map(bool, cells)) > 1 and path_keys.intersection(map(column_key, cells))
     ]
     if headers:
         header_line, delimiter, header = min(headers, key=lambda found: (found[0], -len(found[2])))
-        rows = _numbered_rows(location, text, delimiter, strict=True)
+        rows = numbered_rows(location, text, delimiter, strict=True)
         return _below_header(location, header, (row for row in rows if row[0] > header_line))
     raise InputError(
         f"{location} has no header with a `path` column and another, such as `path,tags`. "
@@ -93,7 +95,7 @@ def _delimited(location: Location, text: str, path_keys: set[str]) -> Grid:
     )
 
 
-def _numbered_rows(
+def numbered_rows(
     location: Location, text: str, delimiter: str, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
     source = io.StringIO(text, newline="")

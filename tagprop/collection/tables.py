@@ -61,12 +61,12 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
                 f"{', '.join(others)}."
             )
     for (line, cells), tags in zip(grid.rows, tag_lists, strict=True):
-        path = _text(cells[path_column])
+        path = cell_text(cells[path_column])
         if not path:
             if tags:
                 raise InputError(f"{location}, row {line}: there are tags but no path.")
             continue
-        split = "" if split_column is None else _text(cells[split_column]).casefold()
+        split = "" if split_column is None else cell_text(cells[split_column]).casefold()
         if split not in ("", "train", "test"):
             raise InputError(
                 f"{location}, row {line}: the split is {split!r}, and must be train, test or empty."
@@ -77,7 +77,7 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
     return table
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
     data = cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
@@ -96,8 +96,8 @@ def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
     return None
 
 
-def _tick(cell: Any) -> bool | None:
-    text = _text(cell).casefold()
+def tick_in(cell: Any) -> bool | None:
+    text = cell_text(cell).casefold()
     try:
         return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
     except ValueError:
@@ -105,7 +105,7 @@ def _tick(cell: Any) -> bool | None:
 
 
 def _has_only_ticks(grid: Grid, column: int) -> bool:
-    ticks = [_tick(cells[column]) for _, cells in grid.rows]
+    ticks = [tick_in(cells[column]) for _, cells in grid.rows]
     return None not in ticks and any(ticks)
 
 
@@ -129,12 +129,12 @@ def _refuse_rival_columns(grid: Grid, chosen: int) -> None:
 def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str]) -> list[list[str]]:
     cells = [(line, cells[column]) for line, cells in grid.rows]
     if separator is None:
-        texts = [(line, _text(cell)) for line, cell in cells if isinstance(cell, str | bytes)]
+        texts = [(line, cell_text(cell)) for line, cell in cells if isinstance(cell, str | bytes)]
         _check_separators(grid.location, texts, notes)
     lists = []
     for line, cell in cells:
         # One item of a real list is one tag, and so is one line of a cell.
-        lines = [] if isinstance(cell, list) else _text(cell).splitlines()
+        lines = [] if isinstance(cell, list) else cell_text(cell).splitlines()
         items = (
             cell
             if isinstance(cell, list)
@@ -144,7 +144,7 @@ def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str
             isinstance(item, dict | list) for item in [*items, *([cell] if isinstance(cell, dict) else [])]
         ):
             raise InputError(f"{grid.location}, row {line}: tags must be text, or a list of texts.")
-        lists.append([sys.intern(tag) for tag in map(_text, items) if tag])
+        lists.append([sys.intern(tag) for tag in map(cell_text, items) if tag])
     return lists
 
 
@@ -177,7 +177,7 @@ def _ticked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[l
     for column, name in enumerate(grid.header):
         if column in taken or not name:
             continue
-        ticks = [_tick(cells[column]) for _, cells in grid.rows]
+        ticks = [tick_in(cells[column]) for _, cells in grid.rows]
         counts = Counter(tick is None for tick in ticks)
         if (counts[True] > counts[False] and not any(ticks)) or column_key(name) in ("id", "index"):
             others.append(name)

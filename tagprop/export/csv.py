@@ -18,12 +18,12 @@ def _write(schema: pa.Schema, tables: Iterator[pa.Table], sink: IO[bytes]) -> No
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         text.write(",".join(schema.names) + "\n")
         for table in tables:
-            writer.writerows(map(_as_text, row) for row in zip(*table.to_pydict().values(), strict=True))
+            writer.writerows(map(as_text, row) for row in zip(*table.to_pydict().values(), strict=True))
     finally:
         text.detach()
 
 
-def _as_text(cell: object) -> object:
+def as_text(cell: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running a tag or a file name as a formula."""
     if not isinstance(cell, str):
         return cell

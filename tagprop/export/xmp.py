@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from tagprop.collection import sidecar_edits as edits
 from tagprop.collection.folders import list_folder
+from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.images import Undecodable
 from tagprop.collection.keywords import Keyword, choose, read_keywords
 from tagprop.collection.sidecars import Sidecars, file_keywords, read_sidecar, stem_name
@@ -111,7 +112,7 @@ class SidecarExport:
             for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
                 by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}
                 for row in rows:
-                    by_source[row["source"]].append([*parents.get(row["tag"], []), row["tag"]])
+                    by_source[row["source"]].append(keyword_of(row["tag"], parents))
                 yield path, _Wanted(*by_source.values())
 
     def _settle(self, path: str, keywords: _Wanted, sidecars: Sidecars) -> Iterator[Outcome]:

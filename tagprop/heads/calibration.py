@@ -21,14 +21,23 @@ Vote = Callable[[Array], tuple[sparse.csr_array, Array]]
 
 
 def fit_calibration(cluster: Cluster, snapshot: Snapshot, vote: Vote) -> Calibration:
-    catalog = snapshot.catalog
-    blocks = snapshot.blocks.group(catalog.sample(catalog.training, SAMPLE_IMAGES))
-    pairs = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote), blocks)
+    votes, tag_ids, remote, present = sample_pairs(
+        cluster, snapshot, snapshot.catalog.training, vote, np.asarray
+    )
+    return Calibration.fit(votes, frequencies(snapshot.catalog.labels)[tag_ids], remote, present)
+
+
+def sample_pairs(
+    cluster: Cluster, snapshot: Snapshot, among: Array, vote: Vote, rank: Callable[[Array], Array]
+) -> tuple[Array, Array, Array, Array]:
+    """The vote, tag id, remoteness and truth of some pairs. `rank` gives what dense votes rank by."""
+    blocks = snapshot.blocks.group(snapshot.catalog.sample(among, SAMPLE_IMAGES))
+    pairs = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
     votes, tag_ids, remote, present = np.concatenate(pairs, axis=1)
-    return Calibration.fit(votes, frequencies(catalog.labels)[tag_ids.astype(int)], remote, present > 0)
+    return votes, tag_ids.astype(int), remote, present > 0
 
 
-def _pairs(snapshot: Snapshot, vote: Vote, rows: Array) -> Array:
+def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], rows: Array) -> Array:
     """Each image's best tags, which decide what is proposed, and a few others for the rest of the range."""
     catalog, (votes, remote), pairs = snapshot.catalog, vote(rows), []
     n_tags = len(catalog.vocabulary)
@@ -37,7 +46,7 @@ def _pairs(snapshot: Snapshot, vote: Vote, rows: Array) -> Array:
         starts = (catalog.digests[rows[slab], -1] % 2**24).astype(np.int64)
         others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
         chosen = np.zeros(slab_votes.shape, bool)
-        np.put_along_axis(chosen, np.hstack([best_tags(slab_votes, BEST_TAGS), others]), True, axis=1)
+        np.put_along_axis(chosen, np.hstack([best_tags(rank(slab_votes), BEST_TAGS), others]), True, axis=1)
         images, tag_ids = np.nonzero(chosen)
         pairs.append([slab_votes[chosen], tag_ids, remote[slab][images], truth[chosen]])
     return np.concatenate(pairs, axis=1)

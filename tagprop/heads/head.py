@@ -19,7 +19,7 @@ from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.model.calibration import Calibration, frequencies, remoteness
 from tagprop.model.parameters import plain_logits
 from tagprop.model.variants import VARIANTS, Variant
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.neighbours import copies
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, ModelSummary
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import Votes, bands
@@ -36,7 +36,7 @@ class Images:
     """Some images as a head sees them, whether they are in the store or not."""
 
     ids: Array  # −1 for an image that is not.
-    neighbourhoods: Neighbourhoods  # With K = 0 where the head needs no neighbours.
+    neighbourhoods: Neighbourhoods  # With K = 0 where no neighbours were searched for.
     vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
 
     def reading(self, chosen: Array | slice = slice(None)) -> Read:
@@ -64,6 +64,8 @@ class Learnt:
     distance_weight: float | None = None
     curve: Sequence[float] = ()
     converged: bool = True
+    ridge: float | None = None
+    name_trust: Sequence[float] = ()  # From 0 to 1 for each tag, where names count.
 
 
 class Head(ABC):
@@ -74,6 +76,7 @@ class Head(ABC):
 
     name: ClassVar[str]
     needs_neighbours: ClassVar[bool] = True  # Whether a run searches for each image's nearest tagged ones.
+    reads_names: ClassVar[bool] = False  # Whether it scores a tag by its name, and so needs no tagged image.
     usual_worker_gb: ClassVar[float] = 2  # A local cluster has no more workers than can each have this.
 
     def __init__(self, snapshot: Snapshot, unsealed: ModelSummary | None = None) -> None:
@@ -95,6 +98,16 @@ class Head(ABC):
         return 0
 
     @classmethod
+    def votes_an_image(cls, n_tags: int) -> int:
+        """The votes that an image has whatever its neighbours' tags, for the memory plan."""
+        return 0
+
+    @classmethod
+    def further_inputs(cls, snapshot: Snapshot) -> list[object]:
+        """What a fit follows from, besides the distances and the training images' labels."""
+        return []
+
+    @classmethod
     @abstractmethod
     def fit(cls, fitting: Fitting) -> dict[str, Any]:
         """Fit the head, and give its parameters, as JSON. Test rows must have no part in them."""
@@ -103,8 +116,8 @@ class Head(ABC):
     def votes(self, images: Images) -> sparse.csr_array:
         """Images × tags, as float32. A training image's votes must owe nothing to its own tags."""
 
-    def still_serves(self, catalog: Catalog) -> bool:
-        """Whether this fit can score a later catalog, which has the same vocabulary."""
+    def still_serves(self, later: Snapshot) -> bool:
+        """Whether this fit can score a later version, which has the same vocabulary."""
         return True
 
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
@@ -119,12 +132,16 @@ class Head(ABC):
         """Images × K: what each neighbour counts for, in an explanation."""
         return np.zeros(images.neighbourhoods.ids.shape)
 
-    def inputs(self, vote: float, by_neighbours: float) -> dict[str, float]:
-        """The named parts of a vote, given the weight of the neighbours that have the tag."""
-        return {"neighbours": 0.0, "regression": 0.0, self.name: vote}
+    def inputs(self, images: Images) -> dict[str, Array]:
+        """The named parts that the votes are the sum of, each as images × tags."""
+        return {self.name: self.votes(images).toarray()}
 
     def learnt(self) -> Learnt:
         return Learnt()
+
+    def calibration_inputs(self) -> list[object]:
+        """What the calibration follows from, besides the model and the training images' labels."""
+        return []
 
     def calibrate(self, cluster: Cluster) -> dict[str, Any]:
         """Fit the probabilities, and give what `probability` needs, as JSON."""
@@ -133,21 +150,23 @@ class Head(ABC):
 
     def probability(self, remote: Array) -> dense.Score:
         """A function from votes to the chance that a tag is right, given each image's remoteness."""
-        calibration, frequency = Calibration(**self.snapshot[FittedCalibration].summary), self._frequencies
+        calibration, frequency = Calibration(**self.snapshot[FittedCalibration].summary), self.frequencies
         return lambda votes, images, tag_ids: calibration.probabilities(
             votes, frequency[tag_ids], remote[images]
         )
 
     def write_band(self, votes: Votes, part: Part) -> None:
-        """Store the votes and the remoteness of one band's rows."""
-        chunking, blocks, remote = bands(self.snapshot.blocks), [], []
+        """Store the votes, the remoteness and the originals of one band's rows."""
+        chunking, blocks, remote, originals = bands(self.snapshot.blocks), [], [], []
         rows = chunking.rows_of(part.number)
         for block in self.snapshot.blocks.group(rows):
             images = self.images(block)
             blocks.append(self.votes(images))
             remote.append(remoteness(images.neighbourhoods))
+            originals.append(copies.originals(*images.neighbourhoods))
         votes.write_band(part, blocks, rows)
         votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)
+        votes.originals.write_chunk(part, np.concatenate(originals), chunking)
 
     @property
     def summary(self) -> ModelSummary:
@@ -157,13 +176,17 @@ class Head(ABC):
     def variant(self) -> Variant:
         return VARIANTS[self.summary.parameters["variant"]]
 
+    @property
+    def has_neighbours(self) -> bool:
+        return self.needs_neighbours and Neighbours in self.snapshot
+
     @cached_property
     def reader(self) -> DescriptorReader:
         return self.snapshot.descriptors()
 
     def images(self, rows: Array, neighbourhoods: Neighbourhoods | None = None) -> Images:
         """Rows of the catalog, which ascend, with their stored neighbourhoods unless others are given."""
-        if neighbourhoods is None and self.needs_neighbours:
+        if neighbourhoods is None and self.has_neighbours:
             neighbourhoods = self.snapshot[Neighbours].of_rows(rows, self.summary.n_neighbours)
         ids = self.snapshot.catalog.ids[rows]
         return Images(ids, neighbourhoods or no_neighbours(len(rows)), partial(self._read, ids))
@@ -184,5 +207,5 @@ class Head(ABC):
         return self.reader.read(ids[chosen], position)
 
     @cached_property
-    def _frequencies(self) -> Array:
+    def frequencies(self) -> Array:
         return frequencies(self.snapshot.catalog.labels)

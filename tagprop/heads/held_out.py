@@ -83,7 +83,9 @@ class HeldOut:
     def tag_groups(self, tag_ids: Array) -> list[Array]:
         """Positions in `tag_ids`, in groups whose votes one task can hold. Votes follow a tag's frequency."""
         n_labels = np.diff(self.truth.indptr)[tag_ids]
-        expected = np.minimum(len(self.rows), _VOTES_A_LABEL * n_labels) + len(self.rows) // _LEAST_SHARE
+        n_rows, n_tags = self.truth.shape
+        regardless = n_rows * self._head.votes_an_image(n_tags) // n_tags
+        expected = np.minimum(n_rows, regardless + _VOTES_A_LABEL * n_labels) + n_rows // _LEAST_SHARE
         return np.split(
             np.arange(len(tag_ids)), np.flatnonzero(np.diff(np.cumsum(expected) // _MOST_VOTES)) + 1
         )

@@ -1,14 +1,15 @@
 """The heads. A variant in `model/variants.py` names the one that it uses."""
 
+from tagprop.heads.blend import BlendHead
 from tagprop.heads.head import Head
-from tagprop.heads.ridge import RidgeHead
+from tagprop.heads.released_ridge import ReleasedRidgeHead
 from tagprop.heads.vote import VoteHead
-from tagprop.model.variants import VARIANTS
+from tagprop.model.variants import READS_NAMES, VARIANTS
 from tagprop.registry import Registry
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.snapshot import Snapshot
 
-HEADS: Registry[type[Head]] = Registry("head", VoteHead, RidgeHead)
+HEADS: Registry[type[Head]] = Registry("head", VoteHead, BlendHead, ReleasedRidgeHead)
 
 
 def head_of(variant: str) -> type[Head]:
@@ -17,4 +18,7 @@ def head_of(variant: str) -> type[Head]:
 
 def open_head(snapshot: Snapshot) -> Head:
     """The head that a version's model was fitted by."""
-    return head_of(snapshot[FittedModel].summary.parameters["variant"])(snapshot)
+    parameters = snapshot[FittedModel].summary.parameters
+    # Release 0.1.0 noted only the variant.
+    released = ReleasedRidgeHead if parameters["variant"] == READS_NAMES else VoteHead
+    return HEADS[parameters.get("head", released.name)](snapshot)

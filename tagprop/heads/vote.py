@@ -68,8 +68,8 @@ class VoteHead(Head):
     def neighbour_weights(self, images: Images) -> Array:
         return self.model.neighbour_weights(images.neighbourhoods, self.snapshot.catalog.labels)
 
-    def inputs(self, vote: float, by_neighbours: float) -> dict[str, float]:
-        return {"neighbours": vote, "regression": 0.0}
+    def inputs(self, images: Images) -> dict[str, Array]:
+        return {"neighbours": self.votes(images).toarray()}
 
     def learnt(self) -> Learnt:
         theta, weighting = self.model.theta, self.variant.weighting

@@ -26,7 +26,7 @@ from tagprop.jobs.publish.stage import publish
 from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.train import train
 from tagprop.query.stored import StoredCollection
-from tagprop.settings import Settings
+from tagprop.settings import Remembered, Settings
 from tagprop.store import upkeep
 from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.manifest import Manifest
@@ -43,7 +43,7 @@ Caller = Callable[[str, Callable[[], Manifest]], Manifest]
 def check_early(given: Settings) -> None:
     """Find the usual mistakes before anything slow starts. Only a first run pays for a second listing."""
     settings, _, published = resolve(given)
-    if published is None or published.settings != settings.remembered():
+    if published is None or Remembered(**published.settings).model_dump() != settings.remembered():
         survey(settings)
     check_choice(settings)
     vector_files(settings)

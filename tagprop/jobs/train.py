@@ -6,7 +6,9 @@ from tagprop.catalog.changes import changed_examples
 from tagprop.cluster.mapping import Cluster
 from tagprop.heads.head import Fitting
 from tagprop.heads.registry import head_of, open_head
+from tagprop.heads.tag_names import read_names
 from tagprop.jobs.context import Context
+from tagprop.jobs.planning.beginning import unscored_words
 from tagprop.model.variants import VARIANTS
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
@@ -16,16 +18,19 @@ from tagprop.store.snapshot import Snapshot
 
 
 def train(context: Context, draft: Manifest) -> Manifest:
-    settings, snapshot, previous = context.settings, context.open(draft), context.previous
+    settings, previous = context.settings, context.previous
+    snapshot = read_names(context.cluster, context.open(draft), previous)
+    if unscored := unscored_words(settings, snapshot):
+        context.journal.warn(unscored)
     n_neighbours = min(settings.neighbours, len(snapshot.catalog.reference_ids))
     last = previous if previous and _is_same_kind(previous, draft, settings.variant, n_neighbours) else None
-    if last and settings.retrain_after and _still_serves(last, snapshot.catalog):
+    if last and settings.retrain_after and _still_serves(last, snapshot):
         changed = last.manifest.changed_since_training + changed_examples(last.catalog, snapshot.catalog)
         if changed < settings.retrain_after * last[FittedModel].summary.n_images:
             context.journal.note(
                 f"The model is kept: {changed:,} examples have changed since it was trained."
             )
-            return draft.changed(model=last.manifest.model, changed_since_training=changed)
+            return snapshot.manifest.changed(model=last.manifest.model, changed_since_training=changed)
     snapshot, context.journal.record.trained = fit_model(
         context.cluster, snapshot, settings.variant, n_neighbours, last
     )
@@ -42,15 +47,17 @@ def _is_same_kind(earlier: Snapshot, draft: Manifest, variant: str, n_neighbours
     ):
         return False
     summary = earlier[FittedModel].summary
-    return (summary.parameters["variant"], summary.n_neighbours) == (variant, n_neighbours)
+    has_its_head = type(open_head(earlier)) is head_of(variant)
+    return has_its_head and (summary.parameters["variant"], summary.n_neighbours) == (variant, n_neighbours)
 
 
-def _still_serves(last: Snapshot, catalog: Catalog) -> bool:
+def _still_serves(last: Snapshot, later: Snapshot) -> bool:
     """A model needs its vocabulary, and must not be measured on its own training images."""
+    catalog = later.catalog
     return (
         last.catalog.vocabulary == catalog.vocabulary
         and not np.isin(catalog.hash_prefixes[catalog.test], last[FittedModel].trained_on.whole()).any()
-        and open_head(last).still_serves(catalog)
+        and open_head(last).still_serves(later)
     )
 
 
@@ -58,16 +65,17 @@ def fit_model(
     cluster: Cluster, snapshot: Snapshot, variant: str, n_neighbours: int, last: Snapshot | None = None
 ) -> tuple[Snapshot, bool]:
     """The snapshot with a model on each image's first neighbours, and whether that had to be trained."""
-    catalog = snapshot.catalog
-    model = snapshot.store.artifact_for(
-        FittedModel, snapshot.manifest.search_key(), catalog.training_key, variant, n_neighbours
-    )
+    catalog, head = snapshot.catalog, head_of(variant)
+    if head.reads_names:
+        snapshot = read_names(cluster, snapshot, last)
+    inputs = snapshot.manifest.search_key(), catalog.training_key, variant, n_neighbours
+    model = snapshot.store.artifact_for(FittedModel, *inputs, *head.further_inputs(snapshot))
     snapshot = snapshot.holding(model)
     if model.is_whole():
         return snapshot, False
     part = model.part(0)
     fitting = Fitting(cluster, snapshot, VARIANTS[variant], n_neighbours, part, last)
-    parameters = {"variant": variant, **head_of(variant).fit(fitting)}
+    parameters = {"variant": variant, "head": head.name, **head.fit(fitting)}
     model.trained_on.write_whole(part, catalog.hash_prefixes[catalog.training])
     part.finish()
     summary = ModelSummary(
@@ -76,5 +84,5 @@ def fit_model(
         n_neighbours=n_neighbours,
         n_images=len(catalog.reference_ids),
     )
-    model.seal(1, summary)
+    model.seal(len(model.finished_parts()), summary)
     return snapshot, True

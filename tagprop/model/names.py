@@ -1,48 +1,82 @@
-"""One more feature for each tag's regression: how well an image matches the tag's name.
-
-An encoder that reads text knows what "tiger" looks like before any image is tagged with it. The training
-images decide how much that is worth, so a name that means nothing to the encoder gets no weight.
-"""
+"""How well an image matches each tag's name, by an encoder that reads text and without any example."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg, sparse
 
 from tagprop.compiled import Array
+from tagprop.model import dense
+from tagprop.model.blend import nearest_weights
 
-_LEAST_SPREAD = 0.005  # Of a cosine. A few images, or very similar ones, say little about its real spread.
-_CLEAR_MATCH = 4.0  # In standard deviations.
-_POOLING = 3.0  # The evidence of this many usual tags pulls each tag's weight towards the common one.
-_TINY = 1e-6
-
-
-class Names(NamedTuple):
-    """`vectors` is tags × length. `usual` has the mean and the spread of each one's cosine with images."""
-
-    vectors: Array
-    usual: Array
-
-    @classmethod
-    def among(cls, vectors: Array, images: Array) -> "Names":
-        cosines = _cosines(images, vectors)
-        return cls(vectors, np.stack([cosines.mean(axis=0), np.hypot(cosines.std(axis=0), _LEAST_SPREAD)]))
-
-    def matches(self, images: Array) -> Array:
-        """Images × tags: 0 up to the usual cosine, and 1 for a clear match.
-
-        The square makes it something that a smooth kernel could not have learnt from the same embedding.
-        """
-        mean, spread = self.usual
-        return (np.maximum(_cosines(images, self.vectors) - mean, 0) / (_CLEAR_MATCH * spread)) ** 2
+_COMMON_WORDS = 8  # The common words count as this many in the centre, which so serves a short list too.
+_CONTRAST, _CONTRASTED_TAGS = 1.5, 256
+_NEAREST, _SMOOTHING = 20, 0.4
+_SAME_IMAGE = 0.01  # Of the mean distance. An image does not lend itself support.
+_TINY = 1e-7
 
 
-def weights(with_labels: Array, with_itself: Array) -> Array:
-    """Each tag's least-squares weight, from the products of what the kernel leaves of its matches."""
-    with_itself = np.maximum(with_itself, _TINY)
-    common, pull = with_labels.sum() / with_itself.sum(), _POOLING * np.median(with_itself)
-    return np.clip((with_labels + pull * common) / (with_itself + pull), 0, 1)
+def unit(vectors: Array) -> Array:
+    vectors = np.asarray(vectors, np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), _TINY)
 
 
-def _cosines(images: Array, vectors: Array) -> Array:
-    lengths = np.outer(np.linalg.norm(images, axis=1), np.linalg.norm(vectors, axis=1))
-    return (images @ vectors.T).astype(np.float64) / np.maximum(lengths, _TINY)
+def directions(texts: Array, common: Array) -> Array:
+    """Length × tags: each name's unit vector, less what it shares with other names and common words."""
+    centred = texts - (texts.sum(axis=0) + _COMMON_WORDS * common) / (len(texts) + _COMMON_WORDS)
+    scatter = centred.T @ centred / max(1, len(texts) / _CONTRASTED_TAGS)
+    contrasted = linalg.solve(scatter + _CONTRAST * np.eye(len(scatter)), centred.T, assume_a="pos")
+    return contrasted.astype(np.float32)
+
+
+class Seen(NamedTuple):
+    """Images as an encoder that reads text has them."""
+
+    vectors: Array  # Of unit length, in the space of the names.
+    points: Array  # Half their squared distance is the images' distance, where 1 is that of a random pair.
+
+    def of_images(self, chosen: Array | slice) -> "Seen":
+        return Seen(self.vectors[chosen], self.points[chosen])
+
+
+class Names:
+    """A match is taken beside a sample of the collection, and averaged with that of the nearest in it."""
+
+    def __init__(self, directions: Array, sample: Seen, usual: Array | None = None) -> None:
+        """`usual` is what `usual_scores` gave, without which scores have no fixed scale."""
+        self._directions, self._sample = directions, sample
+        self._half_norms = np.einsum("id,id->i", sample.points, sample.points) / 2
+        cosines = sample.vectors @ directions
+        self._cosines = _mean_and_gain(cosines)
+        self._of_sample = self._matches(cosines)
+        self._usual = np.array([[0], [1]], np.float32) if usual is None else usual
+
+    def nearest(self, images: Seen) -> sparse.csr_array:
+        """Images × sample: the weights of each image's nearest."""
+        own_halves = np.einsum("id,id->i", images.points, images.points)[:, None] / 2
+        distances = own_halves + self._half_norms - images.points @ self._sample.points.T
+        distances[distances < _SAME_IMAGE] = np.inf
+        return sparse.csr_array(nearest_weights(distances, _NEAREST).astype(np.float32))
+
+    def scores(self, vectors: Array, nearest: sparse.csr_array) -> Array:
+        """Images × tags, with a mean of 0 and a spread of 1 for each tag over the sample."""
+        alone = self._matches(vectors @ self._directions)
+        around = np.where(np.diff(nearest.indptr)[:, None] > 0, nearest @ self._of_sample, alone)
+        return ((1 - _SMOOTHING) * alone + _SMOOTHING * around - self._usual[0]) * self._usual[1]
+
+    def usual_scores(self) -> Array:
+        """The mean of each tag's scores over the sample, and the inverse of their spread."""
+        slabs = map(
+            self._sample.of_images, dense.slabs(np.arange(len(self._half_norms)), len(self._half_norms))
+        )
+        return _mean_and_gain(np.vstack([self.scores(seen.vectors, self.nearest(seen)) for seen in slabs]))
+
+    def _matches(self, cosines: Array) -> Array:
+        # Below the usual cosine, a smaller one says little more.
+        return np.logaddexp(0, (cosines - self._cosines[0]) * self._cosines[1])
+
+
+def _mean_and_gain(values: Array) -> Array:
+    """A column that does not vary gets the gain 0, and so counts for nothing."""
+    spread = values.std(axis=0)
+    return np.stack([values.mean(axis=0), (spread > _TINY) / np.maximum(spread, _TINY)]).astype(np.float32)

@@ -1,24 +1,30 @@
-"""A second input for each tag's sigmoid: kernel ridge regression under the learnt metric.
+"""Kernel ridge regression on a bounded set of landmark images (Nyström), from sums over blocks of images.
 
-Neighbours can only add to a tag's vote. A regression also learns what speaks against it. Its basis is a
-bounded set of landmark images (Nyström), so its cost is linear in the images.
+Neighbours can only add to a tag's vote. A regression also learns what speaks against it.
 """
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from tagprop.compiled import Array
-from tagprop.model import names
 
 MOST_LANDMARKS = 5000
-SHARPNESS = 1.0  # The kernel is exp(−SHARPNESS · d), where d has a mean of 1.
-RIDGE = 0.1
-SHARE = 0.8  # Of a vote. The rest is the neighbours'.
+_MOST_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
+RIDGES = 0.1 * 2.0 ** np.arange(10)
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
+_JUDGING_TAGS = 256
+_FEW_LANDMARKS = 1500  # With more, one fold is evidence enough, and each further one costs seconds.
+_MOST_ANSWERS_A_TAG = 512
+_LEAST_ANSWER_NOISE = 0.3
+
+
+def most_landmarks(n_tags: int) -> int:
+    """As many as keep landmarks × (landmarks + tags) within its limit."""
+    return min(MOST_LANDMARKS, int((n_tags**2 / 4 + _MOST_MOMENTS) ** 0.5 - n_tags / 2))
 
 
 def metric_shares(theta: Array) -> Array:
@@ -26,73 +32,82 @@ def metric_shares(theta: Array) -> Array:
 
 
 def similarities(distances: Array) -> Array:
-    return np.exp(-SHARPNESS * distances, dtype=np.float64)
+    """The kernel, of distances that have a mean of 1."""
+    return np.exp(-distances, dtype=np.float64)
 
 
 class Moments(NamedTuple):
-    """Sums over images, of the kernel features Φ, the labels Y and the names' matches G, if any."""
+    """Sums over images, of the kernel features Φ and the labels Y."""
 
     gram: Array  # ΦᵀΦ
-    targets: Array  # ΦᵀY, and beside it ΦᵀG
-    products: Array  # For each tag, gᵀy and gᵀg
+    targets: Array  # ΦᵀY
 
     @classmethod
-    def of(cls, features: Array, labels: sparse.csr_array, matches: Array | None) -> "Moments":
-        gram, targets = features.T @ features, (labels.T.astype(float) @ features).T
-        if matches is None:
-            return cls(gram, targets, np.zeros((2, labels.shape[1])))
-        products = np.stack([labels.multiply(matches).sum(axis=0), (matches**2).sum(axis=0)])
-        return cls(gram, np.hstack([targets, features.T @ matches]), products)
+    def of(cls, features: Array, labels: sparse.csr_array) -> "Moments":
+        return cls(features.T @ features, (labels.T.astype(float) @ features).T)
+
+
+class Answers(NamedTuple):
+    """Single decisions, which are rows of one tag's regression only."""
+
+    features: Array  # Images × landmarks.
+    signs: sparse.csr_array  # Images × tags: 1 for accepted, −1 for rejected.
+
+    def of_images(self, chosen: Array) -> "Answers":
+        return Answers(self.features[chosen], self.signs[chosen])
 
 
 def add_up(parts: Sequence[Moments]) -> Moments:
     return Moments(*(reduce(np.add, sums) for sums in zip(*parts, strict=True)))
 
 
-def solve(by_fold: Sequence[Moments], among_landmarks: Array) -> tuple[Array, Array]:
-    """Coefficients, as fits × landmarks × tags, and the names' weights, as fits × tags.
+def choose_ridge(by_fold: Sequence[Moments], among_landmarks: Array, n_examples: Array) -> float:
+    """The ridge with the least squared error on folds that were left out.
 
-    The fits are without each fold in turn, and then with all.
+    Where most true tags are missing the labels are noisy, and a stronger ridge wins by itself.
     """
-    # Not every distance gives a positive definite kernel. Where one does not, a plain ridge serves.
-    size = len(among_landmarks)
-    penalty = RIDGE * (among_landmarks + among_landmarks.T) / 2
-    penalty[np.diag_indices(size)] += _JITTER
-    total, fits = add_up(by_fold), []
-    for left in [*by_fold, Moments(*np.zeros(3))]:
-        try:
-            factor = linalg.cho_factor(
-                (total.gram - left.gram + penalty).T, overwrite_a=True, check_finite=False
-            )
-        except linalg.LinAlgError:
-            factor = linalg.cho_factor(
-                total.gram - left.gram + RIDGE * np.eye(size), overwrite_a=True, check_finite=False
-            )
-        targets = total.targets - left.targets
-        solved = linalg.cho_solve(factor, targets, check_finite=False)
-        fits.append(_with_names(solved, targets, total.products - left.products))
-    coefficients, name_weights = map(np.stack, zip(*fits, strict=True))
-    return coefficients, name_weights
+    tag_ids = np.argsort(-n_examples, kind="stable")[:_JUDGING_TAGS]
+    folds = [Moments(fold.gram, fold.targets[:, tag_ids]) for fold in by_fold]
+    total, least, best = add_up(folds), np.inf, RIDGES[0]
+    for ridge in RIDGES:
+        error = 0.0
+        for left in folds if len(among_landmarks) <= _FEW_LANDMARKS else folds[:1]:
+            factor = _factorised(total.gram - left.gram, among_landmarks, ridge)
+            solved = linalg.cho_solve(factor, total.targets - left.targets, check_finite=False)
+            error += np.vdot(solved, left.gram @ solved - 2 * left.targets)  # Less ‖Y‖², which is the same.
+        if error >= least:
+            break
+        least, best = error, ridge
+    return float(best)
 
 
-def _with_names(solved: Array, targets: Array, products: Array) -> tuple[Array, Array]:
-    """Each tag has a feature of its own, and yet all share one factorisation: the matches are regressed on
-    the kernel as the labels are, and what is left of the labels on what is left of the matches."""
-    n_tags = products.shape[1]
-    if solved.shape[1] == n_tags:
-        return solved, np.zeros(n_tags)
-    halves = np.hsplit(solved, 2)
-    weights = names.weights(
-        *(products - [np.einsum("lw,lw->w", targets[:, n_tags:], half) for half in halves])
-    )
-    return halves[0] - weights * halves[1], weights
+def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answers) -> Array:
+    """The coefficients, as landmarks × tags. All tags share one factorisation, which answers then update."""
+    factor = _factorised(moments.gram, among_landmarks, ridge)
+    coefficients = linalg.cho_solve(factor, moments.targets, check_finite=False)
+    # Read as a Gaussian process, this is the coefficients' covariance with each answered image's value.
+    doubts = ridge * linalg.cho_solve(factor, answers.features.T, check_finite=False)
+    signs = answers.signs.tocsc()
+    for tag_id in np.flatnonzero(np.diff(signs.indptr)):
+        entries = np.arange(*signs.indptr[tag_id : tag_id + 2])[:_MOST_ANSWERS_A_TAG]
+        features, doubt = answers.features[signs.indices[entries]], doubts[:, signs.indices[entries]]
+        misses = (signs.data[entries] > 0) - features @ coefficients[:, tag_id]
+        noise = max(ridge, _LEAST_ANSWER_NOISE) * np.eye(len(entries))
+        coefficients[:, tag_id] += doubt @ np.linalg.solve(features @ doubt + noise, misses)
+    return coefficients
 
 
-def mix(votes: Array, regression: Array) -> Array:
-    """A tag that no neighbour has keeps the vote 0, so votes stay sparse."""
-    return np.where(votes > 0, (1 - SHARE) * votes + SHARE * np.clip(regression, 0, 1), 0)
+def _factorised(gram: Array, among_landmarks: Array, ridge: float) -> Any:
+    """Not every distance gives a positive definite kernel. Where one does not, a plain ridge serves."""
+    system = among_landmarks * ridge
+    system += gram
+    system[np.diag_indices(len(system))] += _JITTER
+    try:
+        return linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+    except linalg.LinAlgError:
+        return linalg.cho_factor(gram + ridge * np.eye(len(gram)), overwrite_a=True, check_finite=False)
 
 
-def working_bytes(n_references: int, n_tags: int, with_names: bool) -> int:
-    size = min(n_references, MOST_LANDMARKS)
-    return 8 * size * (9 * size + (24 if with_names else 14) * n_tags)
+def working_bytes(n_landmarks: int, n_tags: int, n_folds: int) -> int:
+    """Each fold's moments, and then their sum, the kernel, its factor and the coefficients."""
+    return 8 * n_landmarks * (n_folds + 4) * (n_landmarks + n_tags)

@@ -6,6 +6,7 @@ from typing import Literal
 from tagprop.registry import Registry
 
 PAPER_HEAD = "vote"
+READS_NAMES = "sigma-kernel"  # The variant that a list of words brings, unless another is named.
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ VARIANTS = Registry(
     Variant("sigma-sd", "combined", sigmoids=True),
     Variant("ml", "metric"),
     Variant("sigma-ml", "metric", sigmoids=True),
-    Variant("sigma-kernel", "metric", sigmoids=True, head="ridge", default_with=("deep",)),
+    Variant(READS_NAMES, "metric", sigmoids=True, head="blend", default_with=("deep",)),
 )
 PAPER_VARIANTS = [name for name, variant in VARIANTS.items() if variant.head == PAPER_HEAD]
 

@@ -25,7 +25,9 @@ def lazy_descriptor(snapshot: Snapshot, name: str) -> "dask.array.Array":
 
 def lazy_neighbourhoods(snapshot: Snapshot) -> tuple["dask.array.Array", "dask.array.Array"]:
     if Neighbours not in snapshot:
-        raise InputError("This store's variant uses no neighbours, so none were searched for.")
+        raise InputError(
+            "None were searched for: this store has no tagged image, or its variant uses no neighbours."
+        )
     chunking = snapshot[Neighbours].ids.chunking
     blocks = [chunking.rows_of(number) for number in range(len(chunking))]
     return _lazy(partial(_read_neighbour_rows, snapshot), blocks), _lazy(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.heads.head import Head
+from tagprop.heads.probabilities import Probabilities
 from tagprop.model import dense
 from tagprop.store.artifacts.catalog import Reviewed
 from tagprop.store.artifacts.votes import Votes
@@ -15,16 +15,18 @@ from tagprop.store.artifacts.votes import Votes
 _FLOOR = 0.002  # Below this, a smaller probability says nothing more.
 
 
-def audit(head: Head, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, Any]]]:
+def audit(probabilities: Probabilities, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, Any]]]:
     """A tag that is hard to see is improbable on all its images. So a present tag is suspect by how far it
     falls below the probability that it usually has where it is present."""
-    catalog = head.snapshot.catalog
+    catalog = probabilities.head.snapshot.catalog
+    if not catalog.training.any():
+        return {"missing": [], "wrong": []}
     missing: list[tuple[float, int, int]] = []
     present = []
     decided = reviewed.accepted + reviewed.rejected
-    for rows, chances, truth in _scored(head):
+    for rows, chances, truth in _scored(probabilities):
         settled = decided[rows].toarray()
-        absent = np.where(truth | settled, -1, chances).ravel()
+        absent = np.where(truth | settled | reviewed.done[rows, None], -1, chances).ravel()
         best = np.argpartition(absent, -min(top, absent.size))[-top:]
         found = [
             (absent[entry], rows[entry // truth.shape[1]], entry % truth.shape[1])
@@ -44,6 +46,7 @@ def audit(head: Head, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, 
                 "path": catalog.row_paths[int(row)].as_py(),
                 "tag": catalog.vocabulary[tag_id],
                 "probability": float(chance),
+                "basis": probabilities.basis,
             }
             for chance, row, tag_id in entries
         ]
@@ -51,15 +54,16 @@ def audit(head: Head, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, 
     }
 
 
-def _scored(head: Head) -> Iterator[tuple[Array, Array, Array]]:
-    catalog, stored = head.snapshot.catalog, head.snapshot[Votes]
+def _scored(probabilities: Probabilities) -> Iterator[tuple[Array, Array, Array]]:
+    catalog, stored = probabilities.head.snapshot.catalog, probabilities.head.snapshot[Votes]
     for rows in stored.bands.group(np.flatnonzero(catalog.training)):
         band = int(rows[0]) // stored.bands.block_rows
-        votes, remote, start = (
-            stored.band(band),
-            stored.remoteness.chunk(band),
-            stored.bands.row_range(band).start,
-        )
+        votes, start = stored.band(band), stored.bands.row_range(band).start
         for slab in dense.slabs(rows, votes.shape[1]):
-            chances = dense.scores(votes[slab - start], head.probability(remote[slab - start]))
-            yield slab, chances, catalog.truth[slab].toarray()
+            truth, slab_votes = catalog.truth[slab].toarray(), votes[slab - start]
+            chances = dense.scores(slab_votes, probabilities.of_rows(slab))
+            images, tag_ids = np.nonzero(truth)
+            chances[truth] = probabilities.of_rows(slab, is_given=True)(
+                slab_votes.toarray()[truth], images, tag_ids
+            )
+            yield slab, chances, truth

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
 from tagprop.query.proposals import SCHEMA, Proposals
 from tagprop.store.snapshot import Snapshot
@@ -17,7 +18,12 @@ def changes_since(current: Proposals, version: int) -> Iterator[pa.Table]:
     """The rows of the images whose ordered tags differ, and one row for each image that has none any more."""
     store = current.head.snapshot.store
     earlier = open_head(Snapshot(store, store.manifest(version)))
-    return _changes(replace(current, head=earlier, reviewed=earlier.snapshot.catalog.reviewed), current)
+    return _changes(
+        replace(
+            current, probabilities=Probabilities.of_run(earlier), reviewed=earlier.snapshot.catalog.reviewed
+        ),
+        current,
+    )
 
 
 def _changes(earlier: Iterable[pa.Table], current: Iterable[pa.Table]) -> Iterator[pa.Table]:

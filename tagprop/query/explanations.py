@@ -1,7 +1,8 @@
 """An image with its neighbours and votes, and what follows from those: proposals, and their reasons."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from scipy.special import expit
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import best_tags
 from tagprop.heads.head import Head, Images
+from tagprop.heads.probabilities import Basis, Probabilities
+from tagprop.model.blend import INPUTS
 from tagprop.model.calibration import remoteness
 
 SIMILAR = 12
@@ -17,28 +20,46 @@ SIMILAR = 12
 
 @dataclass(frozen=True)
 class Scored:
-    """One image. `votes`, `logits` and `probabilities` have an entry for each tag."""
+    """One image. The arrays from `votes` to `probabilities` have an entry for each tag."""
 
     head: Head
+    basis: Basis
+    inputs: Callable[[], dict[str, Array]]  # Those of all the images that were scored with it.
+    position: int  # Among those.
     neighbour_ids: Array
     neighbour_weights: Array
     votes: Array
     logits: Array
+    ranking: Array
     probabilities: Array
     barred: Sequence[int]  # The ids of tags that are not to be proposed.
 
     @classmethod
-    def each_of(cls, head: Head, images: Images, barred: Sequence[Sequence[int]]) -> list["Scored"]:
-        votes, probability = head.votes(images).toarray(), head.probability(remoteness(images.neighbourhoods))
-        chances = probability(votes, np.arange(len(votes))[:, None], slice(None))
+    def each_of(
+        cls, probabilities: Probabilities, images: Images, barred: Sequence[Sequence[int]]
+    ) -> list["Scored"]:
+        head, originals = probabilities.head, probabilities.originals_of(images)
+        votes, is_tagged = (
+            head.votes(images).toarray(),
+            np.isin(images.ids, head.snapshot.catalog.reference_ids),
+        )
+        probability, logits = (
+            probabilities.of(remoteness(images.neighbourhoods), is_tagged, originals),
+            head.logits(votes),
+        )
         columns = (
+            range(len(votes)),
             images.neighbourhoods.ids,
             head.neighbour_weights(images),
             votes,
-            head.logits(votes),
-            chances,
+            logits,
+            probabilities.copies_first(logits, originals),
+            probability(votes, np.arange(len(votes))[:, None], slice(None)),
         )
-        return [cls(head, *fields) for fields in zip(*columns, barred, strict=True)]
+        inputs = cache(partial(head.inputs, images))
+        return [
+            cls(head, probabilities.basis, inputs, *fields) for fields in zip(*columns, barred, strict=True)
+        ]
 
     def proposals(self, top: int, min_precision: float = 0) -> list[dict[str, Any]]:
         return [self._proposal(tag_id) for tag_id in self._best(top, min_precision)]
@@ -55,15 +76,16 @@ class Scored:
         labels, vote = self.head.snapshot.catalog.labels, float(self.votes[tag_id])
         have_it = (self.neighbour_ids >= 0) & labels[self.neighbour_ids][:, [tag_id]].toarray().ravel()
         weights = np.where(have_it, self.neighbour_weights, 0)
+        parts = {name: float(values[self.position, tag_id]) for name, values in self.inputs().items()}
         return self._proposal(tag_id) | {
             "vote": vote,
-            "inputs": self.head.inputs(vote, float(weights.sum())),
+            "inputs": dict.fromkeys(INPUTS, 0.0) | parts,
             "background_score": float(expit(self.head.logits(np.zeros(()), tag_id))),
             "neighbours": self._heaviest(weights),
         }
 
     def _best(self, top: int, min_precision: float) -> list[int]:
-        logits = np.where(self.probabilities < min_precision, -np.inf, self.logits)
+        logits = np.where(self.probabilities < min_precision, -np.inf, self.ranking)
         logits[list(self.barred)] = -np.inf
         return [tag_id for tag_id in best_tags(logits[None], top)[0].tolist() if np.isfinite(logits[tag_id])]
 
@@ -72,6 +94,7 @@ class Scored:
             "tag": self.head.snapshot.catalog.vocabulary[tag_id],
             "score": float(expit(self.logits[tag_id])),
             "probability": float(self.probabilities[tag_id]),
+            "basis": self.basis,
         }
 
     def _heaviest(self, weights: Array) -> list[dict[str, Any]]:

@@ -66,7 +66,7 @@ def describe(
 def as_images(head: Head, described: Mapping[str, Array]) -> Images:
     vectors = [described[descriptor.name] for descriptor in head.snapshot.manifest.descriptors]
     ids = np.full(len(vectors[0]), -1)
-    neighbourhoods = _neighbourhoods(head, ids, vectors) if head.needs_neighbours else no_neighbours(len(ids))
+    neighbourhoods = _neighbourhoods(head, ids, vectors) if head.has_neighbours else no_neighbours(len(ids))
     return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen])
 
 

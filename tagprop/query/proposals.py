@@ -12,7 +12,9 @@ from scipy.special import expit
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation.measures import best_tags
+from tagprop.heads.completeness import declared
 from tagprop.heads.head import Head
+from tagprop.heads.probabilities import Probabilities
 from tagprop.model import dense
 from tagprop.store.artifacts.catalog import Reviewed
 from tagprop.store.artifacts.votes import Votes
@@ -37,39 +39,44 @@ def require_share(min_precision: float) -> None:
 
 @dataclass(frozen=True)
 class Proposals:
-    """The `top` best tags of each file. Training images come only on request, less the tags they have.
+    """The `top` best tags of each file. Training images come on request, or where their tags are said to be
+    partial, and less the tags that they have.
 
     No tag that is decided is proposed. An accepted one comes first, as the owner's own, with the rank 0.
     """
 
-    head: Head
+    probabilities: Probabilities
     top: int | None  # None is every tag.
     reviewed: Reviewed
     include_tagged: bool = False
     min_precision: float = 0
+    only_rows: Array | None = None
+
+    @property
+    def head(self) -> Head:
+        return self.probabilities.head
 
     @cached_property
     def wanted(self) -> Array:
         """The rows that get proposals."""
-        return ~(self.head.snapshot.catalog.training | self.reviewed.done) | self.include_tagged
+        is_whole = self.head.snapshot.catalog.training & (declared(self.head.snapshot) != "partial")
+        if self.only_rows is not None:
+            return np.isin(np.arange(len(is_whole)), self.only_rows)
+        return ~(is_whole | self.reviewed.done) | self.include_tagged
+
+    @property
+    def bands(self) -> range:
+        return range(len(self.head.snapshot[Votes].bands))
 
     def __iter__(self) -> Iterator[pa.Table]:
-        for number in range(len(self.head.snapshot[Votes].bands)):
+        for number in self.bands:
             yield from self.band(number)
 
     def band(self, number: int) -> Iterator[pa.Table]:
-        catalog, stored = self.head.snapshot.catalog, self.head.snapshot[Votes]
-        rows, start = stored.bands.rows_of(number), stored.bands.row_range(number).start
-        rows = rows[self.wanted[rows] | (np.diff(self.reviewed.accepted[rows].indptr) > 0)]
-        if not len(rows):
-            return
-        votes, remote, vocabulary = (
-            stored.band(number),
-            stored.remoteness.chunk(number),
-            pa.array(catalog.vocabulary),
-        )
-        for slab in dense.slabs(rows, len(vocabulary)):
-            images, tag_ids, *figures = self._best(slab, votes[slab - start], remote[slab - start])
+        catalog = self.head.snapshot.catalog
+        vocabulary = pa.array(catalog.vocabulary)
+        for rows, tag_ids, *figures in self.entries(number):
+            slab, images = np.unique(rows, return_inverse=True)
             copies = catalog.paths(slab)
             image_of_file = np.repeat(np.arange(len(slab)), list(map(len, copies)))
             by_image = sparse.csr_array(
@@ -84,15 +91,29 @@ class Proposals:
                 schema=SCHEMA,
             )
 
-    def _best(self, rows: Array, votes: sparse.csr_array, remote: Array) -> list[Array]:
-        """Each entry's image, tag id, score, rank and probability. An image's entries come by rank."""
-        logits, probability = self.head.all_logits(votes), self.head.probability(remote)
+    def entries(self, number: int) -> Iterator[list[Array]]:
+        """For a few images of a band at a time, each entry's row, tag id, score, rank and probability."""
+        stored = self.head.snapshot[Votes]
+        rows, start = stored.bands.rows_of(number), stored.bands.row_range(number).start
+        rows = rows[self.wanted[rows] | (np.diff(self.reviewed.accepted[rows].indptr) > 0)]
+        if not len(rows):
+            return
+        arrays = stored.band(number), stored.remoteness.chunk(number), self.probabilities.originals_in(number)
+        for slab in dense.slabs(rows, stored.summary.n_tags):
+            images, *columns = self._best(slab, *(array[slab - start] for array in arrays))
+            if len(images):
+                yield [slab[images], *columns]
+
+    def _best(self, rows: Array, votes: sparse.csr_array, remote: Array, originals: Array) -> list[Array]:
+        """As `entries`, with positions among the rows. An image's entries come by rank."""
+        catalog, logits = self.head.snapshot.catalog, self.head.all_logits(votes)
+        probability = self.probabilities.of(remote, catalog.training[rows], originals)
         if self.min_precision:
             logits[dense.scores(votes, probability) < self.min_precision] = -np.inf
-        given, accepted = self.head.snapshot.catalog.given_in_training[rows], self.reviewed.accepted[rows]
-        for known in (given, accepted, self.reviewed.rejected[rows]):
+        accepted = self.reviewed.accepted[rows]
+        for known in (catalog.given_in_training[rows], accepted, self.reviewed.rejected[rows]):
             logits[known.nonzero()] = -np.inf
-        best = best_tags(logits, self.top or logits.shape[1])
+        best = best_tags(self.probabilities.copies_first(logits, originals), self.top or logits.shape[1])
         images, ranks = np.nonzero(
             np.isfinite(np.take_along_axis(logits, best, axis=1)) & self.wanted[rows, None]
         )

@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from tagprop.catalog.branches import Branch, Branches
 from tagprop.catalog.decisions.following import Whereabouts
 from tagprop.catalog.decisions.log import Decision, DecisionLog, OwnersAction
 from tagprop.catalog.decisions.verdicts import lineages
+from tagprop.catalog.rows import checks_of
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered, Settings
-from tagprop.store.artifacts.catalog import Reviewed
+from tagprop.store.artifacts.catalog import Check, Reviewed
 from tagprop.store.snapshot import Snapshot
 
 
@@ -27,6 +29,12 @@ class Review:
         if not (tag_ids := self._vocabulary.ids_of([tag])):
             raise unknown("tag", tag, self._snapshot.catalog.vocabulary)
         return tag_ids[0]
+
+    def branch(self, name: str) -> Branch:
+        """A tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
+        if branch := self._branches.named(name, next(iter(self._vocabulary.ids_of([name])), None)):
+            return branch
+        raise unknown("tag", name, self._snapshot.catalog.vocabulary)
 
     def current(self) -> Reviewed:
         decisions, latest = self.log.read(self._snapshot.catalog.summary.n_decisions), self._latest
@@ -58,6 +66,22 @@ class Review:
         ]
         return self.log.record(entries)
 
+    def ask(self, checks: Sequence[Check]) -> None:
+        """Note how the checks were drawn, so that their answers can be weighed whenever they come."""
+        catalog = self._snapshot.catalog
+        entries = [
+            {
+                "action": "ask",
+                "content": sha256,
+                "path": catalog.row_paths[check.row].as_py(),
+                "tag": catalog.vocabulary[check.tag_id],
+                "chance": check.chance,
+                "rank": check.rank,
+            }
+            for check, sha256 in zip(checks, catalog.sha256s([check.row for check in checks]), strict=True)
+        ]
+        self.log.record(entries)
+
     def take_in(self, decisions: Sequence[Decision]) -> tuple[int, int]:
         """Import decisions. Gives how many were new, and how many of their images this version lacks.
 
@@ -83,7 +107,11 @@ class Review:
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         synonyms = self._snapshot.manifest.settings["synonyms"]
-        return Vocabulary.of_tags(self._snapshot.catalog.vocabulary, Remembered(synonyms=synonyms))
+        return Vocabulary.of_catalog(self._snapshot.catalog.summary, Remembered(synonyms=synonyms))
+
+    @cached_property
+    def _branches(self) -> Branches:
+        return Branches(self._snapshot.catalog.vocabulary, self._snapshot.catalog.summary.parents)
 
     def _resolve(self, decisions: list[Decision]) -> Reviewed:
         catalog = self._snapshot.catalog
@@ -92,4 +120,10 @@ class Review:
         done = np.zeros(len(catalog.ids), bool)
         done[[row for row, verdicts in by_row.items() if verdicts.done]] = True
         decided = {row: self._vocabulary.decided(verdicts.tags.values()) for row, verdicts in by_row.items()}
-        return Reviewed.of(decided, done, len(catalog.vocabulary))
+        drawn = [
+            Check(row, *rest)
+            for row, verdicts in by_row.items()
+            if verdicts.asked and not catalog.test[row]
+            for rest in checks_of(verdicts, self._vocabulary)
+        ]
+        return Reviewed.of(decided, done, len(catalog.vocabulary), drawn)

@@ -1,19 +1,33 @@
 """What a version holds and how well it measures, as plain data."""
 
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
+from tagprop.errors import InputError
+from tagprop.heads.completeness import is_partial
+from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.registry import open_head
+from tagprop.query.advice import baselines_of
+from tagprop.query.answers import Answers
+from tagprop.query.checks import checked_precision
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
 from tagprop.store.snapshot import Snapshot
 
 _RUNS_SHOWN = 20
+_OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust")
+_LEAST_MEASURED = 5
+_GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
-def status_of(snapshot: Snapshot) -> dict[str, Any]:
-    catalog = snapshot.catalog
+def status_of(answers: Answers) -> dict[str, Any]:
+    snapshot, catalog, reviewed = answers.snapshot, answers.catalog, answers.catalog.reviewed
+    with suppress(InputError, OSError):  # The status must be at hand also when the log is not.
+        reviewed = answers.review.current()
+    probabilities = Probabilities(open_head(snapshot), reviewed.checks)
     runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
     finished = [run for run in runs if run["version"]]
     return {
@@ -26,7 +40,11 @@ def status_of(snapshot: Snapshot) -> dict[str, Any]:
         "words": len(catalog.vocabulary),
         "skipped": catalog.skipped(),
         "measures": measures_of(snapshot),
-        "reliability": deepcopy(snapshot[Reliability].summary),
+        "baselines": baselines_of(snapshot),
+        "probabilities": {"basis": probabilities.basis, "statement": probabilities.statement},
+        "checks": checked_precision(probabilities, reviewed),
+        "tags": [{name: row.get(name) for name in _OF_EACH_TAG} for row in tag_figures(snapshot)],
+        "reliability": reliability_of(snapshot),
         "search_loss": search_loss_of(snapshot),
         "settings": snapshot.manifest.settings,
         "last_run": (finished or runs)[-1] if runs else None,
@@ -36,7 +54,16 @@ def status_of(snapshot: Snapshot) -> dict[str, Any]:
 
 def measures_of(snapshot: Snapshot) -> dict[str, Any]:
     summary = snapshot[Evaluation].summary
-    return summary.measures | summary.model_dump(exclude={"measures", "by_tag"})
+    lower_bound = summary.measured_on == "folds" and is_partial(snapshot)
+    return (
+        summary.measures | summary.model_dump(exclude={"measures", "by_tag"}) | {"lower_bound": lower_bound}
+    )
+
+
+def reliability_of(snapshot: Snapshot) -> dict[str, Any]:
+    if Reliability not in snapshot:
+        return {"images": 0, "curve": [], "thresholds": []}
+    return deepcopy(snapshot[Reliability].summary)
 
 
 def search_loss_of(snapshot: Snapshot) -> dict[str, Any] | None:
@@ -44,12 +71,29 @@ def search_loss_of(snapshot: Snapshot) -> dict[str, Any] | None:
 
 
 def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
-    """Each tag's training images and measures, with the most used tag first."""
+    """Each tag's examples and measures, and how far to trust it, with the most used tag first."""
     columns, catalog = snapshot[Evaluation].summary.by_tag, snapshot.catalog
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    measured = {row["word"]: row for row in rows}
+    measured, n_examples = {row["word"]: row for row in rows}, catalog.examples.sum(axis=0).tolist()
+    name_trust = dict(enumerate(open_head(snapshot).learnt().name_trust))
     figures = [
-        {"tag": tag, "trained": int(catalog.n_examples[tag_id]), **measured.get(tag_id, {})}
+        {
+            "tag": tag,
+            "examples": n_examples[tag_id],
+            "name_trust": name_trust.get(tag_id),
+            **measured.get(tag_id, {}),
+        }
         for tag_id, tag in enumerate(catalog.vocabulary)
     ]
-    return sorted(figures, key=lambda row: -row["trained"])
+    lower_bound = measures_of(snapshot)["lower_bound"]
+    return sorted(
+        (row | {"trust": _trust(row, lower_bound)} for row in figures), key=lambda row: -row["examples"]
+    )
+
+
+def _trust(figures: dict[str, Any], lower_bound: bool) -> str:
+    if figures.get("present", 0) < _LEAST_MEASURED:
+        return "unmeasured" if figures["examples"] else "name only" if figures["name_trust"] else "no example"
+    if figures["map"] >= _FAIR:
+        return "good" if figures["map"] >= _GOOD else "fair"
+    return "unmeasured" if lower_bound else "poor"

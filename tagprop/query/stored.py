@@ -1,9 +1,10 @@
 """A stored collection, from Python and from the command line."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tagprop.catalog.decisions.log import OwnersAction
 from tagprop.collection.files import sha256_of
 from tagprop.collection.table_formats import read_bytes
 from tagprop.compiled import Array
@@ -51,11 +52,16 @@ class StoredCollection:
     def descriptor_names(self) -> list[str]:
         return [descriptor.name for descriptor in self._snapshot.manifest.descriptors]
 
+    @property
+    def probability_statement(self) -> str:
+        """A sentence on what the probabilities rest on."""
+        return self._answers.probabilities.statement
+
     def measures(self) -> dict[str, Any]:
         return measures_of(self._snapshot)
 
     def status(self) -> dict[str, Any]:
-        return status_of(self._snapshot)
+        return status_of(self._answers)
 
     def annotate(
         self,
@@ -64,7 +70,7 @@ class StoredCollection:
         vectors: dict[str, Array] | None = None,
         min_precision: float = 0,
     ) -> dict[str, list[dict[str, Any]]]:
-        """The best tags of any image files: {path: [{"tag", "score", "probability"}]}.
+        """The best tags of any image files: {path: [{"tag", "score", "probability", "basis"}]}.
 
         Only tags whose probability is at least `min_precision` are given.
         Where the store uses ready-made vectors, `vectors` gives a matrix of each kind, a row an image.
@@ -83,7 +89,8 @@ class StoredCollection:
         """The images most likely to have all the tags: [{"path", "score", "tagged"}], best first.
 
         A tag that the owner gave a training image, or accepted, counts as certain, and `tagged` says that
-        all of them were. With `untagged`, training images are left out.
+        all of them were. With `untagged`, training images are left out. A name also stands for all the
+        tags below it in a hierarchy.
         """
         found = self._answers.search([tags] if isinstance(tags, str) else tags, top, untagged)
         paths = self._snapshot.catalog.paths(found.rows)
@@ -104,6 +111,20 @@ class StoredCollection:
     def audit(self, top: int = 20) -> dict[str, list[dict[str, Any]]]:
         """Training images' likeliest "missing" and "wrong" tags: [{"path", "tag", "probability"}]."""
         return self._answers.audit(top)
+
+    def checks(self, count: int = 50) -> list[dict[str, Any]]:
+        """A sample of proposals, whose answers set the probabilities: [{"path", "tag", "probability"}].
+
+        Answer them from the first on, with `decide`. The same ones come back until they are answered.
+        """
+        return self._answers.checks(count)
+
+    def decide(self, choices: Iterable[tuple[str | os.PathLike[str], str | None, OwnersAction]]) -> None:
+        """Record all of the choices or none. Each is a path in the collection, a tag and an action.
+
+        "accept", "reject" and "clear" need a tag, and "done" and "reopen" take None.
+        """
+        self._answers.decide_at([(os.fspath(path), tag, action) for path, tag, action in choices])
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """One descriptor as rows × dimensions, read when computed. Histograms are counts."""

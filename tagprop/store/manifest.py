@@ -10,10 +10,10 @@ from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact, Record, raised_versions
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, SegmentRows
-from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss, Thumbnails
-from tagprop.store.artifacts.model import FittedCalibration, FittedModel
+from tagprop.store.artifacts.evaluation import Baselines, Evaluation, Reliability, SearchLoss, Thumbnails
+from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNames
 from tagprop.store.artifacts.neighbours import Candidates, Cells, Centroids, Folds, Neighbours, Sketcher
-from tagprop.store.artifacts.votes import HeldOutVotes, ProposalTable, Votes
+from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTable, Votes
 
 FORMAT = 1
 SKETCH = "sketch"
@@ -147,13 +147,16 @@ class Manifest(Entry):
     catalog: Annotated[str, Catalog] = ""
     candidates: Annotated[str, Candidates] = ""
     neighbours: Annotated[str, Neighbours] = ""
+    tag_names: Annotated[str, TagNames] = ""
     model: Annotated[str, FittedModel] = ""
     calibration: Annotated[str, FittedCalibration] = ""
     votes: Annotated[str, Votes] = ""
+    corrections: Annotated[str, Corrections] = ""
     proposals: Annotated[str, ProposalTable] = ""
     folds: Annotated[str, Folds] = ""
     held_out: Annotated[str, HeldOutVotes] = ""
     evaluation: Annotated[str, Evaluation] = ""
+    baselines: Annotated[str, Baselines] = ""
     reliability: Annotated[str, Reliability] = ""
     search_loss: Annotated[str, SearchLoss] = ""
     thumbnails: Annotated[str, Thumbnails] = ""

@@ -8,6 +8,10 @@ import jinja2
 
 from tagprop.evaluation.measures import TITLES
 
+CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
+_FEW_IMAGES = 20
+_LEAST_PART = 0.005
+
 
 def figure(name: str, value: float | None) -> str:
     """Per cent, as in the paper, but for the count N+."""
@@ -17,12 +21,52 @@ def figure(name: str, value: float | None) -> str:
 
 
 def basis(measures: Mapping[str, Any]) -> str:
+    if measures["measured_on"] == "nothing":
+        return "Nothing is measured, as that takes tagged images. `tagprop checks` measures the precision."
     if measures["measured_on"] == "test":
         return f"Measured on {measures['images']:,} test images."
     text = f"Measured by five-fold cross-validation on {measures['images']:,} training images."
     if measures["near_duplicates"]:
         text += f" {measures['near_duplicates']:,} near-duplicates did not vote for each other."
+    if measures["images"] < _FEW_IMAGES:
+        text += " Those are too few to go by."
+    elif measures["lower_bound"]:
+        text += " The figures are lower bounds, as a true tag that was not given counts as a mistake."
     return text
+
+
+def baselines(found: Mapping[str, Any]) -> str:
+    model, frequency, names = (figure("map", found[name]) for name in ("model", "frequency", "names"))
+    by_names = "" if found["names"] is None else f", and {names} by the tags' names alone"
+    return f"On {found['images']:,} images the mAP is {model}, against {frequency} by frequency{by_names}."
+
+
+def checked(found: Mapping[str, Any]) -> list[tuple[str, int, str, str]]:
+    """The cells under CHECKED_TITLES, for each kind of proposal that has checks."""
+    kinds = {"Each image's best five": found["best_five"]}
+    kinds |= {f"Probability {row['min_precision']} or more": row for row in found["thresholds"]}
+    return [
+        (
+            kind,
+            row["checks"],
+            figure("right", row["precision"]),
+            " to ".join(figure("right", end) for end in row["interval"]),
+        )
+        for kind, row in kinds.items()
+        if row["checks"]
+    ]
+
+
+def parts_in_words(inputs: Mapping[str, float]) -> str:
+    """The parts of a vote in words: the share of each that speaks for the tag, and those against it."""
+    parts = {name: value for name, value in inputs.items() if name != "baseline"}
+    least = _LEAST_PART * sum(map(abs, parts.values()))
+    in_favour = {name: value for name, value in parts.items() if value > least}
+    shares = ", ".join(
+        f"the {name} {value / sum(in_favour.values()):.0%}" for name, value in in_favour.items()
+    )
+    against = " and ".join(f"the {name}" for name, value in parts.items() if value < -least)
+    return f"For it: {shares or 'nothing'}." + (f" Against it: {against}." if against else "")
 
 
 def search_loss(loss: Mapping[str, Any]) -> str:
@@ -46,6 +90,9 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(figure=figure, basis=basis, search_loss=search_loss, titles=TITLES)
+    environment.globals.update(
+        baselines=baselines, checked=checked, checked_titles=CHECKED_TITLES, parts_in_words=parts_in_words
+    )
     environment.filters["thousands"] = "{:,}".format
     return environment
 

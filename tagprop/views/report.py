@@ -9,10 +9,14 @@ from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
 from tagprop.heads.head import Head
 from tagprop.heads.held_out import HeldOut
+from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
-from tagprop.query.status import measures_of, search_loss_of, tag_figures
+from tagprop.query.advice import baselines_of
+from tagprop.query.checks import checked_precision
+from tagprop.query.status import measures_of, reliability_of, search_loss_of, tag_figures
 from tagprop.store.artifacts.catalog import Catalog
-from tagprop.store.artifacts.evaluation import Reliability, Thumbnails
+from tagprop.store.artifacts.evaluation import Thumbnails
+from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.history import RunRecord
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.pages import fill
@@ -23,11 +27,12 @@ MOST_SKIPPED_SHOWN = 1000
 
 def example_rows(catalog: Catalog) -> Array:
     """The rows that the report shows, chosen by hash, so not for how well they did."""
-    return catalog.sample(catalog.evaluated, EXAMPLES)
+    return catalog.sample(catalog.evaluated if catalog.is_measurable else ~catalog.training, EXAMPLES)
 
 
 def render(snapshot: Snapshot, record: RunRecord) -> str:
     head = open_head(snapshot)
+    probabilities = Probabilities.of_run(head)
     return fill(
         "report.html",
         record=record,
@@ -36,7 +41,10 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         head=head,
         learnt=head.learnt(),
         measures=measures_of(snapshot),
-        reliability=snapshot[Reliability].summary,
+        rivals=baselines_of(snapshot),
+        statement=probabilities.statement,
+        checks=checked_precision(probabilities, snapshot.catalog.reviewed),
+        reliability=reliability_of(snapshot),
         loss=search_loss_of(snapshot),
         tags=tag_figures(snapshot),
         examples=_examples(head),
@@ -49,7 +57,10 @@ def _examples(head: Head) -> list[dict[str, Any]]:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     thumbnails = snapshot[Thumbnails].by_sha256() if Thumbnails in snapshot else {}
     rows, vocabulary, examples = example_rows(catalog), catalog.vocabulary, []
-    all_logits = HeldOut(head).of_rows(rows)
+    if HeldOutVotes in snapshot:
+        all_logits = HeldOut(head).of_rows(rows)
+    else:
+        all_logits = head.all_logits(head.votes(head.images(rows)))
     for row, logits, best in zip(rows, all_logits, best_tags(all_logits, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(

@@ -113,7 +113,7 @@ def test_rows_that_match_no_file_are_counted_and_shown(read):
 def test_the_split_is_read_in_any_case(read, tmp_path):
     read("path,tags,Split\nb.jpg,sea, TEST\nc.jpg,sea,\n")
     settings = Settings(images=tmp_path, tags=tmp_path / "tags.csv")
-    found, _ = read_annotations(settings, survey(settings), ["b.jpg", "c.jpg"])
+    found, *_ = read_annotations(settings, survey(settings), ["b.jpg", "c.jpg"])
     assert (found["b.jpg"].test, found["c.jpg"].test) == (True, False)
 
 

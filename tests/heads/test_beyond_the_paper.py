@@ -12,8 +12,9 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from helpers import Collection, cli, cli_json, proposals, rows_of, scores
 from tagprop import InputError, Settings, run
-from tagprop.heads.ridge import RidgeModel
-from tagprop.model import ridge
+from tagprop.heads.registry import open_head
+from tagprop.heads.regression import BlendModel
+from tagprop.model import blend
 from tagprop.model.calibration import Calibration
 
 
@@ -58,19 +59,17 @@ def test_the_regression_is_scikit_learns_and_is_cross_fitted(world, client):
     _, vectors, truth = world
     stored = run_on(world, client, "kernel", variant="sigma-kernel", block_size=300)
     snapshot = stored._snapshot
-    similar = np.exp(
-        -ridge.SHARPNESS * cosine_distances(vectors, vectors[:1000]) / snapshot.manifest.descriptors[0].scale
-    )
-    folds = RidgeModel.of(snapshot).folds.whole()[:, 1]
+    similar = np.exp(-cosine_distances(vectors, vectors[:1000]) / snapshot.manifest.descriptors[0].scale)
+    model, strength = BlendModel.of(snapshot), open_head(snapshot).learnt().ridge
+    folds, means, weights = model.folds.whole()[:, 1], model.means.whole()[2], model.weights.whole()[2]
     for row, known in ((1500, np.ones(1000, bool)), (7, folds != folds[7])):
-        peer = KernelRidge(alpha=ridge.RIDGE, kernel="precomputed").fit(
+        peer = KernelRidge(alpha=strength, kernel="precomputed").fit(
             similar[:1000][known][:, known], truth[:1000][known]
         )
-        expected = np.clip(peer.predict(similar[[row]][:, known])[0], 0, 1)
         explained = [stored.explain(stored.paths[row], tag) for tag in stored.vocabulary]
-        voted = [bool(explanation["neighbours"]) for explanation in explained]
-        assert [explanation["inputs"]["regression"] for explanation in explained] == pytest.approx(
-            ridge.SHARE * expected * voted, abs=0.01
+        parts = np.array([explanation["inputs"]["regression"] for explanation in explained])
+        assert blend.SPAN * parts / weights + means == pytest.approx(
+            peer.predict(similar[[row]][:, known])[0], abs=0.01
         )
     found = scores(snapshot.store.location.url)
     for proposal in stored.annotate(["new"], 12, {"own": vectors[[1500]]})["new"]:
@@ -99,8 +98,9 @@ def test_tags_are_right_as_often_as_their_probability_says_even_with_bursts(worl
     assert len(given) > 300 and min(row["probability"] for row in given) >= 0.8
     assert right == pytest.approx(np.mean([row["probability"] for row in given]), abs=0.05)
     [reported] = [row for row in stored.status()["reliability"]["thresholds"] if row["min_precision"] == 0.8]
-    assert (reported["tags"], reported["right"]) == (len(given), pytest.approx(right))
-    assert reported["images"] == len({row["path"] for row in given}) / 1000
+    # In eight dimensions a few images pass for copies, which the reliability leaves out.
+    assert (reported["tags"], reported["right"]) == pytest.approx((len(given), right), rel=0.005)
+    assert reported["images"] == pytest.approx(len({row["path"] for row in given}) / 1000, abs=0.003)
 
 
 def test_calibration_recovers_known_chances():

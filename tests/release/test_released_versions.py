@@ -20,7 +20,7 @@ from release_history import RELEASES, install, probe, public_names
 from sklearn.base import clone
 
 import tagprop
-from helpers import Collection, sidecar
+from helpers import Collection, assert_same_scores, scores, sidecar
 from tagprop.synthetic import draw_scene
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
@@ -187,11 +187,18 @@ def test_an_undo_gives_what_the_releases_gives(release, today, tree):
     assert current == released != sidecars(release.folder / "exact" / tree)
 
 
-def test_a_new_run_has_nothing_to_do(release, released_collection, client):
+def test_a_new_run_describes_nothing_and_keeps_the_papers_scores(release, released_collection, client):
+    """It looks for copies, and `sigma-kernel` is fitted again. After that there is nothing to do."""
+    store, is_kernel = released_collection / "store", released_collection.name == "approximate"
+    before = scores(store)
     stored = run_again(released_collection, client)
-    expected = {"outcome": "unchanged", "read": 0, "described": 0, "searched_pairs": 0, "trained": False}
+    expected = {"read": 0, "described": 0, "searched_pairs": 0, "trained": is_kernel}
     assert differences(expected, stored.status()["last_run"]) == []
-    assert stored.version == release.found[released_collection.name]["python"]["version"]
+    assert stored.vocabulary == release.found[released_collection.name]["python"]["vocabulary"]
+    assert scores(store).keys() == before.keys()
+    if not is_kernel:
+        assert_same_scores(scores(store), before)
+    assert run_again(released_collection, client).status()["last_run"]["outcome"] == "unchanged"
 
 
 def test_a_run_describes_only_an_added_image(release, released_collection, client):

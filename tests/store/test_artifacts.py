@@ -68,10 +68,19 @@ def test_a_raised_version_reaches_all_that_is_made_from_it(collection, client, t
 @pytest.mark.parametrize(
     ("kind", "renewed"),
     [
-        (Evaluation, {"evaluation", "reliability"}),
+        (Evaluation, {"evaluation", "baselines", "reliability"}),
         (
             FittedModel,
-            {"model", "calibration", "votes", "proposals", "held-out", "evaluation", "reliability"},
+            {
+                "model",
+                "calibration",
+                "votes",
+                "proposals",
+                "held-out",
+                "evaluation",
+                "baselines",
+                "reliability",
+            },
         ),
     ],
 )

@@ -17,6 +17,7 @@ from helpers import COMMAND, Collection, cli, contents, identity, wait_until
 from servers import running
 from tagprop.store.lock import Lock
 from tagprop.synthetic import draw_scene
+from things import Things
 
 ODD_TAG, ODD_NAME = """<img src=x onerror="alert('海')"> & שלום""", """<b>"it's" {{ 1 }} &amp; море.jpg"""
 TOKEN = "a-token-for-the-tests"
@@ -228,3 +229,33 @@ def test_a_page_for_other_machines_needs_its_token(finished, page):
         page.get_by_label("Token").fill(TOKEN)
         page.keyboard.press("Enter")
         expect(page.get_by_label("Search by tag")).to_be_visible()
+
+
+def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, client, page):
+    things = Things(tmp_path, client, 120)
+    things.run()
+    with serving(things) as site:
+        page.goto(f"{site.url}/?tag=heron")
+        expect(page.locator("#statement")).to_contain_text("guesses")
+        page.locator("#results a").first.click()
+        expect(page.locator('.proposal[data-tag="heron"]')).to_contain_text("For it: the name 100%.")
+        page.goto(f"{site.url}/review?tag=heron")
+        expect(page.locator("#queue figure").first).to_be_visible()
+        page.goto(f"{site.url}/overview")
+        expect(page.locator("#measures")).to_contain_text("Nothing is measured")
+        expect(page.locator("#tags")).to_contain_text("name only")
+
+        page.get_by_role("link", name="Checks").click()
+        page.get_by_role("button", name="Draw 48 checks").click()
+        cards, n_right = page.locator("#queue figure"), 0
+        expect(cards).to_have_count(24)
+        for card in cards.all():
+            is_right = card.get_attribute("data-tag") in things.truth[card.locator(".path").text_content()]
+            card.get_by_text("Right" if is_right else "Wrong", exact=True).click()
+            expect(card).to_have_attribute("data-state", "accept" if is_right else "reject")
+            n_right += is_right
+        page.keyboard.press("n")
+        expect(page.locator("#statement")).to_contain_text("your answers to 24 checks")
+        expect(page.locator("#checked")).to_contain_text("best five")
+        assert things.stored.status()["checks"]["waiting"] == 24
+        assert sum(entry["action"] == "accept" for entry in site.get("/api/decisions").json()) == n_right

@@ -26,22 +26,27 @@ OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
 class Decision(BaseModel, frozen=True):
     """An entry of the log. `content` is the image's hash.
 
-    `follow` is a run's note that the image `was` now has this hash and path (none if gone).
+    `follow` is a run's note that the image `was` now has this hash and path (none if gone). `ask` notes
+    that a tag was drawn as a check, with this chance, when it had this rank among the image's proposals.
     """
 
     id: Annotated[str, Field(min_length=1)]
     time: AwareDatetime
-    action: OwnersAction | Literal["follow"]
+    action: OwnersAction | Literal["follow", "ask"]
     content: Sha256
     path: str
     tag: str = ""
     untagged: bool = False  # The image had no tags of the owner's at the time.
     was: Sha256 | None = None
+    chance: Annotated[float, Field(gt=0, le=1)] | None = None
+    rank: Annotated[int, Field(ge=1)] | None = None
 
     @model_validator(mode="after")
     def _has_its_tag(self) -> Self:
-        if self.action in ("accept", "reject", "clear") and not self.tag.strip():
+        if self.action in ("accept", "reject", "clear", "ask") and not self.tag.strip():
             raise ValueError(f"`{self.action}` needs a tag")
+        if self.action == "ask" and not (self.chance and self.rank):
+            raise ValueError("`ask` needs a chance and a rank")
         return self
 
 
@@ -151,4 +156,4 @@ class DecisionLog:
 
 
 def count_owners(decisions: Iterable[Decision]) -> int:
-    return sum(decision.action != "follow" for decision in decisions)
+    return sum(decision.action not in ("follow", "ask") for decision in decisions)

@@ -23,6 +23,7 @@ class Verdicts:
     # Keys of tags that were accepted on an untagged image. An export may since have put them among its
     # keywords, where they must not pass for a full list of its tags.
     added: set[str] = field(default_factory=set)
+    asked: dict[str, tuple[str, float, int]] = field(default_factory=dict)  # By key: tag, chance and rank.
 
     def that_are(self, accepted: bool) -> list[str]:
         return [tag for tag, holds in self.tags.values() if holds == accepted]
@@ -30,6 +31,9 @@ class Verdicts:
     def apply(self, decision: Decision) -> None:
         if decision.action in ("done", "reopen"):
             self.done = decision.action == "done"
+        elif decision.action == "ask":
+            assert decision.chance and decision.rank
+            self.asked.setdefault(tag_key(decision.tag), (decision.tag, decision.chance, decision.rank))
         elif decision.action != "follow":
             key = tag_key(decision.tag)
             self.tags.pop(key, None)

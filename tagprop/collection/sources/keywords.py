@@ -1,14 +1,12 @@
 """The keywords inside the images, and in their XMP sidecars."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
 from tagprop.collection.folders import Listing
 from tagprop.collection.sidecars import PhotoKeywords, Sidecars
 from tagprop.collection.sources.protocol import Findings, Metadata, Reader
-from tagprop.collection.spelling import tag_key
-from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
 from tagprop.store.locations import some_of
 
@@ -27,7 +25,6 @@ def _read(listing: Listing, keep_machine_tags: bool, paths: Sequence[str], metad
     names, findings = Sidecars(listing), Findings()
     parsed = metadata.sidecars(sorted({name for path in paths for name in names.all_of(path)}))
     problems = [f"{name}: {keywords.problem}" for name, keywords in parsed.items() if keywords.problem]
-    hierarchies: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
     left_out: Counter[str] = Counter()
     for path, embedded in zip(paths, metadata.embedded(paths), strict=True):
         photo = PhotoKeywords.of(path, embedded, names, parsed)
@@ -36,16 +33,12 @@ def _read(listing: Listing, keep_machine_tags: bool, paths: Sequence[str], metad
             keywords += photo.machine()
         else:
             left_out.update(keyword[0] for keyword in photo.machine())
-        for *parents, tag in keywords:
-            if parents:
-                hierarchies[tag_key(tag)][tuple(parents)] += 1
         if keywords:
-            findings.annotations[path] = Annotation([keyword[-1] for keyword in keywords])
+            findings.keywords[path] = keywords
         if embedded.problem:
             problems.append(f"{path}: {embedded.problem}")
         if path not in listing.images or photo.has_broken_sidecar:
             findings.in_doubt.add(path)
-    findings.parents = {key: list(counts.most_common(1)[0][0]) for key, counts in hierarchies.items()}
     if problems:
         findings.notes.append(f"Metadata that could not be read: {some_of(problems)}.")
     if left_out:

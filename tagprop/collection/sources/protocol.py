@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from tagprop.collection.folders import Listing
-from tagprop.collection.keywords import Keywords
+from tagprop.collection.keywords import Keyword, Keywords
 from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
 
@@ -16,7 +16,8 @@ class Findings:
 
     annotations: dict[str, Annotation] = field(default_factory=dict)  # By path.
     in_doubt: set[str] = field(default_factory=set)  # Paths that could not be read, and keep their last tags.
-    parents: dict[str, list[str]] = field(default_factory=dict)  # The hierarchy above a tag, by its key.
+    # By path: tags that have a place in a hierarchy, whose names follow from all the others'.
+    keywords: dict[str, list[Keyword]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 

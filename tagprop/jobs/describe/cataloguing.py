@@ -7,19 +7,19 @@ from tagprop.catalog.changes import changed_files
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.images import Image, images_of, vocabulary_of
 from tagprop.catalog.inventory import Inventory
-from tagprop.catalog.rows import row_of, write_catalog
+from tagprop.catalog.rows import checks_of, row_of, write_catalog
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.collection.images import decoders
-from tagprop.collection.spelling import tag_key
 from tagprop.jobs.context import Context
 from tagprop.jobs.journal import Journal
+from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.store.artifacts.catalog import Catalog, CatalogSummary
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import printable, some_of
-from tagprop.store.manifest import Manifest
+from tagprop.store.manifest import Manifest, text_descriptor
 
 
 def catalogue(context: Context, draft: Manifest, ids: dict[str, int], holes: dict[int, Hole]) -> Manifest:
@@ -31,6 +31,10 @@ def catalogue(context: Context, draft: Manifest, ids: dict[str, int], holes: dic
         files = [_set_aside(journal, file, earlier.get(file.path), ids, holes) for file in files]
         check_losses(context, files)
     catalog = _write(context, inventory, files, ids)
+    # The only tagged images may be among those that could not be described.
+    check_beginning(
+        context.settings, bool(catalog.examples.nnz), text_descriptor(draft.descriptors) is not None
+    )
     previous = context.previous_catalog()
     journal.record.changes = changed_files(previous.files() if previous else (), files)
     _note_moves(context, inventory.summary.moves)
@@ -62,7 +66,7 @@ def _set_aside(
 
 def _write(context: Context, inventory: Inventory, files: list[File], ids: dict[str, int]) -> Catalog:
     images = images_of(files, inventory.verdicts())
-    vocabulary, parents = vocabulary_of(images, context.settings), inventory.summary.parents
+    vocabulary = vocabulary_of(images, context.settings, inventory.summary.thesaurus)
     _tell_of_oddities(context.journal, images, vocabulary)
     for sha256, image in images.items():
         for file in image.files:
@@ -71,11 +75,22 @@ def _write(context: Context, inventory: Inventory, files: list[File], ids: dict[
         row_of(ids[sha256], sha256, images[sha256], vocabulary)
         for sha256 in sorted(images, key=ids.__getitem__)
     ]
+    reviewed = {
+        sha256: image.verdicts for sha256, image in images.items() if image.verdicts and not image.test
+    }
+    answered = {
+        sha256: [(*drawn, right) for *drawn, right in checks_of(verdicts, vocabulary) if right is not None]
+        for sha256, verdicts in reviewed.items()
+    }
     summary = CatalogSummary(
         vocabulary=vocabulary.tags,
-        parents={tag: parents[tag_key(tag)] for tag in vocabulary.tags if tag_key(tag) in parents},
+        parents=vocabulary.parents,
         decoders=decoders(),
         n_decisions=inventory.summary.n_decisions,
+        listed=vocabulary.listed,
+        synonyms=vocabulary.thesaurus.synonyms,
+        done_tagged=[row.sha256 for row in rows if row.given and images[row.sha256].is_done],
+        checks={sha256: checks for sha256, checks in answered.items() if checks},
     )
     return write_catalog(context.store, files, rows, summary)
 

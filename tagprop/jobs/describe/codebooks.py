@@ -12,6 +12,7 @@ from tagprop.descriptors.visual_words import SAMPLE_IMAGES, SAMPLE_PATCHES
 from tagprop.errors import InputError, RunError
 from tagprop.extraction.choice import needs_codebooks
 from tagprop.jobs.context import Context
+from tagprop.jobs.planning.beginning import fits_on_untagged
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.descriptors import Codebooks, CodebooksSummary, Patches
 from tagprop.store.locations import Location, printable, some_of
@@ -29,6 +30,8 @@ Sample = dict[str, str]  # The path of each hash.
 def codebooks(context: Context, draft: Manifest) -> Manifest:
     settings, images = context.settings, context.inventory(draft).images()
     training = [sha256 for sha256, image in images.items() if image.training]
+    if fits_on_untagged(settings, len(training)):
+        training = [sha256 for sha256, image in images.items() if not image.test]
     if settings.refit or not draft.fit.training_images:
         draft = draft.changed(fit=Fit(training_images=len(training)), descriptors=[])
     fit, sampled = draft.fit, set(draft.fit.sampled)

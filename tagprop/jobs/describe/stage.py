@@ -11,11 +11,12 @@ from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.describe.chunks import Chunk, Item, describe_chunk
 from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.experiments.matrices import check_request
+from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.memory import most_block_rows
 from tagprop.store import history
 from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole
 from tagprop.store.locations import Location
-from tagprop.store.manifest import Manifest, Segment
+from tagprop.store.manifest import Manifest, Segment, text_descriptor
 from tagprop.store.root import Store
 from tagprop.store.segments import create_segment, segment_rows, segment_vectors
 
@@ -31,6 +32,7 @@ def _planned(context: Context, draft: Manifest) -> Manifest:
     """The draft with its descriptors and the size of its blocks. A plan that cannot be kept is refused."""
     settings, found = context.settings, context.inventory(draft).summary
     descriptors = plan_descriptors(context, draft, found.vector_descriptors)
+    check_beginning(settings, found.has_examples, reads_text=text_descriptor(descriptors) is not None)
     if settings.distances:
         check_request(Location(settings.distances), found.sizes.n_images, len(descriptors))
     budget = context.cluster.worker_budget(settings.memory)

@@ -16,9 +16,11 @@ from tagprop.store.snapshot import Snapshot
 
 
 def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
-    snapshot = score_held_out(cluster, open_head(snapshot))
     catalog = snapshot.catalog
     truth = catalog.truth[catalog.evaluated]
+    if not catalog.is_measurable:
+        return _unmeasured(snapshot)
+    snapshot = score_held_out(cluster, open_head(snapshot))
     evaluation = snapshot.store.artifact_for(
         Evaluation, snapshot.manifest.held_out, truth.indptr, truth.indices
     )
@@ -42,6 +44,17 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         )
         evaluation.seal(0, summary)
     return snapshot.holding(evaluation)
+
+
+def _unmeasured(snapshot: Snapshot) -> Snapshot:
+    evaluation = snapshot.store.artifact_for(Evaluation)
+    if not evaluation.is_whole():
+        nothing = dict.fromkeys(measures.TITLES)
+        summary = EvaluationSummary(
+            measured_on="nothing", images=0, near_duplicates=0, measures=nothing, intervals={}, by_tag={}
+        )
+        evaluation.seal(0, summary)
+    return snapshot.holding(evaluation).changed(held_out="")
 
 
 def _count(head: Head, band: int) -> Array:

@@ -9,6 +9,7 @@ from tagprop.compiled import Array
 from tagprop.evaluation import reliability
 from tagprop.heads.calibration import SAMPLE_IMAGES
 from tagprop.heads.head import Head
+from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
 from tagprop.model import dense
 from tagprop.store.artifacts.evaluation import Reliability
@@ -17,7 +18,9 @@ from tagprop.store.snapshot import Snapshot
 
 def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     manifest, catalog = snapshot.manifest, snapshot.catalog
-    checked = snapshot.store.artifact_for(Reliability, manifest.calibration, manifest.evaluation)
+    checked = snapshot.store.artifact_for(
+        Reliability, manifest.calibration, manifest.corrections, manifest.evaluation
+    )
     if not checked.is_whole():
         blocks = snapshot.blocks.group(catalog.sample(catalog.evaluated, SAMPLE_IMAGES))
         counts = cluster.map("evaluate-reliability", partial(_count, open_head(snapshot)), blocks)
@@ -27,9 +30,10 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 def _count(head: Head, rows: Array) -> Array:
     (votes, remote), truth = head.votes_apart(rows), head.snapshot.catalog.truth
+    probabilities, is_tagged = Probabilities.of_run(head), np.zeros(len(rows), bool)
     counts = [
         reliability.counts(
-            dense.scores(votes[slab], head.probability(remote[slab])), truth[rows[slab]].toarray()
+            dense.scores(votes[slab], probabilities.of(remote[slab], is_tagged)), truth[rows[slab]].toarray()
         )
         for slab in dense.slabs(np.arange(len(rows)), votes.shape[1])
     ]

@@ -1,17 +1,25 @@
-"""The evaluate stage: the measures, the reliability of the probabilities, and what the search lost."""
+"""The evaluate stage: the measures and baselines, the reliability, and what the search lost."""
 
 from tagprop.jobs.context import Context
+from tagprop.jobs.evaluate.baselines import compare_with_baselines
 from tagprop.jobs.evaluate.measuring import measure
 from tagprop.jobs.evaluate.reliability import check_calibration
 from tagprop.jobs.evaluate.search_loss import NOTABLE_LOSS, estimate_loss
+from tagprop.query.advice import warnings_of
 from tagprop.store.artifacts.evaluation import Evaluation, SearchLoss
+from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.manifest import Manifest
 from tagprop.views.pages import search_loss
 
 
 def evaluate(context: Context, draft: Manifest) -> Manifest:
     cluster, journal = context.cluster, context.journal
-    snapshot = check_calibration(cluster, measure(cluster, context.open(draft)))
+    snapshot = measure(cluster, context.open(draft))
+    if HeldOutVotes not in snapshot:
+        return snapshot.manifest
+    snapshot = compare_with_baselines(cluster, check_calibration(cluster, snapshot))
+    for warning in warnings_of(snapshot):
+        journal.warn(warning)
     if draft.search_index:
         snapshot = estimate_loss(cluster, snapshot)
         loss = snapshot[SearchLoss].summary
@@ -19,5 +27,6 @@ def evaluate(context: Context, draft: Manifest) -> Manifest:
             journal.warn(f"{search_loss(loss)} `--search exact` avoids that.")
         else:
             journal.note(search_loss(loss))
-    journal.record.measures = snapshot[Evaluation].summary.measures
+    figures = snapshot[Evaluation].summary.measures.items()
+    journal.record.measures = {name: value for name, value in figures if value is not None}
     return snapshot.manifest

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tagprop.cluster.mapping import Cluster
+from tagprop.errors import InputError
 from tagprop.evaluation.queries import MOST_QUERIES
 from tagprop.jobs.evaluate.measuring import measure
 from tagprop.jobs.experiments.queries import measure_queries
@@ -11,6 +12,7 @@ from tagprop.jobs.neighbours.searching import find_candidates, select_and_measur
 from tagprop.jobs.train import fit_model
 from tagprop.model.variants import VARIANTS
 from tagprop.query.status import measures_of
+from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.snapshot import Snapshot
 
 
@@ -18,6 +20,8 @@ def sweep(
     cluster: Cluster, published: Snapshot, variants: Sequence[str], sizes: Sequence[int]
 ) -> Iterator[tuple[str, int, Snapshot]]:
     """Each variant at each K, measured. All share one search, and a smaller K is a prefix of the largest."""
+    if HeldOutVotes not in published or not len(published.catalog.reference_ids):
+        raise InputError("Variants and queries are compared by tagged images, and this store has too few.")
     published_size = published.manifest.settings["neighbours"]
     largest = max(*sizes, published_size)
     searched, _ = find_candidates(cluster, published, largest, published)

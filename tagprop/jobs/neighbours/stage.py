@@ -8,6 +8,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import compact
 from tagprop.jobs.neighbours.search_index import file_segments, order_by_index
 from tagprop.jobs.neighbours.searching import find_candidates, select_and_measure
+from tagprop.jobs.planning.beginning import fits_on_untagged
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours.metric import mean_distance
 from tagprop.store.manifest import Manifest
@@ -20,7 +21,7 @@ def neighbours(context: Context, draft: Manifest) -> Manifest:
     cluster, settings = context.cluster, context.settings
     draft = _with_scales(context, draft)
     context.save_draft(draft)
-    if not head_of(settings.variant).needs_neighbours:
+    if not (head_of(settings.variant).needs_neighbours and len(context.open(draft).catalog.reference_ids)):
         return compact(context, draft.changed(search_index=None))
     snapshot = context.open(compact(context, order_by_index(context, draft)))
     file_segments(cluster, snapshot, snapshot.manifest.segments)
@@ -36,7 +37,8 @@ def _with_scales(context: Context, draft: Manifest) -> Manifest:
         return draft
     snapshot = context.open(draft)
     catalog, descriptors = snapshot.catalog, list(draft.descriptors)
-    rows = catalog.sample(catalog.training, SCALE_SAMPLE)
+    with_untagged = fits_on_untagged(context.settings, len(catalog.reference_ids))
+    rows = catalog.sample(~catalog.test if with_untagged else catalog.training, SCALE_SAMPLE)
     scales = context.cluster.map("neighbours-scales", partial(_scale, snapshot, catalog.ids[rows]), missing)
     for position, scale in zip(missing, scales, strict=True):
         descriptors[position] = descriptors[position].changed(scale=scale)

@@ -77,7 +77,7 @@ def estimate(given: Settings) -> Estimate:
     has_index = bool(published and published.search_index)
     approximate = is_approximate(settings.search, references, has_index)
     n_neighbours = min(max(settings.neighbours, LEAST_MEASURED * approximate), references)
-    rates, metrics = _time_kernels(sample, n_neighbours), len(sample.descriptors)
+    rates, metrics = _time_kernels(sample, max(n_neighbours, 1)), len(sample.descriptors)
     # Old images meet only the new references, unless the kind of search changes.
     fresh = sample.new_images / images if approximate == has_index else 1
     fresh_pairs, blocks = 1 - (1 - fresh) ** 2, max(images / block_rows, 8)
@@ -87,7 +87,8 @@ def estimate(given: Settings) -> Estimate:
     else:
         reads = images + 2 * fresh_pairs * blocks * references
         finding = fresh_pairs * images * references * rates.tile_pair
-    regression = head_of(settings.variant).comparisons_an_image(sizes) * rates.tile_pair
+    head = head_of(settings.variant)
+    regression = head.comparisons_an_image(sizes) * rates.tile_pair
     check = approximate * references * (EXACT_SAMPLE * rates.tile_pair + 2 * rates.read_row)
     passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references
     work = {
@@ -107,7 +108,9 @@ def estimate(given: Settings) -> Estimate:
     for stage, listings in _LISTINGS.items():
         seconds[stage] += listings * sample.listing_seconds
     lists = 1 if approximate else candidates.list_count(metrics)
-    votes = 5 * min(sizes.n_tags, n_neighbours * sizes.tags_an_image / 5)
+    votes = 5 * max(
+        min(sizes.n_tags, n_neighbours * sizes.tags_an_image / 5), head.votes_an_image(sizes.n_tags)
+    )
     # The index rewrites the descriptors, and for a time the store holds them three times.
     row = (
         rates.row_bytes * (3 if approximate else 1)
@@ -152,7 +155,7 @@ def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
     points = random.standard_normal((scanned, sketch.LENGTH), np.float32)
     shard, probes = (np.arange(scanned), np.zeros(scanned, int), points), np.zeros((64, 1), int)
 
-    tag_ids = random.zipf(1.5, int(CHUNK_ROWS * sizes.tags_an_image)) % sizes.n_tags
+    tag_ids = random.zipf(1.5, int(CHUNK_ROWS * max(sizes.tags_an_image, 1))) % sizes.n_tags
     labels = sparse.csr_array(
         (np.ones(len(tag_ids), bool), (np.resize(ids, len(tag_ids)), tag_ids)), (CHUNK_ROWS, sizes.n_tags)
     )

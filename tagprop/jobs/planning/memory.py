@@ -38,7 +38,8 @@ def worker_need(
     searching += 12 * MOST_CHUNK_ROWS * max(lengths)
     ballots = n_neighbours * sizes.tags_an_image
     band_rows = min(bands(Chunking(sizes.n_images, block_rows)).block_rows, sizes.n_images)
-    voting = block_rows * (pairs + 12 * ballots) + band_rows * 24 * min(sizes.n_tags, ballots / 3)
+    n_votes = max(min(sizes.n_tags, ballots / 3), head_of(settings.variant).votes_an_image(sizes.n_tags))
+    voting = block_rows * (pairs + 12 * ballots) + band_rows * 24 * n_votes
     models = {descriptor.encoder.model: descriptor.source for descriptor in descriptors if descriptor.encoder}
     fixed = (
         _PROCESS

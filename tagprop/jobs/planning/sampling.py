@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagprop.catalog.images import Sizes
+from tagprop.catalog.images import HOW_TO_BEGIN, Sizes
 from tagprop.catalog.preview import read_annotations
 from tagprop.collection.files import Unavailable, read_image_file, sha256_of
 from tagprop.collection.images import Undecodable, check_size, decode
@@ -19,9 +19,10 @@ from tagprop.extraction.describing import describe_files
 from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.extraction.extractors import extractors
 from tagprop.extraction.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
+from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
-from tagprop.store.manifest import Descriptor, Manifest
+from tagprop.store.manifest import Descriptor, Manifest, text_descriptor
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
 
@@ -48,28 +49,27 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
     listing_seconds, paths = time.perf_counter() - started, list(found.listing.images)
     paths = [paths[position] for position in np.random.default_rng(0).permutation(len(paths))]
     read = paths[:MOST_KEYWORDS_READ] if settings.reads_keywords else paths
-    annotations = read_annotations(settings, found, read)[0].values()
-    tagged = [annotation for annotation in annotations if annotation.tags]
+    annotations, vocabulary, _ = read_annotations(settings, found, read)
+    tagged = [annotation for annotation in annotations.values() if annotation.tags]
     training = [annotation.tags for annotation in tagged if not annotation.test]
-    if not training:
-        raise InputError(
-            f"There is no tagged image to learn from among the {len(read):,} that were looked at."
-        )
+    if not training and not vocabulary.listed:
+        raise InputError(f"{len(read):,} images were looked at. {HOW_TO_BEGIN}")
     check_choice(settings)
     read_files, read_seconds = _read(settings, found, paths)
     codebooks, codebook_seconds = _codebooks(settings, read_files)
     descriptors = pixel_descriptors(settings, codebooks)
     for model, encoder in chosen_models(settings).items():
         descriptors += encoder_descriptors(encoder, model, None)
+    check_beginning(settings, bool(training), reads_text=text_descriptor(descriptors) is not None)
     described, describe_seconds = _describe(settings, descriptors, codebooks, read_files)
     for name, file in vector_files(settings).items():
         described[name] = file.take(np.arange(min(DESCRIBED, len(file.paths())))).astype(np.float32)
         descriptors.append(vector_descriptor(settings, name, described[name].shape[1], ""))
     scale, known = len(paths) / len(read), _known_files(settings, store, published, found)
-    n_tags, n_labels = len({tag for tags in training for tag in tags}), sum(map(len, training))
+    n_tags, n_labels = len(set(vocabulary.listed).union(*training)), sum(map(len, training))
     size = min(map(len, described.values()))
     return Sample(
-        Sizes(len(paths), round(scale * len(training)), n_tags, n_labels / len(training)),
+        Sizes(len(paths), round(scale * len(training)), n_tags, n_labels / max(len(training), 1)),
         descriptors,
         len(paths) - known,
         round(scale * (len(tagged) - len(training) or len(training))),

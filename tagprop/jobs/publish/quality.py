@@ -26,6 +26,8 @@ def check_quality(context: Context, new: Snapshot) -> None:
     old = context.baseline(Catalog, FittedModel, HeldOutVotes, Folds)
     if old is None or old.manifest.evaluation == new.manifest.evaluation:
         return
+    if HeldOutVotes not in old or HeldOutVotes not in new:
+        return
     n_images = len(_shared_rows(old, new)[0])
     tag_ids = np.stack(_shared(np.array(old.catalog.vocabulary), np.array(new.catalog.vocabulary)), axis=1)
     if n_images < LEAST_SHARED_IMAGES or not len(tag_ids):
@@ -44,8 +46,12 @@ def check_quality(context: Context, new: Snapshot) -> None:
         f"The new model's mAP is {after:.1%}, and the published one's {before:.1%}, on the same "
         f"{n_images:,} images."
     )
-    # To ask for another variant by name is to choose it.
-    if not context.settings.allow_worse and old_head.variant == new_head.variant:
+    # To ask for another variant by name is to choose it, and so it is to take all the tags away.
+    is_alike = (old_head.variant, old_head.name) == (
+        new_head.variant,
+        new_head.name,
+    ) and new.catalog.examples.nnz
+    if is_alike and not context.settings.allow_worse:
         raise InputError(f"{finding} It was not published. To publish it, run again with --allow-worse.")
     context.journal.warn(f"{finding} `tagprop rollback` returns to the earlier one.")
 

@@ -6,8 +6,11 @@ from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
 from tagprop.catalog.inventory import InventorySummary
 from tagprop.collection.files import sha256_of
 from tagprop.collection.survey import survey
+from tagprop.collection.thesaurus import Thesaurus
 from tagprop.extraction.choice import check_choice
+from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
+from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan.hashing import identify
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.jobs.scan.supplied import check_vectors
@@ -22,7 +25,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     context.lock.confirm()
     context.store.scratch.remove()  # What a killed run left there.
     earlier = context.previous_files()
-    files, parents = _tagged_files(context, earlier)
+    files, thesaurus = _tagged_files(context, earlier)
     check_losses(context, files)
     decisions = _read_decisions(context)
     whereabouts = Whereabouts.of_scan(files, earlier) if decisions else Whereabouts({}, {})
@@ -32,31 +35,37 @@ def scan(context: Context, draft: Manifest) -> Manifest:
         for image_verdicts in verdicts.values():
             image_verdicts.added.clear()
     images = images_of(files, verdicts)
-    vocabulary = vocabulary_of(images, settings)
+    vocabulary = vocabulary_of(images, settings, thesaurus)
     vector_descriptors, vector_rows = check_vectors(context, draft, files, images)
     summary = InventorySummary(
         sizes=sizes_of(images, vocabulary),
-        parents=parents,
+        thesaurus=thesaurus,
+        has_examples=any(vocabulary.ids_of(image.examples) for image in images.values()),
         n_decisions=count_owners(decisions),
         moves=moves,
         vector_descriptors=vector_descriptors,
     )
+    if not chosen_models(settings):  # Otherwise only the loaded models can tell.
+        check_beginning(settings, summary.has_examples, reads_text=False)
     draft = draft.changed(inventory=f"inventory-{context.journal.record.id}")
     context.inventory(draft).write(files, images, vocabulary, vector_rows, summary)
     return draft
 
 
-def _tagged_files(context: Context, earlier: dict[str, File]) -> tuple[list[File], dict[str, list[str]]]:
-    """The files in the order of their paths, and the hierarchy above each tag that has one."""
+def _tagged_files(context: Context, earlier: dict[str, File]) -> tuple[list[File], Thesaurus]:
+    """The files in the order of their paths, and what is known of their tags."""
     found = survey(context.settings, list(earlier))
     if context.settings.images:
         files = identify(context, found.listing, earlier)
     else:
         files = [File(path, sha256=sha256_of(path.encode())) for path in found.listing.images]
-    findings = tag_files(context.cluster, context.images_folder, found, files, earlier)
+    catalog = context.previous_catalog()
+    findings, thesaurus = tag_files(
+        context.cluster, context.images_folder, found, files, earlier, catalog.vocabulary if catalog else ()
+    )
     for note in findings.notes:
         context.journal.warn(note)
-    return sorted(files, key=lambda file: file.path), findings.parents
+    return sorted(files, key=lambda file: file.path), thesaurus
 
 
 def _read_decisions(context: Context) -> list[Decision]:

@@ -11,6 +11,7 @@ from tagprop.collection.sidecars import Sidecars, sidecar_keywords
 from tagprop.collection.sources.protocol import Findings
 from tagprop.collection.survey import Survey
 from tagprop.collection.tables import Annotation
+from tagprop.collection.thesaurus import Thesaurus
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location
 
@@ -18,17 +19,23 @@ _SIDECARS_A_TASK = 500
 
 
 def tag_files(
-    cluster: Cluster, root: Location, found: Survey, files: list[File], earlier: dict[str, File]
-) -> Findings:
+    cluster: Cluster,
+    root: Location,
+    found: Survey,
+    files: list[File],
+    earlier: dict[str, File],
+    known_tags: Sequence[str],
+) -> tuple[Findings, Thesaurus]:
     """Fill in the files' tags, splits and sidecars."""
     metadata = _ScannedMetadata(cluster, root, found.listing, files, earlier)
-    findings, untagged = found.read_tags([file.path for file in files], metadata), Annotation()
+    findings, thesaurus = found.read_tags([file.path for file in files], metadata, known_tags)
+    untagged = Annotation()
     for file in files:
         annotation = findings.annotations.get(file.path, untagged)
         keeps_its_tags = file.path in findings.in_doubt and file.path in earlier
         file.tags = earlier[file.path].tags if keeps_its_tags else annotation.tags
         file.test, file.id, file.sidecars = annotation.test, -1, metadata.to_remember(file.path)
-    return findings
+    return findings, thesaurus
 
 
 class _ScannedMetadata:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -49,16 +50,30 @@ class Row:
     rejected: Sequence[int] = ()
 
 
+class Check(NamedTuple):
+    """A proposal that was drawn by a known chance. `rank` is the one that it then had in its image."""
+
+    row: int
+    tag_id: int
+    chance: float
+    rank: int
+    right: bool | None = None
+
+
 @dataclass(frozen=True)
 class Reviewed:
-    """The owner's decisions, as rows × tags, and the rows that they are done with."""
+    """The owner's decisions, as rows × tags, the rows that they are done with, and their checks."""
 
     accepted: sparse.csr_array
     rejected: sparse.csr_array
     done: Array
+    checks: Sequence[Check] = ()  # The answered ones, in order.
+    waiting: Sequence[Check] = ()
 
     @classmethod
-    def of(cls, verdicts: dict[int, dict[int, bool]], done: Array, n_tags: int) -> "Reviewed":
+    def of(
+        cls, verdicts: dict[int, dict[int, bool]], done: Array, n_tags: int, drawn: list[Check]
+    ) -> "Reviewed":
         """`verdicts` says, by row and tag id, whether the tag holds."""
         entries = np.array(
             [(row, *verdict) for row, by_tag in verdicts.items() for verdict in by_tag.items()], np.int32
@@ -67,7 +82,9 @@ class Reviewed:
             sparse.csr_array((np.ones(len(rows), bool), (rows, tag_ids)), shape=(len(done), n_tags))
             for rows, tag_ids, _ in (entries[entries[:, 2] == holds].T for holds in (True, False))
         )
-        return cls(accepted, rejected, done)
+        answered = sorted(check for check in drawn if check.right is not None)
+        waiting = [check for check in drawn if check.right is None and not done[check.row]]
+        return cls(accepted, rejected, done, answered, waiting)
 
 
 class CatalogSummary(Record):
@@ -75,6 +92,10 @@ class CatalogSummary(Record):
     parents: dict[str, list[str]] = Field(alias="hierarchies")
     decoders: str
     n_decisions: int = Field(alias="decisions")
+    listed: dict[str, str] = {}  # The tags that a list of words gave, each with any description.
+    synonyms: dict[str, str] = {}  # Those of that list.
+    done_tagged: list[str] = []  # The hashes of the images that have given tags, and were marked as done.
+    checks: dict[str, list[tuple[int, float, int, bool]]] = {}  # By hash: the rest of each answered `Check`.
 
 
 class Catalog(Artifact[CatalogSummary]):
@@ -181,7 +202,15 @@ class Catalog(Artifact[CatalogSummary]):
     @cached_property
     def reviewed(self) -> Reviewed:
         """The decisions as the run found them."""
-        return Reviewed(self._matrix("accepted"), self._matrix("rejected"), self.complete & ~self.tagged)
+        done = self.complete & ~self.tagged
+        done[list(self.rows_of(self.summary.done_tagged).values())] = True
+        answered = self.summary.checks
+        checks = [
+            Check(row, *rest)
+            for sha256, row in self.rows_of(list(answered)).items()
+            for rest in answered[sha256]
+        ]
+        return Reviewed(self._matrix("accepted"), self._matrix("rejected"), done, sorted(checks))
 
     @cached_property
     def partial_labels(self) -> sparse.csr_array:
@@ -205,6 +234,13 @@ class Catalog(Artifact[CatalogSummary]):
         """For each tag, the training rows that have it."""
         return self.labels.sum(axis=0)
 
+    @cached_property
+    def examples(self) -> sparse.csr_array:
+        """Rows × tags: the training images' tags, and those accepted on other images."""
+        examples = sparse.csr_array(self.truth.multiply(self.training[:, None]) + (self.partial_labels > 0))
+        examples.eliminate_zeros()
+        return examples
+
     def sample(self, among: Array, n_rows: int) -> Array:
         """Some rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
         rows = np.flatnonzero(among)
@@ -216,6 +252,11 @@ class Catalog(Artifact[CatalogSummary]):
     def evaluated(self) -> Array:
         """The tagged test rows, or the training rows where there are none."""
         return self.test & self.complete if self.has_test_split else self.training
+
+    @property
+    def is_measurable(self) -> bool:
+        """With no tagged image there is nothing to be right about, and a single one always ranks first."""
+        return bool(self.truth[self.evaluated].nnz) and (self.has_test_split or len(self.reference_ids) > 1)
 
     @property
     def has_test_split(self) -> bool:

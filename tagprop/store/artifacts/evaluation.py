@@ -5,16 +5,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tagprop.store.artifacts.base import Artifact, Record
-from tagprop.store.artifacts.model import FittedCalibration
-from tagprop.store.artifacts.votes import HeldOutVotes
+from tagprop.store.artifacts.votes import Corrections, HeldOutVotes
 from tagprop.store.pieces import Part
 
 
 class EvaluationSummary(Record):
-    measured_on: Literal["test", "folds"]
+    measured_on: Literal["test", "folds", "nothing"]
     images: int
     near_duplicates: int
-    measures: dict[str, int | float]
+    measures: dict[str, int | float | None]
     intervals: dict[str, list[float]]
     by_tag: dict[str, list[Any]] = Field(alias="words")  # Columns, of which "word" has the tags' ids.
 
@@ -24,11 +23,26 @@ class Evaluation(Artifact[EvaluationSummary]):
     made_from = (HeldOutVotes,)
 
 
+class BaselinesSummary(Record):
+    """Each figure is the mAP on the same images."""
+
+    images: int
+    model: float
+    frequency: float
+    names: float | None
+    beats_frequency: bool  # By more than chance would.
+
+
+class Baselines(Artifact[BaselinesSummary]):
+    kind = "baselines"
+    made_from = (Evaluation,)
+
+
 class Reliability(Artifact[dict[str, Any]]):
     """The summary is the "reliability" of `tagprop status`."""
 
     kind = "reliability"
-    made_from = (Evaluation, FittedCalibration)
+    made_from = (Evaluation, Corrections)
 
 
 class SearchLoss(Artifact[dict[str, Any]]):

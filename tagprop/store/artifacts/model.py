@@ -8,8 +8,26 @@ from tagprop.store.artifacts.base import ArrayField, Artifact, Record
 from tagprop.store.artifacts.neighbours import Folds, Neighbours
 
 
+class TagNamesSummary(Record):
+    recipe: str  # That of the descriptor whose encoder read them.
+    texts: list[str]  # For each tag, and then some common words.
+
+
+class TagNames(Artifact[TagNamesSummary]):
+    """The tags' names as an encoder reads them, and the sample of images that they are set beside."""
+
+    kind = "tag-names"
+    texts = ArrayField()
+    directions = ArrayField()  # Length × tags.
+    usual = ArrayField()
+    sample_vectors = ArrayField()
+    sample_points = ArrayField()
+
+
 class ModelSummary(Record):
-    parameters: dict[str, Any] = Field(alias="model")  # The head's own, with the name of its "variant".
+    parameters: dict[str, Any] = Field(
+        alias="model"
+    )  # The head's own, with the names of its "variant" and "head".
     digest: str
     n_neighbours: int = Field(alias="count")
     n_images: int = Field(alias="images")
@@ -19,7 +37,7 @@ class FittedModel(Artifact[ModelSummary]):
     """A head adds arrays of its own."""
 
     kind = "model"
-    made_from = (Neighbours, Folds)
+    made_from = (Neighbours, Folds, TagNames)
     trained_on = ArrayField()  # Hash prefixes.
 
 

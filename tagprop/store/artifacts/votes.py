@@ -34,6 +34,10 @@ class VotesSummary(Record):
     n_tags: int = Field(alias="words")
 
 
+class AllVotesSummary(VotesSummary):
+    has_originals: bool = False  # Release 0.1.0 did not look for copies.
+
+
 class HeldOutSummary(VotesSummary):
     fold_sigmoids: list[list[list[float]]] | None  # α and β, each as folds × tags.
 
@@ -107,12 +111,21 @@ class VoteTable(Artifact[SomeSummary]):
         return [column[chosen] for column in columns]
 
 
-class Votes(VoteTable[VotesSummary]):
+class Votes(VoteTable[AllVotesSummary]):
     """Every image's votes."""
 
     kind = "votes"
+    version = 2
     made_from = (FittedModel,)
-    remoteness = ArrayField()  # Chunked by band.
+    remoteness = ArrayField()  # Chunked by band, as is the next.
+    originals = ArrayField()  # The id of the training image that a row is a copy of, or −1.
+
+
+class Corrections(Artifact[dict[str, Any]]):
+    """The summary says how the owner's checks correct the calibration."""
+
+    kind = "corrections"
+    made_from = (Votes, FittedCalibration)
 
 
 class HeldOutVotes(VoteTable[HeldOutSummary]):
@@ -126,7 +139,7 @@ class ProposalTable(Artifact[None]):
     """The best tags of the images that were not trained on, for other programs."""
 
     kind = "proposals"
-    made_from = (Votes, FittedCalibration)
+    made_from = (Corrections,)
 
     @property
     def folder(self) -> Location:

@@ -99,6 +99,12 @@ def queue(
     return shapes.ReviewQueue(**answers.queue(tag, queue, offset, limit))
 
 
+@router.post("/checks")
+def checks(answers: Current, count: Limit = 50) -> list[shapes.Check]:
+    """Proposals whose answers set the probabilities. The same ones come back until they are decided."""
+    return [shapes.Check(**check) for check in answers.checks(count)]
+
+
 @router.get("/decisions")
 def decisions(answers: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[Decision]:
     """The log, oldest first."""

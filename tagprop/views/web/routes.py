@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from tagprop.catalog.decisions.log import count_owners
 from tagprop.errors import InputError
+from tagprop.query.advice import baselines_of
 from tagprop.query.rankings import Queue
 from tagprop.query.status import measures_of, search_loss_of, tag_figures
 from tagprop.store import history
@@ -18,6 +19,7 @@ from tagprop.views.web.guard import MOST_UPLOAD_BYTES
 from tagprop.views.web.latest import Current
 
 PAGE_SIZE, PROPOSALS, TAGS_OFFERED, RUNS_SHOWN = 24, 6, 120, 50
+CHECKS_DRAWN = 2 * PAGE_SIZE
 
 router = APIRouter(include_in_schema=False)
 
@@ -41,7 +43,7 @@ def search(
     tags, problem = [], ""
     for typed in filter(str.strip, tag or []):
         try:
-            tags.append(answers.spelt(typed))
+            tags.append(answers.review.branch(typed).name)
         except InputError as error:  # A slip in one tag must not lose the others.
             problem = str(error)
     tags = list(dict.fromkeys(tags))
@@ -53,13 +55,19 @@ def search(
         untagged=untagged,
         offset=offset,
         hits=answers.hits(tags, untagged, offset, PAGE_SIZE) if tags else None,
+        vocabulary=answers.catalog.vocabulary,
+        statement=answers.probabilities.statement,
         offered=[] if tags else answers.tags("", TAGS_OFFERED),
     )
 
 
 @router.get("/images/{image}")
 def image(answers: Current, image: ImageInPath) -> HTMLResponse:
-    return page("image", image=answers.details(answers.row_of(image), PROPOSALS))
+    return page(
+        "image",
+        image=answers.details(answers.row_of(image), PROPOSALS),
+        statement=answers.probabilities.statement,
+    )
 
 
 @router.post("/new")
@@ -72,7 +80,25 @@ def review(answers: Current, tag: str = "", queue: Queue = "proposals", offset: 
     if not tag.strip():
         return page("choose", offered=answers.tags("", TAGS_OFFERED))
     queues = {kind: answers.queue(tag, kind, offset, PAGE_SIZE * (kind == queue)) for kind in get_args(Queue)}
-    return page("review", tag=answers.spelt(tag), queue=queue, queues=queues, offset=offset)
+    return page(
+        "review",
+        tag=answers.spelt(tag),
+        queue=queue,
+        queues=queues,
+        offset=offset,
+        statement=answers.probabilities.statement,
+    )
+
+
+@router.get("/checks")
+def checks(answers: Current, offset: Offset = 0) -> HTMLResponse:
+    return page(
+        "checks",
+        waiting=answers.waiting_checks(offset, PAGE_SIZE),
+        checks=answers.checked_precision(),
+        n_drawn=CHECKS_DRAWN,
+        statement=answers.probabilities.statement,
+    )
 
 
 @router.get("/overview")
@@ -85,6 +111,9 @@ def overview(answers: Current) -> HTMLResponse:
         manifest=snapshot.manifest,
         catalog=answers.catalog,
         measures=measures_of(snapshot),
+        rivals=baselines_of(snapshot),
+        checks=answers.checked_precision(),
+        statement=answers.probabilities.statement,
         loss=search_loss_of(snapshot),
         tags=tag_figures(snapshot),
         runs=runs[::-1],

@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from tagprop.catalog.decisions.log import OwnersAction, Sha256
+from tagprop.heads.probabilities import Basis
 
 Identity = Annotated[Sha256, Field(description="The SHA-256 of the image's file.")]
+RestsOn = Annotated[Basis, Field(description="What the probabilities rest on.")]
 
 
 class Picture(BaseModel):
@@ -22,6 +24,7 @@ class Proposal(BaseModel):
     tag: str
     score: float
     probability: float
+    basis: RestsOn
 
 
 class Explanation(Proposal):
@@ -40,6 +43,7 @@ class Hit(Picture):
 class Hits(BaseModel):
     results: list[Hit]
     more: bool
+    basis: RestsOn
 
 
 class Waiting(Picture):
@@ -51,6 +55,13 @@ class ReviewQueue(BaseModel):
     tag: str
     total: int
     results: list[Waiting]
+    basis: RestsOn
+
+
+class Check(Picture):
+    tag: str
+    probability: float
+    basis: RestsOn
 
 
 class Annotation(BaseModel):

@@ -1,8 +1,8 @@
 // Review. Steps run one after another, so that quick keys are saved in order. A card changes once it is saved.
 function startReview(grid) {
-  const cards = [...grid.querySelectorAll("figure")], tag = grid.dataset.tag;
+  const cards = [...grid.querySelectorAll("figure")], tagOf = card => card.closest("[data-tag]").dataset.tag;
   const undecided = () => cards.filter(card => card.dataset.state === "clear");
-  const storageKey = `undo ${grid.dataset.queue} ${tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
+  const storageKey = `undo ${grid.dataset.queue} ${grid.dataset.tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
   const keepUndoable = () => sessionStorage.setItem(storageKey, JSON.stringify(undoable.slice(-200)));
   let position = 0, pending = Promise.resolve();
   const inTurn = step => (pending = pending.then(step).catch(complain));
@@ -14,8 +14,8 @@ function startReview(grid) {
 
   async function mark(chosen, action) {
     if (!chosen.length) return;
-    await decide(chosen.map(card => ({ image: card.dataset.image, tag, action })));
-    undoable.push(chosen.map(card => ({ image: card.dataset.image, tag, action: card.dataset.state })));
+    await decide(chosen.map(card => ({ image: card.dataset.image, tag: tagOf(card), action })));
+    undoable.push(chosen.map(card => ({ image: card.dataset.image, tag: tagOf(card), action: card.dataset.state })));
     keepUndoable();
     for (const card of chosen) card.dataset.state = action;
     say(`Saved. Undecided on this page: ${undecided().length}.`);
@@ -39,8 +39,8 @@ function startReview(grid) {
     });
     const choices = undoable.pop();
     keepUndoable();
-    for (const { image, action } of choices.reverse()) {
-      const index = cards.findIndex(card => card.dataset.image === image);
+    for (const { image, tag, action } of choices.reverse()) {
+      const index = cards.findIndex(card => card.dataset.image === image && tagOf(card) === tag);
       if (index < 0) return goTo(0); // It was decided on an earlier page.
       cards[index].dataset.state = action;
       moveTo(index);
@@ -88,3 +88,7 @@ function startReview(grid) {
 }
 
 if (one("#queue")) startReview(one("#queue"));
+one("#draw")?.addEventListener("click", event =>
+  ask("/api/checks?count=" + event.target.dataset.count, { method: "POST" })
+    .then(response => response.json())
+    .then(drawn => (drawn.length ? location.assign("/checks") : say("No proposal is left to check.")), complain));

@@ -1,19 +1,22 @@
-"""The `deep` encoders' vectors as they were recorded, which spares tests an hour of describing.
+"""The `deep` encoders' vectors as they were recorded, which spares hours of describing.
 
-The model `recorded:COLLECTION` finds an image among that collection's by its pixels.
+The model `recorded:COLLECTION` finds an image among that collection's by its pixels. A text that was not
+recorded goes to the real model.
 """
 
 import hashlib
-import os
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from tagprop.collection.images import decode
+from tagprop.extraction.encoders.hugging_face import HuggingFace
 from tagprop.extraction.encoders.registry import ENCODERS
 
-DATA = Path(os.environ.get("TAGPROP_SHARED", Path(__file__).parents[2] / "shared")).resolve() / "data"
+from .common import DATA
+
+SIGLIP = "google/siglip-base-patch16-224"
+PROMPTS = ("{}", "a photo of {}.", "a picture with {} in it")  # Those that were recorded.
 # Text is compared with the first.
 NAMES = ["siglip-base-patch16-224", "siglip-base-patch16-224-patches", "dinov2-base", "dinov2-base-patches"]
 
@@ -57,10 +60,19 @@ class Recorded:
         return _network(model.partition(":")[2])
 
     def embed_texts(self, model, revision, texts):
-        recorded = recording(model.partition(":")[2])
-        return recorded["texts"][0][[recorded["words"].tolist().index(text) for text in texts]].astype(
-            np.float32
-        )
+        recorded, encoder = recording(model.partition(":")[2]), HuggingFace()
+        known = {
+            prompt.format(word): vector
+            for prompt, vectors in zip(PROMPTS, recorded["texts"], strict=True)
+            for word, vector in zip(recorded["words"], vectors, strict=True)
+        }
+        if others := [text for text in texts if text not in known]:
+            known |= dict(
+                zip(
+                    others, encoder.embed_texts(SIGLIP, encoder.current_revision(SIGLIP), others), strict=True
+                )
+            )
+        return np.array([known[text] for text in texts], np.float32)
 
 
 def _key(rgb):

@@ -1,0 +1,170 @@
+"""From no tags to all of them, beside the names alone and a regression. docs/few-tags.md has the protocol.
+
+Flickr and Corel 5k use their recorded vectors, and a third of Open Clip Art is described. Needs `deep`.
+"""
+
+import json
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import Client
+
+import tagprop
+from tagprop.cluster.connection import connect
+from tagprop.cluster.observer import Observer
+from tagprop.collection.tables import read_table
+from tagprop.evaluation import measures
+from tagprop.query.answers import Answers
+from tagprop.store.artifacts.model import TagNames
+from tagprop.store.locations import Location
+from tagprop.store.manifest import text_descriptor
+from tagprop.store.snapshot import Snapshot
+
+from . import clipart, peers, recorded
+from .common import DATA
+
+NO_TAGS, FEW_IMAGES, ONE_TAG, ALL_TAGS = ROWS = ("no tags", "100 images", "one tag each", "all tags")
+SEEDS = (0, 1, 2)
+STRENGTHS = (0.03, 0.3, 3, 30)  # scikit-learn's C, on unit vectors.
+CHECKS, LIKELY = 200, 0.8
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A collection with its full tags, and the folder for its stores."""
+
+    folder: Path
+    images: Path
+    descriptors: str
+    tags: dict[str, list[str]]
+    test: set[str]
+
+    @classmethod
+    def of(cls, folder: Path, images: Path, table: Path, descriptors: str) -> "Archive":
+        entries = read_table(Location(str(table)), tagprop.Settings()).entries
+        tags = {path: entry.tags for path, entry in sorted(entries.items())}
+        return cls(folder, images, descriptors, tags, {path for path in entries if entries[path].test})
+
+    @classmethod
+    def recorded(cls, folder: Path, name: str, client: Client) -> "Archive":
+        client.run(import_module, recorded.__name__)
+        return cls.of(folder / name, DATA / name / "images", DATA / name / "tags.csv", f"recorded:{name}")
+
+    @property
+    def words(self) -> list[str]:
+        return sorted({tag for tags in self.tags.values() for tag in tags})
+
+    def with_codes(self, client: Client) -> "Archive":
+        """The same, with a meaningless code for each word."""
+        numbers = np.random.default_rng(0).permutation(900)[: len(self.words)] + 100
+        codes = {word: f"K-{number}" for word, number in zip(self.words, numbers, strict=True)}
+        tags = {path: [codes[tag] for tag in image_tags] for path, image_tags in self.tags.items()}
+        coded = replace(self, folder=self.folder / "codes", tags=tags)
+        if not (coded.folder / "start").exists():
+            self.run(NO_TAGS, 0, client)
+            shutil.copytree(self.folder / "start", coded.folder / "start")
+        return coded
+
+    def thinned(self, row: str, seed: int) -> dict[str, list[str]]:
+        random = np.random.default_rng(seed)
+        training = [path for path, tags in self.tags.items() if tags and path not in self.test]
+        if row == ONE_TAG:
+            return {path: [str(random.choice(self.tags[path]))] for path in training}
+        n_kept = {NO_TAGS: 0, FEW_IMAGES: 100, ALL_TAGS: len(training)}[row]
+        return {path: self.tags[path] for path in random.permutation(training)[:n_kept].tolist()}
+
+    def run(self, row: str, seed: int, client: Client) -> Path:
+        """The store of one row. Each grows from the store without tags, so that images are described once."""
+        store, table, words = self.folder / "start", self.folder / "tags.jsonl", self.folder / "words.txt"
+        if row != NO_TAGS:
+            start, store = self.run(NO_TAGS, 0, client), self.folder / "row"
+            for folder in (store, self.folder / "row-decisions"):
+                shutil.rmtree(folder, ignore_errors=True)
+            shutil.copytree(start, store)
+        given = self.thinned(row, seed) | {path: self.tags[path] for path in sorted(self.test)}
+        lines = (
+            {"path": path, "tags": tags, "split": "test" * (path in self.test)}
+            for path, tags in given.items()
+        )
+        self.folder.mkdir(parents=True, exist_ok=True)
+        table.write_text("".join(json.dumps(line) + "\n" for line in lines))
+        words.write_text("".join(f"{word}\n" for word in self.words))
+        source = {"images": self.images, "tags": table, "vocabulary": words, "descriptors": self.descriptors}
+        tagprop.run(tagprop.Settings(store=store, **source, allow_loss=True, allow_worse=True), client)
+        return store
+
+    def likely_tags(self, store: Path) -> dict[str, Any]:
+        """The test images' proposals that reach the probability LIKELY, and the share that is right."""
+        tables = Answers(Snapshot.published(str(store))).proposals(None, False, LIKELY)
+        rows = [row for table in tables for row in table.to_pylist() if row["path"] in self.test]
+        right = [row["tag"] in self.tags[row["path"]] for row in rows]
+        return {"tags": len(right), "right": float(np.mean(right)) if right else None}
+
+    def answer_checks(self, store: Path) -> None:
+        stored = tagprop.StoredCollection(store)
+        asked = [(check["path"], check["tag"]) for check in stored.checks(CHECKS)]
+        stored.decide([(path, tag, "accept" if tag in self.tags[path] else "reject") for path, tag in asked])
+
+
+def names_map(store: Path) -> float:
+    snapshot = Snapshot.published(str(store))
+    catalog, position = snapshot.catalog, text_descriptor(snapshot.manifest.descriptors)
+    texts = snapshot[TagNames].texts.whole()[: len(catalog.vocabulary)]
+    scores = peers.names_alone(
+        snapshot.descriptors().read(catalog.ids, position), texts, peers.joined_vectors(snapshot)
+    )
+    return _map_of(scores[catalog.evaluated], snapshot)
+
+
+def regression_figures(store: Path, strength: float | None = None) -> dict[str, float]:
+    """At the given strength, or else at the one that cross-validation chooses."""
+    snapshot = Snapshot.published(str(store))
+    catalog, vectors = snapshot.catalog, peers.joined_vectors(snapshot)
+    known = vectors[catalog.training], catalog.truth[catalog.training].toarray()
+    strength = strength or peers.choose_strength(STRENGTHS, *known)
+    [scores] = peers.regression(*known, vectors[catalog.evaluated], [strength])
+    return {"map": _map_of(scores, snapshot), "strength": strength}
+
+
+def _map_of(scores: Any, snapshot: Snapshot) -> float:
+    truth = snapshot.catalog.truth[snapshot.catalog.evaluated].toarray()
+    return float(measures.by_tag(scores, truth)["map"].mean())
+
+
+def measure_row(archive: Archive, row: str, seed: int, client: Client) -> dict[str, Any]:
+    store = archive.run(row, seed, client)
+    found = tagprop.StoredCollection(store).measures()
+    figures = {"map": found["map"], "f1": found["f1"], "likely": archive.likely_tags(store)}
+    figures |= {"names": names_map(store)} if row == NO_TAGS else {"regression": regression_figures(store)}
+    if row == ONE_TAG:
+        archive.answer_checks(store)
+        figures["likely_after_checks"] = archive.likely_tags(store)
+        figures["checks"] = tagprop.StoredCollection(store).status()["checks"]["thresholds"][1]
+    return figures
+
+
+def measure_archive(archive: Archive, client: Client) -> dict[str, list[dict[str, Any]]]:
+    """Each row's figures, for each seed. Nothing is drawn at random in the first row or the last."""
+    figures: dict[str, list[dict[str, Any]]] = {}
+    coded = archive.with_codes(client)
+    for row in ROWS:
+        for seed in SEEDS if row in (FEW_IMAGES, ONE_TAG) else SEEDS[:1]:
+            found = measure_row(archive, row, seed, client)
+            if row != NO_TAGS and seed == SEEDS[0]:
+                found["codes"] = tagprop.StoredCollection(coded.run(row, seed, client)).measures()["map"]
+            figures.setdefault(row, []).append(found)
+            print(archive.folder.name, row, seed, json.dumps(found), file=sys.stderr, flush=True)
+    return figures
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    stores = folder / "few-tags"
+    with connect(tagprop.Settings(), Observer(), 6) as cluster:
+        archives = [Archive.recorded(stores, name, cluster.client) for name in ("flickr", "corel5k")]
+        archives.append(Archive.of(stores / "clipart", *clipart.prepare(folder, 3), "deep"))
+        return {archive.folder.name: measure_archive(archive, cluster.client) for archive in archives}

@@ -1,0 +1,57 @@
+"""From keywords, which are paths through the owner's hierarchy, to the names of their tags."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from tagprop.collection.spelling import tag_key
+
+SEPARATOR = "|"
+
+
+def keys_of(keyword: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(tag_key, keyword))
+
+
+def is_shorter_form(keyword: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether `keyword` is `other` with some levels left out, or the same. Both have the same leaf."""
+    levels = iter(keys_of(other))
+    return all(level in levels for level in keys_of(keyword))
+
+
+def keyword_of(tag: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
+    """A tag's path, given the parents of each tag that has some."""
+    above = parents.get(tag, [])
+    return [*above, tag.removeprefix(SEPARATOR.join([*above, ""]))]
+
+
+class Hierarchy:
+    """A tag is named by its leaf. Where several branches end in one leaf, each takes its whole path."""
+
+    def __init__(self, keywords: Counter[tuple[str, ...]], known_tags: Iterable[str] = ()) -> None:
+        """A path among `known_tags` stays the name of its tag, as decisions may have been made on it."""
+        by_leaf, known = defaultdict(list), set(map(tag_key, known_tags))
+        for keyword, _ in keywords.most_common():
+            if len(keyword) > 1:
+                by_leaf[tag_key(keyword[-1])].append(keyword)
+        self._names: dict[tuple[str, ...], str] = {}
+        self.parents: dict[str, list[str]] = {}  # By the tag's key.
+        for leaf, forms in by_leaf.items():
+            branches: list[tuple[str, ...]] = []
+            for form in sorted(forms, key=len, reverse=True):
+                if not any(is_shorter_form(form, branch) for branch in branches):
+                    branches.append(form)
+            if len(branches) > 1 or tag_key(SEPARATOR.join(branches[0])) in known:
+                for form in forms:
+                    branch = next(branch for branch in branches if is_shorter_form(form, branch))
+                    self._names[keys_of(form)] = SEPARATOR.join(branch)
+                    self.parents[tag_key(SEPARATOR.join(branch))] = list(branch[:-1])
+            else:
+                self.parents[leaf] = list(forms[0][:-1])
+
+    def tag_of(self, keyword: Sequence[str]) -> str:
+        return self._names.get(keys_of(keyword), keyword[-1]) if self._names else keyword[-1]
+
+    def ancestors(self, tag: str) -> list[str]:
+        """The tags above one. A leaf that several branches share is on none of them by itself."""
+        above = self.parents.get(tag_key(tag)) or tag.split(SEPARATOR)[:-1]
+        return [self.tag_of(above[:depth]) for depth in range(1, len(above) + 1)]

@@ -1,0 +1,122 @@
+"""A list of words to tag with: plain lines, a table, or the keyword list of Lightroom or darktable."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tagprop.collection.spelling import spelling
+from tagprop.collection.table_formats import DELIMITERS, MOST_TITLE_ROWS, column_key, numbered_rows, read_text
+from tagprop.errors import InputError
+from tagprop.store.locations import Location
+
+MOST_WORDS, MOST_BYTES = 50_000, 16 * 2**20
+_WORD_COLUMNS = ("tag", "tags", "word", "words", "keyword", "keywords", "label", "labels", "term", "name")
+_DESCRIPTION_COLUMNS = ("description", "descriptions", "meaning", "prompt")
+_SYNONYM_COLUMNS = ("synonyms", "synonym")
+_BINARY_SUFFIXES = ("xlsx", "xls", "ods", "numbers", "docx", "doc", "odt", "rtf", "pdf", "parquet", "json")
+
+
+@dataclass
+class ListedWord:
+    keyword: tuple[str, ...]  # Its path through the hierarchy, which ends in the word.
+    description: str = ""
+    synonyms: list[str] = field(default_factory=list)
+
+
+def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
+    suffix = location.name.rpartition(".")[2].lower()
+    if suffix in _BINARY_SUFFIXES:
+        raise InputError(f"{location} must be plain text or CSV. Save the list as one of those.")
+    text = read_text(location, encoding, MOST_BYTES)
+    if header := _header(location, text, is_table=suffix in ("csv", "tsv")):
+        found = _below_header(location, text, *header)
+    elif suffix in ("csv", "tsv") and not re.search(r"^\t+\S", text, re.MULTILINE):
+        found = _without_header(location, text)
+    else:
+        found = _outline(location, text)
+    words = list(islice((word for word in found if word.keyword), MOST_WORDS + 1))
+    if len(words) > MOST_WORDS:
+        raise InputError(f"{location} is past the limit of {MOST_WORDS:,} words.")
+    if not words:
+        raise InputError(f"{location} lists no words. Put one on each line.")
+    return words
+
+
+def _keyword(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(spelling, text.split("|"))))
+
+
+def _outline(location: Location, text: str) -> Iterator[ListedWord]:
+    """A line belongs to the last one that is indented less. `[Category]` only groups, and is no word."""
+    lines = [(number, line.rstrip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
+    if len(lines) == 1 and re.search(r"[,;].*[,;]", lines[0][1]) and " = " not in lines[0][1]:
+        raise InputError(f"{location} has all its words on one line. Put each on a line of its own.")
+    above: list[tuple[int, ListedWord]] = []
+    for number, line in lines:
+        # An editor may have turned the tabs into spaces, but a single space is a slip.
+        depth, entry = len(re.split(r"\S", line.expandtabs(4))[0]) // 2, line.strip()
+        while above and above[-1][0] >= depth:
+            above.pop()
+        if entry[0] + entry[-1] == "{}":
+            if not above:
+                raise InputError(
+                    f"{location}, line {number}: the synonym {entry} must be indented under its word."
+                )
+            above[-1][1].synonyms += filter(None, [spelling(entry[1:-1])])
+            continue
+        name, *description = re.split(r"\s+=\s+|\s*\t\s*", entry, maxsplit=1)
+        is_category = name[0] + name[-1] == "[]"
+        parents = above[-1][1].keyword if above else ()
+        word = ListedWord(parents + _keyword(name[1:-1] if is_category else name), "".join(description))
+        above.append((depth, word))
+        if not is_category:
+            yield word
+
+
+def _header(location: Location, text: str, is_table: bool) -> tuple[int, str, list[str]] | None:
+    """The line, the delimiter and the keys of the first row that names the column of words.
+
+    In a text file, such a name must stand beside another column's, or it is only a word.
+    """
+    headers = [
+        (line, delimiter, keys)
+        for delimiter in DELIMITERS.replace("|", "")
+        for line, cells in islice(numbered_rows(location, text, delimiter, strict=False), MOST_TITLE_ROWS)
+        if not set(keys := list(map(column_key, cells))).isdisjoint(_WORD_COLUMNS)
+        and (not set(keys).isdisjoint(_DESCRIPTION_COLUMNS + _SYNONYM_COLUMNS) or (is_table and line == 1))
+    ]
+    return min(headers, key=lambda found: (found[0], -len(found[2])), default=None)
+
+
+def _below_header(
+    location: Location, text: str, start: int, delimiter: str, keys: list[str]
+) -> Iterator[ListedWord]:
+    def cell(cells: list[str], names: Iterable[str]) -> str:
+        columns = [keys.index(name) for name in names if name in keys]
+        return cells[columns[0]] if columns and columns[0] < len(cells) else ""
+
+    for line, cells in numbered_rows(location, text, delimiter, strict=True):
+        if line <= start or list(map(column_key, cells)) == keys:  # Joined files repeat their header.
+            continue
+        if any(cells[len(keys) :]):
+            raise InputError(
+                f"{location}, row {line}: there are more cells than the header has columns. "
+                f"Put a text that holds {delimiter!r} in quotation marks."
+            )
+        synonyms = list(filter(None, map(spelling, re.split(r"[;\n]", cell(cells, _SYNONYM_COLUMNS)))))
+        yield ListedWord(_keyword(cell(cells, _WORD_COLUMNS)), cell(cells, _DESCRIPTION_COLUMNS), synonyms)
+
+
+def _without_header(location: Location, text: str) -> Iterator[ListedWord]:
+    """The first column has the words, and a second their descriptions."""
+    rows = {delimiter: list(numbered_rows(location, text, delimiter, strict=False)) for delimiter in "\t;,"}
+    delimiter = max(rows, key=lambda tried: sum(len(cells) > 1 for _, cells in rows[tried]))
+    for line, cells in numbered_rows(location, text, delimiter, strict=True):
+        if any(cells[2:]):
+            raise InputError(
+                f"{location}, row {line}: there are more than two cells. Put one word in each row, or add a "
+                "header such as `tag,description,synonyms`."
+            )
+        if cells:
+            yield ListedWord(_keyword(cells[0]), "".join(cells[1:]))

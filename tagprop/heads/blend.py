@@ -1,0 +1,279 @@
+"""The head of `sigma-kernel`, which serves from no example to thousands: a name, a vote and a regression."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from tagprop.catalog.images import Sizes
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.heads import balance, regression, tag_names
+from tagprop.heads.calibration import sample_pairs
+from tagprop.heads.completeness import is_partial
+from tagprop.heads.folds import FOLDS, assign_folds
+from tagprop.heads.head import Fitting, Head, Images, Learnt
+from tagprop.heads.regression import BlendModel
+from tagprop.heads.vote import fit_metric
+from tagprop.model import blend, dense, odds, ridge
+from tagprop.store.arrays import shared_positions
+from tagprop.store.artifacts.model import FittedCalibration, ModelSummary, TagNames
+from tagprop.store.manifest import Descriptor, text_descriptor
+from tagprop.store.snapshot import Snapshot
+
+LEAST_CALIBRATING_IMAGES = 20
+_METRIC_IMAGES = 300  # With this many tagged images, the learnt metric and the equal one count the same.
+_TAGGED_SAMPLE = 1024
+_EXAMPLES_A_NAME = 50
+
+
+class BlendHead(Head):
+    name = "blend"
+    usual_worker_gb = 6
+    reads_names = True
+
+    @classmethod
+    def worker_bytes(cls, sizes: Sizes, descriptors: Sequence[Descriptor]) -> float:
+        n_landmarks, length = (
+            cls.comparisons_an_image(sizes),
+            sum(descriptor.length for descriptor in descriptors),
+        )
+        n_sampled = (
+            0 if text_descriptor(descriptors) is None else min(sizes.n_images, tag_names.SAMPLE_IMAGES)
+        )
+        embedded = sum(descriptor.length for descriptor in descriptors if descriptor.encoder)
+        kept = 4 * n_landmarks * length + 4 * n_sampled * (2 * embedded + 3 * sizes.n_tags)
+        return ridge.working_bytes(n_landmarks, sizes.n_tags, FOLDS) + kept
+
+    @classmethod
+    def comparisons_an_image(cls, sizes: Sizes) -> int:
+        return min(sizes.n_references, ridge.most_landmarks(sizes.n_tags))
+
+    @classmethod
+    def votes_an_image(cls, n_tags: int) -> int:
+        return min(n_tags, blend.MOST_VOTES)
+
+    @classmethod
+    def further_inputs(cls, snapshot: Snapshot) -> list[object]:
+        catalog = snapshot.catalog
+        answers = regression.single_answers(catalog).tocoo()
+        return [
+            snapshot.manifest.tag_names,
+            tag_names.sample_key(catalog),
+            sorted(catalog.summary.listed),
+            [catalog.ids[answers.row], answers.col.astype(np.int32), answers.data],
+        ]
+
+    @classmethod
+    def fit(cls, fitting: Fitting) -> dict[str, Any]:
+        cluster, snapshot, catalog = fitting.cluster, fitting.snapshot, fitting.snapshot.catalog
+        parameters: dict[str, Any] = {
+            "variant": fitting.variant.name,
+            "names": snapshot.manifest.tag_names,
+            "shares": _metric_shares(fitting),
+        }
+        parameters |= regression.fit_regression(fitting, parameters["shares"])
+        head = cls(
+            snapshot,
+            ModelSummary(parameters=parameters, digest="", n_neighbours=fitting.n_neighbours, n_images=0),
+        )
+        rows = np.union1d(tag_names.sample_rows(catalog), catalog.sample(catalog.training, _TAGGED_SAMPLE))
+        judging = balance.judging_tags(catalog.n_examples)
+        sums, trials = zip(
+            *cluster.map("train-blend", partial(head._summarised, judging), _in_passes(rows)), strict=True
+        )
+        examples = catalog.examples
+        n_images = int(np.count_nonzero(np.diff(examples.indptr)))
+        trust = _name_trust(cluster, snapshot, examples, n_images)
+        is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
+        blend_at = partial(
+            blend.Blend.fit, reduce(operator.add, sums), trust, examples.sum(axis=0), n_images, is_listed
+        )
+        parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging)
+        fitted, stored = blend_at(parameters["balance"]), BlendModel.of(snapshot)
+        for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
+            array.write_whole(fitting.part, values)
+        stored.name_trust.write_whole(fitting.part, trust)
+        return parameters
+
+    def still_serves(self, later: Snapshot) -> bool:
+        has_its_names = later.manifest.tag_names == self.snapshot.manifest.tag_names
+        landmarks = self._stored.landmarks.whole() if self._has_regression else np.empty(0)
+        return has_its_names and bool(np.isin(landmarks, later.catalog.ids).all())
+
+    def votes(self, images: Images) -> sparse.csr_array:
+        order, blocks = (
+            [np.empty(0, int)],
+            [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)],
+        )
+        for rows, inputs in self._inputs(images):
+            order.append(rows)
+            blocks.append(self._blend.votes(inputs))
+        return sparse.vstack(blocks, "csr")[np.argsort(np.concatenate(order))]
+
+    def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
+        return blend.evidence_of(votes) + self._blend.offsets[tag_ids]
+
+    def neighbour_weights(self, images: Images) -> Array:
+        ids, distances = images.neighbourhoods
+        combined = distances @ np.array(self._shares, np.float32) if ids.shape[1] else distances[:, :, 0]
+        return blend.nearest_weights(np.where(ids >= 0, combined, np.inf), blend.NEIGHBOURS)
+
+    def inputs(self, images: Images) -> dict[str, Array]:
+        """Each part is what it adds to a usual image's vote, the `baseline`. It may be negative."""
+        parts = np.empty((len(blend.INPUTS), len(images.ids), len(self._blend.offsets)))
+        votes = np.empty(parts.shape[1:])
+        for rows, inputs in self._inputs(images):
+            parts[:, rows], votes[rows] = (
+                self._blend.evidence(inputs) / blend.SPAN,
+                self._blend.votes(inputs).toarray(),
+            )
+        return {**dict(zip(blend.INPUTS, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
+
+    def learnt(self) -> Learnt:
+        names = [descriptor.name for descriptor in self.snapshot.manifest.descriptors]
+        return Learnt(
+            descriptor_weights=dict(zip(names, self._shares, strict=True)),
+            ridge=self.summary.parameters["ridge"],
+            name_trust=self._stored.name_trust.whole().tolist() if TagNames in self.snapshot else (),
+        )
+
+    def calibration_inputs(self) -> list[object]:
+        catalog = self.snapshot.catalog
+        return [self._calibrates_on_done and np.sort(catalog.hash_prefixes[catalog.reviewed.done])]
+
+    def calibrate(self, cluster: Cluster) -> dict[str, Any]:
+        catalog, on_done = self.snapshot.catalog, self._calibrates_on_done
+        among = catalog.training & catalog.reviewed.done if on_done else catalog.training
+        if np.count_nonzero(among) < LEAST_CALIBRATING_IMAGES:
+            return {"on": "guess", "coefficients": odds.GUESS}
+        in_folds = type(self)(assign_folds(cluster, self.snapshot))
+        votes, tag_ids, _, present = sample_pairs(
+            cluster, self.snapshot, among, in_folds.votes_apart, self.logits
+        )
+        coefficients = odds.fit_odds(blend.evidence_of(votes), self.frequencies[tag_ids], present)
+        return {"on": "done" if on_done else "tags", "coefficients": coefficients}
+
+    def probability(self, remote: Array) -> dense.Score:
+        coefficients = self.snapshot[FittedCalibration].summary["coefficients"]
+        return lambda votes, images, tag_ids: expit(
+            odds.odds_of(coefficients, blend.evidence_of(votes), self.frequencies[tag_ids])
+        )
+
+    def _inputs(self, images: Images) -> Iterator[tuple[Array, Array]]:
+        """Positions among the images, a few at a time, with their inputs as 3 × images × tags."""
+        labels, (ids, _) = self.snapshot.catalog.labels, images.neighbourhoods
+        weights, n_tags = self.neighbour_weights(images), labels.shape[1]
+        voters = (weights[weights > 0], (np.nonzero(weights)[0], ids[weights > 0]))
+        by_neighbours = sparse.csr_array(voters, (len(ids), labels.shape[0]), np.float32) @ labels
+        names = tag_names.open_names(self.snapshot[TagNames]) if TagNames in self.snapshot else None
+        for batch in _in_passes(np.arange(len(ids))):
+            read, fits = images.reading(batch), self._fits_for(images.ids[batch])
+            if names:
+                seen = tag_names.seen(self.snapshot, read)
+                nearest = names.nearest(seen)
+            if self._has_regression:
+                features = regression.open_landmarks(self.snapshot, self._shares).features(read, len(batch))
+            for fit in np.unique(fits).tolist():
+                for slab in dense.slabs(np.flatnonzero(fits == fit), n_tags):
+                    inputs = np.zeros((len(blend.INPUTS), len(slab), n_tags), np.float32)
+                    if names:
+                        inputs[0] = names.scores(seen.vectors[slab], nearest[slab])
+                    inputs[1] = by_neighbours[batch[slab]].toarray()
+                    if self._has_regression:
+                        digest = self.summary.parameters["coefficients"]
+                        coefficients = regression.open_coefficients(self._stored, fit, digest)
+                        inputs[2] = features[slab].astype(np.float32) @ coefficients
+                    yield batch[slab], inputs
+
+    def _fits_for(self, ids: Array) -> Array:
+        """An image that was learnt from takes the regression that was fitted without its fold."""
+        fits = np.full(len(ids), regression.ALL_FOLDS)
+        if self._has_regression:
+            known, positions = shared_positions(ids, self._folds[0])
+            fits[known] = self._folds[1][positions]
+        return fits
+
+    def _summarised(self, judging: Array, rows: Array) -> tuple[blend.Sums, balance.Trial]:
+        catalog = self.snapshot.catalog
+        is_sampled, is_tagged = np.isin(rows, tag_names.sample_rows(catalog)), catalog.training[rows]
+        sums, trials = [], []
+        for slab, inputs in self._inputs(self.images(rows)):
+            labels, tagged = catalog.labels[catalog.ids[rows[slab]]].toarray(), is_tagged[slab]
+            sums.append(blend.Sums.of(inputs, is_sampled[slab], tagged, labels))
+            trials.append(balance.Trial(inputs[:, :, judging][:, tagged], labels[tagged][:, judging] > 0))
+        return reduce(operator.add, sums), balance.Trial.joined(trials)
+
+    @property
+    def _calibrates_on_done(self) -> bool:
+        """Where tags are incomplete, the images that the owner is done with have the only true negatives."""
+        catalog = self.snapshot.catalog
+        n_done = int(np.count_nonzero(catalog.training & catalog.reviewed.done))
+        return is_partial(self.snapshot) and n_done >= LEAST_CALIBRATING_IMAGES
+
+    @property
+    def _shares(self) -> tuple[float, ...]:
+        return tuple(self.summary.parameters["shares"])
+
+    @property
+    def _has_regression(self) -> bool:
+        return self.summary.parameters["ridge"] is not None
+
+    @cached_property
+    def _stored(self) -> BlendModel:
+        return BlendModel.of(self.snapshot)
+
+    @cached_property
+    def _folds(self) -> Array:
+        return np.ascontiguousarray(self._stored.folds.whole().T)
+
+    @cached_property
+    def _blend(self) -> blend.Blend:
+        return blend.Blend(
+            self._stored.means.whole(), self._stored.weights.whole(), self._stored.offsets.whole()
+        )
+
+
+def _in_passes(rows: Array) -> list[Array]:
+    return [
+        rows[first : first + regression.ROWS_A_PASS] for first in range(0, len(rows), regression.ROWS_A_PASS)
+    ]
+
+
+def _metric_shares(fitting: Fitting) -> list[float]:
+    """Embeddings count equally. Other descriptors differ in worth, so the paper's training weighs them."""
+    descriptors, n_tagged = fitting.snapshot.manifest.descriptors, len(fitting.snapshot.catalog.reference_ids)
+    equal = np.full(len(descriptors), 1 / len(descriptors))
+    if (
+        len(descriptors) == 1
+        or n_tagged < 2
+        or all(descriptor.distance == "cosine" for descriptor in descriptors)
+    ):
+        return equal.tolist()
+    learnt = ridge.metric_shares(fit_metric(replace(fitting, last=None)).theta)
+    return ((n_tagged * learnt + _METRIC_IMAGES * equal) / (n_tagged + _METRIC_IMAGES)).tolist()
+
+
+def _name_trust(cluster: Cluster, snapshot: Snapshot, examples: sparse.csr_array, n_images: int) -> Array:
+    """How much better each name fits its tag's examples than other images, by some of those examples."""
+    if TagNames not in snapshot:
+        return np.zeros(examples.shape[1])
+    shuffled = np.argsort(snapshot.catalog.hash_prefixes)
+    by_tag = examples[shuffled].tocsc()
+    ranks = np.arange(by_tag.nnz) - np.repeat(by_tag.indptr[:-1], np.diff(by_tag.indptr))
+    rows = np.unique(shuffled[by_tag.indices[ranks < _EXAMPLES_A_NAME]])
+    shares = [(batch, examples[batch]) for batch in _in_passes(rows)]
+    lifts = sum(
+        cluster.map("train-names-trust", partial(_lifts, snapshot), shares), np.zeros(examples.shape[1])
+    )
+    return blend.name_trust(lifts, examples[rows].sum(axis=0), n_images)
+
+
+def _lifts(snapshot: Snapshot, share: tuple[Array, sparse.csr_array]) -> Array:
+    rows, examples = share
+    return examples.multiply(tag_names.name_scores(snapshot, rows)).sum(axis=0)

@@ -1,0 +1,18 @@
+"""Whether a tagged image has all of its tags."""
+
+from tagprop.store.snapshot import Snapshot
+
+FEW_TAGS_AN_IMAGE = 1.5
+
+
+def declared(snapshot: Snapshot) -> str:
+    """The setting `completeness`, which stores of release 0.1.0 lack."""
+    return snapshot.manifest.settings.get("completeness", "auto")
+
+
+def is_partial(snapshot: Snapshot) -> bool:
+    """Where the owner has not said, about one tag an image is taken for a sign that others are missing."""
+    catalog = snapshot.catalog
+    if declared(snapshot) != "auto":
+        return declared(snapshot) == "partial"
+    return bool(catalog.n_examples.sum() < FEW_TAGS_AN_IMAGE * len(catalog.reference_ids))

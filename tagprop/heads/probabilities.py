@@ -1,0 +1,173 @@
+"""The probabilities that people see: a head's, corrected by the owner's checks, and raised for copies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import expit, logit
+
+from tagprop.compiled import Array
+from tagprop.heads.completeness import declared, is_partial
+from tagprop.heads.head import Head, Images
+from tagprop.model import dense
+from tagprop.model.odds import Correction
+from tagprop.neighbours import copies
+from tagprop.store.artifacts.catalog import Check
+from tagprop.store.artifacts.model import FittedCalibration
+from tagprop.store.artifacts.votes import Corrections, Votes
+
+OF_A_COPY = 0.97
+MOST_OF_A_GUESS = 0.49  # So that no guess passes for a likely tag.
+_EPSILON, _ABOVE_ALL = 1e-9, 1e6
+
+Basis = Literal["checks", "tags", "done", "incomplete tags", "guess"]
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    head: Head
+    checks: Sequence[Check]  # Those that are answered.
+
+    @classmethod
+    def of_run(cls, head: Head) -> "Probabilities":
+        """With the checks that the run found."""
+        return cls(head, head.snapshot.catalog.reviewed.checks)
+
+    @cached_property
+    def correction(self) -> Correction:
+        """The run's, unless checks have been answered or taken back since."""
+        snapshot = self.head.snapshot
+        if not self.checks:
+            return Correction()
+        if Corrections in snapshot and self.checks == snapshot.catalog.reviewed.checks:
+            return Correction(**snapshot[Corrections].summary)
+        rows, _, _, _, right = map(np.array, zip(*self.checks, strict=True))
+        odds = _odds(self.head.probability(self._remoteness)(*self._votes_of(self.checks)))
+        return Correction.fit(odds, snapshot.catalog.training[rows], right, self._calibrated_on != "done")
+
+    @property
+    def basis(self) -> Basis:
+        if self.correction:
+            return "checks"
+        return (
+            "incomplete tags"
+            if self._calibrated_on == "tags" and is_partial(self.head.snapshot)
+            else self._calibrated_on
+        )
+
+    @property
+    def statement(self) -> str:
+        """What the probabilities rest on, for wherever one is shown."""
+        catalog = self.head.snapshot.catalog
+        tagged, cure = (
+            f"{len(catalog.reference_ids):,} tagged images",
+            "Answer `tagprop checks` to measure them.",
+        )
+        if self.basis == "checks":
+            return f"Probabilities rest on your answers to {len(self.checks):,} checks."
+        if self.basis == "guess":
+            return f"Probabilities are guesses, kept under 50 %: too few images are tagged. {cure}"
+        if self.basis == "done":
+            n_done = np.count_nonzero(catalog.training & catalog.reviewed.done)
+            return f"Probabilities rest on the {n_done:,} images that you marked as done."
+        if self.basis == "incomplete tags":
+            reason = "are incomplete" if declared(self.head.snapshot) == "partial" else "seem incomplete"
+            return f"Probabilities are lower bounds: they rest on {tagged}, whose tags {reason}. {cure}"
+        caveat = (
+            ""
+            if declared(self.head.snapshot) == "complete"
+            else " If tags are missing there, they are too low."
+        )
+        return f"Probabilities rest on {tagged}.{caveat}"
+
+    def of(self, remote: Array, is_tagged: Array, originals: Array | None = None) -> dense.Score:
+        """A function from votes to probabilities. The arrays have an entry for each image in question.
+
+        `is_tagged` says that the image has tags, and the ones asked about are not among them.
+        """
+        of_head = self.head.probability(remote)
+
+        def probabilities(votes: Array, images: Any, tag_ids: Any) -> Array:
+            chances = of_head(votes, images, tag_ids)
+            if self.correction:
+                chances = expit(self.correction.apply(_odds(chances), is_tagged[images]))
+            if self._calibrated_on == "guess":
+                is_checked = np.where(
+                    is_tagged[images], bool(self.correction.of_tagged), bool(self.correction.of_untagged)
+                )
+                chances = np.where(is_checked, chances, MOST_OF_A_GUESS * chances)
+            if originals is None:
+                return chances
+            return np.where(
+                self.are_copied(originals[images], tag_ids), np.maximum(chances, OF_A_COPY), chances
+            )
+
+        return probabilities
+
+    def of_rows(self, rows: Array, is_given: bool = False) -> dense.Score:
+        """As `of`, for some rows of the catalog. With `is_given`, for tags that the rows have."""
+        is_tagged = self.head.snapshot.catalog.training[rows] & (not is_given)
+        return self.of(self._remoteness[rows], is_tagged, self.originals[rows])
+
+    def of_pairs(self, votes: Array, rows: Array, tag_ids: Array | int, is_given: bool = False) -> Array:
+        return self.of_rows(rows, is_given)(votes, slice(None), tag_ids)
+
+    def are_copied(self, originals: Array, tag_ids: Any) -> Array:
+        """Whether an image's original has a tag. The two arguments broadcast together."""
+        if not (originals >= 0).any():
+            return np.zeros((), bool)
+        labels = self.head.snapshot.catalog.labels
+        ids, tag_ids = np.broadcast_arrays(originals, np.arange(labels.shape[1])[tag_ids])
+        are_copied = ids >= 0
+        are_copied[ids >= 0] = labels[ids[ids >= 0], tag_ids[ids >= 0]]
+        return are_copied
+
+    def copies_first(self, logits: Array, originals: Array) -> Array:
+        """What proposals rank by: the logits, with the tags of an image's original above the rest."""
+        return logits + _ABOVE_ALL * self.are_copied(originals[:, None], slice(None))
+
+    def originals_of(self, images: Images) -> Array:
+        """A version that was not looked through for copies finds none among new images either."""
+        if self.head.snapshot[Votes].summary.has_originals:
+            return copies.originals(*images.neighbourhoods)
+        return np.full(len(images.ids), -1)
+
+    def originals_in(self, band: int) -> Array:
+        votes = self.head.snapshot[Votes]
+        return (
+            votes.originals.chunk(band)
+            if votes.summary.has_originals
+            else np.full(len(votes.bands.rows_of(band)), -1)
+        )
+
+    def of_checks(self, checks: Sequence[Check]) -> Array:
+        return self.of_pairs(*self._votes_of(checks)) if checks else np.empty(0)
+
+    @cached_property
+    def originals(self) -> Array:
+        """For each row, the id of the tagged image that it is a copy of, or −1."""
+        votes = self.head.snapshot[Votes]
+        return np.concatenate([self.originals_in(band) for band in range(len(votes.bands))])
+
+    @property
+    def _calibrated_on(self) -> Basis:
+        return self.head.snapshot[FittedCalibration].summary.get("on", "tags")
+
+    @cached_property
+    def _remoteness(self) -> Array:
+        return self.head.snapshot[Votes].remoteness.whole()
+
+    def _votes_of(self, checks: Sequence[Check]) -> tuple[Array, Array, Array]:
+        """The vote, the row and the tag id of each check. No stored vote owes anything to its own answer."""
+        rows, tag_ids = (np.array(column) for column in list(zip(*checks, strict=True))[:2])
+        votes, stored = np.zeros(len(rows)), self.head.snapshot[Votes]
+        for wanted in dense.slabs(np.unique(tag_ids), stored.bands.rows // 10):
+            among = np.isin(tag_ids, wanted)
+            votes[among] = stored.columns(wanted)[rows[among], np.searchsorted(wanted, tag_ids[among])]
+        return votes, rows, tag_ids
+
+
+def _odds(chances: Array) -> Array:
+    return logit(np.clip(chances, _EPSILON, 1 - _EPSILON))

@@ -1,0 +1,48 @@
+"""The model beside what needs no learning: guessing by frequency, and the tags' names alone."""
+
+from functools import partial
+
+import numpy as np
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.evaluation import measures
+from tagprop.heads.head import Head
+from tagprop.heads.held_out import HeldOut
+from tagprop.heads.registry import open_head
+from tagprop.heads.tag_names import name_scores
+from tagprop.store.artifacts.evaluation import Baselines, BaselinesSummary
+from tagprop.store.artifacts.model import TagNames
+from tagprop.store.snapshot import Snapshot
+
+SAMPLE_IMAGES = 2000
+_MOST_SCORES = 5_000_000
+
+
+def compare_with_baselines(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    baselines = snapshot.store.artifact_for(
+        Baselines, snapshot.manifest.evaluation, snapshot.manifest.tag_names
+    )
+    if not baselines.is_whole():
+        n_images = min(SAMPLE_IMAGES, _MOST_SCORES // len(snapshot.catalog.vocabulary))
+        [summary] = cluster.map("evaluate-baselines", partial(_compare, open_head(snapshot)), [n_images])
+        baselines.seal(0, summary)
+    return snapshot.holding(baselines)
+
+
+def _compare(head: Head, n_images: int) -> BaselinesSummary:
+    snapshot, catalog = head.snapshot, head.snapshot.catalog
+    rows = catalog.sample(catalog.evaluated & (np.diff(catalog.truth.indptr) > 0), n_images)
+    truth = catalog.truth[rows].toarray()
+    model = measures.by_tag(HeldOut(head).of_rows(rows), truth)["map"]
+    # Frequency is the same for every image, so it ranks them at random.
+    by_chance = measures.by_tag(np.random.default_rng(0).random(truth.shape), truth)["map"]
+    names = (
+        measures.by_tag(name_scores(snapshot, rows), truth)["map"].mean() if TagNames in snapshot else None
+    )
+    return BaselinesSummary(
+        images=len(rows),
+        model=model.mean(),
+        frequency=by_chance.mean(),
+        names=names,
+        beats_frequency=measures.mean_interval(model - by_chance)[0] > 0,
+    )

@@ -1,0 +1,43 @@
+"""Re-saved and resized copies of tagged images, told by their distances under any descriptors."""
+
+import numpy as np
+
+from tagprop.compiled import Array
+
+# On Corel 5k, a copy at half the size lies within these under the paper's descriptors.
+GREATEST_DISTANCE, GREATEST_RATIO = 0.35, 0.6
+# Where vectors have few dimensions, a nearest neighbour is often that much nearer than the next by chance.
+GREATEST_CHANCE = 0.002
+_MOST_COPIES, _ORDINARY_RANK = 8, 32
+_LEAST_FOR_DIMENSION, _USUAL_DIMENSION = 4, 5.0
+_TINY = 1e-9
+
+
+def originals(ids: Array, distances: Array) -> Array:
+    """For each image, the id of the neighbour that it is a copy of, or −1.
+
+    That is the nearest, where it or the nearest few stand apart from the rest. In d dimensions, j points
+    come within the share r of the next one's distance by the chance r^(jd). The others' distances give d.
+    """
+    if not ids.shape[1]:
+        return np.full(len(ids), -1, np.int32)
+    combined = np.where(ids >= 0, distances.mean(axis=2), np.nan)
+    order = np.argsort(combined, axis=1)[:, : _MOST_COPIES + _ORDINARY_RANK]
+    nearest = np.maximum(np.take_along_axis(combined, order, axis=1), _TINY)
+    is_copy = np.zeros(len(ids), bool)
+    for n_copies in range(1, min(_MOST_COPIES, nearest.shape[1]) + 1):
+        others = nearest[:, n_copies : n_copies + _ORDINARY_RANK]
+        n_others = np.isfinite(others).sum(axis=1)
+        # With no other image to go by, the next lies at the mean distance.
+        following = np.where(n_others > 0, np.fmin.reduce(others, axis=1, initial=np.inf), 1)
+        spread = np.nansum(
+            np.log(np.fmax.reduce(others, axis=1, initial=_TINY, keepdims=True) / others), axis=1
+        )
+        dimension = np.where(
+            n_others >= _LEAST_FOR_DIMENSION, (n_others - 2) / np.maximum(spread, _TINY), _USUAL_DIMENSION
+        )
+        last = nearest[:, n_copies - 1]
+        is_close = (last <= GREATEST_DISTANCE) & (last <= GREATEST_RATIO * following)
+        # Several images may also be a tight class, so the gap must be as unlikely as it would be for one.
+        is_copy |= is_close & (dimension * np.log(last / following) <= np.log(GREATEST_CHANCE / n_copies**2))
+    return np.where(is_copy, np.take_along_axis(ids, order[:, :1], axis=1)[:, 0], -1).astype(np.int32)

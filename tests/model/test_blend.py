@@ -1,0 +1,118 @@
+"""The arithmetic behind `sigma-kernel` and the checks, against slow and obvious answers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.special import expit, logit
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
+
+from tagprop.evaluation import checks
+from tagprop.model import blend, names, odds, ridge
+from tagprop.neighbours import copies
+
+
+def kernel_of(points):
+    return np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_single_answers_count_as_further_rows_of_their_own_tag(seed):
+    random = np.random.default_rng(seed)
+    kernel, truth = kernel_of(random.normal(size=(80, 4))), random.random((80, 3)) < 0.3
+    signs = np.where(truth[60:], 1, -1) * (random.random((20, 3)) < 0.5)
+    moments = ridge.Moments.of(kernel[:60], sparse.csr_array(truth[:60]))
+    found = kernel @ ridge.solve(moments, kernel, 0.8, ridge.Answers(kernel[60:], sparse.csr_array(signs)))
+    for tag_id in range(3):
+        known = np.append(np.ones(60, bool), signs[:, tag_id] != 0)
+        peer = KernelRidge(alpha=0.8, kernel="precomputed").fit(kernel[known][:, known], truth[known, tag_id])
+        assert found[:, tag_id] == pytest.approx(peer.predict(kernel[:, known]), abs=0.01)
+
+
+def test_the_ridge_grows_as_tags_go_missing():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(500, 4))
+    kernel, truth, chosen = kernel_of(points), points @ random.normal(size=(4, 8)) > 1, []
+    for kept in (1, 0.2):
+        labels = sparse.csr_array(truth & (random.random(truth.shape) < kept))
+        by_fold = [ridge.Moments.of(kernel[fold::5], labels[fold::5]) for fold in range(5)]
+        chosen.append(ridge.choose_ridge(by_fold, kernel, labels.sum(axis=0)))
+    assert chosen[1] >= 4 * chosen[0]
+
+
+@given(st.integers(1, 50_000))
+def test_the_regressions_memory_is_bounded_whatever_the_vocabulary(n_tags):
+    assert ridge.most_landmarks(n_tags) >= 500
+    assert ridge.working_bytes(ridge.most_landmarks(n_tags), n_tags, 5) < 2.2e9
+
+
+def test_a_name_loses_its_trust_by_its_own_examples():
+    lifts, n_seen = np.array([2.5, 2.5, 2.5, 0, 0, 0]), np.array([8, 8, 8, 0, 2, 8])
+    trust = blend.name_trust(lifts * n_seen, n_seen, 30)
+    assert trust[0] == 1 and trust[3] > trust[4] > trust[5] and trust[5] < 0.1
+
+
+def test_many_tags_keep_each_images_best_votes():
+    inputs, tags = np.random.default_rng(0).normal(size=(3, 5, 2000)).astype(np.float32), np.ones((3, 2000))
+    votes = blend.Blend(0 * tags, tags, np.zeros(2000)).votes(inputs).toarray()
+    for image_votes, evidence in zip(votes, inputs.sum(axis=0), strict=True):
+        assert set(np.flatnonzero(image_votes)) == set(np.argsort(-evidence)[: blend.MOST_VOTES])
+        assert blend.evidence_of(image_votes.max()) == pytest.approx(evidence.max(), abs=1e-4)
+
+
+@pytest.mark.parametrize("vectors", [[[1, 0]], [[1, 0], [0, 0]], [[1, 0], [1, 0], [0, 1]]])
+def test_one_image_or_blank_ones_match_names_finitely(vectors):
+    seen = names.Seen(*[np.array(vectors, np.float32)] * 2)
+    directions = names.directions(np.eye(2)[:1], np.zeros(2))
+    scored = names.Names(directions, seen, names.Names(directions, seen).usual_scores())
+    assert np.isfinite(scored.scores(seen.vectors, scored.nearest(seen))).all()
+
+
+def test_the_logistic_regression_is_scikit_learns_where_its_prior_is_centred():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(200, 3))
+    right = random.random(200) < expit(inputs @ [2, -1, 0])
+    peer = LogisticRegression(C=4, fit_intercept=False, tol=1e-10).fit(inputs, right)
+    assert odds.logistic_regression(inputs, right, [0] * 3, [2] * 3) == pytest.approx(peer.coef_[0], abs=1e-3)
+
+
+def test_checks_recover_true_chances_from_those_of_being_given():
+    random = np.random.default_rng(0)
+    true = random.uniform(0.02, 0.98, 3000)
+    given_odds, untagged = logit(true) - 2, np.zeros(3000, bool)
+    correction = odds.Correction.fit(given_odds, untagged, random.random(3000) < true, True)
+    assert expit(correction.apply(given_odds, untagged)) == pytest.approx(true, abs=0.04)
+    assert not odds.Correction.fit(given_odds[:5], untagged[:5], untagged[:5], True)
+
+
+@given(st.integers(0, 300), st.integers(1, 100), st.integers(1, 300), st.integers(0, 99))
+def test_a_draw_gives_distinct_checks_as_far_as_there_are_any(n_ranked, n_images, n_checks, seed):
+    positions, chances = checks.draw(n_ranked, n_images, n_checks, np.random.default_rng(seed))
+    assert len(set(positions)) == len(positions) == min(n_checks, n_ranked)
+    assert all(0 < chance * len(positions) <= 1 + 1e-9 for chance in chances)
+
+
+def test_checks_are_drawn_by_their_chances_and_give_an_unbiased_precision():
+    random, drawn, found = np.random.default_rng(0), np.zeros(1000), []
+    right, stated = random.random(1000) < np.linspace(0.95, 0.05, 1000), np.zeros(1000)
+    for _ in range(1000):
+        positions, chances = checks.draw(1000, 100, 100, random)
+        drawn[positions] += 1 / 1000
+        stated[positions] = 100 * chances
+        found.append(checks.precision(right[positions], chances))
+    assert drawn == pytest.approx(stated, abs=0.06) and stated[0] > 10 * stated[-1]
+    assert np.mean([one["precision"] for one in found]) == pytest.approx(right.mean(), abs=0.005)
+    assert np.mean([one["interval"][0] < right.mean() < one["interval"][1] for one in found]) > 0.93
+
+
+@pytest.mark.parametrize("dimensions", [2, 8, 64])
+def test_a_near_neighbour_by_chance_is_no_copy(dimensions):
+    random = np.random.default_rng(0)
+    known, others = random.normal(size=(2, 500, dimensions))
+    queries = np.vstack([others, known[:50] + random.normal(scale=1e-4, size=(50, dimensions))])
+    distances = np.linalg.norm(queries[:, None] - known, axis=2)
+    ids = np.argsort(distances, axis=1)[:, :50]
+    found = copies.originals(ids, np.take_along_axis(distances, ids, axis=1)[:, :, None] / distances.mean())
+    assert np.mean(found[:500] >= 0) < 0.02 and np.mean(found[500:] == np.arange(50)) > 0.95

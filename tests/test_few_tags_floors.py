@@ -1,0 +1,51 @@
+"""The floors of docs/few-tags.md for one seed, on real collections and their recorded vectors."""
+
+from importlib.util import find_spec
+
+import pytest
+
+import tagprop
+from benchmarks.few_tags import ALL_TAGS, FEW_IMAGES, NO_TAGS, ONE_TAG, Archive, names_map, regression_figures
+
+pytestmark = pytest.mark.slow
+
+# With all tags: the mAP of release 0.1.0, and the F1 that must hold.
+RELEASED_MAP, LEAST_F1 = {"flickr": 0.871, "corel5k": 0.680}, {"corel5k": 0.56}
+# Those that cross-validation chooses in the benchmark, which takes too long for a test.
+STRENGTHS = {name: {FEW_IMAGES: 1, ONE_TAG: 1, ALL_TAGS: 1} for name in RELEASED_MAP}
+
+
+@pytest.fixture(scope="module", params=["flickr", "corel5k"])
+def archive(request, shared, client, tmp_path_factory):
+    if not find_spec("torch"):
+        pytest.skip("the `deep` extra is not installed")
+    return Archive.recorded(tmp_path_factory.mktemp("few-tags"), request.param, client)
+
+
+@pytest.fixture(scope="module")
+def by_names(archive, client):
+    return names_map(archive.run(NO_TAGS, 0, client))
+
+
+def map_of(store):
+    return tagprop.StoredCollection(store).measures()["map"]
+
+
+def test_a_list_of_words_does_as_well_as_the_names_alone(archive, by_names):
+    assert map_of(archive.folder / "start") >= by_names - 0.005 > 0.45
+
+
+@pytest.mark.parametrize("row", [FEW_IMAGES, ONE_TAG, ALL_TAGS])
+def test_each_row_holds_its_floors(archive, by_names, row, client):
+    name, store = archive.folder.name, archive.run(row, 0, client)
+    by_regression = regression_figures(store, STRENGTHS[name][row])["map"]
+    assert map_of(store) >= max(by_names, by_regression) - 0.005
+    if row == ONE_TAG:
+        archive.answer_checks(store)
+        likely = archive.likely_tags(store)
+        assert likely["tags"] > len(archive.test) / 2 and likely["right"] >= 0.75
+    if row == ALL_TAGS:
+        assert map_of(store) >= RELEASED_MAP[name] - 0.005
+        assert tagprop.StoredCollection(store).measures()["f1"] >= LEAST_F1.get(name, 0)
+    if name == "flickr":  # Corel's codes would take minutes to read.
+        assert map_of(archive.with_codes(client).run(row, 0, client)) >= by_regression - 0.01

@@ -12,6 +12,8 @@ from tagprop.store.locations import Location
 
 MOST_WORDS, MOST_BYTES = 50_000, 16 * 2**20
 _WORD_COLUMNS = ("tag", "tags", "word", "words", "keyword", "keywords", "label", "labels", "term", "name")
+_UNMISTAKABLE_COLUMNS = ("tag", "tags", "keyword", "keywords", "words")
+_REMARK = re.compile(r'\A"?sep=.*|^"?# .*', re.MULTILINE)  # Excel's hint, and comments. `#sunset` is a word.
 _DESCRIPTION_COLUMNS = ("description", "descriptions", "meaning", "prompt")
 _SYNONYM_COLUMNS = ("synonyms", "synonym")
 _BINARY_SUFFIXES = ("xlsx", "xls", "ods", "numbers", "docx", "doc", "odt", "rtf", "pdf", "parquet", "json")
@@ -23,12 +25,15 @@ class ListedWord:
     description: str = ""
     synonyms: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.description = " ".join(self.description.split())
+
 
 def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
     suffix = location.name.rpartition(".")[2].lower()
     if suffix in _BINARY_SUFFIXES:
         raise InputError(f"{location} must be plain text or CSV. Save the list as one of those.")
-    text = read_text(location, encoding, MOST_BYTES)
+    text = _REMARK.sub("", read_text(location, encoding, MOST_BYTES))
     if header := _header(location, text, is_table=suffix in ("csv", "tsv")):
         found = _below_header(location, text, *header)
     elif suffix in ("csv", "tsv") and not re.search(r"^\t+\S", text, re.MULTILINE):
@@ -77,15 +82,19 @@ def _outline(location: Location, text: str) -> Iterator[ListedWord]:
 def _header(location: Location, text: str, is_table: bool) -> tuple[int, str, list[str]] | None:
     """The line, the delimiter and the keys of the first row that names the column of words.
 
-    In a text file, such a name must stand beside another column's, or it is only a word.
+    Such a name may also be only a word. So it must stand beside another column's, or in a table come first,
+    or after a title and an empty row.
     """
-    headers = [
-        (line, delimiter, keys)
-        for delimiter in DELIMITERS.replace("|", "")
-        for line, cells in islice(numbered_rows(location, text, delimiter, strict=False), MOST_TITLE_ROWS)
-        if not set(keys := list(map(column_key, cells))).isdisjoint(_WORD_COLUMNS)
-        and (not set(keys).isdisjoint(_DESCRIPTION_COLUMNS + _SYNONYM_COLUMNS) or (is_table and line == 1))
-    ]
+    headers = []
+    for delimiter in DELIMITERS.replace("|", ""):
+        is_first, follows_gap = True, False
+        for line, cells in islice(numbered_rows(location, text, delimiter, strict=False), MOST_TITLE_ROWS):
+            keys = list(map(column_key, cells))
+            has_company = not set(keys).isdisjoint(_DESCRIPTION_COLUMNS + _SYNONYM_COLUMNS)
+            opens_table = is_first or (follows_gap and not set(keys).isdisjoint(_UNMISTAKABLE_COLUMNS))
+            if not set(keys).isdisjoint(_WORD_COLUMNS) and (has_company or (is_table and opens_table)):
+                headers.append((line, delimiter, keys))
+            is_first, follows_gap = is_first and not any(keys), not any(keys)
     return min(headers, key=lambda found: (found[0], -len(found[2])), default=None)
 
 

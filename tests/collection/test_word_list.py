@@ -36,6 +36,7 @@ def read(folder, name, text, encoding="utf-8"):
             "WORDS.CSV",
             "My words;;\n;;\nID;Description;Keyword\n1;;heron\n2;a red tram;K-114\n3;;Curie, Marie\n",
         ),
+        ("words.csv", "sep=;\r\n# My words\r\nheron\r\nK-114;a\xa0red  tram\r\nCurie, Marie;\r\n"),
         ("words.txt", "Word\tMeaning\nheron\nK-114\ta red tram\nWord\tMeaning\nCurie, Marie\t\n"),
     ],
 )
@@ -52,6 +53,12 @@ def test_a_photo_tools_keyword_list(tmp_path, indent):
 def test_a_table_gives_hierarchies_and_synonyms_too(tmp_path):
     text = "tag,synonyms\nAnimals|Birds,Aves\nAnimals|Birds|Heron,Ardea; Reiher\nAnimals | Dog,\nSea,"
     assert read(tmp_path, "words.csv", text) == TREE
+
+
+@pytest.mark.parametrize("above", ["", "\n", "sep=,\n", "My archive\n\n"])
+def test_the_header_of_a_single_column_is_no_word(tmp_path, above):
+    words = read(tmp_path, "words.csv", f"{above}Keyword\nheron\n\nname\n#sunset\n")
+    assert [word[0] for word in words] == [("heron",), ("name",), ("#sunset",)]
 
 
 def test_a_word_may_be_a_columns_name(tmp_path):

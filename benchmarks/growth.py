@@ -13,6 +13,7 @@ from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
 from tagprop.catalog.inventory import InventorySummary
 from tagprop.cluster.observer import Observer
 from tagprop.collection.files import sha256_of
+from tagprop.collection.thesaurus import Thesaurus
 from tagprop.descriptors.paper import KINDS
 from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.opening import first_draft, open_run
@@ -92,7 +93,7 @@ def _described(context: Any, n_images: int) -> Any:
         for row, (sha256, (tags, test)) in enumerate(zip(sha256s, labels, strict=False))
     ]
     images = images_of(files, {})
-    vocabulary = vocabulary_of(images, context.settings)
+    vocabulary = vocabulary_of(images, context.settings, Thesaurus())
     sizes, budget = sizes_of(images, vocabulary), context.cluster.worker_budget(context.settings.memory)
     draft = first_draft(context).changed(
         inventory="inventory",
@@ -101,7 +102,8 @@ def _described(context: Any, n_images: int) -> Any:
         next_id=n_images,
         most_block_rows=most_block_rows(context.settings, sizes, descriptors, *budget),
     )
-    context.inventory(draft).write(files, images, vocabulary, {}, InventorySummary(sizes=sizes))
+    summary = InventorySummary(sizes=sizes, thesaurus=Thesaurus(), has_examples=True)
+    context.inventory(draft).write(files, images, vocabulary, {}, summary)
     return catalogue(context, draft, dict(zip(sha256s, range(n_images), strict=True)), {})
 
 

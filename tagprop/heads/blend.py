@@ -66,6 +66,7 @@ class BlendHead(Head):
             snapshot.manifest.tag_names,
             tag_names.sample_key(catalog),
             sorted(catalog.summary.listed),
+            is_partial(snapshot),
             [catalog.ids[answers.row], answers.col.astype(np.int32), answers.data],
         ]
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tagprop.compiled import Array
+from tagprop.heads.completeness import is_partial
 from tagprop.heads.folds import FOLDS, assign_folds
 from tagprop.heads.head import Fitting
 from tagprop.heads.landmarks import Landmarks
@@ -24,6 +25,7 @@ ROWS_A_PASS = 1024
 MOST_ANSWERED_IMAGES = 4096
 # A task's result is landmarks², so small tasks would spend their time sending it.
 _LEAST_ROWS_A_TASK = 20_000
+_PARTIAL_RIDGE = 2  # Ranking the true tags takes a smoother fit than foretelling which of them were given.
 
 
 class BlendModel(FittedModel):
@@ -86,6 +88,7 @@ def fit_regression(fitting: Fitting, shares: list[float]) -> dict[str, Any]:
     [kernel] = cluster.submit("train-regression-kernel", partial(_among_landmarks, *basis), [None])
     choosing = cluster.submit("train-ridge", partial(_choose, catalog.n_examples), [(moments, kernel)])
     [strength] = cluster.results(choosing, "train-ridge")
+    strength *= _PARTIAL_RIDGE if is_partial(snapshot) else 1
     [answers] = cluster.submit("train-regression-answers", partial(_answers, *basis), [None])
     tasks = [(fit, moments, kernel, answers) for fit in range(ALL_FOLDS + 1)]
     solving = cluster.submit("train-regression-solve", partial(_solve, stored, strength), tasks)

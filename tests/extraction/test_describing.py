@@ -107,7 +107,7 @@ def test_the_file_that_ends_a_worker_is_found_in_its_batch_and_tried_again(colle
         for asked in ({"memory": 3}, {"memory": 2, "retry_skipped": True}):
             record = collection.run(scheduler=address, **asked)
             assert record["described"] == 1 and not skipped(collection)
-            upkeep.roll_back(collection.snapshot.store, 1)
+            upkeep.roll_back(collection.snapshot.store)
 
 
 @given(st.lists(st.sampled_from(["fine", "away", "broken", "hungry"]), max_size=12), st.integers(1, 5))

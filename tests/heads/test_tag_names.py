@@ -60,7 +60,7 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
     with torch.no_grad():
         output = AutoModel.from_pretrained(small_siglip)(inputs["input_ids"], inputs["pixel_values"])
     texts = unit(output.text_embeds.numpy().reshape(len(TAGS), len(PROMPTS), -1).mean(axis=1))
-    cosines = output.image_embeds.numpy() @ texts.T
+    cosines = output.image_embeds.numpy() @ (texts - texts.mean(axis=0)).T  # What sets each name apart.
     for name, has_it in zip(collection.rows, cosines > np.quantile(cosines, 0.8, axis=0), strict=True):
         collection.rows[name] = (np.array(TAGS)[has_it].tolist(), "train")
 

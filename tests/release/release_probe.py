@@ -287,6 +287,16 @@ def _reply(response):
     return found
 
 
+def leave_out_corrected(found):
+    """Release 0.1.0 listed missing tags of an image that was marked as done, which has none."""
+    for lists in (found["python"]["audit"], found["commands"]["audit --top 30"]):
+        lists["missing"] = [entry for entry in lists["missing"] if entry["path"] != DONE][:12]
+    queue = found["web"]["GET /api/queue?tag=sea&queue=missing"]["body"]
+    others = [entry for entry in queue["results"] if entry["path"] != DONE]
+    queue |= {"results": others, "total": queue["total"] - len(queue["results"]) + len(others)}
+    del found["web"]["GET /review?tag=sea&queue=missing&offset=1"]["images"]
+
+
 def change_answers(collection):
     """The results of the commands and the route that write."""
     store = ["--store", collection / "store"]
@@ -353,6 +363,7 @@ def main():
             found[name]["web"] = web_answers(folder / name)
             found[name]["commands"] = command_answers(folder / name, client.scheduler.address)
             found[name]["changes"] = change_answers(folder / name)
+        leave_out_corrected(found["exact"])
         restore(folder)
         found["interface"] = {
             "commands": release_surface.commands(app),

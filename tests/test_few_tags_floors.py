@@ -12,7 +12,10 @@ pytestmark = pytest.mark.slow
 # With all tags: the mAP of release 0.1.0, and the F1 that must hold.
 RELEASED_MAP, LEAST_F1 = {"flickr": 0.871, "corel5k": 0.680}, {"corel5k": 0.56}
 # Those that cross-validation chooses in the benchmark, which takes too long for a test.
-STRENGTHS = {name: {FEW_IMAGES: 1, ONE_TAG: 1, ALL_TAGS: 1} for name in RELEASED_MAP}
+STRENGTHS = {
+    "flickr": {FEW_IMAGES: 30, ONE_TAG: 0.3, ALL_TAGS: 30},
+    "corel5k": {FEW_IMAGES: 30, ONE_TAG: 3, ALL_TAGS: 30},
+}
 
 
 @pytest.fixture(scope="module", params=["flickr", "corel5k"])

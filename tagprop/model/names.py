@@ -11,7 +11,7 @@ from tagprop.model.blend import nearest_weights
 
 _COMMON_WORDS = 8  # The common words count as this many in the centre, which so serves a short list too.
 _CONTRAST, _CONTRASTED_TAGS = 1.5, 256
-_NEAREST, _SMOOTHING = 20, 0.4
+_NEAREST, _SMOOTHING, _FLATTENING = 10, 0.5, 0.3  # The nearest count more evenly here than in a vote.
 _SAME_IMAGE = 0.01  # Of the mean distance. An image does not lend itself support.
 _TINY = 1e-7
 
@@ -56,7 +56,7 @@ class Names:
         own_halves = np.einsum("id,id->i", images.points, images.points)[:, None] / 2
         distances = own_halves + self._half_norms - images.points @ self._sample.points.T
         distances[distances < _SAME_IMAGE] = np.inf
-        return sparse.csr_array(nearest_weights(distances, _NEAREST).astype(np.float32))
+        return sparse.csr_array(nearest_weights(_FLATTENING * distances, _NEAREST).astype(np.float32))
 
     def scores(self, vectors: Array, nearest: sparse.csr_array) -> Array:
         """Images × tags, with a mean of 0 and a spread of 1 for each tag over the sample."""

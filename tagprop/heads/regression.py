@@ -25,6 +25,7 @@ ROWS_A_PASS = 1024
 MOST_ANSWERED_IMAGES = 4096
 # A task's result is landmarks², so small tasks would spend their time sending it.
 _LEAST_ROWS_A_TASK = 20_000
+_RIDGE_IMAGES = 2000
 _PARTIAL_RIDGE = 2  # Ranking the true tags takes a smoother fit than foretelling which of them were given.
 
 
@@ -86,7 +87,7 @@ def fit_regression(fitting: Fitting, shares: list[float]) -> dict[str, Any]:
     moments = [cluster.reduce("train-regression-sum", ridge.add_up, futures) for futures in sums]
     del sums
     [kernel] = cluster.submit("train-regression-kernel", partial(_among_landmarks, *basis), [None])
-    choosing = cluster.submit("train-ridge", partial(_choose, catalog.n_examples), [(moments, kernel)])
+    choosing = cluster.submit("train-ridge", partial(_choose, snapshot, landmark_rows), [kernel])
     [strength] = cluster.results(choosing, "train-ridge")
     strength *= _PARTIAL_RIDGE if is_partial(snapshot) else 1
     [answers] = cluster.submit("train-regression-answers", partial(_answers, *basis), [None])
@@ -142,8 +143,12 @@ def _answers(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> tuple[ri
     ].folds.take(rows)
 
 
-def _choose(n_examples: Array, task: tuple[list[ridge.Moments], Array]) -> float:
-    return ridge.choose_ridge(*task, n_examples)
+def _choose(snapshot: Snapshot, landmark_rows: Array, kernel: Array) -> float:
+    catalog, is_landmark = snapshot.catalog, np.zeros(len(snapshot.catalog.ids), bool)
+    is_landmark[landmark_rows] = True
+    rows = catalog.sample(is_landmark & catalog.training, _RIDGE_IMAGES)
+    positions = np.searchsorted(landmark_rows, rows)
+    return ridge.choose_ridge(kernel[np.ix_(positions, positions)], catalog.truth[rows])
 
 
 def _solve(

@@ -17,7 +17,6 @@ _MOST_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memor
 RIDGES = 0.1 * 2.0 ** np.arange(10)
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
 _JUDGING_TAGS = 256
-_FEW_LANDMARKS = 1500  # With more, one fold is evidence enough, and each further one costs seconds.
 _MOST_ANSWERS_A_TAG = 512
 _LEAST_ANSWER_NOISE = 0.3
 
@@ -61,24 +60,23 @@ def add_up(parts: Sequence[Moments]) -> Moments:
     return Moments(*(reduce(np.add, sums) for sums in zip(*parts, strict=True)))
 
 
-def choose_ridge(by_fold: Sequence[Moments], among_landmarks: Array, n_examples: Array) -> float:
-    """The ridge with the least squared error on folds that were left out.
+def choose_ridge(kernel: Array, labels: sparse.csr_array) -> float:
+    """The ridge with the least squared error when each of some tagged images is left out in turn.
 
-    Where most true tags are missing the labels are noisy, and a stronger ridge wins by itself.
+    Where most true tags are missing the labels are noisy, and a stronger ridge wins by itself. Folds would
+    keep near-duplicates apart and so choose too strong a one, as new images do have those among the tagged.
     """
-    tag_ids = np.argsort(-n_examples, kind="stable")[:_JUDGING_TAGS]
-    folds = [Moments(fold.gram, fold.targets[:, tag_ids]) for fold in by_fold]
-    total, least, best = add_up(folds), np.inf, RIDGES[0]
-    for ridge in RIDGES:
-        error = 0.0
-        for left in folds if len(among_landmarks) <= _FEW_LANDMARKS else folds[:1]:
-            factor = _factorised(total.gram - left.gram, among_landmarks, ridge)
-            solved = linalg.cho_solve(factor, total.targets - left.targets, check_finite=False)
-            error += np.vdot(solved, left.gram @ solved - 2 * left.targets)  # Less ‖Y‖², which is the same.
-        if error >= least:
-            break
-        least, best = error, ridge
-    return float(best)
+    if len(kernel) < 2:
+        return float(RIDGES[0])
+    values, vectors = linalg.eigh(kernel.astype(np.float32), check_finite=False, driver="evd")
+    judged = labels[:, np.argsort(-labels.sum(axis=0), kind="stable")[:_JUDGING_TAGS]]
+    turned, squares = (judged.T.astype(np.float32) @ vectors).T, vectors**2
+
+    def error(ridge: float) -> float:
+        inverse = 1 / (np.maximum(values, 0) + np.float32(ridge))
+        return float(np.sum((vectors @ (inverse[:, None] * turned) / (squares @ inverse)[:, None]) ** 2))
+
+    return float(min(RIDGES, key=error))
 
 
 def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answers) -> Array:

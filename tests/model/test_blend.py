@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from tagprop.evaluation import checks
 from tagprop.model import blend, names, odds, ridge
@@ -37,9 +38,22 @@ def test_the_ridge_grows_as_tags_go_missing():
     kernel, truth, chosen = kernel_of(points), points @ random.normal(size=(4, 8)) > 1, []
     for kept in (1, 0.2):
         labels = sparse.csr_array(truth & (random.random(truth.shape) < kept))
-        by_fold = [ridge.Moments.of(kernel[fold::5], labels[fold::5]) for fold in range(5)]
-        chosen.append(ridge.choose_ridge(by_fold, kernel, labels.sum(axis=0)))
+        chosen.append(ridge.choose_ridge(kernel, labels))
     assert chosen[1] >= 4 * chosen[0]
+
+
+def test_the_ridge_is_the_best_when_each_image_is_left_out():
+    random = np.random.default_rng(0)
+    points = random.normal(size=(40, 2))
+    kernel, truth = kernel_of(points), points + random.normal(size=(40, 2)) > 0.5
+
+    def error(strength):
+        peer = KernelRidge(alpha=strength, kernel="precomputed")
+        return ((cross_val_predict(peer, kernel, truth * 1.0, cv=LeaveOneOut()) - truth) ** 2).sum()
+
+    assert (
+        ridge.choose_ridge(kernel, sparse.csr_array(truth)) == min(ridge.RIDGES, key=error) > ridge.RIDGES[0]
+    )
 
 
 @given(st.integers(1, 50_000))

@@ -92,8 +92,15 @@ class BlendHead(Head):
         n_images = int(np.count_nonzero(np.diff(examples.indptr)))
         trust = _name_trust(cluster, snapshot, examples, n_images)
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
+        most_share = blend.MOST_SHARE_OF_EMBEDDINGS if _are_embeddings(snapshot) else blend.MOST_SHARE
         blend_at = partial(
-            blend.Blend.fit, reduce(operator.add, sums), trust, examples.sum(axis=0), n_images, is_listed
+            blend.Blend.fit,
+            reduce(operator.add, sums),
+            trust,
+            examples.sum(axis=0),
+            n_images,
+            is_listed,
+            most_share,
         )
         parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging)
         fitted, stored = blend_at(parameters["balance"]), BlendModel.of(snapshot)
@@ -246,18 +253,21 @@ def _in_passes(rows: Array) -> list[Array]:
     ]
 
 
+def _are_embeddings(snapshot: Snapshot) -> bool:
+    return all(descriptor.distance == "cosine" for descriptor in snapshot.manifest.descriptors)
+
+
 def _metric_shares(fitting: Fitting) -> list[float]:
-    """Embeddings count equally. Other descriptors differ in worth, so the paper's training weighs them."""
-    descriptors, n_tagged = fitting.snapshot.manifest.descriptors, len(fitting.snapshot.catalog.reference_ids)
-    equal = np.full(len(descriptors), 1 / len(descriptors))
-    if (
-        len(descriptors) == 1
-        or n_tagged < 2
-        or all(descriptor.distance == "cosine" for descriptor in descriptors)
-    ):
+    """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
+    snapshot = fitting.snapshot
+    n_descriptors, n_tagged = len(snapshot.manifest.descriptors), len(snapshot.catalog.reference_ids)
+    equal, trust = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
+    if _are_embeddings(snapshot):
+        trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
+    if n_descriptors == 1 or n_tagged < 2 or not trust:
         return equal.tolist()
     learnt = ridge.metric_shares(fit_metric(replace(fitting, last=None)).theta)
-    return ((n_tagged * learnt + _METRIC_IMAGES * equal) / (n_tagged + _METRIC_IMAGES)).tolist()
+    return (trust * learnt + (1 - trust) * equal).tolist()
 
 
 def _name_trust(cluster: Cluster, snapshot: Snapshot, examples: sparse.csr_array, n_images: int) -> Array:

@@ -24,7 +24,7 @@ _CHANCE_LIFT, _FULL_LIFT = 0.3, 2.0
 _USUAL_LIFT_EXAMPLES = 2  # The other names' lift counts as this many examples of each.
 _LEAST_TRUST = 0.02
 _FEW_IMAGES = 10  # Until about this many images have examples, names keep the benefit of the doubt.
-_LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
+_LEAST_SHARE, MOST_SHARE, MOST_SHARE_OF_EMBEDDINGS = 0.05, 0.5, 0.1
 _FREQUENCY_WEIGHT, _PSEUDO_EXAMPLES = 1.5, 3
 _EVEN_EVIDENCE = 4  # What gives a tag of the usual frequency the score 0.5.
 _BEST_KEPT = 32
@@ -84,9 +84,17 @@ class Blend(NamedTuple):
 
     @classmethod
     def fit(
-        cls, sums: Sums, trust: Array, n_examples: Array, n_images: int, is_listed: Array, balance: float = 1
+        cls,
+        sums: Sums,
+        trust: Array,
+        n_examples: Array,
+        n_images: int,
+        is_listed: Array,
+        most_share: float,
+        balance: float,
     ) -> "Blend":
-        """`n_images` have an example of any tag. `balance` multiplies the examples' weight."""
+        """`n_images` have an example of any tag. `balance` multiplies the examples' weight, of which the
+        neighbours have up to `most_share`."""
         means = sums.inputs / sums.n_sampled
         covariance = sums.products / sums.n_sampled - means[:, None] * means
 
@@ -95,7 +103,7 @@ class Blend(NamedTuple):
             return weights * (spread > _TINY) / np.maximum(spread, _TINY)
 
         # Half of the share with the least squared error, as ranking gains less from the vote than that does.
-        share = np.clip(sums.gaps[0] / (sums.gaps[1] + _TINY) / 2, _LEAST_SHARE, _MOST_SHARE)
+        share = np.clip(sums.gaps[0] / (sums.gaps[1] + _TINY) / 2, _LEAST_SHARE, most_share)
         weights = at_unit_spread(np.outer([0, share, 1 - share], np.ones(len(trust))))
         weights *= balance * np.sqrt(maturity(n_images) * n_examples)
         weights[0] = _NAME_WEIGHT * trust

@@ -14,7 +14,8 @@ from tagprop.compiled import Array
 
 MOST_LANDMARKS = 5000
 _MOST_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
-RIDGES = 0.1 * 2.0 ** np.arange(10)
+RIDGES = 0.025 * 2.0 ** np.arange(12)
+_USUAL_RIDGE = 0.1
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
 _JUDGING_TAGS = 256
 _MOST_ANSWERS_A_TAG = 512
@@ -67,7 +68,7 @@ def choose_ridge(kernel: Array, labels: sparse.csr_array) -> float:
     keep near-duplicates apart and so choose too strong a one, as new images do have those among the tagged.
     """
     if len(kernel) < 2:
-        return float(RIDGES[0])
+        return _USUAL_RIDGE
     values, vectors = linalg.eigh(kernel.astype(np.float32), check_finite=False, driver="evd")
     judged = labels[:, np.argsort(-labels.sum(axis=0), kind="stable")[:_JUDGING_TAGS]]
     turned, squares = (judged.T.astype(np.float32) @ vectors).T, vectors**2

@@ -5,7 +5,7 @@ recorded goes to the real model.
 """
 
 import hashlib
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -59,20 +59,22 @@ class Recorded:
     def load(self, model, revision):
         return _network(model.partition(":")[2])
 
-    def embed_texts(self, model, revision, texts):
-        recorded, encoder = recording(model.partition(":")[2]), HuggingFace()
+    def text_reader(self, model, revision):
+        return partial(self._embed_texts, recording(model.partition(":")[2]), cache(_real_reader))
+
+    def _embed_texts(self, recorded, real_reader, texts):
         known = {
             prompt.format(word): vector
             for prompt, vectors in zip(PROMPTS, recorded["texts"], strict=True)
             for word, vector in zip(recorded["words"], vectors, strict=True)
         }
         if others := [text for text in texts if text not in known]:
-            known |= dict(
-                zip(
-                    others, encoder.embed_texts(SIGLIP, encoder.current_revision(SIGLIP), others), strict=True
-                )
-            )
+            known |= dict(zip(others, real_reader()(others), strict=True))
         return np.array([known[text] for text in texts], np.float32)
+
+
+def _real_reader():
+    return HuggingFace().text_reader(SIGLIP, HuggingFace().current_revision(SIGLIP))
 
 
 def _key(rgb):

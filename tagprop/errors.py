@@ -1,7 +1,16 @@
 """Failures that are explained in one message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import Any
+
+_LEAST_LIKENESS = 0.6
+_PATTERNS_IN_WORDS = {
+    "[0-9a-f]{64}": "it must be an image's SHA-256, which has 64 letters and digits, and may be cut off",
+    "{16,}": "it must have 16 or more letters, digits or signs from `._~+/=-`",
+    "[A-Za-z0-9_-]*": "it may only have letters, digits, `_` and `-`",
+    "+:[": "it must name a module and a function, as in `my_descriptors:edges`",
+}
 
 
 class InputError(ValueError):
@@ -13,11 +22,17 @@ class RunError(RuntimeError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, suggesting the nearest that does."""
+    """The error for a name that does not exist, suggesting one that is like it."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0)
+    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=_LEAST_LIKENESS)
     advice = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{advice}")
+
+
+def in_plain_words(fault: Mapping[str, Any]) -> str:
+    """A fault that pydantic found. Its own message would show a regular expression."""
+    pattern = fault.get("ctx", {}).get("pattern", "")
+    return next((words for part, words in _PATTERNS_IN_WORDS.items() if part in pattern), fault["msg"])
 
 
 class DamagedError(RunError):

@@ -20,7 +20,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
-from tagprop.errors import InputError, unknown
+from tagprop.errors import InputError, in_plain_words, unknown
 from tagprop.model.variants import READS_NAMES, VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
@@ -205,7 +205,7 @@ class Settings(Remembered):
             first = failure.errors()[0]
             cause = first.get("ctx", {}).get("error")
             name = ".".join(map(str, first["loc"]))
-            text = cause if isinstance(cause, InputError) else f"Setting `{name}`: {first['msg']}."
+            text = cause if isinstance(cause, InputError) else f"Setting `{name}`: {in_plain_words(first)}."
             raise InputError(f"{origin}{text}") from None
 
     def given(self) -> dict[str, Any]:

@@ -38,6 +38,10 @@ settings.load_profile("seeded")
 _SERVERS = {"prefect_api", "s3"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--firefox", metavar="PATH", help="Test the pages in this Firefox, and not in Chromium.")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a server, or a store of their module's, run in one process, which starts it once."""
@@ -110,9 +114,13 @@ def s3(tmp_path_factory):
 
 # Playwright keeps an event loop running while it is open, so it must not outlive a module.
 @pytest.fixture(scope="module")
-def browser():
+def browser(request):
     from playwright.sync_api import sync_playwright
 
+    if firefox := request.config.getoption("firefox"):
+        with sync_playwright() as playwright:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        return
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if chromium is None:
         pytest.skip("no Chromium on PATH")
@@ -122,11 +130,11 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    page = browser.new_page()
-    errors = []
+    context, errors = browser.new_context(), []
+    page = context.new_page()
     page.on("pageerror", lambda error: errors.append(error))
     yield page
-    page.close()
+    context.close()
     assert not errors
 
 

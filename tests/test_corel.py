@@ -90,7 +90,7 @@ def test_deep_gives_the_recorded_vectors(shared):
         network = encoder.load(model, revision)
         found |= network.embed([decode(data, network.side) for data in files])
         if network.reads_text:
-            found["texts"] = encoder.embed_texts(model, revision, recorded["words"][:3].tolist())
+            found["texts"] = encoder.text_reader(model, revision)(recorded["words"][:3].tolist())
     expected["texts"] = recorded["texts"][0][:3]
     assert found.keys() == expected.keys()
     for name, vectors in found.items():

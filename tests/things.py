@@ -58,7 +58,10 @@ class Reader:
     def embed(self, images):
         return {"things": np.array([rgb[:, :, 0].ravel() - 128.0 for rgb in images])}
 
-    def embed_texts(self, model, revision, texts):
+    def text_reader(self, model, revision):
+        return self.embed_texts
+
+    def embed_texts(self, texts):
         known = [next((word for word in WORDS if word in text.lower()), None) for text in texts]
         return np.array(
             [

@@ -8,7 +8,7 @@ import typer
 import tagprop
 from tagprop.errors import InputError, RunError
 
-from . import checking, exporting, keeping, reading, reviewing, running
+from . import exporting, keeping, reading, reviewing, running, teaching
 from .listing import ListingCommand
 
 app = typer.Typer(
@@ -30,7 +30,13 @@ for _command in (
     reading.search,
     reading.explain,
     reading.audit,
-    checking.checks,
+    reading.duplicates,
+    teaching.accept,
+    teaching.reject,
+    teaching.questions,
+    teaching.checks,
+    teaching.rename,
+    teaching.undo,
     reviewing.ui,
     reviewing.decisions,
     running.schedule,

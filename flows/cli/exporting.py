@@ -8,6 +8,7 @@ from typer import Option
 from tagprop.errors import InputError
 
 from . import options
+from .opening import open_answers
 from .output import safe, tell
 
 
@@ -36,19 +37,15 @@ def export(
     """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
     from tagprop.export.protocol import Output, Request
     from tagprop.export.registry import format_taking
-    from tagprop.query.answers import Answers
-    from tagprop.settings import Settings
-    from tagprop.store.snapshot import Snapshot
 
     if top != "all" and not (top.isdecimal() and int(top)):
         raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
     particular: dict[str, Any] = {"since": since, "dry_run": dry_run, "undo": undo, "stem_names": stem_names}
     given = [name for name, value in particular.items() if value is not None and value is not False]
-    chosen, settings = format_taking(kind, given), Settings.load(config, store=store)
-    answers = Answers(Snapshot.published(settings.require_store()), settings)
+    chosen, answers = format_taking(kind, given), open_answers(store, config)
     request = Request(
         answers, out, None if top == "all" else int(top), include_tagged, min_precision, **particular
     )
     chosen.write(request, Output(sys.stdout.buffer, lambda line: print(safe(line)), tell))
     if not undo:
-        tell(answers.probabilities.statement)
+        tell(answers.now().statement())

@@ -1,6 +1,7 @@
 """Results on standard output."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -21,6 +22,19 @@ def show_json(value: Any) -> None:
 
 def tell(text: str) -> None:
     print(safe(text), file=sys.stderr)
+
+
+class _Telling(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}")
+
+
+def tell_what_is_logged() -> None:
+    """For the commands that have no display of progress, so that a wait or a damaged log is explained."""
+    logger = logging.getLogger("tagprop")
+    logger.setLevel(logging.INFO)
+    if not any(isinstance(handler, _Telling) for handler in logger.handlers):
+        logger.addHandler(_Telling())
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
@@ -67,6 +81,10 @@ def show_checks(found: Mapping[str, Any]) -> None:
 
     if rows := checked(found):
         show_table(CHECKED_TITLES, rows)
+    if line := found["line"]:
+        print(
+            f"{line['statement']} `tagprop checks --accept-above {line['min_precision']}` accepts them all."
+        )
 
 
 def show_quality(status: Mapping[str, Any]) -> None:

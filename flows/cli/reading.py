@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from . import options
-from .output import safe, show_json, show_quality, show_table, tell
+from .output import safe, show_json, show_quality, show_table, tell, tell_what_is_logged
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -19,6 +19,7 @@ def _open(store: str | None, config: "Path | None") -> "StoredCollection":
     from tagprop.query.stored import StoredCollection
     from tagprop.settings import Settings
 
+    tell_what_is_logged()
     settings = Settings.load(config, store=store)
     return StoredCollection(settings.require_store(), settings)
 
@@ -123,20 +124,49 @@ def annotate(
 
 
 def search(
-    wanted: Annotated[list[str], Argument(metavar="TAG...", help="The tags that an image must all have.")],
+    wanted: Annotated[
+        list[str] | None, Argument(metavar="[TAG]...", help="The tags that an image must all have.")
+    ] = None,
     store: options.Store = None,
     top: Annotated[int, Option(metavar="N", help="Images to show.")] = 20,
-    untagged: Annotated[bool, Option("--untagged", help="Leave out the training images.")] = False,
+    untagged: Annotated[
+        bool, Option("--untagged", help="Leave out the images that you have tagged.")
+    ] = False,
+    text: Annotated[
+        str, Option(metavar="WORDS", help="Rank by any words. Needs an encoder that reads.")
+    ] = "",
+    like: Annotated[str | None, Option(metavar="IMAGE", help="Rank by the likeness to this image.")] = None,
+    folder: Annotated[str, Option(metavar="PATH", help="Only images below this folder.")] = "",
+    since: Annotated[
+        str, Option(metavar="DATE", help="Only those taken from 2019, 2019-06 or 2019-06-03.")
+    ] = "",
+    until: Annotated[str, Option(metavar="DATE", help="Only those taken up to the end of this.")] = "",
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Find images by their own and their proposed tags."""
-    found = _open(store, config).search(wanted, top, untagged)
+    """Find images by their own and their proposed tags, by words, by likeness, by folder and by date."""
+    found = _open(store, config).search(
+        wanted or (), top, untagged, text=text, like=like, folder=folder, since=since, until=until
+    )
     if as_json:
         show_json(found)
         return
     for image in found:
-        print(safe(f"{image['score']:.3f}  {'tagged  ' if image['tagged'] else 'proposed'}  {image['path']}"))
+        kind = "tagged" if image["tagged"] else "proposed" if wanted else "untagged"
+        print(safe(f"{image['score']:.3f}  {kind:8}  {image['path']}"))
+
+
+def duplicates(
+    store: options.Store = None, as_json: options.Json = False, config: options.Config = None
+) -> None:
+    """List identical files, re-saved copies and bursts."""
+    groups = _open(store, config).duplicates()
+    if as_json:
+        show_json(groups)
+        return
+    for group in groups:
+        print(f"{group['kind']}:", *(f"  {safe(path)}" for path in group["paths"]), sep="\n")
+    tell(f"Groups: {len(groups):,}.")
 
 
 def explain(

@@ -2,14 +2,18 @@
 
 import sys
 from collections import Counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from tagprop.errors import InputError
 
 from . import options
-from .output import safe, show_table, tell
+from .opening import in_collection, open_answers
+from .output import safe, show_table, tell, tell_what_is_logged
+
+if TYPE_CHECKING:
+    from tagprop.query.answers import Answers
 
 
 def ui(
@@ -20,10 +24,11 @@ def ui(
     ] = None,
     config: options.Config = None,
 ) -> None:
-    """Serve a web page to search, see why a tag was proposed, and accept or reject it."""
+    """Serve a web page to search, to teach tags, and to accept or reject proposals."""
     from tagprop.settings import Settings
     from tagprop.views.web.server import serve
 
+    tell_what_is_logged()
     settings = Settings.load(config, store=store, ui_port=port, ui_host=host)
     serve(settings, lambda url: print(f"The page is at {url} until you press Ctrl-C.", flush=True))
 
@@ -36,16 +41,33 @@ def decisions(
     source: Annotated[
         str | None, Option("--import", metavar="FILE", help="Add the decisions of such a file.")
     ] = None,
+    unmatched: Annotated[bool, Option("--unmatched", help="List those whose image is gone.")] = False,
+    attach: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="OLD IMAGE", help="Give an image the unmatched decisions of a path or a hash."),
+    ] = None,
+    part: Annotated[
+        str | None,
+        Option(metavar="IMAGE", help="Part an image from another that it was taken for an edit of."),
+    ] = None,
     config: options.Config = None,
 ) -> None:
-    """Count, export or import the decisions that were made in review."""
-    from tagprop.catalog.decisions.log import DecisionLog, as_lines, read_file
+    """Count, export or import the decisions that were made in review, or say which image they belong to."""
+    if unmatched or attach or part:
+        if source or export:
+            raise InputError("Give --import and --export a command of their own.")
+        _match(open_answers(store, config), attach, part, unmatched)
+        return
+    from tagprop.catalog.decisions.entries import as_lines, read_file
+    from tagprop.catalog.decisions.log import DecisionLog
+    from tagprop.query.matching import take_in
     from tagprop.query.review import Review
     from tagprop.settings import Settings, locate
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
 
+    tell_what_is_logged()
     settings = Settings.load(config, store=store)
     root = Store(Location(settings.require_store()))
     published = root.latest()  # The log outlives the store, so there may be none.
@@ -53,9 +75,11 @@ def decisions(
         root.location, settings.decisions or (published.settings["decisions"] if published else None)
     )
     if source:
-        found = read_file(Location(locate(source)))
+        found, torn = read_file(Location(locate(source)))
+        if torn:
+            tell(f"Warning: {torn}")
         added, absent = (
-            Review(Snapshot(root, published), settings).take_in(found) if published else (log.add(found), 0)
+            take_in(Review(Snapshot(root, published), settings), found) if published else (log.add(found), 0)
         )
         tell(f"Added {added:,} of the file's {len(found):,} entries to {log.location}.")
         if absent:
@@ -73,3 +97,26 @@ def decisions(
     elif not source:
         print(safe(f"The log is in {log.location}."))
         show_table(["Action", "Entries"], Counter(decision.action for decision in log.read()).items())
+
+
+def _match(answers: "Answers", attach: tuple[str, str] | None, part: str | None, unmatched: bool) -> None:
+    from tagprop.query import matching
+
+    if part:
+        n_others = matching.part(answers.review, answers.pictures.row_at(in_collection(answers, part)))
+        tell(f"Parted it from {n_others:,} other. Each decision stays with the picture that it was made on.")
+    if attach:
+        matching.attach(answers.review, attach[0], answers.pictures.row_at(in_collection(answers, attach[1])))
+        tell("Attached. `tagprop undo` takes that back.")
+    if unmatched:
+        rows = [
+            [
+                entry["path"],
+                "; ".join(entry["accepted"]),
+                "; ".join(entry["rejected"]),
+                "yes" * entry["done"],
+                entry["image"],
+            ]
+            for entry in matching.unmatched(answers.review)
+        ]
+        show_table(["Last path", "Accepted", "Rejected", "Done", "Hash"], rows, text_columns=5)

@@ -32,9 +32,13 @@ class Image:
 
     @property
     def owner_tags(self) -> list[str]:
-        """The tags in the owner's table or files, unless they only echo decisions on an untagged image."""
+        """The tags in the owner's table or files, less those that only echo an export of decisions."""
         tags = [tag for file in self.files for tag in file.tags]
-        return [] if self.verdicts and self.verdicts.added.issuperset(map(tag_key, tags)) else tags
+        if self.verdicts is None:
+            return tags
+        if self.verdicts.added.issuperset(map(tag_key, tags)):
+            return []
+        return [tag for tag in tags if tag_key(tag) not in self.verdicts.unseen]
 
     @property
     def is_done(self) -> bool:
@@ -78,7 +82,9 @@ def images_of(files: Iterable[File], verdicts: Mapping[str, Verdicts]) -> dict[s
 
 
 def vocabulary_of(images: dict[str, Image], settings: Remembered, thesaurus: Thesaurus) -> Vocabulary:
-    decided = [tag for image in images.values() if image.verdicts for tag, _ in image.verdicts.tags.values()]
+    reviewed = [image.verdicts for image in images.values() if image.verdicts]
+    decided = [tag for verdicts in reviewed for tag, _ in verdicts.tags.values()]
+    decided += [tag for verdicts in reviewed for tag in verdicts.unseen.values()]
     vocabulary = Vocabulary(
         (image.tags for image in images.values() if not image.test), settings, thesaurus, decided
     )

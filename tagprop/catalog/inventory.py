@@ -29,6 +29,7 @@ class InventorySummary(Record):
     thesaurus: Thesaurus
     has_examples: bool  # Whether any training image has a tag, given or accepted.
     n_decisions: int = 0
+    renames: list[str] = []
     moves: list[dict[str, Any]] = []  # Entries for the log of decisions, once the catalog is written.
     vector_descriptors: list[Descriptor] = []
 

@@ -29,6 +29,7 @@ def row_of(row_id: int, sha256: str, image: Image, vocabulary: Vocabulary) -> Ro
         row.accepted, row.rejected = (
             sorted(tag_id for tag_id in decided if decided[tag_id] == holds) for holds in (True, False)
         )
+        row.unseen = vocabulary.ids_of(image.verdicts.unseen.values())
         if row.complete and not row.test:
             standing = vocabulary.with_ancestors({*given, *row.accepted} - set(row.rejected))
             row.tag_ids = [tag_id for tag_id in standing if tag_id not in row.rejected]

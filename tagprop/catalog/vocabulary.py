@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
+from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed
 from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.spelling import spelling, tag_key
 from tagprop.collection.thesaurus import Thesaurus
@@ -27,7 +28,7 @@ class Vocabulary:
         decided: Iterable[str] = (),
     ) -> None:
         self.thesaurus = thesaurus = thesaurus or Thesaurus()
-        synonyms = [*thesaurus.synonyms.items(), *settings.synonyms.items()]
+        synonyms = [*thesaurus.synonyms.items(), *settings.synonyms.items(), *thesaurus.renamed.items()]
         self._synonyms = {tag_key(alias): spelling(tag) for alias, tag in synonyms}
         self._excluded = {tag_key(tag) for tag in settings.exclude_tags}
         self._ancestors = thesaurus.ancestors if settings.learn_ancestors else {}
@@ -44,7 +45,9 @@ class Vocabulary:
         kept = dict(filter(None, map(self._resolve, decided))) if common else {}
         for key, spelt in kept.items():
             spellings[key].setdefault(spelt, 0)
-        keys = sorted(common | kept.keys())
+        in_use = common | kept.keys()
+        numbered = [found[0] for found in map(self._resolve, thesaurus.order) if found]
+        keys = [key for key in dict.fromkeys([*numbered, *sorted(in_use)]) if key in in_use]
         # Among equally common spellings, lower case wins.
         self.tags = [
             listed.get(key) or max(spellings[key].items(), key=lambda item: item[::-1])[0] for key in keys
@@ -53,13 +56,42 @@ class Vocabulary:
         self._ids = {key: tag_id for tag_id, key in enumerate(keys)}
 
     @classmethod
-    def of_catalog(cls, summary: CatalogSummary, settings: Remembered) -> "Vocabulary":
-        """A vocabulary that was learnt before."""
-        parents = {tag_key(tag): above for tag, above in summary.parents.items()}
-        vocabulary = cls([], settings, Thesaurus(parents=parents, synonyms=summary.synonyms))
-        vocabulary.tags = list(summary.vocabulary)
-        vocabulary._ids = {tag_key(tag): tag_id for tag_id, tag in enumerate(vocabulary.tags)}
+    def of_catalog(cls, summary: CatalogSummary, settings: Remembered, ledger: Ledger) -> "Vocabulary":
+        """A vocabulary that was learnt before, with the names that its tags have now.
+
+        Tags that were merged since share a name, which stands for the one that the others went into.
+        """
+        since, earlier = ledger.renames_since(summary.renames), summary.vocabulary
+        names = [renamed(tag, since) for tag in earlier]
+        above = zip(earlier, names, strict=True)
+        parents = {tag_key(name): summary.parents[tag] for tag, name in above if tag in summary.parents}
+        vocabulary = cls(
+            [], settings, Thesaurus(parents=parents, synonyms=summary.synonyms, renamed=ledger.aliases)
+        )
+        vocabulary.tags = names
+        for tag_id in sorted(range(len(names)), key=lambda tag_id: merged_away(earlier[tag_id], since)):
+            vocabulary._ids.setdefault(tag_key(names[tag_id]), tag_id)
         return vocabulary
+
+    def add(self, tag: str) -> None:
+        """Give a tag the next id, unless it has one or is excluded."""
+        if (found := self._resolve(tag)) and found[0] not in self._ids:
+            self._ids[found[0]] = len(self.tags)
+            self.tags.append(found[1])
+
+    def merged(self) -> dict[int, int]:
+        """For the id of each tag that was merged since the run, that of the tag that it went into."""
+        standing = {tag_id: self._ids[tag_key(tag)] for tag_id, tag in enumerate(self.tags)}
+        return {tag_id: other for tag_id, other in standing.items() if other != tag_id}
+
+    def spelt(self, tag: str) -> str | None:
+        """The name that a tag has or would get. An excluded one has none."""
+        if not (found := self._resolve(tag)):
+            return None
+        return self.tags[self._ids[found[0]]] if found[0] in self._ids else found[1]
+
+    def ending_in(self, leaf: str) -> list[str]:
+        return self._by_leaf.get(tag_key(leaf), [])
 
     @cached_property
     def parents(self) -> dict[str, list[str]]:
@@ -81,7 +113,7 @@ class Vocabulary:
         return {
             tag_id: holds
             for tag, holds in verdicts
-            for tag_id in self.ids_of([tag, *([] if holds else self._by_leaf.get(tag_key(tag), []))])
+            for tag_id in self.ids_of([tag, *([] if holds else self.ending_in(tag))])
         }
 
     def with_ancestors(self, tag_ids: Iterable[int]) -> list[int]:

@@ -1,6 +1,7 @@
 """Image files to upright RGB pixels at the working size, by the cheapest decode that serves."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -95,7 +96,10 @@ def opened(file: IO[bytes], name: str, preview: bool = False) -> Iterator[Image.
     except UnidentifiedImageError:
         raise Undecodable("not an image in a format that can be read") from None
     except Exception as error:  # Decoders raise errors of every kind on broken files.
-        raise Undecodable(f"cut off or damaged: {error}") from None
+        cause = re.sub(
+            r" \(?(chunk |bad header checksum in )?b(['\"]).*", "", str(error)
+        )  # Less any raw bytes.
+        raise Undecodable(f"cut off or damaged: {cause}") from None
 
 
 def decode(data: bytes, longer_side: int, name: str = "") -> Array:

@@ -1,4 +1,4 @@
-"""What the owner's hierarchy and list of words say of the tags themselves, and not of any image."""
+"""What the owner's hierarchy, list of words and renames say of the tags themselves, and not of any image."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,8 @@ class Thesaurus:
     ancestors: dict[str, list[str]] = field(default_factory=dict)  # By its key: those levels' own tags.
     listed: dict[str, str] = field(default_factory=dict)  # Each listed word, with any description.
     synonyms: dict[str, str] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)  # By the key of an earlier name: the one now.
+    order: list[str] = field(default_factory=list)  # Tags that have had numbers, which others come after.
 
     @classmethod
     def of(cls, hierarchy: Hierarchy, words: Sequence[ListedWord], tags: Iterable[str]) -> "Thesaurus":

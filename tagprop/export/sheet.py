@@ -1,11 +1,12 @@
-"""Checks as a sheet for a spreadsheet, and the answers that come back in it."""
+"""Checks or questions as a sheet for a spreadsheet, and the answers that come back in it."""
 
 from collections.abc import Sequence
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tagprop.catalog.decisions.log import OwnersAction
+from tagprop.catalog.decisions.entries import OwnersAction
 from tagprop.collection.table_formats import column_key, read_grid
 from tagprop.collection.tables import cell_text, tick_in
 from tagprop.errors import InputError
@@ -32,9 +33,9 @@ def read_sheet(
     if not {"path", "tag", "answer"} <= set(keys):
         raise InputError(f"{location} needs the columns `path`, `tag` and `answer`.")
     # A text that was kept from running as a formula may come back with its apostrophe.
-    reviewed, catalog = answers.review.current(), answers.catalog
-    paths = (catalog.row_paths[check.row].as_py() for check in (*reviewed.checks, *reviewed.waiting))
-    guarded = {as_text(text): text for text in (*paths, *catalog.vocabulary)}
+    paths = answers.catalog.row_paths
+    risky = paths.filter(pc.match_substring_regex(paths, r"(^|;)\W")).to_pylist()
+    guarded = {as_text(text): text for text in (*risky, *answers.vocabulary())}
     choices: list[tuple[str, str | None, OwnersAction]] = []
     for line, cells in grid.rows:
         path, tag, answer = (cell_text(cells[keys.index(name)]) for name in ("path", "tag", "answer"))

@@ -13,11 +13,10 @@ from tagprop.collection.folders import suffix_of
 from tagprop.collection.images import IMAGE_SUFFIXES
 from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
-from tagprop.query.changes import CHANGES_SCHEMA, changes_since
-from tagprop.query.proposals import SCHEMA
+from tagprop.query.answers import Answers
+from tagprop.query.changes import tables_of
 from tagprop.settings import locate
 from tagprop.store.locations import Location
-from tagprop.store.snapshot import Snapshot
 
 STANDARD_OUTPUT = "-"
 
@@ -30,11 +29,8 @@ class TableFormat:
     options = ("since",)
 
     def write(self, request: Request, output: Output) -> None:
-        snapshot, proposals, n_rows = request.answers.snapshot, request.proposals(), 0
-        if request.since is None:
-            schema, tables = SCHEMA, iter(proposals)
-        else:
-            schema, tables = CHANGES_SCHEMA, changes_since(proposals, request.since)
+        snapshot, n_rows = request.answers.snapshot, 0
+        schema, tables = tables_of(request.answers, request.proposals(), request.since)
 
         def counted() -> Iterator[pa.Table]:
             nonlocal n_rows
@@ -46,7 +42,8 @@ class TableFormat:
         if out == STANDARD_OUTPUT:
             self.write_tables(schema, counted(), output.stream)
         else:
-            with _replacing(Location(locate(out)), snapshot) as sink:
+            _check_target(Location(locate(out)), request.answers)
+            with _replacing(Location(locate(out))) as sink:
                 self.write_tables(schema, counted(), sink)
         target = "standard output" if out == STANDARD_OUTPUT else locate(out)
         output.tell(f"Wrote {n_rows:,} rows of version {snapshot.manifest.version} to {target}.")
@@ -56,13 +53,26 @@ class TableFormat:
             )
 
 
-@contextmanager
-def _replacing(location: Location, snapshot: Snapshot) -> Iterator[IO[bytes]]:
-    """A file that takes the place of any older one only once it is whole."""
-    if suffix_of(location.url) in IMAGE_SUFFIXES or location.url == snapshot.manifest.settings["tags"]:
-        raise InputError(f"{location} is an image or the tag table, which an export must not replace.")
+def _check_target(location: Location, answers: Answers) -> None:
+    settings, log = answers.snapshot.manifest.settings, answers.review.log.location
+    inputs = [Location(url) for url in (settings["tags"], settings.get("vocabulary")) if url]
+    if suffix_of(location.url) in IMAGE_SUFFIXES or _resolved(location) in map(_resolved, inputs):
+        raise InputError(
+            f"{location} is an image, the tag table or the list of words, which an export must not replace."
+        )
+    if log and _resolved(location).parent == _resolved(log) and _resolved(location).name.endswith(".jsonl"):
+        raise InputError(f"{location} would be a file of the log of decisions. Give --out another folder.")
     if location.is_local and Path(location.url).is_dir():
         raise InputError(f"{location} is a folder. Give --out the name of a file.")
+
+
+def _resolved(location: Location) -> Location:
+    return Location(str(Path(location.url).resolve())) if location.is_local else location
+
+
+@contextmanager
+def _replacing(location: Location) -> Iterator[IO[bytes]]:
+    """A file that takes the place of any older one only once it is whole."""
     partial = location.parent / f".{uuid.uuid4().hex}.partial"
     try:
         if location.is_local:

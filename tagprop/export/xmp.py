@@ -107,7 +107,11 @@ class SidecarExport:
                 yield from self._settle(path, _Wanted(), sidecars)
 
     def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
-        parents = self.snapshot.catalog.summary.parents
+        catalog, names = self.snapshot.catalog, self.proposals.standing.tags if self.proposals else ()
+        above = catalog.summary.parents
+        parents = {
+            name: above[tag] for tag, name in zip(catalog.vocabulary, names, strict=False) if tag in above
+        }
         for table in self.proposals or ():
             for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
                 by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}

@@ -22,7 +22,7 @@ OF_A_COPY = 0.97
 MOST_OF_A_GUESS = 0.49  # So that no guess passes for a likely tag.
 _EPSILON, _ABOVE_ALL = 1e-9, 1e6
 
-Basis = Literal["checks", "tags", "done", "incomplete tags", "guess"]
+Basis = Literal["checks", "answers", "tags", "done", "incomplete tags", "guess"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Probabilities:
         if Corrections in snapshot and self.checks == snapshot.catalog.reviewed.checks:
             return Correction(**snapshot[Corrections].summary)
         rows, _, _, _, right = map(np.array, zip(*self.checks, strict=True))
-        odds = _odds(self.head.probability(self._remoteness)(*self._votes_of(self.checks)))
+        odds = odds_of(self.head.probability(self._remoteness)(*self.votes_of(self.checks)))
         return Correction.fit(odds, snapshot.catalog.training[rows], right, self._calibrated_on != "done")
 
     @property
@@ -92,7 +92,7 @@ class Probabilities:
         def probabilities(votes: Array, images: Any, tag_ids: Any) -> Array:
             chances = of_head(votes, images, tag_ids)
             if self.correction:
-                chances = expit(self.correction.apply(_odds(chances), is_tagged[images]))
+                chances = expit(self.correction.apply(odds_of(chances), is_tagged[images]))
             if self._calibrated_on == "guess":
                 is_checked = np.where(
                     is_tagged[images], bool(self.correction.of_tagged), bool(self.correction.of_untagged)
@@ -126,7 +126,10 @@ class Probabilities:
 
     def copies_first(self, logits: Array, originals: Array) -> Array:
         """What proposals rank by: the logits, with the tags of an image's original above the rest."""
-        return logits + _ABOVE_ALL * self.are_copied(originals[:, None], slice(None))
+        ranking = logits.copy()
+        n_modelled = len(self.head.snapshot.catalog.vocabulary)
+        ranking[:, :n_modelled] += _ABOVE_ALL * self.are_copied(originals[:, None], slice(None))
+        return ranking
 
     def originals_of(self, images: Images) -> Array:
         """A version that was not looked through for copies finds none among new images either."""
@@ -142,9 +145,6 @@ class Probabilities:
             else np.full(len(votes.bands.rows_of(band)), -1)
         )
 
-    def of_checks(self, checks: Sequence[Check]) -> Array:
-        return self.of_pairs(*self._votes_of(checks)) if checks else np.empty(0)
-
     @cached_property
     def originals(self) -> Array:
         """For each row, the id of the tagged image that it is a copy of, or −1."""
@@ -159,7 +159,7 @@ class Probabilities:
     def _remoteness(self) -> Array:
         return self.head.snapshot[Votes].remoteness.whole()
 
-    def _votes_of(self, checks: Sequence[Check]) -> tuple[Array, Array, Array]:
+    def votes_of(self, checks: Sequence[Check]) -> tuple[Array, Array, Array]:
         """The vote, the row and the tag id of each check. No stored vote owes anything to its own answer."""
         rows, tag_ids = (np.array(column) for column in list(zip(*checks, strict=True))[:2])
         votes, stored = np.zeros(len(rows)), self.head.snapshot[Votes]
@@ -169,5 +169,5 @@ class Probabilities:
         return votes, rows, tag_ids
 
 
-def _odds(chances: Array) -> Array:
+def odds_of(chances: Array) -> Array:
     return logit(np.clip(chances, _EPSILON, 1 - _EPSILON))

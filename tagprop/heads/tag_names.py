@@ -8,6 +8,7 @@ import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
+from tagprop.extraction.encoders.protocol import TextReader
 from tagprop.extraction.encoders.registry import ENCODERS
 from tagprop.model.names import Names, Seen, directions, unit
 from tagprop.store.artifacts.catalog import Catalog
@@ -77,19 +78,21 @@ def _known(earlier: Snapshot | None, descriptor: Descriptor) -> dict[str, Array]
 
 
 def _embedded(cluster: Cluster, descriptor: Descriptor, texts: list[str], known: dict[str, Array]) -> Array:
-    assert descriptor.encoder
-    embed = partial(
-        ENCODERS[descriptor.source].embed_texts, descriptor.encoder.model, descriptor.encoder.revision
-    )
     new = [text for text in dict.fromkeys(texts) if text not in known]
     shares = [new[first : first + _NAMES_A_TASK] for first in range(0, len(new), _NAMES_A_TASK)]
-    found = chain(*cluster.map("train-names", partial(_mean_of_prompts, embed), shares))
+    found = chain(*cluster.map("train-names", partial(_read_share, descriptor), shares))
     vectors = known | dict(zip(new, found, strict=True))
     return np.stack([vectors[text] for text in texts])
 
 
-def _mean_of_prompts(embed: Callable[[list[str]], Array], texts: list[str]) -> Array:
-    vectors = unit(embed([prompt.format(text) for text in texts for prompt in PROMPTS]))
+def _read_share(descriptor: Descriptor, texts: list[str]) -> Array:
+    assert descriptor.encoder
+    model = descriptor.encoder
+    return mean_of_prompts(ENCODERS[descriptor.source].text_reader(model.model, model.revision), texts)
+
+
+def mean_of_prompts(read: TextReader, texts: list[str]) -> Array:
+    vectors = unit(read([prompt.format(text) for text in texts for prompt in PROMPTS]))
     return unit(vectors.reshape(len(texts), len(PROMPTS), -1).mean(axis=1))
 
 

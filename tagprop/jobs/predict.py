@@ -12,6 +12,7 @@ from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
 from tagprop.query.proposals import SCHEMA, Proposals
+from tagprop.query.standing import Standing
 from tagprop.store.artifacts.model import FittedCalibration
 from tagprop.store.artifacts.votes import AllVotesSummary, Corrections, ProposalTable, Votes, bands
 from tagprop.store.manifest import Manifest
@@ -56,5 +57,5 @@ def predict(context: Context, draft: Manifest) -> Manifest:
 
 
 def _propose(head: Head, part: Part) -> None:
-    proposals = Proposals(Probabilities.of_run(head), TAGS_PER_IMAGE, head.snapshot.catalog.reviewed)
+    proposals = Proposals(Standing.of_run(head), TAGS_PER_IMAGE)
     ProposalTable.write_band(part, pa.concat_tables([SCHEMA.empty_table(), *proposals.band(part.number)]))

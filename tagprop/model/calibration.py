@@ -15,6 +15,7 @@ from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
 
 FAMILIAR_SHARE = 0.99  # An image that is more remote than this share of the training images is a stranger.
+_FADING = 0.4  # Of the familiar range. Unusual photos lie within it, and noise or a page of text beyond.
 _NEAREST = 3
 _VOTE_FLOOR = 0.01
 _RIDGE = 0.1
@@ -38,6 +39,7 @@ class Calibration:
     coefficients: list[float]
     nearest: float  # The range of remoteness that it was fitted on.
     farthest: float
+    fading: float = 0  # How much farther an image is wholly a stranger. Release 0.1.0 knew no such middle.
 
     @classmethod
     def fit(cls, votes: Array, frequency: Array, remote: Array, present: Array) -> "Calibration":
@@ -56,7 +58,8 @@ class Calibration:
         regression = LogisticRegression(
             C=1 / _RIDGE, fit_intercept=False, solver="newton-cholesky", tol=1e-10
         )
-        return cls(regression.fit(inputs, present).coef_[0].tolist(), float(nearest), float(farthest))
+        coefficients = regression.fit(inputs, present).coef_[0].tolist()
+        return cls(coefficients, float(nearest), float(farthest), _FADING * float(farthest - nearest))
 
     def probabilities(self, votes: Array, frequency: Array, remote: Array) -> Array:
         """The three broadcast together. A stranger's tags are no likelier than they are common."""
@@ -64,7 +67,9 @@ class Calibration:
         chances = expit(
             sum(weight * values for weight, values in zip(self.coefficients, inputs, strict=True))
         )
-        return np.where(remote > self.farthest, np.minimum(chances, np.minimum(frequency, 0.5)), chances)
+        beyond = np.asarray(remote - self.farthest)
+        strangeness = np.clip(beyond / self.fading, 0, 1) if self.fading else beyond > 0
+        return (1 - strangeness) * chances + strangeness * np.minimum(chances, np.minimum(frequency, 0.5))
 
 
 def _inputs(votes: Array, frequency: Array, remote: Array) -> list[Any]:

@@ -1,5 +1,6 @@
 """How well an image matches each tag's name, by an encoder that reads text and without any example."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Names:
         self._half_norms = np.einsum("id,id->i", sample.points, sample.points) / 2
         cosines = sample.vectors @ directions
         self._cosines = _mean_and_gain(cosines)
-        self._of_sample = self._matches(cosines)
+        self._of_sample = _matches(cosines, self._cosines)
         self._usual = np.array([[0], [1]], np.float32) if usual is None else usual
 
     def nearest(self, images: Seen) -> sparse.csr_array:
@@ -60,7 +61,7 @@ class Names:
 
     def scores(self, vectors: Array, nearest: sparse.csr_array) -> Array:
         """Images × tags, with a mean of 0 and a spread of 1 for each tag over the sample."""
-        alone = self._matches(vectors @ self._directions)
+        alone = _matches(vectors @ self._directions, self._cosines)
         around = np.where(np.diff(nearest.indptr)[:, None] > 0, nearest @ self._of_sample, alone)
         return ((1 - _SMOOTHING) * alone + _SMOOTHING * around - self._usual[0]) * self._usual[1]
 
@@ -71,9 +72,17 @@ class Names:
         )
         return _mean_and_gain(np.vstack([self.scores(seen.vectors, self.nearest(seen)) for seen in slabs]))
 
-    def _matches(self, cosines: Array) -> Array:
-        # Below the usual cosine, a smaller one says little more.
-        return np.logaddexp(0, (cosines - self._cosines[0]) * self._cosines[1])
+
+def evidence_beside(cosines: Array) -> Callable[[Array], Array]:
+    """From one text's cosines to scores with a mean of 0 and a spread of 1 among the given ones."""
+    usual = _mean_and_gain(cosines)
+    of_matches = _mean_and_gain(_matches(cosines, usual))
+    return lambda others: (_matches(others, usual) - of_matches[0]) * of_matches[1]
+
+
+def _matches(cosines: Array, usual: Array) -> Array:
+    """Below the usual cosine, a smaller one says little more."""
+    return np.logaddexp(0, (cosines - usual[0]) * usual[1])
 
 
 def _mean_and_gain(values: Array) -> Array:

@@ -11,6 +11,16 @@ GREATEST_CHANCE = 0.002
 _MOST_COPIES, _ORDINARY_RANK = 8, 32
 _LEAST_FOR_DIMENSION, _USUAL_DIMENSION = 4, 5.0
 _TINY = 1e-9
+_SAME_PIXELS, _GREATEST_EDIT, _EDIT_RATIO = 0.02, 0.6, 0.8
+
+
+def is_edit(to_old: float, to_others: Array) -> bool:
+    """Whether an image is an edit of an old one: near it, and clearly nearer than to a sample of others.
+
+    One of those is passed over, as it may be another edit of the same picture.
+    """
+    second_nearest = np.sort(np.append(to_others, [1, 1]))[1]
+    return bool(to_old <= max(_SAME_PIXELS, min(_GREATEST_EDIT, _EDIT_RATIO * second_nearest)))
 
 
 def originals(ids: Array, distances: Array) -> Array:

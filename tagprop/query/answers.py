@@ -1,140 +1,175 @@
 """Every question that the page, the command line and Python ask of one version of a store."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
-from typing import Any, get_args
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from tagprop.catalog.branches import Branch
-from tagprop.catalog.decisions.log import Decision, OwnersAction
-from tagprop.collection import images
-from tagprop.collection.files import sha256_of
-from tagprop.collection.matching import PathMatcher
+from tagprop.catalog.decisions.entries import Decision, OwnersAction
 from tagprop.collection.spelling import tag_key
 from tagprop.compiled import Array
-from tagprop.errors import InputError, unknown
+from tagprop.errors import InputError
 from tagprop.heads.head import Head
 from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
-from tagprop.query import newcomers
+from tagprop.query import checks, newcomers, rankings, teaching
 from tagprop.query.audit import audit
-from tagprop.query.checks import MOST_CHECKS, checked_precision, draw_checks
+from tagprop.query.criteria import Criteria
+from tagprop.query.deciding import Choice, Deciding, well_formed
+from tagprop.query.duplicates import duplicate_groups
 from tagprop.query.explanations import Scored
+from tagprop.query.finding import Found, Order, find
+from tagprop.query.lessons import Subject, Teacher
+from tagprop.query.pictures import Pictures
 from tagprop.query.proposals import Proposals, require_share
-from tagprop.query.rankings import Found, Queue, Rankings
 from tagprop.query.review import Review
+from tagprop.query.space import Space, Vectors
+from tagprop.query.standing import Standing
+from tagprop.query.texts import Texts
 from tagprop.settings import Settings
-from tagprop.store.artifacts.catalog import Reviewed
-from tagprop.store.locations import Location, printable
+from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
-MOST_ROWS_OF_ALL = 50_000_000
+MOST_ROWS_OF_ALL, MOST_ACCEPTED_IN_BULK = 50_000_000, 200_000
 _IMAGES_A_PASS = 512
-
-
-class NotFound(InputError):
-    pass
 
 
 class Answers:
     """The version stays as it was opened, and the owner's decisions count as soon as they are made.
 
-    An image is named by its row in the catalog, which `row_of` and `row_at` give.
+    An image is named by its row in the catalog, which `pictures` gives.
     """
 
     def __init__(self, snapshot: Snapshot, settings: Settings | None = None) -> None:
-        self.snapshot, self.review = snapshot, Review(snapshot, settings)
-        self.catalog = snapshot.catalog
+        self.snapshot, self.catalog, self.review = snapshot, snapshot.catalog, Review(snapshot, settings)
+        self.pictures, self.deciding = Pictures(snapshot), Deciding(self.review)
         self._functions = settings.functions if settings else {}
-        self._probabilities: Probabilities | None = None
+        self._standing: Standing | None = None
 
-    @property
-    def probabilities(self) -> Probabilities:
-        """As the checks that are answered by now have them."""
-        checks = self.review.current().checks
-        if self._probabilities is None or self._probabilities.checks != checks:
-            self._probabilities = Probabilities(self._head, checks)
-        return self._probabilities
+    def now(self) -> Standing:
+        tally, last = self.review.current(), self._standing
+        if last is None or last.tally is not tally:
+            answered = tally.reviewed.checks
+            is_kept = last is not None and last.probabilities.checks == answered
+            probabilities = last.probabilities if last and is_kept else Probabilities(self._head, answered)
+            last = Standing(probabilities, tally.reviewed, tally.tags, tally.merged, tally, self._teacher)
+            self._standing = last
+        return last
 
-    def row_of(self, sha256: str) -> int:
-        if not (rows := self.catalog.rows_of([sha256])):
-            raise NotFound("The published version has no such image. It may have been edited or deleted.")
-        return rows[sha256]
+    def tag_id(self, tag: str) -> int:
+        return self.review.current().tag_id(tag)
 
-    def row_at(self, written: str) -> int | None:
-        """The row at a path in the collection, as a person would write it."""
-        return self.rows_at([written]).get(written)
-
-    def rows_at(self, written: Sequence[str]) -> dict[str, int]:
-        """As `row_at`, for each of the paths that has a row."""
-        paths = {text: printable(text) for text in written}
-        rows = self.catalog.rows_at(list(paths.values()))
-        if loose := [text for text in written if paths[text] not in rows]:
-            files = (file.path for file in self.catalog.files() if file.id >= 0)
-            matcher = PathMatcher(files, self.snapshot.manifest.settings["images"])
-            paths |= {text: printable(matcher.match(text) or "") for text in loose}
-            rows |= self.catalog.rows_at([paths[text] for text in loose])
-        return {text: rows[path] for text, path in paths.items() if path in rows}
-
-    def spelt(self, tag: str) -> str:
-        return self.catalog.vocabulary[self.review.tag_id(tag)]
+    def vocabulary(self) -> list[str]:
+        tally = self.review.current()
+        return [tally.tags[tag_id] for tag_id in tally.tag_ids()]
 
     def tags(self, containing: str, limit: int) -> list[str]:
-        """Tags for completion: those that start with the text come first, and then the most used."""
-        text = tag_key(containing)
-        found = [(not key.startswith(text), tag) for key, tag in self._tags_by_use if text in key]
-        return [tag for _, tag in sorted(found, key=lambda entry: entry[0])[:limit]]
-
-    def search(self, tags: Sequence[str], top: int, untagged: bool) -> Found:
-        require_positive(top)
-        if not tags:
-            raise InputError("Give at least one tag to search for.")
-        return self._rankings.search(
-            self._branches(tags), self.probabilities, self.review.current(), top, untagged
+        """Tags for completion: those that start with the text come first, then new ones and the most used."""
+        text, uses = (
+            tag_key(containing),
+            dict(zip(self.catalog.vocabulary, self.catalog.n_examples, strict=True)),
         )
+        found = [tag for tag in self.vocabulary() if text in tag_key(tag)]
+        return sorted(found, key=lambda tag: (not tag_key(tag).startswith(text), -uses.get(tag, np.inf)))[
+            :limit
+        ]
 
-    def hits(self, tags: Sequence[str], untagged: bool, offset: int, limit: int) -> dict[str, Any]:
-        """A page of `search`, with each image's tags and the probabilities of the wanted ones it lacks.
+    def branches(self, names: Sequence[str]) -> list[Branch]:
+        by_name = {
+            branch.name: branch for branch in map(partial(self.review.branch, self.review.current()), names)
+        }
+        return sorted(by_name.values(), key=lambda branch: branch.tag_ids)
+
+    def find(self, tags: Sequence[str], criteria: Criteria, top: int, order: Order = "score") -> Found:
+        require_positive(top)
+        branches, log_scores = self.branches(tags), partial(criteria.log_scores, self._space, self.texts)
+        return find(self.now(), branches, criteria, log_scores, top, order)
+
+    def hits(
+        self, tags: Sequence[str], criteria: Criteria, page: slice, order: Order = "score"
+    ) -> dict[str, Any]:
+        """A page of `find`, with each image's tags and the probabilities of the wanted ones it lacks.
 
         Where a name has tags below it, an image answers with the best of those.
         """
-        found, page = self.search(tags, offset + limit + 1, untagged), slice(offset, offset + limit)
-        rows, tag_ids, probabilities = found.rows[page], found.tag_ids[page], self.probabilities
-        chances = probabilities.of_rows(rows)(found.votes[page], np.arange(len(rows))[:, None], tag_ids)
-        results, reviewed = [], self.review.current()
-        for row, score, row_ids, row_chances in zip(rows, found.scores[page], tag_ids, chances, strict=True):
-            owner_tags = self._names(self._owner_tag_ids(row, reviewed))
-            wanted = zip(self._names(row_ids), row_chances.tolist(), strict=True)
-            proposed = {tag: chance for tag, chance in wanted if tag not in owner_tags}
-            results.append({**self._picture(row), "score": score, "tags": owner_tags, "proposed": proposed})
-        return {"results": results, "more": len(found.rows) > page.stop, "basis": probabilities.basis}
-
-    def queue(self, tag: str, queue: Queue, offset: int, limit: int) -> dict[str, Any]:
-        """A page of the images that await a decision on one tag."""
-        reviewed, page = self.review.current(), slice(offset, offset + limit)
-        rows, chances = self._rankings.queue(self.review.tag_id(tag), queue, self.probabilities, reviewed)
-        results = [
-            {
-                **self._picture(row),
-                "probability": chance,
-                "tags": self._names(self._owner_tag_ids(row, reviewed)),
-            }
-            for row, chance in zip(rows[page], chances[page], strict=True)
+        found, standing = self.find(tags, criteria, page.stop, order), self.now()
+        rows, results = found.rows[page], []
+        wanted = [
+            (match.tag_ids[rows], standing.chances(match.votes[rows], rows, match.tag_ids[rows]))
+            for match in found.matches
         ]
+        for position, (picture, score) in enumerate(
+            zip(self._tagged_pictures(standing, rows), found.scores[page], strict=True)
+        ):
+            chances = {
+                standing.tags[tag_ids[position]]: float(of_rows[position]) for tag_ids, of_rows in wanted
+            }
+            proposed = {tag: chance for tag, chance in chances.items() if tag not in picture["tags"]}
+            results.append(picture | {"score": score, "proposed": proposed})
         return {
-            "tag": self.spelt(tag),
+            "results": results,
+            "more": found.total > page.stop,
+            "basis": standing.basis(*{tag_id for tag_ids, _ in wanted for tag_id in tag_ids.tolist()}),
+            "total": found.total,
+            "tagged": found.n_given,
+            "unlikely": found.n_unlikely,
+        }
+
+    def queues(self, tag: str, kinds: Sequence[rankings.Queue]) -> list[tuple[Array, Array]]:
+        return list(rankings.queues(self.now(), self.tag_id(tag), kinds))
+
+    def queue(self, tag: str, rows: Array, chances: Array, page: slice) -> dict[str, Any]:
+        """A page of one of `queues`."""
+        tag_id, standing = self.tag_id(tag), self.now()
+        results = self._with_chances(standing, rows[page], chances[page])
+        return {
+            "tag": standing.tags[tag_id],
             "total": len(rows),
             "results": results,
-            "basis": self.probabilities.basis,
+            "basis": standing.basis(tag_id),
         }
+
+    def teaching(
+        self, tag: str, n_questions: int, n_finds: int = 0, passed: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """The next questions on a tag, which may be new, its best finds, and how far it has come.
+
+        `passed` has the starts of the hashes of images that are not to be asked about.
+        """
+        if not 1 <= n_questions <= teaching.MOST_QUESTIONS:
+            raise InputError(f"The count must be from 1 to {teaching.MOST_QUESTIONS}, and is {n_questions}.")
+        standing = self.now()
+        assert standing.tally
+        if (tag_id := standing.tally.find(tag)) is None:
+            name = well_formed(tag)
+            subject = Subject(None, name, 0, (), ())
+        else:
+            name, subject = standing.tags[tag_id], self._teacher.subject(standing.tally, tag_id)
+        lesson = self._teacher.lesson(subject, standing.probabilities)
+        chosen = {
+            "questions": teaching.questions(
+                standing, lesson, n_questions, self.pictures.rows_starting(passed)
+            ),
+            "finds": teaching.best_finds(standing, lesson, n_finds),
+        }
+        about = {"tag": name, "basis": "guess" if lesson.is_guess else "answers"}
+        lists = {
+            kind: [
+                entry | about
+                for entry in self._with_chances(standing, lesson.rows[found], lesson.chances[found])
+            ]
+            for kind, found in chosen.items()
+        }
+        description = subject.text if subject.text != name else ""
+        return about | lists | {"description": description, "progress": teaching.progress(standing, lesson)}
 
     def scored(self, row: int) -> Scored:
         """A stored image. Neither its own tags nor its rejected ones are proposed."""
-        reviewed = self.review.current()
-        barred = [*self._owner_tag_ids(row, reviewed), *reviewed.rejected[[row]].indices]
-        [scored] = Scored.each_of(self.probabilities, self._head.images(np.array([row])), [barred])
+        standing = self.now()
+        barred = [*standing.owner_tag_ids(row), *standing.reviewed.rejected[[row]].indices]
+        [scored] = Scored.each_of(standing, self._head.images(np.array([row])), [barred])
         return scored
 
     def scored_files(
@@ -146,19 +181,35 @@ class Answers:
             batch = slice(first, first + _IMAGES_A_PASS)
             described, sha256s = newcomers.describe(self.snapshot, self._functions, names[batch], read)
             described |= {name: matrix[batch] for name, matrix in given.items()}
-            barred = self.review.rejected(sha256s) or [[]] * len(names[batch])
-            yield from Scored.each_of(self.probabilities, newcomers.as_images(self._head, described), barred)
+            standing = self.now()
+            rejected = standing.reviewed.rejected
+            rows = self.catalog.rows_of(sha256s) if rejected.nnz else {}
+            barred: list[list[int]] = [
+                rejected[[rows[sha256]]].indices.tolist() if sha256 in rows else [] for sha256 in sha256s
+            ]
+            images = newcomers.as_images(self._head, described)
+            yield from Scored.each_of(standing, images, barred or [[]] * len(names[batch]))
 
-    def details(self, row: int, top: int) -> dict[str, Any]:
-        """An image's tags and decisions, and its proposals with their reasons."""
-        reviewed, catalog = self.review.current(), self.catalog
+    def vectors_of_file(self, name: str, data: bytes) -> Vectors:
+        newcomers.checked_vectors(self.snapshot, {}, 1)
+        described, _ = newcomers.describe(self.snapshot, self._functions, [name], lambda _: data)
+        return [described[descriptor.name] for descriptor in self.snapshot.manifest.descriptors]
+
+    def details(self, row: int, top: int, also: Sequence[str] = ()) -> dict[str, Any]:
+        """An image's tags and decisions, and its best proposals and those of `also`, with their reasons."""
+        standing, catalog, scored = self.now(), self.catalog, self.scored(row)
+        reviewed, tally = standing.reviewed, self.review.current()
+        rare = [tag for tag in catalog.tags_in_files(row) if not tally.vocabulary.ids_of([tag])]
         return {
-            **self._picture(row),
-            **self.scored(row).with_reasons(top),
+            **self.pictures.named([row])[0],
+            **scored.with_reasons(top),
+            "asked_for": [scored.explain(self.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
-            "tags": self._names(self._owner_tag_ids(row, reviewed)),
-            "accepted": self._names(reviewed.accepted[[row]].indices),
-            "rejected": self._names(reviewed.rejected[[row]].indices),
+            "taken": "" if catalog.taken is None or np.isnat(catalog.taken[row]) else str(catalog.taken[row]),
+            "tags": standing.names(standing.owner_tag_ids(row)),
+            "rare_tags": list(filter(None, map(tally.vocabulary.spelt, rare))),
+            "accepted": standing.names(reviewed.accepted[[row]].indices),
+            "rejected": standing.names(reviewed.rejected[[row]].indices),
             "tagged": bool(catalog.tagged[row]),
             "test": bool(catalog.test[row]),
             "done": bool(reviewed.done[row]),
@@ -166,14 +217,13 @@ class Answers:
 
     def audit(self, top: int) -> dict[str, list[dict[str, Any]]]:
         require_positive(top)
-        return audit(self.probabilities, top, self.review.current())
+        return audit(self.now(), top)
 
     def proposals(self, top: int | None, include_tagged: bool, min_precision: float) -> Proposals:
         """Every image's proposals, as tables. A `top` of None is every tag."""
         require_share(min_precision)
-        n_tags = len(self.catalog.vocabulary)
-        proposals = Proposals(self.probabilities, top, self.review.current(), include_tagged, min_precision)
-        n_rows = int(proposals.wanted.sum()) * n_tags
+        proposals = Proposals(self.now(), top, include_tagged, min_precision)
+        n_rows = int(proposals.wanted.sum()) * len(self.catalog.vocabulary)
         if top is None and not min_precision and n_rows > MOST_ROWS_OF_ALL:
             raise InputError(
                 f"Every tag of every image makes {n_rows:,} rows, past the limit of "
@@ -181,85 +231,92 @@ class Answers:
             )
         return proposals
 
-    def decide(self, choices: Sequence[tuple[str, OwnersAction, str | None]]) -> list[Decision]:
-        """Each choice is an image's hash, an action and its tag. All are recorded, or none."""
-        return self.review.decide([(self.row_of(sha256), action, tag) for sha256, action, tag in choices])
-
     def decide_at(self, choices: Sequence[tuple[str, str | None, OwnersAction]]) -> list[Decision]:
-        """As `decide`, where each choice is a path in the collection, a tag and an action."""
-        rows = self.rows_at([path for path, _, _ in choices])
-        for path, _, action in choices:
-            if path not in rows:
-                raise InputError(
-                    f"The collection has no image at {printable(path)}, so nothing was recorded."
-                )
-            if action not in get_args(OwnersAction):
-                raise unknown("action", str(action), get_args(OwnersAction))
-        return self.review.decide([(rows[path], action, tag) for path, tag, action in choices])
+        """Each choice is a path in the collection, a tag and an action. All are recorded, or none."""
+        rows = self.pictures.rows_at([path for path, _, _ in choices])
+        if absent := [path for path, _, _ in choices if path not in rows]:
+            raise InputError(
+                f"The collection has no image at {printable(absent[0])}, so nothing was recorded."
+            )
+        return self.deciding.decide([Choice(rows[path], action, tag) for path, tag, action in choices])
 
     def checks(self, n_checks: int) -> list[dict[str, Any]]:
         """Proposals to answer: those that wait from earlier, and new ones where they are too few."""
-        if not 1 <= n_checks <= MOST_CHECKS:
-            raise InputError(f"The count of checks must be from 1 to {MOST_CHECKS:,}, and is {n_checks}.")
-        if (n_new := n_checks - len(self.review.current().waiting)) > 0:
-            self.review.ask(draw_checks(self.probabilities, self.review.current(), n_new))
-        return self.waiting_checks(0, n_checks)
+        if not 1 <= n_checks <= checks.MOST_CHECKS:
+            raise InputError(
+                f"The count of checks must be from 1 to {checks.MOST_CHECKS:,}, and is {n_checks}."
+            )
+        with self.review.log.lock:
+            standing = self.now()
+            if (n_new := n_checks - len(standing.reviewed.waiting)) > 0:
+                self.deciding.ask(checks.draw_checks(standing, n_new), standing.tags)
+        return self.waiting_checks(slice(n_checks))
 
-    def waiting_checks(self, offset: int, limit: int) -> list[dict[str, Any]]:
+    def waiting_checks(self, page: slice) -> list[dict[str, Any]]:
         """They come in the order of their images' hashes, so that the first few are a fair sample too."""
-        waiting, probabilities = self.review.current().waiting, self.probabilities
-        chosen = sorted(waiting, key=lambda check: (self.catalog.hash_prefixes[check.row], check.tag_id))
-        chosen = chosen[offset : offset + limit]
+        standing, prefixes = self.now(), self.catalog.hash_prefixes
+        chosen = sorted(standing.reviewed.waiting, key=lambda check: (prefixes[check.row], check.tag_id))[
+            page
+        ]
+        pictures, chances = (
+            self.pictures.named([check.row for check in chosen]),
+            checks.chances_of(standing, chosen),
+        )
         return [
-            {
-                **self._picture(check.row),
-                "tag": self.catalog.vocabulary[check.tag_id],
+            picture
+            | {
+                "tag": standing.tags[check.tag_id],
                 "probability": chance,
-                "basis": probabilities.basis,
+                "basis": standing.basis(check.tag_id),
             }
-            for check, chance in zip(chosen, probabilities.of_checks(chosen).tolist(), strict=True)
+            for check, picture, chance in zip(chosen, pictures, chances.tolist(), strict=True)
         ]
 
     def checked_precision(self) -> dict[str, Any]:
-        return checked_precision(self.probabilities, self.review.current())
+        return checks.checked_precision(self.now())
 
-    def thumbnail(self, sha256: str, side: int) -> bytes:
-        """A small JPEG, only of the image that the store knows, whatever is at its path now."""
-        [paths], folder = self.catalog.paths([self.row_of(sha256)]), self.snapshot.manifest.settings["images"]
-        for path in paths if folder else ():
-            with suppress(OSError, images.Undecodable), (Location(folder) / path).open() as file:
-                data = file.read(images.MOST_BYTES)
-                if sha256_of(data) == sha256:
-                    return images.thumbnail(data, side, path)
-        raise NotFound("This image's file has moved or changed since the last run, or cannot be read.")
+    def accept_above(self, least: float, step: str = "") -> list[Decision]:
+        """Accept, unseen and as one step, the undecided proposals whose probability is `least` or more."""
+        require_share(least)
+        with self.review.log.lock:
+            standing = self.now()
+            if standing.probabilities.basis == "guess":
+                raise InputError("The probabilities are guesses. First answer some of `tagprop checks`.")
+            if len(pairs := checks.above_the_line(standing, least)) > MOST_ACCEPTED_IN_BULK:
+                raise InputError(
+                    f"That is {len(pairs):,} tags, past the limit of {MOST_ACCEPTED_IN_BULK:,} for one step. "
+                    "Choose a higher probability, or export with --min-precision."
+                )
+            choices = [Choice(row, "accept", standing.tags[tag_id]) for row, tag_id in pairs]
+            return self.deciding.decide(choices, step, bulk=True)
 
-    def _branches(self, names: Sequence[str]) -> list[Branch]:
-        by_name = {branch.name: branch for branch in map(self.review.branch, names)}
-        return sorted(by_name.values(), key=lambda branch: branch.tag_ids)
+    @cached_property
+    def duplicates(self) -> list[dict[str, Any]]:
+        return duplicate_groups(self._space)
 
-    def _picture(self, row: int) -> dict[str, str]:
-        return {"image": self.catalog.sha256s([row])[0], "path": self.catalog.row_paths[row].as_py()}
+    @cached_property
+    def texts(self) -> Texts:
+        return Texts(self._space)
 
-    def _owner_tag_ids(self, row: int, reviewed: Reviewed) -> list[int]:
-        given = self.catalog.given[[row]].indices
-        return sorted({*given, *reviewed.accepted[[row]].indices} - {*reviewed.rejected[[row]].indices})
+    def _tagged_pictures(self, standing: Standing, rows: Array) -> list[dict[str, Any]]:
+        named = zip(self.pictures.named(rows), rows.tolist(), strict=True)
+        return [picture | {"tags": standing.names(standing.owner_tag_ids(row))} for picture, row in named]
 
-    def _names(self, tag_ids: Sequence[int] | Array) -> list[str]:
-        return [self.catalog.vocabulary[tag_id] for tag_id in tag_ids]
+    def _with_chances(self, standing: Standing, rows: Array, chances: Array) -> list[dict[str, Any]]:
+        pairs = zip(self._tagged_pictures(standing, rows), chances.tolist(), strict=True)
+        return [picture | {"probability": chance} for picture, chance in pairs]
 
     @cached_property
     def _head(self) -> Head:
         return open_head(self.snapshot)
 
     @cached_property
-    def _rankings(self) -> Rankings:
-        return Rankings(self._head)
+    def _space(self) -> Space:
+        return Space(self.snapshot)
 
     @cached_property
-    def _tags_by_use(self) -> list[tuple[str, str]]:
-        return [
-            (tag_key(tag), tag) for tag in self._names(np.argsort(-self.catalog.n_examples, kind="stable"))
-        ]
+    def _teacher(self) -> Teacher:
+        return Teacher(self._space, self.texts)
 
 
 def require_positive(top: int) -> None:

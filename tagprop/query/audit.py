@@ -9,23 +9,26 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.heads.probabilities import Probabilities
 from tagprop.model import dense
-from tagprop.store.artifacts.catalog import Reviewed
+from tagprop.query.standing import Standing
 from tagprop.store.artifacts.votes import Votes
 
 _FLOOR = 0.002  # Below this, a smaller probability says nothing more.
 
 
-def audit(probabilities: Probabilities, top: int, reviewed: Reviewed) -> dict[str, list[dict[str, Any]]]:
+def audit(standing: Standing, top: int) -> dict[str, list[dict[str, Any]]]:
     """A tag that is hard to see is improbable on all its images. So a present tag is suspect by how far it
     falls below the probability that it usually has where it is present."""
-    catalog = probabilities.head.snapshot.catalog
+    probabilities, reviewed, catalog = standing.probabilities, standing.reviewed, standing.catalog
     if not catalog.training.any():
         return {"missing": [], "wrong": []}
     missing: list[tuple[float, int, int]] = []
     present = []
-    decided = reviewed.accepted + reviewed.rejected
+    decided = (reviewed.accepted + reviewed.rejected)[:, : standing.n_modelled]
     for rows, chances, truth in _scored(probabilities):
         settled = decided[rows].toarray()
+        settled[:, [*standing.merged, *standing.merged.values()]] = (
+            True  # Only a run can judge the two as one.
+        )
         absent = np.where(truth | settled | reviewed.done[rows, None], -1, chances).ravel()
         best = np.argpartition(absent, -min(top, absent.size))[-top:]
         found = [
@@ -44,7 +47,7 @@ def audit(probabilities: Probabilities, top: int, reviewed: Reviewed) -> dict[st
         name: [
             {
                 "path": catalog.row_paths[int(row)].as_py(),
-                "tag": catalog.vocabulary[tag_id],
+                "tag": standing.tags[tag_id],
                 "probability": float(chance),
                 "basis": probabilities.basis,
             }

@@ -1,44 +1,91 @@
-"""The proposals that differ from an earlier version's."""
+"""The proposals that may differ from those of an earlier export."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tagprop.catalog.decisions.entries import ON_TAGS
 from tagprop.heads.probabilities import Probabilities
-from tagprop.heads.registry import open_head
+from tagprop.query.answers import Answers
+from tagprop.query.lessons import LEAST_ANSWERS
 from tagprop.query.proposals import SCHEMA, Proposals
+from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 CHANGES_SCHEMA = SCHEMA.append(pa.field("change", pa.string()))
 
 
-def changes_since(current: Proposals, version: int) -> Iterator[pa.Table]:
-    """The rows of the images whose ordered tags differ, and one row for each image that has none any more."""
-    store = current.head.snapshot.store
-    earlier = open_head(Snapshot(store, store.manifest(version)))
-    return _changes(
-        replace(
-            current, probabilities=Probabilities.of_run(earlier), reviewed=earlier.snapshot.catalog.reviewed
-        ),
-        current,
+def tables_of(
+    answers: Answers, proposals: Proposals, since: int | None
+) -> tuple[pa.Schema, Iterator[pa.Table]]:
+    if since is None:
+        return SCHEMA, iter(proposals)
+    return CHANGES_SCHEMA, _changes_since(answers, proposals, since)
+
+
+def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterator[pa.Table]:
+    """The rows of the images whose ordered tags differ, and one row for each image that has none any more.
+
+    The earlier export may have been made at any time after its version's run. So an image that has been
+    decided on since that run is given again, even where the decision was taken back.
+    """
+    store, log = answers.snapshot.store, answers.review.log
+    stored = Snapshot(store, store.manifest(version))
+    stored = stored.changed(
+        settings=stored.manifest.settings | {"decisions": log.location and log.location.url}
     )
+    earlier = Answers(stored)
+    standing = earlier.now()
+    if not standing.taught_ids and not standing.merged:
+        standing = replace(
+            standing, reviewed=earlier.catalog.reviewed, tags=earlier.catalog.vocabulary, tally=None
+        )
+    standing = replace(standing, probabilities=Probabilities.of_run(standing.head))
+    return _changes(replace(current, standing=standing), current, *_decided_since(answers, earlier))
 
 
-def _changes(earlier: Iterable[pa.Table], current: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _decided_since(answers: Answers, earlier: Answers) -> tuple[set[str], bool]:
+    """The images' paths, and whether a lesson or a name has changed, which reaches every image."""
+    n_learnt = earlier.catalog.summary.n_decisions
+    standing, ledger = answers.now(), answers.review.ledger
+    later = [entry for entry in answers.review.log_entries() if entry.is_owners][n_learnt:]
+    later += [entry for undo in later for entry in ledger.steps.get(undo.undoes, ())]
+    # A lesson may have come and gone since, so this goes by the answers that there have ever been.
+    modelled = set(standing.tags[: standing.n_modelled]) - set(standing.names(standing.taught_ids))
+    answered = Counter(
+        ledger.name_in(entry) for entry in later if entry.action in ("accept", "reject") and not entry.bulk
+    )
+    reaches_all = any(entry.action in ON_TAGS for entry in later) or any(
+        tag not in modelled or count >= LEAST_ANSWERS for tag, count in answered.items()
+    )
+    lineages = {ledger.lineage_of[entry.content] for entry in later if entry.content in ledger.lineage_of}
+    rows = answers.catalog.rows_of([sha256 for lineage in lineages for sha256 in lineage.sha256s])
+    return {
+        printable(path) for paths in answers.catalog.paths(list(rows.values())) for path in paths
+    }, reaches_all
+
+
+def _changes(
+    earlier: Iterable[pa.Table], current: Iterable[pa.Table], in_doubt: set[str], all_in_doubt: bool
+) -> Iterator[pa.Table]:
     before = {path: tags for table in earlier for path, tags in _tag_lists(table).items()}
+    unlisted = set(in_doubt)
     for table in current:
         kinds = {}
         for path, tags in _tag_lists(table).items():
             old = before.pop(path, None)
-            if old != tags:
+            unlisted.discard(path)
+            if old != tags or all_in_doubt or path in in_doubt:
                 kinds[path] = "added" if old is None else "changed"
         changed = table.filter(pc.is_in(table["path"], pa.array(list(kinds), pa.string())))
         yield changed.append_column(
             "change", pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string())
         )
-    yield pa.Table.from_pylist([{"path": path, "change": "removed"} for path in before], CHANGES_SCHEMA)
+    removed = dict.fromkeys([*before, *sorted(unlisted)])
+    yield pa.Table.from_pylist([{"path": path, "change": "removed"} for path in removed], CHANGES_SCHEMA)
 
 
 def _tag_lists(table: pa.Table) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Checks: proposals drawn with known chances, whose answers set the probabilities and show the precision."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,25 @@ from tagprop.compiled import Array
 from tagprop.evaluation import checks
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.heads.completeness import is_partial
-from tagprop.heads.probabilities import Probabilities
 from tagprop.model.odds import LEAST_CHECKS
 from tagprop.query.proposals import Proposals
-from tagprop.store.artifacts.catalog import Check, Reviewed
+from tagprop.query.standing import Standing
+from tagprop.store.artifacts.catalog import Check
 
 SAMPLE_IMAGES = 5000
 TAGS_AN_IMAGE = 10
 MOST_CHECKS = 5000
 THRESHOLDS = (0.5, 0.8, 0.9)
+_LINES, _DOUBT = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95), 0.15
 
 
-def draw_checks(probabilities: Probabilities, reviewed: Reviewed, n_checks: int) -> list[Check]:
+def draw_checks(standing: Standing, n_checks: int) -> list[Check]:
     """New checks, from the best undecided proposals of a fair sample of the images."""
-    rows = _rows_to_check(probabilities, reviewed)
-    proposals = Proposals(probabilities, TAGS_AN_IMAGE, reviewed, only_rows=rows)
-    entries = [slab for band in proposals.bands for slab in proposals.entries(band)]
-    if not entries:
+    reviewed, rows = standing.reviewed, standing.catalog.sample(_is_checked(standing), SAMPLE_IMAGES)
+    if not (entries := _undecided(standing, rows)):
         return []
-    rows, tag_ids, scores, ranks, chances = map(np.concatenate, zip(*entries, strict=True))
-    n_tags = reviewed.accepted.shape[1]
-    is_asked = np.isin(
-        rows * n_tags + tag_ids, [check.row * n_tags + check.tag_id for check in reviewed.waiting]
-    )
+    rows, tag_ids, scores, ranks, chances = entries
     ranked = np.lexsort((-scores, -chances))
-    ranked = ranked[(ranks[ranked] > 0) & ~is_asked[ranked]]
     random = np.random.default_rng([len(reviewed.checks), len(reviewed.waiting)])
     positions, drawn_by = checks.draw(len(ranked), len(np.unique(rows)), n_checks, random)
     return [
@@ -41,19 +36,42 @@ def draw_checks(probabilities: Probabilities, reviewed: Reviewed, n_checks: int)
     ]
 
 
-def _rows_to_check(probabilities: Probabilities, reviewed: Reviewed) -> Array:
+def above_the_line(standing: Standing, least: float) -> list[tuple[int, int]]:
+    """The row and tag id of each proposal that checks stand for, whose probability is `least` or more."""
+    entries = _undecided(standing, np.flatnonzero(_is_checked(standing)), least)
+    return list(zip(entries[0].tolist(), entries[1].tolist(), strict=True)) if entries else []
+
+
+def _undecided(standing: Standing, rows: Array, least: float = 0) -> list[Array]:
+    """As `Proposals.entries`, less the checks that wait, and the tags that no run has seen yet."""
+    proposals = Proposals(standing, TAGS_AN_IMAGE, min_precision=least, only_rows=rows)
+    if not (slabs := [slab for band in proposals.bands for slab in proposals.entries(band)]):
+        return []
+    columns = list(map(np.concatenate, zip(*slabs, strict=True)))
+    (rows, tag_ids, _, ranks, _), n_tags = columns, len(standing.tags)
+    asked = [check.row * n_tags + check.tag_id for check in standing.reviewed.waiting]
+    is_kept = (ranks > 0) & (tag_ids < standing.n_modelled) & ~np.isin(rows * n_tags + tag_ids, asked)
+    return [column[is_kept] for column in columns] if is_kept.any() else []
+
+
+def _is_checked(standing: Standing) -> Array:
     """Tagged images are asked about where their tags are incomplete, or where there are hardly any others."""
-    snapshot, catalog = probabilities.head.snapshot, probabilities.head.snapshot.catalog
-    usable = ~catalog.test & ~reviewed.done
+    catalog = standing.catalog
+    usable = ~catalog.test & ~standing.reviewed.done
     untagged = usable & ~catalog.training
-    with_tagged = is_partial(snapshot) or np.count_nonzero(untagged) < LEAST_CHECKS
-    return catalog.sample(usable if with_tagged else untagged, SAMPLE_IMAGES)
+    with_tagged = is_partial(standing.head.snapshot) or np.count_nonzero(untagged) < LEAST_CHECKS
+    return usable if with_tagged else untagged
 
 
-def checked_precision(probabilities: Probabilities, reviewed: Reviewed) -> dict[str, Any]:
+def chances_of(standing: Standing, drawn: Sequence[Check]) -> Array:
+    return standing.chances(*standing.probabilities.votes_of(drawn)) if drawn else np.empty(0)
+
+
+def checked_precision(standing: Standing) -> dict[str, Any]:
     """How many proposals are right, by the answers: among the best five, and above some probabilities."""
+    reviewed = standing.reviewed
     answered = np.array([(check.chance, check.rank, check.right) for check in reviewed.checks], float)
-    (chances, ranks, right), current = answered.reshape(-1, 3).T, probabilities.of_checks(reviewed.checks)
+    (chances, ranks, right), current = answered.reshape(-1, 3).T, chances_of(standing, reviewed.checks)
 
     def among(chosen: Array) -> dict[str, Any]:
         return checks.precision(right[chosen], chances[chosen])
@@ -63,4 +81,23 @@ def checked_precision(probabilities: Probabilities, reviewed: Reviewed) -> dict[
         "waiting": len(reviewed.waiting),
         "best_five": among(ranks <= TAGS_PER_IMAGE),
         "thresholds": [{"min_precision": least, **among(current >= least)} for least in THRESHOLDS],
+        "line": _line([{"min_precision": least, **among(current >= least)} for least in _LINES]),
     }
+
+
+def _line(rows: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The lowest probability above which nine in ten are right, or failing that eight, on enough checks."""
+    for tenths in (9, 8):
+        for row in rows:
+            if (
+                row["checks"]
+                and row["precision"] >= tenths / 10
+                and row["interval"][0] >= tenths / 10 - _DOUBT
+            ):
+                low, high = row["interval"]
+                statement = (
+                    f"At a probability of {row['min_precision']:.0%} or more, {tenths} in 10 are right. That "
+                    f"is by {row['checks']:,} checks, and the true share may be from {low:.0%} to {high:.0%}."
+                )
+                return row | {"statement": statement}
+    return None

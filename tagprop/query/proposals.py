@@ -14,8 +14,9 @@ from tagprop.errors import InputError
 from tagprop.evaluation.measures import best_tags
 from tagprop.heads.completeness import declared
 from tagprop.heads.head import Head
-from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.probabilities import odds_of
 from tagprop.model import dense
+from tagprop.query.standing import Standing
 from tagprop.store.artifacts.catalog import Reviewed
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.locations import printable
@@ -45,16 +46,19 @@ class Proposals:
     No tag that is decided is proposed. An accepted one comes first, as the owner's own, with the rank 0.
     """
 
-    probabilities: Probabilities
+    standing: Standing
     top: int | None  # None is every tag.
-    reviewed: Reviewed
     include_tagged: bool = False
     min_precision: float = 0
     only_rows: Array | None = None
 
     @property
     def head(self) -> Head:
-        return self.probabilities.head
+        return self.standing.head
+
+    @property
+    def reviewed(self) -> Reviewed:
+        return self.standing.reviewed
 
     @cached_property
     def wanted(self) -> Array:
@@ -74,7 +78,7 @@ class Proposals:
 
     def band(self, number: int) -> Iterator[pa.Table]:
         catalog = self.head.snapshot.catalog
-        vocabulary = pa.array(catalog.vocabulary)
+        vocabulary = pa.array(self.standing.tags)
         for rows, tag_ids, *figures in self.entries(number):
             slab, images = np.unique(rows, return_inverse=True)
             copies = catalog.paths(slab)
@@ -98,33 +102,44 @@ class Proposals:
         rows = rows[self.wanted[rows] | (np.diff(self.reviewed.accepted[rows].indptr) > 0)]
         if not len(rows):
             return
-        arrays = stored.band(number), stored.remoteness.chunk(number), self.probabilities.originals_in(number)
-        for slab in dense.slabs(rows, stored.summary.n_tags):
+        arrays = (
+            stored.band(number),
+            stored.remoteness.chunk(number),
+            self.standing.probabilities.originals_in(number),
+        )
+        for slab in dense.slabs(rows, len(self.standing.tags)):
             images, *columns = self._best(slab, *(array[slab - start] for array in arrays))
             if len(images):
                 yield [slab[images], *columns]
 
     def _best(self, rows: Array, votes: sparse.csr_array, remote: Array, originals: Array) -> list[Array]:
         """As `entries`, with positions among the rows. An image's entries come by rank."""
-        catalog, logits = self.head.snapshot.catalog, self.head.all_logits(votes)
-        probability = self.probabilities.of(remote, catalog.training[rows], originals)
+        standing, catalog, probabilities = self.standing, self.standing.catalog, self.standing.probabilities
+        probability = probabilities.of(remote, catalog.training[rows], originals)
+        logits = self.head.all_logits(votes)
         if self.min_precision:
             logits[dense.scores(votes, probability) < self.min_precision] = -np.inf
-        accepted = self.reviewed.accepted[rows]
-        for known in (catalog.given_in_training[rows], accepted, self.reviewed.rejected[rows]):
+        n_new = len(standing.tags) - standing.n_modelled
+        logits = np.pad(logits, ((0, 0), (0, n_new)), constant_values=-np.inf) if n_new else logits
+        if standing.lessons:
+            taught = standing.taught(rows)
+            is_taught = ~np.isnan(taught)
+            logits[is_taught] = np.where(taught < self.min_precision, -np.inf, odds_of(taught))[is_taught]
+        accepted, given = self.reviewed.accepted[rows], catalog.given_in_training[rows]
+        for known in (given, accepted, self.reviewed.rejected[rows]):
             logits[known.nonzero()] = -np.inf
-        best = best_tags(self.probabilities.copies_first(logits, originals), self.top or logits.shape[1])
+        for tag_id, into in standing.merged.items():
+            logits[:, tag_id], logits[given[:, [tag_id]].nonzero()[0], into] = -np.inf, -np.inf
+        best = best_tags(probabilities.copies_first(logits, originals), self.top or logits.shape[1])
         images, ranks = np.nonzero(
             np.isfinite(np.take_along_axis(logits, best, axis=1)) & self.wanted[rows, None]
         )
         tag_ids, ones = best[images, ranks], np.ones(accepted.nnz, int)
-        proposed = (
-            images,
-            tag_ids,
-            expit(logits[images, tag_ids]),
-            ranks + 1,
-            probability(votes.toarray()[images, tag_ids], images, tag_ids),
-        )
+        modelled = np.minimum(tag_ids, standing.n_modelled - 1)
+        chances = probability(votes.toarray()[images, modelled], images, modelled)
+        if standing.lessons:
+            chances = np.where(is_taught[images, tag_ids], taught[images, tag_ids], chances)
+        proposed = images, tag_ids, expit(logits[images, tag_ids]), ranks + 1, chances
         return list(
             map(np.concatenate, zip((*accepted.nonzero(), ones, 0 * ones, ones), proposed, strict=True))
         )

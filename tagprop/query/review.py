@@ -1,129 +1,90 @@
 """The owner's decisions beside one version of a store. They take effect at once, and not only after a run."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from tagprop.catalog.branches import Branch, Branches
-from tagprop.catalog.decisions.following import Whereabouts
-from tagprop.catalog.decisions.log import Decision, DecisionLog, OwnersAction
-from tagprop.catalog.decisions.verdicts import lineages
-from tagprop.catalog.rows import checks_of
+from tagprop.catalog.decisions.entries import Decision
+from tagprop.catalog.decisions.ledger import Ledger, Lineage
+from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.vocabulary import Vocabulary
-from tagprop.errors import InputError, unknown
+from tagprop.collection.spelling import tag_key
+from tagprop.query.tally import Tally
 from tagprop.settings import Remembered, Settings
-from tagprop.store.artifacts.catalog import Check, Reviewed
 from tagprop.store.snapshot import Snapshot
 
 
 class Review:
     def __init__(self, snapshot: Snapshot, settings: Settings | None = None) -> None:
-        self._snapshot = snapshot
+        self.snapshot, self.catalog = snapshot, snapshot.catalog
         folder = (settings and settings.decisions) or snapshot.manifest.settings["decisions"]
         self.log = DecisionLog(snapshot.store.location, folder)
-        self._latest: tuple[list[Decision], Reviewed] | None = None
+        self.ledger = Ledger([])  # Both are as `current` last found them.
+        self.latest = self._tally_of_all()
+        self._generation, self._n_entries = 0, 0
+        self._branches = lru_cache(maxsize=1)(self._branches_of)
 
-    def tag_id(self, tag: str) -> int:
-        """The id of a tag, in any of its spellings."""
-        if not (tag_ids := self._vocabulary.ids_of([tag])):
-            raise unknown("tag", tag, self._snapshot.catalog.vocabulary)
-        return tag_ids[0]
+    def current(self) -> Tally:
+        """The same one comes back while the log is unchanged, and a new entry costs only its own image."""
+        with self.log.lock:
+            decisions = self.log.read(self.catalog.summary.n_decisions)
+            is_grown = self._generation == self.log.generation
+            if is_grown and len(decisions) == self._n_entries:
+                return self.latest
+            touched = (
+                self.ledger.extend(decisions[self._n_entries :]) if is_grown and self._n_entries else None
+            )
+            if touched is None:
+                self.ledger = Ledger(decisions)
+                self.latest = self._tally_of_all()
+            else:
+                self.latest = self._updated(self.latest, touched)
+            self._generation, self._n_entries = self.log.generation, len(decisions)
+            return self.latest
 
-    def branch(self, name: str) -> Branch:
+    def branch(self, tally: Tally, name: str) -> Branch:
         """A tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
-        if branch := self._branches.named(name, next(iter(self._vocabulary.ids_of([name])), None)):
+        branch = self._branches(tuple(tally.tags)).named(name, tally.find(name))
+        if branch and any(map(tally.is_in_use, branch.tag_ids)):
             return branch
-        raise unknown("tag", name, self._snapshot.catalog.vocabulary)
+        raise tally.unknown(name)
 
-    def current(self) -> Reviewed:
-        decisions, latest = self.log.read(self._snapshot.catalog.summary.n_decisions), self._latest
-        if latest is None or latest[0] is not decisions:
-            self._latest = latest = decisions, self._resolve(decisions)
-        return latest[1]
+    def log_entries(self) -> list[Decision]:
+        with self.log.lock:
+            return list(self.log.read())
 
-    def rejected(self, sha256s: Sequence[str]) -> list[list[int]]:
-        """The ids of the rejected tags of each image, whether it is in the collection or not."""
-        rejected = self.current().rejected
-        rows = self._snapshot.catalog.rows_of(sha256s) if rejected.nnz else {}
-        return [rejected[[rows[sha256]]].indices.tolist() if sha256 in rows else [] for sha256 in sha256s]
-
-    def decide(self, choices: Sequence[tuple[int, OwnersAction, str | None]]) -> list[Decision]:
-        """Each choice is a row, an action and its tag. All are recorded, or none."""
-        if any((action in ("done", "reopen")) == bool(tag) for _, action, tag in choices):
-            raise InputError("`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none.")
-        catalog = self._snapshot.catalog
-        sha256s = catalog.sha256s([row for row, _, _ in choices])
-        entries = [
-            {
-                "action": action,
-                "content": sha256,
-                "path": catalog.row_paths[row].as_py(),
-                "tag": catalog.vocabulary[self.tag_id(tag)] if tag else "",
-                "untagged": not catalog.tagged[row],
-            }
-            for (row, action, tag), sha256 in zip(choices, sha256s, strict=True)
-        ]
-        return self.log.record(entries)
-
-    def ask(self, checks: Sequence[Check]) -> None:
-        """Note how the checks were drawn, so that their answers can be weighed whenever they come."""
-        catalog = self._snapshot.catalog
-        entries = [
-            {
-                "action": "ask",
-                "content": sha256,
-                "path": catalog.row_paths[check.row].as_py(),
-                "tag": catalog.vocabulary[check.tag_id],
-                "chance": check.chance,
-                "rank": check.rank,
-            }
-            for check, sha256 in zip(checks, catalog.sha256s([check.row for check in checks]), strict=True)
-        ]
-        self.log.record(entries)
-
-    def take_in(self, decisions: Sequence[Decision]) -> tuple[int, int]:
-        """Import decisions. Gives how many were new, and how many of their images this version lacks.
-
-        Those wait for their image. Another picture at the same path must not pass for an edit of it.
-        """
-        before = lineages(self.log.read())
-        added, after = self.log.add(decisions), lineages(self.log.read())
-        rows = self._snapshot.catalog.rows_of(list(after))
-        absent = [
-            lineage
-            for lineage in dict.fromkeys(after.values())
-            if lineage.sha256s.isdisjoint(rows) and lineage.sha256s.isdisjoint(before)
-        ]
-        self.log.record(
-            [
-                {"action": "follow", "content": lineage.sha256, "path": ""}
-                for lineage in absent
-                if lineage.path
-            ]
+    def _branches_of(self, tags: Sequence[str]) -> Branches:
+        above, earlier = self.catalog.summary.parents, self.catalog.vocabulary
+        return Branches(
+            tags, {tag: above[old] for tag, old in zip(tags, earlier, strict=False) if old in above}
         )
-        return added, len(absent)
 
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        synonyms = self._snapshot.manifest.settings["synonyms"]
-        return Vocabulary.of_catalog(self._snapshot.catalog.summary, Remembered(synonyms=synonyms))
+    def _tally_of_all(self) -> Tally:
+        ledger, summary, stored = self.ledger, self.catalog.summary, self.snapshot.manifest.settings
+        settings = Remembered(synonyms=stored["synonyms"], exclude_tags=stored["exclude_tags"])
+        vocabulary = Vocabulary.of_catalog(summary, settings, ledger)
+        descriptions = {
+            tag_key(vocabulary.spelt(tag) or ""): description
+            for tag, description in ledger.descriptions.items()
+        }
+        for tag in ledger.tags.values():
+            vocabulary.add(tag)
+        by_name = {tag: descriptions[tag_key(tag)] for tag in vocabulary.tags if tag_key(tag) in descriptions}
+        empty = Tally(
+            vocabulary,
+            len(summary.vocabulary),
+            vocabulary.merged(),
+            by_name,
+            np.zeros(len(self.catalog.ids), bool),
+        )
+        return self._updated(empty, ledger.lineages())
 
-    @cached_property
-    def _branches(self) -> Branches:
-        return Branches(self._snapshot.catalog.vocabulary, self._snapshot.catalog.summary.parents)
-
-    def _resolve(self, decisions: list[Decision]) -> Reviewed:
-        catalog = self._snapshot.catalog
-        standing = Whereabouts.of_catalog(catalog, decisions).standing(decisions)
-        by_row = {row: standing[sha256] for sha256, row in catalog.rows_of(list(standing)).items()}
-        done = np.zeros(len(catalog.ids), bool)
-        done[[row for row, verdicts in by_row.items() if verdicts.done]] = True
-        decided = {row: self._vocabulary.decided(verdicts.tags.values()) for row, verdicts in by_row.items()}
-        drawn = [
-            Check(row, *rest)
-            for row, verdicts in by_row.items()
-            if verdicts.asked and not catalog.test[row]
-            for rest in checks_of(verdicts, self._vocabulary)
-        ]
-        return Reviewed.of(decided, done, len(catalog.vocabulary), drawn)
+    def _updated(self, tally: Tally, lineages: Iterable[Lineage]) -> Tally:
+        for tag in self.ledger.tags.values():
+            tally.vocabulary.add(tag)
+        lineage_of = {sha256: lineage for lineage in lineages for sha256 in lineage.sha256s}
+        rows = self.catalog.rows_of(list(lineage_of))
+        by_row = {row: self.ledger.verdicts(lineage_of[sha256]) for sha256, row in rows.items()}
+        return tally.updated(self.catalog, by_row)

@@ -8,26 +8,29 @@ import numpy as np
 
 from tagprop.errors import InputError
 from tagprop.heads.completeness import is_partial
-from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import checked_precision
+from tagprop.query.standing import Standing
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
 from tagprop.store.snapshot import Snapshot
 
 _RUNS_SHOWN = 20
 _OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust")
-_LEAST_MEASURED = 5
+LEAST_MEASURED = 5
 _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
 def status_of(answers: Answers) -> dict[str, Any]:
-    snapshot, catalog, reviewed = answers.snapshot, answers.catalog, answers.catalog.reviewed
+    snapshot, catalog, standing = (
+        answers.snapshot,
+        answers.catalog,
+        Standing.of_run(open_head(answers.snapshot)),
+    )
     with suppress(InputError, OSError):  # The status must be at hand also when the log is not.
-        reviewed = answers.review.current()
-    probabilities = Probabilities(open_head(snapshot), reviewed.checks)
+        standing = answers.now()
     runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
     finished = [run for run in runs if run["version"]]
     return {
@@ -41,8 +44,8 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "skipped": catalog.skipped(),
         "measures": measures_of(snapshot),
         "baselines": baselines_of(snapshot),
-        "probabilities": {"basis": probabilities.basis, "statement": probabilities.statement},
-        "checks": checked_precision(probabilities, reviewed),
+        "probabilities": {"basis": standing.basis(), "statement": standing.statement()},
+        "checks": checked_precision(standing),
         "tags": [{name: row.get(name) for name in _OF_EACH_TAG} for row in tag_figures(snapshot)],
         "reliability": reliability_of(snapshot),
         "search_loss": search_loss_of(snapshot),
@@ -92,7 +95,7 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
 
 
 def _trust(figures: dict[str, Any], lower_bound: bool) -> str:
-    if figures.get("present", 0) < _LEAST_MEASURED:
+    if figures.get("present", 0) < LEAST_MEASURED:
         return "unmeasured" if figures["examples"] else "name only" if figures["name_trust"] else "no example"
     if figures["map"] >= _FAIR:
         return "good" if figures["map"] >= _GOOD else "fair"

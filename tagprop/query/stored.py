@@ -1,10 +1,15 @@
 """A stored collection, from Python and from the command line."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from datetime import date
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from tagprop.catalog.decisions.log import OwnersAction
+import pyarrow as pa
+
+from tagprop.catalog.decisions.entries import OwnersAction
 from tagprop.collection.files import sha256_of
 from tagprop.collection.table_formats import read_bytes
 from tagprop.compiled import Array
@@ -12,7 +17,8 @@ from tagprop.errors import InputError
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.answers import Answers, require_positive
 from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
-from tagprop.query.explanations import Scored
+from tagprop.query.changes import tables_of
+from tagprop.query.criteria import Criteria
 from tagprop.query.proposals import require_share
 from tagprop.query.status import measures_of, status_of
 from tagprop.settings import Settings, locate
@@ -21,6 +27,8 @@ from tagprop.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import dask.array
+
+Other = TypeVar("Other")
 
 
 class StoredCollection:
@@ -41,6 +49,9 @@ class StoredCollection:
 
     @property
     def vocabulary(self) -> list[str]:
+        """The tags, in the order of their numbers. New ones come last."""
+        with suppress(InputError, OSError):  # The run's tags must be at hand also when the log is not.
+            return self._answers.vocabulary()
         return list(self._snapshot.catalog.vocabulary)
 
     @property
@@ -55,7 +66,7 @@ class StoredCollection:
     @property
     def probability_statement(self) -> str:
         """A sentence on what the probabilities rest on."""
-        return self._answers.probabilities.statement
+        return self._answers.now().statement()
 
     def measures(self) -> dict[str, Any]:
         return measures_of(self._snapshot)
@@ -85,28 +96,80 @@ class StoredCollection:
             for name, scored in zip(names, self._answers.scored_files(names, _read, vectors), strict=True)
         }
 
-    def search(self, tags: Sequence[str], top: int = 20, untagged: bool = False) -> list[dict[str, Any]]:
+    def search(
+        self,
+        tags: Sequence[str] = (),
+        top: int = 20,
+        untagged: bool = False,
+        *,
+        text: str = "",
+        like: str | os.PathLike[str] | None = None,
+        folder: str | os.PathLike[str] = "",
+        since: str | date = "",
+        until: str | date = "",
+    ) -> list[dict[str, Any]]:
         """The images most likely to have all the tags: [{"path", "score", "tagged"}], best first.
 
         A tag that the owner gave a training image, or accepted, counts as certain, and `tagged` says that
         all of them were. With `untagged`, training images are left out. A name also stands for all the
         tags below it in a hierarchy.
+
+        `text` and `like` rank as in `search_text` and `similar`. `folder` keeps the images below it, and
+        `since` and `until` those taken then, each given as a year, a month or a day. With nothing to rank
+        by, the images come by their paths.
         """
-        found = self._answers.search([tags] if isinstance(tags, str) else tags, top, untagged)
-        paths = self._snapshot.catalog.paths(found.rows)
+        likeness = None if like is None else self._row_or(os.fspath(like), self._answers.vectors_of_file)
+        first, last = (str(day)[:10] if isinstance(day, date) else str(day or "") for day in (since, until))
+        criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged)
+        found = self._answers.find([tags] if isinstance(tags, str) else tags, criteria, top)
+        above = criteria.folder_in(self._snapshot)
         return [
-            {"path": printable(path), "score": float(score), "tagged": bool(given.all())}
-            for copies, score, given in zip(paths, found.scores, found.given, strict=True)
-            for path in copies
+            {"path": printable(path), "score": float(score), "tagged": bool(is_given)}
+            for paths, score, is_given in zip(
+                self._snapshot.catalog.paths(found.rows), found.scores, found.given, strict=True
+            )
+            for path in paths
+            if not above or path.startswith(f"{above}/")
         ][:top]
+
+    def search_text(self, text: str, top: int = 20) -> list[dict[str, Any]]:
+        """The images that best match any words, as `search` gives them. The descriptors must read text."""
+        if not text.strip():
+            raise InputError("Give some words to search for.")
+        return self.search(top=top, text=text)
+
+    def similar(self, image: str | os.PathLike[str], top: int = 20) -> list[dict[str, Any]]:
+        """The other images most like a path in the collection, or like any image file."""
+        return self.search(top=top, like=image)
+
+    def duplicates(self) -> list[dict[str, Any]]:
+        """Groups of files, as [{"kind", "paths", "images"}]. A kind is "identical", "alike" or "burst"."""
+        return deepcopy(self._answers.duplicates)
+
+    def proposals(
+        self,
+        top: int | Literal["all"] = TAGS_PER_IMAGE,
+        include_tagged: bool = False,
+        min_precision: float = 0,
+        since: int | None = None,
+    ) -> pa.Table:
+        """The table that `tagprop export` writes with these options."""
+        if top != "all":
+            require_positive(top)
+        proposals = self._answers.proposals(None if top == "all" else top, include_tagged, min_precision)
+        schema, tables = tables_of(self._answers, proposals, since)
+        return pa.concat_tables([schema.empty_table(), *tables])
 
     def explain(self, image: str | os.PathLike[str], tag: str) -> dict[str, Any]:
         """The neighbours that gave an image its score for a tag, each with its share of the vote.
 
         `image` is a path in the collection, or any image file. A training image does not vote for itself.
         """
-        tag_id = self._answers.review.tag_id(tag)
-        return self._scored(os.fspath(image)).explain(tag_id)
+        answers, tag_id = self._answers, self._answers.tag_id(tag)
+        found = self._row_or(
+            os.fspath(image), lambda name, data: next(answers.scored_files([name], lambda _: data))
+        )
+        return (answers.scored(found) if isinstance(found, int) else found).explain(tag_id)
 
     def audit(self, top: int = 20) -> dict[str, list[dict[str, Any]]]:
         """Training images' likeliest "missing" and "wrong" tags: [{"path", "tag", "probability"}]."""
@@ -119,12 +182,36 @@ class StoredCollection:
         """
         return self._answers.checks(count)
 
+    def accept_above(self, min_precision: float) -> int:
+        """Accept every proposal that is at least this likely, as one step. Gives how many there were.
+
+        They are exported as the owner's, but nothing is learnt from them, as no one has seen them.
+        """
+        return len(self._answers.accept_above(min_precision))
+
+    def questions(self, tag: str, count: int = 12, description: str | None = None) -> list[dict[str, Any]]:
+        """The images whose answers would teach a tag most: [{"path", "tag", "probability"}].
+
+        The tag may be new. A `description` is matched in the place of its name, and is kept.
+        """
+        if description is not None:
+            self._answers.deciding.define(tag, description)
+        return self._answers.teaching(tag, count)["questions"]
+
     def decide(self, choices: Iterable[tuple[str | os.PathLike[str], str | None, OwnersAction]]) -> None:
         """Record all of the choices or none. Each is a path in the collection, a tag and an action.
 
-        "accept", "reject" and "clear" need a tag, and "done" and "reopen" take None.
+        "accept", "reject" and "clear" need a tag, which may be new. "done" and "reopen" take None.
         """
         self._answers.decide_at([(os.fspath(path), tag, action) for path, tag, action in choices])
+
+    def rename(self, tag: str, new_name: str) -> None:
+        """Where another tag has that name, the two become one. The owner's files are not changed."""
+        self._answers.deciding.rename(tag, new_name)
+
+    def undo(self) -> str:
+        """Take back the latest `decide`, `rename` or `accept_above` that stands, and say what it was."""
+        return self._answers.deciding.undo()["summary"]
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """One descriptor as rows × dimensions, read when computed. Histograms are counts."""
@@ -135,16 +222,15 @@ class StoredCollection:
         distances (rows × K × descriptors)."""
         return lazy_neighbourhoods(self._snapshot)
 
-    def _scored(self, image: str) -> Scored:
+    def _row_or(self, image: str, of_new_file: Callable[[str, bytes], Other]) -> int | Other:
+        """`image` is any file, or a path in the collection."""
         if Location(locate(image)).exists():
             data = _read(image)
             rows = self._snapshot.catalog.rows_of([sha256_of(data)])
-            if not rows:
-                return next(self._answers.scored_files([image], lambda _: data))
-            return self._answers.scored(*rows.values())
-        if (row := self._answers.row_at(image)) is None:
+            return next(iter(rows.values())) if rows else of_new_file(image, data)
+        if (row := self._answers.pictures.rows_at([image]).get(image)) is None:
             raise InputError(f"{printable(image)} is neither a file nor an image of the collection.")
-        return self._answers.scored(row)
+        return row
 
 
 def _read(name: str) -> bytes:

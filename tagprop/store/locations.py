@@ -76,8 +76,14 @@ class Location:
     def sizes(self) -> dict[str, int]:
         """The bytes of each thing that a folder holds."""
         if self.is_local:
-            # Asking for every size at once would fail when a writer's unfinished file is renamed.
-            return {name: Path(self.url, name).stat().st_size for name in self.names()}
+            # A writer's unfinished file may be renamed before its size is asked for.
+            with suppress(FileNotFoundError), os.scandir(self.url) as entries:
+                return {
+                    entry.name: entry.stat().st_size
+                    for entry in entries
+                    if not entry.name.endswith(".partial")
+                }
+            return {}
         try:
             return {
                 Location(entry["name"]).name: entry["size"]

@@ -135,6 +135,15 @@ class Store:
         return manifest
 
     @property
+    def is_claimed(self) -> bool:
+        return (self.location / _MARKER).exists()
+
+    @property
+    def log_mark(self) -> Location:
+        """Says which log of decisions is this store's own."""
+        return self.location / "tagprop-decisions.json"
+
+    @property
     def report_location(self) -> Location:
         return self.location / "report.html"
 

@@ -1,16 +1,24 @@
 """What the pages share: the templates, and the way that measures are written."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import jinja2
 
 from tagprop.evaluation.measures import TITLES
+from tagprop.query.status import LEAST_MEASURED
 
 CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
 _FEW_IMAGES = 20
 _LEAST_PART = 0.005
+_TAGS_NAMED = 8
+_TRUSTS = {
+    "Trust the best proposals of:": ("good",),
+    "Look over those of:": ("fair",),
+    "Not to be trusted until they are taught:": ("poor",),
+    "Too few images to tell:": ("unmeasured", "name only", "no example"),
+}
 
 
 def figure(name: str, value: float | None) -> str:
@@ -69,6 +77,15 @@ def parts_in_words(inputs: Mapping[str, float]) -> str:
     return f"For it: {shares or 'nothing'}." + (f" Against it: {against}." if against else "")
 
 
+def trust_in_words(tags: Sequence[Mapping[str, Any]]) -> str:
+    sentences = []
+    for opening, kinds in _TRUSTS.items():
+        if names := [row["tag"] for row in tags if row["trust"] in kinds]:
+            others = f" and {len(names) - _TAGS_NAMED:,} more" * (len(names) > _TAGS_NAMED)
+            sentences.append(f"{opening} {', '.join(names[:_TAGS_NAMED])}{others}.")
+    return " ".join(sentences)
+
+
 def search_loss(loss: Mapping[str, Any]) -> str:
     found, exact = (
         {name: figure(name, value) for name, value in loss[side].items()} for side in ("approximate", "exact")
@@ -93,6 +110,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         baselines=baselines, checked=checked, checked_titles=CHECKED_TITLES, parts_in_words=parts_in_words
     )
+    environment.globals.update(trust_in_words=trust_in_words, least_measured=LEAST_MEASURED)
     environment.filters["thousands"] = "{:,}".format
     return environment
 

@@ -3,20 +3,17 @@
 import base64
 from typing import Any
 
-from scipy.special import expit
-
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
-from tagprop.heads.head import Head
-from tagprop.heads.held_out import HeldOut
-from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
+from tagprop.model import dense
 from tagprop.query.advice import baselines_of
 from tagprop.query.checks import checked_precision
+from tagprop.query.standing import Standing
 from tagprop.query.status import measures_of, reliability_of, search_loss_of, tag_figures
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Thumbnails
-from tagprop.store.artifacts.votes import HeldOutVotes
+from tagprop.store.artifacts.votes import HeldOutVotes, Votes
 from tagprop.store.history import RunRecord
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.pages import fill
@@ -32,7 +29,7 @@ def example_rows(catalog: Catalog) -> Array:
 
 def render(snapshot: Snapshot, record: RunRecord) -> str:
     head = open_head(snapshot)
-    probabilities = Probabilities.of_run(head)
+    standing = Standing.of_run(head)
     return fill(
         "report.html",
         record=record,
@@ -42,33 +39,33 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         learnt=head.learnt(),
         measures=measures_of(snapshot),
         rivals=baselines_of(snapshot),
-        statement=probabilities.statement,
-        checks=checked_precision(probabilities, snapshot.catalog.reviewed),
+        statement=standing.statement(),
+        checks=checked_precision(standing),
         reliability=reliability_of(snapshot),
         loss=search_loss_of(snapshot),
         tags=tag_figures(snapshot),
-        examples=_examples(head),
+        examples=_examples(standing),
         skipped=snapshot.catalog.skipped(),
         most_skipped=MOST_SKIPPED_SHOWN,
     )
 
 
-def _examples(head: Head) -> list[dict[str, Any]]:
-    snapshot, catalog = head.snapshot, head.snapshot.catalog
+def _examples(standing: Standing) -> list[dict[str, Any]]:
+    catalog, snapshot = standing.catalog, standing.head.snapshot
     thumbnails = snapshot[Thumbnails].by_sha256() if Thumbnails in snapshot else {}
     rows, vocabulary, examples = example_rows(catalog), catalog.vocabulary, []
-    if HeldOutVotes in snapshot:
-        all_logits = HeldOut(head).of_rows(rows)
-    else:
-        all_logits = head.all_logits(head.votes(head.images(rows)))
-    for row, logits, best in zip(rows, all_logits, best_tags(all_logits, TAGS_PER_IMAGE), strict=True):
+    if not len(rows):
+        return []
+    stored = snapshot[HeldOutVotes] if HeldOutVotes in snapshot else snapshot[Votes]
+    all_chances = dense.scores(stored.of_rows(rows), standing.probabilities.of_rows(rows, is_given=True))
+    for row, chances, best in zip(rows, all_chances, best_tags(all_chances, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(
             {
                 "path": catalog.row_paths[row].as_py(),
                 "picture": base64.b64encode(thumbnails.get(catalog.sha256s([row])[0], b"")).decode(),
                 "true": [vocabulary[tag_id] for tag_id in true],
-                "proposed": [(vocabulary[tag_id], expit(logits[tag_id]), tag_id in true) for tag_id in best],
+                "proposed": [(vocabulary[tag_id], chances[tag_id], tag_id in true) for tag_id in best],
             }
         )
     return examples

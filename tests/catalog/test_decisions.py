@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from helpers import cli, identity, proposals, rows_of, sidecar
+from helpers import cli, proposals, rows_of, sidecar
 from tagprop import InputError
-from tagprop.catalog.decisions.log import Decision, DecisionLog, as_lines, read_file
+from tagprop.catalog.decisions.entries import Decision, as_lines, read_file
+from tagprop.catalog.decisions.log import DecisionLog
+from tagprop.query.matching import take_in
 from tagprop.query.review import Review
 from tagprop.store import upkeep
 from tagprop.store.locations import Location
@@ -17,9 +19,7 @@ UNTAGGED = "009.jpg"
 
 
 def decide(collection, name, action, tag=None):
-    snapshot = collection.snapshot
-    [row] = snapshot.catalog.rows_of([identity(collection.images / name)]).values()
-    Review(snapshot).decide([(row, action, tag)])
+    collection.stored.decide([(name, tag, action)])
 
 
 def exported(collection, name):
@@ -137,7 +137,7 @@ def test_decisions_follow_an_edit_that_leaves_a_copy(decided):
 def test_imported_decisions_pass_over_another_picture_of_the_same_name(collection):
     collection.run()
     foreign = Decision(id="1", time="2026-01-01T00:00:00Z", **entry(1) | {"path": UNTAGGED, "tag": "boat"})
-    assert Review(collection.snapshot).take_in([foreign]) == (1, 1)
+    assert take_in(Review(collection.snapshot), [foreign]) == (1, 1)
     assert exported(collection, UNTAGGED)["boat"] == "proposed"
     collection.run()
     assert exported(collection, UNTAGGED)["boat"] == "proposed"
@@ -188,7 +188,7 @@ def test_an_import_takes_a_file_as_editors_save_it_and_names_a_bad_line(tmp_path
     decisions = DecisionLog(Location(str(tmp_path / "store")), None).record([entry(1), entry(2)])
     file, lines = tmp_path / "own.jsonl", as_lines(decisions)
     file.write_bytes(b"\xef\xbb\xbf" + lines.replace(b"\n", b"\r\n\r\n"))
-    assert read_file(Location(str(file))) == decisions
-    file.write_bytes(lines + lines[:50])
+    assert read_file(Location(str(file))) == (decisions, "")
+    file.write_bytes(lines + lines[:50] + b"\n")
     with pytest.raises(InputError, match="line 3"):
         read_file(Location(str(file)))

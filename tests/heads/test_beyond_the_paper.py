@@ -110,6 +110,8 @@ def test_calibration_recovers_known_chances():
     fitted = Calibration.fit(votes, frequency, remote, random.random(50_000) < chances)
     familiar = remote <= fitted.farthest
     assert abs(fitted.probabilities(votes, frequency, remote) - chances)[familiar].mean() < 0.01
+    at_the_edge, just_past, far_off = fitted.probabilities(1, 0.1, fitted.farthest + np.array([0, 0.02, 0.3]))
+    assert 0.85 * at_the_edge < just_past < at_the_edge and far_off == pytest.approx(0.1)
 
 
 def test_an_image_unlike_any_tagged_one_gets_nothing(finished, tmp_path):

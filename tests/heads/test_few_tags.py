@@ -187,7 +187,8 @@ def test_answers_alone_are_learnt_from(tmp_path, client):
             for word in WORDS
         ]
     )
-    assert map_of(things) > 0.6 and things.stored.status()["training"] == 0
+    things.run()
+    assert things.stored.measures()["map"] > 0.6 and things.stored.status()["training"] == 0
 
 
 def test_a_sheet_of_checks_comes_back_from_a_spreadsheet(tmp_path, client):
@@ -211,7 +212,7 @@ def test_a_sheet_of_checks_comes_back_from_a_spreadsheet(tmp_path, client):
     assert things.stored.status()["checks"]["answered"] == 0
     found = answer(*["Yes", "1", "x", "NO", "0", ""] * 5)
     assert (found["answered"], found["waiting"]) == (25, 5)
-    assert things.stored._answers.review.current().accepted.nnz == 15
+    assert things.stored._answers.now().reviewed.accepted.nnz == 15
 
 
 @pytest.mark.parametrize(

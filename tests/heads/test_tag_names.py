@@ -82,8 +82,8 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
         assert proposal["score"] == pytest.approx(stored_scores["009.jpg", proposal["tag"]], abs=0.05)
 
     encoder, model = HuggingFace(), str(small_siglip)
-    spelt = encoder.embed_texts(
-        model, encoder.current_revision(model), ["Amber|birch_CEDAR", "amber birch cedar"]
+    spelt = encoder.text_reader(model, encoder.current_revision(model))(
+        ["Amber|birch_CEDAR", "amber birch cedar"]
     )
     assert spelt[0] == pytest.approx(spelt[1], abs=1e-3)
     (small_siglip / "tokenizer_config.json").unlink()

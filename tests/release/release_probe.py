@@ -12,7 +12,6 @@ import json
 import logging
 import os
 import pickle
-import re
 import socket
 import sys
 import threading
@@ -231,7 +230,7 @@ def python_answers(collection):
 
 
 def web_answers(collection):
-    """The API's answers, and of each page the images that it shows, which its parameters decide."""
+    """The API's answers, and each page's status. What a page shows is for people, and may change."""
     client, image = web(collection / "store"), sha256_of(collection, ACCEPTED)
     requests = [
         "GET /api/tags",
@@ -280,8 +279,6 @@ def _reply(response):
         # An error's wording may change.
         body = response.json()
         found["body"] = body if response.is_success else {key: type(body[key]).__name__ for key in body}
-    elif kind == "text/html":
-        found["images"] = list(dict.fromkeys(re.findall(r"/images/([0-9a-f]{64})", response.text)))
     elif kind == "image/jpeg":
         found["size"] = Image.open(io.BytesIO(response.content)).size
     return found
@@ -294,7 +291,6 @@ def leave_out_corrected(found):
     queue = found["web"]["GET /api/queue?tag=sea&queue=missing"]["body"]
     others = [entry for entry in queue["results"] if entry["path"] != DONE]
     queue |= {"results": others, "total": queue["total"] - len(queue["results"]) + len(others)}
-    del found["web"]["GET /review?tag=sea&queue=missing&offset=1"]["images"]
 
 
 def change_answers(collection):

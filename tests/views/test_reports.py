@@ -33,7 +33,7 @@ def test_the_report_has_every_part_and_its_table_sorts(finished, page):
     assert page.locator("#tags td:first-child").all_inner_texts() == sorted(finished.stored.vocabulary)
     for descending in (True, False):
         page.click("#tags th:has-text('Examples') button")
-        counts = list(map(int, page.locator("#tags td:nth-child(2)").all_inner_texts()))
+        counts = list(map(int, page.locator("#tags td:nth-child(3)").all_inner_texts()))
         assert counts == sorted(counts, reverse=descending)
 
 

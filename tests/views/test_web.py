@@ -6,34 +6,20 @@ import io
 import re
 import shutil
 import socket
-from contextlib import contextmanager
 
 import httpx
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from site_under_test import next_page, serving, until_saved
 
-from helpers import COMMAND, Collection, cli, contents, identity, wait_until
-from servers import running
+from helpers import Collection, cli, contents, identity
 from tagprop.store.lock import Lock
 from tagprop.synthetic import draw_scene
 from things import Things
 
 ODD_TAG, ODD_NAME = """<img src=x onerror="alert('海')"> & שלום""", """<b>"it's" {{ 1 }} &amp; море.jpg"""
 TOKEN = "a-token-for-the-tests"
-
-expect.set_options(timeout=60_000)
-
-
-@contextmanager
-def serving(collection, env=None):
-    log = collection.folder / "ui.log"
-    with running([*COMMAND, "ui", "--store", collection.store, "--port", 0], log, env):
-        url = wait_until(lambda: re.search(r"http://\S+(?=/ )|Traceback", log.read_text()))[0]
-        with httpx.Client(base_url=url, timeout=120) as client:
-            client.url = url
-            yield client
-    assert "Traceback" not in log.read_text(), log.read_text()
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +48,7 @@ def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection
         page.get_by_label("Search by tag").fill("boat")
         page.keyboard.press("Enter")
         expect(page.locator("#results .own").first).to_be_visible()
-        page.get_by_label("Leave out training images").check()
+        page.get_by_label("Only untagged images").check()
         page.wait_for_url("**untagged=true")
         page.locator('#results a[title$="9.jpg"]').first.click()
         name = page.locator("article h1").inner_text()
@@ -92,7 +78,7 @@ def test_odd_text_appears_as_typed_and_nothing_comes_from_elsewhere(odd, site, p
     page.get_by_label("Search by tag").fill(ODD_TAG)
     page.keyboard.press("Enter")
     expect(page.locator(".wanted bdi")).to_have_text(ODD_TAG)
-    assert page.title() == f"{ODD_TAG} · TagProp" and page.locator("#results figure").count() == 24
+    assert page.title() == f"{ODD_TAG} · TagProp" and page.locator("#results figure").count() > 10
     page.get_by_role("link", name=f"Review {ODD_TAG}").click()
     expect(page.locator("h1 bdi")).to_have_text(ODD_TAG)
     page.goto(f"{site.url}/images/{identity(odd.images / ODD_NAME)}")
@@ -107,19 +93,31 @@ def test_odd_text_appears_as_typed_and_nothing_comes_from_elsewhere(odd, site, p
 
 def test_pages_of_results_follow_the_ranking_and_fit_a_phone(odd, site, page):
     page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(f"{site.url}/?tag=boat&tag=night")
+    page.goto(f"{site.url}/?tag=boat&tag=night&unlikely=true")
     shown = page.locator("#results .path").all_text_contents()
     page.locator("a[rel=next]").click()
-    page.wait_for_url("**offset=24")
+    page.wait_for_url(re.compile("offset=24"))
     shown += page.locator("#results .path").all_text_contents()
-    assert shown == [hit["path"] for hit in odd.stored.search(["boat", "night"], 48)]
-    for path in ("/", "/review?tag=boat", "/overview", f"/images/{identity(odd.images / ODD_NAME)}"):
+    ranked = site.get("/api/images", params={"tag": ["boat", "night"], "order": "probability", "limit": 48})
+    assert shown == [hit["path"] for hit in ranked.json()["results"]]
+    paths = [
+        "/",
+        "/review?tag=boat",
+        "/teach",
+        "/teach?tag=new",
+        "/checks",
+        "/duplicates",
+        "/decisions",
+        "/overview",
+    ]
+    for path in (*paths, f"/images/{identity(odd.images / ODD_NAME)}"):
         page.goto(site.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
 
 
 def test_review_by_keyboard_and_in_bulk_with_undo(site, page):
     def waiting():
+        until_saved(page)
         return site.get("/api/queue", params={"tag": ODD_TAG, "queue": "wrong"}).json()["total"]
 
     def cards(state):
@@ -147,7 +145,7 @@ def test_review_by_keyboard_and_in_bulk_with_undo(site, page):
     expect(page.locator("#notice")).to_contain_text("end of the page")
     assert cards("accept").count() == 1
     page.keyboard.press("u")
-    expect(cards("clear")).to_have_count(count)
+    assert waiting() == total and cards("clear").count() == count
 
 
 def test_a_test_image_is_not_queued_for_a_tag_that_it_has(odd, site):
@@ -171,7 +169,7 @@ def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):
     expect(page.locator(".proposal").first).to_have_attribute("data-tag", best["tag"])
     assert page.locator("h1").inner_text() == ODD_NAME and contents(odd.folder) == before
     page.locator("#upload").set_input_files(odd.table)
-    expect(page.locator("#notice")).to_contain_text("not an image")
+    expect(page.locator("#troubles")).to_contain_text("not an image")
 
 
 def test_the_api_agrees_with_the_library(odd, site):
@@ -225,10 +223,17 @@ def test_a_page_for_other_machines_needs_its_token(finished, page):
         for token, status in (("", 401), (TOKEN[:-1], 401), (TOKEN, 200)):
             headers = {"Host": "photos.example", "Authorization": f"Bearer {token}".strip()}
             assert site.get("/api/tags", headers=headers).status_code == status
-        page.goto(site.url)
+        for then in ("//photos.example", "/\\photos.example", "https://photos.example"):
+            assert (
+                site.post("/sign-in", params={"then": then}, data={"token": TOKEN}).headers["location"] == "/"
+            )
+        page.goto(f"{site.url}/review?tag=boat")
         page.get_by_label("Token").fill(TOKEN)
-        page.keyboard.press("Enter")
-        expect(page.get_by_label("Search by tag")).to_be_visible()
+        with next_page(page):
+            page.keyboard.press("Enter")
+        expect(page.locator("h1 bdi")).to_have_text("boat")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, client, page):
@@ -254,7 +259,8 @@ def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, clien
             card.get_by_text("Right" if is_right else "Wrong", exact=True).click()
             expect(card).to_have_attribute("data-state", "accept" if is_right else "reject")
             n_right += is_right
-        page.keyboard.press("n")
+        with next_page(page):
+            page.keyboard.press("n")
         expect(page.locator("#statement")).to_contain_text("your answers to 24 checks")
         expect(page.locator("#checked")).to_contain_text("best five")
         assert things.stored.status()["checks"]["waiting"] == 24

@@ -4,113 +4,157 @@ Each writer has files of its own, so none needs a lock. It replaces its current 
 step, which works on object storage too, and leaves no half line after a crash.
 """
 
-import io
+import json
+import logging
 import threading
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from pathlib import Path
+from typing import Any
 
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
-
-from tagprop.collection.table_formats import read_text
+from tagprop.catalog.decisions.entries import Decision, Lines, as_lines, read_file
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
+from tagprop.store.root import Store
 
 _MOST_FILE_BYTES = 64_000
+_CURES = (
+    "If they have moved, name their folder in the setting `decisions`. To go on without them, run with "
+    "--allow-loss."
+)
 
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
 
-
-class Decision(BaseModel, frozen=True):
-    """An entry of the log. `content` is the image's hash.
-
-    `follow` is a run's note that the image `was` now has this hash and path (none if gone). `ask` notes
-    that a tag was drawn as a check, with this chance, when it had this rank among the image's proposals.
-    """
-
-    id: Annotated[str, Field(min_length=1)]
-    time: AwareDatetime
-    action: OwnersAction | Literal["follow", "ask"]
-    content: Sha256
-    path: str
-    tag: str = ""
-    untagged: bool = False  # The image had no tags of the owner's at the time.
-    was: Sha256 | None = None
-    chance: Annotated[float, Field(gt=0, le=1)] | None = None
-    rank: Annotated[int, Field(ge=1)] | None = None
-
-    @model_validator(mode="after")
-    def _has_its_tag(self) -> Self:
-        if self.action in ("accept", "reject", "clear", "ask") and not self.tag.strip():
-            raise ValueError(f"`{self.action}` needs a tag")
-        if self.action == "ask" and not (self.chance and self.rank):
-            raise ValueError("`ask` needs a chance and a rank")
-        return self
+class LogMissing(InputError):
+    pass
 
 
 def log_location(store: Location, setting: str | None) -> Location | None:
     """The log's folder, which is beside the store by default. A whole bucket has nothing beside it."""
     if setting:
         return Location(setting)
-    return (
-        Location(f"{store.url}-decisions") if store.is_local or "/" in store.url.partition("://")[2] else None
-    )
-
-
-def as_lines(decisions: Iterable[Decision]) -> bytes:
-    return b"".join(
-        decision.model_dump_json(exclude_defaults=True).encode() + b"\n" for decision in decisions
-    )
-
-
-def read_file(location: Location) -> list[Decision]:
-    decisions = []
-    for number, line in enumerate(io.StringIO(read_text(location, "utf-8"), newline=None), 1):
-        try:
-            decisions += [Decision.model_validate_json(line)] if line.strip() else []
-        except ValidationError as failure:
-            first = failure.errors()[0]
-            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
-            raise InputError(f"{location}, line {number}: this is not a decision ({cause}).") from None
-    return decisions
+    beside = Location(f"{store.url}-decisions")
+    if not store.is_local:
+        return beside if "/" in store.url.partition("://")[2] else None
+    if Path(store.url).is_symlink() and not beside.exists():
+        return Location(f"{Path(store.url).resolve()}-decisions")
+    return beside
 
 
 class DecisionLog:
+    """`generation` rises whenever the entries change otherwise than by new ones at their end."""
+
     def __init__(self, store: Location, setting: str | None) -> None:
-        self.location, self._is_default = log_location(store, setting), not setting
+        self.location, self._is_default, self._store = log_location(store, setting), not setting, Store(store)
         if self.location and f"{self.location.url}/".startswith(f"{store.url}/"):
             raise InputError("Keep `decisions` outside the store, so that deleting the store keeps them.")
-        self._lock = threading.RLock()
-        self._files: dict[str, tuple[int, list[Decision]]] = {}
+        self.lock, self.generation, self.n_owners = threading.RLock(), 0, 0
+        self._files: dict[str, tuple[int, Lines]] = {}
         self._all: list[Decision] = []
+        self._ids: set[str] = set()
         self._current_name, self._current_data = "", b""
+        self._mark: dict[str, str] = {}
+        self._is_marked_in_store = False
+
+    @property
+    def torn(self) -> list[str]:
+        """A sentence on each file whose last line is cut off."""
+        return [lines.torn for _, lines in self._files.values() if lines.torn]
 
     def read(self, at_least: int = 0) -> list[Decision]:
-        """The decisions, oldest first. The same list comes back while nothing has changed.
+        """The entries, oldest first, of the log that is the store's own. The list may grow later.
 
-        `at_least` is how many of the owner's decisions a store has learnt from.
+        `at_least` is how many of the owner's decisions the store has learnt from.
         """
-        with self._lock:
-            sizes = self._sizes(may_be_barred=self._is_default and not at_least)
-            if self.location and sizes != {name: size for name, (size, _) in self._files.items()}:
-                known = {name: cached for name, cached in self._files.items() if cached[0] == sizes.get(name)}
-                self._files = {
-                    name: known.get(name) or (size, read_file(self.location / name))
-                    for name, size in sizes.items()
-                }
-                by_id = {
-                    decision.id: decision for _, decisions in self._files.values() for decision in decisions
-                }
-                self._all = sorted(by_id.values(), key=lambda decision: (decision.time, decision.id))
-            if at_least and (n_found := count_owners(self._all)) < at_least:
-                raise InputError(
+        with self.lock:
+            self.read_any(may_be_barred=self._is_default and not at_least)
+            if self.n_owners < at_least and self.n_owners + len(self.torn) < at_least:
+                raise LogMissing(
                     f"The store has learnt from {at_least:,} decisions, and {self.location} holds "
-                    f"{n_found:,}. If they have moved, name their folder in the setting `decisions`. "
-                    "To go on without them, run with --allow-loss."
+                    f"{self.n_owners:,}. {_CURES}"
                 )
+            if self._mark.get("entry") not in self._ids:
+                self._read_mark()
+                if self._mark and self._mark["entry"] not in self._ids and not self.torn:
+                    where = self._mark["log"]
+                    place = "no longer there" if where == str(self.location) else f"not in {self.location}"
+                    raise LogMissing(
+                        f"This store's decisions were kept in {where}, and are {place}. {_CURES}"
+                    )
             return self._all
+
+    def read_any(self, may_be_barred: bool = False) -> list[Decision]:
+        """Whatever the folder holds now."""
+        with self.lock:
+            sizes = self._sizes(may_be_barred)
+            if not self.location or sizes == {name: size for name, (size, _) in self._files.items()}:
+                return self._all
+            changed = {
+                name: (size, read_file(self.location / name))
+                for name, size in sizes.items()
+                if name not in self._files or self._files[name][0] != size
+            }
+            has_only_grown = self._files.keys() <= sizes.keys() and all(
+                size > self._files[name][0] for name, (size, _) in changed.items() if name in self._files
+            )
+            self._files = {name: changed.get(name) or self._files[name] for name in sizes}
+            for torn in filter(None, (lines.torn for _, lines in changed.values())):
+                logging.getLogger("tagprop").warning(torn)
+            if not has_only_grown:
+                self._start_over()
+            files = changed if has_only_grown else self._files
+            self._take([decision for _, lines in files.values() for decision in lines.decisions])
+            return self._all
+
+    def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
+        """New entries, which come after all that were read, whatever the clock says."""
+        first = max([datetime.now(UTC), *(decision.time for decision in self._all[-1:])])
+        return [
+            Decision(
+                **{"content": "", "path": "", "step": step} | entry,
+                id=uuid.uuid4().hex,
+                time=first + timedelta(microseconds=position),
+            )
+            for position, entry in enumerate(entries, 1)
+        ]
+
+    def record(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
+        with self.lock:
+            self.read()
+            decisions = self.drafted(entries, step)
+            self._append(decisions)
+            return decisions
+
+    def add(self, decisions: Sequence[Decision]) -> int:
+        """Entries from elsewhere, such as a backup of a log that is lost. Gives the number that were new."""
+        with self.lock:
+            self.read_any()
+            new = {decision.id: decision for decision in decisions if decision.id not in self._ids}
+            self._append(list(new.values()))
+            return len(new)
+
+    def mark_store(self) -> None:
+        """Leave the id of one entry in the store, by which it and any copy of it know their log."""
+        if self._is_marked_in_store or not self._all:
+            return
+        self._read_mark()
+        if not self._mark:
+            self._mark = {"log": str(self.location), "entry": self._all[0].id}
+            with suppress(OSError):  # Those who review may have no right to write there.
+                if self._store.is_claimed:
+                    self._store.log_mark.write(json.dumps(self._mark).encode())
+                    self._is_marked_in_store = True
+
+    def unmark_store(self) -> None:
+        self._store.log_mark.remove()
+
+    def _read_mark(self) -> None:
+        try:
+            self._mark, self._is_marked_in_store = json.loads(self._store.log_mark.read()), True
+        except (FileNotFoundError, ValueError):
+            if self._is_marked_in_store:  # A run has been allowed the loss since.
+                self._mark, self._is_marked_in_store = {}, False
 
     def _sizes(self, may_be_barred: bool) -> dict[str, int]:
         try:
@@ -121,24 +165,20 @@ class DecisionLog:
             raise
         return {name: size for name, size in sizes.items() if name.endswith(".jsonl") and name[0] != "."}
 
-    def record(self, entries: Sequence[dict[str, Any]]) -> list[Decision]:
-        """New decisions, which come after all that there are, whatever the clock says."""
-        with self._lock:
-            first = max([datetime.now(UTC), *(decision.time for decision in self.read()[-1:])])
-            decisions = [
-                Decision(id=uuid.uuid4().hex, time=first + timedelta(microseconds=location), **entry)
-                for location, entry in enumerate(entries, 1)
-            ]
-            self._append(decisions)
-            return decisions
+    def _start_over(self) -> None:
+        self._all, self._ids, self.n_owners, self._current_name = [], set(), 0, ""
+        self.generation += 1
 
-    def add(self, decisions: Sequence[Decision]) -> int:
-        """Decisions from elsewhere. Gives the number that were new."""
-        with self._lock:
-            known = {decision.id for decision in self.read()}
-            new = {decision.id: decision for decision in decisions if decision.id not in known}
-            self._append(list(new.values()))
-            return len(new)
+    def _take(self, decisions: Sequence[Decision]) -> None:
+        by_id = {decision.id: decision for decision in decisions if decision.id not in self._ids}
+        new = sorted(by_id.values(), key=_order)
+        self._ids.update(by_id)
+        self.n_owners += sum(decision.is_owners for decision in new)
+        if new and self._all and _order(new[0]) < _order(self._all[-1]):
+            self._all = sorted(self._all + new, key=_order)
+            self.generation += 1
+        else:
+            self._all.extend(new)
 
     def _append(self, decisions: list[Decision]) -> None:
         if not decisions:
@@ -150,10 +190,14 @@ class DecisionLog:
         name, data = self._current_name, self._current_data
         if name not in self._files or len(data) > _MOST_FILE_BYTES:
             name, data = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}.jsonl", b""
+        written = self._files[name][1].decisions if data else []
         data += as_lines(decisions)
         (self.location / name).write(data, durable=True)
         self._current_name, self._current_data = name, data
+        self._files[name] = len(data), Lines(written + decisions)
+        self._take(decisions)
+        self.mark_store()
 
 
-def count_owners(decisions: Iterable[Decision]) -> int:
-    return sum(decision.action not in ("follow", "ask") for decision in decisions)
+def _order(decision: Decision) -> tuple[datetime, str]:
+    return decision.time, decision.id

@@ -1,55 +1,48 @@
-"""From the log to each image's lineage, and to where its tags stand."""
+"""Where one image's tags stand, after all the decisions on it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tagprop.catalog.decisions.log import Decision
+from tagprop.catalog.decisions.entries import Decision
 from tagprop.collection.spelling import tag_key
-
-
-@dataclass(eq=False)
-class Lineage:
-    """The hashes that one image has had, and the hash and path that it was last seen with."""
-
-    sha256s: set[str]
-    sha256: str = ""
-    path: str = ""
 
 
 @dataclass
 class Verdicts:
     tags: dict[str, tuple[str, bool]] = field(default_factory=dict)  # By key: the tag, and whether it holds.
+    unseen: dict[str, str] = field(default_factory=dict)  # By key: the tags that were accepted in bulk.
     done: bool = False
     # Keys of tags that were accepted on an untagged image. An export may since have put them among its
     # keywords, where they must not pass for a full list of its tags.
     added: set[str] = field(default_factory=set)
     asked: dict[str, tuple[str, float, int]] = field(default_factory=dict)  # By key: tag, chance and rank.
 
+    @property
+    def says_anything(self) -> bool:
+        return bool(self.tags or self.unseen or self.done)
+
     def that_are(self, accepted: bool) -> list[str]:
         return [tag for tag, holds in self.tags.values() if holds == accepted]
 
-    def apply(self, decision: Decision) -> None:
+    def apply(self, decision: Decision, tag: str) -> None:
+        """`tag` is the name that the decision's tag has now."""
+        key = tag_key(tag)
         if decision.action in ("done", "reopen"):
             self.done = decision.action == "done"
+            if self.done:  # The owner has then seen all its tags.
+                self.tags |= {key: (seen, True) for key, seen in self.unseen.items()}
+                self.unseen = {}
         elif decision.action == "ask":
             assert decision.chance and decision.rank
-            self.asked.setdefault(tag_key(decision.tag), (decision.tag, decision.chance, decision.rank))
+            self.asked.setdefault(key, (tag, decision.chance, decision.rank))
         elif decision.action != "follow":
-            key = tag_key(decision.tag)
             self.tags.pop(key, None)
-            if decision.action != "clear":
-                self.tags[key] = decision.tag, decision.action == "accept"
-            if decision.action == "accept" and decision.untagged:
-                self.added.add(key)
+            self.unseen.pop(key, None)
+            if decision.bulk:
+                self.unseen[key] = tag
+            elif decision.action != "clear":
+                self.tags[key] = tag, decision.action == "accept"
+            self.note_addition(decision, tag)
 
-
-def lineages(decisions: Sequence[Decision]) -> dict[str, Lineage]:
-    """The lineage of every hash that the decisions name."""
-    found: dict[str, Lineage] = {}
-    for decision in decisions:
-        lineage = found.setdefault(decision.content, Lineage({decision.content}))
-        if decision.was in found and found[decision.was] is not lineage:
-            lineage.sha256s |= found[decision.was].sha256s
-            found.update(dict.fromkeys(lineage.sha256s, lineage))
-        lineage.sha256, lineage.path = decision.content, decision.path
-    return found
+    def note_addition(self, decision: Decision, tag: str) -> None:
+        if decision.action == "accept" and decision.untagged:
+            self.added |= {tag_key(tag), tag_key(decision.tag)}

@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from PIL import Image
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.extraction.encoders.protocol import short_name
+from tagprop.extraction.encoders.protocol import TextReader, short_name
 
 _BATCH = 16
 _LOADING = threading.Lock()
@@ -70,10 +70,10 @@ class HuggingFace:
         with _LOADING:
             return _load(model, revision)
 
-    def embed_texts(self, model: str, revision: str, texts: Sequence[str]) -> Array:
+    def text_reader(self, model: str, revision: str) -> TextReader:
         self.check_installed()
         self.check_revision(model, revision)
-        return _embed_texts(model, revision, texts)
+        return _text_reader(model, revision)
 
 
 def _is_folder(model: str) -> bool:
@@ -170,8 +170,7 @@ class _Network:
         return {name: vector.cpu().numpy() for name, vector in vectors.items()}
 
 
-def _embed_texts(model: str, revision: str, names: Sequence[str]) -> Array:
-    import torch
+def _text_reader(model: str, revision: str) -> TextReader:
     import transformers
 
     options, (device, number_type) = _loading_options(model, revision), _device_and_type()
@@ -181,7 +180,12 @@ def _embed_texts(model: str, revision: str, names: Sequence[str]) -> Array:
             network = transformers.SiglipTextModel.from_pretrained(model, use_safetensors=True, **options)
     except (OSError, ValueError, ImportError) as error:
         raise InputError(f"Cannot load the text encoder of {model}: {_first_line(error)}") from None
-    network = network.to(device, number_type).eval()
+    return partial(_embed_texts, tokenizer, network.to(device, number_type).eval(), device)
+
+
+def _embed_texts(tokenizer: Any, network: Any, device: str, names: Sequence[str]) -> Array:
+    import torch
+
     # The tokenizer drops punctuation, which would join the parts of "Animals|snow_leopard".
     texts = [re.sub(r"[|/>:_-]+", " ", name).lower() for name in names]
     # SigLIP reads its answer from the last token, so the padding must be what it was trained with.

@@ -1,10 +1,12 @@
 """What an encoder does: it runs the models of one kind, such as those of Hugging Face on PyTorch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from tagprop.compiled import Array
+
+TextReader = Callable[[Sequence[str]], Array]  # Gives texts × length.
 
 
 class Network(Protocol):
@@ -40,8 +42,8 @@ class Encoder(Protocol):
     def load(self, model: str, revision: str) -> Network:
         """Called for each batch, so a loaded model must be kept."""
 
-    def embed_texts(self, model: str, revision: str, texts: Sequence[str]) -> Array:
-        """Texts × length, for a model that `reads_text`."""
+    def text_reader(self, model: str, revision: str) -> TextReader:
+        """For a model that `reads_text`. Its text side stays loaded for as long as the result is kept."""
 
 
 def short_name(model: str) -> str:

@@ -60,7 +60,7 @@ def _set_aside(
         journal.warn(
             f"{printable(file.path)} {hole.reason}. It is kept as it was, and tried again on the next run."
         )
-        return replace(file, sha256=old.sha256, embedded=old.embedded, stamp="")
+        return replace(file, sha256=old.sha256, embedded=old.embedded, taken=old.taken, stamp="")
     return replace(file, problem=hole.reason, stamp="")
 
 
@@ -87,6 +87,7 @@ def _write(context: Context, inventory: Inventory, files: list[File], ids: dict[
         parents=vocabulary.parents,
         decoders=decoders(),
         n_decisions=inventory.summary.n_decisions,
+        renames=inventory.summary.renames,
         listed=vocabulary.listed,
         synonyms=vocabulary.thesaurus.synonyms,
         done_tagged=[row.sha256 for row in rows if row.given and images[row.sha256].is_done],
@@ -112,7 +113,9 @@ def _tell_of_oddities(journal: Journal, images: dict[str, Image], vocabulary: Vo
 
 def _note_moves(context: Context, moves: list[dict[str, Any]]) -> None:
     try:
-        DecisionLog(context.store.location, context.settings.decisions).record(moves)
+        log = DecisionLog(context.store.location, context.settings.decisions)
+        log.record(moves)
+        log.mark_store()
     except OSError as error:
         context.journal.warn(
             f"The decisions' log cannot be told of {len(moves):,} moved or edited images: {error}"

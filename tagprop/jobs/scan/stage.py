@@ -1,7 +1,5 @@
 """The scan stage. It leaves an inventory of the files, their tags and the owner's decisions."""
 
-from tagprop.catalog.decisions.following import Whereabouts
-from tagprop.catalog.decisions.log import Decision, DecisionLog, count_owners
 from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
 from tagprop.catalog.inventory import InventorySummary
 from tagprop.collection.files import sha256_of
@@ -13,6 +11,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan.hashing import identify
 from tagprop.jobs.scan.losses import check_losses
+from tagprop.jobs.scan.reviewing import read_decisions
 from tagprop.jobs.scan.supplied import check_vectors
 from tagprop.jobs.scan.tagging import tag_files
 from tagprop.store.artifacts.files import File
@@ -27,22 +26,18 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     earlier = context.previous_files()
     files, thesaurus = _tagged_files(context, earlier)
     check_losses(context, files)
-    decisions = _read_decisions(context)
-    whereabouts = Whereabouts.of_scan(files, earlier) if decisions else Whereabouts({}, {})
-    verdicts, moves = whereabouts.standing(decisions), whereabouts.moves(decisions)
-    del earlier, whereabouts
-    if not settings.reads_keywords:  # Only a sidecar can echo an export.
-        for image_verdicts in verdicts.values():
-            image_verdicts.added.clear()
-    images = images_of(files, verdicts)
-    vocabulary = vocabulary_of(images, settings, thesaurus)
+    decided = read_decisions(context, files, earlier, thesaurus)
+    del earlier
+    images = images_of(files, decided.verdicts)
+    vocabulary = vocabulary_of(images, settings, decided.thesaurus)
     vector_descriptors, vector_rows = check_vectors(context, draft, files, images)
     summary = InventorySummary(
         sizes=sizes_of(images, vocabulary),
-        thesaurus=thesaurus,
+        thesaurus=decided.thesaurus,
         has_examples=any(vocabulary.ids_of(image.examples) for image in images.values()),
-        n_decisions=count_owners(decisions),
-        moves=moves,
+        n_decisions=decided.n_decisions,
+        renames=decided.renames,
+        moves=decided.moves,
         vector_descriptors=vector_descriptors,
     )
     if not chosen_models(settings):  # Otherwise only the loaded models can tell.
@@ -66,9 +61,3 @@ def _tagged_files(context: Context, earlier: dict[str, File]) -> tuple[list[File
     for note in findings.notes:
         context.journal.warn(note)
     return sorted(files, key=lambda file: file.path), thesaurus
-
-
-def _read_decisions(context: Context) -> list[Decision]:
-    catalog = context.previous_catalog()
-    learnt = catalog.summary.n_decisions if catalog and not context.settings.allow_loss else 0
-    return DecisionLog(context.store.location, context.settings.decisions).read(learnt)

@@ -35,7 +35,7 @@ def check_vectors(
             check_reach(cluster, "the vectors", Location(spec.file))
     for name, vectors in vector_files(settings).items():
         paths = vectors.paths()
-        rows = _match(name, paths, PathMatcher((file.path for file in files), settings.images), images)
+        rows = rows_in_file(name, paths, PathMatcher((file.path for file in files), settings.images), images)
         distance, ordered = vector_descriptor(settings, name, 0, "").distance, sorted(rows.values())
         shares = [ordered[first : first + _ROWS_A_TASK] for first in range(0, len(ordered), _ROWS_A_TASK)]
         checks = [(share, [paths[row] for row in share]) for share in shares]
@@ -49,7 +49,9 @@ def check_vectors(
     return descriptors, rows_by_name
 
 
-def _match(name: str, paths: list[str], matcher: PathMatcher, images: dict[str, Image]) -> dict[str, int]:
+def rows_in_file(
+    name: str, paths: list[str], matcher: PathMatcher, images: dict[str, Image]
+) -> dict[str, int]:
     row_of_path: dict[str, int] = {}
     for row, written in enumerate(paths):
         if (path := matcher.match(written)) is not None and row_of_path.setdefault(path, row) != row:

@@ -31,6 +31,7 @@ ROW_SCHEMA = pa.schema(
         "given": pa.list_(pa.int32()),
         "accepted": pa.list_(pa.int32()),
         "rejected": pa.list_(pa.int32()),
+        "unseen": pa.list_(pa.int32()),
     }
 )
 
@@ -48,6 +49,7 @@ class Row:
     given: Sequence[int]  # By the owner's table or files, before any decision.
     accepted: Sequence[int] = ()
     rejected: Sequence[int] = ()
+    unseen: Sequence[int] = ()  # Accepted in bulk, and so not learnt from.
 
 
 class Check(NamedTuple):
@@ -70,21 +72,19 @@ class Reviewed:
     checks: Sequence[Check] = ()  # The answered ones, in order.
     waiting: Sequence[Check] = ()
 
-    @classmethod
-    def of(
-        cls, verdicts: dict[int, dict[int, bool]], done: Array, n_tags: int, drawn: list[Check]
-    ) -> "Reviewed":
-        """`verdicts` says, by row and tag id, whether the tag holds."""
-        entries = np.array(
-            [(row, *verdict) for row, by_tag in verdicts.items() for verdict in by_tag.items()], np.int32
-        ).reshape(-1, 3)
-        accepted, rejected = (
-            sparse.csr_array((np.ones(len(rows), bool), (rows, tag_ids)), shape=(len(done), n_tags))
-            for rows, tag_ids, _ in (entries[entries[:, 2] == holds].T for holds in (True, False))
-        )
-        answered = sorted(check for check in drawn if check.right is not None)
-        waiting = [check for check in drawn if check.right is None and not done[check.row]]
-        return cls(accepted, rejected, done, answered, waiting)
+    def accepted_rows(self, tag_id: int) -> Array:
+        return _rows_with(self.accepted, tag_id)
+
+    def rejected_rows(self, tag_id: int) -> Array:
+        return _rows_with(self.rejected, tag_id)
+
+    def decided_rows(self, tag_id: int) -> Array:
+        return np.concatenate([self.accepted_rows(tag_id), self.rejected_rows(tag_id)])
+
+
+def _rows_with(matrix: sparse.csr_array, tag_id: int) -> Array:
+    entries = np.flatnonzero(matrix.indices == tag_id).astype(matrix.indptr.dtype)
+    return np.searchsorted(matrix.indptr, entries, "right") - 1
 
 
 class CatalogSummary(Record):
@@ -92,6 +92,7 @@ class CatalogSummary(Record):
     parents: dict[str, list[str]] = Field(alias="hierarchies")
     decoders: str
     n_decisions: int = Field(alias="decisions")
+    renames: list[str] = []  # The ids of the log's renames that the vocabulary has had.
     listed: dict[str, str] = {}  # The tags that a list of words gave, each with any description.
     synonyms: dict[str, str] = {}  # Those of that list.
     done_tagged: list[str] = []  # The hashes of the images that have given tags, and were marked as done.
@@ -132,6 +133,11 @@ class Catalog(Artifact[CatalogSummary]):
     def row_paths(self) -> pa.ChunkedArray:
         """The first path of each row, as text."""
         return self._column("path")
+
+    @cached_property
+    def path_ranks(self) -> Array:
+        """Each row's place in the order of the paths."""
+        return np.argsort(pc.sort_indices(self.row_paths).to_numpy())
 
     @cached_property
     def digests(self) -> Array:
@@ -199,6 +205,14 @@ class Catalog(Artifact[CatalogSummary]):
         known.eliminate_zeros()
         return known
 
+    def rows_given(self, tag_id: int) -> Array:
+        """The training rows that have a tag from the owner's table or files, ascending."""
+        return self._given_by_tag.indices[slice(*self._given_by_tag.indptr[tag_id : tag_id + 2])]
+
+    @cached_property
+    def _given_by_tag(self) -> sparse.csc_array:
+        return self.given_in_training.tocsc()
+
     @cached_property
     def reviewed(self) -> Reviewed:
         """The decisions as the run found them."""
@@ -210,12 +224,15 @@ class Catalog(Artifact[CatalogSummary]):
             for sha256, row in self.rows_of(list(answered)).items()
             for rest in answered[sha256]
         ]
-        return Reviewed(self._matrix("accepted"), self._matrix("rejected"), done, sorted(checks))
+        accepted = self._matrix("accepted")
+        if self._has(ROWS, "unseen"):
+            accepted = accepted + self._matrix("unseen")
+        return Reviewed(accepted, self._matrix("rejected"), done, sorted(checks))
 
     @cached_property
     def partial_labels(self) -> sparse.csr_array:
         """Rows × tags: 1 or −1 for the few known labels of rows that are not complete."""
-        signs = self.reviewed.accepted.astype(np.int8) - self.reviewed.rejected.astype(np.int8)
+        signs = self._matrix("accepted").astype(np.int8) - self.reviewed.rejected.astype(np.int8)
         known = sparse.csr_array(signs.multiply((~self.complete & ~self.test)[:, None]))
         known.eliminate_zeros()
         return known
@@ -301,6 +318,36 @@ class Catalog(Artifact[CatalogSummary]):
             [os.fsdecode(names[file].as_py()) for file in range(start, stop)]
             for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
         ]
+
+    def tags_in_files(self, row: int) -> list[str]:
+        """As the owner wrote them, with those that are not in the vocabulary."""
+        lists = self._file_tags.take(np.flatnonzero(self.file_ids == self.ids[row])).to_pylist()
+        return list(dict.fromkeys(tag for tags in lists for tag in tags))
+
+    @cached_property
+    def _file_tags(self) -> pa.ChunkedArray:
+        return self.table(FILES, ["tags"])[0]
+
+    def rows_under(self, folder: str) -> Array:
+        """Whether each row has a file in a folder, or below it."""
+        file_ids, names = self._paths_by_id
+        is_under = pc.starts_with(names, os.fsencode(f"{folder}/")).to_numpy()
+        return np.isin(self.ids, file_ids[is_under])
+
+    @cached_property
+    def taken(self) -> Array | None:
+        """When each row was taken, or NaT. Release 0.1.0 read no dates, so its versions have none."""
+        if not self._has(FILES, "taken"):
+            return None
+        texts, usable = self.table(FILES, ["taken"])[0], self.file_ids >= 0
+        times = pc.strptime(texts, "%Y-%m-%dT%H:%M:%S", "s", error_is_null=True).to_numpy()
+        taken = np.full(len(self.ids), np.datetime64("NaT", "s"))
+        taken[np.searchsorted(self.ids, self.file_ids[usable])] = times[usable]
+        return taken
+
+    def _has(self, table: str, column: str) -> bool:
+        with self.parquet(table) as file:
+            return column in file.schema_arrow.names
 
     def skipped(self) -> list[dict[str, str]]:
         table = self.table(FILES, ["path", "problem"])

@@ -12,9 +12,10 @@ _ROWS = "rows.parquet"
 
 
 class Readings(Artifact[None]):
-    """Working data: the hashes and keywords of the files that one scan read, in its parts' receipts."""
+    """Working data: the hashes, keywords and dates that one scan read, in its parts' receipts."""
 
     kind = "scan"
+    version = 2
 
 
 class Patches(Artifact[None]):

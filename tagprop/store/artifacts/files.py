@@ -21,6 +21,7 @@ FILE_SCHEMA = pa.schema(
         "tags": pa.list_(pa.string()),
         "test": pa.bool_(),
         "id": pa.int32(),
+        "taken": pa.string(),
     }
 )
 
@@ -39,6 +40,7 @@ class File:
     tags: Sequence[str] = ()
     test: bool = False
     id: int = -1
+    taken: str | None = None  # The camera's date and time. Empty if it has none, and None until it is read.
 
 
 def as_table(records: Sequence[Any], record_type: type, schema: pa.Schema) -> pa.Table:

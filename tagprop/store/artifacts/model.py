@@ -45,4 +45,5 @@ class FittedCalibration(Artifact[dict[str, Any]]):
     """The summary is the head's own."""
 
     kind = "calibration"
+    version = 2
     made_from = (FittedModel,)

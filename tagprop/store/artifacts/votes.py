@@ -78,6 +78,13 @@ class VoteTable(Artifact[SomeSummary]):
         shape = (row_range.stop - row_range.start, self.summary.n_tags)
         return sparse.csr_array((votes, (rows - row_range.start, tag_ids)), shape=shape)
 
+    def of_rows(self, rows: Array) -> sparse.csr_array:
+        """A few rows, which ascend, × all tags."""
+        numbers, within = np.divmod(rows, self.bands.block_rows)
+        return sparse.vstack(
+            [self.band(number)[within[numbers == number]] for number in np.unique(numbers)], "csr"
+        )
+
     def columns(self, tag_ids: Sequence[int] | Array) -> sparse.csc_array:
         """All rows × the given tags, whose ids ascend."""
         wanted = np.asarray(tag_ids)

@@ -12,7 +12,8 @@ from tagprop.errors import InputError
 from tagprop.settings import Settings
 
 MOST_UPLOAD_BYTES, MOST_OTHER_BYTES = 100_000_000, 1_000_000
-COOKIE, SIGN_IN = "tagprop", "/sign-in"
+COOKIE, SIGN_IN, SIGN_OUT = "tagprop", "/sign-in", "/sign-out"
+SIGNED_IN = "tagprop-signed-in"  # A cookie with no secret, which the page's script may read.
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'self'; "
@@ -23,7 +24,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_UPLOADS = ("/new", "/api/annotate")
+_UPLOADS = ("/new", "/api/annotate", "/api/similar")
 
 
 def _address(name: str) -> IPv4Address | IPv6Address | None:
@@ -75,7 +76,12 @@ class Guard:
             raise HTTPException(400, "The page is not served under this name. Add it to `ui_names`.")
         if origin is not None and origin.lower() not in (f"http://{host}".lower(), f"https://{host}".lower()):
             raise HTTPException(403, "Requests from other sites are refused.")
-        if self.token and path != SIGN_IN and not path.startswith("/static/") and not self._is_known(request):
+        if (
+            self.token
+            and path not in (SIGN_IN, SIGN_OUT)
+            and not path.startswith("/static/")
+            and not self._is_known(request)
+        ):
             raise HTTPException(401, "This needs the token.", {"WWW-Authenticate": "Bearer"})
         if "transfer-encoding" in request.headers:
             raise HTTPException(411, "Give the body's Content-Length.")

@@ -1,111 +1,234 @@
 """The pages."""
 
+import base64
+from dataclasses import replace
 from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Response
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from tagprop.catalog.decisions.log import count_owners
+from tagprop.collection.images import thumbnail
 from tagprop.errors import InputError
+from tagprop.query import matching
 from tagprop.query.advice import baselines_of
-from tagprop.query.rankings import Queue
+from tagprop.query.answers import Answers
+from tagprop.query.checks import above_the_line
+from tagprop.query.pictures import START_DIGITS
+from tagprop.query.rankings import Queue, least_likely
 from tagprop.query.status import measures_of, search_loss_of, tag_figures
 from tagprop.store import history
 from tagprop.views import report
 from tagprop.views.pages import fill
-from tagprop.views.web.api import MOST_TAGS, ImageInPath, Offset, Upload, annotate
+from tagprop.views.web import api
 from tagprop.views.web.guard import MOST_UPLOAD_BYTES
 from tagprop.views.web.latest import Current
+from tagprop.views.web.parameters import (
+    DECODING,
+    MOST_RESULTS,
+    MOST_TAGS,
+    Asked,
+    ImageInPath,
+    Limit,
+    Offset,
+    Tags,
+    Upload,
+)
 
-PAGE_SIZE, PROPOSALS, TAGS_OFFERED, RUNS_SHOWN = 24, 6, 120, 50
+PAGE_SIZE, QUESTIONS, PROPOSALS, TAGS_OFFERED, RUNS_SHOWN, STEPS_SHOWN = 24, 12, 6, 120, 50, 50
 CHECKS_DRAWN = 2 * PAGE_SIZE
+_PREVIEW_SIDE = 480
+
+# The images that were passed over on earlier pages. A count would slip when another tab decides some.
+Passed = Annotated[str, Query(pattern=f"^([0-9a-f]{{{START_DIGITS}}})*$")]
 
 router = APIRouter(include_in_schema=False)
 
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    shared = {"link": _link, "page_size": PAGE_SIZE, "most_upload": MOST_UPLOAD_BYTES}
+    shared = {"link": _link, "most_upload": MOST_UPLOAD_BYTES, "start_digits": START_DIGITS}
     return HTMLResponse(fill(f"web/{template}.html", **shared, **values), status)
 
 
-def _link(path: str, **query: Any) -> str:
+def _link(path: str, /, **query: Any) -> str:
     return f"{path}?{urlencode({name: value for name, value in query.items() if value}, doseq=True)}"
+
+
+def _starts(passed: str) -> list[str]:
+    return [passed[first : first + START_DIGITS] for first in range(0, len(passed), START_DIGITS)]
+
+
+def _understood(answers: Answers, typed: list[str]) -> tuple[list[str], str, str]:
+    """The tags' names, and any that is unknown with its message. A slip in one must not lose the others."""
+    names, stranger, problem = [], "", ""
+    for text in filter(str.strip, typed):
+        try:
+            names.append(answers.branches([text])[0].name)
+        except InputError as error:
+            if "," in text or ";" in text:
+                parts, stranger, problem = _understood(answers, text.replace(";", ",").split(",")[:MOST_TAGS])
+                names += parts
+            else:
+                stranger, problem = text.strip(), str(error)
+    return list(dict.fromkeys(names)), stranger, problem
 
 
 @router.get("/")
 def search(
+    request: Request,
     answers: Current,
-    tag: Annotated[list[str] | None, Query(max_length=MOST_TAGS)] = None,
-    untagged: bool = False,
+    criteria: Asked,
+    tag: Tags = None,
+    unlikely: bool = False,
     offset: Offset = 0,
+    limit: Limit = PAGE_SIZE,
 ) -> HTMLResponse:
-    tags, problem = [], ""
-    for typed in filter(str.strip, tag or []):
-        try:
-            tags.append(answers.review.branch(typed).name)
-        except InputError as error:  # A slip in one tag must not lose the others.
-            problem = str(error)
-    tags = list(dict.fromkeys(tags))
+    (tags, stranger, problem), hits = _understood(answers, tag or []), None
+    try:
+        if tags or not problem:
+            hits = answers.hits(
+                tags,
+                criteria,
+                slice(offset, offset + limit),
+                "probability" if unlikely and not criteria.ranks else "likely",
+            )
+    except InputError as error:
+        problem = str(error)
+    tag_ids = [tag_id for branch in answers.branches(tags) for tag_id in branch.tag_ids]
+    query = vars(replace(criteria, like=None)) | {"tag": tags, "like": request.query_params.get("like", "")}
     return page(
         "search",
         400 if problem else 200,
-        tags=tags,
+        query=query | {"unlikely": unlikely, "limit": limit * (limit != PAGE_SIZE)},
+        stranger=stranger,
         problem=problem,
-        untagged=untagged,
         offset=offset,
-        hits=answers.hits(tags, untagged, offset, PAGE_SIZE) if tags else None,
-        vocabulary=answers.catalog.vocabulary,
-        statement=answers.probabilities.statement,
-        offered=[] if tags else answers.tags("", TAGS_OFFERED),
+        limit=limit,
+        most_results=MOST_RESULTS,
+        hits=hits,
+        teachable=[name for name in tags if answers.review.current().find(name) is not None],
+        texts=answers.texts,
+        statement=answers.now().statement(*tag_ids) if tags else "",
+        offered=[] if any(query.values()) or offset else answers.tags("", TAGS_OFFERED),
     )
 
 
 @router.get("/images/{image}")
-def image(answers: Current, image: ImageInPath) -> HTMLResponse:
+def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLResponse:
+    (names, _, problem), tally = _understood(answers, tag or []), answers.review.current()
+    asked_for = [name for name in names if tally.find(name) is not None]
+    lineage = answers.review.ledger.lineage_of.get(image)
     return page(
         "image",
-        image=answers.details(answers.row_of(image), PROPOSALS),
-        statement=answers.probabilities.statement,
+        image=answers.details(answers.pictures.row_of(image), PROPOSALS, asked_for),
+        problem=problem,
+        shares_decisions=bool(lineage and len(lineage.sha256s) > 1),
+        statement=answers.now().statement(),
     )
 
 
 @router.post("/new")
 def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
-    return page("new", name=name, annotation=annotate(answers, data, name, PROPOSALS))
+    annotation, alike = (
+        api.annotate(answers, data, name, PROPOSALS),
+        api.similar(answers, data, name, PROPOSALS),
+    )
+    with DECODING:  # A browser cannot show TIFF or RAW.
+        preview = base64.b64encode(thumbnail(data, _PREVIEW_SIDE, name)).decode()
+    return page("new", name=name, annotation=annotation, alike=alike.results, preview=preview)
+
+
+@router.get("/new")
+def new_images(answers: Current) -> HTMLResponse:
+    """The browser keeps the results, as the server stores nothing of a dropped image."""
+    return page("dropped", statement=answers.now().statement())
 
 
 @router.get("/review")
-def review(answers: Current, tag: str = "", queue: Queue = "proposals", offset: Offset = 0) -> HTMLResponse:
+def review(
+    answers: Current,
+    tag: str = "",
+    queue: Queue = "proposals",
+    unlikely: bool = False,
+    offset: Offset = 0,
+    passed: Passed = "",
+) -> HTMLResponse:
     if not tag.strip():
-        return page("choose", offered=answers.tags("", TAGS_OFFERED))
-    queues = {kind: answers.queue(tag, kind, offset, PAGE_SIZE * (kind == queue)) for kind in get_args(Queue)}
+        return page("choose", purpose="review", offered=answers.tags("", TAGS_OFFERED))
+    queues, totals = dict(zip(get_args(Queue), answers.queues(tag, get_args(Queue)), strict=True)), {}
+    for kind, (rows, chances) in queues.items():
+        totals[kind] = (
+            len(rows) if kind == "wrong" else int(np.count_nonzero(chances >= least_likely(chances)))
+        )
+    rows, chances = (column[: None if unlikely else totals[queue]] for column in queues[queue])
+    is_new = ~np.isin(rows, answers.pictures.rows_starting(_starts(passed)))
     return page(
         "review",
-        tag=answers.spelt(tag),
+        waiting=answers.queue(tag, rows[is_new], chances[is_new], slice(offset, offset + PAGE_SIZE)),
         queue=queue,
-        queues=queues,
-        offset=offset,
-        statement=answers.probabilities.statement,
+        totals=totals,
+        n_unlikely=len(queues[queue][0]) - len(rows),
+        unlikely=unlikely,
+        has_passed=bool(offset or not is_new.all()),
+        statement=answers.now().statement(answers.tag_id(tag)),
+    )
+
+
+@router.get("/teach")
+def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
+    if not tag.strip():
+        return page("choose", purpose="teach", offered=answers.tags("", TAGS_OFFERED), texts=answers.texts)
+    return page(
+        "teach", lesson=answers.teaching(tag, QUESTIONS, QUESTIONS, _starts(passed)), texts=answers.texts
     )
 
 
 @router.get("/checks")
-def checks(answers: Current, offset: Offset = 0) -> HTMLResponse:
+def checks(answers: Current) -> HTMLResponse:
+    waiting, precision = answers.waiting_checks(slice(PAGE_SIZE)), answers.checked_precision()
+    line = None if waiting else precision["line"]
     return page(
         "checks",
-        waiting=answers.waiting_checks(offset, PAGE_SIZE),
-        checks=answers.checked_precision(),
+        waiting=waiting,
+        checks=precision,
+        n_above=len(above_the_line(answers.now(), line["min_precision"])) if line else 0,
         n_drawn=CHECKS_DRAWN,
-        statement=answers.probabilities.statement,
+        last_steps=[step for step in answers.deciding.steps(1) if step["summary"].endswith("unseen.")],
+        statement=answers.now().statement(),
+    )
+
+
+@router.get("/duplicates")
+def duplicates(answers: Current, offset: Offset = 0) -> HTMLResponse:
+    groups = answers.duplicates
+    return page(
+        "duplicates",
+        groups=groups[offset : offset + PAGE_SIZE],
+        total=len(groups),
+        offset=offset,
+        limit=PAGE_SIZE,
+    )
+
+
+@router.get("/decisions")
+def decisions(answers: Current) -> HTMLResponse:
+    steps, log = answers.deciding.steps(STEPS_SHOWN), answers.review.log
+    return page(
+        "decisions",
+        steps=steps,
+        unmatched=matching.unmatched(answers.review),
+        most_unmatched=MOST_RESULTS,
+        log=log,
+        unlearnt=log.n_owners - answers.catalog.summary.n_decisions,
     )
 
 
 @router.get("/overview")
 def overview(answers: Current) -> HTMLResponse:
     snapshot, runs = answers.snapshot, history.past_runs(answers.snapshot.store, RUNS_SHOWN)
-    links = runs[-1].links if runs else {}
-    decided = count_owners(answers.review.log.read())
+    links, standing = runs[-1].links if runs else {}, answers.now()
+    names = dict(zip(answers.catalog.vocabulary, standing.tags, strict=False))
     return page(
         "overview",
         manifest=snapshot.manifest,
@@ -113,14 +236,11 @@ def overview(answers: Current) -> HTMLResponse:
         measures=measures_of(snapshot),
         rivals=baselines_of(snapshot),
         checks=answers.checked_precision(),
-        statement=answers.probabilities.statement,
+        statement=standing.statement(),
         loss=search_loss_of(snapshot),
-        tags=tag_figures(snapshot),
+        tags=[row | {"tag": names[row["tag"]]} for row in tag_figures(snapshot)],
         runs=runs[::-1],
         links={name: url for name, url in links.items() if url.startswith(("http://", "https://"))},
-        decided=decided,
-        unlearnt=decided - answers.catalog.summary.n_decisions,
-        log=answers.review.log.location,
         skipped=answers.catalog.skipped(),
         most_skipped=report.MOST_SKIPPED_SHOWN,
     )

@@ -1,5 +1,6 @@
 """The application, and the server that runs it."""
 
+import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping
 from urllib.parse import parse_qs
@@ -11,12 +12,19 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
 import tagprop
-from tagprop.errors import InputError, RunError
-from tagprop.query.answers import NotFound
+from tagprop.catalog.decisions.log import LogMissing
+from tagprop.errors import InputError, RunError, in_plain_words
+from tagprop.query.pictures import NotFound
 from tagprop.settings import Settings
-from tagprop.views.web import api, routes
-from tagprop.views.web.guard import COOKIE, HEADERS, SIGN_IN, Guard
+from tagprop.views.web import api, routes, writing
+from tagprop.views.web.guard import COOKIE, HEADERS, SIGN_IN, SIGN_OUT, SIGNED_IN, Guard
 from tagprop.views.web.latest import Latest
+from tagprop.views.web.parameters import Upload
+
+_NO_SUCH_PAGE = "There is no page at this address. It may have been cut off, or mistyped."
+_FOR_PEOPLE = {401: "Sign in with the token that the page was started with."} | dict.fromkeys(
+    (404, 405, 422), _NO_SUCH_PAGE
+)
 
 
 def make_app(settings: Settings) -> FastAPI:
@@ -24,8 +32,8 @@ def make_app(settings: Settings) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(title="TagProp", version=tagprop.__version__, docs_url=None, redoc_url=None)
     app.state.latest = Latest(settings)
-    app.include_router(api.router)
-    app.include_router(routes.router)
+    for module in (api, writing, routes):
+        app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError, InputError, RunError, OSError):
         app.add_exception_handler(kind, _failure)
 
@@ -42,30 +50,52 @@ def make_app(settings: Settings) -> FastAPI:
         return response
 
     @app.post(SIGN_IN, include_in_schema=False)
-    def sign_in(request: Request, form: api.Upload) -> Response:
+    def sign_in(request: Request, form: Upload) -> Response:
         if not guard.is_token(parse_qs(form.decode(errors="replace")).get("token", [""])[0].strip()):
             raise HTTPException(401, "That is not the token.")
-        response = RedirectResponse("/", 303)
+        response = RedirectResponse(_page_to_return_to(request), 303)
         response.set_cookie(COOKIE, guard.cookie, httponly=True, secure=request.url.scheme == "https")
+        response.set_cookie(SIGNED_IN, "1")
+        return response
+
+    @app.post(SIGN_OUT, include_in_schema=False)
+    def sign_out() -> Response:
+        response = RedirectResponse("/", 303, {"Clear-Site-Data": '"cache"'})
+        response.delete_cookie(COOKIE)
+        response.delete_cookie(SIGNED_IN)
         return response
 
     return app
 
 
+def _page_to_return_to(request: Request) -> str:
+    """Only ever one of ours."""
+    path, query = request.scope["path"], request.scope["query_string"].decode(errors="replace")
+    wanted = request.query_params.get("then", "") if path == SIGN_IN else f"{path}?{query}".rstrip("?")
+    return wanted if re.fullmatch(r"/(\w[!-~]*|\?[!-~]*)?", wanted, re.ASCII) else "/"
+
+
 def _failure(request: Request, error: Exception) -> Response:
     headers: Mapping[str, str] = {}
+    is_page = not request.scope["path"].startswith("/api/") and "text/html" in request.headers.get(
+        "accept", ""
+    )
     if isinstance(error, HTTPException):
         status, text, headers = error.status_code, error.detail, error.headers or {}
+        text = _FOR_PEOPLE.get(status, text) if is_page and request.scope["path"] != SIGN_IN else text
     elif isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        status, text = 422, f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}."
+        status, text = 422, f"`{'.'.join(map(str, first['loc']))}`: {in_plain_words(first)}."
+        text = _FOR_PEOPLE[status] if is_page else text
     else:
-        status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, InputError) else 503
-        text = str(error)
+        is_requests_fault = isinstance(error, InputError) and not isinstance(error, LogMissing)
+        status, text = 404 if isinstance(error, NotFound) else 400 if is_requests_fault else 503, str(error)
     text = text.encode(errors="backslashreplace").decode()
-    if request.scope["path"].startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
+    if not is_page:
         return JSONResponse({"detail": text}, status, headers)
-    return routes.page("failure", status, text=text, needs_token=status == 401)
+    return routes.page(
+        "failure", status, text=text, needs_token=status == 401, then=_page_to_return_to(request)
+    )
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:

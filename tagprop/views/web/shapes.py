@@ -1,12 +1,15 @@
 """What the API takes and gives. The pages show the same things."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tagprop.catalog.decisions.log import OwnersAction, Sha256
+from tagprop.catalog.decisions.entries import OwnersAction, Sha256
 from tagprop.heads.probabilities import Basis
 
+MOST_CHOICES = 1000
+
+StepId = Annotated[str, Field(min_length=16, max_length=64, description="Random, and new for each step.")]
 Identity = Annotated[Sha256, Field(description="The SHA-256 of the image's file.")]
 RestsOn = Annotated[Basis, Field(description="What the probabilities rest on.")]
 
@@ -43,6 +46,9 @@ class Hit(Picture):
 class Hits(BaseModel):
     results: list[Hit]
     more: bool
+    total: int
+    tagged: int = Field(description="Of the total, those that have the tags from the owner.")
+    unlikely: int = Field(description="Those that the order `likely` leaves out.")
     basis: RestsOn
 
 
@@ -64,6 +70,27 @@ class Check(Picture):
     basis: RestsOn
 
 
+class Progress(BaseModel):
+    accepted: int
+    rejected: int
+    settled: bool = Field(description="More answers would change little.")
+    statement: str
+
+
+class Teaching(BaseModel):
+    tag: str
+    description: str
+    questions: list[Check]
+    finds: list[Check]
+    progress: Progress
+
+
+class Group(BaseModel):
+    kind: Literal["identical", "alike", "burst"]
+    paths: list[str]
+    images: list[Identity]
+
+
 class Annotation(BaseModel):
     proposals: list[Explanation]
     similar: list[Neighbour]
@@ -71,7 +98,9 @@ class Annotation(BaseModel):
 
 class ImageDetails(Picture, Annotation):
     paths: list[str]
+    taken: str
     tags: list[str]
+    rare_tags: list[str] = Field(description="The owner's tags that are on too few images to be learnt.")
     accepted: list[str]
     rejected: list[str]
     tagged: bool = Field(description="It has tags from the owner's table or files.")
@@ -85,3 +114,41 @@ class Choice(BaseModel):
     image: Identity
     action: OwnersAction
     tag: str | None = Field(None, description="For accept, reject and clear.")
+
+
+class ShownChoice(Choice):
+    shown: OwnersAction | None = Field(
+        None, description="The state that the owner saw. `clear` is undecided."
+    )
+
+
+class Step(BaseModel):
+    step: StepId
+    choices: Annotated[list[ShownChoice], Field(max_length=MOST_CHOICES)]
+
+
+class State(BaseModel):
+    image: Identity
+    tag: str | None
+    state: OwnersAction | Literal["gone"]
+
+
+class Outcome(BaseModel):
+    step: str
+    recorded: int
+    states: list[State]
+
+
+class Line(BaseModel):
+    step: StepId
+    min_precision: Annotated[float, Field(gt=0, le=1)]
+
+
+class Definition(BaseModel):
+    tag: str
+    description: str = ""
+
+
+class Rename(BaseModel):
+    tag: str
+    to: str

@@ -1,66 +1,92 @@
-const one = selector => document.querySelector(selector);
-
-function say(text, failed = false) {
-  one("#notice").textContent = text;
-  one("#notice").className = failed ? "failed" : "";
-}
-
-const complain = error => say(error.message, true);
-
-async function ask(url, options) {
-  const response = await fetch(url, options).catch(() => {
-    throw new Error("The server does not answer, so nothing was saved.");
-  });
-  if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
-  throw new Error(detail, { cause: response.status });
-}
-
-const decide = choices =>
-  ask("/api/decisions", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(choices) });
-
 // Completion
-for (const field of document.querySelectorAll("input[list=completions]")) {
+for (const field of all("input[list=completions]")) {
   field.addEventListener("input", async () => {
     const containing = field.value;
-    const tags = await ask("/api/tags?" + new URLSearchParams({ containing })).then(response => response.json(), () => []);
+    const tags = await ask("/api/tags?" + new URLSearchParams({ containing })).then(response => response.json()).catch(() => []);
     if (containing === field.value) one("#completions").replaceChildren(...tags.map(tag => new Option("", tag)));
   });
 }
-one("input[name=untagged]")?.addEventListener("change", event => event.target.form.submit());
+one("#untagged")?.addEventListener("change", event => event.target.form.requestSubmit());
+
+for (const element of all("[data-loads-text]")) {
+  element.addEventListener(element.matches("form") ? "submit" : "click", () => {
+    if (element.elements?.text?.value !== "") say("Loading the model that reads text. This takes some seconds, once.");
+  });
+}
+
+one("#sign-out").hidden = !document.cookie.includes("tagprop-signed-in=");
+
+// After Back or a reload, the focus is where it was. A page from the browser's cache would show old decisions.
+const focusKey = `focus ${location.href}`;
+addEventListener("pageshow", event => event.persisted && location.reload());
+addEventListener("pagehide", () => {
+  const focused = document.activeElement, href = focused.getAttribute("href");
+  const selector = focused.id ? `#${focused.id}` : href ? `a[href="${CSS.escape(href)}"]` : focused.closest("article") ? "#any-tag" : "";
+  sessionStorage.setItem(focusKey, selector);
+});
+if (performance.getEntriesByType("navigation")[0]?.type !== "navigate" && sessionStorage.getItem(focusKey)) {
+  one(sessionStorage.getItem(focusKey))?.focus({ preventScroll: Boolean(one("article")) });
+}
+
+// A picture that fails says why, once for the page.
+let hasAskedWhy = false;
+function askWhy(image) {
+  if (hasAskedWhy || !image.src?.includes("/thumbnail")) return;
+  hasAskedWhy = true;
+  ask(image.src).catch(error => warn(`Some pictures cannot be shown. ${error.message}`));
+}
+addEventListener("error", event => askWhy(event.target), true);
+all("img").filter(image => image.complete && !image.naturalWidth).forEach(askWhy);
+
+// One press is one action, however often it is repeated while the server works.
+let isWorking = false;
+function work(action, then = () => location.reload()) {
+  if (isWorking) return;
+  isWorking = true;
+  action().then(
+    result => then(result),
+    error => {
+      isWorking = false;
+      complain(error);
+    });
+}
+
+for (const form of all("form[data-post]")) {
+  form.addEventListener("submit", event => {
+    event.preventDefault();
+    work(() => post(form.dataset.post, Object.fromEntries(new FormData(form))));
+  });
+}
 
 // An image's page
-function decideAndReload(action, tag) {
-  decide([{ image: one("article").dataset.image, action, tag }]).then(() => location.reload(), complain);
+function decideHere(choice) {
+  work(() => {
+    const { saved } = takeStep([{ image: one("article").dataset.image, ...choice }]);
+    return Promise.all([saved, onceSaved(() => {})]);
+  });
 }
 
-for (const button of document.querySelectorAll("button[data-action]")) {
-  button.addEventListener("click", () => decideAndReload(button.dataset.action, button.closest("[data-tag]")?.dataset.tag));
+for (const button of all("button[data-action]")) {
+  const { action, shown } = button.dataset;
+  button.addEventListener("click", () => decideHere({ action, shown, tag: button.closest("[data-tag]")?.dataset.tag }));
 }
 one("#add")?.addEventListener("submit", event => {
+  if (event.submitter?.id === "why") return;
   event.preventDefault();
-  decideAndReload("accept", event.target.tag.value);
+  one("#any-tag").focus();
+  decideHere({ action: "accept", tag: event.target.tag.value });
 });
 
-// A new image
-async function tagNewImage(file) {
-  const most = one("#upload").dataset.most;
-  if (file.size > most) throw new Error(`${file.name} is past the limit of ${most / 1e6} MB.`);
-  say("Tagging…");
-  const response = await ask("/new?" + new URLSearchParams({ name: file.name }), { method: "POST", body: file });
-  one("main").innerHTML = await response.text(); // The server's template has escaped every name.
-  one("#preview").src = URL.createObjectURL(file);
-  scrollTo(0, 0);
-  say("");
-}
-
-one("#upload").addEventListener("change", event => {
-  if (event.target.files.length) tagNewImage(event.target.files[0]).catch(complain);
-  event.target.value = "";
-});
-addEventListener("dragover", event => event.preventDefault());
-addEventListener("drop", event => {
-  if (!event.dataTransfer.files.length) return;
+// Teaching and checks
+one("#begin")?.addEventListener("submit", event => {
+  const form = event.target, description = one("#description")?.value.trim();
+  if (!description) return;
   event.preventDefault();
-  tagNewImage(event.dataTransfer.files[0]).catch(complain);
+  work(() => post("/api/tags", { tag: form.tag.value, description }), () => form.submit());
 });
+one("#draw")?.addEventListener("click", event =>
+  work(async () => {
+    if (!(await post("/api/checks?count=" + event.target.dataset.count)).length) throw new Error("No proposal is left to check.");
+  }));
+one("#accept-above")?.addEventListener("click", event =>
+  work(() => post("/api/checks/accept", { step: newId(), min_precision: Number(event.target.dataset.least) })));

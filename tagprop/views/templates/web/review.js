@@ -1,68 +1,109 @@
-// Review. Steps run one after another, so that quick keys are saved in order. A card changes once it is saved.
+// The cards of a review, of checks and of teaching. A key acts at once on what is shown, however slow the
+// server is. Once all is saved, each card shows what the server has.
+const MOST_PASSED = 600, THE_END = "This is the end of the page. N goes to the next.";
+
 function startReview(grid) {
-  const cards = [...grid.querySelectorAll("figure")], tagOf = card => card.closest("[data-tag]").dataset.tag;
-  const undecided = () => cards.filter(card => card.dataset.state === "clear");
-  const storageKey = `undo ${grid.dataset.queue} ${grid.dataset.tag}`, undoable = JSON.parse(sessionStorage.getItem(storageKey) ?? "[]");
-  const keepUndoable = () => sessionStorage.setItem(storageKey, JSON.stringify(undoable.slice(-200)));
-  let position = 0, pending = Promise.resolve();
-  const inTurn = step => (pending = pending.then(step).catch(complain));
+  const cards = all("figure", grid), tagOf = card => card.closest("[data-tag]").dataset.tag;
+  const inState = (...states) => cards.filter(card => states.includes(card.dataset.state));
+  const stateOf = card => (card.dataset.state === "unsure" ? "clear" : card.dataset.state);
+  const onServer = new Map(cards.map(card => [card, "clear"])), undoable = [];
+  let position = Math.max(0, cards.indexOf(document.activeElement.closest("figure"))), isLeaving = false;
+
+  function show(card, state) {
+    card.dataset.state = state;
+    const waiting = one("#waiting");
+    if (waiting) waiting.textContent = (waiting.dataset.total - inState("accept", "reject", "gone").length).toLocaleString("en");
+  }
+
+  function settle(saved, chosen, message) {
+    for (const card of chosen) card.dataset.unsaved = "";
+    say("");
+    saved.then(({ states }) => {
+      for (const { image, tag, state } of states) {
+        const card = chosen.find(card => card.dataset.image === image && (grid.dataset.tag || tagOf(card) === tag));
+        if (card) onServer.set(card, state);
+      }
+      if (!outbox.length) return message;
+    }, complain).then(text => {
+      if (outbox.length) return;
+      for (const card of all("[data-unsaved]", grid)) {
+        delete card.dataset.unsaved;
+        if (stateOf(card) !== onServer.get(card)) show(card, onServer.get(card));
+      }
+      if (text) say(`${text} Undecided on this page: ${inState("clear").length}. ${position === cards.length ? THE_END : ""}`);
+    });
+  }
 
   function moveTo(index) {
     position = Math.max(0, Math.min(index, cards.length - 1));
     cards[position]?.focus();
   }
 
-  async function mark(chosen, action) {
+  function mark(wanted, action) {
+    const chosen = wanted.filter(card => ![action, "gone"].includes(stateOf(card)));
     if (!chosen.length) return;
-    await decide(chosen.map(card => ({ image: card.dataset.image, tag: tagOf(card), action })));
-    undoable.push(chosen.map(card => ({ image: card.dataset.image, tag: tagOf(card), action: card.dataset.state })));
-    keepUndoable();
-    for (const card of chosen) card.dataset.state = action;
-    say(`Saved. Undecided on this page: ${undecided().length}.`);
+    const step = takeStep(chosen.map(card => ({ image: card.dataset.image, tag: tagOf(card), action, shown: stateOf(card) })));
+    undoable.push({ step, before: new Map(chosen.map(card => [card, stateOf(card)])) });
+    for (const card of chosen) show(card, action);
+    settle(step.saved, chosen, "Saved.");
   }
 
-  function markOne(action) {
-    const chosen = cards.slice(position, position + 1);
-    if (!chosen.length) return inTurn(() => say("This is the end of the page. N goes to the next."));
-    inTurn(() => mark(chosen, action));
-    if (position < cards.length - 1) return moveTo(position + 1);
+  function isOnScreen(card) {
+    const { top, bottom, height } = card.getBoundingClientRect();
+    return bottom - height / 2 > 0 && top + height / 2 < innerHeight;
+  }
+
+  function markOne(action, isPointedAt) {
+    const card = cards[position];
+    if (!card) return say(THE_END);
+    if (!isPointedAt && !isOnScreen(card)) {
+      card.focus();
+      card.scrollIntoView({ block: "center" });
+      return say("This is the image that the keys decide. Press again.");
+    }
+    mark([card], action === "unsure" ? "clear" : action);
+    if (action === "unsure") show(card, action);
+    if (isPointedAt) return;
+    if (position < cards.length - 1) {
+      moveTo(position + 1);
+      return cards[position].scrollIntoView({ block: "nearest" });
+    }
     position = cards.length; // One key too many must not replace the last decision.
     document.activeElement.blur();
   }
 
-  async function undo() {
-    if (!undoable.length) return say("There is nothing to undo.");
-    await decide(undoable.at(-1)).catch(error => {
-      if (error.cause === 404) undoable.pop(); // Its image has gone, and it would block all before it.
-      keepUndoable();
-      throw error;
-    });
-    const choices = undoable.pop();
-    keepUndoable();
-    for (const { image, tag, action } of choices.reverse()) {
-      const index = cards.findIndex(card => card.dataset.image === image && tagOf(card) === tag);
-      if (index < 0) return goTo(0); // It was decided on an earlier page.
-      cards[index].dataset.state = action;
-      moveTo(index);
-    }
-    say("Undone.");
+  function undo() {
+    if (!undoable.length) return say("There is nothing to undo on this page. Earlier steps are under Decisions.");
+    const { step, before } = undoable.pop(), chosen = [...before.keys()];
+    for (const [card, state] of before) show(card, state);
+    moveTo(cards.indexOf(chosen[0]));
+    cards[position].scrollIntoView({ block: "nearest" });
+    settle(step.undo(), chosen, "Undone.");
   }
 
-  const address = new URL(location);
-  function goTo(offset) {
-    address.searchParams.set("offset", offset);
-    location.assign(address);
+  function nextPage() {
+    isLeaving = true;
+    if ("rejectsRest" in grid.dataset) mark(inState("clear"), "reject");
+    onceSaved(() => {
+      const address = new URL(location), digits = Number(grid.dataset.startDigits);
+      const passed = inState("clear", "unsure").map(card => card.dataset.image.slice(0, digits)).join("");
+      if (digits && passed) address.searchParams.set("passed", ((address.searchParams.get("passed") ?? "") + passed).slice(-MOST_PASSED * digits));
+      history.scrollRestoration = "manual";
+      scrollTo(0, 0);
+      location.assign(address);
+    });
   }
 
   const columns = () => cards.filter(card => card.offsetTop === cards[0].offsetTop).length;
   const keys = {
-    a: () => markOne("accept"),
-    r: () => markOne("reject"),
-    A: () => inTurn(() => mark(undecided(), "accept")),
-    R: () => inTurn(() => mark(undecided(), "reject")),
-    u: () => inTurn(undo),
-    // Decided images leave the queue, so only those that were passed over move the start.
-    n: () => inTurn(() => goTo(Number(address.searchParams.get("offset")) + undecided().length)),
+    a: isPointedAt => markOne("accept", isPointedAt),
+    r: isPointedAt => markOne("reject", isPointedAt),
+    s: isPointedAt => markOne("unsure", isPointedAt),
+    toggle: () => markOne(cards[position].dataset.state === "accept" ? "clear" : "accept", true),
+    A: () => mark(inState("clear"), "accept"),
+    R: () => mark(inState("clear"), "reject"),
+    u: undo,
+    n: nextPage,
     ArrowLeft: () => moveTo(position - 1),
     ArrowRight: () => moveTo(position + 1),
     ArrowUp: () => moveTo(position - columns()),
@@ -71,24 +112,22 @@ function startReview(grid) {
 
   addEventListener("keydown", event => {
     // Caps Lock must not turn one decision into a page of them.
-    const letter = event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase();
-    const step = keys[event.key.length === 1 ? letter : event.key];
-    if (!step || !grid.isConnected || event.ctrlKey || event.metaKey || event.altKey) return;
+    const isLetter = event.key.length === 1, letter = event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase();
+    const key = isLetter ? letter : event.key;
+    if (!Object.hasOwn(keys, key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (isLetter && !one(`button[data-key="${key}"]`)) return;
     event.preventDefault();
-    if (!event.repeat || event.key.length > 1) step(); // A held letter would decide images unseen.
+    if (!isLeaving && !(event.repeat && isLetter)) keys[key](); // A held letter would decide images unseen.
   });
   cards.forEach((card, index) => card.addEventListener("focusin", () => (position = index)));
-  for (const button of document.querySelectorAll("button[data-key]")) {
-    button.addEventListener("click", () => {
+  for (const button of all("button[data-key]")) {
+    button.addEventListener("click", event => {
+      if (isLeaving || event.detail > 1) return; // A double click is one click.
       if (button.closest("figure")) position = cards.indexOf(button.closest("figure"));
-      keys[button.dataset.key]();
+      keys[button.dataset.key](true);
     });
   }
-  cards[0]?.focus({ preventScroll: true });
+  if (!grid.contains(document.activeElement)) cards[0]?.focus({ preventScroll: true });
 }
 
 if (one("#queue")) startReview(one("#queue"));
-one("#draw")?.addEventListener("click", event =>
-  ask("/api/checks?count=" + event.target.dataset.count, { method: "POST" })
-    .then(response => response.json())
-    .then(drawn => (drawn.length ? location.assign("/checks") : say("No proposal is left to check.")), complain));

@@ -1,5 +1,4 @@
-{% include "sortable.js" %}
+{% for name in ["sortable", "web/notices", "web/saving", "web/common", "web/dropping", "web/selecting", "web/review"] %}
+{% include name ~ ".js" %}
 
-{% include "web/common.js" %}
-
-{% include "web/review.js" %}
+{% endfor %}

@@ -1,0 +1,28 @@
+"""A store, opened for a command that asks or decides."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .output import tell_what_is_logged
+
+if TYPE_CHECKING:
+    from tagprop.query.answers import Answers
+
+
+def open_answers(store: str | None, config: Path | None) -> "Answers":
+    from tagprop.query.answers import Answers
+    from tagprop.settings import Settings
+    from tagprop.store.snapshot import Snapshot
+
+    tell_what_is_logged()
+    settings = Settings.load(config, store=store)
+    return Answers(Snapshot.published(settings.require_store()), settings)
+
+
+def in_collection(answers: "Answers", image: str) -> str:
+    """A shell completes a path from the working folder, and a search prints it from the collection's."""
+    from tagprop.settings import locate
+
+    root = answers.snapshot.manifest.settings["images"]
+    is_inside = root and Path(image).is_file() and locate(image).startswith(f"{root}/")
+    return locate(image).removeprefix(f"{root}/") if is_inside else image

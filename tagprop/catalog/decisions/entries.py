@@ -1,0 +1,92 @@
+"""An entry of the log of decisions, and its form as a line of JSON."""
+
+import io
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple, Self
+
+import webencodings
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
+
+from tagprop.collection.table_formats import read_bytes
+from tagprop.errors import InputError, in_plain_words
+from tagprop.store.locations import Location
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
+ON_TAGS = ("rename", "define")
+
+_NEEDS = {
+    **dict.fromkeys(("accept", "reject", "clear"), ("content", "tag")),
+    **dict.fromkeys(("done", "reopen", "follow"), ("content",)),
+    "ask": ("content", "tag", "chance", "rank"),
+    "rename": ("tag", "to"),
+    "define": ("tag",),
+    "undo": ("undoes",),
+}
+
+
+class Decision(BaseModel, frozen=True):
+    """An entry of the log. `content` is the image's hash, and is empty where the entry is about no image.
+
+    `follow` notes that the image `was` now has this hash and path (none if gone). `ask` notes that a tag was
+    drawn as a check, with this chance, when it had this rank among the image's proposals.
+    """
+
+    id: Annotated[str, Field(min_length=1)]
+    time: AwareDatetime
+    action: OwnersAction | Literal["follow", "ask", "rename", "define", "undo"]
+    content: Annotated[str, Field(pattern=r"^([0-9a-f]{64})?$")]
+    path: str
+    tag: str = ""
+    untagged: bool = False  # The image had no tags of the owner's at the time.
+    was: Sha256 | None = None
+    chance: Annotated[float, Field(gt=0, le=1)] | None = None
+    rank: Annotated[int, Field(ge=1)] | None = None
+    step: str = ""  # Shared by the entries that are undone together.
+    undoes: str = ""
+    bulk: bool = False  # Accepted for its probability, and not seen.
+    to: str = ""
+    merges: bool = False  # A tag had the name `to` already.
+    description: str = ""
+
+    @model_validator(mode="after")
+    def _has_what_it_needs(self) -> Self:
+        for name in _NEEDS[self.action]:
+            if not str(getattr(self, name) or "").strip():
+                raise ValueError(f"`{self.action}` needs `{name}`")
+        return self
+
+    @property
+    def its_step(self) -> str:
+        return self.step or self.id
+
+    @property
+    def is_owners(self) -> bool:
+        return self.action not in ("follow", "ask")
+
+
+class Lines(NamedTuple):
+    decisions: list[Decision]
+    torn: str = ""  # Says where a last line breaks off.
+
+
+def as_lines(decisions: Iterable[Decision]) -> bytes:
+    return b"".join(
+        decision.model_dump_json(exclude_defaults=True).encode() + b"\n" for decision in decisions
+    )
+
+
+def read_file(location: Location) -> Lines:
+    """A copy or a crash may have cut the file short, which costs only its last line."""
+    text, decisions = webencodings.decode(read_bytes(location), "utf-8", errors="surrogateescape")[0], []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        try:
+            if line.strip():
+                decisions.append(Decision.model_validate_json(line.encode(errors="surrogateescape")))
+        except ValidationError as failure:
+            first = failure.errors()[0]
+            if first["type"] == "json_invalid" and line[0] in "{\0" and not line.endswith("\n"):
+                return Lines(decisions, f"{location}, line {number} is cut off. The lines before it count.")
+            cause = ": ".join([*map(str, first["loc"]), in_plain_words(first)])
+            raise InputError(f"{location}, line {number}: this is not a decision ({cause}).") from None
+    return Lines(decisions)

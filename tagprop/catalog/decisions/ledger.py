@@ -1,0 +1,125 @@
+"""What the log's entries come to: each image's lineage and verdicts, the tags' names, and the steps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tagprop.catalog.decisions.entries import ON_TAGS, Decision
+from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.collection.spelling import tag_key
+
+
+@dataclass(eq=False)
+class Lineage:
+    """The hashes that one image has had, the hash and path that it was last seen with, and its entries."""
+
+    sha256s: set[str]
+    sha256: str = ""
+    path: str = ""
+    entries: list[Decision] = field(default_factory=list)
+
+    @property
+    def paths(self) -> list[str]:
+        """All that it has had, with the latest last."""
+        return list(dict.fromkeys(entry.path for entry in reversed(self.entries) if entry.path))[::-1]
+
+
+class Ledger:
+    """An entry whose step is undone counts for nothing, so what was there before it stands again."""
+
+    def __init__(self, decisions: Sequence[Decision]) -> None:
+        self.undone = {decision.undoes for decision in decisions if decision.undoes}
+        # To give a name back is a rename too, as the decisions between the two must follow.
+        self.renames = [
+            decision
+            for decision in decisions
+            if decision.action == "rename" and not (decision.merges and decision.its_step in self.undone)
+        ]
+        self.lineage_of: dict[str, Lineage] = {}
+        self.steps: dict[str, list[Decision]] = {}  # The owner's, oldest first.
+        self.tags: dict[str, str] = {}  # By key, in the order in which the log first names them.
+        self.descriptions: dict[str, str] = {}
+        for decision in decisions:
+            self._enter(decision)
+
+    def extend(self, decisions: Sequence[Decision]) -> set[Lineage] | None:
+        """Take later entries, and give the lineages that they touch. None asks for a new ledger."""
+        undone = [entry for decision in decisions for entry in self.steps.get(decision.undoes, ())]
+        touching = [*undone, *(decision for decision in decisions if decision.action != "undo")]
+        if any(entry.action in (*ON_TAGS, "follow") for entry in touching) or any(
+            decision.undoes and decision.undoes not in self.steps for decision in decisions
+        ):
+            return None
+        for decision in decisions:
+            self._enter(decision)
+        self.undone.update(decision.undoes for decision in decisions if decision.undoes)
+        return {self.lineage_of[entry.content] for entry in touching if entry.content in self.lineage_of}
+
+    def lineages(self) -> list[Lineage]:
+        return list(dict.fromkeys(self.lineage_of.values()))
+
+    def verdicts(self, lineage: Lineage) -> Verdicts:
+        verdicts = Verdicts()
+        for entry in lineage.entries:
+            if entry.its_step in self.undone:  # Its export may still be among the keywords.
+                verdicts.note_addition(entry, self.name_in(entry))
+            else:
+                verdicts.apply(entry, self.name_in(entry))
+        return verdicts
+
+    def name_in(self, entry: Decision) -> str:
+        """The name that an entry's tag has now."""
+        return renamed(entry.tag, [rename for rename in self.renames if rename.time > entry.time])
+
+    def renames_since(self, known: Sequence[str]) -> list[Decision]:
+        """Those that a run has not seen, which gives the ids of the others."""
+        return [rename for rename in self.renames if rename.id not in known]
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The name now of each earlier one, by its key. The owner's files still have those."""
+        aliases: dict[str, str] = {}
+        for rename in self.renames:
+            aliases = {key: renamed(name, [rename]) for key, name in aliases.items()}
+            aliases[tag_key(rename.tag)] = rename.to
+            if rename.undoes:
+                del aliases[tag_key(rename.tag)]
+            aliases[tag_key(rename.to)] = rename.to
+        return aliases
+
+    def standing_steps(self) -> Iterator[list[Decision]]:
+        """The steps that can be undone, newest first."""
+        for step, entries in reversed(self.steps.items()):
+            if step not in self.undone and not entries[0].undoes:
+                yield entries
+
+    def _enter(self, decision: Decision) -> None:
+        if decision.is_owners or decision.step:
+            self.steps.setdefault(decision.its_step, []).append(decision)
+        stands = decision.its_step not in self.undone
+        if decision.action in ("accept", "reject", "define"):
+            tag = self.name_in(decision)
+            self.tags.setdefault(tag_key(tag), tag)
+            if decision.action == "define" and stands:
+                self.descriptions[self.tags[tag_key(tag)]] = decision.description
+        if decision.content and (stands or decision.action != "follow"):
+            lineage = self.lineage_of.setdefault(decision.content, Lineage({decision.content}))
+            if (earlier := self.lineage_of.get(decision.was or "", lineage)) is not lineage:
+                lineage.sha256s |= earlier.sha256s
+                lineage.entries = sorted(earlier.entries + lineage.entries, key=lambda entry: entry.time)
+                self.lineage_of.update(dict.fromkeys(lineage.sha256s, lineage))
+            lineage.sha256, lineage.path = decision.content, decision.path
+            lineage.entries.append(decision)
+
+
+def renamed(tag: str, renames: Sequence[Decision]) -> str:
+    for rename in renames:
+        tag = rename.to if tag_key(tag) == tag_key(rename.tag) else tag
+    return tag
+
+
+def merged_away(tag: str, renames: Sequence[Decision]) -> bool:
+    """Whether the renames take a tag into another, whose number it then has."""
+    return any(
+        rename.merges and tag_key(renamed(tag, renames[:position])) == tag_key(rename.tag)
+        for position, rename in enumerate(renames)
+    )

@@ -1,0 +1,119 @@
+"""Whether a changed file is an edit of the picture that lay there, by the last version's descriptors."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from tagprop.catalog.decisions.following import Edit
+from tagprop.catalog.images import images_of
+from tagprop.cluster.trail import Trail
+from tagprop.collection.files import read_image_file
+from tagprop.collection.matching import PathMatcher
+from tagprop.compiled import Array
+from tagprop.extraction.choice import vector_files
+from tagprop.extraction.describing import describe_files
+from tagprop.extraction.extractors import extractors
+from tagprop.extraction.recipes import FUNCTION, VECTORS, function_recipe
+from tagprop.jobs.context import Context
+from tagprop.jobs.scan.supplied import rows_in_file
+from tagprop.neighbours.copies import is_edit
+from tagprop.settings import Function
+from tagprop.store.artifacts.files import File
+from tagprop.store.locations import Location
+from tagprop.store.manifest import Descriptor
+from tagprop.store.segments import segment_rows, segment_vectors
+from tagprop.store.snapshot import Snapshot
+
+_EDITS_A_TASK, _OTHER_IMAGES = 64, 256
+
+# Each edit's old id, its file, and its vectors where those are ready-made.
+_Share = list[tuple[int, File, dict[str, Array]]]
+
+
+def judge(context: Context, edits: Sequence[Edit], files: list[File]) -> list[tuple[Edit, bool | None]]:
+    """None is for a file that cannot be read for now. Without the old picture's descriptors, it is False."""
+    if not edits or not context.previous or not context.previous_catalog():
+        return [(edit, False) for edit in edits]
+    supplied = _supplied(context, edits, files)
+    usable = [
+        descriptor
+        for descriptor in context.previous.manifest.descriptors
+        if _can_be_made(context, descriptor, supplied)
+    ]
+    previous = context.previous.changed(descriptors=usable)
+    ids = _ids_of(previous, {edit.old for edit in edits}) if usable else {}
+    known = [position for position, edit in enumerate(edits) if edit.old in ids]
+    work = [
+        (
+            ids[edits[position].old],
+            edits[position].file,
+            {name: rows[position] for name, rows in supplied.items()},
+        )
+        for position in known
+    ]
+    shares = [work[first : first + _EDITS_A_TASK] for first in range(0, len(work), _EDITS_A_TASK)]
+    task = partial(_judge_share, previous, context.images_folder, context.settings.functions)
+    found = context.cluster.map_files("scan-edits", task, shares, context.store.scratch)
+    verdicts = dict(zip(known, (verdict for share in found for verdict in share), strict=True))
+    return [(edit, verdicts.get(position, False)) for position, edit in enumerate(edits)]
+
+
+def _supplied(context: Context, edits: Sequence[Edit], files: list[File]) -> dict[str, Array]:
+    images, supplied = images_of((edit.file for edit in edits), {}), {}
+    for name, vectors in vector_files(context.settings).items():
+        matcher = PathMatcher((file.path for file in files), context.settings.images)
+        rows = rows_in_file(name, vectors.paths(), matcher, images)
+        wanted, positions = np.unique([rows[edit.file.sha256] for edit in edits], return_inverse=True)
+        supplied[name] = vectors.take(wanted)[positions]
+    return supplied
+
+
+def _can_be_made(context: Context, descriptor: Descriptor, supplied: Mapping[str, Array]) -> bool:
+    name, settings = descriptor.name, context.settings
+    if descriptor.source == FUNCTION:
+        spec = settings.functions.get(name)
+        return spec is not None and function_recipe(name, spec, settings.working_size) == descriptor.recipe
+    return descriptor.source != VECTORS or (name in supplied and supplied[name].shape[1] == descriptor.length)
+
+
+def _ids_of(previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
+    """An image that has left the collection keeps its descriptors for some time."""
+    store = previous.store
+    ids: dict[str, int] = {}
+    for segment in previous.manifest.segments:
+        artifacts = [segment_vectors(store, segment, recipe) for recipe in previous.manifest.recipes()]
+        holes = {hole.id for vectors in artifacts for hole in vectors.summary.holes}
+        rows = segment_rows(store, segment).rows()
+        ids |= {sha256: row_id for row_id, sha256 in rows if sha256 in sha256s and row_id not in holes}
+    return ids
+
+
+def _judge_share(
+    previous: Snapshot, root: Location, functions: Mapping[str, Function], trail: Trail, share: _Share
+) -> list[bool | None]:
+    old_ids, files, supplied = zip(*share, strict=True)
+    described = describe_files(
+        extractors(previous.manifest, previous.codebooks(), functions),
+        [file.path for file in files],
+        lambda row: read_image_file(root / files[row].path, files[row].sha256),
+        trail.at,
+        one_by_one=True,
+    )
+    vectors = described.by_name | {name: np.stack([row[name] for row in supplied]) for name in supplied[0]}
+    catalog, reader = previous.catalog, previous.descriptors()
+    others = catalog.ids[catalog.sample(np.ones(len(catalog.ids), bool), _OTHER_IMAGES)]
+    ids = np.union1d(others, old_ids)
+    distances = np.mean(
+        [
+            metric.between(metric.prepare(vectors[descriptor.name]), references)
+            for descriptor, metric, references in zip(
+                reader.descriptors, reader.metrics, reader.prepare(ids), strict=True
+            )
+        ],
+        axis=0,
+    )
+    return [
+        None if row in described.failures else is_edit(to_all[ids == old_id][0], to_all[ids != old_id])
+        for row, (old_id, to_all) in enumerate(zip(old_ids, distances, strict=True))
+    ]

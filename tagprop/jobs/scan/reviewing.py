@@ -1,0 +1,71 @@
+"""The owner's decisions, as a scan finds them: on which of its images they now lie, and the tags' names."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tagprop.catalog.decisions.following import moves, possible_edits
+from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed
+from tagprop.catalog.decisions.log import DecisionLog
+from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.collection.spelling import tag_key
+from tagprop.collection.thesaurus import Thesaurus
+from tagprop.jobs.context import Context
+from tagprop.jobs.scan.resemblance import judge
+from tagprop.store.artifacts.files import File
+from tagprop.store.locations import some_of
+
+
+@dataclass(frozen=True)
+class Decided:
+    verdicts: dict[str, Verdicts]  # By hash.
+    thesaurus: Thesaurus
+    n_decisions: int
+    renames: list[str]  # The ids of their entries.
+    moves: list[dict[str, Any]]
+
+
+def read_decisions(
+    context: Context, files: list[File], earlier: dict[str, File], thesaurus: Thesaurus
+) -> Decided:
+    catalog, settings = context.previous_catalog(), context.settings
+    log = DecisionLog(context.store.location, settings.decisions)
+    if settings.allow_loss:
+        log.unmark_store()
+    decisions = log.read(catalog.summary.n_decisions if catalog and not settings.allow_loss else 0)
+    for torn in log.torn:
+        context.journal.warn(torn)
+    ledger, entries = Ledger(decisions), []
+    if decisions:
+        entries = moves(ledger, files, judge(context, possible_edits(ledger, files, earlier), files))
+    if entries:
+        _tell_of_lost_images(context, ledger, entries)
+        ledger = Ledger(decisions + log.drafted(entries))
+    verdicts: dict[str, Verdicts] = {}
+    for lineage in ledger.lineages():
+        verdicts |= dict.fromkeys(lineage.sha256s, standing := ledger.verdicts(lineage))
+        if not settings.reads_keywords:  # Only a sidecar can echo an export.
+            standing.added.clear()
+
+    order = []
+    if catalog:
+        since = ledger.renames_since(catalog.summary.renames)
+        order = [renamed(tag, since) for tag in catalog.vocabulary if not merged_away(tag, since)]
+        order += ledger.tags.values()
+    aliases = ledger.aliases
+    thesaurus = replace(
+        thesaurus,
+        listed=thesaurus.listed | ledger.descriptions,
+        parents={tag_key(aliases.get(key, key)): above for key, above in thesaurus.parents.items()},
+        renamed=aliases,
+        order=order,
+    )
+    return Decided(verdicts, thesaurus, log.n_owners, [rename.id for rename in ledger.renames], entries)
+
+
+def _tell_of_lost_images(context: Context, ledger: Ledger, entries: list[dict[str, Any]]) -> None:
+    gone = [ledger.lineage_of[entry["was"]] for entry in entries if not entry["path"]]
+    if lost := [lineage.path for lineage in gone if ledger.verdicts(lineage).says_anything]:
+        context.journal.warn(
+            f"Images with decisions that are gone, or look like another picture now: {some_of(lost)}. The "
+            "decisions wait for them. `tagprop decisions --unmatched` lists those, to attach them again."
+        )

@@ -1,0 +1,79 @@
+"""What a search asks for besides tags: a text, a similar image, a folder and dates."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.model.likelihood import log_sigmoid
+from tagprop.query.space import Space, Vectors
+from tagprop.query.texts import Texts
+from tagprop.store.locations import printable
+from tagprop.store.snapshot import Snapshot
+
+MOST_SIMILAR = 2000
+_EVEN_MATCH = 2  # The evidence at which a text's score is 0.5.
+_TEXT_SLOPE, _SHARPNESS = 2, 3  # How far a poor match and a distance count, beside a tag.
+
+
+@dataclass(frozen=True)
+class Criteria:
+    text: str = ""
+    like: int | Vectors | None = None  # A row, which is itself left out, or another image's vectors.
+    folder: str = ""
+    since: str = ""
+    until: str = ""
+    untagged: bool = False
+
+    @property
+    def ranks(self) -> bool:
+        return bool(self.text.strip()) or self.like is not None
+
+    def folder_in(self, snapshot: Snapshot) -> str:
+        """As a path in the collection, which is empty for all of it."""
+        root = snapshot.manifest.settings["images"]
+        inside = f"{self.folder}/".removeprefix(f"{root}/") if root else self.folder
+        return "/".join(part for part in inside.split("/") if part not in ("", "."))
+
+    def allowed(self, snapshot: Snapshot) -> Array:
+        catalog = snapshot.catalog
+        allowed = ~catalog.training if self.untagged else np.ones(len(catalog.ids), bool)
+        if folder := self.folder_in(snapshot):
+            if not (is_under := catalog.rows_under(folder)).any():
+                raise InputError(f"The collection has no image in the folder {printable(folder)}.")
+            allowed &= is_under
+        if self.since or self.until:
+            if catalog.taken is None:
+                raise InputError("This version has no dates yet. The next `tagprop run` reads them.")
+            if self.since:
+                allowed &= catalog.taken >= _period(self.since)
+            if self.until:
+                allowed &= catalog.taken < _period(self.until) + 1
+        if isinstance(self.like, int):
+            allowed[self.like] = False
+        return allowed
+
+    def log_scores(self, space: Space, texts: Texts, allowed: Array) -> Array:
+        """For each row, by the text and the similar image. Past the most similar, it is −∞."""
+        scores = np.where(allowed, 0, -np.inf)
+        if text := " ".join(self.text.split()):
+            scores += log_sigmoid(_TEXT_SLOPE * (texts.match(text).evidence.astype(float) - _EVEN_MATCH))[0]
+        if self.like is not None and allowed.any():
+            vectors = space.vectors(np.array([self.like])) if isinstance(self.like, int) else self.like
+            [rows], distances = space.nearest(vectors, MOST_SIMILAR, allowed), np.full(len(scores), np.inf)
+            if len(rows):
+                distances[rows] = space.between(vectors, space.vectors(rows))[0]
+            scores -= _SHARPNESS * distances
+        return scores
+
+
+def _period(written: str) -> np.datetime64:
+    """A year, a month or a day. One more is the next of its kind."""
+    parts = re.fullmatch(r"[0-9]{4}(-[0-9]{2}){0,2}", written.strip())
+    with suppress(ValueError):
+        if parts:
+            return np.datetime64(parts[0])
+    raise InputError(f"{written!r} is not a date. Write it as 2019, 2019-06 or 2019-06-03.")

@@ -1,0 +1,212 @@
+"""Taught tags. A lesson follows from the log and the version, so it is fitted when needed, not stored."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.heads.probabilities import MOST_OF_A_GUESS, Probabilities
+from tagprop.model import blend, lesson
+from tagprop.query.space import Space, Vectors
+from tagprop.query.tally import Tally
+from tagprop.query.texts import Texts
+from tagprop.store.arrays import shared_positions
+from tagprop.store.artifacts.votes import Votes
+
+MOST_ANSWERS = 256  # Of each kind.
+LEAST_ANSWERS, EXAMPLES_AN_ANSWER = 6, 4  # For a tag that the run's model can score.
+LEAST_OF_EACH = 3  # With fewer accepted or rejected images, probabilities are guesses.
+_ANCHORS = 32
+# What a lesson scores in a large collection.
+_BEST_BY_PRIOR, _NEIGHBOURS, _SEEDS, _NEIGHBOURS_A_SEED = 1024, 3072, 64, 256
+
+
+class Prior(NamedTuple):
+    """The log-odds before any answer: of every row, and of other images, given the model's probabilities."""
+
+    of_rows: Array
+    of_images: Callable[[Vectors, Array], Array]
+
+
+class Subject(NamedTuple):
+    """All that one tag's lesson follows from. With no given examples, the run's model has no part in it."""
+
+    tag_id: int | None
+    text: str
+    n_examples: int
+    accepted: tuple[int, ...]
+    rejected: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """It scores `rows`, which ascend. Those are all of a small collection."""
+
+    space: Space
+    subject: Subject
+    fitted_on: Array  # The accepted rows, the rejected ones, and the anchors.
+    fit: lesson.Fit
+    rows: Array
+    prior: Array
+    odds: Array
+    prior_of_images: Callable[[Vectors, Array], Array]
+
+    @property
+    def is_guess(self) -> bool:
+        subject = self.subject
+        return not subject.n_examples and min(len(subject.accepted), len(subject.rejected)) < LEAST_OF_EACH
+
+    @cached_property
+    def chances(self) -> Array:
+        return self._as_chances(self.odds)
+
+    def at(self, rows: Array) -> tuple[Array, Array]:
+        """The positions among some rows of those that it scores, and their probabilities."""
+        known, positions = shared_positions(rows, self.rows)
+        return known, self.chances[positions]
+
+    def of_images(self, vectors: Vectors, by_model: Array) -> tuple[Array, Array]:
+        """The probabilities of any images, and images × accepted rows: how much each speaks for the tag."""
+        distances, n_accepted = (
+            self.space.between(vectors, self.space.vectors(self.fitted_on)),
+            len(self.subject.accepted),
+        )
+        chances = self._as_chances(self.fit.odds(distances, self.prior_of_images(vectors, by_model)))
+        return chances, blend.nearest_weights(distances[:, :n_accepted], blend.NEIGHBOURS)
+
+    def odds_without(self, left_out: Array) -> Array:
+        """As `odds`, if the answers on some rows had not been given."""
+        n_accepted, n_answers = (
+            len(self.subject.accepted),
+            len(self.subject.accepted) + len(self.subject.rejected),
+        )
+        kept = np.flatnonzero(~np.isin(self.fitted_on, left_out))
+        holds = kept[kept < n_answers] < n_accepted
+        return _fitted(
+            self.space, self.rows, self.prior, self.fitted_on[kept], holds, self.subject.n_examples
+        )[1]
+
+    def _as_chances(self, odds: Array) -> Array:
+        return expit(odds) * (MOST_OF_A_GUESS if self.is_guess else 1)
+
+
+class Teacher:
+    """Fits the lessons of one version, and keeps each tag's last."""
+
+    def __init__(self, space: Space, texts: Texts) -> None:
+        self._space, self._texts, self._catalog = space, texts, space.snapshot.catalog
+        self._lock = threading.Lock()
+        self._kept: dict[int | None, tuple[object, Lesson]] = {}
+        self._priors: tuple[object, Prior] | None = None
+        self._nearest: dict[int, Array] = {}
+
+    def subject(self, tally: Tally, tag_id: int) -> Subject:
+        (rows, holds), tag = tally.answers(tag_id), tally.tags[tag_id]
+        is_in_run = tag_id < len(self._catalog.vocabulary)
+        n_examples, listed = 0, ""
+        if is_in_run:
+            # What was accepted on an image that is done has been learnt. An export may have made keywords of
+            # other acceptances, which are no more examples than before.
+            is_learnt = self._catalog.training[rows] & self._catalog.reviewed.done[rows]
+            given, n_learnt = self._catalog.rows_given(tag_id), np.count_nonzero(is_learnt & holds)
+            n_examples = len(given) - len(shared_positions(rows[holds], given)[0]) + int(n_learnt)
+            rows, holds = rows[~is_learnt], holds[~is_learnt]
+            listed = self._catalog.summary.listed.get(self._catalog.vocabulary[tag_id], "")
+        kinds = (tuple(self._some_of(rows[holds == kind], MOST_ANSWERS).tolist()) for kind in (True, False))
+        return Subject(tag_id, tally.descriptions.get(tag) or listed or tag, n_examples, *kinds)
+
+    def is_taught(self, subject: Subject, probabilities: Probabilities) -> bool:
+        """Whether the answers are a large enough part of what is known of a tag."""
+        vocabulary, n_answers = self._catalog.vocabulary, len(subject.accepted) + len(subject.rejected)
+        if subject.tag_id is None or subject.tag_id >= len(vocabulary):
+            return True
+        is_listed = vocabulary[subject.tag_id] in self._catalog.summary.listed
+        if not subject.n_examples and not (is_listed and probabilities.head.reads_names):
+            return n_answers > 0
+        # Acceptances alone would raise every image's probability, which only matters where it is no guess.
+        if len(subject.rejected) < LEAST_OF_EACH and probabilities.basis != "guess":
+            return False
+        return n_answers >= max(LEAST_ANSWERS, subject.n_examples / EXAMPLES_AN_ANSWER)
+
+    def lesson(self, subject: Subject, probabilities: Probabilities) -> Lesson:
+        key = subject, subject.n_examples and probabilities.correction
+        with self._lock:
+            if subject.tag_id not in self._kept or self._kept[subject.tag_id][0] != key:
+                self._kept[subject.tag_id] = key, self._fit(subject, probabilities)
+            return self._kept[subject.tag_id][1]
+
+    def _fit(self, subject: Subject, probabilities: Probabilities) -> Lesson:
+        answered = np.array([*subject.accepted, *subject.rejected], int)
+        fitted_on = np.concatenate([answered, np.setdiff1d(self._anchors, answered)])
+        prior = (
+            self._prior_of_model(subject, probabilities)
+            if subject.n_examples
+            else self._prior_of_name(subject)
+        )
+        rows = np.arange(len(self._catalog.ids))
+        if not self._space.is_small:
+            best = np.argpartition(-prior.of_rows, _BEST_BY_PRIOR)[
+                : _BEST_BY_PRIOR * bool(np.ptp(prior.of_rows))
+            ]
+            rows = np.unique(np.concatenate([fitted_on, best, *self._around(subject)]))
+        holds, of_rows = np.arange(len(answered)) < len(subject.accepted), prior.of_rows[rows]
+        fit, odds = _fitted(self._space, rows, of_rows, fitted_on, holds, subject.n_examples)
+        return Lesson(self._space, subject, fitted_on, fit, rows, of_rows, odds, prior.of_images)
+
+    def _prior_of_model(self, subject: Subject, probabilities: Probabilities) -> Prior:
+        assert subject.tag_id is not None
+        key = subject.tag_id, subject.n_examples, probabilities.correction
+        if self._priors is None or self._priors[0] != key:
+            votes = self._space.snapshot[Votes].columns([subject.tag_id]).toarray()[:, 0]
+            chances = probabilities.of_pairs(votes, np.arange(len(votes)), subject.tag_id, is_given=True)
+            toned = partial(lesson.prior_of_model, n_examples=subject.n_examples)
+            self._priors = key, Prior(toned(chances), lambda _, by_model: toned(by_model))
+        return self._priors[1]
+
+    def _prior_of_name(self, subject: Subject) -> Prior:
+        # Answers still teach where the text model is not installed, as on a machine that only exports.
+        with suppress(InputError):
+            match, n_accepted = self._texts.match(subject.text), len(subject.accepted)
+            lift = match.evidence[list(subject.accepted)].sum(keepdims=True)
+            [trust] = blend.name_trust(lift, np.array([n_accepted]), n_accepted)
+            return Prior(
+                lesson.prior_of_name(match.evidence, trust),
+                lambda vectors, _: lesson.prior_of_name(match.of_images(vectors), trust),
+            )
+        return Prior(
+            lesson.prior_of_name(np.zeros(len(self._catalog.ids), np.float32), 0),
+            lambda vectors, _: lesson.prior_of_name(np.zeros(len(vectors[0])), 0),
+        )
+
+    def _around(self, subject: Subject) -> list[Array]:
+        """The neighbours of the accepted images. Each one's are searched for once."""
+        seeds = self._some_of(np.array(subject.accepted, int), _SEEDS).tolist()
+        if new := [row for row in seeds if row not in self._nearest]:
+            found = self._space.nearest(self._space.vectors(np.array(new)), _NEIGHBOURS_A_SEED)
+            self._nearest.update(zip(new, found, strict=True))
+        return [self._nearest[row][: _NEIGHBOURS // len(seeds)] for row in seeds]
+
+    def _some_of(self, rows: Array, n_rows: int) -> Array:
+        """By their hashes, so that one more row seldom changes the choice."""
+        if len(rows) <= n_rows:
+            return rows
+        return np.sort(rows[np.argpartition(self._catalog.hash_prefixes[rows], n_rows)[:n_rows]])
+
+    @cached_property
+    def _anchors(self) -> Array:
+        return self._catalog.sample(~self._catalog.test, _ANCHORS)
+
+
+def _fitted(
+    space: Space, rows: Array, prior: Array, fitted_on: Array, holds: Array, n_examples: int
+) -> tuple[lesson.Fit, Array]:
+    distances, positions = space.among(rows, fitted_on), np.searchsorted(rows, fitted_on)
+    fit = lesson.Fit.of(distances[positions], prior[positions], holds, n_examples)
+    return fit, fit.odds(distances, prior)

@@ -1,0 +1,50 @@
+// New images. The tab keeps the last few results, so that Back and a reload find them.
+const MOST_DROPPED = 20, DROPS_KEPT = 3;
+let latestDrop = null;
+
+async function resultOf(file, signal) {
+  const most = one("#upload").dataset.most;
+  if (file.size > most) throw new Error(`${file.name} is past the limit of ${most / 1e6} MB.`);
+  await file.slice(0, 1).arrayBuffer().catch(() => {
+    throw new Error(`${file.name} is a folder, or cannot be read. Drop the images themselves.`);
+  });
+  return (await ask("/new?" + new URLSearchParams({ name: file.name }), { method: "POST", body: file, signal })).text();
+}
+
+async function tagNewImages(files, folders = []) {
+  latestDrop?.abort();
+  const { signal } = (latestDrop = new AbortController()), results = [];
+  const faults = folders.map(name => `${name} is a folder. Drop the images in it, or add it to your collection.`);
+  if (files.length > MOST_DROPPED) faults.push(`Only the first ${MOST_DROPPED} files were tagged.`);
+  for (const [position, file] of files.slice(0, MOST_DROPPED).entries()) {
+    say(`Tagging ${position + 1} of ${Math.min(files.length, MOST_DROPPED)}…`);
+    await resultOf(file, signal).then(result => results.push(result), error => faults.push(error.message));
+    if (signal.aborted) return;
+  }
+  say("");
+  if (!results.length) return faults.forEach(fault => warn(fault));
+  const drop = Date.now(), earlier = Object.keys(sessionStorage).filter(key => key.startsWith("dropped ")).sort();
+  for (const key of earlier.slice(0, 1 - DROPS_KEPT)) sessionStorage.removeItem(key);
+  sessionStorage.setItem(`dropped ${drop}`, JSON.stringify({ results, faults }));
+  onceSaved(() => location.assign(`/new?drop=${drop}`));
+}
+
+const dropped = one("#dropped") && JSON.parse(sessionStorage.getItem(`dropped ${new URL(location).searchParams.get("drop")}`));
+if (dropped) {
+  one("#dropped").innerHTML = dropped.results.join(""); // The server's template has escaped every name.
+  dropped.faults.forEach(fault => warn(fault));
+}
+
+one("#upload").addEventListener("change", event => {
+  if (event.target.files.length) tagNewImages([...event.target.files]).catch(complain);
+  event.target.value = "";
+});
+addEventListener("dragover", event => event.preventDefault());
+addEventListener("drop", event => {
+  const items = [...event.dataTransfer.items].filter(item => item.kind === "file");
+  if (!items.length) return;
+  event.preventDefault();
+  const isFolder = item => item.webkitGetAsEntry()?.isDirectory;
+  const folders = items.filter(isFolder).map(item => item.webkitGetAsEntry().name);
+  tagNewImages(items.filter(item => !isFolder(item)).map(item => item.getAsFile()), folders).catch(complain);
+});

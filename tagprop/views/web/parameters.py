@@ -1,0 +1,45 @@
+"""What the API's routes and the pages take alike."""
+
+import threading
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query, Request
+
+from tagprop.catalog.decisions.entries import Sha256
+from tagprop.query.criteria import Criteria
+from tagprop.views.web.latest import Current
+
+MOST_TAGS, MOST_RESULTS = 20, 200
+AN_IMAGE_FILE: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+# One decoded image may take half a gigabyte, and a browser asks for many at once.
+DECODING = threading.BoundedSemaphore(2)
+
+
+async def _body(request: Request) -> bytes:
+    return await request.body()
+
+
+def _criteria(
+    answers: Current,
+    text: Annotated[str, Query(description="Rank by any words.")] = "",
+    like: Annotated[Sha256 | None, Query(description="Rank by the likeness to this image.")] = None,
+    folder: str = "",
+    since: Annotated[str, Query(description="The date taken, as 2019, 2019-06 or 2019-06-03.")] = "",
+    until: str = "",
+    untagged: bool = False,
+) -> Criteria:
+    return Criteria(text, answers.pictures.row_of(like) if like else None, folder, since, until, untagged)
+
+
+ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's file.")]
+Upload = Annotated[bytes, Depends(_body)]
+UploadName = Annotated[str, Query(description="The file's name, which camera RAW needs.")]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
+Tags = Annotated[list[str] | None, Query(max_length=MOST_TAGS)]
+Asked = Annotated[Criteria, Depends(_criteria)]

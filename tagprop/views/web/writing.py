@@ -1,0 +1,126 @@
+"""The JSON API's routes that record the owner's word, and that show what was recorded."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body
+
+from tagprop.catalog.decisions.entries import Decision, OwnersAction
+from tagprop.query import matching
+from tagprop.query.answers import Answers
+from tagprop.query.deciding import Choice
+from tagprop.views.web import shapes
+from tagprop.views.web.latest import Current
+from tagprop.views.web.parameters import MOST_RESULTS, ImageInPath, Limit, Offset
+
+router = APIRouter(prefix="/api")
+
+
+@router.post("/checks")
+def checks(answers: Current, count: Limit = 50) -> list[shapes.Check]:
+    """Proposals whose answers set the probabilities. The same ones come back until they are decided."""
+    return [shapes.Check(**check) for check in answers.checks(count)]
+
+
+@router.get("/checks")
+def checked(answers: Current) -> dict[str, Any]:
+    """The precision that the answers show, and the `line` above which most proposals are right."""
+    return answers.checked_precision()
+
+
+@router.post("/checks/accept")
+def accept_above(answers: Current, line: shapes.Line) -> shapes.Outcome:
+    """Accept every proposal that is at least this likely, as one step. Nothing is learnt from them."""
+    recorded = answers.accept_above(line.min_precision, line.step)
+    return shapes.Outcome(step=line.step, recorded=len(recorded), states=[])
+
+
+@router.get("/decisions")
+def decisions(answers: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[Decision]:
+    """The log, oldest first."""
+    return answers.review.log_entries()[offset : offset + limit]
+
+
+@router.post("/decisions")
+def decide(
+    answers: Current, choices: Annotated[list[shapes.Choice], Body(max_length=shapes.MOST_CHOICES)]
+) -> list[Decision]:
+    """Record all of the choices, or none. `clear` takes back a decision, and `reopen` takes back `done`."""
+    rows = [answers.pictures.row_of(choice.image) for choice in choices]
+    return answers.deciding.decide(
+        [Choice(row, choice.action, choice.tag) for row, choice in zip(rows, choices, strict=True)]
+    )
+
+
+@router.get("/steps")
+def steps(answers: Current, limit: Limit = 20) -> list[dict[str, str]]:
+    """The latest steps that can be undone, newest first."""
+    return answers.deciding.steps(limit)
+
+
+@router.post("/steps")
+def take_step(answers: Current, step: shapes.Step) -> shapes.Outcome:
+    """As `decisions`, but an image that is gone, or whose state is not the one `shown`, is left out.
+
+    The same `step` may be sent again, and is recorded once.
+    """
+    rows = answers.catalog.rows_of([choice.image for choice in step.choices])
+    choices = [
+        Choice(rows[choice.image], choice.action, choice.tag, choice.shown)
+        for choice in step.choices
+        if choice.image in rows
+    ]
+    recorded = answers.deciding.decide(choices, step.step)
+    states = _states(answers, [(choice.image, choice.tag) for choice in step.choices])
+    return shapes.Outcome(step=step.step, recorded=len(recorded), states=states)
+
+
+@router.post("/steps/{step}/undo")
+def undo(answers: Current, step: str) -> shapes.Outcome:
+    """What stood before the step stands again, also on an image that is gone. Later decisions stay."""
+    answers.deciding.undo(step)
+    entries = [entry for entry in answers.review.ledger.steps[step] if entry.content and not entry.bulk]
+    states = _states(
+        answers, [(entry.content, entry.tag or None) for entry in entries[: shapes.MOST_CHOICES]]
+    )
+    return shapes.Outcome(step=step, recorded=0, states=states)
+
+
+@router.post("/tags")
+def define(answers: Current, definition: shapes.Definition) -> list[Decision]:
+    """Make a tag, or say what it looks like."""
+    return answers.deciding.define(definition.tag, definition.description)
+
+
+@router.post("/tags/rename")
+def rename(answers: Current, change: shapes.Rename) -> list[Decision]:
+    """Where another tag has the name `to`, the two become one."""
+    return answers.deciding.rename(change.tag, change.to)
+
+
+@router.get("/unmatched")
+def unmatched(answers: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[dict[str, Any]]:
+    """The images that have decisions, and are not in the collection."""
+    return matching.unmatched(answers.review)[offset : offset + limit]
+
+
+@router.post("/unmatched/{image}/attach")
+def attach(answers: Current, image: ImageInPath, path: Annotated[str, Body(embed=True)]) -> list[Decision]:
+    """Give such an image's decisions to the one at a path in the collection."""
+    return matching.attach(answers.review, image, answers.pictures.row_at(path))
+
+
+@router.post("/images/{image}/part")
+def part(answers: Current, image: ImageInPath) -> int:
+    """Part an image from those that it was taken for an edit of. Gives their number."""
+    return matching.part(answers.review, answers.pictures.row_of(image))
+
+
+def _states(answers: Answers, pairs: list[tuple[str, str | None]]) -> list[shapes.State]:
+    rows, tally = answers.catalog.rows_of([sha256 for sha256, _ in pairs]), answers.review.current()
+    states: list[OwnersAction | None] = [
+        tally.state(rows[sha256], tag) if sha256 in rows else None for sha256, tag in pairs
+    ]
+    return [
+        shapes.State(image=sha256, tag=tag, state=state or "gone")
+        for (sha256, tag), state in zip(pairs, states, strict=True)
+    ]

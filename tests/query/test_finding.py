@@ -1,0 +1,137 @@
+"""Search by words, likeness, folder and date, and the list of duplicates."""
+
+import json
+import shutil
+from datetime import date
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+from scipy.spatial.distance import cdist
+
+from helpers import in_process
+from tagprop import InputError
+from tagprop.errors import unknown
+from things import SIDE, Things
+
+TAKEN = {
+    "0020.png": "2019:06:03 10:00:00",
+    "0021.png": "2019:12:31 23:59:59",
+    "0022.png": "2020:01:01 00:00:01",  # Two seconds later, and of something else.
+    "0023.png": "0000:00:00 00:00:00",
+}
+
+
+def save(pixels, path, taken=None):
+    exif = Image.Exif()
+    if taken:
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+    Image.fromarray(np.clip(pixels, 0, 255).astype(np.uint8)).save(path, exif=exif.tobytes())
+
+
+@pytest.fixture(scope="module")
+def things(tmp_path_factory, client):
+    things, random = Things(tmp_path_factory.mktemp("finding"), client, 200).tag(20), np.random.default_rng(1)
+
+    def pixels(name, noise=0):
+        return np.asarray(Image.open(things.images / name)) + random.normal(scale=noise, size=(SIDE, SIDE))
+
+    for name, taken in TAKEN.items():
+        save(pixels(name), things.images / name, taken)
+    for folder in ("trip", "trip/day 2", "trip-old"):
+        (things.images / folder).mkdir()
+    shutil.copy(things.images / "0100.png", things.images / "trip/same.png")
+    save(pixels("0101.png", 3), things.images / "trip/day 2/resaved.png")
+    for second in range(3):  # Too unlike for copies, but taken at once.
+        save(
+            pixels("0102.png", 26),
+            things.images / f"trip-old/{9 - second}.png",
+            f"2021:05:05 12:00:0{second}",
+        )
+    (things.images / "0102.png").unlink()
+    del things.rows["0102.png"]
+    things.run()
+    return things
+
+
+def paths(hits):
+    return [hit["path"] for hit in hits]
+
+
+def test_any_words_find_tagged_and_untagged_images(things):
+    found = paths(things.stored.search_text("a tram in the rain", 15))
+    assert sum("tram" in things.truth.get(path, ()) for path in found) >= 13
+    both = paths(things.stored.search(["dog"], 3, text="a tram"))
+    assert sum({"tram", "dog"} <= set(things.truth.get(path, ())) for path in both) >= 2
+    assert len(things.stored.search_text("a tram", 999)) == things.stored.status()["images"]
+    printed = in_process(
+        "search", "--text", "a tram in the rain", "--top", 15, "--json", "--store", things.store
+    )
+    assert paths(json.loads(printed)) == found
+
+
+def test_similar_images_are_the_nearest_by_cosine(things, tmp_path):
+    stored = things.stored
+    vectors = stored.descriptor("things").compute(scheduler="sync")
+    order = np.argsort(cdist(vectors[[stored.paths.index("0007.png")]], vectors, "cosine")[0])
+    nearest = [stored.paths[row] for row in order[:6]]
+    assert (
+        paths(stored.similar("0007.png", 5))
+        == paths(stored.similar(things.images / "0007.png", 5))
+        == nearest[1:]
+    )
+    Image.open(things.images / "0007.png").save(tmp_path / "other.bmp")
+    assert paths(stored.similar(tmp_path / "other.bmp", 6)) == nearest
+    assert paths(stored.search(like="0101.png", folder="trip", top=1)) == ["trip/day 2/resaved.png"]
+
+
+@pytest.mark.parametrize(
+    ("criteria", "expected"),
+    [
+        ({"folder": "trip"}, ["trip/same.png", "trip/day 2/resaved.png"]),
+        ({"folder": "./trip/day 2/"}, ["trip/day 2/resaved.png"]),
+        ({"until": "2019"}, ["0020.png", "0021.png"]),
+        ({"since": "2019-07", "until": "2020-01-01"}, ["0021.png", "0022.png"]),
+        ({"since": date(2019, 6, 3), "until": date(2019, 6, 3)}, ["0020.png"]),
+        ({"since": "2020", "folder": "trip"}, []),
+        ({"top": 2}, ["0000.png", "0001.png"]),
+        ({"top": 2, "untagged": True}, ["0020.png", "0021.png"]),
+    ],
+)
+def test_folders_dates_and_browsing(things, criteria, expected):
+    assert paths(things.stored.search(**criteria)) == expected
+
+
+@pytest.mark.parametrize(
+    ("criteria", "message"),
+    [
+        ({"folder": "tri"}, "no image in the folder tri"),
+        ({"since": "03/06/2019"}, "Write it as 2019"),
+        ({"until": "2019-02-30"}, "not a date"),
+        ({"like": "nowhere.png"}, "neither a file nor"),
+        ({"text": "a" * 1001}, "past the limit"),
+    ],
+)
+def test_a_faulty_search_names_its_cause(things, criteria, message):
+    with pytest.raises(InputError, match=message):
+        things.stored.search(**criteria)
+
+
+def test_duplicates_and_bursts(things):
+    groups = json.loads(in_process("duplicates", "--json", "--store", things.store))
+    assert [(group["kind"], group["paths"]) for group in groups] == [
+        ("burst", ["trip-old/9.png", "trip-old/8.png", "trip-old/7.png"]),
+        ("identical", ["0100.png", "trip/same.png"]),
+        ("alike", ["0101.png", "trip/day 2/resaved.png"]),
+    ]
+
+
+def test_the_papers_descriptors_read_no_text_and_see_no_duplicate_among_other_scenes(finished):
+    with pytest.raises(InputError, match="--descriptors deep"):
+        finished.stored.search_text("a boat")
+    assert finished.stored.duplicates() == []
+
+
+def test_only_a_name_that_is_alike_is_suggested():
+    assert str(unknown("tag", "zzz", ["water"])) == "Unknown tag 'zzz'."
+    assert str(unknown("tag", "Watr", ["water"])).endswith("Did you mean 'water'?")

@@ -1,0 +1,50 @@
+"""A real `tagprop ui`, and the ways in which tests wait for its page."""
+
+import re
+from contextlib import contextmanager
+
+import httpx
+from playwright.sync_api import expect
+
+from helpers import COMMAND, wait_until
+from servers import running
+
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def serving(collection, env=None, port=0):
+    log = collection.folder / "ui.log"
+    log.unlink(missing_ok=True)
+    with running([*COMMAND, "ui", "--store", collection.store, "--port", port], log, env) as process:
+        url = wait_until(lambda: re.search(r"http://\S+(?=/ )|Traceback", log.read_text()))[0]
+        with httpx.Client(base_url=url, timeout=120) as client:
+            client.url, client.process = url, process
+            yield client
+    assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def until_saved(page):
+    expect(page.locator("body[aria-busy=true], [data-unsaved]")).to_have_count(0)
+
+
+def states(page):
+    return page.locator("#queue figure").evaluate_all("cards => cards.map(card => card.dataset.state)")
+
+
+def images(page, within="#queue"):
+    return page.locator(f"{within} figure").evaluate_all("cards => cards.map(card => card.dataset.image)")
+
+
+@contextmanager
+def next_page(page):
+    """Waits for another document, though it may have the same address."""
+    page.evaluate("document.documentElement.dataset.old = ''")
+    yield
+    expect(page.locator("html:not([data-old]) #notices")).to_be_attached()
+    page.wait_for_load_state()

@@ -106,10 +106,10 @@ class Probabilities:
 
         return probabilities
 
-    def of_rows(self, rows: Array, is_given: bool = False) -> dense.Score:
+    def of_rows(self, rows: Array, is_given: bool = False, with_copies: bool = True) -> dense.Score:
         """As `of`, for some rows of the catalog. With `is_given`, for tags that the rows have."""
         is_tagged = self.head.snapshot.catalog.training[rows] & (not is_given)
-        return self.of(self._remoteness[rows], is_tagged, self.originals[rows])
+        return self.of(self._remoteness[rows], is_tagged, self.originals[rows] if with_copies else None)
 
     def of_pairs(self, votes: Array, rows: Array, tag_ids: Array | int, is_given: bool = False) -> Array:
         return self.of_rows(rows, is_given)(votes, slice(None), tag_ids)

@@ -27,6 +27,7 @@ from tagprop.query.proposals import Proposals, require_share
 from tagprop.query.review import Review
 from tagprop.query.space import Space, Vectors
 from tagprop.query.standing import Standing
+from tagprop.query.tally import Tally
 from tagprop.query.texts import Texts
 from tagprop.settings import Settings
 from tagprop.store.locations import printable
@@ -76,16 +77,16 @@ class Answers:
             :limit
         ]
 
-    def branches(self, names: Sequence[str]) -> list[Branch]:
-        by_name = {
-            branch.name: branch for branch in map(partial(self.review.branch, self.review.current()), names)
-        }
-        return sorted(by_name.values(), key=lambda branch: branch.tag_ids)
+    def branches(self, names: Sequence[str], tally: Tally | None = None) -> list[Branch]:
+        named = partial(self.review.branch, tally or self.review.current())
+        return sorted(
+            {branch.name: branch for branch in map(named, names)}.values(), key=lambda branch: branch.tag_ids
+        )
 
     def find(self, tags: Sequence[str], criteria: Criteria, top: int, order: Order = "score") -> Found:
         require_positive(top)
-        branches, log_scores = self.branches(tags), partial(criteria.log_scores, self._space, self.texts)
-        return find(self.now(), branches, criteria, log_scores, top, order)
+        standing, log_scores = self.now(), partial(criteria.log_scores, self._space, self.texts)
+        return find(standing, self.branches(tags, standing.tally), criteria, log_scores, top, order)
 
     def hits(
         self, tags: Sequence[str], criteria: Criteria, page: slice, order: Order = "score"
@@ -94,8 +95,8 @@ class Answers:
 
         Where a name has tags below it, an image answers with the best of those.
         """
-        found, standing = self.find(tags, criteria, page.stop, order), self.now()
-        rows, results = found.rows[page], []
+        found = self.find(tags, criteria, page.stop, order)
+        standing, rows, results = found.standing, found.rows[page], []
         wanted = [
             (match.tag_ids[rows], standing.chances(match.votes[rows], rows, match.tag_ids[rows]))
             for match in found.matches
@@ -118,11 +119,11 @@ class Answers:
         }
 
     def queues(self, tag: str, kinds: Sequence[rankings.Queue]) -> list[tuple[Array, Array]]:
-        return list(rankings.queues(self.now(), self.tag_id(tag), kinds))
+        return list(rankings.queues(*self._standing_of(tag), kinds))
 
     def queue(self, tag: str, rows: Array, chances: Array, page: slice) -> dict[str, Any]:
         """A page of one of `queues`."""
-        tag_id, standing = self.tag_id(tag), self.now()
+        standing, tag_id = self._standing_of(tag)
         results = self._with_chances(standing, rows[page], chances[page])
         return {
             "tag": standing.tags[tag_id],
@@ -297,6 +298,11 @@ class Answers:
     @cached_property
     def texts(self) -> Texts:
         return Texts(self._space)
+
+    def _standing_of(self, tag: str) -> tuple[Standing, int]:
+        standing = self.now()
+        assert standing.tally
+        return standing, standing.tally.tag_id(tag)
 
     def _tagged_pictures(self, standing: Standing, rows: Array) -> list[dict[str, Any]]:
         named = zip(self.pictures.named(rows), rows.tolist(), strict=True)

@@ -19,6 +19,7 @@ Order = Literal["score", "probability", "likely"]
 class Found(NamedTuple):
     """The best rows. `matches` has one entry for each branch, and is of all rows."""
 
+    standing: Standing
     rows: Array
     scores: Array
     given: Array  # Whether it has every tag from the owner, or where none is asked for, any.
@@ -59,4 +60,6 @@ def find(
         scores = np.where(allowed, scores, -np.inf)
     rows, is_found = rankings.best_rows(scores, opinions, top), np.isfinite(scores)
     counts = (int(np.count_nonzero(among)) for among in (is_found, is_found & given))
-    return Found(rows, np.exp(scores[rows]), given[rows], matches, next(counts), next(counts), n_unlikely)
+    return Found(
+        standing, rows, np.exp(scores[rows]), given[rows], matches, next(counts), next(counts), n_unlikely
+    )

@@ -129,4 +129,8 @@ def _better(first: Matches, second: Matches) -> Matches:
 def _at_the_top(rows: Array, values: Array, top: int) -> Array:
     """The `top` rows with the highest values, and any that tie with the last of them."""
     row_values = values[rows]
-    return rows if len(rows) <= top else rows[row_values >= np.partition(row_values, -top)[-top]]
+    # Most rows share the score of no vote, and so many ties make a partition slow.
+    above = np.flatnonzero(row_values > row_values.min(initial=np.inf))
+    if len(above) < top:
+        return rows
+    return rows[above[row_values[above] >= np.partition(row_values[above], -top)[-top]]]

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from helpers import assert_same_scores, contents, proposals, rows_of, scores
+from helpers import assert_same_scores, contents, scores
 from tagprop import InputError
 from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
 from tagprop.jobs.neighbours.compaction import MOST_SEGMENTS
 from tagprop.neighbours import candidates
-from tagprop.query.changes import changes_since
 from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
@@ -129,15 +128,15 @@ def test_export_since_gives_only_what_changed(collection):
     collection.add(101, "019.jpg", tagged=False)
     collection.delete("009.jpg")
     collection.run()
-    rows = rows_of(changes_since(current := proposals(collection.store, 5, False), 1))
+    rows = collection.stored.proposals(since=1).to_pylist()
     assert {row["path"]: row["change"] for row in rows} == {
         "100.jpg": "added",
         "019.jpg": "changed",
         "009.jpg": "removed",
     }
-    assert not rows_of(changes_since(current, 2))
+    assert not len(collection.stored.proposals(since=2))
     with pytest.raises(InputError, match="no version 7"):
-        changes_since(current, 7)
+        collection.stored.proposals(since=7)
 
 
 @pytest.mark.slow

@@ -284,8 +284,14 @@ def _reply(response):
     return found
 
 
-def leave_out_corrected(found):
-    """Release 0.1.0 listed missing tags of an image that was marked as done, which has none."""
+def leave_out_corrected(by_store):
+    """Release 0.1.0 listed missing tags of an image that was marked as done, which has none. Its `--since`
+    also left out images that were decided on, where an export in between may have differed."""
+    decided = {TAGGED, ACCEPTED, REJECTED, DONE, TAKEN_BACK, f"moved/{MOVED}"}
+    for name in ("exact", "approximate"):
+        for table in (table for flags, table in by_store[name]["exports"].items() if "--since" in flags):
+            table["rows"] = [row for row in table["rows"] if row["path"] not in decided]
+    found = by_store["exact"]
     for lists in (found["python"]["audit"], found["commands"]["audit --top 30"]):
         lists["missing"] = [entry for entry in lists["missing"] if entry["path"] != DONE][:12]
     queue = found["web"]["GET /api/queue?tag=sea&queue=missing"]["body"]
@@ -359,7 +365,7 @@ def main():
             found[name]["web"] = web_answers(folder / name)
             found[name]["commands"] = command_answers(folder / name, client.scheduler.address)
             found[name]["changes"] = change_answers(folder / name)
-        leave_out_corrected(found["exact"])
+        leave_out_corrected(found)
         restore(folder)
         found["interface"] = {
             "commands": release_surface.commands(app),

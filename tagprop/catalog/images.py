@@ -38,7 +38,8 @@ class Image:
             return tags
         if self.verdicts.added.issuperset(map(tag_key, tags)):
             return []
-        return [tag for tag in tags if tag_key(tag) not in self.verdicts.unseen]
+        uncounted = self.verdicts.struck.union(self.verdicts.unseen)
+        return [tag for tag in tags if tag_key(tag) not in uncounted]
 
     @property
     def is_done(self) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
-from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed
+from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed, renamed_levels
 from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.spelling import spelling, tag_key
 from tagprop.collection.thesaurus import Thesaurus
@@ -63,13 +63,12 @@ class Vocabulary:
         """
         since, earlier = ledger.renames_since(summary.renames), summary.vocabulary
         names = [renamed(tag, since) for tag in earlier]
-        above = zip(earlier, names, strict=True)
-        parents = {tag_key(name): summary.parents[tag] for tag, name in above if tag in summary.parents}
+        parents = renamed_levels(summary.parents, since)
         vocabulary = cls(
             [], settings, Thesaurus(parents=parents, synonyms=summary.synonyms, renamed=ledger.aliases)
         )
         vocabulary.tags = names
-        for tag_id in sorted(range(len(names)), key=lambda tag_id: merged_away(earlier[tag_id], since)):
+        for tag_id in sorted(range(len(names)), key=lambda tag_id: bool(merged_away(earlier[tag_id], since))):
             vocabulary._ids.setdefault(tag_key(names[tag_id]), tag_id)
         return vocabulary
 

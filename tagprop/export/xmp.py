@@ -107,11 +107,8 @@ class SidecarExport:
                 yield from self._settle(path, _Wanted(), sidecars)
 
     def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
-        catalog, names = self.snapshot.catalog, self.proposals.standing.tags if self.proposals else ()
-        above = catalog.summary.parents
-        parents = {
-            name: above[tag] for tag, name in zip(catalog.vocabulary, names, strict=False) if tag in above
-        }
+        tally = self.proposals.standing.tally if self.proposals else None
+        parents = tally.vocabulary.parents if tally else self.snapshot.catalog.summary.parents
         for table in self.proposals or ():
             for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
                 by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}

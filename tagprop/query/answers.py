@@ -200,14 +200,16 @@ class Answers:
         """An image's tags and decisions, and its best proposals and those of `also`, with their reasons."""
         standing, catalog, scored = self.now(), self.catalog, self.scored(row)
         reviewed, tally = standing.reviewed, self.review.current()
-        rare = [tag for tag in catalog.tags_in_files(row) if not tally.vocabulary.ids_of([tag])]
+        owner_tag_ids = standing.owner_tag_ids(row)
+        shown = {*range(standing.n_modelled), *owner_tag_ids, *reviewed.rejected[[row]].indices.tolist()}
+        rare = [tag for tag in catalog.tags_in_files(row) if shown.isdisjoint(tally.vocabulary.ids_of([tag]))]
         return {
             **self.pictures.named([row])[0],
             **scored.with_reasons(top),
             "asked_for": [scored.explain(self.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
             "taken": "" if catalog.taken is None or np.isnat(catalog.taken[row]) else str(catalog.taken[row]),
-            "tags": standing.names(standing.owner_tag_ids(row)),
+            "tags": standing.names(owner_tag_ids),
             "rare_tags": list(filter(None, map(tally.vocabulary.spelt, rare))),
             "accepted": standing.names(reviewed.accepted[[row]].indices),
             "rejected": standing.names(reviewed.rejected[[row]].indices),

@@ -91,7 +91,7 @@ def queues(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> Iterator[
         standing.head.snapshot[Votes].columns([tag_id]).toarray()[:, 0],
         reviewed.decided_rows(tag_id),
     )
-    tag_ids = [tag_id, *(other for other, into in standing.merged.items() if into == tag_id)]
+    tag_ids = standing.members(tag_id)
     given, is_scored = np.logical_or.reduce([_given(standing, other) for other in tag_ids]), votes > 0
     if lesson:
         is_scored[lesson.rows] = True
@@ -128,9 +128,11 @@ def _better(first: Matches, second: Matches) -> Matches:
 
 def _at_the_top(rows: Array, values: Array, top: int) -> Array:
     """The `top` rows with the highest values, and any that tie with the last of them."""
+    if len(rows) <= top:
+        return rows
     row_values = values[rows]
     # Most rows share the score of no vote, and so many ties make a partition slow.
-    above = np.flatnonzero(row_values > row_values.min(initial=np.inf))
+    above = np.flatnonzero(row_values > row_values.min())
     if len(above) < top:
         return rows
     return rows[above[row_values[above] >= np.partition(row_values[above], -top)[-top]]]

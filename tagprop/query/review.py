@@ -1,6 +1,6 @@
 """The owner's decisions beside one version of a store. They take effect at once, and not only after a run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -46,7 +46,7 @@ class Review:
 
     def branch(self, tally: Tally, name: str) -> Branch:
         """A tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
-        branch = self._branches(tuple(tally.tags)).named(name, tally.find(name))
+        branch = self._branches(tally.vocabulary, len(tally.tags)).named(name, tally.find(name))
         if branch and any(map(tally.is_in_use, branch.tag_ids)):
             return branch
         raise tally.unknown(name)
@@ -55,11 +55,8 @@ class Review:
         with self.log.lock:
             return list(self.log.read())
 
-    def _branches_of(self, tags: Sequence[str]) -> Branches:
-        above, earlier = self.catalog.summary.parents, self.catalog.vocabulary
-        return Branches(
-            tags, {tag: above[old] for tag, old in zip(tags, earlier, strict=False) if old in above}
-        )
+    def _branches_of(self, vocabulary: Vocabulary, n_tags: int) -> Branches:
+        return Branches(vocabulary.tags[:n_tags], vocabulary.parents)
 
     def _tally_of_all(self) -> Tally:
         ledger, summary, stored = self.ledger, self.catalog.summary, self.snapshot.manifest.settings

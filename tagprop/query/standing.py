@@ -121,6 +121,10 @@ class Standing:
             return "Probabilities are guesses, kept under 50 %, until you have taught the tag some more."
         return "Probabilities rest on your answers, and are not measured."
 
+    def members(self, tag_id: int) -> list[int]:
+        """A tag, and those that were merged into it since the run."""
+        return [tag_id, *(other for other, into in self.merged.items() if into == tag_id)]
+
     def owner_tag_ids(self, row: int) -> list[int]:
         given = {self.merged.get(tag_id, tag_id) for tag_id in self.catalog.given[[row]].indices.tolist()}
         accepted, rejected = (

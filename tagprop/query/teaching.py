@@ -66,6 +66,7 @@ def _is_open(standing: Standing, lesson: Lesson) -> Array:
     is_open, tag_id = np.ones(len(standing.catalog.ids), bool), lesson.subject.tag_id
     if tag_id is not None:
         is_open[standing.reviewed.decided_rows(tag_id)] = False
-        if tag_id < standing.n_modelled:
-            is_open[standing.catalog.rows_given(tag_id)] = False
+        for member in standing.members(tag_id):
+            if member < standing.n_modelled:
+                is_open[standing.catalog.rows_given(member)] = False
     return is_open[lesson.rows]

@@ -98,3 +98,30 @@ def test_a_list_gives_a_tables_tags_their_hierarchy_spelling_and_synonyms(tmp_pa
     training = set(collection.names("train"))
     assert tagged_hits(collection, "land") == having(collection, "sea", "snow") & training
     assert tagged_hits(collection, "sea") == having(collection, "sea") & training
+
+
+def test_a_renamed_level_keeps_its_branch_and_a_merge_moves_no_tag(archive):
+    write_keywords(
+        archive, {"boat": "Animals|Heron", "snow": "Animals|Fox", "sea": "Animals", "night": "Night"}
+    )
+    archive.run(tags=None)
+    archive.stored.rename("Animals", "Fauna")
+    archive.stored.rename("Fox", "Night")
+    for _ in ("before a run", "after it"):
+        assert tagged_hits(archive, "Fauna") == having(archive, "boat", "sea")
+        assert tagged_hits(archive, "Night") == having(archive, "snow", "night")
+        archive.run(tags=None, allow_worse=True)
+    assert archive.snapshot.catalog.summary.parents == {"Heron": ["Fauna"]}
+
+
+def test_exported_acceptances_and_names_can_be_undone(archive):
+    archive.run(tags=None)
+    stored, untagged = archive.stored, sorted(set(archive.rows) - having(archive, *BRANCHES))
+    stored.decide([(name, tag, "accept") for name in untagged for tag in ("Gran", "Heron", "Night")])
+    stored.rename("Gran", "Oma")
+    for _ in ("the rename", "the acceptances"):
+        in_process("export", "--store", archive.store, "--format", "xmp")
+        stored.undo()
+        archive.run(tags=None, allow_worse=True)
+        assert "Oma" not in archive.stored.vocabulary
+        assert archive.stored.status()["training"] == len(archive.rows) - len(untagged)

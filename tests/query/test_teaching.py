@@ -247,3 +247,29 @@ def test_the_command_line_teaches_too(things, tmp_path, monkeypatch):
     accepted = {*examples[1:], *(row["path"] for row in rows if "heron" in things.truth[row["path"]])}
     assert {row["path"] for row in table if row["source"] == "owner" and row["tag"] == "heron"} == accepted
     assert [row["tag"] for row in table] == [row["tag"] for row in rows_of([things.stored.proposals()])]
+
+
+def test_a_merge_carries_acceptances_but_takes_no_tag_from_an_image(things):
+    stored, given = things.stored, {name: set(tags) for name, (tags, _) in things.rows.items()}
+    horse, dog = (
+        next(name for name in given if given[name] & {"dog", "horse"} == {tag}) for tag in ("horse", "dog")
+    )
+    stored.decide([(horse, "dog", "reject"), (dog, "dog", "reject")])
+    stored.decide(
+        [("0100.png", "horse", "accept"), ("0100.png", "dog", "reject"), ("0101.png", "dog", "accept")]
+    )
+    stored.rename("dog", "horse")
+    assert not any(given[entry["path"]] & {"dog", "horse"} for entry in stored.questions("horse", 200))
+    things.run(allow_worse=True)
+    tagged = {hit["path"] for hit in things.stored.search(["horse"], 600) if hit["tagged"]}
+    assert {horse, "0100.png", "0101.png"} <= tagged and dog not in tagged
+
+
+def test_undoing_a_rename_leaves_the_decisions_on_an_earlier_tag_of_that_name(things):
+    stored = things.stored
+    for action in ("accept", "clear"):
+        stored.decide([("0100.png", "Gran", action)])
+    stored.rename("dog", "Gran")
+    stored.undo()
+    stored.undo()
+    assert [row["tag"] for row in stored.proposals().to_pylist() if row["source"] == "owner"] == ["Gran"]

@@ -197,6 +197,8 @@ def test_results_show_one_number_in_order_with_a_count_and_an_end(scenes, site, 
 
 
 def test_any_tag_is_explained_and_added_on_an_images_page(scenes, site, page):
+    elsewhere = {"image": identity(scenes.images / "009.jpg"), "action": "accept", "tag": "Old Tom"}
+    site.post("/api/decisions", json=[elsewhere]).raise_for_status()
     page.goto(f"{site.url}/images/{identity(scenes.images / '000.jpg')}")
     expect(page.locator("#own .rare")).to_contain_text("Old Tom")
     assert min(page.locator("#own button").first.bounding_box()[side] for side in ("width", "height")) >= 24

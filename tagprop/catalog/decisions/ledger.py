@@ -1,7 +1,9 @@
 """What the log's entries come to: each image's lineage and verdicts, the tags' names, and the steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from operator import itemgetter
 
 from tagprop.catalog.decisions.entries import ON_TAGS, Decision
 from tagprop.catalog.decisions.verdicts import Verdicts
@@ -58,21 +60,39 @@ class Ledger:
         return list(dict.fromkeys(self.lineage_of.values()))
 
     def verdicts(self, lineage: Lineage) -> Verdicts:
-        verdicts = Verdicts()
+        """Of a tag that was merged away, only an acceptance says anything of the tag that it went into."""
+        verdicts, timeline = Verdicts(), []
+        merged: dict[tuple[datetime, str], Decision] = {}
         for entry in lineage.entries:
-            if entry.its_step in self.undone:  # Its export may still be among the keywords.
-                verdicts.note_addition(entry, self.name_in(entry))
-            else:
-                verdicts.apply(entry, self.name_in(entry))
+            renames = self._renames_after(entry)
+            if entry.action == "accept" and entry.untagged:  # Also once undone, it may be among the keywords.
+                later = [rename for rename in self.renames if rename.time > entry.time]
+                names = (renamed(entry.tag, later[:count]) for count in range(len(later) + 1))
+                verdicts.added.update(map(tag_key, names))
+            if entry.its_step in self.undone:
+                continue
+            if not (merge := merged_away(entry.tag, renames)):
+                timeline.append((entry.time, entry))
+            elif entry.action != "ask":
+                merged[merge.time, merge.tag] = entry
+        timeline += [(time, entry) for (time, _), entry in merged.items() if entry.action == "accept"]
+        verdicts.struck = {tag_key(entry.tag) for entry in merged.values() if entry.action == "reject"}
+        for _, entry in sorted(timeline, key=itemgetter(0)):
+            verdicts.apply(entry, self.name_in(entry))
         return verdicts
 
     def name_in(self, entry: Decision) -> str:
         """The name that an entry's tag has now."""
-        return renamed(entry.tag, [rename for rename in self.renames if rename.time > entry.time])
+        return renamed(entry.tag, self._renames_after(entry))
 
     def renames_since(self, known: Sequence[str]) -> list[Decision]:
         """Those that a run has not seen, which gives the ids of the others."""
-        return [rename for rename in self.renames if rename.id not in known]
+        return _standing([rename for rename in self.renames if rename.id not in known])
+
+    def _renames_after(self, entry: Decision) -> list[Decision]:
+        return (
+            _standing([rename for rename in self.renames if rename.time > entry.time]) if self.renames else []
+        )
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -117,9 +137,25 @@ def renamed(tag: str, renames: Sequence[Decision]) -> str:
     return tag
 
 
-def merged_away(tag: str, renames: Sequence[Decision]) -> bool:
-    """Whether the renames take a tag into another, whose number it then has."""
-    return any(
-        rename.merges and tag_key(renamed(tag, renames[:position])) == tag_key(rename.tag)
-        for position, rename in enumerate(renames)
-    )
+def merged_away(tag: str, renames: Sequence[Decision]) -> Decision | None:
+    """The first of the renames that takes a tag into another, whose number and place it then has."""
+    for rename in renames:
+        if rename.merges and tag_key(tag) == tag_key(rename.tag):
+            return rename
+        tag = renamed(tag, [rename])
+    return None
+
+
+def renamed_levels(levels: Mapping[str, Sequence[str]], renames: Sequence[Decision]) -> dict[str, list[str]]:
+    """What lies above each tag in a hierarchy, by the key of its name now."""
+    return {
+        tag_key(renamed(tag, renames)): [renamed(level, renames) for level in above]
+        for tag, above in levels.items()
+        if not merged_away(tag, renames)
+    }
+
+
+def _standing(renames: list[Decision]) -> list[Decision]:
+    """A rename and its undo cancel, or the undo would also take a tag that had the new name before."""
+    paired = {rename.its_step for rename in renames} & {rename.undoes for rename in renames}
+    return [rename for rename in renames if paired.isdisjoint((rename.its_step, rename.undoes))]

@@ -14,6 +14,7 @@ class Verdicts:
     # Keys of tags that were accepted on an untagged image. An export may since have put them among its
     # keywords, where they must not pass for a full list of its tags.
     added: set[str] = field(default_factory=set)
+    struck: set[str] = field(default_factory=set)  # Keys of tags that were rejected, and then merged away.
     asked: dict[str, tuple[str, float, int]] = field(default_factory=dict)  # By key: tag, chance and rank.
 
     @property
@@ -41,8 +42,3 @@ class Verdicts:
                 self.unseen[key] = tag
             elif decision.action != "clear":
                 self.tags[key] = tag, decision.action == "accept"
-            self.note_addition(decision, tag)
-
-    def note_addition(self, decision: Decision, tag: str) -> None:
-        if decision.action == "accept" and decision.untagged:
-            self.added |= {tag_key(tag), tag_key(decision.tag)}

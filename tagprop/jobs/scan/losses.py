@@ -1,5 +1,6 @@
 """The guard against a sudden loss of images or tags."""
 
+from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.store.artifacts.catalog import Catalog
@@ -16,17 +17,40 @@ def check_losses(context: Context, files: list[File]) -> None:
     after = [file for file in files if not file.problem]
     paths, sha256s = {file.path for file in after}, {file.sha256 for file in after}
     known: set[str] = set()
+    catalog = baseline.catalog
+    accepted = _accepted_keys(catalog)
+    # The keywords of an image that counted as untagged may echo acceptances since undone or renamed.
+    untagged = set(catalog.ids[~catalog.tagged].tolist()) if catalog.summary.n_decisions else set()
+    only_echoes = (
+        {file.sha256 for file in catalog.files() if file.tags and file.id in untagged} if untagged else set()
+    )
+
+    def n_tags(file: File) -> int:
+        if file.sha256 in only_echoes:
+            return 0
+        echoes = accepted.get(file.sha256)
+        return len({tag for tag in file.tags if not (echoes and tag_key(tag) in echoes)})
+
     images_before = images_kept = tags_before = 0
-    for file in baseline.catalog.files():
+    for file in catalog.files():
         if not file.problem:
-            images_before, tags_before = images_before + 1, tags_before + len(set(file.tags))
+            images_before, tags_before = images_before + 1, tags_before + n_tags(file)
             images_kept += file.path in paths or file.sha256 in sha256s
             known.update((file.path, file.sha256))
     # New images must not make up for tags that the old ones have lost.
-    tags_now = sum(len(set(file.tags)) for file in after if file.path in known or file.sha256 in known)
+    tags_now = sum(n_tags(file) for file in after if file.path in known or file.sha256 in known)
     for what, old, new in (("images", images_before, images_kept), ("tags", tags_before, tags_now)):
         if old - new >= LEAST_LOSS and old - new > context.settings.max_loss * old:
             raise InputError(
                 f"{old - new:,} of the {old:,} {what} of the last run are gone, so nothing was published. "
                 "If that is intended, run again with --allow-loss."
             )
+
+
+def _accepted_keys(catalog: Catalog) -> dict[str, set[str]]:
+    """By hash. An export puts these tags among the keywords, and takes them out again after an undo."""
+    rows, tag_ids = catalog.reviewed.accepted.nonzero()
+    keys: dict[str, set[str]] = {}
+    for sha256, tag_id in zip(catalog.sha256s(rows), tag_ids.tolist(), strict=True):
+        keys.setdefault(sha256, set()).add(tag_key(catalog.vocabulary[tag_id]))
+    return keys

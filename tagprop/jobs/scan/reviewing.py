@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tagprop.catalog.decisions.following import moves, possible_edits
-from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed
+from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed, renamed_levels
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.decisions.verdicts import Verdicts
-from tagprop.collection.spelling import tag_key
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.resemblance import judge
@@ -51,12 +50,12 @@ def read_decisions(
         since = ledger.renames_since(catalog.summary.renames)
         order = [renamed(tag, since) for tag in catalog.vocabulary if not merged_away(tag, since)]
         order += ledger.tags.values()
-    aliases = ledger.aliases
     thesaurus = replace(
         thesaurus,
         listed=thesaurus.listed | ledger.descriptions,
-        parents={tag_key(aliases.get(key, key)): above for key, above in thesaurus.parents.items()},
-        renamed=aliases,
+        parents=renamed_levels(thesaurus.parents, ledger.renames_since([])),
+        ancestors=renamed_levels(thesaurus.ancestors, ledger.renames_since([])),
+        renamed=ledger.aliases,
         order=order,
     )
     return Decided(verdicts, thesaurus, log.n_owners, [rename.id for rename in ledger.renames], entries)

@@ -75,7 +75,7 @@ def test_a_run_reads_the_names_as_the_whole_model_does(small_siglip, tmp_path, c
     check_names([0, 2, 3, 4, 5])
     collection.rows = all_tags
     collection.run(allow_worse=True)
-    check_names(range(6))
+    check_names([0, 2, 3, 4, 5, 1])  # A new tag comes last.
     assert np.mean(collection.head.learnt().name_trust) > 0.2
     stored_scores = scores(collection.store)
     for proposal in collection.stored.annotate([collection.images / "009.jpg"], 6).popitem()[1]:

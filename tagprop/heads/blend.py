@@ -23,7 +23,7 @@ from tagprop.heads.vote import fit_metric
 from tagprop.model import blend, dense, odds, ridge
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.model import FittedCalibration, ModelSummary, TagNames
-from tagprop.store.manifest import Descriptor, text_descriptor
+from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
 LEAST_CALIBRATING_IMAGES = 20
@@ -92,7 +92,11 @@ class BlendHead(Head):
         n_images = int(np.count_nonzero(np.diff(examples.indptr)))
         trust = _name_trust(cluster, snapshot, examples, n_images)
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
-        most_share = blend.MOST_SHARE_OF_EMBEDDINGS if _are_embeddings(snapshot) else blend.MOST_SHARE
+        most_share = (
+            blend.MOST_SHARE_OF_EMBEDDINGS
+            if are_embeddings(snapshot.manifest.descriptors)
+            else blend.MOST_SHARE
+        )
         blend_at = partial(
             blend.Blend.fit,
             reduce(operator.add, sums),
@@ -253,16 +257,12 @@ def _in_passes(rows: Array) -> list[Array]:
     ]
 
 
-def _are_embeddings(snapshot: Snapshot) -> bool:
-    return all(descriptor.distance == "cosine" for descriptor in snapshot.manifest.descriptors)
-
-
 def _metric_shares(fitting: Fitting) -> list[float]:
     """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
     snapshot = fitting.snapshot
     n_descriptors, n_tagged = len(snapshot.manifest.descriptors), len(snapshot.catalog.reference_ids)
     equal, trust = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
-    if _are_embeddings(snapshot):
+    if are_embeddings(snapshot.manifest.descriptors):
         trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
     if n_descriptors == 1 or n_tagged < 2 or not trust:
         return equal.tolist()

@@ -98,10 +98,8 @@ class Probabilities:
                     is_tagged[images], bool(self.correction.of_tagged), bool(self.correction.of_untagged)
                 )
                 chances = np.where(is_checked, chances, MOST_OF_A_GUESS * chances)
-            if originals is None:
-                return chances
-            return np.where(
-                self.are_copied(originals[images], tag_ids), np.maximum(chances, OF_A_COPY), chances
+            return (
+                chances if originals is None else self.raised_for_copies(chances, originals[images], tag_ids)
             )
 
         return probabilities
@@ -113,6 +111,9 @@ class Probabilities:
 
     def of_pairs(self, votes: Array, rows: Array, tag_ids: Array | int, is_given: bool = False) -> Array:
         return self.of_rows(rows, is_given)(votes, slice(None), tag_ids)
+
+    def raised_for_copies(self, chances: Array, originals: Array, tag_ids: Any) -> Array:
+        return np.where(self.are_copied(originals, tag_ids), np.maximum(chances, OF_A_COPY), chances)
 
     def are_copied(self, originals: Array, tag_ids: Any) -> Array:
         """Whether an image's original has a tag. The two arguments broadcast together."""

@@ -144,9 +144,8 @@ def _answers(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> tuple[ri
 
 
 def _choose(snapshot: Snapshot, landmark_rows: Array, kernel: Array) -> float:
-    catalog, is_landmark = snapshot.catalog, np.zeros(len(snapshot.catalog.ids), bool)
-    is_landmark[landmark_rows] = True
-    rows = catalog.sample(is_landmark & catalog.training, _RIDGE_IMAGES)
+    catalog = snapshot.catalog
+    rows = catalog.sample_of(landmark_rows[catalog.training[landmark_rows]], _RIDGE_IMAGES)
     positions = np.searchsorted(landmark_rows, rows)
     return ridge.choose_ridge(kernel[np.ix_(positions, positions)], catalog.truth[rows])
 

@@ -10,6 +10,7 @@ from scipy import linalg
 from scipy.special import expit, log_expit, logit
 
 from tagprop.compiled import Array
+from tagprop.model.ridge import similarities
 
 _NAME_SLOPE, _USUAL_ODDS = 0.8, -2.0
 _VARIANCE, _SHIFT_VARIANCE = 20.0, 4.0
@@ -55,7 +56,7 @@ class Fit(NamedTuple):
 
 
 def _kernel(distances: Array, variance: float) -> Array:
-    return variance * np.exp(-distances, dtype=np.float64) + _SHIFT_VARIANCE
+    return variance * similarities(distances) + _SHIFT_VARIANCE
 
 
 def _most_probable(kernel: Array, prior: Array, labels: Array, weights: Array) -> Array:

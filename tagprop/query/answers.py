@@ -198,15 +198,17 @@ class Answers:
 
     def details(self, row: int, top: int, also: Sequence[str] = ()) -> dict[str, Any]:
         """An image's tags and decisions, and its best proposals and those of `also`, with their reasons."""
-        standing, catalog, scored = self.now(), self.catalog, self.scored(row)
-        reviewed, tally = standing.reviewed, self.review.current()
+        catalog, scored = self.catalog, self.scored(row)
+        standing = scored.standing
+        reviewed, tally = standing.reviewed, standing.tally
+        assert tally
         owner_tag_ids = standing.owner_tag_ids(row)
         shown = {*range(standing.n_modelled), *owner_tag_ids, *reviewed.rejected[[row]].indices.tolist()}
         rare = [tag for tag in catalog.tags_in_files(row) if shown.isdisjoint(tally.vocabulary.ids_of([tag]))]
         return {
             **self.pictures.named([row])[0],
             **scored.with_reasons(top),
-            "asked_for": [scored.explain(self.tag_id(tag)) for tag in also],
+            "asked_for": [scored.explain(tally.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
             "taken": "" if catalog.taken is None or np.isnat(catalog.taken[row]) else str(catalog.taken[row]),
             "tags": standing.names(owner_tag_ids),

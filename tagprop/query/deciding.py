@@ -103,7 +103,8 @@ class Deciding:
     def undo(self, step: str | None = None) -> dict[str, Any]:
         """Take back a step, or else the latest, and describe it. Decisions that came after it stay."""
         with self._log.lock:
-            tally, ledger = self._review.current(), self._review.ledger
+            self._review.current()
+            ledger = self._review.ledger
             entries = ledger.steps.get(step) if step else next(ledger.standing_steps(), None)
             if not entries or entries[0].undoes:
                 raise InputError(
@@ -113,7 +114,7 @@ class Deciding:
             if first.its_step not in ledger.undone:
                 entry: dict[str, Any] = {"action": "undo"}
                 if first.action == "rename" and not first.merges:
-                    self._check_name_is_kept(tally, first)
+                    self._check_name_is_kept(first)
                     entry = {"action": "rename", "tag": first.to, "to": first.tag}
                 self._log.record([entry | {"undoes": first.its_step}])
             return _described(entries)
@@ -124,7 +125,7 @@ class Deciding:
             self._review.current()
             return list(map(_described, islice(self._review.ledger.standing_steps(), n_steps)))
 
-    def _check_name_is_kept(self, tally: Tally, rename: Decision) -> None:
+    def _check_name_is_kept(self, rename: Decision) -> None:
         ledger = self._review.ledger
         for later in ledger.renames:
             is_about_it = tag_key(rename.to) in (tag_key(later.tag), tag_key(later.to))

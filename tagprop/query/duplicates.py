@@ -9,6 +9,7 @@ from tagprop.neighbours import candidates, cells, duplicates, sketch
 from tagprop.query.search_index import SketchIndex
 from tagprop.query.space import Space
 from tagprop.store.locations import printable
+from tagprop.store.manifest import are_embeddings
 
 _SAMPLE_IMAGES = 1000
 # Under embeddings, other photos of one subject come as near as 0.15, and a small copy may be as far as 0.3.
@@ -58,7 +59,7 @@ def _alike(space: Space) -> Array:
     keys = _nearest_sketches(space)
     pairs = duplicates.links(keys[:, None], np.arange(len(keys)), len(keys))
     distances = space.of_pairs(pairs)
-    if any(metric.distance != "cosine" for metric in space.reader.metrics):
+    if not are_embeddings(space.reader.descriptors):
         return pairs[distances <= duplicates.GREATEST_DISTANCE]
     is_alike, second = distances <= _GREATEST_EMBEDDED, candidates.ids_of(keys[pairs[:, 0], 1])
     in_doubt = np.flatnonzero(~is_alike & (distances <= _GREATEST_APART) & (second >= 0))

@@ -59,7 +59,5 @@ def find(
     else:
         scores = np.where(allowed, scores, -np.inf)
     rows, is_found = rankings.best_rows(scores, opinions, top), np.isfinite(scores)
-    counts = (int(np.count_nonzero(among)) for among in (is_found, is_found & given))
-    return Found(
-        standing, rows, np.exp(scores[rows]), given[rows], matches, next(counts), next(counts), n_unlikely
-    )
+    total, n_given = int(np.count_nonzero(is_found)), int(np.count_nonzero(is_found & given))
+    return Found(standing, rows, np.exp(scores[rows]), given[rows], matches, total, n_given, n_unlikely)

@@ -119,7 +119,10 @@ class Teacher:
             n_examples = len(given) - len(shared_positions(rows[holds], given)[0]) + int(n_learnt)
             rows, holds = rows[~is_learnt], holds[~is_learnt]
             listed = self._catalog.summary.listed.get(self._catalog.vocabulary[tag_id], "")
-        kinds = (tuple(self._some_of(rows[holds == kind], MOST_ANSWERS).tolist()) for kind in (True, False))
+        kinds = (
+            tuple(self._catalog.sample_of(rows[holds == kind], MOST_ANSWERS).tolist())
+            for kind in (True, False)
+        )
         return Subject(tag_id, tally.descriptions.get(tag) or listed or tag, n_examples, *kinds)
 
     def is_taught(self, subject: Subject, probabilities: Probabilities) -> bool:
@@ -187,17 +190,11 @@ class Teacher:
 
     def _around(self, subject: Subject) -> list[Array]:
         """The neighbours of the accepted images. Each one's are searched for once."""
-        seeds = self._some_of(np.array(subject.accepted, int), _SEEDS).tolist()
+        seeds = self._catalog.sample_of(np.array(subject.accepted, int), _SEEDS).tolist()
         if new := [row for row in seeds if row not in self._nearest]:
             found = self._space.nearest(self._space.vectors(np.array(new)), _NEIGHBOURS_A_SEED)
             self._nearest.update(zip(new, found, strict=True))
         return [self._nearest[row][: _NEIGHBOURS // len(seeds)] for row in seeds]
-
-    def _some_of(self, rows: Array, n_rows: int) -> Array:
-        """By their hashes, so that one more row seldom changes the choice."""
-        if len(rows) <= n_rows:
-            return rows
-        return np.sort(rows[np.argpartition(self._catalog.hash_prefixes[rows], n_rows)[:n_rows]])
 
     @cached_property
     def _anchors(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.heads.head import Head
-from tagprop.heads.probabilities import OF_A_COPY, Basis, Probabilities
+from tagprop.heads.probabilities import Basis, Probabilities
 from tagprop.query.lessons import Lesson, Subject, Teacher
 from tagprop.query.tally import Tally
 from tagprop.store.artifacts.catalog import Catalog, Reviewed
@@ -84,9 +84,7 @@ class Standing:
     def raised_for_copies(self, chances: Array, originals: Array, tag_id: int) -> Array:
         if tag_id >= self.n_modelled:
             return chances
-        return np.where(
-            self.probabilities.are_copied(originals, tag_id), np.maximum(chances, OF_A_COPY), chances
-        )
+        return self.probabilities.raised_for_copies(chances, originals, tag_id)
 
     def chances(self, votes: Array, rows: Array, tag_ids: Array | int, is_given: bool = False) -> Array:
         """The probability of each pair of a row and a tag."""

@@ -1,6 +1,5 @@
 """What a version holds and how well it measures, as plain data."""
 
-from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -24,13 +23,11 @@ _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
 def status_of(answers: Answers) -> dict[str, Any]:
-    snapshot, catalog, standing = (
-        answers.snapshot,
-        answers.catalog,
-        Standing.of_run(open_head(answers.snapshot)),
-    )
-    with suppress(InputError, OSError):  # The status must be at hand also when the log is not.
+    snapshot, catalog = answers.snapshot, answers.catalog
+    try:
         standing = answers.now()
+    except (InputError, OSError):  # The status must be at hand also when the log is not.
+        standing = Standing.of_run(open_head(snapshot))
     runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
     finished = [run for run in runs if run["version"]]
     return {

@@ -75,6 +75,10 @@ def text_descriptor(descriptors: Sequence[Descriptor]) -> int | None:
     return None
 
 
+def are_embeddings(descriptors: Sequence[Descriptor]) -> bool:
+    return all(descriptor.distance == "cosine" for descriptor in descriptors)
+
+
 class Segment(Entry):
     """Rows that were described together."""
 

@@ -21,9 +21,7 @@ def check_losses(context: Context, files: list[File]) -> None:
     accepted = _accepted_keys(catalog)
     # The keywords of an image that counted as untagged may echo acceptances since undone or renamed.
     untagged = set(catalog.ids[~catalog.tagged].tolist()) if catalog.summary.n_decisions else set()
-    only_echoes = (
-        {file.sha256 for file in catalog.files() if file.tags and file.id in untagged} if untagged else set()
-    )
+    only_echoes: set[str] = set()
 
     def n_tags(file: File) -> int:
         if file.sha256 in only_echoes:
@@ -33,6 +31,8 @@ def check_losses(context: Context, files: list[File]) -> None:
 
     images_before = images_kept = tags_before = 0
     for file in catalog.files():
+        if file.tags and file.id in untagged:
+            only_echoes.add(file.sha256)
         if not file.problem:
             images_before, tags_before = images_before + 1, tags_before + n_tags(file)
             images_kept += file.path in paths or file.sha256 in sha256s

@@ -260,7 +260,10 @@ class Catalog(Artifact[CatalogSummary]):
 
     def sample(self, among: Array, n_rows: int) -> Array:
         """Some rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
-        rows = np.flatnonzero(among)
+        return self.sample_of(np.flatnonzero(among), n_rows)
+
+    def sample_of(self, rows: Array, n_rows: int) -> Array:
+        """As `sample`, from rows that ascend."""
         if len(rows) <= n_rows:
             return rows
         return np.sort(rows[np.argpartition(self.hash_prefixes[rows], n_rows)[:n_rows]])

@@ -27,7 +27,7 @@ def recording(collection):
 
 
 class Network:
-    side, reads_text = 32, True
+    side, reads_text, runtime = 32, True, "recorded, float16"
 
     def __init__(self, collection):
         self._recording = recording(collection)
@@ -41,7 +41,7 @@ class Network:
 
 
 class Recorded:
-    name, version, batch, worker_bytes = "recorded", 1, 16, 0
+    name, version, batch, worker_bytes, takes_previews = "recorded", 1, 16, 0, False
     presets = {}  # noqa: RUF012
 
     def runs(self, model):
@@ -49,6 +49,9 @@ class Recorded:
 
     def check_installed(self):
         pass
+
+    def can_use_gpus(self):
+        return False
 
     def current_revision(self, model):
         return "1"

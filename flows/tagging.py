@@ -7,7 +7,6 @@ from typing import Any
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
-from prefect.settings import PREFECT_API_URL
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.jobs import pipeline
@@ -18,6 +17,7 @@ from tagprop.store.lock import LockedError
 from tagprop.store.manifest import Manifest
 
 from .artifacts import FlowObserver
+from .starting import STARTED_CLIENT, has_server
 from .watchdog import end_with_this_process
 
 
@@ -50,14 +50,14 @@ def _as_task(context: Context, name: str, work: Callable[[], Manifest]) -> Manif
 
 
 def _run(settings: Settings) -> int:
-    if not PREFECT_API_URL.value():
+    if not has_server():
         from prefect.server.api.server import SubprocessASGIServer  # Slow to load, and only then in use.
 
         if temporary_server := SubprocessASGIServer().server_process:
             end_with_this_process(temporary_server.pid)
-    with FlowObserver() as observer, open_run(settings, observer) as context:
+    with FlowObserver() as observer, open_run(settings, observer, STARTED_CLIENT.get()) as context:
         # The temporary server has no page. A configured address may hold a password, which is not kept.
-        if PREFECT_API_URL.value() and "@" not in (link := flow_run.ui_url or "@"):
+        if has_server() and "@" not in (link := flow_run.ui_url or "@"):
             context.journal.record.links["Prefect"] = link
         published = pipeline.run_stages(context, partial(_as_task, context))
         observer.results(context.open(published))

@@ -55,12 +55,22 @@ def _as_table(value: Any) -> Any:
 
 
 def _with_folders_located(names: list[str], info: Any) -> list[str]:
-    """An encoder is named as `owner/model` on the hub, or by its folder."""
+    """A model is named as `owner/model` on the hub, or by its folder. Either may follow a prefix."""
     base = (info.context or {}).get("base")
-    is_path = [
-        name.startswith((".", "~")) or ("/" in name and Path(locate(name, base)).is_dir()) for name in names
-    ]
-    return [locate(name, base) if local else name for name, local in zip(names, is_path, strict=True)]
+
+    def located(name: str) -> str:
+        prefix = _prefix_of(name)
+        model = name.removeprefix(prefix)
+        is_path = model.startswith((".", "~")) or ("/" in model and Path(locate(model, base)).is_dir())
+        return prefix + locate(model, base) if is_path else name
+
+    return list(map(located, names))
+
+
+def _prefix_of(name: str) -> str:
+    """Such as `fast:`. A single letter would be a drive."""
+    match = re.match(r"[a-z]{2,}:(?!//)", name)
+    return match[0] if match else ""
 
 
 PathOrUrl = Annotated[str | None, BeforeValidator(_as_location)]
@@ -147,6 +157,7 @@ class Settings(Remembered):
     allow_loss: bool = False
     allow_worse: bool = False
     retry_skipped: bool = False
+    early_minutes: Annotated[float, Field(ge=0, le=100_000)] = 2
 
     workers: Annotated[int, Field(ge=1)] | None = None
     memory: Annotated[float, Field(gt=0, le=10_000)] | None = None
@@ -230,7 +241,8 @@ class Settings(Remembered):
                 f"This store uses your own descriptor code ({names}), and code is never loaded because a "
                 "store names it. Give the settings file that has its `functions` with --config."
             )
-        new_presets = set(self.descriptors) - set(remembered.get("descriptors", []))
+        new_names = set(self.descriptors) - set(remembered.get("descriptors", []))
+        new_presets = new_names | set(map(_prefix_of, new_names))
         brought = [name for name, variant in VARIANTS.items() if new_presets & set(variant.default_with)]
         if self.vocabulary and not remembered.get("vocabulary"):
             brought.append(READS_NAMES)

@@ -39,12 +39,16 @@ class Reader:
     name, version, batch, worker_bytes = "things", 1, 16, 0
     presets = {}  # noqa: RUF012
     side, reads_text = SIDE, True
+    takes_previews, runtime = False, "NumPy, float64"
 
     def runs(self, model):
         return model == "things"
 
     def check_installed(self):
         pass
+
+    def can_use_gpus(self):
+        return False
 
     def current_revision(self, model):
         return "1"

@@ -66,8 +66,13 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
         return
     print(
         f"Version {state['version']}: {state['images']:,} images, {state['tagged']:,} of them tagged "
-        f"({state['training']:,} for training), and {state['words']:,} tags.\n"
+        f"({state['training']:,} for training), and {state['words']:,} tags."
     )
+    if state["to_come"]:
+        print(state["to_come"]["statement"])
+    for encoder in state["encoders"]:
+        print(safe(f"Vectors of {encoder['model']}: {'; '.join(encoder['runtimes'])}."))
+    print()
     show_quality(state)
     for warning in state["baselines"]["warnings"] if state["baselines"] else ():
         print(safe(f"Warning: {warning}"))

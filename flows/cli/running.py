@@ -166,6 +166,25 @@ def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
     return named
 
 
+def _up_to_date_version(settings: "Settings") -> int:
+    """A server of the user's sees every run. A temporary one is not started only to find no change."""
+    from tagprop.jobs.unchanged import confirm_unchanged
+
+    from ..progress import ConsoleObserver
+    from ..starting import has_server, head_start
+
+    if not has_server() and (published := confirm_unchanged(settings, ConsoleObserver())):
+        tell("Nothing has changed.")
+        return published.version
+    tell("Starting Prefect and Dask.")
+    from ..tagging import reproduce, tag_collection
+
+    with head_start(settings):
+        if settings.experiment:
+            return reproduce(settings.experiment, settings=settings.as_flags())
+        return tag_collection(settings=settings.as_flags())
+
+
 def _run_flow(settings: "Settings") -> None:
     from tagprop.jobs.pipeline import check_early
     from tagprop.query.answers import Answers
@@ -178,14 +197,7 @@ def _run_flow(settings: "Settings") -> None:
     check_early(settings)
     # Failures are shown once, by `main`. Prefect's server still gets the whole log.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    tell("Starting Prefect and Dask.")
-    from ..tagging import reproduce, tag_collection
-
-    store = Store(Location(settings.require_store()))
-    if settings.experiment:
-        version = reproduce(settings.experiment, settings=settings.as_flags())
-    else:
-        version = tag_collection(settings=settings.as_flags())
+    store, version = Store(Location(settings.require_store())), _up_to_date_version(settings)
     snapshot = Snapshot(store, store.manifest(version))
     show_quality(status_of(Answers(snapshot, settings)))
     locations = {

@@ -14,8 +14,8 @@ from tagprop.store.artifacts.files import File
 HOW_TO_BEGIN = (
     "There is no tagged image to learn from, test images aside, and no list of words. To begin, put the "
     "words that you want in a text file, one on each line, and run again with `--vocabulary words.txt "
-    "--descriptors deep`. Or give a few images keywords in your photo tool, name a table with --tags, or "
-    "take the folders' names as tags with --folder-tags."
+    "--descriptors fast`, or `--descriptors deep`. Or give a few images keywords in your photo tool, "
+    "name a table with --tags, or take the folders' names as tags with --folder-tags."
 )
 
 

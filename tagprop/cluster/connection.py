@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from dask.system import CPU_COUNT
@@ -10,22 +10,27 @@ from distributed import Client, LocalCluster, Security, performance_report
 from distributed.system import MEMORY_LIMIT
 
 import tagprop
-from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.mapping import GPU, Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
+from tagprop.extraction.encoders.devices import VISIBLE_GPUS
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 
 
 @contextmanager
 def connect(
-    settings: Settings, observer: Observer, usual_worker_gb: float, client: Client | None = None
+    settings: Settings,
+    observer: Observer,
+    usual_worker_gb: float,
+    client: Client | None = None,
+    find_gpus: Callable[[], list[str]] = list,
 ) -> Iterator[Cluster]:
     """The given client's cluster, else the configured scheduler's, else a new one on this machine."""
     with ExitStack() as stack:
         if client is None:
             client = stack.enter_context(
-                _join(settings) if settings.scheduler else _start(settings, usual_worker_gb)
+                _join(settings) if settings.scheduler else start_local(settings, usual_worker_gb, find_gpus())
             )
         cluster = Cluster(client, observer, settings.worker_wait)
         observer.dashboard(client.dashboard_link)
@@ -49,12 +54,13 @@ def local_workers(settings: Settings, usual_worker_gb: float) -> tuple[int, floa
 
 
 @contextmanager
-def _start(settings: Settings, usual_worker_gb: float) -> Iterator[Client]:
+def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> Iterator[Client]:
+    """Each GPU goes to one worker, and the other workers see none."""
     workers, memory = local_workers(settings, usual_worker_gb)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         local = LocalCluster(
-            n_workers=workers,
+            n_workers=0 if gpus else workers,
             memory_limit=int(memory),
             threads_per_worker=1,
             host="127.0.0.1",
@@ -65,6 +71,13 @@ def _start(settings: Settings, usual_worker_gb: float) -> Iterator[Client]:
             silence_logs=logging.CRITICAL,
         )
     with local, Client(local, set_as_default=False) as client:
+        if gpus:
+            for number in range(workers):
+                gpu = gpus[number] if number < len(gpus) else ""
+                options = {"env": {VISIBLE_GPUS: gpu or "-1"}, "resources": {GPU: 1} if gpu else None}
+                local.worker_spec[number] = local.new_spec | {"options": local.new_spec["options"] | options}
+            local.scale(workers)
+            client.wait_for_workers(workers, settings.worker_wait)
         yield client
 
 
@@ -108,7 +121,7 @@ def _check_versions(client: Client) -> None:
 
 def check_reach(cluster: Cluster, what: str, location: Location) -> None:
     """Every worker must see what the driver sees."""
-    for worker, failure in cluster.client.run(_fault_in_reaching, location).items():
+    for worker, failure in cluster.on_every_worker(_fault_in_reaching, location).items():
         if failure:
             raise InputError(
                 f"Worker {worker} cannot reach {what} ({failure}). Workers need the same paths as the "

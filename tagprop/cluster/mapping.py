@@ -8,8 +8,10 @@ from __future__ import annotations
 import math
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -24,6 +26,7 @@ from tagprop.store.pieces import Part, Piece
 if TYPE_CHECKING:
     from distributed import Client, Future
 
+GPU = "GPU"  # The name of a worker's resource.
 _POLL_SECONDS = 0.25
 _FAN_IN = 4
 _MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD = 512, 16
@@ -31,10 +34,27 @@ _TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of t
 
 
 class Cluster:
+    n_decoders = 1  # Threads that decode images for one task.
+
     def __init__(self, client: Client, observer: Observer, worker_wait: float) -> None:
         self.client = client
         self.observer = observer
         self._worker_wait = worker_wait
+        self._resources: dict[str, int] | None = None
+
+    def for_encoders(self) -> Cluster:
+        """Where any workers have a GPU, only those, each with its share of its host's cores to feed it."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        hosts = {
+            address: worker["host"] for address, worker in workers.items() if worker["resources"].get(GPU)
+        }
+        if not hosts:
+            return self
+        restricted, n_gpus = copy(self), Counter(hosts.values())
+        cores = self.client.run(_cores, workers=list(hosts))
+        restricted._resources = {GPU: 1}
+        restricted.n_decoders = max(1, min(cores[address] // n_gpus[hosts[address]] for address in hosts) - 1)
+        return restricted
 
     @property
     def threads(self) -> int:
@@ -48,18 +68,34 @@ class Cluster:
             (worker["nthreads"] for worker in workers), default=1
         )
 
+    def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        return dict(self.client.run(function, *arguments))
+
     def wait_for_workers(self) -> None:
         """Dask itself would wait for ever."""
         deadline = time.monotonic() + self._worker_wait
-        while not self.threads:
+        while not self._has_workers():
             if time.monotonic() > deadline:
-                raise RunError(f"The Dask cluster has had no workers for {self._worker_wait:g} seconds.")
+                workers = "workers with a GPU" if self._resources else "workers"
+                raise RunError(f"The Dask cluster has had no {workers} for {self._worker_wait:g} seconds.")
             time.sleep(_POLL_SECONDS)
+
+    def _has_workers(self) -> bool:
+        if not self._resources:
+            return bool(self.threads)
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return any(worker["resources"].get(GPU) for worker in workers)
 
     def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
-        return self.client.map(partial(_on_worker, function), items, key=keys, batch_size=_TASKS_A_GRAPH)
+        return self.client.map(
+            partial(_on_worker, function),
+            items,
+            key=keys,
+            batch_size=_TASKS_A_GRAPH,
+            resources=self._resources,
+        )
 
     def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
         """Combine results in a tree, so that no task holds many results."""
@@ -154,6 +190,12 @@ class Cluster:
             if last_seen is not None:
                 trail.remove()
         return results
+
+
+def _cores() -> int:
+    from dask.system import CPU_COUNT
+
+    return CPU_COUNT
 
 
 def _on_worker(function: Callable[[Any], Any], item: Any) -> Any:

@@ -102,13 +102,16 @@ def opened(file: IO[bytes], name: str, preview: bool = False) -> Iterator[Image.
         raise Undecodable(f"cut off or damaged: {cause}") from None
 
 
-def decode(data: bytes, longer_side: int, name: str = "") -> Array:
-    """Height × width × 3, as uint8. Only a RAW file needs its name, as many look like TIFF."""
+def decode(data: bytes, longer_side: int, name: str = "", coarse: bool = False) -> Array:
+    """Height × width × 3, as uint8. Only a RAW file needs its name, as many look like TIFF.
+
+    `coarse` takes the smallest scale or preview that has enough pixels.
+    """
     with opened(io.BytesIO(data), name, preview=True) as image:
         ratio = longer_side / max(image.size)
         width, height = (max(LEAST_SIDE, round(side * ratio)) for side in image.size)
         # Twice the target keeps the JPEG decoder's own coarse scaling from showing in the descriptors.
-        image.draft("RGB", (2 * width, 2 * height))
+        image.draft("RGB", (width, height) if coarse else (2 * width, 2 * height))
         before = image.size
         image.load()
         if image.size != before:  # The TIFF decoder turns the image itself.

@@ -1,12 +1,14 @@
 """Files to descriptors: decoding and batching, for a run, a dry run and new images alike."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from tagprop.collection.files import OUT_OF_MEMORY, Unavailable
+from tagprop.collection.files import N_READERS, OUT_OF_MEMORY, Unavailable, in_advance
 from tagprop.collection.images import Undecodable, check_size, decode
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -14,6 +16,7 @@ from tagprop.extraction.extractors import Extractor
 from tagprop.store.locations import printable
 
 Watch = Callable[[str], AbstractContextManager[object]]
+_Pixels = dict[tuple[int, bool], Array]  # By size, and by whether a preview may serve.
 
 
 class Failure(NamedTuple):
@@ -22,10 +25,12 @@ class Failure(NamedTuple):
 
 
 class Described:
-    """Arrays with a row for each file. Every row is either written, or zero and listed in `failures`."""
+    """Arrays with a row for each file. A row that is not among `rows` holds zeros."""
 
     def __init__(self, extractors: Mapping[str, Extractor], n_rows: int) -> None:
+        self.rows: set[int] = set()
         self.failures: dict[int, Failure] = {}
+        self.runtimes: dict[str, str] = {}  # By recipe, for the encoders that were used.
         self.by_recipe = {
             recipe: {
                 name: np.zeros((n_rows, length), extractor.dtype)
@@ -38,60 +43,82 @@ class Described:
     def by_name(self) -> dict[str, Array]:
         return {name: vectors for arrays in self.by_recipe.values() for name, vectors in arrays.items()}
 
+    @contextmanager
+    def noting_failure(self, row: int) -> Iterator[None]:
+        try:
+            yield
+        except (Undecodable, Unavailable) as error:
+            self.failures[row] = Failure(str(error), lasting=isinstance(error, Undecodable))
+        except MemoryError:
+            self.failures[row] = Failure(OUT_OF_MEMORY, lasting=False)
+
 
 def describe_files(
     extractors: Mapping[str, Extractor],
     paths: Sequence[str],
-    read: Callable[[int], bytes],
+    read: Callable[[int], bytes | None],
     watch: Watch = nullcontext,
     one_by_one: bool = False,
+    n_decoders: int = 1,
 ) -> Described:
-    """`read` gives the bytes of the file at a position in `paths`. With no extractors, it is never called.
+    """`read` gives the bytes of the file at a position in `paths`, or None to pass it over. With no
+    extractors, it is never called.
 
-    `watch` is entered with the first path of each batch, around all the work on that batch.
+    Threads read and decode the next files while a batch is described. `watch` is entered with the first path
+    of each batch. `one_by_one` does without both, so that all the work on a file lies inside its `watch`.
     """
-    described = Described(extractors, len(paths))
-    sizes = {extractor.size for extractor in extractors.values()}
+    described, decoding = Described(extractors, len(paths)), threading.Semaphore(n_decoders)
+    forms = {(extractor.size, extractor.takes_previews) for extractor in extractors.values()}
 
-    def decoded(row: int) -> dict[int, Array]:
-        data = read(row)
+    def load(row: int) -> _Pixels | None:
+        if (data := read(row)) is None:
+            return None
         check_size(len(data))
-        return {size: decode(data, size, paths[row]) for size in sizes}
+        with decoding:
+            return {(size, coarse): decode(data, size, paths[row], coarse) for size, coarse in forms}
 
-    def describe_batch(rows: range) -> None:
-        pixels = [decoded(row) for row in rows]
+    def describe_batch(pixels: Mapping[int, _Pixels]) -> None:
+        rows, found = list(pixels), {}
         for recipe, extractor in extractors.items():
+            described.runtimes |= {recipe: extractor.runtime()} if extractor.runtime else {}
+            form = extractor.size, extractor.takes_previews
             try:
-                found = extractor.describe([by_size[extractor.size] for by_size in pixels])
+                found[recipe] = extractor.describe([by_form[form] for by_form in pixels.values()])
             except InputError as error:
                 raise InputError(f"{printable(paths[rows[0]])}: {error}") from error
-            for name, vectors in found.items():
+        for recipe, by_name in found.items():
+            for name, vectors in by_name.items():
                 described.by_recipe[recipe][name][rows] = vectors
+        described.rows.update(rows)
 
-    def failure_of(rows: range) -> Failure | None:
+    def describe_together(loaded: Sequence[tuple[int, Callable[[], _Pixels | None]]]) -> Iterator[int]:
+        """Gives the rows to try again alone, as a batch that fails does not say which file is at fault."""
+        pixels: dict[int, _Pixels] = {}
+        for row, result in loaded:
+            with described.noting_failure(row):
+                try:
+                    pixels |= {row: found} if (found := result()) else {}
+                except MemoryError:
+                    yield row
         try:
-            with watch(paths[rows[0]]):
-                describe_batch(rows)
-        except (Undecodable, Unavailable) as error:
-            return Failure(str(error), lasting=isinstance(error, Undecodable))
+            with watch(paths[loaded[0][0]]):
+                if pixels:
+                    describe_batch(pixels)
         except MemoryError:
-            return Failure(OUT_OF_MEMORY, lasting=False)
-        except InputError as error:
-            if len(rows) == 1:
-                raise
-            return Failure(str(error), lasting=False)
-        return None
+            yield from pixels
+        except InputError:
+            for row, alone in pixels.items():  # Which names the right file.
+                describe_batch({row: alone})
 
-    batch = 1 if one_by_one else max((extractor.batch for extractor in extractors.values()), default=1)
     every_row = range(len(paths) if extractors else 0)
-    for first in every_row[::batch]:
-        rows = every_row[first : first + batch]
-        if len(rows) > 1 and failure_of(rows) is None:
-            continue
-        # A batch that fails does not say which file is at fault, and each of the others must be described.
-        for row in rows:
-            if failure := failure_of(every_row[row : row + 1]):
-                described.failures[row] = failure
-                for vectors in described.by_name.values():
-                    vectors[row] = 0
+    again = list(every_row) if one_by_one else []
+    batch = max((extractor.batch for extractor in extractors.values()), default=1)
+    n_threads = N_READERS + n_decoders
+    with closing(in_advance(load, [] if one_by_one else every_row, n_threads, batch + n_threads)) as ahead:
+        while loaded := list(islice(ahead, batch)):
+            again += describe_together(loaded)
+    for row in again:
+        with described.noting_failure(row), watch(paths[row]):
+            if pixels := load(row):
+                describe_batch({row: pixels})
     return described

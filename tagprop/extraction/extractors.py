@@ -9,12 +9,13 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.descriptors import paper
 from tagprop.errors import InputError
+from tagprop.extraction.agreement import agreeing_network
 from tagprop.extraction.encoders.protocol import Encoder
 from tagprop.extraction.encoders.registry import ENCODERS
 from tagprop.extraction.functions import call_function
 from tagprop.extraction.recipes import FUNCTION, VECTORS, function_recipe
 from tagprop.settings import Function
-from tagprop.store.manifest import Descriptor, EncoderModel, Manifest
+from tagprop.store.manifest import Descriptor, EncoderModel, Manifest, Provenance
 
 _FLOAT = np.dtype(np.float32)
 
@@ -28,6 +29,8 @@ class Extractor:
     dtype: np.dtype
     describe: Callable[[Sequence[Array]], Mapping[str, Array]]
     batch: int = 1
+    takes_previews: bool = False
+    runtime: Callable[[], str] | None = None  # An encoder's. To ask for it is to load and check the model.
 
 
 def extractors(
@@ -42,10 +45,8 @@ def extractors(
             by_recipe[recipe] = Extractor(size, {descriptor.name: descriptor.length}, _FLOAT, describe)
         elif descriptor.encoder:
             lengths = {other.name: other.length for other in manifest.descriptors if other.recipe == recipe}
-            embed = partial(_embed, ENCODERS[source], descriptor.encoder)
-            by_recipe[recipe] = Extractor(
-                descriptor.encoder.side, lengths, _FLOAT, embed, ENCODERS[source].batch
-            )
+            provenance = manifest.provenance.get(recipe)
+            by_recipe[recipe] = _embedding(ENCODERS[source], descriptor.encoder, provenance, lengths)
         elif source != VECTORS:
             lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
             describe = partial(_describe_each, source, codebooks)
@@ -75,5 +76,16 @@ def _describe_each(family: str, codebooks: Mapping[str, Array], images: Sequence
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
-def _embed(encoder: Encoder, source: EncoderModel, images: Sequence[Array]) -> Mapping[str, Array]:
-    return encoder.load(source.model, source.revision).embed(images)
+def _embedding(
+    encoder: Encoder, source: EncoderModel, provenance: Provenance | None, lengths: Mapping[str, int]
+) -> Extractor:
+    network = partial(agreeing_network, encoder, source, provenance)
+    return Extractor(
+        source.side,
+        lengths,
+        _FLOAT,
+        lambda images: network().embed(images),
+        encoder.batch,
+        encoder.takes_previews,
+        lambda: network().runtime,
+    )

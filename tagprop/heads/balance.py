@@ -36,11 +36,13 @@ def judging_tags(n_examples: Array) -> Array:
     return commonest[n_examples[commonest] >= _LEAST_EXAMPLES]
 
 
-def choose_balance(blend_at: Callable[[float], Blend], trial: Trial, tag_ids: Array) -> float:
-    """The factor on the examples' weight. From 1, it is halved or doubled while the tags clearly gain."""
+def choose_balance(
+    blend_at: Callable[[float], Blend], trial: Trial, tag_ids: Array, usual: float = 1
+) -> float:
+    """The factor on the examples' weight. It is halved or doubled from `usual` while tags clearly gain."""
     judges = np.flatnonzero(trial.labels.sum(axis=0) >= _LEAST_EXAMPLES)
     if len(judges) < _LEAST_TAGS:
-        return 1.0
+        return usual
 
     @cache
     def precisions(balance: float) -> Array:
@@ -51,7 +53,7 @@ def choose_balance(blend_at: Callable[[float], Blend], trial: Trial, tag_ids: Ar
         gains = precisions(after) - precisions(before)
         return bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
 
-    balance, step = 1.0, 2.0 if gains_clearly(1.0, 2.0) else 0.5
+    balance, step = usual, 2.0 if gains_clearly(usual, 2 * usual) else 0.5
     for _ in range(_MOST_STEPS):
         if not gains_clearly(balance, balance * step):
             break

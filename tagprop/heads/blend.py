@@ -78,7 +78,11 @@ class BlendHead(Head):
             "names": snapshot.manifest.tag_names,
             "shares": _metric_shares(fitting),
         }
-        parameters |= regression.fit_regression(fitting, parameters["shares"])
+        examples, stored = catalog.examples, BlendModel.of(snapshot)
+        n_images = int(np.count_nonzero(np.diff(examples.indptr)))
+        trust = _name_trust(cluster, snapshot, examples, n_images)
+        stored.name_trust.write_whole(fitting.part, trust)
+        parameters |= regression.fit_regression(fitting, parameters["shares"], trust)
         head = cls(
             snapshot,
             ModelSummary(parameters=parameters, digest="", n_neighbours=fitting.n_neighbours, n_images=0),
@@ -88,9 +92,6 @@ class BlendHead(Head):
         sums, trials = zip(
             *cluster.map("train-blend", partial(head._summarised, judging), _in_passes(rows)), strict=True
         )
-        examples = catalog.examples
-        n_images = int(np.count_nonzero(np.diff(examples.indptr)))
-        trust = _name_trust(cluster, snapshot, examples, n_images)
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
         most_share = (
             blend.MOST_SHARE_OF_EMBEDDINGS
@@ -106,11 +107,11 @@ class BlendHead(Head):
             is_listed,
             most_share,
         )
-        parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging)
-        fitted, stored = blend_at(parameters["balance"]), BlendModel.of(snapshot)
+        usual = blend.usual_balance(len(catalog.reference_ids))
+        parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
+        fitted = blend_at(parameters["balance"])
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
             array.write_whole(fitting.part, values)
-        stored.name_trust.write_whole(fitting.part, trust)
         return parameters
 
     def still_serves(self, later: Snapshot) -> bool:
@@ -152,7 +153,7 @@ class BlendHead(Head):
         return Learnt(
             descriptor_weights=dict(zip(names, self._shares, strict=True)),
             ridge=self.summary.parameters["ridge"],
-            name_trust=self._stored.name_trust.whole().tolist() if TagNames in self.snapshot else (),
+            name_trust=self._name_trust.tolist() if TagNames in self.snapshot else (),
         )
 
     def calibration_inputs(self) -> list[object]:
@@ -201,6 +202,8 @@ class BlendHead(Head):
                         digest = self.summary.parameters["coefficients"]
                         coefficients = regression.open_coefficients(self._stored, fit, digest)
                         inputs[2] = features[slab].astype(np.float32) @ coefficients
+                    if names and (gain := self.summary.parameters["name_gain"]):
+                        inputs[2] += gain * self._name_trust * names.matches(seen.vectors[slab])
                     yield batch[slab], inputs
 
     def _fits_for(self, ids: Array) -> Array:
@@ -239,6 +242,10 @@ class BlendHead(Head):
     @cached_property
     def _stored(self) -> BlendModel:
         return BlendModel.of(self.snapshot)
+
+    @cached_property
+    def _name_trust(self) -> Array:
+        return self._stored.name_trust.whole()
 
     @cached_property
     def _folds(self) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from tagprop.compiled import Array
+from tagprop.heads import tag_names
 from tagprop.heads.completeness import is_partial
 from tagprop.heads.folds import FOLDS, assign_folds
 from tagprop.heads.head import Fitting
 from tagprop.heads.landmarks import Landmarks
-from tagprop.model import ridge
+from tagprop.model import blend, ridge
 from tagprop.store.arrays import StoredArray
 from tagprop.store.artifacts.base import ArrayField
 from tagprop.store.artifacts.catalog import Catalog
@@ -64,18 +65,25 @@ def teaching_rows(catalog: Catalog) -> Array:
     return catalog.training | (np.diff(catalog.partial_labels.indptr) > 0)
 
 
-def fit_regression(fitting: Fitting, shares: list[float]) -> dict[str, Any]:
-    """Write the landmarks and the coefficients, and give the ridge and a digest of the coefficients."""
+def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> dict[str, Any]:
+    """Write the landmarks and the coefficients, and give the ridge, the prior's gain and a digest.
+
+    A tag's regression starts from its name's match, times its trust and that gain.
+    """
     cluster, catalog, stored = fitting.cluster, fitting.snapshot.catalog, BlendModel.of(fitting.snapshot)
     teaches = teaching_rows(catalog)
     if not teaches.any():
-        return {"ridge": None, "coefficients": ""}
+        return {"ridge": None, "name_gain": 0, "coefficients": ""}
     snapshot = assign_folds(cluster, fitting.snapshot)
     folds = snapshot[Folds].folds.whole()
     landmark_rows = catalog.sample(teaches, ridge.most_landmarks(len(catalog.vocabulary)))
     stored.landmarks.write_whole(fitting.part, catalog.ids[landmark_rows])
     stored.folds.write_whole(fitting.part, np.stack([catalog.ids[teaches], folds[teaches]], axis=1))
     basis = snapshot, tuple(shares)
+    [kernel] = cluster.submit("train-regression-kernel", partial(_among_landmarks, *basis), [None])
+    choosing = cluster.submit("train-ridge", partial(_choose, snapshot, landmark_rows, name_trust), [kernel])
+    [(strength, gain)] = cluster.results(choosing, "train-ridge")
+    with_prior = snapshot, tuple(shares), gain * name_trust
 
     n_shares = max(
         1, min(cluster.threads // FOLDS, len(catalog.reference_ids) // (FOLDS * _LEAST_ROWS_A_TASK))
@@ -83,17 +91,17 @@ def fit_regression(fitting: Fitting, shares: list[float]) -> dict[str, Any]:
     by_fold = [
         np.array_split(np.flatnonzero(catalog.training & (folds == fold)), n_shares) for fold in range(FOLDS)
     ]
-    sums = [cluster.submit("train-regression", partial(_moments, *basis), rows) for rows in by_fold]
+    sums = [cluster.submit("train-regression", partial(_moments, *with_prior), rows) for rows in by_fold]
     moments = [cluster.reduce("train-regression-sum", ridge.add_up, futures) for futures in sums]
     del sums
-    [kernel] = cluster.submit("train-regression-kernel", partial(_among_landmarks, *basis), [None])
-    choosing = cluster.submit("train-ridge", partial(_choose, snapshot, landmark_rows), [kernel])
-    [strength] = cluster.results(choosing, "train-ridge")
-    strength *= _PARTIAL_RIDGE if is_partial(snapshot) else 1
-    [answers] = cluster.submit("train-regression-answers", partial(_answers, *basis), [None])
+    [answers] = cluster.submit("train-regression-answers", partial(_answers, *with_prior), [None])
     tasks = [(fit, moments, kernel, answers) for fit in range(ALL_FOLDS + 1)]
     solving = cluster.submit("train-regression-solve", partial(_solve, stored, strength), tasks)
-    return {"ridge": strength, "coefficients": fingerprint(cluster.results(solving, "train-regression"))}
+    return {
+        "ridge": strength,
+        "name_gain": gain,
+        "coefficients": fingerprint(cluster.results(solving, "train-regression")),
+    }
 
 
 def open_landmarks(snapshot: Snapshot, shares: tuple[float, ...]) -> Landmarks:
@@ -118,10 +126,15 @@ def _features(snapshot: Snapshot, shares: tuple[float, ...], ids: Array) -> Arra
     return open_landmarks(snapshot, shares).features(partial(snapshot.descriptors().read, ids), len(ids))
 
 
-def _moments(snapshot: Snapshot, shares: tuple[float, ...], rows: Array) -> ridge.Moments:
+def _prior(snapshot: Snapshot, gains: Array, rows: Array) -> Array | None:
+    return tag_names.name_matches(snapshot, rows) * gains.astype(np.float32) if gains.any() else None
+
+
+def _moments(snapshot: Snapshot, shares: tuple[float, ...], gains: Array, rows: Array) -> ridge.Moments:
     catalog, total = snapshot.catalog, None
     for batch in np.split(rows, range(ROWS_A_PASS, len(rows), ROWS_A_PASS)):
-        moments = ridge.Moments.of(_features(snapshot, shares, catalog.ids[batch]), catalog.truth[batch])
+        features = _features(snapshot, shares, catalog.ids[batch])
+        moments = ridge.Moments.of(features, catalog.truth[batch], _prior(snapshot, gains, batch))
         total = ridge.add_up([total, moments]) if total else moments
     assert total
     return total
@@ -134,20 +147,31 @@ def _among_landmarks(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> 
     return (kernel + kernel.T) / 2
 
 
-def _answers(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> tuple[ridge.Answers, Array]:
+def _answers(
+    snapshot: Snapshot, shares: tuple[float, ...], gains: Array, _: None
+) -> tuple[ridge.Answers, Array]:
     """The single decisions, and the fold of each of their images."""
     catalog, signs = snapshot.catalog, single_answers(snapshot.catalog)
     rows = catalog.sample(np.diff(signs.indptr) > 0, MOST_ANSWERED_IMAGES)
-    return ridge.Answers(_features(snapshot, shares, catalog.ids[rows]), signs[rows]), snapshot[
-        Folds
-    ].folds.take(rows)
+    prior = _prior(snapshot, gains, rows)
+    answered = None if prior is None else sparse.csr_array(abs(signs[rows]).multiply(prior))
+    answers = ridge.Answers(_features(snapshot, shares, catalog.ids[rows]), signs[rows], answered)
+    return answers, snapshot[Folds].folds.take(rows)
 
 
-def _choose(snapshot: Snapshot, landmark_rows: Array, kernel: Array) -> float:
-    catalog = snapshot.catalog
+def _choose(
+    snapshot: Snapshot, landmark_rows: Array, name_trust: Array, kernel: Array
+) -> tuple[float, float]:
+    """The ridge, and the gain of the names' prior."""
+    catalog, factor = snapshot.catalog, _PARTIAL_RIDGE if is_partial(snapshot) else 1
     rows = catalog.sample_of(landmark_rows[catalog.training[landmark_rows]], _RIDGE_IMAGES)
+    if not len(rows):
+        return factor * ridge.USUAL_RIDGE, 0
     positions = np.searchsorted(landmark_rows, rows)
-    return ridge.choose_ridge(kernel[np.ix_(positions, positions)], catalog.truth[rows])
+    left_out = ridge.LeftOut(kernel[np.ix_(positions, positions)], catalog.truth[rows])
+    strength, prior = factor * left_out.best_ridge(), _prior(snapshot, name_trust, rows)
+    gain = 0 if prior is None else left_out.best_gain(prior[:, left_out.tag_ids], strength)
+    return strength, gain * blend.prior_maturity(len(rows))
 
 
 def _solve(

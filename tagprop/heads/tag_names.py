@@ -132,6 +132,14 @@ def name_scores(snapshot: Snapshot, rows: Array) -> Array:
     return names.scores(images.vectors, names.nearest(images))
 
 
+def name_matches(snapshot: Snapshot, rows: Array) -> Array:
+    """As `name_scores`, without the support of the nearest images."""
+    position = text_descriptor(snapshot.manifest.descriptors)
+    assert position is not None
+    vectors = snapshot.descriptors().read(snapshot.catalog.ids[rows], position)
+    return open_names(snapshot[TagNames]).matches(unit(vectors))
+
+
 def _sample_of(stored: TagNames) -> Seen:
     return Seen(
         *(array.whole().astype(np.float32) for array in (stored.sample_vectors, stored.sample_points))

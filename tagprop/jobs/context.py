@@ -8,6 +8,7 @@ from tagprop.catalog.inventory import Inventory
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
+from tagprop.store import history
 from tagprop.store.artifacts.base import Artifact
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.files import File
@@ -19,13 +20,23 @@ from tagprop.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
+class Portion:
+    """The files of an early version, and what is left after them."""
+
+    paths: frozenset[str]
+    n_left: int
+    seconds_left: float
+
+
+@dataclass(frozen=True)
 class Context:
     settings: Settings
     store: Store
     cluster: Cluster
     journal: Journal
     lock: Lock
-    previous: Snapshot | None  # The published version.
+    previous: Snapshot | None  # The published version, unless it is an early one.
+    portion: Portion | None = None
 
     @property
     def images_folder(self) -> Location:
@@ -53,13 +64,20 @@ class Context:
         """The latest version that a guard can compare with: the published one unless it is damaged."""
         for version in reversed(self.store.versions()):
             snapshot = Snapshot(self.store, self.store.manifest(version))
-            if snapshot.has_whole(*(kind for kind in kinds if kind in snapshot)):
+            if not snapshot.manifest.to_come and snapshot.has_whole(*filter(snapshot.__contains__, kinds)):
                 return snapshot
         if self.previous:
             self.journal.warn(
                 "Every kept version is damaged, so this run cannot be checked against the last."
             )
         return None
+
+    def begin_work(self, draft: Manifest) -> None:
+        """Record the run, as what it writes from here on is worth keeping even if it is refused."""
+        self.lock.confirm()
+        history.close_abandoned(self.store, self.journal.record.id)
+        self.journal.save()
+        self.save_draft(draft)
 
     def save_draft(self, draft: Manifest) -> None:
         self.store.save_draft(draft, self.settings.refit)

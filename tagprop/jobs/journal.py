@@ -28,3 +28,19 @@ class Journal:
     def save(self) -> None:
         history.save(self._store, self.record)
         self.is_saved = True
+
+
+class EarlyJournal(Journal):
+    """For the stages of an early version. Their warnings are left to the last, which sees every image."""
+
+    def __init__(self, of_run: Journal) -> None:
+        self._of_run, self.record = of_run, history.RunRecord(id=of_run.record.id, started=now())
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def save(self) -> None:
+        self._of_run.save()

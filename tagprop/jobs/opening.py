@@ -1,13 +1,16 @@
 """Opening a run: its settings, its lock, its cluster and its first draft, and clearing up if it fails."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 
 from distributed import Client
 
-from tagprop.cluster.connection import check_reach, connect
+from tagprop.cluster.connection import check_reach, connect, start_local
 from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError, InputError
+from tagprop.extraction.encoders.devices import visible_gpus
+from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.memory import usual_worker_gb
@@ -17,7 +20,8 @@ from tagprop.store.artifacts.base import raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.artifacts.neighbours import Centroids
 from tagprop.store.lock import Lock, LockedError
-from tagprop.store.manifest import Manifest
+from tagprop.store.manifest import Manifest, ToCome
+from tagprop.store.root import Store, now
 from tagprop.store.snapshot import Snapshot
 
 
@@ -28,12 +32,12 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
         settings, _, published = resolve(given)
         if published:
             _tell_of_changes(observer, Remembered(**published.settings), settings)
-        with connect(settings, observer, usual_worker_gb(settings), client) as cluster:
+        with connect(
+            settings, observer, usual_worker_gb(settings), client, partial(_gpus_for, settings)
+        ) as cluster:
             check_reach(cluster, "the store", lock.lease_location)
             journal = Journal(store, observer, {"Dask dashboard": cluster.client.dashboard_link})
-            context = Context(
-                settings, store, cluster, journal, lock, Snapshot(store, published) if published else None
-            )
+            context = Context(settings, store, cluster, journal, lock, to_build_on(store))
             pieces_before = set(store.piece_names())
             try:
                 yield context
@@ -43,9 +47,21 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
                 raise
 
 
+def local_client(given: Settings) -> AbstractContextManager[Client]:
+    """The cluster that `open_run` would start on this machine."""
+    settings = resolve(given)[0]
+    return start_local(settings, usual_worker_gb(settings), _gpus_for(settings))
+
+
+def to_build_on(store: Store) -> Snapshot | None:
+    published = store.latest()
+    return Snapshot(store, published) if published and not published.to_come else None
+
+
 def first_draft(context: Context) -> Manifest:
     """A manifest with what a run keeps of the published version, or of an unfinished run after it."""
-    settings, base = context.settings, context.previous.manifest if context.previous else Manifest()
+    settings = context.settings
+    base = context.previous.manifest if context.previous else context.store.latest() or Manifest()
     parent = base.version
     unfinished, was_refit = context.store.draft_after(parent)
     next_id = (unfinished or base).next_id
@@ -57,6 +73,10 @@ def first_draft(context: Context) -> Manifest:
         and settings.describes_as(unfinished.settings)
     ):
         base = unfinished
+    if base.to_come:  # An early version lends only its models, so that it leaves no trace in the last.
+        embeddings = [descriptor for descriptor in base.descriptors if descriptor.encoder]
+        base = Manifest(descriptors=embeddings, provenance=base.provenance)
+    portion = context.portion
     keeps_index = base.is_current(Centroids) and (base is unfinished or not settings.refit)
     return Manifest(
         parent=parent,
@@ -67,8 +87,19 @@ def first_draft(context: Context) -> Manifest:
         segments=base.segments,
         next_id=next_id,
         blank_ids=base.blank_ids,
+        provenance=base.provenance,
+        to_come=ToCome(images=portion.n_left, expected=now(portion.seconds_left)) if portion else None,
         search_index=base.search_index if keeps_index else None,
     )
+
+
+def _gpus_for(settings: Settings) -> list[str]:
+    """This machine's GPUs, if a chosen encoder can use them."""
+    encoders = set(chosen_models(settings).values())
+    gpus = visible_gpus() if encoders else []
+    for encoder in encoders if gpus else ():
+        encoder.check_installed()
+    return gpus if gpus and any(encoder.can_use_gpus() for encoder in encoders) else []
 
 
 def _tell_of_changes(observer: Observer, before: Remembered, after: Remembered) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -15,16 +16,19 @@ from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context, Stage
 from tagprop.jobs.describe.codebooks import codebooks
 from tagprop.jobs.describe.stage import describe
+from tagprop.jobs.early import portions
 from tagprop.jobs.evaluate.stage import evaluate
 from tagprop.jobs.experiments.experiment import experiment
 from tagprop.jobs.experiments.matrices import distances
+from tagprop.jobs.journal import EarlyJournal
 from tagprop.jobs.neighbours.stage import neighbours
-from tagprop.jobs.opening import first_draft, open_run
+from tagprop.jobs.opening import first_draft, open_run, to_build_on
 from tagprop.jobs.planning.resolving import resolve
 from tagprop.jobs.predict import predict
 from tagprop.jobs.publish.stage import publish
 from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.train import train
+from tagprop.query.status import still_to_come
 from tagprop.query.stored import StoredCollection
 from tagprop.settings import Remembered, Settings
 from tagprop.store import upkeep
@@ -69,7 +73,12 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
             draft = call(name, partial(run_stage, name, stage, context, draft))
         return draft
 
-    context.cluster.client.run(_import_stages)
+    context.cluster.on_every_worker(import_stages)
+    for portion in portions(context):
+        early = replace(context, portion=portion, journal=EarlyJournal(context.journal))
+        with suppress(DamagedError):  # The last pass mends that.
+            manifest = through(STAGES, early, first_draft(early))
+            context.journal.note(f"Version {manifest.version} is published. {still_to_come(manifest)}")
     try:
         published = through(STAGES, context, first_draft(context))
     except DamagedError:
@@ -86,7 +95,7 @@ def run(settings: Settings, client: Client | None = None) -> StoredCollection:
     return StoredCollection(settings.require_store(), settings)
 
 
-def _import_stages() -> None:
+def import_stages() -> None:
     """A worker imports this module to call this, which keeps that time out of the first stage's estimate."""
 
 
@@ -97,5 +106,4 @@ def _after_damage(context: Context) -> Context:
     context.journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
     open_catalog.cache_clear()
     record.seconds, record.version = {}, 0
-    published = store.latest()
-    return replace(context, previous=context.open(published) if published else None)
+    return replace(context, previous=to_build_on(store))

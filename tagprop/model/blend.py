@@ -24,6 +24,7 @@ _CHANCE_LIFT, _FULL_LIFT = 0.3, 2.0
 _USUAL_LIFT_EXAMPLES = 2  # The other names' lift counts as this many examples of each.
 _LEAST_TRUST = 0.02
 _FEW_IMAGES = 10  # Until about this many images have examples, names keep the benefit of the doubt.
+_PRIOR_IMAGES, _BALANCE_WITH_PRIOR = 30, 3
 _LEAST_SHARE, MOST_SHARE, MOST_SHARE_OF_EMBEDDINGS = 0.05, 0.5, 0.1
 _FREQUENCY_WEIGHT, _PSEUDO_EXAMPLES = 1.5, 3
 _EVEN_EVIDENCE = 4  # What gives a tag of the usual frequency the score 0.5.
@@ -67,6 +68,16 @@ class Sums:
 def maturity(n_images: int) -> float:
     """From 0 to 1, as the images that have examples become more than a few."""
     return n_images / (n_images + _FEW_IMAGES)
+
+
+def prior_maturity(n_tagged: int) -> float:
+    """From 0 to 1, as the tagged images become enough to tell how far the regression may lean on names."""
+    return n_tagged / (n_tagged + _PRIOR_IMAGES)
+
+
+def usual_balance(n_tagged: int) -> float:
+    """The more of the names the regression holds, the less they count beside it."""
+    return float(_BALANCE_WITH_PRIOR ** prior_maturity(n_tagged))
 
 
 def name_trust(lifts: Array, n_seen: Array, n_images: int) -> Array:

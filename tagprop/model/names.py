@@ -59,9 +59,13 @@ class Names:
         distances[distances < _SAME_IMAGE] = np.inf
         return sparse.csr_array(nearest_weights(_FLATTENING * distances, _NEAREST).astype(np.float32))
 
+    def matches(self, vectors: Array) -> Array:
+        """Images × tags, from each image alone. They are positive, and about 0.7 for a usual image."""
+        return _matches(vectors @ self._directions, self._cosines)
+
     def scores(self, vectors: Array, nearest: sparse.csr_array) -> Array:
         """Images × tags, with a mean of 0 and a spread of 1 for each tag over the sample."""
-        alone = _matches(vectors @ self._directions, self._cosines)
+        alone = self.matches(vectors)
         around = np.where(np.diff(nearest.indptr)[:, None] > 0, nearest @ self._of_sample, alone)
         return ((1 - _SMOOTHING) * alone + _SMOOTHING * around - self._usual[0]) * self._usual[1]
 

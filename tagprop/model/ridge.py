@@ -15,7 +15,7 @@ from tagprop.compiled import Array
 MOST_LANDMARKS = 5000
 _MOST_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
 RIDGES = 0.025 * 2.0 ** np.arange(12)
-_USUAL_RIDGE = 0.1
+USUAL_RIDGE = 0.1
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
 _JUDGING_TAGS = 256
 _MOST_ANSWERS_A_TAG = 512
@@ -43,8 +43,10 @@ class Moments(NamedTuple):
     targets: Array  # ΦᵀY
 
     @classmethod
-    def of(cls, features: Array, labels: sparse.csr_array) -> "Moments":
-        return cls(features.T @ features, (labels.T.astype(float) @ features).T)
+    def of(cls, features: Array, labels: sparse.csr_array, prior: Array | None = None) -> "Moments":
+        """With a `prior`, as images × tags, the regression learns what that leaves of the labels."""
+        targets = (labels.T.astype(float) @ features).T
+        return cls(features.T @ features, targets if prior is None else targets - features.T @ prior)
 
 
 class Answers(NamedTuple):
@@ -52,32 +54,46 @@ class Answers(NamedTuple):
 
     features: Array  # Images × landmarks.
     signs: sparse.csr_array  # Images × tags: 1 for accepted, −1 for rejected.
+    prior: sparse.csr_array | None = None  # At the same entries.
 
     def of_images(self, chosen: Array) -> "Answers":
-        return Answers(self.features[chosen], self.signs[chosen])
+        return Answers(
+            self.features[chosen], self.signs[chosen], None if self.prior is None else self.prior[chosen]
+        )
 
 
 def add_up(parts: Sequence[Moments]) -> Moments:
     return Moments(*(reduce(np.add, sums) for sums in zip(*parts, strict=True)))
 
 
-def choose_ridge(kernel: Array, labels: sparse.csr_array) -> float:
-    """The ridge with the least squared error when each of some tagged images is left out in turn.
+class LeftOut:
+    """What the regression misses at each of some tagged images, when that one is left out.
 
-    Where most true tags are missing the labels are noisy, and a stronger ridge wins by itself. Folds would
-    keep near-duplicates apart and so choose too strong a one, as new images do have those among the tagged.
+    Folds would keep near-duplicates apart and so call for too strong a ridge, as new images do have those
+    among the tagged.
     """
-    if len(kernel) < 2:
-        return _USUAL_RIDGE
-    values, vectors = linalg.eigh(kernel.astype(np.float32), check_finite=False, driver="evd")
-    judged = labels[:, np.argsort(-labels.sum(axis=0), kind="stable")[:_JUDGING_TAGS]]
-    turned, squares = (judged.T.astype(np.float32) @ vectors).T, vectors**2
 
-    def error(ridge: float) -> float:
-        inverse = 1 / (np.maximum(values, 0) + np.float32(ridge))
-        return float(np.sum((vectors @ (inverse[:, None] * turned) / (squares @ inverse)[:, None]) ** 2))
+    def __init__(self, kernel: Array, labels: sparse.csr_array) -> None:
+        self.tag_ids = np.argsort(-labels.sum(axis=0), kind="stable")[:_JUDGING_TAGS]
+        values, self._vectors = linalg.eigh(kernel.astype(np.float32), check_finite=False, driver="evd")
+        self._values, self._squares = np.maximum(values, 0), self._vectors**2
+        self._labels = (labels[:, self.tag_ids].T.astype(np.float32) @ self._vectors).T
 
-    return float(min(RIDGES, key=error))
+    def best_ridge(self) -> float:
+        """Where most true tags are missing the labels are noisy, and a stronger ridge wins by itself."""
+        if len(self._values) < 2:
+            return USUAL_RIDGE
+        return float(min(RIDGES, key=lambda ridge: np.sum(self._misses(self._labels, ridge) ** 2)))
+
+    def best_gain(self, prior: Array, ridge: float) -> float:
+        """The factor on a prior, as images × `tag_ids`, with the least squared error."""
+        of_prior = self._misses(self._vectors.T @ prior, ridge)
+        explained = float(np.vdot(of_prior, self._misses(self._labels, ridge)))
+        return max(explained, 0) / (float(np.vdot(of_prior, of_prior)) + _JITTER)
+
+    def _misses(self, turned: Array, ridge: float) -> Array:
+        inverse = 1 / (self._values + np.float32(ridge))
+        return self._vectors @ (inverse[:, None] * turned) / (self._squares @ inverse)[:, None]
 
 
 def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answers) -> Array:
@@ -86,11 +102,13 @@ def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answe
     coefficients = linalg.cho_solve(factor, moments.targets, check_finite=False)
     # Read as a Gaussian process, this is the coefficients' covariance with each answered image's value.
     doubts = ridge * linalg.cho_solve(factor, answers.features.T, check_finite=False)
-    signs = answers.signs.tocsc()
+    signs, prior = answers.signs.tocsc(), None if answers.prior is None else answers.prior.tocsc()
     for tag_id in np.flatnonzero(np.diff(signs.indptr)):
         entries = np.arange(*signs.indptr[tag_id : tag_id + 2])[:_MOST_ANSWERS_A_TAG]
         features, doubt = answers.features[signs.indices[entries]], doubts[:, signs.indices[entries]]
         misses = (signs.data[entries] > 0) - features @ coefficients[:, tag_id]
+        if prior is not None:
+            misses -= prior[:, [tag_id]].toarray()[signs.indices[entries], 0]
         noise = max(ridge, _LEAST_ANSWER_NOISE) * np.eye(len(entries))
         coefficients[:, tag_id] += doubt @ np.linalg.solve(features @ doubt + noise, misses)
     return coefficients

@@ -15,7 +15,8 @@ class Variant:
     weighting: Literal["rank", "combined", "metric", "transfer"] = "combined"
     sigmoids: bool = False  # Whether each tag has one.
     head: str = PAPER_HEAD
-    default_with: tuple[str, ...] = ()  # The presets of descriptors that bring it, unless another is named.
+    # The presets of descriptors, and the prefixes of models, that bring it unless another is named.
+    default_with: tuple[str, ...] = ()
 
     @property
     def selection(self) -> Literal["in-turn", "combined"]:
@@ -31,7 +32,7 @@ VARIANTS = Registry(
     Variant("sigma-sd", "combined", sigmoids=True),
     Variant("ml", "metric"),
     Variant("sigma-ml", "metric", sigmoids=True),
-    Variant(READS_NAMES, "metric", sigmoids=True, head="blend", default_with=("deep",)),
+    Variant(READS_NAMES, "metric", sigmoids=True, head="blend", default_with=("deep", "fast", "fast:")),
 )
 PAPER_VARIANTS = [name for name, variant in VARIANTS.items() if variant.head == PAPER_HEAD]
 

@@ -43,10 +43,10 @@ def _cure(snapshot: Snapshot) -> str:
     ]
     has_embeddings = any(descriptor.distance == "cosine" for descriptor in descriptors)
     if 2 * len(rare) > len(catalog.vocabulary):
-        also = "" if has_embeddings else " `--descriptors deep` needs far fewer."
+        also = "" if has_embeddings else " `--descriptors fast` needs far fewer."
         return f"Give more examples of the tags that have under {FEW_EXAMPLES}: {some_of(rare)}.{also}"
     if not has_embeddings:
-        return "These descriptors may not see what the tags mean: try `--descriptors deep`."
+        return "These descriptors may not see what the tags mean: try `--descriptors fast`."
     if is_partial(snapshot):
         return "Missing tags count as mistakes here: `tagprop checks` measures the true precision."
     return "Try other descriptors, and look for wrong tags with `tagprop audit`."

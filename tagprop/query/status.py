@@ -1,6 +1,7 @@
 """What a version holds and how well it measures, as plain data."""
 
 from copy import deepcopy
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tagprop.query.checks import checked_precision
 from tagprop.query.standing import Standing
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
+from tagprop.store.manifest import NOT_RECORDED, Manifest
 from tagprop.store.snapshot import Snapshot
 
 _RUNS_SHOWN = 20
@@ -23,7 +25,7 @@ _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
 def status_of(answers: Answers) -> dict[str, Any]:
-    snapshot, catalog = answers.snapshot, answers.catalog
+    snapshot, catalog, to_come = answers.snapshot, answers.catalog, answers.snapshot.manifest.to_come
     try:
         standing = answers.now()
     except (InputError, OSError):  # The status must be at hand also when the log is not.
@@ -38,6 +40,8 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "training": len(catalog.reference_ids),
         "test": int(catalog.test.sum()),
         "words": len(catalog.vocabulary),
+        "to_come": to_come and to_come.model_dump() | {"statement": still_to_come(snapshot.manifest)},
+        "encoders": _encoders(snapshot.manifest),
         "skipped": catalog.skipped(),
         "measures": measures_of(snapshot),
         "baselines": baselines_of(snapshot),
@@ -50,6 +54,27 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "last_run": (finished or runs)[-1] if runs else None,
         "runs": runs,
     }
+
+
+def still_to_come(manifest: Manifest) -> str:
+    if not manifest.to_come:
+        return ""
+    expected = datetime.fromisoformat(manifest.to_come.expected).astimezone()
+    return (
+        f"This is an early version: {manifest.to_come.images:,} more images are still to come, at about "
+        f"{expected:%H:%M %Z on %Y-%m-%d}. If the run was stopped, `tagprop run` goes on from there."
+    )
+
+
+def _encoders(manifest: Manifest) -> list[dict[str, Any]]:
+    models = {
+        descriptor.recipe: descriptor.encoder for descriptor in manifest.descriptors if descriptor.encoder
+    }
+    runtimes = {recipe: provenance.runtimes for recipe, provenance in manifest.provenance.items()}
+    return [
+        {"model": source.model, "revision": source.revision, "runtimes": runtimes.get(recipe, [NOT_RECORDED])}
+        for recipe, source in models.items()
+    ]
 
 
 def measures_of(snapshot: Snapshot) -> dict[str, Any]:

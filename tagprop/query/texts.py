@@ -48,8 +48,8 @@ class Texts:
     def _match(self, text: str) -> TextMatch:
         if (position := self._position) is None:
             raise InputError(
-                "This store's descriptors read no text. Run it with `--descriptors deep`, or search by a "
-                "tag or by a similar image."
+                "This store's descriptors read no text. Run it with `--descriptors fast` or "
+                "`--descriptors deep`, or search by a tag or by a similar image."
             )
         if len(text) > MOST_TEXT_LETTERS:
             raise InputError(f"The text is past the limit of {MOST_TEXT_LETTERS:,} characters.")

@@ -17,6 +17,7 @@ from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTab
 
 FORMAT = 1
 SKETCH = "sketch"
+NOT_RECORDED = "not recorded"  # The runtime of what release 0.1.0 described.
 
 
 class Entry(Record):
@@ -48,6 +49,20 @@ class EncoderModel(Entry):
     revision: str
     side: int
     reads_text: bool = False
+
+
+class Provenance(Entry):
+    """Of one encoder's vectors."""
+
+    trial: str  # Its vector of a fixed picture.
+    runtimes: list[str] = []  # All that have computed any.
+
+
+class ToCome(Entry):
+    """What an early version lacks."""
+
+    images: int
+    expected: str
 
 
 class Descriptor(Entry):
@@ -141,6 +156,8 @@ class Manifest(Entry):
     descriptors: list[Descriptor] = []
     segments: list[Segment] = []
     next_id: int = 0
+    provenance: dict[str, Provenance] = {}  # By recipe.
+    to_come: ToCome | None = None
     # For each encoder's recipe that has been looked through, the rows that hold zeros and are no holes.
     blank_ids: dict[str, list[int]] = {}
     crash_budget: int = 0  # The bytes that a worker had when a skipped file ended it.

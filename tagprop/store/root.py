@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -169,5 +169,5 @@ class Store:
         return None, False
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def now(seconds_later: float = 0) -> str:
+    return (datetime.now(UTC) + timedelta(seconds=seconds_later)).isoformat(timespec="seconds")

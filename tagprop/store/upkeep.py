@@ -7,6 +7,7 @@ import numpy as np
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.store import records
+from tagprop.store.artifacts.readings import Readings
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -44,6 +45,11 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
         if version is None and not current.parent:
             raise InputError("There is no earlier version to return to.")
         earlier = store.manifest(current.parent if version is None else version)
+        if earlier.to_come:
+            raise InputError(
+                f"There is no earlier version to return to: version {earlier.version} has only the images "
+                "that the first run began with."
+            )
         if verify_version(Snapshot(store, earlier)):
             raise InputError(
                 f"Version {earlier.version} has missing or damaged files, so it cannot be published again."
@@ -55,7 +61,10 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
 
 
 def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lock) -> None:
-    """The grace period starts when a piece is first found unused: a reader may still be on its version."""
+    """The grace period starts when a piece is first found unused: a reader may still be on its version.
+
+    No reader uses the scans' readings, and a run needs them until it has published every image.
+    """
     lock.confirm()
     versions = store.versions()
     for version in versions[:-keep_versions]:
@@ -66,10 +75,12 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         seen = records.read(ledger)
     except DamagedError:
         seen = {}
-    waiting = {}
+    waiting, is_early = {}, store.published().to_come
     for name in set(store.piece_names()) - used:
-        since = seen.get(name, time.time())
-        if time.time() - since >= grace_hours * 3600:
+        since, is_readings = seen.get(name, time.time()), name.startswith(f"{Readings.kind}-")
+        if is_readings and is_early:
+            continue
+        if is_readings or time.time() - since >= grace_hours * 3600:
             lock.confirm()
             store.piece(name).remove()
         else:

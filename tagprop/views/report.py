@@ -10,7 +10,7 @@ from tagprop.model import dense
 from tagprop.query.advice import baselines_of
 from tagprop.query.checks import checked_precision
 from tagprop.query.standing import Standing
-from tagprop.query.status import measures_of, reliability_of, search_loss_of, tag_figures
+from tagprop.query.status import measures_of, reliability_of, search_loss_of, still_to_come, tag_figures
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes
@@ -35,6 +35,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         record=record,
         manifest=snapshot.manifest,
         catalog=snapshot.catalog,
+        to_come=still_to_come(snapshot.manifest),
         head=head,
         learnt=head.learnt(),
         measures=measures_of(snapshot),

@@ -16,12 +16,16 @@ class Colours:
     name, version, batch, worker_bytes = "colours", 1, 16, 0
     presets = {"colourful": ["colours"]}  # noqa: RUF012
     side, reads_text = 64, False
+    takes_previews, runtime = False, "NumPy, float64"
 
     def runs(self, model):
         return model == "colours"
 
     def check_installed(self):
         pass
+
+    def can_use_gpus(self):
+        return False
 
     def current_revision(self, model):
         return "1"

@@ -232,8 +232,8 @@ def test_a_faulty_choice_records_nothing(finished, choice, message):
 def test_a_run_that_cannot_begin_says_what_helps(tmp_path, client):
     things = Things(tmp_path, client, 12)
     for settings, advice in (
-        ({"vocabulary": None}, "--vocabulary words.txt --descriptors deep"),
-        ({"descriptors": "rgb"}, "reads text: use `--descriptors deep`"),
+        ({"vocabulary": None}, "--vocabulary words.txt --descriptors fast"),
+        ({"descriptors": "rgb"}, "reads text: use `--descriptors fast`"),
         ({"variant": "sigma-ml"}, "use `--variant sigma-kernel`"),
     ):
         with pytest.raises(InputError, match=advice):
@@ -250,7 +250,7 @@ def test_a_run_that_cannot_begin_says_what_helps(tmp_path, client):
 def test_descriptors_that_cannot_see_the_tags_are_said_to_fail(tmp_path, client):
     things = Things(tmp_path, client, 200).tag(200)
     [warning] = things.run(descriptors="hsv", variant="sd")["warnings"]
-    assert "no better than guessing by frequency" in warning and "--descriptors deep" in warning
+    assert "no better than guessing by frequency" in warning and "--descriptors fast" in warning
     assert warning in in_process("status", "--store", things.store)
     assert "guessing by frequency" in (things.store / "report.html").read_text()
     [warning] = things.run(descriptors="things", variant="jec", allow_worse=True)["warnings"]

@@ -32,13 +32,45 @@ def test_single_answers_count_as_further_rows_of_their_own_tag(seed):
         assert found[:, tag_id] == pytest.approx(peer.predict(kernel[:, known]), abs=0.01)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_prior_is_taken_from_the_labels_and_the_answers_alike(seed):
+    random = np.random.default_rng(seed)
+    kernel, truth = kernel_of(random.normal(size=(80, 4))), random.random((80, 3)) < 0.3
+    signs, prior = np.where(truth[60:], 1, -1) * (random.random((20, 3)) < 0.5), random.random((80, 3))
+    moments = ridge.Moments.of(kernel[:60], sparse.csr_array(truth[:60]), prior[:60])
+    answers = ridge.Answers(kernel[60:], sparse.csr_array(signs), sparse.csr_array(abs(signs) * prior[60:]))
+    found = kernel @ ridge.solve(moments, kernel, 0.8, answers)
+    for tag_id in range(3):
+        known, peer = (
+            np.append(np.ones(60, bool), signs[:, tag_id] != 0),
+            KernelRidge(0.8, kernel="precomputed"),
+        )
+        peer.fit(kernel[known][:, known], (truth - prior)[known, tag_id])
+        assert found[:, tag_id] == pytest.approx(peer.predict(kernel[:, known]), abs=0.01)
+
+
+def test_the_priors_gain_is_the_best_when_each_image_is_left_out():
+    random = np.random.default_rng(0)
+    points, prior = random.normal(size=(40, 2)), random.normal(size=(40, 2))
+    kernel, truth = kernel_of(points), points + prior > 0.5
+    left_out, gains = ridge.LeftOut(kernel, sparse.csr_array(truth)), np.arange(0, 0.5, 0.02)
+
+    def error(gain):
+        peer, rest = KernelRidge(alpha=0.5, kernel="precomputed"), truth - gain * prior
+        return ((cross_val_predict(peer, kernel, rest, cv=LeaveOneOut()) - rest) ** 2).sum()
+
+    prior_of_judged = prior[:, left_out.tag_ids]
+    assert 0.1 < left_out.best_gain(prior_of_judged, 0.5) == pytest.approx(min(gains, key=error), abs=0.011)
+    assert left_out.best_gain(-prior_of_judged, 0.5) == 0
+
+
 def test_the_ridge_grows_as_tags_go_missing():
     random = np.random.default_rng(0)
     points = random.normal(size=(500, 4))
     kernel, truth, chosen = kernel_of(points), points @ random.normal(size=(4, 8)) > 1, []
     for kept in (1, 0.2):
         labels = sparse.csr_array(truth & (random.random(truth.shape) < kept))
-        chosen.append(ridge.choose_ridge(kernel, labels))
+        chosen.append(ridge.LeftOut(kernel, labels).best_ridge())
     assert chosen[1] >= 4 * chosen[0]
 
 
@@ -52,7 +84,9 @@ def test_the_ridge_is_the_best_when_each_image_is_left_out():
         return ((cross_val_predict(peer, kernel, truth * 1.0, cv=LeaveOneOut()) - truth) ** 2).sum()
 
     assert (
-        ridge.choose_ridge(kernel, sparse.csr_array(truth)) == min(ridge.RIDGES, key=error) > ridge.RIDGES[0]
+        ridge.LeftOut(kernel, sparse.csr_array(truth)).best_ridge()
+        == min(ridge.RIDGES, key=error)
+        > ridge.RIDGES[0]
     )
 
 

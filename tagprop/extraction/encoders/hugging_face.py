@@ -1,13 +1,10 @@
-"""Learnt embeddings from Hugging Face image encoders. Needs the `deep` extra."""
+"""Learnt embeddings from Hugging Face image encoders, on PyTorch. Needs the `deep` extra."""
 
-import hashlib
-import os
-import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,12 +14,15 @@ from PIL import Image
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.extraction.encoders.protocol import TextReader, short_name
+from tagprop.extraction.encoders import hub
+from tagprop.extraction.encoders.devices import ShrinkingBatches
+from tagprop.extraction.encoders.protocol import TextReader, as_words, short_name
 
 _BATCH = 16
 _LOADING = threading.Lock()
-
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+_TEXT_MODELS = {"siglip": "SiglipTextModel", "siglip2": "Siglip2TextModel"}
+# A classifier's checkpoint lacks these, and no descriptor is made with them.
+_UNUSED_WEIGHTS = ("pooler.", "mask_token", "num_batches_tracked")
 
 
 class HuggingFace:
@@ -32,6 +32,7 @@ class HuggingFace:
         "deep": ("facebook/dinov2-base", "google/siglip-base-patch16-224")
     }
     batch = _BATCH
+    takes_previews = False
     worker_bytes = 0.8e9
 
     def runs(self, model: str) -> bool:
@@ -43,27 +44,17 @@ class HuggingFace:
                 'Learnt embeddings need PyTorch and Transformers. Install them with: pip install ".[deep]"'
             )
 
-    def current_revision(self, model: str) -> str:
-        """The commit of a model on the hub, or a digest of a folder's weights and settings."""
-        if _is_folder(model):
-            return _digest_of_folder(model)
-        self.check_installed()
-        from huggingface_hub import hf_hub_download
+    def can_use_gpus(self) -> bool:
+        import torch
 
-        try:
-            return Path(hf_hub_download(model, "config.json")).parent.name
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot get the model {model} from Hugging Face: {_first_line(error)}"
-            ) from None
+        return bool(torch.backends.cuda.is_built())
+
+    def current_revision(self, model: str) -> str:
+        self.check_installed()
+        return hub.current_revision(model)
 
     def check_revision(self, model: str, revision: str) -> None:
-        if _is_folder(model) and _digest_of_folder(model) != revision:
-            raise InputError(
-                f"The model in {model} is not the one that this store's images were described with, and "
-                "their vectors cannot be mixed. Restore it, or run with --refit to describe every "
-                "image again."
-            )
+        hub.check_revision(model, revision)
 
     def load(self, model: str, revision: str) -> "_Network":
         """A model is loaded once for each process, however many threads ask."""
@@ -76,65 +67,43 @@ class HuggingFace:
         return _text_reader(model, revision)
 
 
-def _is_folder(model: str) -> bool:
-    return Path(model).is_absolute()
-
-
-def _digest_of_folder(model: str) -> str:
-    files = sorted(path for path in Path(model).glob("*") if path.suffix in (".safetensors", ".json"))
-    if not files:
-        raise InputError(f"{model} is not a folder with a model in it.")
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:40]
-
-
 @cache
 def _load(model: str, revision: str) -> "_Network":
     HuggingFace().check_installed()
-    HuggingFace().check_revision(model, revision)
+    hub.check_revision(model, revision)
     return _Network(model, revision)
-
-
-@contextmanager
-def _as_memory_errors() -> Iterator[None]:
-    """PyTorch reports a lack of memory as a RuntimeError, on a processor and on a GPU."""
-    try:
-        yield
-    except RuntimeError as error:
-        if re.search("can't allocate memory|not enough memory|out of memory", str(error)):
-            raise MemoryError(_first_line(error)) from None
-        raise
 
 
 class _Network:
     def __init__(self, model: str, revision: str) -> None:
         import transformers
 
-        options = _loading_options(model, revision)
+        folder = _fetched(model, revision, "preprocessor_config.json", "processor_config.json")
         try:
-            self._processor = transformers.AutoImageProcessor.from_pretrained(model, **options)
-            network = transformers.AutoModel.from_pretrained(model, use_safetensors=True, **options)
-        except (OSError, ValueError, ImportError) as error:
-            raise InputError(f"Cannot load {model} as an image encoder: {_first_line(error)}") from None
-        self._name = short_name(model)
-        has_tokenizer = not _is_folder(model) or Path(model, "tokenizer_config.json").exists()
-        self.reads_text: bool = network.config.model_type == "siglip" and has_tokenizer
+            self._processor = transformers.AutoImageProcessor.from_pretrained(folder, **_loading_options())
+            network = _with_all_weights(transformers.AutoModel, folder, "vision_model")
+        except (OSError, ValueError, ImportError, RuntimeError) as error:
+            raise InputError(f"Cannot load {model} as an image encoder: {hub.first_line(error)}") from None
+        self._name, kind = short_name(model), network.config.model_type
+        has_tokenizer = not hub.is_folder(model) or Path(model, "tokenizer_config.json").exists()
+        self.reads_text: bool = kind in _TEXT_MODELS and has_tokenizer
         self._device, self._type = _device_and_type()
+        precision, device = str(self._type).removeprefix("torch."), "CPU" if self._device == "cpu" else "GPU"
+        self.runtime = f"PyTorch {version('torch')}, {precision}, {device}"
         self._network = getattr(network, "vision_model", network).to(self._device, self._type).eval()
-        sizes = dict(
-            (getattr(self._processor, "do_center_crop", False) and self._processor.crop_size)
-            or self._processor.size
-        )
-        self.side: int = sizes.get("height") or sizes.get("shortest_edge") or 224
         # DINOv2 takes any grid of patches, so it can see an image undistorted, and with fewer of them.
-        self._patch = network.config.patch_size if network.config.model_type.startswith("dinov2") else None
+        self._patch = network.config.patch_size if kind.startswith("dinov2") else None
+        self._is_flexible = kind == "siglip2"  # NaFlex, whose processor chooses the grid.
+        self.side = _side_for(self._processor, self._is_flexible)
+        self._batches = ShrinkingBatches(self._embed_batch, _BATCH)
 
-    @_as_memory_errors()
     def embed(self, images: Sequence[Array]) -> dict[str, Array]:
         """The model's own summary of each image, and the mean of its patches where that is something else."""
+        return self._batches(images)
+
+    def _embed_batch(self, images: Sequence[Array]) -> dict[str, Array]:
+        if self._is_flexible:
+            return self._embed_flexibly(images)
         by_shape = defaultdict(list)
         for row, rgb in enumerate(images):
             by_shape[self._shape_for(rgb)].append(row)
@@ -169,58 +138,103 @@ class _Network:
                 vectors = {self._name: summary, f"{self._name}-patches": states[:, 1:].mean(dim=1)}
         return {name: vector.cpu().numpy() for name, vector in vectors.items()}
 
+    def _embed_flexibly(self, images: Sequence[Array]) -> dict[str, Array]:
+        import torch
+
+        inputs = self._processor(list(map(Image.fromarray, images)), return_tensors="pt").to(self._device)
+        is_patch = inputs["pixel_attention_mask"]
+        with torch.inference_mode():
+            output = self._network(inputs["pixel_values"].to(self._type), is_patch, inputs["spatial_shapes"])
+            shares = is_patch / is_patch.sum(dim=1, keepdim=True)
+            patches = (output.last_hidden_state.float() * shares[:, :, None]).sum(dim=1)
+        vectors = {self._name: output.pooler_output.float(), f"{self._name}-patches": patches}
+        return {name: vector.cpu().numpy() for name, vector in vectors.items()}
+
+
+def _side_for(processor: Any, is_flexible: bool) -> int:
+    if is_flexible:  # Enough to fill its patches with a photo of 16 to 9.
+        return int(processor.patch_size * (processor.max_num_patches * 16 / 9) ** 0.5)
+    sizes = dict(
+        (getattr(processor, "do_center_crop", False) and processor.crop_size) or processor.size or {}
+    )
+    return int(sizes.get("height") or sizes.get("shortest_edge") or 224)
+
 
 def _text_reader(model: str, revision: str) -> TextReader:
     import transformers
 
-    options, (device, number_type) = _loading_options(model, revision), _device_and_type()
+    folder, (device, number_type) = _fetched(model, revision, "tokenizer_config.json"), _device_and_type()
+    hub.file_of(model, revision, "spiece.model", "tokenizer.json", "tokenizer.model")
+    kind = getattr(transformers, _TEXT_MODELS[hub.settings_of(model, revision, "config.json")["model_type"]])
     try:
         with _LOADING:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(model, **options)
-            network = transformers.SiglipTextModel.from_pretrained(model, use_safetensors=True, **options)
-    except (OSError, ValueError, ImportError) as error:
-        raise InputError(f"Cannot load the text encoder of {model}: {_first_line(error)}") from None
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_loading_options())
+            network = _with_all_weights(kind, folder)
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
+        raise InputError(f"Cannot load the text encoder of {model}: {hub.first_line(error)}") from None
     return partial(_embed_texts, tokenizer, network.to(device, number_type).eval(), device)
 
 
 def _embed_texts(tokenizer: Any, network: Any, device: str, names: Sequence[str]) -> Array:
     import torch
 
-    # The tokenizer drops punctuation, which would join the parts of "Animals|snow_leopard".
-    texts = [re.sub(r"[|/>:_-]+", " ", name).lower() for name in names]
     # SigLIP reads its answer from the last token, so the padding must be what it was trained with.
-    length = network.config.max_position_embeddings
+    length, texts = network.config.max_position_embeddings, list(map(as_words, names))
     tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
     with torch.inference_mode():
         vectors = [network(batch.to(device)).pooler_output for batch in tokens["input_ids"].split(_BATCH)]
     return torch.cat(vectors).float().cpu().numpy()
 
 
-def _loading_options(model: str, revision: str) -> dict[str, Any]:
+def _fetched(model: str, revision: str, *further_file: str) -> Path:
+    """The folder with the model's settings and weights. Transformers itself would ask the hub every time."""
+    folder = hub.file_of(model, revision, "config.json").parent
+    hub.file_of(model, revision, *further_file)
+    weights = hub.file_of(model, revision, "model.safetensors", "model.safetensors.index.json")
+    if weights.suffix == ".json":
+        for shard in set(hub.settings_of(model, revision, weights.name)["weight_map"].values()):
+            hub.file_of(model, revision, shard)
+    return folder
+
+
+def _with_all_weights(kind: Any, folder: Path, side: str = "") -> Any:
+    """Transformers fills what it does not find with random numbers. Only the named side has to be whole."""
+    from safetensors import SafetensorError
+
+    try:
+        network, report = kind.from_pretrained(
+            folder, use_safetensors=True, output_loading_info=True, **_loading_options()
+        )
+    except SafetensorError as error:
+        raise ValueError(f"its weights are damaged ({error}).") from None
+    prefix = side if hasattr(network, side) else ""
+    if missing := sorted(
+        name
+        for name in report["missing_keys"]
+        if name.startswith(prefix) and not any(part in name for part in _UNUSED_WEIGHTS)
+    ):
+        raise ValueError(
+            f"{len(missing):,} of its weights, such as {missing[0]}, are not in its files, so its vectors "
+            "would be random."
+        )
+    return network
+
+
+def _loading_options() -> dict[str, Any]:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     # A store names its models, so loading one must never run code or unpickle anything.
-    return {"revision": "main" if _is_folder(model) else revision, "trust_remote_code": False}
+    return {"local_files_only": True, "trust_remote_code": False}
 
 
 def _device_and_type() -> tuple[str, Any]:
-    import torch
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    return device, torch.bfloat16 if _has_fast_bfloat16() else torch.float32
-
-
-def _has_fast_bfloat16() -> bool:
     """In hardware, bfloat16 is three times as fast, and moves a distance by about a thousandth."""
     import torch
 
     if torch.cuda.is_available():
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+        return "cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
     capabilities: Any = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+    is_fast = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return "cpu", torch.bfloat16 if is_fast else torch.float32

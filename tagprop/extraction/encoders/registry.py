@@ -1,11 +1,12 @@
 """The encoders, and which of them the setting `descriptors` asks for."""
 
+from tagprop.extraction.encoders.fast.encoder import Fast
 from tagprop.extraction.encoders.hugging_face import HuggingFace
 from tagprop.extraction.encoders.protocol import Encoder
 from tagprop.registry import Registry
 from tagprop.settings import Remembered
 
-ENCODERS: Registry[Encoder] = Registry("encoder", HuggingFace())
+ENCODERS: Registry[Encoder] = Registry("encoder", HuggingFace(), Fast())
 
 
 def presets() -> list[str]:
@@ -13,7 +14,7 @@ def presets() -> list[str]:
 
 
 def chosen_models(settings: Remembered) -> dict[str, Encoder]:
-    """The models that the settings name, in a fixed order, each with the encoder that runs it."""
+    """The models that the settings name, in a fixed order, each with the last encoder that runs it."""
     models: dict[str, Encoder] = {}
     for name in settings.descriptors:
         for encoder in ENCODERS.values():

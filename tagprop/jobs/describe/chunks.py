@@ -1,6 +1,11 @@
 """Describing one chunk of a segment, on a worker."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +13,27 @@ import numpy as np
 from tagprop.cluster.trail import Trail
 from tagprop.collection.files import read_image_file
 from tagprop.collection.vectors import VectorFile
-from tagprop.extraction.describing import describe_files
+from tagprop.compiled import Array
+from tagprop.errors import DamagedError
+from tagprop.extraction.describing import Described, describe_files
 from tagprop.extraction.extractors import extractors
 from tagprop.extraction.recipes import VECTORS
 from tagprop.settings import Function
 from tagprop.store.artifacts.descriptors import Hole
+from tagprop.store.artifacts.readings import Readings
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Segment
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
+
+
+class Kept(NamedTuple):
+    """Where a scan has left an image's vectors from the encoders."""
+
+    readings: Readings
+    part: int
+    row: int
+    runtimes: dict[str, str]  # By recipe.
 
 
 class Item(NamedTuple):
@@ -24,6 +41,7 @@ class Item(NamedTuple):
     path: str  # Empty for a row whose image has left the collection.
     sha256: str
     vector_rows: dict[str, int]
+    kept: Kept | None = None
 
 
 @dataclass(frozen=True)
@@ -33,11 +51,20 @@ class Chunk:
     recipes: list[str]  # Those that it lacks.
     items: list[Item]
 
+    def knowing(self, kept: Mapping[str, Kept]) -> "Chunk":
+        items = [item._replace(kept=kept.get(item.sha256)) if item.path else item for item in self.items]
+        return replace(self, items=items)
+
+    @property
+    def has_unread_images(self) -> bool:
+        return any(item.path and not item.kept for item in self.items)
+
 
 def describe_chunk(
     snapshot: Snapshot,
     functions: dict[str, Function],
     files: dict[str, VectorFile],
+    n_decoders: int,
     trail: Trail,
     chunk: Chunk,
 ) -> int:
@@ -45,32 +72,65 @@ def describe_chunk(
     targets = {recipe: segment_vectors(snapshot.store, chunk.segment, recipe) for recipe in chunk.recipes}
     if all(target.has_part(chunk.number) for target in targets.values()):
         return len(chunk.items) - len(targets[chunk.recipes[0]].result(chunk.number))
-    rows = [row for row, item in enumerate(chunk.items) if item.path]
-    present, root = [chunk.items[row] for row in rows], Location(snapshot.manifest.settings["images"])
+    items, root = chunk.items, Location(snapshot.manifest.settings["images"])
     every_extractor = extractors(snapshot.manifest, snapshot.codebooks(), functions)
-    described = describe_files(
-        {recipe: extractor for recipe, extractor in every_extractor.items() if recipe in targets},
-        [item.path for item in present],
-        lambda position: read_image_file(root / present[position].path, present[position].sha256),
-        watch=trail.at,
-        one_by_one=trail.is_recording,  # Or the wrong file of a batch would take the blame for a death.
-    )
-    holes = [Hole(item.id, "was away when its turn came", False) for item in chunk.items if not item.path]
-    holes += [Hole(present[position].id, *failure) for position, failure in described.failures.items()]
-    arrays = described.by_recipe
+    wanted = {recipe: extractor for recipe, extractor in every_extractor.items() if recipe in targets}
+    arrays, runtimes = Described(wanted, len(items)).by_recipe, set[tuple[str, str]]()
+    embedded = {recipe: arrays[recipe] for recipe in wanted if wanted[recipe].runtime}
+    copied = _copy_kept(items, embedded)
+    runtimes.update(*(kept.runtimes.items() for kept in copied.values()))
+    holes = [Hole(item.id, "was away when its turn came", False) for item in items if not item.path]
+    present = [row for row, item in enumerate(items) if item.path]
+    not_embedded = {recipe: extractor for recipe, extractor in wanted.items() if recipe not in embedded}
+    for rows, lacking in (
+        ([row for row in present if row not in copied], wanted),
+        (sorted(copied), not_embedded),
+    ):
+        described = describe_files(
+            lacking,
+            [items[row].path for row in rows],
+            partial(_read, root, [items[row] for row in rows]),
+            trail.at,
+            trail.is_recording,  # Or the wrong file of a batch would take the blame for a death.
+            n_decoders,
+        )
+        holes += [
+            Hole(items[rows[position]].id, *failure) for position, failure in described.failures.items()
+        ]
+        runtimes.update(described.runtimes.items())
+        for recipe, by_name in described.by_recipe.items():
+            for name, vectors in by_name.items():
+                arrays[recipe][name][rows] = vectors
     for descriptor in snapshot.manifest.descriptors:
         if descriptor.source == VECTORS and descriptor.recipe in targets:
-            vectors = np.zeros((len(present), descriptor.length), np.float32)
-            if present:
-                vectors[:] = files[descriptor.name].take(
-                    np.array([item.vector_rows[descriptor.name] for item in present])
-                )
+            vectors = np.zeros((len(items), descriptor.length), np.float32)
+            if file_rows := [items[row].vector_rows[descriptor.name] for row in present]:
+                vectors[present] = files[descriptor.name].take(np.array(file_rows))
             arrays[descriptor.recipe] = {descriptor.name: vectors}
     for recipe, by_name in arrays.items():
         part = targets[recipe].part(chunk.number)
         for name, vectors in by_name.items():
-            every_row = np.zeros((len(chunk.items), vectors.shape[1]), vectors.dtype)
-            every_row[rows] = vectors
-            targets[recipe].array(name).write_chunk(part, every_row, chunk.segment.chunking)
-        part.finish(holes)
-    return len(chunk.items) - len(holes)
+            targets[recipe].array(name).write_chunk(part, vectors, chunk.segment.chunking)
+        for runtime in (runtime for its_recipe, runtime in runtimes if its_recipe == recipe):
+            targets[recipe].note_runtime(part, runtime)
+        part.finish(sorted(holes))
+    return len(items) - len(holes)
+
+
+def _read(root: Location, items: list[Item], position: int) -> bytes:
+    return read_image_file(root / items[position].path, items[position].sha256)
+
+
+def _copy_kept(items: list[Item], arrays: dict[str, dict[str, Array]]) -> dict[int, Kept]:
+    """Fill in the rows whose vectors a scan has left, and give them. Damaged ones are made again."""
+    by_part: dict[tuple[Readings, int], dict[int, Kept]] = defaultdict(dict)
+    copied: dict[int, Kept] = {}
+    for row, item in enumerate(items):
+        if item.kept:
+            by_part[item.kept.readings, item.kept.part][row] = item.kept
+    for (readings, part), rows in by_part.items():
+        with suppress(DamagedError):
+            for name, vectors in chain.from_iterable(by_name.items() for by_name in arrays.values()):
+                vectors[list(rows)] = readings.vectors(name, part)[[kept.row for kept in rows.values()]]
+            copied |= rows
+    return copied

@@ -33,7 +33,10 @@ def codebooks(context: Context, draft: Manifest) -> Manifest:
     if fits_on_untagged(settings, len(training)):
         training = [sha256 for sha256, image in images.items() if not image.test]
     if settings.refit or not draft.fit.training_images:
-        draft = draft.changed(fit=Fit(training_images=len(training)), descriptors=[])
+        embeddings = [
+            descriptor.changed(scale=None) for descriptor in draft.descriptors if descriptor.encoder
+        ]
+        draft = draft.changed(fit=Fit(training_images=len(training)), descriptors=embeddings)
     fit, sampled = draft.fit, set(draft.fit.sampled)
     if leaked := [
         image.path for sha256, image in images.items() if image.test and Fit.prefix(sha256) in sampled

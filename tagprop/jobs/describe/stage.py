@@ -8,15 +8,15 @@ from tagprop.extraction.choice import vector_files
 from tagprop.jobs.context import Context
 from tagprop.jobs.describe.blank_rows import find_blank_rows
 from tagprop.jobs.describe.cataloguing import catalogue
-from tagprop.jobs.describe.chunks import Chunk, Item, describe_chunk
+from tagprop.jobs.describe.chunks import Chunk, Item, Kept, describe_chunk
 from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.experiments.matrices import check_request
-from tagprop.jobs.planning.beginning import check_beginning
+from tagprop.jobs.planning.encoders import with_trials
 from tagprop.jobs.planning.memory import most_block_rows
-from tagprop.store import history
+from tagprop.jobs.scan.reading import kept_readings
 from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole
 from tagprop.store.locations import Location
-from tagprop.store.manifest import Manifest, Segment, text_descriptor
+from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.root import Store
 from tagprop.store.segments import create_segment, segment_rows, segment_vectors
 
@@ -25,14 +25,13 @@ def describe(context: Context, draft: Manifest) -> Manifest:
     draft = _planned(context, draft)
     draft, ids = _describe_images(context, find_blank_rows(context, draft))
     holes = {hole.id: hole for segment in draft.segments for hole in _seal(context.store, draft, segment)}
-    return catalogue(context, draft, ids, holes)
+    return catalogue(context, _with_runtimes(context.store, draft), ids, holes)
 
 
 def _planned(context: Context, draft: Manifest) -> Manifest:
     """The draft with its descriptors and the size of its blocks. A plan that cannot be kept is refused."""
     settings, found = context.settings, context.inventory(draft).summary
     descriptors = plan_descriptors(context, draft, found.vector_descriptors)
-    check_beginning(settings, found.has_examples, reads_text=text_descriptor(descriptors) is not None)
     if settings.distances:
         check_request(Location(settings.distances), found.sizes.n_images, len(descriptors))
     budget = context.cluster.worker_budget(settings.memory)
@@ -52,28 +51,41 @@ def _describe_images(context: Context, draft: Manifest) -> tuple[Manifest, dict[
         segment = create_segment(store, new_ids, new, context.settings.block_size)
         draft = draft.changed(segments=[*draft.segments, segment], next_id=new_ids.stop)
         ids.update(zip(new, new_ids, strict=True))
-    _begin_work(context, draft)
     vector_rows = inventory.vector_rows()
     chunks = [
         chunk
         for segment in draft.segments
         for chunk in _unfinished(store, draft, segment, images, ids, vector_rows)
     ]
+    if chunks:
+        draft, kept = with_trials(context, draft), _kept_vectors(context, draft)
+        chunks = [chunk.knowing(kept) for chunk in chunks]
+    context.begin_work(draft)
+    embedded = {descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder}
+    is_embedding = any(embedded.intersection(chunk.recipes) and chunk.has_unread_images for chunk in chunks)
+    cluster, settings = context.cluster.for_encoders() if is_embedding else context.cluster, context.settings
     task = partial(
-        describe_chunk, context.open(draft), context.settings.functions, vector_files(context.settings)
+        describe_chunk, context.open(draft), settings.functions, vector_files(settings), cluster.n_decoders
     )
-    context.journal.record.described += sum(
-        context.cluster.map_files("describe", task, chunks, store.scratch)
-    )
+    context.journal.record.described += sum(cluster.map_files("describe", task, chunks, store.scratch))
     return draft, ids
 
 
-def _begin_work(context: Context, draft: Manifest) -> None:
-    """Record the run. Its input has passed the checks, so what is written is worth keeping."""
-    context.lock.confirm()
-    history.close_abandoned(context.store, context.journal.record.id)
-    context.journal.save()
-    context.save_draft(draft)
+def _kept_vectors(context: Context, draft: Manifest) -> dict[str, Kept]:
+    """By hash, where a scan has left the encoders' vectors."""
+    return {
+        part.readings[row].sha256 or "": Kept(readings, part.number, row, part.runtimes)
+        for readings, part in kept_readings(context, draft, bool(draft.provenance))
+        for row in part.described
+    }
+
+
+def _with_runtimes(store: Store, draft: Manifest) -> Manifest:
+    provenance = {}
+    for recipe, known in draft.provenance.items():
+        found = (segment_vectors(store, segment, recipe).runtimes() for segment in draft.segments)
+        provenance[recipe] = known.changed(runtimes=sorted(set(known.runtimes).union(*found)))
+    return draft.changed(provenance=provenance)
 
 
 def _usable_ids(store: Store, draft: Manifest) -> dict[str, int]:

@@ -36,7 +36,7 @@ def fits_on_untagged(settings: Settings, n_training: int) -> bool:
 
 def _obstacle(settings: Settings, reads_text: bool) -> str:
     if not reads_text:
-        return "None of these descriptors reads text: use `--descriptors deep`."
+        return "None of these descriptors reads text: use `--descriptors fast`, or `--descriptors deep`."
     if not head_of(settings.variant).reads_names:
         return f"The variant {settings.variant} does not use the tags' names: use `--variant {READS_NAMES}`."
     return ""

@@ -129,5 +129,5 @@ def _describe(
     by_recipe, paths = extractors(manifest, codebooks, settings.functions), list(read_files)
     describe_files(by_recipe, paths[:1], lambda row: read_files[paths[row]])  # This loads the compiled code.
     started = time.perf_counter()
-    described = describe_files(by_recipe, paths, lambda row: read_files[paths[row]])
+    described = describe_files(by_recipe, paths, lambda row: read_files[paths[row]], one_by_one=True)
     return described.by_name, (time.perf_counter() - started) / max(len(paths), 1)

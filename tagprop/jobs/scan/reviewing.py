@@ -34,7 +34,7 @@ def read_decisions(
     for torn in log.torn:
         context.journal.warn(torn)
     ledger, entries = Ledger(decisions), []
-    if decisions:
+    if decisions and not context.portion:  # A file that is still to come has not moved or gone.
         entries = moves(ledger, files, judge(context, possible_edits(ledger, files, earlier), files))
     if entries:
         _tell_of_lost_images(context, ledger, entries)

@@ -1,21 +1,23 @@
 """The scan stage. It leaves an inventory of the files, their tags and the owner's decisions."""
 
+from dataclasses import replace
+
 from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
 from tagprop.catalog.inventory import InventorySummary
 from tagprop.collection.files import sha256_of
 from tagprop.collection.survey import survey
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.extraction.choice import check_choice
-from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
+from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.scan.hashing import identify
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.jobs.scan.reviewing import read_decisions
 from tagprop.jobs.scan.supplied import check_vectors
 from tagprop.jobs.scan.tagging import tag_files
 from tagprop.store.artifacts.files import File
-from tagprop.store.manifest import Manifest
+from tagprop.store.manifest import Manifest, text_descriptor
 
 
 def scan(context: Context, draft: Manifest) -> Manifest:
@@ -24,7 +26,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     context.lock.confirm()
     context.store.scratch.remove()  # What a killed run left there.
     earlier = context.previous_files()
-    files, thesaurus = _tagged_files(context, earlier)
+    draft, files, thesaurus = _tagged_files(context, draft, earlier)
     check_losses(context, files)
     decided = read_decisions(context, files, earlier, thesaurus)
     del earlier
@@ -40,18 +42,24 @@ def scan(context: Context, draft: Manifest) -> Manifest:
         moves=decided.moves,
         vector_descriptors=vector_descriptors,
     )
-    if not chosen_models(settings):  # Otherwise only the loaded models can tell.
-        check_beginning(settings, summary.has_examples, reads_text=False)
+    check_beginning(settings, summary.has_examples, text_descriptor(draft.descriptors) is not None)
     draft = draft.changed(inventory=f"inventory-{context.journal.record.id}")
     context.inventory(draft).write(files, images, vocabulary, vector_rows, summary)
     return draft
 
 
-def _tagged_files(context: Context, earlier: dict[str, File]) -> tuple[list[File], Thesaurus]:
-    """The files in the order of their paths, and what is known of their tags."""
+def _tagged_files(
+    context: Context, draft: Manifest, earlier: dict[str, File]
+) -> tuple[Manifest, list[File], Thesaurus]:
+    """The draft with its encoders, the files in the order of their paths, and what is known of their tags."""
     found = survey(context.settings, list(earlier))
+    draft = with_encoders(context, draft)
     if context.settings.images:
-        files = identify(context, found.listing, earlier)
+        listing = found.listing
+        if context.portion:
+            entries = {path: entry for path, entry in listing.images.items() if path in context.portion.paths}
+            listing = replace(listing, images=entries)
+        draft, files = identify(context, draft, listing, earlier)
     else:
         files = [File(path, sha256=sha256_of(path.encode())) for path in found.listing.images]
     catalog = context.previous_catalog()
@@ -60,4 +68,4 @@ def _tagged_files(context: Context, earlier: dict[str, File]) -> tuple[list[File
     )
     for note in findings.notes:
         context.journal.warn(note)
-    return sorted(files, key=lambda file: file.path), thesaurus
+    return draft, sorted(files, key=lambda file: file.path), thesaurus

@@ -7,15 +7,10 @@ import pyarrow as pa
 from tagprop.compiled import Array
 from tagprop.store.arrays import StoredArray
 from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.pieces import Part
+from tagprop.store.records import fingerprint
 
-_ROWS = "rows.parquet"
-
-
-class Readings(Artifact[None]):
-    """Working data: the hashes, keywords and dates that one scan read, in its parts' receipts."""
-
-    kind = "scan"
-    version = 2
+_ROWS, _RUNTIMES = "rows.parquet", "runtimes"
 
 
 class Patches(Artifact[None]):
@@ -81,3 +76,11 @@ class Descriptors(Artifact[DescriptorsSummary]):
         if self.is_whole():
             return self.summary.holes
         return [Hole(*hole) for number in sorted(self.finished_parts()) for hole in self.result(number)]
+
+    def note_runtime(self, part: Part, runtime: str) -> None:
+        part.write(f"{_RUNTIMES}/{fingerprint(runtime)}.txt", runtime.encode())
+
+    def runtimes(self) -> list[str]:
+        """Those that computed an encoder's vectors, where they were not copied from another segment."""
+        names = (self.location / _RUNTIMES).names()
+        return [self.read(f"{_RUNTIMES}/{name}").decode() for name in names if name.endswith(".txt")]

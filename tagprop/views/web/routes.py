@@ -17,7 +17,7 @@ from tagprop.query.answers import Answers
 from tagprop.query.checks import above_the_line
 from tagprop.query.pictures import START_DIGITS
 from tagprop.query.rankings import Queue, least_likely
-from tagprop.query.status import measures_of, search_loss_of, tag_figures
+from tagprop.query.status import measures_of, search_loss_of, still_to_come, tag_figures
 from tagprop.store import history
 from tagprop.views import report
 from tagprop.views.pages import fill
@@ -49,6 +49,10 @@ router = APIRouter(include_in_schema=False)
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
     shared = {"link": _link, "most_upload": MOST_UPLOAD_BYTES, "start_digits": START_DIGITS}
     return HTMLResponse(fill(f"web/{template}.html", **shared, **values), status)
+
+
+def _page_of(answers: Answers, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    return page(template, status, to_come=still_to_come(answers.snapshot.manifest), **values)
 
 
 def _link(path: str, /, **query: Any) -> str:
@@ -97,7 +101,8 @@ def search(
         problem = str(error)
     tag_ids = [tag_id for branch in answers.branches(tags) for tag_id in branch.tag_ids]
     query = vars(replace(criteria, like=None)) | {"tag": tags, "like": request.query_params.get("like", "")}
-    return page(
+    return _page_of(
+        answers,
         "search",
         400 if problem else 200,
         query=query | {"unlikely": unlikely, "limit": limit * (limit != PAGE_SIZE)},
@@ -119,7 +124,8 @@ def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLRespons
     (names, _, problem), tally = _understood(answers, tag or []), answers.review.current()
     asked_for = [name for name in names if tally.find(name) is not None]
     lineage = answers.review.ledger.lineage_of.get(image)
-    return page(
+    return _page_of(
+        answers,
         "image",
         image=answers.details(answers.pictures.row_of(image), PROPOSALS, asked_for),
         problem=problem,
@@ -136,13 +142,13 @@ def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
     )
     with DECODING:  # A browser cannot show TIFF or RAW.
         preview = base64.b64encode(thumbnail(data, _PREVIEW_SIDE, name)).decode()
-    return page("new", name=name, annotation=annotation, alike=alike.results, preview=preview)
+    return _page_of(answers, "new", name=name, annotation=annotation, alike=alike.results, preview=preview)
 
 
 @router.get("/new")
 def new_images(answers: Current) -> HTMLResponse:
     """The browser keeps the results, as the server stores nothing of a dropped image."""
-    return page("dropped", statement=answers.now().statement())
+    return _page_of(answers, "dropped", statement=answers.now().statement())
 
 
 @router.get("/review")
@@ -155,7 +161,7 @@ def review(
     passed: Passed = "",
 ) -> HTMLResponse:
     if not tag.strip():
-        return page("choose", purpose="review", offered=answers.tags("", TAGS_OFFERED))
+        return _page_of(answers, "choose", purpose="review", offered=answers.tags("", TAGS_OFFERED))
     queues, totals = dict(zip(get_args(Queue), answers.queues(tag, get_args(Queue)), strict=True)), {}
     for kind, (rows, chances) in queues.items():
         totals[kind] = (
@@ -163,7 +169,8 @@ def review(
         )
     rows, chances = (column[: None if unlikely else totals[queue]] for column in queues[queue])
     is_new = ~np.isin(rows, answers.pictures.rows_starting(_starts(passed)))
-    return page(
+    return _page_of(
+        answers,
         "review",
         waiting=answers.queue(tag, rows[is_new], chances[is_new], slice(offset, offset + PAGE_SIZE)),
         queue=queue,
@@ -178,9 +185,14 @@ def review(
 @router.get("/teach")
 def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
     if not tag.strip():
-        return page("choose", purpose="teach", offered=answers.tags("", TAGS_OFFERED), texts=answers.texts)
-    return page(
-        "teach", lesson=answers.teaching(tag, QUESTIONS, QUESTIONS, _starts(passed)), texts=answers.texts
+        return _page_of(
+            answers, "choose", purpose="teach", offered=answers.tags("", TAGS_OFFERED), texts=answers.texts
+        )
+    return _page_of(
+        answers,
+        "teach",
+        lesson=answers.teaching(tag, QUESTIONS, QUESTIONS, _starts(passed)),
+        texts=answers.texts,
     )
 
 
@@ -188,7 +200,8 @@ def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
 def checks(answers: Current) -> HTMLResponse:
     waiting, precision = answers.waiting_checks(slice(PAGE_SIZE)), answers.checked_precision()
     line = None if waiting else precision["line"]
-    return page(
+    return _page_of(
+        answers,
         "checks",
         waiting=waiting,
         checks=precision,
@@ -202,7 +215,8 @@ def checks(answers: Current) -> HTMLResponse:
 @router.get("/duplicates")
 def duplicates(answers: Current, offset: Offset = 0) -> HTMLResponse:
     groups = answers.duplicates
-    return page(
+    return _page_of(
+        answers,
         "duplicates",
         groups=groups[offset : offset + PAGE_SIZE],
         total=len(groups),
@@ -214,7 +228,8 @@ def duplicates(answers: Current, offset: Offset = 0) -> HTMLResponse:
 @router.get("/decisions")
 def decisions(answers: Current) -> HTMLResponse:
     steps, log = answers.deciding.steps(STEPS_SHOWN), answers.review.log
-    return page(
+    return _page_of(
+        answers,
         "decisions",
         steps=steps,
         unmatched=matching.unmatched(answers.review),
@@ -229,7 +244,8 @@ def overview(answers: Current) -> HTMLResponse:
     snapshot, runs = answers.snapshot, history.past_runs(answers.snapshot.store, RUNS_SHOWN)
     links, standing = runs[-1].links if runs else {}, answers.now()
     names = dict(zip(answers.catalog.vocabulary, standing.tags, strict=False))
-    return page(
+    return _page_of(
+        answers,
         "overview",
         manifest=snapshot.manifest,
         catalog=answers.catalog,

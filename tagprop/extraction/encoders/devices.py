@@ -1,0 +1,61 @@
+"""The GPUs that a process may use, and batches that fit their memory."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.extraction.encoders.hub import first_line
+
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+_NO_MEMORY = "can't allocate memory|not enough memory|out of memory|failed to allocate|alloc_failed|bad_alloc"
+
+Embed = Callable[[Sequence[Array]], Mapping[str, Array]]
+
+
+def visible_gpus() -> list[str]:
+    """NVIDIA's GPUs, as CUDA_VISIBLE_DEVICES names them. No CUDA is started, as that would take memory."""
+    if (named := os.environ.get(VISIBLE_GPUS)) is not None:
+        names = (name.strip() for name in named.split(","))
+        return list(takewhile(lambda name: re.match(r"\d|GPU-|MIG-", name), names))  # As CUDA reads them.
+    if not shutil.which("nvidia-smi"):
+        return []
+    listed = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True, check=False)
+    return re.findall(r"UUID: (GPU-[\w-]+)", listed.stdout)
+
+
+@contextmanager
+def as_memory_errors() -> Iterator[None]:
+    """PyTorch and ONNX Runtime report a lack of memory as errors of their own."""
+    try:
+        yield
+    except Exception as error:
+        if re.search(_NO_MEMORY, str(error), re.IGNORECASE):
+            raise MemoryError(first_line(error)) from None
+        raise
+
+
+class ShrinkingBatches:
+    """Embeds in batches, whose size halves for good each time that the memory runs out."""
+
+    def __init__(self, embed: Embed, size: int) -> None:
+        self._embed, self.size = embed, size
+
+    def __call__(self, inputs: Sequence[Array]) -> dict[str, Array]:
+        parts, first = [], 0
+        while batch := inputs[first : first + self.size]:
+            try:
+                with as_memory_errors():
+                    parts.append(self._embed(batch))
+                first += len(batch)
+            except MemoryError:
+                if len(batch) == 1:
+                    raise
+                self.size = len(batch) // 2
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -1,0 +1,110 @@
+"""Running the two sides of a converted SigLIP: in 8 bits on a processor, and in half precision on a GPU."""
+
+import os
+import re
+import string
+from collections.abc import Sequence
+from dataclasses import astuple
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+from sentencepiece import SentencePieceProcessor
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.extraction.encoders.devices import ShrinkingBatches, visible_gpus
+from tagprop.extraction.encoders.fast.checkpoint import TEXT, VISION, Checkpoint
+from tagprop.extraction.encoders.fast.graph import Precision
+from tagprop.extraction.encoders.fast.towers import INPUT, SUMMARY, VERSION, Design, image_graph, text_graph
+from tagprop.extraction.encoders.hub import first_line
+from tagprop.extraction.encoders.protocol import as_words, short_name
+
+DESIGN = Design(merges={2: 1 / 6, 5: 1 / 4, 8: 1 / 3})
+_GPU_BATCH = 16
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_LONGER_SIDE = 10 / 7  # Of the model's square, which leaves a photo's shorter side about as long as that.
+
+onnxruntime.disable_telemetry_events()
+
+
+def can_use_gpus() -> bool:
+    return _CUDA in onnxruntime.get_available_providers()
+
+
+class ImageNetwork:
+    def __init__(self, checkpoint: Checkpoint, design: Design, precision: Precision | None = None) -> None:
+        """With no `precision`, that which suits the device."""
+        self._name, self._square = short_name(checkpoint.model), design.side or checkpoint.image_side
+        self.side, self.reads_text = round(self._square * _LONGER_SIDE), checkpoint.has_tokenizer
+
+        def session_in(precision: Precision, provider: str) -> onnxruntime.InferenceSession:
+            build = partial(image_graph, design=design, side=self._square, precision=precision)
+            return _session(
+                checkpoint.converted(VISION, build, VERSION, repr(astuple(design)), precision), provider
+            )
+
+        on_gpu = not precision and can_use_gpus() and bool(visible_gpus())
+        if on_gpu:
+            self._session = session_in("float16", _CUDA)
+            on_gpu = _CUDA in self._session.get_providers()  # Without CUDA's libraries it only warns.
+        precision = "float16" if on_gpu else precision or "int8"
+        if not on_gpu:
+            self._session = session_in(precision, _CPU)
+        self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {precision}, {'GPU' if on_gpu else 'CPU'}"
+        self._batches = ShrinkingBatches(self._embed_batch, _GPU_BATCH if on_gpu else 1)
+
+    def embed(self, images: Sequence[Array]) -> dict[str, Array]:
+        return self._batches(images)
+
+    def _embed_batch(self, images: Sequence[Array]) -> dict[str, Array]:
+        shape = self._square, self._square
+        pixels = np.array([Image.fromarray(rgb).resize(shape, Image.Resampling.BICUBIC) for rgb in images])
+        outputs = zip(self._session.get_outputs(), self._session.run(None, {INPUT: pixels}), strict=True)
+        return {
+            self._name if output.name == SUMMARY else f"{self._name}-{output.name}": vectors
+            for output, vectors in outputs
+        }
+
+
+class TextNetwork:
+    """The table of tokens is half of the model, so only a text's own rows are read from the weights."""
+
+    def __init__(self, checkpoint: Checkpoint, precision: Precision = "int8") -> None:
+        build = partial(text_graph, precision=precision)
+        self._session = _session(checkpoint.converted(TEXT, build, VERSION, precision), _CPU)
+        self._table = checkpoint.weights().get_slice("text_model.embeddings.token_embedding.weight")
+        file = checkpoint.tokenizer_file()
+        try:
+            self._tokenizer = SentencePieceProcessor(model_proto=file.read_bytes())
+        except RuntimeError:
+            raise InputError(f"The tokenizer in {file} is damaged. Get it again.") from None
+        self._is_first_siglip = file.name == "spiece.model"
+
+    def __call__(self, texts: Sequence[str]) -> Array:
+        vectors = []
+        for tokens in map(self._tokens, texts):
+            rows = {token: self._table[token : token + 1] for token in set(tokens)}
+            embedded = np.concatenate([rows[token] for token in tokens], dtype=np.float32)
+            vectors += self._session.run(None, {INPUT: embedded[None]})
+        return np.concatenate(vectors)
+
+    def _tokens(self, text: str) -> list[int]:
+        """SigLIP reads its answer from the last token, so the padding must be what it was trained with."""
+        text, length, end = as_words(text), self._session.get_inputs()[0].shape[1], self._tokenizer.eos_id()
+        if self._is_first_siglip:
+            text = re.sub(f"[{re.escape(string.punctuation)}]", "", text)
+        tokens = [*self._tokenizer.encode(text)[: length - 1], end]
+        return tokens + [end if self._is_first_siglip else self._tokenizer.pad_id()] * (length - len(tokens))
+
+
+def _session(path: Path, provider: str) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").partition(",")[0] or 0)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=[provider])
+    except onnxruntime.capi.onnxruntime_pybind11_state.InvalidProtobuf as error:
+        raise InputError(f"The converted model {path} is damaged. Delete it: {first_line(error)}") from None

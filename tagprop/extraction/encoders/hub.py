@@ -1,0 +1,128 @@
+"""A model's files, in a folder or from Hugging Face. The hub is never asked for a file that is cached."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tagprop.errors import InputError, RunError
+
+_PROGRESS_SECONDS = 5
+_REFUSALS = (400, 401, 403, 404, 410)
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def is_folder(model: str) -> bool:
+    return Path(model).is_absolute()
+
+
+def current_revision(model: str) -> str:
+    """The commit of a model on the hub, or a digest of a folder's weights and settings."""
+    if is_folder(model):
+        return _digest_of_folder(model)
+    from huggingface_hub import hf_hub_download
+
+    with _explained(model):
+        return Path(hf_hub_download(model, "config.json")).parent.name
+
+
+def check_revision(model: str, revision: str) -> None:
+    if is_folder(model) and _digest_of_folder(model) != revision:
+        raise InputError(
+            f"The model in {model} is not the one that this store's images were described with, and "
+            "their vectors cannot be mixed. Restore it, or run with --refit to describe every image again."
+        )
+
+
+def file_of(model: str, revision: str, *names: str) -> Path:
+    """The first of the named files that the model has."""
+    if is_folder(model):
+        for name in names:
+            if Path(model, name).exists():
+                return Path(model, name)
+        raise InputError(f"The model in {model} has no {' or '.join(names)}.")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for name in names:
+        if isinstance(cached := try_to_load_from_cache(model, name, revision=revision), str):
+            return Path(cached)
+    try:
+        with _explained(model):
+            return Path(hf_hub_download(model, names[0], revision=revision, tqdm_class=_progress(model)))
+    except InputError:
+        if len(names) == 1:
+            raise
+        return file_of(model, revision, *names[1:])
+
+
+def settings_of(model: str, revision: str, *names: str) -> dict[str, Any]:
+    path = file_of(model, revision, *names)
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Cannot read the model's {path}: {first_line(error)}") from None
+
+
+def _digest_of_folder(model: str) -> str:
+    files = sorted(path for path in Path(model).glob("*") if path.suffix in (".safetensors", ".json"))
+    if not files:
+        raise InputError(f"{model} is not a folder with a model in it.")
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+@contextmanager
+def _explained(model: str) -> Iterator[None]:
+    """A model that the hub refuses is bad input. Any other failure may pass, and so is tried again."""
+    from huggingface_hub import constants
+    from huggingface_hub.errors import HFValidationError
+
+    try:
+        yield
+    except Exception as error:  # The hub's HTTP library has errors of its own.
+        cause = error.__cause__ or error
+        responses = (getattr(failure, "response", None) for failure in (error, cause))
+        is_refused = any(getattr(response, "status_code", 0) in _REFUSALS for response in responses)
+        problem = f"Cannot get the model {model} from Hugging Face: {first_line(cause).rstrip('.')}."
+        if is_refused or isinstance(error, HFValidationError):
+            raise InputError(f"{problem} Check its name, and set HF_TOKEN if it is not public.") from None
+        if constants.HF_HUB_OFFLINE:
+            raise InputError(f"{problem} It is not cached, so run once without HF_HUB_OFFLINE.") from None
+        raise RunError(
+            f"{problem} Check the connection and the free space in {constants.HF_HUB_CACHE}, and run again. "
+            "Or copy the model from another machine into a folder, and name that in --descriptors."
+        ) from None
+
+
+def _progress(model: str) -> type:
+    """Plain lines, which suit a worker's log as well as a terminal."""
+    from tqdm import tqdm
+
+    class Lines(tqdm):
+        def __init__(self, total: int | None = None, initial: int = 0, **_: Any) -> None:
+            super().__init__(total=total, initial=initial, disable=True)
+            self._told = 0.0
+
+        def update(self, n_bytes: float = 1) -> None:
+            self.n += n_bytes
+            is_due = self.n == self.total or time.monotonic() > self._told + _PROGRESS_SECONDS
+            if is_due and (self.total or 0) > 1e6:
+                self._told = time.monotonic()
+                print(
+                    f"Downloading {model}: {self.n / 1e6:,.0f} of {self.total / 1e6:,.0f} MB", file=sys.stderr
+                )
+
+    return Lines
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,143 @@
+"""Reading files, once each: for the hash, the keywords and the date, and for the encoders' vectors.
+
+What is read lies in the store until a run has published every image. So a run that was killed or refused, or
+that published an early version, leaves its work to the next.
+"""
+
+import io
+import uuid
+from collections.abc import Mapping
+from contextlib import closing
+from functools import lru_cache, partial
+from itertools import chain
+
+import numpy as np
+
+from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
+from tagprop.collection import images
+from tagprop.collection.dates import date_taken
+from tagprop.collection.files import (
+    N_READERS,
+    in_advance,
+    read_image_file,
+    sha256_of,
+)
+from tagprop.collection.folders import Entry
+from tagprop.collection.sidecars import keywords_in
+from tagprop.compiled import Array
+from tagprop.extraction.describing import Described, describe_files
+from tagprop.extraction.extractors import extractors
+from tagprop.jobs.context import Context
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
+from tagprop.store.locations import Location
+from tagprop.store.manifest import Manifest, Segment
+from tagprop.store.records import fingerprint
+from tagprop.store.root import Store
+from tagprop.store.segments import segment_rows
+
+MOST_FILES_A_TASK, _MOST_DESCRIBED_A_TASK = 1000, 256
+
+
+def read_files(context: Context, draft: Manifest, wanted: Mapping[str, Entry]) -> dict[str, Reading]:
+    """`draft` has the encoders' descriptors."""
+    found = {
+        reading.path: reading
+        for _, part in kept_readings(context, draft, bool(wanted))
+        for reading in part.readings
+        if wanted.get(reading.path) == (reading.size, reading.stamp) and _holds(context, reading)
+    }
+    files = sorted(item for item in wanted.items() if item[0] not in found)
+    embedding = draft.changed(
+        descriptors=[descriptor for descriptor in draft.descriptors if descriptor.encoder]
+    )
+    most_files = _MOST_DESCRIBED_A_TASK if embedding.descriptors else MOST_FILES_A_TASK
+    chunking = Chunking.of(len(files), context.settings.block_size, most_files)
+    shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
+    readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
+    cluster = context.cluster.for_encoders() if embedding.descriptors else context.cluster
+    task = partial(_read_share, context.store, embedding, readings, cluster.n_decoders)
+    label = "scan-and-describe" if embedding.descriptors else "scan"
+    fresh = cluster.map_files(label, task, shares, context.store.scratch)
+    context.journal.record.read += len(files)
+    return found | {reading.path: reading for reading in chain.from_iterable(fresh)}
+
+
+def kept_readings(
+    context: Context, draft: Manifest, are_wanted: bool = True
+) -> list[tuple[Readings, ReadingsPart]]:
+    prefix = _prefix(context, draft)
+    names = [name for name in context.store.piece_names() if name.startswith(prefix)] if are_wanted else []
+    return [
+        (readings, part)
+        for readings in map(partial(context.store.open, Readings), names)
+        for part in readings.parts()
+    ]
+
+
+def _prefix(context: Context, draft: Manifest) -> str:
+    recipes = sorted({descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder})
+    inputs = Readings.version, context.images_folder.url, images.decoders(), recipes
+    return f"{Readings.kind}-{fingerprint(*inputs)}-"
+
+
+def _holds(context: Context, reading: Reading) -> bool:
+    """Whether another try would end the same."""
+    may_pass = reading.problem == ENDS_ITS_WORKER or (reading.problem and context.settings.retry_skipped)
+    return bool(reading.stamp) and reading.sha256 is not None and not may_pass
+
+
+def _read_share(
+    store: Store,
+    embedding: Manifest,
+    readings: Readings,
+    n_decoders: int,
+    trail: Trail,
+    share: tuple[int, list[tuple[str, Entry]]],
+) -> list[Reading]:
+    number, files = share
+    if readings.has_part(number):
+        return readings.read_part(number).readings
+    root, found = Location(embedding.settings["images"]), {}
+
+    def read(row: int) -> bytes | None:
+        """The file's bytes, where its image is new to the store."""
+        path, entry = files[row]
+        images.check_size(entry.size)
+        data = read_image_file(root / path)
+        keywords, taken = keywords_in(io.BytesIO(data), path), date_taken(io.BytesIO(data), path)
+        found[row] = Reading(path, *entry, sha256 := sha256_of(data), "", keywords.to_text(), taken)
+        return None if known is None or _is_among(sha256, known) else data
+
+    paths = [path for path, _ in files]
+    known = _described_hashes(store, tuple(embedding.segments)) if embedding.descriptors else None
+    if embedding.descriptors:
+        by_recipe = extractors(embedding, {}, {})
+        described = describe_files(by_recipe, paths, read, trail.at, trail.is_recording, n_decoders)
+    else:
+        described = Described({}, 0)
+        with closing(in_advance(read, range(len(files)), 0 if trail.is_recording else N_READERS)) as ahead:
+            for row, result in ahead:
+                with described.noting_failure(row), trail.at(paths[row]):
+                    result()
+    # An image that was read and not described is tried again by the describe stage, which reports it.
+    for row, (reason, lasting) in described.failures.items():
+        found.setdefault(row, Reading(paths[row], *files[row][1], "" if lasting else None, reason))
+    in_order = [found[row] for row in range(len(files))]
+    readings.write_part(
+        ReadingsPart(number, in_order, sorted(described.rows), described.runtimes), described.by_name
+    )
+    return in_order
+
+
+@lru_cache(maxsize=1)
+def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
+    """The first 64 bits of each, in order. Two images that shared those would only cost a second read."""
+    pieces = (segment_rows(store, segment) for segment in segments)
+    prefixes = (int(sha256[:16], 16) for rows in pieces if rows.is_whole() for _, sha256 in rows.rows())
+    return np.sort(np.fromiter(prefixes, np.uint64))
+
+
+def _is_among(sha256: str, prefixes: Array) -> bool:
+    prefix = np.uint64(int(sha256[:16], 16))
+    return prefix in prefixes[np.searchsorted(prefixes, prefix) :][:1]

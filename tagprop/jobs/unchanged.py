@@ -1,0 +1,85 @@
+"""Finding that nothing has changed, without the seconds that Prefect and Dask take to start.
+
+The stages themselves decide, so this can miss nothing that a run would see. They stop at the first task.
+"""
+
+from tagprop.catalog.changes import changed_files
+from tagprop.cluster.connection import local_workers
+from tagprop.cluster.idle import IdleCluster, WorkNeeded
+from tagprop.cluster.observer import Observer
+from tagprop.errors import DamagedError
+from tagprop.jobs.context import Context
+from tagprop.jobs.journal import Journal
+from tagprop.jobs.opening import first_draft, to_build_on
+from tagprop.jobs.pipeline import STAGES, run_stage
+from tagprop.jobs.planning.memory import usual_worker_gb
+from tagprop.jobs.planning.resolving import resolve
+from tagprop.settings import Remembered, Settings
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.lock import Lock
+from tagprop.store.manifest import Manifest
+from tagprop.store.snapshot import Snapshot
+
+# Where something has changed the folders are listed twice, which past this costs more than a start.
+MOST_FILES = 50_000
+
+
+class _Quiet(Observer):
+    """A run that has work to do says it all again."""
+
+    def stage(self, name: str) -> None:
+        pass
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+
+class _JournalOfNoChange(Journal):
+    def save(self) -> None:
+        if self.record.outcome == "unchanged":
+            super().save()
+
+
+def confirm_unchanged(given: Settings, observer: Observer) -> Manifest | None:
+    """The published version if it is up to date, with a run recorded as ever. None if a run is needed."""
+    settings, store, published = resolve(given)
+    asks_for_more = settings.refit or settings.distances or settings.experiment or settings.performance_report
+    if not published or asks_for_more or settings.scheduler:
+        return None
+    with Lock(store.location) as lock:
+        previous, journal = to_build_on(store), _JournalOfNoChange(store, _Quiet(), {})
+        cluster = IdleCluster(_Quiet(), *local_workers(settings, usual_worker_gb(settings)))
+        try:
+            if not previous or not _is_worth_a_look(settings, previous):
+                return None
+            published = _through_stages(Context(settings, store, cluster, journal, lock, previous), previous)
+        except (WorkNeeded, DamagedError, OSError):
+            return None
+    for warning in journal.record.warnings:
+        observer.warn(warning)
+    return published
+
+
+def _is_worth_a_look(settings: Settings, previous: Snapshot) -> bool:
+    is_alike = Remembered(**previous.manifest.settings).model_dump() == settings.remembered()
+    return is_alike and previous.has_whole(Catalog) and len(previous.catalog.file_ids) <= MOST_FILES
+
+
+def _through_stages(context: Context, previous: Snapshot) -> Manifest:
+    """Nothing is written to the log or published: a run does that."""
+    draft = first_draft(context)
+    for name, stage in STAGES.items():
+        if name == "publish":
+            finished = draft.changed(thumbnails=previous.manifest.thumbnails)
+            if finished.results() != previous.manifest.results():
+                raise WorkNeeded
+        draft = run_stage(name, stage, context, draft)
+        if name == "scan":
+            inventory = context.inventory(draft)
+            changes = changed_files(previous.catalog.files(), inventory.files())
+            if inventory.summary.moves or any(changes.values()):
+                raise WorkNeeded
+    return draft

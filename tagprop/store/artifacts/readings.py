@@ -1,0 +1,51 @@
+"""Working data: what scans have read from files, which no version keeps."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from tagprop.compiled import Array
+from tagprop.errors import DamagedError
+from tagprop.store.artifacts.base import Artifact
+
+
+class Reading(NamedTuple):
+    path: str
+    size: int
+    stamp: str
+    sha256: str | None  # None where the file could not be read this time, and empty where it is no image.
+    problem: str = ""
+    keywords: str = ""
+    taken: str = ""
+
+
+class ReadingsPart(NamedTuple):
+    number: int
+    readings: list[Reading]
+    described: list[int]  # The positions of those that have the encoders' vectors.
+    runtimes: dict[str, str]  # By recipe.
+
+
+class Readings(Artifact[None]):
+    """A part's receipt has its readings, and it has an array for each descriptor of an encoder."""
+
+    kind = "scan"
+    version = 3
+
+    def write_part(self, contents: ReadingsPart, vectors: Mapping[str, Array]) -> None:
+        part = self.part(contents.number)
+        for name, matrix in vectors.items() if contents.described else ():
+            self.array(f"{name}-{part.number}").write_whole(part, matrix)
+        part.finish(contents)
+
+    def read_part(self, number: int) -> ReadingsPart:
+        _, readings, *others = self.result(number)
+        return ReadingsPart(number, [Reading(*fields) for fields in readings], *others)
+
+    def parts(self) -> Iterator[ReadingsPart]:
+        for number in sorted(self.finished_parts()):
+            with suppress(DamagedError):  # Its files are read again.
+                yield self.read_part(number)
+
+    def vectors(self, name: str, number: int) -> Array:
+        return self.array(f"{name}-{number}").whole()

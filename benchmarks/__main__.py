@@ -7,8 +7,9 @@ from importlib import import_module
 from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
-NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering"]
-SLOW_NAMES = ["choice", "audit", "few-tags", "teaching"]  # Only by name: they need the encoders of `deep`.
+NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting"]
+# Only by name: they need the encoders of `deep` or `fast`.
+SLOW_NAMES = ["choice", "audit", "few-tags", "teaching", "designs", "encoders", "agreement"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -17,7 +17,7 @@ from tagprop.collection.images import decode
 from tagprop.evaluation import measures
 from tagprop.extraction.encoders import hub
 from tagprop.extraction.encoders.fast.checkpoint import Checkpoint
-from tagprop.extraction.encoders.fast.networks import ImageNetwork, TextNetwork
+from tagprop.extraction.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
 from tagprop.extraction.encoders.fast.towers import Design
 from tagprop.heads.tag_names import mean_of_prompts
 from tagprop.model.names import unit
@@ -27,13 +27,13 @@ from .common import DATA
 
 FIRST, SECOND = "google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"
 N_IMAGES = {"flickr": 1000, "corel5k": 1500}
-MEANS = {3: "4", 5: "6", 7: "8", 9: "10"}
-MERGES = {2: 1 / 6, 5: 1 / 4, 8: 1 / 3}
+MERGED_EARLY = Design(merges={2: 1 / 6, 5: 1 / 4, 8: 1 / 3})
 DESIGNS = {
-    "SigLIP 2, merged": (SECOND, Design(merges=MERGES, means_after=MEANS)),
-    "SigLIP, merged": (FIRST, Design(merges=MERGES, means_after=MEANS)),
-    "SigLIP 2": (SECOND, Design(means_after=MEANS)),
-    "SigLIP 2, 192 pixels": (SECOND, Design(side=192, means_after=MEANS)),
+    "SigLIP 2": (SECOND, Design()),
+    "SigLIP 2, 192 pixels": (SECOND, Design(side=192)),
+    "SigLIP, merged early": (FIRST, MERGED_EARLY),
+    "SigLIP 2, merged early": (SECOND, MERGED_EARLY),
+    "fast": (SECOND, DESIGN),
 }
 FOLDS, RIDGE, LEAST_EXAMPLES = 5, 0.2, 3
 
@@ -64,7 +64,7 @@ def described(folder: Path, name: str, collection: str) -> dict[str, Any]:
 
 
 def accuracy(collection: str, descriptors: list[Any], texts: Any) -> dict[str, float]:
-    truth = recorded.recording(collection)["tags"][training_rows(collection)] > 0
+    truth = recorded.recording(collection)["tags"][training_rows(collection)[: len(descriptors[0])]] > 0
     parts = [unit(vectors) for vectors in descriptors]
     distances = np.mean([(1 - part @ part.T) / (1 - part @ part.T).mean() for part in parts], axis=0)
     kernel, scores = np.exp(-distances), np.empty(truth.shape)

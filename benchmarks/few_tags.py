@@ -95,7 +95,10 @@ class Archive:
         table.write_text("".join(json.dumps(line) + "\n" for line in lines))
         words.write_text("".join(f"{word}\n" for word in self.words))
         source = {"images": self.images, "tags": table, "vocabulary": words, "descriptors": self.descriptors}
-        tagprop.run(tagprop.Settings(store=store, **source, allow_loss=True, allow_worse=True), client)
+        tagprop.run(
+            tagprop.Settings(store=store, **source, allow_loss=True, allow_worse=True, early_minutes=0),
+            client,
+        )
         return store
 
     def likely_tags(self, store: Path) -> dict[str, Any]:

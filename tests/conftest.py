@@ -1,8 +1,14 @@
 import logging
 import os
 import shutil
+import tempfile
 import uuid
 from pathlib import Path
+
+_CONVERTED_MODELS = (
+    tempfile.TemporaryDirectory()
+)  # Those of an earlier run could hide a change to the graphs.
+os.environ["HF_ASSETS_CACHE"] = _CONVERTED_MODELS.name
 
 # Several test processes share the cores, each with a cluster. Threads that spin and timers that tick would
 # take half of that. The libraries read these when they are imported, here and in every process that we start.

@@ -42,7 +42,7 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
         "--no-compile",
         "--constraint",
         ROOT / "constraints.txt",
-        f"git+{clone.as_uri()}",
+        f"tagprop[fast] @ git+{clone.as_uri()}",
     )
     [packages] = venv.glob("lib/*/site-packages")
     from_git = {name: (packages / name).read_bytes() for name in files}
@@ -56,6 +56,15 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
     assert "synthetic" in output and "mAP" in output
     measures = json.loads(call(venv / "bin/tagprop", "evaluate", "--store", "demo", "--json", **options))
     assert measures["sigma-ml"]["map"] > 0.8
+    assert not (packages / "torch").exists()
+    (elsewhere / "words.txt").write_text("sailing boat\n")
+    fast = ["--store", "fast", "--descriptors", "fast", "--vocabulary", "words.txt", "--include", "*0.*"]
+    call(venv / "bin/tagprop", "run", "demo/synthetic/images", *fast, **options)
+    options["env"] |= {"HF_HUB_OFFLINE": "1"}
+    found = call(
+        venv / "bin/tagprop", "search", "--text", "ein Boot", "--store", "fast", "--top", 1, **options
+    )
+    assert re.search(r"0\.(jpg|png)", found)
     with running([venv / "bin/tagprop", "ui", "--store", elsewhere / "demo", "--port", 0], log):
         url = wait_until(lambda: re.search(r"http://\S+(?=/ )", log.read_text()))[0]
         for path in ("/?tag=sea", "/overview", "/static/site.js"):

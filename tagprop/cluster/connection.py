@@ -1,6 +1,7 @@
 """Starting a local cluster or joining one, and checking that its workers can do the job."""
 
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,7 @@ import tagprop
 from tagprop.cluster.mapping import GPU, Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
-from tagprop.extraction.encoders.devices import VISIBLE_GPUS
+from tagprop.extraction.encoders.devices import THREADS, VISIBLE_GPUS
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 
@@ -57,12 +58,15 @@ def local_workers(settings: Settings, usual_worker_gb: float) -> tuple[int, floa
 def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> Iterator[Client]:
     """Each GPU goes to one worker, and the other workers see none."""
     workers, memory = local_workers(settings, usual_worker_gb)
+    # Where the memory allows fewer workers than there are cores, `fast` computes on those that are left.
+    shared = {} if settings.workers else {THREADS: os.environ.get(THREADS) or str(CPU_COUNT // workers)}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Port .* is already in use")
         local = LocalCluster(
             n_workers=0 if gpus else workers,
             memory_limit=int(memory),
             threads_per_worker=1,
+            env=shared,
             host="127.0.0.1",
             protocol="tcp://",
             dashboard_address=settings.dashboard,
@@ -74,7 +78,10 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
         if gpus:
             for number in range(workers):
                 gpu = gpus[number] if number < len(gpus) else ""
-                options = {"env": {VISIBLE_GPUS: gpu or "-1"}, "resources": {GPU: 1} if gpu else None}
+                options = {
+                    "env": shared | {VISIBLE_GPUS: gpu or "-1"},
+                    "resources": {GPU: 1} if gpu else None,
+                }
                 local.worker_spec[number] = local.new_spec | {"options": local.new_spec["options"] | options}
             local.scale(workers)
             client.wait_for_workers(workers, settings.worker_wait)

@@ -19,6 +19,7 @@ MOST_PIXELS = 150_000_000
 MOST_BYTES = 2**30
 LEAST_SIDE = 16  # Thinner images are stretched, so that a patch fits.
 
+_COARSE = 0.9  # A preview's sides are rounded, so one that is meant for a size may fall just short.
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "PPM"]
 _READABLE = ".jpg .jpeg .jpe .jfif .mpo .png .tif .tiff .webp .gif .bmp .avif .ppm .pgm"
 _HEIC = (".heic", ".heif", ".hif")
@@ -111,7 +112,8 @@ def decode(data: bytes, longer_side: int, name: str = "", coarse: bool = False) 
         ratio = longer_side / max(image.size)
         width, height = (max(LEAST_SIDE, round(side * ratio)) for side in image.size)
         # Twice the target keeps the JPEG decoder's own coarse scaling from showing in the descriptors.
-        image.draft("RGB", (width, height) if coarse else (2 * width, 2 * height))
+        spare = _COARSE if coarse else 2
+        image.draft("RGB", (round(spare * width), round(spare * height)))
         before = image.size
         image.load()
         if image.size != before:  # The TIFF decoder turns the image itself.

@@ -23,7 +23,7 @@ _TRIAL_SIDE = 256
 def trial_of(encoder: Encoder, source: EncoderModel) -> str:
     """The trial picture's vector, as text. A model that gives another each time is refused."""
     network = encoder.load(source.model, source.revision)
-    first, second = _trial_vector(network), _trial_vector(network)
+    first, second = trial_vector(network), trial_vector(network)
     if not first @ second > _SAME:
         raise InputError(
             f"The model {source.model} gives one image different vectors each time, as those do that mask "
@@ -46,10 +46,10 @@ def agreeing_network(encoder: Encoder, source: EncoderModel, provenance: Provena
 
 @cache
 def _agreement(network: Network, trial: str) -> float:
-    return float(_trial_vector(network) @ np.frombuffer(b64decode(trial), "<f2"))
+    return float(trial_vector(network) @ np.frombuffer(b64decode(trial), "<f2"))
 
 
-def _trial_vector(network: Network) -> Array:
+def trial_vector(network: Network) -> Array:
     return unit(next(iter(network.embed([_trial_picture(network.side)]).values()))[0])
 
 

@@ -84,3 +84,5 @@ class Context:
 
 
 Stage = Callable[[Context, Manifest], Manifest]
+# Does a step of a stage, given the stage's name. The flows make each call a Prefect task.
+Caller = Callable[[str, Callable[[], Any]], Any]

@@ -1,7 +1,7 @@
 """The stages in order, for use with Prefect or without."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from tagprop.collection.survey import survey
 from tagprop.errors import DamagedError
 from tagprop.extraction.choice import check_choice, vector_files
 from tagprop.extraction.encoders.registry import chosen_models
-from tagprop.jobs.context import Context, Stage
+from tagprop.jobs.context import Caller, Context, Stage
 from tagprop.jobs.describe.codebooks import codebooks
 from tagprop.jobs.describe.stage import describe
 from tagprop.jobs.early import portions
@@ -39,9 +39,6 @@ STAGES: Mapping[str, Stage] = {
     stage.__name__: stage
     for stage in (scan, codebooks, describe, neighbours, train, predict, evaluate, publish)
 }
-
-# Calls a stage, given its name. The flows make each call a Prefect task.
-Caller = Callable[[str, Callable[[], Manifest]], Manifest]
 
 
 def check_early(given: Settings) -> None:
@@ -74,11 +71,14 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
         return draft
 
     context.cluster.on_every_worker(import_stages)
-    for portion in portions(context):
+    started = time.perf_counter()
+    for portion in portions(context, call):
         early = replace(context, portion=portion, journal=EarlyJournal(context.journal))
         with suppress(DamagedError):  # The last pass mends that.
             manifest = through(STAGES, early, first_draft(early))
             context.journal.note(f"Version {manifest.version} is published. {still_to_come(manifest)}")
+    if context.journal.is_saved:
+        context.journal.record.seconds["early"] = round(time.perf_counter() - started, 3)
     try:
         published = through(STAGES, context, first_draft(context))
     except DamagedError:

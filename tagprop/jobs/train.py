@@ -19,7 +19,8 @@ from tagprop.store.snapshot import Snapshot
 
 def train(context: Context, draft: Manifest) -> Manifest:
     settings, previous = context.settings, context.previous
-    snapshot = read_names(context.cluster, context.open(draft), previous)
+    latest = context.store.latest()  # An early version lends its names' vectors too.
+    snapshot = read_names(context.cluster, context.open(draft), context.open(latest) if latest else None)
     if unscored := unscored_words(settings, snapshot):
         context.journal.warn(unscored)
     n_neighbours = min(settings.neighbours, len(snapshot.catalog.reference_ids))

@@ -6,6 +6,7 @@ import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from PIL import Image, ImageOps
@@ -149,3 +150,13 @@ resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 60 
 assert images.decode(pathlib.Path(sys.argv[1]).read_bytes(), 192).shape == (128, 192, 3)
 """
     subprocess.run([sys.executable, "-c", code, tmp_path / "large.jpg"], check=True)
+
+
+def test_a_coarse_decoding_takes_a_thumbnail_only_where_it_is_large_enough():
+    heif, file = pillow_heif.from_pillow(SCENE.resize((1280, 853))), io.BytesIO()
+    heif.info["thumbnails"] = [320]
+    heif.save(file, quality=60, enc_params={"preset": "ultrafast"})
+    for side, takes_it in ((320, True), (400, False)):
+        coarse, fine = (decode(file.getvalue(), side, "a.heic", coarse) for coarse in (True, False))
+        assert coarse.shape == fine.shape and (coarse != fine).any() == takes_it
+        assert np.abs(coarse.astype(int) - fine).mean() < 4

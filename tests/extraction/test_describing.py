@@ -1,6 +1,8 @@
 """The seam for encoders, and what becomes of a batch that fails."""
 
 import os
+import threading
+from base64 import b64decode, b64encode
 from importlib import import_module
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from PIL import Image
 
 from helpers import help_of, scores
 from servers import dask_cluster
+from tagprop import InputError
 from tagprop.collection.files import Unavailable
 from tagprop.collection.images import decode
 from tagprop.extraction.describing import describe_files
@@ -135,3 +138,45 @@ def test_every_row_is_described_or_listed_as_a_failure(kinds, batch):
     assert {row: failure.lasting for row, failure in described.failures.items()} == {
         row: kind == "broken" for row, kind in enumerate(kinds) if kind != "fine"
     }
+
+
+def test_a_worker_whose_vectors_disagree_with_the_stores_is_refused(collection, fault):
+    collection.run(descriptors="colours")
+    store, manifest = collection.snapshot.store, collection.snapshot.manifest
+    [(recipe, known)] = manifest.provenance.items()
+    assert known.runtimes == ["NumPy, float64"]
+    other = known.changed(trial=b64encode(b64decode(known.trial)[2:] + bytes(2)).decode())
+    with Lock(store.location) as lock:
+        store.publish(manifest.changed(provenance={recipe: other}), manifest.version, lock)
+    with pytest.raises(InputError, match="does not give this store's vectors"):
+        collection.stored.annotate([collection.images / "009.jpg"], 1)
+    collection.add(100)
+    with pytest.raises(InputError, match="cannot be mixed"):
+        collection.run()
+
+
+def test_an_earlier_releases_vectors_are_listed_as_not_recorded(collection, fault):
+    collection.run(descriptors="colours")
+    store, manifest = collection.snapshot.store, collection.snapshot.manifest
+    with Lock(store.location) as lock:
+        store.publish(manifest.changed(provenance={}), manifest.version, lock)
+    assert collection.run()["outcome"] == "unchanged"
+    collection.add(100)
+    collection.run()
+    assert collection.stored.status()["encoders"][0]["runtimes"] == ["NumPy, float64", "not recorded"]
+
+
+def test_the_next_files_are_read_while_a_batch_is_described():
+    later_file_is_read = threading.Event()
+
+    def read(row):
+        if row == 5:
+            later_file_is_read.set()
+        return b"P5 1 1 255 a"
+
+    def describe(images):
+        assert later_file_is_read.wait(60)
+        return {"a": np.ones((len(images), 1))}
+
+    extractors = {"only": Extractor(16, {"a": 1}, np.dtype(float), describe, 2)}
+    assert describe_files(extractors, ["a.pgm"] * 20, read).rows == set(range(20))

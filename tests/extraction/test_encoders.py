@@ -88,3 +88,46 @@ def test_a_model_in_a_folder_must_not_change_under_a_store(few, tmp_path, kind):
     with pytest.raises(InputError, match=r"cannot be mixed.*--refit"):
         few.run()
     assert few.run(refit=True, allow_worse=True)["described"] == 20
+
+
+def saved(folder, model, processor=None):
+    import transformers
+
+    model.save_pretrained(folder)
+    (processor or transformers.ViTImageProcessor(size={"height": 32, "width": 32})).save_pretrained(folder)
+    return str(folder)
+
+
+TINY = {"hidden_size": 24, "intermediate_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+@pytest.mark.slow
+def test_a_model_whose_vectors_would_be_random_is_refused(few, tmp_path):
+    import transformers
+
+    masking = transformers.ViTMAEModel(transformers.ViTMAEConfig(**TINY, image_size=32, patch_size=4))
+    with pytest.raises(InputError, match="different vectors each time"):
+        few.run(descriptors=saved(tmp_path / "masking", masking))
+    short = saved(tmp_path / "short", transformers.ViTModel(transformers.ViTConfig(**TINY, image_size=32)))
+    transformers.ViTConfig(**TINY | {"num_hidden_layers": 2}, image_size=32).save_pretrained(short)
+    with pytest.raises(InputError, match=r"16 of its weights.*would be random"):
+        few.run(descriptors=short)
+
+
+@pytest.mark.slow
+def test_naflex_sees_each_image_in_its_own_shape(few, tmp_path):
+    import torch
+    import transformers
+
+    config = transformers.Siglip2Config(text_config=TINY, vision_config=TINY | {"num_patches": 16})
+    model, processor = (
+        transformers.Siglip2Model(config),
+        transformers.Siglip2ImageProcessor(max_num_patches=16),
+    )
+    Image.open(few.images / "003.jpg").resize((40, 85)).save(few.images / "tall.png")
+    few.run(descriptors=saved(tmp_path / "naflex", model, processor))
+    with torch.no_grad():
+        inputs = processor(Image.open(few.images / "tall.png"), return_tensors="pt")
+        expected = model.eval().get_image_features(**inputs).pooler_output[0].numpy()
+    found = few.stored.descriptor("naflex")[few.stored.paths.index("tall.png")].compute(scheduler="sync")
+    assert np.corrcoef(found, expected)[0, 1] > 0.999

@@ -1,4 +1,4 @@
-"""The GPUs that a process may use, and batches that fit their memory."""
+"""The GPUs and cores that a process may use, and batches that fit their memory."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from tagprop.compiled import Array
 from tagprop.extraction.encoders.hub import first_line
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+THREADS = "TAGPROP_ENCODER_THREADS"
 _NO_MEMORY = "can't allocate memory|not enough memory|out of memory|failed to allocate|alloc_failed|bad_alloc"
 
 Embed = Callable[[Sequence[Array]], Mapping[str, Array]]
@@ -28,6 +29,12 @@ def visible_gpus() -> list[str]:
         return []
     listed = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True, check=False)
     return re.findall(r"UUID: (GPU-[\w-]+)", listed.stdout)
+
+
+def model_threads() -> int:
+    """Those that a model may compute on, or 0 for all cores. Dask gives its workers one OpenMP thread."""
+    given = os.environ.get(THREADS) or os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) if given.isdigit() else 0
 
 
 @contextmanager

@@ -128,6 +128,6 @@ def _describe(
     manifest = Manifest(settings=settings.remembered(), descriptors=descriptors)
     by_recipe, paths = extractors(manifest, codebooks, settings.functions), list(read_files)
     describe_files(by_recipe, paths[:1], lambda row: read_files[paths[row]])  # This loads the compiled code.
-    started = time.perf_counter()
+    started = time.process_time()  # A model may compute on several cores here.
     described = describe_files(by_recipe, paths, lambda row: read_files[paths[row]], one_by_one=True)
-    return described.by_name, (time.perf_counter() - started) / max(len(paths), 1)
+    return described.by_name, (time.process_time() - started) / max(len(paths), 1)

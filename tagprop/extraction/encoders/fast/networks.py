@@ -1,6 +1,5 @@
 """Running the two sides of a converted SigLIP: in 8 bits on a processor, and in half precision on a GPU."""
 
-import os
 import re
 import string
 from collections.abc import Sequence
@@ -15,14 +14,14 @@ from sentencepiece import SentencePieceProcessor
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.extraction.encoders.devices import ShrinkingBatches, visible_gpus
+from tagprop.extraction.encoders.devices import ShrinkingBatches, model_threads, visible_gpus
 from tagprop.extraction.encoders.fast.checkpoint import TEXT, VISION, Checkpoint
 from tagprop.extraction.encoders.fast.graph import Precision
 from tagprop.extraction.encoders.fast.towers import INPUT, SUMMARY, VERSION, Design, image_graph, text_graph
 from tagprop.extraction.encoders.hub import first_line
 from tagprop.extraction.encoders.protocol import as_words, short_name
 
-DESIGN = Design(merges={2: 1 / 6, 5: 1 / 4, 8: 1 / 3})
+DESIGN = Design(merges={4: 0.3, 6: 0.3, 8: 0.3})
 _GPU_BATCH = 16
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _LONGER_SIDE = 10 / 7  # Of the model's square, which leaves a photo's shorter side about as long as that.
@@ -102,7 +101,7 @@ class TextNetwork:
 
 def _session(path: Path, provider: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").partition(",")[0] or 0)
+    options.intra_op_num_threads = model_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         return onnxruntime.InferenceSession(path, options, providers=[provider])

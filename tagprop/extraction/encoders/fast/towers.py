@@ -22,7 +22,6 @@ class Design:
 
     side: int = 0  # Of the input, where that is not the model's own.
     merges: Mapping[int, float] = field(default_factory=dict)  # The share of its tokens that a layer loses.
-    skipped: tuple[int, ...] = ()
 
 
 def image_graph(tower: Tower, design: Design, side: int, precision: Precision) -> bytes:
@@ -37,8 +36,7 @@ def image_graph(tower: Tower, design: Design, side: int, precision: Precision) -
     embedding = Linear(kernel.transpose(2, 3, 1, 0).reshape(-1, tower.width), places)
     tokens = _Tokens(graph, tower, patches, embedding, grid**2)
     for number in range(tower.n_layers):
-        if number not in design.skipped:
-            tokens.pass_through(tower.layer(number), design.merges.get(number, 0))
+        tokens.pass_through(tower.layer(number), design.merges.get(number, 0))
     patches = graph.exact_product(tokens.mean(), tower.normalisation("post_layernorm"))
     return graph.serialised({SUMMARY: _pooled(graph, tower, tokens), "patches": patches})
 

@@ -1,0 +1,137 @@
+"""A first run reads each file once, and a long one publishes early versions."""
+
+import os
+import shutil
+from collections import Counter
+from importlib import import_module
+
+import pytest
+from fastapi.testclient import TestClient
+
+import tagprop
+from helpers import assert_same_scores, in_process, scores
+from tagprop.cluster.observer import Observer
+from tagprop.jobs import pipeline
+from tagprop.jobs.opening import open_run
+from tagprop.store import upkeep
+from tagprop.store.locations import Location
+from tagprop.store.snapshot import Snapshot
+from tagprop.views.web.server import make_app
+from things import Things
+
+N_IMAGES, AT_ONCE = 400, 1e-6
+
+
+class Stopped(Exception):
+    pass
+
+
+def count_reads(log):
+    """On a worker: note each whole read of an image, and each batch that is embedded."""
+    reader, read = import_module("things").Reader, Location.read
+    embed = reader.embed
+
+    def note(lines):
+        with open(log, "a") as file:  # noqa: PTH123
+            file.write(lines)
+
+    def noting_read(location):
+        note(f"{location.name}\n" if location.name.endswith(".png") else "")
+        return read(location)
+
+    def noting_embed(self, images):
+        note("embedded\n" * len(images))
+        return embed(self, images)
+
+    Location.read, reader.embed, Location.unpatched = noting_read, noting_embed, (read, embed)
+
+
+def stop_counting():
+    Location.read, import_module("things").Reader.embed = Location.unpatched
+
+
+@pytest.fixture
+def things(tmp_path, client):
+    """Only the last images by name are tagged."""
+    things = Things(tmp_path, client, N_IMAGES)
+    for name in list(things.rows)[-12:]:
+        things.rows[name] = (things.truth[name], "train")
+    return things
+
+
+@pytest.fixture
+def counts(things, client, tmp_path):
+    client.run(count_reads, log := tmp_path / "reads.txt")
+    yield lambda: Counter(log.read_text().split())
+    client.run(stop_counting)
+
+
+def run_until_the_first_version(things):
+    def call(name, work):
+        manifest = work()
+        if name == "publish":
+            raise Stopped
+        return manifest
+
+    things.save_table()
+    source = {"images": things.images, "tags": things.table, "vocabulary": things.words}
+    settings = tagprop.Settings(store=things.store, descriptors="things", early_minutes=AT_ONCE, **source)
+    with pytest.raises(Stopped), open_run(settings, Observer(), things.client) as context:
+        pipeline.run_stages(context, call)
+
+
+def assert_each_was_read_and_embedded_once(counts):
+    found = counts()
+    assert N_IMAGES <= found.pop("embedded") < N_IMAGES + 8  # The rest are trial pictures.
+    assert len(found) == N_IMAGES
+    return sum(n_reads > 1 for n_reads in found.values())
+
+
+def test_a_first_run_reads_a_file_once_and_a_move_embeds_nothing(things, counts):
+    assert things.run()["version"] == 1
+    assert assert_each_was_read_and_embedded_once(counts) == 12  # The report's examples.
+    assert not [name for name in os.listdir(things.store / "pieces") if name.startswith("scan")]  # noqa: PTH208
+    before = counts()["embedded"]
+    things.move("0001.png", "moved.png")
+    assert things.run()["read"] == 1 and counts()["embedded"] == before
+
+
+def test_the_last_version_equals_that_of_a_run_without_early_ones(things, counts, tmp_path):
+    record = things.run(early_minutes=AT_ONCE, keep_versions=9, grace_hours=0)
+    assert record["version"] > 2 and not things.stored.status()["to_come"]
+    assert_each_was_read_and_embedded_once(counts)
+    store = things.snapshot.store
+    sizes = [len(Snapshot(store, store.manifest(version)).catalog.ids) for version in store.versions()]
+    assert sizes == sorted(set(sizes)) and sizes[0] <= N_IMAGES / 8
+    with pytest.raises(tagprop.InputError, match="no earlier version"):
+        upkeep.roll_back(store)
+    assert things.run()["outcome"] == "unchanged"
+    with_early, things.store = scores(things.store), tmp_path / "plain"
+    assert things.run(early_minutes=0)["version"] == 1
+    assert_same_scores(with_early, scores(things.store))
+
+
+def test_an_early_version_has_the_tagged_images_and_says_what_is_to_come(things, counts, tmp_path):
+    run_until_the_first_version(things)
+    status = things.stored.status()
+    assert status["training"] == 12 and status["images"] + status["to_come"]["images"] == N_IMAGES
+    notice = f"{status['to_come']['images']} more images are still to come, at about"
+    assert notice in in_process("status", "--store", things.store)
+    with TestClient(make_app(tagprop.Settings(store=things.store)), base_url="http://127.0.0.1") as page:
+        assert notice in page.get("/").text and notice in page.get("/overview").text
+    untagged = things.stored.paths[0]
+    things.stored.decide([(untagged, "Grandma", "accept")])
+
+    assert things.run()["outcome"] == "published" and things.stored.status()["images"] == N_IMAGES
+    assert_each_was_read_and_embedded_once(counts)
+    assert things.stored.search(["Grandma"], 1)[0]["path"] == untagged
+
+
+def test_vectors_that_a_scan_left_are_made_again_where_they_are_damaged(things, tmp_path):
+    run_until_the_first_version(things)
+    for folder in things.store.glob("pieces/scan-*/things-*"):
+        shutil.rmtree(folder)
+    things.run()
+    resumed, things.store = scores(things.store), tmp_path / "plain"
+    things.run(neighbours=200)
+    assert_same_scores(resumed, scores(things.store))

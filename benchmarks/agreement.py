@@ -1,19 +1,20 @@
-"""How well the vectors of `fast` agree between precisions and processors, on Flickr's training images.
+"""How well vectors agree between precisions and processors, on Flickr's training images.
 
-Needs the `fast` extra, a C compiler, and an Intel processor under Linux, which can hide its features.
+Needs both extras, and on x86-64 Linux QEMU's `qemu-x86_64`, which stands in for an older processor.
 """
 
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from tagprop.collection.images import decode
 from tagprop.extraction.agreement import trial_vector
+from tagprop.extraction.encoders import hub, hugging_face
 from tagprop.extraction.encoders.fast.checkpoint import Checkpoint
 from tagprop.extraction.encoders.fast.encoder import MODEL, REVISION
 from tagprop.extraction.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
@@ -23,23 +24,29 @@ from tagprop.model.names import unit
 from . import designs, recorded
 from .common import DATA
 
-N_IMAGES, NEAREST = 400, 10
+N_IMAGES, N_EMULATED, NEAREST = 400, 6, 10
+OLDER_PROCESSOR = "Nehalem"  # It has no AVX, so ONNX Runtime takes other code for every product.
 CHECKPOINT = Checkpoint(MODEL, REVISION)
 
 
-def embed(precision: Any, target: str) -> None:
-    network, rows = ImageNetwork(CHECKPOINT, DESIGN, precision), designs.training_rows("flickr")[:N_IMAGES]
+def embed(network: Any, n_images: int) -> dict[str, Any]:
+    rows = designs.training_rows("flickr")[:n_images]
     files = (DATA / "flickr/images" / path for path in recorded.recording("flickr")["paths"][rows])
     images = [decode(file.read_bytes(), network.side) for file in files]
-    started = time.process_time()
-    vectors = np.stack(list(network.embed(images).values()))
-    np.savez(target, vectors=vectors, seconds=time.process_time() - started, trial=trial_vector(network))
+    return {"vectors": np.stack(list(network.embed(images).values())), "trial": trial_vector(network)}
 
 
-def embedded(folder: Path, precision: str, **environment: str) -> Any:
-    command = [sys.executable, "-m", __name__, precision, folder / "vectors.npz"]
-    subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"} | environment, check=True)
-    return dict(np.load(folder / "vectors.npz"))
+def emulated(target: Path) -> dict[str, Any]:
+    command = ["qemu-x86_64", "-cpu", OLDER_PROCESSOR, sys.executable, "-m", __name__, target]
+    subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+    return dict(np.load(target))
+
+
+def cosines(found: dict[str, Any], usual: dict[str, Any]) -> dict[str, float]:
+    summaries = unit(found["vectors"][0])
+    of_images = (summaries * unit(usual["vectors"][0][: len(summaries)])).sum(axis=1)
+    of_trial = float(found["trial"] @ usual["trial"])
+    return {"cosine": float(of_images.mean()), "least": float(of_images.min()), "of the trial": of_trial}
 
 
 def nearest(queries: Any, references: Any) -> Any:
@@ -48,31 +55,37 @@ def nearest(queries: Any, references: Any) -> Any:
     return np.argsort(-likeness, axis=1)[:, :NEAREST]
 
 
-def measure(folder: Path) -> dict[str, Any]:
-    (folder := folder / "agreement").mkdir(parents=True, exist_ok=True)
-    source, library = Path(__file__).with_name("older_processor.c"), folder / "older_processor.so"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
-    kinds = {
-        "int8": embedded(folder, "int8"),
-        "int8, AVX2": embedded(folder, "int8", LD_PRELOAD=str(library)),
-        "float32": embedded(folder, "float32"),
-    }
+def rankings(found: Any, usual: Any) -> dict[str, Any]:
     texts = mean_of_prompts(TextNetwork(CHECKPOINT), recorded.recording("flickr")["words"].tolist())
-    usual, figures = kinds["int8"]["vectors"], {}
-    for name, found in kinds.items():
-        cosines = (unit(found["vectors"][0]) * unit(usual[0])).sum(axis=1)
-        pairs = zip(nearest(usual, usual), nearest(found["vectors"], usual), strict=True)
-        mixed = np.where(np.arange(N_IMAGES)[:, None] % 2, usual, found["vectors"])
-        figures[name] = {
-            "ms": 1000 * float(found["seconds"]) / N_IMAGES,
-            "cosine": float(cosines.mean()),
-            "least cosine": float(cosines.min()),
-            "of the trial": float(found["trial"] @ kinds["int8"]["trial"]),
-            "same neighbours": float(np.mean([np.isin(*pair) for pair in pairs])),
-            "half and half": designs.accuracy("flickr", list(mixed), texts),
-        }
-    return figures
+    pairs = zip(nearest(usual, usual), nearest(found, usual), strict=True)
+    mixed = np.where(np.arange(N_IMAGES)[:, None] % 2, usual, found)
+    return {
+        "same neighbours": float(np.mean([np.isin(*pair) for pair in pairs])),
+        "of one kind": designs.accuracy("flickr", list(usual), texts),
+        "half and half": designs.accuracy("flickr", list(mixed), texts),
+    }
+
+
+def of_deep(model: str) -> dict[str, float]:
+    import torch
+
+    found = []
+    for number_type in (torch.bfloat16, torch.float32):
+        with patch.object(hugging_face, "_device_and_type", return_value=("cpu", number_type)):
+            found.append(embed(hugging_face._Network(model, hub.current_revision(model)), N_EMULATED))
+    return cosines(*found)
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    usual, exact = (embed(ImageNetwork(CHECKPOINT, DESIGN, bits), N_IMAGES) for bits in ("int8", "float32"))
+    half = embed(ImageNetwork(CHECKPOINT, DESIGN, "float16"), N_EMULATED)
+    return {
+        "float32": cosines(exact, usual) | rankings(exact["vectors"], usual["vectors"]),
+        "float16": cosines(half, usual),
+        OLDER_PROCESSOR: cosines(emulated(folder / "emulated.npz"), usual),
+        **{model: of_deep(model) for model in hugging_face.HuggingFace.presets["deep"]},
+    }
 
 
 if __name__ == "__main__":
-    embed(*sys.argv[1:])
+    np.savez(sys.argv[1], **embed(ImageNetwork(CHECKPOINT, DESIGN), N_EMULATED))

@@ -107,7 +107,7 @@ def full_size(folder: Path) -> dict[str, Any]:
 def accuracy(folder: Path) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     with connect(tagprop.Settings(), Observer(), 6) as cluster:
-        stores, client = folder / "encoders", cluster.client
+        stores, client = folder / "few-tags", cluster.client
         archives = [Archive.recorded(stores, name, client) for name in ("flickr", "corel5k")]
         archives.append(Archive.of(stores / "clipart", *clipart.prepare(folder, 3), "deep"))
         for deep in archives:

@@ -6,6 +6,7 @@ final version equals that of a run without them.
 
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, zip_longest
@@ -56,17 +57,20 @@ def portions(context: Context, call: Caller) -> Iterator[Portion]:
     n_next = max(round(60 * settings.early_minutes / read(waiting[:n_timed])), len(done))
     if len(spread) - len(done) < 2 * n_next:
         return
-    waiting = [path for path in _tagged_first(context, found, spread) if path not in done]
+    training = _training_tags(context, found, spread)
+    turns = zip_longest(training, (path for path in spread if path not in training))
+    waiting = [path for path in chain.from_iterable(turns) if path and path not in done]
     while len(waiting) >= 2 * n_next:
         seconds_a_file, waiting = read(waiting[:n_next]), waiting[n_next:]
-        yield Portion(frozenset(done), len(waiting), seconds_a_file * len(waiting))
+        n_examples = Counter(tag for path in done for tag in training.get(path, ()))
+        # With no example at all, the stages either start from the words or say at once how to begin.
+        if not 0 < max(n_examples.values(), default=0) < settings.min_count:
+            yield Portion(frozenset(done), len(waiting), seconds_a_file * len(waiting))
         n_next = (GROWTH - 1) * len(done)
 
 
-def _tagged_first(context: Context, found: Survey, spread: list[str]) -> list[str]:
-    """Training images take turns with the others. Keywords inside a file are read from its header alone."""
+def _training_tags(context: Context, found: Survey, paths: list[str]) -> dict[str, list[str]]:
+    """Of the training images among `paths`. Keywords inside a file are read from its header alone."""
     context.journal.note("This run is long, so the tagged images are looked for, to describe them first.")
-    annotations = read_annotations(context.settings, found, spread)[0]
-    is_training = {path: bool(given.tags) and not given.test for path, given in annotations.items()}
-    training, others = ([path for path in spread if is_training[path] == wanted] for wanted in (True, False))
-    return list(filter(None, chain.from_iterable(zip_longest(training, others))))
+    annotations = read_annotations(context.settings, found, paths)[0]
+    return {path: given.tags for path, given in annotations.items() if given.tags and not given.test}

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -238,11 +239,14 @@ def test_a_run_that_cannot_begin_says_what_helps(tmp_path, client):
     ):
         with pytest.raises(InputError, match=advice):
             things.run(**settings)
-        assert not things.store.exists()
+        assert not (things.store / "versions").exists()
     planned = estimate(
         Settings(images=things.images, vocabulary=things.words, descriptors="things", store=things.store)
     )
     assert (planned.sizes.n_references, planned.sizes.n_tags) == (0, len(WORDS))
+    # An encoder describes each file as its keywords are read, and the next run takes that work over.
+    assert things.run()["read"] == 0
+    shutil.rmtree(things.store)
     warnings = things.tag(1).run(descriptors="rgb")["warnings"]
     assert any("Listed words with no example cannot be found" in text and "deep" in text for text in warnings)
 

@@ -135,3 +135,15 @@ def test_vectors_that_a_scan_left_are_made_again_where_they_are_damaged(things, 
     resumed, things.store = scores(things.store), tmp_path / "plain"
     things.run(neighbours=200)
     assert_same_scores(resumed, scores(things.store))
+
+
+@pytest.mark.slow
+def test_a_portion_whose_tags_are_too_rare_does_not_end_the_run(things):
+    things.tag(N_IMAGES).run(early_minutes=AT_ONCE, vocabulary=None, min_count=30)
+    assert things.stored.status()["training"] == N_IMAGES
+
+
+def test_a_long_run_with_nothing_to_learn_from_says_so_early(things, counts):
+    with pytest.raises(tagprop.InputError, match=r"--vocabulary words\.txt"):
+        things.tag(0).run(early_minutes=AT_ONCE, vocabulary=None)
+    assert counts()["embedded"] < N_IMAGES / 4

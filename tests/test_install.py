@@ -42,7 +42,7 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
         "--no-compile",
         "--constraint",
         ROOT / "constraints.txt",
-        f"tagprop[fast] @ git+{clone.as_uri()}",
+        f"tagprop[fast] @ git+file://localhost{clone}",
     )
     [packages] = venv.glob("lib/*/site-packages")
     from_git = {name: (packages / name).read_bytes() for name in files}

@@ -123,6 +123,7 @@ def accuracy(folder: Path) -> dict[str, Any]:
 
 
 def on_one_core(folder: Path) -> dict[str, Any]:
+    photos.prepare(folder / "photos")
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
     try:

@@ -50,8 +50,8 @@ def dng(picture: Image.Image) -> bytes:
         tiff.write(
             iter([jpeg(picture)]),
             **options,
-            compression="jpeg",
-            photometric="ycbcr",
+            compression="zlib",  # tifffile would ask for a JPEG codec even to copy these bytes.
+            photometric="rgb",
             rowsperstrip=picture.height,
             subfiletype=1,
             subifds=1,
@@ -60,6 +60,10 @@ def dng(picture: Image.Image) -> bytes:
         pattern = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
         sensor = np.asarray(picture.getchannel("G"), np.uint16) * 16
         tiff.write(sensor, photometric=32803, subfiletype=0, extratags=pattern, metadata=None)
+    file.seek(0)
+    tags = tifffile.TiffFile(file).pages.first.tags
+    tags["Compression"].overwrite(tifffile.COMPRESSION.JPEG)
+    tags["PhotometricInterpretation"].overwrite(tifffile.PHOTOMETRIC.YCBCR)
     return file.getvalue()
 
 

@@ -62,7 +62,7 @@ def still_to_come(manifest: Manifest) -> str:
     expected = datetime.fromisoformat(manifest.to_come.expected).astimezone()
     return (
         f"This is an early version: {manifest.to_come.images:,} more images are still to come, at about "
-        f"{expected:%H:%M %Z on %Y-%m-%d}. If the run was stopped, `tagprop run` goes on from there."
+        f"{expected:%H:%M %Z on %Y-%m-%d}. If the run was stopped, the next one goes on from there."
     )
 
 

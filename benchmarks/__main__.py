@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
-NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting"]
+NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting", "products"]
 # Only by name: they need the encoders of `deep` or `fast`.
 SLOW_NAMES = ["choice", "audit", "few-tags", "teaching", "designs", "encoders", "agreement"]
 

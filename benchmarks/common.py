@@ -41,6 +41,19 @@ def seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 1) -> floa
     return min(times)
 
 
+def best_ms(
+    works: dict[str, Callable[[], Any]], n_items: int, clock: Any = time.process_time, n_rounds: int = 3
+) -> Any:
+    """For an item. The works take turns, so that a busy spell of the machine favours none."""
+    times: dict[str, list[float]] = {name: [] for name in works}
+    for _ in range(n_rounds):
+        for name, work in works.items():
+            started = clock()
+            work()
+            times[name].append(1000 * (clock() - started) / n_items)
+    return {name: min(taken) for name, taken in times.items()}
+
+
 def size_on_disk(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 

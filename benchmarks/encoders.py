@@ -8,7 +8,6 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,10 +35,10 @@ from tagprop.extraction.recipes import encoder_descriptors
 from tagprop.store.manifest import Manifest
 
 from . import clipart, photos, recorded
-from .common import COREL
+from .common import COREL, best_ms
 from .few_tags import ROWS, Archive
 
-N_TIMED, N_ROUNDS = 32, 3
+N_TIMED = 32
 SHARE_SECONDS = 0.2  # For each file, which is 20 MB a second for a JPEG of 12 megapixels.
 
 
@@ -54,17 +53,6 @@ def plain_siglip() -> dict[str, Extractor]:
     checkpoint = Checkpoint(recorded.SIGLIP, hub.current_revision(recorded.SIGLIP))
     network = ImageNetwork(checkpoint, Design(), "float32")
     return {"": Extractor(224, dict.fromkeys(recorded.NAMES[:2], 768), np.dtype("f"), network.embed, 16)}
-
-
-def best_ms(works: dict[str, Callable[[], Any]], n_items: int, clock: Any = time.process_time) -> Any:
-    """For an item. The works take turns, so that a busy spell of the machine favours none."""
-    times: dict[str, list[float]] = {name: [] for name in works}
-    for _ in range(N_ROUNDS):
-        for name, work in works.items():
-            started = clock()
-            work()
-            times[name].append(1000 * (clock() - started) / n_items)
-    return {name: min(taken) for name, taken in times.items()}
 
 
 def speed() -> dict[str, Any]:

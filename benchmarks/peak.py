@@ -16,7 +16,7 @@ ROUNDS, CHAINS = 2_000_000, 5
 # For each distance, one step of its kernel, and the terms that it adds. A step reads its own total, so that
 # the compiler cannot lift it out of the loop.
 STEPS = {
-    "l2": (lambda total, a, b: total + (total - a) * (total - a), 1),
+    "l2": (lambda total, a, b: total + total * a, 1),
     "l1": (lambda total, a, b: total + minimum(total, a), 1),
     "chi2": (lambda total, a, b: total + ((total + a) + (total + b)) / ((total + a) * (total + b)), 2),
 }

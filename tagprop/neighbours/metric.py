@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tagprop.compiled import Array, summing_jit
-from tagprop.neighbours import pairs, tiles
+from tagprop.compiled import Array, jit, summing_jit
+from tagprop.neighbours import pairs, products, tiles
 
 _TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
 DISTANCES = tuple(_TERMS)
-VERSION = 1  # Raise it with any change to the distances' numbers, so that stores search again.
+VERSION = 1  # Raise it when the distances change by more than rounding, so that stores search again.
 
 Histogram = Literal["counts", "roots"] | None
 
@@ -42,8 +42,7 @@ class Metric:
             )
         data = np.array(vectors, np.float32, order="C")
         if self.distance == "cosine":
-            norms = np.linalg.norm(data.astype(np.float64), axis=1, keepdims=True)
-            np.divide(data, norms, out=data, where=norms > 0)
+            _scale_to_unit_length(data)
         return Prepared(data, vectors.shape[1])
 
     def between(self, queries: Prepared, references: Prepared) -> Array:
@@ -51,10 +50,12 @@ class Metric:
         term = _TERMS[self.distance]
         if self.histogram:
             sums = tiles.histogram_distances(queries.data, references.data, queries.length, term)
+        elif term == tiles.SQUARED_L2:
+            sums = products.squared_distances(queries.data, references.data)
         else:
             sums = tiles.dense_sums(queries.data, references.data, term)
         if self.distance == "cosine":
-            sums[_blank(queries)] = sums[:, _blank(references)] = 2
+            sums[_blank(queries.data)] = sums[:, _blank(references.data)] = 2
         return self._finish(sums)
 
     def of_pairs(self, queries: Prepared, references: Prepared, rows: tuple[Array, Array]) -> Array:
@@ -65,7 +66,7 @@ class Metric:
         else:
             sums = pairs.dense_sums(queries.data, references.data, rows, term)
         if self.distance == "cosine":
-            sums[_blank(queries)[rows[0]] | _blank(references)[rows[1]]] = 2
+            sums[_blank(queries.data)[rows[0]] | _blank(references.data)[rows[1]]] = 2
         return self._finish(sums)
 
     def _finish(self, sums: Array) -> Array:
@@ -86,9 +87,27 @@ def mean_distance(metric: Metric, sample: Array) -> float:
     return mean if mean > (1e-5 if metric.histogram else 0) else 1.0
 
 
-def _blank(vectors: Prepared) -> Array:
+@summing_jit
+def _scale_to_unit_length(vectors: Array) -> None:
+    for row in range(len(vectors)):
+        vector, squares = vectors[row], 0.0
+        for dimension in range(len(vector)):
+            squares += np.float64(vector[dimension]) ** 2
+        factor = 1 / np.sqrt(squares) if squares else 0.0
+        for dimension in range(len(vector)):
+            vector[dimension] *= factor
+
+
+@jit
+def _blank(vectors: Array) -> Array:
     """Zero vectors have no direction, and count as orthogonal to everything."""
-    return ~vectors.data.any(axis=1)
+    blank = np.ones(len(vectors), np.bool_)
+    for row in range(len(vectors)):
+        for value in vectors[row]:
+            if value:
+                blank[row] = False
+                break
+    return blank
 
 
 @summing_jit

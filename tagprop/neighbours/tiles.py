@@ -19,11 +19,11 @@ TINY = np.float32(1e-35)
 
 
 @jit
-def _new_tile(rows: int, value: float | np.float32) -> Array:
+def new_tile(rows: int, width: int, value: float | np.float32) -> Array:
     """Aligned to a cache line, as a load that straddles two takes twice as long."""
-    memory = np.full(rows * WIDTH + 16, value, np.float32)
+    memory = np.full(rows * width + 16, value, np.float32)
     skip = (-memory.ctypes.data % np.uint64(64)) // np.uint64(4)
-    return memory[np.int64(skip) : np.int64(skip) + rows * WIDTH].reshape(rows, WIDTH)
+    return memory[np.int64(skip) : np.int64(skip) + rows * width].reshape(rows, width)
 
 
 @jit
@@ -37,10 +37,10 @@ def _copy_out(sums: Array, out: Array, first: int) -> None:
 
 @jit
 def dense_sums(queries: Array, references: Array, term: int) -> Array:
-    """Σ|a−b|, Σ(a−b)² or Σ(a−b)²/(a+b), as queries × references."""
+    """Σ|a−b| or Σ(a−b)²/(a+b), as queries × references."""
     n_queries, length = queries.shape
     out = np.empty((n_queries, len(references)), np.float32)
-    tile, sums = _new_tile(length, 0.0), _new_tile(n_queries, 0.0)
+    tile, sums = new_tile(length, WIDTH, 0.0), new_tile(n_queries, WIDTH, 0.0)
     for first in range(0, len(references), WIDTH):
         for lane in range(min(WIDTH, len(references) - first)):
             for dimension in range(length):
@@ -53,9 +53,7 @@ def dense_sums(queries: Array, references: Array, term: int) -> Array:
                 column = load(tile, dimension)
                 a, b = fill(queries[query, dimension]), fill(queries[other, dimension])
                 gap, other_gap = a - column, b - column
-                if term == SQUARED_L2:
-                    total, other_total = total + gap * gap, other_total + other_gap * other_gap
-                elif term == L1:
+                if term == L1:
                     total, other_total = total + absolute(gap), other_total + absolute(other_gap)
                 else:
                     total = total + gap * gap / (a + column + fill(TINY))
@@ -108,7 +106,7 @@ def histogram_distances(
         blank = _EMPTY_RECIPROCAL
         shares, reference_shares = np.float32(1.0) / shares, np.float32(1.0) / reference_shares
     out = np.empty((n_queries, n_references), np.float32)
-    tile, sums = _new_tile(length, blank), _new_tile(n_queries, 0.0)
+    tile, sums = new_tile(length, WIDTH, blank), new_tile(n_queries, WIDTH, 0.0)
     for first in range(0, n_references, WIDTH):
         last = min(first + WIDTH, n_references)
         for reference in range(first, last):

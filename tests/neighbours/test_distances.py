@@ -38,6 +38,25 @@ def test_dense_distances_agree_with_scipy_and_scikit_learn(distance, n, m, lengt
         np.testing.assert_allclose(found, PEERS[distance](a, b), rtol=1e-4, atol=tolerance)
 
 
+@pytest.mark.parametrize("distance", ["l2", "cosine"])
+@given(seed=st.integers(0, 99), gap=st.sampled_from([0, 1e-3, 1e-2, 0.1, 0.2, 1]))
+def test_vectors_far_from_the_origin_keep_their_small_distances(distance, seed, gap):
+    random = np.random.default_rng(seed)
+    a, b = (1000 * (random.normal(size=768) + gap * random.normal(size=(2, 9, 768)))).astype(np.float32)
+    expected = cdist(a, b, {"l2": "euclidean"}.get(distance, distance))
+    np.testing.assert_allclose(both_ways(Metric(distance), a, b)[0], expected, rtol=2e-4, atol=1e-14)
+
+
+@pytest.mark.parametrize("distance", PEERS)
+@given(first_query=st.integers(0, 19), first_reference=st.integers(0, 149), length=sizes)
+def test_a_distance_does_not_depend_on_its_block(distance, first_query, first_reference, length):
+    metric, vectors = Metric(distance), np.random.default_rng(0).random((150, length))
+    whole = metric.between(metric.prepare(vectors[:20]), metric.prepare(vectors))
+    part = metric.between(metric.prepare(vectors[first_query:20]), metric.prepare(vectors[first_reference:]))
+    np.testing.assert_array_equal(part, whole[first_query:, first_reference:])
+    assert not whole.diagonal().any()
+
+
 @pytest.mark.parametrize("distance", ["l1", "chi2"])
 @pytest.mark.parametrize("histogram", ["counts", "roots"])
 @given(n=sizes, m=sizes, length=sizes, seed=st.integers(0, 99), filled=st.floats(0.02, 1))

@@ -1,5 +1,7 @@
 """The tags as a run would read them, without a cluster or a store."""
 
+import math
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,17 +22,21 @@ _THREADS = 4  # The time goes in waiting for files.
 class _MetadataFromFiles:
     root: Location
     pool: ThreadPoolExecutor
+    deadline: float
 
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
         return self.pool.map(self._inside, paths)
 
     def sidecars(self, names: Sequence[str]) -> Mapping[str, Keywords]:
-        parsed = self.pool.map(sidecar_keywords, [self.root / name for name in names])
+        parsed = self.pool.map(self._beside, names)
         return dict(zip(names, parsed, strict=True))
+
+    def _beside(self, name: str) -> Keywords:
+        return sidecar_keywords(self.root / name) if time.monotonic() < self.deadline else Keywords()
 
     def _inside(self, path: str) -> Keywords:
         try:
-            return file_keywords(self.root / path)
+            return file_keywords(self.root / path) if time.monotonic() < self.deadline else Keywords()
         except (Undecodable, OSError) as error:
             return Keywords(problem=str(error))
 
@@ -44,12 +50,15 @@ def preview(settings: Settings) -> tuple[dict[str, list[str]], list[str]]:
 
 
 def read_annotations(
-    settings: Settings, found: Survey, paths: list[str]
+    settings: Settings, found: Survey, paths: list[str], deadline: float = math.inf
 ) -> tuple[dict[str, Annotation], Vocabulary, list[str]]:
-    """The annotation of each of `paths`, in the spelling of their vocabulary, and any notes."""
+    """The annotation of each of `paths`, in the spelling of their vocabulary, and any notes.
+
+    No file is opened after `deadline`, a reading of `time.monotonic`.
+    """
     with ThreadPoolExecutor(_THREADS) as pool:
         findings, thesaurus = found.read_tags(
-            paths, _MetadataFromFiles(Location(settings.images or ""), pool)
+            paths, _MetadataFromFiles(Location(settings.images or ""), pool, deadline)
         )
     given = {path: findings.annotations.get(path, Annotation()) for path in paths}
     vocabulary = Vocabulary((annotation.tags for annotation in given.values()), settings, thesaurus)

@@ -60,11 +60,17 @@ class Context:
         catalog = self.previous_catalog()
         return {file.path: file for file in catalog.files()} if catalog else {}
 
-    def baseline(self, *kinds: type[Artifact[Any]]) -> Snapshot | None:
+    def last_seen(self) -> Snapshot | None:
+        """The version that the owner has been deciding on, early or not, if its catalog is whole."""
+        latest = self.previous or ((manifest := self.store.latest()) and self.open(manifest))
+        return latest if latest and latest.has_whole(Catalog) else None
+
+    def baseline(self, *kinds: type[Artifact[Any]], may_be_early: bool = False) -> Snapshot | None:
         """The latest version that a guard can compare with: the published one unless it is damaged."""
         for version in reversed(self.store.versions()):
             snapshot = Snapshot(self.store, self.store.manifest(version))
-            if not snapshot.manifest.to_come and snapshot.has_whole(*filter(snapshot.__contains__, kinds)):
+            counts = may_be_early or not snapshot.manifest.to_come
+            if counts and snapshot.has_whole(*filter(snapshot.__contains__, kinds)):
                 return snapshot
         if self.previous:
             self.journal.warn(

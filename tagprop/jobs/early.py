@@ -4,6 +4,7 @@ Each is made from nothing, as the last is too. They share only the vectors that 
 final version equals that of a run without them.
 """
 
+import math
 import time
 import zlib
 from collections import Counter
@@ -21,10 +22,12 @@ from tagprop.jobs.context import Caller, Context, Portion
 from tagprop.jobs.opening import first_draft
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.scan.reading import kept_readings, read_files
+from tagprop.store.manifest import text_descriptor
 
 GROWTH = 4
 _LEAST_FILES = 256  # Fewer are described within minutes by any model.
 _TIMED_FILES_A_THREAD = 32
+_SEARCH_SECONDS = 60  # For tagged images. On a slow share, to open every file would take hours.
 
 
 def portions(context: Context, call: Caller) -> Iterator[Portion]:
@@ -57,7 +60,7 @@ def portions(context: Context, call: Caller) -> Iterator[Portion]:
     n_next = max(round(60 * settings.early_minutes / read(waiting[:n_timed])), len(done))
     if len(spread) - len(done) < 2 * n_next:
         return
-    training = _training_tags(context, found, spread)
+    training = _training_tags(context, found, spread, text_descriptor(draft.descriptors) is not None)
     turns = zip_longest(training, (path for path in spread if path not in training))
     waiting = [path for path in chain.from_iterable(turns) if path and path not in done]
     while len(waiting) >= 2 * n_next:
@@ -69,8 +72,18 @@ def portions(context: Context, call: Caller) -> Iterator[Portion]:
         n_next = (GROWTH - 1) * len(done)
 
 
-def _training_tags(context: Context, found: Survey, paths: list[str]) -> dict[str, list[str]]:
-    """Of the training images among `paths`. Keywords inside a file are read from its header alone."""
+def _training_tags(
+    context: Context, found: Survey, paths: list[str], reads_text: bool
+) -> dict[str, list[str]]:
+    """Of the training images among `paths`, or of enough of them to begin with. Only headers are read."""
+    settings, deadline = context.settings, time.monotonic() + _SEARCH_SECONDS
     context.journal.note("This run is long, so the tagged images are looked for, to describe them first.")
-    annotations = read_annotations(context.settings, found, paths)[0]
-    return {path: given.tags for path, given in annotations.items() if given.tags and not given.test}
+
+    def search(until: float) -> dict[str, list[str]]:
+        annotations = read_annotations(settings, found, paths, until)[0]
+        return {path: given.tags for path, given in annotations.items() if given.tags and not given.test}
+
+    training = search(deadline)
+    n_examples = Counter(chain.from_iterable(training.values()))
+    can_begin = (found.words and reads_text) or max(n_examples.values(), default=0) >= settings.min_count
+    return training if can_begin or time.monotonic() < deadline else search(math.inf)

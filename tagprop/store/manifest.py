@@ -186,8 +186,12 @@ class Manifest(Entry):
         return list(dict.fromkeys(descriptor.recipe for descriptor in self.descriptors))
 
     def space(self) -> list[dict[str, Any]]:
-        """All that decides the distance between two images."""
-        return [{**descriptor.model_dump(), "kernels": VERSION} for descriptor in self.descriptors]
+        """All that decides the distance between two images.
+
+        An early version's is its own, as some pieces outlive small changes and must not reach the last.
+        """
+        shared = {"kernels": VERSION} | ({"to_come": self.to_come.images} if self.to_come else {})
+        return [descriptor.model_dump() | shared for descriptor in self.descriptors]
 
     def search_key(self) -> list[Any]:
         """All that decides which images are found as neighbours."""

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from huggingface_hub import cached_assets_path
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 from sklearn.metrics.pairwise import paired_cosine_distances
@@ -161,3 +162,16 @@ def test_the_real_model_stays_close_to_its_makers(shared):
     assert (
         paired_cosine_distances(fast.text_reader(name, encoder.REVISION)(texts), expected_texts).max() < 0.005
     )
+
+
+@pytest.mark.parametrize("data", [b"", b"half a model"])
+def test_a_damaged_conversion_says_what_to_delete(small, data):
+    ImageNetwork(opened(small), DESIGN)
+    converted = list(cached_assets_path("tagprop", "fast", opened(small).revision).glob("*.onnx"))
+    for path in converted:
+        path.write_bytes(data)
+    with pytest.raises(InputError, match=r"\.onnx is damaged\. Delete it"):
+        ImageNetwork(opened(small), DESIGN)
+    for path in converted:
+        path.unlink()
+    assert ImageNetwork(opened(small), DESIGN).embed(SCENES)

@@ -7,12 +7,15 @@ from importlib import import_module
 
 import pytest
 from fastapi.testclient import TestClient
+from PIL import Image
 
 import tagprop
-from helpers import assert_same_scores, in_process, scores
+from helpers import assert_same_scores, in_process, scores, sidecar
 from tagprop.cluster.observer import Observer
-from tagprop.jobs import pipeline
+from tagprop.heads import tag_names
+from tagprop.jobs import early, pipeline
 from tagprop.jobs.opening import open_run
+from tagprop.jobs.planning import beginning
 from tagprop.store import upkeep
 from tagprop.store.locations import Location
 from tagprop.store.snapshot import Snapshot
@@ -66,7 +69,7 @@ def counts(things, client, tmp_path):
     client.run(stop_counting)
 
 
-def run_until_the_first_version(things):
+def run_until_the_first_version(things, **more):
     def call(name, work):
         manifest = work()
         if name == "publish":
@@ -74,7 +77,7 @@ def run_until_the_first_version(things):
         return manifest
 
     things.save_table()
-    source = {"images": things.images, "tags": things.table, "vocabulary": things.words}
+    source = {"images": things.images, "tags": things.table, "vocabulary": things.words} | more
     settings = tagprop.Settings(store=things.store, descriptors="things", early_minutes=AT_ONCE, **source)
     with pytest.raises(Stopped), open_run(settings, Observer(), things.client) as context:
         pipeline.run_stages(context, call)
@@ -96,7 +99,10 @@ def test_a_first_run_reads_a_file_once_and_a_move_embeds_nothing(things, counts)
     assert things.run()["read"] == 1 and counts()["embedded"] == before
 
 
-def test_the_last_version_equals_that_of_a_run_without_early_ones(things, counts, tmp_path):
+def test_the_last_version_equals_that_of_a_run_without_early_ones(things, counts, tmp_path, monkeypatch):
+    # As in a large archive, an early version has the last one's scales, and a sample of the same size.
+    monkeypatch.setattr(beginning, "_ENOUGH_TO_FIT_ON", 5)
+    monkeypatch.setattr(tag_names, "SAMPLE_IMAGES", 16)
     record = things.run(early_minutes=AT_ONCE, keep_versions=9, grace_hours=0)
     assert record["version"] > 2 and not things.stored.status()["to_come"]
     assert_each_was_read_and_embedded_once(counts)
@@ -147,3 +153,58 @@ def test_a_long_run_with_nothing_to_learn_from_says_so_early(things, counts):
     with pytest.raises(tagprop.InputError, match=r"--vocabulary words\.txt"):
         things.tag(0).run(early_minutes=AT_ONCE, vocabulary=None)
     assert counts()["embedded"] < N_IMAGES / 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("early_minutes", [0, AT_ONCE])
+def test_a_decision_on_an_early_version_follows_an_edit(things, early_minutes):
+    run_until_the_first_version(things)
+    edited, replaced = things.stored.paths[:2]
+    things.stored.decide([(edited, "Grandma", "accept"), (replaced, "Grandpa", "accept")])
+    Image.open(things.images / edited).copy().save(things.images / edited, compress_level=0)
+    Image.open(things.images / replaced).rotate(90).save(things.images / replaced)
+    [warning] = [text for text in things.run(early_minutes=early_minutes)["warnings"] if "gone" in text]
+    assert replaced in warning and edited not in warning
+    assert things.stored.search(["Grandma"], 1)[0]["path"] == edited
+    assert "Grandpa" not in things.snapshot.catalog.vocabulary
+
+
+@pytest.mark.slow
+def test_a_share_that_is_away_after_an_early_version_loses_no_work(things, counts, tmp_path):
+    run_until_the_first_version(things)
+    away = things.images.rename(tmp_path / "away")
+    things.images.mkdir()
+    for name in list(things.rows)[-5:]:
+        shutil.copy2(away / name, things.images)
+    with pytest.raises(tagprop.InputError, match="images of the last run are gone"):
+        things.run(tags=None)
+    shutil.rmtree(things.images)
+    away.rename(things.images)
+    things.run()
+    assert_each_was_read_and_embedded_once(counts)
+
+
+@pytest.mark.slow
+def test_the_wrong_folder_is_refused_before_it_is_described_and_a_moved_one_is_not(things, counts, tmp_path):
+    things.run(tags=None)
+    before, other = counts(), tmp_path / "other"
+    other.mkdir()
+    for number in range(9):
+        Image.new("L", (16, 16), number).save(other / f"flat-{number}.png")
+    with pytest.raises(tagprop.InputError, match="At least 400 of the 400 images"):
+        things.run(images=other, tags=None)
+    assert counts() == before
+    things.images.rename(other / "moved")
+    things.run(images=other, tags=None)
+    assert things.stored.status()["images"] == N_IMAGES + 9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_words", [True, False])
+def test_the_search_for_tagged_files_ends_in_time_if_the_run_can_begin(things, has_words, monkeypatch):
+    monkeypatch.setattr(early, "_SEARCH_SECONDS", 0)
+    for name in list(things.rows)[-12:]:
+        (things.images / f"{name}.xmp").write_bytes(sidecar(dc=things.truth[name]))
+    run_until_the_first_version(things, tags=None, vocabulary=things.words if has_words else None)
+    status = things.stored.status()
+    assert status["to_come"] and (status["training"] < 6 if has_words else status["training"] == 12)

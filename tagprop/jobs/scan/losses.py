@@ -1,5 +1,6 @@
 """The guard against a sudden loss of images or tags."""
 
+from tagprop.collection.folders import Listing
 from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
@@ -9,10 +10,22 @@ from tagprop.store.artifacts.files import File
 LEAST_LOSS = 5  # Losing fewer images or tags is never "many".
 
 
+def check_listing(context: Context, listing: Listing, seen: dict[str, File]) -> None:
+    """Spares the wrong folder hours of describing. A file may only have moved if another has its size."""
+    if context.settings.allow_loss:
+        return
+    sizes = {entry.size for entry in listing.images.values()}
+    before = [file for file in seen.values() if not file.problem]
+    n_kept = sum(
+        file.path in listing.images or file.size in sizes or listing.failed_at(file.path) for file in before
+    )
+    _refuse_many(context, "images", len(before), n_kept, "At least ")
+
+
 def check_losses(context: Context, files: list[File]) -> None:
     """An image that has moved, or was edited in place, is not lost."""
-    baseline = context.baseline(Catalog)
-    if baseline is None or context.settings.allow_loss:
+    baseline = context.baseline(Catalog, may_be_early=True)
+    if baseline is None or context.settings.allow_loss or context.portion:
         return
     after = [file for file in files if not file.problem]
     paths, sha256s = {file.path for file in after}, {file.sha256 for file in after}
@@ -39,12 +52,17 @@ def check_losses(context: Context, files: list[File]) -> None:
             known.update((file.path, file.sha256))
     # New images must not make up for tags that the old ones have lost.
     tags_now = sum(n_tags(file) for file in after if file.path in known or file.sha256 in known)
-    for what, old, new in (("images", images_before, images_kept), ("tags", tags_before, tags_now)):
-        if old - new >= LEAST_LOSS and old - new > context.settings.max_loss * old:
-            raise InputError(
-                f"{old - new:,} of the {old:,} {what} of the last run are gone, so nothing was published. "
-                "If that is intended, run again with --allow-loss."
-            )
+    _refuse_many(context, "images", images_before, images_kept)
+    _refuse_many(context, "tags", tags_before, tags_now)
+
+
+def _refuse_many(context: Context, what: str, n_before: int, n_kept: int, bound: str = "") -> None:
+    n_lost = n_before - n_kept
+    if n_lost >= LEAST_LOSS and n_lost > context.settings.max_loss * n_before:
+        raise InputError(
+            f"{bound}{n_lost:,} of the {n_before:,} {what} of the last run are gone, so nothing was "
+            "published. If that is intended, run again with --allow-loss."
+        )
 
 
 def _accepted_keys(catalog: Catalog) -> dict[str, set[str]]:

@@ -33,15 +33,13 @@ _Share = list[tuple[int, File, dict[str, Array]]]
 
 def judge(context: Context, edits: Sequence[Edit], files: list[File]) -> list[tuple[Edit, bool | None]]:
     """None is for a file that cannot be read for now. Without the old picture's descriptors, it is False."""
-    if not edits or not context.previous or not context.previous_catalog():
+    if not edits or not (last := context.last_seen()):
         return [(edit, False) for edit in edits]
     supplied = _supplied(context, edits, files)
     usable = [
-        descriptor
-        for descriptor in context.previous.manifest.descriptors
-        if _can_be_made(context, descriptor, supplied)
+        descriptor for descriptor in last.manifest.descriptors if _can_be_made(context, descriptor, supplied)
     ]
-    previous = context.previous.changed(descriptors=usable)
+    previous = last.changed(descriptors=usable)
     ids = _ids_of(previous, {edit.old for edit in edits}) if usable else {}
     known = [position for position, edit in enumerate(edits) if edit.old in ids]
     work = [

@@ -24,7 +24,7 @@ class Decided:
 
 
 def read_decisions(
-    context: Context, files: list[File], earlier: dict[str, File], thesaurus: Thesaurus
+    context: Context, files: list[File], seen: dict[str, File], thesaurus: Thesaurus
 ) -> Decided:
     catalog, settings = context.previous_catalog(), context.settings
     log = DecisionLog(context.store.location, settings.decisions)
@@ -34,8 +34,10 @@ def read_decisions(
     for torn in log.torn:
         context.journal.warn(torn)
     ledger, entries = Ledger(decisions), []
-    if decisions and not context.portion:  # A file that is still to come has not moved or gone.
-        entries = moves(ledger, files, judge(context, possible_edits(ledger, files, earlier), files))
+    if decisions:
+        entries = moves(ledger, files, judge(context, possible_edits(ledger, files, seen), files))
+    if context.portion:  # An image that seems gone may be still to come.
+        entries = [entry for entry in entries if entry["path"]]
     if entries:
         _tell_of_lost_images(context, ledger, entries)
         ledger = Ledger(decisions + log.drafted(entries))

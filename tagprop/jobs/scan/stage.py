@@ -5,14 +5,15 @@ from dataclasses import replace
 from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
 from tagprop.catalog.inventory import InventorySummary
 from tagprop.collection.files import sha256_of
-from tagprop.collection.survey import survey
+from tagprop.collection.survey import Survey, survey
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.extraction.choice import check_choice
+from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.scan.hashing import identify
-from tagprop.jobs.scan.losses import check_losses
+from tagprop.jobs.scan.losses import check_listing, check_losses
 from tagprop.jobs.scan.reviewing import read_decisions
 from tagprop.jobs.scan.supplied import check_vectors
 from tagprop.jobs.scan.tagging import tag_files
@@ -26,10 +27,15 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     context.lock.confirm()
     context.store.scratch.remove()  # What a killed run left there.
     earlier = context.previous_files()
-    draft, files, thesaurus = _tagged_files(context, draft, earlier)
+    seen = earlier or _early_files(context)
+    found = survey(settings, list(earlier))
+    if chosen_models(settings):
+        check_listing(context, found.listing, seen)
+    draft, files, thesaurus = _tagged_files(context, draft, found, earlier)
+    del found
     check_losses(context, files)
-    decided = read_decisions(context, files, earlier, thesaurus)
-    del earlier
+    decided = read_decisions(context, files, seen, thesaurus)
+    del earlier, seen
     images = images_of(files, decided.verdicts)
     vocabulary = vocabulary_of(images, settings, decided.thesaurus)
     vector_descriptors, vector_rows = check_vectors(context, draft, files, images)
@@ -48,11 +54,16 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     return draft
 
 
+def _early_files(context: Context) -> dict[str, File]:
+    """Nothing is built on an early version, but its files can be lost or edited like any others."""
+    last = context.last_seen()
+    return {file.path: file for file in last.catalog.files()} if last else {}
+
+
 def _tagged_files(
-    context: Context, draft: Manifest, earlier: dict[str, File]
+    context: Context, draft: Manifest, found: Survey, earlier: dict[str, File]
 ) -> tuple[Manifest, list[File], Thesaurus]:
     """The draft with its encoders, the files in the order of their paths, and what is known of their tags."""
-    found = survey(context.settings, list(earlier))
     draft = with_encoders(context, draft)
     if context.settings.images:
         listing = found.listing

@@ -103,7 +103,8 @@ def _session(path: Path, provider: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = model_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    errors = onnxruntime.capi.onnxruntime_pybind11_state
     try:
         return onnxruntime.InferenceSession(path, options, providers=[provider])
-    except onnxruntime.capi.onnxruntime_pybind11_state.InvalidProtobuf as error:
+    except (errors.InvalidProtobuf, errors.InvalidArgument) as error:
         raise InputError(f"The converted model {path} is damaged. Delete it: {first_line(error)}") from None

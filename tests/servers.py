@@ -1,5 +1,6 @@
 """Real servers on loopback."""
 
+import datetime
 import json
 import os
 import shutil
@@ -12,6 +13,9 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 import tagprop_flows  # noqa: F401 (turns Prefect's telemetry off for the servers)
 from helpers import wait_until
@@ -80,6 +84,21 @@ def prefect_query(environment, kind, **filters):
         .raise_for_status()
         .json()
     )
+
+
+def self_signed(folder):
+    """The files of a certificate and its key."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=localhost")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    pem, secret = folder / "certificate.pem", folder / "key.pem"
+    pem.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
+    secret.write_bytes(
+        key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+    )
+    return pem, secret
 
 
 @contextmanager

@@ -35,8 +35,7 @@ def connect(
             )
         cluster = Cluster(client, observer, settings.worker_wait)
         observer.dashboard(client.dashboard_link)
-        cluster.wait_for_workers()
-        _check_versions(client)
+        _check_versions(cluster)
         stack.enter_context(client.as_current())
         if settings.performance_report:
             if not Location(settings.performance_report).parent.exists():
@@ -112,7 +111,7 @@ def _join(settings: Settings) -> Client:
         raise RunError(f"Cannot reach the Dask scheduler at {settings.scheduler}: {error}") from None
 
 
-def _check_versions(client: Client) -> None:
+def _check_versions(cluster: Cluster) -> None:
     # Nested, so that it travels by value and runs where TagProp is not installed.
     def version() -> str:
         try:
@@ -121,7 +120,7 @@ def _check_versions(client: Client) -> None:
             return "none"
         return __version__
 
-    for worker, found in client.run(version).items():
+    for worker, found in cluster.on_every_worker(version).items():
         if found != tagprop.__version__:
             raise InputError(f"Worker {worker} has TagProp version {found}, and needs {tagprop.__version__}.")
 

@@ -6,6 +6,7 @@ The heads import this, and the commands that only read import the heads. So Dask
 from __future__ import annotations
 
 import math
+import threading
 import time
 import uuid
 from collections import Counter
@@ -13,13 +14,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
+import tagprop
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
 from tagprop.cluster.worker_setup import set_up_worker
-from tagprop.errors import RunError
+from tagprop.errors import InputError, RunError
 from tagprop.store.locations import Location
 from tagprop.store.pieces import Part, Piece
 
@@ -44,7 +46,7 @@ class Cluster:
 
     def for_encoders(self) -> Cluster:
         """Where any workers have a GPU, only those, each with its share of its host's cores to feed it."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        workers = self.wait_for_workers()
         hosts = {
             address: worker["host"] for address, worker in workers.items() if worker["resources"].get(GPU)
         }
@@ -58,39 +60,50 @@ class Cluster:
 
     @property
     def threads(self) -> int:
-        return sum(self.client.nthreads().values())
+        return sum(worker["nthreads"] for worker in self.wait_for_workers().values())
 
     def worker_budget(self, gigabytes: float | None) -> tuple[float, int]:
         """The bytes and the threads of a worker, at their worst. Dask's own limit holds where it is lower."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = self.wait_for_workers().values()
         limits = [worker["memory_limit"] for worker in workers] + [gigabytes and gigabytes * 1e9]
-        return min(filter(None, limits), default=math.inf), max(
-            (worker["nthreads"] for worker in workers), default=1
-        )
+        return min(filter(None, limits), default=math.inf), max(worker["nthreads"] for worker in workers)
 
     def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        return dict(self.client.run(function, *arguments))
+        """A worker that leaves meanwhile gives no result."""
+        self.wait_for_workers()
+        results = self.client.run(function, *arguments, on_error="return")
+        for result in results.values():
+            if isinstance(result, Exception) and not isinstance(result, OSError):
+                raise result
+        return {worker: result for worker, result in results.items() if not isinstance(result, OSError)}
 
-    def wait_for_workers(self) -> None:
-        """Dask itself would wait for ever."""
-        deadline = time.monotonic() + self._worker_wait
-        while not self._has_workers():
+    def wait_for_workers(self) -> dict[str, dict[str, Any]]:
+        """What the scheduler knows of each, by its address. Dask itself would wait for ever."""
+        deadline, demand = time.monotonic() + self._worker_wait, None
+        while not (workers := self._workers()):
             if time.monotonic() > deadline:
-                workers = "workers with a GPU" if self._resources else "workers"
-                raise RunError(f"The Dask cluster has had no {workers} for {self._worker_wait:g} seconds.")
+                wanted = "workers with a GPU" if self._resources else "workers"
+                raise RunError(f"The Dask cluster has had no {wanted} for {self._worker_wait:g} seconds.")
+            # An adaptive cluster starts a worker only while a task waits for one.
+            if demand is None or demand.done():
+                key = f"ask-for-a-worker-{uuid.uuid4().hex}"
+                demand = self.client.submit(time.sleep, 2 * _POLL_SECONDS, key=key, resources=self._resources)
             time.sleep(_POLL_SECONDS)
+        return workers
 
-    def _has_workers(self) -> bool:
-        if not self._resources:
-            return bool(self.threads)
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return any(worker["resources"].get(GPU) for worker in workers)
+    def _workers(self) -> dict[str, dict[str, Any]]:
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return {
+            address: worker
+            for address, worker in workers.items()
+            if not self._resources or worker["resources"].get(GPU)
+        }
 
     def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
         return self.client.map(
-            partial(_on_worker, function),
+            partial(_on_worker, tagprop.__version__, function),
             items,
             key=keys,
             batch_size=_TASKS_A_GRAPH,
@@ -111,18 +124,15 @@ class Cluster:
 
         So Dask runs them again if their worker dies, and a task looks for its own receipt first.
         """
-        from distributed import wait
-
-        pending = dict(enumerate(futures))
+        pending, finished = dict(enumerate(futures)), _when_finished(futures)
         results: list[Any] = [None] * len(futures)
         try:
             while pending:
                 if label:
                     self.observer.progress(label, len(results) - len(pending), len(results))
-                try:
-                    wait(list(pending.values()), timeout=_POLL_SECONDS)
-                except TimeoutError:
+                if not finished.wait(_POLL_SECONDS):
                     self.wait_for_workers()
+                finished.clear()  # A finished task is pending again once its worker has died.
                 done = {number: future for number, future in pending.items() if future.done()}
                 for number, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
                     results[number] = result
@@ -192,13 +202,30 @@ class Cluster:
         return results
 
 
+def _when_finished(futures: Sequence[Future]) -> threading.Event:
+    """Dask's own `wait` would leave a coroutine behind for each future, whenever it times out."""
+    finished, n_left = threading.Event(), count(len(futures) - 1, -1)
+
+    def note(future: Future) -> None:
+        if next(n_left) == 0:
+            finished.set()
+
+    for future in futures:
+        future.add_done_callback(note)
+    return finished
+
+
 def _cores() -> int:
     from dask.system import CPU_COUNT
 
     return CPU_COUNT
 
 
-def _on_worker(function: Callable[[Any], Any], item: Any) -> Any:
+def _on_worker(version: str, function: Callable[[Any], Any], item: Any) -> Any:
+    if version != tagprop.__version__:
+        raise InputError(
+            f"A worker that joined has TagProp version {tagprop.__version__}, and needs {version}."
+        )
     set_up_worker()
     return function(item)
 

@@ -1,20 +1,19 @@
 """Clusters that an operator started, and object storage."""
 
-import datetime
 import shutil
 import subprocess
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from distributed import Client
+from distributed import Client, LocalCluster
 
-from helpers import assert_same_scores, cli, cli_json, scores
-from servers import S3_SECRET, dask_cluster, prefect_query
-from tagprop import InputError
+from helpers import QUICK, assert_same_scores, cli, cli_json, scores, wait_until
+from servers import S3_SECRET, dask_cluster, prefect_query, self_signed
+from tagprop import InputError, Settings
+from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.observer import Observer
 from tagprop.errors import RunError
-from tagprop.jobs.pipeline import STAGES
+from tagprop.jobs.opening import open_run
+from tagprop.jobs.pipeline import STAGES, run_stages
 
 pytestmark = pytest.mark.slow
 
@@ -90,17 +89,38 @@ def test_a_cluster_without_workers_fails_after_the_wait(collection, tmp_path):
         collection.run(scheduler=address, worker_wait=1)
 
 
+def test_a_cluster_that_scales_from_zero_gets_its_workers_whenever_they_are_needed(collection, tmp_path):
+    collection.run(store=tmp_path / "local")
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=2, interval="200ms", wait_count=5)
+
+        def after_a_lull(name, work):
+            if name in ("describe", "train"):
+                wait_until(lambda: not client.nthreads())
+            return work()
+
+        given = {"images": collection.images, "tags": collection.table, "store": collection.store}
+        with open_run(Settings(**given, **QUICK), Observer(), client) as context:
+            run_stages(context, after_a_lull)
+    assert_same_scores(scores(collection.store), scores(tmp_path / "local"))
+
+
+def test_a_worker_with_another_version_does_no_task_if_it_joins_later(tmp_path):
+    preload = ["--preload", "import tagprop; tagprop.__version__ = '0.0.1'"]
+    with (
+        dask_cluster(tmp_path, 1, worker_options=preload) as address,
+        Client(address, set_as_default=False) as client,
+        pytest.raises(InputError, match=r"version 0\.0\.1"),
+    ):
+        Cluster(client, Observer(), 60).map("absolute", abs, [-1])
+
+
 def test_tls(collection, tmp_path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=localhost")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    pem, secret = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    pem.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
-    secret.write_bytes(
-        key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-    )
+    pem, secret = self_signed(tmp_path)
     collection.client = None
     with dask_cluster(
         tmp_path, 1, options=["--tls-ca-file", pem, "--tls-cert", pem, "--tls-key", secret], protocol="tls"

@@ -15,6 +15,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from distributed import Client
 from threadpoolctl import threadpool_limits
 
 import tagprop
@@ -36,7 +37,7 @@ from tagprop.store.manifest import Manifest
 
 from . import clipart, photos, recorded
 from .common import COREL, best_ms
-from .few_tags import ROWS, Archive
+from .few_tags import ROWS, Archive, seeds_of
 
 N_TIMED = 32
 SHARE_SECONDS = 0.2  # For each file, which is 20 MB a second for a JPEG of 12 megapixels.
@@ -92,6 +93,12 @@ def full_size(folder: Path) -> dict[str, Any]:
     return figures | {"ms from": best_ms(works, 4 * N_TIMED, time.perf_counter)}
 
 
+def maps_of(archive: Archive, row: str, client: Client) -> list[float]:
+    """The row's mAP for each seed."""
+    stores = (archive.run(row, seed, client) for seed in seeds_of(row))
+    return [tagprop.StoredCollection(store).measures()["map"] for store in stores]
+
+
 def accuracy(folder: Path) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     with connect(tagprop.Settings(), Observer(), 6) as cluster:
@@ -101,10 +108,7 @@ def accuracy(folder: Path) -> dict[str, Any]:
         for deep in archives:
             fast = replace(deep, folder=deep.folder.with_suffix(".fast"), descriptors="fast")
             for row in ROWS:
-                found = {
-                    name: tagprop.StoredCollection(archive.run(row, 0, client)).measures()["map"]
-                    for name, archive in {"fast": fast, "deep": deep}.items()
-                }
+                found = {"fast": maps_of(fast, row, client), "deep": maps_of(deep, row, client)}
                 figures.setdefault(deep.folder.name, {})[row] = found
                 print(deep.folder.name, row, json.dumps(found), file=sys.stderr, flush=True)
     return figures

@@ -151,12 +151,17 @@ def measure_row(archive: Archive, row: str, seed: int, client: Client) -> dict[s
     return figures
 
 
+def seeds_of(row: str) -> tuple[int, ...]:
+    """Nothing is drawn at random in the first row or the last."""
+    return SEEDS if row in (FEW_IMAGES, ONE_TAG) else SEEDS[:1]
+
+
 def measure_archive(archive: Archive, client: Client) -> dict[str, list[dict[str, Any]]]:
-    """Each row's figures, for each seed. Nothing is drawn at random in the first row or the last."""
+    """Each row's figures, for each seed."""
     figures: dict[str, list[dict[str, Any]]] = {}
     coded = archive.with_codes(client)
     for row in ROWS:
-        for seed in SEEDS if row in (FEW_IMAGES, ONE_TAG) else SEEDS[:1]:
+        for seed in seeds_of(row):
             found = measure_row(archive, row, seed, client)
             if row != NO_TAGS and seed == SEEDS[0]:
                 found["codes"] = tagprop.StoredCollection(coded.run(row, seed, client)).measures()["map"]

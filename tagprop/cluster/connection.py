@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, performance_report
@@ -87,6 +88,20 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
         yield client
 
 
+class _ClosingClient(Client):
+    """Closes at once if it cannot start.
+
+    Dask leaves that to the garbage collector, which may then wait for a lock that the next client holds.
+    """
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
 def _join(settings: Settings) -> Client:
     security = None
     if settings.tls_ca or settings.tls_certificate or settings.tls_key:
@@ -102,7 +117,7 @@ def _join(settings: Settings) -> Client:
             tls_client_key=settings.tls_key,
         )
     try:
-        return Client(
+        return _ClosingClient(
             settings.scheduler, security=security, timeout=settings.worker_wait, set_as_default=False
         )
     except (ValueError, TypeError) as error:

@@ -196,6 +196,17 @@ def test_results_show_one_number_in_order_with_a_count_and_an_end(scenes, site, 
     expect(page.get_by_label("Only untagged images")).to_be_checked()
 
 
+def test_after_back_the_keyboard_goes_on_from_the_result_that_was_opened(site, page):
+    page.goto(f"{site.url}/?folder=later")
+    result = page.locator("#results figure").nth(20).locator("a").first
+    result.focus()
+    with next_page(page):
+        press(page, "Enter")
+    page.go_back()
+    expect(result).to_be_focused()
+    expect(result).to_be_in_viewport()
+
+
 def test_any_tag_is_explained_and_added_on_an_images_page(scenes, site, page):
     elsewhere = {"image": identity(scenes.images / "009.jpg"), "action": "accept", "tag": "Old Tom"}
     site.post("/api/decisions", json=[elsewhere]).raise_for_status()
@@ -265,6 +276,16 @@ def test_an_unplugged_drive_and_a_cut_off_address_are_explained(scenes, site, pa
     assert "[" not in site.get("/api/images/abc").json()["detail"]
 
 
+def last_notice_after_enter(page):
+    """What the page said while it waited for the next one."""
+    page.locator("#notice").evaluate(
+        "notice => addEventListener('pagehide', () => sessionStorage.said = notice.innerText)"
+    )
+    with next_page(page):
+        press(page, "Enter")
+    return page.evaluate("sessionStorage.said")
+
+
 def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page):
     things = Things(tmp_path, client, 400).tag(60)
     things.run()
@@ -274,8 +295,7 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
         page.goto(f"{site.url}/teach")
         page.get_by_label("A tag, or a new one").fill("K-114")
         page.get_by_label("What it looks like").fill("a grey heron")
-        with next_page(page):
-            press(page, "Enter")
+        assert "Loading the model" in last_notice_after_enter(page)
         asked = []
         for _ in range(3):
             asked += (names := page.locator("#queue .path").all_inner_texts())
@@ -290,8 +310,7 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
 
         page.goto(site.url)
         page.get_by_label("Or by any words").fill("an old tram")
-        with next_page(page):
-            press(page, "Enter")
+        assert last_notice_after_enter(page) == ""
         assert (
             sum("tram" in things.truth[name] for name in page.locator("#results .path").all_inner_texts())
             >= 20

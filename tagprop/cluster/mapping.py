@@ -53,9 +53,10 @@ class Cluster:
         if not hosts:
             return self
         restricted, n_gpus = copy(self), Counter(hosts.values())
-        cores = self.client.run(_cores, workers=list(hosts))
+        cores = self.on_every_worker(_cores)
+        shares = [cores[address] // n_gpus[host] for address, host in hosts.items() if address in cores]
         restricted._resources = {GPU: 1}
-        restricted.n_decoders = max(1, min(cores[address] // n_gpus[hosts[address]] for address in hosts) - 1)
+        restricted.n_decoders = max(1, min(shares, default=1) - 1)
         return restricted
 
     @property
@@ -70,12 +71,24 @@ class Cluster:
 
     def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """A worker that leaves meanwhile gives no result."""
+
+        # Dask reports a lost connection as an OSError, so the function's own must come back another way.
+        # Nested, so that it travels by value and runs where TagProp is not installed.
+        def attempt() -> tuple[Any, OSError | None]:
+            try:
+                return function(*arguments), None
+            except OSError as error:
+                return None, error
+
         self.wait_for_workers()
-        results = self.client.run(function, *arguments, on_error="return")
-        for result in results.values():
-            if isinstance(result, Exception) and not isinstance(result, OSError):
-                raise result
-        return {worker: result for worker, result in results.items() if not isinstance(result, OSError)}
+        results: dict[str, Any] = {}
+        for worker, reply in self.client.run(attempt, on_error="return").items():
+            if isinstance(reply, OSError):
+                continue
+            results[worker], error = (None, reply) if isinstance(reply, Exception) else reply
+            if error is not None:
+                raise error
+        return results
 
     def wait_for_workers(self) -> dict[str, dict[str, Any]]:
         """What the scheduler knows of each, by its address. Dask itself would wait for ever."""
@@ -171,8 +184,10 @@ class Cluster:
         """Write the parts that a piece still lacks, and give every part's result."""
         # New images are in the last parts, which therefore take longest and should start first.
         missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
+        if not missing:  # Counting the threads would start a worker on a cluster that has scaled to zero.
+            return [piece.result(number) for number in range(n_parts)]
         # Sharing out small parts by the handful keeps the graph, and the scheduler's work, small.
-        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD * self.threads)) or 1
+        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD * self.threads))
         shares = [missing[first : first + step] for first in range(0, len(missing), step)]
         results = self.map(label, partial(_write_parts, piece, write), shares)
         fresh = dict(zip(missing, chain.from_iterable(results), strict=True))

@@ -1,5 +1,6 @@
 """Clusters that an operator started, and object storage."""
 
+import os
 import shutil
 import subprocess
 
@@ -9,11 +10,14 @@ from distributed import Client, LocalCluster
 from helpers import QUICK, assert_same_scores, cli, cli_json, scores, wait_until
 from servers import S3_SECRET, dask_cluster, prefect_query, self_signed
 from tagprop import InputError, Settings
+from tagprop.cluster import mapping
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import RunError
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.pipeline import STAGES, run_stages
+from tagprop.store.locations import Location
+from tagprop.store.pieces import Piece
 
 pytestmark = pytest.mark.slow
 
@@ -117,6 +121,24 @@ def test_a_worker_with_another_version_does_no_task_if_it_joins_later(tmp_path):
         pytest.raises(InputError, match=r"version 0\.0\.1"),
     ):
         Cluster(client, Observer(), 60).map("absolute", abs, [-1])
+
+
+def test_a_worker_that_leaves_while_its_cores_are_counted_is_passed_over(tmp_path, monkeypatch):
+    with (
+        dask_cluster(tmp_path, 2, worker_options=["--resources", "GPU=1"]) as address,
+        Client(address, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(2)
+        leaving = min(client.run(os.getpid).values())
+        monkeypatch.setattr(mapping, "_cores", lambda: os._exit(0) if os.getpid() == leaving else 8)
+        assert Cluster(client, Observer(), 60).for_encoders().n_decoders == 3
+
+
+def test_a_finished_piece_needs_no_worker(tmp_path):
+    piece = Piece(Location(str(tmp_path / "piece")))
+    piece.part(0).finish("kept")
+    with dask_cluster(tmp_path, 0) as address, Client(address, set_as_default=False) as client:
+        assert Cluster(client, Observer(), 1).fill("nothing", piece, 1, repr) == ["kept"]
 
 
 def test_tls(collection, tmp_path):

@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import time
 
+import pytest
 from distributed import Event
 
 from helpers import wait_until
@@ -39,3 +41,8 @@ def test_workers_keep_no_results_once_they_are_gathered(client):
         wait_until(lambda: not any(key.startswith("napping") for key in client.who_has()), 20)
     finally:
         gc.enable()
+
+
+def test_a_functions_own_os_error_is_not_taken_for_a_worker_that_left(client, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        Cluster(client, Observer(), 60).on_every_worker(os.stat, tmp_path / "absent")

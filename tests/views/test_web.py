@@ -217,6 +217,16 @@ def test_the_guards(odd, site, tmp_path):
         assert b" 413 " in line.recv(100)
 
 
+@pytest.mark.parametrize("route", ["/api/annotate", "/api/decisions", "/sign-in"])
+def test_a_browser_may_leave_in_the_middle_of_a_request(odd, site, route):
+    with socket.create_connection(("127.0.0.1", site.base_url.port)) as line:
+        head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\nExpect: 100-continue"
+        line.sendall(f"{head}\r\nContent-Type: application/json\r\n\r\n".encode())
+        assert b" 100 " in line.recv(100)  # So the server is waiting for the body.
+    assert site.get("/").status_code == 200
+    assert "Traceback" not in (odd.folder / "ui.log").read_text()
+
+
 def test_a_page_for_other_machines_needs_its_token(finished, page):
     assert "TAGPROP_UI_TOKEN" in cli("ui", "--store", finished.store, "--host", "0.0.0.0", status=2).stderr
     with serving(finished, {"TAGPROP_UI_TOKEN": TOKEN, "TAGPROP_UI_NAMES": "photos.example"}) as site:

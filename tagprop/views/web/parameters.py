@@ -3,7 +3,8 @@
 import threading
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, HTTPException, Path, Query, Request
+from starlette.requests import ClientDisconnect
 
 from tagprop.catalog.decisions.entries import Sha256
 from tagprop.query.criteria import Criteria
@@ -21,7 +22,10 @@ DECODING = threading.BoundedSemaphore(2)
 
 
 async def _body(request: Request) -> bytes:
-    return await request.body()
+    try:
+        return await request.body()
+    except ClientDisconnect:  # As when a page is left while it saves.
+        raise HTTPException(400, "The request was cut off.") from None
 
 
 def _criteria(

@@ -1,5 +1,7 @@
 import os
 import shutil
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,13 +9,16 @@ from scipy.spatial.distance import cdist
 
 from helpers import assert_same_scores, contents, scores
 from tagprop import InputError
+from tagprop.cluster.trail import Trail
 from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
+from tagprop.jobs.describe.chunks import Chunk, Item, describe_chunk
 from tagprop.jobs.neighbours.compaction import MOST_SEGMENTS
 from tagprop.neighbours import candidates
 from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
+from tagprop.store.segments import segment_vectors
 
 
 def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
@@ -90,6 +95,21 @@ def test_the_cost_follows_what_changed(collection):
     assert abs(collection.head.model.curve[0] - first_likelihood) < 0.15
     collection.delete("002.jpg")
     assert collection.run()["searched_pairs"] == 0
+
+
+def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection, client):
+    """Dask repeats the task of a worker that died between one recipe and the next."""
+    collection.run()
+    snapshot, catalog = collection.snapshot, collection.snapshot.catalog
+    [segment], recipes = snapshot.manifest.segments, snapshot.manifest.recipes()
+    written, lacking = (segment_vectors(snapshot.store, segment, recipe).location.url for recipe in recipes)
+    before = {path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)
+    Path(lacking, "receipts/000000.json").unlink()
+    rows = segment.chunking.rows_of(0)
+    items = list(map(Item, rows.tolist(), sorted(collection.rows), catalog.sha256s(rows), [{}] * len(rows)))
+    task = partial(describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, recipes, items))
+    assert client.submit(task).result() == len(rows)
+    assert ({path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)) == before
 
 
 def test_training_starts_from_the_last_parameters(collection, tmp_path):

@@ -69,9 +69,11 @@ def describe_chunk(
     chunk: Chunk,
 ) -> int:
     """Write the descriptors that a chunk lacks, and give the number of its images that have them."""
-    targets = {recipe: segment_vectors(snapshot.store, chunk.segment, recipe) for recipe in chunk.recipes}
-    if all(target.has_part(chunk.number) for target in targets.values()):
-        return len(chunk.items) - len(targets[chunk.recipes[0]].result(chunk.number))
+    pieces = {recipe: segment_vectors(snapshot.store, chunk.segment, recipe) for recipe in chunk.recipes}
+    # A worker that died in this task may have finished some recipes.
+    targets = {recipe: piece for recipe, piece in pieces.items() if not piece.has_part(chunk.number)}
+    if not targets:
+        return len(chunk.items) - len(pieces[chunk.recipes[0]].result(chunk.number))
     items, root = chunk.items, Location(snapshot.manifest.settings["images"])
     every_extractor = extractors(snapshot.manifest, snapshot.codebooks(), functions)
     wanted = {recipe: extractor for recipe, extractor in every_extractor.items() if recipe in targets}

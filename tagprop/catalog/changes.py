@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tagprop.compiled import Array
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.files import File
 
@@ -26,11 +27,15 @@ def changed_files(earlier: Iterable[File], current: Iterable[File]) -> dict[str,
 
 def changed_examples(before: Catalog, after: Catalog) -> int:
     """How many images teach something else than they did. The catalogs have the same vocabulary."""
-    both = np.intersect1d(before.reference_ids, after.reference_ids)
-    retagged = both[(before.labels[both] != after.labels[both]).sum(axis=1) > 0]
     came_or_went = np.setxor1d(before.reference_ids, after.reference_ids)
     decided_anew = [row_id for row_id, _, _ in _decisions(before) ^ _decisions(after)]
-    return len({*retagged.tolist(), *came_or_went.tolist(), *decided_anew})
+    return len({*relabelled_ids(before, after).tolist(), *came_or_went.tolist(), *decided_anew})
+
+
+def relabelled_ids(before: Catalog, after: Catalog) -> Array:
+    """The training images of both catalogs whose tags differ."""
+    both = np.intersect1d(before.reference_ids, after.reference_ids, assume_unique=True)
+    return both[(before.labels[both] != after.labels[both]).sum(axis=1) > 0]
 
 
 def _decisions(catalog: Catalog) -> set[tuple[int, int, int]]:

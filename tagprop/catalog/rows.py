@@ -9,9 +9,18 @@ from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.images import Image
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.compiled import Array
-from tagprop.store.artifacts.catalog import FILES, ROW_SCHEMA, ROWS, Catalog, CatalogSummary, Row
+from tagprop.store.artifacts.catalog import (
+    FILES,
+    ROW_SCHEMA,
+    ROWS,
+    Catalog,
+    CatalogPartition,
+    CatalogSummary,
+    Row,
+)
 from tagprop.store.artifacts.files import FILE_SCHEMA, ROW_GROUP, File, as_table
 from tagprop.store.locations import printable
+from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import parquet_of
 from tagprop.store.root import Store
 
@@ -61,16 +70,32 @@ def write_renumbered(store: Store, catalog: Catalog, new_ids: Array) -> Catalog:
 
 
 def _write(store: Store, files: pa.Table, rows: pa.Table, summary: CatalogSummary) -> Catalog:
+    """The files of each row stay in the order of their paths."""
+    files = files.take(np.argsort(files["id"].to_numpy(), kind="stable"))
+    file_ids, ids, partitions = files["id"].to_numpy(), rows["id"].to_numpy(), []
+    for span in id_ranges(ids):
+        first, stop = np.searchsorted(file_ids, [ids[span.start], ids[span.stop - 1] + 1])
+        partitions.append(_write_partition(store, files[first:stop], rows[span]))
+    n_skipped = np.searchsorted(file_ids, 0)
+    skipped = _write_partition(store, files[:n_skipped], rows[:0]) if n_skipped else ""
+    summary = summary.model_copy(update={"partitions": partitions, "skipped": skipped})
+    catalog = store.artifact_for(Catalog, summary.model_dump(exclude_defaults=True))
+    if not catalog.is_whole():
+        catalog.seal(0, summary)
+    return catalog
+
+
+def _write_partition(store: Store, files: pa.Table, rows: pa.Table) -> str:
     encoded = {
         key: parquet_of(table.cast(schema).combine_chunks(), row_group_size=ROW_GROUP)
         for key, table, schema in ((FILES, files, FILE_SCHEMA), (ROWS, rows, ROW_SCHEMA))
     }
     sha256s = [hashlib.sha256(data).hexdigest() for data in encoded.values()]
-    catalog = store.artifact_for(Catalog, sha256s, summary.model_dump(exclude_defaults=True))
-    if not catalog.is_whole():
-        part = catalog.part(0)
+    partition = store.artifact_for(CatalogPartition, sha256s)
+    if not partition.is_whole():
+        part = partition.part(0)
         for key, data in encoded.items():
             part.write(key, data)
         part.finish()
-        catalog.seal(1, summary)
-    return catalog
+        partition.seal(1, None)
+    return partition.name

@@ -182,13 +182,25 @@ class Cluster:
 
     def fill(self, label: str, piece: Piece, n_parts: int, write: Callable[[Part], Any]) -> list[Any]:
         """Write the parts that a piece still lacks, and give every part's result."""
+        return self.fill_from(label, piece, n_parts, lambda number: None, partial(_without_item, write))
+
+    def fill_from(
+        self,
+        label: str,
+        piece: Piece,
+        n_parts: int,
+        item_of: Callable[[int], Any],
+        write: Callable[[Part, Any], Any],
+    ) -> list[Any]:
+        """As `fill`, where each part has an item of its own, which only its task is sent."""
         # New images are in the last parts, which therefore take longest and should start first.
         missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
         if not missing:  # Counting the threads would start a worker on a cluster that has scaled to zero.
             return [piece.result(number) for number in range(n_parts)]
         # Sharing out small parts by the handful keeps the graph, and the scheduler's work, small.
         step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD * self.threads))
-        shares = [missing[first : first + step] for first in range(0, len(missing), step)]
+        items = [(number, item_of(number)) for number in missing]
+        shares = [items[first : first + step] for first in range(0, len(items), step)]
         results = self.map(label, partial(_write_parts, piece, write), shares)
         fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
         return [fresh[number] if number in fresh else piece.result(number) for number in range(n_parts)]
@@ -249,8 +261,12 @@ def _unwrap(call: Callable[[], Any]) -> Any:
     return call()
 
 
-def _write_parts(piece: Piece, write: Callable[[Part], Any], indices: list[int]) -> list[Any]:
+def _without_item(write: Callable[[Part], Any], part: Part, item: None) -> Any:
+    return write(part)
+
+
+def _write_parts(piece: Piece, write: Callable[[Part, Any], Any], items: list[tuple[int, Any]]) -> list[Any]:
     return [
-        piece.result(part.number) if piece.has_part(part.number) else part.finish(write(part))
-        for part in map(piece.part, indices)
+        piece.result(part.number) if piece.has_part(part.number) else part.finish(write(part, item))
+        for part, item in ((piece.part(number), item) for number, item in items)
     ]

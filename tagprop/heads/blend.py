@@ -129,6 +129,10 @@ class BlendHead(Head):
             blocks.append(self._blend.votes(inputs))
         return sparse.vstack(blocks, "csr")[np.argsort(np.concatenate(order))]
 
+    @property
+    def votes_are_local(self) -> bool:
+        return True
+
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
         return blend.evidence_of(votes) + self._blend.offsets[tag_ids]
 

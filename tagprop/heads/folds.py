@@ -1,6 +1,7 @@
 """Folds of the training images, in which near-duplicates stay together."""
 
-from functools import partial
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,10 +9,18 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import candidates, duplicates
+from tagprop.store.arrays import shared_positions
+from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, Folds, FoldsSummary, Neighbours
 from tagprop.store.snapshot import Snapshot
 
 FOLDS = 5
+
+
+class _Twins(NamedTuple):
+    ids: Array  # They ascend.
+    groups: Array
+    folds: Array
 
 
 def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
@@ -19,26 +28,52 @@ def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
     They are found among the candidates, so without a search each image is a group of its own.
     """
-    catalog = snapshot.catalog
-    folds = snapshot.store.artifact_for(Folds, snapshot.manifest.candidates or catalog.rows_key)
+    catalog, is_searched = snapshot.catalog, Candidates in snapshot
+    ids, rows = catalog.reference_ids, np.flatnonzero(catalog.training)
+    folds = snapshot.store.artifact_for(
+        Folds, is_searched and snapshot.manifest.search_key(), ids, catalog.digests[rows]
+    )
     if not folds.is_whole():
-        blocks = range(len(snapshot.blocks) if Candidates in snapshot else 0)
+        blocks = snapshot.blocks.group(rows) if is_searched else []
         links = cluster.map("evaluate-duplicates", partial(_links, snapshot), blocks)
         pairs = np.concatenate([np.empty((0, 2), int), *links])
-        groups = duplicates.groups(np.searchsorted(catalog.ids, pairs), len(catalog.ids))
-        least = np.full(groups.max() + 1, np.iinfo(np.int64).max)
-        np.minimum.at(least, groups, (catalog.digests[:, -1] % 2**48).astype(np.int64))
+        twin_ids, positions = np.unique(pairs, return_inverse=True)
+        groups = duplicates.groups(positions.reshape(pairs.shape), len(twin_ids))
+        least = np.full(len(twin_ids), np.iinfo(np.int64).max)
+        np.minimum.at(least, groups, _lots(catalog, np.searchsorted(catalog.ids, twin_ids)))
         part = folds.part(0)
-        folds.groups.write_whole(part, groups.astype(np.int32))
-        folds.folds.write_whole(part, (least[groups] % FOLDS).astype(np.int8))
+        if len(twin_ids):
+            folds.ids.write_whole(part, twin_ids.astype(np.int32))
+            folds.groups.write_whole(part, groups.astype(np.int32))
+            folds.folds.write_whole(part, (least[groups] % FOLDS).astype(np.int8))
         part.finish()
-        folds.seal(1, FoldsSummary(near_duplicates=int(np.count_nonzero(np.bincount(groups)[groups] > 1))))
+        folds.seal(1, FoldsSummary(near_duplicates=len(twin_ids), lists_every_row=False))
     return snapshot.holding(folds)
 
 
-def _links(snapshot: Snapshot, block: int) -> Array:
-    catalog, rows = snapshot.catalog, snapshot.blocks.rows_of(block)
-    rows = rows[catalog.training[rows]]
+def folds_of(snapshot: Snapshot, rows: Array) -> Array:
+    twins, folds = _twins(snapshot[Folds], snapshot.catalog), _lots(snapshot.catalog, rows) % FOLDS
+    found, positions = shared_positions(snapshot.catalog.ids[rows], twins.ids)
+    folds[found] = twins.folds[positions]
+    return folds.astype(np.int8)
+
+
+def _lots(catalog: Catalog, rows: Array) -> Array:
+    return (catalog.digests[rows, -1] % 2**48).astype(np.int64)
+
+
+@lru_cache(maxsize=2)
+def _twins(stored: Folds, catalog: Catalog) -> _Twins:
+    """Pieces never change, so a process may keep this from task to task."""
+    if stored.summary.lists_every_row:
+        return _Twins(catalog.ids, stored.groups.whole(), stored.folds.whole())
+    if not stored.summary.near_duplicates:
+        return _Twins(*np.empty((3, 0), np.int32))
+    return _Twins(stored.ids.whole(), stored.groups.whole(), stored.folds.whole())
+
+
+def _links(snapshot: Snapshot, rows: Array) -> Array:
+    catalog = snapshot.catalog
     if snapshot.manifest.search_index:  # Its lists rank by the sketch, and its neighbours by true distances.
         ids, distances = snapshot[Neighbours].of_rows(rows, duplicates.ORDINARY_RANK)
         nearest = candidates.pack(distances.mean(axis=2), ids)[:, None]
@@ -51,10 +86,13 @@ def keep_apart(snapshot: Snapshot, rows: Array, neighbourhoods: Neighbourhoods) 
     """Where the snapshot has folds, each row's near-duplicates leave its neighbours, and others move up."""
     if Folds not in snapshot:
         return neighbourhoods
-    (ids, distances), groups = neighbourhoods, snapshot[Folds].groups.whole()
-    by_id = np.full(snapshot.catalog.ids[-1] + 1, -1, groups.dtype)
-    by_id[snapshot.catalog.ids] = groups
-    barred = (by_id[ids] == groups[rows, None]) & (ids >= 0)
+    (ids, distances), twins = neighbourhoods, _twins(snapshot[Folds], snapshot.catalog)
+    with_twins, positions = shared_positions(snapshot.catalog.ids[rows], twins.ids)
+    neighbour_groups = np.full((len(with_twins), ids.shape[1]), -1)
+    found, neighbour_positions = shared_positions(ids[with_twins].ravel(), twins.ids)
+    neighbour_groups.flat[found] = twins.groups[neighbour_positions]
+    barred = np.zeros(ids.shape, bool)
+    barred[with_twins] = neighbour_groups == twins.groups[positions, None]
     if not barred.any():
         return neighbourhoods
     order = np.argsort(barred, axis=1, kind="stable")

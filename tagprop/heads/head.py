@@ -20,6 +20,7 @@ from tagprop.model.calibration import Calibration, frequencies, remoteness
 from tagprop.model.parameters import plain_logits
 from tagprop.model.variants import VARIANTS, Variant
 from tagprop.neighbours import copies
+from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, ModelSummary
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import Votes, bands
@@ -120,6 +121,11 @@ class Head(ABC):
         """Whether this fit can score a later version, which has the same vocabulary."""
         return True
 
+    @property
+    def votes_are_local(self) -> bool:
+        """Whether, once it is fitted, the only labels that an image's votes follow are its neighbours'."""
+        return False
+
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
         """What dense votes for the given tags rank by. A score is its sigmoid."""
         return plain_logits(votes)
@@ -155,16 +161,15 @@ class Head(ABC):
             votes, frequency[tag_ids], remote[images]
         )
 
-    def write_band(self, votes: Votes, part: Part) -> None:
-        """Store the votes, the remoteness and the originals of one band's rows."""
-        chunking, blocks, remote, originals = bands(self.snapshot.blocks), [], [], []
-        rows = chunking.rows_of(part.number)
-        for block in self.snapshot.blocks.group(rows):
+    def write_band(self, votes: Votes, chunks: Chunking, part: Part, rows: Array) -> None:
+        """Store the votes, the remoteness and the originals of some rows. `chunks` are the piece's blocks."""
+        chunking, blocks, remote, originals = bands(chunks), [], [], []
+        for block in chunks.split(rows):
             images = self.images(block)
             blocks.append(self.votes(images))
             remote.append(remoteness(images.neighbourhoods))
             originals.append(copies.originals(*images.neighbourhoods))
-        votes.write_band(part, blocks, rows)
+        votes.write_band(part, blocks, chunking)
         votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)
         votes.originals.write_chunk(part, np.concatenate(originals), chunking)
 

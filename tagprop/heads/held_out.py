@@ -9,9 +9,10 @@ from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.heads.folds import assign_folds
+from tagprop.heads.folds import assign_folds, folds_of
 from tagprop.heads.head import Head
 from tagprop.model import dense
+from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.artifacts.votes import HeldOutSummary, HeldOutVotes, bands
 from tagprop.store.pieces import Part
@@ -27,28 +28,27 @@ def score_held_out(cluster: Cluster, head: Head) -> Snapshot:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     snapshot = snapshot.changed(folds="") if catalog.has_test_split else assign_folds(cluster, snapshot)
     head, manifest = type(head)(snapshot), snapshot.manifest
-    inputs = (head.summary.digest, snapshot.images_key, manifest.folds)
-    held_out = snapshot.store.artifact_for(HeldOutVotes, inputs, catalog.training_key, catalog.evaluated)
+    rows = np.flatnonzero(catalog.evaluated)
+    inputs = head.summary.digest, manifest.search_key(), manifest.folds, catalog.training_key
+    held_out = snapshot.store.artifact_for(HeldOutVotes, *inputs, catalog.ids[rows], catalog.digests[rows])
     if not held_out.is_whole():
-        chunking = bands(snapshot.blocks)
-        cluster.fill("evaluate-votes", held_out, len(chunking), partial(_write_band, head))
+        blocks = snapshot.blocks_of(len(rows))
+        chunking, write = bands(blocks), partial(_write_band, head, blocks)
+        cluster.fill_from("evaluate-votes", held_out, len(chunking), chunking.split(rows).__getitem__, write)
         summary = HeldOutSummary(
             rows=chunking.rows,
             block_rows=chunking.block_rows,
             n_tags=len(catalog.vocabulary),
             fold_sigmoids=head.fold_sigmoids(cluster) if Folds in snapshot else None,
+            counts_every_row=False,
         )
         held_out.seal(len(chunking), summary)
     return snapshot.holding(held_out)
 
 
-def _write_band(head: Head, part: Part) -> None:
-    blocks = head.snapshot.blocks
-    rows = bands(blocks).rows_of(part.number)
-    rows = rows[head.snapshot.catalog.evaluated[rows]]
-    HeldOutVotes.write_band(
-        part, [head.votes(head.images_apart(block)) for block in blocks.group(rows)], rows
-    )
+def _write_band(head: Head, blocks: Chunking, part: Part, rows: Array) -> None:
+    votes = [head.votes(head.images_apart(block)) for block in blocks.split(rows)]
+    HeldOutVotes.write_band(part, votes, bands(blocks))
 
 
 class HeldOut:
@@ -58,8 +58,7 @@ class HeldOut:
         self.votes = head.snapshot[HeldOutVotes]
         sigmoids = self.votes.summary.fold_sigmoids
         self._sigmoids = None if sigmoids is None else np.array(sigmoids)
-        if sigmoids is not None:
-            self._folds = head.snapshot[Folds].folds.whole()
+        self._stored_rows = self.rows if self.votes.summary.counts_every_row else np.arange(len(self.rows))
 
     @cached_property
     def truth(self) -> sparse.csc_array:
@@ -68,11 +67,12 @@ class HeldOut:
 
     def columns(self, tag_ids: Array) -> Iterator[Array]:
         """The logits of the evaluated rows, for each in turn of the given tags, whose ids ascend."""
-        votes, positions = self.votes.columns(tag_ids), np.cumsum(self._catalog.evaluated) - 1
-        folds = 0 if self._sigmoids is None else self._folds[self.rows]
+        votes, folds = self.votes.columns(tag_ids), self._folds(self.rows)
+        if self.votes.summary.counts_every_row:
+            votes = votes[self.rows]
         for column, tag_id in enumerate(tag_ids):
             entries, tag_votes = slice(*votes.indptr[column : column + 2]), np.zeros(len(self.rows))
-            tag_votes[positions[votes.indices[entries]]] = votes.data[entries]
+            tag_votes[votes.indices[entries]] = votes.data[entries]
             yield self._logits(tag_votes, folds, tag_id)
 
     def relevant(self, tag_id: int) -> Array:
@@ -90,21 +90,30 @@ class HeldOut:
             np.arange(len(tag_ids)), np.flatnonzero(np.diff(np.cumsum(expected) // _MOST_VOTES)) + 1
         )
 
-    def band(self, number: int, among: Array | None = None) -> Iterator[tuple[Array, Array]]:
+    def band(self, number: int) -> Iterator[tuple[Array, Array]]:
         """The evaluated rows of one band, a few at a time, with their logits for every tag."""
-        row_range, among = self.votes.bands.row_range(number), self.rows if among is None else among
-        rows = among[slice(*np.searchsorted(among, [row_range.start, row_range.stop]))]
-        votes = self.votes.band(number)
-        for slab in dense.slabs(rows, votes.shape[1]):
-            yield slab, dense.scores(votes[slab - row_range.start], partial(self._of_images, slab))
+        row_range = self.votes.bands.row_range(number)
+        return self._in_slabs(
+            self.rows[slice(*np.searchsorted(self._stored_rows, [row_range.start, row_range.stop]))]
+        )
 
     def of_rows(self, rows: Array) -> Array:
         """The logits of a few evaluated rows, which ascend, for every tag."""
-        numbers = np.unique(rows // self.votes.bands.block_rows)
-        return np.concatenate([logits for number in numbers for _, logits in self.band(number, rows)])
+        return np.concatenate([logits for _, logits in self._in_slabs(rows)])
 
-    def _of_images(self, rows: Array, votes: Array, images: Array, tag_ids: Array) -> Array:
-        return self._logits(votes, 0 if self._sigmoids is None else self._folds[rows[images]], tag_ids)
+    def votes_of(self, rows: Array) -> sparse.csr_array:
+        return self.votes.of_rows(self._stored_rows[np.searchsorted(self.rows, rows)])
+
+    def _in_slabs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        votes = self.votes_of(rows)
+        for slab in dense.slabs(np.arange(len(rows)), votes.shape[1]):
+            yield rows[slab], dense.scores(votes[slab], partial(self._of_images, self._folds(rows[slab])))
+
+    def _folds(self, rows: Array) -> Array:
+        return np.zeros(len(rows), int) if self._sigmoids is None else folds_of(self._head.snapshot, rows)
+
+    def _of_images(self, folds: Array, votes: Array, images: Array, tag_ids: Array) -> Array:
+        return self._logits(votes, folds[images], tag_ids)
 
     def _logits(self, votes: Array, folds: Any, tag_ids: Any) -> Array:
         if self._sigmoids is None:

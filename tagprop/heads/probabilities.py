@@ -138,19 +138,16 @@ class Probabilities:
             return copies.originals(*images.neighbourhoods)
         return np.full(len(images.ids), -1)
 
-    def originals_in(self, band: int) -> Array:
+    def originals_at(self, rows: Array) -> Array:
+        """As `originals`, for some rows, which ascend."""
         votes = self.head.snapshot[Votes]
-        return (
-            votes.originals.chunk(band)
-            if votes.summary.has_originals
-            else np.full(len(votes.bands.rows_of(band)), -1)
-        )
+        return votes.originals.take(rows) if votes.summary.has_originals else np.full(len(rows), -1)
 
     @cached_property
     def originals(self) -> Array:
         """For each row, the id of the tagged image that it is a copy of, or −1."""
         votes = self.head.snapshot[Votes]
-        return np.concatenate([self.originals_in(band) for band in range(len(votes.bands))])
+        return votes.originals.whole() if votes.summary.has_originals else np.full(votes.bands.rows, -1)
 
     @property
     def _calibrated_on(self) -> Basis:

@@ -9,7 +9,7 @@ from scipy import sparse
 from tagprop.compiled import Array
 from tagprop.heads import tag_names
 from tagprop.heads.completeness import is_partial
-from tagprop.heads.folds import FOLDS, assign_folds
+from tagprop.heads.folds import FOLDS, assign_folds, folds_of
 from tagprop.heads.head import Fitting
 from tagprop.heads.landmarks import Landmarks
 from tagprop.model import blend, ridge
@@ -17,7 +17,6 @@ from tagprop.store.arrays import StoredArray
 from tagprop.store.artifacts.base import ArrayField
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
-from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
@@ -75,7 +74,7 @@ def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> 
     if not teaches.any():
         return {"ridge": None, "name_gain": 0, "coefficients": ""}
     snapshot = assign_folds(cluster, fitting.snapshot)
-    folds = snapshot[Folds].folds.whole()
+    folds = folds_of(snapshot, np.arange(len(catalog.ids)))
     landmark_rows = catalog.sample(teaches, ridge.most_landmarks(len(catalog.vocabulary)))
     stored.landmarks.write_whole(fitting.part, catalog.ids[landmark_rows])
     stored.folds.write_whole(fitting.part, np.stack([catalog.ids[teaches], folds[teaches]], axis=1))
@@ -156,7 +155,7 @@ def _answers(
     prior = _prior(snapshot, gains, rows)
     answered = None if prior is None else sparse.csr_array(abs(signs[rows]).multiply(prior))
     answers = ridge.Answers(_features(snapshot, shares, catalog.ids[rows]), signs[rows], answered)
-    return answers, snapshot[Folds].folds.take(rows)
+    return answers, folds_of(snapshot, rows)
 
 
 def _choose(

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.heads.folds import FOLDS
+from tagprop.heads.folds import FOLDS, folds_of
 from tagprop.heads.head import Fitting, Head, Images, Learnt
 from tagprop.heads.training_blocks import optimise, training_block
 from tagprop.model import sigmoids, training
@@ -20,7 +20,7 @@ from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import PAPER_HEAD
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
-from tagprop.store.artifacts.neighbours import Folds, Neighbours
+from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.snapshot import Snapshot
 
 # The metric has a few parameters, which more images than this do not move. The sigmoids take every image.
@@ -55,6 +55,10 @@ class VoteHead(Head):
 
     def votes(self, images: Images) -> sparse.csr_array:
         return self.model.votes(images.neighbourhoods, self.snapshot.catalog.labels)
+
+    @property
+    def votes_are_local(self) -> bool:
+        return self.variant.weighting != "transfer"  # JEC goes by how often tags occur anywhere.
 
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
         return self.model.logits(votes, tag_ids)
@@ -92,7 +96,7 @@ class VoteHead(Head):
         return self.voted_block(rows, self.images(rows))
 
     def _voted_in_folds(self, rows: Array) -> sigmoids.Voted:
-        return self.voted_block(rows, self.images_apart(rows), self.snapshot[Folds].folds.take(rows))
+        return self.voted_block(rows, self.images_apart(rows), folds_of(self.snapshot, rows))
 
     def _fit_sigmoids(
         self, cluster: Cluster, label: str, load: Callable[[Array], sigmoids.Voted], left_out: list[int]

@@ -24,7 +24,7 @@ from tagprop.jobs.journal import EarlyJournal
 from tagprop.jobs.neighbours.stage import neighbours
 from tagprop.jobs.opening import first_draft, open_run, to_build_on
 from tagprop.jobs.planning.resolving import resolve
-from tagprop.jobs.predict import predict
+from tagprop.jobs.predict.stage import predict
 from tagprop.jobs.publish.stage import publish
 from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.train import train

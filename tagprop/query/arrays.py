@@ -28,7 +28,7 @@ def lazy_neighbourhoods(snapshot: Snapshot) -> tuple["dask.array.Array", "dask.a
         raise InputError(
             "None were searched for: this store has no tagged image, or its variant uses no neighbours."
         )
-    chunking = snapshot[Neighbours].ids.chunking
+    chunking = snapshot[Neighbours].chunking
     blocks = [chunking.rows_of(number) for number in range(len(chunking))]
     return _lazy(partial(_read_neighbour_rows, snapshot), blocks), _lazy(
         partial(_read_distances, snapshot), blocks

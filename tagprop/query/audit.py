@@ -61,10 +61,10 @@ def _scored(probabilities: Probabilities) -> Iterator[tuple[Array, Array, Array]
     """Copies count only by their votes, or every tag on which two frames differ would head the list."""
     catalog, stored = probabilities.head.snapshot.catalog, probabilities.head.snapshot[Votes]
     for rows in stored.bands.group(np.flatnonzero(catalog.training)):
-        band = int(rows[0]) // stored.bands.block_rows
-        votes, start = stored.band(band), stored.bands.row_range(band).start
-        for slab in dense.slabs(rows, votes.shape[1]):
-            truth, slab_votes = catalog.truth[slab].toarray(), votes[slab - start]
+        votes = stored.of_rows(rows)
+        for positions in dense.slabs(np.arange(len(rows)), votes.shape[1]):
+            slab, slab_votes = rows[positions], votes[positions]
+            truth = catalog.truth[slab].toarray()
             chances = dense.scores(slab_votes, probabilities.of_rows(slab, with_copies=False))
             images, tag_ids = np.nonzero(truth)
             chances[truth] = probabilities.of_rows(slab, is_given=True, with_copies=False)(

@@ -45,7 +45,7 @@ def above_the_line(standing: Standing, least: float) -> list[tuple[int, int]]:
 def _undecided(standing: Standing, rows: Array, least: float = 0) -> list[Array]:
     """As `Proposals.entries`, less the checks that wait, and the tags that no run has seen yet."""
     proposals = Proposals(standing, TAGS_AN_IMAGE, min_precision=least, only_rows=rows)
-    if not (slabs := [slab for band in proposals.bands for slab in proposals.entries(band)]):
+    if not (slabs := list(proposals.entries())):
         return []
     columns = list(map(np.concatenate, zip(*slabs, strict=True)))
     (rows, tag_ids, _, ranks, _), n_tags = columns, len(standing.tags)

@@ -68,18 +68,13 @@ class Proposals:
             return np.isin(np.arange(len(is_whole)), self.only_rows)
         return ~(is_whole | self.reviewed.done) | self.include_tagged
 
-    @property
-    def bands(self) -> range:
-        return range(len(self.head.snapshot[Votes].bands))
-
     def __iter__(self) -> Iterator[pa.Table]:
-        for number in self.bands:
-            yield from self.band(number)
+        return self.tables()
 
-    def band(self, number: int) -> Iterator[pa.Table]:
+    def tables(self, row_range: slice = slice(None)) -> Iterator[pa.Table]:
         catalog = self.head.snapshot.catalog
         vocabulary = pa.array(self.standing.tags)
-        for rows, tag_ids, *figures in self.entries(number):
+        for rows, tag_ids, *figures in self.entries(row_range):
             slab, images = np.unique(rows, return_inverse=True)
             copies = catalog.paths(slab)
             image_of_file = np.repeat(np.arange(len(slab)), list(map(len, copies)))
@@ -95,22 +90,20 @@ class Proposals:
                 schema=SCHEMA,
             )
 
-    def entries(self, number: int) -> Iterator[list[Array]]:
-        """For a few images of a band at a time, each entry's row, tag id, score, rank and probability."""
-        stored = self.head.snapshot[Votes]
-        rows, start = stored.bands.rows_of(number), stored.bands.row_range(number).start
-        rows = rows[self.wanted[rows] | (np.diff(self.reviewed.accepted[rows].indptr) > 0)]
-        if not len(rows):
-            return
-        arrays = (
-            stored.band(number),
-            stored.remoteness.chunk(number),
-            self.standing.probabilities.originals_in(number),
-        )
-        for slab in dense.slabs(rows, len(self.standing.tags)):
-            images, *columns = self._best(slab, *(array[slab - start] for array in arrays))
-            if len(images):
-                yield [slab[images], *columns]
+    def entries(self, row_range: slice = slice(None)) -> Iterator[list[Array]]:
+        """For a few images at a time, each entry's row, tag id, score, rank and probability."""
+        stored, (start, stop, _) = self.head.snapshot[Votes], row_range.indices(len(self.wanted))
+        has_accepted = np.diff(self.reviewed.accepted.indptr[start : stop + 1]) > 0
+        for rows in stored.bands.group(start + np.flatnonzero(self.wanted[row_range] | has_accepted)):
+            arrays = (
+                stored.of_rows(rows),
+                stored.remoteness.take(rows),
+                self.standing.probabilities.originals_at(rows),
+            )
+            for slab in dense.slabs(np.arange(len(rows)), len(self.standing.tags)):
+                images, *columns = self._best(rows[slab], *(array[slab] for array in arrays))
+                if len(images):
+                    yield [rows[slab][images], *columns]
 
     def _best(self, rows: Array, votes: sparse.csr_array, remote: Array, originals: Array) -> list[Array]:
         """As `entries`, with positions among the rows. An image's entries come by rank."""

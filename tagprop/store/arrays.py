@@ -43,6 +43,10 @@ class Chunking:
         row_range = self.row_range(number)
         return np.arange(row_range.start, row_range.stop)
 
+    def split(self, rows: Array) -> list[Array]:
+        """Any rows, as many at a time as a block has."""
+        return np.split(rows, range(self.block_rows, len(rows), self.block_rows))
+
     def group(self, rows: Array) -> list[Array]:
         """Rows that ascend, split where a block ends. No rows give one empty group."""
         return np.split(rows, np.flatnonzero(np.diff(rows // self.block_rows)) + 1)

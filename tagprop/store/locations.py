@@ -126,6 +126,22 @@ class Location:
             partial.unlink(missing_ok=True)
 
     @as_os_errors()
+    def share(self, source: "Location") -> None:
+        """Become a file that never changes: by a hard link where the disk has them, or else by a copy."""
+        if not self.is_local:
+            self.filesystem.cp_file(source.url, self.url)
+            return
+        partial = _beside(Path(self.url))
+        try:
+            try:
+                partial.hardlink_to(source.url)
+            except OSError:
+                shutil.copyfile(source.url, partial)
+            partial.replace(self.url)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @as_os_errors()
     def claim(self, name: str, data: bytes) -> bool:
         """Create this folder with one whole file in it. False where another process was first."""
         if not self.is_local:

@@ -15,7 +15,7 @@ from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNam
 from tagprop.store.artifacts.neighbours import Candidates, Cells, Centroids, Folds, Neighbours, Sketcher
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTable, Votes
 
-FORMAT = 1
+FORMAT = 2
 SKETCH = "sketch"
 NOT_RECORDED = "not recorded"  # The runtime of what release 0.1.0 described.
 
@@ -115,8 +115,7 @@ class SearchIndex(Entry):
     space: str
     sketcher: Annotated[str, Sketcher]
     centroids: Annotated[str, Centroids] = ""
-    rows: int  # Both counts are of the collection when the index was built.
-    references: int
+    references: int  # When the index was built.
     ordered_until: int = 0  # Rows with lower ids have been put in the order of their cells.
 
     @property
@@ -203,7 +202,7 @@ class Manifest(Entry):
         return all(self.algorithms.get(name) == today.get(name) for name in kind.lineage())
 
     def pieces(self) -> list[str]:
-        """Every piece that this version uses: those that its fields name, and each segment's arrays."""
+        """Those that its fields name, and each segment's arrays. `Snapshot.pieces` adds what they borrow."""
         names = list(self.named_pieces())
         for segment in self.segments:
             names += map(segment.piece_for, self.recipes())

@@ -47,12 +47,15 @@ class Piece:
     def has_part(self, number: int) -> bool:
         return self._receipt(number).exists()
 
+    def checksums(self, number: int) -> dict[str, int]:
+        """Of the files of a finished part."""
+        return records.read(self._receipt(number))["files"]
+
     def result(self, number: int) -> Any:
         return records.read(self._receipt(number))["result"]
 
     def array_names(self) -> list[str]:
-        files = records.read(self._receipt(0))["files"]
-        return [key.removesuffix("/zarr.json") for key in files if key.endswith("/zarr.json")]
+        return [key.removesuffix("/zarr.json") for key in self.checksums(0) if key.endswith("/zarr.json")]
 
     def read(self, key: str) -> bytes:
         try:
@@ -100,7 +103,7 @@ class Piece:
                 return False
 
         try:
-            checksums = records.read(self._receipt(number))["files"]
+            checksums = self.checksums(number)
         except DamagedError:
             return [f"{_RECEIPTS}/{self._receipt(number).name}"]
         return [key for key, checksum in checksums.items() if not intact(key, checksum)]

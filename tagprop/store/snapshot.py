@@ -1,10 +1,12 @@
 """One version of a store, or a run's draft, opened for reading. It is small enough to send with each task."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from tagprop.compiled import Array
+from tagprop.errors import DamagedError
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact
 from tagprop.store.artifacts.catalog import Catalog, open_catalog
@@ -43,6 +45,16 @@ class Snapshot:
     def has_whole(self, *kinds: type[Artifact[Any]]) -> bool:
         return all(kind in self and self[kind].is_whole() for kind in kinds)
 
+    def pieces(self) -> list[str]:
+        """Every piece that this version uses."""
+        names = self.manifest.pieces()
+        for kind in filter(self.__contains__, _FIELDS):
+            with suppress(
+                DamagedError
+            ):  # Without its seal a piece is of no use, and nor is what it borrowed.
+                names += self[kind].borrowed()
+        return names
+
     def changed(self, **fields: Any) -> "Snapshot":
         return Snapshot(self.store, self.manifest.changed(**fields))
 
@@ -56,8 +68,10 @@ class Snapshot:
     @property
     def blocks(self) -> Chunking:
         """How the catalog's rows are shared among tasks."""
-        block_size, most_rows = self.manifest.settings["block_size"], self.manifest.most_block_rows
-        return Chunking.of(len(self.catalog.ids), block_size, most_rows)
+        return self.blocks_of(len(self.catalog.ids))
+
+    def blocks_of(self, n_rows: int) -> Chunking:
+        return Chunking.of(n_rows, self.manifest.settings["block_size"], self.manifest.most_block_rows)
 
     @property
     def images_key(self) -> object:

@@ -23,7 +23,7 @@ def verify(store: Store, names: list[str]) -> list[str]:
 def verify_version(snapshot: Snapshot) -> list[str]:
     """The faults of a version's files. Where those are whole, its images that have no descriptors in them."""
     store, manifest = snapshot.store, snapshot.manifest
-    if faults := verify(store, manifest.pieces()):
+    if faults := verify(store, snapshot.pieces()):
         return faults
     try:
         snapshot.descriptors().check_present(snapshot.catalog.ids)
@@ -69,7 +69,8 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
     versions = store.versions()
     for version in versions[:-keep_versions]:
         store.version_location(version).remove()
-    used = {name for version in versions[-keep_versions:] for name in store.manifest(version).pieces()}
+    kept = (Snapshot(store, store.manifest(version)) for version in versions[-keep_versions:])
+    used = {name for snapshot in kept for name in snapshot.pieces()}
     ledger = store.location / "unused.json"
     try:
         seen = records.read(ledger)

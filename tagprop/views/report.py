@@ -5,6 +5,7 @@ from typing import Any
 
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
+from tagprop.heads.held_out import HeldOut
 from tagprop.heads.registry import open_head
 from tagprop.model import dense
 from tagprop.query.advice import baselines_of
@@ -57,8 +58,10 @@ def _examples(standing: Standing) -> list[dict[str, Any]]:
     rows, vocabulary, examples = example_rows(catalog), catalog.vocabulary, []
     if not len(rows):
         return []
-    stored = snapshot[HeldOutVotes] if HeldOutVotes in snapshot else snapshot[Votes]
-    all_chances = dense.scores(stored.of_rows(rows), standing.probabilities.of_rows(rows, is_given=True))
+    votes = (
+        HeldOut(standing.head).votes_of(rows) if HeldOutVotes in snapshot else snapshot[Votes].of_rows(rows)
+    )
+    all_chances = dense.scores(votes, standing.probabilities.of_rows(rows, is_given=True))
     for row, chances, best in zip(rows, all_chances, best_tags(all_chances, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(

@@ -13,12 +13,13 @@ from tagprop.cluster.trail import Trail
 from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
 from tagprop.jobs.describe.chunks import Chunk, Item, describe_chunk
-from tagprop.jobs.neighbours.compaction import MOST_SEGMENTS
 from tagprop.neighbours import candidates
 from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
+from tagprop.store.partitions import MOST_PARTITIONS
 from tagprop.store.segments import segment_vectors
+from tagprop.store.snapshot import Snapshot
 
 
 def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
@@ -184,9 +185,14 @@ def test_many_small_runs_leave_a_small_store(collection):
             collection.delete(name)
         collection.run(allow_worse=True)
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
-    assert len(manifest.segments) <= MOST_SEGMENTS and sum(segment.rows for segment in manifest.segments) < 60
+    assert (
+        len(manifest.segments) <= MOST_PARTITIONS and sum(segment.rows for segment in manifest.segments) < 60
+    )
     assert store.versions() == [12, 13]
-    assert set(store.piece_names()) == {*manifest.pieces(), *store.manifest(12).pieces()}
+    assert set(store.piece_names()) == {
+        *collection.snapshot.pieces(),
+        *Snapshot(store, store.manifest(12)).pieces(),
+    }
     assert not upkeep.verify(store, store.piece_names())
     assert_neighbourhoods_are_those_of_a_fresh_search(collection)
 

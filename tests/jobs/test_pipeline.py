@@ -106,16 +106,10 @@ def test_the_same_run_redoes_nothing_and_another_variant_describes_nothing(colle
 
 def test_adding_a_descriptor_computes_only_that_one(collection):
     collection.run(descriptors="gist")
-    before = set(collection.snapshot.manifest.pieces())
+    before = set(collection.snapshot.pieces())
     collection.run(descriptors="gist,hsv")
     assert (
-        len(
-            [
-                name
-                for name in set(collection.snapshot.manifest.pieces()) - before
-                if name.startswith("descriptors")
-            ]
-        )
+        len([name for name in set(collection.snapshot.pieces()) - before if name.startswith("descriptors")])
         == 1
     )
 

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 import pytest
+from cloud import Cloud
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-import tagprop
 from helpers import assert_same_scores, cli, contents, scores
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
@@ -18,69 +18,6 @@ from tagprop.jobs.planning import search
 from tagprop.neighbours import candidates, cells
 from tagprop.store import upkeep
 from tagprop.store.arrays import StoredArray
-
-
-class Cloud:
-    """Clustered points with two descriptors. Of ten, eight train, one tests and one has no tags."""
-
-    def __init__(self, folder, client, count=4500):
-        random, self.folder, self.client = np.random.default_rng(0), folder, client
-        points = random.normal(size=(30, 10))[random.integers(30, size=count)]
-        points += 0.7 * random.normal(size=points.shape)
-        self.vectors = {
-            "plain": points @ random.normal(size=(10, 40)) + 0.3 * random.normal(size=(count, 40)),
-            "counts": np.exp(0.2 * points @ random.normal(size=(10, 20))),
-        }
-        fit = points @ random.normal(size=(10, 25)) + random.normal(size=(count, 25))
-        self.tags, self.store = np.argsort(-fit, axis=1)[:, :3], folder / "store"
-
-    def run(self, rows, **settings):
-        for name, matrix in self.vectors.items():
-            np.save(self.folder / f"{name}.npy", matrix[rows])
-            (self.folder / f"{name}.txt").write_text("\n".join(map(str, rows)))
-        tags = {row: ";".join(f"t{tag_id}" for tag_id in self.tags[row]) * (row % 10 != 9) for row in rows}
-        lines = [f"{row},{tags[row]},{'test' * (row % 10 == 8)}" for row in rows]
-        (self.folder / "tags.csv").write_text("\n".join(["path,tags,split", *lines]))
-        given = {
-            "tags": self.folder / "tags.csv",
-            "store": self.store,
-            "descriptors": "none",
-            "neighbours": 30,
-            "search": "approximate",
-            "vectors": {
-                name: {"file": self.folder / f"{name}.npy", "distance": distance}
-                for name, distance in (("plain", "l2"), ("counts", "l1"))
-            },
-        }
-        return tagprop.run(tagprop.Settings(**given | settings), self.client)
-
-    def assert_neighbours_are_true_and_near(self, stored):
-        rows = np.array(stored.paths, int)
-        sample, references = np.arange(0, len(rows), 7), rows % 10 < 8
-        ids, distances = (array.compute(scheduler="sync")[sample] for array in stored.neighbourhoods())
-        metrics = {"plain": "euclidean", "counts": "cityblock"}
-        full = np.stack(
-            [
-                cdist(
-                    self.vectors[descriptor.name][rows[sample]],
-                    self.vectors[descriptor.name][rows],
-                    metrics[descriptor.name],
-                )
-                / descriptor.scale
-                for descriptor in stored._snapshot.manifest.descriptors
-            ],
-            axis=2,
-        )
-        assert references[ids].all() and (ids != sample[:, None]).all()
-        assert all(len(set(neighbours)) == len(neighbours) for neighbours in ids)
-        np.testing.assert_allclose(distances, np.take_along_axis(full, ids[:, :, None], 1), atol=1e-4)
-        combined = np.where(references, full.mean(axis=2), np.inf)
-        combined[np.arange(len(sample)), sample] = np.inf
-        nearest = np.argsort(combined, axis=1)[:, :10]
-        assert (
-            np.mean([np.isin(neighbours, found[:10]) for neighbours, found in zip(nearest, ids, strict=True)])
-            > 0.97
-        )
 
 
 @pytest.fixture
@@ -131,7 +68,7 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
     assert stored._snapshot.manifest.search_index.centroids != first.centroids
     assert stored.status()["last_run"]["described"] == 700
     cloud.assert_neighbours_are_true_and_near(stored)
-    assert not upkeep.verify(stored._snapshot.store, stored._snapshot.manifest.pieces())
+    assert not upkeep.verify(stored._snapshot.store, stored._snapshot.pieces())
 
 
 @pytest.mark.slow

@@ -63,13 +63,13 @@ def spoil(store, pattern, how):
     ],
 )
 def test_verify_finds_damage_and_the_next_run_rebuilds_it(original, copy, pattern, how):
-    store, names = copy.snapshot.store, copy.snapshot.manifest.pieces()
+    store, names = copy.snapshot.store, copy.snapshot.pieces()
     spoilt = spoil(copy.store, pattern, how)
     assert upkeep.verify(store, names) == [spoilt]
     assert upkeep.verify(store, names)
     record = copy.run()
     assert record["described"] == {"descriptors": 32, "segment": 70}.get(pattern.partition("-")[0], 0)
-    assert not upkeep.verify(store, copy.snapshot.manifest.pieces())
+    assert not upkeep.verify(store, copy.snapshot.pieces())
     assert_same_scores(scores(copy.store), scores(original.store), 2e-3)
 
 

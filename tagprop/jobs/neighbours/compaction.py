@@ -9,6 +9,7 @@ from tagprop.jobs.context import Context
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.manifest import Descriptor, Manifest, Segment
+from tagprop.store.partitions import first_to_merge, has_many_dead
 from tagprop.store.pieces import Part
 from tagprop.store.root import Store
 from tagprop.store.segments import (
@@ -20,9 +21,6 @@ from tagprop.store.segments import (
 )
 from tagprop.store.snapshot import Snapshot
 
-MOST_SEGMENTS = 6
-MOST_DEAD_SHARE = 1 / 3
-
 
 def compact(context: Context, draft: Manifest) -> Manifest:
     snapshot = context.open(draft)
@@ -31,21 +29,13 @@ def compact(context: Context, draft: Manifest) -> Manifest:
         for segment in draft.segments
     }
     segments = [segment for segment in draft.segments if len(live[segment])]
-    first = _first_to_merge([len(live[segment]) for segment in segments])
+    first = first_to_merge([len(live[segment]) for segment in segments])
     compacted = []
     for group in filter(None, [*([segment] for segment in segments[:first]), segments[first:]]):
         rows = np.concatenate([live[segment] for segment in group])
-        is_fine = len(group) == 1 and len(rows) >= (1 - MOST_DEAD_SHARE) * group[0].rows
+        is_fine = len(group) == 1 and not has_many_dead(len(rows), group[0].rows)
         compacted.append(group[0] if is_fine else _rewrite(context, snapshot, group, rows))
     return draft.changed(segments=compacted)
-
-
-def _first_to_merge(sizes: list[int]) -> int:
-    """A segment joins those after it once they are half its size, so a row is rewritten only a few times."""
-    if len(sizes) <= MOST_SEGMENTS:
-        return len(sizes)
-    joining = (position for position, size in enumerate(sizes[:-1]) if size <= 2 * sum(sizes[position + 1 :]))
-    return next(joining, len(sizes) - 2)
 
 
 def _rewrite(context: Context, snapshot: Snapshot, group: list[Segment], rows: Array) -> Segment:

@@ -51,7 +51,6 @@ def _still_suits(search_index: SearchIndex, snapshot: Snapshot) -> bool:
         search_index.space == fingerprint(snapshot.manifest.space())
         and bool(search_index.centroids)
         and all(artifact.is_whole() for artifact in fitted)
-        and len(catalog.ids) <= OUTGROWN_FACTOR * search_index.rows
         and 1 / OUTGROWN_FACTOR <= len(catalog.reference_ids) / search_index.references <= OUTGROWN_FACTOR
         and not any(
             np.isin(catalog.hash_prefixes[catalog.test], artifact.fitted_on.whole()).any()
@@ -65,7 +64,6 @@ def _build(cluster: Cluster, snapshot: Snapshot) -> SearchIndex:
     search_index = SearchIndex(
         space=fingerprint(snapshot.manifest.space()),
         sketcher=fit_sketcher(cluster, snapshot).name,
-        rows=len(catalog.ids),
         references=len(catalog.reference_ids),
     )
     snapshot = snapshot.changed(search_index=search_index)

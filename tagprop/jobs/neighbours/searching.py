@@ -1,82 +1,116 @@
 """Search, selection and measuring, each building on an earlier version's."""
 
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.jobs.planning.search import LEAST_MEASURED, SPARE_DEPTH
+from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
 from tagprop.neighbours import candidates, duplicates, search
 from tagprop.query.search_index import SketchIndex
-from tagprop.store.arrays import shared_positions
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.arrays import Chunking, shared_positions
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary, Neighbours, NeighboursSummary
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
-
-def _as_base(snapshot: Snapshot, earlier: Snapshot | None, kind: type[Artifact[Any]]) -> Snapshot | None:
-    """An earlier version's results can be built on if they are whole, and today's would be the same."""
-    usable = (
-        earlier
-        and earlier.manifest.search_key() == snapshot.manifest.search_key()
-        and earlier.manifest.is_current(kind)
-        and earlier.has_whole(Catalog, kind)
-    )
-    return earlier if usable else None
+# Past this many expected changes to a list, looking for the lists that stay would cost more than it saves.
+_MOST_CHANGES_A_LIST = 0.4
 
 
 def find_candidates(
     cluster: Cluster, snapshot: Snapshot, n_neighbours: int, earlier: Snapshot | None
 ) -> tuple[Snapshot, int]:
     """The snapshot with lists that serve up to `n_neighbours`, and the number of pairs compared."""
-    manifest, blocks = snapshot.manifest, snapshot.blocks
+    manifest, base = snapshot.manifest, as_base(snapshot, earlier, Candidates)
     needed = max(n_neighbours, LEAST_MEASURED if manifest.search_index else duplicates.ORDINARY_RANK)
-    found = snapshot.store.artifact_for(
-        Candidates, manifest.search_key(), snapshot.catalog.rows_key, needed, blocks.block_rows
-    )
-    snapshot, n_pairs = snapshot.holding(found), 0
-    if not found.is_whole():
-        write = partial(_search_block, snapshot, _as_base(snapshot, earlier, Candidates), needed)
-        n_pairs = sum(cluster.fill("neighbours-search", found, len(blocks), write))
-        found.seal(len(blocks), CandidatesSummary(serves=needed))
-    return snapshot, n_pairs
+    unchanged, n_pairs = _unchanged_lists(cluster, snapshot, base, needed)
+    inputs = manifest.search_key(), snapshot.catalog.rows_key, needed, snapshot.blocks.block_rows
+    writing = Writing.plan(snapshot, Candidates, inputs, unchanged)
+    snapshot, blocks = snapshot.holding(writing.artifact), snapshot.blocks_of(len(writing.rows))
+    write, summary = partial(_search_block, snapshot, base, needed, blocks), CandidatesSummary(serves=needed)
+    return snapshot, n_pairs + sum(writing.finish(cluster, "neighbours-search", blocks, write, summary))
 
 
-def _search_block(snapshot: Snapshot, base: Snapshot | None, needed: int, part: Part) -> int:
-    catalog, reader, rows = snapshot.catalog, snapshot.descriptors(), snapshot.blocks.row_range(part.number)
+def _unchanged_lists(
+    cluster: Cluster, snapshot: Snapshot, base: Snapshot | None, needed: int
+) -> tuple[Unchanged[Candidates] | None, int]:
+    """The lists that no reference has entered or left, and the pairs that were compared to find them."""
+    if base is None:
+        return None, 0
+    earlier, references, depth = base[Candidates], snapshot.catalog.reference_ids, _depth(snapshot, needed)
+    n_lists, earlier_depth = earlier.keys.row_shape
+    n_changed = len(np.setxor1d(references, base.catalog.reference_ids, assume_unique=True))
+    # An image's lists have many references in common, so they count as the root of their number.
+    reaches_many = n_changed * depth * n_lists**0.5 > _MOST_CHANGES_A_LIST * len(references)
+    if reaches_many or (earlier.summary.serves, earlier_depth) != (needed, depth):
+        return None, 0
+    earlier_rows, n_pairs = earlier_rows_of(snapshot, base), 0
+    blocks = snapshot.blocks.group(np.flatnonzero(earlier_rows >= 0)) if n_changed else []
+    for rows, n_compared in cluster.map(
+        "neighbours-reach", partial(_reached, snapshot, base, needed), blocks
+    ):
+        earlier_rows[rows], n_pairs = -1, n_pairs + n_compared
+    return Unchanged(earlier, earlier_rows), n_pairs
+
+
+def _depth(snapshot: Snapshot, needed: int) -> int:
+    return min(int(needed * SPARE_DEPTH), len(snapshot.catalog.reference_ids))
+
+
+def _reached(snapshot: Snapshot, base: Snapshot, needed: int, rows: Array) -> tuple[Array, int]:
+    search, ids = _Search(snapshot, _depth(snapshot, needed)), snapshot.catalog.ids[rows]
+    old_rows = shared_positions(ids, base.catalog.ids)[1]
+    old = base[Candidates].keys.take(old_rows)
+    return rows[(search.carried_over(base, old_rows, old) != old).any(axis=(1, 2))], search.n_pairs
+
+
+def _search_block(
+    snapshot: Snapshot, base: Snapshot | None, needed: int, blocks: Chunking, part: Part, rows: Array
+) -> int:
+    catalog, search = snapshot.catalog, _Search(snapshot, _depth(snapshot, needed))
     ids, references = catalog.ids[rows], catalog.reference_ids
-    depth, n_pairs = min(int(needed * SPARE_DEPTH), len(references)), 0
-    search_index = SketchIndex(snapshot) if snapshot.manifest.search_index else None
-    keys = candidates.empty(
-        len(ids), 1 if search_index else candidates.list_count(len(reader.metrics)), depth
-    )
-
-    def search_among(query_ids: Array, reference_ids: Array) -> Array:
-        nonlocal n_pairs
-        if search_index:
-            return search_index.search(search_index.sketches(query_ids), query_ids, reference_ids, depth)
-        n_pairs += len(query_ids) * len(reference_ids)
-        queries = reader.prepare(query_ids) if len(query_ids) and len(reference_ids) else []
-        return search.search(reader.metrics, queries, query_ids, reader.references(reference_ids), depth)
-
+    keys = candidates.empty(len(ids), search.n_lists, search.depth)
     if base is not None:
         known, old_rows = shared_positions(ids, base.catalog.ids)
-        keys[known] = candidates.carry_over(
-            base[Candidates].keys.take(old_rows),
-            len(base.catalog.reference_ids) - base.catalog.training[old_rows],
-            references,
-            search_among(ids[known], _new_references(base.catalog, catalog)),
-            depth,
-        )
+        keys[known] = search.carried_over(base, old_rows, base[Candidates].keys.take(old_rows))
     possible = len(references) - catalog.training[rows]
     short = (keys != candidates.EMPTY).sum(axis=2).min(axis=1) < np.minimum(needed, possible)
-    keys[short] = search_among(ids[short], references)
-    snapshot[Candidates].keys.write_chunk(part, keys, snapshot.blocks)
-    return n_pairs
+    keys[short] = search.among(ids[short], references)
+    snapshot[Candidates].keys.write_chunk(part, keys, blocks)
+    return search.n_pairs
+
+
+class _Search:
+    """One task's search, exact or through the index. It counts the pairs that it compares exactly."""
+
+    def __init__(self, snapshot: Snapshot, depth: int) -> None:
+        self._catalog, self._reader, self.depth = snapshot.catalog, snapshot.descriptors(), depth
+        self._index = SketchIndex(snapshot) if snapshot.manifest.search_index else None
+        self.n_lists, self.n_pairs = 1 if self._index else candidates.list_count(len(self._reader.metrics)), 0
+
+    def among(self, ids: Array, reference_ids: Array) -> Array:
+        if not len(ids) or not len(reference_ids):
+            return candidates.empty(len(ids), self.n_lists, self.depth)
+        if self._index:
+            return self._index.search(self._index.sketches(ids), ids, reference_ids, self.depth)
+        self.n_pairs += len(ids) * len(reference_ids)
+        reader = self._reader
+        return search.search(
+            reader.metrics, reader.prepare(ids), ids, reader.references(reference_ids), self.depth
+        )
+
+    def carried_over(self, base: Snapshot, old_rows: Array, old_keys: Array) -> Array:
+        """Some of the base's lists, less the references that have left, and with the new ones."""
+        return candidates.carry_over(
+            old_keys,
+            len(base.catalog.reference_ids) - base.catalog.training[old_rows],
+            self._catalog.reference_ids,
+            self.among(base.catalog.ids[old_rows], _new_references(base.catalog, self._catalog)),
+            self.depth,
+        )
 
 
 @lru_cache(maxsize=1)
@@ -94,22 +128,33 @@ def select_and_measure(
     if snapshot.manifest.search_index:
         selection, n_neighbours = "combined", max(n_neighbours, LEAST_MEASURED)
     n_neighbours = min(n_neighbours, len(snapshot.catalog.reference_ids))
-    measured = snapshot.store.artifact_for(Neighbours, snapshot.manifest.candidates, selection, n_neighbours)
-    snapshot = snapshot.holding(measured)
-    if not measured.is_whole():
-        write = partial(
-            _measure_block, snapshot, _as_base(snapshot, earlier, Neighbours), selection, n_neighbours
+    base, unchanged = as_base(snapshot, earlier, Neighbours), None
+    summary = NeighboursSummary(selection=selection, n_neighbours=n_neighbours)
+    before = base and base.has_whole(Candidates) and base[Neighbours].summary
+    if base and before and (before.selection, before.n_neighbours) == (selection, n_neighbours):
+        earlier_rows = snapshot[Candidates].rows_shared_with(
+            base[Candidates], earlier_rows_of(snapshot, base)
         )
-        cluster.fill("neighbours-measure", measured, len(snapshot.blocks), write)
-        measured.seal(len(snapshot.blocks), NeighboursSummary(selection=selection, n_neighbours=n_neighbours))
+        unchanged = Unchanged(base[Neighbours], earlier_rows)
+    inputs = snapshot.manifest.candidates, selection, n_neighbours
+    writing = Writing.plan(snapshot, Neighbours, inputs, unchanged)
+    snapshot, blocks = snapshot.holding(writing.artifact), snapshot.blocks_of(len(writing.rows))
+    write = partial(_measure_block, snapshot, base, selection, n_neighbours, blocks)
+    writing.finish(cluster, "neighbours-measure", blocks, write, summary)
     return snapshot
 
 
 def _measure_block(
-    snapshot: Snapshot, base: Snapshot | None, selection: search.Selection, n_neighbours: int, part: Part
+    snapshot: Snapshot,
+    base: Snapshot | None,
+    selection: search.Selection,
+    n_neighbours: int,
+    blocks: Chunking,
+    part: Part,
+    block: Array,
 ) -> None:
-    reader, ids = snapshot.descriptors(), snapshot.catalog.ids[snapshot.blocks.row_range(part.number)]
-    chosen = search.select(snapshot[Candidates].keys.chunk(part.number), selection, n_neighbours)
+    reader, ids = snapshot.descriptors(), snapshot.catalog.ids[block]
+    chosen = search.select(snapshot[Candidates].keys.take(block), selection, n_neighbours)
     n_metrics, missing = len(reader.metrics), chosen >= 0
     distances = np.zeros((*chosen.shape, n_metrics), np.float32)
     if base is not None:
@@ -130,8 +175,8 @@ def _measure_block(
         distances[missing] = measured[missing[rows]]
     if snapshot.manifest.search_index:
         chosen, distances = search.nearest_first(chosen, distances)
-    snapshot[Neighbours].ids.write_chunk(part, chosen, snapshot.blocks)
-    snapshot[Neighbours].distances.write_chunk(part, distances, snapshot.blocks)
+    snapshot[Neighbours].ids.write_chunk(part, chosen, blocks)
+    snapshot[Neighbours].distances.write_chunk(part, distances, blocks)
 
 
 def _pair_keys(rows: Array, neighbour_ids: Array) -> Array:

@@ -51,6 +51,15 @@ class Artifact(Piece, Generic[Summary]):
     def summary(self) -> Summary:
         return _adapter(self._summary_type).validate_python(self.read_seal())
 
+    def borrowed(self) -> list[str]:
+        """The names of the pieces that hold some of this one's content, and which no manifest need name."""
+        return []
+
+    def is_whole(self) -> bool:
+        return super().is_whole() and all(
+            Piece(self.location.parent / name).is_whole() for name in self.borrowed()
+        )
+
     def seal(self, n_parts: int, summary: Summary) -> None:
         self.write_seal(n_parts, _adapter(self._summary_type).dump_python(summary))
         vars(self).pop("summary", None)

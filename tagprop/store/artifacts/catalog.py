@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.files import ROW_GROUP, File, files_in
 from tagprop.store.locations import printable
+from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
 
 FILES, ROWS = "files.parquet", "rows.parquet"
@@ -97,12 +99,30 @@ class CatalogSummary(Record):
     synonyms: dict[str, str] = {}  # Those of that list.
     done_tagged: list[str] = []  # The hashes of the images that have given tags, and were marked as done.
     checks: dict[str, list[tuple[int, float, int, bool]]] = {}  # By hash: the rest of each answered `Check`.
+    partitions: list[str] = []  # One for each range of ids. A catalog of format 1 holds its tables itself.
+    skipped: str = ""  # The partition of the files that have no row.
+
+
+class CatalogPartition(Artifact[None]):
+    """The files and the rows of one range of ids. It is named by what it holds, so versions share it."""
+
+    kind = "catalog-partition"
 
 
 class Catalog(Artifact[CatalogSummary]):
     """Arrays here have one entry for each row, in the order of the ids. Columns load when first needed."""
 
     kind = "catalog"
+
+    def borrowed(self) -> list[str]:
+        return [*self.summary.partitions, *filter(None, [self.summary.skipped])]
+
+    @cached_property
+    def _partitions(self) -> list[Piece]:
+        return [Piece(self.location.parent / name) for name in self.borrowed()] or [Piece(self.location)]
+
+    def table(self, key: str, columns: list[str] | None = None) -> pa.Table:
+        return pa.concat_tables(piece.table(key, columns) for piece in self._partitions)
 
     @property
     def vocabulary(self) -> list[str]:
@@ -301,7 +321,7 @@ class Catalog(Artifact[CatalogSummary]):
         )
 
     def files(self) -> Iterator[File]:
-        return files_in(self.table(FILES))
+        return chain.from_iterable(files_in(piece.table(FILES)) for piece in self._partitions)
 
     @cached_property
     def file_ids(self) -> Array:
@@ -349,7 +369,7 @@ class Catalog(Artifact[CatalogSummary]):
         return taken
 
     def _has(self, table: str, column: str) -> bool:
-        with self.parquet(table) as file:
+        with self._partitions[0].parquet(table) as file:
             return column in file.schema_arrow.names
 
     def skipped(self) -> list[dict[str, str]]:

@@ -5,8 +5,9 @@ from pydantic import Field
 
 from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
-from tagprop.store.arrays import StoredArray
+from tagprop.store.arrays import Chunking, StoredArray
 from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, PartitionedSummary
 
 
 class Sketcher(Artifact[None]):
@@ -50,26 +51,34 @@ class SortedRuns(Artifact[None]):
         return self.array(f"{run}/{recipe}-{name}")
 
 
-class CandidatesSummary(Record):
+class CandidatesSummary(PartitionedSummary):
     serves: int  # The most neighbours that can be chosen from the lists.
 
 
-class Candidates(Artifact[CandidatesSummary]):
+class Candidates(Partitioned[CandidatesSummary]):
     kind = "candidates"
     made_from = (Centroids,)
-    keys = ArrayField()  # Images × lists × depth.
+    keys = PartitionedField()  # Images × lists × depth.
+
+    @property
+    def own_chunking(self) -> Chunking:
+        return self.keys.own.chunking
 
 
-class NeighboursSummary(Record):
+class NeighboursSummary(PartitionedSummary):
     selection: str
     n_neighbours: int = Field(alias="count")
 
 
-class Neighbours(Artifact[NeighboursSummary]):
+class Neighbours(Partitioned[NeighboursSummary]):
     kind = "neighbours"
     made_from = (Candidates,)
-    ids = ArrayField()  # Images × K.
-    distances = ArrayField()  # Images × K × descriptors.
+    ids = PartitionedField()  # Images × K.
+    distances = PartitionedField()  # Images × K × descriptors.
+
+    @property
+    def own_chunking(self) -> Chunking:
+        return self.ids.own.chunking
 
     def of_rows(self, rows: Array, n_neighbours: int) -> Neighbourhoods:
         """The first neighbours of the given rows of the catalog."""
@@ -79,12 +88,14 @@ class Neighbours(Artifact[NeighboursSummary]):
 
 class FoldsSummary(Record):
     near_duplicates: int
+    lists_every_row: bool = True  # As those of format 1 do, in the catalog's order and without `ids`.
 
 
 class Folds(Artifact[FoldsSummary]):
-    """Each row's group of near-duplicates, and its fold."""
+    """The training images that have near-duplicates, each with its group and its fold."""
 
     kind = "folds"
     made_from = (Neighbours,)
+    ids = ArrayField()
     groups = ArrayField()
     folds = ArrayField()

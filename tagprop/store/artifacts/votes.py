@@ -11,8 +11,9 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
+from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, PartitionedSummary
 from tagprop.store.locations import Location
 from tagprop.store.pieces import Part
 
@@ -28,8 +29,8 @@ def bands(blocks: Chunking) -> Chunking:
     )
 
 
-class VotesSummary(Record):
-    rows: int
+class VotesSummary(PartitionedSummary):
+    rows: int  # Those that the piece holds itself.
     block_rows: int
     n_tags: int = Field(alias="words")
 
@@ -40,22 +41,27 @@ class AllVotesSummary(VotesSummary):
 
 class HeldOutSummary(VotesSummary):
     fold_sigmoids: list[list[list[float]]] | None  # α and β, each as folds × tags.
+    counts_every_row: bool = True  # As those of format 1 do. Later ones count only the evaluated rows.
 
 
 SomeSummary = TypeVar("SomeSummary", bound=VotesSummary)
 
 
-class VoteTable(Artifact[SomeSummary]):
-    """Rows are counted in the catalog's order. A pair that is not listed has the vote 0."""
+class VoteTable(Partitioned[SomeSummary]):
+    """A pair that is not listed has the vote 0."""
 
-    @cached_property
-    def bands(self) -> Chunking:
+    @property
+    def own_chunking(self) -> Chunking:
         return Chunking(self.summary.rows, self.summary.block_rows)
 
+    @property
+    def bands(self) -> Chunking:
+        return self.chunking
+
     @staticmethod
-    def write_band(part: Part, blocks: Sequence[sparse.csr_array], rows: Array) -> None:
-        """`rows` gives the row in the catalog of each row of the blocks."""
-        by_tag = sparse.vstack(blocks, "csr").tocsc()
+    def write_band(part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
+        """The blocks hold the rows of the band that has the part's number."""
+        by_tag, rows = sparse.vstack(blocks, "csr").tocsc(), chunking.rows_of(part.number)
         table = pa.table(
             {
                 "word": np.repeat(np.arange(by_tag.shape[1], dtype=np.int32), np.diff(by_tag.indptr)),
@@ -71,28 +77,38 @@ class VoteTable(Artifact[SomeSummary]):
             column_encoding={"row": "DELTA_BINARY_PACKED", "vote": "BYTE_STREAM_SPLIT"},
         )
 
-    def band(self, number: int) -> sparse.csr_array:
-        """The rows of one band × all tags."""
-        row_range = self.bands.row_range(number)
-        tag_ids, rows, votes = (column.to_numpy() for column in self.table(_key(number)).columns)
-        shape = (row_range.stop - row_range.start, self.summary.n_tags)
-        return sparse.csr_array((votes, (rows - row_range.start, tag_ids)), shape=shape)
-
     def of_rows(self, rows: Array) -> sparse.csr_array:
-        """A few rows, which ascend, × all tags."""
-        numbers, within = np.divmod(rows, self.bands.block_rows)
-        return sparse.vstack(
-            [self.band(number)[within[numbers == number]] for number in np.unique(numbers)], "csr"
-        )
+        """Some rows, which ascend, × all tags. It takes as long to read one row of a band as all."""
+        positions, shares = [rows[:0]], [sparse.csr_array((0, self.summary.n_tags), dtype=np.float32)]
+        for partition, its_positions, stored_rows in self.layout.places(rows).by_partition():
+            positions.append(its_positions)
+            piece = self.partitions[partition]
+            shares += map(piece._of_band, piece.own_chunking.group(stored_rows))
+        votes = sparse.vstack(shares, "csr")
+        return votes[np.argsort(np.concatenate(positions))] if len(positions) > 2 else votes
 
     def columns(self, tag_ids: Sequence[int] | Array) -> sparse.csc_array:
         """All rows × the given tags, whose ids ascend."""
-        wanted = np.asarray(tag_ids)
-        parts = [self._entries(number, wanted) for number in range(len(self.bands))]
+        wanted, parts = np.asarray(tag_ids), []
+        for partition, piece in enumerate(self.partitions):
+            in_bands = (piece._entries(number, wanted) for number in range(len(piece.own_chunking)))
+            found, rows, votes = map(np.concatenate, zip(*in_bands, strict=True))
+            if self.borrowed():
+                rows = self.layout.rows_at(partition, rows)
+                found, rows, votes = (column[rows >= 0] for column in (found, rows, votes))
+            parts.append((found, rows, votes))
         found, rows, votes = map(np.concatenate, zip(*parts, strict=True))
         return sparse.csc_array(
             (votes, (rows, np.searchsorted(wanted, found))), shape=(self.bands.rows, len(wanted))
         )
+
+    def _of_band(self, stored_rows: Array) -> sparse.csr_array:
+        number = int(stored_rows[0]) // self.summary.block_rows
+        row_range = self.own_chunking.row_range(number)
+        tag_ids, rows, votes = (column.to_numpy() for column in self.table(_key(number)).columns)
+        shape = (row_range.stop - row_range.start, self.summary.n_tags)
+        band = sparse.csr_array((votes, (rows - row_range.start, tag_ids)), shape=shape)
+        return band if len(stored_rows) == shape[0] else band[stored_rows - row_range.start]
 
     @cached_property
     def _footers(self) -> dict[int, tuple[Any, Array]]:
@@ -124,8 +140,8 @@ class Votes(VoteTable[AllVotesSummary]):
     kind = "votes"
     version = 2
     made_from = (FittedModel,)
-    remoteness = ArrayField()  # Chunked by band, as is the next.
-    originals = ArrayField()  # The id of the training image that a row is a copy of, or −1.
+    remoteness = PartitionedField()  # Chunked by band, as is the next.
+    originals = PartitionedField()  # The id of the training image that a row is a copy of, or −1.
 
 
 class Corrections(Artifact[dict[str, Any]]):
@@ -142,8 +158,15 @@ class HeldOutVotes(VoteTable[HeldOutSummary]):
     made_from = (FittedModel,)
 
 
-class ProposalTable(Artifact[None]):
-    """The best tags of the images that were not trained on, for other programs."""
+class ProposalsSummary(Record):
+    keys: list[str]  # For each file, a fingerprint of all that it follows from.
+
+
+class ProposalTable(Artifact[ProposalsSummary | None]):
+    """The best tags of the images that were not trained on. Those of format 1 have no summary.
+
+    Other programs read its folder as one table, so it cannot borrow, and has every file itself.
+    """
 
     kind = "proposals"
     made_from = (Corrections,)
@@ -153,8 +176,21 @@ class ProposalTable(Artifact[None]):
         return self.location / "table"
 
     @staticmethod
-    def write_band(part: Part, table: pa.Table) -> None:
-        part.write_table(f"table/{part.number:06}.parquet", table)
+    def write_file(part: Part, table: pa.Table) -> None:
+        part.write_table(_table_key(part.number), table)
+
+    def take_over(self, number: int, earlier: "ProposalTable", earlier_number: int) -> None:
+        [(earlier_key, checksum)], part = earlier.checksums(earlier_number).items(), self.part(number)
+        try:
+            (self.location / _table_key(number)).share(earlier.location / earlier_key)
+        except FileNotFoundError:  # Its task writes it anew.
+            return
+        part.checksums[_table_key(number)] = checksum
+        part.finish()
+
+
+def _table_key(number: int) -> str:
+    return f"table/{number:06}.parquet"
 
 
 def _key(number: int) -> str:

@@ -1,0 +1,96 @@
+"""A first run on a mixed collection, with `sigma-kernel` and cross-validation, and then some nights.
+
+Each run is a `tagprop run` of its own. Times are those of its stages, without the start of Prefect and Dask.
+"""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tagprop
+
+from . import mixed
+from .common import peak_memory, size_on_disk
+
+LENGTH, WORKER_GB = 384, 8
+SIZES = (50_000, 1_000_000)
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    return {str(n_images): of_size(folder, n_images) for n_images in SIZES}
+
+
+def of_size(folder: Path, n_images: int, length: int = LENGTH) -> dict[str, Any]:
+    folder = folder / f"mixed-{n_images}-{length}"
+    collection, store = mixed.Collection(folder, length), folder / "store"
+    shutil.rmtree(store, ignore_errors=True)
+    changes: dict[str, Callable[[], None]] = {
+        "first": lambda: collection.add(n_images),
+        "no change": lambda: None,
+        "one untagged image": lambda: collection.add(1, 0),
+        "1 % more, untagged": lambda: collection.add(n_images // 100, 0),
+        "five images tagged": lambda: _tag_five(collection),
+    }
+    figures: dict[str, Any] = {}
+    for name, change in changes.items():
+        change()
+        flags = [*collection.save(), "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
+        command = [
+            sys.executable,
+            "-m",
+            "tagprop_flows.cli",
+            "run",
+            *map(str, flags),
+            "--retrain-after",
+            "0.01",
+        ]
+        if name == "first":
+            figures["estimate"] = subprocess.check_output([*command, "--dry-run"], text=True)
+        figures[name] = _night(command, store)
+        figures[name]["share_of_time"] = figures[name]["seconds"] / figures["first"]["seconds"]
+        print(name, figures[name], file=sys.stderr, flush=True)
+    status = tagprop.StoredCollection(store).status()
+    return figures | {
+        "map": status["measures"]["map"],
+        "search_loss": status["search_loss"],
+        "likeness": {
+            "real": mixed.likeness(real := mixed.real(length)[0]),
+            "mixed": mixed.likeness(mixed.draw(np.random.default_rng(1), len(real), length)[0]),
+        },
+    }
+
+
+def _tag_five(collection: mixed.Collection) -> None:
+    untagged = [row for row, tags in enumerate(collection.tags) if not tags]
+    for row in untagged[:: len(untagged) // 5][:5]:
+        collection.tags[row] = "sky"
+
+
+def _night(command: list[str], store: Path) -> dict[str, Any]:
+    before = _files(store)
+    with subprocess.Popen(command, stdout=sys.stderr) as process, peak_memory(process.pid) as peaks:
+        if process.wait():
+            raise RuntimeError("The run failed.")
+    record, after = tagprop.StoredCollection(store).status()["last_run"], _files(store)
+    known = set(before.values())
+    new = [state for path, state in after.items() if before.get(path) != state]
+    n_bytes = sum(size for *_, size in known) or size_on_disk(store)
+    return {
+        "seconds": sum(record["seconds"].values()),
+        "stages": record["seconds"],
+        "trained": record["trained"],
+        "peak_gb": peaks,
+        "store_gb": n_bytes / 1e9,
+        "share_written": sum(state[-1] for state in new if state not in known) / n_bytes,
+        "share_with_links": sum(state[-1] for state in new) / n_bytes,  # As on S3, which copies.
+    }
+
+
+def _files(store: Path) -> dict[Path, tuple[int, int, int]]:
+    found = ((path, path.stat()) for path in store.rglob("*") if path.is_file())
+    return {path: (status.st_ino, status.st_mtime_ns, status.st_size) for path, status in found}

@@ -1,0 +1,1 @@
+"""The predict stage: the probabilities, every image's votes, and a table of proposals."""

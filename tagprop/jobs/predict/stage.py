@@ -1,0 +1,31 @@
+"""The predict stage, in which the head is calibrated before anything is proposed."""
+
+from dataclasses import asdict
+
+from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.registry import open_head
+from tagprop.jobs.context import Context
+from tagprop.jobs.predict.proposing import write_proposals
+from tagprop.jobs.predict.voting import write_votes
+from tagprop.store.artifacts.model import FittedCalibration
+from tagprop.store.artifacts.votes import Corrections
+from tagprop.store.manifest import Manifest
+
+
+def predict(context: Context, draft: Manifest) -> Manifest:
+    store, cluster, head = context.store, context.cluster, open_head(context.open(draft))
+    catalog, digest = head.snapshot.catalog, head.summary.digest
+    calibration = store.artifact_for(
+        FittedCalibration, digest, draft.search_key(), catalog.training_key, *head.calibration_inputs()
+    )
+    if not calibration.is_whole():
+        calibration.seal(0, head.calibrate(cluster))
+    snapshot = head.snapshot.holding(calibration).holding(write_votes(cluster, head, context.previous))
+
+    if checks := catalog.reviewed.checks:
+        answers = [(int(catalog.ids[row]), *rest) for row, *rest in checks]
+        corrections = store.artifact_for(Corrections, calibration.name, answers)
+        if not corrections.is_whole():
+            corrections.seal(0, asdict(Probabilities.of_run(open_head(snapshot)).correction))
+        snapshot = snapshot.holding(corrections)
+    return snapshot.holding(write_proposals(cluster, snapshot, context.previous)).manifest

@@ -3,6 +3,7 @@
 Each run is a `tagprop run` of its own. Times are those of its stages, without the start of Prefect and Dask.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -40,15 +41,7 @@ def of_size(folder: Path, n_images: int, length: int = LENGTH) -> dict[str, Any]
     for name, change in changes.items():
         change()
         flags = [*collection.save(), "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
-        command = [
-            sys.executable,
-            "-m",
-            "tagprop_flows.cli",
-            "run",
-            *map(str, flags),
-            "--retrain-after",
-            "0.01",
-        ]
+        command = [sys.executable, "-m", "tagprop_flows.cli", "run", *map(str, flags)]
         if name == "first":
             figures["estimate"] = subprocess.check_output([*command, "--dry-run"], text=True)
         figures[name] = _night(command, store)
@@ -73,7 +66,11 @@ def _tag_five(collection: mixed.Collection) -> None:
 
 def _night(command: list[str], store: Path) -> dict[str, Any]:
     before = _files(store)
-    with subprocess.Popen(command, stdout=sys.stderr) as process, peak_memory(process.pid) as peaks:
+    environment = os.environ | {"TAGPROP_RETRAIN_AFTER": "0.01"}
+    with (
+        subprocess.Popen(command, stdout=sys.stderr, env=environment) as process,
+        peak_memory(process.pid) as peaks,
+    ):
         if process.wait():
             raise RuntimeError("The run failed.")
     record, after = tagprop.StoredCollection(store).status()["last_run"], _files(store)

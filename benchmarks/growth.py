@@ -7,21 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 import tagprop
-from tagprop.catalog.images import images_of, sizes_of, vocabulary_of
-from tagprop.catalog.inventory import InventorySummary
+from tagprop.catalog.file_tables import table_of
+from tagprop.catalog.labelling import label_images
+from tagprop.catalog.writing import write_catalog
 from tagprop.cluster.observer import Observer
 from tagprop.collection.files import sha256_of
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.descriptors.paper import KINDS
-from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.opening import first_draft, open_run
 from tagprop.jobs.pipeline import STAGES, run_stage
 from tagprop.jobs.planning.memory import most_block_rows
 from tagprop.query.status import search_loss_of
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.files import File
+from tagprop.store.digests import digests_of
 from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import MOST_CHUNK_ROWS, create_segment, segment_vectors
 
@@ -68,7 +70,9 @@ def _points(chunk: int) -> tuple[Any, Any]:
 def _described(context: Any, n_images: int) -> Any:
     """The draft that scanning and describing would have left."""
     sha256s = [sha256_of(str(row).encode()) for row in range(n_images)]
-    segment = create_segment(context.store, range(n_images), sha256s, MOST_CHUNK_ROWS)
+    segment = create_segment(
+        context.store, range(n_images), digests_of(pa.chunked_array([sha256s])), MOST_CHUNK_ROWS
+    )
     descriptors = [
         Descriptor(
             name=name,
@@ -92,19 +96,19 @@ def _described(context: Any, n_images: int) -> Any:
         File(f"{row:08}.jpg", sha256=sha256, tags=tags, test=bool(test))
         for row, (sha256, (tags, test)) in enumerate(zip(sha256s, labels, strict=False))
     ]
-    images = images_of(files, {})
-    vocabulary = vocabulary_of(images, context.settings, Thesaurus())
-    sizes, budget = sizes_of(images, vocabulary), context.cluster.worker_budget(context.settings.memory)
-    draft = first_draft(context).changed(
-        inventory="inventory",
+    with context.engine() as engine:
+        engine.put_table("files", table_of(files))
+        engine.put_table("ids", pa.table({"content": sha256s, "id": range(n_images)}))
+        labelling = label_images(engine, {}, context.settings, Thesaurus())
+        catalog = write_catalog(context.store, engine, labelling.summary)
+    budget = context.cluster.worker_budget(context.settings.memory)
+    return first_draft(context).changed(
+        catalog=catalog.name,
         descriptors=descriptors,
         segments=[segment],
         next_id=n_images,
-        most_block_rows=most_block_rows(context.settings, sizes, descriptors, *budget),
+        most_block_rows=most_block_rows(context.settings, labelling.sizes, descriptors, *budget),
     )
-    summary = InventorySummary(sizes=sizes, thesaurus=Thesaurus(), has_examples=True)
-    context.inventory(draft).write(files, images, vocabulary, {}, summary)
-    return catalogue(context, draft, dict(zip(sha256s, range(n_images), strict=True)), {})
 
 
 def _write(vectors: Any, chunking: Any, part: Any) -> list[None]:

@@ -1,28 +1,9 @@
 """What differs between two states of a collection."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.store.artifacts.catalog import Catalog
-from tagprop.store.artifacts.files import File
-
-
-def changed_files(earlier: Iterable[File], current: Iterable[File]) -> dict[str, int]:
-    """How many files were added, changed, moved, deleted and tagged again."""
-    before, after = ({file.path: file for file in files if not file.problem} for files in (earlier, current))
-    gone = [before[path].sha256 for path in before.keys() - after.keys()]
-    new = [after[path].sha256 for path in after.keys() - before.keys()]
-    moved = len(set(gone) & set(new))
-    stayed = [(before[path], after[path]) for path in before.keys() & after.keys()]
-    return {
-        "added": len(new) - moved,
-        "changed": sum(old.sha256 != now.sha256 for old, now in stayed),
-        "moved": moved,
-        "deleted": len(gone) - moved,
-        "retagged": sum((set(old.tags), old.test) != (set(now.tags), now.test) for old, now in stayed),
-    }
 
 
 def changed_examples(before: Catalog, after: Catalog) -> int:

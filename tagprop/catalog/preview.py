@@ -61,7 +61,7 @@ def read_annotations(
             paths, _MetadataFromFiles(Location(settings.images or ""), pool, deadline)
         )
     given = {path: findings.annotations.get(path, Annotation()) for path in paths}
-    vocabulary = Vocabulary((annotation.tags for annotation in given.values()), settings, thesaurus)
+    vocabulary = Vocabulary(((annotation.tags, 1) for annotation in given.values()), settings, thesaurus)
     spelt = {
         path: Annotation(
             sorted(
@@ -72,4 +72,4 @@ def read_annotations(
         )
         for path, annotation in given.items()
     }
-    return spelt, vocabulary, findings.notes
+    return spelt, vocabulary, findings.all_notes()

@@ -14,7 +14,7 @@ from tagprop.store.artifacts.catalog import CatalogSummary
 
 
 class Vocabulary:
-    """The tags in use, learnt from those of the training images, one sequence for each.
+    """The tags in use, learnt from the training images' lists of them, each with its number of images.
 
     Listed words stay however rare they are. So do tags that were `decided` on, or their decisions would drop
     out of sight.
@@ -22,7 +22,7 @@ class Vocabulary:
 
     def __init__(
         self,
-        tag_lists: Iterable[Sequence[str]],
+        tag_lists: Iterable[tuple[Sequence[str], int]],
         settings: Remembered,
         thesaurus: Thesaurus | None = None,
         decided: Iterable[str] = (),
@@ -35,11 +35,12 @@ class Vocabulary:
         self._resolve = cache(self._resolve_once)
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
         images: Counter[str] = Counter()
-        for tags in tag_lists:
+        for tags, n_with_them in tag_lists:
             resolved = [found for tag in self._with_ancestors(tags) if (found := self._resolve(tag))]
-            images.update({key for key, _ in resolved})
+            for key in dict(resolved):
+                images[key] += n_with_them
             for key, spelt in resolved:
-                spellings[key][spelt] += 1
+                spellings[key][spelt] += n_with_them
         listed = dict(filter(None, map(self._resolve, thesaurus.listed)))
         common = {key for key, n_images in images.items() if n_images >= settings.min_count} | listed.keys()
         kept = dict(filter(None, map(self._resolve, decided))) if common else {}

@@ -16,6 +16,8 @@ class WorkNeeded(Exception):
 class IdleCluster(Cluster):
     """It answers as a local cluster of that size would, until it is given a task."""
 
+    is_idle = True
+
     def __init__(self, observer: Observer, n_workers: int, worker_bytes: float) -> None:
         self.observer, self._n_workers, self._worker_bytes = observer, n_workers, int(worker_bytes)
 

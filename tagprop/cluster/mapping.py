@@ -37,6 +37,8 @@ _TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of t
 
 class Cluster:
     n_decoders = 1  # Threads that decode images for one task.
+    is_idle = False
+    _earlier_and_all: tuple[int, int] | None = None
 
     def __init__(self, client: Client, observer: Observer, worker_wait: float) -> None:
         self.client = client
@@ -58,6 +60,12 @@ class Cluster:
         restricted._resources = {GPU: 1}
         restricted.n_decoders = max(1, min(shares, default=1) - 1)
         return restricted
+
+    def counting_from(self, n_earlier: int, n_all: int) -> Cluster:
+        """For one batch of a job's tasks, so that the progress shown is the whole job's."""
+        batch = copy(self)
+        batch._earlier_and_all = n_earlier, n_all
+        return batch
 
     @property
     def threads(self) -> int:
@@ -139,10 +147,11 @@ class Cluster:
         """
         pending, finished = dict(enumerate(futures)), _when_finished(futures)
         results: list[Any] = [None] * len(futures)
+        n_earlier, n_all = self._earlier_and_all or (0, len(futures))
         try:
             while pending:
                 if label:
-                    self.observer.progress(label, len(results) - len(pending), len(results))
+                    self.observer.progress(label, n_earlier + len(results) - len(pending), n_all)
                 if not finished.wait(_POLL_SECONDS):
                     self.wait_for_workers()
                 finished.clear()  # A finished task is pending again once its worker has died.
@@ -155,7 +164,7 @@ class Cluster:
                 self.client.cancel(list(pending.values()))
             raise
         if label and results:
-            self.observer.progress(label, len(results), len(results))
+            self.observer.progress(label, n_earlier + len(results), n_all)
         return results
 
     def _gather(self, futures: list[Future], keep_killed: bool) -> list[Any]:
@@ -175,6 +184,10 @@ class Cluster:
 
     def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self.results(self.submit_opaque(label, function, items), label)
+
+    def map_light(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """As `map`, for what every run does, changed or not. An idle cluster does it in this process."""
+        return list(map(function, items)) if self.is_idle else self.map(label, function, items)
 
     def submit_opaque(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
         """As `submit`, for items without futures: Dask would search every list and dataclass for some."""

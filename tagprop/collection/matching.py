@@ -3,7 +3,7 @@
 import os
 import posixpath
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
 from tagprop.store.locations import printable
@@ -14,35 +14,39 @@ class PathMatcher:
 
     def __init__(self, paths: Iterable[str], root: str | None) -> None:
         self._paths = set(paths)
-        roots = {root, os.path.realpath(root)} if root else set()
-        self._roots = [_tidy(form).rstrip("/") + "/" for form in roots]
+        self._roots = roots_of(root)
 
     def match(self, written: str) -> str | None:
         if written in self._paths:
             return written
-        tidy = _tidy(written)
-        for root in self._roots:
-            tidy = tidy.removeprefix(root)
-        return self._by_form.get(tidy) or self._by_case.get(tidy.casefold()) or self._by_stem.get(tidy)
+        found = map(dict.get, self._by_form, written_forms(written, self._roots))
+        return next(filter(None, found), None)
 
     @cached_property
-    def _by_form(self) -> dict[str, str | None]:
-        return self._by(_tidy)
-
-    @cached_property
-    def _by_case(self) -> dict[str, str | None]:
-        return self._by(lambda path: _tidy(path).casefold())
-
-    @cached_property
-    def _by_stem(self) -> dict[str, str | None]:
-        return self._by(lambda path: posixpath.splitext(_tidy(path))[0])
-
-    def _by(self, form: Callable[[str], str]) -> dict[str, str | None]:
-        by_key: dict[str, str | None] = {}
+    def _by_form(self) -> list[dict[str, str | None]]:
+        by_form: list[dict[str, str | None]] = [{}, {}, {}]
         for path in self._paths:
-            key = form(printable(path))
-            by_key[key] = None if key in by_key else path
-        return by_key
+            for by_key, key in zip(by_form, loose_forms(path), strict=True):
+                by_key[key] = None if key in by_key else path
+        return by_form
+
+
+def roots_of(root: str | None) -> list[str]:
+    return [_tidy(form).rstrip("/") + "/" for form in ({root, os.path.realpath(root)} if root else ())]
+
+
+def loose_forms(path: str) -> tuple[str, str, str]:
+    """A file's path tidied, and then in one letter case, and without its extension."""
+    tidy = _tidy(printable(path))
+    return tidy, tidy.casefold(), posixpath.splitext(tidy)[0]
+
+
+def written_forms(written: str, roots: Iterable[str]) -> tuple[str, str, str]:
+    """What to look for among each of the `loose_forms`, in turn."""
+    tidy = _tidy(written)
+    for root in roots:
+        tidy = tidy.removeprefix(root)
+    return tidy, tidy.casefold(), tidy
 
 
 def _tidy(path: str) -> str:

@@ -1,18 +1,20 @@
 """A collection as the settings name it: which images there are, and the sources of their tags."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from tagprop.collection.folders import Entry, Listing, list_folder
+from tagprop.collection.folders import Listing, TooManyFiles, list_folder
 from tagprop.collection.hierarchy import Hierarchy
 from tagprop.collection.inria import InriaSet
-from tagprop.collection.sources.protocol import Findings, Metadata, Reader
+from tagprop.collection.sources.protocol import Findings, Metadata, Reader, TagSource
 from tagprop.collection.sources.registry import SOURCES
 from tagprop.collection.tables import Annotation
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.collection.vectors import open_vectors
+from tagprop.collection.walking import Entry
 from tagprop.collection.word_list import ListedWord, read_word_list
 from tagprop.errors import InputError
 from tagprop.settings import Settings
@@ -25,16 +27,11 @@ class Survey:
     readers: list[Reader]
     words: list[ListedWord]
 
-    def read_tags(
-        self, paths: Sequence[str], metadata: Metadata, known_tags: Sequence[str] = ()
-    ) -> tuple[Findings, Thesaurus]:
-        """What all the sources say together. They may speak of more images than `paths`.
-
-        `known_tags` are those of the last run, which keep their names.
-        """
+    def read_tags(self, paths: Sequence[str], metadata: Metadata) -> tuple[Findings, Thesaurus]:
+        """What all the sources say together. They may speak of more images than `paths`."""
         together, all_findings = Findings(), [reader(paths, metadata) for reader in self.readers]
         keywords = Counter(word.keyword for word in self.words)
-        in_use = set(known_tags)
+        in_use: set[str] = set()
         for findings in all_findings:
             keywords.update(tuple(keyword) for found in findings.keywords.values() for keyword in found)
             in_use.update(tag for annotation in findings.annotations.values() for tag in annotation.tags)
@@ -47,31 +44,42 @@ class Survey:
             for path, annotation in chain(findings.annotations.items(), named):
                 together.annotations[path] = annotation.joined(together.annotations.get(path))
             together.in_doubt |= findings.in_doubt
-            together.notes += findings.notes
+            together.add_remarks(findings)
         return together, Thesaurus.of(hierarchy, self.words, in_use.union(map(hierarchy.tag_of, keywords)))
 
 
-def survey(settings: Settings, known_paths: Sequence[str] = ()) -> Survey:
-    """List the images and open the sources, which reads no image. `known_paths` are files seen before."""
+def survey(settings: Settings, most_files: float = math.inf) -> Survey:
+    """List the images and open the sources in this process, which reads no image."""
+    sources, words = sources_of(settings), words_of(settings)
+    if settings.images:
+        listing = list_folder(*folders_of(settings), settings.include, settings.exclude, most_files)
+    elif len(paths := vector_paths(settings)) <= most_files:
+        listing = Listing(dict.fromkeys(sorted(paths), Entry(0, "")))
+    else:
+        raise TooManyFiles
+    return Survey(listing, [source.open(settings, listing) for source in sources], words)
+
+
+def sources_of(settings: Settings) -> list[TagSource]:
     if settings.images is None and settings.inria is None and not settings.vectors:
         raise InputError("Name the folder of images: tagprop run IMAGES --store DIR")
-    sources = [source for source in SOURCES.values() if source.is_used(settings)]
-    if not sources:
+    if not (sources := [source for source in SOURCES.values() if source.is_used(settings)]):
         raise InputError("Vectors without images need a tag table. Name it with --tags.")
-    words = read_word_list(Location(settings.vocabulary), settings.encoding) if settings.vocabulary else []
-    listing = _list_files(settings, settings.images) if settings.images else _list_vectors(settings)
-    unlisted = list(filter(listing.failed_at, known_paths))
-    return Survey(listing, [source.open(settings, listing, unlisted) for source in sources], words)
+    return sources
 
 
-def _list_files(settings: Settings, folder: str) -> Listing:
-    if settings.store == folder:
+def words_of(settings: Settings) -> list[ListedWord]:
+    return read_word_list(Location(settings.vocabulary), settings.encoding) if settings.vocabulary else []
+
+
+def folders_of(settings: Settings) -> tuple[Location, Location | None]:
+    """Those of the images and of the store."""
+    if settings.store == settings.images:
         raise InputError("The store needs a folder of its own, which may lie inside the images' folder.")
-    store = Location(settings.store) if settings.store else None
-    return list_folder(Location(folder), store, settings.include, settings.exclude)
+    return Location(settings.images or ""), Location(settings.store) if settings.store else None
 
 
-def _list_vectors(settings: Settings) -> Listing:
+def vector_paths(settings: Settings) -> list[str]:
     """A collection of vectors alone consists of the paths that they are keyed by."""
     if settings.inria:
         paths = InriaSet(settings.inria).paths()
@@ -79,4 +87,4 @@ def _list_vectors(settings: Settings) -> Listing:
         paths = open_vectors(next(iter(settings.vectors.values()))).paths()
     if not paths:
         raise InputError("The source lists no images.")
-    return Listing(dict.fromkeys(sorted(paths), Entry(0, "")))
+    return paths

@@ -13,7 +13,8 @@ from tagprop.collection.folders import list_folder
 from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.images import Undecodable
 from tagprop.collection.keywords import Keyword, choose, read_keywords
-from tagprop.collection.sidecars import Sidecars, file_keywords, read_sidecar, stem_name
+from tagprop.collection.sidecar_names import Sidecars, stem_name
+from tagprop.collection.sidecars import file_keywords, read_sidecar
 from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
@@ -97,7 +98,7 @@ class SidecarExport:
         listing = list_folder(
             self._root, self.snapshot.store.location, settings["include"], settings["exclude"]
         )
-        sidecars, waiting = Sidecars(listing), {printable(path): path for path in listing.images}
+        sidecars, waiting = listing.sidecar_names, {printable(path): path for path in listing.images}
         for shown, keywords in self._proposed():
             if shown in waiting:
                 yield from self._settle(waiting.pop(shown), keywords, sidecars)

@@ -1,9 +1,12 @@
 """What every stage is given beside the manifest. None of it changes during a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from tagprop.catalog.engine import Engine, open_engine
 from tagprop.catalog.inventory import Inventory
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.journal import Journal
@@ -11,7 +14,6 @@ from tagprop.settings import Settings
 from tagprop.store import history
 from tagprop.store.artifacts.base import Artifact
 from tagprop.store.artifacts.catalog import Catalog
-from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
@@ -36,6 +38,7 @@ class Context:
     journal: Journal
     lock: Lock
     previous: Snapshot | None  # The published version, unless it is an early one.
+    workspace: Path  # On this machine's disk, for the tables of files.
     portion: Portion | None = None
 
     @property
@@ -51,14 +54,17 @@ class Context:
         return Snapshot(self.store, draft)
 
     def inventory(self, draft: Manifest) -> Inventory:
-        return Inventory(self.store.scratch / draft.inventory)
+        return Inventory(Location(str(self.workspace / draft.inventory)))
+
+    @contextmanager
+    def engine(self, inventory: Inventory | None = None) -> Iterator[Engine]:
+        with open_engine(self.workspace) as engine:
+            if inventory:
+                inventory.lend(engine)
+            yield engine
 
     def previous_catalog(self) -> Catalog | None:
         return self.previous.catalog if self.previous and self.previous.has_whole(Catalog) else None
-
-    def previous_files(self) -> dict[str, File]:
-        catalog = self.previous_catalog()
-        return {file.path: file for file in catalog.files()} if catalog else {}
 
     def last_seen(self) -> Snapshot | None:
         """The version that the owner has been deciding on, early or not, if its catalog is whole."""

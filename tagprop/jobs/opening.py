@@ -1,10 +1,14 @@
 """Opening a run: its settings, its lock, its cluster and its first draft, and clearing up if it fails."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
+import dask
 from distributed import Client
+from distributed.diskutils import WorkSpace
 
 from tagprop.cluster.connection import check_reach, connect, start_local
 from tagprop.cluster.observer import Observer
@@ -28,7 +32,7 @@ from tagprop.store.snapshot import Snapshot
 @contextmanager
 def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Context]:
     store = resolve(given)[1]
-    with store.claimed(), Lock(store.location) as lock:
+    with store.claimed(), Lock(store.location) as lock, workspace() as folder:
         settings, _, published = resolve(given)
         if published:
             _tell_of_changes(observer, Remembered(**published.settings), settings)
@@ -37,7 +41,7 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
         ) as cluster:
             check_reach(cluster, "the store", lock.lease_location)
             journal = Journal(store, observer, {"Dask dashboard": cluster.client.dashboard_link})
-            context = Context(settings, store, cluster, journal, lock, to_build_on(store))
+            context = Context(settings, store, cluster, journal, lock, to_build_on(store), folder)
             pieces_before = set(store.piece_names())
             try:
                 yield context
@@ -45,6 +49,17 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
                 with suppress(OSError, LockedError, DamagedError):  # Must not hide the first failure.
                     _after_failure(context, error, pieces_before)
                 raise
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """A folder beside those of Dask's workers. Dask removes it later if this process is killed."""
+    base = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir(), "dask-scratch-space")
+    folder = WorkSpace(str(base)).new_work_dir(prefix="tagprop-")
+    try:
+        yield Path(folder.dir_path)
+    finally:
+        folder.release()
 
 
 def local_client(given: Settings) -> AbstractContextManager[Client]:

@@ -9,6 +9,7 @@ from functools import partial
 from distributed import Client, span
 
 from tagprop.cluster.observer import Observer
+from tagprop.collection.folders import TooManyFiles
 from tagprop.collection.survey import survey
 from tagprop.errors import DamagedError
 from tagprop.extraction.choice import check_choice, vector_files
@@ -35,6 +36,8 @@ from tagprop.store import upkeep
 from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.manifest import Manifest
 
+_MOST_FILES_CHECKED_EARLY = 100_000  # More would take longer to list than the cluster takes to start.
+
 STAGES: Mapping[str, Stage] = {
     stage.__name__: stage
     for stage in (scan, codebooks, describe, neighbours, train, predict, evaluate, publish)
@@ -45,7 +48,8 @@ def check_early(given: Settings) -> None:
     """Find the usual mistakes before anything slow starts. Only a first run pays for a second listing."""
     settings, _, published = resolve(given)
     if published is None or Remembered(**published.settings).model_dump() != settings.remembered():
-        survey(settings)
+        with suppress(TooManyFiles):
+            survey(settings, _MOST_FILES_CHECKED_EARLY)
     check_choice(settings)
     vector_files(settings)
     for encoder in chosen_models(settings).values() if not settings.scheduler else ():

@@ -3,14 +3,13 @@
 The stages themselves decide, so this can miss nothing that a run would see. They stop at the first task.
 """
 
-from tagprop.catalog.changes import changed_files
 from tagprop.cluster.connection import local_workers
 from tagprop.cluster.idle import IdleCluster, WorkNeeded
 from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError
 from tagprop.jobs.context import Context
 from tagprop.jobs.journal import Journal
-from tagprop.jobs.opening import first_draft, to_build_on
+from tagprop.jobs.opening import first_draft, to_build_on, workspace
 from tagprop.jobs.pipeline import STAGES, run_stage
 from tagprop.jobs.planning.memory import usual_worker_gb
 from tagprop.jobs.planning.resolving import resolve
@@ -49,13 +48,14 @@ def confirm_unchanged(given: Settings, observer: Observer) -> Manifest | None:
     asks_for_more = settings.refit or settings.distances or settings.experiment or settings.performance_report
     if not published or asks_for_more or settings.scheduler:
         return None
-    with Lock(store.location) as lock:
+    with Lock(store.location) as lock, workspace() as folder:
         previous, journal = to_build_on(store), _JournalOfNoChange(store, _Quiet(), {})
         cluster = IdleCluster(_Quiet(), *local_workers(settings, usual_worker_gb(settings)))
         try:
             if not previous or not _is_worth_a_look(settings, previous):
                 return None
-            published = _through_stages(Context(settings, store, cluster, journal, lock, previous), previous)
+            context = Context(settings, store, cluster, journal, lock, previous, folder)
+            published = _through_stages(context, previous)
         except (WorkNeeded, DamagedError, OSError):
             return None
     for warning in journal.record.warnings:
@@ -78,8 +78,7 @@ def _through_stages(context: Context, previous: Snapshot) -> Manifest:
                 raise WorkNeeded
         draft = run_stage(name, stage, context, draft)
         if name == "scan":
-            inventory = context.inventory(draft)
-            changes = changed_files(previous.catalog.files(), inventory.files())
-            if inventory.summary.moves or any(changes.values()):
+            found = context.inventory(draft).summary
+            if found.moves or any(found.changes.values()):
                 raise WorkNeeded
     return draft

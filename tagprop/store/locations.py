@@ -13,7 +13,7 @@ import fsspec
 
 from tagprop.errors import InputError
 
-_EXAMPLES = 5
+EXAMPLES = 5
 
 
 @contextmanager
@@ -191,7 +191,8 @@ def printable(path: str) -> str:
     return path.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
-def some_of(names: Sequence[str]) -> str:
-    """A count with examples, such as `7 (a, b, c, d, e, …)`."""
-    shown = ", ".join(map(printable, names[:_EXAMPLES])) + ", …" * (len(names) > _EXAMPLES)
-    return f"{len(names):,} ({shown})"
+def some_of(names: Sequence[str], n_names: int = 0) -> str:
+    """A count with examples, such as `7 (a, b, c, d, e, …)`. With `n_names`, the first few are enough."""
+    n_names = n_names or len(names)
+    shown = ", ".join(map(printable, names[:EXAMPLES])) + ", …" * (n_names > EXAMPLES)
+    return f"{n_names:,} ({shown})"

@@ -1,7 +1,7 @@
 """The manifest: which pieces make one version of a store. Each stage of a run gives a fuller draft of it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
@@ -137,9 +137,11 @@ class Fit(Entry):
     sampled: list[str] = Field([], alias="contents")
     training_images: int = 0
 
-    @staticmethod
-    def prefix(sha256: str) -> str:
-        return sha256[:16]
+    PREFIX_LENGTH: ClassVar[int] = 16
+
+    @classmethod
+    def prefix(cls, sha256: str) -> str:
+        return sha256[: cls.PREFIX_LENGTH]
 
     def with_sample(self, sha256s: list[str]) -> Self:
         return self.changed(sampled=sorted({*self.sampled, *map(self.prefix, sha256s)}))
@@ -163,7 +165,7 @@ class Manifest(Entry):
     search_index: SearchIndex | None = Field(None, alias="index")
     most_block_rows: int = 0
     changed_since_training: int = 0
-    inventory: str = Field("", exclude=True)  # In the scratch folder, from the scan until the catalog.
+    inventory: str = Field("", exclude=True)  # On the driver's disk, from the scan until the catalog.
     catalog: Annotated[str, Catalog] = ""
     candidates: Annotated[str, Candidates] = ""
     neighbours: Annotated[str, Neighbours] = ""

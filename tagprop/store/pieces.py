@@ -18,6 +18,7 @@ from tagprop.store import records
 from tagprop.store.locations import Location, as_os_errors
 
 _SEAL, _RECEIPTS, _DAMAGE = "piece.json", "receipts", "damaged.json"
+PARQUET_OPTIONS: dict[str, Any] = {"compression": "zstd", "write_page_checksum": True}
 
 
 @dataclass(frozen=True)
@@ -139,5 +140,5 @@ class Part:
 
 def parquet_of(table: pa.Table, **options: Any) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", write_page_checksum=True, **options)
+    pq.write_table(table, sink, **PARQUET_OPTIONS, **options)
     return sink.getvalue().to_pybytes()

@@ -17,11 +17,11 @@ from tagprop.store.root import Store
 MOST_CHUNK_ROWS = 512
 
 
-def create_segment(store: Store, ids: Sequence[int] | Array, sha256s: list[str], block_size: int) -> Segment:
+def create_segment(store: Store, ids: Sequence[int] | Array, digests: Array, block_size: int) -> Segment:
     chunking, ids = Chunking.of(len(ids), block_size, MOST_CHUNK_ROWS), np.asarray(ids, np.int32)
-    rows = store.artifact_for(SegmentRows, ids, sha256s, chunking.block_rows)
+    rows = store.artifact_for(SegmentRows, ids, digests, chunking.block_rows)
     if not rows.is_whole():
-        rows.write(ids, sha256s)
+        rows.write(ids, digests)
     return Segment(name=rows.name, rows=chunking.rows, block_rows=chunking.block_rows)
 
 

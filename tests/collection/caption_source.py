@@ -12,7 +12,7 @@ class Captions:
     def is_used(self, settings):
         return settings.reads_keywords
 
-    def open(self, settings, listing, unlisted):
+    def open(self, settings, listing):
         def read(paths, metadata):
             captions = {path: Path(settings.images, f"{path}.txt") for path in paths}
             found = {

@@ -16,7 +16,7 @@ class FolderNames:
     def is_used(self, settings: Settings) -> bool:
         return settings.folder_tags
 
-    def open(self, settings: Settings, listing: Listing, unlisted: Sequence[str]) -> Reader:
+    def open(self, settings: Settings, listing: Listing) -> Reader:
         return _read
 
 

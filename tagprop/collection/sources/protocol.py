@@ -1,5 +1,6 @@
 """What a source of tags is given, and what it gives."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -8,6 +9,7 @@ from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keyword, Keywords
 from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
+from tagprop.store.locations import some_of
 
 
 @dataclass
@@ -19,6 +21,26 @@ class Findings:
     # By path: tags that have a place in a hierarchy, whose names follow from all the others'.
     keywords: dict[str, list[Keyword]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)  # Metadata: each file's name, and what is wrong.
+    left_out: Counter[str] = field(default_factory=Counter)  # Other programs' keywords, by their branch.
+
+    def add_remarks(self, other: "Findings") -> None:
+        self.notes += [note for note in other.notes if note not in self.notes]
+        self.unreadable += other.unreadable
+        self.left_out += other.left_out
+
+    def all_notes(self) -> list[str]:
+        notes = list(self.notes)
+        if self.unreadable:
+            notes.append(f"Metadata that could not be read: {some_of(sorted(self.unreadable))}.")
+        if self.left_out:
+            branches = ", ".join(
+                f"{count:,} under `{branch}`" for branch, count in sorted(self.left_out.items())
+            )
+            notes.append(
+                f"Other programs' keywords were left out: {branches}. The setting `machine_tags` keeps them."
+            )
+        return notes
 
 
 class Metadata(Protocol):
@@ -38,8 +60,8 @@ class TagSource(Protocol):
 
     def is_used(self, settings: Settings) -> bool: ...
 
-    def open(self, settings: Settings, listing: Listing, unlisted: Sequence[str]) -> Reader:
+    def open(self, settings: Settings, listing: Listing) -> Reader:
         """Check what can be checked without reading an image, so that bad input is refused at once.
 
-        `unlisted` are the paths of known images whose folders could not be listed this time.
+        A run does this on its workers, for a share of the photos at a time, each with its sidecars.
         """

@@ -1,9 +1,8 @@
 """Describing one chunk of a segment, on a worker."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -50,10 +49,6 @@ class Chunk:
     number: int
     recipes: list[str]  # Those that it lacks.
     items: list[Item]
-
-    def knowing(self, kept: Mapping[str, Kept]) -> "Chunk":
-        items = [item._replace(kept=kept.get(item.sha256)) if item.path else item for item in self.items]
-        return replace(self, items=items)
 
     @property
     def has_unread_images(self) -> bool:

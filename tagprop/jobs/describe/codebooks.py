@@ -1,5 +1,6 @@
 """The codebooks stage: visual words by k-means, from a sample of the training images."""
 
+import os
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import fits_on_untagged
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.descriptors import Codebooks, CodebooksSummary, Patches
-from tagprop.store.locations import Location, printable, some_of
+from tagprop.store.locations import Location, some_of
 from tagprop.store.manifest import Fit, Manifest
 from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
@@ -28,36 +29,39 @@ Sample = dict[str, str]  # The path of each hash.
 
 
 def codebooks(context: Context, draft: Manifest) -> Manifest:
-    settings, images = context.settings, context.inventory(draft).images()
-    training = [sha256 for sha256, image in images.items() if image.training]
-    if fits_on_untagged(settings, len(training)):
-        training = [sha256 for sha256, image in images.items() if not image.test]
+    settings = context.settings
+    with context.engine(context.inventory(draft)) as engine:
+        is_few = fits_on_untagged(settings, engine.count("images WHERE training"))
+        training = f"images WHERE {'NOT test' if is_few else 'training'}"
+        n_training = engine.count(training)
+        # The order of hashes is a seeded shuffle that does not depend on names or on other images.
+        first = engine.rows(f"SELECT content, path FROM {training} ORDER BY content LIMIT {SAMPLE_IMAGES}")
+        engine.put_texts("sampled", "prefix", draft.fit.sampled)
+        sampled_tests = f"images SEMI JOIN sampled ON left(content, {Fit.PREFIX_LENGTH}) = prefix WHERE test"
+        leaked = [path for (path,) in engine.rows(f"SELECT shown FROM {sampled_tests} ORDER BY path")]
     if settings.refit or not draft.fit.training_images:
         embeddings = [
             descriptor.changed(scale=None) for descriptor in draft.descriptors if descriptor.encoder
         ]
-        draft = draft.changed(fit=Fit(training_images=len(training)), descriptors=embeddings)
-    fit, sampled = draft.fit, set(draft.fit.sampled)
-    if leaked := [
-        image.path for sha256, image in images.items() if image.test and Fit.prefix(sha256) in sampled
-    ]:
+        draft = draft.changed(fit=Fit(training_images=n_training), descriptors=embeddings)
+    fit = draft.fit
+    if leaked and fit.sampled:
         raise InputError(
             f"{len(leaked)} of the images that the codebooks and scales were fitted on, such as "
-            f"{printable(leaked[0])}, are now test images, which would flatter the measures. "
+            f"{leaked[0]}, are now test images, which would flatter the measures. "
             "Run with --refit."
         )
-    if len(training) >= OUTGROWN_FACTOR * fit.training_images:
+    if n_training >= OUTGROWN_FACTOR * fit.training_images:
         context.journal.warn(
             f"The codebooks and scales were fitted on {fit.training_images:,} training images, and there are "
-            f"now {len(training):,}. A run with --refit would renew them, and describe every image again."
+            f"now {n_training:,}. A run with --refit would renew them, and describe every image again."
         )
     if not needs_codebooks(settings):
         return draft.changed(fit=fit.changed(codebooks=""))
     recipe = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size)
     if fit.recipe == recipe and fit.codebooks and context.store.piece(fit.codebooks).is_whole():
         return draft
-    # The order of hashes is a seeded shuffle that does not depend on names or on other images.
-    sample = {sha256: images[sha256].path for sha256 in sorted(training)[:SAMPLE_IMAGES]}
+    sample = {sha256: os.fsdecode(path) for sha256, path in first}
     fitted, sample = _fit_on_what_can_be_read(context, recipe, sample)
     return draft.changed(fit=fit.changed(codebooks=fitted.name, recipe=recipe).with_sample(list(sample)))
 

@@ -41,7 +41,7 @@ def compact(context: Context, draft: Manifest) -> Manifest:
 def _rewrite(context: Context, snapshot: Snapshot, group: list[Segment], rows: Array) -> Segment:
     store, catalog = context.store, snapshot.catalog
     chunk_rows = context.settings.block_size or min(len(rows), MOST_CHUNK_ROWS)
-    segment = create_segment(store, catalog.ids[rows], catalog.sha256s(rows), chunk_rows)
+    segment = create_segment(store, catalog.ids[rows], catalog.digests[rows], chunk_rows)
     for recipe in snapshot.manifest.recipes():
         target = segment_vectors(store, segment, recipe)
         if not target.is_whole():

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.catalog.rows import write_renumbered
+from tagprop.catalog.writing import write_renumbered
 from tagprop.compiled import Array
 from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import family_of
@@ -46,13 +46,15 @@ def put_in_order(context: Context, draft: Manifest, segments: list[Segment], cel
     # Training images go first, so that reading neighbours passes over the rest.
     order = np.lexsort((catalog.hash_prefixes[rows], cells[live], ~catalog.training[rows]))
     target_ids = draft.next_id + np.arange(len(rows), dtype=np.int32)
-    target = create_segment(store, target_ids, catalog.sha256s(rows[order]), context.settings.block_size)
+    target = create_segment(store, target_ids, catalog.digests[rows[order]], context.settings.block_size)
     positions = np.argsort(order).astype(np.int32)
     _rewrite(context, draft, segments, target, old_ids[live], positions)
     ids = catalog.ids.copy()
     ids[rows] = target_ids[positions]
+    with context.engine() as engine:
+        renumbered = write_renumbered(store, engine, catalog, ids)
     return draft.changed(
-        catalog=write_renumbered(store, catalog, ids).name,
+        catalog=renumbered.name,
         segments=[*kept, target],
         next_id=draft.next_id + len(rows),
     )

@@ -1,65 +1,103 @@
-"""Which image each file holds. Only a file whose size or time is new is read."""
+"""Which image each file holds, as the table `untagged`. Only a file whose size or time is new is read."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 
+import pyarrow as pa
+
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.file_tables import SCHEMA, table_of
 from tagprop.cluster.connection import check_reach
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.collection import images
 from tagprop.collection.dates import date_taken
-from tagprop.collection.folders import Listing, suffix_of
+from tagprop.collection.walking import suffix_of
 from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.encoders import with_trials
-from tagprop.jobs.scan.reading import MOST_FILES_A_TASK, read_files
+from tagprop.jobs.scan.listing import IMAGE
+from tagprop.jobs.scan.reading import MOST_FILES_A_TASK, read_wanted
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location, some_of
 from tagprop.store.manifest import Manifest
 
+_KEPT = "path, size, stamp, content, problem, embedded, taken, shown"
+
+
+def identify_vectors(engine: Engine) -> None:
+    """Without images, a path is all that there is to tell one from another."""
+    engine.make(
+        "untagged",
+        """SELECT path, size, stamp, sha256(path) AS content, '' AS problem, '' AS embedded,
+        NULL::VARCHAR AS taken, shown FROM listed""",
+    )
+
 
 def identify(
-    context: Context, draft: Manifest, listing: Listing, earlier: dict[str, File]
-) -> tuple[Manifest, list[File]]:
-    """The draft, ready for its encoders where any file had to be read, and the files."""
-    files, to_read, deserves_a_try = [], {}, _retry_rule(context)
-    for path, entry in listing.images.items():
-        old = earlier.get(path)
-        if old and old.stamp and (old.size, old.stamp) == entry and not deserves_a_try(old.problem):
-            files.append(replace(old))
-        else:
-            to_read[path] = entry
-    check_reach(context.cluster, "the images", context.images_folder / next(iter(listing.images)))
-    _add_dates(context, [file for file in files if file.taken is None and not file.problem])
-    unavailable = dict(listing.failures)
-    if to_read and chosen_models(context.settings):
+    context: Context, engine: Engine, draft: Manifest, earlier: str, failures: dict[str, str]
+) -> Manifest:
+    """Gives the draft, ready for its encoders where any file had to be read.
+
+    The table `unlisted` has the known files whose folders could not be listed.
+    """
+    listed = f"(FROM listed WHERE kind = '{IMAGE}')"
+    if context.portion:
+        engine.put_paths("portion", context.portion.paths)
+        listed = f"(FROM {listed} SEMI JOIN portion USING (path))"
+    problems = (problem for (problem,) in engine.rows(f"SELECT DISTINCT problem FROM {earlier}"))
+    engine.put_texts("tried_again", "problem", filter(_retry_rule(context), problems))
+    engine.make(
+        "untagged",
+        f"""SELECT {_KEPT} FROM {earlier} SEMI JOIN {listed} USING (path, size, stamp)
+        ANTI JOIN tried_again USING (problem) WHERE stamp != ''""",
+    )
+    engine.make("wanted", f"SELECT path, size, stamp, shown FROM {listed} ANTI JOIN untagged USING (path)")
+    first = os.fsdecode(engine.value(f"SELECT min(path) FROM {listed}"))
+    check_reach(context.cluster, "the images", context.images_folder / first)
+    _add_dates(context, engine)
+    if engine.count("wanted") and chosen_models(context.settings):
         draft = with_trials(context, draft)
         context.begin_work(draft)
-    for path, size, stamp, sha256, problem, embedded, taken in read_files(context, draft, to_read).values():
-        if sha256 is None:
-            unavailable[path] = problem
-        else:
-            files.append(File(path, size, stamp, sha256, problem, embedded, taken=taken))
-    if unavailable:
-        causes = [f"{path} {reason}" for path, reason in unavailable.items()]
-        context.journal.warn(f"Kept as they were, to be tried again on the next run: {some_of(causes)}.")
-    away = Listing(failures=unavailable)
-    kept = {path: replace(old) for path, old in earlier.items() if old.sha256 and away.failed_at(path)}
+    read_wanted(context, engine, draft)
+    engine.run(f"""
+        INSERT INTO untagged SELECT {_KEPT} FROM readings JOIN wanted USING (path, size, stamp)
+        WHERE content IS NOT NULL
+    """)
+    unread = engine.each("SELECT path, problem FROM readings WHERE content IS NULL ORDER BY path")
+    _keep_unavailable(context, engine, earlier, failures | {os.fsdecode(path): why for path, why in unread})
+    engine.drop("wanted", "readings")
+    return draft
+
+
+def _keep_unavailable(context: Context, engine: Engine, earlier: str, unavailable: dict[str, str]) -> None:
+    if not unavailable:
+        return
+    causes = [f"{path} {reason}" for path, reason in unavailable.items()]
+    context.journal.warn(f"Kept as they were, to be tried again on the next run: {some_of(causes)}.")
     unknown = [
-        File(path, problem=reason)
-        for path, reason in unavailable.items()
-        if path not in kept and suffix_of(path) != ".xmp"
+        File(path, problem=reason) for path, reason in unavailable.items() if suffix_of(path) != ".xmp"
     ]
-    return draft, [*files, *kept.values(), *unknown]
+    engine.put("unknown", SCHEMA, [table_of(unknown)])
+    engine.run(f"""
+        INSERT INTO untagged SELECT {_KEPT} FROM {earlier}
+        SEMI JOIN (SELECT path FROM unlisted UNION SELECT path FROM unknown) USING (path) WHERE content != ''
+    """)
+    engine.run(f"INSERT INTO untagged SELECT {_KEPT} FROM unknown ANTI JOIN untagged USING (path)")
 
 
-def _add_dates(context: Context, files: list[File]) -> None:
+def _add_dates(context: Context, engine: Engine) -> None:
     """Release 0.1.0 read no dates. Those of its files are read once, from their headers alone."""
-    shares = [files[first : first + MOST_FILES_A_TASK] for first in range(0, len(files), MOST_FILES_A_TASK)]
-    locations = [[context.images_folder / file.path for file in share] for share in shares]
-    for file, taken in zip(files, chain(*context.cluster.map("scan-dates", _dates, locations)), strict=True):
-        file.taken = taken
+    engine.put("dates", pa.schema({"dated": pa.binary(), "date": pa.string()}))
+    for table in engine.batches("SELECT path FROM untagged WHERE taken IS NULL AND problem = ''"):
+        locations = [context.images_folder / os.fsdecode(path) for path in table[0].to_pylist()]
+        shares = [
+            locations[first : first + MOST_FILES_A_TASK] for first in range(0, len(table), MOST_FILES_A_TASK)
+        ]
+        dates = pa.array(chain(*context.cluster.map("scan-dates", _dates, shares)), pa.string())
+        engine.append("dates", pa.table({"dated": table[0], "date": dates}))
+    engine.run("UPDATE untagged SET taken = date FROM dates WHERE path = dated")
 
 
 def _dates(locations: list[Location]) -> list[str | None]:

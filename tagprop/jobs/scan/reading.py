@@ -5,14 +5,18 @@ that published an early version, leaves its work to the next.
 """
 
 import io
+import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
+import pyarrow as pa
 
+from tagprop.catalog.engine import Engine
+from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
 from tagprop.collection import images
 from tagprop.collection.dates import date_taken
@@ -22,14 +26,15 @@ from tagprop.collection.files import (
     read_image_file,
     sha256_of,
 )
-from tagprop.collection.folders import Entry
 from tagprop.collection.sidecars import keywords_in
+from tagprop.collection.walking import Entry
 from tagprop.compiled import Array
 from tagprop.extraction.describing import Described, describe_files
 from tagprop.extraction.extractors import extractors
 from tagprop.jobs.context import Context
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
+from tagprop.store.digests import digests_of
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.records import fingerprint
@@ -37,42 +42,86 @@ from tagprop.store.root import Store
 from tagprop.store.segments import segment_rows
 
 MOST_FILES_A_TASK, _MOST_DESCRIBED_A_TASK = 1000, 256
+_MOST_FILES_A_BATCH = 131_072
+_SCHEMA = pa.schema(
+    {"path": pa.binary(), "size": pa.int64()}
+    | dict.fromkeys(["stamp", "content", "problem", "embedded", "taken"], pa.string())
+)
 
 
-def read_files(context: Context, draft: Manifest, wanted: Mapping[str, Entry]) -> dict[str, Reading]:
-    """`draft` has the encoders' descriptors."""
-    found = {
-        reading.path: reading
-        for _, part in kept_readings(context, draft, bool(wanted))
-        for reading in part.readings
-        if wanted.get(reading.path) == (reading.size, reading.stamp) and _holds(context, reading)
-    }
-    files = sorted(item for item in wanted.items() if item[0] not in found)
+def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
+    """Make the table `readings`, with a row for each of `wanted`. `draft` has the encoders' descriptors."""
+    engine.put("readings", _SCHEMA)
+    if not engine.count("wanted"):
+        return
+    for _, part in kept_readings(context, draft):
+        engine.append(
+            "readings", _table_of([reading for reading in part.readings if _holds(context, reading)])
+        )
+    engine.make(
+        "readings", "SELECT DISTINCT ON (path) * FROM readings SEMI JOIN wanted USING (path, size, stamp)"
+    )
+    engine.make("unread", "SELECT path, size, stamp FROM wanted ANTI JOIN readings USING (path)")
+    n_files = engine.count("unread")
+    chunking = _chunking(context, draft, n_files)
+    n_tasks = max(1, _MOST_FILES_A_BATCH // chunking.block_rows)
+    unread = engine.each("FROM unread ORDER BY path")
+    for first in range(0, len(chunking), n_tasks):
+        batch = islice(unread, n_tasks * chunking.block_rows)
+        files = [(os.fsdecode(path), Entry(size, stamp)) for path, size, stamp in batch]
+        cluster = context.cluster.counting_from(first, len(chunking))
+        engine.append("readings", _table_of(_read(context, cluster, draft, files, chunking.block_rows)))
+
+
+def read_files(context: Context, draft: Manifest, files: Mapping[str, Entry]) -> None:
+    """Read some files ahead of a scan, which will find what was read."""
+    _read(
+        context,
+        context.cluster,
+        draft,
+        sorted(files.items()),
+        _chunking(context, draft, len(files)).block_rows,
+    )
+
+
+def _table_of(readings: list[Reading]) -> pa.Table:
+    if not readings:
+        return _SCHEMA.empty_table()
+    paths, *others = zip(*readings, strict=True)
+    return pa.table([list(map(os.fsencode, paths)), *others], schema=_SCHEMA)
+
+
+def _chunking(context: Context, draft: Manifest, n_files: int) -> Chunking:
+    has_encoders = any(descriptor.encoder for descriptor in draft.descriptors)
+    most_files = _MOST_DESCRIBED_A_TASK if has_encoders else MOST_FILES_A_TASK
+    return Chunking.of(n_files, context.settings.block_size, most_files)
+
+
+def _read(
+    context: Context, cluster: Cluster, draft: Manifest, files: list[tuple[str, Entry]], n_a_task: int
+) -> list[Reading]:
     embedding = draft.changed(
         descriptors=[descriptor for descriptor in draft.descriptors if descriptor.encoder]
     )
-    most_files = _MOST_DESCRIBED_A_TASK if embedding.descriptors else MOST_FILES_A_TASK
-    chunking = Chunking.of(len(files), context.settings.block_size, most_files)
+    chunking = Chunking(len(files), n_a_task)
     shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
     readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
-    cluster = context.cluster.for_encoders() if embedding.descriptors else context.cluster
+    cluster = cluster.for_encoders() if embedding.descriptors else cluster
     task = partial(_read_share, context.store, embedding, readings, cluster.n_decoders)
     label = "scan-and-describe" if embedding.descriptors else "scan"
     fresh = cluster.map_files(label, task, shares, context.store.scratch)
     context.journal.record.read += len(files)
-    return found | {reading.path: reading for reading in chain.from_iterable(fresh)}
+    return list(chain.from_iterable(fresh))
 
 
-def kept_readings(
-    context: Context, draft: Manifest, are_wanted: bool = True
-) -> list[tuple[Readings, ReadingsPart]]:
+def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings, ReadingsPart]]:
     prefix = _prefix(context, draft)
-    names = [name for name in context.store.piece_names() if name.startswith(prefix)] if are_wanted else []
-    return [
+    names = [name for name in context.store.piece_names() if name.startswith(prefix)]
+    return (
         (readings, part)
         for readings in map(partial(context.store.open, Readings), names)
         for part in readings.parts()
-    ]
+    )
 
 
 def _prefix(context: Context, draft: Manifest) -> str:
@@ -134,8 +183,10 @@ def _read_share(
 def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
     """The first 64 bits of each, in order. Two images that shared those would only cost a second read."""
     pieces = (segment_rows(store, segment) for segment in segments)
-    prefixes = (int(sha256[:16], 16) for rows in pieces if rows.is_whole() for _, sha256 in rows.rows())
-    return np.sort(np.fromiter(prefixes, np.uint64))
+    tables = (table for rows in pieces if rows.is_whole() for table in rows.batches())
+    return np.sort(
+        np.concatenate([np.empty(0, np.uint64), *(digests_of(table["content"])[:, 0] for table in tables)])
+    )
 
 
 def _is_among(sha256: str, prefixes: Array) -> bool:

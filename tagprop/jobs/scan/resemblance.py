@@ -6,17 +6,15 @@ from functools import partial
 import numpy as np
 
 from tagprop.catalog.decisions.following import Edit
-from tagprop.catalog.images import images_of
+from tagprop.catalog.engine import Engine
 from tagprop.cluster.trail import Trail
 from tagprop.collection.files import read_image_file
-from tagprop.collection.matching import PathMatcher
 from tagprop.compiled import Array
 from tagprop.extraction.choice import vector_files
 from tagprop.extraction.describing import describe_files
 from tagprop.extraction.extractors import extractors
 from tagprop.extraction.recipes import FUNCTION, VECTORS, function_recipe
 from tagprop.jobs.context import Context
-from tagprop.jobs.scan.supplied import rows_in_file
 from tagprop.neighbours.copies import is_edit
 from tagprop.settings import Function
 from tagprop.store.artifacts.files import File
@@ -31,11 +29,11 @@ _EDITS_A_TASK, _OTHER_IMAGES = 64, 256
 _Share = list[tuple[int, File, dict[str, Array]]]
 
 
-def judge(context: Context, edits: Sequence[Edit], files: list[File]) -> list[tuple[Edit, bool | None]]:
+def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple[Edit, bool | None]]:
     """None is for a file that cannot be read for now. Without the old picture's descriptors, it is False."""
     if not edits or not (last := context.last_seen()):
         return [(edit, False) for edit in edits]
-    supplied = _supplied(context, edits, files)
+    supplied = _supplied(context, engine, edits)
     usable = [
         descriptor for descriptor in last.manifest.descriptors if _can_be_made(context, descriptor, supplied)
     ]
@@ -57,11 +55,12 @@ def judge(context: Context, edits: Sequence[Edit], files: list[File]) -> list[tu
     return [(edit, verdicts.get(position, False)) for position, edit in enumerate(edits)]
 
 
-def _supplied(context: Context, edits: Sequence[Edit], files: list[File]) -> dict[str, Array]:
-    images, supplied = images_of((edit.file for edit in edits), {}), {}
-    for name, vectors in vector_files(context.settings).items():
-        matcher = PathMatcher((file.path for file in files), context.settings.images)
-        rows = rows_in_file(name, vectors.paths(), matcher, images)
+def _supplied(context: Context, engine: Engine, edits: Sequence[Edit]) -> dict[str, Array]:
+    engine.put_texts("edited", "content", (edit.file.sha256 for edit in edits))
+    supplied = {}
+    for position, (name, vectors) in enumerate(vector_files(context.settings).items()):
+        query = "SELECT content, row FROM vector_rows SEMI JOIN edited USING (content) WHERE file = ?"
+        rows = dict(engine.rows(query, position))
         wanted, positions = np.unique([rows[edit.file.sha256] for edit in edits], return_inverse=True)
         supplied[name] = vectors.take(wanted)[positions]
     return supplied

@@ -7,6 +7,8 @@ from tagprop.catalog.decisions.following import moves, possible_edits
 from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed, renamed_levels
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.file_tables import files_from
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.resemblance import judge
@@ -23,9 +25,7 @@ class Decided:
     moves: list[dict[str, Any]]
 
 
-def read_decisions(
-    context: Context, files: list[File], seen: dict[str, File], thesaurus: Thesaurus
-) -> Decided:
+def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesaurus) -> Decided:
     catalog, settings = context.previous_catalog(), context.settings
     log = DecisionLog(context.store.location, settings.decisions)
     if settings.allow_loss:
@@ -35,7 +35,8 @@ def read_decisions(
         context.journal.warn(torn)
     ledger, entries = Ledger(decisions), []
     if decisions:
-        entries = moves(ledger, files, judge(context, possible_edits(ledger, files, seen), files))
+        files, earlier = _concerned(engine, ledger, seen)
+        entries = moves(ledger, files, judge(context, engine, possible_edits(ledger, files, earlier)))
     if context.portion:  # An image that seems gone may be still to come.
         entries = [entry for entry in entries if entry["path"]]
     if entries:
@@ -61,6 +62,22 @@ def read_decisions(
         order=order,
     )
     return Decided(verdicts, thesaurus, log.n_owners, [rename.id for rename in ledger.renames], entries)
+
+
+def _concerned(engine: Engine, ledger: Ledger, seen: str) -> tuple[list[File], dict[str, File]]:
+    """The files that have or had an image with decisions, or lie where one lay, and what was seen of them."""
+    engine.put_texts("followed", "content", ledger.lineage_of)
+    paths = {path for lineage in ledger.lineages() for path in (lineage.path, *lineage.paths)}
+    engine.put_texts("followed_paths", "shown", paths)
+    engine.make(
+        "concerned",
+        f"""FROM files WHERE content IN (FROM followed) OR shown IN (FROM followed_paths)
+        OR path IN (SELECT path FROM {seen} SEMI JOIN followed USING (content))""",
+    )
+    earlier = f"""(
+        FROM {seen} WHERE path IN (SELECT path FROM concerned) OR content IN (SELECT content FROM concerned)
+    )"""
+    return list(files_from(engine, "concerned")), {file.path: file for file in files_from(engine, earlier)}
 
 
 def _tell_of_lost_images(context: Context, ledger: Ledger, entries: list[dict[str, Any]]) -> None:

@@ -3,10 +3,12 @@
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from tagprop.catalog.images import Image
+from tagprop.catalog.engine import ROWS_A_BATCH, Engine
+from tagprop.catalog.matching import match_paths
+from tagprop.catalog.segment_tables import load_segments
 from tagprop.cluster.connection import check_reach
-from tagprop.collection.matching import PathMatcher
 from tagprop.collection.vectors import VectorFile
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -15,79 +17,91 @@ from tagprop.extraction.recipes import vector_descriptor
 from tagprop.extraction.values import value_fault
 from tagprop.jobs.context import Context
 from tagprop.store.arrays import StoredArray
-from tagprop.store.artifacts.files import File
-from tagprop.store.locations import Location, printable, some_of
-from tagprop.store.manifest import Descriptor, Manifest, Segment
+from tagprop.store.locations import Location
+from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.records import fingerprint
-from tagprop.store.root import Store
-from tagprop.store.segments import segment_rows, segment_vectors
+from tagprop.store.segments import segment_vectors
 
 _ROWS_A_TASK = 8192
+_WRITTEN = pa.schema({"written": pa.string(), "row": pa.int64()})
 
 
-def check_vectors(
-    context: Context, draft: Manifest, files: list[File], images: dict[str, Image]
-) -> tuple[list[Descriptor], dict[str, dict[str, int]]]:
-    """A descriptor for each file of vectors, and the row in it of each image, by hash."""
-    settings, cluster, descriptors, rows_by_name = context.settings, context.cluster, [], {}
+def match_vectors(context: Context, engine: Engine) -> None:
+    """Make the table `vector_rows`: the row of each content in each file, by the file's position."""
+    settings = context.settings
     for spec in settings.vectors.values():
         if Location(spec.file).exists():
-            check_reach(cluster, "the vectors", Location(spec.file))
-    for name, vectors in vector_files(settings).items():
-        paths = vectors.paths()
-        rows = rows_in_file(name, paths, PathMatcher((file.path for file in files), settings.images), images)
-        distance, ordered = vector_descriptor(settings, name, 0, "").distance, sorted(rows.values())
-        shares = [ordered[first : first + _ROWS_A_TASK] for first in range(0, len(ordered), _ROWS_A_TASK)]
-        checks = [(share, [paths[row] for row in share]) for share in shares]
-        results = cluster.map("scan-vectors", partial(_check, name, vectors, distance), checks)
-        lengths, digests = zip(*results, strict=True)
+            check_reach(context.cluster, "the vectors", Location(spec.file))
+    engine.run("CREATE TABLE vector_rows (file INTEGER, content VARCHAR, row BIGINT)")
+    for position, (name, vectors) in enumerate(vector_files(settings).items()):
+        _load_paths(engine, vectors.paths())
+        match_paths(engine, "written", "files", settings.images)
+        repeated = "(SELECT path FROM matched GROUP BY path HAVING count(*) > 1)"
+        if path := engine.value(f"SELECT min(shown) FROM files SEMI JOIN {repeated} USING (path)"):
+            raise InputError(f"{name!r} has more than one vector for {path}.")
+        engine.run(f"""
+            INSERT INTO vector_rows SELECT {position}, content, arg_min(row, path)
+            FROM files JOIN matched USING (path) WHERE problem = '' GROUP BY content
+        """)
+        if missing := engine.some_of(f"""
+            SELECT arg_min(shown, path) FROM files ANTI JOIN (FROM vector_rows WHERE file = {position})
+            USING (content) WHERE problem = '' GROUP BY content ORDER BY min(path)
+        """):
+            raise InputError(f"Images with no vector in {name!r}: {missing}.")
+        engine.drop("written", "matched")
+
+
+def _load_paths(engine: Engine, paths: list[str]) -> None:
+    spans = (range(len(paths))[first : first + ROWS_A_BATCH] for first in range(0, len(paths), ROWS_A_BATCH))
+    batches = ([paths[span.start : span.stop], np.arange(span.start, span.stop)] for span in spans)
+    engine.put("written", _WRITTEN, (pa.table(columns, schema=_WRITTEN) for columns in batches))
+
+
+def check_vectors(context: Context, engine: Engine, draft: Manifest) -> list[Descriptor]:
+    """A descriptor for each file of vectors."""
+    settings, descriptors = context.settings, []
+    for position, (name, vectors) in enumerate(vector_files(settings).items()):
+        rows_in_file = f"(FROM vector_rows WHERE file = {position})"
+        [rows] = engine.arrays(f"SELECT row FROM {rows_in_file} ORDER BY row")
+        check = partial(_check, name, vectors, vector_descriptor(settings, name, 0, "").distance)
+        lengths, digests = zip(*context.cluster.map("scan-vectors", check, _shares_of(rows)), strict=True)
         if len(set(lengths)) > 1 or not lengths[0]:
             raise InputError(f"The vectors of {name!r} are empty or differ in length.")
-        planned = vector_descriptor(settings, name, lengths[0], fingerprint(digests, rows))
-        descriptors.append(_kept_if_unchanged(context, draft, planned, vectors, rows))
-        rows_by_name[name] = rows
-    return descriptors, rows_by_name
+        pairing = engine.value(f"SELECT bit_xor(md5_number(content || row)) FROM {rows_in_file}")
+        planned = vector_descriptor(settings, name, lengths[0], fingerprint(digests, pairing))
+        descriptors.append(_kept_if_unchanged(context, engine, draft, planned, vectors, rows_in_file))
+    return descriptors
 
 
-def rows_in_file(
-    name: str, paths: list[str], matcher: PathMatcher, images: dict[str, Image]
-) -> dict[str, int]:
-    row_of_path: dict[str, int] = {}
-    for row, written in enumerate(paths):
-        if (path := matcher.match(written)) is not None and row_of_path.setdefault(path, row) != row:
-            raise InputError(f"{name!r} has more than one vector for {printable(path)}.")
-    rows, missing = {}, []
-    for sha256, image in images.items():
-        found = [row_of_path[file.path] for file in image.files if file.path in row_of_path]
-        if found:
-            rows[sha256] = found[0]
-        else:
-            missing.append(image.path)
-    if missing:
-        raise InputError(f"Images with no vector in {name!r}: {some_of(missing)}.")
-    return rows
+def _shares_of(rows: Array) -> list[Array]:
+    return [rows[first : first + _ROWS_A_TASK] for first in range(0, len(rows), _ROWS_A_TASK)]
 
 
-def _check(name: str, file: VectorFile, distance: str, share: tuple[list[int], list[str]]) -> tuple[int, str]:
-    rows, paths = share
-    vectors = file.take(np.array(rows))
+def _check(name: str, file: VectorFile, distance: str, rows: Array) -> tuple[int, str]:
+    vectors = file.take(rows)
     if fault := value_fault(vectors, distance):
-        raise InputError(f"The vector of {paths[fault[0]]} in {name!r} {fault[1]}.")
+        raise InputError(f"The vector of {file.paths()[rows[fault[0]]]} in {name!r} {fault[1]}.")
     return vectors.shape[1], fingerprint(vectors)
 
 
 def _kept_if_unchanged(
-    context: Context, draft: Manifest, planned: Descriptor, file: VectorFile, rows: dict[str, int]
+    context: Context,
+    engine: Engine,
+    draft: Manifest,
+    planned: Descriptor,
+    file: VectorFile,
+    rows_in_file: str,
 ) -> Descriptor:
     """A file that has only gained or lost rows keeps its recipe, and so the neighbours found so far."""
     same_kind = {"name", "source", "length", "histogram"}
     for stored in draft.descriptors:
         is_alike = stored.model_dump(include=same_kind) == planned.model_dump(include=same_kind)
         if is_alike and stored.recipe != planned.recipe:
+            load_segments(context.store, engine, draft.segments)
             shares = [
                 share
-                for segment in draft.segments
-                for share in _stored_shares(context.store, segment, stored, rows)
+                for position in range(len(draft.segments))
+                for share in _stored_shares(context, engine, draft, position, stored, rows_in_file)
             ]
             if all(context.cluster.map("scan-vectors", partial(_is_same, file), shares)):
                 return planned.changed(recipe=stored.recipe)
@@ -95,21 +109,20 @@ def _kept_if_unchanged(
 
 
 def _stored_shares(
-    store: Store, segment: Segment, stored: Descriptor, rows: dict[str, int]
+    context: Context, engine: Engine, draft: Manifest, position: int, stored: Descriptor, rows_in_file: str
 ) -> list[tuple[StoredArray, Array, Array]]:
-    """For the segment's written chunks, the rows that are still in use and their rows in the file."""
-    vectors, listed = segment_vectors(store, segment, stored.recipe), segment_rows(store, segment)
-    finished = vectors.finished_parts()
-    if not finished or not listed.is_whole():
+    """For a segment's written chunks, the rows that are still in use and their rows in the file."""
+    segment = draft.segments[position]
+    vectors = segment_vectors(context.store, segment, stored.recipe)
+    if not (finished := vectors.finished_parts()):
         return []
-    holes = {hole.id for hole in vectors.holes()}
-    file_rows = np.array(
-        [-1 if row_id in holes else rows.get(sha256, -1) for row_id, sha256 in listed.rows()]
-    )
-    is_written = np.isin(np.arange(len(file_rows)) // segment.block_rows, list(finished))
-    used = np.flatnonzero((file_rows >= 0) & is_written)
-    shares = [used[first : first + _ROWS_A_TASK] for first in range(0, len(used), _ROWS_A_TASK)]
-    return [(vectors.array(stored.name), share, file_rows[share]) for share in shares]
+    ids, stored_rows, file_rows = engine.arrays(f"""
+        SELECT id, place, row FROM segments JOIN {rows_in_file} USING (content)
+        WHERE segment = {position} ORDER BY place
+    """)
+    is_hole = np.isin(ids, [hole.id for hole in vectors.holes()])
+    used = np.flatnonzero(np.isin(stored_rows // segment.block_rows, list(finished)) & ~is_hole)
+    return [(vectors.array(stored.name), stored_rows[share], file_rows[share]) for share in _shares_of(used)]
 
 
 def _is_same(file: VectorFile, share: tuple[StoredArray, Array, Array]) -> bool:

@@ -1,90 +1,157 @@
-"""Giving each scanned file its tags. A sidecar whose size and time are unchanged is not read again."""
+"""Giving each scanned file its tags: from the table `untagged` to `files`."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby, islice
 
-from tagprop.cluster.mapping import Cluster
-from tagprop.collection.folders import Listing
-from tagprop.collection.keywords import Keywords
-from tagprop.collection.sidecars import Sidecars, sidecar_keywords
-from tagprop.collection.sources.protocol import Findings
-from tagprop.collection.survey import Survey
-from tagprop.collection.tables import Annotation
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.matching import match_paths
+from tagprop.collection.hierarchy import Hierarchy
+from tagprop.collection.sources.protocol import Findings, TagSource
+from tagprop.collection.sources.table import Table, check_matches, table_of
 from tagprop.collection.thesaurus import Thesaurus
-from tagprop.store.artifacts.files import File
-from tagprop.store.locations import Location
+from tagprop.collection.word_list import ListedWord
+from tagprop.jobs.context import Context
+from tagprop.jobs.scan import listing
+from tagprop.jobs.scan.shares import TAGGED, Tagged, tag_share
 
-_SIDECARS_A_TASK = 500
+_SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
+_TABLE = pa.schema(
+    {"written": pa.string(), "tags": pa.list_(pa.string()), "test": pa.bool_(), "line": pa.int64()}
+)
+
+
+def load_table(context: Context, engine: Engine) -> list[str]:
+    """Make `from_table`, which has the tag table's rows by the path that they match. Gives any notes."""
+    settings = context.settings
+    engine.put("written", _TABLE)
+    if not Table().is_used(settings):
+        engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM written")
+        return []
+    table = table_of(settings)
+    entries, notes = iter(table.entries.items()), table.notes
+    for first in range(0, len(table.entries), _ROWS_A_PASS):
+        paths, given = zip(*islice(entries, _ROWS_A_PASS), strict=True)
+        columns = [annotation.tags for annotation in given], [annotation.test for annotation in given]
+        engine.append("written", pa.table([paths, *columns, range(first, first + len(paths))], schema=_TABLE))
+    del table, entries
+    photos = f"SELECT path FROM listed WHERE kind NOT IN ('{listing.SIDECAR}', '{listing.FAILURE}')"
+    match_paths(engine, "written", f"({photos} UNION ALL SELECT path FROM unlisted)", settings.images)
+    unmatched = "SELECT written FROM matched WHERE path IS NULL ORDER BY line"
+    if described := engine.some_of(unmatched):
+        example = engine.value("SELECT arg_min(shown, path) FROM listed WHERE kind = ?", listing.IMAGE)
+        has_matches = bool(engine.count("matched WHERE path IS NOT NULL"))
+        notes.append(check_matches(has_matches, engine.value(f"{unmatched} LIMIT 1"), example, described))
+    engine.make(
+        "matched",
+        f"""SELECT coalesce(note, path) AS path, tags, test, line FROM matched
+        LEFT JOIN (SELECT path, note FROM listed WHERE kind = '{listing.COMPANION}') USING (path)
+        WHERE path IS NOT NULL""",
+    )
+    engine.make("repeated", "SELECT path FROM matched GROUP BY path HAVING count(*) > 1")
+    engine.make(
+        "from_table",
+        """SELECT path, tags, test FROM matched ANTI JOIN repeated USING (path) UNION ALL
+        SELECT path, flatten(list(tags ORDER BY line)), bool_or(test)
+        FROM matched SEMI JOIN repeated USING (path) GROUP BY path""",
+    )
+    engine.drop("written", "matched")
+    return notes
 
 
 def tag_files(
-    cluster: Cluster,
-    root: Location,
-    found: Survey,
-    files: list[File],
-    earlier: dict[str, File],
-    known_tags: Sequence[str],
-) -> tuple[Findings, Thesaurus]:
-    """Fill in the files' tags, splits and sidecars."""
-    metadata = _ScannedMetadata(cluster, root, found.listing, files, earlier)
-    findings, thesaurus = found.read_tags([file.path for file in files], metadata, known_tags)
-    untagged = Annotation()
-    for file in files:
-        annotation = findings.annotations.get(file.path, untagged)
-        keeps_its_tags = file.path in findings.in_doubt and file.path in earlier
-        file.tags = earlier[file.path].tags if keeps_its_tags else annotation.tags
-        file.test, file.id, file.sidecars = annotation.test, -1, metadata.to_remember(file.path)
-    return findings, thesaurus
+    context: Context, engine: Engine, sources: list[TagSource], words: list[ListedWord], earlier: str
+) -> tuple[list[str], Thesaurus]:
+    """Gives the sources' notes, and what is known of the tags themselves."""
+    catalog, totals = context.previous_catalog(), _Totals()
+    engine.put("from_shares", TAGGED)
+    if by_share := [source for source in sources if not isinstance(source, Table)]:
+        for tagged in _tag_shares(context, engine, by_share, earlier):
+            engine.append("from_shares", tagged.files)
+            totals.add(tagged)
+    in_use = {*(catalog.vocabulary if catalog else ()), *totals.tags}
+    in_use.update(tag for (tag,) in engine.rows("SELECT DISTINCT unnest(tags) FROM from_table"))
+    keywords = Counter(word.keyword for word in words)
+    keywords.update(
+        {keyword: totals.keywords[keyword] for keyword in sorted(totals.first, key=totals.first.__getitem__)}
+    )
+    hierarchy = Hierarchy(keywords, in_use)
+    engine.put("named", TAGGED, map(partial(_named, hierarchy), engine.batches("FROM from_shares")))
+    engine.make(
+        "files",
+        f"""SELECT path, size, stamp, content, problem, embedded, coalesce(sidecars, '') AS sidecars,
+            coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
+            coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id, taken, shown
+        FROM untagged LEFT JOIN from_table USING (path) LEFT JOIN named USING (path) LEFT JOIN (
+            SELECT path, tags AS last_tags FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
+        ) USING (path)""",
+    )
+    engine.drop("untagged", "from_table", "from_shares", "named")
+    thesaurus = Thesaurus.of(hierarchy, words, in_use.union(map(hierarchy.tag_of, keywords)))
+    return totals.remarks.all_notes(), thesaurus
 
 
-class _ScannedMetadata:
-    def __init__(
-        self, cluster: Cluster, root: Location, listing: Listing, files: list[File], earlier: dict[str, File]
-    ) -> None:
-        self._cluster, self._root, self._listing = cluster, root, listing
-        self._files, self._earlier = files, earlier
-        self._names = Sidecars(listing)
-        self._parsed: dict[str, Keywords] = {}
+@dataclass
+class _Totals:
+    remarks: Findings = field(default_factory=Findings)
+    tags: set[str] = field(default_factory=set)
+    keywords: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    # Of equally common spellings the first counts, however the files were shared out.
+    first: dict[tuple[str, ...], tuple[str, int]] = field(default_factory=dict)
 
-    def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
-        texts = {file.path: file.embedded for file in self._files}
-        return (Keywords.from_text(texts[path]) for path in paths)
-
-    def sidecars(self, names: Sequence[str]) -> Mapping[str, Keywords]:
-        remembered = {
-            name: record
-            for file in self._earlier.values()
-            if file.sidecars
-            for name, record in json.loads(file.sidecars).items()
-        }
-        parsed, to_read = {}, []
-        for name in names:
-            entry = self._listing.sidecars.get(name)
-            if entry is None:
-                parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
-            elif entry.stamp and name in remembered and tuple(remembered[name][:2]) == entry:
-                parsed[name] = Keywords.from_text(remembered[name][2])
-            else:
-                to_read.append(name)
-        shares = [
-            [self._root / name for name in to_read[first : first + _SIDECARS_A_TASK]]
-            for first in range(0, len(to_read), _SIDECARS_A_TASK)
-        ]
-        results = self._cluster.map("scan-sidecars", _read_share, shares)
-        parsed.update(zip(to_read, chain.from_iterable(results), strict=True))
-        self._parsed |= parsed
-        return parsed
-
-    def to_remember(self, path: str) -> str:
-        """The size, stamp and keywords of each of an image's sidecars that was read, as JSON."""
-        records = {
-            name: [*self._listing.sidecars[name], self._parsed[name].to_text()]
-            for name in (self._names.all_of(path) if self._parsed else ())
-            if name in self._parsed and not self._parsed[name].problem
-        }
-        return json.dumps(records) if records else ""
+    def add(self, tagged: Tagged) -> None:
+        self.remarks.add_remarks(tagged.remarks)
+        self.tags |= tagged.tags
+        self.keywords.update(tagged.keywords)
+        self.first |= {key: min(place, self.first.get(key, place)) for key, place in tagged.first.items()}
 
 
-def _read_share(locations: list[Location]) -> list[Keywords]:
-    return [sidecar_keywords(location) for location in locations]
+def _tag_shares(
+    context: Context, engine: Engine, sources: Sequence[TagSource], earlier: str
+) -> Iterator[Tagged]:
+    """A file whose folder is away is in no share of the listing, so those get shares of their own."""
+    engine.make(
+        "shares",
+        f"""SELECT path, kind, listed.size, listed.stamp, note, embedded, sidecars,
+            coalesce(share, -1 - row_number() OVER () // {listing.FILES_A_SHARE}) AS share
+        FROM listed FULL JOIN untagged USING (path)
+        LEFT JOIN (SELECT path, sidecars FROM {earlier}) USING (path)""",
+    )
+    cluster, waiting = context.cluster, list[pa.Table]()
+    task = partial(tag_share, sources, context.settings, not cluster.is_idle)
+    n_shares, n_done = engine.value("SELECT count(DISTINCT share) FROM shares"), 0
+    for share in _by_share(engine.batches("FROM shares ORDER BY share, path")):
+        waiting.append(share)
+        if len(waiting) in (_SHARES_A_THREAD * cluster.threads, n_shares - n_done):
+            yield from cluster.counting_from(n_done, n_shares).map_light("scan-tags", task, waiting)
+            n_done, waiting = n_done + len(waiting), []
+    engine.drop("shares")
+
+
+def _by_share(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Each is a copy, as a slice would take its whole batch along to the worker."""
+    pieces = (
+        batch.take(rows)
+        for batch in batches
+        for rows in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch["share"].to_numpy())) + 1)
+    )
+    return (pa.concat_tables(group) for _, group in groupby(pieces, lambda piece: piece["share"][0].as_py()))
+
+
+def _named(hierarchy: Hierarchy, table: pa.Table) -> pa.Table:
+    """A keyword's name follows from all the others, so the shares gave each as its path, in JSON."""
+    lists = table["tags"].combine_chunks()
+    encoded = pc.dictionary_encode(lists.values)
+    entries = map(json.loads, encoded.dictionary.to_pylist())
+    names = pa.array(
+        [entry if isinstance(entry, str) else hierarchy.tag_of(entry) for entry in entries], pa.string()
+    )
+    named = pa.ListArray.from_arrays(lists.offsets, names.take(encoded.indices))
+    return table.set_column(table.schema.get_field_index("tags"), "tags", named)

@@ -16,7 +16,8 @@ from scipy import sparse
 from tagprop.compiled import Array
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.base import Artifact, Record
-from tagprop.store.artifacts.files import ROW_GROUP, File, files_in
+from tagprop.store.artifacts.files import File, files_in
+from tagprop.store.digests import digests_of
 from tagprop.store.locations import printable
 from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
@@ -36,22 +37,6 @@ ROW_SCHEMA = pa.schema(
         "unseen": pa.list_(pa.int32()),
     }
 )
-
-
-@dataclass(slots=True)
-class Row:
-    """One image, however many copies it has. Where it is `complete`, a tag that it lacks is absent."""
-
-    id: int
-    sha256: str
-    path: str
-    test: bool
-    complete: bool
-    tag_ids: Sequence[int]
-    given: Sequence[int]  # By the owner's table or files, before any decision.
-    accepted: Sequence[int] = ()
-    rejected: Sequence[int] = ()
-    unseen: Sequence[int] = ()  # Accepted in bulk, and so not learnt from.
 
 
 class Check(NamedTuple):
@@ -162,11 +147,7 @@ class Catalog(Artifact[CatalogSummary]):
     @cached_property
     def digests(self) -> Array:
         """Each row's SHA-256, as four numbers."""
-        column = self._column("content")
-        groups = (column.slice(first, ROW_GROUP).to_pylist() for first in range(0, len(column), ROW_GROUP))
-        return np.concatenate(
-            [np.frombuffer(bytes.fromhex("".join(sha256s)), ">u8") for sha256s in groups], dtype=np.uint64
-        ).reshape(-1, 4)
+        return np.concatenate([digests_of(piece.table(ROWS, ["content"])[0]) for piece in self._partitions])
 
     @property
     def hash_prefixes(self) -> Array:
@@ -321,7 +302,10 @@ class Catalog(Artifact[CatalogSummary]):
         )
 
     def files(self) -> Iterator[File]:
-        return chain.from_iterable(files_in(piece.table(FILES)) for piece in self._partitions)
+        return chain.from_iterable(map(files_in, self.file_tables()))
+
+    def file_tables(self) -> Iterator[pa.Table]:
+        return (piece.table(FILES) for piece in self._partitions)
 
     @cached_property
     def file_ids(self) -> Array:

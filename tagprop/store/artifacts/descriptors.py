@@ -1,16 +1,21 @@
 """Artifacts of describing: codebooks, the rows of a segment, and their vectors."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from tagprop.compiled import Array
 from tagprop.store.arrays import StoredArray
 from tagprop.store.artifacts.base import Artifact, Record
-from tagprop.store.pieces import Part
+from tagprop.store.artifacts.files import ROW_GROUP
+from tagprop.store.digests import as_text
+from tagprop.store.pieces import PARQUET_OPTIONS, Part
 from tagprop.store.records import fingerprint
 
 _ROWS, _RUNTIMES = "rows.parquet", "runtimes"
+_SCHEMA = pa.schema({"id": pa.int32(), "content": pa.string()})
 
 
 class Patches(Artifact[None]):
@@ -41,17 +46,27 @@ class SegmentRows(Artifact[None]):
 
     kind = "segment"
 
-    def write(self, ids: Array, sha256s: list[str]) -> None:
-        part = self.part(0)
-        part.write_table(_ROWS, pa.table({"id": pa.array(ids, pa.int32()), "content": sha256s}))
+    def write(self, ids: Array, digests: Array) -> None:
+        part, sink = self.part(0), pa.BufferOutputStream()
+        with pq.ParquetWriter(sink, _SCHEMA, **PARQUET_OPTIONS) as writer:
+            for first in range(0, len(ids), ROW_GROUP):
+                group = slice(first, first + ROW_GROUP)
+                writer.write_table(pa.table([ids[group], as_text(digests[group])], schema=_SCHEMA))
+        part.write(_ROWS, sink.getvalue().to_pybytes())
         part.finish()
         self.seal(1, None)
+
+    def batches(self) -> Iterator[pa.Table]:
+        with self.parquet(_ROWS) as file:
+            for batch in file.iter_batches(ROW_GROUP, use_threads=False):
+                yield pa.Table.from_batches([batch])
 
     def ids(self) -> Array:
         return self.table(_ROWS, ["id"])["id"].to_numpy()
 
-    def rows(self) -> list[tuple[int, str]]:
-        return list(zip(*self.table(_ROWS).to_pydict().values(), strict=True))
+    def rows(self) -> Iterator[tuple[int, str]]:
+        for table in self.batches():
+            yield from zip(*table.to_pydict().values(), strict=True)
 
 
 class Hole(NamedTuple):

@@ -1,0 +1,118 @@
+"""DuckDB, which joins a run's tables on the driver. Past its budget it spills to a local folder."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from tagprop.compiled import Array
+from tagprop.errors import RunError
+from tagprop.store.locations import EXAMPLES, some_of
+
+MEGABYTES = 500
+ROWS_A_BATCH = 65_536
+_THREADS = 2  # Each needs a share of the budget, and the other cores are the workers'.
+
+
+class Engine:
+    """Users' text reaches a query only as a parameter or a table."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+
+    def run(self, statement: str, *parameters: Any) -> None:
+        self._connection.execute(statement, parameters)
+
+    def make(self, name: str, query: str, *parameters: Any) -> None:
+        self.run(f"CREATE OR REPLACE TABLE {name} AS {query}", *parameters)
+
+    def drop(self, *names: str) -> None:
+        for name in names:
+            self.run(f"DROP TABLE {name}")
+
+    def put(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table] = ()) -> None:
+        """Make a table from others, of which only one at a time need be in memory."""
+        self._with(schema.empty_table(), f"CREATE OR REPLACE TABLE {name} AS FROM given")
+        for table in tables:
+            self.append(name, table)
+
+    def put_table(self, name: str, table: pa.Table) -> None:
+        self.put(name, table.schema, [table])
+
+    def put_paths(self, name: str, paths: Iterable[str]) -> None:
+        self.put_table(name, pa.table({"path": pa.array(map(os.fsencode, paths), pa.binary())}))
+
+    def put_texts(self, name: str, column: str, texts: Iterable[str]) -> None:
+        self.put_table(name, pa.table({column: pa.array(list(texts), pa.string())}))
+
+    def append(self, name: str, table: pa.Table) -> None:
+        self._with(table, f"INSERT INTO {name} BY NAME FROM given")
+
+    def save(self, name: str, file: str) -> None:
+        self._connection.table(name).write_parquet(file)
+
+    def view(self, name: str, file: str) -> None:
+        self._connection.read_parquet(glob.escape(file)).create_view(name)
+
+    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        return self._connection.execute(query, parameters).fetchall()
+
+    def value(self, query: str, *parameters: Any) -> Any:
+        [(value,)] = self.rows(query, *parameters)
+        return value
+
+    def count(self, source: str) -> int:
+        return self.value(f"SELECT count(*) FROM {source}")
+
+    def table(self, query: str) -> pa.Table:
+        return self._connection.sql(query).to_arrow_table()
+
+    def arrays(self, query: str) -> list[Array]:
+        return [column.to_numpy() for column in self.table(query).columns]
+
+    def batches(self, query: str, n_rows: int = 0) -> Iterator[pa.Table]:
+        """Other statements may run meanwhile."""
+        with self._connection.cursor() as cursor:
+            for batch in cursor.sql(query).to_arrow_reader(n_rows or ROWS_A_BATCH):
+                yield pa.Table.from_batches([batch])
+
+    def each(self, query: str) -> Iterator[tuple[Any, ...]]:
+        for table in self.batches(query):
+            yield from zip(*table.to_pydict().values(), strict=True)
+
+    def some_of(self, query: str) -> str:
+        """The count of a query's texts with the first few, or nothing if it has none."""
+        examples = [text for (text,) in self.rows(f"{query} LIMIT {EXAMPLES}")]
+        return some_of(examples, self.count(f"({query})")) if examples else ""
+
+    def _with(self, table: pa.Table, statement: str) -> None:
+        self._connection.register("given", table)
+        try:
+            self.run(statement)
+        finally:
+            self._connection.unregister("given")
+
+
+@contextmanager
+def open_engine(folder: Path) -> Iterator[Engine]:
+    config: dict[str, Any] = {
+        "memory_limit": f"{MEGABYTES}MB",
+        "threads": _THREADS,
+        "temp_directory": str(folder / "spilled"),
+        "autoinstall_known_extensions": False,  # That would call out.
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+    }
+    try:
+        with duckdb.connect(config=config) as connection:
+            yield Engine(connection)
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise RunError(
+            f"The list of files could not be worked on in {folder}: {str(error).splitlines()[0]} If that "
+            "disk is full, name another folder in DASK_TEMPORARY_DIRECTORY."
+        ) from None

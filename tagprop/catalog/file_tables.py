@@ -1,0 +1,60 @@
+"""Tables of files in the engine. They have the catalog's columns, and `shown`, which is the path as text."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from tagprop.catalog.engine import Engine
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.files import FILE_SCHEMA, File, as_table, files_in
+from tagprop.store.locations import printable
+
+SCHEMA = FILE_SCHEMA.append(pa.field("shown", pa.string()))
+COLUMNS = ", ".join(FILE_SCHEMA.names)
+
+
+def with_shown(table: pa.Table) -> pa.Table:
+    try:
+        shown = table["path"].cast(pa.string())
+    except pa.ArrowInvalid:
+        shown = pa.array([printable(os.fsdecode(path)) for path in table["path"].to_pylist()], pa.string())
+    return table.append_column("shown", shown)
+
+
+def table_of(files: Sequence[File]) -> pa.Table:
+    return with_shown(as_table(files, File, FILE_SCHEMA))
+
+
+def load_files(engine: Engine, catalog: Catalog | None) -> str:
+    """The name of a table with a catalog's files, which is empty without one. Each is loaded once."""
+    name = catalog.name.replace("-", "_") if catalog else "no_files"
+    if not engine.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = ?", name):
+        engine.put(name, SCHEMA, map(with_shown, catalog.file_tables()) if catalog else ())
+    return name
+
+
+def files_from(engine: Engine, source: str) -> Iterable[File]:
+    """In the order of their paths."""
+    for table in engine.batches(f"SELECT {COLUMNS} FROM {source} ORDER BY path"):
+        yield from files_in(table)
+
+
+def changed_files(engine: Engine, earlier: str) -> dict[str, int]:
+    """How many of `files` were added, changed, moved, deleted and tagged again."""
+    [counts] = engine.rows(f"""
+        WITH pairs AS MATERIALIZED (
+            SELECT old.content AS was, new.content AS now, old.test != new.test
+                OR NOT list_has_all(old.tags, new.tags) OR NOT list_has_all(new.tags, old.tags) AS retagged
+            FROM (FROM {earlier} WHERE problem = '') old
+            FULL JOIN (FROM files WHERE problem = '') new USING (path)
+            WHERE was IS DISTINCT FROM now OR retagged
+        ), moves AS (
+            SELECT was FROM pairs WHERE now IS NULL INTERSECT SELECT now FROM pairs WHERE was IS NULL
+        )
+        SELECT count(*) FILTER (was IS NULL) - (SELECT count(*) FROM moves), count(*) FILTER (was != now),
+            (SELECT count(*) FROM moves), count(*) FILTER (now IS NULL) - (SELECT count(*) FROM moves),
+            count(*) FILTER (retagged AND was IS NOT NULL AND now IS NOT NULL)
+        FROM pairs
+    """)
+    return dict(zip(("added", "changed", "moved", "deleted", "retagged"), counts, strict=True))

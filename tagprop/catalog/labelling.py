@@ -1,0 +1,180 @@
+"""From the table `files` to the table `images`: copies become one, and tags become labels.
+
+Images without decisions are labelled once for each list of tags that there is.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+
+import pyarrow as pa
+
+from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.images import HOW_TO_BEGIN, Image, Sizes
+from tagprop.catalog.rows import LABEL_SCHEMA, Labels, checks_of, labels_of
+from tagprop.catalog.vocabulary import Vocabulary
+from tagprop.collection.images import decoders
+from tagprop.collection.thesaurus import Thesaurus
+from tagprop.errors import InputError
+from tagprop.settings import Remembered
+from tagprop.store.artifacts.base import Record
+from tagprop.store.artifacts.catalog import CatalogSummary
+from tagprop.store.artifacts.files import as_table
+from tagprop.store.locations import some_of
+
+_NUMBERED = LABEL_SCHEMA.append(pa.field("number", pa.int64()))
+
+
+class Labelling(Record):
+    """What the table `images` comes to."""
+
+    summary: CatalogSummary  # Without what the log of decisions adds.
+    sizes: Sizes
+    has_examples: bool  # Whether any training image has a tag, given or accepted.
+    notes: list[str]
+    warnings: list[str]
+
+
+@dataclass
+class _Totals:
+    n_tagged: int = 0
+    n_tags: int = 0
+    has_examples: bool = False
+    unlearnable: set[str] = field(default_factory=set)
+
+
+def label_images(
+    engine: Engine, verdicts: Mapping[str, Verdicts], settings: Remembered, thesaurus: Thesaurus
+) -> Labelling:
+    _merge_copies(engine)
+    engine.put_texts("decided", "content", verdicts)
+    reviewed = {
+        sha256: Image(tags, test, verdicts[sha256])
+        for sha256, tags, test in engine.each(
+            "SELECT content, tags, test FROM merged SEMI JOIN decided USING (content) ORDER BY path"
+        )
+    }
+    engine.make(
+        "tag_lists",
+        """SELECT row_number() OVER () AS number, tags, test, count(*) AS n_images
+        FROM merged ANTI JOIN decided USING (content) GROUP BY tags, test""",
+    )
+    vocabulary, totals = _vocabulary_of(engine, reviewed.values(), settings, thesaurus), _Totals()
+    engine.put("labels", _NUMBERED, _labels_of_lists(engine, vocabulary, totals))
+    labels = [_labelled(image, 1, vocabulary, totals) for image in reviewed.values()]
+    table = as_table(labels, Labels, LABEL_SCHEMA).append_column(
+        "content", pa.array(list(reviewed), pa.string())
+    )
+    engine.put_table("decided_labels", table)
+    columns = f"content, path, shown, test, {', '.join(LABEL_SCHEMA.names)}"
+    engine.make(
+        "images",
+        f"""SELECT {columns} FROM merged ANTI JOIN decided USING (content)
+        JOIN tag_lists USING (tags, test) JOIN labels USING (number)
+        UNION ALL SELECT {columns} FROM merged JOIN decided_labels USING (content)""",
+    )
+    notes, warnings = _oddities(engine, totals)
+    engine.drop("merged", "tag_lists", "labels")
+    tags_an_image = totals.n_tags / max(totals.n_tagged, 1)
+    return Labelling(
+        summary=_summary_of(vocabulary, reviewed, labels),
+        sizes=Sizes(engine.count("images"), totals.n_tagged, len(vocabulary.tags), tags_an_image),
+        has_examples=totals.has_examples,
+        notes=notes,
+        warnings=warnings,
+    )
+
+
+def _merge_copies(engine: Engine) -> None:
+    """Only copies are aggregated, as lists are the one thing that the engine cannot spill."""
+    engine.make("copied", "SELECT content FROM files WHERE problem = '' GROUP BY content HAVING count(*) > 1")
+    engine.make(
+        "merged",
+        """SELECT content, path, shown, tags, test
+        FROM files ANTI JOIN copied USING (content) WHERE problem = ''""",
+    )
+    for contents in engine.batches("FROM copied"):
+        engine.put_table("some_copied", contents)
+        engine.run("""
+            INSERT INTO merged
+            SELECT content, min(path), arg_min(shown, path), flatten(list(tags ORDER BY path)), bool_or(test)
+            FROM files SEMI JOIN some_copied USING (content) WHERE problem = '' GROUP BY content
+        """)
+
+
+def _vocabulary_of(
+    engine: Engine, reviewed: Iterable[Image], settings: Remembered, thesaurus: Thesaurus
+) -> Vocabulary:
+    all_verdicts = [image.verdicts for image in reviewed if image.verdicts]
+    decided = [tag for verdicts in all_verdicts for tag, _ in verdicts.tags.values()]
+    decided += [tag for verdicts in all_verdicts for tag in verdicts.unseen.values()]
+    tag_lists = chain(
+        engine.each("SELECT tags, n_images FROM tag_lists WHERE NOT test"),
+        ((image.tags, 1) for image in reviewed if not image.test),
+    )
+    vocabulary = Vocabulary(tag_lists, settings, thesaurus, decided)
+    if vocabulary.too_rare and not vocabulary.tags:
+        raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
+    if not vocabulary.tags:
+        raise InputError(HOW_TO_BEGIN)
+    return vocabulary
+
+
+def _labels_of_lists(engine: Engine, vocabulary: Vocabulary, totals: _Totals) -> Iterator[pa.Table]:
+    for table in engine.batches("SELECT tags, test, n_images, number FROM tag_lists"):
+        lists = zip(*table.drop_columns("number").to_pydict().values(), strict=True)
+        labels = [
+            _labelled(Image(tags, test), n_images, vocabulary, totals) for tags, test, n_images in lists
+        ]
+        yield as_table(labels, Labels, LABEL_SCHEMA).append_column("number", table["number"])
+
+
+def _labelled(image: Image, n_images: int, vocabulary: Vocabulary, totals: _Totals) -> Labels:
+    if image.test:
+        totals.unlearnable |= vocabulary.outside(image.tags)
+    elif tags := image.tags:
+        totals.n_tagged += n_images
+        totals.n_tags += n_images * len(tags)
+    totals.has_examples = totals.has_examples or bool(vocabulary.ids_of(image.examples))
+    return labels_of(image, vocabulary)
+
+
+def _summary_of(
+    vocabulary: Vocabulary, reviewed: Mapping[str, Image], labels: list[Labels]
+) -> CatalogSummary:
+    answered = {
+        sha256: [
+            (*drawn, right) for *drawn, right in checks_of(image.verdicts, vocabulary) if right is not None
+        ]
+        for sha256, image in reviewed.items()
+        if image.verdicts and not image.test
+    }
+    pairs = zip(reviewed.items(), labels, strict=True)
+    return CatalogSummary(
+        vocabulary=vocabulary.tags,
+        parents=vocabulary.parents,
+        decoders=decoders(),
+        n_decisions=0,
+        listed=vocabulary.listed,
+        synonyms=vocabulary.thesaurus.synonyms,
+        done_tagged=[sha256 for (sha256, image), its_labels in pairs if its_labels.given and image.is_done],
+        checks={sha256: checks for sha256, checks in answered.items() if checks},
+    )
+
+
+def _oddities(engine: Engine, totals: _Totals) -> tuple[list[str], list[str]]:
+    notes, warnings = [], []
+    if copied := engine.some_of("SELECT shown FROM merged SEMI JOIN copied USING (content) ORDER BY path"):
+        notes.append(f"Images with identical copies, which share their tags: {copied}.")
+        if in_both := engine.some_of("""
+            SELECT shown FROM merged SEMI JOIN (FROM files WHERE problem = '' AND NOT test AND len(tags) > 0)
+            USING (content) WHERE test ORDER BY path
+        """):
+            warnings.append(f"Images in both splits, which count as test images only: {in_both}.")
+    if totals.unlearnable:
+        warnings.append(
+            "Tags of test images that are not in the vocabulary, and are not measured: "
+            f"{some_of(sorted(totals.unlearnable))}."
+        )
+    return notes, warnings

@@ -1,0 +1,39 @@
+"""The store's segments in the engine."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tagprop.catalog.engine import Engine
+from tagprop.store.manifest import Segment
+from tagprop.store.root import Store
+from tagprop.store.segments import segment_rows
+
+_SCHEMA = pa.schema({"id": pa.int32(), "content": pa.string(), "segment": pa.int32(), "place": pa.int64()})
+
+
+def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> None:
+    """Make the table `segments`: each row's id and content, its segment's position, and its place there."""
+    engine.put("segments", _SCHEMA)
+    for position, segment in enumerate(segments):
+        if segment_rows(store, segment).is_whole():
+            add_segment(store, engine, segment, position)
+
+
+def add_segment(store: Store, engine: Engine, segment: Segment, position: int) -> None:
+    n_before = 0
+    for table in segment_rows(store, segment).batches():
+        places = n_before + np.arange(len(table))
+        engine.append(
+            "segments", pa.table([*table.columns, np.full(len(table), position), places], schema=_SCHEMA)
+        )
+        n_before += len(table)
+
+
+def find_ids(engine: Engine, unusable: Iterable[int]) -> None:
+    """Make the table `ids`, which has the latest usable id of each content in `segments`."""
+    engine.put_table("unusable", pa.table({"id": pa.array(list(unusable), pa.int32())}))
+    engine.make(
+        "ids", "SELECT content, max(id) AS id FROM segments ANTI JOIN unusable USING (id) GROUP BY content"
+    )

@@ -1,0 +1,86 @@
+"""The chunks of the segments that lack some descriptors, with their rows' files, a batch at a time."""
+
+import os
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import pyarrow as pa
+
+from tagprop.catalog.engine import Engine
+from tagprop.jobs.context import Context
+from tagprop.jobs.describe.chunks import Chunk, Item, Kept
+from tagprop.jobs.scan.reading import kept_readings
+from tagprop.store.manifest import Manifest
+from tagprop.store.root import Store
+from tagprop.store.segments import segment_vectors
+
+MOST_ROWS_A_BATCH = 131_072
+_KEPT = pa.schema({"content": pa.string(), "kept_part": pa.int64(), "kept_row": pa.int64()})
+
+Lacking = dict[tuple[int, int], list[str]]  # The recipes, by the segment's position and the chunk's number.
+
+
+def lacking_recipes(store: Store, draft: Manifest) -> Lacking:
+    lacking: Lacking = {}
+    for position, segment in enumerate(draft.segments):
+        for recipe in draft.recipes():
+            if not (vectors := segment_vectors(store, segment, recipe)).is_whole():
+                for number in set(range(len(segment.chunking))) - vectors.finished_parts():
+                    lacking.setdefault((position, number), []).append(recipe)
+    return lacking
+
+
+def batches_of(
+    context: Context, engine: Engine, draft: Manifest, lacking: Lacking, vector_names: list[str]
+) -> Iterator[list[Chunk]]:
+    """The engine has the inventory's tables, `segments` and `ids`."""
+    parts = _load_kept(context, engine, draft)
+    wanted = [(*key, draft.segments[key[0]].block_rows) for key in lacking]
+    engine.put_table("lacking", pa.table(list(zip(*wanted, strict=True)), ["segment", "chunk", "block_rows"]))
+    files = range(len(vector_names))
+    joins = "".join(
+        f" LEFT JOIN (SELECT content, row AS row_{file} FROM vector_rows WHERE file = {file}) USING (content)"
+        for file in files
+    )
+    rows = engine.each(f"""
+        SELECT segment, chunk, id, path, content, kept_part, kept_row
+            {"".join(f", row_{file}" for file in files)}
+        FROM (
+            SELECT *, place // block_rows AS chunk FROM segments
+            JOIN (SELECT DISTINCT segment, block_rows FROM lacking) USING (segment)
+        ) SEMI JOIN lacking USING (segment, chunk)
+        LEFT JOIN (SELECT id, path FROM images JOIN ids USING (content)) USING (id)
+        LEFT JOIN kept USING (content) {joins}
+        ORDER BY segment, place
+    """)
+
+    def item_of(row: tuple[Any, ...]) -> Item:
+        _, _, row_id, path, sha256, part, row_in_part, *vector_rows = row
+        if path is None:
+            return Item(row_id, "", sha256, {})
+        kept = None if part is None else parts[part]._replace(row=row_in_part)
+        return Item(
+            row_id, os.fsdecode(path), sha256, dict(zip(vector_names, vector_rows, strict=True)), kept
+        )
+
+    batch, n_rows = [], 0
+    for key, group in groupby(rows, lambda row: row[:2]):
+        batch.append(Chunk(draft.segments[key[0]], key[1], lacking[key], list(map(item_of, group))))
+        if (n_rows := n_rows + len(batch[-1].items)) >= MOST_ROWS_A_BATCH:
+            yield batch
+            batch, n_rows = [], 0
+    if batch:
+        yield batch
+
+
+def _load_kept(context: Context, engine: Engine, draft: Manifest) -> list[Kept]:
+    """Make the table `kept`, of where scans have left the encoders' vectors. Gives its parts."""
+    parts: list[Kept] = []
+    engine.put("kept", _KEPT)
+    for readings, part in kept_readings(context, draft) if draft.provenance else ():
+        sha256s = [part.readings[row].sha256 for row in part.described]
+        engine.append("kept", pa.table([sha256s, [len(parts)] * len(sha256s), part.described], schema=_KEPT))
+        parts.append(Kept(readings, part.number, 0, part.runtimes))
+    engine.make("kept", "SELECT DISTINCT ON (content) * FROM kept")
+    return parts

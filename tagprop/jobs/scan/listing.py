@@ -1,0 +1,110 @@
+"""Listing the collection on the workers, into the table `listed`."""
+
+import os
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.file_tables import with_shown
+from tagprop.cluster.connection import check_reach
+from tagprop.collection.folders import Listing, listing_of, no_images
+from tagprop.collection.sidecar_names import name_key
+from tagprop.collection.survey import folders_of, vector_paths
+from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
+from tagprop.jobs.context import Context
+
+IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
+FILES_A_SHARE = 4000
+_LEGS_A_THREAD, _PATHS_A_PASS = 2, 65_536
+# `note` is a companion's JPEG, or the reason for a failure. A `share` has all that belongs to its photos.
+_SCHEMA = pa.schema(
+    {
+        "path": pa.binary(),
+        "kind": pa.string(),
+        "size": pa.int64(),
+        "stamp": pa.string(),
+        "note": pa.binary(),
+        "share": pa.int64(),
+    }
+)
+COLUMNS = ", ".join(_SCHEMA.names)
+
+
+def list_files(context: Context, engine: Engine) -> dict[str, str]:
+    """Gives what could not be looked at, and why."""
+    settings = context.settings
+    engine.put("listed", _SCHEMA.append(pa.field("shown", pa.string())))
+    if not settings.images:
+        _list_vectors(engine, vector_paths(settings))
+        return {}
+    walk = Walk(
+        *folders_of(settings), settings.exclude, partial(_table_of, settings.include, settings.exclude)
+    )
+    for number, table in enumerate(walk.findings(partial(_on_workers, context), _n_legs(context))):
+        shares = pa.array(table["share"].to_numpy() + (number << 32))
+        engine.append("listed", with_shown(table.drop_columns("share").append_column("share", shares)))
+    if not engine.count(f"listed WHERE kind = '{IMAGE}'"):
+        raise no_images(walk.root, settings.include, settings.exclude)
+    failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
+    return {os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}
+
+
+def listing_in(table: pa.Table) -> Listing:
+    listing = Listing()
+    for name, kind, size, stamp, note in zip(
+        *table.select(_SCHEMA.names[:5]).to_pydict().values(), strict=True
+    ):
+        path = os.fsdecode(name)
+        if kind in (IMAGE, SIDECAR):
+            (listing.images if kind == IMAGE else listing.sidecars)[path] = Entry(size, stamp)
+        elif kind in (COMPANION, FAILURE):
+            (listing.companions if kind == COMPANION else listing.failures)[path] = os.fsdecode(note)
+        elif kind == LEFT_OUT:
+            listing.left_out.append(path)
+    return listing
+
+
+def _n_legs(context: Context) -> int:
+    return _LEGS_A_THREAD * context.cluster.threads
+
+
+def _on_workers(context: Context, step: Callable[[Leg], Step], legs: list[Leg]) -> list[Step]:
+    if context.images_folder.is_local:  # A worker would take a share that it lacks for failed folders.
+        check_reach(context.cluster, "the images", context.images_folder)
+    return context.cluster.map_light("scan-folders", step, legs)
+
+
+def _table_of(include: Sequence[str], exclude: Sequence[str], found: Found) -> pa.Table:
+    listing = listing_of(found, include, exclude)
+    rows = [
+        *((path, IMAGE, *entry, "") for path, entry in listing.images.items()),
+        *((path, SIDECAR, *entry, "") for path, entry in listing.sidecars.items()),
+        *((path, COMPANION, 0, "", jpeg) for path, jpeg in listing.companions.items()),
+        *((path, LEFT_OUT, 0, "", "") for path in listing.left_out),
+        *((path, FAILURE, 0, "", reason) for path, reason in listing.failures.items()),
+    ]
+    if not rows:
+        return _SCHEMA.empty_table()
+    (paths, kinds, sizes, stamps, notes), n_shares = zip(*rows, strict=True), -(-len(rows) // FILES_A_SHARE)
+    shares = [_photo_key(path) % n_shares for path in paths] if n_shares > 1 else [0] * len(rows)
+    columns = list(map(os.fsencode, paths)), kinds, sizes, stamps, list(map(os.fsencode, notes)), shares
+    return pa.table(list(columns), schema=_SCHEMA)
+
+
+def _photo_key(path: str) -> int:
+    """The same for a photo, its RAW file and their sidecars."""
+    return zlib.crc32(os.fsencode(name_key(path.rpartition("/")[2]).partition(".")[0]))
+
+
+def _list_vectors(engine: Engine, paths: list[str]) -> None:
+    batches = (paths[first : first + _PATHS_A_PASS] for first in range(0, len(paths), _PATHS_A_PASS))
+    engine.put("named", pa.schema({"shown": pa.string()}), (pa.table({"shown": batch}) for batch in batches))
+    engine.run(f"""
+        INSERT INTO listed
+        SELECT encode(shown), '{IMAGE}', 0, '', '', row_number() OVER () // {FILES_A_SHARE}, shown
+        FROM (SELECT DISTINCT shown FROM named)
+    """)
+    engine.drop("named")

@@ -1,0 +1,117 @@
+"""The tags of one share of the files, on a worker. A sidecar with its old size and time is not read again."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from tagprop.cluster.idle import WorkNeeded
+from tagprop.collection.folders import Listing
+from tagprop.collection.keywords import Keywords
+from tagprop.collection.sidecars import sidecar_keywords
+from tagprop.collection.sources.protocol import Findings, TagSource
+from tagprop.jobs.scan.listing import listing_in
+from tagprop.settings import Settings
+from tagprop.store.locations import Location
+
+TAGGED = pa.schema(
+    {
+        "path": pa.binary(),
+        "tags": pa.list_(pa.string()),  # In JSON: a tag's text, or a keyword's levels.
+        "test": pa.bool_(),
+        "in_doubt": pa.bool_(),
+        "sidecars": pa.string(),
+    }
+)
+
+
+class Tagged(NamedTuple):
+    files: pa.Table
+    remarks: Findings
+    tags: set[str]
+    keywords: Counter[tuple[str, ...]]
+    first: dict[tuple[str, ...], tuple[str, int]]  # The first path with each keyword, and its place there.
+
+
+def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, share: pa.Table) -> Tagged:
+    """`share` has rows of the listing. Those that are files of the run have their `embedded` keywords."""
+    listing, files = listing_in(share), share.filter(share["embedded"].is_valid())
+    paths = list(map(os.fsdecode, files["path"].to_pylist()))
+    embedded = dict(zip(paths, files["embedded"].to_pylist(), strict=True))
+    metadata = _ScannedMetadata(
+        Location(settings.images or ""), listing, embedded, share["sidecars"], may_read
+    )
+    tagged, encode = Tagged(TAGGED.empty_table(), Findings(), set(), Counter(), {}), cache(json.dumps)
+    entries: dict[str, list[str]] = {path: [] for path in paths}
+    tested, in_doubt = set[str](), set[str]()
+    for source in sources:
+        findings = source.open(settings, listing)(paths, metadata)
+        for path, annotation in findings.annotations.items():
+            entries.setdefault(path, []).extend(map(encode, annotation.tags))
+            tagged.tags.update(annotation.tags)
+            if annotation.test:
+                tested.add(path)
+        for path, found in findings.keywords.items():
+            keywords = list(map(tuple, found))
+            entries.setdefault(path, []).extend(map(encode, keywords))
+            for place, keyword in enumerate(keywords):
+                tagged.keywords[keyword] += 1
+                tagged.first.setdefault(keyword, (path, place))
+        in_doubt |= findings.in_doubt
+        tagged.remarks.add_remarks(findings)
+    columns = [
+        files["path"],
+        [entries[path] for path in paths],
+        [path in tested for path in paths],
+        [path in in_doubt for path in paths],
+        list(map(metadata.to_remember, paths)),
+    ]
+    return tagged._replace(files=pa.table(columns, schema=TAGGED))
+
+
+class _ScannedMetadata:
+    def __init__(
+        self,
+        root: Location,
+        listing: Listing,
+        embedded: dict[str, str],
+        remembered: pa.ChunkedArray,
+        may_read: bool,
+    ) -> None:
+        self._root, self._listing, self._embedded = root, listing, embedded
+        self._remembered, self._may_read = remembered, may_read
+        self._records: dict[str, list[object]] = {}
+        self._parse = cache(Keywords.from_text)  # Many photos have the same.
+
+    def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
+        return (self._parse(self._embedded[path]) for path in paths)
+
+    def sidecars(self, names: Sequence[str]) -> Mapping[str, Keywords]:
+        texts = ",".join(filter(None, self._remembered.to_pylist()))
+        remembered = {
+            name: record for records in json.loads(f"[{texts}]") for name, record in records.items()
+        }
+        parsed = {}
+        for name in names:
+            entry, record = self._listing.sidecars.get(name), remembered.get(name)
+            if entry is None:
+                parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
+            elif entry.stamp and record and tuple(record[:2]) == entry:
+                parsed[name], self._records[name] = self._parse(record[2]), record
+            elif not self._may_read:
+                raise WorkNeeded
+            else:
+                parsed[name] = sidecar_keywords(self._root / name)
+                if not parsed[name].problem:
+                    self._records[name] = [*entry, parsed[name].to_text()]
+        return parsed
+
+    def to_remember(self, path: str) -> str:
+        """The size, stamp and keywords of each of an image's sidecars that was read, as JSON."""
+        names = self._listing.sidecar_names.all_of(path) if self._records else ()
+        records = {name: self._records[name] for name in names if name in self._records}
+        return json.dumps(records) if records else ""

@@ -46,7 +46,7 @@ class Archive:
 
     @classmethod
     def of(cls, folder: Path, images: Path, table: Path, descriptors: str) -> "Archive":
-        entries = read_table(Location(str(table)), tagprop.Settings()).entries
+        entries = read_table(Location(str(table)), tagprop.Settings()).entries()
         tags = {path: entry.tags for path, entry in sorted(entries.items())}
         return cls(folder, images, descriptors, tags, {path for path in entries if entries[path].test})
 

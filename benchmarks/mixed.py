@@ -79,11 +79,13 @@ class Collection:
             self._batches.append(vectors)
             self.tags += [";".join(names[row]) for row in tags]
 
-    def save(self) -> list[Any]:
-        """The flags that name it."""
+    def save(self) -> None:
         paths = [f"{row // 1000:04}/IMG_{row:08}.jpg" for row in range(len(self.tags))]
         np.save(self._vectors, np.concatenate(self._batches))
         self._vectors.with_suffix(".txt").write_text("\n".join(paths))
         lines = (f"{path},{tags}" for path, tags in zip(paths, self.tags, strict=True) if tags)
         self._table.write_text("\n".join(["path,tags", *lines]))
+
+    @property
+    def flags(self) -> list[Any]:
         return ["--descriptors", "none", "--vectors", f"{self._vectors}:cosine", "--tags", self._table]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import tagprop
+from tagprop.store.snapshot import Snapshot
 
 from . import mixed
 from .common import peak_memory, size_on_disk
@@ -30,17 +31,19 @@ def of_size(folder: Path, n_images: int, length: int = LENGTH) -> dict[str, Any]
     folder = folder / f"mixed-{n_images}-{length}"
     collection, store = mixed.Collection(folder, length), folder / "store"
     shutil.rmtree(store, ignore_errors=True)
-    changes: dict[str, Callable[[], None]] = {
+    changes: dict[str, Callable[[], None] | None] = {
         "first": lambda: collection.add(n_images),
-        "no change": lambda: None,
+        "no change": None,
         "one untagged image": lambda: collection.add(1, 0),
         "1 % more, untagged": lambda: collection.add(n_images // 100, 0),
         "five images tagged": lambda: _tag_five(collection),
     }
     figures: dict[str, Any] = {}
     for name, change in changes.items():
-        change()
-        flags = [*collection.save(), "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
+        if change:
+            change()
+            collection.save()
+        flags = [*collection.flags, "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
         command = [sys.executable, "-m", "tagprop_flows.cli", "run", *map(str, flags)]
         if name == "first":
             figures["estimate"] = subprocess.check_output([*command, "--dry-run"], text=True)
@@ -65,7 +68,7 @@ def _tag_five(collection: mixed.Collection) -> None:
 
 
 def _night(command: list[str], store: Path) -> dict[str, Any]:
-    before = _files(store)
+    before, n_bytes = _files(store), _published_bytes(store) if store.exists() else 0
     environment = os.environ | {"TAGPROP_RETRAIN_AFTER": "0.01"}
     with (
         subprocess.Popen(command, stdout=sys.stderr, env=environment) as process,
@@ -76,7 +79,7 @@ def _night(command: list[str], store: Path) -> dict[str, Any]:
     record, after = tagprop.StoredCollection(store).status()["last_run"], _files(store)
     known = set(before.values())
     new = [state for path, state in after.items() if before.get(path) != state]
-    n_bytes = sum(size for *_, size in known) or size_on_disk(store)
+    n_bytes = n_bytes or _published_bytes(store)
     return {
         "seconds": sum(record["seconds"].values()),
         "stages": record["seconds"],
@@ -86,6 +89,11 @@ def _night(command: list[str], store: Path) -> dict[str, Any]:
         "share_written": sum(state[-1] for state in new if state not in known) / n_bytes,
         "share_with_links": sum(state[-1] for state in new) / n_bytes,  # As on S3, which copies.
     }
+
+
+def _published_bytes(store: Path) -> int:
+    """Earlier versions and pieces that wait to be removed would make every share look smaller."""
+    return sum(size_on_disk(store / "pieces" / name) for name in Snapshot.published(str(store)).pieces())
 
 
 def _files(store: Path) -> dict[Path, tuple[int, int, int]]:

@@ -4,10 +4,13 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from tagprop.compiled import Array
@@ -75,11 +78,30 @@ class Engine:
     def arrays(self, query: str) -> list[Array]:
         return [column.to_numpy() for column in self.table(query).columns]
 
-    def batches(self, query: str, n_rows: int = 0) -> Iterator[pa.Table]:
+    def batches(self, query: str) -> Iterator[pa.Table]:
         """Other statements may run meanwhile."""
         with self._connection.cursor() as cursor:
-            for batch in cursor.sql(query).to_arrow_reader(n_rows or ROWS_A_BATCH):
+            for batch in cursor.sql(query).to_arrow_reader(ROWS_A_BATCH):
                 yield pa.Table.from_batches([batch])
+
+    def groups(self, query: str, keys: list[str]) -> Iterator[tuple[tuple[int, ...], pa.Table]]:
+        """The other columns of each run of rows that have the same numbers in `keys`.
+
+        Each is a copy, as a slice would take its whole batch along to a worker.
+        """
+
+        def runs(table: pa.Table) -> Iterator[tuple[tuple[int, ...], pa.Table]]:
+            numbers, others = (
+                np.stack([table[key].to_numpy() for key in keys], axis=1),
+                table.drop_columns(keys),
+            )
+            for rows in np.split(
+                np.arange(len(table)), np.flatnonzero(np.diff(numbers, axis=0).any(axis=1)) + 1
+            ):
+                yield tuple(numbers[rows[0]].tolist()), others.take(rows)
+
+        for key, parts in groupby(chain.from_iterable(map(runs, self.batches(query))), itemgetter(0)):
+            yield key, pa.concat_tables(table for _, table in parts)
 
     def each(self, query: str) -> Iterator[tuple[Any, ...]]:
         for table in self.batches(query):

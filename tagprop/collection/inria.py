@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagprop.collection.table_formats import read_bytes, read_text
-from tagprop.collection.tables import Annotation, TagTable
+from tagprop.collection.tables import TagTable
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
@@ -42,7 +42,7 @@ class InriaSet:
 
     def table(self) -> TagTable:
         tags = np.array(self.names("dictionary"), object)
-        table = TagTable()
+        rows: list[tuple[str, list[str], bool]] = []
         for split in _SPLITS:
             location = Location(f"{self.prefix}_{split}_annot.hvecs")
             paths, ticks = self.names(f"{split}_list"), read_matrix(location)
@@ -50,11 +50,10 @@ class InriaSet:
                 raise InputError(
                     f"{location} is {ticks.shape}, for {len(paths)} images and {len(tags)} words."
                 )
-            for path, row in zip(paths, ticks, strict=True):
-                entry = table.entries.setdefault(path, Annotation())
-                entry.tags += list(tags[row > 0])
-                entry.test |= split == "test"
-        return table
+            rows += [
+                (path, list(tags[row > 0]), split == "test") for path, row in zip(paths, ticks, strict=True)
+            ]
+        return TagTable(iter(rows), [])
 
     def vectors(self, descriptor: str) -> "InriaVectors":
         """The published files of one of the 15 descriptors, such as `dense-sift-bands`."""
@@ -88,6 +87,9 @@ class InriaVectors:
                 )
             paths += listed
         return paths
+
+    def stamp(self) -> int | None:
+        return sum(location.stamp() for location in self.locations)
 
     def take(self, rows: Array) -> Array:
         train, test = map(read_matrix, self.locations)

@@ -1,11 +1,13 @@
-"""CSV, TSV, Parquet, JSON Lines and COCO JSON, each as a header and numbered rows."""
+"""CSV, TSV, Parquet, JSON Lines and COCO JSON, each as a header and columns."""
 
 import csv
 import io
 import json
+import re
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -17,13 +19,33 @@ from tagprop.store.locations import Location
 
 DELIMITERS = ",;\t|"
 MOST_TITLE_ROWS = 50
+_ROWS_A_PASS = 8192
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 @dataclass(frozen=True)
 class Grid:
     location: Location
     header: list[str]
-    rows: list[tuple[int, Sequence[Any]]]
+    lines: Sequence[int]  # The number of each row, for messages.
+    columns: Sequence[pa.ChunkedArray | list[Any]]  # Arrow holds a long table in a tenth of the memory.
+
+    @classmethod
+    def of_rows(
+        cls, location: Location, header: list[str], rows: Sequence[tuple[int, Sequence[Any]]]
+    ) -> "Grid":
+        columns = [[cells[column] for _, cells in rows] for column in range(len(header))]
+        return cls(location, header, [line for line, _ in rows], columns)
+
+    def rows(self) -> Iterator[tuple[int, Sequence[Any]]]:
+        return zip(self.lines, zip(*map(self.cells, range(len(self.header))), strict=True), strict=True)
+
+    def cells(self, column: int) -> Iterator[Any]:
+        values = self.columns[column]
+        if isinstance(values, list):
+            return iter(values)
+        starts = range(0, len(values), _ROWS_A_PASS)
+        return chain.from_iterable(values.slice(first, _ROWS_A_PASS).to_pylist() for first in starts)
 
 
 def column_key(name: str) -> str:
@@ -98,12 +120,14 @@ def _delimited(location: Location, text: str, path_keys: set[str]) -> Grid:
 def numbered_rows(
     location: Location, text: str, delimiter: str, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    source = io.StringIO(text, newline="")
+    source = map(
+        re.Match.group, _LINE.finditer(text)
+    )  # A StringIO would copy the text, at four bytes a letter.
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:
         for cells in reader:
-            yield line, [cell.strip() for cell in cells]
+            yield line, list(map(str.strip, cells))
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -113,29 +137,38 @@ def numbered_rows(
 def _below_header(location: Location, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Grid:
     while not header[-1]:
         header.pop()
-    kept: list[tuple[int, Sequence[Any]]] = []
+    lines, chunks = array("q"), list[list[pa.Array]]([] for _ in header)
+    filled = _filled_rows(location, header, rows)
+    while batch := list(islice(filled, _ROWS_A_PASS)):
+        lines.extend(line for line, _ in batch)
+        for its_chunks, cells in zip(chunks, zip(*(cells for _, cells in batch), strict=True), strict=True):
+            its_chunks.append(pa.array(cells, pa.string()))
+    return Grid(location, header, lines, [pa.chunked_array(its_chunks, pa.string()) for its_chunks in chunks])
+
+
+def _filled_rows(
+    location: Location, header: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, list[str]]]:
     for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{location}, row {line}: there are more cells than the header has columns. "
-                "Put an image's tags in one quoted cell, separated by ';'."
-            )
-        cells = (cells + [""] * len(header))[: len(header)]
+        if len(cells) != len(header):
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{location}, row {line}: there are more cells than the header has columns. "
+                    "Put an image's tags in one quoted cell, separated by ';'."
+                )
+            cells = (cells + [""] * len(header))[: len(header)]
         if any(cells) and cells != header:  # Joined files repeat their header.
-            kept.append((line, cells))
-    return Grid(location, header, kept)
+            yield line, cells
 
 
 def _parquet(location: Location) -> Grid:
     try:
-        columns = (
-            pq.ParquetFile(pa.BufferReader(read_bytes(location)), pre_buffer=False)
-            .read(use_threads=False)
-            .to_pydict()
+        table = pq.ParquetFile(pa.BufferReader(read_bytes(location)), pre_buffer=False).read(
+            use_threads=False
         )
     except pa.ArrowException as error:
         raise InputError(f"{location} is not a Parquet file: {error}") from None
-    return Grid(location, list(columns), list(enumerate(zip(*columns.values(), strict=True), 1)))
+    return Grid(location, table.column_names, range(1, len(table) + 1), table.columns)
 
 
 def _json(location: Location, text: str, first_line: int) -> Any:
@@ -160,7 +193,7 @@ def _records(location: Location, records: list[tuple[int, Any]]) -> Grid:
         for name in record:
             names.setdefault(name.strip().casefold(), name.strip())
         rows.append((line, {name.strip().casefold(): value for name, value in record.items()}))
-    return Grid(
+    return Grid.of_rows(
         location, list(names.values()), [(line, [row.get(key) for key in names]) for line, row in rows]
     )
 
@@ -177,4 +210,4 @@ def _coco(location: Location, document: Any) -> Grid:
     except (KeyError, TypeError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong type"
         raise InputError(f"{location} is neither a list of records nor whole COCO JSON: {cause}.") from None
-    return Grid(location, ["path", "tags", "split"], list(enumerate(rows, 1)))
+    return Grid.of_rows(location, ["path", "tags", "split"], list(enumerate(rows, 1)))

@@ -3,9 +3,11 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from tagprop.collection.table_formats import Grid, column_key, read_grid
 from tagprop.errors import InputError, unknown
@@ -15,7 +17,7 @@ from tagprop.store.locations import Location
 _PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile"]
 _TAG_NAMES = ["tags", "tag", "keywords", "keyword", "labels", "label", "subject"]
 _TICKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
-_SEPARATOR = ";"
+_SEPARATOR, _OTHER_SEPARATORS = ";", ",|\t"
 
 
 @dataclass(slots=True)
@@ -28,56 +30,67 @@ class Annotation:
         return Annotation(earlier.tags + self.tags, earlier.test or self.test) if earlier else self
 
 
-@dataclass
-class TagTable:
-    """`entries` is keyed by the path as it is written."""
+class TagTable(NamedTuple):
+    rows: Iterator[
+        tuple[str, Sequence[str], bool]
+    ]  # The path as it is written, its tags, and whether it tests.
+    notes: list[str]
 
-    entries: dict[str, Annotation] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    def entries(self) -> dict[str, Annotation]:
+        """By the path as it is written. This uses the rows up."""
+        entries: dict[str, Annotation] = {}
+        for path, tags, test in self.rows:
+            entries[path] = Annotation(list(tags), test).joined(entries.get(path))
+        return entries
 
 
 def read_table(location: Location, settings: Remembered) -> TagTable:
     path_names = [settings.path_column] if settings.path_column else _PATH_NAMES
     grid = read_grid(location, path_names, settings.encoding)
-    table = TagTable()
+    notes: list[str] = []
     path_column = _column(grid, settings.path_column, _PATH_NAMES)
     if path_column is None:
         raise InputError(f"{location} has no column named `path`. Name the right one with --path-column.")
     split_column = _column(grid, settings.split_column, ["split"])
     tags_column = _column(grid, settings.tags_column, _TAG_NAMES)
     if tags_column is None or (not settings.tags_column and _is_one_of_many_ticks(grid, tags_column)):
-        tag_lists = _ticked_tags(grid, {path_column, split_column}, table.notes)
+        tag_lists: Iterable[Sequence[str]] = _ticked_tags(grid, {path_column, split_column}, notes)
     else:
         if not settings.tags_column:
             _refuse_rival_columns(grid, tags_column)
-        tag_lists = _listed_tags(grid, tags_column, settings.tag_separator, table.notes)
+        tag_lists = _listed_tags(grid, tags_column, settings.tag_separator, notes)
         if others := [
             name
             for column, name in enumerate(grid.header)
             if column != tags_column and _has_only_ticks(grid, column)
         ]:
-            table.notes.append(
+            notes.append(
                 f"Tags come from {grid.header[tags_column]!r}, and not from the 0/1 columns "
                 f"{', '.join(others)}."
             )
-    for (line, cells), tags in zip(grid.rows, tag_lists, strict=True):
-        path = cell_text(cells[path_column])
+    return TagTable(_rows(grid, path_column, split_column, tag_lists), notes)
+
+
+def _rows(
+    grid: Grid, path_column: int, split_column: int | None, tag_lists: Iterable[Sequence[str]]
+) -> Iterator[tuple[str, Sequence[str], bool]]:
+    splits = repeat("") if split_column is None else map(cell_text, grid.cells(split_column))
+    paths = map(cell_text, grid.cells(path_column))
+    for line, path, tags, split in zip(grid.lines, paths, tag_lists, map(str.casefold, splits), strict=False):
         if not path:
             if tags:
-                raise InputError(f"{location}, row {line}: there are tags but no path.")
+                raise InputError(f"{grid.location}, row {line}: there are tags but no path.")
             continue
-        split = "" if split_column is None else cell_text(cells[split_column]).casefold()
         if split not in ("", "train", "test"):
             raise InputError(
-                f"{location}, row {line}: the split is {split!r}, and must be train, test or empty."
+                f"{grid.location}, row {line}: the split is {split!r}, and must be train, test or empty."
             )
-        entry = table.entries.setdefault(path, Annotation())
-        entry.tags += tags
-        entry.test |= split == "test"
-    return table
+        yield path, tags, split == "test"
 
 
 def cell_text(cell: Any) -> str:
+    if isinstance(cell, str) and cell.isprintable():  # As nearly all are.
+        return cell.strip()
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
     data = cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
@@ -105,8 +118,7 @@ def tick_in(cell: Any) -> bool | None:
 
 
 def _has_only_ticks(grid: Grid, column: int) -> bool:
-    ticks = [tick_in(cells[column]) for _, cells in grid.rows]
-    return None not in ticks and any(ticks)
+    return None not in map(tick_in, grid.cells(column)) and any(map(tick_in, grid.cells(column)))
 
 
 def _is_one_of_many_ticks(grid: Grid, column: int) -> bool:
@@ -126,66 +138,67 @@ def _refuse_rival_columns(grid: Grid, chosen: int) -> None:
         )
 
 
-def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str]) -> list[list[str]]:
-    cells = [(line, cells[column]) for line, cells in grid.rows]
+def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str]) -> Iterator[Sequence[str]]:
     if separator is None:
-        texts = [(line, cell_text(cell)) for line, cell in cells if isinstance(cell, str | bytes)]
-        _check_separators(grid.location, texts, notes)
-    lists = []
-    for line, cell in cells:
-        # One item of a real list is one tag, and so is one line of a cell.
-        lines = [] if isinstance(cell, list) else cell_text(cell).splitlines()
-        items = (
-            cell
-            if isinstance(cell, list)
-            else [tag for text in lines for tag in text.split(separator or _SEPARATOR)]
-        )
-        if any(
-            isinstance(item, dict | list) for item in [*items, *([cell] if isinstance(cell, dict) else [])]
-        ):
-            raise InputError(f"{grid.location}, row {line}: tags must be text, or a list of texts.")
-        lists.append([sys.intern(tag) for tag in map(cell_text, items) if tag])
-    return lists
+        _check_separators(grid, column, notes)
+    return map(partial(_tags_in, grid.location, separator or _SEPARATOR), grid.lines, grid.cells(column))
 
 
-def _check_separators(location: Location, cells: list[tuple[int, str]], notes: list[str]) -> None:
-    for line, cell in cells:
-        if re.fullmatch(r"""\[(['"].*['"])?\]""", cell):
+def _tags_in(location: Location, separator: str, line: int, cell: Any) -> Sequence[str]:
+    """One item of a real list is one tag, and so is one line of a cell."""
+    if not isinstance(cell, dict | list):
+        return _split(cell_text(cell), separator)
+    if isinstance(cell, dict) or any(isinstance(item, dict | list) for item in cell):
+        raise InputError(f"{location}, row {line}: tags must be text, or a list of texts.")
+    return [sys.intern(tag) for tag in map(cell_text, cell) if tag]
+
+
+def _split(text: str, separator: str) -> list[str]:
+    tags = (tag.strip() for line in text.splitlines() for tag in line.split(separator))
+    return list(map(sys.intern, filter(None, tags)))
+
+
+def _check_separators(grid: Grid, column: int, notes: list[str]) -> None:
+    location, ours, n_suspects = grid.location, 0, Counter[str]()
+    first_suspects: dict[str, tuple[int, str]] = {}
+    for line, value in zip(grid.lines, grid.cells(column), strict=True):
+        cell = cell_text(value) if isinstance(value, str | bytes) else ""
+        if cell.startswith("[") and re.fullmatch(r"""\[(['"].*['"])?\]""", cell):
             raise InputError(
                 f"{location}, row {line}: {cell} is a list written as text. Join its tags with ';'."
             )
-    ours = sum(_SEPARATOR in cell for _, cell in cells)
-    for other in ",|\t":
-        suspects = [(line, cell) for line, cell in cells if other in cell.strip() and _SEPARATOR not in cell]
-        if len(suspects) > ours:
-            line, cell = suspects[0]
+        ours += _SEPARATOR in cell
+        for other in () if _SEPARATOR in cell else filter(cell.__contains__, _OTHER_SEPARATORS):
+            n_suspects[other] += 1
+            first_suspects.setdefault(other, (line, cell))
+    for other in filter(n_suspects.__contains__, _OTHER_SEPARATORS):
+        line, cell = first_suspects[other]
+        if n_suspects[other] > ours:
             raise InputError(
                 f"{location}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
                 f"--tag-separator {other!r}. If that is a single tag, pass --tag-separator ';'."
             )
-        if suspects:
-            line, cell = suspects[0]
-            notes.append(
-                f"Cells that hold {other!r} and are read as one tag: {len(suspects):,}, such as "
-                f"{cell!r} in row {line}."
-            )
+        notes.append(
+            f"Cells that hold {other!r} and are read as one tag: {n_suspects[other]:,}, such as "
+            f"{cell!r} in row {line}."
+        )
 
 
 def _ticked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[list[str]]:
-    lists: list[list[str]] = [[] for _ in grid.rows]
+    lists: list[list[str]] = [[] for _ in grid.lines]
     used, others = 0, []
     for column, name in enumerate(grid.header):
         if column in taken or not name:
             continue
-        ticks = [tick_in(cells[column]) for _, cells in grid.rows]
+        ticks = list(map(tick_in, grid.cells(column)))
         counts = Counter(tick is None for tick in ticks)
         if (counts[True] > counts[False] and not any(ticks)) or column_key(name) in ("id", "index"):
             others.append(name)
             continue
         if counts[True]:
-            line, cells = grid.rows[ticks.index(None)]
+            line, cell = grid.lines[ticks.index(None)], list(grid.cells(column))[ticks.index(None)]
             raise InputError(
-                f"{grid.location}, row {line}: column {name!r} holds {cells[column]!r} where 0 or 1 "
+                f"{grid.location}, row {line}: column {name!r} holds {cell!r} where 0 or 1 "
                 "is expected. "
                 "If that column lists the tags, name it with --tags-column."
             )

@@ -21,6 +21,9 @@ class VectorFile(Protocol):
 
     def take(self, rows: Array) -> Array: ...
 
+    def stamp(self) -> int | None:
+        """What changes whenever the vectors do, where that can be had without reading them."""
+
 
 def open_vectors(spec: Vectors) -> VectorFile:
     location = Location(spec.file)
@@ -66,6 +69,9 @@ class MatrixVectors:
     def take(self, rows: Array) -> Array:
         with _reading(self.location):
             return np.asarray(self._matrix()[rows], np.float64)
+
+    def stamp(self) -> int | None:
+        return None if self.location.url.lower().endswith(".zarr") else self.location.stamp()
 
     def _matrix(self) -> Array:
         if self.location.url.lower().endswith(".zarr"):
@@ -113,6 +119,9 @@ class ParquetVectors:
                     raise InputError(f"{self.location} has vectors that are missing or differ in length.")
                 return np.stack(vectors).astype(np.float64)
             return np.stack([column.to_numpy() for column in table.columns], axis=1).astype(np.float64)
+
+    def stamp(self) -> int | None:
+        return self.location.stamp()
 
     def _columns(self, schema: pa.Schema) -> list[str]:
         def numeric(kind: pa.DataType) -> bool:

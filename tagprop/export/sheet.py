@@ -37,7 +37,7 @@ def read_sheet(
     risky = paths.filter(pc.match_substring_regex(paths, r"(^|;)\W")).to_pylist()
     guarded = {as_text(text): text for text in (*risky, *answers.vocabulary())}
     choices: list[tuple[str, str | None, OwnersAction]] = []
-    for line, cells in grid.rows:
+    for line, cells in grid.rows():
         path, tag, answer = (cell_text(cells[keys.index(name)]) for name in ("path", "tag", "answer"))
         if tick_in(answer) is None:
             raise InputError(

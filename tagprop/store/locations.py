@@ -94,6 +94,11 @@ class Location:
             return {}
 
     @as_os_errors()
+    def stamp(self) -> int:
+        """A number from a file's size and times, or from its ETag."""
+        return self.filesystem.checksum(self.url)
+
+    @as_os_errors()
     def open(self) -> IO[bytes]:
         return self.filesystem.open(self.url, "rb")
 

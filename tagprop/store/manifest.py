@@ -158,6 +158,7 @@ class Manifest(Entry):
     segments: list[Segment] = []
     next_id: int = 0
     provenance: dict[str, Provenance] = {}  # By recipe.
+    vector_stamps: dict[str, str] = {}  # By name: the state of each file of vectors when it was checked.
     to_come: ToCome | None = None
     # For each encoder's recipe that has been looked through, the rows that hold zeros and are no holes.
     blank_ids: dict[str, list[int]] = {}
@@ -214,4 +215,4 @@ class Manifest(Entry):
 
     def results(self) -> dict[str, Any]:
         """What two versions have in common where nothing has changed between them."""
-        return self.model_dump(exclude={"version", "parent", "created"})
+        return self.model_dump(exclude={"version", "parent", "created", "vector_stamps"})

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.spatial.distance import cdist
 
@@ -12,7 +13,7 @@ from tagprop import InputError
 from tagprop.cluster.trail import Trail
 from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
-from tagprop.jobs.describe.chunks import Chunk, Item, describe_chunk
+from tagprop.jobs.describe.chunks import Chunk, describe_chunk
 from tagprop.neighbours import candidates
 from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
@@ -107,8 +108,12 @@ def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection, c
     before = {path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)
     Path(lacking, "receipts/000000.json").unlink()
     rows = segment.chunking.rows_of(0)
-    items = list(map(Item, rows.tolist(), sorted(collection.rows), catalog.sha256s(rows), [{}] * len(rows)))
-    task = partial(describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, recipes, items))
+    paths, nothing = list(map(os.fsencode, sorted(collection.rows)[: len(rows)])), [None] * len(rows)
+    table = pa.table(
+        [rows, paths, catalog.sha256s(rows), nothing, nothing],
+        ["id", "path", "content", "kept_part", "kept_row"],
+    )
+    task = partial(describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, recipes, table, {}))
     assert client.submit(task).result() == len(rows)
     assert ({path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)) == before
 

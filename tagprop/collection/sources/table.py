@@ -20,7 +20,7 @@ class Table:
         table = table_of(settings)
         matcher = PathMatcher([*listing.images, *listing.companions, *listing.left_out], settings.images)
         findings, unmatched = Findings(notes=table.notes), []
-        for written, annotation in table.entries.items():
+        for written, annotation in table.entries().items():
             if (path := matcher.match(written)) is None:
                 unmatched.append(written)
             else:

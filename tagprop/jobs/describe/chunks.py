@@ -1,6 +1,8 @@
 """Describing one chunk of a segment, on a worker."""
 
+import os
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +10,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tagprop.cluster.trail import Trail
 from tagprop.collection.files import read_image_file
@@ -48,11 +52,24 @@ class Chunk:
     segment: Segment
     number: int
     recipes: list[str]  # Those that it lacks.
-    items: list[Item]
+    # Each row's id, path, content, kept_part, kept_row and then its row in each file of vectors.
+    # Dask takes far longer to send objects.
+    rows: pa.Table
+    kept_parts: Mapping[int, Kept]
+
+    def items(self, vector_names: Sequence[str]) -> list[Item]:
+        items = []
+        for row_id, path, sha256, part, row, *vector_rows in zip(
+            *self.rows.to_pydict().values(), strict=True
+        ):
+            kept = None if None in (path, part) else self.kept_parts[part]._replace(row=row)
+            by_name = dict(zip(vector_names, vector_rows, strict=True))
+            items.append(Item(row_id, os.fsdecode(path or b""), sha256, by_name, kept))
+        return items
 
     @property
     def has_unread_images(self) -> bool:
-        return any(item.path and not item.kept for item in self.items)
+        return pc.any(pc.and_(self.rows["path"].is_valid(), self.rows["kept_part"].is_null())).as_py()
 
 
 def describe_chunk(
@@ -68,8 +85,8 @@ def describe_chunk(
     # A worker that died in this task may have finished some recipes.
     targets = {recipe: piece for recipe, piece in pieces.items() if not piece.has_part(chunk.number)}
     if not targets:
-        return len(chunk.items) - len(pieces[chunk.recipes[0]].result(chunk.number))
-    items, root = chunk.items, Location(snapshot.manifest.settings["images"])
+        return len(chunk.rows) - len(pieces[chunk.recipes[0]].result(chunk.number))
+    items, root = chunk.items(list(files)), Location(snapshot.manifest.settings["images"])
     every_extractor = extractors(snapshot.manifest, snapshot.codebooks(), functions)
     wanted = {recipe: extractor for recipe, extractor in every_extractor.items() if recipe in targets}
     arrays, runtimes = Described(wanted, len(items)).by_recipe, set[tuple[str, str]]()

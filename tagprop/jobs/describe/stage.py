@@ -68,7 +68,7 @@ def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manif
         draft = with_trials(context, draft)
     context.begin_work(draft)
     embedded, n_done = {descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder}, 0
-    for chunks in batches_of(context, engine, draft, lacking, list(files)) if lacking else ():
+    for chunks in batches_of(context, engine, draft, lacking, len(files)) if lacking else ():
         cluster = context.cluster.counting_from(n_done, len(lacking))
         if any(embedded.intersection(chunk.recipes) and chunk.has_unread_images for chunk in chunks):
             cluster = cluster.for_encoders()

@@ -1,15 +1,12 @@
 """The chunks of the segments that lack some descriptors, with their rows' files, a batch at a time."""
 
-import os
 from collections.abc import Iterator
-from itertools import groupby
-from typing import Any
 
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.jobs.context import Context
-from tagprop.jobs.describe.chunks import Chunk, Item, Kept
+from tagprop.jobs.describe.chunks import Chunk, Kept
 from tagprop.jobs.scan.reading import kept_readings
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -32,18 +29,18 @@ def lacking_recipes(store: Store, draft: Manifest) -> Lacking:
 
 
 def batches_of(
-    context: Context, engine: Engine, draft: Manifest, lacking: Lacking, vector_names: list[str]
+    context: Context, engine: Engine, draft: Manifest, lacking: Lacking, n_vector_files: int
 ) -> Iterator[list[Chunk]]:
     """The engine has the inventory's tables, `segments` and `ids`."""
     parts = _load_kept(context, engine, draft)
     wanted = [(*key, draft.segments[key[0]].block_rows) for key in lacking]
     engine.put_table("lacking", pa.table(list(zip(*wanted, strict=True)), ["segment", "chunk", "block_rows"]))
-    files = range(len(vector_names))
+    files = range(n_vector_files)
     joins = "".join(
         f" LEFT JOIN (SELECT content, row AS row_{file} FROM vector_rows WHERE file = {file}) USING (content)"
         for file in files
     )
-    rows = engine.each(f"""
+    query = f"""
         SELECT segment, chunk, id, path, content, kept_part, kept_row
             {"".join(f", row_{file}" for file in files)}
         FROM (
@@ -53,21 +50,12 @@ def batches_of(
         LEFT JOIN (SELECT id, path FROM images JOIN ids USING (content)) USING (id)
         LEFT JOIN kept USING (content) {joins}
         ORDER BY segment, place
-    """)
-
-    def item_of(row: tuple[Any, ...]) -> Item:
-        _, _, row_id, path, sha256, part, row_in_part, *vector_rows = row
-        if path is None:
-            return Item(row_id, "", sha256, {})
-        kept = None if part is None else parts[part]._replace(row=row_in_part)
-        return Item(
-            row_id, os.fsdecode(path), sha256, dict(zip(vector_names, vector_rows, strict=True)), kept
-        )
-
+    """
     batch, n_rows = [], 0
-    for key, group in groupby(rows, lambda row: row[:2]):
-        batch.append(Chunk(draft.segments[key[0]], key[1], lacking[key], list(map(item_of, group))))
-        if (n_rows := n_rows + len(batch[-1].items)) >= MOST_ROWS_A_BATCH:
+    for (position, number), rows in engine.groups(query, ["segment", "chunk"]):
+        kept = {part: parts[part] for part in rows["kept_part"].drop_null().unique().to_pylist()}
+        batch.append(Chunk(draft.segments[position], number, lacking[position, number], rows, kept))
+        if (n_rows := n_rows + len(rows)) >= MOST_ROWS_A_BATCH:
             yield batch
             batch, n_rows = [], 0
     if batch:

@@ -38,6 +38,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
         match_vectors(context, engine)
         decided = read_decisions(context, engine, seen, thesaurus)
         labelling = label_images(engine, decided.verdicts, settings, decided.thesaurus)
+        vector_descriptors, stamps = check_vectors(context, engine, draft)
         summary = InventorySummary(
             labelling=labelling,
             thesaurus=decided.thesaurus,
@@ -45,10 +46,10 @@ def scan(context: Context, draft: Manifest) -> Manifest:
             n_decisions=decided.n_decisions,
             renames=decided.renames,
             moves=decided.moves,
-            vector_descriptors=check_vectors(context, engine, draft),
+            vector_descriptors=vector_descriptors,
         )
         check_beginning(settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
-        draft = draft.changed(inventory=f"inventory-{context.journal.record.id}")
+        draft = draft.changed(inventory=f"inventory-{context.journal.record.id}", vector_stamps=stamps)
         context.inventory(draft).write(engine, decided.verdicts, summary)
     return draft
 

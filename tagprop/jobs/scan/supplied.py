@@ -57,20 +57,31 @@ def _load_paths(engine: Engine, paths: list[str]) -> None:
     engine.put("written", _WRITTEN, (pa.table(columns, schema=_WRITTEN) for columns in batches))
 
 
-def check_vectors(context: Context, engine: Engine, draft: Manifest) -> list[Descriptor]:
-    """A descriptor for each file of vectors."""
-    settings, descriptors = context.settings, []
-    for position, (name, vectors) in enumerate(vector_files(settings).items()):
+def check_vectors(
+    context: Context, engine: Engine, draft: Manifest
+) -> tuple[list[Descriptor], dict[str, str]]:
+    """A descriptor for each file of vectors, and its stamp. A file that is as the last version found it,
+    for the same images, is not read."""
+    descriptors, stamps = [], {}
+    last = context.previous.manifest if context.previous else Manifest()
+    for position, (name, vectors) in enumerate(vector_files(context.settings).items()):
         rows_in_file = f"(FROM vector_rows WHERE file = {position})"
+        pairing = engine.value(f"SELECT bit_xor(md5_number(content || row)) FROM {rows_in_file}")
+        unread = vector_descriptor(context.settings, name, 0, "")
+        if (stamp := vectors.stamp()) is not None:
+            stamps[name] = fingerprint(stamp, pairing, unread.distance)
+        known = [stored for stored in last.descriptors if stored.name == name and stored in draft.descriptors]
+        if known and name in stamps and stamps[name] == last.vector_stamps.get(name):
+            descriptors.append(unread.changed(length=known[0].length, recipe=known[0].recipe))
+            continue
         [rows] = engine.arrays(f"SELECT row FROM {rows_in_file} ORDER BY row")
-        check = partial(_check, name, vectors, vector_descriptor(settings, name, 0, "").distance)
+        check = partial(_check, name, vectors, unread.distance)
         lengths, digests = zip(*context.cluster.map("scan-vectors", check, _shares_of(rows)), strict=True)
         if len(set(lengths)) > 1 or not lengths[0]:
             raise InputError(f"The vectors of {name!r} are empty or differ in length.")
-        pairing = engine.value(f"SELECT bit_xor(md5_number(content || row)) FROM {rows_in_file}")
-        planned = vector_descriptor(settings, name, lengths[0], fingerprint(digests, pairing))
+        planned = vector_descriptor(context.settings, name, lengths[0], fingerprint(digests, pairing))
         descriptors.append(_kept_if_unchanged(context, engine, draft, planned, vectors, rows_in_file))
-    return descriptors
+    return descriptors, stamps
 
 
 def _shares_of(rows: Array) -> list[Array]:

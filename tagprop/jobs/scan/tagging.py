@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby, islice
+from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,7 +21,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.scan import listing
 from tagprop.jobs.scan.shares import TAGGED, Tagged, tag_share
 
-_SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
+_SHARES_A_THREAD, _ROWS_A_PASS = 8, 16_384
 _TABLE = pa.schema(
     {"written": pa.string(), "tags": pa.list_(pa.string()), "test": pa.bool_(), "line": pa.int64()}
 )
@@ -35,16 +34,13 @@ def load_table(context: Context, engine: Engine) -> list[str]:
     if not Table().is_used(settings):
         engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM written")
         return []
-    table = table_of(settings)
-    entries, notes = iter(table.entries.items()), table.notes
-    for first in range(0, len(table.entries), _ROWS_A_PASS):
-        paths, given = zip(*islice(entries, _ROWS_A_PASS), strict=True)
-        columns = [annotation.tags for annotation in given], [annotation.test for annotation in given]
-        engine.append("written", pa.table([paths, *columns, range(first, first + len(paths))], schema=_TABLE))
-    del table, entries
+    (rows, notes), n_rows = table_of(settings), 0
+    while batch := list(islice(rows, _ROWS_A_PASS)):
+        lines = range(n_rows, n_rows := n_rows + len(batch))
+        engine.append("written", pa.table([*zip(*batch, strict=True), lines], schema=_TABLE))
     photos = f"SELECT path FROM listed WHERE kind NOT IN ('{listing.SIDECAR}', '{listing.FAILURE}')"
     match_paths(engine, "written", f"({photos} UNION ALL SELECT path FROM unlisted)", settings.images)
-    unmatched = "SELECT written FROM matched WHERE path IS NULL ORDER BY line"
+    unmatched = "SELECT written FROM matched WHERE path IS NULL GROUP BY written ORDER BY min(line)"
     if described := engine.some_of(unmatched):
         example = engine.value("SELECT arg_min(shown, path) FROM listed WHERE kind = ?", listing.IMAGE)
         has_matches = bool(engine.count("matched WHERE path IS NOT NULL"))
@@ -127,22 +123,12 @@ def _tag_shares(
     cluster, waiting = context.cluster, list[pa.Table]()
     task = partial(tag_share, sources, context.settings, not cluster.is_idle)
     n_shares, n_done = engine.value("SELECT count(DISTINCT share) FROM shares"), 0
-    for share in _by_share(engine.batches("FROM shares ORDER BY share, path")):
+    for _, share in engine.groups("FROM shares ORDER BY share, path", ["share"]):
         waiting.append(share)
         if len(waiting) in (_SHARES_A_THREAD * cluster.threads, n_shares - n_done):
             yield from cluster.counting_from(n_done, n_shares).map_light("scan-tags", task, waiting)
             n_done, waiting = n_done + len(waiting), []
     engine.drop("shares")
-
-
-def _by_share(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Each is a copy, as a slice would take its whole batch along to the worker."""
-    pieces = (
-        batch.take(rows)
-        for batch in batches
-        for rows in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch["share"].to_numpy())) + 1)
-    )
-    return (pa.concat_tables(group) for _, group in groupby(pieces, lambda piece: piece["share"][0].as_py()))
 
 
 def _named(hierarchy: Hierarchy, table: pa.Table) -> pa.Table:

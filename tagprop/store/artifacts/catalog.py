@@ -19,10 +19,12 @@ from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.files import File, files_in
 from tagprop.store.digests import digests_of
 from tagprop.store.locations import printable
+from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
 
 FILES, ROWS = "files.parquet", "rows.parquet"
+_MOST_PARTITIONS_KEPT = 64
 ROW_SCHEMA = pa.schema(
     {
         "id": pa.int32(),
@@ -176,7 +178,7 @@ class Catalog(Artifact[CatalogSummary]):
         """The row at each of the paths that has one. Paths are as `printable` gives them."""
         if not paths:
             return {}
-        (file_ids, names), wanted = self._paths_by_id, set(paths)
+        (file_ids, names), wanted = self._all_paths, set(paths)
         is_wanted = pc.is_in(names, pa.array([path.encode() for path in paths], pa.binary())).to_numpy()
         if any("\\x" in path for path in paths):
             is_wanted = np.array([printable(os.fsdecode(name)) in wanted for name in names.to_pylist()])
@@ -313,18 +315,25 @@ class Catalog(Artifact[CatalogSummary]):
         return self.table(FILES, ["id"])[0].to_numpy()
 
     @cached_property
-    def _paths_by_id(self) -> tuple[Array, pa.Array]:
-        order = np.argsort(self.file_ids, kind="stable")
-        return self.file_ids[order], self.table(FILES, ["path"])[0].take(order)
+    def _all_paths(self) -> tuple[Array, pa.Array]:
+        return _sorted_paths(self)
 
     def paths(self, rows: Array | Sequence[int]) -> list[list[str]]:
-        """The paths of every copy, for each of the given rows."""
-        file_ids, names = self._paths_by_id
-        starts, stops = (np.searchsorted(file_ids, self.ids[rows], side) for side in ("left", "right"))
-        return [
-            [os.fsdecode(names[file].as_py()) for file in range(start, stop)]
-            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
-        ]
+        """The paths of every copy, for each of the given rows. Only their partitions are read."""
+        ids, spans = self.ids[rows], id_ranges(self.ids) if self.summary.partitions else [slice(0, None)]
+        numbers = np.searchsorted([span.start for span in spans], rows, "right") - 1
+        found: list[list[str]] = [[] for _ in ids]
+        for number in np.unique(numbers).tolist():
+            (file_ids, names), positions = (
+                _paths_by_id(self._partitions[number]),
+                np.flatnonzero(numbers == number),
+            )
+            starts, stops = (
+                np.searchsorted(file_ids, ids[positions], side).tolist() for side in ("left", "right")
+            )
+            for position, start, stop in zip(positions.tolist(), starts, stops, strict=True):
+                found[position] = [os.fsdecode(names[file].as_py()) for file in range(start, stop)]
+        return found
 
     def tags_in_files(self, row: int) -> list[str]:
         """As the owner wrote them, with those that are not in the vocabulary."""
@@ -337,7 +346,7 @@ class Catalog(Artifact[CatalogSummary]):
 
     def rows_under(self, folder: str) -> Array:
         """Whether each row has a file in a folder, or below it."""
-        file_ids, names = self._paths_by_id
+        file_ids, names = self._all_paths
         is_under = pc.starts_with(names, os.fsencode(f"{folder}/")).to_numpy()
         return np.isin(self.ids, file_ids[is_under])
 
@@ -373,5 +382,13 @@ class Catalog(Artifact[CatalogSummary]):
         return sparse.csr_array(parts, shape=(len(self.ids), len(self.vocabulary)))
 
 
+def _sorted_paths(piece: Piece) -> tuple[Array, pa.ChunkedArray]:
+    """The files' ids, ascending, and their paths."""
+    table = piece.table(FILES, ["id", "path"])
+    order = np.argsort(table["id"].to_numpy(), kind="stable")
+    return table["id"].to_numpy()[order], table["path"].take(order)
+
+
+_paths_by_id = lru_cache(maxsize=_MOST_PARTITIONS_KEPT)(_sorted_paths)
 # A catalog is named by what it holds, so a worker may keep it from task to task.
 open_catalog = lru_cache(maxsize=2)(Catalog)

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from typing import Any
 import numpy as np
 
 import tagprop
+from tagprop.cluster.mapping import Cluster
 from tagprop.store.snapshot import Snapshot
+from tagprop_flows.cli import main
 
 from . import mixed
 from .common import peak_memory, size_on_disk
@@ -44,7 +47,7 @@ def of_size(folder: Path, n_images: int, length: int = LENGTH) -> dict[str, Any]
             change()
             collection.save()
         flags = [*collection.flags, "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
-        command = [sys.executable, "-m", "tagprop_flows.cli", "run", *map(str, flags)]
+        command = [sys.executable, "-m", __spec__.name, "run", *map(str, flags)]
         if name == "first":
             figures["estimate"] = subprocess.check_output([*command, "--dry-run"], text=True)
         figures[name] = _night(command, store)
@@ -71,10 +74,11 @@ def _night(command: list[str], store: Path) -> dict[str, Any]:
     before, n_bytes = _files(store), _published_bytes(store) if store.exists() else 0
     environment = os.environ | {"TAGPROP_RETRAIN_AFTER": "0.01"}
     with (
-        subprocess.Popen(command, stdout=sys.stderr, env=environment) as process,
+        subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process,
         peak_memory(process.pid) as peaks,
     ):
-        if process.wait():
+        waiting = float(process.communicate()[0].split()[-1])
+        if process.returncode:
             raise RuntimeError("The run failed.")
     record, after = tagprop.StoredCollection(store).status()["last_run"], _files(store)
     known = set(before.values())
@@ -82,6 +86,7 @@ def _night(command: list[str], store: Path) -> dict[str, Any]:
     n_bytes = n_bytes or _published_bytes(store)
     return {
         "seconds": sum(record["seconds"].values()),
+        "serial_share": 1 - waiting / sum(record["seconds"].values()),
         "stages": record["seconds"],
         "trained": record["trained"],
         "peak_gb": peaks,
@@ -99,3 +104,25 @@ def _published_bytes(store: Path) -> int:
 def _files(store: Path) -> dict[Path, tuple[int, int, int]]:
     found = ((path, path.stat()) for path in store.rglob("*") if path.is_file())
     return {path: (status.st_ino, status.st_mtime_ns, status.st_size) for path, status in found}
+
+
+def _run_and_tell_the_waiting() -> None:
+    """The command line. Its last output is the seconds that the driver waited for tasks."""
+    results, waits = Cluster.results, []
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        started = time.perf_counter()
+        try:
+            return results(*arguments, **options)
+        finally:
+            waits.append(time.perf_counter() - started)
+
+    Cluster.results = timed
+    try:
+        main()
+    finally:
+        print(sum(waits))
+
+
+if __name__ == "__main__":
+    _run_and_tell_the_waiting()

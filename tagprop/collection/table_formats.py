@@ -137,13 +137,21 @@ def numbered_rows(
 def _below_header(location: Location, header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Grid:
     while not header[-1]:
         header.pop()
-    lines, chunks = array("q"), list[list[pa.Array]]([] for _ in header)
+    lines, chunks = array("q"), [pa.array([], pa.string())]
     filled = _filled_rows(location, header, rows)
-    while batch := list(islice(filled, _ROWS_A_PASS)):
-        lines.extend(line for line, _ in batch)
-        for its_chunks, cells in zip(chunks, zip(*(cells for _, cells in batch), strict=True), strict=True):
-            its_chunks.append(pa.array(cells, pa.string()))
-    return Grid(location, header, lines, [pa.chunked_array(its_chunks, pa.string()) for its_chunks in chunks])
+    while True:
+        batch: list[str] = []  # Flat, as thousands of lists would keep the garbage collector busy.
+        for line, cells in islice(filled, _ROWS_A_PASS):
+            lines.append(line)
+            batch += cells
+        if not batch:
+            break
+        chunks.append(pa.array(batch, pa.string()))
+    columns = [
+        pa.chunked_array([chunk[column :: len(header)] for chunk in chunks], pa.string())
+        for column in range(len(header))
+    ]
+    return Grid(location, header, lines, columns)
 
 
 def _filled_rows(

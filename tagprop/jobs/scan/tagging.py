@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,7 +22,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.scan import listing
 from tagprop.jobs.scan.shares import TAGGED, Tagged, tag_share
 
-_SHARES_A_THREAD, _ROWS_A_PASS = 8, 16_384
+_SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
 _TABLE = pa.schema(
     {"written": pa.string(), "tags": pa.list_(pa.string()), "test": pa.bool_(), "line": pa.int64()}
 )
@@ -35,9 +36,9 @@ def load_table(context: Context, engine: Engine) -> list[str]:
         engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM written")
         return []
     (rows, notes), n_rows = table_of(settings), 0
-    while batch := list(islice(rows, _ROWS_A_PASS)):
-        lines = range(n_rows, n_rows := n_rows + len(batch))
-        engine.append("written", pa.table([*zip(*batch, strict=True), lines], schema=_TABLE))
+    while batch := _as_table(islice(rows, _ROWS_A_PASS), n_rows):
+        engine.append("written", batch)
+        n_rows += len(batch)
     photos = f"SELECT path FROM listed WHERE kind NOT IN ('{listing.SIDECAR}', '{listing.FAILURE}')"
     match_paths(engine, "written", f"({photos} UNION ALL SELECT path FROM unlisted)", settings.images)
     unmatched = "SELECT written FROM matched WHERE path IS NULL GROUP BY written ORDER BY min(line)"
@@ -60,6 +61,18 @@ def load_table(context: Context, engine: Engine) -> list[str]:
     )
     engine.drop("written", "matched")
     return notes
+
+
+def _as_table(rows: Iterable[tuple[str, Sequence[str], bool]], first_line: int) -> pa.Table:
+    """The tags are gathered flat, as thousands of lists would keep the garbage collector busy."""
+    paths, all_tags, offsets, tests = [], list[str](), [0], []
+    for path, tags, test in rows:
+        all_tags += tags
+        paths.append(path)
+        offsets.append(len(all_tags))
+        tests.append(test)
+    lists = pa.ListArray.from_arrays(offsets, pa.array(all_tags, pa.string()))
+    return pa.table([paths, lists, tests, first_line + np.arange(len(paths))], schema=_TABLE)
 
 
 def tag_files(

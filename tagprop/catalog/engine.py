@@ -1,13 +1,14 @@
 """DuckDB, which joins a run's tables on the driver. Past its budget it spills to a local folder."""
 
 import glob
+import itertools
+import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, groupby
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -17,7 +18,10 @@ from tagprop.compiled import Array
 from tagprop.errors import RunError
 from tagprop.store.locations import EXAMPLES, some_of
 
-MEGABYTES = 500
+Result = TypeVar("Result")
+
+MEGABYTES, MOST_BUDGETS = 500, 4
+_LOG = logging.getLogger("tagprop")
 ROWS_A_BATCH = 65_536
 _THREADS = 2  # Each needs a share of the budget, and the other cores are the workers'.
 
@@ -26,10 +30,10 @@ class Engine:
     """Users' text reaches a query only as a parameter or a table."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+        self._connection, self._numbers = connection, itertools.count()
 
     def run(self, statement: str, *parameters: Any) -> None:
-        self._connection.execute(statement, parameters)
+        self._insisting(lambda: self._connection.execute(statement, parameters))
 
     def make(self, name: str, query: str, *parameters: Any) -> None:
         self.run(f"CREATE OR REPLACE TABLE {name} AS {query}", *parameters)
@@ -57,13 +61,13 @@ class Engine:
         self._with(table, f"INSERT INTO {name} BY NAME FROM given")
 
     def save(self, name: str, file: str) -> None:
-        self._connection.table(name).write_parquet(file)
+        self._insisting(lambda: self._connection.table(name).write_parquet(file))
 
     def view(self, name: str, file: str) -> None:
         self._connection.read_parquet(glob.escape(file)).create_view(name)
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        return self._connection.execute(query, parameters).fetchall()
+        return self._insisting(lambda: self._connection.execute(query, parameters).fetchall())
 
     def value(self, query: str, *parameters: Any) -> Any:
         [(value,)] = self.rows(query, *parameters)
@@ -73,16 +77,18 @@ class Engine:
         return self.value(f"SELECT count(*) FROM {source}")
 
     def table(self, query: str) -> pa.Table:
-        return self._connection.sql(query).to_arrow_table()
+        return self._insisting(lambda: self._connection.sql(query).to_arrow_table())
 
     def arrays(self, query: str) -> list[Array]:
         return [column.to_numpy() for column in self.table(query).columns]
 
     def batches(self, query: str) -> Iterator[pa.Table]:
-        """Other statements may run meanwhile."""
-        with self._connection.cursor() as cursor:
-            for batch in cursor.sql(query).to_arrow_reader(ROWS_A_BATCH):
-                yield pa.Table.from_batches([batch])
+        """The result goes into a table first, as an open query would keep its joins in memory meanwhile."""
+        name = f"result_{next(self._numbers)}"
+        self.make(name, query)
+        for first in range(0, self.count(name), ROWS_A_BATCH):
+            yield self.table(f"FROM {name} WHERE rowid >= {first} AND rowid < {first + ROWS_A_BATCH}")
+        self.drop(name)
 
     def groups(self, query: str, keys: list[str]) -> Iterator[tuple[tuple[int, ...], pa.Table]]:
         """The other columns of each run of rows that have the same numbers in `keys`.
@@ -100,7 +106,8 @@ class Engine:
             ):
                 yield tuple(numbers[rows[0]].tolist()), others.take(rows)
 
-        for key, parts in groupby(chain.from_iterable(map(runs, self.batches(query))), itemgetter(0)):
+        every_run = itertools.chain.from_iterable(map(runs, self.batches(query)))
+        for key, parts in itertools.groupby(every_run, itemgetter(0)):
             yield key, pa.concat_tables(table for _, table in parts)
 
     def each(self, query: str) -> Iterator[tuple[Any, ...]]:
@@ -111,6 +118,20 @@ class Engine:
         """The count of a query's texts with the first few, or nothing if it has none."""
         examples = [text for (text,) in self.rows(f"{query} LIMIT {EXAMPLES}")]
         return some_of(examples, self.count(f"({query})")) if examples else ""
+
+    def _insisting(self, work: Callable[[], Result]) -> Result:
+        """DuckDB decides what to spill by estimates. A statement that they fail has changed nothing, and is
+        tried again with more memory."""
+        try:
+            return work()
+        except duckdb.OutOfMemoryException as error:
+            _LOG.debug("The engine takes more than its budget: %s", error)
+        self._connection.execute(f"SET memory_limit = '{MOST_BUDGETS * MEGABYTES}MB'")
+        try:
+            return work()
+        finally:
+            with suppress(duckdb.OutOfMemoryException):
+                self._connection.execute(f"SET memory_limit = '{MEGABYTES}MB'")
 
     def _with(self, table: pa.Table, statement: str) -> None:
         self._connection.register("given", table)

@@ -35,22 +35,22 @@ def batches_of(
     parts = _load_kept(context, engine, draft)
     wanted = [(*key, draft.segments[key[0]].block_rows) for key in lacking]
     engine.put_table("lacking", pa.table(list(zip(*wanted, strict=True)), ["segment", "chunk", "block_rows"]))
-    files = range(n_vector_files)
-    joins = "".join(
-        f" LEFT JOIN (SELECT content, row AS row_{file} FROM vector_rows WHERE file = {file}) USING (content)"
-        for file in files
+    engine.make(
+        "work",
+        """SELECT segment, place // block_rows AS chunk, id, content FROM segments
+        JOIN (SELECT DISTINCT segment, block_rows FROM lacking) USING (segment)""",
     )
-    query = f"""
-        SELECT segment, chunk, id, path, content, kept_part, kept_row
-            {"".join(f", row_{file}" for file in files)}
-        FROM (
-            SELECT *, place // block_rows AS chunk FROM segments
-            JOIN (SELECT DISTINCT segment, block_rows FROM lacking) USING (segment)
-        ) SEMI JOIN lacking USING (segment, chunk)
-        LEFT JOIN (SELECT id, path FROM images JOIN ids USING (content)) USING (id)
-        LEFT JOIN kept USING (content) {joins}
-        ORDER BY segment, place
-    """
+    engine.make("work", "FROM work SEMI JOIN lacking USING (segment, chunk)")
+    engine.make(
+        "paths", "SELECT id, path FROM images JOIN (FROM ids SEMI JOIN work USING (id)) USING (content)"
+    )
+    of_file = "(SELECT content, row AS row_{0} FROM vector_rows WHERE file = {0}) USING (content)"
+    vector_rows = {f"row_{file}": of_file.format(file) for file in range(n_vector_files)}
+    # One join at a time, as several do not share the engine's memory well.
+    for join in ("paths USING (id)", "kept USING (content)", *vector_rows.values()):
+        engine.make("work", f"FROM work LEFT JOIN {join}")
+    columns = ", ".join(["segment, chunk, id, path, content, kept_part, kept_row", *vector_rows])
+    query = f"SELECT {columns} FROM work ORDER BY id"
     batch, n_rows = [], 0
     for (position, number), rows in engine.groups(query, ["segment", "chunk"]):
         kept = {part: parts[part] for part in rows["kept_part"].drop_null().unique().to_pylist()}

@@ -1,0 +1,120 @@
+"""The joins beside plain Python."""
+
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tagprop.catalog import engine as engines
+from tagprop.catalog.file_tables import changed_files, table_of
+from tagprop.catalog.matching import match_paths
+from tagprop.collection.files import sha256_of
+from tagprop.collection.matching import PathMatcher
+from tagprop.errors import RunError
+from tagprop.store.artifacts.files import File
+from tagprop.store.digests import as_text, digests_of
+
+NAMES = ["a.jpg", "A.jpg", "a.png", "b/é.jpg", "b/e\u0301.jpg", "it's \\x.jpg", os.fsdecode(b"\xff.jpg")]
+WRITTEN = [
+    *NAMES[:-1],
+    "\\xff.jpg",
+    "a",
+    "A.PNG",
+    "./a.png",
+    "b\\é.jpg",
+    "B/É.JPG",
+    "/photos/a.jpg",
+    "b/é",
+    "none",
+]
+FILES = st.dictionaries(
+    st.sampled_from(NAMES),
+    st.tuples(
+        st.sampled_from("xyz"), st.sampled_from(["", "", "bad"]), st.lists(st.sampled_from("st"), max_size=2)
+    ),
+)
+
+
+@contextmanager
+def opened():
+    with tempfile.TemporaryDirectory() as folder, engines.open_engine(Path(folder)) as engine:
+        yield engine
+
+
+@given(st.sets(st.sampled_from(NAMES), min_size=1))
+def test_paths_are_matched_as_in_memory(paths):
+    with opened() as engine:
+        engine.put_paths("existing", paths)
+        engine.put_texts("written", "written", WRITTEN)
+        match_paths(engine, "written", "existing", "/photos")
+        found = {text: path and os.fsdecode(path) for text, path in engine.rows("FROM matched")}
+    assert found == {text: PathMatcher(paths, "/photos").match(text) for text in WRITTEN}
+
+
+@given(FILES, FILES)
+def test_changes_are_counted_as_by_a_loop(earlier, current):
+    with opened() as engine:
+        for name, files in (("earlier", earlier), ("files", current)):
+            rows = [
+                File(path, 0, "", sha256, problem, tags=tags)
+                for path, (sha256, problem, tags) in files.items()
+            ]
+            engine.put_table(name, table_of(rows))
+        found = changed_files(engine, "earlier")
+    before, after = (
+        {path: file for path, file in files.items() if not file[1]} for files in (earlier, current)
+    )
+    gone, new = (
+        [one[path][0] for path in one if path not in other]
+        for one, other in ((before, after), (after, before))
+    )
+    moved, stayed = (
+        len(set(gone) & set(new)),
+        [(before[path], after[path]) for path in before if path in after],
+    )
+    assert found == {
+        "added": len(new) - moved,
+        "changed": sum(old[0] != now[0] for old, now in stayed),
+        "moved": moved,
+        "deleted": len(gone) - moved,
+        "retagged": sum(set(old[2]) != set(now[2]) for old, now in stayed),
+    }
+
+
+def test_a_table_past_the_budget_spills_and_a_folder_that_fails_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "MEGABYTES", 60)
+    query = "SELECT repeat(md5(range::VARCHAR), 8) AS content FROM range(400_000)"
+    with engines.open_engine(tmp_path) as engine:
+        engine.make("long", query)
+        assert engine.count("long") == 400_000 and any((tmp_path / "spilled").iterdir())
+    (tmp_path / "file").touch()
+    with (
+        pytest.raises(RunError, match="DASK_TEMPORARY_DIRECTORY"),
+        engines.open_engine(tmp_path / "file") as engine,
+    ):
+        engine.make("long", query)
+
+
+def test_a_statement_that_cannot_spill_gets_more_memory_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "MEGABYTES", 20)
+    query = "SELECT len(list(range)) FROM range({})"
+    with engines.open_engine(tmp_path) as engine:
+        budget = engine.value("SELECT current_setting('memory_limit')")
+        assert engine.value(query.format(1_000_000)) == 1_000_000
+        assert engine.value("SELECT current_setting('memory_limit')") == budget
+    monkeypatch.setattr(engines, "MOST_BUDGETS", 1)
+    with pytest.raises(RunError, match="Out of Memory"), engines.open_engine(tmp_path) as engine:
+        engine.value(query.format(1_000_000))
+
+
+@given(st.lists(st.binary(max_size=3), max_size=9), st.integers(0, 9))
+def test_hashes_become_numbers_and_text_again(contents, first):
+    texts = list(map(sha256_of, contents))
+    digests = digests_of(pa.chunked_array([texts[:2], texts[2:]], pa.string()).slice(min(first, len(texts))))
+    assert digests[:, 0].tolist() == [int(text[:16], 16) for text in texts[first:]]
+    assert as_text(digests).to_pylist() == texts[first:]

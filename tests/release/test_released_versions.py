@@ -7,6 +7,9 @@ import json
 import pickle
 import re
 import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,12 +24,28 @@ from sklearn.base import clone
 
 import tagprop
 from helpers import Collection, assert_same_scores, scores, sidecar
+from tagprop.store import upkeep
+from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.synthetic import draw_scene
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
 
 ANSWERS = ["commands", "exports", "python", "web"]
 IMAGES = 60
+KILLED_RUN = """
+import os, signal, sys
+from tagprop import Settings
+from tagprop.cluster.observer import Observer
+from tagprop.jobs import opening, pipeline
+
+class Killing(Observer):
+    def stage(self, name):
+        if name == sys.argv[3]:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+with opening.open_run(Settings(store=sys.argv[1], scheduler=sys.argv[2]), Killing()) as context:
+    pipeline.run_stages(context)
+"""
 
 
 def write_keywords(collection):
@@ -96,6 +115,10 @@ def released_collection(request, release):
 
 def run_again(collection, client):
     return tagprop.run(tagprop.Settings(store=collection / "store"), client)
+
+
+def formats_of(store):
+    return [json.loads(path.read_text())["format"] for path in sorted(store.glob("versions/*/manifest.json"))]
 
 
 def test_the_release_stored_all_that_is_to_be_checked(release):
@@ -218,6 +241,26 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
     for descriptor, released in before["descriptors"].items():
         values = stored.descriptor(descriptor).compute(scheduler="sync")
         np.testing.assert_array_equal(values[rows], released["values"])
+
+
+@pytest.mark.parametrize("stage", ["neighbours", "evaluate", "publish"])
+def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(release, client, stage):
+    collection = release.folder / "exact"
+    store, before = collection / "store", scores(collection / "store")
+    try:
+        draw_scene(IMAGES)[0].save(collection / "images" / f"{IMAGES:03}.jpg", quality=90)
+        killed = subprocess.run([sys.executable, "-c", KILLED_RUN, store, client.scheduler.address, stage])
+        assert killed.returncode == -signal.SIGKILL
+        assert set(formats_of(store)) == {1}
+        assert_same_scores(scores(store), before, 0)
+        snapshot = run_again(collection, client)._snapshot
+        assert formats_of(store)[-1] == 2 and not upkeep.verify_version(snapshot)
+        assert snapshot[Neighbours].borrowed() == [
+            snapshot.store.manifest(snapshot.manifest.parent).neighbours
+        ]
+        assert_same_scores({key: score for key, score in scores(store).items() if key in before}, before)
+    finally:
+        restore(release.folder)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -144,6 +144,16 @@ def test_a_paused_writer_cannot_publish_on_s3(bucket, monkeypatch):
     check_a_paused_writer_cannot_publish(bucket / "store", monkeypatch)
 
 
+@pytest.mark.slow
+def test_a_shared_file_outlasts_its_source_on_s3(bucket):
+    (bucket / "old/file").write(b"rows")
+    (bucket / "new/file").share(bucket / "old/file")
+    (bucket / "old").remove()
+    assert (bucket / "new/file").read() == b"rows"
+    with pytest.raises(FileNotFoundError):
+        (bucket / "newer/file").share(bucket / "old/file")
+
+
 def test_a_folder_that_is_not_a_store_keeps_its_files(collection, tmp_path):
     (tmp_path / "scratch").mkdir()
     with pytest.raises(InputError, match="not a store, and has a `scratch`"):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
 NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting", "products"]
-# Only by name: they take an hour or more, or need the encoders of `deep` or `fast`.
+# Only by name: they take long and need much disk, or need the encoders of `deep` or `fast`.
 SLOW_NAMES = ["choice", "audit", "few-tags", "teaching", "designs", "encoders", "agreement"]
-SLOW_NAMES += ["nights"]
+SLOW_NAMES += ["nights", "cataloguing", "listing"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

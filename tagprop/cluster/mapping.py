@@ -5,6 +5,8 @@ The heads import this, and the commands that only read import the heads. So Dask
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import math
 import threading
 import time
@@ -171,7 +173,7 @@ class Cluster:
         from distributed import KilledWorker
 
         try:
-            return self.client.gather(futures)
+            return self._fetch(futures)
         except KilledWorker as killed:
             if not keep_killed:
                 raise RunError(
@@ -181,6 +183,17 @@ class Cluster:
             if len(futures) == 1:
                 return [killed]
             return [result for future in futures for result in self._gather([future], keep_killed)]
+
+    def _fetch(self, futures: list[Future]) -> list[Any]:
+        """Where a result has died with the last worker, Dask itself would wait for ever."""
+        gathering = self.client.gather(futures, asynchronous=True)
+        fetching = asyncio.run_coroutine_threadsafe(gathering, self.client.loop.asyncio_loop)
+        try:
+            while concurrent.futures.wait([fetching], _POLL_SECONDS).not_done:
+                self.wait_for_workers()
+            return fetching.result()
+        finally:
+            fetching.cancel()
 
     def map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return self.results(self.submit_opaque(label, function, items), label)

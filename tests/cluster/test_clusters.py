@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 
@@ -132,6 +133,18 @@ def test_a_worker_that_leaves_while_its_cores_are_counted_is_passed_over(tmp_pat
         leaving = min(client.run(os.getpid).values())
         monkeypatch.setattr(mapping, "_cores", lambda: os._exit(0) if os.getpid() == leaving else 8)
         assert Cluster(client, Observer(), 60).for_encoders().n_decoders == 3
+
+
+def test_a_result_that_died_with_the_last_worker_is_not_awaited_for_ever(tmp_path):
+    with (
+        dask_cluster(tmp_path, 1, worker_options=["--no-nanny"]) as address,
+        Client(address, set_as_default=False) as client,
+    ):
+        cluster = Cluster(client, Observer(), 1)
+        futures = cluster.submit("process", lambda _: os.getpid(), [None])
+        psutil.Process(*cluster.results(futures)).kill()
+        with pytest.raises(RunError, match="no workers for 1 seconds"):
+            cluster._gather(futures, keep_killed=False)
 
 
 def test_a_finished_piece_needs_no_worker(tmp_path):

@@ -153,7 +153,13 @@ def open_engine(folder: Path) -> Iterator[Engine]:
     }
     try:
         with duckdb.connect(config=config) as connection:
+            connection.execute("SET enable_progress_bar = false")  # It is on in a notebook.
             yield Engine(connection)
+    except RuntimeError as error:
+        # DuckDB's word for Ctrl-C. A run would take it for a passing fault, and try again.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise RunError(
             f"The list of files could not be worked on in {folder}: {str(error).splitlines()[0]} If that "

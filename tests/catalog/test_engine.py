@@ -1,6 +1,7 @@
 """The joins beside plain Python."""
 
 import os
+import signal
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -110,6 +111,18 @@ def test_a_statement_that_cannot_spill_gets_more_memory_once(tmp_path, monkeypat
     monkeypatch.setattr(engines, "MOST_BUDGETS", 1)
     with pytest.raises(RunError, match="Out of Memory"), engines.open_engine(tmp_path) as engine:
         engine.value(query.format(1_000_000))
+
+
+def test_ctrl_c_in_a_statement_stays_an_interrupt():
+    usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt), opened() as engine:
+                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                while True:
+                    engine.make("hashes", "SELECT md5(range::VARCHAR) FROM range(1_000_000)")
+    finally:
+        signal.signal(signal.SIGALRM, usual)
 
 
 @given(st.lists(st.binary(max_size=3), max_size=9), st.integers(0, 9))

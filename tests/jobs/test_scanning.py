@@ -8,11 +8,12 @@ import pytest
 from cloud import Cloud
 
 import tagprop
-from helpers import QUICK, assert_same_scores, scores, sidecar, tags_in
+from helpers import QUICK, Collection, assert_same_scores, scores, sidecar, tags_in
 from tagprop.cluster.observer import Observer
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.pipeline import run_stages
 from tagprop.jobs.scan import listing
+from tagprop.store.locations import Location
 
 SMALL = {
     "collection.walking.FIRST_STEP": 3,
@@ -100,6 +101,22 @@ def test_vectors_are_read_again_only_once_their_file_or_their_paths_change(tmp_p
         change()
         assert "scan-vectors" in run_watched(client, store=cloud.store, allow_worse=True)
         assert scores(cloud.store) != pytest.approx(before, abs=0.01)
+
+
+def test_a_run_is_refused_once_every_example_is_rejected_under_another_name(tmp_path, client):
+    collection = Collection(tmp_path, client).populate(8)
+    collection.rows = {name: (["kitty"], "train") for name in list(collection.rows)[:4]}
+    collection.run(descriptors="rgb", min_count=1, synonyms={"kitty": "cat"})
+    collection.stored.decide([(name, "cat", "reject") for name in collection.rows])
+    with pytest.raises(tagprop.InputError, match="no tagged image"):
+        collection.run()
+
+
+def test_workers_that_find_nothing_at_the_images_url_are_named(collection, tmp_path):
+    images = Location(f"memory://{tmp_path.name}")  # Each process has its own.
+    (images / "album/000.jpg").write((collection.images / "000.jpg").read_bytes())
+    with pytest.raises(tagprop.InputError, match="cannot reach the images"):
+        collection.run(images=images.url, tags=None)
 
 
 def test_the_tables_of_files_stay_out_of_the_store_and_are_removed(collection, client, tmp_path):

@@ -43,7 +43,8 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
     )
     catalog = write_catalog(context.store, engine, summary)
     # The only tagged images may be among those that could not be described.
-    check_beginning(context.settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
+    has_examples = bool(catalog.examples.nnz)
+    check_beginning(context.settings, has_examples, text_descriptor(draft.descriptors) is not None)
     journal.record.changes = changes
     _note_moves(context, found.moves)
     if skipped := engine.some_of(

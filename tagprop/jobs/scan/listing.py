@@ -14,6 +14,7 @@ from tagprop.collection.folders import Listing, listing_of, no_images
 from tagprop.collection.sidecar_names import name_key
 from tagprop.collection.survey import folders_of, vector_paths
 from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
+from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
@@ -40,6 +41,18 @@ def list_files(context: Context, engine: Engine) -> dict[str, str]:
     if not settings.images:
         _list_vectors(engine, vector_paths(settings))
         return {}
+    try:
+        _list_folders(context, engine)
+    except (InputError, OSError):
+        if context.images_folder.exists():  # The workers may lack the driver's credentials.
+            check_reach(context.cluster, "the images", context.images_folder)
+        raise
+    failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
+    return {os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}
+
+
+def _list_folders(context: Context, engine: Engine) -> None:
+    settings = context.settings
     walk = Walk(
         *folders_of(settings), settings.exclude, partial(_table_of, settings.include, settings.exclude)
     )
@@ -48,8 +61,6 @@ def list_files(context: Context, engine: Engine) -> dict[str, str]:
         engine.append("listed", with_shown(table.drop_columns("share").append_column("share", shares)))
     if not engine.count(f"listed WHERE kind = '{IMAGE}'"):
         raise no_images(walk.root, settings.include, settings.exclude)
-    failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
-    return {os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}
 
 
 def listing_in(table: pa.Table) -> Listing:

@@ -29,10 +29,16 @@ def score_held_out(cluster: Cluster, head: Head) -> Snapshot:
     snapshot = snapshot.changed(folds="") if catalog.has_test_split else assign_folds(cluster, snapshot)
     head, manifest = type(head)(snapshot), snapshot.manifest
     rows = np.flatnonzero(catalog.evaluated)
-    inputs = head.summary.digest, manifest.search_key(), manifest.folds, catalog.training_key
+    blocks = snapshot.blocks_of(len(rows))
+    inputs = (
+        head.summary.digest,
+        manifest.search_key(),
+        manifest.folds,
+        catalog.training_key,
+        blocks.block_rows,
+    )
     held_out = snapshot.store.artifact_for(HeldOutVotes, *inputs, catalog.ids[rows], catalog.digests[rows])
     if not held_out.is_whole():
-        blocks = snapshot.blocks_of(len(rows))
         chunking, write = bands(blocks), partial(_write_band, head, blocks)
         cluster.fill_from("evaluate-votes", held_out, len(chunking), chunking.split(rows).__getitem__, write)
         summary = HeldOutSummary(

@@ -58,6 +58,11 @@ class Writing(Generic[Kind]):
         cls, snapshot: Snapshot, kind: type[Kind], inputs: Sequence[object], unchanged: Unchanged[Kind] | None
     ) -> "Writing[Kind]":
         every_row = np.arange(len(snapshot.catalog.ids))
+
+        def named(rows: Array, *more: object) -> Kind:
+            """A run with other blocks must not finish a piece that was begun in these."""
+            return snapshot.store.artifact_for(kind, *inputs, snapshot.blocks_of(len(rows)).block_rows, *more)
+
         if unchanged:
             earlier, earlier_rows = unchanged
             if len(earlier.layout) == len(every_row) and np.array_equal(earlier_rows, every_row):
@@ -65,9 +70,8 @@ class Writing(Generic[Kind]):
             sizes = [piece.own_chunking.rows for piece in earlier.partitions]
             positions, layout, rows = plan_rows(earlier.layout, sizes, earlier_rows)
             if borrowed := [earlier.partitions[position].name for position in positions]:
-                artifact = snapshot.store.artifact_for(kind, *inputs, borrowed, layout.runs)
-                return cls(artifact, rows, borrowed, layout)
-        return cls(snapshot.store.artifact_for(kind, *inputs), every_row)
+                return cls(named(rows, borrowed, layout.runs), rows, borrowed, layout)
+        return cls(named(every_row), every_row)
 
     def finish(
         self,

@@ -75,8 +75,8 @@ class Snapshot:
 
     @property
     def images_key(self) -> object:
-        """A name for all that a head is shown: the rows, their blocks, and any neighbours."""
-        return self.manifest.neighbours or (self.catalog.rows_key, self.blocks.block_rows)
+        """A name for all that a head is shown: the rows, and any neighbours."""
+        return self.manifest.neighbours or self.catalog.rows_key
 
     def descriptors(self) -> DescriptorReader:
         return DescriptorReader(self.store, self.manifest.segments, self.manifest.descriptors)

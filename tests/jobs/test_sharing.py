@@ -1,6 +1,7 @@
 """Versions share what did not change, and answer as if they had shared nothing."""
 
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from helpers import assert_same_scores, scores
 from tagprop.cluster.mapping import Cluster
 from tagprop.errors import InputError
 from tagprop.store import upkeep
+from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates, Neighbours
 from tagprop.store.artifacts.votes import ProposalTable, Votes
 from tagprop.store.partitions import MOST_PARTITIONS
@@ -50,6 +52,21 @@ def files_of(folder):
 
 def _files(folder):
     return filter(Path.is_file, folder.rglob("*"))
+
+
+@contextmanager
+def interrupted_halfway(label):
+    whole_map = Cluster.map
+
+    def half_map(self, its_label, function, items):
+        if its_label != label:
+            return whole_map(self, its_label, function, items)
+        whole_map(self, its_label, function, items[: len(items) // 2])
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Cluster, "map", half_map)
+        yield
 
 
 def assert_as_if_nothing_were_shared(cloud, rows, **settings):
@@ -210,21 +227,43 @@ def test_a_rollback_returns_to_shared_rows_and_the_next_run_builds_on_them(cloud
 @pytest.mark.parametrize(
     "label", ["neighbours-search", "neighbours-measure", "predict-votes", "predict-proposals"]
 )
-def test_an_interrupted_night_leaves_the_last_version_and_resumes(cloud, monkeypatch, label):
-    rows, whole_map = [*range(2100), *range(2109, 4000, 10)], Cluster.map
+def test_an_interrupted_night_leaves_the_last_version_and_resumes(cloud, label):
+    rows = [*range(2100), *range(2109, 4000, 10)]
     cloud.run(range(2100), search="exact")
     before = scores(cloud.store)
-
-    def half_map(self, its_label, function, items):
-        if its_label != label:
-            return whole_map(self, its_label, function, items)
-        whole_map(self, its_label, function, items[: len(items) // 2])
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Cluster, "map", half_map)
+    with interrupted_halfway(label):
         cloud.run(rows, search="exact")
     assert_same_scores(scores(cloud.store), before, 0)
     cloud.run(rows, search="exact")
     assert n_rows_written(published(cloud)) == [190] * 3
     assert_as_if_nothing_were_shared(cloud, rows, search="exact")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("label", ["predict-votes", "evaluate-votes"])
+def test_an_interrupted_run_may_be_finished_with_other_blocks(cloud, label):
+    rows, settings = range(400), {"search": "exact", "variant": "ml"}
+    cloud.run(rows, search="exact", block_size=16)
+    with interrupted_halfway(label):
+        cloud.run(rows, **settings, block_size=16)
+    resumed = cloud.run(rows, **settings, block_size=8)
+    clean = cloud.run(rows, **settings, store=cloud.folder / "clean")
+    assert_same_scores(scores(cloud.store), scores(cloud.folder / "clean"), 1e-3)
+    assert resumed.status()["measures"]["map"] == pytest.approx(clean.status()["measures"]["map"], abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_model_that_is_mended_gives_its_own_votes(cloud):
+    cloud.run(range(150), search="exact")
+    cloud.run(range(400), search="exact")
+    before = published(cloud)
+    digest, file = (
+        before[FittedModel].summary.digest,
+        Path(before[FittedModel].location.url, "trained_on/c.0"),
+    )
+    file.write_bytes(file.read_bytes()[:-1])
+    assert upkeep.verify_version(published(cloud))
+    cloud.run(range(400), search="exact")
+    assert published(cloud)[FittedModel].summary.digest != digest
+    assert published(cloud).manifest.votes != before.manifest.votes
+    assert_as_if_nothing_were_shared(cloud, range(400), search="exact")

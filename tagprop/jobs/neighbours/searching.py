@@ -27,7 +27,7 @@ def find_candidates(
     manifest, base = snapshot.manifest, as_base(snapshot, earlier, Candidates)
     needed = max(n_neighbours, LEAST_MEASURED if manifest.search_index else duplicates.ORDINARY_RANK)
     unchanged, n_pairs = _unchanged_lists(cluster, snapshot, base, needed)
-    inputs = manifest.search_key(), snapshot.catalog.rows_key, needed, snapshot.blocks.block_rows
+    inputs = manifest.search_key(), snapshot.catalog.rows_key, needed
     writing = Writing.plan(snapshot, Candidates, inputs, unchanged)
     snapshot, blocks = snapshot.holding(writing.artifact), snapshot.blocks_of(len(writing.rows))
     write, summary = partial(_search_block, snapshot, base, needed, blocks), CandidatesSummary(serves=needed)

@@ -22,7 +22,11 @@ def write_votes(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Votes
     blocks = snapshot.blocks_of(len(writing.rows))
     chunking = bands(blocks)
     summary = AllVotesSummary(
-        rows=chunking.rows, block_rows=chunking.block_rows, n_tags=len(catalog.vocabulary), has_originals=True
+        rows=chunking.rows,
+        block_rows=chunking.block_rows,
+        n_tags=len(catalog.vocabulary),
+        has_originals=True,
+        model_digest=head.summary.digest,
     )
     write = partial(head.write_band, writing.artifact, blocks)
     writing.finish(cluster, "predict-votes", chunking, write, summary)
@@ -32,7 +36,7 @@ def write_votes(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Votes
 def _unchanged(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Unchanged[Votes] | None:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     base = as_base(snapshot, earlier, Votes, FittedModel, *[Neighbours] * head.has_neighbours)
-    if not base or base[FittedModel].summary.digest != head.summary.digest:
+    if not base or base[Votes].summary.model_digest != head.summary.digest:
         return None
     has_same_labels = base.catalog.training_key == catalog.training_key
     if base.catalog.vocabulary != catalog.vocabulary or not (has_same_labels or head.votes_are_local):

@@ -37,6 +37,7 @@ class VotesSummary(PartitionedSummary):
 
 class AllVotesSummary(VotesSummary):
     has_originals: bool = False  # Release 0.1.0 did not look for copies.
+    model_digest: str = ""  # A damaged model is fitted again under its name, with other parameters.
 
 
 class HeldOutSummary(VotesSummary):

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -153,9 +153,10 @@ def _tags_in(location: Location, separator: str, line: int, cell: Any) -> Sequen
     return [sys.intern(tag) for tag in map(cell_text, cell) if tag]
 
 
-def _split(text: str, separator: str) -> list[str]:
+@lru_cache(maxsize=8192)  # Most cells of a long table are like an earlier one.
+def _split(text: str, separator: str) -> tuple[str, ...]:
     tags = (tag.strip() for line in text.splitlines() for tag in line.split(separator))
-    return list(map(sys.intern, filter(None, tags)))
+    return tuple(map(sys.intern, filter(None, tags)))
 
 
 def _check_separators(grid: Grid, column: int, notes: list[str]) -> None:

@@ -34,7 +34,8 @@ _CHUNKS_A_BLOCK = 150
 _LISTINGS = {"scan": 4, "describe": 3}  # The driver's work on the files, in units of listing them once.
 _INDEX_SLOWDOWN = 2.5  # A sample's rows stay in the processor's cache, and an index's do not.
 _STAGE_SECONDS = 2
-_DRIVER_BYTES, _DRIVER_BYTES_A_FILE = 0.4e9, 2200
+_DRIVER_BYTES, _DRIVER_BYTES_A_ROW = 0.5e9, 200
+_JOINS_BYTES_A_FILE, _MOST_JOINS_BYTES = 2000, 0.7e9  # Past that they spill.
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def estimate(given: Settings) -> Estimate:
         seconds,
         memory.worker_need(settings, sizes, sample.descriptors, block_rows, each),
         budget,
-        _DRIVER_BYTES + _DRIVER_BYTES_A_FILE * images,
+        _DRIVER_BYTES + _DRIVER_BYTES_A_ROW * images + min(_JOINS_BYTES_A_FILE * images, _MOST_JOINS_BYTES),
         images * (row + votes + 600 * approximate + 250),
     )
 

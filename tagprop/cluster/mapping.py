@@ -187,7 +187,8 @@ class Cluster:
     def _fetch(self, futures: list[Future]) -> list[Any]:
         """Where a result has died with the last worker, Dask itself would wait for ever."""
         gathering = self.client.gather(futures, asynchronous=True)
-        fetching = asyncio.run_coroutine_threadsafe(gathering, self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop  # Tornado's, around one of asyncio's.
+        fetching = asyncio.run_coroutine_threadsafe(gathering, loop.asyncio_loop)
         try:
             while concurrent.futures.wait([fetching], _POLL_SECONDS).not_done:
                 self.wait_for_workers()

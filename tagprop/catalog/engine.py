@@ -153,7 +153,6 @@ def open_engine(folder: Path) -> Iterator[Engine]:
     }
     try:
         with duckdb.connect(config=config) as connection:
-            connection.execute("SET enable_progress_bar = false")  # It is on in a notebook.
             yield Engine(connection)
     except RuntimeError as error:
         # DuckDB's word for Ctrl-C. A run would take it for a passing fault, and try again.

@@ -78,12 +78,18 @@ def prefect_server(home):
         yield environment
 
 
+def prefect_request(environment, method, path, body=None):
+    """The server answers 503 while its database is busy, and its own client then asks again too."""
+
+    def answered():
+        response = httpx.request(method, f"{environment['PREFECT_API_URL']}/{path}", json=body, timeout=60)
+        return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
+
+    return wait_until(answered, 60, 0.2).raise_for_status().json()
+
+
 def prefect_query(environment, kind, **filters):
-    return (
-        httpx.post(f"{environment['PREFECT_API_URL']}/{kind}/filter", json=filters, timeout=60)
-        .raise_for_status()
-        .json()
-    )
+    return prefect_request(environment, "POST", f"{kind}/filter", filters)
 
 
 def self_signed(folder):

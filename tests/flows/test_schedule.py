@@ -2,11 +2,10 @@ import json
 import time
 from pathlib import Path
 
-import httpx
 import pytest
 
 from helpers import COMMAND, cli, wait_until
-from servers import answers, dask_cluster, free_ports, prefect_query, running
+from servers import answers, dask_cluster, free_ports, prefect_query, prefect_request, running
 
 
 def write_config(collection, tail="", **settings):
@@ -69,7 +68,7 @@ def test_a_schedule_fires_on_its_own_server_and_picks_up_new_images(collection, 
 
 @pytest.mark.slow
 def test_runs_never_overlap_and_cancelling_stops_the_dask_work(collection, prefect_api, tmp_path):
-    calls, api = tmp_path / "calls", prefect_api["PREFECT_API_URL"]
+    calls = tmp_path / "calls"
     calls.touch()
     environment = prefect_api | {
         "PYTHONPATH": str(Path(__file__).parents[1]),
@@ -78,13 +77,14 @@ def test_runs_never_overlap_and_cancelling_stops_the_dask_work(collection, prefe
     }
     slow = '[functions.slow]\nfunction = "own_descriptors:slow"\nversion = "1"\ndistance = "l2"\n'
 
+    def ask_for(state_type, path):
+        return prefect_request(prefect_api, "POST", path, {"state": {"type": state_type}})
+
     def start():
-        return httpx.post(
-            f"{api}/deployments/{deployment['id']}/create_flow_run", json={"state": {"type": "SCHEDULED"}}
-        ).json()["id"]
+        return ask_for("SCHEDULED", f"deployments/{deployment['id']}/create_flow_run")["id"]
 
     def state(run):
-        return httpx.get(f"{api}/flow_runs/{run}").json()["state_type"]
+        return prefect_request(prefect_api, "GET", f"flow_runs/{run}")["state_type"]
 
     with dask_cluster(tmp_path, 1, env=environment) as address:
         config = write_config(
@@ -96,9 +96,7 @@ def test_runs_never_overlap_and_cancelling_stops_the_dask_work(collection, prefe
             wait_until(lambda: calls.stat().st_size > 3)
             second = start()
             wait_until(lambda: state(second) == "CANCELLED", 60, 0.5)
-            httpx.post(
-                f"{api}/flow_runs/{first}/set_state", json={"state": {"type": "CANCELLING"}}
-            ).raise_for_status()
+            ask_for("CANCELLING", f"flow_runs/{first}/set_state")
             wait_until(lambda: state(first) == "CANCELLED", 90, 0.5)
             wait_until(lambda: not (collection.store / "lock").exists(), 40)
             time.sleep(2)

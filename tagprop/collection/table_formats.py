@@ -120,9 +120,8 @@ def _delimited(location: Location, text: str, path_keys: set[str]) -> Grid:
 def numbered_rows(
     location: Location, text: str, delimiter: str, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    source = map(
-        re.Match.group, _LINE.finditer(text)
-    )  # A StringIO would copy the text, at four bytes a letter.
+    # A StringIO would copy the text, at four bytes a letter.
+    source = map(re.Match.group, _LINE.finditer(text))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict)
     line = 1
     try:

@@ -31,9 +31,9 @@ class Annotation:
 
 
 class TagTable(NamedTuple):
-    rows: Iterator[
-        tuple[str, Sequence[str], bool]
-    ]  # The path as it is written, its tags, and whether it tests.
+    """Each row is a path as it is written, its tags, and whether it tests."""
+
+    rows: Iterator[tuple[str, Sequence[str], bool]]
     notes: list[str]
 
     def entries(self) -> dict[str, Annotation]:

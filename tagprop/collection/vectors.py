@@ -71,10 +71,14 @@ class MatrixVectors:
             return np.asarray(self._matrix()[rows], np.float64)
 
     def stamp(self) -> int | None:
-        return None if self.location.url.lower().endswith(".zarr") else self.location.stamp()
+        return None if self._is_zarr else self.location.stamp()
+
+    @property
+    def _is_zarr(self) -> bool:
+        return self.location.url.lower().endswith(".zarr")
 
     def _matrix(self) -> Array:
-        if self.location.url.lower().endswith(".zarr"):
+        if self._is_zarr:
             import zarr
 
             return zarr.open_array(self.location.url, mode="r")  # type: ignore[return-value]

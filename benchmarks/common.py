@@ -1,5 +1,6 @@
 """The Corel store that several benchmarks read, and the clocks."""
 
+import multiprocessing
 import os
 import threading
 import time
@@ -52,6 +53,12 @@ def best_ms(
             work()
             times[name].append(1000 * (clock() - started) / n_items)
     return {name: min(taken) for name, taken in times.items()}
+
+
+def in_own_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    """So that nothing is cached from other work, and its memory is its own."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(work, arguments)
 
 
 def size_on_disk(folder: Path) -> int:

@@ -22,9 +22,10 @@ import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
 from tagprop.collection.dates import date_taken
+from tagprop.collection.embedded import Embedded
 from tagprop.collection.files import sha256_of
 from tagprop.collection.images import decode
-from tagprop.collection.sidecars import keywords_in
+from tagprop.collection.keywords import Rules
 from tagprop.extraction.describing import describe_files
 from tagprop.extraction.encoders import hub
 from tagprop.extraction.encoders.fast.checkpoint import Checkpoint
@@ -73,7 +74,8 @@ def full_size(folder: Path) -> dict[str, Any]:
 
     def all_but_the_model(file: Path) -> Any:
         data = file.read_bytes()
-        sha256_of(data), keywords_in(io.BytesIO(data), file.name), date_taken(io.BytesIO(data), file.name)
+        Embedded(io.BytesIO(data), file.name, Rules()).keywords()
+        sha256_of(data), date_taken(io.BytesIO(data), file.name)
         return decode(data, extractor.size, file.name, extractor.takes_previews)
 
     files = photos.prepare(folder / "photos")

@@ -23,12 +23,26 @@ def _unit(vectors: Any) -> Any:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
+def path_of(row: int) -> str:
+    return f"{row // 1000:04}/IMG_{row:08}.jpg"
+
+
+def _embeddings() -> tuple[list[Any], Any]:
+    files = [np.load(DATA / f"embeddings/{name}.npz") for name in ("corel5k", "flickr")]
+    return files, _unit(np.vstack([file[ENCODER] for file in files]).astype(np.float32))
+
+
+@cache
+def directions(length: int) -> Any:
+    """The embeddings' first principal directions, as columns."""
+    return np.linalg.svd(_embeddings()[1], full_matrices=False)[2][:length].T
+
+
 @cache
 def real(length: int) -> tuple[Any, Any, Any, list[str]]:
-    """The vectors in their first principal directions, their neighbours, their tags and the tags' names."""
-    files = [np.load(DATA / f"embeddings/{name}.npz") for name in ("corel5k", "flickr")]
-    vectors = _unit(np.vstack([file[ENCODER] for file in files]).astype(np.float32))
-    vectors = _unit(vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:length].T)
+    """The vectors in those directions, their neighbours, their tags and the tags' names."""
+    files, vectors = _embeddings()
+    vectors = _unit(vectors @ directions(length))
     names = sorted({str(word) for file in files for word in file["words"]})
     tags = np.vstack([file["tags"] @ (file["words"][:, None] == np.array(names)) for file in files])
     return vectors, np.argsort(-vectors @ vectors.T, axis=1)[:, 1 : _NEIGHBOURS + 1], tags, names
@@ -80,7 +94,7 @@ class Collection:
             self.tags += [";".join(names[row]) for row in tags]
 
     def save(self) -> None:
-        paths = [f"{row // 1000:04}/IMG_{row:08}.jpg" for row in range(len(self.tags))]
+        paths = list(map(path_of, range(len(self.tags))))
         np.save(self._vectors, np.concatenate(self._batches))
         self._vectors.with_suffix(".txt").write_text("\n".join(paths))
         lines = (f"{path},{tags}" for path, tags in zip(paths, self.tags, strict=True) if tags)

@@ -46,11 +46,10 @@ def of_size(folder: Path, n_images: int, length: int = LENGTH) -> dict[str, Any]
         if change:
             change()
             collection.save()
-        flags = [*collection.flags, "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
-        command = [sys.executable, "-m", __spec__.name, "run", *map(str, flags)]
+        command = command_for(collection, store)
         if name == "first":
             figures["estimate"] = subprocess.check_output([*command, "--dry-run"], text=True)
-        figures[name] = _night(command, store)
+        figures[name] = night(command, store)
         figures[name]["share_of_time"] = figures[name]["seconds"] / figures["first"]["seconds"]
         print(name, figures[name], file=sys.stderr, flush=True)
     status = tagprop.StoredCollection(store).status()
@@ -64,15 +63,21 @@ def of_size(folder: Path, n_images: int, length: int = LENGTH) -> dict[str, Any]
     }
 
 
+def command_for(collection: mixed.Collection, store: Path) -> list[str]:
+    flags = [*collection.flags, "--store", store, "--memory", WORKER_GB, "--variant", "sigma-kernel"]
+    return [sys.executable, "-m", __spec__.name, "run", *map(str, flags)]
+
+
 def _tag_five(collection: mixed.Collection) -> None:
     untagged = [row for row, tags in enumerate(collection.tags) if not tags]
     for row in untagged[:: len(untagged) // 5][:5]:
         collection.tags[row] = "sky"
 
 
-def _night(command: list[str], store: Path) -> dict[str, Any]:
+def night(command: list[str], store: Path) -> dict[str, Any]:
     before, n_bytes = _files(store), _published_bytes(store) if store.exists() else 0
     environment = os.environ | {"TAGPROP_RETRAIN_AFTER": "0.01"}
+    started = os.times()
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process,
         peak_memory(process.pid) as peaks,
@@ -86,6 +91,7 @@ def _night(command: list[str], store: Path) -> dict[str, Any]:
     n_bytes = n_bytes or _published_bytes(store)
     return {
         "seconds": sum(record["seconds"].values()),
+        "processor_seconds": sum(os.times()[2:4]) - sum(started[2:4]),  # Of the children, with the start.
         "serial_share": 1 - waiting / sum(record["seconds"].values()),
         "stages": record["seconds"],
         "trained": record["trained"],

@@ -24,7 +24,9 @@ from tagprop.errors import InputError, in_plain_words, unknown
 from tagprop.model.variants import READS_NAMES, VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
-_DESCRIBING = ("inria", "descriptors", "vectors", "functions", "working_size")
+_DESCRIBING = ("inria", "descriptors", "vectors", "functions", "working_size", "colour_profiles")
+# There, what stands before an `@` is a container or a user, and no secret.
+_NAME_BEFORE_HOST = ("abfs", "abfss", "az", "ftp", "hdfs", "oci", "sftp", "smb", "ssh", "webhdfs")
 NONE = "none"  # Clears a setting that a store remembers.
 
 
@@ -33,7 +35,8 @@ def locate(location: str | os.PathLike[str], base: Path | None = None) -> str:
     text = os.fspath(location).removeprefix("file://")
     if "://" not in text:
         return os.path.abspath((base or Path()) / Path(text).expanduser())  # noqa: PTH100 (links stay links)
-    if re.search(r"://[^/]*@|://[^/]*:[^/\d].*@|\?", text):
+    may_name = text.partition("://")[0].lower() in _NAME_BEFORE_HOST
+    if re.search(r"://[^/]*:[^/]*@|://[^/]*:[^/\d].*@|\?" + r"|://[^/]*@" * (not may_name), text):
         raise InputError("A URL must not hold credentials. Give them in the environment or in ~/.aws.")
     return text.rstrip("/")
 
@@ -78,6 +81,10 @@ Clearable = Annotated[str | None, BeforeValidator(lambda value: None if value in
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 VariantName = Annotated[str, AfterValidator(lambda name: VARIANTS[name].name)]
 Distance = Annotated[Literal["l1", "l2", "chi2", "cosine"], BeforeValidator(lambda name: str(name).lower())]
+PhotoTool = Annotated[
+    Literal["digikam", "darktable", "immich", "lightroom"] | None,
+    BeforeValidator(lambda name: None if name in (None, NONE, "") else str(name).lower()),
+]
 OwnName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 NeighbourCount = Annotated[int, Field(ge=1, le=2000)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -119,6 +126,8 @@ class Remembered(_Strict):
     tags_column: Clearable = None
     split_column: Clearable = None
     tag_separator: Clearable = None
+    hierarchy_separator: Clearable = None
+    photo_tool: PhotoTool = None
     encoding: str = "utf-8"
     include: Names = []
     exclude: Names = []
@@ -134,6 +143,7 @@ class Remembered(_Strict):
     vectors: Annotated[dict[OwnName, Vectors], BeforeValidator(_as_table)] = {}
     functions: Annotated[dict[OwnName, Function], BeforeValidator(_as_table)] = {}
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192
+    colour_profiles: bool = True
     variant: VariantName = "sigma-ml"
     neighbours: NeighbourCount = 200
     search: Literal["auto", "exact", "approximate"] = "auto"

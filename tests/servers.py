@@ -51,7 +51,10 @@ def running(command, log, env=None, cwd=None):
         process.wait()
 
 
-def answers(url):
+def answers(url, prefix=()):
+    if prefix:
+        request = [sys.executable, "-c", f"import httpx; httpx.get({url!r}, trust_env=False)"]
+        return not subprocess.run([*prefix, *request], capture_output=True).returncode
     with suppress(httpx.HTTPError):
         return httpx.get(url).status_code < 500
     return False
@@ -126,7 +129,7 @@ def dask_cluster(folder, workers=2, env=None, options=(), protocol="tcp", prefix
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder, host="127.0.0.1", prefix=()):
     weed = shutil.which("weed") or shutil.which("weed", path=Path(__file__).parents[1] / ".tools/bin")
     if weed is None:
         pytest.skip("no SeaweedFS: run `make tools`")
@@ -141,11 +144,12 @@ def s3_server(folder):
     ]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     command = [
+        *prefix,
         weed,
         "server",
         f"-dir={folder}",
-        "-ip=127.0.0.1",
-        "-ip.bind=127.0.0.1",
+        f"-ip={host}",
+        f"-ip.bind={host}",
         "-s3",
         "-s3.port.iceberg=0",
     ]
@@ -155,11 +159,11 @@ def s3_server(folder):
         "-master.volumeSizeLimitMB=200",
         "-volume.max=100",
     ]
-    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    endpoint = f"http://{host}:{ports['s3.port']}"
     with running(
         command + [f"-{name}={port}" for name, port in ports.items()], folder / "weed.log", cwd=folder
     ):
-        wait_until(lambda: answers(endpoint), pause=0.5)
+        wait_until(lambda: answers(endpoint, prefix), pause=0.5)
         yield {
             "AWS_ENDPOINT_URL": endpoint,
             "AWS_ACCESS_KEY_ID": "tests",

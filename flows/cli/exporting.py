@@ -29,18 +29,21 @@ def export(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="XMP: list the changes without making them.")] = False,
     undo: Annotated[bool, Option("--undo", help="XMP: remove what earlier exports added.")] = False,
-    stem_names: Annotated[
-        bool, Option("--stem-names", help="XMP: name new sidecars a.xmp, as Lightroom does.")
-    ] = False,
+    stem_names: Annotated[bool, Option("--stem-names", help="XMP: write a.xmp, and not a.jpg.xmp.")] = False,
+    tool: Annotated[
+        str | None, Option("--for", metavar="TOOL", help="XMP: digikam, darktable, immich or lightroom.")
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
     from tagprop.export.protocol import Output, Request
     from tagprop.export.registry import format_taking
+    from tagprop.settings import Settings
 
     if top != "all" and not (top.isdecimal() and int(top)):
         raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
     particular: dict[str, Any] = {"since": since, "dry_run": dry_run, "undo": undo, "stem_names": stem_names}
+    particular["tool"] = Settings.load(photo_tool=tool).photo_tool if tool else None
     given = [name for name, value in particular.items() if value is not None and value is not False]
     chosen, answers = format_taking(kind, given), open_answers(store, config)
     request = Request(

@@ -19,7 +19,7 @@ Tags = Annotated[
     Option(
         "--tags",
         metavar="FILE",
-        help="The tag table: CSV, TSV, Parquet, JSON Lines or COCO. Default: the keywords in the files.",
+        help="A table of tags, or a labelling tool's export. Default: the keywords in the files.",
     ),
 ]
 Vocabulary = Annotated[
@@ -36,10 +36,18 @@ LearnAncestors = Annotated[
 PathColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of paths.")]
 TagsColumn = Annotated[str | None, Option(metavar="NAME", help="The table's column of tags.")]
 TagSeparator = Annotated[
-    str | None, Option(metavar="TEXT", help="What separates the tags in a cell. Default: ';'.")
+    str | None,
+    Option(metavar="TEXT", help="What separates the tags in a cell or a keyword. Default in tables: ';'."),
+]
+HierarchySeparator = Annotated[
+    str | None, Option(metavar="TEXT", help="What separates the levels in a flat keyword, such as '/'.")
+]
+PhotoTool = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Where you tag: digikam, darktable, immich or lightroom. Its fields count."),
 ]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="The table's encoding, where it is not Unicode.")
+    str | None, Option(metavar="NAME", help="Of the table, text files and IPTC keywords, where not Unicode.")
 ]
 Include = Annotated[
     list[str] | None, Option(metavar="PATTERN", help="Use only matching images. May be repeated.")

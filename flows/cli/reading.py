@@ -39,20 +39,24 @@ def tags(
     folder_tags: options.FolderTags = None,
     vocabulary: options.Vocabulary = None,
     learn_ancestors: options.LearnAncestors = None,
+    hierarchy_separator: options.HierarchySeparator = None,
+    photo_tool: options.PhotoTool = None,
 ) -> None:
     """Show every image with its tags as a run would read them. Changes nothing."""
     flags = {name: value for name, value in locals().items() if name != "as_json"}
-    from tagprop.catalog.preview import preview
+    from tagprop.catalog.preview import preview_with_summary
     from tagprop.settings import Settings
 
-    found, notes = preview(Settings.load(**flags))
+    found, notes, summary = preview_with_summary(Settings.load(**flags))
     for note in notes:
         tell(f"Warning: {note}")
     if as_json:
         show_json(found)
-        return
-    for path, image_tags in found.items():
-        print(safe(f"{path}: {'; '.join(image_tags)}"))
+    else:
+        for path, image_tags in found.items():
+            print(safe(f"{path}: {'; '.join(image_tags)}"))
+    for line in summary:
+        tell(line)
     n_tagged = sum(map(bool, found.values()))
     in_use = {tag for image_tags in found.values() for tag in image_tags}
     tell(f"{len(found):,} images, {n_tagged:,} of them tagged, with {len(in_use):,} tags.")

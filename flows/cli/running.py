@@ -89,6 +89,14 @@ def run(
     min_count: options.MinCount = None,
     folder_tags: options.FolderTags = None,
     learn_ancestors: options.LearnAncestors = None,
+    hierarchy_separator: options.HierarchySeparator = None,
+    photo_tool: options.PhotoTool = None,
+    colour_profiles: Annotated[
+        bool | None,
+        Option(
+            "--colour-profiles/--no-colour-profiles", help="Apply them. A change describes every image again."
+        ),
+    ] = None,
     completeness: Annotated[
         str | None,
         Option(metavar="KIND", help="Whether a tagged image has all its tags: auto, complete or partial."),

@@ -1,9 +1,11 @@
 """DuckDB, which joins a run's tables on the driver. Past its budget it spills to a local folder."""
 
+import ctypes
 import glob
 import itertools
 import logging
 import os
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import itemgetter
@@ -151,6 +153,7 @@ def open_engine(folder: Path) -> Iterator[Engine]:
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
     }
+    _return_free_memory()
     try:
         with duckdb.connect(config=config) as connection:
             yield Engine(connection)
@@ -164,3 +167,12 @@ def open_engine(folder: Path) -> Iterator[Engine]:
             f"The list of files could not be worked on in {folder}: {str(error).splitlines()[0]} If that "
             "disk is full, name another folder in DASK_TEMPORARY_DIRECTORY."
         ) from None
+    finally:
+        _return_free_memory()
+
+
+def _return_free_memory() -> None:
+    """DuckDB, Arrow and NumPy each have an allocator, and none can use what the others have freed."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

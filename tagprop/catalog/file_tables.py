@@ -12,6 +12,7 @@ from tagprop.store.locations import printable
 
 SCHEMA = FILE_SCHEMA.append(pa.field("shown", pa.string()))
 COLUMNS = ", ".join(FILE_SCHEMA.names)
+CHANGES = ("added", "changed", "moved", "deleted", "retagged")
 
 
 def with_shown(table: pa.Table) -> pa.Table:
@@ -57,4 +58,4 @@ def changed_files(engine: Engine, earlier: str) -> dict[str, int]:
             count(*) FILTER (retagged AND was IS NOT NULL AND now IS NOT NULL)
         FROM pairs
     """)
-    return dict(zip(("added", "changed", "moved", "deleted", "retagged"), counts, strict=True))
+    return dict(zip(CHANGES, counts, strict=True))

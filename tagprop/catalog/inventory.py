@@ -17,14 +17,24 @@ _VERDICTS = "verdicts.json"
 _VERDICTS_BY_SHA256 = TypeAdapter(dict[str, Verdicts])
 
 
+class Sources(Record):
+    """Fingerprints of what a scan read."""
+
+    key: str  # Of all that lies outside the images' folder.
+    folders: list[int]  # One for each folder's files, in order.
+    listing_seconds: float  # As one thread would take.
+
+
 class InventorySummary(Record):
     labelling: Labelling
     thesaurus: Thesaurus
     changes: dict[str, int] = {}
+    keyword_rules: str = ""
     n_decisions: int = 0
     renames: list[str] = []
     moves: list[dict[str, Any]] = []  # Entries for the log of decisions, once the catalog is written.
     vector_descriptors: list[Descriptor] = []
+    sources: Sources | None = None  # None where the same sources might give another catalog next time.
 
 
 class Inventory(Artifact[InventorySummary]):

@@ -1,6 +1,8 @@
 """Writing a catalog, one range of ids at a time. A partition that the store has already is left as it is."""
 
 import hashlib
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +11,15 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import COLUMNS
 from tagprop.compiled import Array
 from tagprop.store.artifacts.catalog import FILES, ROW_SCHEMA, ROWS, Catalog, CatalogPartition, CatalogSummary
-from tagprop.store.artifacts.files import FILE_SCHEMA, ROW_GROUP
+from tagprop.store.artifacts.files import FILE_SCHEMA
+from tagprop.store.lookup import ROW_GROUP
 from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import parquet_of
 from tagprop.store.root import Store
+
+_WRITERS = 2
+# Ids, hashes and paths never repeat, and to find that out would take most of the time.
+_ENCODING = {"use_dictionary": False, "write_statistics": ["id"], "row_group_size": ROW_GROUP}
 
 
 def write_catalog(store: Store, engine: Engine, summary: CatalogSummary) -> Catalog:
@@ -52,15 +59,22 @@ def _write_partitions(store: Store, engine: Engine, files: str, rows: str) -> tu
     engine.make("sorted_files", f"{files} ORDER BY id, path")
     engine.make("sorted_rows", f"{rows} ORDER BY id")
 
-    def write(first: int, last: int) -> str:
+    def tables_of(first: int, last: int) -> list[pa.Table]:
         where = f"WHERE id BETWEEN {first} AND {last}"
-        return _write_partition(
-            store, engine.table(f"FROM sorted_files {where}"), engine.table(f"FROM sorted_rows {where}")
-        )
+        return [engine.table(f"FROM {name} {where}") for name in ("sorted_files", "sorted_rows")]
 
     [ids] = engine.arrays("SELECT id FROM sorted_rows")
-    partitions = [write(ids[span.start], ids[span.stop - 1]) for span in id_ranges(ids)]
-    return partitions, write(-1, -1) if engine.count("sorted_files WHERE id < 0") else ""
+    partitions, writing = list[str](), deque[Future[str]]()
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        for span in id_ranges(ids):
+            writing.append(
+                pool.submit(_write_partition, store, *tables_of(ids[span.start], ids[span.stop - 1]))
+            )
+            if len(writing) > _WRITERS:
+                partitions.append(writing.popleft().result())
+        partitions += [future.result() for future in writing]
+    has_skipped = engine.count("sorted_files WHERE id < 0")
+    return partitions, _write_partition(store, *tables_of(-1, -1)) if has_skipped else ""
 
 
 def _sealed(store: Store, summary: CatalogSummary) -> Catalog:
@@ -72,7 +86,7 @@ def _sealed(store: Store, summary: CatalogSummary) -> Catalog:
 
 def _write_partition(store: Store, files: pa.Table, rows: pa.Table) -> str:
     encoded = {
-        key: parquet_of(table.cast(schema).combine_chunks(), row_group_size=ROW_GROUP)
+        key: parquet_of(table.cast(schema).combine_chunks(), **_ENCODING)
         for key, table, schema in ((FILES, files, FILE_SCHEMA), (ROWS, rows, ROW_SCHEMA))
     }
     sha256s = [hashlib.sha256(data).hexdigest() for data in encoded.values()]

@@ -6,7 +6,8 @@ from typing import IO
 
 from PIL import ExifTags
 
-from tagprop.collection import images
+from tagprop.collection.containers import blocks_in
+from tagprop.collection.decoding.limits import Undecodable
 
 _FIELDS = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized)
 
@@ -14,13 +15,10 @@ _FIELDS = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized)
 def date_taken(file: IO[bytes], name: str) -> str:
     """As `2019-06-03T14:05:09`, or empty. No pixel is decoded."""
     try:
-        with images.opened(file, name) as image:
-            if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it to look further.
-                return ""
-            exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
-            written = [str(exif[field]) for field in _FIELDS if field in exif]
-    except images.Undecodable:
+        exif = blocks_in(file, name).exif
+    except Undecodable:
         return ""
+    written = [str(exif[field]) for field in _FIELDS if field in exif]
     return next(filter(None, map(_as_iso, written)), "")
 
 

@@ -1,89 +1,75 @@
-"""The keywords inside an image file, read without decoding its pixels."""
+"""The metadata inside an image file: its keywords, and all that a sidecar would hide."""
 
-import re
-import struct
-import zlib
-from contextlib import suppress
-from typing import IO, Any
+import copy
+from typing import IO
 
-from PIL import ExifTags, Image, IptcImagePlugin
+from PIL import ExifTags
 
 from tagprop.collection import xmp
-from tagprop.collection.keywords import Keywords, read_keywords
+from tagprop.collection.containers import blocks_in
+from tagprop.collection.iptc import KEYWORDS, Iptc
+from tagprop.collection.keywords import GUESSED_ENCODING, Keywords, Rules, read_keywords
 
-_IPTC_KEYWORDS = (2, 25)
-_PNG_XMP = b"XML:com.adobe.xmp"
-_GIF_XMP = b"\x0bXMP DataXMP"
-
-
-def embedded_keywords(image: Image.Image, file: IO[bytes]) -> Keywords:
-    packet, problem = xmp.Packet(), ""
-    try:
-        if data := _xmp(image, file):
-            packet = xmp.Packet(data)
-    except (xmp.BrokenXmp, zlib.error, ValueError) as error:
-        problem = f"its XMP was passed over, as {error}"
-    keywords = read_keywords(packet, _iptc(image, file), _windows(image))
-    keywords.problem = problem
-    return keywords
-
-
-def _xmp(image: Image.Image, file: IO[bytes]) -> bytes:
-    if image.format == "PNG":
-        return _png_text(file, _PNG_XMP) or _png_profile(file, b"xmp")
-    if image.format == "GIF":
-        file.seek(0)
-        return file.read().partition(_GIF_XMP)[2].partition(b"\x01")[0]
-    data: Any = image.info.get("xmp") or b""
-    data = data[0] if isinstance(data, tuple) else data
-    return data.encode() if isinstance(data, str) else bytes(data)
-
-
-def _png_text(file: IO[bytes], name: bytes) -> bytes:
-    """A PNG may keep text behind the pixels, where Pillow looks only after decoding them."""
-    file.seek(8)
-    while len(header := file.read(8)) == 8:
-        (length, kind), start = struct.unpack(">I4s", header), file.tell()
-        if kind in (b"iTXt", b"tEXt", b"zTXt") and file.read(len(name) + 1) == name + b"\0":
-            xmp.check_size(length)
-            body = file.read(max(length - len(name) - 1, 0))
-            text = {b"tEXt": body, b"zTXt": body[1:], b"iTXt": body[2:].split(b"\0", 2)[-1]}[kind]
-            is_packed = kind == b"zTXt" or (kind == b"iTXt" and body[:1] == b"\1")
-            return zlib.decompressobj().decompress(text, xmp.MOST_BYTES + 1) if is_packed else text
-        file.seek(start + length + 4)
-    return b""
+_RATING = 0x4746
+_Tag = ExifTags.Base
+# Each XMP property, with its kind of list, and the IPTC dataset and the EXIF tags that may say the same.
+_COUNTERPARTS: dict[str, tuple[str, int, tuple[int, ...]]] = {
+    "dc:title": ("Alt", 5, (_Tag.XPTitle,)),
+    "dc:description": ("Alt", 120, (_Tag.ImageDescription, _Tag.XPComment)),
+    "dc:creator": ("Seq", 80, (_Tag.Artist, _Tag.XPAuthor)),
+    "dc:rights": ("Alt", 116, (_Tag.Copyright,)),
+    "xmp:Rating": ("", 0, (_RATING,)),
+    "photoshop:Instructions": ("", 40, ()),
+    "photoshop:AuthorsPosition": ("", 85, ()),
+    "photoshop:City": ("", 90, ()),
+    "Iptc4xmpCore:Location": ("", 92, ()),
+    "photoshop:State": ("", 95, ()),
+    "Iptc4xmpCore:CountryCode": ("", 100, ()),
+    "photoshop:Country": ("", 101, ()),
+    "photoshop:TransmissionReference": ("", 103, ()),
+    "photoshop:Headline": ("", 105, ()),
+    "photoshop:Credit": ("", 110, ()),
+    "photoshop:Source": ("", 115, ()),
+    "photoshop:CaptionWriter": ("", 122, ()),
+}
+_OF_WINDOWS = (_Tag.XPTitle, _Tag.XPComment, _Tag.XPAuthor, _Tag.XPKeywords)
 
 
-def _png_profile(file: IO[bytes], kind: bytes) -> bytes:
-    """ImageMagick's form, which ExifTool uses for IPTC too: a name, a length, and hexadecimal digits."""
-    return bytes.fromhex(b"".join(_png_text(file, b"Raw profile type " + kind).split()[2:]).decode())
+class Embedded:
+    def __init__(self, file: IO[bytes], name: str, rules: Rules) -> None:
+        blocks, self._packet, self._rules = blocks_in(file, name), xmp.Packet(), rules
+        for number, data in enumerate(blocks.xmp):
+            with blocks.reading_xmp():
+                if data and number:
+                    self._packet.absorb(xmp.Packet(data))
+                elif data:
+                    self._packet = xmp.Packet(data)
+        self._iptc, self._exif, self._problem = Iptc(blocks.iptc, rules.encoding), blocks.exif, blocks.problem
 
+    def keywords(self) -> Keywords:
+        of_iptc, of_windows = self._iptc.texts(KEYWORDS), self._exif_text(_Tag.XPKeywords).split(";")
+        keywords = read_keywords(self._packet, of_iptc, of_windows, tool=self._rules.tool, is_sidecar=False)
+        if self._iptc.has_guessed and any([text] in keywords.owned for text in of_iptc):
+            keywords.doubts.append(GUESSED_ENCODING)
+        keywords.problem = self._problem and f"its XMP was passed over, as {self._problem}"
+        return keywords
 
-def _iptc(image: Image.Image, file: IO[bytes]) -> list[str]:
-    try:
-        if image.format == "PNG":
-            block = _png_profile(file, b"iptc")
-            found = re.finditer(rb"\x1c\x02\x19(..)", block, re.DOTALL)
-            values: Any = [block[match.end() : match.end() + int.from_bytes(match[1])] for match in found]
-        else:
-            values = (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_KEYWORDS) or []  # type: ignore[arg-type]
-    except (SyntaxError, OSError, ValueError, TypeError, struct.error, zlib.error, xmp.BrokenXmp):
-        return []
-    return [_iptc_text(value) for value in (values if isinstance(values, list) else [values]) if value]
+    def as_xmp(self) -> xmp.Packet:
+        """Its XMP, with what only IPTC or EXIF say. A tool that finds a sidecar looks at those no more."""
+        packet = copy.deepcopy(self._packet)
+        for name, (kind, dataset, tags) in _COUNTERPARTS.items():
+            texts = self._iptc.texts((2, dataset)) if dataset else []
+            texts = texts or [text for text in map(self._exif_text, tags) if text][:1]
+            if texts and not packet.has(name):
+                packet.put(name, kind, texts)
+        return packet
 
-
-def _iptc_text(value: bytes) -> str:
-    """Programs write UTF-8 here without setting the marker for it, so the marker cannot be trusted."""
-    with suppress(UnicodeDecodeError):
-        return value.decode().rstrip("\0")
-    return value.decode("cp1252", "replace").rstrip("\0")
-
-
-def _windows(image: Image.Image) -> list[str]:
-    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode the image to look further.
-        return []
-    try:
-        value = bytes(image.getexif().get(ExifTags.Base.XPKeywords, b""))
-    except (SyntaxError, OSError, ValueError, TypeError, struct.error):
-        return []
-    return value.decode("utf-16-le", "replace").partition("\0")[0].split(";")
+    def _exif_text(self, tag: int) -> str:
+        value = self._exif.get(tag, "")
+        if isinstance(value, tuple) and all(isinstance(byte, int) and 0 <= byte < 256 for byte in value):
+            value = bytes(value)
+        if isinstance(value, bytes):
+            text = value.decode("utf-16-le", "replace") if tag in _OF_WINDOWS else self._iptc.decoded(value)
+        else:  # Pillow takes EXIF's text for Latin-1.
+            text = "" if tag in _OF_WINDOWS else self._iptc.decoded(str(value).encode("latin-1", "replace"))
+        return text.partition("\0")[0].strip()

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from tagprop.collection.images import IMAGE_SUFFIXES, is_raw
-from tagprop.collection.sidecar_names import Sidecars
+from tagprop.collection.sidecar_names import SUFFIXES, Sidecars
+from tagprop.collection.sightings import Sightings
 from tagprop.collection.walking import Entry, Found, Walk, matches, suffix_of
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
@@ -22,16 +23,26 @@ class Listing:
     """Paths are relative to the root and use "/"."""
 
     images: dict[str, Entry] = field(default_factory=dict)
-    sidecars: dict[str, Entry] = field(default_factory=dict)
+    sidecars: dict[str, Entry] = field(default_factory=dict)  # XMP, text and JSON files.
+    raw_files: dict[str, Entry] = field(default_factory=dict)  # Those among `companions`.
     companions: dict[str, str] = field(
         default_factory=dict
     )  # From a RAW file to the JPEG that stands for it.
     left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
     failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
+    passed_over: Sightings = field(default_factory=Sightings)
 
     @cached_property
     def sidecar_names(self) -> Sidecars:
         return Sidecars([*self.sidecars, *self.failures], [*self.images, *self.left_out], self.companions)
+
+    def entry(self, path: str) -> Entry | None:
+        return self.sidecars.get(path) or self.images.get(path) or self.raw_files.get(path)
+
+    def modified(self, path: str) -> float | None:
+        """In seconds. Only a local file's stamp is its time, in nanoseconds."""
+        stamp = entry.stamp if (entry := self.entry(path)) else ""
+        return int(stamp) / 1e9 if stamp.isdecimal() and len(stamp) in (18, 19) else None
 
     def failed_at(self, path: str) -> bool:
         if not self.failures:
@@ -53,6 +64,7 @@ def list_folder(
     for found in Walk(root, store, exclude, lambda found: found).findings():
         everything.files += found.files
         everything.failures |= found.failures
+        everything.ignored |= found.ignored
         if len(everything.files) > most:
             raise TooManyFiles
     listing = listing_of(everything, include, exclude)
@@ -65,13 +77,18 @@ def listing_of(found: Found, include: Sequence[str], exclude: Sequence[str]) -> 
     """Of some whole folders."""
     listing = Listing(failures=found.failures)
     for path, size, stamp in sorted(found.files):
-        if (suffix := suffix_of(path)) == ".xmp":
+        if (suffix := suffix_of(path)) == ".xmp" or (suffix in SUFFIXES and not matches(path, exclude)):
             listing.sidecars[path] = Entry(size, stamp)
         elif suffix in IMAGE_SUFFIXES:
             if (not include or matches(path, include)) and not matches(path, exclude):
                 listing.images[path] = Entry(size, stamp)
             else:
                 listing.left_out.append(path)
+                listing.passed_over.see("images that `include` or `exclude` leave out", path)
+        else:
+            listing.passed_over.see("files of other kinds", path)
+    for folder in found.ignored:
+        listing.passed_over.see("folders that hold no originals", folder)
     _pair_raw_files(listing)
     return listing
 
@@ -89,4 +106,4 @@ def _pair_raw_files(listing: Listing) -> None:
     jpegs = {stem(path): path for path in listing.images if suffix_of(path) in (".jpg", ".jpeg")}
     for path in [path for path in listing.images if is_raw(path) and stem(path) in jpegs]:
         listing.companions[path] = jpegs[stem(path)]
-        del listing.images[path]
+        listing.raw_files[path] = listing.images.pop(path)

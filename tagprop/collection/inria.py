@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagprop.collection.table_formats import read_bytes, read_text
 from tagprop.collection.tables import TagTable
+from tagprop.collection.user_files import read_bytes, read_text
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.store.locations import Location

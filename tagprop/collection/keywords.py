@@ -6,23 +6,48 @@ bookkeeping, are told apart from the owner's keywords here.
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from tagprop.collection import other_fields
+from tagprop.collection.deletions import deletions_in, writer_of
 from tagprop.collection.hierarchy import is_shorter_form
+from tagprop.collection.our_records import (
+    ACCEPTED,
+    BRANCH,
+    CARRIED,
+    DELETED,
+    EMPTIED,
+    FIELDS,
+    MACHINE_BRANCHES,
+    MIRRORED,
+    PROPOSED,
+    SEPARATORS,
+    is_machines,
+    is_proposal,
+    recorded,
+    split_off,
+)
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
 Keyword = list[str]
 
-BRANCH = "TagProp"
-MACHINE_BRANCHES = ("darktable", "auto")
-SEPARATORS = {LIGHTROOM: "|", DIGIKAM: "/"}
+GUESSED_ENCODING, FIELDS_DISAGREE = "encoding", "fields"  # Doubts.
+_VERSION = 2  # Raise it when the same file would give other keywords. Stores then read them all again.
+# Of the fields of `Keywords`, in a catalog.
+_STORED_NAMES = ("own", "machine", "carried", "problem", "doubts", "emptied", "edited", "people")
 
-# What an export notes in a sidecar. docs/sidecars.md describes each.
-PROPOSED, CARRIED, MIRRORED = "tagprop:Proposed", "tagprop:Carried", "tagprop:Mirrored"
-ACCEPTED = "tagprop:Accepted"
 
-_STORED_NAMES = ("own", "machine", "carried", "problem")  # Of the fields of `Keywords`, in a catalog.
+class Rules(NamedTuple):
+    """The settings that a file's keywords depend on."""
+
+    encoding: str = "utf-8"
+    tool: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{_VERSION} {self.encoding} {self.tool or ''}"
 
 
 @dataclass
@@ -31,17 +56,33 @@ class Keywords:
     machine: list[Keyword] = field(default_factory=list)
     carried: list[Keyword] = field(default_factory=list)  # Copied from the image by an export.
     problem: str = ""
+    doubts: list[str] = field(default_factory=list)
+    is_emptied: bool = False  # It has none, and says so: the owner has deleted the last.
+    edited: str = ""  # Its `xmp:MetadataDate`.
+    has_only_people: bool = False  # To name a face says nothing of the photo's other keywords.
+
+    @property
+    def has_a_say(self) -> bool:
+        return (bool(self.owned) and not self.has_only_people) or self.is_emptied
 
     def to_text(self) -> str:
-        return (
-            json.dumps(dict(zip(_STORED_NAMES, astuple(self), strict=True)))
-            if any(vars(self).values())
-            else ""
-        )
+        filled = {
+            name: value for name, value in zip(_STORED_NAMES, vars(self).values(), strict=True) if value
+        }
+        return json.dumps(filled) if filled else ""
 
     @classmethod
     def from_text(cls, text: str) -> "Keywords":
-        return cls(*map(json.loads(text).get, _STORED_NAMES)) if text else cls()
+        stored = json.loads(text) if text else {}
+        return cls(**{_FIELD_NAMES[name]: value for name, value in stored.items()})
+
+
+_FIELD_NAMES = dict(zip(_STORED_NAMES, vars(Keywords()), strict=True))
+
+
+def _leaf_key(keyword: Keyword) -> str:
+    """A flat keyword may be a whole path."""
+    return tag_key(keyword[-1].rpartition("|")[2])
 
 
 def leaves(keywords: Iterable[Keyword]) -> set[str]:
@@ -49,62 +90,107 @@ def leaves(keywords: Iterable[Keyword]) -> set[str]:
 
 
 def without(keywords: Iterable[Keyword], others: Iterable[Keyword]) -> list[Keyword]:
-    unwanted = leaves(others)
-    return [keyword for keyword in keywords if tag_key(keyword[-1]) not in unwanted]
+    unwanted = set(map(_leaf_key, others))
+    return [keyword for keyword in keywords if _leaf_key(keyword) not in unwanted]
 
 
-def is_proposal(text: str) -> bool:
-    return text.casefold().startswith((f"{BRANCH}|".casefold(), f"{BRANCH}/".casefold()))
-
-
-def recorded(packet: Packet, name: str) -> list[list[str]]:
-    """The items of one of our records, each a JSON list of texts. Spoilt ones are passed over."""
-    found = []
-    for item in packet.items(name):
-        try:
-            parts = json.loads(item)
-        except (ValueError, RecursionError):
-            continue
-        if isinstance(parts, list) and parts and all(isinstance(part, str) for part in parts):
-            found.append(parts)
-    return found
-
-
-def read_keywords(packet: Packet, *fallbacks: Sequence[str]) -> Keywords:
-    """The union of the XMP fields. Where that is empty, the first of the flat lists that is not."""
-    mirrored = {tuple(entry) for entry in recorded(packet, MIRRORED)}
-    texts = {
-        name: [text for text in packet.items(name) if (name, text) not in mirrored] for name in SEPARATORS
-    }
-    flat = packet.items(FLAT)
-    tree = [_split(text, "|") for text in texts[LIGHTROOM]]
-    # digiKam cannot tell "AC/DC" from a hierarchy, but the other fields can.
-    known = {"/".join(keyword) for keyword in tree} | set(flat)
-    tree += [_split(text, "/", flat) for text in texts[DIGIKAM] if text not in known or is_proposal(text)]
-    tree += [[text] for text in texts[DIGIKAM] if text in flat and not is_proposal(text)]
-    proposals = [keyword for keyword in tree if keyword and tag_key(keyword[0]) == tag_key(BRANCH)]
+def read_keywords(
+    packet: Packet, *fallbacks: Sequence[str], tool: str | None = None, is_sidecar: bool = True
+) -> Keywords:
+    """Those of the XMP fields. Where they have none, those of the first flat list that has any."""
+    flat, tree = _usual_fields(packet)
+    proposals = [keyword for keyword in tree if tag_key(keyword[0]) == tag_key(BRANCH)]
     machine = [keyword for keyword in tree if len(keyword) > 1 and keyword[0] in MACHINE_BRANCHES]
-    owned = [keyword for keyword in tree if keyword and keyword not in proposals and keyword not in machine]
+    owned = [keyword for keyword in tree if keyword not in proposals and keyword not in machine]
 
     # Photo tools copy a hierarchy's leaves, and often all its levels, into the flat fields.
     noted = packet.items(PROPOSED)
     copies = {
         tag_key(part) for keyword in proposals for part in ([keyword[0], keyword[-1]] if noted else keyword)
     }
+    copies |= {tag_key(part) for text in split_off(packet) for part in text.split("|")}
     copies |= {tag_key(text) for text in noted} | {tag_key(part) for keyword in machine for part in keyword}
     copies -= {tag_key(part) for keyword in owned for part in keyword}
     for texts_of_field in (flat, *fallbacks):
         for text in filter(None, map(str.strip, texts_of_field)):
-            if "|" in text and text.partition("|")[0] in MACHINE_BRANCHES:
+            if is_machines(text, FLAT):
                 machine.append(_split(text, "|"))
             elif tag_key(text) not in copies and not is_proposal(text):
                 owned.append([text])
         if owned:
             break
-    # Tools keep `dc:subject` up to date, but may leave a deleted keyword in a field that we filled.
-    carried = recorded(packet, CARRIED)
-    owned = without(owned, without(carried, [[text] for text in flat]))
-    return Keywords(once_each(owned), once_each(machine), carried)
+    has_empty_list = any(packet.has(name) and not packet.items(name) for name in FIELDS)
+    is_whole, accepted = has_empty_list or (is_sidecar and speaks_for_all(packet)), recorded(packet, ACCEPTED)
+    deletions, left_out = deletions_in(packet, tool), recorded(packet, DELETED)
+    others = without(_other_hierarchies(packet), left_out)
+    owned = _with_places(owned, others) if is_whole or without(owned, accepted) else owned + others
+    owned, deleted = _less(owned, deletions.keys), deletions.keys | leaves(left_out)
+    people = [[name] for name in other_fields.people(packet) if tag_key(name) not in deleted]
+    has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))
+    is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
+    return Keywords(
+        once_each(owned + people),
+        once_each(machine),
+        recorded(packet, CARRIED),
+        doubts=[FIELDS_DISAGREE] * deletions.is_guess,
+        is_emptied=is_emptied,
+        edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
+        has_only_people=bool(people) and not (owned or is_emptied),
+    )
+
+
+def speaks_for_all(sidecar: Packet) -> bool:
+    """These tools write all that they know of a photo, so a field that their sidecar lacks is empty."""
+    return writer_of(sidecar) in ("lightroom", "darktable", "digikam")
+
+
+def _usual_fields(packet: Packet) -> tuple[list[str], list[Keyword]]:
+    """The flat field's items, and the keywords of the hierarchical two, less our copies there."""
+    ours = {*map(tuple, recorded(packet, MIRRORED)), *((LIGHTROOM, text) for text in split_off(packet))}
+    texts = {
+        name: [text for text in packet.items(name) if (name, text) not in ours or is_machines(text, name)]
+        for name in SEPARATORS
+    }
+    flat = packet.items(FLAT)
+    if writer_of(packet) == "darktable":  # It lists every level there, as if each were a keyword.
+        paths_of_tags = [text.split("|") for text in packet.items(LIGHTROOM)]
+        above = {level for path in paths_of_tags for level in path[:-1]} - {
+            path[-1] for path in paths_of_tags
+        }
+        flat = [text for text in flat if text not in above]
+    tree = [_split(text, "|") for text in texts[LIGHTROOM]]
+    # digiKam cannot tell "AC/DC" from a hierarchy, but the other fields can.
+    known = {"/".join(keyword) for keyword in tree} | set(flat)
+    tree += [_split(text, "/", flat) for text in texts[DIGIKAM] if text not in known or is_proposal(text)]
+    tree += [[text] for text in texts[DIGIKAM] if text in flat and not is_proposal(text)]
+    # Windows writes whole paths into the flat field, and into one of its own.
+    paths = {text for name in other_fields.WINDOWS_FIELDS for text in packet.items(name) if "/" in text}
+    paths.difference_update(texts[DIGIKAM])
+    tree += [_split(text, "/") for text in flat if text in paths]
+    flat = [text for text in flat if text not in paths]
+    return flat, list(filter(None, tree))
+
+
+def _other_hierarchies(packet: Packet) -> list[Keyword]:
+    return [
+        keyword
+        for keyword in other_fields.other_hierarchies(packet)
+        if tag_key(keyword[0]) != tag_key(BRANCH) and not (keyword[1:] and keyword[0] in MACHINE_BRANCHES)
+    ]
+
+
+def _with_places(owned: list[Keyword], others: list[Keyword]) -> list[Keyword]:
+    """Most tools leave other programs' fields as they were. So those only give a keyword its place."""
+    unplaced = leaves(without(owned, [keyword for keyword in owned if keyword[1:]])) if others else set()
+    return owned + [keyword for keyword in others if tag_key(keyword[-1]) in unplaced]
+
+
+def _less(owned: list[Keyword], deleted: set[str]) -> list[Keyword]:
+    """The levels above a deleted keyword go with it, where they are only a tool's copies."""
+    kept = [keyword for keyword in owned if tag_key(keyword[-1]) not in deleted]
+    above = {tag_key(level) for keyword in owned if keyword not in kept for level in keyword[:-1]}
+    above -= {tag_key(level) for keyword in kept for level in keyword[:-1]}
+    return [keyword for keyword in kept if keyword[1:] or tag_key(keyword[0]) not in above]
 
 
 def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
@@ -122,17 +208,9 @@ def _split(text: str, separator: str, whole_leaves: Sequence[str] = ()) -> Keywo
     return [part.strip() for part in [*text.removesuffix(leaf).split(separator), leaf] if part.strip()]
 
 
-def choose(sidecars: Sequence[Keywords]) -> int:
-    """Which of a photo's sidecars counts: the first with keywords of its own, else one that we filled."""
-    ranks = [
-        2 if without(sidecar.owned, sidecar.carried) else 1 if sidecar.carried else 0 for sidecar in sidecars
-    ]
-    return ranks.index(max(ranks))
-
-
 def combine(embedded: Keywords, sidecar: Keywords) -> list[Keyword]:
     """A sidecar's keywords replace the image's, unless we carried them over: then edits to either count."""
     if not sidecar.carried:
-        return sidecar.owned or embedded.owned
+        return sidecar.owned if sidecar.has_a_say else once_each(embedded.owned + sidecar.owned)
     deleted = without(sidecar.carried, sidecar.owned)
     return once_each(without(sidecar.owned, sidecar.carried) + without(embedded.owned, deleted))

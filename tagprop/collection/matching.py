@@ -4,7 +4,7 @@ import os
 import posixpath
 import unicodedata
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
 from tagprop.store.locations import printable
 
@@ -31,6 +31,7 @@ class PathMatcher:
         return by_form
 
 
+@cache
 def roots_of(root: str | None) -> list[str]:
     return [_tidy(form).rstrip("/") + "/" for form in ({root, os.path.realpath(root)} if root else ())]
 

@@ -1,118 +1,193 @@
 """Putting proposals into a sidecar's packet, and taking them out again."""
 
-import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from tagprop.collection import keywords
-from tagprop.collection.keywords import (
+from tagprop.collection import keywords, other_fields, seeding
+from tagprop.collection.deletions import lost_copies
+from tagprop.collection.keywords import Keyword, Keywords
+from tagprop.collection.our_records import (
     ACCEPTED,
     BRANCH,
     CARRIED,
+    DELETED,
+    EMPTIED,
+    FIELDS,
     MIRRORED,
     PROPOSED,
+    RECORDS,
     SEPARATORS,
-    Keyword,
-    Keywords,
+    is_machines,
+    is_proposal,
+    record,
+    recorded,
+    split_off,
+    written,
 )
 from tagprop.collection.spelling import tag_key
-from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet
-
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_FIELDS = (FLAT, *SEPARATORS)
+from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet, clean
 
 
-def state(packet: Packet) -> dict[str, set[str]]:
+def state(packet: Packet) -> dict[str, list[str]]:
     """All that an edit may change, without its order or layout."""
-    return {name: set(packet.items(name)) for name in (*_FIELDS, PROPOSED, CARRIED, MIRRORED, ACCEPTED)}
+    return packet.properties()
 
 
 def has_our_records(packet: Packet) -> bool:
-    has_branch = any(keywords.is_proposal(text) for name in _FIELDS for text in packet.items(name))
-    return has_branch or any(packet.items(name) for name in (PROPOSED, CARRIED, MIRRORED, ACCEPTED))
+    has_branch = any(is_proposal(text) for name in FIELDS for text in packet.items(name))
+    return has_branch or any(map(packet.items, RECORDS))
 
 
-def _has_owners_edits(sidecar: Keywords) -> bool:
-    return set(map(tuple, sidecar.owned)) != set(map(tuple, sidecar.carried))
+def _must_carry(packet: Packet, sidecar: Keywords) -> bool:
+    """Whether its keywords stand for the photo's even without our proposals, as a tool has written it."""
+    people = [[name] for name in other_fields.people(packet)]
+    owned, carried = (keywords.without(some, people) for some in (sidecar.owned, sidecar.carried))
+    has_edits = set(map(tuple, owned)) != set(map(tuple, carried))
+    return has_edits or keywords.speaks_for_all(packet) or seeding.is_edited(packet)
 
 
-def withdraw(packet: Packet, embedded: Keywords) -> None:
+def seed(packet: Packet, metadata: Packet, embedded: Keywords) -> None:
+    """A face comes along with the rest, though its name may no longer be among the photo's keywords."""
+    before = other_fields.people(packet)
+    seeding.seed(packet, metadata)
+    new = [[name] for name in other_fields.people(packet) if name not in before]
+    record(packet, DELETED, keywords.without(new, embedded.owned))
+
+
+def withdraw(packet: Packet, embedded: Keywords, tool: str | None = None) -> None:
     """Undo an export. An edited sidecar will replace the image's keywords, so it keeps an up-to-date copy."""
-    propose(packet, embedded, [])
-    _strip(packet, keep_carried=_has_owners_edits(keywords.read_keywords(packet)))
-
-
-def _strip(packet: Packet, keep_carried: bool) -> None:
-    """Remove what we added. Names that a tool has copied from our branch stay, and stay noted as ours."""
-    before = keywords.read_keywords(packet)
-    proposed = [text for name in SEPARATORS for text in packet.items(name) if keywords.is_proposal(text)]
-    names = {*packet.items(PROPOSED), *(part for text in proposed for part in re.split("[|/]", text))}
-    ours = {tag_key(name) for name in names} - keywords.leaves(before.owned)
-    mirrored = keywords.recorded(packet, MIRRORED)
-    for name in _FIELDS:
-        carried = [_written(keyword, name) for keyword in before.carried if not keep_carried]
-        copies = [entry[-1] for entry in mirrored if entry[0] == name]
-        packet.remove(name, [*carried, *copies, *filter(keywords.is_proposal, packet.items(name))])
-    for name in (PROPOSED, CARRIED, MIRRORED):
-        packet.clear(name)
-    packet.add(PROPOSED, [text for text in packet.items(FLAT) if tag_key(text) in ours])
+    _propose(packet, embedded, [], [], tool)
+    before = keywords.read_keywords(packet, tool=tool)
+    keep_carried = bool(before.carried) and _must_carry(packet, before)
+    _strip(packet, before, keep_carried)
+    _complete(packet, FIELDS if keep_carried else (), before.owned)
+    _keep_emptied(packet, before)
+    seeding.release(packet)
 
 
 def propose(
-    packet: Packet, embedded: Keywords, proposals: Sequence[Keyword], accepted: Sequence[Keyword] = ()
+    packet: Packet,
+    embedded: Keywords,
+    proposals: Sequence[Keyword],
+    accepted: Sequence[Keyword] = (),
+    tool: str | None = None,
 ) -> None:
     """Replace our proposals and the accepted tags, leaving the owner's keywords as they read before."""
-    for name in _FIELDS:
-        packet.remove(name, [_written(keyword, name) for keyword in keywords.recorded(packet, ACCEPTED)])
+    _propose(packet, embedded, proposals, accepted, tool)
+    if not any(packet.items(name) for name in (PROPOSED, ACCEPTED, CARRIED)):
+        seeding.release(packet)
+
+
+def _propose(
+    packet: Packet,
+    embedded: Keywords,
+    proposals: Sequence[Keyword],
+    accepted: Sequence[Keyword],
+    tool: str | None,
+) -> None:
+    for name in FIELDS:
+        packet.remove(name, [written(keyword, name) for keyword in recorded(packet, ACCEPTED)])
+    before = keywords.read_keywords(packet, tool=tool)
     packet.clear(ACCEPTED)
-    before = keywords.read_keywords(packet)
     owned = keywords.combine(embedded, before)
     proposals, accepted = keywords.without(proposals, owned), keywords.without(accepted, owned)
     deleted = keywords.without(before.carried, before.owned)
-    follows_image = bool(before.carried) or not before.owned
-    _strip(packet, keep_carried=False)
-    if not (proposals or accepted) and not _has_owners_edits(before):
+    follows_image = bool(before.carried) or not before.has_a_say
+    must_carry = _must_carry(packet, before)
+    mirrors = {entry[0] for entry in recorded(packet, MIRRORED)}
+    _finish_deletions(packet, tool)
+    _strip(packet, before, keep_carried=False)
+    if not follows_image:
+        _complete(packet, [name for name in SEPARATORS if name in mirrors], owned)
+        _keep_emptied(packet, before)
+    if not (proposals or accepted or must_carry):
         return
 
     # A tool that reads the sidecar may ignore the image, and would lose the keywords inside it.
     if follows_image:
         carried = keywords.without(embedded.owned, keywords.without(before.owned, before.carried))
-        _record(packet, CARRIED, [list(map(_clean, keyword)) for keyword in carried])
-        for name in _FIELDS:
-            packet.add(name, [_written(keyword, name) for keyword in keywords.without(carried, deleted)])
+        record(packet, CARRIED, _cleaned(carried))
+        record(packet, DELETED, _cleaned(keywords.without(carried, keywords.without(carried, deleted))))
+        for name in FIELDS:
+            packet.add(name, [written(keyword, name) for keyword in keywords.without(carried, deleted)])
     if not (proposals or accepted):
         return
+    if before.is_emptied and not follows_image:  # Its empty lists are about to be filled.
+        record(packet, DELETED, [EMPTIED])
     for name in SEPARATORS:
         # A tool that reads only the first field that is filled would find nothing there but proposals.
-        if not packet.items(name):
-            mirror = [_written(keyword, name) for keyword in owned]
-            packet.add(name, mirror)
-            _record(packet, MIRRORED, [[name, text] for text in mirror if text])
-        packet.add(name, [_written([BRANCH, *keyword], name) for keyword in proposals])
-    _record(packet, ACCEPTED, [list(map(_clean, keyword)) for keyword in accepted])
-    for name in _FIELDS:
-        packet.add(name, [_written(keyword, name) for keyword in accepted])
-    if not proposals:
+        mirror = [] if packet.items(name) else owned
+        mirror = mirror + embedded.machine * follows_image
+        texts = [
+            text for keyword in mirror if (text := written(keyword, name)) and text not in packet.items(name)
+        ]
+        packet.add(name, texts)
+        record(packet, MIRRORED, [[name, text] for text in texts])
+        packet.add(name, [written([BRANCH, *keyword], name) for keyword in proposals])
+    record(packet, ACCEPTED, _cleaned(accepted))
+    for name in FIELDS:
+        packet.add(name, [written(keyword, name) for keyword in accepted])
+    if proposals:
+        names = [
+            part for keyword in proposals for text in keyword for part in {text, *re.split("[|/]", text)}
+        ]
+        unowned = (clean(name) for name in names if tag_key(name) not in keywords.leaves(owned))
+        packet.add(PROPOSED, sorted({BRANCH, *unowned} - {""}))
+
+
+def _finish_deletions(packet: Packet, tool: str | None) -> None:
+    """Only our record shows that the owner has deleted a keyword which other fields still have.
+
+    The record is about to go, so the keyword goes from those too.
+    """
+    if not packet.has(MIRRORED) or not (deleted := lost_copies(packet, tool)):
         return
-    names = [part for keyword in proposals for text in keyword for part in {text, *re.split("[|/]", text)}]
-    packet.add(
-        PROPOSED,
-        sorted(
-            {BRANCH, *(_clean(name) for name in names if tag_key(name) not in keywords.leaves(owned))} - {""}
-        ),
+    for name in FIELDS:
+        texts, separator = packet.items(name), SEPARATORS.get(name, "\0")
+        packet.remove(
+            name,
+            [
+                text
+                for text in texts
+                if not is_proposal(text) and tag_key(text.split(separator)[-1]) in deleted
+            ],
+        )
+
+
+def _complete(packet: Packet, names: Sequence[str], owned: list[Keyword]) -> None:
+    """A field that we filled stays once the owner has added to it, and must then not lack the others."""
+    for name in filter(packet.items, names):
+        present = [text.split(SEPARATORS.get(name, "\0")) for text in packet.items(name)]
+        packet.add(name, [written(keyword, name) for keyword in keywords.without(owned, present)])
+
+
+def _keep_emptied(packet: Packet, before: Keywords) -> None:
+    """Without an empty list, the keywords inside the image would count again."""
+    if before.is_emptied and not packet.has(FLAT) and not keywords.read_keywords(packet).has_a_say:
+        packet.put(FLAT, "Bag", [])
+
+
+def _strip(packet: Packet, before: Keywords, keep_carried: bool) -> None:
+    """Remove what we added. Names that a tool has copied from our branch stay, and stay noted as ours."""
+    proposed = [text for name in SEPARATORS for text in packet.items(name) if is_proposal(text)] + split_off(
+        packet
     )
+    names = {*packet.items(PROPOSED), *(part for text in proposed for part in re.split("[|/]", text))}
+    ours = {tag_key(name) for name in names} - keywords.leaves(before.owned)
+    mirrored = recorded(packet, MIRRORED)
+    packet.remove(LIGHTROOM, split_off(packet))
+    other_fields.remove_our_branch(packet)
+    for name in FIELDS:
+        carried = [written(keyword, name) for keyword in before.carried if not keep_carried]
+        copies = [entry[-1] for entry in mirrored if entry[0] == name]
+        if keywords.speaks_for_all(packet):  # The tool has copied their levels, which must stay a machine's.
+            copies = [text for text in copies if not is_machines(text, name)]
+        packet.remove(name, [*carried, *copies, *filter(is_proposal, packet.items(name))])
+    for name in (PROPOSED, CARRIED, MIRRORED, DELETED):
+        packet.clear(name)
+    record(packet, DELETED, keywords.without(([name] for name in other_fields.people(packet)), before.owned))
+    packet.add(PROPOSED, [text for text in packet.items(FLAT) if tag_key(text) in ours])
 
 
-def _clean(text: str) -> str:
-    return _NOT_IN_XML.sub("\ufffd", text).strip()
-
-
-def _written(keyword: Keyword, field: str) -> str:
-    """Empty where the field cannot hold the keyword: it would read back as another."""
-    if field == LIGHTROOM and keyword[0] != BRANCH and any("|" in part for part in keyword):
-        return ""
-    return _clean(SEPARATORS[field].join(keyword) if field in SEPARATORS else keyword[-1])
-
-
-def _record(packet: Packet, name: str, entries: Iterable[Sequence[str]]) -> None:
-    packet.add(name, [json.dumps(entry, ensure_ascii=False) for entry in entries])
+def _cleaned(some: Sequence[Keyword]) -> list[Keyword]:
+    return [list(map(clean, keyword)) for keyword in some]

@@ -1,10 +1,16 @@
-"""Which sidecars belong to which photo."""
+"""Which of the files beside the photos belong to which."""
 
 import posixpath
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+
+SUFFIXES = (".xmp", ".txt", ".json")
+_DUPLICATE = re.compile(r"(.+)_[0-9]{2}(\.[^./]+)\.xmp", re.IGNORECASE)
+# Google Takeout cuts long names short, and adds `(1)` or `-edited`. darktable adds `_01`.
+_FAMILY_LETTERS, _ADDITION = 30, re.compile(r"(?:\([0-9]*\)?|-[^\W\d_]*|_[0-9]{0,2})$")
 
 
 def name_key(path: str) -> str:
@@ -13,8 +19,21 @@ def name_key(path: str) -> str:
     return folder + slash + unicodedata.normalize("NFC", name).casefold()
 
 
-def stem_name(path: str) -> str:
-    return f"{posixpath.splitext(path)[0]}.xmp"
+def family_of(path: str) -> str:
+    """The same for a photo, its RAW file, and every file that may belong to them."""
+    family = name_key(path.rpartition("/")[2]).partition(".")[0][:_FAMILY_LETTERS]
+    while addition := _ADDITION.search(family):
+        family = family[: addition.start()]
+    return family
+
+
+def stem_name(path: str, suffix: str = ".xmp") -> str:
+    return posixpath.splitext(path)[0] + suffix
+
+
+def name_for(tool: str | None, path: str) -> str:
+    """The sidecar that a photo tool reads first."""
+    return stem_name(path) if tool == "lightroom" else f"{path}.xmp"
 
 
 class Sidecars:
@@ -23,31 +42,47 @@ class Sidecars:
         for path in sidecars:
             self._by_key[name_key(path)].append(path)
         self._raws = {photo: raw for raw, photo in companions.items()}
-        self._images = set(photos)
+        self._images, self._companions = set(photos), companions
         self._found: dict[str, list[str]] = {}
 
     def of(self, path: str) -> list[str]:
-        """The photo's sidecars, with `a.jpg.xmp` before `a.xmp`."""
+        """The photo's XMP sidecars, with `a.jpg.xmp` before `a.xmp`."""
         if path not in self._found:
-            self._found[path] = self._named(f"{path}.xmp") + self._named(stem_name(path))
+            self._found[path] = self.named(f"{path}.xmp") + self.named(stem_name(path))
         return self._found[path]
 
-    def of_raw(self, path: str) -> list[str]:
-        """The sidecars of the RAW file that this JPEG stands for."""
-        return self._named(f"{self._raws[path]}.xmp") if path in self._raws else []
+    def raw_of(self, path: str) -> str | None:
+        """The RAW file that this JPEG stands for."""
+        return self._raws.get(path)
 
-    def all_of(self, path: str) -> list[str]:
-        return self.of(path) + self.of_raw(path)
+    def duplicates_of(self, path: str) -> list[str]:
+        """The sidecars of darktable's other versions of a photo, as `a_01.jpg.xmp`."""
+        return self._duplicates.get(name_key(path), []) if self._duplicates else []
+
+    def has_any(self, suffix: str) -> bool:
+        return any(key.endswith(suffix) for key in self._by_key)
 
     def is_shared(self, sidecar: str) -> bool:
         return self._claims[name_key(sidecar)] > 1
+
+    def named(self, name: str) -> list[str]:
+        if not (found := self._by_key.get(name_key(name))):
+            return []
+        # Of a.jpg and A.jpg, each keeps the sidecar that is spelt like it.
+        stems = {path: path.rpartition(".")[0] for path in found}
+        exact = [path for path in found if stems[path] == name.rpartition(".")[0]]
+        return exact or [path for path in found if stems[path] not in self._images]
 
     @cached_property
     def _claims(self) -> Counter[str]:
         return Counter(name_key(name) for path in self._images for name in (f"{path}.xmp", stem_name(path)))
 
-    def _named(self, name: str) -> list[str]:
-        found = self._by_key.get(name_key(name), [])
-        # Of a.jpg and A.jpg, each keeps the sidecar that is spelt like it.
-        exact = [path for path in found if path[:-4] == name[:-4]]
-        return exact or [path for path in found if path[:-4] not in self._images]
+    @cached_property
+    def _duplicates(self) -> dict[str, list[str]]:
+        numbered = {key: parts for key in self._by_key if (parts := _DUPLICATE.fullmatch(key))}
+        photos = set(map(name_key, [*self._images, *self._companions])) if numbered else set()
+        duplicates: dict[str, list[str]] = defaultdict(list)
+        for key, parts in sorted(numbered.items()):
+            if key.removesuffix(".xmp") not in photos:
+                duplicates[parts[1] + parts[2]] += self._by_key[key]
+        return duplicates

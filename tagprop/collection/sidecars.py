@@ -1,48 +1,59 @@
-"""What a photo's keywords are, from inside it and from its sidecars."""
+"""What a photo's keywords are, from inside it and from its sidecars. The owner's latest edit wins."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import IO
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
 
-from tagprop.collection import images, xmp
-from tagprop.collection.embedded import embedded_keywords
-from tagprop.collection.keywords import Keyword, Keywords, choose, combine, once_each, read_keywords
-from tagprop.collection.sidecar_names import Sidecars
+from tagprop.collection import xmp
+from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.embedded import Embedded
+from tagprop.collection.keywords import Keyword, Keywords, Rules, combine, read_keywords
 from tagprop.store.locations import Location
 
+UNREAD = "it cannot be read"  # The start of a problem that may pass.
+# A copy gives files new times in any order, so a smaller difference says nothing.
+LEAST_SECONDS_LATER = 3600
 
-@dataclass(frozen=True)
-class PhotoKeywords:
-    """The keywords of one photo, from each of the files that may hold some."""
 
-    embedded: Keywords
-    sidecars: Sequence[Keywords]
-    raw_sidecars: Sequence[Keywords]
+class Holder(NamedTuple):
+    """An image or a sidecar, with its keywords."""
 
-    @classmethod
-    def of(
-        cls, path: str, embedded: Keywords, names: Sidecars, parsed: Mapping[str, Keywords]
-    ) -> "PhotoKeywords":
-        return cls(
-            embedded, [parsed[name] for name in names.of(path)], [parsed[name] for name in names.of_raw(path)]
-        )
+    name: str
+    keywords: Keywords
+    modified: float | None = None
 
-    @property
-    def has_broken_sidecar(self) -> bool:
-        return any(sidecar.problem for sidecar in (*self.sidecars, *self.raw_sidecars))
+    def is_later_than(self, other: "Holder") -> bool:
+        """By the dates that their tools noted, and else by the files' times."""
+        with suppress(ValueError, TypeError):
+            ours, theirs = (datetime.fromisoformat(holder.keywords.edited) for holder in (self, other))
+            if ours != theirs:
+                return ours > theirs
+        return bool(self.modified and other.modified and self.modified > other.modified + LEAST_SECONDS_LATER)
 
-    def owned(self) -> list[Keyword]:
-        sidecar = self.sidecars[choose(self.sidecars)] if self.sidecars else Keywords()
-        return once_each(
-            combine(self.embedded, sidecar) + [keyword for raw in self.raw_sidecars for keyword in raw.owned]
-        )
 
-    def machine(self) -> list[Keyword]:
-        return once_each(
-            keyword
-            for source in (self.embedded, *self.sidecars, *self.raw_sidecars)
-            for keyword in source.machine
-        )
+def latest(image: Holder, sidecars: Sequence[Holder], preferred: str = "") -> Holder:
+    """The one whose keywords count. Where none is later, it is the first sidecar that has any.
+
+    A sidecar into which we carried keywords is not among them: `owned` applies its edits to the winner's.
+    """
+    speaking = [holder for holder in sidecars if holder.keywords.has_a_say and not holder.keywords.carried]
+    speaking = [holder for holder in speaking if holder.name == preferred] or speaking
+    speaking.sort(key=lambda holder: not holder.keywords.owned)
+    # Geotagging gives an image a new time too, which must not let an empty list in it count.
+    may_win = image.keywords.has_a_say and bool(image.keywords.owned or image.keywords.edited)
+    winner, *others = speaking + [image] * (may_win or not speaking)
+    for other in others:
+        winner = other if other.is_later_than(winner) else winner
+    return winner
+
+
+def owned(winner: Holder, sidecars: Sequence[Holder]) -> list[Keyword]:
+    keywords = winner.keywords.owned
+    for holder in sidecars:
+        if holder.keywords.carried or holder.keywords.has_only_people:
+            keywords = combine(Keywords(keywords), holder.keywords)
+    return keywords
 
 
 def read_sidecar(location: Location) -> bytes:
@@ -50,27 +61,21 @@ def read_sidecar(location: Location) -> bytes:
         return file.read(xmp.MOST_BYTES + 1)
 
 
-def sidecar_keywords(location: Location) -> Keywords:
+def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
+    """Of an XMP sidecar, or of the RAW file beside a JPEG."""
     try:
-        return read_keywords(xmp.Packet(read_sidecar(location)))
-    except xmp.BrokenXmp as error:
+        if not location.name.lower().endswith(".xmp"):
+            return embedded_in(location, rules).keywords()
+        return read_keywords(xmp.Packet(read_sidecar(location)), tool=rules.tool)
+    except (xmp.BrokenXmp, Undecodable) as error:
         return Keywords(problem=str(error))
-    except OSError as error:
-        return Keywords(problem=f"it cannot be read ({error.strerror or type(error).__name__})")
 
 
-def file_keywords(location: Location) -> Keywords:
+def embedded_in(location: Location, rules: Rules) -> Embedded:
     """Reads no more of the image than its metadata."""
     with location.open() as file:
-        return keywords_in(file, location.name)
+        return Embedded(file, location.name, rules)
 
 
-def keywords_in(file: IO[bytes], name: str) -> Keywords:
-    try:
-        with images.opened(file, name) as image:
-            return embedded_keywords(image, file)
-    except images.Undecodable:
-        # Most RAW formats are TIFF inside. The others have a preview all the same, but no keywords for us.
-        if images.is_raw(name):
-            return Keywords()
-        raise
+def unread(error: OSError) -> Keywords:
+    return Keywords(problem=f"{UNREAD} ({error.strerror or type(error).__name__})")

@@ -1,23 +1,33 @@
 """Tag tables, whatever their format: from columns and rows to each path's tags."""
 
 import re
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from itertools import repeat
+from functools import partial
 from typing import Any, NamedTuple
 
-from tagprop.collection.table_formats import Grid, column_key, read_grid
+from tagprop.collection.grids.cells import NotTags, cell_text, number_in, tags_in, tick_in
+from tagprop.collection.grids.grid import Grid, column_key
+from tagprop.collection.grids.opening import read_grid
+from tagprop.collection.grids.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
 from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
 from tagprop.store.locations import Location
 
-_PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile"]
+_PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile", "imagename"]
+_PATH_NAMES += ["imageid"]
 _TAG_NAMES = ["tags", "tag", "keywords", "keyword", "labels", "label", "subject"]
-_TICKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
-_SEPARATOR, _OTHER_SEPARATORS = ";", ",|\t"
+_STUDIO_TAG_NAMES = ["choice", "choices", "taxonomy"]
+_EXIFTOOL_NAMES = ["subject", "keywords"]  # The first that a row fills counts, as inside an image.
+_NEVER_TAGS = ("id", "index", "unnamed0", "indexlevel0")
+_BOOKKEEPING = ("", "annotator", "annotationid", *_NEVER_TAGS)
+_SPLITS = re.compile(
+    r"(?P<train>(train(ing|val)?|default)?)|(?P<test>test(ing)?)|(?P<val>val(id(ation)?)?|dev)"
+)
+_LEAST_CONFIDENCE = 0.5
+
+TagsOf = Callable[[Sequence[Any]], Sequence[str]]  # From a row's cells.
 
 
 @dataclass(slots=True)
@@ -27,14 +37,18 @@ class Annotation:
 
     def joined(self, earlier: "Annotation | None") -> "Annotation":
         """What this and an earlier annotation of the same image say together."""
-        return Annotation(earlier.tags + self.tags, earlier.test or self.test) if earlier else self
+        return (
+            Annotation([*dict.fromkeys(earlier.tags + self.tags)], earlier.test or self.test)
+            if earlier
+            else self
+        )
 
 
 class TagTable(NamedTuple):
     """Each row is a path as it is written, its tags, and whether it tests."""
 
     rows: Iterator[tuple[str, Sequence[str], bool]]
-    notes: list[str]
+    notes: list[str]  # More may come as the rows are read.
 
     def entries(self) -> dict[str, Annotation]:
         """By the path as it is written. This uses the rows up."""
@@ -46,55 +60,99 @@ class TagTable(NamedTuple):
 
 def read_table(location: Location, settings: Remembered) -> TagTable:
     path_names = [settings.path_column] if settings.path_column else _PATH_NAMES
-    grid = read_grid(location, path_names, settings.encoding)
-    notes: list[str] = []
-    path_column = _column(grid, settings.path_column, _PATH_NAMES)
+    grid, notes = read_grid(location, path_names, settings.encoding), list[str]()
+    is_of_exiftool = grid.header[:1] == ["SourceFile"]  # Its `FileName` has no folders.
+    path_column = _column(grid, settings.path_column, ["sourcefile"] if is_of_exiftool else _PATH_NAMES)
     if path_column is None:
         raise InputError(f"{location} has no column named `path`. Name the right one with --path-column.")
     split_column = _column(grid, settings.split_column, ["split"])
-    tags_column = _column(grid, settings.tags_column, _TAG_NAMES)
-    if tags_column is None or (not settings.tags_column and _is_one_of_many_ticks(grid, tags_column)):
-        tag_lists: Iterable[Sequence[str]] = _ticked_tags(grid, {path_column, split_column}, notes)
+    of_exiftool = _exiftool_columns(grid) if is_of_exiftool and not settings.tags_column else []
+    named = of_exiftool[0] if of_exiftool else _tags_column(grid, settings.tags_column)
+    profile = profile_of(grid, path_column, split_column, of_exiftool or ([] if named is None else [named]))
+    with_ticks, confidence_column = (
+        [column for column, ticks in enumerate(profile.ticks) if ticks.is_all],
+        None,
+    )
+    # A column such as `label` may itself be a tag, in a table with a 0/1 column for each.
+    if named is None or (not settings.tags_column and named in with_ticks and len(with_ticks) > 1):
+        tags_of = _ticked_tags(grid, profile, {path_column, split_column}, notes)
+    elif of_exiftool:
+        has_ours = profile.n_separated[SEPARATOR] >= profile.n_separated[","] * (not grid.has_lists)
+        tags_of = partial(
+            _listed_tags, of_exiftool, settings.tag_separator or (SEPARATOR if has_ours else ", ")
+        )
     else:
         if not settings.tags_column:
-            _refuse_rival_columns(grid, tags_column)
-        tag_lists = _listed_tags(grid, tags_column, settings.tag_separator, notes)
-        if others := [
-            name
-            for column, name in enumerate(grid.header)
-            if column != tags_column and _has_only_ticks(grid, column)
-        ]:
+            _refuse_rival_columns(grid, named)
+        tags_of = partial(_listed_tags, [named], settings.tag_separator or _separator(grid, profile, notes))
+        # Another table's confidence may be that of a model, beside what a person has said.
+        confidence = _column(grid, None, ["confidence"])
+        if confidence in with_ticks or column_key(grid.header[named]) == "labelname":
+            confidence_column = confidence
+        unused = (grid.header[column] for column in with_ticks if column not in (named, confidence_column))
+        if others := [name for name in unused if column_key(name) not in _BOOKKEEPING]:
             notes.append(
-                f"Tags come from {grid.header[tags_column]!r}, and not from the 0/1 columns "
-                f"{', '.join(others)}."
+                f"Tags come from {grid.header[named]!r}, and not from the 0/1 columns {', '.join(others)}."
             )
-    return TagTable(_rows(grid, path_column, split_column, tag_lists), notes)
+    held_out = _held_out(profile, notes)
+    return TagTable(
+        _rows(grid, path_column, split_column, confidence_column, tags_of, held_out, notes), notes
+    )
 
 
 def _rows(
-    grid: Grid, path_column: int, split_column: int | None, tag_lists: Iterable[Sequence[str]]
+    grid: Grid,
+    path_column: int,
+    split_column: int | None,
+    confidence_column: int | None,
+    tags_of: TagsOf,
+    held_out: set[str],
+    notes: list[str],
 ) -> Iterator[tuple[str, Sequence[str], bool]]:
-    splits = repeat("") if split_column is None else map(cell_text, grid.cells(split_column))
-    paths = map(cell_text, grid.cells(path_column))
-    for line, path, tags, split in zip(grid.lines, paths, tag_lists, map(str.casefold, splits), strict=False):
+    n_absent = 0
+    for line, cells in grid.rows():
+        try:
+            path, tags, split = cell_text(cells[path_column]), tags_of(cells), "train"
+        except NotTags as error:
+            raise InputError(f"{grid.location}, row {line}: {error}.") from None
         if not path:
             if tags:
                 raise InputError(f"{grid.location}, row {line}: there are tags but no path.")
             continue
-        if split not in ("", "train", "test"):
+        if split_column is not None and not (
+            split := _split_named(written := cell_text(cells[split_column]))
+        ):
             raise InputError(
-                f"{grid.location}, row {line}: the split is {split!r}, and must be train, test or empty."
+                f"{grid.location}, row {line}: the split is {written.casefold()!r}, and must be "
+                "train, val, test or empty."
             )
-        yield path, tags, split == "test"
+        confidence = None if confidence_column is None else number_in(cells[confidence_column])
+        if confidence is not None and confidence < _LEAST_CONFIDENCE:
+            tags, n_absent = (), n_absent + 1
+        yield path, tags, split in held_out
+    if n_absent:
+        notes.append(
+            f"Rows with a confidence under {_LEAST_CONFIDENCE}, which say that a tag is absent: {n_absent:,}."
+        )
 
 
-def cell_text(cell: Any) -> str:
-    if isinstance(cell, str) and cell.isprintable():  # As nearly all are.
-        return cell.strip()
-    if isinstance(cell, float):
-        return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
-    data = cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
-    return data.decode(errors="replace").replace("\0", "").strip()
+def _split_named(written: str) -> str:
+    """COCO's have a year after them."""
+    found = _SPLITS.fullmatch(re.sub(r"(?<=\D)20[0-9]{2}$", "", written.casefold()))
+    return found.lastgroup or "" if found else ""
+
+
+def _held_out(profile: Profile, notes: list[str]) -> set[str]:
+    tagged = set(map(_split_named, profile.tagged_splits))
+    if "val" not in tagged:
+        return {"test"}
+    if "test" in tagged:
+        notes.append("The split `val` is learnt from, as the split `test` is there to measure on.")
+        return {"test"}
+    notes.append(
+        "The split `val` is measured on and not learnt from, as no image of a split `test` has tags."
+    )
+    return {"test", "val"}
 
 
 def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
@@ -109,106 +167,102 @@ def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
     return None
 
 
-def tick_in(cell: Any) -> bool | None:
-    text = cell_text(cell).casefold()
-    try:
-        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
-    except ValueError:
-        return _TICKS.get(text)
+def _tags_column(grid: Grid, chosen: str | None) -> int | None:
+    """Label Studio's names for it are ordinary words, so they count only beside its `annotator`."""
+    is_of_studio = "annotator" in map(column_key, grid.header)
+    return _column(grid, chosen, [*_TAG_NAMES, "labelname", *_STUDIO_TAG_NAMES * is_of_studio])
 
 
-def _has_only_ticks(grid: Grid, column: int) -> bool:
-    return None not in map(tick_in, grid.cells(column)) and any(map(tick_in, grid.cells(column)))
-
-
-def _is_one_of_many_ticks(grid: Grid, column: int) -> bool:
-    """Whether a column such as `label` is itself a tag, in a table with a 0/1 column for each."""
-    return (
-        _has_only_ticks(grid, column)
-        and sum(_has_only_ticks(grid, other) for other in range(len(grid.header))) > 1
-    )
+def _exiftool_columns(grid: Grid) -> list[int]:
+    """It may put a group before each name."""
+    keys = [column_key(name.rpartition(":")[2]) for name in grid.header]
+    names = () if "tags" in keys else _EXIFTOOL_NAMES
+    return [column for name in names for column, key in enumerate(keys) if key == name]
 
 
 def _refuse_rival_columns(grid: Grid, chosen: int) -> None:
     """A column that is named `tags` is the plain format's, and has no rival."""
+    key = column_key(grid.header[chosen])
     rivals = [name for name in grid.header if column_key(name) in _TAG_NAMES]
-    if len(rivals) > 1 and column_key(grid.header[chosen]) != "tags":
+    if len(rivals) > 1 and key != "tags":
         raise InputError(
             f"{grid.location} has the columns {' and '.join(rivals)}. Choose one with --tags-column."
         )
 
 
-def _listed_tags(grid: Grid, column: int, separator: str | None, notes: list[str]) -> Iterator[Sequence[str]]:
-    if separator is None:
-        _check_separators(grid, column, notes)
-    return map(partial(_tags_in, grid.location, separator or _SEPARATOR), grid.lines, grid.cells(column))
+def _listed_tags(columns: list[int], separator: str, cells: Sequence[Any]) -> Sequence[str]:
+    for column in columns:
+        if tags := tags_in(cells[column], separator):
+            return tags
+    return ()
 
 
-def _tags_in(location: Location, separator: str, line: int, cell: Any) -> Sequence[str]:
-    """One item of a real list is one tag, and so is one line of a cell."""
-    if not isinstance(cell, dict | list):
-        return _split(cell_text(cell), separator)
-    if isinstance(cell, dict) or any(isinstance(item, dict | list) for item in cell):
-        raise InputError(f"{location}, row {line}: tags must be text, or a list of texts.")
-    return [sys.intern(tag) for tag in map(cell_text, cell) if tag]
-
-
-@lru_cache(maxsize=8192)  # Most cells of a long table are like an earlier one.
-def _split(text: str, separator: str) -> tuple[str, ...]:
-    tags = (tag.strip() for line in text.splitlines() for tag in line.split(separator))
-    return tuple(map(sys.intern, filter(None, tags)))
-
-
-def _check_separators(grid: Grid, column: int, notes: list[str]) -> None:
-    location, ours, n_suspects = grid.location, 0, Counter[str]()
-    first_suspects: dict[str, tuple[int, str]] = {}
-    for line, value in zip(grid.lines, grid.cells(column), strict=True):
-        cell = cell_text(value) if isinstance(value, str | bytes) else ""
-        if cell.startswith("[") and re.fullmatch(r"""\[(['"].*['"])?\]""", cell):
+def _separator(grid: Grid, profile: Profile, notes: list[str]) -> str:
+    """Where some cells are lists, any other is one tag, as Label Studio writes a single choice."""
+    n_ours = profile.n_separated[SEPARATOR] + profile.n_separated["list"] * (not grid.has_lists)
+    for other in filter(profile.first_separated.__contains__, OTHER_SEPARATORS):
+        line, cell = profile.first_separated[other]
+        if profile.n_separated[other] > n_ours:
             raise InputError(
-                f"{location}, row {line}: {cell} is a list written as text. Join its tags with ';'."
-            )
-        ours += _SEPARATOR in cell
-        for other in () if _SEPARATOR in cell else filter(cell.__contains__, _OTHER_SEPARATORS):
-            n_suspects[other] += 1
-            first_suspects.setdefault(other, (line, cell))
-    for other in filter(n_suspects.__contains__, _OTHER_SEPARATORS):
-        line, cell = first_suspects[other]
-        if n_suspects[other] > ours:
-            raise InputError(
-                f"{location}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
+                f"{grid.location}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
                 f"--tag-separator {other!r}. If that is a single tag, pass --tag-separator ';'."
             )
         notes.append(
-            f"Cells that hold {other!r} and are read as one tag: {n_suspects[other]:,}, such as "
+            f"Cells that hold {other!r} and are read as one tag: {profile.n_separated[other]:,}, such as "
             f"{cell!r} in row {line}."
         )
+    return " " if not profile.n_separated and _are_spaced(profile, notes) else SEPARATOR
 
 
-def _ticked_tags(grid: Grid, taken: set[int | None], notes: list[str]) -> list[list[str]]:
-    lists: list[list[str]] = [[] for _ in grid.lines]
-    used, others = 0, []
-    for column, name in enumerate(grid.header):
+def _are_spaced(profile: Profile, notes: list[str]) -> bool:
+    """Kaggle's tables separate tags by spaces. Then the words of one cell turn up in others, or alone."""
+    spaced = [cell.split(" ") for cell in sorted(profile.plain_cells) if " " in cell and "\n" not in cell]
+    uses, alone = Counter(word for cell in spaced for word in cell), profile.plain_cells
+    n_shared = [sum(word in alone or uses[word] > 1 for word in cell) for cell in spaced]
+    are_numbers = all(map(str.isdecimal, uses))
+    are_combinations = (
+        any(len(cell) == n >= 3 for cell, n in zip(spaced, n_shared, strict=True))
+        and len(spaced) > len(uses) / 2
+    )
+    n_with_a_whole_tag = sum(not alone.isdisjoint(cell) for cell in spaced)
+    if not spaced or not (are_numbers or are_combinations or 2 * n_with_a_whole_tag >= len(spaced)):
+        return False
+    example = " ".join(spaced[0])
+    # `sea lion` beside `sea` looks the same, so more must speak for it. Kaggle's paths are bare.
+    is_bare = "." not in profile.first_path and "/" not in profile.first_path
+    are_of_one_set = all(cell.islower() and (" " in cell or cell in uses) for cell in alone)
+    if are_numbers or (are_combinations and example.islower()) or (is_bare and are_of_one_set):
+        notes.append(
+            f"Cells such as {example!r} are split at spaces. To keep them whole, pass --tag-separator ';'."
+        )
+        return True
+    notes.append(
+        f"Cells such as {example!r} are read as one tag, though their words are tags elsewhere. To split "
+        "them, pass --tag-separator ' '. To keep them whole without this note, pass --tag-separator ';'."
+    )
+    return False
+
+
+def _ticked_tags(grid: Grid, profile: Profile, taken: set[int | None], notes: list[str]) -> TagsOf:
+    used, others = [], []
+    for column, (name, ticks) in enumerate(zip(grid.header, profile.ticks, strict=True)):
         if column in taken or not name:
             continue
-        ticks = list(map(tick_in, grid.cells(column)))
-        counts = Counter(tick is None for tick in ticks)
-        if (counts[True] > counts[False] and not any(ticks)) or column_key(name) in ("id", "index"):
+        if (ticks.n_others > ticks.n_ticks and not ticks.has_any_set) or column_key(name) in _NEVER_TAGS:
             others.append(name)
-            continue
-        if counts[True]:
-            line, cell = grid.lines[ticks.index(None)], list(grid.cells(column))[ticks.index(None)]
+        elif ticks.first_other:
+            line, cell = ticks.first_other
             raise InputError(
-                f"{grid.location}, row {line}: column {name!r} holds {cell!r} where 0 or 1 "
-                "is expected. "
+                f"{grid.location}, row {line}: column {name!r} holds {cell!r} where 0 or 1 is expected. "
                 "If that column lists the tags, name it with --tags-column."
             )
-        used += 1
-        for tags, tick in zip(lists, ticks, strict=True):
-            tags += [name] * bool(tick)
+        else:
+            used.append((column, name))
     if not used:
         found = ", ".join(grid.header)
         raise InputError(f"{grid.location} has no `tags` column, only: {found}. Name it with --tags-column.")
     if others:
         notes.append(f"Columns of {grid.location.name} that are not 0/1 were left out: {', '.join(others)}.")
-    return lists
+    return lambda cells: [
+        name for column, name in used if cells[column] not in ("0", "") and tick_in(cells[column])
+    ]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tagprop.collection.table_formats import read_text
+from tagprop.collection.user_files import read_text
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.settings import Vectors
@@ -68,10 +68,28 @@ class MatrixVectors:
 
     def take(self, rows: Array) -> Array:
         with _reading(self.location):
-            return np.asarray(self._matrix()[rows], np.float64)
+            matrix = self._matrix()
+            vectors = np.asarray(matrix[rows], np.float64)
+            if self._is_zarr:
+                self._check_chunks(matrix, rows, vectors)
+            return vectors
+
+    def _check_chunks(self, matrix: Any, rows: Array, vectors: Array) -> None:
+        """Zarr gives its fill value for a chunk that is not there, as after a copy that was cut short."""
+        (height, width), fill = matrix.shards or matrix.chunks, matrix.fill_value or 0
+        for column in range(-(-matrix.shape[1] // width)):
+            part = vectors[:, column * width : (column + 1) * width]
+            for number in np.unique(rows[((part == fill) | np.isnan(part)).all(axis=1)] // height).tolist():
+                if not (self.location / (key := matrix.metadata.encode_chunk_key((number, column)))).exists():
+                    first, last = number * height, min((number + 1) * height, matrix.shape[0]) - 1
+                    raise InputError(
+                        f"{self.location} lacks the chunk {key}, of rows {first} to {last}, which begin with "
+                        f"{self.paths()[first]}. Copy it again. If they really hold only {fill:g}, write the "
+                        "array with `write_empty_chunks`."
+                    )
 
     def stamp(self) -> int | None:
-        return None if self._is_zarr else self.location.stamp()
+        return None if self._is_zarr else self.location.stamp() + self.listing.stamp()
 
     @property
     def _is_zarr(self) -> bool:

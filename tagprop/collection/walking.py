@@ -1,6 +1,9 @@
 """Walking a tree of folders in steps, which workers can share. Each step looks at whole folders."""
 
+import hashlib
 import os
+import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
@@ -8,13 +11,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from tagprop.collection.ignored import holds_no_originals, is_marked
 from tagprop.collection.images import IMAGE_SUFFIXES
 from tagprop.errors import InputError
 from tagprop.store.locations import Location, as_os_errors
 
-# Thumbnails and waste baskets of NAS boxes and operating systems.
-_IGNORED_FOLDERS = {"@eadir", "#recycle", "#snapshot", "@recycle", "$recycle.bin", "__macosx"}
-_IGNORED_FOLDERS |= {"system volume information", "lost+found"}
 FIRST_STEP, LATER_STEPS = 2000, 20_000  # A step begins no folder once it has found so many files.
 _FOLDERS_A_LEG = 2000
 
@@ -30,6 +31,18 @@ class Found:
 
     files: list[tuple[str, int, str]] = field(default_factory=list)  # The path, the size and the stamp.
     failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
+    ignored: set[str] = field(default_factory=set)  # Folders that hold no originals.
+
+    def fingerprints(self) -> list[int]:
+        """One for each folder, and each failure. A store that gives no stamps gets new ones each time."""
+        by_folder: dict[str, list[str]] = defaultdict(list)
+        for path, size, stamp in self.files:
+            by_folder[path.rpartition("/")[0]].append(f"{path}\0{size}\0{stamp or uuid.uuid4()}")
+        texts = [
+            *("\0".join(sorted(files)) for files in by_folder.values()),
+            *map(repr, self.failures.items()),
+        ]
+        return [int.from_bytes(hashlib.sha256(os.fsencode(text)).digest()[:8]) for text in texts]
 
 
 class Step(NamedTuple):
@@ -108,11 +121,18 @@ class Walk:
                 raise
             found.failures[prefix] = f"cannot be listed: {error.strerror}"
             return
+        name = prefix.rstrip("/").rpartition("/")[2] or self.root.name
+        if prefix and is_marked(name, {entry.name for entry in entries}):
+            found.ignored.add(prefix)
+            return
         for entry in entries:
             path = prefix + entry.name
-            if _is_ignored(entry.name) or (
-                entry.is_dir(follow_symlinks=False) and matches(path, self.exclude)
-            ):
+            if entry.name.startswith("."):
+                continue
+            if not entry.is_file(follow_symlinks=False) and holds_no_originals(name, entry.name):
+                found.ignored.add(f"{path}/")
+                continue
+            if entry.is_dir(follow_symlinks=False) and matches(path, self.exclude):
                 continue
             try:
                 if entry.is_dir():
@@ -134,10 +154,20 @@ class Walk:
         for details in listed:
             path = details["name"].removeprefix(top)
             in_store = self.store is not None and f"{self.root.url}/{path}/".startswith(f"{self.store.url}/")
-            if path == details["name"] or not path or in_store or any(map(_is_ignored, path.split("/"))):
+            if path == details["name"] or not path or in_store or "/." in f"/{path}":
                 continue
-            if details["type"] != "directory":
-                stamp = details.get("ETag") or details.get("etag") or details.get("mtime") or ""
+            folders = path.split("/")[: None if details["type"] == "directory" else -1]
+            are_ignored = list(map(holds_no_originals, [self.root.name, *folders], folders))
+            if any(are_ignored):
+                found.ignored.add("/".join(folders[: are_ignored.index(True) + 1]) + "/")
+            elif details["type"] != "directory":
+                stamp = (
+                    details.get("ETag")
+                    or details.get("etag")
+                    or details.get("mtime")
+                    or details.get("modify")
+                    or ""
+                )
                 found.files.append((path, details["size"], str(stamp)))
             elif not prefix:
                 step.folders.append(f"{path.rstrip('/')}/")
@@ -163,7 +193,3 @@ def matches(path: str, patterns: Sequence[str]) -> bool:
     whole = PurePosixPath(path.casefold())
     forms = {str(whole), *whole.parts, *map(str, whole.parents[:-1])}
     return any(fnmatchcase(form, pattern.casefold().strip("/")) for pattern in patterns for form in forms)
-
-
-def _is_ignored(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _IGNORED_FOLDERS

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
+from tagprop.collection.grids.delimited import DELIMITERS, MOST_TITLE_ROWS, numbered_rows
+from tagprop.collection.grids.grid import column_key
 from tagprop.collection.spelling import spelling
-from tagprop.collection.table_formats import DELIMITERS, MOST_TITLE_ROWS, column_key, numbered_rows, read_text
+from tagprop.collection.user_files import read_text
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
 

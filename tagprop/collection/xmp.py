@@ -1,6 +1,9 @@
-"""XMP packets: parsing them within limits, and the lists of text that they hold."""
+"""XMP packets: parsing them within limits, and the properties that they hold."""
 
-from collections.abc import Iterable
+import copy
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from xml.parsers import expat
 
@@ -16,12 +19,32 @@ NAMESPACES = {
     "dc": "http://purl.org/dc/elements/1.1/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
+    "xmp": "http://ns.adobe.com/xap/1.0/",
+    "xmpNote": "http://ns.adobe.com/xmp/note/",
+    "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "crs": "http://ns.adobe.com/camera-raw-settings/1.0/",
+    "darktable": "http://darktable.sf.net/",
+    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
+    "Iptc4xmpExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
+    "MicrosoftPhoto": "http://ns.microsoft.com/photo/1.0/",
+    "MicrosoftPhotoOld": "http://ns.microsoft.com/photo/1.0",
+    "MPReg": "http://ns.microsoft.com/photo/1.2/t/Region#",
+    "mediapro": "http://ns.iview-multimedia.com/mediapro/1.0/",
+    "expressionmedia": "http://ns.microsoft.com/expressionmedia/1.0/",
+    "acdsee": "http://ns.acdsee.com/iptc/1.0/",
+    "acdsee-rs": "http://ns.acdsee.com/regions/",
+    "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
+    "mwg-kw": "http://www.metadataworkinggroup.com/schemas/keywords/",
     "tagprop": "urn:tagprop:xmp:1/",
 }
 FLAT, LIGHTROOM, DIGIKAM = "dc:subject", "lr:hierarchicalSubject", "digiKam:TagsList"
 
-_TOOLKIT = "TagProp"
-_BLANK = f"""<x:xmpmeta xmlns:x="{NAMESPACES["x"]}" x:xmptk="{_TOOLKIT}">
+TOOLKIT = "TagProp"
+# darktable splits `lr:hierarchicalSubject` at commas, so one is written there as this, and read back as one.
+SMALL_COMMA = "\ufe50"
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+_BLANK = f"""<x:xmpmeta xmlns:x="{NAMESPACES["x"]}" x:xmptk="{TOOLKIT}">
  <rdf:RDF xmlns:rdf="{NAMESPACES["rdf"]}">
   <rdf:Description rdf:about=""/>
  </rdf:RDF>
@@ -63,9 +86,34 @@ def _check_structure(data: bytes) -> None:
     parser.Parse(data, True)
 
 
-def _qualified(name: str) -> str:
+def qualified(name: str) -> str:
+    """A name that has its namespace already stays as it is."""
     prefix, _, local = name.partition(":")
-    return f"{{{NAMESPACES[prefix]}}}{local}"
+    return name if name.startswith("{") else f"{{{NAMESPACES[prefix]}}}{local}"
+
+
+def member_of(structure: Any, name: str) -> str:
+    return (structure.get(qualified(name)) or structure.findtext(qualified(name)) or "").strip()
+
+
+def _is_content(attribute: str) -> bool:
+    return attribute.startswith("{") and not attribute.startswith((qualified("rdf:"), _LANGUAGE))
+
+
+def clean(text: str) -> str:
+    return _NOT_IN_XML.sub("\ufffd", text).strip()
+
+
+def _text(element: Any) -> str:
+    return "".join(element.itertext()).replace(SMALL_COMMA, ",").strip()
+
+
+def _as_xml(data: bytes) -> bytes:
+    """A packet may be in any form of Unicode without a mark. Writers pad it, or end it as a C string."""
+    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
+        data = re.sub(r"\A<\?xml\s[^>]*>", "", data.decode(encoding, "ignore").lstrip()).encode()
+    ending = re.search(rb"<\?xpacket end=[^>]{0,20}>", data)
+    return data[: ending.end() if ending else None].strip(b"\0 \t\r\n")
 
 
 class Packet:
@@ -73,48 +121,116 @@ class Packet:
 
     def __init__(self, data: bytes = _BLANK) -> None:
         check_size(len(data))
-        # Writers pad packets with spaces, and some end them as C strings.
-        data = data.lstrip() if data[:2] in (b"\xff\xfe", b"\xfe\xff") else data.strip(b"\0 \t\r\n")
+        self._source = data = _as_xml(data)
         try:
             _check_structure(data)
-            parser = etree.XMLParser(resolve_entities=False, no_network=True, strip_cdata=False)
+            parser = etree.XMLParser(
+                resolve_entities=False, no_network=True, strip_cdata=False, huge_tree=True
+            )
             self._root = etree.fromstring(data, parser)
         except (expat.ExpatError, etree.XMLSyntaxError, LookupError, ValueError) as error:
             raise BrokenXmp(f"it is not well-formed XML ({error})") from None
-        self._rdf: Any = next(self._root.iter(_qualified("rdf:RDF")), None)
+        self._rdf: Any = next(self._root.iter(qualified("rdf:RDF")), None)
         if self._rdf is None:
             raise BrokenXmp("it is XML, but not XMP")
 
+    def __deepcopy__(self, memo: Any) -> "Packet":
+        twin = Packet()
+        twin.absorb(self)
+        return twin
+
+    @property
+    def toolkit(self) -> str:
+        """The library that last wrote it."""
+        return self._root.get(qualified("x:xmptk"), "")
+
     def _descriptions(self) -> list[Any]:
-        return self._rdf.findall(_qualified("rdf:Description"))
+        return self._rdf.findall(qualified("rdf:Description"))
 
     def _properties(self, name: str) -> list[Any]:
         return [
-            found for description in self._descriptions() for found in description.findall(_qualified(name))
+            found for description in self._descriptions() for found in description.findall(qualified(name))
         ]
 
     def items(self, name: str) -> list[str]:
         """A list's items. A plain value, as an element or an attribute, is a list of one."""
-        texts = [description.get(_qualified(name), "") for description in self._descriptions()]
+        texts = [description.get(qualified(name), "") for description in self._descriptions()]
         for found in self._properties(name):
-            texts += ["".join(item.itertext()) for item in list(found.iter(_qualified("rdf:li"))) or [found]]
+            texts += map(_text, list(found.iter(qualified("rdf:li"))) or [found])
         return [text.strip() for text in texts if text.strip()]
+
+    def has(self, name: str) -> bool:
+        """Whether it has a property, though that may be empty."""
+        return bool(self._properties(name)) or any(
+            qualified(name) in found.attrib for found in self._descriptions()
+        )
+
+    def structures(self, member: str) -> Iterator[Any]:
+        """Each structure that has a member, however deep it lies and in whichever of RDF's forms."""
+        name = qualified(member)
+        return (node for node in self._rdf.iter("*") if name in node.attrib or node.find(name) is not None)
+
+    def may_have(self, prefix: str) -> bool:
+        """A quick test for a namespace, which spares most packets a search."""
+        return NAMESPACES[prefix].encode() in self._source
+
+    def properties(self) -> dict[str, list[str]]:
+        """By qualified name, the texts in each. They are sorted, to be the same in each of RDF's forms."""
+        found: dict[str, list[str]] = {}
+        for description in self._descriptions():
+            found |= {name: [text.strip()] for name, text in description.items() if _is_content(name)}
+            for element in description.iterchildren("*"):
+                nodes = list(element.iter("*"))
+                texts = [text for node in nodes for name, text in node.items() if _is_content(name)]
+                texts += [node.text or "" for node in nodes]
+                found[element.tag] = sorted(filter(None, map(str.strip, texts + found.get(element.tag, []))))
+        return found
+
+    def absorb(self, other: "Packet") -> None:
+        self._rdf.extend(map(copy.deepcopy, other._descriptions()))
+        self._source += other._source
+
+    def copy_from(self, other: "Packet", name: str) -> None:
+        """A property, with its own prefixes: Exiv2 goes by those where it does not know a namespace."""
+        home = self._home()
+        for description in other._descriptions():
+            if name in description.attrib:
+                prefixes = {prefix: uri for prefix, uri in description.nsmap.items() if f"{{{uri}}}" in name}
+                etree.SubElement(home, name, nsmap=prefixes).text = description.get(name)
+            home.extend(map(copy.deepcopy, description.findall(name)))
+        etree.indent(home, " ", level=len(list(home.iterancestors())))
+        self._source += other._source if other._source not in self._source else b""
+
+    def put(self, name: str, kind: str, texts: Sequence[str]) -> None:
+        """A new property: a list of a kind such as `Bag`, or with no kind a plain value."""
+        element = _append(self._home(), name)
+        if not kind:
+            element.text = clean(texts[0])
+            return
+        container = _append(element, f"rdf:{kind}")
+        for text in texts[:1] if kind == "Alt" else texts:
+            (item := _append(container, "rdf:li")).text = clean(text)
+            item.attrib.update({_LANGUAGE: "x-default"} if kind == "Alt" else {})
+
+    def _home(self) -> Any:
+        return (self._descriptions() or [_append(self._rdf, "rdf:Description")])[0]
 
     def add(self, name: str, texts: Iterable[str]) -> None:
         present = set(self.items(name))
         if new := [text for text in dict.fromkeys(texts) if text and text not in present]:
             container = self._container(name)
             for text in new:
-                _append(container, "rdf:li").text = text
+                _append(container, "rdf:li").text = (
+                    text.replace(",", SMALL_COMMA) if name == LIGHTROOM else text
+                )
 
     def _container(self, name: str) -> Any:
         for found in self._properties(name):
-            for container in found.iterchildren(_qualified("rdf:Bag"), _qualified("rdf:Seq")):
+            for container in found.iterchildren(qualified("rdf:Bag"), qualified("rdf:Seq")):
                 return container
         plain = self.items(name)
         self.clear(name)
-        description = (self._descriptions() or [_append(self._rdf, "rdf:Description")])[0]
-        container = _append(_append(description, name), "rdf:Seq" if name == DIGIKAM else "rdf:Bag")
+        container = _append(_append(self._home(), name), "rdf:Seq" if name == DIGIKAM else "rdf:Bag")
         for text in plain:
             _append(container, "rdf:li").text = text
         return container
@@ -124,22 +240,22 @@ class Packet:
         if unwanted and unwanted == set(self.items(name)):
             self.clear(name)
         for found in self._properties(name):
-            for item in list(found.iter(_qualified("rdf:li"))):
-                if "".join(item.itertext()).strip() in unwanted:
+            for item in list(found.iter(qualified("rdf:li"))):
+                if _text(item) in unwanted:
                     _detach(item)
 
     def clear(self, name: str) -> None:
         for found in self._properties(name):
             _detach(found)
         for description in self._descriptions():
-            description.attrib.pop(_qualified(name), None)
+            description.attrib.pop(qualified(name), None)
 
     def is_ours_and_empty(self) -> bool:
-        about = {_qualified("rdf:about")}
+        about = {qualified("rdf:about")}
         has_properties = any(
             len(description) or set(description.attrib) - about for description in self._descriptions()
         )
-        return self._root.get(_qualified("x:xmptk")) == _TOOLKIT and not has_properties
+        return self.toolkit == TOOLKIT and not has_properties
 
     def to_bytes(self) -> bytes:
         return etree.tostring(self._root.getroottree(), encoding="utf-8") + b"\n"
@@ -154,7 +270,7 @@ def _append(parent: Any, name: str) -> Any:
     if len(parent):
         parent[-1].tail = indent
     parent.text = indent
-    child = etree.SubElement(parent, _qualified(name), nsmap=declared)
+    child = etree.SubElement(parent, qualified(name), nsmap=declared)
     child.tail = closing
     return child
 

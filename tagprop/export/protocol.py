@@ -15,11 +15,12 @@ class Request:
     top: int | None = 5  # None is every tag.
     include_tagged: bool = False
     min_precision: float = 0
-    # Each format lists those of the next four that it takes.
+    # Each format lists those of the next five that it takes.
     since: int | None = None
     dry_run: bool = False
     undo: bool = False
     stem_names: bool = False
+    tool: str | None = None
 
     def proposals(self) -> Proposals:
         return self.answers.proposals(self.top, self.include_tagged, self.min_precision)
@@ -38,6 +39,6 @@ class Format(Protocol):
 
     @property
     def options(self) -> Collection[str]:
-        """Which of `since`, `dry_run`, `undo` and `stem_names` it takes."""
+        """Which of `since`, `dry_run`, `undo`, `stem_names` and `tool` it takes."""
 
     def write(self, request: Request, output: Output) -> None: ...

@@ -18,5 +18,6 @@ def format_taking(name: str, options: Iterable[str]) -> Format:
     for option in options:
         if option not in chosen.options:
             others = " or ".join(other.name for other in FORMATS.values() if option in other.options)
-            raise InputError(f"--{option.replace('_', '-')} is for --format {others}.")
+            flag = "for" if option == "tool" else option.replace("_", "-")
+            raise InputError(f"--{flag} is for --format {others}.")
     return chosen

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tagprop.catalog.decisions.entries import OwnersAction
-from tagprop.collection.table_formats import column_key, read_grid
-from tagprop.collection.tables import cell_text, tick_in
+from tagprop.collection.grids.cells import cell_text, tick_in
+from tagprop.collection.grids.grid import column_key
+from tagprop.collection.grids.opening import read_grid
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV, as_text
 from tagprop.query.answers import Answers

@@ -4,22 +4,26 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tagprop.collection import sidecar_edits as edits
-from tagprop.collection.folders import list_folder
+from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.folders import Listing, list_folder
 from tagprop.collection.hierarchy import keyword_of
-from tagprop.collection.images import Undecodable
-from tagprop.collection.keywords import Keyword, choose, read_keywords
-from tagprop.collection.sidecar_names import Sidecars, stem_name
-from tagprop.collection.sidecars import file_keywords, read_sidecar
+from tagprop.collection.keywords import Keyword, Rules
+from tagprop.collection.our_records import SEEDED
+from tagprop.collection.sidecar_names import name_for, stem_name
+from tagprop.collection.sidecars import read_sidecar
+from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
+from tagprop.export.photo import Photo
 from tagprop.export.protocol import Output, Request
 from tagprop.query.proposals import Proposals
-from tagprop.settings import locate
+from tagprop.settings import Remembered, locate
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
@@ -35,7 +39,7 @@ _PAST_TENSES = {
 
 class Xmp:
     name = "xmp"
-    options = ("dry_run", "undo", "stem_names")
+    options = ("dry_run", "undo", "stem_names", "tool")
 
     def write(self, request: Request, output: Output) -> None:
         job = SidecarExport(
@@ -44,6 +48,7 @@ class Xmp:
             Location(locate(request.out)) if request.out else None,
             request.stem_names,
             request.dry_run,
+            request.tool,
         )
         counts: Counter[str] = Counter()
         for action, path, reason in job.run():
@@ -52,6 +57,10 @@ class Xmp:
                 output.tell(f"Warning: skipped {path}: {reason}")
             elif job.dry_run and action != "unchanged":
                 output.show(f"{action} {path}")
+        if job.is_for_lightroom and not request.undo:
+            output.tell(
+                "Lightroom Classic reads sidecars only for camera RAW files, and not for JPEG, TIFF or DNG."
+            )
         summary = ", ".join(f"{counts[action]:,} {done}" for action, done in _PAST_TENSES.items())
         output.tell(f"Dry run. Sidecars would be: {summary}." if job.dry_run else f"Sidecars: {summary}.")
 
@@ -80,6 +89,11 @@ class SidecarExport:
     out: Location | None = None
     stem_names: bool = False
     dry_run: bool = False
+    tool: str | None = None
+
+    @property
+    def is_for_lightroom(self) -> bool:
+        return (self.tool or self._rules.tool) == "lightroom"
 
     @property
     def _root(self) -> Location:
@@ -101,11 +115,11 @@ class SidecarExport:
         sidecars, waiting = listing.sidecar_names, {printable(path): path for path in listing.images}
         for shown, keywords in self._proposed():
             if shown in waiting:
-                yield from self._settle(waiting.pop(shown), keywords, sidecars)
+                yield from self._settle(waiting.pop(shown), keywords, listing)
         # The rest may have proposals from before they were tagged.
         for path in waiting.values():
             if sidecars.of(path) or self._is_apart:
-                yield from self._settle(path, _Wanted(), sidecars)
+                yield from self._settle(path, _Wanted(), listing)
 
     def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
         tally = self.proposals.standing.tally if self.proposals else None
@@ -117,22 +131,22 @@ class SidecarExport:
                     by_source[row["source"]].append(keyword_of(row["tag"], parents))
                 yield path, _Wanted(*by_source.values())
 
-    def _settle(self, path: str, keywords: _Wanted, sidecars: Sidecars) -> Iterator[Outcome]:
-        name = stem_name(path) if self.stem_names else f"{path}.xmp"
+    def _settle(self, path: str, keywords: _Wanted, listing: Listing) -> Iterator[Outcome]:
+        sidecars = listing.sidecar_names
         try:
-            existing = {
-                sidecar_name: read_sidecar(self._root / sidecar_name) for sidecar_name in sidecars.of(path)
-            }
-            if existing:
-                name = list(existing)[choose([read_keywords(Packet(data)) for data in existing.values()])]
-            for sidecar_name in dict.fromkeys([name, *existing]):
+            existing = {name: read_sidecar(self._root / name) for name in sidecars.of(path)}
+            photo = Photo(self._root, path, listing, existing, self._rules)
+            name = self._name_for(photo)
+            # Another tool's sidecar keeps its proposals, so that the owner can export for both.
+            others = [] if self.tool and any(keywords) else existing
+            for sidecar_name in dict.fromkeys([name, *others]):
                 wanted = keywords if sidecar_name == name else _Wanted()
                 if any(wanted) and sidecars.is_shared(sidecar_name):
                     raise _LeftAlone(
                         f"{sidecar_name} is the sidecar of another image too. "
                         f"Give each its own, as {path}.xmp."
                     )
-                if outcome := self._edit(path, sidecar_name, existing.get(sidecar_name), wanted):
+                if outcome := self._edit(photo, sidecar_name, wanted):
                     yield outcome
         except (BrokenXmp, Undecodable, _LeftAlone, OSError) as error:
             if any(keywords) or self.proposals is None or isinstance(error, _LeftAlone):
@@ -141,7 +155,20 @@ class SidecarExport:
                 )
                 yield Outcome("skip", path, cause)
 
-    def _edit(self, image: str, name: str, source: bytes | None, wanted: _Wanted) -> Outcome | None:
+    @cached_property
+    def _rules(self) -> Rules:
+        return rules_of(Remembered(**self.snapshot.manifest.settings))
+
+    def _name_for(self, photo: Photo) -> str:
+        """Immich reads either name, and so may a tool that is not named."""
+        tool = self.tool or self._rules.tool
+        if photo.existing and not self.stem_names and tool in (None, "immich"):
+            return next(iter(photo.existing)) if tool else photo.sidecar_that_counts()
+        name = stem_name(photo.path) if self.stem_names else name_for(tool, photo.path)
+        return next(iter(photo.listing.sidecar_names.named(name)), name)
+
+    def _edit(self, photo: Photo, name: str, wanted: _Wanted) -> Outcome | None:
+        source = photo.existing.get(name)
         target = (self.out if self.out and self._is_apart else self._root) / name
         current = _read_if_there(target) if self._is_apart else source
         has_our_records = current is not None and edits.has_our_records(Packet(current))
@@ -149,11 +176,13 @@ class SidecarExport:
             return None
         if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
             raise _LeftAlone(f"{target} has been edited, or was not written by an export.")
-        packet, embedded = Packet() if source is None else Packet(source), file_keywords(self._root / image)
+        packet, beneath = Packet() if source is None else Packet(source), photo.beneath(name)
         if self.proposals is None:
-            edits.withdraw(packet, embedded)
+            edits.withdraw(packet, beneath, self._rules.tool)
         else:
-            edits.propose(packet, embedded, *wanted)
+            edits.propose(packet, beneath, *wanted, self._rules.tool)
+            if any(wanted) or packet.has(SEEDED):
+                edits.seed(packet, photo.metadata_for(name), beneath)
         data: bytes | None = packet.to_bytes()
         if packet.is_ours_and_empty() or (
             self._is_apart and not (any(wanted) and edits.has_our_records(packet))
@@ -167,6 +196,8 @@ class SidecarExport:
             return Outcome("unchanged", name)
         if not self.dry_run:
             _replace(target, current, data)
+            if data and not self._is_apart:
+                photo.keep_overruled(name)
         return Outcome("delete" if data is None else "create" if current is None else "update", name)
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tagprop.collection.decoding.limits import Undecodable, check_size
 from tagprop.collection.files import N_READERS, OUT_OF_MEMORY, Unavailable, in_advance
-from tagprop.collection.images import Undecodable, check_size, decode
+from tagprop.collection.images import decode
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.extraction.extractors import Extractor
@@ -69,13 +70,16 @@ def describe_files(
     """
     described, decoding = Described(extractors, len(paths)), threading.Semaphore(n_decoders)
     forms = {(extractor.size, extractor.takes_previews) for extractor in extractors.values()}
+    is_managed = all(extractor.is_managed for extractor in extractors.values())
 
     def load(row: int) -> _Pixels | None:
         if (data := read(row)) is None:
             return None
         check_size(len(data))
         with decoding:
-            return {(size, coarse): decode(data, size, paths[row], coarse) for size, coarse in forms}
+            return {
+                (size, coarse): decode(data, size, paths[row], coarse, is_managed) for size, coarse in forms
+            }
 
     def describe_batch(pixels: Mapping[int, _Pixels]) -> None:
         rows, found = list(pixels), {}

@@ -1,7 +1,7 @@
 """From a store's descriptors to the code that makes each from pixels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -31,6 +31,7 @@ class Extractor:
     batch: int = 1
     takes_previews: bool = False
     runtime: Callable[[], str] | None = None  # An encoder's. To ask for it is to load and check the model.
+    is_managed: bool = True  # The store's `colour_profiles`.
 
 
 def extractors(
@@ -51,7 +52,8 @@ def extractors(
             lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
             describe = partial(_describe_each, source, codebooks)
             by_recipe[recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
-    return by_recipe
+    is_managed = manifest.settings["colour_profiles"]
+    return {recipe: replace(extractor, is_managed=is_managed) for recipe, extractor in by_recipe.items()}
 
 
 def _checked_function(

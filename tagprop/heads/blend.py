@@ -214,8 +214,9 @@ class BlendHead(Head):
         """An image that was learnt from takes the regression that was fitted without its fold."""
         fits = np.full(len(ids), regression.ALL_FOLDS)
         if self._has_regression:
-            known, positions = shared_positions(ids, self._folds[0])
-            fits[known] = self._folds[1][positions]
+            learnt_ids, folds = regression.open_folds(self._stored, self.summary.parameters["coefficients"])
+            known, positions = shared_positions(ids, learnt_ids)
+            fits[known] = folds[positions]
         return fits
 
     def _summarised(self, judging: Array, rows: Array) -> tuple[blend.Sums, balance.Trial]:
@@ -250,10 +251,6 @@ class BlendHead(Head):
     @cached_property
     def _name_trust(self) -> Array:
         return self._stored.name_trust.whole()
-
-    @cached_property
-    def _folds(self) -> Array:
-        return np.ascontiguousarray(self._stored.folds.whole().T)
 
     @cached_property
     def _blend(self) -> blend.Blend:

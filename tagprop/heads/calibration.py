@@ -43,7 +43,7 @@ def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], rows:
     n_tags = len(catalog.vocabulary)
     for slab in dense.slabs(np.arange(len(rows)), n_tags):
         slab_votes, truth = votes[slab].toarray(), catalog.truth[rows[slab]].toarray()
-        starts = (catalog.digests[rows[slab], -1] % 2**24).astype(np.int64)
+        starts = (catalog.hash_suffixes[rows[slab]] % 2**24).astype(np.int64)
         others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
         chosen = np.zeros(slab_votes.shape, bool)
         np.put_along_axis(chosen, np.hstack([best_tags(rank(slab_votes), BEST_TAGS), others]), True, axis=1)

@@ -59,7 +59,7 @@ def folds_of(snapshot: Snapshot, rows: Array) -> Array:
 
 
 def _lots(catalog: Catalog, rows: Array) -> Array:
-    return (catalog.digests[rows, -1] % 2**48).astype(np.int64)
+    return (catalog.hash_suffixes[rows] % 2**48).astype(np.int64)
 
 
 @lru_cache(maxsize=2)

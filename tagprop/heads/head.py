@@ -170,6 +170,7 @@ class Head(ABC):
             remote.append(remoteness(images.neighbourhoods))
             originals.append(copies.originals(*images.neighbourhoods))
         votes.write_band(part, blocks, chunking)
+        votes.write_peaks(part, blocks, chunking)
         votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)
         votes.originals.write_chunk(part, np.concatenate(originals), chunking)
 

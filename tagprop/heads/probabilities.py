@@ -1,6 +1,6 @@
 """The probabilities that people see: a head's, corrected by the owner's checks, and raised for copies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -148,6 +148,13 @@ class Probabilities:
         """For each row, the id of the tagged image that it is a copy of, or −1."""
         votes = self.head.snapshot[Votes]
         return votes.originals.whole() if votes.summary.has_originals else np.full(votes.bands.rows, -1)
+
+    @cached_property
+    def copies_with(self) -> Callable[[int], Array]:
+        """From a tag to the rows that are copies of images with it, ascending."""
+        rows = np.flatnonzero(self.originals >= 0)
+        by_tag = self.head.snapshot.catalog.labels[self.originals[rows]].tocsc()
+        return lambda tag_id: rows[by_tag.indices[slice(*by_tag.indptr[tag_id : tag_id + 2])]]
 
     @property
     def _calibrated_on(self) -> Basis:

@@ -121,6 +121,12 @@ def open_coefficients(stored: BlendModel, fit: int, digest: str) -> Array:
     return stored.coefficients(fit).whole()
 
 
+@lru_cache(maxsize=1)
+def open_folds(stored: BlendModel, digest: str) -> Array:
+    """The ids, and their folds. Once for the process: each task has its own head, and Dask keeps them all."""
+    return np.ascontiguousarray(stored.folds.whole().T)
+
+
 def _features(snapshot: Snapshot, shares: tuple[float, ...], ids: Array) -> Array:
     return open_landmarks(snapshot, shares).features(partial(snapshot.descriptors().read, ids), len(ids))
 

@@ -9,6 +9,7 @@ from typing import Any
 from tagprop.catalog.engine import Engine, open_engine
 from tagprop.catalog.inventory import Inventory
 from tagprop.cluster.mapping import Cluster
+from tagprop.collection.sources.keywords import rules_of
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
 from tagprop.store import history
@@ -65,6 +66,11 @@ class Context:
 
     def previous_catalog(self) -> Catalog | None:
         return self.previous.catalog if self.previous and self.previous.has_whole(Catalog) else None
+
+    def has_same_keyword_rules(self) -> bool:
+        """Whether the keywords that the last catalog remembers are those that its files would give now."""
+        catalog = self.previous_catalog()
+        return not catalog or catalog.summary.keyword_rules == rules_of(self.settings).key
 
     def last_seen(self) -> Snapshot | None:
         """The version that the owner has been deciding on, early or not, if its catalog is whole."""

@@ -88,7 +88,12 @@ def first_draft(context: Context) -> Manifest:
         and settings.describes_as(unfinished.settings)
     ):
         base = unfinished
-    if base.to_come:  # An early version lends only its models, so that it leaves no trace in the last.
+    # An early version lends only its models, so that it leaves no trace in the last. So does one that was
+    # described from other colours, as the two kinds of descriptors must not meet.
+    has_other_colours = (
+        base.settings.get("colour_profiles", settings.colour_profiles) != settings.colour_profiles
+    )
+    if base.to_come or has_other_colours:
         embeddings = [descriptor for descriptor in base.descriptors if descriptor.encoder]
         base = Manifest(descriptors=embeddings, provenance=base.provenance)
     portion = context.portion

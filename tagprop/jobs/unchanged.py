@@ -13,14 +13,17 @@ from tagprop.jobs.opening import first_draft, to_build_on, workspace
 from tagprop.jobs.pipeline import STAGES, run_stage
 from tagprop.jobs.planning.memory import usual_worker_gb
 from tagprop.jobs.planning.resolving import resolve
+from tagprop.jobs.scan import standstill
+from tagprop.jobs.scan.listing import has_folders
+from tagprop.jobs.scan.stage import scan
 from tagprop.settings import Remembered, Settings
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.snapshot import Snapshot
 
-# Where something has changed the folders are listed twice, which past this costs more than a start.
-MOST_FILES = 50_000
+# Where something has changed the folders are listed twice. Past both of these, that costs more than a start.
+MOST_FILES, MOST_LISTING_SECONDS = 50_000, 60
 
 
 class _Quiet(Observer):
@@ -65,20 +68,30 @@ def confirm_unchanged(given: Settings, observer: Observer) -> Manifest | None:
 
 def _is_worth_a_look(settings: Settings, previous: Snapshot) -> bool:
     is_alike = Remembered(**previous.manifest.settings).model_dump() == settings.remembered()
-    return is_alike and previous.has_whole(Catalog) and len(previous.catalog.file_ids) <= MOST_FILES
+    return is_alike and previous.has_whole(Catalog)
 
 
 def _through_stages(context: Context, previous: Snapshot) -> Manifest:
     """Nothing is written to the log or published: a run does that."""
     draft = first_draft(context)
-    for name, stage in STAGES.items():
+    first = scan if len(previous.catalog.ids) <= MOST_FILES else _scan_by_fingerprints
+    for name, stage in {**STAGES, "scan": first}.items():
         if name == "publish":
             finished = draft.changed(thumbnails=previous.manifest.thumbnails)
             if finished.results() != previous.manifest.results():
                 raise WorkNeeded
         draft = run_stage(name, stage, context, draft)
-        if name == "scan":
+        if draft.inventory and name == "scan":
             found = context.inventory(draft).summary
             if found.moves or any(found.changes.values()):
                 raise WorkNeeded
     return draft
+
+
+def _scan_by_fingerprints(context: Context, draft: Manifest) -> Manifest:
+    last = standstill.last_scan(context, draft, standstill.inputs_key(context))
+    if not last or last.sources.listing_seconds > MOST_LISTING_SECONDS:
+        raise WorkNeeded
+    if context.settings.images and not has_folders(context.settings, last.sources.folders):
+        raise WorkNeeded
+    return standstill.as_before(context, draft, last)

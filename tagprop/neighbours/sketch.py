@@ -16,6 +16,7 @@ from tagprop.neighbours.metric import Metric
 LENGTH = 128
 _LEAST_PART_LENGTH = 48
 _POWER_ROUNDS, _OVERSAMPLING = 3, 16
+_NEGLIGIBLE = 1e-3  # Beside the strongest direction. Sketches have about three digits.
 
 
 class Projection(NamedTuple):
@@ -69,3 +70,12 @@ def fit_joint(parts: Sequence[Array], weights: Array) -> Projection:
 def sketches(parts: Sequence[Array], joint: Projection) -> Array:
     """Half precision is ample. An image far outside the sample is drawn in, so that it stays finite."""
     return np.clip(np.nan_to_num(joint.apply(np.hstack(parts))), -1000, 1000).astype(np.float16)
+
+
+def restoring(sample: Array, part: Array, projection: Projection) -> Array:
+    """The matrix that best gives one descriptor's points from sketches, but for their mean.
+
+    `sample` has the sketches of some images, and `part` what `projection` made of them.
+    """
+    to_part = np.linalg.lstsq(sample.astype(np.float32), part, rcond=_NEGLIGIBLE)[0]
+    return to_part @ np.linalg.pinv(projection.matrix[:-1], _NEGLIGIBLE)

@@ -14,7 +14,7 @@ from tagprop.errors import InputError
 from tagprop.heads.head import Head
 from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
-from tagprop.query import checks, newcomers, rankings, teaching
+from tagprop.query import checks, newcomers, queues, teaching
 from tagprop.query.audit import audit
 from tagprop.query.criteria import Criteria
 from tagprop.query.deciding import Choice, Deciding, well_formed
@@ -24,6 +24,7 @@ from tagprop.query.finding import Found, Order, find
 from tagprop.query.lessons import Subject, Teacher
 from tagprop.query.pictures import Pictures
 from tagprop.query.proposals import Proposals, require_share
+from tagprop.query.queues import Queue
 from tagprop.query.review import Review
 from tagprop.query.space import Space, Vectors
 from tagprop.query.standing import Standing
@@ -85,8 +86,8 @@ class Answers:
 
     def find(self, tags: Sequence[str], criteria: Criteria, top: int, order: Order = "score") -> Found:
         require_positive(top)
-        standing, log_scores = self.now(), partial(criteria.log_scores, self._space, self.texts)
-        return find(standing, self.branches(tags, standing.tally), criteria, log_scores, top, order)
+        standing, rank = self.now(), partial(criteria.rank, self._space, self.texts)
+        return find(standing, self.branches(tags, standing.tally), criteria, rank, top, order)
 
     def hits(
         self, tags: Sequence[str], criteria: Criteria, page: slice, order: Order = "score"
@@ -96,11 +97,11 @@ class Answers:
         Where a name has tags below it, an image answers with the best of those.
         """
         found = self.find(tags, criteria, page.stop, order)
-        standing, rows, results = found.standing, found.rows[page], []
-        wanted = [
-            (match.tag_ids[rows], standing.chances(match.votes[rows], rows, match.tag_ids[rows]))
-            for match in found.matches
-        ]
+        standing, rows, results, wanted = found.search.standing, found.rows[page], [], []
+        ascending, positions = np.unique(rows, return_inverse=True)
+        for branch in found.search.branches:
+            _, _, tag_ids, votes = (column[positions] for column in found.search.matches(branch, ascending))
+            wanted.append((tag_ids, standing.chances(votes, rows, tag_ids)))
         for position, (picture, score) in enumerate(
             zip(self._tagged_pictures(standing, rows), found.scores[page], strict=True)
         ):
@@ -118,8 +119,8 @@ class Answers:
             "unlikely": found.n_unlikely,
         }
 
-    def queues(self, tag: str, kinds: Sequence[rankings.Queue]) -> list[tuple[Array, Array]]:
-        return list(rankings.queues(*self._standing_of(tag), kinds))
+    def queues(self, tag: str, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
+        return queues.queues(*self._standing_of(tag), kinds)
 
     def queue(self, tag: str, rows: Array, chances: Array, page: slice) -> dict[str, Any]:
         """A page of one of `queues`."""
@@ -210,7 +211,7 @@ class Answers:
             **scored.with_reasons(top),
             "asked_for": [scored.explain(tally.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
-            "taken": "" if catalog.taken is None or np.isnat(catalog.taken[row]) else str(catalog.taken[row]),
+            "taken": catalog.taken_at(row),
             "tags": standing.names(owner_tag_ids),
             "rare_tags": list(filter(None, map(tally.vocabulary.spelt, rare))),
             "accepted": standing.names(reviewed.accepted[[row]].indices),

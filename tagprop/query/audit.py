@@ -46,7 +46,7 @@ def audit(standing: Standing, top: int) -> dict[str, list[dict[str, Any]]]:
     return {
         name: [
             {
-                "path": catalog.row_paths[int(row)].as_py(),
+                "path": catalog.first_paths([row])[0],
                 "tag": standing.tags[tag_id],
                 "probability": float(chance),
                 "basis": probabilities.basis,

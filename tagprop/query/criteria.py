@@ -1,6 +1,7 @@
 """What a search asks for besides tags: a text, a similar image, a folder and dates."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -56,18 +57,30 @@ class Criteria:
             allowed[self.like] = False
         return allowed
 
-    def log_scores(self, space: Space, texts: Texts, allowed: Array) -> Array:
-        """For each row, by the text and the similar image. Past the most similar, it is −∞."""
-        scores = np.where(allowed, 0, -np.inf)
-        if text := " ".join(self.text.split()):
-            scores += log_sigmoid(_TEXT_SLOPE * (texts.match(text).evidence.astype(float) - _EVEN_MATCH))[0]
-        if self.like is not None and allowed.any():
+    def rank(
+        self, space: Space, texts: Texts, allowed: Array, best_by_tags: Callable[[int], Array]
+    ) -> tuple[Array, Array]:
+        """Rows, ascending, with their log-scores by the text and the similar image.
+
+        They are the most similar, or else those that are worth comparing with the text.
+        """
+        match = texts.match(text) if (text := " ".join(self.text.split())) else None
+        if not allowed.any():
+            return np.empty(0, int), np.empty(0)
+        if self.like is not None:
             vectors = space.vectors(np.array([self.like])) if isinstance(self.like, int) else self.like
-            [rows], distances = space.nearest(vectors, MOST_SIMILAR, allowed), np.full(len(scores), np.inf)
-            if len(rows):
-                distances[rows] = space.between(vectors, space.vectors(rows))[0]
-            scores -= _SHARPNESS * distances
-        return scores
+            rows = np.sort(space.nearest(vectors, MOST_SIMILAR, allowed)[0])
+            distances = space.between(vectors, space.vectors(rows))[0] if len(rows) else np.empty(0)
+            scores = -_SHARPNESS * distances.astype(float)
+        else:
+            assert match
+            rows = match.candidates(allowed)
+            if len(rows) < np.count_nonzero(allowed):
+                rows = np.union1d(rows, best_by_tags(MOST_SIMILAR))
+            scores = np.zeros(len(rows))
+        if match:
+            scores += log_sigmoid(_TEXT_SLOPE * (match.at(rows).astype(float) - _EVEN_MATCH))[0]
+        return rows, scores
 
 
 def _period(written: str) -> np.datetime64:

@@ -149,10 +149,9 @@ class Deciding:
 
     def _images(self, rows: Sequence[int]) -> list[dict[str, Any]]:
         catalog = self._catalog
-        paths = catalog.row_paths.take(rows).to_pylist() if rows else []
         return [
             {"content": sha256, "path": path, "untagged": not catalog.tagged[row]}
-            for row, sha256, path in zip(rows, catalog.sha256s(rows), paths, strict=True)
+            for row, sha256, path in zip(rows, catalog.sha256s(rows), catalog.first_paths(rows), strict=True)
         ]
 
 

@@ -121,7 +121,8 @@ class Scored:
         catalog = self.standing.catalog
         ranks = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
         rows = np.searchsorted(catalog.ids, ids[ranks])
+        named = zip(catalog.first_paths(rows), catalog.sha256s(rows), weights[ranks], strict=True)
         return [
-            {"path": catalog.row_paths[row].as_py(), "image": sha256, "share": float(weight / weights.sum())}
-            for row, sha256, weight in zip(rows.tolist(), catalog.sha256s(rows), weights[ranks], strict=True)
+            {"path": path, "image": sha256, "share": float(weight / weights.sum())}
+            for path, sha256, weight in named
         ]

@@ -1,63 +1,73 @@
 """One search, by any mixture of tags and other criteria. With neither, it lists the images by their paths."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tagprop.catalog.branches import Branch
 from tagprop.compiled import Array
-from tagprop.query import rankings
 from tagprop.query.criteria import Criteria
+from tagprop.query.rankings import Ranked, TagSearch, at_the_top
 from tagprop.query.standing import Standing
+from tagprop.store.artifacts.catalog import Catalog
 
 # By the model's score, by the probability that all tags are right, or the same but only the likely images.
 Order = Literal["score", "probability", "likely"]
+# From the rows that are allowed, and a way to get the best by the tags, to some rows and their log-scores.
+Rank = Callable[[Array, Callable[[int], Array]], tuple[Array, Array]]
 
 
 class Found(NamedTuple):
-    """The best rows. `matches` has one entry for each branch, and is of all rows."""
+    """The best rows."""
 
-    standing: Standing
+    search: TagSearch
     rows: Array
     scores: Array
     given: Array  # Whether it has every tag from the owner, or where none is asked for, any.
-    matches: list[rankings.Matches]
     total: int
     n_given: int
     n_unlikely: int  # Those past the end, which `likely` leaves out.
 
 
 def find(
-    standing: Standing,
-    branches: Sequence[Branch],
-    criteria: Criteria,
-    log_scores: Callable[[Array], Array],
-    top: int,
-    order: Order,
+    standing: Standing, branches: Sequence[Branch], criteria: Criteria, rank: Rank, top: int, order: Order
 ) -> Found:
-    """`log_scores` gives the criteria's, from the rows that are allowed."""
+    """`rank` is the criteria's."""
     catalog, allowed = standing.catalog, criteria.allowed(standing.head.snapshot)
-    matches = [rankings.matches(standing, branch, order != "score") for branch in branches]
-    n_unlikely = 0
-    if matches:
-        opinions, scores = (reduce(np.add, columns) for columns in list(zip(*matches, strict=True))[:2])
-        given = reduce(np.logical_and, (match.given for match in matches))
-        allowed &= np.isfinite(scores)
+    search, likely, n_unlikely = TagSearch(standing, branches, order != "score"), None, 0
+    if branches:
+        given, allowed[search.rejected()] = search.given(), False
         if order == "likely":
-            is_likely = scores >= np.log(rankings.least_likely(np.exp(scores[allowed & ~given])))
-            n_unlikely = int(np.count_nonzero(allowed & ~is_likely))
-            allowed &= is_likely
+            likely = search.likely(allowed, given)
+            n_unlikely = int(np.count_nonzero(allowed)) - len(likely.rows)
+            allowed[:], allowed[likely.rows] = False, True
     else:
-        opinions, scores = -catalog.path_ranks, np.zeros(len(allowed))
         given = catalog.tagged | (np.diff(standing.reviewed.accepted.indptr) > 0)
-        allowed &= ~(given & criteria.untagged)
+        allowed &= ~given if criteria.untagged else True
     if criteria.ranks:
         # Among the likely images, a tag only filters, so that there is one thing that they are sorted by.
-        scores = log_scores(allowed) + (0 if order == "likely" else scores)
+        tags_count = bool(branches) and likely is None
+        rows, scores = rank(
+            allowed, lambda n: search.best(allowed, n).rows if tags_count else np.empty(0, int)
+        )
+        if branches:
+            by_tags = search.at(rows)
+            ranked = by_tags._replace(scores=scores + by_tags.scores if tags_count else scores)
+        else:
+            ranked = _with_ties_by_path(catalog, rows, scores, top)
+        total, n_given = len(rows), np.count_nonzero(given[rows])
     else:
-        scores = np.where(allowed, scores, -np.inf)
-    rows, is_found = rankings.best_rows(scores, opinions, top), np.isfinite(scores)
-    total, n_given = int(np.count_nonzero(is_found)), int(np.count_nonzero(is_found & given))
-    return Found(standing, rows, np.exp(scores[rows]), given[rows], matches, total, n_given, n_unlikely)
+        if branches:
+            ranked = search.best(allowed, top) if likely is None else likely
+        else:
+            rows = np.flatnonzero(allowed)
+            ranked = Ranked(rows, np.zeros(len(rows)), -catalog.path_ranks[rows])
+        total, n_given = int(np.count_nonzero(allowed)), np.count_nonzero(allowed & given)
+    best = ranked.best(top)
+    return Found(search, best.rows, np.exp(best.scores), given[best.rows], total, int(n_given), n_unlikely)
+
+
+def _with_ties_by_path(catalog: Catalog, rows: Array, scores: Array, top: int) -> Ranked:
+    best = at_the_top(scores, top)
+    return Ranked(rows[best], scores[best], -np.argsort(np.argsort(catalog.first_paths(rows[best]))))

@@ -16,7 +16,7 @@ from tagprop.heads.probabilities import MOST_OF_A_GUESS, Probabilities
 from tagprop.model import blend, lesson
 from tagprop.query.space import Space, Vectors
 from tagprop.query.tally import Tally
-from tagprop.query.texts import Texts
+from tagprop.query.texts import TextMatch, Texts
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
@@ -29,10 +29,11 @@ _BEST_BY_PRIOR, _NEIGHBOURS, _SEEDS, _NEIGHBOURS_A_SEED = 1024, 3072, 64, 256
 
 
 class Prior(NamedTuple):
-    """The log-odds before any answer: of every row, and of other images, given the model's probabilities."""
+    """The log-odds before any answer: of some rows, and of other images, given the model's probabilities."""
 
-    of_rows: Array
+    of_rows: Callable[[Array], Array]
     of_images: Callable[[Vectors, Array], Array]
+    best: Array  # In a large collection, the rows with the highest.
 
 
 class Subject(NamedTuple):
@@ -105,6 +106,7 @@ class Teacher:
         self._lock = threading.Lock()
         self._kept: dict[int | None, tuple[object, Lesson]] = {}
         self._priors: tuple[object, Prior] | None = None
+        self._best_by_name: tuple[TextMatch, Array] | None = None
         self._nearest: dict[int, Array] = {}
 
     def subject(self, tally: Tally, tag_id: int) -> Subject:
@@ -153,13 +155,11 @@ class Teacher:
             if subject.n_examples
             else self._prior_of_name(subject)
         )
-        rows = np.arange(len(self._catalog.ids))
-        if not self._space.is_small:
-            best = np.argpartition(-prior.of_rows, _BEST_BY_PRIOR)[
-                : _BEST_BY_PRIOR * bool(np.ptp(prior.of_rows))
-            ]
-            rows = np.unique(np.concatenate([fitted_on, best, *self._around(subject)]))
-        holds, of_rows = np.arange(len(answered)) < len(subject.accepted), prior.of_rows[rows]
+        if self._space.is_small:
+            rows = np.arange(len(self._catalog.ids))
+        else:
+            rows = np.unique(np.concatenate([fitted_on, prior.best, *self._around(subject)]))
+        holds, of_rows = np.arange(len(answered)) < len(subject.accepted), prior.of_rows(rows)
         fit, odds = _fitted(self._space, rows, of_rows, fitted_on, holds, subject.n_examples)
         return Lesson(self._space, subject, fitted_on, fit, rows, of_rows, odds, prior.of_images)
 
@@ -170,23 +170,42 @@ class Teacher:
             votes = self._space.snapshot[Votes].columns([subject.tag_id]).toarray()[:, 0]
             chances = probabilities.of_pairs(votes, np.arange(len(votes)), subject.tag_id, is_given=True)
             toned = partial(lesson.prior_of_model, n_examples=subject.n_examples)
-            self._priors = key, Prior(toned(chances), lambda _, by_model: toned(by_model))
+            odds = toned(chances)
+            self._priors = key, Prior(odds.take, lambda _, by_model: toned(by_model), self._highest(odds))
         return self._priors[1]
 
     def _prior_of_name(self, subject: Subject) -> Prior:
         # Answers still teach where the text model is not installed, as on a machine that only exports.
         with suppress(InputError):
             match, n_accepted = self._texts.match(subject.text), len(subject.accepted)
-            lift = match.evidence[list(subject.accepted)].sum(keepdims=True)
+            if self._best_by_name is None or self._best_by_name[0] is not match:
+                rows = match.candidates(np.ones(len(self._catalog.ids), bool))
+                self._best_by_name = match, rows[self._highest(match.at(rows))]
+            lift = self._evidence_at(match, np.array(subject.accepted, int)).sum(keepdims=True)
             [trust] = blend.name_trust(lift, np.array([n_accepted]), n_accepted)
             return Prior(
-                lesson.prior_of_name(match.evidence, trust),
+                lambda rows: lesson.prior_of_name(self._evidence_at(match, rows), trust),
                 lambda vectors, _: lesson.prior_of_name(match.of_images(vectors), trust),
+                self._best_by_name[1],
             )
         return Prior(
-            lesson.prior_of_name(np.zeros(len(self._catalog.ids), np.float32), 0),
+            lambda rows: lesson.prior_of_name(np.zeros(len(rows), np.float32), 0),
             lambda vectors, _: lesson.prior_of_name(np.zeros(len(vectors[0])), 0),
+            np.empty(0, int),
         )
+
+    def _evidence_at(self, match: TextMatch, rows: Array) -> Array:
+        """A lesson in a large collection keeps its rows' vectors from round to round."""
+        return (
+            match.at(rows)
+            if self._space.is_small or not len(rows)
+            else match.of_images(self._space.vectors(rows))
+        )
+
+    def _highest(self, odds: Array) -> Array:
+        if self._space.is_small or not np.ptp(odds):
+            return np.empty(0, int)
+        return np.argpartition(-odds, min(_BEST_BY_PRIOR, len(odds) - 1))[:_BEST_BY_PRIOR]
 
     def _around(self, subject: Subject) -> list[Array]:
         """The neighbours of the accepted images. Each one's are searched for once."""

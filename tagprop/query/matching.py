@@ -40,7 +40,7 @@ def attach(review: Review, old: str, row: int) -> list[Decision]:
         if len(found) > 1:
             raise InputError(f"Several images have been at {old}. Name one by its hash: {', '.join(found)}.")
         [sha256] = review.catalog.sha256s([row])
-        entry = follow(found[0], sha256, review.catalog.row_paths[row].as_py())
+        entry = follow(found[0], sha256, review.catalog.first_paths([row])[0])
         return review.log.record([entry], uuid.uuid4().hex)
 
 

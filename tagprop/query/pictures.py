@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tagprop.collection import images
+from tagprop.collection.decoding.limits import MOST_BYTES, Undecodable
 from tagprop.collection.files import sha256_of
 from tagprop.collection.matching import PathMatcher
 from tagprop.compiled import Array
@@ -54,10 +55,8 @@ class Pictures:
         return np.flatnonzero(np.isin(numbers, np.array([int(start, 16) for start in starts], np.uint64)))
 
     def named(self, rows: Array | Sequence[int]) -> list[dict[str, Any]]:
-        sha256s, paths = self._catalog.sha256s(rows), self._catalog.row_paths
-        return [
-            {"image": sha256, "path": paths[row].as_py()} for sha256, row in zip(sha256s, rows, strict=True)
-        ]
+        pairs = zip(self._catalog.sha256s(rows), self._catalog.first_paths(rows), strict=True)
+        return [{"image": sha256, "path": path} for sha256, path in pairs]
 
     def thumbnail(self, sha256: str, side: int) -> bytes:
         """A small JPEG, only of the image that the store knows, whatever is at its path now."""
@@ -65,8 +64,8 @@ class Pictures:
         if not self._folder:
             raise NotFound("This store has vectors, and no image files to show.")
         for path in paths:
-            with suppress(OSError, images.Undecodable), (Location(self._folder) / path).open() as file:
-                data = file.read(images.MOST_BYTES)
+            with suppress(OSError, Undecodable), (Location(self._folder) / path).open() as file:
+                data = file.read(MOST_BYTES)
                 if sha256_of(data) == sha256:
                     return images.thumbnail(data, side, path)
         with suppress(OSError):

@@ -1,8 +1,9 @@
-"""Images in order: for a search, and for the review of one tag."""
+"""Images in order by some tags. The votes are read a stretch of rows at a time, so memory stays small."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
-from typing import Literal, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,73 +11,178 @@ from tagprop.catalog.branches import Branch
 from tagprop.compiled import Array
 from tagprop.model import dense
 from tagprop.model.likelihood import log_sigmoid
+from tagprop.query.queues import LEAST_QUEUED
 from tagprop.query.standing import Standing
+from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
-Queue = Literal["proposals", "missing", "wrong"]
-LEAST_QUEUED = 0.02  # The probability below which an absent tag is not worth a look.
 _LIKELY, _SHARE_OF_BEST = 0.25, 1 / 3
 _OF_A_COPY = -1e-6  # The logarithm of a score that comes just after the owner's own tags.
 _TINY = 1e-12
-_SPARSITY = 10  # A branch's tags are read in groups, as if one row in this many had a vote for each.
 
 
 class Matches(NamedTuple):
-    """How each row of the catalog matches one branch, by its best tag."""
+    """How some rows match one branch, each by its best tag."""
 
     opinions: Array  # The logarithm of the model's score.
     scores: Array  # The same, after the owner's tags and decisions.
-    given: Array
     tag_ids: Array
     votes: Array
 
 
-def matches(standing: Standing, branch: Branch, by_probability: bool) -> Matches:
-    best = reduce(_better, _of_tags(standing, np.array(branch.tag_ids), by_probability))
-    if branch.own_id is not None:
-        best.scores[standing.reviewed.rejected_rows(branch.own_id)] = -np.inf
-    return best
+class Ranked(NamedTuple):
+    """Rows rank by their scores. Among equals, such as those that have every tag from the owner, by the
+    opinions, and then the lower row comes first."""
+
+    rows: Array
+    scores: Array
+    opinions: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> "Ranked":
+        return Ranked(*map(np.concatenate, zip((np.empty(0, int), [], []), *parts, strict=True)))
+
+    def only(self, chosen: Array) -> "Ranked":
+        return Ranked(*(column[chosen] for column in self))
+
+    def best(self, top: int) -> "Ranked":
+        """In order."""
+        chosen = self.only(at_the_top(self.scores, top))
+        is_last = chosen.scores == chosen.scores.min(initial=0)
+        last = chosen.only(is_last)
+        chosen = Ranked.joined([chosen.only(~is_last), last.only(at_the_top(last.opinions, top))])
+        return chosen.only(np.lexsort((chosen.rows, -chosen.opinions, -chosen.scores))[:top])
 
 
-def _of_tags(standing: Standing, tag_ids: Array, by_probability: bool) -> Iterator[Matches]:
-    n_rows, probabilities = len(standing.catalog.ids), standing.probabilities
-    copies = np.flatnonzero(probabilities.originals >= 0)
-    for group in dense.slabs(tag_ids, n_rows // _SPARSITY):
-        stored = standing.head.snapshot[Votes].columns(group)
-        for column, tag_id in enumerate(group.tolist()):
-            entries = slice(*stored.indptr[column : column + 2])
-            voted, votes = stored.indices[entries], np.zeros(n_rows, np.float32)
-            votes[voted] = stored.data[entries]
-            # A lesson has only probabilities, which must compare with those of the rows that it leaves.
-            if by_probability or tag_id >= standing.n_modelled or standing.is_taught(tag_id):
-                lesson = standing.lesson(tag_id)
-                rows, opinions = (
-                    np.union1d(voted, lesson.rows) if lesson else voted,
-                    np.full(n_rows, np.log(_TINY)),
-                )
-                opinions[rows] = np.log(
-                    np.clip(standing.chances(votes[rows], rows, tag_id), _TINY, np.exp(_OF_A_COPY))
-                )
-            else:
-                opinions = np.full(n_rows, log_sigmoid(standing.head.logits(np.zeros(()), tag_id))[0])
-                opinions[voted] = log_sigmoid(standing.head.logits(votes[voted], tag_id))[0]
-            scores, given = opinions.copy(), _given(standing, tag_id)
-            if len(copies) and tag_id < standing.n_modelled and not by_probability:
-                copied = copies[probabilities.are_copied(probabilities.originals[copies], tag_id)]
+@dataclass(frozen=True)
+class TagSearch:
+    """The images that have all of some branches. `allowed` and `given` have an entry for each row."""
+
+    standing: Standing
+    branches: Sequence[Branch]
+    by_probability: bool
+
+    def rejected(self) -> Array:
+        """The rows on which the owner has rejected a branch's own tag, or all of its tags."""
+        rows_of = self.standing.reviewed.rejected_rows
+        of_all = (reduce(np.intersect1d, map(rows_of, branch.tag_ids)) for branch in self.branches)
+        of_own = (rows_of(branch.own_id) for branch in self.branches if branch.own_id is not None)
+        return np.concatenate([*of_all, *of_own])
+
+    def given(self) -> Array:
+        """Whether each row has every branch from the owner."""
+        return reduce(np.logical_and, map(self._given, self.branches))
+
+    def best(self, allowed: Array, top: int) -> Ranked:
+        """The stretches come by the most that any of their rows can reach, until that is too little."""
+        best, (scores, opinions) = (
+            Ranked.joined([]),
+            np.stack(list(map(self._ceilings, self.branches))).sum(axis=0),
+        )
+        for stretch in np.lexsort((-opinions, -scores)).tolist():
+            most = scores[stretch], opinions[stretch], -self._votes.stretches.row_range(stretch).start
+            if len(best.rows) == top and most < (best.scores[-1], best.opinions[-1], -best.rows[-1]):
+                break
+            best = Ranked.joined([best, self._of_stretch(stretch, allowed)]).best(top)
+        return best
+
+    def likely(self, allowed: Array, given: Array) -> Ranked:
+        """The rows down to `least_likely`."""
+        stretches = (self._of_stretch(stretch, allowed) for stretch in range(len(self._votes.stretches)))
+        found = Ranked.joined([ranked.only(ranked.scores >= np.log(LEAST_QUEUED)) for ranked in stretches])
+        return found.only(found.scores >= np.log(least_likely(np.exp(found.scores[~given[found.rows]]))))
+
+    def at(self, rows: Array) -> Ranked:
+        """The rows ascend."""
+        return Ranked.joined(list(map(self._ranked, self._votes.stretches.group(rows))))
+
+    def matches(self, branch: Branch, rows: Array) -> Matches:
+        """The rows ascend."""
+        return reduce(_better, self._of_tags(np.array(branch.tag_ids), rows))
+
+    @property
+    def _votes(self) -> Votes:
+        return self.standing.head.snapshot[Votes]
+
+    def _of_stretch(self, stretch: int, allowed: Array) -> Ranked:
+        row_range = self._votes.stretches.row_range(stretch)
+        return self._ranked(row_range.start + np.flatnonzero(allowed[row_range]))
+
+    def _ranked(self, rows: Array) -> Ranked:
+        matches = [self.matches(branch, rows) for branch in self.branches]
+        opinions, scores = (reduce(np.add, columns) for columns in list(zip(*matches, strict=True))[:2])
+        return Ranked(rows, scores, opinions)
+
+    def _of_tags(self, tag_ids: Array, rows: Array) -> Iterator[Matches]:
+        standing = self.standing
+        for group in dense.slabs(tag_ids, max(len(rows), self._votes.bands.block_rows)):
+            for tag_id, votes in zip(group.tolist(), self._votes.at(group, rows), strict=True):
+                opinions = self._opinions(tag_id, rows, votes)
+                scores = opinions.copy()
+                copied = _among(rows, self._copies(tag_id))
                 scores[copied] = np.maximum(scores[copied], _OF_A_COPY)
-            scores[given] = 0
-            scores[standing.reviewed.rejected_rows(tag_id)] = -np.inf
-            yield Matches(
-                opinions, scores, given, np.broadcast_to(standing.merged.get(tag_id, tag_id), n_rows), votes
-            )
+                for given in standing.rows_given(tag_id):
+                    scores[_among(rows, given)] = 0
+                scores[_among(rows, standing.reviewed.rejected_rows(tag_id))] = -np.inf
+                named = np.broadcast_to(standing.merged.get(tag_id, tag_id), len(rows))
+                yield Matches(opinions, scores, named, votes)
 
+    def _opinions(self, tag_id: int, rows: Array, votes: Array) -> Array:
+        standing, is_scored = self.standing, votes > 0
+        if self._goes_by_votes(tag_id):
+            opinions = np.full(len(rows), self._log_score(np.zeros(()), tag_id))
+            opinions[is_scored] = self._log_score(votes[is_scored], tag_id)
+            return opinions
+        if lesson := standing.lesson(tag_id):
+            is_scored[_among(rows, lesson.rows)] = True
+        opinions, chances = (
+            np.full(len(rows), np.log(_TINY)),
+            standing.chances(votes[is_scored], rows[is_scored], tag_id),
+        )
+        opinions[is_scored] = np.log(np.clip(chances, _TINY, np.exp(_OF_A_COPY)))
+        return opinions
 
-def best_rows(scores: Array, opinions: Array, top: int) -> Array:
-    """Among equals, such as the images that have every tag from the owner, `opinions` decide."""
-    rows = _at_the_top(np.flatnonzero(np.isfinite(scores)), scores, top)
-    tied = scores[rows] == scores[rows].min(initial=0)
-    rows = np.concatenate([rows[~tied], _at_the_top(rows[tied], opinions, top)])
-    return rows[np.lexsort((-opinions[rows], -scores[rows]))[:top]]
+    def _goes_by_votes(self, tag_id: int) -> bool:
+        """A lesson has only probabilities, which must compare with those of the rows that it leaves."""
+        return not (
+            self.by_probability or tag_id >= self.standing.n_modelled or self.standing.is_taught(tag_id)
+        )
+
+    def _log_score(self, votes: Array, tag_id: int) -> Array:
+        return log_sigmoid(self.standing.head.logits(votes, tag_id))[0]
+
+    def _copies(self, tag_id: int) -> Array:
+        """The copies of images that have a tag. Probabilities are raised for those already."""
+        if self.by_probability or tag_id >= self.standing.n_modelled:
+            return np.empty(0, int)
+        return self.standing.probabilities.copies_with(tag_id)
+
+    def _given(self, branch: Branch) -> Array:
+        given = np.zeros(len(self.standing.catalog.ids), bool)
+        for tag_id in branch.tag_ids:
+            rejected = self.standing.reviewed.rejected_rows(tag_id)
+            by_others = given[rejected]
+            for rows in self.standing.rows_given(tag_id):
+                given[rows] = True
+            given[rejected] = by_others
+        return given
+
+    def _ceilings(self, branch: Branch) -> Array:
+        """2 × stretches: the scores and the opinions that no row exceeds. A probability has only 1."""
+        stretches = self._votes.stretches
+        if len(stretches) == 1 or not all(map(self._goes_by_votes, branch.tag_ids)):
+            return np.zeros((2, len(stretches)))
+        ceilings = np.full((2, len(stretches)), -np.inf)
+        bounds = np.arange(len(stretches) + 1, dtype=np.int32) * stretches.block_rows
+        for tag_id in branch.tag_ids:
+            # A sigmoid may fall as the vote rises.
+            for votes in (np.zeros(()), self._votes.ceilings[:, tag_id]):
+                ceilings = np.maximum(ceilings, self._log_score(votes, tag_id))
+            raised = [(self._copies(tag_id), _OF_A_COPY)]
+            for rows, score in raised + [(rows, 0) for rows in self.standing.rows_given(tag_id)]:
+                has_any = np.diff(np.searchsorted(rows, bounds)) > 0
+                ceilings[0, has_any] = np.maximum(ceilings[0, has_any], score)
+        return ceilings
 
 
 def least_likely(chances: Array) -> float:
@@ -84,55 +190,24 @@ def least_likely(chances: Array) -> float:
     return float(np.clip(_SHARE_OF_BEST * chances.max(initial=0), LEAST_QUEUED, _LIKELY))
 
 
-def queues(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> Iterator[tuple[Array, Array]]:
-    """For each kind, the undecided rows, most urgent first, and their probabilities."""
-    catalog, reviewed, lesson = standing.catalog, standing.reviewed, standing.lesson(tag_id)
-    votes, decided = (
-        standing.head.snapshot[Votes].columns([tag_id]).toarray()[:, 0],
-        reviewed.decided_rows(tag_id),
-    )
-    tag_ids = standing.members(tag_id)
-    given, is_scored = np.logical_or.reduce([_given(standing, other) for other in tag_ids]), votes > 0
-    if lesson:
-        is_scored[lesson.rows] = True
-    for kind in kinds:
-        if kind == "wrong":
-            waiting = given.copy()
-        else:
-            waiting = is_scored & ~given & ~reviewed.done & (catalog.training == (kind == "missing"))
-        waiting[decided] = False
-        rows = np.flatnonzero(waiting)
-        if kind == "proposals" and tag_id < standing.n_modelled:  # A test image may have the tag already.
-            rows = rows[~catalog.given[rows][:, [tag_id]].toarray()[:, 0]]
-        chances = standing.chances(votes[rows], rows, tag_id, is_given=kind == "wrong")
-        if kind == "wrong":
-            order = np.argsort(chances, kind="stable")
-        else:
-            order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= LEAST_QUEUED)]
-        yield rows[order], chances[order]
+def at_the_top(values: Array, top: int) -> Array:
+    """The positions of the `top` highest values, and of any that tie with the last of them."""
+    # Most rows share the score of no vote, and so many ties make a partition slow.
+    above = np.flatnonzero(values > values.min(initial=0))
+    if len(above) < top:
+        return np.arange(len(values))
+    return above[values[above] >= np.partition(values[above], -top)[-top]]
 
 
-def _given(standing: Standing, tag_id: int) -> Array:
-    given = np.zeros(len(standing.catalog.ids), bool)
-    if tag_id < standing.n_modelled:
-        given[standing.catalog.rows_given(tag_id)] = True
-    given[standing.reviewed.accepted_rows(tag_id)] = True
-    return given
+def _among(rows: Array, others: Array) -> Array:
+    """The positions of the rows that are among the others. Both ascend."""
+    if not len(rows):
+        return rows
+    near = others[slice(*np.searchsorted(others, np.array([rows[0], rows[-1] + 1], others.dtype)))]
+    return shared_positions(near, rows)[1]
 
 
 def _better(first: Matches, second: Matches) -> Matches:
     is_tied = first.scores == second.scores
     stays = np.where(is_tied, first.opinions >= second.opinions, first.scores > second.scores)
     return Matches(*(np.where(stays, *pair) for pair in zip(first, second, strict=True)))
-
-
-def _at_the_top(rows: Array, values: Array, top: int) -> Array:
-    """The `top` rows with the highest values, and any that tie with the last of them."""
-    if len(rows) <= top:
-        return rows
-    row_values = values[rows]
-    # Most rows share the score of no vote, and so many ties make a partition slow.
-    above = np.flatnonzero(row_values > row_values.min())
-    if len(above) < top:
-        return rows
-    return rows[above[row_values[above] >= np.partition(row_values[above], -top)[-top]]]

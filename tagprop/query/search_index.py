@@ -1,6 +1,6 @@
 """The index of approximate search, opened for reading. A search loads only the shards that it probes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from tagprop.store.segments import DescriptorReader, segment_ids
 from tagprop.store.snapshot import Snapshot
 
 SHARD_ROWS = 65_536
+_CELLS_A_STEP = 16
 
 
 class SketchIndex:
@@ -58,6 +59,14 @@ class SketchIndex:
             kept = candidates.merge(kept, found, depth) if first else found
         return kept
 
+    def ids_along(self, position: int, direction: Array) -> Iterator[Array]:
+        """The ids in a few cells at a time, from those whose vectors lie farthest in a direction."""
+        sketcher = self._store.open(Sketcher, self._stored.sketcher)
+        restoring = _restoring(sketcher, len(self._manifest.descriptors), position)
+        order = np.argsort(-(self.centroids @ (restoring @ direction)))
+        for first in range(0, len(order), _CELLS_A_STEP):
+            yield self._rows_in(order[first : first + _CELLS_A_STEP])[0]
+
     def _rows_in(self, wanted: Array) -> tuple[Array, Array]:
         """The ids of the rows in the given cells, ascending, and the cell of each."""
         sorted_cells, ids = _by_cell(self._store, self._stored, tuple(self._manifest.segments))
@@ -85,6 +94,13 @@ def cells_of(store: Store, search_index: SearchIndex, segments: Sequence[Segment
 def _projections(sketcher: Sketcher, n_descriptors: int) -> list[sketch.Projection]:
     arrays = [*map(sketcher.projection, range(n_descriptors)), sketcher.joint]
     return [sketch.Projection(array.whole()) for array in arrays]
+
+
+@lru_cache(maxsize=1)
+def _restoring(sketcher: Sketcher, n_descriptors: int, position: int) -> Array:
+    *projections, joint = _projections(sketcher, n_descriptors)
+    parts = [sketcher.projected_sample(other).whole() for other in range(n_descriptors)]
+    return sketch.restoring(sketch.sketches(parts, joint), parts[position], projections[position])
 
 
 @lru_cache(maxsize=1)

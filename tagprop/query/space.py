@@ -1,14 +1,16 @@
 """Distances between any images of a version, tagged or not. All its descriptors count equally."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from tagprop.compiled import Array
+from tagprop.model.names import unit
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Prepared
 from tagprop.query.search_index import SketchIndex
+from tagprop.store.arrays import shared_positions
 from tagprop.store.snapshot import Snapshot
 
 Vectors = Sequence[Array]  # Some images' matrix of each descriptor.
@@ -24,6 +26,7 @@ class Space:
         self._length = sum(descriptor.length for descriptor in snapshot.manifest.descriptors)
         self._vectors: dict[int, list[Array]] = {}
         self._columns: dict[int, Array] = {}
+        self._unit_vectors = cache(lambda position: unit(self.reader.read(self._catalog.ids, position)))
 
     @property
     def is_small(self) -> bool:
@@ -78,6 +81,24 @@ class Space:
                 found = candidates.pack(distances, np.broadcast_to(chunk, distances.shape))
                 keys = candidates.merge(keys, found, depth)
         return [np.searchsorted(self._catalog.ids, row[row >= 0]) for row in candidates.ids_of(keys)]
+
+    def cosines(self, position: int, direction: Array, rows: Array | None = None) -> Array:
+        """Of one descriptor's vectors with a direction: for all rows, or for some, which ascend."""
+        ids = self._catalog.ids if rows is None else self._catalog.ids[rows]
+        if self.is_small and rows is None:
+            return self._unit_vectors(position) @ direction
+        chunks = (self.reader.read(chunk, position) for chunk in self.reader.in_chunks(ids))
+        return np.concatenate([np.empty(0, np.float32), *(unit(vectors) @ direction for vectors in chunks)])
+
+    def along(self, position: int, direction: Array, among: Array, n_rows: int) -> Array:
+        """About `n_rows` rows, ascending: those of the index's cells that lie farthest in a direction."""
+        found, n_found = [], 0
+        for ids in self._index.ids_along(position, direction):
+            rows = shared_positions(ids, self._catalog.ids)[1]
+            found.append(rows[among[rows]])
+            if (n_found := n_found + len(found[-1])) >= n_rows:
+                break
+        return np.sort(np.concatenate(found))
 
     def _scan(self, queries: Vectors, ids: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """The ids of a chunk's images, and queries × those images."""

@@ -123,6 +123,11 @@ class Standing:
         """A tag, and those that were merged into it since the run."""
         return [tag_id, *(other for other, into in self.merged.items() if into == tag_id)]
 
+    def rows_given(self, tag_id: int) -> list[Array]:
+        """The rows with a tag from the table or files, and those that it was accepted on. Both ascend."""
+        given = [self.catalog.rows_given(tag_id)] if tag_id < self.n_modelled else []
+        return [*given, self.reviewed.accepted_rows(tag_id)]
+
     def owner_tag_ids(self, row: int) -> list[int]:
         given = {self.merged.get(tag_id, tag_id) for tag_id in self.catalog.given[[row]].indices.tolist()}
         accepted, rejected = (

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tagprop.catalog.decisions.entries import OwnersAction
 from tagprop.collection.files import sha256_of
-from tagprop.collection.table_formats import read_bytes
+from tagprop.collection.user_files import read_bytes
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation.measures import TAGS_PER_IMAGE

@@ -2,9 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,16 +17,36 @@ from tagprop.store.artifacts.model import TagNames
 from tagprop.store.manifest import EncoderModel, text_descriptor
 
 MOST_TEXT_LETTERS = 1000
+# Past this many images, the search index chooses those that a text is compared with.
+MOST_READ_WHOLE, MOST_CANDIDATES = 131_072, 32_768
 _TEXTS_KEPT = 32
 _READERS: dict[tuple[str, EncoderModel], TextReader] = {}  # They outlast a version.
 _LOADING = threading.Lock()
 
 
-class TextMatch(NamedTuple):
-    """`evidence` has a mean of 0 and a spread of 1 over the catalog's rows."""
+class TextMatch:
+    """One text's evidence, which has a mean of 0 and a spread of 1 over the collection."""
 
-    evidence: Array
-    of_images: Callable[[Vectors], Array]
+    def __init__(self, space: Space, position: int, direction: Array, sample: Array | None) -> None:
+        """With a `sample` of unit vectors to tell what is usual, images are read only when asked about."""
+        self._space, self._position, self._direction = space, position, direction
+        usual = space.cosines(position, direction) if sample is None else sample @ direction
+        self._all, self._as_evidence = usual if sample is None else None, names.evidence_beside(usual)
+
+    def candidates(self, among: Array) -> Array:
+        """Rows, ascending, that hold the best matches of those that `among` is true for."""
+        if self._all is not None or np.count_nonzero(among) <= MOST_CANDIDATES:
+            return np.flatnonzero(among)
+        return self._space.along(self._position, self._direction, among, MOST_CANDIDATES)
+
+    def at(self, rows: Array) -> Array:
+        """The rows ascend."""
+        if self._all is None:
+            return self._as_evidence(self._space.cosines(self._position, self._direction, rows))
+        return self._as_evidence(self._all[rows])
+
+    def of_images(self, images: Vectors) -> Array:
+        return self._as_evidence(names.unit(images[self._position]) @ self._direction)
 
 
 class Texts:
@@ -57,31 +75,24 @@ class Texts:
         vector = known[text] if text in known else self._read([text])[0]
         others = [known[other] for other in known if other != text]
         direction = names.directions(np.stack([*others, vector]), common)[:, -1]
-        cosines = np.concatenate([vectors @ direction for vectors in self._image_vectors(position)])
-        as_evidence = names.evidence_beside(cosines)
-        return TextMatch(
-            as_evidence(cosines), lambda images: as_evidence(names.unit(images[position]) @ direction)
-        )
+        is_large = self._snapshot.manifest.search_index and len(self._snapshot.catalog.ids) > MOST_READ_WHOLE
+        return TextMatch(self._space, position, direction, self._sample if is_large else None)
 
-    def _image_vectors(self, position: int) -> Iterable[Array]:
-        reader = self._space.reader
-        chunks = reader.in_chunks(self._snapshot.catalog.ids)
-        if self._space.is_small:
-            return [self._all_vectors]
-        return (names.unit(reader.read(chunk, position)) for chunk in chunks)
+    @property
+    def _names(self) -> TagNames | None:
+        is_usable = TagNames in self._snapshot and self._snapshot.manifest.is_current(TagNames)
+        return self._snapshot[TagNames] if is_usable else None
 
     @cached_property
-    def _all_vectors(self) -> Array:
-        assert self._position is not None
-        return names.unit(self._space.reader.read(self._snapshot.catalog.ids, self._position))
+    def _sample(self) -> Array | None:
+        return self._names.sample_vectors.whole().astype(np.float32) if self._names else None
 
     @cached_property
     def _known(self) -> tuple[dict[str, Array], Array]:
         """The tags' names that the run has read, and the mean of the common words."""
-        if not (TagNames in self._snapshot and self._snapshot.manifest.is_current(TagNames)):
+        if (stored := self._names) is None:
             return {}, self._read(list(COMMON_WORDS)).mean(axis=0)
-        stored, n_tags = self._snapshot[TagNames], len(self._snapshot.catalog.vocabulary)
-        of_tags, of_common = np.split(stored.texts.whole(), [n_tags])
+        of_tags, of_common = np.split(stored.texts.whole(), [len(self._snapshot.catalog.vocabulary)])
         return dict(zip(stored.summary.texts, of_tags, strict=False)), of_common.mean(axis=0)
 
     def _read(self, texts: list[str]) -> Array:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +15,7 @@ import fsspec
 from tagprop.errors import InputError
 
 EXAMPLES = 5
+_READ_AHEAD = 2**17  # s3fs would fetch 50 MiB for an image's header.
 
 
 @contextmanager
@@ -51,13 +53,19 @@ class Location:
 
     @property
     def filesystem(self) -> Any:
-        protocol = "file" if self.is_local else self.url.partition("://")[0]
+        protocol, _, rest = ("file", "", "") if self.is_local else self.url.partition("://")
         try:
+            options = _options_in(protocol, rest.partition("/")[0])
             # Other processes write here, so a remembered listing would be stale.
-            return fsspec.filesystem(protocol, use_listings_cache=False)
+            return fsspec.filesystem(protocol, use_listings_cache=False, **options)
         except (ImportError, ValueError) as error:
             advice = ' Install it with: pip install ".[s3]"' if protocol == "s3" else ""
             raise InputError(f"Cannot open {self}: {error}.{advice}") from None
+
+    @property
+    def _path(self) -> str:
+        """Some file systems, such as FTP's, take a whole URL for a path on their host."""
+        return self.url if self.is_local else self.filesystem._strip_protocol(self.url)
 
     @as_os_errors()
     def exists(self) -> bool:
@@ -100,11 +108,13 @@ class Location:
 
     @as_os_errors()
     def open(self) -> IO[bytes]:
-        return self.filesystem.open(self.url, "rb")
+        return self.filesystem.open(
+            self._path, "rb", **({} if self.is_local else {"block_size": _READ_AHEAD})
+        )
 
     @as_os_errors()
     def read(self) -> bytes:
-        return self.filesystem.cat_file(self.url)
+        return self.filesystem.cat_file(self._path)
 
     @as_os_errors()
     def write(self, data: bytes, confirm: Callable[[], None] = lambda: None, durable: bool = False) -> None:
@@ -114,7 +124,7 @@ class Location:
         """
         if not self.is_local:
             confirm()
-            self.filesystem.pipe_file(self.url, data)
+            self.filesystem.pipe_file(self._path, data)
             return
         partial = _beside(Path(self.url))
         try:
@@ -134,7 +144,7 @@ class Location:
     def share(self, source: "Location") -> None:
         """Become a file that never changes: by a hard link where the disk has them, or else by a copy."""
         if not self.is_local:
-            self.filesystem.cp_file(source.url, self.url)
+            self.filesystem.cp_file(source._path, self._path)
             return
         partial = _beside(Path(self.url))
         try:
@@ -151,7 +161,7 @@ class Location:
         """Create this folder with one whole file in it. False where another process was first."""
         if not self.is_local:
             try:
-                self.filesystem.pipe_file((self / name).url, data, mode="create")
+                self.filesystem.pipe_file((self / name)._path, data, mode="create")
             except OSError:  # Servers word a failed condition in different ways.
                 if (self / name).exists():
                     return False
@@ -184,6 +194,12 @@ class Location:
             # `rm` would read brackets and stars in the URL as a pattern.
             for path in self.filesystem.find(self.url):
                 self.filesystem.rm_file(path)
+
+
+@cache
+def _options_in(protocol: str, host: str) -> dict[str, Any]:
+    """What a file system takes from its URLs, such as a host, a port, a user or an account."""
+    return fsspec.get_filesystem_class(protocol)._get_kwargs_from_urls(f"{protocol}://{host}")
 
 
 def _beside(target: Path) -> Path:

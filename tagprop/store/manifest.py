@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.store.arrays import Chunking
@@ -183,6 +183,12 @@ class Manifest(Entry):
     reliability: Annotated[str, Reliability] = ""
     search_loss: Annotated[str, SearchLoss] = ""
     thumbnails: Annotated[str, Thumbnails] = ""
+
+    @field_validator("settings")
+    @classmethod
+    def _with_colours_as_stored(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """A store that does not name the setting was described before profiles were applied."""
+        return settings and settings | {"colour_profiles": settings.get("colour_profiles", False)}
 
     def recipes(self) -> list[str]:
         return list(dict.fromkeys(descriptor.recipe for descriptor in self.descriptors))

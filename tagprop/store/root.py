@@ -28,6 +28,7 @@ _OUR_NAMES = {
     "report.html",
     "draft.json",
     "unused.json",
+    "last-scan.json",
 }
 
 SomeArtifact = TypeVar("SomeArtifact", bound=Artifact[Any])

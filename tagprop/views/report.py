@@ -66,7 +66,7 @@ def _examples(standing: Standing) -> list[dict[str, Any]]:
         true = catalog.truth[[row]].indices
         examples.append(
             {
-                "path": catalog.row_paths[row].as_py(),
+                "path": catalog.first_paths([row])[0],
                 "picture": base64.b64encode(thumbnails.get(catalog.sha256s([row])[0], b"")).decode(),
                 "true": [vocabulary[tag_id] for tag_id in true],
                 "proposed": [(vocabulary[tag_id], chances[tag_id], tag_id in true) for tag_id in best],

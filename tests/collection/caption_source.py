@@ -1,4 +1,4 @@
-"""A source of tags in one file: `a.jpg.txt` lists the tags of `a.jpg`."""
+"""A source of tags in one file: `a.jpg.caption` lists the tags of `a.jpg`."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ class Captions:
 
     def open(self, settings, listing):
         def read(paths, metadata):
-            captions = {path: Path(settings.images, f"{path}.txt") for path in paths}
+            captions = {path: Path(settings.images, f"{path}.caption") for path in paths}
             found = {
                 path: Annotation(file.read_text().split()) for path, file in captions.items() if file.exists()
             }

@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from tagprop.collection import images
-from tagprop.collection.images import Undecodable, decode
+from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.images import decode
 from tagprop.synthetic import draw_scene
 
 SCENE = draw_scene(0)[0]

@@ -12,7 +12,7 @@ def test_a_source_from_one_file_feeds_the_preview_and_a_run(collection, register
     expected = {name: sorted(tags) for name, (tags, _) in collection.rows.items()}
     for name, tags in expected.items():
         if tags:
-            (collection.images / f"{name}.txt").write_text(" ".join(tags))
+            (collection.images / f"{name}.caption").write_text(" ".join(tags))
     (collection.images / "000.jpg.xmp").write_bytes(sidecar(dc=["zebra"]))
     expected["000.jpg"].append("zebra")
     assert tags_in(collection.images) == expected

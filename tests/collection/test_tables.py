@@ -85,15 +85,15 @@ def test_other_formats_and_named_columns(read, tmp_path):
         ("path,tags\nb.jpg,sea|sky\n", r"--tag-separator '\|'"),
         ("path,tags\nb.jpg,sea,sky\n", "row 2: there are more cells"),
         ('path,tags\nb.jpg,"sea\nc.jpg,sky\n', "quotation marks"),
-        ("path,tags,split\nb.jpg,sea,val\n", "row 2: the split is 'val'"),
+        ("path,tags,split\nb.jpg,sea,other\n", "row 2: the split is 'other'"),
         ("path,caption\nb.jpg,the sea\n", "no `tags` column"),
         ("path,sea\nb.jpg,1\nc.jpg,2\n", "row 3: column 'sea' holds '2'"),
-        ("path,tags\nb.jpg,['sea']\n", "a list written as text"),
+        ("path,tags\nb.jpg,['sea' ... 'sky']\n", "row 2: it begins as a list"),
         ("path,keywords,labels\nb.jpg,sea,sky\n", "Choose one"),
         ("b.jpg,sea\n", "no header"),
         ("", "no header"),
         (CLEAN.encode("cp1252"), "line 2.*--encoding"),
-        ("path,tags\nphotos/b.jpg,sea\n", "No row.*'photos/b.jpg'"),
+        ("path,tags\nb/é.jpg,sea\n", "No row.*'b/é.jpg'"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(read, content, message):
@@ -127,7 +127,7 @@ def test_the_vocabulary_merges_spellings_and_follows_its_settings(read):
 
 def test_what_may_be_misread_is_noted(read):
     assert "'a, b' in row 4" in read(CLEAN + 'c.jpg,"a, b"\n')[1][0]
-    assert "0/1 columns confidence" in read("path,label,confidence\nb.jpg,sea,1\nc.jpg,sea,0\n")[1][0]
+    assert "0/1 columns checked" in read("path,label,checked\nb.jpg,sea,1\nc.jpg,sea,0\n")[1][0]
 
 
 def test_a_tag_is_not_taken_for_the_header(read):

@@ -208,7 +208,7 @@ def test_bad_input_leaves_the_store_as_it_was(collection, has_results, fault):
         collection.run()
     before = contents(collection.store)
     if fault == "matches a file":
-        collection.rows = {f"elsewhere/{name}": row for name, row in collection.rows.items()}
+        collection.rows = {f"other-{name}": row for name, row in collection.rows.items()}
     elif fault == "no tagged image":
         collection.rows = dict.fromkeys(collection.rows, ([], "train"))
         collection.add(99, tagged=False)

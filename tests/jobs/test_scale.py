@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from cloud import Cloud
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from cloud import Cloud
 from helpers import assert_same_scores, cli, contents, scores
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster

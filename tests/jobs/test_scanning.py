@@ -5,9 +5,9 @@ import shutil
 import dask
 import numpy as np
 import pytest
-from cloud import Cloud
 
 import tagprop
+from cloud import Cloud
 from helpers import QUICK, Collection, assert_same_scores, scores, sidecar, tags_in
 from tagprop.cluster.observer import Observer
 from tagprop.jobs.opening import open_run

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from cloud import Cloud
 
+from cloud import Cloud
 from helpers import assert_same_scores, scores
 from tagprop.cluster.mapping import Cluster
 from tagprop.errors import InputError

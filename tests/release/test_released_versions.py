@@ -24,6 +24,7 @@ from sklearn.base import clone
 
 import tagprop
 from helpers import Collection, assert_same_scores, scores, sidecar
+from tagprop.collection.xmp import Packet
 from tagprop.store import upkeep
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.synthetic import draw_scene
@@ -32,6 +33,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
 
 ANSWERS = ["commands", "exports", "python", "web"]
 IMAGES = 60
+STEM_NAMES = "export --format XMP --stem-names --dry-run"
 KILLED_RUN = """
 import os, signal, sys
 from tagprop import Settings
@@ -117,6 +119,11 @@ def run_again(collection, client):
     return tagprop.run(tagprop.Settings(store=collection / "store"), client)
 
 
+def n_skipped(collection):
+    """More can be decoded than the release could, so the files that it skipped are read once more."""
+    return len(list(collection.glob("images/broken.jpg")))
+
+
 def formats_of(store):
     return [json.loads(path.read_text())["format"] for path in sorted(store.glob("versions/*/manifest.json"))]
 
@@ -169,7 +176,17 @@ def test_every_released_field_is_kept(release, today, kind):
 @pytest.mark.parametrize("kind", ANSWERS)
 @pytest.mark.parametrize("store", STORES)
 def test_a_released_store_gives_the_same_answers(release, today, store, kind):
-    assert differences(release.found[store][kind], today[store][kind]) == []
+    released = {
+        question: answer for question, answer in release.found[store][kind].items() if question != STEM_NAMES
+    }
+    assert differences(released, today[store][kind]) == []
+
+
+def test_stem_names_are_written_though_the_other_name_exists(release, today):
+    """The release edited whichever sidecar there was, which Lightroom then did not read."""
+    assert "create 009.xmp" in set(today["exact"]["exports"][STEM_NAMES]) - set(
+        release.found["exact"]["exports"][STEM_NAMES]
+    )
 
 
 @pytest.mark.parametrize("store", ["exact", "approximate"])
@@ -199,9 +216,15 @@ def test_a_released_log_takes_new_decisions(release, today, store):
 
 
 @pytest.mark.parametrize("tree", ["images", "tree"])
-def test_an_export_leaves_the_released_sidecars_as_they_are(release, today, tree):
-    written = sidecars(release.folder / "exact" / tree)
-    assert written and today["exact"]["changes"][f"export {tree}"] == written
+def test_an_export_adds_to_the_released_sidecars_only_the_metadata_that_they_hid(release, today, tree):
+    written, current = sidecars(release.folder / "exact" / tree), today["exact"]["changes"][f"export {tree}"]
+    hiding = {name for name, text in written.items() if "Carried" in text}
+    assert written.keys() == current.keys() and (hiding or tree == "tree")
+    assert {name for name in written if current[name] != written[name]} == hiding
+    for name in hiding:
+        before, after = (Packet(texts[name].encode()) for texts in (written, current))
+        assert after.items("xmp:Rating") == ["3"] and not before.has("xmp:Rating")
+        assert after.properties() | before.properties() == after.properties()
 
 
 @pytest.mark.parametrize("tree", ["images", "tree"])
@@ -215,7 +238,12 @@ def test_a_new_run_describes_nothing_and_keeps_the_papers_scores(release, releas
     store, is_kernel = released_collection / "store", released_collection.name == "approximate"
     before = scores(store)
     stored = run_again(released_collection, client)
-    expected = {"read": 0, "described": 0, "searched_pairs": 0, "trained": is_kernel}
+    expected = {
+        "read": n_skipped(released_collection),
+        "described": 0,
+        "searched_pairs": 0,
+        "trained": is_kernel,
+    }
     assert differences(expected, stored.status()["last_run"]) == []
     assert stored.vocabulary == release.found[released_collection.name]["python"]["vocabulary"]
     assert scores(store).keys() == before.keys()
@@ -234,7 +262,11 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
     else:
         draw_scene(IMAGES)[0].save(released_collection / "images" / name, quality=90)
     stored = run_again(released_collection, client)
-    expected = {"outcome": "published", "read": 0 if is_vectors else 1, "described": 1}
+    expected = {
+        "outcome": "published",
+        "read": 0 if is_vectors else 1 + n_skipped(released_collection),
+        "described": 1,
+    }
     assert differences(expected, stored.status()["last_run"]) == []
     assert sorted(stored.paths) == sorted([*before["paths"], name])
     rows = [stored.paths.index(path) for path in before["paths"]]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 import webencodings
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
 
-from tagprop.collection.table_formats import read_bytes
+from tagprop.collection.user_files import read_bytes
 from tagprop.errors import InputError, in_plain_words
 from tagprop.store.locations import Location
 

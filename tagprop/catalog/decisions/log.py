@@ -107,6 +107,11 @@ class DecisionLog:
             self._take([decision for _, lines in files.values() for decision in lines.decisions])
             return self._all
 
+    def stamp(self) -> list[object]:
+        """It changes with every entry, as the files only grow, and when a log that was marked is gone."""
+        sizes = self._sizes(may_be_barred=self._is_default)
+        return [sizes, not sizes and self._store.log_mark.exists()]
+
     def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
         """New entries, which come after all that were read, whatever the clock says."""
         first = max([datetime.now(UTC), *(decision.time for decision in self._all[-1:])])

@@ -1,15 +1,16 @@
 """What a source of tags is given, and what it gives."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keyword, Keywords
+from tagprop.collection.sightings import Sightings
 from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
-from tagprop.store.locations import some_of
+from tagprop.store.locations import Location, some_of
 
 
 @dataclass
@@ -23,14 +24,21 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # Metadata: each file's name, and what is wrong.
     left_out: Counter[str] = field(default_factory=Counter)  # Other programs' keywords, by their branch.
+    doubts: Sightings = field(default_factory=Sightings)  # Each kind is a note, with a place for the count.
+    # For `tagprop tags`: the images that got tags in each way, and what gave none.
+    read: Sightings = field(default_factory=Sightings)
+    passed_over: Sightings = field(default_factory=Sightings)
 
     def add_remarks(self, other: "Findings") -> None:
         self.notes += [note for note in other.notes if note not in self.notes]
         self.unreadable += other.unreadable
         self.left_out += other.left_out
+        self.doubts.add(other.doubts)
+        self.read.add(other.read)
+        self.passed_over.add(other.passed_over)
 
     def all_notes(self) -> list[str]:
-        notes = list(self.notes)
+        notes = self.notes + [note.format(count) for note, count in self.doubts.described()]
         if self.unreadable:
             notes.append(f"Metadata that could not be read: {some_of(sorted(self.unreadable))}.")
         if self.left_out:
@@ -48,7 +56,10 @@ class Metadata(Protocol):
 
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]: ...
 
-    def sidecars(self, names: Sequence[str]) -> Mapping[str, Keywords]: ...
+    def beside(
+        self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
+    ) -> Mapping[str, Keywords]:
+        """What `parse` makes of each image's files. A run remembers that while a file stays as it is."""
 
 
 class Reader(Protocol):
@@ -64,4 +75,5 @@ class TagSource(Protocol):
         """Check what can be checked without reading an image, so that bad input is refused at once.
 
         A run does this on its workers, for a share of the photos at a time, each with its sidecars.
+        A file that it reads outside the images' folder must be entered in the scan's `inputs_key`.
         """

@@ -4,6 +4,10 @@ from tagprop.collection.sources.folder_names import FolderNames
 from tagprop.collection.sources.keywords import FileKeywords
 from tagprop.collection.sources.protocol import TagSource
 from tagprop.collection.sources.table import Table
+from tagprop.collection.sources.takeout import Takeout
+from tagprop.collection.sources.text_files import TextFiles
 from tagprop.registry import Registry
 
-SOURCES: Registry[TagSource] = Registry("source of tags", Table(), FileKeywords(), FolderNames())
+SOURCES: Registry[TagSource] = Registry(
+    "source of tags", Table(), FileKeywords(), TextFiles(), Takeout(), FolderNames()
+)

@@ -1,13 +1,19 @@
 """A tag table: the user's, or the annotations that the paper's authors publish."""
 
+from collections import defaultdict
+from functools import cache
+
 from tagprop.collection.folders import Listing
 from tagprop.collection.inria import InriaSet
-from tagprop.collection.matching import PathMatcher
+from tagprop.collection.matching import PathMatcher, roots_of
+from tagprop.collection.path_ends import match_ends, name_of
 from tagprop.collection.sources.protocol import Findings, Reader
-from tagprop.collection.tables import TagTable, read_table
+from tagprop.collection.tables import Annotation, TagTable, read_table
 from tagprop.errors import InputError
 from tagprop.settings import Settings
-from tagprop.store.locations import Location, printable, some_of
+from tagprop.store.locations import EXAMPLES, Location, printable, some_of
+
+_MOST_PATHS_TOLD_APART = 100_000  # Past that, a path that matches nothing may be counted more than once.
 
 
 class Table:
@@ -17,21 +23,58 @@ class Table:
         return bool(settings.tags or settings.inria)
 
     def open(self, settings: Settings, listing: Listing) -> Reader:
-        table = table_of(settings)
-        matcher = PathMatcher([*listing.images, *listing.companions, *listing.left_out], settings.images)
-        findings, unmatched = Findings(notes=table.notes), []
-        for written, annotation in table.entries().items():
-            if (path := matcher.match(written)) is None:
-                unmatched.append(written)
-            else:
-                path = listing.companions.get(path, path)
-                findings.annotations[path] = annotation.joined(findings.annotations.get(path))
-        if unmatched:
-            example = printable(next(iter(listing.images)))
-            findings.notes.append(
-                check_matches(bool(findings.annotations), unmatched[0], example, some_of(unmatched))
+        """Only the rows that may match a file are kept, so memory follows the images and not the table."""
+        table, files = table_of(settings), [*listing.images, *listing.companions, *listing.left_out]
+        matcher, by_name = PathMatcher(files, settings.images), cache(lambda: _by_name(files))
+        matched: dict[str, Annotation] = {}
+        doubtful: dict[str, dict[str, Annotation]] = defaultdict(dict)
+        unmatched: dict[str, None] = {}
+        n_more = 0
+        for written, tags, test in table.rows:
+            if (path := matcher.match(written)) is not None:
+                matched[path] = Annotation(list(tags), test).joined(matched.get(path))
+                continue
+            if (name := name_of(written, is_written=True)) in by_name():
+                doubtful[name][written] = Annotation(list(tags), test).joined(doubtful[name].get(written))
+            elif len(unmatched) >= _MOST_PATHS_TOLD_APART and written not in unmatched:
+                n_more += 1
+                continue
+            unmatched[written] = None
+        roots, by_ends = roots_of(settings.images), dict[str, str]()
+        matches = [
+            (match, rows[match.written])
+            for name, rows in doubtful.items()
+            for match in match_ends(rows, by_name()[name], matched, roots)
+        ]
+        has_our_folders = bool(matched) or any(match.is_by_folders for match, _ in matches)
+        for (written, path, is_doubtful, _), annotation in matches:
+            if not (is_doubtful and has_our_folders):
+                matched[path], by_ends[written] = annotation.joined(matched.get(path)), path
+                del unmatched[written]
+        findings = Findings(notes=table.notes)
+        for path, annotation in matched.items():
+            photo = listing.companions.get(path, path)
+            findings.annotations[photo] = annotation.joined(findings.annotations.get(photo))
+        for photo in filter(
+            lambda photo: photo in listing.images and findings.annotations[photo].tags, findings.annotations
+        ):
+            findings.read.see("tags in the table", photo)
+        if by_ends:
+            findings.notes.append(note_on_ends(len(by_ends), *min(by_ends.items())))
+        if examples := list(unmatched)[:EXAMPLES]:
+            described, image = (
+                some_of(examples, len(unmatched) + n_more),
+                printable(next(iter(listing.images))),
             )
+            findings.notes.append(check_matches(bool(matched), examples[0], image, described))
         return lambda paths, metadata: findings
+
+
+def _by_name(files: list[str]) -> dict[str, list[str]]:
+    by_name = defaultdict(list)
+    for path in files:
+        by_name[name_of(path, is_written=False)].append(path)
+    return by_name
 
 
 def table_of(settings: Settings) -> TagTable:
@@ -42,11 +85,16 @@ def table_of(settings: Settings) -> TagTable:
     )
 
 
+def note_on_ends(count: int, written: str, path: str) -> str:
+    return f"Paths in the tag table that match by their ends: {count:,} ({written} is {printable(path)})."
+
+
 def check_matches(has_matches: bool, first_unmatched: str, image: str, unmatched: str) -> str:
     """The note on a table with paths that match no file. Where none does, it is refused."""
     if not has_matches:
         raise InputError(
             f"No row of the tag table matches a file. Its paths look like {first_unmatched!r}, and the "
-            f"images' like {image!r}: paths start inside the images' folder."
+            f"images' like {image!r}. A path must end as just one image's does: where names repeat, give "
+            "their folders too."
         )
     return f"Paths in the tag table that match no file: {unmatched}."

@@ -14,6 +14,7 @@ from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.jobs.context import Context
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
+from tagprop.jobs.scan import standstill
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.artifacts.files import File
@@ -39,7 +40,11 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
     for warning in labelling.warnings:
         journal.warn(warning)
     summary = labelling.summary.model_copy(
-        update={"n_decisions": found.n_decisions, "renames": found.renames}
+        update={
+            "n_decisions": found.n_decisions,
+            "renames": found.renames,
+            "keyword_rules": found.keyword_rules,
+        }
     )
     catalog = write_catalog(context.store, engine, summary)
     # The only tagged images may be among those that could not be described.
@@ -55,6 +60,18 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
     if has_crashes:
         journal.warn(
             "A file that ends its worker is tried again with more --memory, or with --retry-skipped."
+        )
+    # An image that had a blank row, or may be described next time, makes this run unlike the next.
+    blank_before = context.previous.manifest.blank_ids if context.previous else {}
+    has_blank = any(ids for recipe, ids in draft.blank_ids.items() if recipe not in blank_before)
+    if (
+        found.sources
+        and not has_blank
+        and all(holes[row_id].lasting for _, row_id in engine.each("FROM undescribed"))
+    ):
+        warnings = journal.record.warnings
+        standstill.note(
+            context, standstill.LastScan(sources=found.sources, sizes=labelling.sizes, warnings=warnings)
         )
     return draft.changed(catalog=catalog.name, inventory="", crash_budget=context.worker_bytes * has_crashes)
 

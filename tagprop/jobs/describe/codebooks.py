@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
+from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.files import Unavailable, read_image_file
-from tagprop.collection.images import Undecodable, decode
+from tagprop.collection.images import decode
 from tagprop.descriptors import paper, visual_words
 from tagprop.descriptors.visual_words import SAMPLE_IMAGES, SAMPLE_PATCHES
 from tagprop.errors import InputError, RunError
@@ -29,6 +30,8 @@ Sample = dict[str, str]  # The path of each hash.
 
 
 def codebooks(context: Context, draft: Manifest) -> Manifest:
+    if draft.catalog:  # The scan found no change.
+        return draft
     settings = context.settings
     with context.engine(context.inventory(draft)) as engine:
         is_few = fits_on_untagged(settings, engine.count("images WHERE training"))
@@ -58,7 +61,8 @@ def codebooks(context: Context, draft: Manifest) -> Manifest:
         )
     if not needs_codebooks(settings):
         return draft.changed(fit=fit.changed(codebooks=""))
-    recipe = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size)
+    colours = ["managed"] * settings.colour_profiles
+    recipe = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size, *colours)
     if fit.recipe == recipe and fit.codebooks and context.store.piece(fit.codebooks).is_whole():
         return draft
     sample = {sha256: os.fsdecode(path) for sha256, path in first}
@@ -97,7 +101,15 @@ def _fit(context: Context, fitted: Codebooks, sample: Sample) -> set[str]:
     chunking, patches = Chunking.of(len(files), 0, SAMPLE_IMAGES), store.artifact_for(Patches, fitted.name)
     shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
     n_patches = SAMPLE_PATCHES // len(files)
-    take = partial(_sample_patches, patches, context.images_folder, context.settings.working_size, n_patches)
+    settings = context.settings
+    take = partial(
+        _sample_patches,
+        patches,
+        context.images_folder,
+        settings.working_size,
+        settings.colour_profiles,
+        n_patches,
+    )
     if missed := set().union(*context.cluster.map_files("codebooks-sample", take, shares, store.scratch)):
         return missed
     used = [number for number in range(len(chunking)) if patches.result(number)]
@@ -116,6 +128,7 @@ def _sample_patches(
     patches: Patches,
     root: Location,
     size: int,
+    is_managed: bool,
     n_patches: int,
     trail: Trail,
     share: tuple[int, list[tuple[str, str]]],
@@ -128,7 +141,7 @@ def _sample_patches(
     for sha256, path in files:
         try:
             with trail.at(path):
-                rgb = decode(read_image_file(root / path, sha256), size, path)
+                rgb = decode(read_image_file(root / path, sha256), size, path, managed=is_managed)
                 found.append(visual_words.sample_patches(rgb, n_patches, seed=int(sha256[-8:], 16)))
         except (Unavailable, MemoryError):
             missed.append(sha256)

@@ -26,6 +26,8 @@ from tagprop.store.segments import create_segment, segment_rows, segment_vectors
 
 
 def describe(context: Context, draft: Manifest) -> Manifest:
+    if draft.catalog:  # The scan found no change.
+        return draft
     draft = find_blank_rows(context, _planned(context, draft))
     with context.engine(context.inventory(draft)) as engine:
         draft = _describe_images(context, engine, _with_new_segment(context, engine, draft))

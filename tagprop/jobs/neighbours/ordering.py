@@ -15,6 +15,7 @@ from tagprop.compiled import Array
 from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import family_of
 from tagprop.store.arrays import Chunking, shared_positions
+from tagprop.store.artifacts.catalog import Catalog, open_catalog
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.neighbours import SortedRuns
 from tagprop.store.manifest import Descriptor, Manifest, Segment
@@ -22,7 +23,8 @@ from tagprop.store.root import Store
 from tagprop.store.segments import DescriptorReader, create_segment, segment_ids, segment_vectors
 
 _BYTES_A_BLOCK_ROW = 65_536  # So a run of one descriptor takes about as much memory as a block's search.
-_RUN_CHUNK_ROWS = 256
+_MOST_RUN_ROWS = 262_144
+_LEAST_CHUNK_ROWS, _CHUNKS_A_STRETCH = 256, 4
 
 
 @dataclass(frozen=True)
@@ -37,27 +39,36 @@ class _Sort:
 
 def put_in_order(context: Context, draft: Manifest, segments: list[Segment], cells: Array) -> Manifest:
     """The draft with its last segments replaced by one. `cells` has an entry for each of their rows."""
+    kept = draft.segments[: -len(segments)]
+    if not (rewritten := _in_order(context, draft, segments, cells)):
+        return draft.changed(segments=kept)
+    (target, ids), store = rewritten, context.store
+    open_catalog.cache_clear()  # Or its hashes would lie in memory beside the joins.
+    with context.engine() as engine:
+        renumbered = write_renumbered(store, engine, store.open(Catalog, draft.catalog), ids)
+    return draft.changed(
+        catalog=renumbered.name, segments=[*kept, target], next_id=draft.next_id + target.rows
+    )
+
+
+def _in_order(
+    context: Context, draft: Manifest, segments: list[Segment], cells: Array
+) -> tuple[Segment, Array] | None:
+    """The new segment, and the id that each row of the catalog then has."""
     store, catalog = context.store, context.open(draft).catalog
     old_ids = np.concatenate([segment_ids(store, segment) for segment in segments])
-    live, rows = shared_positions(old_ids, catalog.ids)
-    kept = draft.segments[: -len(segments)]
+    live, rows = (positions.astype(np.int32) for positions in shared_positions(old_ids, catalog.ids))
     if not len(live):
-        return draft.changed(segments=kept)
+        return None
     # Training images go first, so that reading neighbours passes over the rest.
-    order = np.lexsort((catalog.hash_prefixes[rows], cells[live], ~catalog.training[rows]))
+    order = np.lexsort((catalog.hash_prefixes[rows], cells[live], ~catalog.training[rows])).astype(np.int32)
     target_ids = draft.next_id + np.arange(len(rows), dtype=np.int32)
     target = create_segment(store, target_ids, catalog.digests[rows[order]], context.settings.block_size)
     positions = np.argsort(order).astype(np.int32)
     _rewrite(context, draft, segments, target, old_ids[live], positions)
     ids = catalog.ids.copy()
     ids[rows] = target_ids[positions]
-    with context.engine() as engine:
-        renumbered = write_renumbered(store, engine, catalog, ids)
-    return draft.changed(
-        catalog=renumbered.name,
-        segments=[*kept, target],
-        next_id=draft.next_id + len(rows),
-    )
+    return target, ids
 
 
 def _rewrite(
@@ -80,32 +91,34 @@ def _rewrite(
         for recipe, family in families.items()
         for descriptor in family
     )
-    most = min(draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, len(positions) // cluster.threads + 1)
+    most = min(draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, _MOST_RUN_ROWS)
+    most = min(most, len(positions) // cluster.threads + 1)
     chunking = Chunking(len(positions), -(-most // target.block_rows) * target.block_rows)
     runs = store.artifact_for(SortedRuns, target.name, list(families), old_ids, chunking.block_rows)
     sort = _Sort(store, sources, target, families, len(chunking), runs)
     row_ranges = [chunking.row_range(number) for number in range(len(chunking))]
-    tasks = [
-        (number, old_ids[row_range], positions[row_range]) for number, row_range in enumerate(row_ranges)
-    ]
-    cluster.map("neighbours-sort", partial(_sort_run, sort), tasks)
+    runs.moves.write_whole(
+        runs.part(len(chunking)), np.stack([old_ids, positions], axis=1), chunking.block_rows
+    )
+    cluster.map("neighbours-sort", partial(_sort_run, sort), range(len(chunking)))
     cluster.map("neighbours-merge", partial(_merge, sort), row_ranges)
     for vectors in artifacts:
         vectors.seal(len(target.chunking), DescriptorsSummary())
     runs.remove()
 
 
-def _sort_run(sort: _Sort, task: tuple[int, Array, Array]) -> None:
-    number, ids, positions = task
+def _sort_run(sort: _Sort, number: int) -> None:
     if sort.runs.has_part(number):
         return
+    ids, positions = sort.runs.moves.chunk(number).T.copy()
     part, order = sort.runs.part(number), np.argsort(positions)
+    chunk_rows = max(_LEAST_CHUNK_ROWS, len(ids) // (sort.n_runs * _CHUNKS_A_STRETCH))
     sort.runs.positions(number).write_whole(part, positions[order])
     for recipe, family in sort.families.items():
         reader = DescriptorReader(sort.store, sort.sources, family)
         for member, descriptor in enumerate(family):
             vectors = sort.runs.vectors(number, recipe, descriptor.name)
-            vectors.write_whole(part, reader.read(ids, member)[order], _RUN_CHUNK_ROWS)
+            vectors.write_whole(part, reader.read(ids, member)[order], chunk_rows)
     part.finish()
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from tagprop.catalog.images import HOW_TO_BEGIN, Sizes
 from tagprop.catalog.preview import read_annotations
+from tagprop.collection.decoding.limits import Undecodable, check_size
 from tagprop.collection.files import Unavailable, read_image_file, sha256_of
-from tagprop.collection.images import Undecodable, check_size, decode
+from tagprop.collection.images import decode
 from tagprop.collection.survey import Survey, survey
 from tagprop.compiled import Array
 from tagprop.descriptors import visual_words

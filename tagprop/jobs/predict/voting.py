@@ -26,6 +26,7 @@ def write_votes(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Votes
         block_rows=chunking.block_rows,
         n_tags=len(catalog.vocabulary),
         has_originals=True,
+        has_peaks=True,
         model_digest=head.summary.digest,
     )
     write = partial(head.write_band, writing.artifact, blocks)

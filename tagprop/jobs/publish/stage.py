@@ -4,10 +4,12 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.files import Unavailable, read_image_file
-from tagprop.collection.images import Undecodable, thumbnail
+from tagprop.collection.images import thumbnail
 from tagprop.jobs.context import Context
 from tagprop.jobs.publish.quality import check_quality
+from tagprop.jobs.scan import standstill
 from tagprop.store import history, upkeep
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.locations import Location
@@ -23,6 +25,7 @@ def publish(context: Context, draft: Manifest) -> Manifest:
     started, store, record = time.perf_counter(), context.store, context.journal.record
     # Where this is a retry and the version is out, only the clearing up is left.
     published = store.manifest(record.version) if record.version else _publish(context, draft)
+    standstill.keep(context, published)
     upkeep.remove_unused(store, context.settings.keep_versions, context.settings.grace_hours, context.lock)
     store.draft_location.remove()
     store.scratch.remove()

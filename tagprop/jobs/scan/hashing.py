@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 
 import pyarrow as pa
@@ -13,6 +14,11 @@ from tagprop.cluster.connection import check_reach
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.collection import images
 from tagprop.collection.dates import date_taken
+from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.embedded import Embedded
+from tagprop.collection.keywords import Rules
+from tagprop.collection.sidecar_names import SUFFIXES
+from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.walking import suffix_of
 from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
@@ -24,6 +30,7 @@ from tagprop.store.locations import Location, some_of
 from tagprop.store.manifest import Manifest
 
 _KEPT = "path, size, stamp, content, problem, embedded, taken, shown"
+_HEADERS = pa.schema({"opened": pa.binary(), "date": pa.string(), "keywords": pa.string()})
 
 
 def identify_vectors(engine: Engine) -> None:
@@ -56,7 +63,7 @@ def identify(
     engine.make("wanted", f"SELECT path, size, stamp, shown FROM {listed} ANTI JOIN untagged USING (path)")
     first = os.fsdecode(engine.value(f"SELECT min(path) FROM {listed}"))
     check_reach(context.cluster, "the images", context.images_folder / first)
-    _add_dates(context, engine)
+    _read_headers(context, engine)
     if engine.count("wanted") and chosen_models(context.settings):
         draft = with_trials(context, draft)
         context.begin_work(draft)
@@ -77,7 +84,7 @@ def _keep_unavailable(context: Context, engine: Engine, earlier: str, unavailabl
     causes = [f"{path} {reason}" for path, reason in unavailable.items()]
     context.journal.warn(f"Kept as they were, to be tried again on the next run: {some_of(causes)}.")
     unknown = [
-        File(path, problem=reason) for path, reason in unavailable.items() if suffix_of(path) != ".xmp"
+        File(path, problem=reason) for path, reason in unavailable.items() if suffix_of(path) not in SUFFIXES
     ]
     engine.put("unknown", SCHEMA, [table_of(unknown)])
     engine.run(f"""
@@ -87,25 +94,39 @@ def _keep_unavailable(context: Context, engine: Engine, earlier: str, unavailabl
     engine.run(f"INSERT INTO untagged SELECT {_KEPT} FROM unknown ANTI JOIN untagged USING (path)")
 
 
-def _add_dates(context: Context, engine: Engine) -> None:
-    """Release 0.1.0 read no dates. Those of its files are read once, from their headers alone."""
-    engine.put("dates", pa.schema({"dated": pa.binary(), "date": pa.string()}))
+def _read_headers(context: Context, engine: Engine) -> None:
+    """Of the files whose keywords were read by other rules, or without their dates, as release 0.1.0 did.
+
+    A file has no date until that is done, so one that is away this time is read the next.
+    """
+    if not context.has_same_keyword_rules():
+        engine.run("UPDATE untagged SET taken = NULL")
+    engine.put("headers", _HEADERS)
+    read = partial(_headers, rules_of(context.settings))
     for table in engine.batches("SELECT path FROM untagged WHERE taken IS NULL AND problem = ''"):
         locations = [context.images_folder / os.fsdecode(path) for path in table[0].to_pylist()]
         shares = [
             locations[first : first + MOST_FILES_A_TASK] for first in range(0, len(table), MOST_FILES_A_TASK)
         ]
-        dates = pa.array(chain(*context.cluster.map("scan-dates", _dates, shares)), pa.string())
-        engine.append("dates", pa.table({"dated": table[0], "date": dates}))
-    engine.run("UPDATE untagged SET taken = date FROM dates WHERE path = dated")
+        found = chain(*context.cluster.map("scan-headers", read, shares))
+        engine.append("headers", pa.table([table[0], *zip(*found, strict=True)], schema=_HEADERS))
+    engine.run(
+        """UPDATE untagged SET taken = date, embedded = coalesce(keywords, embedded)
+        FROM headers WHERE path = opened"""
+    )
 
 
-def _dates(locations: list[Location]) -> list[str | None]:
-    dates: list[str | None] = [None] * len(locations)
+def _headers(rules: Rules, locations: list[Location]) -> list[tuple[str | None, str | None]]:
+    found: list[tuple[str | None, str | None]] = [(None, None)] * len(locations)
     for position, location in enumerate(locations):
         with suppress(OSError), location.open() as file:
-            dates[position] = date_taken(file, location.name)
-    return dates
+            found[position] = date_taken(file, location.name), None
+            with suppress(Undecodable):
+                found[position] = (
+                    found[position][0],
+                    Embedded(file, location.name, rules).keywords().to_text(),
+                )
+    return found
 
 
 def _retry_rule(context: Context) -> Callable[[str], bool]:

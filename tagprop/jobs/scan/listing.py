@@ -1,9 +1,11 @@
 """Listing the collection on the workers, into the table `listed`."""
 
 import os
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -11,11 +13,12 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import with_shown
 from tagprop.cluster.connection import check_reach
 from tagprop.collection.folders import Listing, listing_of, no_images
-from tagprop.collection.sidecar_names import name_key
+from tagprop.collection.sidecar_names import family_of
 from tagprop.collection.survey import folders_of, vector_paths
 from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
+from tagprop.settings import Settings
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
 FILES_A_SHARE = 4000
@@ -34,33 +37,51 @@ _SCHEMA = pa.schema(
 COLUMNS = ", ".join(_SCHEMA.names)
 
 
-def list_files(context: Context, engine: Engine) -> dict[str, str]:
-    """Gives what could not be looked at, and why."""
+class Listed(NamedTuple):
+    failures: dict[str, str]  # What could not be looked at, and why.
+    folders: list[int]  # Their fingerprints, in order.
+    seconds: float  # As one thread would take.
+
+
+def list_files(context: Context, engine: Engine) -> Listed:
     settings = context.settings
     engine.put("listed", _SCHEMA.append(pa.field("shown", pa.string())))
     if not settings.images:
         _list_vectors(engine, vector_paths(settings))
-        return {}
+        return Listed({}, [], 0)
+    started = time.perf_counter()
     try:
-        _list_folders(context, engine)
+        folders = _list_folders(context, engine)
     except (InputError, OSError):
         if context.images_folder.exists():  # The workers may lack the driver's credentials.
             check_reach(context.cluster, "the images", context.images_folder)
         raise
+    seconds = (time.perf_counter() - started) * (1 if context.cluster.is_idle else context.cluster.threads)
     failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
-    return {os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}
+    return Listed({os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}, folders, seconds)
 
 
-def _list_folders(context: Context, engine: Engine) -> None:
-    settings = context.settings
-    walk = Walk(
-        *folders_of(settings), settings.exclude, partial(_table_of, settings.include, settings.exclude)
-    )
-    for number, table in enumerate(walk.findings(partial(_on_workers, context), _n_legs(context))):
+def has_folders(settings: Settings, fingerprints: list[int]) -> bool:
+    """Whether a listing would give these. It is made in this process, and ends at the first difference."""
+    expected, n_found = set(fingerprints), 0
+    for found in Walk(*folders_of(settings), settings.exclude, Found.fingerprints).findings():
+        if not expected.issuperset(found):
+            return False
+        n_found += len(found)
+    return n_found == len(fingerprints)
+
+
+def _list_folders(context: Context, engine: Engine) -> list[int]:
+    settings, folders = context.settings, []
+    walk = Walk(*folders_of(settings), settings.exclude, partial(_digest, settings.include, settings.exclude))
+    findings = walk.findings(partial(_on_workers, context), _n_legs(context))
+    for number, (table, fingerprints) in enumerate(findings):
         shares = pa.array(table["share"].to_numpy() + (number << 32))
         engine.append("listed", with_shown(table.drop_columns("share").append_column("share", shares)))
+        folders += fingerprints
     if not engine.count(f"listed WHERE kind = '{IMAGE}'"):
         raise no_images(walk.root, settings.include, settings.exclude)
+    return sorted(folders)
 
 
 def listing_in(table: pa.Table) -> Listing:
@@ -71,8 +92,10 @@ def listing_in(table: pa.Table) -> Listing:
         path = os.fsdecode(name)
         if kind in (IMAGE, SIDECAR):
             (listing.images if kind == IMAGE else listing.sidecars)[path] = Entry(size, stamp)
-        elif kind in (COMPANION, FAILURE):
-            (listing.companions if kind == COMPANION else listing.failures)[path] = os.fsdecode(note)
+        elif kind == COMPANION:
+            listing.companions[path], listing.raw_files[path] = os.fsdecode(note), Entry(size, stamp)
+        elif kind == FAILURE:
+            listing.failures[path] = os.fsdecode(note)
         elif kind == LEFT_OUT:
             listing.left_out.append(path)
     return listing
@@ -88,26 +111,28 @@ def _on_workers(context: Context, step: Callable[[Leg], Step], legs: list[Leg]) 
     return context.cluster.map_light("scan-folders", step, legs)
 
 
-def _table_of(include: Sequence[str], exclude: Sequence[str], found: Found) -> pa.Table:
-    listing = listing_of(found, include, exclude)
+def _digest(include: Sequence[str], exclude: Sequence[str], found: Found) -> tuple[pa.Table, list[int]]:
+    return _table_of(listing_of(found, include, exclude)), found.fingerprints()
+
+
+def _table_of(listing: Listing) -> pa.Table:
     rows = [
         *((path, IMAGE, *entry, "") for path, entry in listing.images.items()),
         *((path, SIDECAR, *entry, "") for path, entry in listing.sidecars.items()),
-        *((path, COMPANION, 0, "", jpeg) for path, jpeg in listing.companions.items()),
+        *((path, COMPANION, *listing.raw_files[path], jpeg) for path, jpeg in listing.companions.items()),
         *((path, LEFT_OUT, 0, "", "") for path in listing.left_out),
         *((path, FAILURE, 0, "", reason) for path, reason in listing.failures.items()),
     ]
     if not rows:
         return _SCHEMA.empty_table()
     (paths, kinds, sizes, stamps, notes), n_shares = zip(*rows, strict=True), -(-len(rows) // FILES_A_SHARE)
-    shares = [_photo_key(path) % n_shares for path in paths] if n_shares > 1 else [0] * len(rows)
+    shares = (
+        [zlib.crc32(os.fsencode(family_of(path))) % n_shares for path in paths]
+        if n_shares > 1
+        else [0] * len(rows)
+    )
     columns = list(map(os.fsencode, paths)), kinds, sizes, stamps, list(map(os.fsencode, notes)), shares
     return pa.table(list(columns), schema=_SCHEMA)
-
-
-def _photo_key(path: str) -> int:
-    """The same for a photo, its RAW file and their sidecars."""
-    return zlib.crc32(os.fsencode(name_key(path.rpartition("/")[2]).partition(".")[0]))
 
 
 def _list_vectors(engine: Engine, paths: list[str]) -> None:

@@ -20,13 +20,16 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
 from tagprop.collection import images
 from tagprop.collection.dates import date_taken
+from tagprop.collection.decoding.limits import check_size
+from tagprop.collection.embedded import Embedded
 from tagprop.collection.files import (
     N_READERS,
     in_advance,
     read_image_file,
     sha256_of,
 )
-from tagprop.collection.sidecars import keywords_in
+from tagprop.collection.keywords import Rules
+from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.walking import Entry
 from tagprop.compiled import Array
 from tagprop.extraction.describing import Described, describe_files
@@ -107,7 +110,9 @@ def _read(
     shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
     readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
     cluster = cluster.for_encoders() if embedding.descriptors else cluster
-    task = partial(_read_share, context.store, embedding, readings, cluster.n_decoders)
+    task = partial(
+        _read_share, context.store, embedding, rules_of(context.settings), readings, cluster.n_decoders
+    )
     label = "scan-and-describe" if embedding.descriptors else "scan"
     fresh = cluster.map_files(label, task, shares, context.store.scratch)
     context.journal.record.read += len(files)
@@ -126,7 +131,8 @@ def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings,
 
 def _prefix(context: Context, draft: Manifest) -> str:
     recipes = sorted({descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder})
-    inputs = Readings.version, context.images_folder.url, images.decoders(), recipes
+    rules = images.decoders(), rules_of(context.settings).key, context.settings.colour_profiles
+    inputs = Readings.version, context.images_folder.url, rules, recipes
     return f"{Readings.kind}-{fingerprint(*inputs)}-"
 
 
@@ -139,6 +145,7 @@ def _holds(context: Context, reading: Reading) -> bool:
 def _read_share(
     store: Store,
     embedding: Manifest,
+    rules: Rules,
     readings: Readings,
     n_decoders: int,
     trail: Trail,
@@ -152,9 +159,12 @@ def _read_share(
     def read(row: int) -> bytes | None:
         """The file's bytes, where its image is new to the store."""
         path, entry = files[row]
-        images.check_size(entry.size)
+        check_size(entry.size)
         data = read_image_file(root / path)
-        keywords, taken = keywords_in(io.BytesIO(data), path), date_taken(io.BytesIO(data), path)
+        keywords, taken = (
+            Embedded(io.BytesIO(data), path, rules).keywords(),
+            date_taken(io.BytesIO(data), path),
+        )
         found[row] = Reading(path, *entry, sha256 := sha256_of(data), "", keywords.to_text(), taken)
         return None if known is None or _is_among(sha256, known) else data
 

@@ -3,16 +3,17 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tagprop.cluster.idle import WorkNeeded
 from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keywords
-from tagprop.collection.sidecars import sidecar_keywords
+from tagprop.collection.sidecars import unread
 from tagprop.collection.sources.protocol import Findings, TagSource
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
@@ -35,6 +36,7 @@ class Tagged(NamedTuple):
     tags: set[str]
     keywords: Counter[tuple[str, ...]]
     first: dict[tuple[str, ...], tuple[str, int]]  # The first path with each keyword, and its place there.
+    has_unread: bool = False  # Whether a sidecar could not be read this time.
 
 
 def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, share: pa.Table) -> Tagged:
@@ -70,7 +72,7 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
         [path in in_doubt for path in paths],
         list(map(metadata.to_remember, paths)),
     ]
-    return tagged._replace(files=pa.table(columns, schema=TAGGED))
+    return tagged._replace(files=pa.table(columns, schema=TAGGED), has_unread=metadata.has_unread)
 
 
 class _ScannedMetadata:
@@ -85,19 +87,21 @@ class _ScannedMetadata:
         self._root, self._listing, self._embedded = root, listing, embedded
         self._remembered, self._may_read = remembered, may_read
         self._records: dict[str, list[object]] = {}
+        self._names: dict[str, list[str]] = {}
+        self.has_unread = False
         self._parse = cache(Keywords.from_text)  # Many photos have the same.
 
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
         return (self._parse(self._embedded[path]) for path in paths)
 
-    def sidecars(self, names: Sequence[str]) -> Mapping[str, Keywords]:
-        texts = ",".join(filter(None, self._remembered.to_pylist()))
-        remembered = {
-            name: record for records in json.loads(f"[{texts}]") for name, record in records.items()
-        }
+    def beside(
+        self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
+    ) -> Mapping[str, Keywords]:
+        for path, its_names in names.items():
+            self._names.setdefault(path, []).extend(its_names)
         parsed = {}
-        for name in names:
-            entry, record = self._listing.sidecars.get(name), remembered.get(name)
+        for name in sorted(set(chain.from_iterable(names.values()))):
+            entry, record = self._listing.entry(name), self._earlier_records.get(name)
             if entry is None:
                 parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
             elif entry.stamp and record and tuple(record[:2]) == entry:
@@ -105,13 +109,20 @@ class _ScannedMetadata:
             elif not self._may_read:
                 raise WorkNeeded
             else:
-                parsed[name] = sidecar_keywords(self._root / name)
+                try:
+                    parsed[name] = parse(self._root / name)
+                except OSError as error:
+                    parsed[name], self.has_unread = unread(error), True
                 if not parsed[name].problem:
                     self._records[name] = [*entry, parsed[name].to_text()]
         return parsed
 
     def to_remember(self, path: str) -> str:
         """The size, stamp and keywords of each of an image's sidecars that was read, as JSON."""
-        names = self._listing.sidecar_names.all_of(path) if self._records else ()
-        records = {name: self._records[name] for name in names if name in self._records}
+        records = {name: self._records[name] for name in self._names.get(path, ()) if name in self._records}
         return json.dumps(records) if records else ""
+
+    @cached_property
+    def _earlier_records(self) -> dict[str, list[Any]]:
+        texts = ",".join(filter(None, self._remembered.to_pylist()))
+        return {name: record for records in json.loads(f"[{texts}]") for name, record in records.items()}

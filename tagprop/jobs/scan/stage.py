@@ -4,16 +4,17 @@ import os
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, load_files
-from tagprop.catalog.inventory import InventorySummary
+from tagprop.catalog.inventory import InventorySummary, Sources
 from tagprop.catalog.labelling import label_images
 from tagprop.collection.folders import Listing
+from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.survey import sources_of, words_of
-from tagprop.collection.thesaurus import Thesaurus
 from tagprop.extraction.choice import check_choice
 from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.encoders import with_encoders
+from tagprop.jobs.scan import standstill
 from tagprop.jobs.scan.hashing import identify, identify_vectors
 from tagprop.jobs.scan.listing import IMAGE, list_files
 from tagprop.jobs.scan.losses import check_listing, check_losses
@@ -24,29 +25,52 @@ from tagprop.store.manifest import Manifest, text_descriptor
 
 
 def scan(context: Context, draft: Manifest) -> Manifest:
+    """Gives a draft with an inventory, or where nothing has changed, with the last catalog."""
     settings = context.settings
     check_choice(settings)
     context.lock.confirm()
     context.store.scratch.remove()  # What a killed run left there.
+    standstill.note(context, None)
+    # The warnings of an earlier try, and those of damage, must not be kept as this scan's.
+    is_usual = not context.journal.record.warnings and bool(context.previous) == bool(
+        context.previous_catalog()
+    )
+    sources, words, key = sources_of(settings), words_of(settings), standstill.inputs_key(context)
+    last = standstill.last_scan(context, draft, key)
+    if last and not settings.images:
+        return standstill.as_before(context, draft, last)
     with context.engine() as engine:
+        listed = list_files(context, engine)
+        if last and last.sources.folders == listed.folders:
+            return standstill.as_before(context, draft, last)
         earlier = load_files(engine, context.previous_catalog())
         # Nothing is built on an early version, but its files can be lost or edited like any others.
-        last = context.last_seen()
-        seen = load_files(engine, last.catalog if last else None)
-        draft, thesaurus = _find_files(context, engine, draft, earlier, seen)
+        last_seen = context.last_seen()
+        seen = load_files(engine, last_seen.catalog if last_seen else None)
+        _find_unlisted(engine, seen, listed.failures)
+        notes = load_table(context, engine)
+        draft = _identify(context, engine, draft, earlier, seen, listed.failures)
+        more_notes, thesaurus, has_unread = tag_files(context, engine, sources, words, earlier)
+        for note in notes + more_notes:
+            context.journal.warn(note)
+        is_settled = is_usual and key and not (has_unread or (settings.images and _has_unread_images(engine)))
+        engine.drop("listed")
         check_losses(context, engine)
         match_vectors(context, engine)
         decided = read_decisions(context, engine, seen, thesaurus)
         labelling = label_images(engine, decided.verdicts, settings, decided.thesaurus)
         vector_descriptors, stamps = check_vectors(context, engine, draft)
+        read = Sources(key=key, folders=listed.folders, listing_seconds=listed.seconds)
         summary = InventorySummary(
             labelling=labelling,
             thesaurus=decided.thesaurus,
             changes=changed_files(engine, earlier),
+            keyword_rules=rules_of(settings).key,
             n_decisions=decided.n_decisions,
             renames=decided.renames,
             moves=decided.moves,
             vector_descriptors=vector_descriptors,
+            sources=read if is_settled and not decided.moves else None,
         )
         check_beginning(settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
         draft = draft.changed(inventory=f"inventory-{context.journal.record.id}", vector_stamps=stamps)
@@ -54,26 +78,22 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     return draft
 
 
-def _find_files(
-    context: Context, engine: Engine, draft: Manifest, earlier: str, seen: str
-) -> tuple[Manifest, Thesaurus]:
-    """Make the table `files`. Gives the draft with its encoders, and what is known of the tags themselves."""
-    settings = context.settings
-    sources, words, failures = sources_of(settings), words_of(settings), list_files(context, engine)
-    _find_unlisted(engine, seen, failures)
-    notes = load_table(context, engine)
-    if chosen_models(settings):
+def _identify(
+    context: Context, engine: Engine, draft: Manifest, earlier: str, seen: str, failures: dict[str, str]
+) -> Manifest:
+    """Make the table `untagged`. Gives the draft with its encoders."""
+    if chosen_models(context.settings):
         check_listing(context, engine, seen)
     draft = with_encoders(context, draft)
-    if settings.images:
-        draft = identify(context, engine, draft, earlier, failures)
-    else:
-        identify_vectors(engine)
-    more_notes, thesaurus = tag_files(context, engine, sources, words, earlier)
-    for note in notes + more_notes:
-        context.journal.warn(note)
-    engine.drop("listed")
-    return draft, thesaurus
+    if context.settings.images:
+        return identify(context, engine, draft, earlier, failures)
+    identify_vectors(engine)
+    return draft
+
+
+def _has_unread_images(engine: Engine) -> bool:
+    read = "(FROM files WHERE stamp != '' AND (taken IS NOT NULL OR problem != ''))"
+    return bool(engine.count(f"listed ANTI JOIN {read} USING (path, size, stamp) WHERE kind = '{IMAGE}'"))
 
 
 def _find_unlisted(engine: Engine, seen: str, failures: dict[str, str]) -> None:

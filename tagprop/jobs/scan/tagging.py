@@ -1,21 +1,22 @@
 """Giving each scanned file its tags: from the table `untagged` to `files`."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import accumulate, chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tagprop.catalog.engine import Engine
-from tagprop.catalog.matching import match_paths
+from tagprop.catalog.matching import match_paths, match_rest_by_ends
 from tagprop.collection.hierarchy import Hierarchy
 from tagprop.collection.sources.protocol import Findings, TagSource
-from tagprop.collection.sources.table import Table, check_matches, table_of
+from tagprop.collection.sources.table import Table, check_matches, note_on_ends, table_of
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.collection.word_list import ListedWord
 from tagprop.jobs.context import Context
@@ -40,7 +41,11 @@ def load_table(context: Context, engine: Engine) -> list[str]:
         engine.append("written", batch)
         n_rows += len(batch)
     photos = f"SELECT path FROM listed WHERE kind NOT IN ('{listing.SIDECAR}', '{listing.FAILURE}')"
-    match_paths(engine, "written", f"({photos} UNION ALL SELECT path FROM unlisted)", settings.images)
+    existing = f"({photos} UNION ALL SELECT path FROM unlisted)"
+    match_paths(engine, "written", existing, settings.images)
+    match_rest_by_ends(engine, existing, settings.images)
+    for written, path in engine.rows("SELECT text, found FROM by_ends ORDER BY text LIMIT 1"):
+        notes.append(note_on_ends(engine.count("by_ends"), written, os.fsdecode(path)))
     unmatched = "SELECT written FROM matched WHERE path IS NULL GROUP BY written ORDER BY min(line)"
     if described := engine.some_of(unmatched):
         example = engine.value("SELECT arg_min(shown, path) FROM listed WHERE kind = ?", listing.IMAGE)
@@ -64,21 +69,23 @@ def load_table(context: Context, engine: Engine) -> list[str]:
 
 
 def _as_table(rows: Iterable[tuple[str, Sequence[str], bool]], first_line: int) -> pa.Table:
-    """The tags are gathered flat, as thousands of lists would keep the garbage collector busy."""
-    paths, all_tags, offsets, tests = [], list[str](), [0], []
+    """A path has one row here, however many it had: the engine cannot spill what it joins into lists."""
+    by_path: dict[str, Sequence[str]] = {}
+    tested = set()
     for path, tags, test in rows:
-        all_tags += tags
-        paths.append(path)
-        offsets.append(len(all_tags))
-        tests.append(test)
+        by_path[path] = tuple(dict.fromkeys([*by_path[path], *tags])) if path in by_path else tags
+        if test:
+            tested.add(path)
+    paths, all_tags = list(by_path), list(chain.from_iterable(by_path.values()))
+    offsets, tests = [0, *accumulate(map(len, by_path.values()))], list(map(tested.__contains__, paths))
     lists = pa.ListArray.from_arrays(offsets, pa.array(all_tags, pa.string()))
     return pa.table([paths, lists, tests, first_line + np.arange(len(paths))], schema=_TABLE)
 
 
 def tag_files(
     context: Context, engine: Engine, sources: list[TagSource], words: list[ListedWord], earlier: str
-) -> tuple[list[str], Thesaurus]:
-    """Gives the sources' notes, and what is known of the tags themselves."""
+) -> tuple[list[str], Thesaurus, bool]:
+    """Gives the sources' notes, what is known of the tags themselves, and whether a sidecar was away."""
     catalog, totals = context.previous_catalog(), _Totals()
     engine.put("from_shares", TAGGED)
     if by_share := [source for source in sources if not isinstance(source, Table)]:
@@ -104,7 +111,7 @@ def tag_files(
     )
     engine.drop("untagged", "from_table", "from_shares", "named")
     thesaurus = Thesaurus.of(hierarchy, words, in_use.union(map(hierarchy.tag_of, keywords)))
-    return totals.remarks.all_notes(), thesaurus
+    return totals.remarks.all_notes(), thesaurus, totals.has_unread
 
 
 @dataclass
@@ -114,8 +121,10 @@ class _Totals:
     keywords: Counter[tuple[str, ...]] = field(default_factory=Counter)
     # Of equally common spellings the first counts, however the files were shared out.
     first: dict[tuple[str, ...], tuple[str, int]] = field(default_factory=dict)
+    has_unread: bool = False
 
     def add(self, tagged: Tagged) -> None:
+        self.has_unread |= tagged.has_unread
         self.remarks.add_remarks(tagged.remarks)
         self.tags |= tagged.tags
         self.keywords.update(tagged.keywords)
@@ -131,7 +140,8 @@ def _tag_shares(
         f"""SELECT path, kind, listed.size, listed.stamp, note, embedded, sidecars,
             coalesce(share, -1 - row_number() OVER () // {listing.FILES_A_SHARE}) AS share
         FROM listed FULL JOIN untagged USING (path)
-        LEFT JOIN (SELECT path, sidecars FROM {earlier}) USING (path)""",
+        LEFT JOIN (SELECT path, sidecars FROM {earlier} WHERE ?) USING (path)""",
+        context.has_same_keyword_rules(),
     )
     cluster, waiting = context.cluster, list[pa.Table]()
     task = partial(tag_share, sources, context.settings, not cluster.is_idle)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +19,12 @@ from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.files import File, files_in
 from tagprop.store.digests import digests_of
 from tagprop.store.locations import printable
+from tagprop.store.lookup import rows_with_ids
 from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
 
 FILES, ROWS = "files.parquet", "rows.parquet"
-_MOST_PARTITIONS_KEPT = 64
 ROW_SCHEMA = pa.schema(
     {
         "id": pa.int32(),
@@ -80,6 +80,7 @@ class CatalogSummary(Record):
     vocabulary: list[str]
     parents: dict[str, list[str]] = Field(alias="hierarchies")
     decoders: str
+    keyword_rules: str = ""  # Those by which the files' keywords were read.
     n_decisions: int = Field(alias="decisions")
     renames: list[str] = []  # The ids of the log's renames that the vocabulary has had.
     listed: dict[str, str] = {}  # The tags that a list of words gave, each with any description.
@@ -146,18 +147,33 @@ class Catalog(Artifact[CatalogSummary]):
         """Each row's place in the order of the paths."""
         return np.argsort(pc.sort_indices(self.row_paths).to_numpy())
 
+    def first_paths(self, rows: Array | Sequence[int]) -> list[str]:
+        """As `row_paths`, for some rows."""
+        return [path for [path] in self._look_up(ROWS, "path", rows)]
+
     @cached_property
     def digests(self) -> Array:
-        """Each row's SHA-256, as four numbers."""
-        return np.concatenate([digests_of(piece.table(ROWS, ["content"])[0]) for piece in self._partitions])
+        """Each row's SHA-256, as four numbers. Only the driver needs them all, for the names of pieces."""
+        return self._words_of_digests(slice(None))
 
-    @property
+    @cached_property
     def hash_prefixes(self) -> Array:
         """The first 64 bits of each row's hash, which stay whatever its id."""
-        return self.digests[:, 0]
+        return self._words_of_digests(slice(1))[:, 0]
+
+    @cached_property
+    def hash_suffixes(self) -> Array:
+        """The last 64 bits, which a sample by the first leaves as random as they were."""
+        return self._words_of_digests(slice(3, 4))[:, 0]
+
+    def _words_of_digests(self, words: slice) -> Array:
+        if "digests" in vars(self):
+            return self.digests[:, words]
+        of_partitions = (digests_of(piece.table(ROWS, ["content"])[0]) for piece in self._partitions)
+        return np.concatenate([digests[:, words].copy() for digests in of_partitions])
 
     def sha256s(self, rows: Array | Sequence[int]) -> list[str]:
-        return [digest.tobytes().hex() for digest in self.digests[rows].astype(">u8")]
+        return [sha256 for [sha256] in self._look_up(ROWS, "content", rows)]
 
     @cached_property
     def _by_prefix(self) -> tuple[Array, Array]:
@@ -179,12 +195,15 @@ class Catalog(Artifact[CatalogSummary]):
         if not paths:
             return {}
         (file_ids, names), wanted = self._all_paths, set(paths)
-        is_wanted = pc.is_in(names, pa.array([path.encode() for path in paths], pa.binary())).to_numpy()
+        encoded = pa.array([path.encode() for path in paths], pa.binary())
+        # To compare is several times quicker than to hash.
+        is_wanted = (pc.equal(names, encoded[0]) if len(paths) == 1 else pc.is_in(names, encoded)).to_numpy()
         if any("\\x" in path for path in paths):
             is_wanted = np.array([printable(os.fsdecode(name)) in wanted for name in names.to_pylist()])
         return {
             printable(os.fsdecode(names[file].as_py())): int(np.searchsorted(self.ids, file_ids[file]))
-            for file in np.flatnonzero(is_wanted & (file_ids >= 0))
+            for file in np.flatnonzero(is_wanted)
+            if file_ids[file] >= 0
         }
 
     @cached_property
@@ -244,10 +263,10 @@ class Catalog(Artifact[CatalogSummary]):
     def labels(self) -> sparse.csr_array:
         """The training rows' tags, indexed by id as neighbours are."""
         known = self.truth[self.training]
-        lengths = np.zeros(self.ids[-1] + 2, np.int64)
+        lengths = np.zeros(self.ids[-1] + 2, known.indptr.dtype)
         lengths[self.reference_ids + 1] = np.diff(known.indptr)
         shape = (len(lengths) - 1, len(self.vocabulary))
-        return sparse.csr_array((known.data, known.indices, np.cumsum(lengths)), shape=shape)
+        return sparse.csr_array((known.data, known.indices, np.cumsum(lengths, out=lengths)), shape=shape)
 
     @cached_property
     def n_examples(self) -> Array:
@@ -315,34 +334,36 @@ class Catalog(Artifact[CatalogSummary]):
         return self.table(FILES, ["id"])[0].to_numpy()
 
     @cached_property
-    def _all_paths(self) -> tuple[Array, pa.Array]:
-        return _sorted_paths(self)
+    def _all_paths(self) -> tuple[Array, pa.ChunkedArray]:
+        return self.file_ids, self.table(FILES, ["path"])[0]
 
     def paths(self, rows: Array | Sequence[int]) -> list[list[str]]:
-        """The paths of every copy, for each of the given rows. Only their partitions are read."""
-        ids, spans = self.ids[rows], id_ranges(self.ids) if self.summary.partitions else [slice(0, None)]
-        numbers = np.searchsorted([span.start for span in spans], rows, "right") - 1
-        found: list[list[str]] = [[] for _ in ids]
-        for number in np.unique(numbers).tolist():
-            (file_ids, names), positions = (
-                _paths_by_id(self._partitions[number]),
-                np.flatnonzero(numbers == number),
-            )
-            starts, stops = (
-                np.searchsorted(file_ids, ids[positions], side).tolist() for side in ("left", "right")
-            )
-            for position, start, stop in zip(positions.tolist(), starts, stops, strict=True):
-                found[position] = [os.fsdecode(names[file].as_py()) for file in range(start, stop)]
-        return found
+        """The paths of every copy, for each of the given rows."""
+        return [list(map(os.fsdecode, names)) for names in self._look_up(FILES, "path", rows)]
 
     def tags_in_files(self, row: int) -> list[str]:
         """As the owner wrote them, with those that are not in the vocabulary."""
-        lists = self._file_tags.take(np.flatnonzero(self.file_ids == self.ids[row])).to_pylist()
-        return list(dict.fromkeys(tag for tags in lists for tag in tags))
+        return list(dict.fromkeys(chain.from_iterable(self._look_up(FILES, "tags", [row])[0])))
+
+    def taken_at(self, row: int) -> str:
+        """As `taken`, for one row, and as text."""
+        return (self._look_up(FILES, "taken", [row])[0][-1] or "") if self._has(FILES, "taken") else ""
+
+    def _look_up(self, key: str, column: str, rows: Array | Sequence[int]) -> list[list[Any]]:
+        """For each of the given rows, a column's values in the rows of a table that have its id."""
+        rows = np.asarray(rows, np.int64)
+        found: dict[int, list[Any]] = {row_id: [] for row_id in self.ids[rows].tolist()}
+        numbers = np.searchsorted(self._first_rows, rows, "right") - 1
+        for number in np.unique(numbers).tolist():
+            ids = np.unique(self.ids[rows[numbers == number]])
+            table = rows_with_ids(self._partitions[number], key, column, ids)
+            for row_id, value in zip(table["id"].to_pylist(), table[column].to_pylist(), strict=True):
+                found[row_id].append(value)
+        return [found[row_id] for row_id in self.ids[rows].tolist()]
 
     @cached_property
-    def _file_tags(self) -> pa.ChunkedArray:
-        return self.table(FILES, ["tags"])[0]
+    def _first_rows(self) -> list[int]:
+        return [span.start for span in id_ranges(self.ids)] if self.summary.partitions else [0]
 
     def rows_under(self, folder: str) -> Array:
         """Whether each row has a file in a folder, or below it."""
@@ -382,13 +403,5 @@ class Catalog(Artifact[CatalogSummary]):
         return sparse.csr_array(parts, shape=(len(self.ids), len(self.vocabulary)))
 
 
-def _sorted_paths(piece: Piece) -> tuple[Array, pa.ChunkedArray]:
-    """The files' ids, ascending, and their paths."""
-    table = piece.table(FILES, ["id", "path"])
-    order = np.argsort(table["id"].to_numpy(), kind="stable")
-    return table["id"].to_numpy()[order], table["path"].take(order)
-
-
-_paths_by_id = lru_cache(maxsize=_MOST_PARTITIONS_KEPT)(_sorted_paths)
 # A catalog is named by what it holds, so a worker may keep it from task to task.
 open_catalog = lru_cache(maxsize=2)(Catalog)

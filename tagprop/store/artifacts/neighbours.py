@@ -42,6 +42,7 @@ class SortedRuns(Artifact[None]):
     """Working data: the first pass of putting rows in the order of their cells."""
 
     kind = "runs"
+    moves = ArrayField()  # A chunk for each run: its rows' ids, and where each goes in the new segment.
 
     def positions(self, run: int) -> StoredArray:
         """Where each of a run's rows goes in the new segment."""

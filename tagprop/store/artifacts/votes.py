@@ -1,8 +1,8 @@
 """Votes in Parquet: a file for each band of rows, sorted by tag so that one tag can be read alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,15 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifacts.base import ArrayField, Artifact, Record
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
 from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, PartitionedSummary
 from tagprop.store.locations import Location
+from tagprop.store.lookup import spans_of
 from tagprop.store.pieces import Part
 
 MOST_BLOCKS_A_BAND = 32
+LEAST_STRETCH = 32_768
 _LEAST_BANDS = 16
 _ROW_GROUP = 32768
 
@@ -37,6 +39,7 @@ class VotesSummary(PartitionedSummary):
 
 class AllVotesSummary(VotesSummary):
     has_originals: bool = False  # Release 0.1.0 did not look for copies.
+    has_peaks: bool = False
     model_digest: str = ""  # A damaged model is fitted again under its name, with other parameters.
 
 
@@ -103,6 +106,25 @@ class VoteTable(Partitioned[SomeSummary]):
             (votes, (rows, np.searchsorted(wanted, found))), shape=(self.bands.rows, len(wanted))
         )
 
+    def at(self, tag_ids: Array, rows: Array) -> Array:
+        """The given tags × the given rows, which both ascend. Only the bands of those rows are read."""
+        votes = np.zeros((len(tag_ids), len(rows)), np.float32)
+        for piece, number, positions, within in self._in_bands(rows):
+            found, stored_rows, values = piece._entries(number, tag_ids)
+            band = np.zeros((len(tag_ids), piece.summary.block_rows), np.float32)
+            band[np.searchsorted(tag_ids, found), stored_rows - number * piece.summary.block_rows] = values
+            votes[:, positions] = band[:, within]
+        return votes
+
+    def _in_bands(self, rows: Array) -> Iterator[tuple[Self, int, Array, Array]]:
+        """Each stored band with any of the rows: its piece, its number, and their places here and there."""
+        for partition, positions, stored_rows in self.layout.places(rows).by_partition():
+            piece = self.partitions[partition]
+            numbers, within = np.divmod(stored_rows, piece.summary.block_rows)
+            bounds = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
+            for share in map(slice, bounds, bounds[1:]):
+                yield piece, int(numbers[share.start]), positions[share], within[share]
+
     def _of_band(self, stored_rows: Array) -> sparse.csr_array:
         number = int(stored_rows[0]) // self.summary.block_rows
         row_range = self.own_chunking.row_range(number)
@@ -120,13 +142,7 @@ class VoteTable(Partitioned[SomeSummary]):
         footer, spans = self._footers.get(number, (None, np.empty(0)))
         with self.parquet(_key(number), footer) as file:
             if footer is None:
-                statistics = [
-                    file.metadata.row_group(group).column(0).statistics
-                    for group in range(file.num_row_groups)
-                ]
-                spans = np.reshape(
-                    [(span.min, span.max + 1) if span else (0, 0) for span in statistics], (-1, 2)
-                )
+                spans = spans_of(file.metadata, "word")
                 self._footers[number] = file.metadata, spans
             groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, spans)))
             table = file.read_row_groups(groups.tolist(), use_threads=False)
@@ -143,6 +159,30 @@ class Votes(VoteTable[AllVotesSummary]):
     made_from = (FittedModel,)
     remoteness = PartitionedField()  # Chunked by band, as is the next.
     originals = PartitionedField()  # The id of the training image that a row is a copy of, or −1.
+    peaks = ArrayField()  # Bands × tags: the highest vote. By it a search passes over most bands.
+
+    def write_peaks(self, part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
+        """As `write_band`."""
+        peaks = np.zeros((1, blocks[0].shape[1]), np.float32)
+        for block in blocks:
+            np.maximum.at(peaks[0], block.indices, block.data)
+        self.peaks.write_chunk(part, peaks, Chunking(len(chunking), 1))
+
+    @cached_property
+    def stretches(self) -> Chunking:
+        """The version's rows, as many at a time as a search looks at."""
+        band_rows = self.bands.block_rows
+        return Chunking(self.bands.rows, -(-LEAST_STRETCH // band_rows) * band_rows)
+
+    @cached_property
+    def ceilings(self) -> Array:
+        """Stretches × tags: what no vote exceeds."""
+        ceilings = np.zeros((len(self.stretches), self.summary.n_tags), np.float32)
+        for stretch, ceiling in enumerate(ceilings):
+            for piece, number, _, _ in self._in_bands(self.stretches.rows_of(stretch)):
+                peaks = piece.peaks.chunk(number)[0] if piece.summary.has_peaks else 1
+                np.maximum(ceiling, peaks, out=ceiling)
+        return ceilings
 
 
 class Corrections(Artifact[dict[str, Any]]):

@@ -8,7 +8,7 @@ from tagprop.catalog.decisions.entries import Sha256
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.criteria import Criteria
 from tagprop.query.finding import Order
-from tagprop.query.rankings import Queue
+from tagprop.query.queues import Queue
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (

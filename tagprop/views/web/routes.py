@@ -16,7 +16,8 @@ from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import above_the_line
 from tagprop.query.pictures import START_DIGITS
-from tagprop.query.rankings import Queue, least_likely
+from tagprop.query.queues import Queue
+from tagprop.query.rankings import least_likely
 from tagprop.query.status import measures_of, search_loss_of, still_to_come, tag_figures
 from tagprop.store import history
 from tagprop.views import report

@@ -1,0 +1,39 @@
+"""What every format of table gives."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from tagprop.store.locations import Location
+
+Row = tuple[int, Sequence[Any]]  # Its number, for messages, and a cell for each column.
+Labelled = tuple[Any, Any, Any]  # An image's path, its tags and its split.
+_ROWS_A_BATCH = 1024
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each call of `batches` reads the file from its start, so memory does not follow its size."""
+
+    location: Location
+    header: list[str]
+    batches: Callable[[], Iterable[list[Row]]]
+    has_lists: bool = True  # Whether the format can hold a list in a cell.
+
+    @classmethod
+    def of_labelled(cls, location: Location, images: Callable[[], Iterable[Labelled]]) -> "Grid":
+        return cls(location, ["path", "tags", "split"], lambda: in_batches(enumerate(images(), 1)))
+
+    def rows(self) -> Iterator[Row]:
+        return chain.from_iterable(self.batches())
+
+
+def in_batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    remaining = iter(rows)
+    while batch := list(islice(remaining, _ROWS_A_BATCH)):
+        yield batch
+
+
+def column_key(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))

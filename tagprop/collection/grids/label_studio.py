@@ -1,0 +1,35 @@
+"""Label Studio's full JSON. Its CSV and its short JSON are ordinary tables, with results in their cells."""
+
+from typing import Any
+
+from tagprop.errors import InputError
+from tagprop.store.locations import Location
+
+_ANSWERS = ("annotations", "completions")  # The second is its older name. `predictions` are a model's.
+
+
+def is_task(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("data"), dict) and any(key in record for key in (*_ANSWERS, "predictions"))
+
+
+def of_task(location: Location, line: int, task: dict[str, Any]) -> dict[str, Any]:
+    """Its data, and as `tags` what all annotators gave it. One who skipped it gave nothing."""
+    try:
+        answers = [
+            answer for key in _ANSWERS for answer in task.get(key) or () if not answer.get("was_cancelled")
+        ]
+        values = [result.get("value") or {} for answer in answers for result in answer.get("result") or ()]
+        return task["data"] | {"tags": [labels for value in values for labels in labels_in(value) or ()]}
+    except (TypeError, AttributeError):
+        raise InputError(f"{location}, row {line}: this is not a whole task of Label Studio.") from None
+
+
+def labels_in(result: dict[str, Any]) -> list[Any] | None:
+    """Of choices, of any kind of region, or the leaves of a taxonomy. None is for any other object."""
+    lists = [
+        value
+        for key, value in result.items()
+        if isinstance(value, list) and (key in ("choices", "taxonomy") or key.endswith("labels"))
+    ]
+    labels = [label[-1] if isinstance(label, list) and label else label for value in lists for label in value]
+    return labels if lists else None

@@ -1,0 +1,84 @@
+"""A tool that finds a sidecar takes it for all of a photo's metadata. So ours begin with the image's own.
+
+A copy stays ours until a tool changes it. Until then it follows the image, and an undo can take it away.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+
+from tagprop.collection.our_records import DELETED, FIELDS, RECORDS, SEEDED, record, recorded
+from tagprop.collection.xmp import TOOLKIT, Packet, qualified
+
+# The keywords are carried by other rules. The rest is bulk, or a recipe that the pixels have had already.
+_NOT_COPIED = (*FIELDS, "tagprop:", "darktable:", "xmpNote:", "xmp:Thumbnails", "photoshop:DocumentAncestors")
+_COPIED_ALL_THE_SAME = ("darktable:colorlabels",)
+_MOST_LETTERS = 65_536  # Phones keep depth maps and whole pictures in properties.
+
+
+def seed(packet: Packet, embedded: Packet) -> None:
+    """Bring the copies up to date, in a sidecar that we began. The owner's changes and removals stand."""
+    if packet.toolkit != TOOLKIT and not packet.has(SEEDED):
+        return
+    present, wanted = packet.properties(), _worth_copying(embedded)
+    digests = {entry[0]: entry[-1] for entry in recorded(packet, SEEDED)}
+    untouched = _untouched(packet)
+    for name in sorted({*wanted, *untouched}):
+        if name in untouched and wanted.get(name) != present[name]:
+            packet.clear(name)
+            del digests[name], present[name]
+        if name in wanted and name not in present and name not in digests:
+            packet.copy_from(embedded, name)
+            digests[name] = _digest(wanted[name])
+    packet.clear(SEEDED)
+    record(packet, SEEDED, sorted(digests.items()))
+
+
+def release(packet: Packet) -> None:
+    """Take the copies out, if that leaves nothing. Where the sidecar must stay, they become the owner's."""
+    if packet.has(SEEDED) and not is_edited(packet) and not any(map(packet.has, FIELDS)):
+        for name in (*_untouched(packet), DELETED):
+            packet.clear(name)
+    packet.clear(SEEDED)
+
+
+def is_edited(packet: Packet) -> bool:
+    """Whether anyone else has written a sidecar that we began, its keywords aside."""
+    has_all = len(_untouched(packet)) == len(recorded(packet, SEEDED))
+    return packet.has(SEEDED) and not (packet.toolkit == TOOLKIT and has_all and not _of_the_owner(packet))
+
+
+def overlaid(embedded: Packet, sidecars: Iterable[Packet]) -> Packet:
+    """`embedded`, with what the owner has put into other sidecars in the place of its own."""
+    for sidecar in sidecars:
+        for name in _of_the_owner(sidecar):
+            embedded.clear(name)
+            embedded.copy_from(sidecar, name)
+    return embedded
+
+
+def _of_the_owner(packet: Packet) -> list[str]:
+    others = _untouched(packet).union(map(qualified, (*RECORDS, *FIELDS)))
+    return [name for name in packet.properties() if name.startswith("{") and name not in others]
+
+
+def _untouched(packet: Packet) -> set[str]:
+    present = packet.properties()
+    entries = recorded(packet, SEEDED)
+    return {name for name, *digest in entries if name in present and [_digest(present[name])] == digest}
+
+
+def _worth_copying(embedded: Packet) -> dict[str, list[str]]:
+    is_developed = embedded.items("crs:AlreadyApplied") == ["True"]
+    unwanted = tuple(map(qualified, (*_NOT_COPIED, *["crs:"] * is_developed)))
+    return {
+        name: texts
+        for name, texts in embedded.properties().items()
+        if name.startswith("{")
+        and (not name.startswith(unwanted) or name in map(qualified, _COPIED_ALL_THE_SAME))
+        and max(map(len, texts), default=0) <= _MOST_LETTERS
+    }
+
+
+def _digest(texts: list[str]) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:12]

@@ -13,6 +13,8 @@ SAMPLE_A_CELL = 32
 _LEAST_PROBES = 16
 _SCANNED_A_CANDIDATE = 16
 _BRANCHES = 8
+_MOST_CELLS_COMPARED = 4096
+_CELLS_A_GROUP, _LEAST_GROUPS = 64, 32
 
 
 def _faiss() -> Any:
@@ -52,6 +54,37 @@ def fit_centroids(sample: Array, n_cells: int) -> Array:
 
 def nearest_cells(sketches: Array, centroids: Array, n_probes: int) -> Array:
     return _faiss().knn(sketches.astype(np.float32), centroids, min(n_probes, len(centroids)))[1]
+
+
+class CellFinder:
+    """The nearest cells of sketches, at a cost for each that stops growing with the collection.
+
+    Many cells are put in groups, and a sketch is compared only with those of its nearest groups.
+    """
+
+    def __init__(self, centroids: Array) -> None:
+        self.centroids = centroids
+        self._grouped = _in_groups(centroids) if len(centroids) > _MOST_CELLS_COMPARED else None
+
+    def nearest(self, sketches: Array, n_probes: int) -> Array:
+        if self._grouped is None:
+            return nearest_cells(sketches, self.centroids, n_probes)
+        n_probes = min(n_probes, len(self.centroids))
+        options = _faiss().SearchParametersIVF(nprobe=max(_LEAST_GROUPS, n_probes))  # No group is empty.
+        return self._grouped.search(sketches.astype(np.float32), n_probes, params=options)[1]
+
+
+def _in_groups(centroids: Array) -> Any:
+    """Cells whose numbers are close are close, so their means will do for the centres of groups."""
+    faiss, width = _faiss(), centroids.shape[1]
+    runs = np.array_split(centroids, len(centroids) // _CELLS_A_GROUP)
+    means = np.stack([run.mean(axis=0) for run in runs])
+    centres = faiss.IndexFlatL2(width)
+    centres.add(means[np.unique(nearest_cells(centroids, means, 1))])
+    inverted_file = faiss.IndexIVFFlat(centres, width, centres.ntotal)
+    inverted_file.is_trained = True
+    inverted_file.add(centroids)
+    return inverted_file
 
 
 def search_shard(

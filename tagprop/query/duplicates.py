@@ -73,9 +73,8 @@ def _nearest_sketches(space: Space) -> Array:
     rows, depth = np.arange(len(sketches)), duplicates.ORDINARY_RANK
     n_cells = cells.cell_count(len(rows))
     sample = space.snapshot.catalog.sample(rows >= 0, n_cells * cells.SAMPLE_A_CELL)
-    probes = cells.nearest_cells(
-        sketches, cells.fit_centroids(sketches[sample], n_cells), cells.probe_count(depth)
-    )
+    finder = cells.CellFinder(cells.fit_centroids(sketches[sample], n_cells))
+    probes = finder.nearest(sketches, cells.probe_count(depth))
     return cells.search_shard(sketches, rows, probes, (rows, probes[:, 0], sketches), depth)
 
 

@@ -40,16 +40,16 @@ class SketchIndex:
         """The sketches of stored rows, whose ids ascend."""
         return self._reader.read(ids, 0)
 
-    @cached_property
-    def centroids(self) -> Array:
-        return self._store.open(Centroids, self._stored.centroids).centroids.whole()
+    @property
+    def finder(self) -> cells.CellFinder:
+        return _cell_finder(self._store.open(Centroids, self._stored.centroids))
 
     def search(self, queries: Array, query_ids: Array, reference_ids: Array, depth: int) -> Array:
         """The references with the nearest sketches, as candidate keys: queries × 1 × depth."""
         kept = candidates.empty(len(query_ids), 1, depth)
         if not kept.size or not len(reference_ids):
             return kept
-        probes = cells.nearest_cells(queries, self.centroids, cells.probe_count(depth))
+        probes = self.finder.nearest(queries, cells.probe_count(depth))
         ids, row_cells = self._rows_in(np.unique(probes))
         usable = shared_positions(ids, reference_ids)[0]
         for first in range(0, len(usable), SHARD_ROWS):
@@ -63,7 +63,7 @@ class SketchIndex:
         """The ids in a few cells at a time, from those whose vectors lie farthest in a direction."""
         sketcher = self._store.open(Sketcher, self._stored.sketcher)
         restoring = _restoring(sketcher, len(self._manifest.descriptors), position)
-        order = np.argsort(-(self.centroids @ (restoring @ direction)))
+        order = np.argsort(-(self.finder.centroids @ (restoring @ direction)))
         for first in range(0, len(order), _CELLS_A_STEP):
             yield self._rows_in(order[first : first + _CELLS_A_STEP])[0]
 
@@ -94,6 +94,11 @@ def cells_of(store: Store, search_index: SearchIndex, segments: Sequence[Segment
 def _projections(sketcher: Sketcher, n_descriptors: int) -> list[sketch.Projection]:
     arrays = [*map(sketcher.projection, range(n_descriptors)), sketcher.joint]
     return [sketch.Projection(array.whole()) for array in arrays]
+
+
+@lru_cache(maxsize=1)
+def _cell_finder(centroids: Centroids) -> cells.CellFinder:
+    return cells.CellFinder(centroids.centroids.whole())
 
 
 @lru_cache(maxsize=1)

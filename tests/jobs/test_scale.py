@@ -151,3 +151,15 @@ def test_a_dry_run_counts_the_work_and_changes_nothing(collection):
     assert all(word in output for word in ("Search is exact", "neighbours", "Memory: ", "Disk: "))
     assert "needs about" in cli(*flags, "--memory", 0.2, status=2).stderr
     assert not collection.store.exists()
+
+
+def test_among_many_cells_those_that_are_found_are_nearly_always_the_nearest():
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(300, 12))
+    points = (centres[random.integers(300, size=30_200)] + random.normal(size=(30_200, 12)) / 2).astype("f4")
+    finder, queries = cells.CellFinder(cells.fit_centroids(points[200:], 5000)), points[:200]
+    assert len(finder.centroids) > 4096
+    found, nearest = finder.nearest(queries, 16), np.argsort(cdist(queries, finder.centroids))[:, :16]
+    assert np.mean(list(map(np.isin, nearest, found))) > 0.98
+    assert (finder.nearest(queries[:3], 16) == found[:3]).all()
+    assert finder.nearest(queries, 500).min() >= 0

@@ -96,7 +96,7 @@ def file_segments(cluster: Cluster, snapshot: Snapshot, segments: list[Segment])
 
 def _assign(snapshot: Snapshot, ids: Array) -> Array:
     search_index = SketchIndex(snapshot)
-    return cells.nearest_cells(search_index.sketches(ids), search_index.centroids, 1)[:, 0].astype(np.int32)
+    return search_index.finder.nearest(search_index.sketches(ids), 1)[:, 0].astype(np.int32)
 
 
 def _sketch(cluster: Cluster, snapshot: Snapshot, search_index: SearchIndex, segments: list[Segment]) -> None:

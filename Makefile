@@ -28,9 +28,12 @@ lint: $(VENV)/.developing
 benchmarks: $(VENV)/.developing
 	$(BIN)/python -m benchmarks
 
-# The S3 server that the slow tests start.
-tools:
-	command -v weed || test -x .tools/bin/weed || micromamba create --yes --quiet --prefix ./.tools --channel conda-forge seaweedfs
+# For the slow tests: an S3 server, Compose, and the newest Python that the dependencies support.
+tools: .tools/.installed
+
+.tools/.installed: Makefile
+	micromamba create --yes --quiet --prefix ./.tools --channel conda-forge seaweedfs docker-compose python=3.14
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "TagProp needs Python 3.11 or newer: set PYTHON")'

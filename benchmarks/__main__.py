@@ -10,7 +10,7 @@ NAMES = ["whole_run", "distances", "peak", "description", "training", "increment
 NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting", "products"]
 # Only by name: they take long and need much disk, or need the encoders of `deep` or `fast`.
 SLOW_NAMES = ["choice", "audit", "few-tags", "teaching", "designs", "encoders", "agreement"]
-SLOW_NAMES += ["nights", "tenfold", "queries", "listing", "indexes", "traffic"]
+SLOW_NAMES += ["nights", "tenfold", "queries", "listing", "indexes", "traffic", "soak"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

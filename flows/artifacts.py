@@ -24,8 +24,8 @@ _MOST_SKIPPED_SHOWN = 500
 
 
 class FlowObserver(ConsoleObserver):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, quiet: bool) -> None:
+        super().__init__(quiet)
         self._artifact: Any = create_progress_artifact(0, key="tagprop-progress", description="Starting")
         self._stages_done, self._updated = 0, 0.0
 

@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from functools import partial
 from typing import Self
 
 from rich.console import Console
@@ -13,10 +14,12 @@ _LOG_SECONDS = 10
 
 
 class ConsoleObserver(Observer):
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    def __init__(self, quiet: bool = False) -> None:
+        """A quiet one shows only warnings."""
+        console = partial(Console, stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console, self._warnings = console(quiet=quiet), console() if quiet else None
         columns = TextColumn("  {task.description:22}"), BarColumn(), TextColumn("{task.fields[state]}")
-        self._bars = Progress(*columns, console=self._console, disable=not self._console.is_terminal)
+        self._bars = Progress(*columns, console=self._console, disable=quiet or not self._console.is_terminal)
         self._bar: TaskID | None = None
         self._label, self._started, self._logged = "", 0.0, 0.0
 
@@ -55,7 +58,7 @@ class ConsoleObserver(Observer):
         self._console.print(text)
 
     def warn(self, text: str) -> None:
-        self._console.print(f"Warning: {text}", style="yellow")
+        (self._warnings or self._console).print(f"Warning: {text}", style="yellow")
 
     def _end_bar(self) -> None:
         if self._bar is not None:

@@ -11,19 +11,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
 from tagprop.errors import InputError, RunError, unknown
+from tagprop.jobs.notices import check_addresses
 from tagprop.jobs.pipeline import check_early
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 from tagprop.store.records import fingerprint
+from tagprop.store.root import Store
 
 from .tagging import tag_collection
 from .watchdog import end_with_this_process
+from .watching import hand_down
 
 _START_SECONDS = 180
 
@@ -31,8 +33,16 @@ _START_SECONDS = 180
 def serve(config: Path) -> None:
     settings = Settings.load(config)
     schedule = _schedule(settings, config)
-    check_early(settings)
+    check_addresses(settings)
     store = Location(settings.require_store())
+    try:
+        check_early(settings)
+    except (InputError, OSError) as error:
+        if not Store(store).versions():
+            raise
+        # After a reboot a share may come late, and that must not end a schedule that has worked.
+        print(f"Warning: a run would fail now. {error}", file=sys.stderr)
+    hand_down(config)
     with _server(settings.prefect_port) as api:
         print(
             f"Serving '{settings.cron}' ({settings.timezone}). Prefect: {api.removesuffix('/api')}",
@@ -42,10 +52,9 @@ def serve(config: Path) -> None:
             name=f"{''.join(filter(str.isalnum, store.name))}-{fingerprint(store.url)[:6]}",
             schedules=[schedule],
             parameters={"config": str(config.resolve())},
-            # A run that is due while the last still works is dropped: the next one does its work as well.
-            global_limit=ConcurrencyLimitConfig(
-                limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
-            ),
+            # The store's lock keeps runs apart. A limit on Prefect's server would stay taken after a reboot.
+            # The second process is for a run that finds the first at work, and is cancelled.
+            limit=2,
             entrypoint_type=EntrypointType.MODULE_PATH,
             print_starting_message=False,
         )

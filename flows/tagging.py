@@ -6,19 +6,21 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
+from prefect.states import Cancelled
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.jobs import pipeline
 from tagprop.jobs.context import Context
 from tagprop.jobs.opening import open_run
 from tagprop.settings import Settings
-from tagprop.store.lock import LockedError
+from tagprop.store.lock import BusyError, LockedError
 from tagprop.store.manifest import Manifest
 
 from .artifacts import FlowObserver
 from .starting import STARTED_CLIENT, has_server
 from .watchdog import end_with_this_process
+from .watching import tell_of_crash, watched_settings
 
 
 def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
@@ -55,7 +57,10 @@ def _run(settings: Settings) -> int:
 
         if temporary_server := SubprocessASGIServer().server_process:
             end_with_this_process(temporary_server.pid)
-    with FlowObserver() as observer, open_run(settings, observer, STARTED_CLIENT.get()) as context:
+    with (
+        FlowObserver(settings.quiet) as observer,
+        open_run(settings, observer, STARTED_CLIENT.get()) as context,
+    ):
         # The temporary server has no page. A configured address may hold a password, which is not kept.
         if has_server() and "@" not in (link := flow_run.ui_url or "@"):
             context.journal.record.links["Prefect"] = link
@@ -64,16 +69,34 @@ def _run(settings: Settings) -> int:
         return published.version
 
 
-@flow(name="tagprop", persist_result=False)
+def _run_watched(config: str | None, flags: dict[str, Any]) -> Any:
+    try:
+        with watched_settings(config, flags) as (settings, _):
+            return _run(settings)
+    except BusyError as error:
+        if not deployment.id:
+            raise
+        # It came due while the last still works. The next one does its work as well.
+        return Cancelled(message=str(error))
+
+
+def _on_crash(_flow: Any, run: Any, _state: Any) -> None:
+    """The schedule's process calls this where a run's own was killed, as for lack of memory."""
+    if run.deployment_id:
+        began = run.start_time or run.expected_start_time
+        tell_of_crash(run.parameters.get("config"), run.parameters.get("settings") or {}, began)
+
+
+@flow(name="tagprop", persist_result=False, on_crashed=[_on_crash])
 def tag_collection(config: str | None = None, settings: dict[str, Any] | None = None) -> int:
     """Bring a store up to date with its images, and give the version that is then published.
 
     `config` is a TOML file, read at each run. `settings` overrule it.
     """
-    return _run(Settings.load(config, **settings or {}))
+    return _run_watched(config, settings or {})
 
 
 @flow(name="tagprop-experiment", persist_result=False)
 def reproduce(experiment: str, config: str | None = None, settings: dict[str, Any] | None = None) -> int:
     """As `tag_collection`, and then sweep the variants and K into the folder `experiment`."""
-    return _run(Settings.load(config, **(settings or {}) | {"experiment": experiment}))
+    return _run_watched(config, (settings or {}) | {"experiment": experiment})

@@ -10,13 +10,20 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled loops are serial and release the GIL: Dask supplies the parallelism.
-_DEFAULTS = {"nogil": True, "cache": True, "error_model": "numpy"}
+_DEFAULTS = {"nogil": True, "error_model": "numpy"}
 
 
 def jit(function: Function) -> Function:
-    return numba.njit(**_DEFAULTS)(function)
+    return _compiled(function)
 
 
 def summing_jit(function: Function) -> Function:
     """A compiled loop whose sums may be reordered, which is what lets a reduction use vector instructions."""
-    return numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_DEFAULTS)(function)
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    try:
+        return numba.njit(cache=True, **options, **_DEFAULTS)(function)
+    except RuntimeError:  # Neither the install nor the home can be written, so each process compiles.
+        return numba.njit(**options, **_DEFAULTS)(function)

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -27,6 +28,8 @@ _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and noteb
 _DESCRIBING = ("inria", "descriptors", "vectors", "functions", "working_size", "colour_profiles")
 # There, what stands before an `@` is a container or a user, and no secret.
 _NAME_BEFORE_HOST = ("abfs", "abfss", "az", "ftp", "hdfs", "oci", "sftp", "smb", "ssh", "webhdfs")
+_OF_A_SERVICE = r"(?i)\w+_(service_host=|service_port[=_]|port_\d+_(tcp|udp|sctp)|port=(tcp|udp|sctp)://)"
+_OF_THE_WATCH = ("store", "notify", "metrics_file")
 NONE = "none"  # Clears a setting that a store remembers.
 
 
@@ -55,6 +58,23 @@ def _as_list(value: Any) -> Any:
 
 def _as_table(value: Any) -> Any:
     return ({} if value == NONE else json.loads(value)) if isinstance(value, str) else value
+
+
+def _as_addresses(value: Any) -> Any:
+    """An address may hold commas, so Apprise itself separates those in one text."""
+    return ([] if value in (NONE, "") else [value]) if isinstance(value, str) else value
+
+
+def _as_exports(value: Any) -> Any:
+    """Short forms are a file's name, and `xmp` for sidecars."""
+    is_json = isinstance(value, str) and value.lstrip().startswith("[")
+    entries = json.loads(value) if is_json else _as_list(value)
+    if not isinstance(entries, list):
+        return entries
+    return [
+        {"format" if entry.lower() == "xmp" else "out": entry} if isinstance(entry, str) else entry
+        for entry in entries
+    ]
 
 
 def _with_folders_located(names: list[str], info: Any) -> list[str]:
@@ -114,6 +134,21 @@ class Function(_Strict):
     distance: Distance
 
 
+class Export(_Strict):
+    """The options of `tagprop export`, for a run to export with."""
+
+    format: str | None = None
+    out: PathOrUrl = None
+    top: Annotated[int, Field(ge=1)] | Literal["all"] = 5
+    include_tagged: bool = False
+    min_precision: Share = 0
+    tags: Names = []
+    folder: str = ""
+    per_image: bool = False
+    stem_names: bool = False
+    tool: PhotoTool = None
+
+
 class Remembered(_Strict):
     """What a store keeps from one run to the next: its source and its method."""
 
@@ -153,6 +188,7 @@ class Remembered(_Strict):
     max_loss: Share = 0.2
     keep_versions: Annotated[int, Field(ge=2)] = 3
     grace_hours: Annotated[float, Field(ge=0)] = 1
+    current_proposals: bool = True
 
     @property
     def reads_keywords(self) -> bool:
@@ -168,6 +204,12 @@ class Settings(Remembered):
     allow_worse: bool = False
     retry_skipped: bool = False
     early_minutes: Annotated[float, Field(ge=0, le=100_000)] = 2
+    quiet: bool = False
+    exports: Annotated[list[Export], BeforeValidator(_as_exports)] = []
+
+    notify: Annotated[list[str], BeforeValidator(_as_addresses)] = Field([], repr=False)
+    metrics_file: PathOrUrl = None
+    max_age_hours: Annotated[float, Field(gt=0)] = 36
 
     workers: Annotated[int, Field(ge=1)] | None = None
     memory: Annotated[float, Field(gt=0, le=10_000)] | None = None
@@ -219,6 +261,21 @@ class Settings(Remembered):
         return cls._checked(given)
 
     @classmethod
+    def salvaged(cls, config: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Self:
+        """What can still be had of where a failure is to be told, when it is `load` that fails."""
+        in_file: dict[str, Any] = {}
+        with suppress(InputError):
+            in_file = _TomlFile(_Layered, Path(config))() if config else {}
+        given: dict[str, Any] = {}
+        base = Path(config).parent if config else None
+        for values, its_base in ((in_file, base), (_Environment(_Layered)(), None), (flags, None)):
+            for name in _OF_THE_WATCH:
+                if values.get(name) is not None:
+                    with suppress(InputError):
+                        given |= cls._checked({name: values[name]}, base=its_base).given()
+        return cls._checked(given)
+
+    @classmethod
     def _checked(cls, values: Mapping[str, Any], origin: str = "", base: Path | None = None) -> Self:
         try:
             return cls.model_validate(values, context={"base": base})
@@ -235,9 +292,9 @@ class Settings(Remembered):
     def as_flags(self) -> dict[str, Any]:
         """What `load` needs to give these settings again. There, None would mean a flag left out.
 
-        They become a flow's parameters, so the page's token stays out.
+        They become a flow's parameters, so the page's token and the addresses of notices stay out.
         """
-        given = self.model_dump(exclude_unset=True, exclude={"ui_token"})
+        given = self.model_dump(exclude_unset=True, exclude={"ui_token", "notify"})
         return {name: NONE if value is None else value for name, value in given.items()}
 
     def remembered(self) -> dict[str, Any]:
@@ -296,8 +353,14 @@ class _Environment(EnvSettingsSource):
     def __call__(self) -> dict[str, Any]:
         """Mistyped settings are kept, to be refused by name.
 
-        A variable that resembles no setting is someone else's: Kubernetes makes some for each service.
+        A variable that resembles no setting is someone else's, and so are those that Kubernetes makes for
+        each service.
         """
+        self.env_vars = {
+            name: value
+            for name, value in self.env_vars.items()
+            if not re.match(_OF_A_SERVICE, f"{name}={value}")
+        }
         prefix = self.env_prefix.lower()
         names = {name.removeprefix(prefix) for name in self.env_vars if name.startswith(prefix)}
         unknown_names = sorted(names - {*Settings.model_fields, _TEST_DATA_VARIABLE})

@@ -7,7 +7,9 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -21,6 +23,7 @@ import tagprop_flows  # noqa: F401 (turns Prefect's telemetry off for the server
 from helpers import wait_until
 
 S3_SECRET = "secret-that-must-not-leak"
+NOTICE_SECRET = "token-that-must-not-leak"
 
 
 def free_ports(count):
@@ -58,6 +61,28 @@ def answers(url, prefix=()):
     with suppress(httpx.HTTPError):
         return httpx.get(url).status_code < 500
     return False
+
+
+@contextmanager
+def inbox():
+    """Gives an address for notices, with a secret in it, and the list of those that arrive."""
+    notices = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            notices.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"json://127.0.0.1:{server.server_port}/{NOTICE_SECRET}", notices
+        finally:
+            server.shutdown()
 
 
 @contextmanager

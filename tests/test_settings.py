@@ -84,3 +84,17 @@ def test_a_higher_layers_table_replaces_a_lower_ones(tmp_path, monkeypatch):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Cannot read the settings file .*absent\.toml"):
         Settings.load(tmp_path / "absent.toml")
+
+
+@pytest.mark.parametrize("service", ["", "_SCHEDULER", "_UI", "_PREFECT", "_WORKERS", "_DASHBOARD"])
+def test_the_variables_that_kubernetes_makes_for_a_service_are_no_settings(service, monkeypatch):
+    address = "tcp://10.0.0.11:8786"
+    variables = {"SERVICE_HOST": "10.0.0.11", "SERVICE_PORT": "8786", "SERVICE_PORT_TCP_COMM": "8786"}
+    variables |= {"PORT": address, "PORT_8786_TCP": address, "PORT_8786_TCP_PORT": "8786"}
+    variables |= {"PORT_8786_TCP_PROTO": "tcp", "PORT_8786_TCP_ADDR": "10.0.0.11"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"TAGPROP{service}_{name}", value)
+    assert Settings.load().given() == {}
+    monkeypatch.setenv("TAGPROP_UI_PORT", "9000")
+    monkeypatch.setenv("TAGPROP_SCHEDULER", address)
+    assert Settings.load().given() == {"ui_port": 9000, "scheduler": address}

@@ -40,6 +40,7 @@ for _command in (
     reviewing.ui,
     reviewing.decisions,
     running.schedule,
+    keeping.health,
     keeping.verify,
     keeping.rollback,
 ):

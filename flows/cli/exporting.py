@@ -5,16 +5,19 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tagprop.errors import InputError
+from tagprop.errors import InputError, RunError
 
 from . import options
 from .opening import open_answers
-from .output import safe, tell
+from .output import safe, show_json, tell
 
 
 def export(
     store: options.Store = None,
-    kind: Annotated[str, Option("--format", metavar="NAME", help="One of {formats}.")] = "csv",
+    kind: Annotated[
+        str | None,
+        Option("--format", metavar="NAME", help="One of {formats}. Default: by the name of --out, or csv."),
+    ] = None,
     out: Annotated[
         str | None,
         Option(metavar="PATH", help="Default: standard output, proposals.parquet, or beside the images."),
@@ -24,6 +27,11 @@ def export(
         bool, Option("--include-tagged", help="Add the tags that training images may lack.")
     ] = False,
     min_precision: options.MinPrecision = 0,
+    tags: Annotated[
+        list[str] | None, Option("--tag", metavar="TAG", help="Only this tag's rows. May be repeated.")
+    ] = None,
+    folder: Annotated[str, Option(metavar="PATH", help="Only images below this folder.")] = "",
+    per_image: Annotated[bool, Option("--per-image", help="Tables: one row for each image.")] = False,
     since: Annotated[
         int | None, Option(metavar="VERSION", help="Tables: only images whose proposals have changed.")
     ] = None,
@@ -33,22 +41,32 @@ def export(
     tool: Annotated[
         str | None, Option("--for", metavar="TOOL", help="XMP: digikam, darktable, immich or lightroom.")
     ] = None,
+    strict: Annotated[bool, Option("--strict", help="Exit with status 1 if a sidecar was skipped.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print what was written and skipped, as JSON.")] = False,
     config: options.Config = None,
 ) -> None:
     """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
     from tagprop.export.protocol import Output, Request
-    from tagprop.export.registry import format_taking
+    from tagprop.export.registry import format_for
+    from tagprop.export.tables import TableFormat, is_standard_output
     from tagprop.settings import Settings
 
     if top != "all" and not (top.isdecimal() and int(top)):
         raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
     particular: dict[str, Any] = {"since": since, "dry_run": dry_run, "undo": undo, "stem_names": stem_names}
     particular["tool"] = Settings.load(photo_tool=tool).photo_tool if tool else None
-    given = [name for name, value in particular.items() if value is not None and value is not False]
-    chosen, answers = format_taking(kind, given), open_answers(store, config)
-    request = Request(
-        answers, out, None if top == "all" else int(top), include_tagged, min_precision, **particular
+    particular["per_image"] = per_image
+    chosen = format_for(kind, out, particular)
+    if as_json and isinstance(chosen, TableFormat) and is_standard_output(out or chosen.default_out):
+        raise InputError("--json sums up an export to a file. For rows as JSON, give --format jsonl.")
+    answers, n_tags = open_answers(store, config), None if top == "all" else int(top)
+    request = Request(answers, out, n_tags, include_tagged, min_precision, tags or (), folder, **particular)
+    result = chosen.write(
+        request, Output(sys.stdout.buffer, tell if as_json else lambda line: print(safe(line)), tell)
     )
-    chosen.write(request, Output(sys.stdout.buffer, lambda line: print(safe(line)), tell))
     if not undo:
         tell(answers.now().statement())
+    if as_json:
+        show_json(result)
+    if strict and result["skipped"]:
+        raise RunError(f"Sidecars that were skipped: {len(result['skipped']):,}.")

@@ -2,16 +2,66 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from tagprop.errors import InputError, RunError
 
 from . import options
+from .output import safe, show_json, tell, tell_what_is_logged
+
+_EXIT_STATUSES = {"healthy": 0, "failed": 1, "stale": 3}
+
+
+def health(
+    store: options.Store = None,
+    max_age: Annotated[
+        float | None, Option(metavar="HOURS", help="How old the last success may be. Default: 36.")
+    ] = None,
+    notify: Annotated[bool, Option("--notify", help="Send a notice where it is not healthy.")] = False,
+    test_notice: Annotated[
+        bool, Option("--test-notice", help="Only send a notice, to try `notify`.")
+    ] = False,
+    metrics: Annotated[bool, Option("--metrics", help="Print metrics for Prometheus.")] = False,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Exit with 1 if the last run failed, with 3 if the last success is too old, and else with 0."""
+    from tagprop.jobs.notices import send_notice
+    from tagprop.query.health import health_of
+    from tagprop.settings import Settings
+    from tagprop.store.locations import Location
+    from tagprop.store.root import Store
+
+    settings = Settings.load(config, store=store, max_age_hours=max_age)
+    if (notify or test_notice) and not settings.notify:
+        raise InputError("Give an address in the setting `notify`, or in TAGPROP_NOTIFY.")
+    if test_notice:
+        send_notice(settings, "a test", "Notices of failed runs will arrive like this one.", False)
+        tell("The notice was sent.")
+        return
+    root = Store(Location(settings.require_store()))
+    try:
+        found = health_of(root, settings.max_age_hours)
+    except (InputError, RunError, OSError) as error:
+        if notify:
+            send_notice(settings, "the store is out of reach", str(error), True)
+        raise
+    if metrics:
+        from tagprop.views.metrics import metrics_of
+
+        print(metrics_of(root, found).decode(), end="")
+    elif as_json:
+        show_json(found.as_data())
+    else:
+        print(safe(found.statement))
+    if notify and found.state != "healthy":
+        send_notice(settings, "runs need attention", found.statement, True)
+    raise Exit(_EXIT_STATUSES[found.state])
 
 
 def verify(store: options.Store = None, config: options.Config = None) -> None:
     """Check the published version and the log of decisions, and mark what the next run must rebuild."""
-    from tagprop.catalog.decisions.log import DecisionLog
+    from tagprop.query.keeping import check_log
     from tagprop.settings import Settings
     from tagprop.store import upkeep
     from tagprop.store.snapshot import Snapshot
@@ -23,15 +73,9 @@ def verify(store: options.Store = None, config: options.Config = None) -> None:
         print(fault)
     if faults:
         raise RunError(f"Missing or damaged files: {len(faults):,}. The next `tagprop run` rebuilds them.")
-    log = DecisionLog(snapshot.store.location, settings.decisions or snapshot.manifest.settings["decisions"])
-    try:
-        n_entries = len(log.read(snapshot.catalog.summary.n_decisions))
-    except InputError as error:
-        raise RunError(f"The store's own files are sound, but not its log of decisions. {error}") from None
-    if log.torn:
-        raise RunError(
-            f"The log of decisions is damaged. Restore it, or delete what is cut off. {' '.join(log.torn)}"
-        )
+    n_entries, fault = check_log(snapshot, settings)
+    if fault:
+        raise RunError(fault)
     print(
         f"Version {snapshot.manifest.version} is whole{', and so is its log of decisions' * bool(n_entries)}."
     )
@@ -43,11 +87,13 @@ def rollback(
     config: options.Config = None,
 ) -> None:
     """Publish an earlier version again, with its settings."""
+    from tagprop.query.keeping import roll_back
     from tagprop.settings import Settings
-    from tagprop.store import upkeep
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
 
-    root = Store(Location(Settings.load(config, store=store).require_store()))
-    restored = upkeep.roll_back(root, to)
+    tell_what_is_logged()
+    settings = Settings.load(config, store=store)
+    root = Store(Location(settings.require_store()))
+    restored = roll_back(root, to, settings)
     print(f"Version {restored.version} is published again, as version {root.published().version}.")

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from tagprop.errors import InputError, RunError
+
 from . import options
 from .output import safe, show_json, show_quality, show_table, tell, tell_what_is_logged
 
@@ -101,15 +103,17 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
         for run in state["runs"]
     ]
     show_table(["Run", "Outcome", "Version", "Described", "Seconds"], runs, text_columns=2)
-    if state["runs"] and state["runs"][-1]["message"]:
-        print(f"\nThe last run failed: {safe(state['runs'][-1]['message'])}")
+    if state["failure"]:
+        print(f"\n{safe(state['failure'])}")
     if state["skipped"]:
         print()
         show_table(["Skipped file", "Reason"], [file.values() for file in state["skipped"]], text_columns=2)
 
 
 def annotate(
-    images: Annotated[list[str], Argument(metavar="IMAGE...", help="Image files, in the store or not.")],
+    images: Annotated[
+        list[str], Argument(metavar="IMAGE...", help="Image files or folders, in the store or not.")
+    ],
     store: options.Store = None,
     top: Annotated[int, Option(metavar="N", help="Tags for each image.")] = 5,
     min_precision: options.MinPrecision = 0,
@@ -117,18 +121,24 @@ def annotate(
     config: options.Config = None,
 ) -> None:
     """Propose tags for image files, each with the probability that it is right."""
-    collection = _open(store, config)
-    proposals = collection.annotate(images, top, min_precision=min_precision)
+    collection, failures = _open(store, config), []
+    proposals = collection.annotate(
+        images, top, min_precision=min_precision, on_error=lambda _, error: failures.append(error)
+    )
+    if len(failures) == 1 and not proposals:
+        raise failures[0]
     tell(collection.probability_statement)
     if as_json:
         show_json(proposals)
-        return
-    for path, proposed in proposals.items():
-        print(
-            safe(
-                f"{path}: "
-                + "; ".join(f"{proposal['tag']} {proposal['probability']:.0%}" for proposal in proposed)
-            )
+    else:
+        for path, proposed in proposals.items():
+            print(safe(f"{path}: {'; '.join(map('{tag} {probability:.0%}'.format_map, proposed))}"))
+    for error in failures:
+        tell(f"Warning: {error}")
+    if failures:
+        kind = InputError if all(isinstance(error, InputError) for error in failures) else RunError
+        raise kind(
+            f"Files that could not be annotated: {len(failures):,} of {len(failures) + len(proposals):,}."
         )
 
 

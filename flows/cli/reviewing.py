@@ -9,7 +9,7 @@ from typer import Option
 from tagprop.errors import InputError
 
 from . import options
-from .opening import in_collection, open_answers
+from .opening import in_collection, open_to_decide
 from .output import safe, show_table, tell, tell_what_is_logged
 
 if TYPE_CHECKING:
@@ -56,12 +56,14 @@ def decisions(
     if unmatched or attach or part:
         if source or export:
             raise InputError("Give --import and --export a command of their own.")
-        _match(open_answers(store, config), attach, part, unmatched)
+        with open_to_decide(store, config) as answers:
+            _match(answers, attach, part, unmatched)
         return
     from tagprop.catalog.decisions.entries import as_lines, read_file
     from tagprop.catalog.decisions.log import DecisionLog
+    from tagprop.query.answers import Answers
+    from tagprop.query.current import try_keeping_current
     from tagprop.query.matching import take_in
-    from tagprop.query.review import Review
     from tagprop.settings import Settings, locate
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
@@ -78,9 +80,12 @@ def decisions(
         found, torn = read_file(Location(locate(source)))
         if torn:
             tell(f"Warning: {torn}")
-        added, absent = (
-            take_in(Review(Snapshot(root, published), settings), found) if published else (log.add(found), 0)
-        )
+        if published:
+            answers = Answers(Snapshot(root, published), settings)
+            added, absent = take_in(answers.review, found)
+            try_keeping_current(answers)
+        else:
+            added, absent = log.add(found), 0
         tell(f"Added {added:,} of the file's {len(found):,} entries to {log.location}.")
         if absent:
             tell(f"Images that the store lacks, whose decisions wait for them: {absent:,}.")

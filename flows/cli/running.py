@@ -1,6 +1,5 @@
 """The commands that may start Prefect or Dask."""
 
-import os
 import signal
 import sys
 from datetime import timedelta
@@ -12,7 +11,8 @@ from typer import Option
 from tagprop.errors import InputError
 
 from . import options
-from .output import safe, show_json, show_measures, show_quality, show_table, tell
+from .one_run import run_and_show
+from .output import show_json, show_measures, show_table, tell
 
 if TYPE_CHECKING:
     from tagprop.settings import Settings
@@ -25,7 +25,7 @@ def demo(
     workers: options.Workers = None,
 ) -> None:
     """Run the whole flow on a small synthetic collection."""
-    from tagprop.settings import Settings, locate
+    from tagprop.settings import locate
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.synthetic import write_collection
@@ -38,7 +38,7 @@ def demo(
         raise InputError(f"{store} holds something else. Give the demo a folder of its own with --store.")
     tell(f"This demo is synthetic: its images are drawn by a program, into {folder}.")
     images, table = write_collection(folder)
-    _run_flow(Settings.load(images=images, tags=table, store=store, workers=workers))
+    run_and_show(None, {"images": images, "tags": table, "store": store, "workers": workers})
     print(
         f"These measures are of synthetic images, and say nothing of photographs. Next, try:\n"
         f"  tagprop search boat sunset --store {store}"
@@ -79,6 +79,14 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Estimate time, memory and disk, and change nothing.")
     ] = False,
+    exports: Annotated[
+        list[str] | None,
+        Option(
+            "--export", metavar="FILE|xmp", help="Then export to this table, or to sidecars. May be repeated."
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    quiet: Annotated[bool | None, Option("--quiet", help="Print only warnings and errors.")] = None,
     config: options.Config = None,
     path_column: options.PathColumn = None,
     tags_column: options.TagsColumn = None,
@@ -125,17 +133,30 @@ def run(
 
     The store remembers the source and the method, so later runs need only --store.
     """
-    flags = {**locals(), "vectors": _vector_flags(vectors), "dry_run": None}
-    from tagprop.settings import Settings
+    flags = {name: value for name, value in locals().items() if name not in ("config", "dry_run", "as_json")}
+    flags |= {"vectors": _vector_flags(vectors), "exports": exports or None}
+    if dry_run:
+        from tagprop.settings import Settings
 
-    (_show_estimate if dry_run else _run_flow)(Settings.load(**flags))
+        _show_estimate(Settings.load(config, **flags), as_json)
+    else:
+        run_and_show(config, flags, as_json)
 
 
-def _show_estimate(settings: "Settings") -> None:
+def _show_estimate(settings: "Settings", as_json: bool) -> None:
     from tagprop.jobs.planning.estimate import estimate
 
     found = estimate(settings)
     sizes, seconds = found.sizes, found.seconds | {"in all": sum(found.seconds.values())}
+    if as_json:
+        memory = {
+            "worker_bytes": found.worker_need,
+            "driver_bytes": found.driver_bytes,
+            "disk_bytes": found.disk_bytes,
+        }
+        counts = {"images": sizes.n_images, "new_images": found.new_images} | memory
+        show_json({name: int(count) for name, count in counts.items()} | {"seconds": found.seconds})
+        return
     print(
         f"{sizes.n_images:,} images, {found.new_images:,} of them to describe, with about "
         f"{sizes.n_references:,} for training and {sizes.n_tags:,} tags.\n"
@@ -174,52 +195,6 @@ def _vector_flags(flags: list[str] | None) -> dict[str, Any] | None:
     return named
 
 
-def _up_to_date_version(settings: "Settings") -> int:
-    """A server of the user's sees every run. A temporary one is not started only to find no change."""
-    from tagprop.jobs.unchanged import confirm_unchanged
-
-    from ..progress import ConsoleObserver
-    from ..starting import has_server, head_start
-
-    if not has_server() and (published := confirm_unchanged(settings, ConsoleObserver())):
-        tell("Nothing has changed.")
-        return published.version
-    tell("Starting Prefect and Dask.")
-    from ..tagging import reproduce, tag_collection
-
-    with head_start(settings):
-        if settings.experiment:
-            return reproduce(settings.experiment, settings=settings.as_flags())
-        return tag_collection(settings=settings.as_flags())
-
-
-def _run_flow(settings: "Settings") -> None:
-    from tagprop.jobs.pipeline import check_early
-    from tagprop.query.answers import Answers
-    from tagprop.query.status import status_of
-    from tagprop.store.artifacts.votes import ProposalTable
-    from tagprop.store.locations import Location
-    from tagprop.store.root import Store
-    from tagprop.store.snapshot import Snapshot
-
-    check_early(settings)
-    # Failures are shown once, by `main`. Prefect's server still gets the whole log.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    store, version = Store(Location(settings.require_store())), _up_to_date_version(settings)
-    snapshot = Snapshot(store, store.manifest(version))
-    show_quality(status_of(Answers(snapshot, settings)))
-    locations = {
-        "Store": f"{store.location} (version {version})",
-        "Proposals": snapshot[ProposalTable].folder,
-        "Report": store.report_location,
-        "Distances": settings.distances,
-        "Experiment": settings.experiment and Location(settings.experiment) / "index.html",
-    }
-    for name, location in locations.items():
-        if location:
-            print(f"{name + ':':12}{safe(location)}")
-
-
 def evaluate(
     store: options.Store = None,
     variant: Annotated[str | None, Option(metavar="NAME|all", help="Default: the published one.")] = None,
@@ -242,7 +217,7 @@ def evaluate(
     if names == [published] and not queries:
         results = {published: measures_of(snapshot)}
     else:
-        from tagprop.cluster.connection import check_reach, connect
+        from tagprop.cluster.connection import connect
         from tagprop.heads.registry import head_of
         from tagprop.jobs.experiments.comparison import compare_variants
 
@@ -250,7 +225,7 @@ def evaluate(
 
         worker_gb = max(head_of(name).usual_worker_gb for name in names)
         with ConsoleObserver() as observer, connect(settings, observer, worker_gb) as cluster:
-            check_reach(cluster, "the store", snapshot.store.location / "versions")
+            cluster.check_reach("the store", snapshot.store.location / "versions")
             results = compare_variants(cluster, snapshot, names, queries)
     (show_json if as_json else show_measures)(results)
 

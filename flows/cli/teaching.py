@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from . import options
-from .opening import in_collection, open_answers
+from .opening import in_collection, open_to_decide
 from .output import show_checks, show_json, show_table, tell
 
 if TYPE_CHECKING:
@@ -25,12 +25,14 @@ _STEPS_SHOWN = 20
 
 def accept(tag: Tag, images: Paths, store: options.Store = None, config: options.Config = None) -> None:
     """Give images a tag."""
-    _decide(open_answers(store, config), tag, images, "accept")
+    with open_to_decide(store, config) as answers:
+        _decide(answers, tag, images, "accept")
 
 
 def reject(tag: Tag, images: Paths, store: options.Store = None, config: options.Config = None) -> None:
     """Say that images do not have a tag."""
-    _decide(open_answers(store, config), tag, images, "reject")
+    with open_to_decide(store, config) as answers:
+        _decide(answers, tag, images, "reject")
 
 
 def questions(
@@ -46,11 +48,11 @@ def questions(
     config: options.Config = None,
 ) -> None:
     """List the images whose answers would teach a tag most."""
-    opened = open_answers(store, config)
-    if description is not None:
-        opened.deciding.define(tag, description)
-    if answers:
-        _record_sheet(opened, answers, config)
+    with open_to_decide(store, config) as opened:
+        if description is not None:
+            opened.deciding.define(tag, description)
+        if answers:
+            _record_sheet(opened, answers, config)
     found = opened.teaching(tag, count)
     _show_asked(found["questions"], as_csv, as_json)
     tell("So far {accepted:,} fit and {rejected:,} do not. {statement}".format(**found["progress"]))
@@ -69,18 +71,18 @@ def checks(
     config: options.Config = None,
 ) -> None:
     """Draw proposals to check. Your answers set the probabilities, and show how many proposals are right."""
-    opened = open_answers(store, config)
-    if answers:
-        _record_sheet(opened, answers, config)
-        tell(opened.now().statement())
-        (show_json if as_json else show_checks)(opened.checked_precision())
-    if accept_above is not None:
-        n_accepted = len(opened.accept_above(accept_above))
-        tell(f"Accepted {n_accepted:,} proposals.{' `tagprop undo` takes them back.' * bool(n_accepted)}")
-    elif not answers:
-        _show_asked(opened.checks(count), as_csv, as_json)
-        tell(opened.now().statement())
-        tell("Answer from the top and pass over none: in `tagprop ui`, or with --csv and then --answers.")
+    with open_to_decide(store, config) as opened:
+        if answers:
+            _record_sheet(opened, answers, config)
+            tell(opened.now().statement())
+            (show_json if as_json else show_checks)(opened.checked_precision())
+        if accept_above is not None:
+            n_accepted = len(opened.accept_above(accept_above))
+            tell(f"Accepted {n_accepted:,} proposals.{' `tagprop undo` takes them back.' * bool(n_accepted)}")
+        elif not answers:
+            _show_asked(opened.checks(count), as_csv, as_json)
+            tell(opened.now().statement())
+            tell("Answer from the top and pass over none: in `tagprop ui`, or with --csv and then --answers.")
 
 
 def rename(
@@ -90,10 +92,10 @@ def rename(
     config: options.Config = None,
 ) -> None:
     """Rename a tag, or merge it into another. Your own files are not changed."""
-    deciding = open_answers(store, config).deciding
-    is_changed = deciding.rename(tag, new_name)
+    with open_to_decide(store, config) as answers:
+        is_changed = answers.deciding.rename(tag, new_name)
     tell(
-        f"{deciding.steps(1)[0]['summary']} `tagprop undo` takes that back."
+        f"{answers.deciding.steps(1)[0]['summary']} `tagprop undo` takes that back."
         if is_changed
         else "That is its name."
     )
@@ -106,13 +108,12 @@ def undo(
     config: options.Config = None,
 ) -> None:
     """Take back one step: some decisions that were made together, or a rename."""
-    deciding = open_answers(store, config).deciding
-    if as_list:
-        show_table(
-            ["Step", "Time", "What"], [list(found.values()) for found in deciding.steps(_STEPS_SHOWN)], 3
-        )
-    else:
-        tell(f"Undone: {deciding.undo(step)['summary']}")
+    with open_to_decide(store, config) as answers:
+        if as_list:
+            steps = [list(found.values()) for found in answers.deciding.steps(_STEPS_SHOWN)]
+            show_table(["Step", "Time", "What"], steps, 3)
+        else:
+            tell(f"Undone: {answers.deciding.undo(step)['summary']}")
 
 
 def _decide(answers: "Answers", tag: str, images: list[str], action: "OwnersAction") -> None:

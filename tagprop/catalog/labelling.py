@@ -14,7 +14,6 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.images import HOW_TO_BEGIN, Image, Sizes
 from tagprop.catalog.rows import LABEL_SCHEMA, Labels, checks_of, labels_of
 from tagprop.catalog.vocabulary import Vocabulary
-from tagprop.collection.images import decoders
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.errors import InputError
 from tagprop.settings import Remembered
@@ -154,7 +153,7 @@ def _summary_of(
     return CatalogSummary(
         vocabulary=vocabulary.tags,
         parents=vocabulary.parents,
-        decoders=decoders(),
+        decoders="",
         n_decisions=0,
         listed=vocabulary.listed,
         synonyms=vocabulary.thesaurus.synonyms,

@@ -11,7 +11,6 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, performance_report
 from distributed.system import MEMORY_LIMIT
 
-import tagprop
 from tagprop.cluster.mapping import GPU, Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
@@ -36,7 +35,7 @@ def connect(
             )
         cluster = Cluster(client, observer, settings.worker_wait)
         observer.dashboard(client.dashboard_link)
-        _check_versions(cluster)
+        cluster.check_versions()
         stack.enter_context(client.as_current())
         if settings.performance_report:
             if not Location(settings.performance_report).parent.exists():
@@ -124,34 +123,3 @@ def _join(settings: Settings) -> Client:
         raise InputError(f"Cannot use the scheduler address {settings.scheduler}: {error}") from None
     except OSError as error:
         raise RunError(f"Cannot reach the Dask scheduler at {settings.scheduler}: {error}") from None
-
-
-def _check_versions(cluster: Cluster) -> None:
-    # Nested, so that it travels by value and runs where TagProp is not installed.
-    def version() -> str:
-        try:
-            from tagprop import __version__
-        except ImportError:
-            return "none"
-        return __version__
-
-    for worker, found in cluster.on_every_worker(version).items():
-        if found != tagprop.__version__:
-            raise InputError(f"Worker {worker} has TagProp version {found}, and needs {tagprop.__version__}.")
-
-
-def check_reach(cluster: Cluster, what: str, location: Location) -> None:
-    """Every worker must see what the driver sees."""
-    for worker, failure in cluster.on_every_worker(_fault_in_reaching, location).items():
-        if failure:
-            raise InputError(
-                f"Worker {worker} cannot reach {what} ({failure}). Workers need the same paths as the "
-                "driver, or URLs with credentials in their own environment."
-            )
-
-
-def _fault_in_reaching(location: Location) -> str:
-    try:
-        return "" if location.exists() else f"it finds nothing at {location}"
-    except Exception as error:  # Each file system has errors of its own.
-        return f"{type(error).__name__}: {error}"

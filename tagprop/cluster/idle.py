@@ -7,6 +7,7 @@ from typing import Any
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
+from tagprop.store.locations import Location
 
 
 class WorkNeeded(Exception):
@@ -33,6 +34,9 @@ class IdleCluster(Cluster):
 
     def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         return {}
+
+    def check_reach(self, what: str, location: Location, also_later: bool = True) -> None:
+        pass
 
     def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         if items:

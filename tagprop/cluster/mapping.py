@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 import tagprop
 from tagprop.cluster.observer import Observer
+from tagprop.cluster.requirements import Place, require_on_this_worker, require_version, version_probe
 from tagprop.cluster.trail import Trail
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.errors import InputError, RunError
@@ -47,6 +48,22 @@ class Cluster:
         self.observer = observer
         self._worker_wait = worker_wait
         self._resources: dict[str, int] | None = None
+        self._places: dict[str, Place] = {}
+
+    def check_versions(self) -> None:
+        """The scheduler needs TagProp too, as it unpacks the tasks."""
+        for worker, found in self.on_every_worker(version_probe()).items():
+            require_version(f"Worker {worker}", found)
+        require_version("The Dask scheduler", self.client.run_on_scheduler(version_probe()))
+
+    def check_reach(self, what: str, location: Location, also_later: bool = True) -> None:
+        """Every worker must see what the driver sees, and so must those that join later."""
+        place = Place(what, location)
+        for worker, fault in self.on_every_worker(place.fault).items():
+            if fault:
+                raise place.refusal(worker, fault)
+        if also_later:
+            self._places[what] = place
 
     def for_encoders(self) -> Cluster:
         """Where any workers have a GPU, only those, each with its share of its host's cores to feed it."""
@@ -126,7 +143,7 @@ class Cluster:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
         return self.client.map(
-            partial(_on_worker, tagprop.__version__, function),
+            partial(_on_worker, tagprop.__version__, tuple(self._places.values()), function),
             items,
             key=keys,
             batch_size=_TASKS_A_GRAPH,
@@ -161,13 +178,23 @@ class Cluster:
                 for number, result in zip(done, self._gather(list(done.values()), keep_killed), strict=True):
                     results[number] = result
                     del pending[number]
-        except BaseException:
+        except BaseException as error:
             with suppress(Exception):  # The scheduler may be what has failed.
                 self.client.cancel(list(pending.values()))
+            if isinstance(error, Exception) and not isinstance(error, InputError):
+                self._blame_a_late_worker()
             raise
         if label and results:
             self.observer.progress(label, n_earlier + len(results), n_all)
         return results
+
+    def _blame_a_late_worker(self) -> None:
+        """One that lacks TagProp cannot even unpack a task, and Dask's message does not say why."""
+        versions = {}
+        with suppress(Exception):
+            versions = self.client.run(version_probe(), on_error="ignore")
+        for worker, found in versions.items():
+            require_version(f"Worker {worker}", found)
 
     def _gather(self, futures: list[Future], keep_killed: bool) -> list[Any]:
         from distributed import KilledWorker
@@ -275,11 +302,10 @@ def _cores() -> int:
     return CPU_COUNT
 
 
-def _on_worker(version: str, function: Callable[[Any], Any], item: Any) -> Any:
-    if version != tagprop.__version__:
-        raise InputError(
-            f"A worker that joined has TagProp version {tagprop.__version__}, and needs {version}."
-        )
+def _on_worker(version: str, places: Sequence[Place], function: Callable[[Any], Any], item: Any) -> Any:
+    require_version("A worker that joined", tagprop.__version__, version)
+    for place in places:
+        require_on_this_worker(place)
     set_up_worker()
     return function(item)
 

@@ -25,6 +25,8 @@ def _write(schema: pa.Schema, tables: Iterator[pa.Table], sink: IO[bytes]) -> No
 
 def as_text(cell: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running a tag or a file name as a formula."""
+    if isinstance(cell, list):
+        cell = ";".join(map(str, cell))
     if not isinstance(cell, str):
         return cell
     # A spreadsheet that expects ";" between cells ignores the quotes and starts a new cell there.
@@ -32,4 +34,4 @@ def as_text(cell: object) -> object:
     return ";".join(f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in parts)
 
 
-CSV = TableFormat("csv", STANDARD_OUTPUT, _write)
+CSV = TableFormat("csv", STANDARD_OUTPUT, _write, (".csv", ".txt"))

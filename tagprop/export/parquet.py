@@ -15,4 +15,4 @@ def _write(schema: pa.Schema, tables: Iterator[pa.Table], sink: IO[bytes]) -> No
             writer.write_table(table)
 
 
-PARQUET = TableFormat("parquet", "proposals.parquet", _write)
+PARQUET = TableFormat("parquet", "proposals.parquet", _write, (".parquet", ".pq", ".parq"))

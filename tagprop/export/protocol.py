@@ -1,8 +1,8 @@
 """What an export format is asked for, and where it writes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from tagprop.query.answers import Answers
 from tagprop.query.proposals import Proposals
@@ -15,15 +15,20 @@ class Request:
     top: int | None = 5  # None is every tag.
     include_tagged: bool = False
     min_precision: float = 0
-    # Each format lists those of the next five that it takes.
+    tags: Sequence[str] = ()
+    folder: str = ""
+    # Each format lists those of the rest that it takes.
     since: int | None = None
+    per_image: bool = False
     dry_run: bool = False
     undo: bool = False
     stem_names: bool = False
     tool: str | None = None
 
     def proposals(self) -> Proposals:
-        return self.answers.proposals(self.top, self.include_tagged, self.min_precision)
+        return self.answers.proposals(
+            self.top, self.include_tagged, self.min_precision, self.tags, self.folder
+        )
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,11 @@ class Format(Protocol):
 
     @property
     def options(self) -> Collection[str]:
-        """Which of `since`, `dry_run`, `undo`, `stem_names` and `tool` it takes."""
+        """Which of `since`, `per_image`, `dry_run`, `undo`, `stem_names` and `tool` it takes."""
 
-    def write(self, request: Request, output: Output) -> None: ...
+    @property
+    def suffixes(self) -> Collection[str]:
+        """The endings of a file's name that choose it."""
+
+    def write(self, request: Request, output: Output) -> dict[str, Any]:
+        """Gives what `export --json` prints. `skipped` lists what it left alone, by `path` and `reason`."""

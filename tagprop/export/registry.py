@@ -1,20 +1,24 @@
 """The export formats."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
+from tagprop.collection.walking import suffix_of
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV
+from tagprop.export.json_lines import JSON_LINES
 from tagprop.export.parquet import PARQUET
 from tagprop.export.protocol import Format
 from tagprop.export.xmp import Xmp
 from tagprop.registry import Registry
 
-FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, Xmp())
+FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Xmp())
 
 
-def format_taking(name: str, options: Iterable[str]) -> Format:
-    """The format of that name, in any letter case, provided that it takes the given options."""
-    chosen = FORMATS[name.lower()]
+def format_for(name: str | None, out: str | None, particular: Mapping[str, object]) -> Format:
+    """The format of that name, else that of the file's ending, else CSV. It must take the given options."""
+    by_ending = (entry for entry in FORMATS.values() if suffix_of(out or "") in entry.suffixes)
+    chosen = FORMATS[name.lower()] if name else next(by_ending, CSV)
+    options = [option for option, value in particular.items() if value is not None and value is not False]
     for option in options:
         if option not in chosen.options:
             others = " or ".join(other.name for other in FORMATS.values() if option in other.options)

@@ -1,11 +1,11 @@
-"""What the formats that are tables share: the rows, and a file that is replaced in one step."""
+"""What the formats that are tables share: the rows, and where they may be written."""
 
-import uuid
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -16,7 +16,8 @@ from tagprop.export.protocol import Output, Request
 from tagprop.query.answers import Answers
 from tagprop.query.changes import tables_of
 from tagprop.settings import locate
-from tagprop.store.locations import Location
+from tagprop.store.locations import Location, printable
+from tagprop.store.replacing import replacing
 
 STANDARD_OUTPUT = "-"
 
@@ -26,11 +27,12 @@ class TableFormat:
     name: str
     default_out: str
     write_tables: Callable[[pa.Schema, Iterator[pa.Table], IO[bytes]], None]
-    options = ("since",)
+    suffixes: tuple[str, ...] = ()
+    options = ("since", "per_image")
 
-    def write(self, request: Request, output: Output) -> None:
-        snapshot, n_rows = request.answers.snapshot, 0
-        schema, tables = tables_of(request.answers, request.proposals(), request.since)
+    def write(self, request: Request, output: Output) -> dict[str, Any]:
+        version, n_rows = request.answers.snapshot.manifest.version, 0
+        schema, tables = tables_of(request.answers, request.proposals(), request.since, request.per_image)
 
         def counted() -> Iterator[pa.Table]:
             nonlocal n_rows
@@ -39,46 +41,52 @@ class TableFormat:
                 yield table
 
         out = request.out or self.default_out
-        if out == STANDARD_OUTPUT:
+        target = "standard output" if out == STANDARD_OUTPUT else locate(out)
+        if is_standard_output(out):
             self.write_tables(schema, counted(), output.stream)
         else:
-            _check_target(Location(locate(out)), request.answers)
-            with _replacing(Location(locate(out))) as sink:
+            _check_target(Location(target), request.answers)
+            with replacing(Location(target)) as sink:
                 self.write_tables(schema, counted(), sink)
-        target = "standard output" if out == STANDARD_OUTPUT else locate(out)
-        output.tell(f"Wrote {n_rows:,} rows of version {snapshot.manifest.version} to {target}.")
-        if not n_rows and request.since is None and not (request.include_tagged or request.min_precision):
+        is_misnamed = self.suffixes and suffix_of(out) not in ("", *self.suffixes)
+        kind = f", as {self.name}" if is_misnamed else ""
+        output.tell(f"Wrote {n_rows:,} rows of version {version} to {target}{kind}.")
+        is_narrowed = request.since is not None or request.min_precision or request.tags or request.folder
+        if not n_rows and not (request.include_tagged or is_narrowed):
             output.tell(
                 "Every image is a training image. --include-tagged gives the tags that they may lack."
             )
+        return {
+            "format": self.name,
+            "version": version,
+            "out": printable(target),
+            "rows": n_rows,
+            "skipped": [],
+        }
+
+
+def is_standard_output(out: str) -> bool:
+    """Under any name, such as /dev/stdout. Where that is a file, the shell may have asked to add to it."""
+    with suppress(OSError):
+        return out == STANDARD_OUTPUT or os.path.samestat(Path(locate(out)).stat(), os.fstat(1))
+    return False
 
 
 def _check_target(location: Location, answers: Answers) -> None:
     settings, log = answers.snapshot.manifest.settings, answers.review.log.location
     inputs = [Location(url) for url in (settings["tags"], settings.get("vocabulary")) if url]
-    if suffix_of(location.url) in IMAGE_SUFFIXES or _resolved(location) in map(_resolved, inputs):
+    suffixes = {suffix_of(location.url), suffix_of(_resolved(location).url)}
+    if suffixes & IMAGE_SUFFIXES or _resolved(location) in map(_resolved, inputs):
         raise InputError(
             f"{location} is an image, the tag table or the list of words, which an export must not replace."
         )
     if log and _resolved(location).parent == _resolved(log) and _resolved(location).name.endswith(".jsonl"):
         raise InputError(f"{location} would be a file of the log of decisions. Give --out another folder.")
+    if _resolved(location) == _resolved(answers.snapshot.store.current_proposals):
+        raise InputError(f"{location} is the store's own table, which is always current. Give --out another.")
     if location.is_local and Path(location.url).is_dir():
         raise InputError(f"{location} is a folder. Give --out the name of a file.")
 
 
 def _resolved(location: Location) -> Location:
-    return Location(str(Path(location.url).resolve())) if location.is_local else location
-
-
-@contextmanager
-def _replacing(location: Location) -> Iterator[IO[bytes]]:
-    """A file that takes the place of any older one only once it is whole."""
-    partial = location.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        if location.is_local:
-            Path(location.url).parent.mkdir(parents=True, exist_ok=True)
-        with location.filesystem.open(partial.url, "wb") as sink:
-            yield sink
-        location.filesystem.mv(partial.url, location.url)
-    finally:
-        partial.remove()
+    return Location(os.path.realpath(location.url)) if location.is_local else location

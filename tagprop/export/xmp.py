@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tagprop.collection import sidecar_edits as edits
 from tagprop.collection.decoding.limits import Undecodable
@@ -40,8 +40,11 @@ _PAST_TENSES = {
 class Xmp:
     name = "xmp"
     options = ("dry_run", "undo", "stem_names", "tool")
+    suffixes = ()
 
-    def write(self, request: Request, output: Output) -> None:
+    def write(self, request: Request, output: Output) -> dict[str, Any]:
+        if request.undo and request.tags:
+            raise InputError("--undo removes all that we added to a sidecar, and so takes no --tag.")
         job = SidecarExport(
             request.answers.snapshot,
             None if request.undo else request.proposals(),
@@ -49,11 +52,14 @@ class Xmp:
             request.stem_names,
             request.dry_run,
             request.tool,
+            request.answers.folder(request.folder),
         )
         counts: Counter[str] = Counter()
+        skipped = []
         for action, path, reason in job.run():
             counts[action] += 1
             if action == "skip":
+                skipped.append({"path": printable(path), "reason": printable(reason)})
                 output.tell(f"Warning: skipped {path}: {reason}")
             elif job.dry_run and action != "unchanged":
                 output.show(f"{action} {path}")
@@ -63,6 +69,12 @@ class Xmp:
             )
         summary = ", ".join(f"{counts[action]:,} {done}" for action, done in _PAST_TENSES.items())
         output.tell(f"Dry run. Sidecars would be: {summary}." if job.dry_run else f"Sidecars: {summary}.")
+        return {
+            "format": self.name,
+            "version": job.snapshot.manifest.version,
+            **{done: counts[action] for action, done in _PAST_TENSES.items()},
+            "skipped": skipped,
+        }
 
 
 class Outcome(NamedTuple):
@@ -90,6 +102,7 @@ class SidecarExport:
     stem_names: bool = False
     dry_run: bool = False
     tool: str | None = None
+    folder: str = ""  # The sidecars of images elsewhere stay as they are.
 
     @property
     def is_for_lightroom(self) -> bool:
@@ -112,7 +125,8 @@ class SidecarExport:
         listing = list_folder(
             self._root, self.snapshot.store.location, settings["include"], settings["exclude"]
         )
-        sidecars, waiting = listing.sidecar_names, {printable(path): path for path in listing.images}
+        sidecars, above = listing.sidecar_names, f"{self.folder}/" if self.folder else ""
+        waiting = {printable(path): path for path in listing.images if path.startswith(above)}
         for shown, keywords in self._proposed():
             if shown in waiting:
                 yield from self._settle(waiting.pop(shown), keywords, listing)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tagprop.catalog.engine import Engine, open_engine
 from tagprop.catalog.inventory import Inventory
 from tagprop.cluster.mapping import Cluster
+from tagprop.collection import images
 from tagprop.collection.sources.keywords import rules_of
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
@@ -50,6 +52,12 @@ class Context:
     def worker_bytes(self) -> int:
         """The budget of the smallest worker."""
         return int(min(self.cluster.worker_budget(self.settings.memory)[0], 2**62))
+
+    @cached_property
+    def decoders(self) -> str:
+        """Those of the workers, as it is they that read the images."""
+        of_workers = self.cluster.on_every_worker(images.decoders).values() if self.settings.images else ()
+        return " | ".join(sorted(set(of_workers))) or images.decoders()
 
     def open(self, draft: Manifest) -> Snapshot:
         return Snapshot(self.store, draft)

@@ -1,11 +1,13 @@
 """What a run tells of itself: to its observer as it goes, and to the store as its record."""
 
-import uuid
-from datetime import UTC, datetime
+from contextvars import ContextVar
 
 from tagprop.cluster.observer import Observer
 from tagprop.store import history
 from tagprop.store.root import Store, now
+
+# Set from before a run's settings are checked, so that it has one record wherever it fails.
+RUN_ID: ContextVar[str] = ContextVar("run", default="")
 
 
 class Journal:
@@ -13,8 +15,7 @@ class Journal:
 
     def __init__(self, store: Store, observer: Observer, links: dict[str, str]) -> None:
         self._store, self._observer = store, observer
-        run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:4]}"
-        self.record = history.RunRecord(id=run_id, started=now(), links=links)
+        self.record = history.RunRecord(id=RUN_ID.get() or history.new_id(), started=now(), links=links)
         self.is_saved = False
 
     def note(self, text: str) -> None:

@@ -10,7 +10,7 @@ import dask
 from distributed import Client
 from distributed.diskutils import WorkSpace
 
-from tagprop.cluster.connection import check_reach, connect, start_local
+from tagprop.cluster.connection import connect, start_local
 from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError, InputError
 from tagprop.extraction.encoders.devices import visible_gpus
@@ -20,6 +20,7 @@ from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.memory import usual_worker_gb
 from tagprop.jobs.planning.resolving import resolve
 from tagprop.settings import Remembered, Settings
+from tagprop.store import history
 from tagprop.store.artifacts.base import raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.artifacts.neighbours import Centroids
@@ -36,11 +37,16 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
         settings, _, published = resolve(given)
         if published:
             _tell_of_changes(observer, Remembered(**published.settings), settings)
+        journal = Journal(store, observer, {})
+        if published:  # A first run that is refused leaves nothing behind, and so has no record yet.
+            history.close_abandoned(store, journal.record.id)
+            history.save(store, journal.record)
         with connect(
             settings, observer, usual_worker_gb(settings), client, partial(_gpus_for, settings)
         ) as cluster:
-            check_reach(cluster, "the store", lock.lease_location)
-            journal = Journal(store, observer, {"Dask dashboard": cluster.client.dashboard_link})
+            cluster.check_reach("the store", lock.lease_location, also_later=False)
+            cluster.check_reach("the store", store.marker)
+            journal.record.links["Dask dashboard"] = cluster.client.dashboard_link
             context = Context(settings, store, cluster, journal, lock, to_build_on(store), folder)
             pieces_before = set(store.piece_names())
             try:
@@ -137,6 +143,5 @@ def _after_failure(context: Context, error: BaseException, pieces_before: set[st
         for name in set(store.piece_names()) - pieces_before:
             store.piece(name).remove()
         return
-    journal.record.outcome = "failed" if isinstance(error, Exception) else "cancelled"
-    journal.record.message = str(error) if isinstance(error, Exception) else ""
+    journal.record.end_with(error)
     journal.save()

@@ -21,6 +21,7 @@ from tagprop.jobs.early import portions
 from tagprop.jobs.evaluate.stage import evaluate
 from tagprop.jobs.experiments.experiment import experiment
 from tagprop.jobs.experiments.matrices import distances
+from tagprop.jobs.exports import check_exports, exports
 from tagprop.jobs.journal import EarlyJournal
 from tagprop.jobs.neighbours.stage import neighbours
 from tagprop.jobs.opening import first_draft, open_run, to_build_on
@@ -29,6 +30,7 @@ from tagprop.jobs.predict.stage import predict
 from tagprop.jobs.publish.stage import publish
 from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.train import train
+from tagprop.jobs.watch import watched
 from tagprop.query.status import still_to_come
 from tagprop.query.stored import StoredCollection
 from tagprop.settings import Remembered, Settings
@@ -51,6 +53,7 @@ def check_early(given: Settings) -> None:
         with suppress(TooManyFiles):
             survey(settings, _MOST_FILES_CHECKED_EARLY)
     check_choice(settings)
+    check_exports(settings)
     vector_files(settings)
     for encoder in chosen_models(settings).values() if not settings.scheduler else ():
         encoder.check_installed()
@@ -88,14 +91,21 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
     except DamagedError:
         context = _after_damage(context)
         published = through(STAGES, context, first_draft(context))
-    wanted = {distances: context.settings.distances, experiment: context.settings.experiment}
-    return through({stage.__name__: stage for stage, target in wanted.items() if target}, context, published)
+    settings = context.settings
+    wanted = {exports: settings.exports, distances: settings.distances, experiment: settings.experiment}
+    through({stage.__name__: stage for stage, target in wanted.items() if target}, context, published)
+    if any(wanted.values()):
+        context.journal.save()
+    return published
 
 
 def run(settings: Settings, client: Client | None = None) -> StoredCollection:
     """Run every stage without Prefect, on the client's cluster or on the one that the settings describe."""
-    with open_run(settings, Observer(), client) as context:
-        run_stages(context)
+    observer = Observer()
+    with watched(settings, observer.warn):
+        check_exports(settings)
+        with open_run(settings, observer, client) as context:
+            run_stages(context)
     return StoredCollection(settings.require_store(), settings)
 
 

@@ -8,6 +8,7 @@ from tagprop.cluster.idle import IdleCluster, WorkNeeded
 from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError
 from tagprop.jobs.context import Context
+from tagprop.jobs.exports import exports
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.opening import first_draft, to_build_on, workspace
 from tagprop.jobs.pipeline import STAGES, run_stage
@@ -61,6 +62,9 @@ def confirm_unchanged(given: Settings, observer: Observer) -> Manifest | None:
             published = _through_stages(context, previous)
         except (WorkNeeded, DamagedError, OSError):
             return None
+        if settings.exports:
+            run_stage("exports", exports, context, published)
+            journal.save()
     for warning in journal.record.warnings:
         observer.warn(warning)
     return published

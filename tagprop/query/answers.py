@@ -47,7 +47,7 @@ class Answers:
     def __init__(self, snapshot: Snapshot, settings: Settings | None = None) -> None:
         self.snapshot, self.catalog, self.review = snapshot, snapshot.catalog, Review(snapshot, settings)
         self.pictures, self.deciding = Pictures(snapshot), Deciding(self.review)
-        self._functions = settings.functions if settings else {}
+        self._settings, self._functions = settings, settings.functions if settings else {}
         self._standing: Standing | None = None
 
     def now(self) -> Standing:
@@ -59,6 +59,14 @@ class Answers:
             last = Standing(probabilities, tally.reviewed, tally.tags, tally.merged, tally, self._teacher)
             self._standing = last
         return last
+
+    def latest(self) -> "Answers":
+        """These, or those of the version that has been published since."""
+        store = self.snapshot.store
+        manifest = store.published()
+        return (
+            self if manifest == self.snapshot.manifest else Answers(Snapshot(store, manifest), self._settings)
+        )
 
     def tag_id(self, tag: str) -> int:
         return self.review.current().tag_id(tag)
@@ -177,25 +185,43 @@ class Answers:
     def scored_files(
         self, names: Sequence[str], read: Callable[[str], bytes], vectors: Mapping[str, Array] | None = None
     ) -> Iterator[Scored]:
+        for scored in self.scored_or_unusable(names, read, vectors):
+            if isinstance(scored, Exception):
+                raise scored
+            yield scored
+
+    def scored_or_unusable(
+        self, names: Sequence[str], read: Callable[[str], bytes], vectors: Mapping[str, Array] | None = None
+    ) -> Iterator[Scored | Exception]:
         """Any image files, with `vectors` where the store has ready-made ones."""
         given = newcomers.checked_vectors(self.snapshot, vectors or {}, len(names))
         for first in range(0, len(names), _IMAGES_A_PASS):
             batch = slice(first, first + _IMAGES_A_PASS)
-            described, sha256s = newcomers.describe(self.snapshot, self._functions, names[batch], read)
-            described |= {name: matrix[batch] for name, matrix in given.items()}
-            standing = self.now()
-            rejected = standing.reviewed.rejected
-            rows = self.catalog.rows_of(sha256s) if rejected.nnz else {}
-            barred: list[list[int]] = [
-                rejected[[rows[sha256]]].indices.tolist() if sha256 in rows else [] for sha256 in sha256s
-            ]
-            images = newcomers.as_images(self._head, described)
-            yield from Scored.each_of(standing, images, barred or [[]] * len(names[batch]))
+            found = newcomers.describe(self.snapshot, self._functions, names[batch], read)
+            positions = range(len(names[batch]))
+            usable = [position for position in positions if position not in found.failures]
+            described = found.vectors | {name: matrix[batch] for name, matrix in given.items()}
+            scored = self._scored_newcomers(
+                {name: matrix[usable] for name, matrix in described.items()},
+                [found.sha256s.get(position, "") for position in usable],
+            )
+            yield from (found.failures.get(position) or next(scored) for position in positions)
+
+    def _scored_newcomers(self, described: Mapping[str, Array], sha256s: Sequence[str]) -> Iterator[Scored]:
+        standing = self.now()
+        rejected = standing.reviewed.rejected
+        rows = self.catalog.rows_of(list(filter(None, sha256s))) if rejected.nnz else {}
+        barred: list[list[int]] = [
+            rejected[[rows[sha256]]].indices.tolist() if sha256 in rows else [] for sha256 in sha256s
+        ]
+        yield from Scored.each_of(standing, newcomers.as_images(self._head, described), barred)
 
     def vectors_of_file(self, name: str, data: bytes) -> Vectors:
         newcomers.checked_vectors(self.snapshot, {}, 1)
-        described, _ = newcomers.describe(self.snapshot, self._functions, [name], lambda _: data)
-        return [described[descriptor.name] for descriptor in self.snapshot.manifest.descriptors]
+        found = newcomers.describe(self.snapshot, self._functions, [name], lambda _: data)
+        if found.failures:
+            raise found.failures[0]
+        return [found.vectors[descriptor.name] for descriptor in self.snapshot.manifest.descriptors]
 
     def details(self, row: int, top: int, also: Sequence[str] = ()) -> dict[str, Any]:
         """An image's tags and decisions, and its best proposals and those of `also`, with their reasons."""
@@ -225,17 +251,33 @@ class Answers:
         require_positive(top)
         return audit(self.now(), top)
 
-    def proposals(self, top: int | None, include_tagged: bool, min_precision: float) -> Proposals:
+    def proposals(
+        self,
+        top: int | None,
+        include_tagged: bool,
+        min_precision: float,
+        tags: Sequence[str] = (),
+        folder: str = "",
+    ) -> Proposals:
         """Every image's proposals, as tables. A `top` of None is every tag."""
         require_share(min_precision)
-        proposals = Proposals(self.now(), top, include_tagged, min_precision)
-        n_rows = int(proposals.wanted.sum()) * len(self.catalog.vocabulary)
+        standing = self.now()
+        tag_ids = [tag_id for branch in self.branches(tags, standing.tally) for tag_id in branch.tag_ids]
+        only_tags, folder = tuple(standing.names(tag_ids)), self.folder(folder)
+        proposals = Proposals(standing, top, include_tagged, min_precision, None, only_tags, folder)
+        n_rows = int(proposals.wanted.sum()) * len(only_tags or self.catalog.vocabulary)
         if top is None and not min_precision and n_rows > MOST_ROWS_OF_ALL:
             raise InputError(
                 f"Every tag of every image makes {n_rows:,} rows, past the limit of "
                 f"{MOST_ROWS_OF_ALL:,}. Use --top N."
             )
         return proposals
+
+    def folder(self, given: str) -> str:
+        """As a path in the collection. It must hold an image."""
+        place = Criteria(folder=given)
+        place.allowed(self.snapshot)
+        return place.folder_in(self.snapshot)
 
     def decide_at(self, choices: Sequence[tuple[str, str | None, OwnersAction]]) -> list[Decision]:
         """Each choice is a path in the collection, a tag and an action. All are recorded, or none."""

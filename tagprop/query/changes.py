@@ -11,7 +11,7 @@ from tagprop.catalog.decisions.entries import ON_TAGS
 from tagprop.heads.probabilities import Probabilities
 from tagprop.query.answers import Answers
 from tagprop.query.lessons import LEAST_ANSWERS
-from tagprop.query.proposals import SCHEMA, Proposals
+from tagprop.query.proposals import SCHEMA, Proposals, by_image
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
@@ -19,11 +19,11 @@ CHANGES_SCHEMA = SCHEMA.append(pa.field("change", pa.string()))
 
 
 def tables_of(
-    answers: Answers, proposals: Proposals, since: int | None
+    answers: Answers, proposals: Proposals, since: int | None, per_image: bool = False
 ) -> tuple[pa.Schema, Iterator[pa.Table]]:
-    if since is None:
-        return SCHEMA, iter(proposals)
-    return CHANGES_SCHEMA, _changes_since(answers, proposals, since)
+    schema = SCHEMA if since is None else CHANGES_SCHEMA
+    tables = iter(proposals) if since is None else _changes_since(answers, proposals, since)
+    return (by_image(schema.empty_table()).schema, map(by_image, tables)) if per_image else (schema, tables)
 
 
 def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterator[pa.Table]:
@@ -44,7 +44,9 @@ def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterat
             standing, reviewed=earlier.catalog.reviewed, tags=earlier.catalog.vocabulary, tally=None
         )
     standing = replace(standing, probabilities=Probabilities.of_run(standing.head))
-    return _changes(replace(current, standing=standing), current, *_decided_since(answers, earlier))
+    in_doubt, all_in_doubt = _decided_since(answers, earlier)
+    in_doubt = set(filter(current.covers, in_doubt))
+    return _changes(replace(current, standing=standing), current, in_doubt, all_in_doubt)
 
 
 def _decided_since(answers: Answers, earlier: Answers) -> tuple[set[str], bool]:

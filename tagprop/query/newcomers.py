@@ -1,6 +1,7 @@
 """The descriptors and the neighbourhoods of images that are not in a store."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,14 +45,24 @@ def checked_vectors(snapshot: Snapshot, vectors: Mapping[str, Array], n_images: 
     return checked
 
 
+class Newcomers(NamedTuple):
+    vectors: dict[str, Array]
+    sha256s: dict[int, str]  # By position. Where no pixels are needed, no file is read or hashed.
+    failures: dict[int, Exception]  # Their vectors are zeros.
+
+
 def describe(
     snapshot: Snapshot, functions: Mapping[str, Function], names: Sequence[str], read: Callable[[str], bytes]
-) -> tuple[dict[str, Array], list[str]]:
-    """The images' vectors, and their hashes. Where no pixels are needed, no file is read or hashed."""
+) -> Newcomers:
     sha256s: dict[int, str] = {}
+    failures: dict[int, Exception] = {}
 
-    def read_and_hash(row: int) -> bytes:
-        data = read(names[row])
+    def read_and_hash(row: int) -> bytes | None:
+        try:
+            data = read(names[row])
+        except (InputError, OSError) as error:
+            failures[row] = error
+            return None
         sha256s[row] = sha256_of(data)
         return data
 
@@ -59,8 +70,10 @@ def describe(
         extractors(snapshot.manifest, snapshot.codebooks(), functions), names, read_and_hash
     )
     for row, (reason, lasting) in described.failures.items():
-        raise (InputError if lasting else RunError)(f"Cannot annotate {printable(names[row])}: {reason}.")
-    return described.by_name, [sha256s[row] for row in sorted(sha256s)]
+        failures[row] = (InputError if lasting else RunError)(
+            f"Cannot annotate {printable(names[row])}: {reason}."
+        )
+    return Newcomers(described.by_name, sha256s, failures)
 
 
 def as_images(head: Head, described: Mapping[str, Array]) -> Images:

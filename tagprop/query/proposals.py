@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import expit
 
@@ -31,6 +32,20 @@ SCHEMA = pa.schema(
         "source": pa.string(),
     }
 )
+_AS_LISTS = {"tag": "tags", "score": "scores", "probability": "probabilities", "source": "sources"}
+
+
+def by_image(table: pa.Table) -> pa.Table:
+    """One row for each path, whose entries lie together, with lists in the order of their ranks."""
+    paths, has_tag = table["path"].to_numpy(), table["tag"].is_valid().to_numpy()
+    firsts = np.flatnonzero(np.append(True, paths[1:] != paths[:-1])[: len(paths)])
+    offsets = pa.array(np.append(0, np.cumsum(has_tag))[np.append(firsts, len(paths))], pa.int32())
+    lists = {
+        plural: pa.ListArray.from_arrays(offsets, table[name].filter(has_tag).combine_chunks())
+        for name, plural in _AS_LISTS.items()
+    }
+    further = {name: table[name].take(firsts) for name in table.column_names if name not in SCHEMA.names}
+    return pa.table({"path": table["path"].take(firsts), **lists, **further})
 
 
 def require_share(min_precision: float) -> None:
@@ -51,6 +66,9 @@ class Proposals:
     include_tagged: bool = False
     min_precision: float = 0
     only_rows: Array | None = None
+    # These two leave out some of the table's rows, and change none.
+    only_tags: tuple[str, ...] = ()
+    folder: str = ""
 
     @property
     def head(self) -> Head:
@@ -66,7 +84,11 @@ class Proposals:
         is_whole = self.head.snapshot.catalog.training & (declared(self.head.snapshot) != "partial")
         if self.only_rows is not None:
             return np.isin(np.arange(len(is_whole)), self.only_rows)
-        return ~(is_whole | self.reviewed.done) | self.include_tagged
+        wanted = ~(is_whole | self.reviewed.done) | self.include_tagged
+        return wanted & self.standing.catalog.rows_under(self.folder) if self.folder else wanted
+
+    def covers(self, path: str) -> bool:
+        return not self.folder or path.startswith(printable(f"{self.folder}/"))
 
     def __iter__(self) -> Iterator[pa.Table]:
         return self.tables()
@@ -85,10 +107,15 @@ class Proposals:
             names = pa.array([printable(path) for paths in copies for path in paths])
             scores, ranks, chances = (column[entries] for column in figures)
             sources = pa.array(["owner", "proposed"]).take(np.sign(ranks))
-            yield pa.table(
+            table = pa.table(
                 [names.take(files), vocabulary.take(tag_ids[entries]), scores, ranks, chances, sources],
                 schema=SCHEMA,
             )
+            if self.folder:  # An image there may have copies elsewhere.
+                table = table.filter(pc.starts_with(table["path"], printable(f"{self.folder}/")))
+            if self.only_tags:
+                table = table.filter(pc.is_in(table["tag"], pa.array(self.only_tags)))
+            yield table
 
     def entries(self, row_range: slice = slice(None)) -> Iterator[list[Array]]:
         """For a few images at a time, each entry's row, tag id, score, rank and probability."""

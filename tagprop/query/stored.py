@@ -5,23 +5,29 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from datetime import date
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pyarrow as pa
 
 from tagprop.catalog.decisions.entries import OwnersAction
 from tagprop.collection.files import sha256_of
+from tagprop.collection.folders import list_folder
 from tagprop.collection.user_files import read_bytes
 from tagprop.compiled import Array
-from tagprop.errors import InputError
+from tagprop.errors import DamagedError, InputError
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.answers import Answers, require_positive
 from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
 from tagprop.query.changes import tables_of
 from tagprop.query.criteria import Criteria
+from tagprop.query.current import Follower
+from tagprop.query.health import health_of
+from tagprop.query.keeping import check_log, roll_back
 from tagprop.query.proposals import require_share
 from tagprop.query.status import measures_of, status_of
 from tagprop.settings import Settings, locate
+from tagprop.store import upkeep
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
@@ -29,6 +35,7 @@ if TYPE_CHECKING:
     import dask.array
 
 Other = TypeVar("Other")
+_MOST_IMAGES_WAITED_FOR = 10_000
 
 
 class StoredCollection:
@@ -40,8 +47,14 @@ class StoredCollection:
     """
 
     def __init__(self, store: str | os.PathLike[str], settings: Settings | None = None) -> None:
-        self._snapshot = Snapshot.published(locate(store))
-        self._answers = Answers(self._snapshot, settings)
+        self._snapshot, self._settings = Snapshot.published(locate(store)), settings
+        self._follower = Follower(lambda: self._answers)
+        with suppress(DamagedError):  # It must open for `verify` and `rollback`.
+            self._answers = Answers(self._snapshot, settings)
+
+    @cached_property
+    def _answers(self) -> Answers:
+        return Answers(self._snapshot, self._settings)
 
     @property
     def version(self) -> int:
@@ -68,6 +81,29 @@ class StoredCollection:
         """A sentence on what the probabilities rest on."""
         return self._answers.now().statement()
 
+    @property
+    def proposals_path(self) -> str:
+        """The Parquet file that follows the store's versions and decisions. Asking brings it up to date."""
+        self._follower.soon()
+        self._follower.finish()
+        return self._snapshot.store.current_proposals.url
+
+    def health(self, max_age_hours: float | None = None) -> dict[str, Any]:
+        """What `tagprop health --json` prints. Its `state` is "healthy", "failed" or "stale"."""
+        limit = max_age_hours or (self._settings or Settings()).max_age_hours
+        return health_of(self._snapshot.store, limit).as_data()
+
+    def verify(self) -> list[str]:
+        """The faults of this version's files, which the next run then rebuilds, or else of the log."""
+        return upkeep.verify_version(self._snapshot) or list(
+            filter(None, [check_log(self._snapshot, self._settings)[1]])
+        )
+
+    def rollback(self, to: int | None = None) -> "StoredCollection":
+        """Publish an earlier version again, by default the one before the latest, and give that."""
+        roll_back(self._snapshot.store, to, self._settings)
+        return StoredCollection(self._snapshot.store.location.url, self._settings)
+
     def measures(self) -> dict[str, Any]:
         return measures_of(self._snapshot)
 
@@ -80,21 +116,35 @@ class StoredCollection:
         top: int = TAGS_PER_IMAGE,
         vectors: dict[str, Array] | None = None,
         min_precision: float = 0,
+        on_error: Callable[[str, Exception], None] | None = None,
     ) -> dict[str, list[dict[str, Any]]]:
-        """The best tags of any image files: {path: [{"tag", "score", "probability", "basis"}]}.
+        """The best tags of any image files and folders: {path: [{"tag", "score", "probability", "basis"}]}.
+
+        A file that cannot be used raises. With `on_error`, that is given its path and the error instead.
 
         Only tags whose probability is at least `min_precision` are given.
         Where the store uses ready-made vectors, `vectors` gives a matrix of each kind, a row an image.
         """
         require_positive(top)
         require_share(min_precision)
-        names = [
-            os.fspath(image) for image in ([images] if isinstance(images, str | os.PathLike) else images)
-        ]
-        return {
-            printable(name): scored.proposals(top, min_precision)
-            for name, scored in zip(names, self._answers.scored_files(names, _read, vectors), strict=True)
-        }
+        names, found = [], {}
+
+        def fail(name: str, error: Exception) -> None:
+            if on_error is None:
+                raise error
+            on_error(name, error)
+
+        for image in [images] if isinstance(images, str | os.PathLike) else images:
+            try:
+                names += [os.fspath(image)] if vectors else self._files_at(os.fspath(image), fail)
+            except InputError as error:
+                fail(os.fspath(image), error)
+        for name, scored in zip(names, self._answers.scored_or_unusable(names, _read, vectors), strict=True):
+            if isinstance(scored, Exception):
+                fail(name, scored)
+            else:
+                found[printable(name)] = scored.proposals(top, min_precision)
+        return found
 
     def search(
         self,
@@ -152,12 +202,19 @@ class StoredCollection:
         include_tagged: bool = False,
         min_precision: float = 0,
         since: int | None = None,
+        *,
+        tags: Sequence[str] = (),
+        folder: str | os.PathLike[str] = "",
+        per_image: bool = False,
     ) -> pa.Table:
         """The table that `tagprop export` writes with these options."""
         if top != "all":
             require_positive(top)
-        proposals = self._answers.proposals(None if top == "all" else top, include_tagged, min_precision)
-        schema, tables = tables_of(self._answers, proposals, since)
+        narrowing = [tags] if isinstance(tags, str) else tags, os.fspath(folder)
+        proposals = self._answers.proposals(
+            None if top == "all" else top, include_tagged, min_precision, *narrowing
+        )
+        schema, tables = tables_of(self._answers, proposals, since, per_image)
         return pa.concat_tables([schema.empty_table(), *tables])
 
     def explain(self, image: str | os.PathLike[str], tag: str) -> dict[str, Any]:
@@ -187,7 +244,7 @@ class StoredCollection:
 
         They are exported as the owner's, but nothing is learnt from them, as no one has seen them.
         """
-        return len(self._answers.accept_above(min_precision))
+        return len(self._followed(self._answers.accept_above(min_precision)))
 
     def questions(self, tag: str, count: int = 12, description: str | None = None) -> list[dict[str, Any]]:
         """The images whose answers would teach a tag most: [{"path", "tag", "probability"}].
@@ -195,7 +252,7 @@ class StoredCollection:
         The tag may be new. A `description` is matched in the place of its name, and is kept.
         """
         if description is not None:
-            self._answers.deciding.define(tag, description)
+            self._followed(self._answers.deciding.define(tag, description))
         return self._answers.teaching(tag, count)["questions"]
 
     def decide(self, choices: Iterable[tuple[str | os.PathLike[str], str | None, OwnersAction]]) -> None:
@@ -203,15 +260,17 @@ class StoredCollection:
 
         "accept", "reject" and "clear" need a tag, which may be new. "done" and "reopen" take None.
         """
-        self._answers.decide_at([(os.fspath(path), tag, action) for path, tag, action in choices])
+        self._followed(
+            self._answers.decide_at([(os.fspath(path), tag, action) for path, tag, action in choices])
+        )
 
     def rename(self, tag: str, new_name: str) -> None:
         """Where another tag has that name, the two become one. The owner's files are not changed."""
-        self._answers.deciding.rename(tag, new_name)
+        self._followed(self._answers.deciding.rename(tag, new_name))
 
     def undo(self) -> str:
         """Take back the latest `decide`, `rename` or `accept_above` that stands, and say what it was."""
-        return self._answers.deciding.undo()["summary"]
+        return self._followed(self._answers.deciding.undo())["summary"]
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """One descriptor as rows × dimensions, read when computed. Histograms are counts."""
@@ -221,6 +280,24 @@ class StoredCollection:
         """Each row's neighbours as row numbers (rows × K, −1 in empty places), and their normalised
         distances (rows × K × descriptors)."""
         return lazy_neighbourhoods(self._snapshot)
+
+    def _followed(self, recorded: Other) -> Other:
+        """In a large collection, a loop of decisions must not wait for the table of proposals each time."""
+        if recorded:
+            self._follower.soon()
+            if len(self._snapshot.catalog.ids) <= _MOST_IMAGES_WAITED_FOR:
+                self._follower.finish()
+        return recorded
+
+    def _files_at(self, name: str, fail: Callable[[str, Exception], None]) -> list[str]:
+        """A file, or the images below a folder that a run would find."""
+        location = Location(locate(name))
+        if not location.filesystem.isdir(location.url):
+            return [name]
+        listing, above = list_folder(location, self._snapshot.store.location, (), ()), name.rstrip("/")
+        for path, reason in listing.failures.items():
+            fail(f"{above}/{path}", InputError(printable(f"Cannot annotate {above}/{path}: {reason}.")))
+        return [f"{above}/{path}" for path in listing.images]
 
     def _row_or(self, image: str, of_new_file: Callable[[str, bytes], Other]) -> int | Other:
         """`image` is any file, or a path in the collection."""

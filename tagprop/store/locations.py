@@ -1,6 +1,7 @@
 """Files at a path or an fsspec URL. Only the URL travels: each process finds its own credentials."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -72,26 +73,29 @@ class Location:
         return self.filesystem.exists(self.url)
 
     @as_os_errors()
-    def names(self) -> list[str]:
-        """What a folder holds, leaving out unfinished writes. An absent folder holds nothing."""
+    def names(self, pattern: str = "(?s).*") -> list[str]:
+        """What a folder holds, leaving out unfinished writes. An absent folder holds nothing.
+
+        File managers, shares and synchronisers leave files everywhere, so ours are known by a `pattern`.
+        """
         try:
             found = [Location(path.rstrip("/")).name for path in self.filesystem.ls(self.url, detail=False)]
         except FileNotFoundError:
             return []
-        return sorted(name for name in found if not name.endswith(".partial"))
+        return sorted(name for name in found if re.fullmatch(pattern, name) and not name.endswith(".partial"))
 
     @as_os_errors()
     def sizes(self) -> dict[str, int]:
-        """The bytes of each thing that a folder holds."""
+        """The bytes of each file in a folder."""
         if self.is_local:
-            # A writer's unfinished file may be renamed before its size is asked for.
+            sizes = {}
             with suppress(FileNotFoundError), os.scandir(self.url) as entries:
-                return {
-                    entry.name: entry.stat().st_size
-                    for entry in entries
-                    if not entry.name.endswith(".partial")
-                }
-            return {}
+                for entry in entries:
+                    # A file may be renamed before its size is asked for.
+                    with suppress(FileNotFoundError):
+                        if entry.is_file() and not entry.name.endswith(".partial"):
+                            sizes[entry.name] = entry.stat().st_size
+            return sizes
         try:
             return {
                 Location(entry["name"]).name: entry["size"]
@@ -163,9 +167,10 @@ class Location:
             try:
                 self.filesystem.pipe_file((self / name)._path, data, mode="create")
             except OSError:  # Servers word a failed condition in different ways.
-                if (self / name).exists():
-                    return False
-                raise
+                if not (self / name).exists():
+                    raise
+                # Where the reply to a write is lost, the client tries again and meets its own file.
+                return (self / name).read() == data
             return True
         # Renaming a folder fails where the target is not empty, on every system and without hard links.
         partial = _beside(Path(self.url))
@@ -175,6 +180,9 @@ class Location:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            # A file manager's own files may have kept an earlier folder of this name from being removed.
+            for stray in set(self.names()) - {name}:
+                (self / stray).remove()
             partial.rename(self.url)
         except OSError:
             if (self / name).exists():
@@ -186,7 +194,7 @@ class Location:
 
     @as_os_errors()
     def remove(self) -> None:
-        if self.is_local and Path(self.url).is_dir():
+        if self.is_local and Path(self.url).is_dir() and not Path(self.url).is_symlink():
             shutil.rmtree(self.url)
         elif self.is_local:
             Path(self.url).unlink(missing_ok=True)

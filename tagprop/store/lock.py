@@ -28,6 +28,10 @@ class LockedError(RunError):
     """Another writer holds the store."""
 
 
+class BusyError(LockedError):
+    """It did so before this one began, which therefore has done nothing."""
+
+
 class Lock:
     def __init__(self, store: Location) -> None:
         self._store = store
@@ -39,14 +43,14 @@ class Lock:
     def __enter__(self) -> Self:
         earlier = self._all()
         if earlier and _is_alive(holder := earlier[max(earlier)]):
-            raise LockedError(
+            raise BusyError(
                 f"Another run is writing to {self._store} (process {holder['pid']} on {holder['host']}). "
                 f"If it has died, its lock lapses within {EXPIRY_SECONDS} seconds."
             )
         self._claimed = self._leases / f"{max(earlier, default=0) + 1:06}"
         if not self._claimed.claim(_LEASE, self._lease()) or not self.is_held():
             self._drop()
-            raise LockedError(f"Another run has just started writing to {self._store}.")
+            raise BusyError(f"Another run has just started writing to {self._store}.")
         for number in earlier:
             (self._leases / f"{number:06}").remove()
         self._renewer.start()
@@ -67,6 +71,11 @@ class Lock:
     def is_held(self) -> bool:
         leases = self._all()
         return bool(leases) and leases[max(leases)].get("token") == self._token
+
+    def is_taken(self) -> bool:
+        """By any writer that is still alive."""
+        leases = self._all()
+        return bool(leases) and _is_alive(leases[max(leases)])
 
     def confirm(self) -> None:
         if not self.is_held():
@@ -94,7 +103,7 @@ class Lock:
 
     def _all(self) -> dict[int, dict[str, Any]]:
         leases = {}
-        for name in filter(str.isdigit, self._leases.names()):
+        for name in self._leases.names("[0-9]+"):
             try:
                 leases[int(name)] = json.loads((self._leases / name / _LEASE).read())
             except FileNotFoundError:

@@ -43,7 +43,7 @@ class Piece:
         return Part(self, number)
 
     def finished_parts(self) -> set[int]:
-        return {int(name.partition(".")[0]) for name in (self.location / _RECEIPTS).names()}
+        return {int(name.partition(".")[0]) for name in (self.location / _RECEIPTS).names(r"[0-9]+\.json")}
 
     def has_part(self, number: int) -> bool:
         return self._receipt(number).exists()

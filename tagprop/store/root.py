@@ -29,6 +29,7 @@ _OUR_NAMES = {
     "draft.json",
     "unused.json",
     "last-scan.json",
+    "exported.json",
 }
 
 SomeArtifact = TypeVar("SomeArtifact", bound=Artifact[Any])
@@ -52,7 +53,7 @@ class Store:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Mark the folder as a store. A first run that is refused leaves nothing behind."""
-        marker, existed = self.location / _MARKER, self.location.exists()
+        marker, existed = self.marker, self.location.exists()
         if marker.exists():
             yield
             return
@@ -81,12 +82,10 @@ class Store:
         return self.open(kind, f"{kind.kind}-{records.fingerprint(raised or 1, *inputs)}")
 
     def piece_names(self) -> list[str]:
-        return (self.location / "pieces").names()
+        return (self.location / "pieces").names("[a-z-]+(-[0-9a-f]+)+")
 
     def versions(self) -> list[int]:
-        return [
-            int(name) for name in (self.location / "versions").names() if name.isdigit() and self._has(name)
-        ]
+        return [int(name) for name in (self.location / "versions").names("[0-9]+") if self._has(name)]
 
     def _has(self, version: str) -> bool:
         # Some object stores go on listing a folder after its last file is removed.
@@ -102,7 +101,10 @@ class Store:
     def published(self) -> Manifest:
         if manifest := self.latest():
             return manifest
-        raise InputError(f"There is no store with results at {self.location}. Make one with `tagprop run`.")
+        advice = (
+            "`tagprop health` says how its runs went" if self.is_claimed else "Make one with `tagprop run`"
+        )
+        raise InputError(f"There is no store with results at {self.location}. {advice}.")
 
     def manifest(self, version: int) -> Manifest:
         location = self.version_location(version) / _MANIFEST
@@ -136,8 +138,16 @@ class Store:
         return manifest
 
     @property
+    def marker(self) -> Location:
+        return self.location / _MARKER
+
+    @property
     def is_claimed(self) -> bool:
-        return (self.location / _MARKER).exists()
+        return self.marker.exists()
+
+    @property
+    def current_proposals(self) -> Location:
+        return self.location / "current-proposals.parquet"
 
     @property
     def log_mark(self) -> Location:

@@ -1,13 +1,16 @@
 """Looking after a store: verifying it, rolling it back, and removing what no kept version uses."""
 
 import time
+from contextlib import suppress
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.store import records
 from tagprop.store.artifacts.readings import Readings
+from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -66,6 +69,7 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
     No reader uses the scans' readings, and a run needs them until it has published every image.
     """
     lock.confirm()
+    _remove_unfinished(store, grace_hours)
     versions = store.versions()
     for version in versions[:-keep_versions]:
         store.version_location(version).remove()
@@ -88,3 +92,13 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
             waiting[name] = since
     if waiting != seen:
         ledger.write(records.encode(waiting))
+
+
+def _remove_unfinished(store: Store, grace_hours: float) -> None:
+    """What killed writers left outside the pieces. The page may be writing the table of proposals now."""
+    if store.location.is_local:
+        for folder in (".", "runs", "reports", "versions", "lock"):
+            for path in Path(store.location.url, folder).glob(".*.partial"):
+                with suppress(OSError):
+                    if time.time() - path.stat().st_mtime >= grace_hours * 3600:
+                        Location(str(path)).remove()

@@ -3,13 +3,16 @@
 import os
 import shutil
 import subprocess
+import sys
 
+import pillow_heif
 import psutil
 import pytest
 from distributed import Client, LocalCluster
+from PIL import Image
 
 from helpers import QUICK, assert_same_scores, cli, cli_json, scores, wait_until
-from servers import S3_SECRET, dask_cluster, prefect_query, self_signed
+from servers import S3_SECRET, dask_cluster, prefect_query, running, self_signed
 from tagprop import InputError, Settings
 from tagprop.cluster import mapping
 from tagprop.cluster.mapping import Cluster
@@ -21,6 +24,8 @@ from tagprop.store.locations import Location
 from tagprop.store.pieces import Piece
 
 pytestmark = pytest.mark.slow
+
+WITHOUT_TAGPROP = "import sys; sys.modules['tagprop'] = None"
 
 
 def hiding(folder):
@@ -122,6 +127,42 @@ def test_a_worker_with_another_version_does_no_task_if_it_joins_later(tmp_path):
         pytest.raises(InputError, match=r"version 0\.0\.1"),
     ):
         Cluster(client, Observer(), 60).map("absolute", abs, [-1])
+
+
+def test_a_worker_that_joins_later_must_reach_the_files_and_have_tagprop(tmp_path):
+    (share := tmp_path / "share").mkdir()
+    (share / "marker").touch()
+    with dask_cluster(tmp_path, 1) as address, Client(address, set_as_default=False) as client:
+        cluster = Cluster(client, Observer(), 120)
+        cluster.check_reach("the store", Location(str(share / "marker")))
+        assert cluster.map("absolute", abs, [-1]) == [1]
+        worker = [sys.executable, "-m", "dask", "worker", address, "--host", "127.0.0.1", "--no-dashboard"]
+        worker += ["--dashboard-address", "127.0.0.1:0", "--nthreads", 1]
+        for command, message in (
+            ([*hiding(share), *worker], "cannot reach the store"),
+            ([*worker, "--preload", WITHOUT_TAGPROP], "has TagProp version none"),
+        ):
+            client.retire_workers(list(client.nthreads()), close_workers=True)
+            with running(command, tmp_path / "late.log", cwd="/"), pytest.raises(InputError, match=message):
+                cluster.map("absolute", abs, [-1])
+
+
+def test_a_scheduler_without_tagprop_is_named(collection, tmp_path):
+    collection.client = None
+    with dask_cluster(tmp_path, 1) as address:
+        with Client(address, set_as_default=False) as client:
+            client.run_on_scheduler(exec, WITHOUT_TAGPROP, {})
+        with pytest.raises(InputError, match="scheduler has TagProp version none"):
+            collection.run(scheduler=address)
+
+
+def test_a_decoder_that_only_the_workers_gain_has_the_skipped_files_tried_again(collection, tmp_path):
+    pillow_heif.from_pillow(Image.open(collection.images / "000.jpg")).save(collection.images / "phone.heic")
+    collection.client, without = None, ["--preload", "import sys; sys.modules['pillow_heif'] = None"]
+    for options, n_skipped in ((without, 1), ([], 0)):
+        with dask_cluster(tmp_path, 1, worker_options=options) as address:
+            collection.run(scheduler=address)
+        assert len(collection.stored.status()["skipped"]) == n_skipped
 
 
 def test_a_worker_that_leaves_while_its_cores_are_counted_is_passed_over(tmp_path, monkeypatch):

@@ -17,14 +17,14 @@ def test_a_format_from_one_file_is_offered_and_written(finished, tmp_path):
         )
     rows = [json.loads(line) for line in (tmp_path / "LINES").read_text().splitlines()]
     assert len(rows) == 2 * 45 and rows == pq.read_table(tmp_path / "parquet").to_pylist()
-    assert "csv, parquet, xmp, lines" in help_of("export")
+    assert "csv, parquet, jsonl, xmp, lines" in help_of("export")
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         (["--format", "parqet"], "Did you mean 'parquet'"),
-        (["--format", "xmp", "--since", 0], "--since is for --format csv or parquet or lines"),
+        (["--format", "xmp", "--since", 0], "--since is for --format csv or parquet or jsonl or lines"),
         (["--stem-names"], "--stem-names is for --format xmp"),
     ],
 )

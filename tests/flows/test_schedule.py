@@ -2,10 +2,12 @@ import json
 import time
 from pathlib import Path
 
+import httpx
+import psutil
 import pytest
 
 from helpers import COMMAND, cli, wait_until
-from servers import answers, dask_cluster, free_ports, prefect_query, prefect_request, running
+from servers import answers, dask_cluster, free_ports, inbox, prefect_query, prefect_request, running
 
 
 def write_config(collection, tail="", **settings):
@@ -60,7 +62,6 @@ def test_a_schedule_fires_on_its_own_server_and_picks_up_new_images(collection, 
         )
         [deployment] = prefect_query(server, "deployments")
         assert deployment["schedules"][0]["schedule"]["timezone"] == "Europe/Paris"
-        assert deployment["global_concurrency_limit"]["limit"] == 1
         process.terminate()
         process.wait(60)
         wait_until(lambda: not answers(server["PREFECT_API_URL"]), 30)
@@ -104,3 +105,62 @@ def test_runs_never_overlap_and_cancelling_stops_the_dask_work(collection, prefe
             time.sleep(2)
             assert calls.stat().st_size == stopped_at < 200
     assert not (collection.store / "versions").exists()
+
+
+@pytest.mark.slow
+def test_a_schedule_goes_on_after_a_reboot_and_its_bad_nights_are_heard_of(collection, tmp_path):
+    [port], calls = free_ports(1), tmp_path / "calls"
+    server = {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    environment = {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    environment |= {"PYTHONPATH": str(Path(__file__).parents[1]), "CALLS_FILE": str(calls)}
+    slow = '[functions.slow]\nfunction = "own_descriptors:slow"\nversion = "1"\ndistance = "l2"\n'
+    collection.run()
+
+    def schedule():
+        return running([*COMMAND, "schedule", "--config", config], tmp_path / "log", environment)
+
+    def start_a_run():
+        wait_until(lambda: "Serving" in (tmp_path / "log").read_text())
+        [deployment] = wait_until(lambda: prefect_query(server, "deployments"), pause=0.5)
+        path = f"deployments/{deployment['id']}"
+        prefect_request(server, "POST", f"{path}/create_flow_run", {"state": {"type": "SCHEDULED"}})
+        return path
+
+    def wait_for_work():
+        calls.write_text("")
+        wait_until(lambda: calls.stat().st_size > 3)
+
+    with inbox() as (address, notices):
+        settings = {"cron": "0 0 29 2 *", "prefect_port": port, "workers": 1, "notify": address}
+        config = write_config(collection, slow, **settings)
+        with schedule():  # Leaving it kills every process at once, as a power cut would.
+            deployment = start_a_run()
+            wait_for_work()
+            # As release 0.1.0 left it: a limit on the server, whose one slot the dead run holds.
+            limit = {"concurrency_limit": 1, "concurrency_options": {"collision_strategy": "CANCEL_NEW"}}
+            httpx.patch(f"{server['PREFECT_API_URL']}/{deployment}", json=limit).raise_for_status()
+            [taken] = prefect_query(server, "v2/concurrency_limits")
+            url = f"{server['PREFECT_API_URL']}/v2/concurrency_limits/{taken['id']}"
+            httpx.patch(url, json={"active_slots": 1}).raise_for_status()
+        wait_until(lambda: collection.stored.health()["state"] == "failed")
+        collection.images.rename(tmp_path / "unmounted")
+        with schedule():
+            wait_until(lambda: "Serving" in (tmp_path / "log").read_text())
+            wait_until(lambda: not prefect_query(server, "v2/concurrency_limits"), 60, 0.5)
+            (tmp_path / "unmounted").rename(collection.images)
+            start_a_run()
+            wait_for_work()
+            [lease] = collection.store.glob("lock/*/lease.json")
+            psutil.Process(json.loads(lease.read_text())["pid"]).kill()
+            wait_until(lambda: notices)
+            text = config.read_text()
+            config.write_text("not TOML")
+            start_a_run()
+            wait_until(lambda: len(notices) == 2)
+            config.write_text(text.removesuffix(slow))
+            start_a_run()
+            wait_until(lambda: len(notices) == 3)
+    assert [notice["type"] for notice in notices] == ["failure", "failure", "success"]
+    assert "killed" in notices[0]["message"] and "not valid TOML" in notices[1]["message"]
+    runs = [run["outcome"] for run in collection.stored.status()["runs"]]
+    assert runs == ["published", "killed", "killed", "failed", "unchanged"]

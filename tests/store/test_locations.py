@@ -1,6 +1,13 @@
-"""URLs that name a host, a user or an account."""
+"""URLs that name a host, a user or an account, and a network that loses a reply."""
 
+import os
+import socket
+import socketserver
+import subprocess
 import sys
+import threading
+from contextlib import suppress
+from select import select
 
 import pytest
 
@@ -27,3 +34,29 @@ def test_an_azure_container_is_no_credential_but_a_password_is():
     for secret in ("sftp://ann:1234@host/a", "https://token@host/a"):
         with pytest.raises(InputError, match="credentials"):
             Settings.load(images=secret)
+
+
+@pytest.mark.slow
+def test_a_claim_whose_reply_was_lost_knows_its_own_write(s3, bucket):
+    lost, port = [], int(s3["AWS_ENDPOINT_URL"].rpartition(":")[2])
+
+    class LosingTheFirstSuccess(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
+                other_end = {self.request: server, server: self.request}
+                while data := (end := select(list(other_end), [], [])[0][0]).recv(65536):
+                    if b"HTTP/1.1 200" in data and not lost:
+                        lost.append(data)
+                        return
+                    other_end[end].sendall(data)
+
+    code = f"""from tagprop.store.locations import Location
+print([Location("{bucket}/version").claim("manifest", data) for data in (b"ours", b"a rival's")])"""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), LosingTheFirstSuccess) as relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        environment = os.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.server_address[1]}"}
+        try:
+            printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        finally:
+            relay.shutdown()
+    assert lost and printed == "[True, False]\n"

@@ -8,12 +8,14 @@ import shutil
 import socket
 
 import httpx
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from site_under_test import next_page, serving, until_saved
 
-from helpers import Collection, cli, contents, identity
+from helpers import Collection, cli, contents, identity, wait_until
+from tagprop import InputError
 from tagprop.store.lock import Lock
 from tagprop.synthetic import draw_scene
 from things import Things
@@ -275,3 +277,24 @@ def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, clien
         expect(page.locator("#checked")).to_contain_text("best five")
         assert things.stored.status()["checks"]["waiting"] == 24
         assert sum(entry["action"] == "accept" for entry in site.get("/api/decisions").json()) == n_right
+
+
+def test_a_failed_night_is_on_every_page_and_a_monitor_sees_it(collection, page):
+    collection.run()
+    table = collection.store / "current-proposals.parquet"
+    with serving(collection) as site:
+        assert site.get("/api/health").json()["state"] == "healthy"
+        decision = {"image": identity(collection.images / "009.jpg"), "action": "accept", "tag": "sea"}
+        site.post("/api/decisions", json=[decision]).raise_for_status()
+        wait_until(lambda: "owner" in pq.read_table(table)["source"].to_pylist(), 60)
+        with pytest.raises(InputError):
+            collection.run(tags=collection.folder / "<b>absent.csv")
+        page.goto(site.url)
+        expect(page.locator("#failure")).to_contain_text("<b>absent.csv")
+        page.get_by_role("link", name="All runs").click()
+        expect(page.locator("#runs tbody tr").first).to_contain_text("failed")
+        assert site.get("/api/health").status_code == 503
+        assert f'tagprop_last_run_failed{{store="{collection.store}"}} 1.0' in site.get("/metrics").text
+        collection.run()
+        page.goto(site.url)
+        expect(page.locator("#failure")).to_have_count(0)

@@ -14,6 +14,7 @@ from tagprop.errors import InputError, RunError
 
 _PROGRESS_SECONDS = 5
 _REFUSALS = (400, 401, 403, 404, 410)
+_VISIBLE = "[!.]*"
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -33,7 +34,10 @@ def current_revision(model: str) -> str:
 
 
 def check_revision(model: str, revision: str) -> None:
-    if is_folder(model) and _digest_of_folder(model) != revision:
+    # Release 0.1.0 counted hidden files too, such as the `._config.json` that macOS leaves on a share.
+    if is_folder(model) and not any(
+        _digest_of_folder(model, pattern) == revision for pattern in (_VISIBLE, "*")
+    ):
         raise InputError(
             f"The model in {model} is not the one that this store's images were described with, and "
             "their vectors cannot be mixed. Restore it, or run with --refit to describe every image again."
@@ -69,8 +73,8 @@ def settings_of(model: str, revision: str, *names: str) -> dict[str, Any]:
         raise InputError(f"Cannot read the model's {path}: {first_line(error)}") from None
 
 
-def _digest_of_folder(model: str) -> str:
-    files = sorted(path for path in Path(model).glob("*") if path.suffix in (".safetensors", ".json"))
+def _digest_of_folder(model: str, pattern: str = _VISIBLE) -> str:
+    files = sorted(path for path in Path(model).glob(pattern) if path.suffix in (".safetensors", ".json"))
     if not files:
         raise InputError(f"{model} is not a folder with a model in it.")
     digest = hashlib.sha256()

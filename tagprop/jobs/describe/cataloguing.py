@@ -43,6 +43,7 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         update={
             "n_decisions": found.n_decisions,
             "renames": found.renames,
+            "decoders": context.decoders,
             "keyword_rules": found.keyword_rules,
         }
     )

@@ -7,9 +7,12 @@ from functools import partial
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.files import Unavailable, read_image_file
 from tagprop.collection.images import thumbnail
+from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.jobs.publish.quality import check_quality
 from tagprop.jobs.scan import standstill
+from tagprop.query.answers import Answers
+from tagprop.query.current import keep_current
 from tagprop.store import history, upkeep
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.locations import Location
@@ -26,6 +29,7 @@ def publish(context: Context, draft: Manifest) -> Manifest:
     # Where this is a retry and the version is out, only the clearing up is left.
     published = store.manifest(record.version) if record.version else _publish(context, draft)
     standstill.keep(context, published)
+    _keep_table_current(context, published)
     upkeep.remove_unused(store, context.settings.keep_versions, context.settings.grace_hours, context.lock)
     store.draft_location.remove()
     store.scratch.remove()
@@ -49,6 +53,13 @@ def _publish(context: Context, draft: Manifest) -> Manifest:
         published, record.outcome = context.store.publish(draft, draft.parent, context.lock), "published"
     record.version = published.version
     return published
+
+
+def _keep_table_current(context: Context, published: Manifest) -> None:
+    try:
+        keep_current(Answers(context.open(published), context.settings))
+    except InputError as error:  # A taught tag may need a text model, which only the workers must have.
+        context.journal.warn(f"The table of current proposals could not be written: {error}")
 
 
 def _thumbnails(context: Context, snapshot: Snapshot) -> Thumbnails:

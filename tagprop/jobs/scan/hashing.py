@@ -10,9 +10,7 @@ import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import SCHEMA, table_of
-from tagprop.cluster.connection import check_reach
 from tagprop.cluster.trail import ENDS_ITS_WORKER
-from tagprop.collection import images
 from tagprop.collection.dates import date_taken
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.embedded import Embedded
@@ -62,7 +60,7 @@ def identify(
     )
     engine.make("wanted", f"SELECT path, size, stamp, shown FROM {listed} ANTI JOIN untagged USING (path)")
     first = os.fsdecode(engine.value(f"SELECT min(path) FROM {listed}"))
-    check_reach(context.cluster, "the images", context.images_folder / first)
+    context.cluster.check_reach("the images", context.images_folder / first, also_later=False)
     _read_headers(context, engine)
     if engine.count("wanted") and chosen_models(context.settings):
         draft = with_trials(context, draft)
@@ -133,7 +131,7 @@ def _retry_rule(context: Context) -> Callable[[str], bool]:
     """Whether an unchanged file is read again, given the problem that the last run found with it."""
     catalog = context.previous_catalog()
     # A new decoder may read what an earlier one could not.
-    if context.settings.retry_skipped or (catalog and catalog.summary.decoders != images.decoders()):
+    if context.settings.retry_skipped or (catalog and catalog.summary.decoders != context.decoders):
         return bool
     has_more_memory = context.previous and context.worker_bytes > context.previous.manifest.crash_budget
     return lambda problem: bool(has_more_memory) and problem == ENDS_ITS_WORKER

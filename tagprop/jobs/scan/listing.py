@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import with_shown
-from tagprop.cluster.connection import check_reach
 from tagprop.collection.folders import Listing, listing_of, no_images
 from tagprop.collection.sidecar_names import family_of
 from tagprop.collection.survey import folders_of, vector_paths
@@ -54,7 +53,7 @@ def list_files(context: Context, engine: Engine) -> Listed:
         folders = _list_folders(context, engine)
     except (InputError, OSError):
         if context.images_folder.exists():  # The workers may lack the driver's credentials.
-            check_reach(context.cluster, "the images", context.images_folder)
+            context.cluster.check_reach("the images", context.images_folder)
         raise
     seconds = (time.perf_counter() - started) * (1 if context.cluster.is_idle else context.cluster.threads)
     failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
@@ -107,7 +106,7 @@ def _n_legs(context: Context) -> int:
 
 def _on_workers(context: Context, step: Callable[[Leg], Step], legs: list[Leg]) -> list[Step]:
     if context.images_folder.is_local:  # A worker would take a share that it lacks for failed folders.
-        check_reach(context.cluster, "the images", context.images_folder)
+        context.cluster.check_reach("the images", context.images_folder)
     return context.cluster.map_light("scan-folders", step, legs)
 
 

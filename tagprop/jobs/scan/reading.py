@@ -18,7 +18,6 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
-from tagprop.collection import images
 from tagprop.collection.dates import date_taken
 from tagprop.collection.decoding.limits import check_size
 from tagprop.collection.embedded import Embedded
@@ -131,7 +130,7 @@ def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings,
 
 def _prefix(context: Context, draft: Manifest) -> str:
     recipes = sorted({descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder})
-    rules = images.decoders(), rules_of(context.settings).key, context.settings.colour_profiles
+    rules = context.decoders, rules_of(context.settings).key, context.settings.colour_profiles
     inputs = Readings.version, context.images_folder.url, rules, recipes
     return f"{Readings.kind}-{fingerprint(*inputs)}-"
 

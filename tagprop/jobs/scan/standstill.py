@@ -14,7 +14,6 @@ from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.file_tables import CHANGES
 from tagprop.catalog.images import Sizes
 from tagprop.catalog.inventory import Sources
-from tagprop.collection import images
 from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.survey import sources_of
 from tagprop.descriptors import paper
@@ -54,7 +53,7 @@ def inputs_key(context: Context) -> str:
         decisions = DecisionLog(context.store.location, settings.decisions).stamp()
     except OSError:  # The scan will say what is wrong.
         return ""
-    code = VERSION, tagprop.__version__, paper.VERSIONS, images.decoders(), rules_of(settings).key
+    code = VERSION, tagprop.__version__, paper.VERSIONS, context.decoders, rules_of(settings).key
     sources = [source.name for source in sources_of(settings)]
     return "" if None in stamps.values() else records.fingerprint(code, sources, stamps, tables, decisions)
 

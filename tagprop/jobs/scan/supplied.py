@@ -8,7 +8,6 @@ import pyarrow as pa
 from tagprop.catalog.engine import ROWS_A_BATCH, Engine
 from tagprop.catalog.matching import match_paths
 from tagprop.catalog.segment_tables import load_segments
-from tagprop.cluster.connection import check_reach
 from tagprop.collection.vectors import VectorFile
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -31,7 +30,7 @@ def match_vectors(context: Context, engine: Engine) -> None:
     settings = context.settings
     for spec in settings.vectors.values():
         if Location(spec.file).exists():
-            check_reach(context.cluster, "the vectors", Location(spec.file))
+            context.cluster.check_reach("the vectors", Location(spec.file))
     engine.run("CREATE TABLE vector_rows (file INTEGER, content VARCHAR, row BIGINT)")
     for position, (name, vectors) in enumerate(vector_files(settings).items()):
         _load_paths(engine, vectors.paths())

@@ -97,5 +97,5 @@ class Descriptors(Artifact[DescriptorsSummary]):
 
     def runtimes(self) -> list[str]:
         """Those that computed an encoder's vectors, where they were not copied from another segment."""
-        names = (self.location / _RUNTIMES).names()
-        return [self.read(f"{_RUNTIMES}/{name}").decode() for name in names if name.endswith(".txt")]
+        names = (self.location / _RUNTIMES).names(r"[0-9a-f]+\.txt")
+        return [self.read(f"{_RUNTIMES}/{name}").decode() for name in names]

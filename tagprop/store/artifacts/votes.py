@@ -220,6 +220,9 @@ class ProposalTable(Artifact[ProposalsSummary | None]):
     def write_file(part: Part, table: pa.Table) -> None:
         part.write_table(_table_key(part.number), table)
 
+    def file(self, number: int) -> pa.Table:
+        return self.table(_table_key(number))
+
     def take_over(self, number: int, earlier: "ProposalTable", earlier_number: int) -> None:
         [(earlier_key, checksum)], part = earlier.checksums(earlier_number).items(), self.part(number)
         try:

@@ -24,7 +24,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_UPLOADS = ("/new", "/api/annotate", "/api/similar")
+UPLOADS = ("/new", "/api/annotate", "/api/similar")
 
 
 def _address(name: str) -> IPv4Address | IPv6Address | None:
@@ -85,7 +85,7 @@ class Guard:
             raise HTTPException(401, "This needs the token.", {"WWW-Authenticate": "Bearer"})
         if "transfer-encoding" in request.headers:
             raise HTTPException(411, "Give the body's Content-Length.")
-        most = MOST_UPLOAD_BYTES if path in _UPLOADS else MOST_OTHER_BYTES
+        most = MOST_UPLOAD_BYTES if path in UPLOADS else MOST_OTHER_BYTES
         if int(request.headers.get("content-length", 0)) > most:
             raise HTTPException(413, f"That is past the limit of {most / 1e6:.0f} MB.")
 

@@ -15,6 +15,7 @@ from tagprop.query import matching
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import above_the_line
+from tagprop.query.health import failure_of, last_verdict
 from tagprop.query.pictures import START_DIGITS
 from tagprop.query.queues import Queue
 from tagprop.query.rankings import least_likely
@@ -53,7 +54,8 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 
 def _page_of(answers: Answers, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    return page(template, status, to_come=still_to_come(answers.snapshot.manifest), **values)
+    failure = failure_of(last_verdict(answers.snapshot.store))
+    return page(template, status, to_come=still_to_come(answers.snapshot.manifest), failure=failure, **values)
 
 
 def _link(path: str, /, **query: Any) -> str:
@@ -243,7 +245,7 @@ def decisions(answers: Current) -> HTMLResponse:
 @router.get("/overview")
 def overview(answers: Current) -> HTMLResponse:
     snapshot, runs = answers.snapshot, history.past_runs(answers.snapshot.store, RUNS_SHOWN)
-    links, standing = runs[-1].links if runs else {}, answers.now()
+    links, standing = next((run.links for run in runs[::-1] if run.links), {}), answers.now()
     names = dict(zip(answers.catalog.vocabulary, standing.tags, strict=False))
     return _page_of(
         answers,

@@ -2,7 +2,8 @@
 
 import re
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from urllib.parse import parse_qs
 
 import uvicorn
@@ -14,10 +15,11 @@ from starlette.exceptions import HTTPException
 import tagprop
 from tagprop.catalog.decisions.log import LogMissing
 from tagprop.errors import InputError, RunError, in_plain_words
+from tagprop.query.current import Follower
 from tagprop.query.pictures import NotFound
 from tagprop.settings import Settings
-from tagprop.views.web import api, routes, writing
-from tagprop.views.web.guard import COOKIE, HEADERS, SIGN_IN, SIGN_OUT, SIGNED_IN, Guard
+from tagprop.views.web import api, monitoring, routes, writing
+from tagprop.views.web.guard import COOKIE, HEADERS, SIGN_IN, SIGN_OUT, SIGNED_IN, UPLOADS, Guard
 from tagprop.views.web.latest import Latest
 from tagprop.views.web.parameters import Upload
 
@@ -28,11 +30,22 @@ _FOR_PEOPLE = {401: "Sign in with the token that the page was started with."} | 
 
 
 def make_app(settings: Settings) -> FastAPI:
-    guard = Guard.of(settings)
+    guard, latest = Guard.of(settings), Latest(settings)
+    follower = Follower(lambda: latest.last)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        if latest.last.snapshot.store.current_proposals.exists():
+            follower.soon()  # An earlier server may have been killed just after a decision.
+        yield
+        follower.finish()
+
     # FastAPI's own pages of documentation load their scripts from another host.
-    app = FastAPI(title="TagProp", version=tagprop.__version__, docs_url=None, redoc_url=None)
-    app.state.latest = Latest(settings)
-    for module in (api, writing, routes):
+    app = FastAPI(
+        title="TagProp", version=tagprop.__version__, docs_url=None, redoc_url=None, lifespan=lifespan
+    )
+    app.state.latest, app.state.settings = latest, settings
+    for module in (api, writing, monitoring, routes):
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError, InputError, RunError, OSError):
         app.add_exception_handler(kind, _failure)
@@ -45,6 +58,8 @@ def make_app(settings: Settings) -> FastAPI:
             response = _failure(request, refusal)
         else:
             response = await answer(request)
+            if request.method == "POST" and request.scope["path"] not in (*UPLOADS, SIGN_IN, SIGN_OUT):
+                follower.soon()
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         return response

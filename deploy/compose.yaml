@@ -1,0 +1,73 @@
+# A Dask scheduler, its workers, Prefect, the schedule and the page, on one machine.
+#   PHOTOS=/srv/photos TAGPROP_UI_TOKEN=... docker compose --file deploy/compose.yaml up --detach --build
+# Each listens on the project's own network. Only the three pages are published, and only on loopback.
+name: tagprop
+
+x-service: &service
+  image: tagprop
+  pull_policy: never
+  init: true
+  restart: unless-stopped
+  volumes:
+    # Take away `:ro` for sidecars to be exported beside the photos.
+    - ${PHOTOS:?Set PHOTOS to the folder of images}:/photos:ro
+    - ./config:/config:ro
+    - data:/data
+    - home:/home/tagprop
+
+services:
+  scheduler:
+    <<: *service
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    command: dask scheduler --host scheduler --port 8786 --dashboard-address scheduler:8787
+    ports: ["127.0.0.1:8787:8787"]
+
+  worker:
+    <<: *service
+    command: >-
+      dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit ${WORKER_MEMORY:-6GB}
+      --dashboard-address 127.0.0.1:0
+    depends_on: [scheduler]
+    deploy:
+      replicas: ${WORKERS:-2}
+
+  prefect:
+    <<: *service
+    command: prefect server start --host prefect --port 4200
+    environment:
+      PREFECT_UI_API_URL: http://127.0.0.1:4200/api
+    depends_on: [scheduler]  # For its image.
+    ports: ["127.0.0.1:4200:4200"]
+    healthcheck:
+      test: [CMD, python, -c, "import httpx; httpx.get('http://prefect:4200/api/health').raise_for_status()"]
+      interval: 10s
+      start_period: 3m
+
+  schedule:
+    <<: *service
+    command: tagprop schedule --config /config/tagprop.toml
+    environment:
+      PREFECT_API_URL: http://prefect:4200/api
+      TAGPROP_SCHEDULER: tcp://scheduler:8786
+      TAGPROP_NOTIFY: ${TAGPROP_NOTIFY:-}
+    depends_on:
+      prefect: {condition: service_healthy}
+      worker: {condition: service_started}
+    healthcheck:
+      test: [CMD, tagprop, health, --config, /config/tagprop.toml]
+      interval: 10m
+      timeout: 2m
+
+  ui:
+    <<: *service
+    command: tagprop ui --config /config/tagprop.toml --host ui --port 8765
+    environment:
+      TAGPROP_UI_TOKEN: ${TAGPROP_UI_TOKEN:?Set TAGPROP_UI_TOKEN to a secret of 16 characters or more}
+    depends_on: [scheduler]  # For its image.
+    ports: ["127.0.0.1:8765:8765"]
+
+volumes:
+  data:  # The store, and the log of decisions. Back that up.
+  home:  # Models, compiled code and Prefect's database.

@@ -1,0 +1,85 @@
+"""A run from the command line: its flow, where it needs one, and what is printed of it."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .output import safe, show_json, show_quality
+
+if TYPE_CHECKING:
+    from tagprop.settings import Settings
+
+
+def run_and_show(config: Path | None, flags: dict[str, Any], as_json: bool = False) -> None:
+    from tagprop.jobs.pipeline import check_early
+    from tagprop.store.history import RunRecord
+
+    from ..watching import watched_settings
+
+    # Failures are shown once, by `main`. Prefect's server still gets the whole log.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    try:
+        with watched_settings(config, flags) as (settings, run_id):
+            check_early(settings)
+            version = _up_to_date_version(settings)
+    except Exception as error:
+        if as_json:
+            (failed := RunRecord(id="", started="")).end_with(error)
+            show_json(failed.model_dump(include={"outcome", "message"}))
+        raise
+    if as_json or not settings.quiet:
+        _show(settings, version, run_id, as_json)
+
+
+def _up_to_date_version(settings: "Settings") -> int:
+    """A server of the user's sees every run. A temporary one is not started only to find no change."""
+    from tagprop.jobs.unchanged import confirm_unchanged
+
+    from ..progress import ConsoleObserver
+    from ..starting import has_server, head_start
+
+    observer = ConsoleObserver(settings.quiet)
+    if not has_server() and (published := confirm_unchanged(settings, observer)):
+        observer.note("Nothing has changed.")
+        return published.version
+    observer.note("Starting Prefect and Dask.")
+    from ..tagging import reproduce, tag_collection
+
+    with head_start(settings):
+        if settings.experiment:
+            return reproduce(settings.experiment, settings=settings.as_flags())
+        return tag_collection(settings=settings.as_flags())
+
+
+def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> None:
+    from tagprop.query.answers import Answers
+    from tagprop.query.status import measures_of, status_of
+    from tagprop.store import history
+    from tagprop.store.artifacts.votes import ProposalTable
+    from tagprop.store.locations import Location
+    from tagprop.store.root import Store
+    from tagprop.store.snapshot import Snapshot
+
+    store = Store(Location(settings.require_store()))
+    snapshot = Snapshot(store, store.manifest(version))
+    table = store.current_proposals if store.current_proposals.exists() else snapshot[ProposalTable].folder
+    if as_json:
+        record = history.find(store, run_id)
+        locations = {"store": store.location, "proposals": table, "report": store.report_location}
+        show_json(
+            (record.model_dump() if record else {})
+            | {"version": version, "measures": measures_of(snapshot)}
+            | {name: str(location) for name, location in locations.items()}
+        )
+        return
+    show_quality(status_of(Answers(snapshot, settings)))
+    lines = {
+        "Store": f"{store.location} (version {version})",
+        "Proposals": table,
+        "Report": store.report_location,
+        "Distances": settings.distances,
+        "Experiment": settings.experiment and Location(settings.experiment) / "index.html",
+    }
+    for name, location in lines.items():
+        if location:
+            print(f"{name + ':':12}{safe(location)}")

@@ -1,0 +1,45 @@
+"""The watch over a run, from before its settings are read, as they too may be what fails."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tagprop.errors import InputError
+from tagprop.jobs.watch import after_crash, watched
+from tagprop.settings import Settings
+
+from .progress import ConsoleObserver
+
+# An address is a secret, so a schedule gives it to its runs in their environment, and not through Prefect.
+_HANDED_DOWN = "_TAGPROP_WATCH"
+
+
+@contextmanager
+def watched_settings(config: str | Path | None, flags: Mapping[str, Any]) -> Iterator[tuple[Settings, str]]:
+    """Gives the settings and the run's id."""
+    try:
+        settings = Settings.load(config, **flags)
+    except InputError:
+        with watched(_salvaged(config, flags), ConsoleObserver().warn):
+            raise
+    with watched(settings, ConsoleObserver().warn) as run_id:
+        yield settings, run_id
+
+
+def hand_down(config: Path) -> None:
+    """So that a schedule's runs are still heard of once someone has broken or moved its file."""
+    os.environ[_HANDED_DOWN] = json.dumps(Settings.salvaged(config, {}).given())
+
+
+def tell_of_crash(config: str | None, flags: Mapping[str, Any], began: datetime) -> None:
+    after_crash(_salvaged(config, flags), began, ConsoleObserver().warn)
+
+
+def _salvaged(config: str | Path | None, flags: Mapping[str, Any]) -> Settings:
+    return Settings(
+        **json.loads(os.environ.get(_HANDED_DOWN, "{}")) | Settings.salvaged(config, flags).given()
+    )

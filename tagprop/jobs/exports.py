@@ -1,0 +1,65 @@
+"""The exports that the settings ask of a run. They follow its version, and fail the run where they fail."""
+
+import io
+from contextlib import suppress
+from typing import Any
+
+from tagprop.collection.walking import suffix_of
+from tagprop.errors import DamagedError, InputError
+from tagprop.export.protocol import Format, Output, Request
+from tagprop.export.registry import format_for
+from tagprop.export.tables import TableFormat, is_standard_output
+from tagprop.jobs.context import Context
+from tagprop.query.answers import Answers
+from tagprop.query.current import state_of
+from tagprop.settings import Export, Settings
+from tagprop.store import records
+from tagprop.store.locations import Location, some_of
+from tagprop.store.manifest import Manifest
+
+
+def check_exports(settings: Settings) -> None:
+    for export in settings.exports:
+        _format_of(export)
+
+
+def exports(context: Context, published: Manifest) -> Manifest:
+    """One is passed over where it was made from the same version and decisions, and left nothing out."""
+    answers, journal = Answers(context.open(published), context.settings), context.journal
+    ledger, state = context.store.location / "exported.json", state_of(answers)
+    before, done = [], []
+    with suppress(DamagedError):
+        before = records.read(ledger)
+    for export in context.settings.exports:
+        key = records.fingerprint(state, export.model_dump())
+        if key not in before or (export.out and not Location(export.out).exists()):
+            result = _write(context, answers, export)
+            if skipped := [f"{entry['path']}: {entry['reason']}" for entry in result["skipped"]]:
+                journal.warn(f"Sidecars that the export skipped: {some_of(skipped)}.")
+                continue
+        done.append(key)
+    if done != before:
+        ledger.write(records.encode(done))
+    return published
+
+
+def _write(context: Context, answers: Answers, export: Export) -> dict[str, Any]:
+    top = None if export.top == "all" else export.top
+    request = Request(answers, top=top, **export.model_dump(exclude={"format", "top"}))
+
+    def tell(line: str) -> None:
+        if not line.startswith("Warning: "):  # Those are summed up in one.
+            context.journal.note(line)
+
+    return _format_of(export).write(request, Output(io.BytesIO(), tell, tell))
+
+
+def _format_of(export: Export) -> Format:
+    chosen = format_for(
+        export.format, export.out, export.model_dump(include={"per_image", "stem_names", "tool"})
+    )
+    if isinstance(chosen, TableFormat) and (not export.out or is_standard_output(export.out)):
+        raise InputError("Each table among `exports` needs a file as its `out`.")
+    if not export.format and suffix_of(export.out or "") not in chosen.suffixes:
+        raise InputError(f"Cannot tell the format of {export.out}. End its name in .csv, .parquet or .jsonl.")
+    return chosen

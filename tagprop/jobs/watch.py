@@ -1,0 +1,98 @@
+"""The watch over a run: wherever it fails, it leaves a record, and whoever asked for a notice gets one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import partial
+
+from tagprop.errors import InputError, RunError
+from tagprop.jobs.journal import RUN_ID
+from tagprop.jobs.notices import check_addresses, send_notice
+from tagprop.query.health import Health, health_of, last_verdict
+from tagprop.settings import Settings
+from tagprop.store import history
+from tagprop.store.history import RunRecord
+from tagprop.store.locations import Location
+from tagprop.store.replacing import replacing
+from tagprop.store.root import Store, now
+from tagprop.views.metrics import metrics_of
+
+Warn = Callable[[str], None]
+_OUT_OF_REACH = (InputError, RunError, OSError)
+
+
+@contextmanager
+def watched(settings: Settings, warn: Warn) -> Iterator[str]:
+    """Gives the run's id. Inside another watch, as the command's flow is, this one does nothing."""
+    if RUN_ID.get():
+        yield RUN_ID.get()
+        return
+    record = RunRecord(id=history.new_id(), started=now())
+    token = RUN_ID.set(record.id)
+    try:
+        check_addresses(settings)
+        yield record.id
+    except BaseException as error:
+        record.end_with(error)
+        raise
+    finally:
+        RUN_ID.reset(token)
+        _conclude(settings, record, warn)
+
+
+def after_crash(settings: Settings, began: datetime, warn: Warn) -> None:
+    """For a process that has seen a run's own end without a word."""
+    record = RunRecord(id=history.new_id(), started=now(), outcome="killed", message=history.KILLED)
+    with suppress(*_OUT_OF_REACH):
+        last = last_verdict(Store(Location(settings.require_store())))
+        if last and datetime.fromisoformat(last.started) >= began.replace(microsecond=0):
+            if last.outcome != "killed":  # It has spoken for itself.
+                return
+            record = last
+    _conclude(settings, record, warn)
+
+
+def _conclude(settings: Settings, record: RunRecord, warn: Warn) -> None:
+    """The record is still `running` where the run went well. No step may hide that, or stop another."""
+    steps = {"leave the run's record": _keep_record, "write the metrics": _write_metrics, "notify": _notify}
+    for purpose, step in steps.items():
+        try:
+            step(settings, record)
+        except _OUT_OF_REACH as error:
+            warn(f"Could not {purpose}: {error}")
+
+
+def _store_in_reach(settings: Settings) -> Store | None:
+    """Nothing is made where a share is not mounted, or in a folder that is not ours."""
+    with suppress(*_OUT_OF_REACH):
+        if (store := Store(Location(settings.require_store()))).is_claimed:
+            return store
+    return None
+
+
+def _keep_record(settings: Settings, record: RunRecord) -> None:
+    if record.outcome == "running" or not (store := _store_in_reach(settings)):
+        return
+    stored = history.find(store, record.id) or record
+    history.save(store, stored.model_copy(update=record.model_dump(include={"outcome", "message"})))
+    history.trim(store)
+
+
+def _write_metrics(settings: Settings, record: RunRecord) -> None:
+    if not (settings.metrics_file and settings.store):
+        return
+    health = Health(record, None, False, settings.max_age_hours)
+    with suppress(*_OUT_OF_REACH):
+        health = health_of(Store(Location(settings.store)), settings.max_age_hours)
+    with replacing(Location(settings.metrics_file)) as file:
+        file.write(metrics_of(Store(Location(settings.store)), health))
+
+
+def _notify(settings: Settings, record: RunRecord) -> None:
+    send = partial(send_notice, settings)
+    if record.has_failed:
+        send("a run failed", record.message, True)
+    elif record.outcome == "running" and settings.notify and (store := _store_in_reach(settings)):
+        before = last_verdict(store, but_for=record.id)
+        if before and before.has_failed:
+            send("runs have recovered", f"A run succeeded. The one before failed: {before.message}", False)

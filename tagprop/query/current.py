@@ -1,0 +1,153 @@
+"""The table of proposals at a fixed path, which follows the versions and the decisions.
+
+Runs, commands and the page all write it, with no lock. Each looks again after it has replaced the file, so
+whichever is last leaves it right.
+"""
+
+import atexit
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tagprop.errors import InputError, RunError
+from tagprop.evaluation.measures import TAGS_PER_IMAGE
+from tagprop.query.answers import Answers
+from tagprop.query.proposals import SCHEMA, Proposals
+from tagprop.query.standing import Standing
+from tagprop.store.artifacts.votes import ProposalTable
+from tagprop.store.locations import Location
+from tagprop.store.partitions import id_ranges
+from tagprop.store.records import fingerprint
+from tagprop.store.replacing import replacing
+
+# The whole file is written for any change, and its two columns of numbers are most of its bytes.
+_NUMBERS = ["score", "probability"]
+_SCHEMA = pa.schema(field.with_type(pa.float32()) if field.name in _NUMBERS else field for field in SCHEMA)
+_OPTIONS = {
+    "compression": "zstd",
+    "use_dictionary": ["tag", "rank", "source"],
+    "use_byte_stream_split": _NUMBERS,
+}
+_STATE, _VERSION = b"tagprop.state", b"tagprop.version"
+_MOST_TRIES = 3  # After that, whoever keeps changing things will write it.
+_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR = 1, 4
+
+
+class _Replaced(Exception):
+    """A later version has been published meanwhile."""
+
+
+def state_of(answers: Answers) -> str:
+    """It changes with the version, and with every decision."""
+    entries = answers.review.log_entries()
+    return fingerprint(
+        answers.snapshot.manifest.model_dump(), len(entries), [entry.id for entry in entries[-1:]]
+    )
+
+
+def keep_current(answers: Answers) -> None:
+    location = answers.snapshot.store.current_proposals
+    for _ in range(_MOST_TRIES):
+        answers = answers.latest()
+        if not answers.snapshot.manifest.settings.get("current_proposals", True):
+            location.remove()
+            return
+        if _stored_state(location) == (state := state_of(answers)):
+            return
+        with suppress(
+            _Replaced, FileNotFoundError
+        ):  # A run may take an unfinished file for a killed writer's.
+            _write(answers, location, state)
+
+
+def try_keeping_current(answers: Answers) -> None:
+    """After a decision, which stands whatever becomes of this. A reviewer may have no right to the store."""
+    try:
+        keep_current(answers)
+    except (InputError, RunError, OSError) as error:
+        logging.getLogger("tagprop").warning(
+            "The table of current proposals waits for the next run: %s", error
+        )
+
+
+class Follower:
+    """Keeps the table current in the background, and spends at most a fifth of the time on that."""
+
+    def __init__(self, answers: Callable[[], Answers]) -> None:
+        self._answers, self._pause = answers, float(_LEAST_PAUSE_SECONDS)
+        self._timer: threading.Timer | None = None
+        self._timing, self._writing = threading.Lock(), threading.Lock()
+
+    def soon(self) -> None:
+        with self._timing:
+            if self._timer is None:
+                self._timer = threading.Timer(self._pause, self.finish)
+                self._timer.daemon = True
+                self._timer.start()
+                atexit.unregister(self.finish)
+                atexit.register(self.finish)
+
+    def finish(self) -> None:
+        """Do at once what is waiting, or wait for what is being done."""
+        with self._writing:
+            with self._timing:
+                timer, self._timer = self._timer, None
+            if timer:
+                timer.cancel()
+                started = time.monotonic()
+                try_keeping_current(self._answers())
+                self._pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - started))
+            with self._timing:
+                if self._timer is None:
+                    atexit.unregister(self.finish)
+
+
+def _stored_state(location: Location) -> str:
+    with suppress(OSError, pa.ArrowException), location.open() as file:
+        return (pq.read_schema(file).metadata or {}).get(_STATE, b"").decode()
+    return ""
+
+
+def _write(answers: Answers, location: Location, state: str) -> None:
+    schema = _SCHEMA.with_metadata({_STATE: state, _VERSION: str(answers.snapshot.manifest.version)})
+    with (
+        replacing(location, partial(_confirm_version, answers)) as sink,
+        pq.ParquetWriter(sink, schema, **_OPTIONS) as writer,
+    ):
+        for table in _tables(answers.now()):
+            writer.write_table(table.cast(schema))
+
+
+def _confirm_version(answers: Answers) -> None:
+    if answers.snapshot.store.published() != answers.snapshot.manifest:
+        raise _Replaced
+
+
+def _tables(standing: Standing) -> Iterator[pa.Table]:
+    """One for each range of ids. The run's own serves where no decision has reached the range since."""
+    stored, proposals = standing.head.snapshot[ProposalTable], Proposals(standing, TAGS_PER_IMAGE)
+    is_reached = _reached(standing) | (stored.summary is None)  # Format 1 has other ranges.
+    for number, rows in enumerate(id_ranges(standing.catalog.ids)):
+        if is_reached[rows].any():
+            yield pa.concat_tables([SCHEMA.empty_table(), *proposals.tables(rows)])
+        else:
+            yield stored.file(number)
+
+
+def _reached(standing: Standing) -> np.ndarray:
+    """Whether each row's proposals may differ from those that the run stored."""
+    catalog, now, then = standing.catalog, standing.reviewed, standing.catalog.reviewed
+    has_other_tags = list(standing.tags) != list(catalog.vocabulary) or standing.merged
+    if has_other_tags or standing.taught_ids or list(now.checks) != list(then.checks):
+        return np.ones(len(catalog.ids), bool)
+    reached = now.done != then.done
+    for decided, before in ((now.accepted, then.accepted), (now.rejected, then.rejected)):
+        reached[(decided != before).nonzero()[0]] = True
+    return reached

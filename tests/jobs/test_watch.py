@@ -1,0 +1,139 @@
+"""Every run leaves a record, and a bad one is heard of."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import tagprop
+from helpers import cli, cli_json
+from servers import NOTICE_SECRET, free_ports, inbox, prefect_query
+from tagprop import InputError, Settings
+from tagprop.jobs.watch import after_crash
+from tagprop.store import history
+from tagprop.store.lock import Lock, LockedError
+from tagprop.store.root import now
+
+
+def gauges(text):
+    families = text_string_to_metric_families(text)
+    return {sample.name: sample.value for family in families for sample in family.samples}
+
+
+def outcomes(collection):
+    return [run["outcome"] for run in collection.stored.status()["runs"]]
+
+
+def test_a_refused_run_is_recorded_and_told_and_so_is_the_recovery_but_no_other(collection, tmp_path):
+    away, metrics = tmp_path / "unmounted", tmp_path / "metrics/tagprop.prom"
+    with inbox() as (address, notices):
+        watch = {"notify": address, "metrics_file": metrics}
+        collection.run(**watch)
+        assert not notices and collection.stored.health()["state"] == "healthy"
+        well = gauges(metrics.read_text())
+        assert (well["tagprop_last_run_failed"], well["tagprop_images"], well["tagprop_version"]) == (
+            0,
+            60,
+            1,
+        )
+        assert well["tagprop_mean_average_precision"] == collection.stored.measures()["map"]
+
+        collection.images.rename(away)
+        with pytest.raises(InputError) as refusal:
+            collection.run(**watch)
+        [notice] = notices
+        assert notice["type"] == "failure" and str(refusal.value) in notice["message"]
+        assert collection.stored.status()["runs"][-1]["message"] == str(refusal.value)
+        assert collection.stored.health()["state"] == "failed"
+        unwell, success = gauges(metrics.read_text()), "tagprop_last_success_timestamp_seconds"
+        assert unwell["tagprop_last_run_failed"] == 1 and unwell[success] == well[success] > 0
+
+        away.rename(collection.images)
+        collection.run(**watch)
+        collection.run(**watch)
+    assert [notice["type"] for notice in notices] == ["failure", "success"]
+    assert outcomes(collection) == ["published", "failed", "unchanged", "unchanged"]
+
+
+def test_the_command_records_what_it_refuses_before_it_starts_anything(collection, tmp_path):
+    collection.run()
+    store, config = ("--store", collection.store), tmp_path / "nightly.toml"
+    assert "hours ago" in cli("health", *store).stdout
+    assert "past the limit" in cli("health", *store, "--max-age", 1e-9, status=3).stdout
+    with inbox() as (address, notices):
+        config.write_text(f'store = "store"\nnotify = "{address}"\nneighbors = 3')
+        refused = cli_json("run", "--config", config, status=2)
+        assert refused["outcome"] == "failed" and "neighbors" in refused["message"]
+        collection.table.unlink()
+        cli("run", *store, status=2, env={"TAGPROP_NOTIFY": address})
+        result = cli("health", *store, "--notify", "--metrics", status=1, env={"TAGPROP_NOTIFY": address})
+    assert gauges(result.stdout)["tagprop_last_run_failed"] == 1
+    assert ["tags.csv" in notice["message"] for notice in notices] == [False, True, True]
+    assert outcomes(collection) == ["published", "failed", "failed"]
+    assert "tags.csv" in cli("status", *store).stdout.partition("The last run failed")[2]
+
+
+def test_a_run_that_finds_another_at_work_is_no_failure(collection):
+    collection.run()
+    with inbox() as (address, notices), Lock(collection.snapshot.store.location), pytest.raises(LockedError):
+        collection.run(notify=address)
+    assert not notices and outcomes(collection) == ["published", "skipped"]
+    assert collection.stored.health()["state"] == "healthy"
+
+
+def test_a_run_that_died_counts_as_failed_as_soon_as_its_lock_is_free(collection):
+    collection.run()
+    store, began = collection.snapshot.store, datetime.now(UTC)
+    history.save(store, history.RunRecord(id=history.new_id(), started=now()))
+    with Lock(store.location):
+        assert collection.stored.health()["running"] and collection.stored.health()["state"] == "healthy"
+    assert collection.stored.health()["state"] == "failed"
+    with inbox() as (address, notices):
+        settings = Settings(store=collection.store, notify=address)
+        after_crash(settings, began, pytest.fail)
+        assert outcomes(collection) == ["published", "killed"]
+        after_crash(settings, began + timedelta(seconds=5), pytest.fail)  # It died before it had a record.
+        collection.run(notify=address)
+    assert [notice["type"] for notice in notices] == ["failure", "failure", "success"]
+    assert outcomes(collection) == ["published", "killed", "killed", "unchanged"]
+
+
+def test_a_store_that_is_out_of_reach_is_not_made_but_the_failure_is_told(tmp_path):
+    share, metrics = tmp_path / "share", tmp_path / "tagprop.prom"
+    with inbox() as (address, notices):
+        environment = {"TAGPROP_NOTIFY": address, "TAGPROP_METRICS_FILE": str(metrics)}
+        cli("run", share / "photos", "--store", share / "store", status=2, env=environment)
+        cli("health", "--store", share / "store", "--notify", status=2, env=environment)
+        cli("health", "--test-notice", env=environment)
+    assert [notice["type"] for notice in notices] == ["failure", "failure", "success"]
+    assert gauges(metrics.read_text())["tagprop_last_run_failed"] == 1 and not share.exists()
+
+
+def test_a_bad_address_is_named_without_its_secret_and_a_dead_one_hides_no_failure(tmp_path):
+    settings = {"images": tmp_path / "absent", "store": tmp_path / "store"}
+    with pytest.raises(InputError, match="Address 1 of `notify`") as refusal:
+        tagprop.run(Settings(**settings, notify=f"pigeon://{NOTICE_SECRET}"))
+    assert NOTICE_SECRET not in str(refusal.value)
+    dead = f"json://127.0.0.1:{free_ports(1)[0]}/{NOTICE_SECRET}"
+    result = cli(
+        "run", settings["images"], "--store", settings["store"], status=2, env={"TAGPROP_NOTIFY": dead}
+    )
+    assert "A notice could not be sent" in result.stderr and "absent" in result.stderr
+    assert NOTICE_SECRET not in result.stderr
+
+
+def test_a_quiet_run_prints_nothing_and_json_is_all_that_a_script_gets(collection, prefect_api, tmp_path):
+    config, table = tmp_path / "nightly.toml", tmp_path / "out/proposals.jsonl"
+    with inbox() as (address, _):
+        config.write_text(f'notify = "{address}"\ndescriptors = "rgb"\nworkers = 1')
+        result = cli(
+            *collection.arguments(), "--config", config, "--quiet", "--export", table, env=prefect_api
+        )
+    assert (result.stdout, result.stderr) == ("", "")
+    assert list(map(json.loads, table.read_text().splitlines())) == collection.stored.proposals().to_pylist()
+    assert NOTICE_SECRET not in str(prefect_query(prefect_api, "flow_runs"))
+    table.unlink()
+    summary = cli_json("run", "--store", collection.store, "--export", table)
+    assert (summary["outcome"], summary["version"], summary["described"]) == ("unchanged", 1, 0)
+    assert summary["proposals"] == collection.stored.proposals_path and table.exists()

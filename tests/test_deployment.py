@@ -1,4 +1,4 @@
-"""The files in deploy/. With no container engine or systemd at work, their commands run as plain processes."""
+"""The files in deploy/. With no container engine or systemd, their commands run as plain processes."""
 
 import json
 import re

@@ -6,13 +6,19 @@ import re
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import httpx
+import numpy as np
+import pillow_heif
 import pytest
+import tifffile
+from PIL import Image
 
 from helpers import wait_until
-from servers import running
+from servers import inbox, running
+from tagprop.synthetic import write_collection
 
 pytestmark = pytest.mark.slow
 
@@ -69,3 +75,49 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
         url = wait_until(lambda: re.search(r"http://\S+(?=/ )", log.read_text()))[0]
         for path in ("/?tag=sea", "/overview", "/static/site.js"):
             assert httpx.get(url + path, timeout=120).status_code == 200
+
+
+def try_out(venv, folder):
+    """The commands that lean most on the dependencies, from reading files to the page and a notice."""
+    [photo] = (images := write_collection(folder / "few", 1)[0]).iterdir()
+    tifffile.imwrite(images / "scan.tif", np.asarray(Image.open(photo)).astype("u2") * 257, compression="lzw")
+    pillow_heif.from_pillow(Image.open(photo)).save(images / "phone.heic")
+    program, log = venv / "bin/tagprop", folder / "ui.log"
+    with inbox() as (address, notices):
+        environment = {
+            "PREFECT_HOME": str(folder / "prefect"),
+            "TAGPROP_NOTIFY": address,
+            "TAGPROP_WORKERS": "1",
+        }
+        tagprop = partial(call, program, cwd=folder, env=os.environ | environment)
+        assert "--vocabulary" in tagprop("run", "--help") and "schedule" in tagprop("--help")
+        assert "mAP" in tagprop("demo")
+        assert tagprop("annotate", images, "--store", "demo", "--top", 1).count("%") >= 3
+        tagprop("accept", "new", "scene-009.jpg", "--store", "demo")
+        assert "scene-009.jpg" in tagprop("export", "--store", "demo", "--per-image", "--tag", "new")
+        tagprop("export", "--store", "demo", "--format", "xmp", "--strict")
+        tagprop("health", "--test-notice")
+    assert len(notices) == 1
+    with running([program, "ui", "--store", folder / "demo", "--port", 0], log):
+        url = wait_until(lambda: re.search(r"http://\S+(?=/ )|Traceback", log.read_text()))[0]
+        for path in ("/?tag=sea", "/teach?tag=new", "/metrics", "/openapi.json"):
+            assert httpx.get(url + path, timeout=120).status_code == 200
+    call(venv / "bin/python", "-c", "import onnx, onnxruntime, rawpy, s3fs, safetensors, sentencepiece")
+
+
+@pytest.mark.parametrize(
+    ("python", "resolution"),
+    [(sys.executable, "lowest-direct"), (ROOT / ".tools/bin/python", "highest")],
+    ids=["the lowest versions", "the newest Python"],
+)
+def test_an_install_without_the_constraints(python, resolution, tmp_path):
+    if not Path(python).exists():
+        pytest.skip("no newer Python: run `make tools`")
+    uv, venv, clone = [sys.executable, "-m", "uv"], tmp_path / "venv", tmp_path / "clone"
+    call("git", "clone", "--quiet", ROOT, clone)
+    call(*uv, "venv", "--python", python, venv)
+    options = ["--python", venv / "bin/python", "--resolution", resolution, "--only-binary", ":all:"]
+    options += [f"--extra={extra}" for extra in ("fast", "heic", "raw", "s3")]
+    call(*uv, "pip", "install", *options, "--requirements", clone / "pyproject.toml")
+    call(*uv, "pip", "install", "--python", venv / "bin/python", "--no-deps", clone)
+    try_out(venv, tmp_path)

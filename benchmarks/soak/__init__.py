@@ -1,4 +1,4 @@
-"""Seeded rounds of changes, decisions and kills on a small synthetic archive, as a year of nights would bring.
+"""Seeded rounds of changes, decisions and kills on a small synthetic archive, as many nights would bring.
 
 The seed fixes what is done, and roughly when. Which instruction a kill lands on differs from run to run.
 The driver calls `tagprop.run`, so Prefect is left out.

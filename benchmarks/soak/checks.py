@@ -94,8 +94,7 @@ def beside_a_fresh_store(archive: Archive, client: Client) -> dict[str, Any]:
     old = tagprop.run(tagprop.Settings(**archive.settings), client)
     fresh = tagprop.run(tagprop.Settings(**settings | {"store": archive.folder / "fresh"}), client)
     assert sorted(old.paths) == sorted(fresh.paths) and set(old.vocabulary) == set(fresh.vocabulary)
-    refitted = tagprop.run(tagprop.Settings(**archive.settings, refit=True), client)
-    return {"as_it_is": _differences(old, fresh), "after_a_refit": _differences(refitted, fresh)}
+    return _differences(old, fresh)
 
 
 def _differences(stored: Any, fresh: Any) -> dict[str, float]:

@@ -17,6 +17,7 @@ WORKDIR /home/tagprop
 ENV PATH=/opt/tagprop/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     NUMBA_CACHE_DIR=/home/tagprop/.cache/numba \
+    PREFECT_UI_STATIC_DIRECTORY=/home/tagprop/.cache/prefect-ui \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     DO_NOT_TRACK=1
 CMD ["tagprop", "--help"]

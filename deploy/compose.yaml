@@ -1,5 +1,5 @@
 # A Dask scheduler, its workers, Prefect, the schedule and the page, on one machine.
-#   PHOTOS=/srv/photos TAGPROP_UI_TOKEN=... docker compose --file deploy/compose.yaml up --detach --build
+# docs/deployment.md says how to start them.
 # Each listens on the project's own network. Only the three pages are published, and only on loopback.
 name: tagprop
 
@@ -51,7 +51,7 @@ services:
     environment:
       PREFECT_API_URL: http://prefect:4200/api
       TAGPROP_SCHEDULER: tcp://scheduler:8786
-      TAGPROP_NOTIFY: ${TAGPROP_NOTIFY:-}
+      TAGPROP_NOTIFY:  # Passed on where it is set.
     depends_on:
       prefect: {condition: service_healthy}
       worker: {condition: service_started}

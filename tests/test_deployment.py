@@ -59,6 +59,8 @@ def test_the_units_commands_start(collection, tmp_path):
         wait_until(
             lambda: prefect_query({"PREFECT_API_URL": f"http://127.0.0.1:{prefect_port}/api"}, "deployments")
         )
+        assert httpx.get(f"http://127.0.0.1:{prefect_port}/", follow_redirects=True).is_success
+        assert any((tmp_path / "prefect-ui").iterdir())
         time.sleep(2)
         schedule.terminate()
         assert schedule.wait(90) == 0
@@ -102,7 +104,9 @@ def test_the_services_of_the_compose_file_make_a_store_and_serve_it(collection, 
 
     def start(name, words=None):
         program, *arguments = shlex.split(local(shlex.join(words or services[name]["command"])))
-        environment = {key: local(value) for key, value in services[name].get("environment", {}).items()}
+        environment = {
+            key: local(value) for key, value in services[name].get("environment", {}).items() if value
+        }
         log = tmp_path / f"{name}{'-check' * bool(words)}.log"
         return running([BIN / program, *arguments], log, environment | ours, "/")
 

@@ -1,6 +1,7 @@
 """The commands that look after a store."""
 
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
@@ -8,6 +9,9 @@ from tagprop.errors import InputError, RunError
 
 from . import options
 from .output import safe, show_json, tell, tell_what_is_logged
+
+if TYPE_CHECKING:
+    from tagprop.settings import Settings
 
 _EXIT_STATUSES = {"healthy": 0, "failed": 1, "stale": 3}
 
@@ -32,20 +36,22 @@ def health(
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
 
-    settings = Settings.load(config, store=store, max_age_hours=max_age)
-    if (notify or test_notice) and not settings.notify:
-        raise InputError("Give an address in the setting `notify`, or in TAGPROP_NOTIFY.")
     if test_notice:
-        send_notice(settings, "a test", "Notices of failed runs will arrive like this one.", False)
-        tell("The notice was sent.")
+        _send_a_test(Settings.load(config, store=store))
         return
-    root = Store(Location(settings.require_store()))
     try:
+        settings = Settings.load(config, store=store, max_age_hours=max_age)
+        if notify:
+            _require_addresses(settings)
+        root = Store(Location(settings.require_store()))
         found = health_of(root, settings.max_age_hours)
     except (InputError, RunError, OSError) as error:
         if notify:
-            send_notice(settings, "the store is out of reach", str(error), True)
-        raise
+            with suppress(RunError):  # The first failure is the one to show.
+                send_notice(
+                    Settings.salvaged(config, {"store": store}), "runs cannot be checked", str(error), True
+                )
+        raise InputError(str(error)) from None
     if metrics:
         from tagprop.views.metrics import metrics_of
 
@@ -57,6 +63,22 @@ def health(
     if notify and found.state != "healthy":
         send_notice(settings, "runs need attention", found.statement, True)
     raise Exit(_EXIT_STATUSES[found.state])
+
+
+def _require_addresses(settings: "Settings") -> None:
+    from tagprop.jobs.notices import check_addresses
+
+    if not settings.notify:
+        raise InputError("Give an address in the setting `notify`, or in TAGPROP_NOTIFY.")
+    check_addresses(settings)
+
+
+def _send_a_test(settings: "Settings") -> None:
+    from tagprop.jobs.notices import send_notice
+
+    _require_addresses(settings)
+    send_notice(settings, "a test", "Notices of failed runs will arrive like this one.", False)
+    tell("The notice was sent.")
 
 
 def verify(store: options.Store = None, config: options.Config = None) -> None:

@@ -123,7 +123,10 @@ class Cluster:
         while not (workers := self._workers()):
             if time.monotonic() > deadline:
                 wanted = "workers with a GPU" if self._resources else "workers"
-                raise RunError(f"The Dask cluster has had no {wanted} for {self._worker_wait:g} seconds.")
+                raise RunError(
+                    f"The Dask cluster has had no {wanted} for {self._worker_wait:g} seconds. If some did "
+                    "join, see their logs: one that lacks TagProp ends at its first task."
+                )
             # An adaptive cluster starts a worker only while a task waits for one.
             if demand is None or demand.done():
                 key = f"ask-for-a-worker-{uuid.uuid4().hex}"
@@ -189,7 +192,7 @@ class Cluster:
         return results
 
     def _blame_a_late_worker(self) -> None:
-        """One that lacks TagProp cannot even unpack a task, and Dask's message does not say why."""
+        """One with another version may fail before it gets as far as our check."""
         versions = {}
         with suppress(Exception):
             versions = self.client.run(version_probe(), on_error="ignore")

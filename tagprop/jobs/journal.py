@@ -26,8 +26,11 @@ class Journal:
             self.record.warnings.append(text)
             self._observer.warn(text)
 
-    def save(self) -> None:
-        history.save(self._store, self.record)
+    def save(self, goes_on: bool = False) -> None:
+        """A run that has its version but `goes_on` stays running, so that it shows if it is killed."""
+        history.save(
+            self._store, self.record.model_copy(update={"outcome": "running"}) if goes_on else self.record
+        )
         self.is_saved = True
 
 
@@ -43,5 +46,5 @@ class EarlyJournal(Journal):
     def warn(self, text: str) -> None:
         pass
 
-    def save(self) -> None:
+    def save(self, goes_on: bool = False) -> None:
         self._of_run.save()

@@ -1,5 +1,6 @@
 """Notices to the addresses that the user has set, through Apprise. The addresses are secrets."""
 
+import logging
 import socket
 from typing import Any
 
@@ -9,27 +10,29 @@ from tagprop.store.locations import printable
 
 
 def check_addresses(settings: Settings) -> None:
-    if settings.notify:
-        _services(settings)
+    if settings.notify and (unknown := _services(settings)[1]):
+        raise InputError(
+            f"Address {unknown[0]} of `notify` is not one that Apprise knows, such as ntfys://host/topic, "
+            "mailtos://user:password@host or, for a webhook, jsons://host/path."
+        )
 
 
 def send_notice(settings: Settings, title: str, text: str, is_bad: bool) -> None:
+    """A mistyped address does not keep it from the others."""
     if not settings.notify:
         return
-    body = printable(f"{text}\n\nStore: {settings.store}\nMachine: {socket.gethostname()}")
+    body = printable(f"{text}\n\nStore: {settings.store or 'unknown'}\nMachine: {socket.gethostname()}")
     kind = "failure" if is_bad else "success"
-    if not _services(settings).notify(body, f"TagProp: {title}", kind, body_format="text"):
+    if not _services(settings)[0].notify(body, f"TagProp: {title}", kind, body_format="text"):
         raise RunError("A notice could not be sent. Check `notify`, with `tagprop health --test-notice`.")
 
 
-def _services(settings: Settings) -> Any:
+def _services(settings: Settings) -> tuple[Any, list[int]]:
+    """Those that are addressed, and the numbers of the addresses that name none."""
     import apprise  # It loads a module for each of its services.
 
+    logging.getLogger("apprise").disabled = True  # It would show an address that it refuses.
     services = apprise.Apprise()
-    for number, address in enumerate(settings.notify, 1):
-        if not services.add(address):
-            raise InputError(
-                f"Address {number} of `notify` is not one that Apprise knows, such as ntfys://host/topic, "
-                "mailtos://user:password@host or, for a webhook, jsons://host/path."
-            )
-    return services
+    return services, [
+        number for number, address in enumerate(settings.notify, 1) if not services.add(address)
+    ]

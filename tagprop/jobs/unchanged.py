@@ -41,9 +41,9 @@ class _Quiet(Observer):
 
 
 class _JournalOfNoChange(Journal):
-    def save(self) -> None:
+    def save(self, goes_on: bool = False) -> None:
         if self.record.outcome == "unchanged":
-            super().save()
+            super().save(goes_on)
 
 
 def confirm_unchanged(given: Settings, observer: Observer) -> Manifest | None:

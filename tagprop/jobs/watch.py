@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -44,7 +45,8 @@ def after_crash(settings: Settings, began: datetime, warn: Warn) -> None:
     """For a process that has seen a run's own end without a word."""
     record = RunRecord(id=history.new_id(), started=now(), outcome="killed", message=history.KILLED)
     with suppress(*_OUT_OF_REACH):
-        last = last_verdict(Store(Location(settings.require_store())))
+        runs = history.newest_first(Store(Location(settings.require_store())))
+        last = next((run for run in runs if run.outcome not in ("skipped", "running")), None)
         if last and datetime.fromisoformat(last.started) >= began.replace(microsecond=0):
             if last.outcome != "killed":  # It has spoken for itself.
                 return
@@ -84,6 +86,8 @@ def _write_metrics(settings: Settings, record: RunRecord) -> None:
     health = Health(record, None, False, settings.max_age_hours)
     with suppress(*_OUT_OF_REACH):
         health = health_of(Store(Location(settings.store)), settings.max_age_hours)
+    if record.has_failed and health.state != "failed":  # A store that is full has not taken the record.
+        health = replace(health, last_run=record)
     with replacing(Location(settings.metrics_file)) as file:
         file.write(metrics_of(Store(Location(settings.store)), health))
 

@@ -40,8 +40,8 @@ _MOST_TRIES = 3  # After that, whoever keeps changing things will write it.
 _LEAST_PAUSE_SECONDS, _PAUSE_FACTOR = 1, 4
 
 
-class _Replaced(Exception):
-    """A later version has been published meanwhile."""
+class _Overtaken(Exception):
+    """What was being written is out of date already."""
 
 
 def state_of(answers: Answers) -> str:
@@ -54,7 +54,7 @@ def state_of(answers: Answers) -> str:
 
 def keep_current(answers: Answers) -> None:
     location = answers.snapshot.store.current_proposals
-    for _ in range(_MOST_TRIES):
+    for n_left in reversed(range(_MOST_TRIES)):
         answers = answers.latest()
         if not answers.snapshot.manifest.settings.get("current_proposals", True):
             location.remove()
@@ -62,9 +62,9 @@ def keep_current(answers: Answers) -> None:
         if _stored_state(location) == (state := state_of(answers)):
             return
         with suppress(
-            _Replaced, FileNotFoundError
+            _Overtaken, FileNotFoundError
         ):  # A run may take an unfinished file for a killed writer's.
-            _write(answers, location, state)
+            _write(answers, location, state, is_last=not n_left)
 
 
 def try_keeping_current(answers: Answers) -> None:
@@ -115,19 +115,20 @@ def _stored_state(location: Location) -> str:
     return ""
 
 
-def _write(answers: Answers, location: Location, state: str) -> None:
+def _write(answers: Answers, location: Location, state: str, is_last: bool) -> None:
     schema = _SCHEMA.with_metadata({_STATE: state, _VERSION: str(answers.snapshot.manifest.version)})
     with (
-        replacing(location, partial(_confirm_version, answers)) as sink,
+        replacing(location, partial(_confirm, answers, state if is_last else "")) as sink,
         pq.ParquetWriter(sink, schema, **_OPTIONS) as writer,
     ):
         for table in _tables(answers.now()):
             writer.write_table(table.cast(schema))
 
 
-def _confirm_version(answers: Answers) -> None:
-    if answers.snapshot.store.published() != answers.snapshot.manifest:
-        raise _Replaced
+def _confirm(answers: Answers, state: str) -> None:
+    """A writer that will not look again gives its `state`, as it must not replace a newer table."""
+    if answers.latest() is not answers or (state and state != state_of(answers)):
+        raise _Overtaken
 
 
 def _tables(standing: Standing) -> Iterator[pa.Table]:

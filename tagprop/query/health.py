@@ -53,28 +53,42 @@ class Health:
 def health_of(store: Store, max_age_hours: float) -> Health:
     if not store.is_claimed and not store.versions():
         raise InputError(f"There is no store at {store.location}. If it is on a share, is that mounted?")
-    last, success, is_running = None, "", False
-    for record in history.newest_first(store):
-        is_running = is_running or record.outcome == "running"
-        last = last or (record if record.has_failed or record.has_succeeded else None)
-        if record.has_succeeded:
-            success = record.finished or record.started
-            break
-    if (
-        not success and (published := store.latest()) and not published.to_come
-    ):  # Its record has been dropped.
-        success = published.created
-    return Health(last, datetime.fromisoformat(success) if success else None, is_running, max_age_hours)
+    runs = _since_a_success(store)
+    success = next((run.finished or run.started for run in runs if run.has_succeeded), "")
+    if not success and (published := store.latest()) and not published.to_come:
+        success = published.created  # Its run's record has been dropped.
+    is_running = any(run.outcome == "running" for run in runs)
+    return Health(
+        _last_to_end(runs), datetime.fromisoformat(success) if success else None, is_running, max_age_hours
+    )
 
 
 def last_verdict(store: Store, but_for: str = "") -> RunRecord | None:
     """The last run that succeeded or failed, but for the one with that id."""
-    runs = (run for run in history.newest_first(store) if run.id != but_for)
-    return next((run for run in runs if run.has_failed or run.has_succeeded), None)
+    return _last_to_end(_since_a_success(store, but_for))
+
+
+def _since_a_success(store: Store, but_for: str = "") -> list[RunRecord]:
+    """Newest first, with that success."""
+    runs = []
+    for run in history.newest_first(store):
+        if run.id != but_for:
+            runs.append(run)
+            if run.has_succeeded:
+                break
+    return runs
+
+
+def _last_to_end(runs: list[RunRecord]) -> RunRecord | None:
+    """A long run may succeed after a later one has been refused."""
+    verdicts = (run for run in runs if run.has_failed or run.has_succeeded)
+    return max(verdicts, key=lambda run: run.finished or run.started, default=None)
 
 
 def failure_of(run: RunRecord | None) -> str:
     if not (run and run.has_failed):
         return ""
-    cause = (run.message or history.KILLED).removesuffix(".")
-    return f"The last run failed, at {datetime.fromisoformat(run.started):%H:%M UTC on %Y-%m-%d}: {cause}."
+    cause, began = (run.message or history.KILLED).removesuffix("."), datetime.fromisoformat(run.started)
+    return (
+        f"The last run failed: {cause}{'.' * (cause[-1:] != '?')} It began at {began:%H:%M UTC on %Y-%m-%d}."
+    )

@@ -25,6 +25,9 @@ from tagprop.store.pieces import Piece
 
 pytestmark = pytest.mark.slow
 
+OTHER_CODE = (
+    "import tagprop.cluster.mapping as m; m.tagprop.__version__ = '0.0.1'; m._on_worker = lambda: None"
+)
 WITHOUT_TAGPROP = "import sys; sys.modules['tagprop'] = None"
 
 
@@ -129,7 +132,7 @@ def test_a_worker_with_another_version_does_no_task_if_it_joins_later(tmp_path):
         Cluster(client, Observer(), 60).map("absolute", abs, [-1])
 
 
-def test_a_worker_that_joins_later_must_reach_the_files_and_have_tagprop(tmp_path):
+def test_a_worker_that_joins_later_must_reach_the_files_and_have_our_version(tmp_path):
     (share := tmp_path / "share").mkdir()
     (share / "marker").touch()
     with dask_cluster(tmp_path, 1) as address, Client(address, set_as_default=False) as client:
@@ -140,7 +143,7 @@ def test_a_worker_that_joins_later_must_reach_the_files_and_have_tagprop(tmp_pat
         worker += ["--dashboard-address", "127.0.0.1:0", "--nthreads", 1]
         for command, message in (
             ([*hiding(share), *worker], "cannot reach the store"),
-            ([*worker, "--preload", WITHOUT_TAGPROP], "has TagProp version none"),
+            ([*worker, "--preload", OTHER_CODE], r"has TagProp version 0\.0\.1"),
         ):
             client.retire_workers(list(client.nthreads()), close_workers=True)
             with running(command, tmp_path / "late.log", cwd="/"), pytest.raises(InputError, match=message):

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,7 +11,8 @@ import tagprop
 from helpers import cli, cli_json
 from servers import NOTICE_SECRET, free_ports, inbox, prefect_query
 from tagprop import InputError, Settings
-from tagprop.jobs.watch import after_crash
+from tagprop.jobs import exports
+from tagprop.jobs.watch import after_crash, watched
 from tagprop.store import history
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.root import now
@@ -137,3 +139,47 @@ def test_a_quiet_run_prints_nothing_and_json_is_all_that_a_script_gets(collectio
     summary = cli_json("run", "--store", collection.store, "--export", table)
     assert (summary["outcome"], summary["version"], summary["described"]) == ("unchanged", 1, 0)
     assert summary["proposals"] == collection.stored.proposals_path and table.exists()
+
+
+def test_a_mistyped_address_or_setting_silences_no_other_address(tmp_path):
+    config, mistyped = tmp_path / "nightly.toml", f"mailto//bob:{NOTICE_SECRET}@localhost"
+    with inbox() as (address, notices):
+        config.write_text(f'store = "store"\ncron = "0 2 * * *"\nnotify = ["{mistyped}", "{address}"]\n')
+        printed = [cli(command, "--config", config, status=2).stderr for command in ("run", "schedule")]
+        config.write_text(config.read_text() + "neighbors = 3")
+        printed.append(cli("health", "--notify", "--config", config, status=2).stderr)
+    assert ["Address 1" in notices[0]["message"], "neighbors" in notices[1]["message"]] == [True, True]
+    assert NOTICE_SECRET not in str([printed, notices])
+
+
+def test_a_run_is_at_work_until_its_exports_end(collection, tmp_path, monkeypatch):
+    seen, write = [], exports._write
+    monkeypatch.setattr(exports, "_write", lambda *given: seen.extend(outcomes(collection)) or write(*given))
+    collection.run(exports=[{"out": tmp_path / "proposals.csv"}])
+    assert seen == ["running"] and outcomes(collection) == ["published"]
+
+
+def test_the_run_that_ended_last_decides_and_a_cancelled_one_did_not_crash(collection, monkeypatch):
+    collection.run()
+    store, began = collection.snapshot.store, datetime.now(UTC)
+    long, refused, stopped = (history.RunRecord(id=history.new_id(), started=now()) for _ in range(3))
+    for record, outcome, seconds in (
+        (refused, "failed", 5),
+        (long, "unchanged", 9),
+        (stopped, "cancelled", 12),
+    ):
+        monkeypatch.setattr(history, "now", partial(now, seconds))
+        history.save(store, record.model_copy(update={"outcome": outcome}))
+    after_crash(Settings(store=collection.store), began, pytest.fail)
+    assert collection.stored.health()["state"] == "healthy" and len(outcomes(collection)) == 4
+
+
+def test_the_metrics_tell_of_a_failure_that_the_store_could_not_record(collection, tmp_path):
+    collection.run()
+    settings = Settings(store=collection.store, metrics_file=tmp_path / "tagprop.prom")
+    warnings = []
+    with pytest.raises(OSError, match="full"), watched(settings, warnings.append) as run_id:
+        (collection.store / f"runs/{run_id}.json").mkdir()
+        raise OSError("The disk is full.")
+    assert "record" in warnings[0]
+    assert gauges((tmp_path / "tagprop.prom").read_text())["tagprop_last_run_failed"] == 1

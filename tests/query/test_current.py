@@ -48,7 +48,7 @@ def test_it_follows_runs_decisions_renames_and_rollbacks(collection):
 
 def test_any_decisions_give_the_export_though_only_their_ranges_are_computed(tmp_path, client):
     collection, random = Cloud(tmp_path, client), np.random.default_rng(0)
-    collection.stored = opened = collection.run(np.arange(4500), neighbours=5)
+    collection.stored = opened = collection.run(list(range(4500)), neighbours=5)
     assert pq.read_metadata(table_of(collection)).num_row_groups > 2
     paths = sorted(set(opened.proposals()["path"].to_pylist()))
     for step in range(12):

@@ -37,7 +37,8 @@ def publish(context: Context, draft: Manifest) -> Manifest:
     page = report.render(context.open(published), record).encode()
     history.report_location(store, record).write(page)
     store.report_location.write(page)
-    context.journal.save()
+    settings = context.settings
+    context.journal.save(goes_on=bool(settings.exports or settings.distances or settings.experiment))
     history.trim(store)
     return published
 

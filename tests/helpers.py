@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 import tagprop
 from tagprop.catalog.preview import preview
+from tagprop.errors import InputError
 from tagprop.heads.registry import open_head
 from tagprop.query.answers import Answers
 from tagprop.store.snapshot import Snapshot
@@ -116,6 +117,11 @@ def contents(folder):
     return {str(path): identity(path) for path in Path(folder).rglob("*") if path.is_file()}
 
 
+def results_in(store):
+    """Its files, but for the records of its runs, as even a refused run leaves one."""
+    return {path: sha256 for path, sha256 in contents(store).items() if Path(path).parent != store / "runs"}
+
+
 def cli(*arguments, status=0, env=None, cwd=None):
     result = subprocess.run(
         [*COMMAND, *map(str, arguments)],
@@ -135,6 +141,13 @@ def in_process(*arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def ending(*arguments, status, env=None):
+    """As `cli`, without the seconds that a process takes to start. For commands that start no cluster."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), env=env)
+    assert (2 if isinstance(result.exception, InputError) else result.exit_code) == status, result.exception
+    return result
 
 
 def help_of(command):

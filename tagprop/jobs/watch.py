@@ -65,10 +65,12 @@ def _conclude(settings: Settings, record: RunRecord, warn: Warn) -> None:
 
 
 def _store_in_reach(settings: Settings) -> Store | None:
-    """Nothing is made where a share is not mounted, or in a folder that is not ours."""
-    with suppress(*_OUT_OF_REACH):
-        if (store := Store(Location(settings.require_store()))).is_claimed:
-            return store
+    """Nothing is written where a share is not mounted, in a folder that is not ours, or in a newer format."""
+    with suppress(InputError, OSError):
+        store = Store(Location(settings.require_store()))
+        with suppress(RunError):  # A damaged manifest is a failure to record.
+            store.latest()
+        return store if store.is_claimed else None
     return None
 
 

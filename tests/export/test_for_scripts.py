@@ -100,6 +100,7 @@ def test_links_and_pipes_are_written_through(albums, tmp_path):
         in_process(*export, tmp_path / "image.csv")
 
 
+@pytest.mark.slow
 def test_a_link_to_standard_output_adds_to_the_file_that_the_shell_opened(albums, tmp_path):
     log, link = tmp_path / "log", tmp_path / "stdout"
     log.write_text("earlier\n")

@@ -37,6 +37,7 @@ def function(name, version="1"):
 
 
 @pytest.mark.parametrize("kind", ["npy", "zarr", "parquet", "parquet-wide"])
+@pytest.mark.slow
 def test_vectors_in_any_file_give_what_the_function_gives(collection, tmp_path, kind):
     collection.run(descriptors="gist", vectors=save(collection, kind, *vectors_of(collection)))
     collection.run(descriptors="gist", functions=function("band_colours"), store=tmp_path / "other")
@@ -131,6 +132,7 @@ def test_the_authors_files_give_the_same_tags_as_the_table(shared):
     assert len(from_inria[0]) == 4999
 
 
+@pytest.mark.slow
 def test_a_run_on_the_authors_descriptors(shared, tmp_path, client):
     prefix = shared / "corel5k/inria/corel5k"
     with pytest.raises(InputError, match="corel5k_train_Gist"):

@@ -155,6 +155,7 @@ def test_evaluating_every_variant_publishes_nothing(collection):
         ("demo --store {store}", "holds something else"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_message(finished, tmp_path, arguments, message):
     result = cli(
         *(word.format(new=tmp_path / "new", **vars(finished)) for word in arguments.split()), status=2

@@ -99,6 +99,7 @@ def test_a_first_run_reads_a_file_once_and_a_move_embeds_nothing(things, counts)
     assert things.run()["read"] == 1 and counts()["embedded"] == before
 
 
+@pytest.mark.slow
 def test_the_last_version_equals_that_of_a_run_without_early_ones(things, counts, tmp_path, monkeypatch):
     # As in a large archive, an early version has the last one's scales, and a sample of the same size.
     monkeypatch.setattr(beginning, "_ENOUGH_TO_FIT_ON", 5)

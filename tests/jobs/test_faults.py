@@ -13,7 +13,16 @@ from distributed import Client
 from PIL import Image
 
 import tagprop
-from helpers import COMMAND, Collection, assert_same_scores, cli, cli_json, contents, scores, wait_until
+from helpers import (
+    COMMAND,
+    Collection,
+    assert_same_scores,
+    cli,
+    cli_json,
+    results_in,
+    scores,
+    wait_until,
+)
 from servers import dask_cluster, running
 from tagprop.cluster.observer import Observer
 from tagprop.jobs.opening import open_run
@@ -201,6 +210,6 @@ def test_a_passing_failure_is_retried_and_bad_input_is_not(collection, tmp_path,
         assert process.wait(120) == 0, (tmp_path / "log").read_text()
     for name in list(collection.rows)[:30]:
         collection.delete(name)
-    before = contents(collection.store)
+    before = results_in(collection.store)
     result = cli(*collection.arguments(), status=2, env=environment)
-    assert result.stderr.splitlines().count("scan") == 1 and contents(collection.store) == before
+    assert result.stderr.splitlines().count("scan") == 1 and results_in(collection.store) == before

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from scipy.spatial.distance import cdist
 
-from helpers import assert_same_scores, contents, scores
+from helpers import assert_same_scores, contents, results_in, scores
 from tagprop import InputError
 from tagprop.cluster.trail import Trail
 from tagprop.collection.images import decode
@@ -47,9 +47,7 @@ def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
         np.testing.assert_allclose(distances[row], full[row, ids[row]], atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
 def test_any_sequence_of_changes_ends_as_a_fresh_search(collection, seed):
     random, fresh = np.random.default_rng(seed), iter(range(100, 1000))
     collection.populate(30, first=60).run(block_size=16, neighbours=5, grace_hours=0)
@@ -220,14 +218,15 @@ def test_a_sudden_loss_needs_confirming(collection, what):
             collection.delete(name)
         else:
             collection.rows[name] = ([], "train")
-    before = contents(collection.store)
+    before = results_in(collection.store)
     with pytest.raises(InputError, match=f"{what} of the last run are gone.*--allow-loss"):
         collection.run()
-    assert contents(collection.store) == before
+    assert results_in(collection.store) == before
     assert collection.run(allow_loss=True, allow_worse=True)["outcome"] == "published"
 
 
 @pytest.mark.parametrize("with_test_split", [True, False])
+@pytest.mark.slow
 def test_a_worse_model_needs_confirming_and_can_be_rolled_back(collection, with_test_split):
     collection.populate(90, first=60)
     if not with_test_split:

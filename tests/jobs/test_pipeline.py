@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score, recall_score
 
-from helpers import Collection, assert_same_scores, contents, scores
+from helpers import Collection, assert_same_scores, results_in, scores
 from servers import dask_cluster
 from tagprop import InputError, Neighbourhoods, TagProp
 
@@ -206,7 +206,7 @@ def test_unreadable_images_are_listed_and_not_read_again(collection):
 def test_bad_input_leaves_the_store_as_it_was(collection, has_results, fault):
     if has_results:
         collection.run()
-    before = contents(collection.store)
+    before = results_in(collection.store)
     if fault == "matches a file":
         collection.rows = {f"other-{name}": row for name, row in collection.rows.items()}
     elif fault == "no tagged image":
@@ -218,7 +218,7 @@ def test_bad_input_leaves_the_store_as_it_was(collection, has_results, fault):
         collection.images.mkdir()
     with pytest.raises(InputError, match=fault):
         collection.run(allow_loss=True)
-    assert contents(collection.store) == before and collection.store.exists() == has_results
+    assert results_in(collection.store) == before and collection.store.exists() == has_results
 
 
 def test_the_full_distances_on_request(collection, tmp_path, monkeypatch):

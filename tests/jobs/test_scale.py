@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from cloud import Cloud
-from helpers import assert_same_scores, cli, contents, scores
+from helpers import assert_same_scores, cli, results_in, scores
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
 from tagprop.heads import vote
@@ -132,10 +132,10 @@ def test_training_blocks_may_spill_to_disk(cloud):
 
 def test_blocks_shrink_to_the_budget_and_what_cannot_fit_is_refused(cloud):
     roomy = cloud.run(range(600), search="exact", neighbours=400)
-    before = contents(cloud.store)
+    before = results_in(cloud.store)
     with pytest.raises(InputError, match=r"needs about 0\.\d+ GB .* has 0\.30 GB") as refusal:
         cloud.run(range(600), search="exact", neighbours=400, memory=0.3)
-    assert contents(cloud.store) == before
+    assert results_in(cloud.store) == before
     need = float(re.search(r"about (\S+) GB", str(refusal.value))[1])
     tight = cloud.run(
         range(600), search="exact", neighbours=400, memory=need + 0.006, store=cloud.folder / "tight"
@@ -144,6 +144,7 @@ def test_blocks_shrink_to_the_budget_and_what_cannot_fit_is_refused(cloud):
     assert_same_scores(scores(cloud.folder / "tight"), scores(cloud.store), 1e-3)
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_work_and_changes_nothing(collection):
     flags = [*collection.arguments(), "--descriptors", "gist,dense-hue", "--dry-run"]
     output = cli(*flags).stdout

@@ -50,6 +50,7 @@ class Hiding(Observer):
         self.warnings.append(text)
 
 
+@pytest.mark.slow
 def test_codebooks_that_missed_some_images_say_so_and_a_refit_uses_them(collection, client, tmp_path):
     collection.run(descriptors="dense-hue", store=tmp_path / "whole")
     observer = Hiding([collection.images / name for name in collection.names("train")[:10]])

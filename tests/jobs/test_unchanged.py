@@ -43,6 +43,7 @@ def retag(collection):
     ],
     ids=["added", "deleted", "decided", "damaged", "retagged"],
 )
+@pytest.mark.slow
 def test_any_change_is_left_to_a_run(collection, change):
     collection.run()
     assert confirmed(collection).version == 1

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import tagprop
-from helpers import cli, cli_json
+from helpers import cli, cli_json, ending
 from servers import NOTICE_SECRET, free_ports, inbox, prefect_query
 from tagprop import InputError, Settings
 from tagprop.jobs import exports
@@ -61,19 +61,19 @@ def test_a_refused_run_is_recorded_and_told_and_so_is_the_recovery_but_no_other(
 def test_the_command_records_what_it_refuses_before_it_starts_anything(collection, tmp_path):
     collection.run()
     store, config = ("--store", collection.store), tmp_path / "nightly.toml"
-    assert "hours ago" in cli("health", *store).stdout
-    assert "past the limit" in cli("health", *store, "--max-age", 1e-9, status=3).stdout
+    assert "hours ago" in ending("health", *store, status=0).stdout
+    assert "past the limit" in ending("health", *store, "--max-age", 1e-9, status=3).stdout
     with inbox() as (address, notices):
         config.write_text(f'store = "store"\nnotify = "{address}"\nneighbors = 3')
         refused = cli_json("run", "--config", config, status=2)
         assert refused["outcome"] == "failed" and "neighbors" in refused["message"]
         collection.table.unlink()
-        cli("run", *store, status=2, env={"TAGPROP_NOTIFY": address})
-        result = cli("health", *store, "--notify", "--metrics", status=1, env={"TAGPROP_NOTIFY": address})
+        ending("run", *store, status=2, env={"TAGPROP_NOTIFY": address})
+        result = ending("health", *store, "--notify", "--metrics", status=1, env={"TAGPROP_NOTIFY": address})
     assert gauges(result.stdout)["tagprop_last_run_failed"] == 1
     assert ["tags.csv" in notice["message"] for notice in notices] == [False, True, True]
     assert outcomes(collection) == ["published", "failed", "failed"]
-    assert "tags.csv" in cli("status", *store).stdout.partition("The last run failed")[2]
+    assert "tags.csv" in ending("status", *store, status=0).stdout.partition("The last run failed")[2]
 
 
 def test_a_run_that_finds_another_at_work_is_no_failure(collection):
@@ -105,13 +105,14 @@ def test_a_store_that_is_out_of_reach_is_not_made_but_the_failure_is_told(tmp_pa
     share, metrics = tmp_path / "share", tmp_path / "tagprop.prom"
     with inbox() as (address, notices):
         environment = {"TAGPROP_NOTIFY": address, "TAGPROP_METRICS_FILE": str(metrics)}
-        cli("run", share / "photos", "--store", share / "store", status=2, env=environment)
-        cli("health", "--store", share / "store", "--notify", status=2, env=environment)
-        cli("health", "--test-notice", env=environment)
+        ending("run", share / "photos", "--store", share / "store", status=2, env=environment)
+        ending("health", "--store", share / "store", "--notify", status=2, env=environment)
+        ending("health", "--test-notice", status=0, env=environment)
     assert [notice["type"] for notice in notices] == ["failure", "failure", "success"]
     assert gauges(metrics.read_text())["tagprop_last_run_failed"] == 1 and not share.exists()
 
 
+@pytest.mark.slow
 def test_a_bad_address_is_named_without_its_secret_and_a_dead_one_hides_no_failure(tmp_path):
     settings = {"images": tmp_path / "absent", "store": tmp_path / "store"}
     with pytest.raises(InputError, match="Address 1 of `notify`") as refusal:
@@ -125,6 +126,7 @@ def test_a_bad_address_is_named_without_its_secret_and_a_dead_one_hides_no_failu
     assert NOTICE_SECRET not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_quiet_run_prints_nothing_and_json_is_all_that_a_script_gets(collection, prefect_api, tmp_path):
     config, table = tmp_path / "nightly.toml", tmp_path / "out/proposals.jsonl"
     with inbox() as (address, _):
@@ -141,6 +143,7 @@ def test_a_quiet_run_prints_nothing_and_json_is_all_that_a_script_gets(collectio
     assert summary["proposals"] == collection.stored.proposals_path and table.exists()
 
 
+@pytest.mark.slow
 def test_a_mistyped_address_or_setting_silences_no_other_address(tmp_path):
     config, mistyped = tmp_path / "nightly.toml", f"mailto//bob:{NOTICE_SECRET}@localhost"
     with inbox() as (address, notices):

@@ -60,6 +60,7 @@ def test_any_decisions_give_the_export_though_only_their_ranges_are_computed(tmp
         assert_is_current(collection)
 
 
+@pytest.mark.slow
 def test_a_large_collection_is_followed_in_the_background_and_at_exit(collection, monkeypatch):
     collection.run()
     monkeypatch.setattr(stored, "_MOST_IMAGES_WAITED_FOR", 0)
@@ -102,6 +103,7 @@ def test_a_run_mends_it_leaves_it_alone_or_removes_it(collection):
     assert not table_of(collection).exists()
 
 
+@pytest.mark.slow
 def test_python_verifies_a_store_whose_catalog_is_damaged(collection):
     collection.run()
     assert collection.stored.verify() == []

@@ -84,6 +84,7 @@ def test_a_bad_chunk_is_never_read_and_a_run_that_meets_it_mends_it(copy, how):
     assert copy.stored.annotate([copy.images / "000.jpg"])
 
 
+@pytest.mark.slow
 def test_verify_as_a_command(copy):
     assert "whole" in cli("verify", "--store", copy.store).stdout
     spoilt = spoil(copy.store, "votes-*/votes/000001.parquet", "missing")

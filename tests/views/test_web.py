@@ -41,6 +41,7 @@ def site(odd):
         yield client
 
 
+@pytest.mark.slow
 def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection, page):
     collection.run()
     with serving(collection) as site:

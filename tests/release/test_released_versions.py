@@ -34,6 +34,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
 ANSWERS = ["commands", "exports", "python", "web"]
 IMAGES = 60
 STEM_NAMES = "export --format XMP --stem-names --dry-run"
+# The release wrote CSV into `--out p.parquet`. Without such an ending it is still CSV, as the answers show.
+FORMAT_BY_ENDING = "/export/--format/default was 'csv', and is None"
 KILLED_RUN = """
 import os, signal, sys
 from tagprop import Settings
@@ -164,7 +166,8 @@ def test_the_probe_asked_every_json_command_and_every_route_of_the_api(release):
 @pytest.mark.parametrize("part", ["commands", "settings", "routes", "python"])
 def test_the_released_interface_is_kept(release, today, part):
     assert release.found["interface"][part]
-    assert incompatibilities(release.found["interface"][part], today["interface"][part]) == []
+    found = incompatibilities(release.found["interface"][part], today["interface"][part])
+    assert [complaint for complaint in found if complaint != FORMAT_BY_ENDING] == []
 
 
 @pytest.mark.parametrize("kind", ANSWERS)

@@ -46,6 +46,7 @@ _SERVERS = {"prefect_api", "s3"}
 
 def pytest_addoption(parser):
     parser.addoption("--firefox", metavar="PATH", help="Test the pages in this Firefox, and not in Chromium.")
+    parser.addoption("--namespaces", action="store_true", help="Also test on three network namespaces.")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,4 @@
-"""Hosts as network namespaces, which are wired only to each other and leave the machine's network alone."""
+"""Hosts as network namespaces, which are wired only to each other, and a stand-in for them on loopback."""
 
 import os
 import shutil
@@ -22,6 +22,27 @@ class Host:
 
     def ip(self, command):
         subprocess.run(["ip", "-netns", self.namespace, *command.split()], check=True)
+
+    @contextmanager
+    def cutting(self, link, process):
+        self.ip(f"link set {link} down")
+        yield
+        self.ip(f"link set {link} up")
+
+
+class Loopback:
+    address = "127.0.0.1"
+    prefix = ()
+
+    @contextmanager
+    def cutting(self, link, process):
+        """To its peers, a stopped process is as silent as one behind a cut link."""
+        members = [process, *process.children(recursive=True)]
+        for member in members:
+            member.suspend()
+        yield
+        for member in members:
+            member.resume()
 
 
 @contextmanager

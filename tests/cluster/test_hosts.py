@@ -8,10 +8,10 @@ from contextlib import ExitStack
 
 import pyarrow.parquet as pq
 import pytest
-from hosts import star
+from hosts import Loopback, star
 
 from helpers import COMMAND, Collection, assert_same_scores, scores, wait_until
-from servers import running, s3_server, self_signed
+from servers import free_ports, running, s3_server, self_signed
 
 CUT_SECONDS = 8
 UPLOAD = """
@@ -23,18 +23,31 @@ s3.put(sys.argv[2], "archive/tags.csv")
 """
 
 
+@pytest.fixture(params=["loopback", "namespaces"])
+def hosts(request):
+    """Those of the scheduler, the driver and the workers."""
+    if request.param == "loopback":
+        yield [Loopback()] * 3
+    elif request.config.getoption("--namespaces"):
+        with star("driver", "workers") as three:
+            yield three
+    else:
+        pytest.skip("only with --namespaces: see docs/architecture.md")
+
+
 @pytest.mark.slow
-def test_a_run_outlives_a_killed_worker_and_a_cut_link_and_gives_the_scores_of_a_local_run(tmp_path, client):
+def test_a_run_outlives_a_killed_worker_and_a_cut_link_with_the_same_scores(hosts, tmp_path, client):
+    hub, driver, workers = hosts
+    [port] = free_ports(1)
     local = Collection(tmp_path / "local", client).populate(200)
     local.run(descriptors="gist,rgb,lab", neighbours=20)
     pem, key = self_signed(tmp_path)
     (tmp_path / "s3").mkdir()
     with ExitStack() as stack:
-        hub, driver, workers = stack.enter_context(star("driver", "workers"))
         env = stack.enter_context(s3_server(tmp_path / "s3", hub.address, hub.prefix))
         env |= {"NO_PROXY": "*", "no_proxy": "*", "PREFECT_HOME": str(tmp_path / "prefect")}
         env |= {"TAGPROP_TLS_CA": str(pem), "TAGPROP_TLS_CERTIFICATE": str(pem), "TAGPROP_TLS_KEY": str(key)}
-        address = f"tls://{hub.address}:8786"
+        address = f"tls://{hub.address}:{port}"
 
         def log(name):
             return (tmp_path / f"{name}.log").read_text()
@@ -56,7 +69,7 @@ def test_a_run_outlives_a_killed_worker_and_a_cut_link_and_gives_the_scores_of_a
             wait_until(lambda: f"\n{stage}\n" in log("driver") or run.poll() is not None)
             assert run.poll() is None, log("driver")
 
-        stack.enter_context(start_dask("scheduler", hub, "scheduler", "--port", 8786))
+        stack.enter_context(start_dask("scheduler", hub, "scheduler", "--port", port))
         with start_dask("first", workers, "worker", address, "--nthreads", 1):
             on_the_driver(sys.executable, "-c", UPLOAD, local.images, local.table)
             flags = [
@@ -70,13 +83,12 @@ def test_a_run_outlives_a_killed_worker_and_a_cut_link_and_gives_the_scores_of_a
             flags += ["--descriptors", "gist,rgb,lab", "--neighbours", 20]
             run = stack.enter_context(start("driver", driver, *COMMAND, "run", "s3://archive/images", *flags))
             wait_for_stage("describe")
-            stack.enter_context(start_dask("second", workers, "worker", address, "--nthreads", 1))
+            second = stack.enter_context(start_dask("second", workers, "worker", address, "--nthreads", 1))
             time.sleep(1)
         wait_for_stage("neighbours")  # The first worker has been killed, so only the second can go on.
-        hub.ip("link set workers down")
-        time.sleep(CUT_SECONDS)
-        assert run.poll() is None and "\npublish\n" not in log("driver")
-        hub.ip("link set workers up")
+        with hub.cutting("workers", second):
+            time.sleep(CUT_SECONDS)
+            assert run.poll() is None and "\npublish\n" not in log("driver")
         assert run.wait(600) == 0, log("driver")
         assert log("scheduler").count(f"Register worker addr: tls://{workers.address}") == 2
         assert f"Remove worker addr: tls://{workers.address}" in log("scheduler")

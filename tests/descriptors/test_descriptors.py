@@ -24,6 +24,7 @@ def codebooks_from(images, count):
     }
 
 
+@pytest.mark.slow
 def test_distances_correlate_with_the_authors_descriptors(shared):
     corel = shared / "corel5k"
 

@@ -16,6 +16,7 @@ from tagprop.query import answers
 MEASURES = {"precision", "recall", "f1", "n_plus", "bep", "map"}
 
 
+@pytest.mark.slow
 def test_a_run_is_one_flow_with_a_task_for_each_stage(collection, prefect_api, tmp_path):
     (collection.images / "broken.png").write_bytes(b"?")
     flags = ["--descriptors", "gist,rgb", "--neighbours", 10, "--performance-report", tmp_path / "dask.html"]

@@ -74,6 +74,7 @@ def test_every_query_works_with_no_tagged_image_with_one_and_with_none_again(tmp
     assert things.run()["outcome"] == "unchanged"
 
 
+@pytest.mark.slow
 def test_each_step_from_names_to_all_tags_is_better(tmp_path, client):
     things = Things(tmp_path, client, 700, n_tested=300)
     steps = [map_of(things.tag(*given)) for given in ((0,), (5,), (100,), (400, 1), (400,))]

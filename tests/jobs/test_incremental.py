@@ -47,7 +47,8 @@ def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
         np.testing.assert_allclose(distances[row], full[row, ids[row]], atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
 def test_any_sequence_of_changes_ends_as_a_fresh_search(collection, seed):
     random, fresh = np.random.default_rng(seed), iter(range(100, 1000))
     collection.populate(30, first=60).run(block_size=16, neighbours=5, grace_hours=0)

@@ -172,10 +172,10 @@ def test_a_refit_is_advised_when_outgrown_and_required_for_a_new_test_image(coll
     assert record["described"] == 130 and any("--refit" in text for text in record["warnings"])
     assert collection.snapshot.manifest.descriptors == fitted.descriptors
     collection.rows["000.jpg"] = (collection.rows["000.jpg"][0], "test")
-    before = contents(collection.store)
+    before = results_in(collection.store)
     with pytest.raises(InputError, match=r"000\.jpg.*--refit"):
         collection.run()
-    assert contents(collection.store) == before
+    assert results_in(collection.store) == before
     assert collection.run(refit=True)["described"] == 190
     assert not collection.run()["warnings"]
 

@@ -120,8 +120,13 @@ class Cluster:
     def wait_for_workers(self) -> dict[str, dict[str, Any]]:
         """What the scheduler knows of each, by its address. Dask itself would wait for ever."""
         deadline, demand = time.monotonic() + self._worker_wait, None
-        while not (workers := self._workers()):
+        while all(map(_is_stalled, (workers := self._workers()).values())):
             if time.monotonic() > deadline:
+                if workers:
+                    raise RunError(
+                        f"Every worker has been paused for {self._worker_wait:g} seconds, as its memory is "
+                        "nearly full. Give them more, or set `memory` to less than they have."
+                    )
                 wanted = "workers with a GPU" if self._resources else "workers"
                 raise RunError(
                     f"The Dask cluster has had no {wanted} for {self._worker_wait:g} seconds. If some did "
@@ -299,6 +304,11 @@ def _when_finished(futures: Sequence[Future]) -> threading.Event:
     return finished
 
 
+def _is_stalled(worker: dict[str, Any]) -> bool:
+    """A paused worker that still runs a task may yet free that task's memory."""
+    return worker["status"] == "paused" and not worker["metrics"].get("task_counts", {}).get("executing")
+
+
 def _cores() -> int:
     from dask.system import CPU_COUNT
 
@@ -314,7 +324,10 @@ def _on_worker(version: str, places: Sequence[Place], function: Callable[[Any], 
 
 
 def _unwrap(call: Callable[[], Any]) -> Any:
-    return call()
+    """Dask keeps a task's arguments as long as its result. So a copy works, and what it has read is freed."""
+    from distributed.protocol.pickle import dumps, loads
+
+    return loads(dumps(call))()
 
 
 def _without_item(write: Callable[[Part], Any], part: Part, item: None) -> Any:

@@ -32,4 +32,6 @@ def of_size(folder: Path, n_images: int) -> dict[str, Any]:
     command = nights.command_for(collection, store)
     estimate = subprocess.check_output([*command, "--dry-run"], text=True)
     print(estimate, file=sys.stderr, flush=True)
-    return nights.night(command, store) | {"estimate": estimate}
+    figures = nights.night(command, store)
+    print(n_images, figures, file=sys.stderr, flush=True)
+    return figures | {"estimate": estimate}

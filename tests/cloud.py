@@ -9,7 +9,7 @@ import tagprop
 class Cloud:
     """Clustered points with two descriptors. Of ten, eight train, one tests and one has no tags."""
 
-    def __init__(self, folder, client, count=4500):
+    def __init__(self, folder, client, count=4500, has_tests=True):
         random, self.folder, self.client = np.random.default_rng(0), folder, client
         points = random.normal(size=(30, 10))[random.integers(30, size=count)]
         points += 0.7 * random.normal(size=points.shape)
@@ -19,6 +19,7 @@ class Cloud:
         }
         fit = points @ random.normal(size=(10, 25)) + random.normal(size=(count, 25))
         self.untagged = set(range(9, count, 10))
+        self.tests = set(range(8, count, 10)) if has_tests else set()
         self.tags, self.store = np.argsort(-fit, axis=1)[:, :3], folder / "store"
 
     def run(self, rows, **settings):
@@ -26,7 +27,7 @@ class Cloud:
             np.save(self.folder / f"{name}.npy", matrix[rows])
             (self.folder / f"{name}.txt").write_text("\n".join(map(str, rows)))
         tags = {row: ";".join(f"t{tag_id}" for tag_id in self.tags[row]) for row in set(rows) - self.untagged}
-        lines = [f"{row},{tags.get(row, '')},{'test' * (row % 10 == 8)}" for row in rows]
+        lines = [f"{row},{tags.get(row, '')},{'test' * (row in self.tests)}" for row in rows]
         (self.folder / "tags.csv").write_text("\n".join(["path,tags,split", *lines]))
         given = {
             "tags": self.folder / "tags.csv",
@@ -45,7 +46,7 @@ class Cloud:
         rows = np.array(stored.paths, int)
         sample, references = (
             np.arange(0, len(rows), 7),
-            (rows % 10 != 8) & ~np.isin(rows, list(self.untagged)),
+            ~np.isin(rows, list(self.tests | self.untagged)),
         )
         ids, distances = (array.compute(scheduler="sync")[sample] for array in stored.neighbourhoods())
         metrics = {"plain": "euclidean", "counts": "cityblock"}

@@ -8,7 +8,7 @@ from tagprop.store.artifacts.catalog import Catalog
 
 def changed_examples(before: Catalog, after: Catalog) -> int:
     """How many images teach something else than they did. The catalogs have the same vocabulary."""
-    came_or_went = np.setxor1d(before.reference_ids, after.reference_ids)
+    came_or_went = np.setxor1d(before.reference_ids, after.reference_ids, assume_unique=True)
     decided_anew = [row_id for row_id, _, _ in _decisions(before) ^ _decisions(after)]
     return len({*relabelled_ids(before, after).tolist(), *came_or_went.tolist(), *decided_anew})
 

@@ -6,6 +6,7 @@ import itertools
 import logging
 import os
 import platform
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import itemgetter
@@ -25,14 +26,15 @@ Result = TypeVar("Result")
 MEGABYTES, MOST_BUDGETS = 500, 4
 _LOG = logging.getLogger("tagprop")
 ROWS_A_BATCH = 65_536
+_COPIES = "copies"
 _THREADS = 2  # Each needs a share of the budget, and the other cores are the workers'.
 
 
 class Engine:
     """Users' text reaches a query only as a parameter or a table."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection, self._numbers = connection, itertools.count()
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self._connection, self._folder, self._numbers = connection, folder, itertools.count()
 
     def run(self, statement: str, *parameters: Any) -> None:
         self._insisting(lambda: self._connection.execute(statement, parameters))
@@ -66,7 +68,20 @@ class Engine:
         self._insisting(lambda: self._connection.table(name).write_parquet(file))
 
     def view(self, name: str, file: str) -> None:
-        self._connection.read_parquet(glob.escape(file)).create_view(name)
+        self._connection.read_parquet(glob.escape(file), hive_partitioning=False).create_view(name)
+
+    def view_of_copies(self, name: str, contents: Iterable[bytes]) -> None:
+        """Of some Parquet files. It is as quick to query as a table, and leaves the memory to the joins."""
+        folder = self._folder / _COPIES / name
+        for number, content in enumerate(contents):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / f"{number:06}.parquet").write_bytes(content)
+            except OSError as error:
+                raise _failure_in(self._folder, f"{error.strerror}.") from None
+        self._connection.read_parquet(
+            f"{glob.escape(str(folder))}/*.parquet", hive_partitioning=False
+        ).create_view(name)
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self._insisting(lambda: self._connection.execute(query, parameters).fetchall())
@@ -156,19 +171,24 @@ def open_engine(folder: Path) -> Iterator[Engine]:
     _return_free_memory()
     try:
         with duckdb.connect(config=config) as connection:
-            yield Engine(connection)
+            yield Engine(connection, folder)
     except RuntimeError as error:
         # DuckDB's word for Ctrl-C. A run would take it for a passing fault, and try again.
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from None
         raise
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-        raise RunError(
-            f"The list of files could not be worked on in {folder}: {str(error).splitlines()[0]} If that "
-            "disk is full, name another folder in DASK_TEMPORARY_DIRECTORY."
-        ) from None
+        raise _failure_in(folder, str(error).splitlines()[0]) from None
     finally:
+        shutil.rmtree(folder / _COPIES, ignore_errors=True)
         _return_free_memory()
+
+
+def _failure_in(folder: Path, cause: str) -> RunError:
+    return RunError(
+        f"The list of files could not be worked on in {folder}: {cause} If that disk is full, name another "
+        "folder in DASK_TEMPORARY_DIRECTORY."
+    )
 
 
 def _return_free_memory() -> None:

@@ -30,8 +30,18 @@ def table_of(files: Sequence[File]) -> pa.Table:
 def load_files(engine: Engine, catalog: Catalog | None) -> str:
     """The name of a table with a catalog's files, which is empty without one. Each is loaded once."""
     name = catalog.name.replace("-", "_") if catalog else "no_files"
-    if not engine.value("SELECT count(*) FROM duckdb_tables() WHERE table_name = ?", name):
+    if engine.value("SELECT count(*) FROM information_schema.tables WHERE table_name = ?", name):
+        return name
+    if not (catalog and catalog.summary.partitions):  # That of format 1 lacks a column.
         engine.put(name, SCHEMA, map(with_shown, catalog.file_tables()) if catalog else ())
+        return name
+    engine.view_of_copies(f"{name}_stored", catalog.file_contents())
+    not_text = engine.table(f"SELECT path FROM {name}_stored WHERE try(decode(path)) IS NULL")
+    engine.put_table(f"{name}_odd", with_shown(not_text))
+    engine.run(f"""
+        CREATE VIEW {name} AS SELECT stored.*, coalesce(try(decode(path)), shown) AS shown
+        FROM {name}_stored stored LEFT JOIN {name}_odd USING (path)
+    """)
     return name
 
 

@@ -9,6 +9,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.images import HOW_TO_BEGIN, Image, Sizes
@@ -43,6 +44,7 @@ class _Totals:
     unlearnable: set[str] = field(default_factory=set)
 
 
+@collector_paused()
 def label_images(
     engine: Engine, verdicts: Mapping[str, Verdicts], settings: Remembered, thesaurus: Thesaurus
 ) -> Labelling:

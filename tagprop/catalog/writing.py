@@ -4,14 +4,13 @@ import hashlib
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import COLUMNS
-from tagprop.compiled import Array
-from tagprop.store.artifacts.catalog import FILES, ROW_SCHEMA, ROWS, Catalog, CatalogPartition, CatalogSummary
+from tagprop.store.artifacts.catalog import FILES, Catalog, CatalogPartition, CatalogSummary
 from tagprop.store.artifacts.files import FILE_SCHEMA
+from tagprop.store.artifacts.rows import ROW_SCHEMA, ROWS
 from tagprop.store.lookup import ROW_GROUP
 from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import parquet_of
@@ -31,27 +30,7 @@ def write_catalog(store: Store, engine: Engine, summary: CatalogSummary) -> Cata
         SELECT images.* REPLACE (shown AS path), id FROM images JOIN ids USING (content)
     )"""
     partitions, skipped = _write_partitions(store, engine, files, rows)
-    return _sealed(store, summary.model_copy(update={"partitions": partitions, "skipped": skipped}))
-
-
-def write_renumbered(store: Store, engine: Engine, catalog: Catalog, new_ids: Array) -> Catalog:
-    """The same catalog, with another id for each row. Only the rows that move, and those near, are read."""
-    before, after = id_ranges(catalog.ids), id_ranges(np.sort(new_ids))
-    n_kept = 0
-    for old, new in zip(before, after, strict=False):
-        if old != new or not np.array_equal(catalog.ids[old], new_ids[old]):
-            break
-        n_kept += 1
-    kept, others = catalog.summary.partitions[:n_kept], catalog.summary.partitions[n_kept:]
-    for name, key, schema in (("moving_files", FILES, FILE_SCHEMA), ("moving_rows", ROWS, ROW_SCHEMA)):
-        engine.put(name, schema, (store.piece(partition).table(key) for partition in others))
-    engine.put_table("moves", pa.table({"id": catalog.ids, "new_id": new_ids}))
-    files, rows = (
-        f"SELECT {name}.* REPLACE (new_id AS id) FROM {name} JOIN moves USING (id)"
-        for name in ("moving_files", "moving_rows")
-    )
-    partitions, _ = _write_partitions(store, engine, files, rows)
-    return _sealed(store, catalog.summary.model_copy(update={"partitions": kept + partitions}))
+    return sealed(store, summary.model_copy(update={"partitions": partitions, "skipped": skipped}))
 
 
 def _write_partitions(store: Store, engine: Engine, files: str, rows: str) -> tuple[list[str], str]:
@@ -68,23 +47,23 @@ def _write_partitions(store: Store, engine: Engine, files: str, rows: str) -> tu
     with ThreadPoolExecutor(_WRITERS) as pool:
         for span in id_ranges(ids):
             writing.append(
-                pool.submit(_write_partition, store, *tables_of(ids[span.start], ids[span.stop - 1]))
+                pool.submit(write_partition, store, *tables_of(ids[span.start], ids[span.stop - 1]))
             )
             if len(writing) > _WRITERS:
                 partitions.append(writing.popleft().result())
         partitions += [future.result() for future in writing]
     has_skipped = engine.count("sorted_files WHERE id < 0")
-    return partitions, _write_partition(store, *tables_of(-1, -1)) if has_skipped else ""
+    return partitions, write_partition(store, *tables_of(-1, -1)) if has_skipped else ""
 
 
-def _sealed(store: Store, summary: CatalogSummary) -> Catalog:
+def sealed(store: Store, summary: CatalogSummary) -> Catalog:
     catalog = store.artifact_for(Catalog, summary.model_dump(exclude_defaults=True))
     if not catalog.is_whole():
         catalog.seal(0, summary)
     return catalog
 
 
-def _write_partition(store: Store, files: pa.Table, rows: pa.Table) -> str:
+def write_partition(store: Store, files: pa.Table, rows: pa.Table) -> str:
     encoded = {
         key: parquet_of(table.cast(schema).combine_chunks(), **_ENCODING)
         for key, table, schema in ((FILES, files, FILE_SCHEMA), (ROWS, rows, ROW_SCHEMA))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -53,7 +53,7 @@ def survey(settings: Settings, most_files: float = math.inf) -> Survey:
     sources, words = sources_of(settings), words_of(settings)
     if settings.images:
         listing = list_folder(*folders_of(settings), settings.include, settings.exclude, most_files)
-    elif len(paths := vector_paths(settings)) <= most_files:
+    elif len(paths := list(vector_paths(settings))) <= most_files:
         listing = Listing(dict.fromkeys(sorted(paths), Entry(0, "")))
     else:
         raise TooManyFiles
@@ -79,12 +79,12 @@ def folders_of(settings: Settings) -> tuple[Location, Location | None]:
     return Location(settings.images or ""), Location(settings.store) if settings.store else None
 
 
-def vector_paths(settings: Settings) -> list[str]:
+def vector_paths(settings: Settings) -> Iterator[str]:
     """A collection of vectors alone consists of the paths that they are keyed by."""
-    if settings.inria:
-        paths = InriaSet(settings.inria).paths()
-    else:
-        paths = open_vectors(next(iter(settings.vectors.values()))).paths()
-    if not paths:
+    source = (
+        InriaSet(settings.inria) if settings.inria else open_vectors(next(iter(settings.vectors.values())))
+    )
+    paths = iter(source.paths())
+    if (first := next(paths, None)) is None:
         raise InputError("The source lists no images.")
-    return paths
+    return chain([first], paths)

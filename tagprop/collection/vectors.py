@@ -1,15 +1,16 @@
 """Users' own vectors, keyed by path: NumPy, Zarr and Parquet files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tagprop.collection.user_files import read_text
+from tagprop.collection.user_files import open_feed
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.settings import Vectors
@@ -17,12 +18,17 @@ from tagprop.store.locations import Location
 
 
 class VectorFile(Protocol):
-    def paths(self) -> list[str]: ...
+    def paths(self) -> Iterable[str]:
+        """That of each row. A fault of the file may show only after the last."""
 
     def take(self, rows: Array) -> Array: ...
 
     def stamp(self) -> int | None:
         """What changes whenever the vectors do, where that can be had without reading them."""
+
+
+def path_at(file: VectorFile, row: int) -> str:
+    return next(islice(file.paths(), row, None))
 
 
 def open_vectors(spec: Vectors) -> VectorFile:
@@ -54,17 +60,19 @@ class MatrixVectors:
     location: Location
     listing: Location
 
-    def paths(self) -> list[str]:
+    def paths(self) -> Iterator[str]:
         if not self.listing.exists():
             raise InputError(f"{self.location} needs {self.listing}, with the path of each row on a line.")
-        paths = [line.strip() for line in read_text(self.listing, "utf-8").splitlines() if line.strip()]
         with _reading(self.location):
-            shape = self._matrix().shape
-        if len(shape) != 2 or shape[0] != len(paths):
+            shape, n_paths = self._matrix().shape, 0
+        with open_feed(self.listing, "utf-8") as feed:
+            for batch in feed.batched(filter(None, map(str.strip, feed.lines()))):
+                n_paths += len(batch)
+                yield from batch
+        if len(shape) != 2 or shape[0] != n_paths:
             raise InputError(
-                f"{self.location} has the shape {shape}, but {self.listing} has {len(paths)} paths."
+                f"{self.location} has the shape {shape}, but {self.listing} has {n_paths} paths."
             )
-        return paths
 
     def take(self, rows: Array) -> Array:
         with _reading(self.location):
@@ -84,8 +92,8 @@ class MatrixVectors:
                     first, last = number * height, min((number + 1) * height, matrix.shape[0]) - 1
                     raise InputError(
                         f"{self.location} lacks the chunk {key}, of rows {first} to {last}, which begin with "
-                        f"{self.paths()[first]}. Copy it again. If they really hold only {fill:g}, write the "
-                        "array with `write_empty_chunks`."
+                        f"{path_at(self, first)}. Copy it again. If they really hold only {fill:g}, write "
+                        "the array with `write_empty_chunks`."
                     )
 
     def stamp(self) -> int | None:
@@ -112,13 +120,14 @@ class ParquetVectors:
 
     location: Location
 
-    def paths(self) -> list[str]:
+    def paths(self) -> Iterator[str]:
         with _reading(self.location), self.location.open() as source:
             file = pq.ParquetFile(source, pre_buffer=False)
             names = [name for name in file.schema_arrow.names if name.strip().lower() == "path"]
             if len(names) != 1:
                 raise InputError(f"{self.location} needs one column named `path`.")
-            return [str(path) for path in file.read(names, use_threads=False)[0].to_pylist()]
+            for batch in file.iter_batches(columns=names, use_threads=False):
+                yield from map(str, batch[0].to_pylist())
 
     def take(self, rows: Array) -> Array:
         with _reading(self.location), self.location.open() as source:

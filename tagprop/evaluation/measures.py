@@ -46,18 +46,35 @@ def annotation_counts(logits: Array, truth: Array) -> Array:
     return np.stack([np.bincount(tag_ids, minlength=truth.shape[1]) for tag_ids in kinds])
 
 
-def ranking_quality(scores: Array, relevant: Array) -> tuple[float, float]:
-    """Average precision and break-even precision of one ranking with at least one relevant image.
+class Ranking:
+    """Where the relevant images, of which there is at least one, stand among all. The others' scores need
+    not be held: they are counted a batch at a time."""
 
-    Tied images pass a threshold together, as in scikit-learn, so their order cannot flatter a result.
-    """
-    ordered, hits = np.sort(scores), np.sort(scores[relevant])
-    n_images, n_hits = len(ordered), len(hits)
-    precisions = (n_hits - np.searchsorted(hits, hits)) / (n_images - np.searchsorted(ordered, hits))
-    cut = ordered[-n_hits]
-    ranks_left = n_hits - np.count_nonzero(ordered > cut)
-    tied_share = np.count_nonzero(hits == cut) / np.count_nonzero(ordered == cut)
-    return float(precisions.mean()), float(np.count_nonzero(hits > cut) + ranks_left * tied_share) / n_hits
+    def __init__(self, relevant_scores: Array) -> None:
+        self._hits = np.sort(relevant_scores)
+        self._n_above, self._n_at_least = np.zeros((2, len(self._hits)), np.int64)
+
+    def count(self, scores: Array) -> None:
+        """Each image must be counted once, the relevant ones too."""
+        ordered = np.sort(scores)
+        self._n_above += len(ordered) - np.searchsorted(ordered, self._hits, "right")
+        self._n_at_least += len(ordered) - np.searchsorted(ordered, self._hits, "left")
+
+    def quality(self) -> tuple[float, float]:
+        """Average precision and break-even precision.
+
+        Tied images pass a threshold together, as in scikit-learn, so their order cannot flatter a result.
+        """
+        n_hits = len(self._hits)
+        precisions = (n_hits - np.searchsorted(self._hits, self._hits)) / self._n_at_least
+        shares_within = np.clip((n_hits - self._n_above) / (self._n_at_least - self._n_above), 0, 1)
+        return float(precisions.mean()), float(shares_within.mean())
+
+
+def ranking_quality(scores: Array, relevant: Array) -> tuple[float, float]:
+    ranking = Ranking(scores[relevant])
+    ranking.count(scores)
+    return ranking.quality()
 
 
 def tag_measures(counts: Array, quality: Array) -> dict[str, Array]:

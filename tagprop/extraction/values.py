@@ -10,6 +10,11 @@ LARGEST_VALUE = 1e15
 
 def value_fault(vectors: Array, distance: str) -> tuple[int, str] | None:
     """The first row that no distance can be taken from, and why."""
+    least = 0 if distance == "chi2" else -LARGEST_VALUE
+    if (
+        least <= float(vectors.min(initial=0)) and float(vectors.max(initial=0)) <= LARGEST_VALUE
+    ):  # NaN is neither.
+        return None
     faults = {
         "is not finite": ~np.isfinite(vectors),
         f"exceeds {LARGEST_VALUE:g}": abs(vectors) > LARGEST_VALUE,

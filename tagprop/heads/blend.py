@@ -21,7 +21,6 @@ from tagprop.heads.head import Fitting, Head, Images, Learnt
 from tagprop.heads.regression import BlendModel
 from tagprop.heads.vote import fit_metric
 from tagprop.model import blend, dense, odds, ridge
-from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.model import FittedCalibration, ModelSummary, TagNames
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
@@ -87,10 +86,12 @@ class BlendHead(Head):
             snapshot,
             ModelSummary(parameters=parameters, digest="", n_neighbours=fitting.n_neighbours, n_images=0),
         )
-        rows = np.union1d(tag_names.sample_rows(catalog), catalog.sample(catalog.training, _TAGGED_SAMPLE))
+        sampled = tag_names.sample_rows(catalog)
+        rows = np.union1d(sampled, catalog.sample(catalog.training, _TAGGED_SAMPLE))
         judging = balance.judging_tags(catalog.n_examples)
         sums, trials = zip(
-            *cluster.map("train-blend", partial(head._summarised, judging), _in_passes(rows)), strict=True
+            *cluster.map("train-blend", partial(head._summarised, judging, sampled), _in_passes(rows)),
+            strict=True,
         )
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
         most_share = (
@@ -107,7 +108,7 @@ class BlendHead(Head):
             is_listed,
             most_share,
         )
-        usual = blend.usual_balance(len(catalog.reference_ids))
+        usual = blend.usual_balance(catalog.n_references)
         parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
         fitted = blend_at(parameters["balance"])
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
@@ -184,9 +185,9 @@ class BlendHead(Head):
 
     def _inputs(self, images: Images) -> Iterator[tuple[Array, Array]]:
         """Positions among the images, a few at a time, with their inputs as 3 × images × tags."""
-        labels, (ids, _) = self.snapshot.catalog.labels, images.neighbourhoods
-        weights, n_tags = self.neighbour_weights(images), labels.shape[1]
-        voters = (weights[weights > 0], (np.nonzero(weights)[0], ids[weights > 0]))
+        ids, weights = images.neighbourhoods.ids, self.neighbour_weights(images)
+        positions, labels = self.snapshot.catalog.labels_of(ids[weights > 0])
+        voters, n_tags = (weights[weights > 0], (np.nonzero(weights)[0], positions)), labels.shape[1]
         by_neighbours = sparse.csr_array(voters, (len(ids), labels.shape[0]), np.float32) @ labels
         names = tag_names.open_names(self.snapshot[TagNames]) if TagNames in self.snapshot else None
         for batch in _in_passes(np.arange(len(ids))):
@@ -212,19 +213,16 @@ class BlendHead(Head):
 
     def _fits_for(self, ids: Array) -> Array:
         """An image that was learnt from takes the regression that was fitted without its fold."""
-        fits = np.full(len(ids), regression.ALL_FOLDS)
-        if self._has_regression:
-            learnt_ids, folds = regression.open_folds(self._stored, self.summary.parameters["coefficients"])
-            known, positions = shared_positions(ids, learnt_ids)
-            fits[known] = folds[positions]
-        return fits
+        if not self._has_regression:
+            return np.full(len(ids), regression.ALL_FOLDS)
+        return regression.fits_for(self._stored, self.summary.parameters["coefficients"], ids)
 
-    def _summarised(self, judging: Array, rows: Array) -> tuple[blend.Sums, balance.Trial]:
-        catalog = self.snapshot.catalog
-        is_sampled, is_tagged = np.isin(rows, tag_names.sample_rows(catalog)), catalog.training[rows]
+    def _summarised(self, judging: Array, sampled: Array, rows: Array) -> tuple[blend.Sums, balance.Trial]:
+        chosen = self.snapshot.catalog.at(rows)
+        is_sampled, is_tagged = np.isin(rows, sampled), chosen.training
         sums, trials = [], []
         for slab, inputs in self._inputs(self.images(rows)):
-            labels, tagged = catalog.labels[catalog.ids[rows[slab]]].toarray(), is_tagged[slab]
+            labels, tagged = chosen.truth[slab].toarray(), is_tagged[slab]
             sums.append(blend.Sums.of(inputs, is_sampled[slab], tagged, labels))
             trials.append(balance.Trial(inputs[:, :, judging][:, tagged], labels[tagged][:, judging] > 0))
         return reduce(operator.add, sums), balance.Trial.joined(trials)
@@ -268,7 +266,7 @@ def _in_passes(rows: Array) -> list[Array]:
 def _metric_shares(fitting: Fitting) -> list[float]:
     """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
     snapshot = fitting.snapshot
-    n_descriptors, n_tagged = len(snapshot.manifest.descriptors), len(snapshot.catalog.reference_ids)
+    n_descriptors, n_tagged = len(snapshot.manifest.descriptors), snapshot.catalog.n_references
     equal, trust = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
     if are_embeddings(snapshot.manifest.descriptors):
         trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0

@@ -24,7 +24,7 @@ def fit_calibration(cluster: Cluster, snapshot: Snapshot, vote: Vote) -> Calibra
     votes, tag_ids, remote, present = sample_pairs(
         cluster, snapshot, snapshot.catalog.training, vote, np.asarray
     )
-    return Calibration.fit(votes, frequencies(snapshot.catalog.labels)[tag_ids], remote, present)
+    return Calibration.fit(votes, frequencies(*snapshot.catalog.totals)[tag_ids], remote, present)
 
 
 def sample_pairs(
@@ -42,8 +42,9 @@ def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], rows:
     catalog, (votes, remote), pairs = snapshot.catalog, vote(rows), []
     n_tags = len(catalog.vocabulary)
     for slab in dense.slabs(np.arange(len(rows)), n_tags):
-        slab_votes, truth = votes[slab].toarray(), catalog.truth[rows[slab]].toarray()
-        starts = (catalog.hash_suffixes[rows[slab]] % 2**24).astype(np.int64)
+        sampled = catalog.at(rows[slab])
+        slab_votes, truth = votes[slab].toarray(), sampled.truth.toarray()
+        starts = (sampled.hash_suffixes % 2**24).astype(np.int64)
         others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
         chosen = np.zeros(slab_votes.shape, bool)
         np.put_along_axis(chosen, np.hstack([best_tags(rank(slab_votes), BEST_TAGS), others]), True, axis=1)

@@ -12,6 +12,7 @@ from tagprop.neighbours import candidates, duplicates
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, Folds, FoldsSummary, Neighbours
+from tagprop.store.artifacts.rows import Rows
 from tagprop.store.snapshot import Snapshot
 
 FOLDS = 5
@@ -40,7 +41,7 @@ def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         twin_ids, positions = np.unique(pairs, return_inverse=True)
         groups = duplicates.groups(positions.reshape(pairs.shape), len(twin_ids))
         least = np.full(len(twin_ids), np.iinfo(np.int64).max)
-        np.minimum.at(least, groups, _lots(catalog, np.searchsorted(catalog.ids, twin_ids)))
+        np.minimum.at(least, groups, _lots(catalog)[np.searchsorted(catalog.ids, twin_ids)])
         part = folds.part(0)
         if len(twin_ids):
             folds.ids.write_whole(part, twin_ids.astype(np.int32))
@@ -51,15 +52,15 @@ def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     return snapshot.holding(folds)
 
 
-def folds_of(snapshot: Snapshot, rows: Array) -> Array:
-    twins, folds = _twins(snapshot[Folds], snapshot.catalog), _lots(snapshot.catalog, rows) % FOLDS
-    found, positions = shared_positions(snapshot.catalog.ids[rows], twins.ids)
+def folds_of(snapshot: Snapshot, rows: Rows) -> Array:
+    twins, folds = _twins(snapshot[Folds], snapshot.catalog), _lots(rows) % FOLDS
+    found, positions = shared_positions(rows.ids, twins.ids)
     folds[found] = twins.folds[positions]
     return folds.astype(np.int8)
 
 
-def _lots(catalog: Catalog, rows: Array) -> Array:
-    return (catalog.hash_suffixes[rows] % 2**48).astype(np.int64)
+def _lots(rows: Rows) -> Array:
+    return (rows.hash_suffixes % 2**48).astype(np.int64)
 
 
 @lru_cache(maxsize=2)
@@ -79,7 +80,7 @@ def _links(snapshot: Snapshot, rows: Array) -> Array:
         nearest = candidates.pack(distances.mean(axis=2), ids)[:, None]
     else:
         nearest = snapshot[Candidates].keys.take(rows)
-    return duplicates.links(nearest, catalog.ids[rows], len(catalog.reference_ids))
+    return duplicates.links(nearest, catalog.at(rows).ids, catalog.n_references)
 
 
 def keep_apart(snapshot: Snapshot, rows: Array, neighbourhoods: Neighbourhoods) -> Neighbourhoods:
@@ -87,7 +88,7 @@ def keep_apart(snapshot: Snapshot, rows: Array, neighbourhoods: Neighbourhoods) 
     if Folds not in snapshot:
         return neighbourhoods
     (ids, distances), twins = neighbourhoods, _twins(snapshot[Folds], snapshot.catalog)
-    with_twins, positions = shared_positions(snapshot.catalog.ids[rows], twins.ids)
+    with_twins, positions = shared_positions(snapshot.catalog.at(rows).ids, twins.ids)
     neighbour_groups = np.full((len(with_twins), ids.shape[1]), -1)
     found, neighbour_positions = shared_positions(ids[with_twins].ravel(), twins.ids)
     neighbour_groups.flat[found] = twins.groups[neighbour_positions]

@@ -194,7 +194,7 @@ class Head(ABC):
         """Rows of the catalog, which ascend, with their stored neighbourhoods unless others are given."""
         if neighbourhoods is None and self.has_neighbours:
             neighbourhoods = self.snapshot[Neighbours].of_rows(rows, self.summary.n_neighbours)
-        ids = self.snapshot.catalog.ids[rows]
+        ids = self.snapshot.catalog.at(rows).ids
         return Images(ids, neighbourhoods or no_neighbours(len(rows)), partial(self._read, ids))
 
     def images_apart(self, rows: Array) -> Images:
@@ -214,4 +214,4 @@ class Head(ABC):
 
     @cached_property
     def frequencies(self) -> Array:
-        return frequencies(self.snapshot.catalog.labels)
+        return frequencies(*self.snapshot.catalog.totals)

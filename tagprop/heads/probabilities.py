@@ -14,13 +14,15 @@ from tagprop.heads.head import Head, Images
 from tagprop.model import dense
 from tagprop.model.odds import Correction
 from tagprop.neighbours import copies
-from tagprop.store.artifacts.catalog import Check
 from tagprop.store.artifacts.model import FittedCalibration
+from tagprop.store.artifacts.rows import Check
 from tagprop.store.artifacts.votes import Corrections, Votes
 
 OF_A_COPY = 0.97
 MOST_OF_A_GUESS = 0.49  # So that no guess passes for a likely tag.
 _EPSILON, _ABOVE_ALL = 1e-9, 1e6
+_VOTE_GRID, _REMOTENESS_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 33)
+_GRID_MARGIN = 0.5  # In log-odds.
 
 Basis = Literal["checks", "answers", "tags", "done", "incomplete tags", "guess"]
 
@@ -33,7 +35,7 @@ class Probabilities:
     @classmethod
     def of_run(cls, head: Head) -> "Probabilities":
         """With the checks that the run found."""
-        return cls(head, head.snapshot.catalog.reviewed.checks)
+        return cls(head, head.snapshot.catalog.checks)
 
     @cached_property
     def correction(self) -> Correction:
@@ -41,7 +43,7 @@ class Probabilities:
         snapshot = self.head.snapshot
         if not self.checks:
             return Correction()
-        if Corrections in snapshot and self.checks == snapshot.catalog.reviewed.checks:
+        if Corrections in snapshot and self.checks == snapshot.catalog.checks:
             return Correction(**snapshot[Corrections].summary)
         rows, _, _, _, right = map(np.array, zip(*self.checks, strict=True))
         odds = odds_of(self.head.probability(self._remoteness)(*self.votes_of(self.checks)))
@@ -62,7 +64,7 @@ class Probabilities:
         """What the probabilities rest on, for wherever one is shown."""
         catalog = self.head.snapshot.catalog
         tagged, cure = (
-            f"{len(catalog.reference_ids):,} tagged images",
+            f"{catalog.n_references:,} tagged images",
             "Answer `tagprop checks` to measure them.",
         )
         if self.basis == "checks":
@@ -112,6 +114,16 @@ class Probabilities:
     def of_pairs(self, votes: Array, rows: Array, tag_ids: Array | int, is_given: bool = False) -> Array:
         return self.of_rows(rows, is_given)(votes, slice(None), tag_ids)
 
+    def most_with(self, votes: Array, tag_id: int) -> Array:
+        """What an image that is no copy does not exceed with each vote, or with any lower one.
+
+        A head's function may have any smooth shape, so it is tried on a grid, with a margin for the gaps.
+        """
+        remote, is_tagged = (axis.ravel() for axis in np.meshgrid(_REMOTENESS_GRID, [False, True]))
+        chances = self.of(remote, is_tagged)(_VOTE_GRID[:, None], slice(None), tag_id).max(axis=1)
+        bounds = expit(odds_of(np.maximum.accumulate(chances)) + _GRID_MARGIN)
+        return np.append(bounds, 1)[np.searchsorted(_VOTE_GRID, votes)]
+
     def raised_for_copies(self, chances: Array, originals: Array, tag_ids: Any) -> Array:
         return np.where(self.are_copied(originals, tag_ids), np.maximum(chances, OF_A_COPY), chances)
 
@@ -119,8 +131,8 @@ class Probabilities:
         """Whether an image's original has a tag. The two arguments broadcast together."""
         if not (originals >= 0).any():
             return np.zeros((), bool)
-        labels = self.head.snapshot.catalog.labels
-        ids, tag_ids = np.broadcast_arrays(originals, np.arange(labels.shape[1])[tag_ids])
+        positions, labels = self.head.snapshot.catalog.labels_of(originals)
+        ids, tag_ids = np.broadcast_arrays(positions, np.arange(labels.shape[1])[tag_ids])
         are_copied = ids >= 0
         are_copied[ids >= 0] = labels[ids[ids >= 0], tag_ids[ids >= 0]]
         return are_copied
@@ -153,7 +165,8 @@ class Probabilities:
     def copies_with(self) -> Callable[[int], Array]:
         """From a tag to the rows that are copies of images with it, ascending."""
         rows = np.flatnonzero(self.originals >= 0)
-        by_tag = self.head.snapshot.catalog.labels[self.originals[rows]].tocsc()
+        positions, labels = self.head.snapshot.catalog.labels_of(self.originals[rows])
+        by_tag = labels[positions].tocsc()
         return lambda tag_id: rows[by_tag.indices[slice(*by_tag.indptr[tag_id : tag_id + 2])]]
 
     @property
@@ -168,9 +181,12 @@ class Probabilities:
         """The vote, the row and the tag id of each check. No stored vote owes anything to its own answer."""
         rows, tag_ids = (np.array(column) for column in list(zip(*checks, strict=True))[:2])
         votes, stored = np.zeros(len(rows)), self.head.snapshot[Votes]
-        for wanted in dense.slabs(np.unique(tag_ids), stored.bands.rows // 10):
-            among = np.isin(tag_ids, wanted)
-            votes[among] = stored.columns(wanted)[rows[among], np.searchsorted(wanted, tag_ids[among])]
+        for in_stretch in stored.stretches.group(np.unique(rows)):
+            here = np.isin(rows, in_stretch)
+            for wanted in dense.slabs(np.unique(tag_ids[here]), stored.bands.block_rows):
+                among = here & np.isin(tag_ids, wanted)
+                positions = np.searchsorted(wanted, tag_ids[among]), np.searchsorted(in_stretch, rows[among])
+                votes[among] = stored.at(wanted, in_stretch)[positions]
         return votes, rows, tag_ids
 
 

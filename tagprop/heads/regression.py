@@ -1,6 +1,8 @@
 """Fitting the blend's kernel regression on the workers, once without each fold and once with all."""
 
+from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from tagprop.heads.folds import FOLDS, assign_folds, folds_of
 from tagprop.heads.head import Fitting
 from tagprop.heads.landmarks import Landmarks
 from tagprop.model import blend, ridge
-from tagprop.store.arrays import StoredArray
+from tagprop.store.arrays import StoredArray, shared_positions
 from tagprop.store.artifacts.base import ArrayField
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
@@ -26,6 +28,7 @@ MOST_ANSWERED_IMAGES = 4096
 # A task's result is landmarks², so small tasks would spend their time sending it.
 _LEAST_ROWS_A_TASK = 20_000
 _RIDGE_IMAGES = 2000
+_FOLDS_A_CHUNK = 65_536
 _PARTIAL_RIDGE = 2  # Ranking the true tags takes a smoother fit than foretelling which of them were given.
 
 
@@ -74,26 +77,32 @@ def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> 
     if not teaches.any():
         return {"ridge": None, "name_gain": 0, "coefficients": ""}
     snapshot = assign_folds(cluster, fitting.snapshot)
-    folds = folds_of(snapshot, np.arange(len(catalog.ids)))
+    folds = folds_of(snapshot, catalog)
     landmark_rows = catalog.sample(teaches, ridge.most_landmarks(len(catalog.vocabulary)))
     stored.landmarks.write_whole(fitting.part, catalog.ids[landmark_rows])
-    stored.folds.write_whole(fitting.part, np.stack([catalog.ids[teaches], folds[teaches]], axis=1))
+    learnt = np.stack([catalog.ids[teaches], folds[teaches]], axis=1)
+    stored.folds.write_whole(fitting.part, learnt, min(len(learnt), _FOLDS_A_CHUNK))
     basis = snapshot, tuple(shares)
     [kernel] = cluster.submit("train-regression-kernel", partial(_among_landmarks, *basis), [None])
-    choosing = cluster.submit("train-ridge", partial(_choose, snapshot, landmark_rows, name_trust), [kernel])
-    [(strength, gain)] = cluster.results(choosing, "train-ridge")
+    judges = catalog.sample_of(landmark_rows[catalog.training[landmark_rows]], _RIDGE_IMAGES)
+    choose = partial(_choose, snapshot, judges, np.searchsorted(landmark_rows, judges), name_trust)
+    [(strength, gain)] = cluster.results(cluster.submit("train-ridge", choose, [kernel]), "train-ridge")
     with_prior = snapshot, tuple(shares), gain * name_trust
 
-    n_shares = max(
-        1, min(cluster.threads // FOLDS, len(catalog.reference_ids) // (FOLDS * _LEAST_ROWS_A_TASK))
-    )
-    by_fold = [
-        np.array_split(np.flatnonzero(catalog.training & (folds == fold)), n_shares) for fold in range(FOLDS)
+    by_fold = [np.flatnonzero(catalog.training & (folds == fold)).astype(np.int32) for fold in range(FOLDS)]
+    share_folds, row_shares = zip(*even_shares(by_fold, cluster.threads), strict=True)
+    sums = cluster.submit("train-regression", partial(_moments, *with_prior), row_shares)
+    moments = [
+        cluster.reduce(
+            "train-regression-sum", ridge.add_up, list(compress(sums, np.equal(share_folds, fold)))
+        )
+        for fold in range(FOLDS)
     ]
-    sums = [cluster.submit("train-regression", partial(_moments, *with_prior), rows) for rows in by_fold]
-    moments = [cluster.reduce("train-regression-sum", ridge.add_up, futures) for futures in sums]
     del sums
-    [answers] = cluster.submit("train-regression-answers", partial(_answers, *with_prior), [None])
+    signs = single_answers(catalog)
+    answered = catalog.sample(np.diff(signs.indptr) > 0, MOST_ANSWERED_IMAGES)
+    answering = partial(_answers, *with_prior, signs[answered], folds[answered])
+    [answers] = cluster.submit("train-regression-answers", answering, [answered])
     tasks = [(fit, moments, kernel, answers) for fit in range(ALL_FOLDS + 1)]
     solving = cluster.submit("train-regression-solve", partial(_solve, stored, strength), tasks)
     return {
@@ -101,6 +110,19 @@ def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> 
         "name_gain": gain,
         "coefficients": fingerprint(cluster.results(solving, "train-regression")),
     }
+
+
+def even_shares(by_fold: list[Array], n_threads: int) -> list[tuple[int, Array]]:
+    """Each fold's rows, cut where one thread's equal part of them all would end. The largest come first."""
+    starts = np.cumsum([0, *map(len, by_fold)])
+    n_parts = max(1, min(n_threads, starts[-1] // (FOLDS * _LEAST_ROWS_A_TASK) * FOLDS))
+    cuts = np.arange(1, n_parts) * starts[-1] // n_parts
+    shares = []
+    for fold, rows in enumerate(by_fold):
+        within = cuts - starts[fold]
+        is_inside = np.minimum(within, len(rows) - within) >= ROWS_A_PASS
+        shares += [(fold, share) for share in np.split(rows, within[is_inside])]
+    return sorted(shares, key=lambda share: -len(share[1]))
 
 
 def open_landmarks(snapshot: Snapshot, shares: tuple[float, ...]) -> Landmarks:
@@ -121,10 +143,25 @@ def open_coefficients(stored: BlendModel, fit: int, digest: str) -> Array:
     return stored.coefficients(fit).whole()
 
 
+def fits_for(stored: BlendModel, digest: str, ids: Array) -> Array:
+    """The fold of each image that was learnt from, and ALL_FOLDS for any other."""
+    fits = np.full(len(ids), ALL_FOLDS)
+    chunks = np.searchsorted(_first_learnt_ids(stored, digest), ids, "right") - 1
+    for number in np.unique(chunks[chunks >= 0]).tolist():
+        learnt_ids, folds = _learnt(stored, digest, number)
+        known, positions = shared_positions(ids, learnt_ids)
+        fits[known] = folds[positions]
+    return fits
+
+
 @lru_cache(maxsize=1)
-def open_folds(stored: BlendModel, digest: str) -> Array:
-    """The ids, and their folds. Once for the process: each task has its own head, and Dask keeps them all."""
-    return np.ascontiguousarray(stored.folds.whole().T)
+def _first_learnt_ids(stored: BlendModel, digest: str) -> Array:
+    return np.array([stored.folds.chunk(number)[0, 0] for number in range(len(stored.folds.chunking))])
+
+
+@lru_cache(maxsize=8)
+def _learnt(stored: BlendModel, digest: str, number: int) -> Array:
+    return np.ascontiguousarray(stored.folds.chunk(number).T)
 
 
 def _features(snapshot: Snapshot, shares: tuple[float, ...], ids: Array) -> Array:
@@ -136,13 +173,12 @@ def _prior(snapshot: Snapshot, gains: Array, rows: Array) -> Array | None:
 
 
 def _moments(snapshot: Snapshot, shares: tuple[float, ...], gains: Array, rows: Array) -> ridge.Moments:
-    catalog, total = snapshot.catalog, None
-    for batch in np.split(rows, range(ROWS_A_PASS, len(rows), ROWS_A_PASS)):
-        features = _features(snapshot, shares, catalog.ids[batch])
-        moments = ridge.Moments.of(features, catalog.truth[batch], _prior(snapshot, gains, batch))
-        total = ridge.add_up([total, moments]) if total else moments
-    assert total
-    return total
+    def batches() -> Iterator[ridge.Batch]:
+        for batch in np.split(rows, range(ROWS_A_PASS, len(rows), ROWS_A_PASS)):
+            taught = snapshot.catalog.at(batch)
+            yield _features(snapshot, shares, taught.ids), taught.truth, _prior(snapshot, gains, batch)
+
+    return ridge.Moments.summed(batches())
 
 
 def _among_landmarks(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> Array:
@@ -153,27 +189,27 @@ def _among_landmarks(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> 
 
 
 def _answers(
-    snapshot: Snapshot, shares: tuple[float, ...], gains: Array, _: None
+    snapshot: Snapshot,
+    shares: tuple[float, ...],
+    gains: Array,
+    signs: sparse.csr_array,
+    folds: Array,
+    rows: Array,
 ) -> tuple[ridge.Answers, Array]:
-    """The single decisions, and the fold of each of their images."""
-    catalog, signs = snapshot.catalog, single_answers(snapshot.catalog)
-    rows = catalog.sample(np.diff(signs.indptr) > 0, MOST_ANSWERED_IMAGES)
+    """The single decisions on some rows, and the rows' folds."""
     prior = _prior(snapshot, gains, rows)
-    answered = None if prior is None else sparse.csr_array(abs(signs[rows]).multiply(prior))
-    answers = ridge.Answers(_features(snapshot, shares, catalog.ids[rows]), signs[rows], answered)
-    return answers, folds_of(snapshot, rows)
+    answered = None if prior is None else sparse.csr_array(abs(signs).multiply(prior))
+    return ridge.Answers(_features(snapshot, shares, snapshot.catalog.at(rows).ids), signs, answered), folds
 
 
 def _choose(
-    snapshot: Snapshot, landmark_rows: Array, name_trust: Array, kernel: Array
+    snapshot: Snapshot, rows: Array, positions: Array, name_trust: Array, kernel: Array
 ) -> tuple[float, float]:
-    """The ridge, and the gain of the names' prior."""
-    catalog, factor = snapshot.catalog, _PARTIAL_RIDGE if is_partial(snapshot) else 1
-    rows = catalog.sample_of(landmark_rows[catalog.training[landmark_rows]], _RIDGE_IMAGES)
+    """The ridge, and the gain of the names' prior, by some rows that have these positions as landmarks."""
+    factor = _PARTIAL_RIDGE if is_partial(snapshot) else 1
     if not len(rows):
         return factor * ridge.USUAL_RIDGE, 0
-    positions = np.searchsorted(landmark_rows, rows)
-    left_out = ridge.LeftOut(kernel[np.ix_(positions, positions)], catalog.truth[rows])
+    left_out = ridge.LeftOut(kernel[np.ix_(positions, positions)], snapshot.catalog.at(rows).truth)
     strength, prior = factor * left_out.best_ridge(), _prior(snapshot, name_trust, rows)
     gain = 0 if prior is None else left_out.best_gain(prior[:, left_out.tag_ids], strength)
     return strength, gain * blend.prior_maturity(len(rows))

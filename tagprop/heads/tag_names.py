@@ -64,7 +64,8 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
         part = names.part(0)
         names.texts.write_whole(part, _embedded(cluster, descriptor, texts, _known(earlier, descriptor)))
         part.finish()
-        cluster.fill("train-names-sample", names, 2, partial(_write_sample, snapshot))
+        write = partial(_write_sample, snapshot, catalog.ids[sample_rows(catalog)])
+        cluster.fill("train-names-sample", names, 2, write)
         names.seal(2, TagNamesSummary(recipe=descriptor.recipe, texts=texts))
     return snapshot
 
@@ -96,11 +97,11 @@ def mean_of_prompts(read: TextReader, texts: list[str]) -> Array:
     return unit(vectors.reshape(len(texts), len(PROMPTS), -1).mean(axis=1))
 
 
-def _write_sample(snapshot: Snapshot, part: Part) -> None:
+def _write_sample(snapshot: Snapshot, ids: Array, part: Part) -> None:
     """The sample's vectors are kept here, as its images may leave the collection."""
     catalog, stored = snapshot.catalog, snapshot[TagNames]
     texts, common = np.split(stored.texts.whole(), [len(catalog.vocabulary)])
-    read = partial(snapshot.descriptors().read, catalog.ids[sample_rows(catalog)])
+    read = partial(snapshot.descriptors().read, ids)
     for array, values in zip(
         (stored.sample_vectors, stored.sample_points), seen(snapshot, read), strict=True
     ):
@@ -128,7 +129,7 @@ def open_names(stored: TagNames) -> Names:
 def name_scores(snapshot: Snapshot, rows: Array) -> Array:
     """Some rows of the catalog × tags."""
     names = open_names(snapshot[TagNames])
-    images = seen(snapshot, partial(snapshot.descriptors().read, snapshot.catalog.ids[rows]))
+    images = seen(snapshot, partial(snapshot.descriptors().read, snapshot.catalog.at(rows).ids))
     return names.scores(images.vectors, names.nearest(images))
 
 
@@ -136,7 +137,7 @@ def name_matches(snapshot: Snapshot, rows: Array) -> Array:
     """As `name_scores`, without the support of the nearest images."""
     position = text_descriptor(snapshot.manifest.descriptors)
     assert position is not None
-    vectors = snapshot.descriptors().read(snapshot.catalog.ids[rows], position)
+    vectors = snapshot.descriptors().read(snapshot.catalog.at(rows).ids, position)
     return open_names(snapshot[TagNames]).matches(unit(vectors))
 
 

@@ -61,6 +61,7 @@ def _optimise_alone(
 
 def training_block(catalog: Catalog, rows: Array, neighbourhoods: Neighbourhoods) -> Block:
     """The rows are all complete, or all have only a few decisions."""
-    complete = bool(catalog.complete[rows].all())
-    known = catalog.truth if complete else catalog.partial_labels
-    return Block.build(neighbourhoods, catalog.labels, known[rows], complete)
+    block, (ids, labels) = catalog.at(rows), catalog.labels_of(neighbourhoods.ids)
+    complete = bool(block.complete.all())
+    known = block.truth if complete else block.partial_labels
+    return Block.build(neighbourhoods._replace(ids=ids), labels, known, complete)

@@ -15,7 +15,7 @@ from tagprop.heads.folds import FOLDS, folds_of
 from tagprop.heads.head import Fitting, Head, Images, Learnt
 from tagprop.heads.training_blocks import optimise, training_block
 from tagprop.model import sigmoids, training
-from tagprop.model.blocks import Block
+from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import PAPER_HEAD
@@ -33,7 +33,7 @@ class VoteHead(Head):
     @classmethod
     def fit(cls, fitting: Fitting) -> dict[str, Any]:
         model = fit_metric(fitting)
-        if fitting.variant.sigmoids and len(fitting.snapshot.catalog.reference_ids) > METRIC_SAMPLE:
+        if fitting.variant.sigmoids and fitting.snapshot.catalog.n_references > METRIC_SAMPLE:
             model = cls.refit_sigmoids(fitting, model)
         return model.to_json()
 
@@ -54,7 +54,7 @@ class VoteHead(Head):
         return Model.from_json(self.summary.parameters)
 
     def votes(self, images: Images) -> sparse.csr_array:
-        return self.model.votes(images.neighbourhoods, self.snapshot.catalog.labels)
+        return self.model.votes(*self._with_labels(images))
 
     @property
     def votes_are_local(self) -> bool:
@@ -70,7 +70,7 @@ class VoteHead(Head):
         return [fit.alpha.tolist(), fit.beta.tolist()]
 
     def neighbour_weights(self, images: Images) -> Array:
-        return self.model.neighbour_weights(images.neighbourhoods, self.snapshot.catalog.labels)
+        return self.model.neighbour_weights(*self._with_labels(images))
 
     def inputs(self, images: Images) -> dict[str, Array]:
         return {"neighbours": self.votes(images).toarray()}
@@ -92,11 +92,19 @@ class VoteHead(Head):
             training_block(self.snapshot.catalog, rows, images.neighbourhoods), self.model, folds
         )
 
+    def _with_labels(self, images: Images) -> tuple[Neighbourhoods, sparse.csr_array]:
+        if not self.votes_are_local:
+            return images.neighbourhoods, self.snapshot.catalog.labels
+        ids, labels = self.snapshot.catalog.labels_of(images.neighbourhoods.ids)
+        return images.neighbourhoods._replace(ids=ids), labels
+
     def _voted(self, rows: Array) -> sigmoids.Voted:
         return self.voted_block(rows, self.images(rows))
 
     def _voted_in_folds(self, rows: Array) -> sigmoids.Voted:
-        return self.voted_block(rows, self.images_apart(rows), folds_of(self.snapshot, rows))
+        return self.voted_block(
+            rows, self.images_apart(rows), folds_of(self.snapshot, self.snapshot.catalog.at(rows))
+        )
 
     def _fit_sigmoids(
         self, cluster: Cluster, label: str, load: Callable[[Array], sigmoids.Voted], left_out: list[int]

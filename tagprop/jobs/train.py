@@ -23,7 +23,7 @@ def train(context: Context, draft: Manifest) -> Manifest:
     snapshot = read_names(context.cluster, context.open(draft), context.open(latest) if latest else None)
     if unscored := unscored_words(settings, snapshot):
         context.journal.warn(unscored)
-    n_neighbours = min(settings.neighbours, len(snapshot.catalog.reference_ids))
+    n_neighbours = min(settings.neighbours, snapshot.catalog.n_references)
     last = previous if previous and _is_same_kind(previous, draft, settings.variant, n_neighbours) else None
     if last and settings.retrain_after and _still_serves(last, snapshot):
         changed = last.manifest.changed_since_training + changed_examples(last.catalog, snapshot.catalog)
@@ -83,7 +83,7 @@ def fit_model(
         parameters=parameters,
         digest=fingerprint(parameters, n_neighbours, part.checksums),
         n_neighbours=n_neighbours,
-        n_images=len(catalog.reference_ids),
+        n_images=catalog.n_references,
     )
     model.seal(len(model.finished_parts()), summary)
     return snapshot, True

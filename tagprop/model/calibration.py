@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 
 from tagprop.compiled import Array
@@ -29,9 +28,9 @@ def remoteness(neighbourhoods: Neighbourhoods) -> Array:
     return (nearest.sum(axis=1, where=found) + ~found.any(axis=1)) / np.maximum(found.sum(axis=1), 1)
 
 
-def frequencies(labels: sparse.csr_array) -> Array:
+def frequencies(n_examples: Array, n_labelled: int) -> Array:
     """Each tag's frequency among the rows that have any, kept away from 0 and 1."""
-    return (labels.sum(axis=0) + 0.5) / (np.count_nonzero(np.diff(labels.indptr)) + 1)
+    return (n_examples + 0.5) / (n_labelled + 1)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 Neighbours can only add to a tag's vote. A regression also learns what speaks against it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -20,6 +20,10 @@ _JITTER = 1e-5  # Identical landmarks would make the system singular.
 _JUDGING_TAGS = 256
 _MOST_ANSWERS_A_TAG = 512
 _LEAST_ANSWER_NOISE = 0.3
+
+# Some images' kernel features and labels. With a prior, as images × tags, the regression learns what that
+# leaves of the labels.
+Batch = tuple[Array, sparse.csr_array, Array | None]
 
 
 def most_landmarks(n_tags: int) -> int:
@@ -43,10 +47,21 @@ class Moments(NamedTuple):
     targets: Array  # ΦᵀY
 
     @classmethod
-    def of(cls, features: Array, labels: sparse.csr_array, prior: Array | None = None) -> "Moments":
-        """With a `prior`, as images × tags, the regression learns what that leaves of the labels."""
-        targets = (labels.T.astype(float) @ features).T
-        return cls(features.T @ features, targets if prior is None else targets - features.T @ prior)
+    def summed(cls, batches: Iterable[Batch]) -> "Moments":
+        """Over one batch or more. Only a triangle of the Gram matrix is added to, and in place."""
+        triangle, targets = None, np.zeros(())
+        for features, labels, prior in batches:
+            if triangle is None:
+                triangle = np.zeros((features.shape[1],) * 2, order="F")
+            if len(features):
+                triangle = linalg.blas.dsyrk(1.0, features.T, beta=1.0, c=triangle, overwrite_c=True)
+            targets = targets + (labels.T.astype(float) @ features).T
+            if prior is not None:
+                targets -= features.T @ prior
+        assert triangle is not None
+        for column in range(len(triangle)):
+            triangle[column:, column] = triangle[column, column:]
+        return cls(triangle.T, targets)
 
 
 class Answers(NamedTuple):

@@ -56,7 +56,7 @@ class Answers:
             answered = tally.reviewed.checks
             is_kept = last is not None and last.probabilities.checks == answered
             probabilities = last.probabilities if last and is_kept else Probabilities(self._head, answered)
-            last = Standing(probabilities, tally.reviewed, tally.tags, tally.merged, tally, self._teacher)
+            last = Standing(probabilities, tally.tags, tally.merged, tally, self._teacher)
             self._standing = last
         return last
 

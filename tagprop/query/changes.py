@@ -40,9 +40,7 @@ def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterat
     earlier = Answers(stored)
     standing = earlier.now()
     if not standing.taught_ids and not standing.merged:
-        standing = replace(
-            standing, reviewed=earlier.catalog.reviewed, tags=earlier.catalog.vocabulary, tally=None
-        )
+        standing = replace(standing, tags=earlier.catalog.vocabulary, tally=None)
     standing = replace(standing, probabilities=Probabilities.of_run(standing.head))
     in_doubt, all_in_doubt = _decided_since(answers, earlier)
     in_doubt = set(filter(current.covers, in_doubt))

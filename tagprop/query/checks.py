@@ -12,7 +12,7 @@ from tagprop.heads.completeness import is_partial
 from tagprop.model.odds import LEAST_CHECKS
 from tagprop.query.proposals import Proposals
 from tagprop.query.standing import Standing
-from tagprop.store.artifacts.catalog import Check
+from tagprop.store.artifacts.rows import Check
 
 SAMPLE_IMAGES = 5000
 TAGS_AN_IMAGE = 10

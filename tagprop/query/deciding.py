@@ -13,7 +13,7 @@ from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError, unknown
 from tagprop.query.review import Review
 from tagprop.query.tally import Tally
-from tagprop.store.artifacts.catalog import Check
+from tagprop.store.artifacts.rows import Check
 
 MOST_TAG_LETTERS, MOST_DESCRIPTION_LETTERS = 200, 1000
 _TAGS_NAMED = 3

@@ -40,7 +40,7 @@ class Scored:
         head, probabilities = standing.head, standing.probabilities
         votes, originals = head.votes(images).toarray(), probabilities.originals_of(images)
         remote, everyone = remoteness(images.neighbourhoods), np.arange(len(votes))[:, None]
-        is_tagged = np.isin(images.ids, standing.catalog.reference_ids)
+        is_tagged = standing.catalog.are_references(images.ids)
         new_tags = (0, 0), (0, len(standing.tags) - standing.n_modelled)
         logits = np.pad(head.logits(votes), new_tags, constant_values=-np.inf)
         chances = np.pad(
@@ -82,8 +82,11 @@ class Scored:
         """One tag's score, and what led to it. A neighbour's `image` is its hash."""
         if tag_id in self.supports:
             return self._explain_lesson(tag_id)
-        labels, vote = self.standing.catalog.labels, float(self.votes[tag_id])
-        have_it = (self.neighbour_ids >= 0) & labels[self.neighbour_ids][:, [tag_id]].toarray().ravel()
+        (positions, labels), vote = (
+            self.standing.catalog.labels_of(self.neighbour_ids),
+            float(self.votes[tag_id]),
+        )
+        have_it = np.isin(positions, labels[:, [tag_id]].nonzero()[0])
         weights = np.where(have_it, self.neighbour_weights, 0)
         parts = {name: float(values[self.position, tag_id]) for name, values in self.inputs().items()}
         return self._proposal(tag_id) | {

@@ -167,11 +167,24 @@ class Teacher:
         assert subject.tag_id is not None
         key = subject.tag_id, subject.n_examples, probabilities.correction
         if self._priors is None or self._priors[0] != key:
-            votes = self._space.snapshot[Votes].columns([subject.tag_id]).toarray()[:, 0]
-            chances = probabilities.of_pairs(votes, np.arange(len(votes)), subject.tag_id, is_given=True)
+            stored, tag_id, known = self._space.snapshot[Votes], subject.tag_id, dict[int, float]()
             toned = partial(lesson.prior_of_model, n_examples=subject.n_examples)
-            odds = toned(chances)
-            self._priors = key, Prior(odds.take, lambda _, by_model: toned(by_model), self._highest(odds))
+
+            def read(rows: Array) -> Array:
+                [votes] = stored.at(np.array([tag_id]), rows)
+                return toned(probabilities.of_pairs(votes, rows, tag_id, is_given=True))
+
+            def read_once(rows: Array) -> Array:
+                new = np.setdiff1d(rows, np.fromiter(known, int))
+                known.update(zip(new.tolist(), read(new).tolist(), strict=True))
+                return np.array(list(map(known.__getitem__, rows.tolist())))
+
+            of_rows: Callable[[Array], Array]
+            if self._space.is_small:
+                of_rows, best = read(np.arange(self._catalog.n_rows)).take, np.empty(0, int)
+            else:
+                of_rows, best = read_once, stored.highest(tag_id, _BEST_BY_PRIOR)
+            self._priors = key, Prior(of_rows, lambda _, by_model: toned(by_model), best)
         return self._priors[1]
 
     def _prior_of_name(self, subject: Subject) -> Prior:

@@ -18,7 +18,7 @@ from tagprop.heads.head import Head
 from tagprop.heads.probabilities import odds_of
 from tagprop.model import dense
 from tagprop.query.standing import Standing
-from tagprop.store.artifacts.catalog import Reviewed
+from tagprop.store.artifacts.rows import Reviewed
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.locations import printable
 
@@ -81,11 +81,19 @@ class Proposals:
     @cached_property
     def wanted(self) -> Array:
         """The rows that get proposals."""
-        is_whole = self.head.snapshot.catalog.training & (declared(self.head.snapshot) != "partial")
+        catalog = self.standing.catalog
+        return self._are_wanted(np.arange(catalog.n_rows), catalog.training, self.reviewed.done)
+
+    def _are_wanted(self, rows: Array, training: Array, done: Array) -> Array:
         if self.only_rows is not None:
-            return np.isin(np.arange(len(is_whole)), self.only_rows)
-        wanted = ~(is_whole | self.reviewed.done) | self.include_tagged
-        return wanted & self.standing.catalog.rows_under(self.folder) if self.folder else wanted
+            return np.isin(rows, self.only_rows)
+        is_whole = training & (declared(self.head.snapshot) != "partial")
+        wanted = ~(is_whole | done) | self.include_tagged
+        return wanted & self._is_in_folder[rows] if self.folder else wanted
+
+    @cached_property
+    def _is_in_folder(self) -> Array:
+        return self.standing.catalog.rows_under(self.folder)
 
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(printable(f"{self.folder}/"))
@@ -119,10 +127,14 @@ class Proposals:
 
     def entries(self, row_range: slice = slice(None)) -> Iterator[list[Array]]:
         """For a few images at a time, each entry's row, tag id, score, rank and probability."""
-        stored, (start, stop, _) = self.head.snapshot[Votes], row_range.indices(len(self.wanted))
-        has_accepted = np.diff(self.reviewed.accepted.indptr[start : stop + 1]) > 0
-        for rows in stored.bands.group(start + np.flatnonzero(self.wanted[row_range] | has_accepted)):
+        standing, stored = self.standing, self.head.snapshot[Votes]
+        for rows in stored.bands.within(row_range):
+            reviewed = standing.reviewed_at(rows)
+            wanted = self._are_wanted(rows, standing.catalog.at(rows).training, reviewed.done)
+            is_listed = wanted | (np.diff(reviewed.accepted.indptr) > 0)
+            rows = rows[is_listed]
             arrays = (
+                wanted[is_listed],
                 stored.of_rows(rows),
                 stored.remoteness.take(rows),
                 self.standing.probabilities.originals_at(rows),
@@ -132,10 +144,13 @@ class Proposals:
                 if len(images):
                     yield [rows[slab][images], *columns]
 
-    def _best(self, rows: Array, votes: sparse.csr_array, remote: Array, originals: Array) -> list[Array]:
+    def _best(
+        self, rows: Array, wanted: Array, votes: sparse.csr_array, remote: Array, originals: Array
+    ) -> list[Array]:
         """As `entries`, with positions among the rows. An image's entries come by rank."""
-        standing, catalog, probabilities = self.standing, self.standing.catalog, self.standing.probabilities
-        probability = probabilities.of(remote, catalog.training[rows], originals)
+        standing, probabilities = self.standing, self.standing.probabilities
+        labelled, reviewed = standing.catalog.at(rows), standing.reviewed_at(rows)
+        probability = probabilities.of(remote, labelled.training, originals)
         logits = self.head.all_logits(votes)
         if self.min_precision:
             logits[dense.scores(votes, probability) < self.min_precision] = -np.inf
@@ -145,15 +160,13 @@ class Proposals:
             taught = standing.taught(rows)
             is_taught = ~np.isnan(taught)
             logits[is_taught] = np.where(taught < self.min_precision, -np.inf, odds_of(taught))[is_taught]
-        accepted, given = self.reviewed.accepted[rows], catalog.given_in_training[rows]
-        for known in (given, accepted, self.reviewed.rejected[rows]):
+        accepted, given = reviewed.accepted, labelled.given_in_training
+        for known in (given, accepted, reviewed.rejected):
             logits[known.nonzero()] = -np.inf
         for tag_id, into in standing.merged.items():
             logits[:, tag_id], logits[given[:, [tag_id]].nonzero()[0], into] = -np.inf, -np.inf
         best = best_tags(probabilities.copies_first(logits, originals), self.top or logits.shape[1])
-        images, ranks = np.nonzero(
-            np.isfinite(np.take_along_axis(logits, best, axis=1)) & self.wanted[rows, None]
-        )
+        images, ranks = np.nonzero(np.isfinite(np.take_along_axis(logits, best, axis=1)) & wanted[:, None])
         tag_ids, ones = best[images, ranks], np.ones(accepted.nnz, int)
         modelled = np.minimum(tag_ids, standing.n_modelled - 1)
         chances = probability(votes.toarray()[images, modelled], images, modelled)

@@ -1,12 +1,14 @@
 """The images that wait for a review of one tag."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
 
 from tagprop.compiled import Array
+from tagprop.query.ceilings import most_chances, rows_in
 from tagprop.query.standing import Standing
+from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
 Queue = Literal["proposals", "missing", "wrong"]
@@ -15,23 +17,25 @@ LEAST_QUEUED = 0.02  # The probability below which an absent tag is not worth a 
 
 def queues(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
     """For each kind, the undecided rows, most urgent first, and their probabilities."""
-    stored, waiting = (
-        standing.head.snapshot[Votes],
-        {kind: _waiting(standing, tag_id, kind) for kind in kinds},
-    )
-    in_lesson = np.zeros(stored.bands.rows, bool)
-    if lesson := standing.lesson(tag_id):
-        in_lesson[lesson.rows] = True
-    found: dict[Queue, list[tuple[Array, Array]]] = {kind: [] for kind in kinds}
-    for rows in map(stored.stretches.rows_of, range(len(stored.stretches))):
+    return [_queue(standing, tag_id, kind) for kind in kinds]
+
+
+def _queue(standing: Standing, tag_id: int, kind: Queue) -> tuple[Array, Array]:
+    stored, lesson, is_given = standing.head.snapshot[Votes], standing.lesson(tag_id), kind == "wrong"
+    waiting, parts = _waiting(standing, tag_id, kind), []
+    if is_given:
+        stretches: Iterable[Array] = stored.stretches.group(np.flatnonzero(waiting))
+    else:
+        stretches = rows_in(stored, most_chances(standing, tag_id) >= LEAST_QUEUED, waiting)
+    for rows in stretches:
         [votes] = stored.at(np.array([tag_id]), rows)
-        for kind, parts in found.items():
-            is_given = kind == "wrong"
-            chosen = np.flatnonzero(waiting[kind][rows] & ((votes > 0) | in_lesson[rows] | is_given))
-            chances = standing.chances(votes[chosen], rows[chosen], tag_id, is_given)
-            is_queued = (chances >= LEAST_QUEUED) | is_given
-            parts.append((rows[chosen[is_queued]], chances[is_queued]))
-    return [_in_order(kind, found[kind]) for kind in kinds]
+        is_scored = (votes > 0) | is_given
+        if lesson:
+            is_scored[shared_positions(rows, lesson.rows)[0]] = True
+        chances = standing.chances(votes[is_scored], rows[is_scored], tag_id, is_given)
+        is_queued = (chances >= LEAST_QUEUED) | is_given
+        parts.append((rows[is_scored][is_queued], chances[is_queued]))
+    return _in_order(kind, parts)
 
 
 def _waiting(standing: Standing, tag_id: int, kind: Queue) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from tagprop.catalog.branches import Branch
 from tagprop.compiled import Array
 from tagprop.model import dense
 from tagprop.model.likelihood import log_sigmoid
+from tagprop.query.ceilings import most_chances, rows_in
 from tagprop.query.queues import LEAST_QUEUED
 from tagprop.query.standing import Standing
 from tagprop.store.arrays import shared_positions
@@ -45,6 +46,12 @@ class Ranked(NamedTuple):
     def only(self, chosen: Array) -> "Ranked":
         return Ranked(*(column[chosen] for column in self))
 
+    def before_last_of(self, other: "Ranked") -> Array:
+        """Whether each row would come before that one."""
+        row, score, opinion = (column[-1] for column in other)
+        wins_a_tie = (self.opinions > opinion) | ((self.opinions == opinion) & (self.rows < row))
+        return (self.scores > score) | ((self.scores == score) & wins_a_tie)
+
     def best(self, top: int) -> "Ranked":
         """In order."""
         chosen = self.only(at_the_top(self.scores, top))
@@ -74,23 +81,25 @@ class TagSearch:
         return reduce(np.logical_and, map(self._given, self.branches))
 
     def best(self, allowed: Array, top: int) -> Ranked:
-        """The stretches come by the most that any of their rows can reach, until that is too little."""
-        best, (scores, opinions) = (
-            Ranked.joined([]),
-            np.stack(list(map(self._ceilings, self.branches))).sum(axis=0),
-        )
-        for stretch in np.lexsort((-opinions, -scores)).tolist():
-            most = scores[stretch], opinions[stretch], -self._votes.stretches.row_range(stretch).start
-            if len(best.rows) == top and most < (best.scores[-1], best.opinions[-1], -best.rows[-1]):
-                break
-            best = Ranked.joined([best, self._of_stretch(stretch, allowed)]).best(top)
+        """The stretches come by the most that any of their strips can reach, until that is too little."""
+        best, strips, (scores, opinions) = Ranked.joined([]), self._votes.strips, self._ceilings
+        order = np.lexsort((-opinions, -scores))
+        order = order[np.logical_or.reduceat(allowed, strips.starts)[order]]
+        while len(order):
+            is_next = strips.stretch_of[order] == strips.stretch_of[order[0]]
+            rows, order = strips.rows_of(np.sort(order[is_next])), order[~is_next]
+            best = Ranked.joined([best, self._ranked(rows[allowed[rows]])]).best(top)
+            if len(best.rows) == top:
+                order = order[
+                    Ranked(strips.starts[order], scores[order], opinions[order]).before_last_of(best)
+                ]
         return best
 
     def likely(self, allowed: Array, given: Array) -> Ranked:
         """The rows down to `least_likely`."""
-        stretches = (self._of_stretch(stretch, allowed) for stretch in range(len(self._votes.stretches)))
-        found = Ranked.joined([ranked.only(ranked.scores >= np.log(LEAST_QUEUED)) for ranked in stretches])
-        return found.only(found.scores >= np.log(least_likely(np.exp(found.scores[~given[found.rows]]))))
+        least = np.log(least_likely(np.exp(self.best(allowed & ~given, 1).scores)))
+        stretches = map(self._ranked, rows_in(self._votes, self._ceilings[0] >= least, allowed))
+        return Ranked.joined([ranked.only(ranked.scores >= least) for ranked in stretches])
 
     def at(self, rows: Array) -> Ranked:
         """The rows ascend."""
@@ -103,10 +112,6 @@ class TagSearch:
     @property
     def _votes(self) -> Votes:
         return self.standing.head.snapshot[Votes]
-
-    def _of_stretch(self, stretch: int, allowed: Array) -> Ranked:
-        row_range = self._votes.stretches.row_range(stretch)
-        return self._ranked(row_range.start + np.flatnonzero(allowed[row_range]))
 
     def _ranked(self, rows: Array) -> Ranked:
         matches = [self.matches(branch, rows) for branch in self.branches]
@@ -139,7 +144,7 @@ class TagSearch:
             np.full(len(rows), np.log(_TINY)),
             standing.chances(votes[is_scored], rows[is_scored], tag_id),
         )
-        opinions[is_scored] = np.log(np.clip(chances, _TINY, np.exp(_OF_A_COPY)))
+        opinions[is_scored] = _log_of(chances)
         return opinions
 
     def _goes_by_votes(self, tag_id: int) -> bool:
@@ -167,22 +172,25 @@ class TagSearch:
             given[rejected] = by_others
         return given
 
-    def _ceilings(self, branch: Branch) -> Array:
-        """2 × stretches: the scores and the opinions that no row exceeds. A probability has only 1."""
-        stretches = self._votes.stretches
-        if len(stretches) == 1 or not all(map(self._goes_by_votes, branch.tag_ids)):
-            return np.zeros((2, len(stretches)))
-        ceilings = np.full((2, len(stretches)), -np.inf)
-        bounds = np.arange(len(stretches) + 1, dtype=np.int32) * stretches.block_rows
-        for tag_id in branch.tag_ids:
-            # A sigmoid may fall as the vote rises.
-            for votes in (np.zeros(()), self._votes.ceilings[:, tag_id]):
-                ceilings = np.maximum(ceilings, self._log_score(votes, tag_id))
-            raised = [(self._copies(tag_id), _OF_A_COPY)]
-            for rows, score in raised + [(rows, 0) for rows in self.standing.rows_given(tag_id)]:
-                has_any = np.diff(np.searchsorted(rows, bounds)) > 0
-                ceilings[0, has_any] = np.maximum(ceilings[0, has_any], score)
-        return ceilings
+    @cached_property
+    def _ceilings(self) -> Array:
+        """2 × strips: the scores and the opinions that no row exceeds."""
+        if len(self._votes.stretches) == 1:
+            return np.zeros((2, len(self._votes.strips)))
+        of_branches = (reduce(np.maximum, map(self._ceilings_of, branch.tag_ids)) for branch in self.branches)
+        return reduce(np.add, of_branches)
+
+    def _ceilings_of(self, tag_id: int) -> Array:
+        if self._goes_by_votes(tag_id):  # A sigmoid may fall as the vote rises.
+            ends = np.zeros(()), self._votes.ceilings[:, tag_id]
+            opinions = np.maximum(*(self._log_score(votes, tag_id) for votes in ends))
+        else:
+            opinions = _log_of(most_chances(self.standing, tag_id))
+        scores, strips = opinions.copy(), self._votes.strips
+        np.maximum.at(scores, strips.of(self._copies(tag_id)), _OF_A_COPY)
+        for rows in self.standing.rows_given(tag_id):
+            scores[strips.of(rows)] = 0
+        return np.stack([scores, opinions])
 
 
 def least_likely(chances: Array) -> float:
@@ -197,6 +205,10 @@ def at_the_top(values: Array, top: int) -> Array:
     if len(above) < top:
         return np.arange(len(values))
     return above[values[above] >= np.partition(values[above], -top)[-top]]
+
+
+def _log_of(chances: Array) -> Array:
+    return np.log(np.clip(chances, _TINY, np.exp(_OF_A_COPY)))
 
 
 def _among(rows: Array, others: Array) -> Array:

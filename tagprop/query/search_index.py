@@ -7,7 +7,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.neighbours import candidates, cells, sketch
-from tagprop.store.arrays import shared_positions
+from tagprop.store.arrays import ranges
 from tagprop.store.artifacts.neighbours import Cells, Centroids, Sketcher
 from tagprop.store.manifest import SearchIndex, Segment
 from tagprop.store.root import Store
@@ -44,14 +44,16 @@ class SketchIndex:
     def finder(self) -> cells.CellFinder:
         return _cell_finder(self._store.open(Centroids, self._stored.centroids))
 
-    def search(self, queries: Array, query_ids: Array, reference_ids: Array, depth: int) -> Array:
-        """The references with the nearest sketches, as candidate keys: queries × 1 × depth."""
+    def search(
+        self, queries: Array, query_ids: Array, are_usable: Callable[[Array], Array], depth: int
+    ) -> Array:
+        """The nearest sketches, as candidate keys: queries × 1 × depth. `are_usable` gets ascending ids."""
         kept = candidates.empty(len(query_ids), 1, depth)
-        if not kept.size or not len(reference_ids):
+        if not kept.size:
             return kept
         probes = self.finder.nearest(queries, cells.probe_count(depth))
         ids, row_cells = self._rows_in(np.unique(probes))
-        usable = shared_positions(ids, reference_ids)[0]
+        usable = np.flatnonzero(are_usable(ids))
         for first in range(0, len(usable), SHARD_ROWS):
             rows = usable[first : first + SHARD_ROWS]
             shard = ids[rows], row_cells[rows], self.sketches(ids[rows])
@@ -69,13 +71,13 @@ class SketchIndex:
 
     def _rows_in(self, wanted: Array) -> tuple[Array, Array]:
         """The ids of the rows in the given cells, ascending, and the cell of each."""
-        sorted_cells, ids = _by_cell(self._store, self._stored, tuple(self._manifest.segments))
+        runs = _runs_by_cell(self._store, self._stored, tuple(self._manifest.segments))
         starts, stops = (
-            np.searchsorted(sorted_cells, wanted.astype(np.int32), side) for side in ("left", "right")
+            np.searchsorted(runs[0], wanted.astype(np.int32), side) for side in ("left", "right")
         )
-        positions = np.concatenate(list(map(np.arange, starts, stops)))
-        positions = positions[np.argsort(ids[positions])]
-        return ids[positions], sorted_cells[positions]
+        chosen = ranges(starts, stops - starts)
+        run_cells, first_ids, lengths = runs[:, chosen[np.argsort(runs[1, chosen])]]
+        return ranges(first_ids, lengths).astype(np.int32), np.repeat(run_cells, lengths)
 
     @cached_property
     def _reader(self) -> DescriptorReader:
@@ -109,8 +111,22 @@ def _restoring(sketcher: Sketcher, n_descriptors: int, position: int) -> Array:
 
 
 @lru_cache(maxsize=1)
-def _by_cell(store: Store, search_index: SearchIndex, segments: tuple[Segment, ...]) -> tuple[Array, Array]:
-    ids = np.concatenate([segment_ids(store, segment) for segment in segments])
-    row_cells = cells_of(store, search_index, segments)
-    order = np.argsort(row_cells, kind="stable")
-    return row_cells[order], ids[order]
+def _runs_by_cell(store: Store, search_index: SearchIndex, segments: tuple[Segment, ...]) -> Array:
+    """3 × runs of ids that share a cell: that cell, the first id and the length, in the order of the cells.
+
+    A segment's rows lie in that order too, so there are far fewer runs than rows.
+    """
+    found = []
+    for segment in segments:
+        stored = store.open(Cells, search_index.cells_piece(segment)).cells
+        for number in range(len(stored.chunking)):
+            row_cells, ids = (
+                stored.chunk(number),
+                segment_ids(store, segment).at(stored.chunking.rows_of(number)),
+            )
+            starts = np.flatnonzero((np.diff(row_cells, prepend=-1) != 0) | (np.diff(ids, prepend=-1) != 1))
+            found.append(
+                np.array([row_cells[starts], ids[starts], np.diff(starts, append=len(ids))], np.int32)
+            )
+    runs = np.concatenate(found, axis=1)
+    return np.ascontiguousarray(runs[:, np.argsort(runs[0], kind="stable")])

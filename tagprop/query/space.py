@@ -1,7 +1,7 @@
 """Distances between any images of a version, tagged or not. All its descriptors count equally."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -71,11 +71,13 @@ class Space:
 
     def nearest(self, queries: Vectors, depth: int, among: Array | None = None) -> list[Array]:
         """For each query, the nearest rows in order: by the search index, or else from one pass over all."""
-        ids = self._catalog.ids if among is None else self._catalog.ids[among]
         outside = np.full(len(queries[0]), -1)
-        if self.snapshot.manifest.search_index and len(ids) > _NEVER_SMALL:
-            keys = self._index.search(self._index.sketch(queries.__getitem__), outside, ids, depth)[:, 0]
+        n_rows = self._catalog.n_rows if among is None else np.count_nonzero(among)
+        if self.snapshot.manifest.search_index and n_rows > _NEVER_SMALL:
+            sketches = self._index.sketch(queries.__getitem__)
+            keys = self._index.search(sketches, outside, partial(self._are_among, among), depth)[:, 0]
         else:
+            ids = self._catalog.ids if among is None else self._catalog.ids[among]
             keys = candidates.empty(len(outside), 1, depth)[:, 0]
             for chunk, distances in self._scan(queries, ids):
                 found = candidates.pack(distances, np.broadcast_to(chunk, distances.shape))
@@ -99,6 +101,11 @@ class Space:
             if (n_found := n_found + len(found[-1])) >= n_rows:
                 break
         return np.sort(np.concatenate(found))
+
+    def _are_among(self, among: Array | None, ids: Array) -> Array:
+        (positions, rows), are_among = self._catalog.find(ids), np.zeros(len(ids), bool)
+        are_among[positions] = True if among is None else among[rows]
+        return are_among
 
     def _scan(self, queries: Vectors, ids: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """The ids of a chunk's images, and queries × those images."""

@@ -11,7 +11,8 @@ from tagprop.heads.head import Head
 from tagprop.heads.probabilities import Basis, Probabilities
 from tagprop.query.lessons import Lesson, Subject, Teacher
 from tagprop.query.tally import Tally
-from tagprop.store.artifacts.catalog import Catalog, Reviewed
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.rows import Reviewed
 
 
 @dataclass(frozen=True)
@@ -19,17 +20,23 @@ class Standing:
     """Where a lesson scores an image, its probability takes the place of the model's."""
 
     probabilities: Probabilities
-    reviewed: Reviewed
     tags: Sequence[str]  # The model scores those that the catalog has, which come first.
     merged: Mapping[int, int] = field(default_factory=dict)
-    tally: Tally | None = None  # Without these two, there are no lessons.
+    tally: Tally | None = None  # Without it, the decisions are the run's. Lessons need both.
     teacher: Teacher | None = None
 
     @classmethod
     def of_run(cls, head: Head) -> "Standing":
         """With the decisions that the run found, and the model alone."""
-        catalog = head.snapshot.catalog
-        return cls(Probabilities.of_run(head), catalog.reviewed, catalog.vocabulary)
+        return cls(Probabilities.of_run(head), head.snapshot.catalog.vocabulary)
+
+    @property
+    def reviewed(self) -> Reviewed:
+        return (self.tally or self.catalog).reviewed
+
+    def reviewed_at(self, rows: Array) -> Reviewed:
+        """The rows ascend."""
+        return self.tally.reviewed.at(rows) if self.tally else self.catalog.at(rows).reviewed
 
     @property
     def head(self) -> Head:
@@ -56,6 +63,8 @@ class Standing:
 
     @cached_property
     def taught_ids(self) -> list[int]:
+        if not self.tally:
+            return []
         decided = np.union1d(self.reviewed.accepted.indices, self.reviewed.rejected.indices)
         return list(
             filter(self.is_taught, sorted({*decided.tolist(), *range(self.n_modelled, len(self.tags))}))

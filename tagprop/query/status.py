@@ -38,7 +38,7 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "versions": snapshot.store.versions(),
         "images": int(np.count_nonzero(catalog.file_ids >= 0)),
         "tagged": int(np.isin(catalog.file_ids, catalog.ids[catalog.complete]).sum()),
-        "training": len(catalog.reference_ids),
+        "training": catalog.n_references,
         "test": int(catalog.test.sum()),
         "words": len(catalog.vocabulary),
         "to_come": to_come and to_come.model_dump() | {"statement": still_to_come(snapshot.manifest)},

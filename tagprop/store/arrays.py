@@ -6,6 +6,7 @@ would take a missing chunk for zeros, and spends longer on a small chunk than th
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,6 +44,12 @@ class Chunking:
         row_range = self.row_range(number)
         return np.arange(row_range.start, row_range.stop)
 
+    def within(self, row_range: slice) -> Iterator[Array]:
+        """The rows of a range, a block at a time."""
+        start, stop, _ = row_range.indices(self.rows)
+        for first in range(start - start % self.block_rows, stop, self.block_rows):
+            yield np.arange(max(first, start), min(first + self.block_rows, stop))
+
     def split(self, rows: Array) -> list[Array]:
         """Any rows, as many at a time as a block has."""
         return np.split(rows, range(self.block_rows, len(rows), self.block_rows))
@@ -59,6 +66,11 @@ def shared_positions(ids: Array, among: Array) -> tuple[Array, Array]:
         return positions[:0], positions[:0]
     found = np.flatnonzero(among[np.minimum(positions, len(among) - 1)] == ids)
     return found, positions[found]
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """So many numbers from each start on, in one array."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
 @dataclass

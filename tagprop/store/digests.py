@@ -1,5 +1,7 @@
 """SHA-256s in bulk: as text in tables, and as four numbers each in memory."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -18,6 +20,11 @@ def digests_of(column: pa.ChunkedArray) -> Array:
             -1, 4
         )
     return digests
+
+
+def prefixes_of(sha256s: Sequence[str]) -> Array:
+    """The first of each one's four numbers."""
+    return np.array([int(sha256[:16], 16) for sha256 in sha256s], np.uint64)
 
 
 def as_text(digests: Array) -> pa.Array:

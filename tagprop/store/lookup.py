@@ -15,7 +15,7 @@ _FOOTERS_KEPT, _GROUPS_KEPT = 512, 128
 
 def rows_with_ids(piece: Piece, key: str, column: str, ids: Array) -> pa.Table:
     """The columns `id` and `column`, in the table's order. `ids` ascend."""
-    spans = _footer(piece, key)[1]
+    spans = footer_of(piece, key)[1]
     groups = np.flatnonzero(np.diff(np.searchsorted(ids, spans))).tolist()
     table = pa.concat_tables(_group(piece, key, column, group) for group in groups)
     return table.filter(np.isin(table["id"].to_numpy(), ids))
@@ -31,12 +31,13 @@ def spans_of(metadata: pq.FileMetaData, column: str) -> Array:
 
 # Pieces never change, so a process may keep these.
 @lru_cache(maxsize=_FOOTERS_KEPT)
-def _footer(piece: Piece, key: str) -> tuple[pq.FileMetaData, Array]:
+def footer_of(piece: Piece, key: str) -> tuple[pq.FileMetaData, Array]:
+    """A table's metadata, and its row groups' spans of ids."""
     with piece.parquet(key) as file:
         return file.metadata, spans_of(file.metadata, "id")
 
 
 @lru_cache(maxsize=_GROUPS_KEPT)
 def _group(piece: Piece, key: str, column: str, group: int) -> pa.Table:
-    with piece.parquet(key, _footer(piece, key)[0]) as file:
+    with piece.parquet(key, footer_of(piece, key)[0]) as file:
         return file.read_row_group(group, ["id", column], use_threads=False)

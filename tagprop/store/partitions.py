@@ -52,22 +52,23 @@ class Layout:
         return cls(np.array([[n_rows, 0, 0]]))
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return int(self.starts[-1])
 
     def places(self, rows: Array) -> Places:
-        runs = np.searchsorted(self._starts, rows, "right") - 1
-        return Places(self.runs[runs, 1], self.runs[runs, 2] + rows - self._starts[runs])
+        runs = np.searchsorted(self.starts, rows, "right") - 1
+        return Places(self.runs[runs, 1], self.runs[runs, 2] + rows - self.starts[runs])
 
     def rows_at(self, partition: int, stored_rows: Array) -> Array:
         """The reverse of `places`, with −1 for the partition's rows that are no longer in use."""
         chosen = self.runs[:, 1] == partition
-        (lengths, _, firsts), starts = self.runs[chosen].T, self._starts[:-1][chosen]
+        (lengths, _, firsts), starts = self.runs[chosen].T, self.starts[:-1][chosen]
         runs = np.searchsorted(firsts, stored_rows, "right") - 1
         within = stored_rows - firsts[runs]
         return np.where((runs >= 0) & (within < lengths[runs]), starts[runs] + within, -1)
 
     @cached_property
-    def _starts(self) -> Array:
+    def starts(self) -> Array:
+        """The first row of each run, and then the number of rows."""
         return np.concatenate([[0], np.cumsum(self.runs[:, 0])])
 
 

@@ -64,6 +64,11 @@ class Piece:
         except FileNotFoundError:
             raise DamagedError.of(str(self.location / key)) from None
 
+    def read_verified(self, key: str, part: int) -> bytes:
+        if zlib.crc32(data := self.read(key)) != self.checksums(part)[key]:
+            raise DamagedError.of(str(self.location / key))
+        return data
+
     def table(self, key: str, columns: list[str] | None = None) -> pa.Table:
         with self.parquet(key) as file:
             return file.read(columns, use_threads=False)

@@ -1,6 +1,6 @@
 """Descriptors by row id, across the segments that hold them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -33,10 +33,33 @@ def segment_vectors(store: Store, segment: Segment, recipe: str) -> Descriptors:
     return store.open(Descriptors, segment.piece_for(recipe))
 
 
+class SegmentIds:
+    """Ids follow each other but where a deleted image has left a gap, so only each run's first is held."""
+
+    def __init__(self, batches: Iterable[Array]) -> None:
+        first_ids, first_rows, n_before = [], [], 0
+        for ids in batches:
+            starts = np.flatnonzero(np.diff(ids, prepend=ids[0] - 2) != 1)
+            first_ids.append(ids[starts])
+            first_rows.append(n_before + starts)
+            n_before += len(ids)
+        self._first_ids, self._first_rows = np.concatenate(first_ids), np.concatenate(first_rows)
+        self.first, self.last = self.at(np.array([0, n_before - 1])).tolist()
+
+    def at(self, rows: Array) -> Array:
+        runs = np.searchsorted(self._first_rows, rows, "right") - 1
+        return (self._first_ids[runs] + rows - self._first_rows[runs]).astype(np.int32)
+
+    def rows_of(self, ids: Array) -> Array:
+        """The segment must have them all."""
+        runs = np.searchsorted(self._first_ids, ids.astype(np.int32, copy=False), "right") - 1
+        return self._first_rows[runs] + ids - self._first_ids[runs]
+
+
 @lru_cache(maxsize=16)
-def segment_ids(store: Store, segment: Segment) -> Array:
+def segment_ids(store: Store, segment: Segment) -> SegmentIds:
     """A segment is named by its rows, so a worker may keep their ids from task to task."""
-    return segment_rows(store, segment).ids()
+    return SegmentIds(table["id"].to_numpy() for table in segment_rows(store, segment).batches(["id"]))
 
 
 def unchecked_descriptors(manifest: Manifest) -> list[Descriptor]:
@@ -55,7 +78,7 @@ def unchecked_descriptors(manifest: Manifest) -> list[Descriptor]:
 def blank_ids(store: Store, segment: Segment, descriptor: Descriptor, chunk: int) -> list[int]:
     """The ids of one chunk's rows that hold only zeros. Its holes are among them."""
     vectors = segment_vectors(store, segment, descriptor.recipe).array(descriptor.name).chunk(chunk)
-    return segment_ids(store, segment)[segment.chunking.row_range(chunk)][~vectors.any(axis=1)].tolist()
+    return segment_ids(store, segment).at(segment.chunking.rows_of(chunk))[~vectors.any(axis=1)].tolist()
 
 
 class DescriptorReader:
@@ -103,7 +126,7 @@ class DescriptorReader:
         group = ids[:0]
         for segment, rows in self._locate(ids):
             chunks = rows // self._segments[segment].block_rows
-            for chunk in np.split(self._ids[segment][rows], np.flatnonzero(np.diff(chunks)) + 1):
+            for chunk in np.split(self._ids[segment].at(rows), np.flatnonzero(np.diff(chunks)) + 1):
                 if len(group) and len(group) + len(chunk) > MOST_CHUNK_ROWS:
                     yield group
                     group = ids[:0]
@@ -116,6 +139,6 @@ class DescriptorReader:
 
     def _locate(self, ids: Array) -> Iterator[tuple[int, Array]]:
         for segment, held in enumerate(self._ids):
-            wanted = ids[slice(*np.searchsorted(ids, [held[0], held[-1] + 1]))].astype(held.dtype, copy=False)
+            wanted = ids[slice(*np.searchsorted(ids, [held.first, held.last + 1]))]
             if len(wanted):
-                yield segment, np.searchsorted(held, wanted)
+                yield segment, held.rows_of(wanted)

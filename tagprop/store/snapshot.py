@@ -68,7 +68,7 @@ class Snapshot:
     @property
     def blocks(self) -> Chunking:
         """How the catalog's rows are shared among tasks."""
-        return self.blocks_of(len(self.catalog.ids))
+        return self.blocks_of(self.catalog.n_rows)
 
     def blocks_of(self, n_rows: int) -> Chunking:
         return Chunking.of(n_rows, self.manifest.settings["block_size"], self.manifest.most_block_rows)

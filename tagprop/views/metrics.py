@@ -50,7 +50,7 @@ def _add_version(gauges: _Gauges, snapshot: Snapshot) -> None:
     gauges.set("version", "The published version.", snapshot.manifest.version)
     gauges.set("images", "Its image files.", int((catalog.file_ids >= 0).sum()))
     gauges.set("skipped_files", "The files that it could not use.", int((catalog.file_ids < 0).sum()))
-    gauges.set("training_images", "The images that it learnt from.", len(catalog.reference_ids))
+    gauges.set("training_images", "The images that it learnt from.", catalog.n_references)
     gauges.set("tags", "The tags that it can propose.", len(catalog.vocabulary))
     measures = snapshot[Evaluation].summary.measures
     gauges.set("mean_average_precision", "Its mAP, from 0 to 1, where that is measured.", measures.get("map"))

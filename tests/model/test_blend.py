@@ -24,7 +24,9 @@ def test_single_answers_count_as_further_rows_of_their_own_tag(seed):
     random = np.random.default_rng(seed)
     kernel, truth = kernel_of(random.normal(size=(80, 4))), random.random((80, 3)) < 0.3
     signs = np.where(truth[60:], 1, -1) * (random.random((20, 3)) < 0.5)
-    moments = ridge.Moments.of(kernel[:60], sparse.csr_array(truth[:60]))
+    moments = ridge.Moments.summed(
+        [(kernel[rows], sparse.csr_array(truth[rows]), None) for rows in np.split(np.arange(60), [25, 25])]
+    )
     found = kernel @ ridge.solve(moments, kernel, 0.8, ridge.Answers(kernel[60:], sparse.csr_array(signs)))
     for tag_id in range(3):
         known = np.append(np.ones(60, bool), signs[:, tag_id] != 0)
@@ -37,7 +39,7 @@ def test_a_prior_is_taken_from_the_labels_and_the_answers_alike(seed):
     random = np.random.default_rng(seed)
     kernel, truth = kernel_of(random.normal(size=(80, 4))), random.random((80, 3)) < 0.3
     signs, prior = np.where(truth[60:], 1, -1) * (random.random((20, 3)) < 0.5), random.random((80, 3))
-    moments = ridge.Moments.of(kernel[:60], sparse.csr_array(truth[:60]), prior[:60])
+    moments = ridge.Moments.summed([(kernel[:60], sparse.csr_array(truth[:60]), prior[:60])])
     answers = ridge.Answers(kernel[60:], sparse.csr_array(signs), sparse.csr_array(abs(signs) * prior[60:]))
     found = kernel @ ridge.solve(moments, kernel, 0.8, answers)
     for tag_id in range(3):

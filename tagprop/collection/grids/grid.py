@@ -29,9 +29,9 @@ class Grid:
         return chain.from_iterable(self.batches())
 
 
-def in_batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+def in_batches(rows: Iterable[Any], n_rows: int = _ROWS_A_BATCH) -> Iterator[list[Any]]:
     remaining = iter(rows)
-    while batch := list(islice(remaining, _ROWS_A_BATCH)):
+    while batch := list(islice(remaining, n_rows)):
         yield batch
 
 

@@ -1,5 +1,6 @@
 """The describe stage: descriptors for every new image, and any descriptor that an old one lacks."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import chain, product
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.segment_tables import add_segment, find_ids, load_segments
+from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.trail import Trail
 from tagprop.extraction.choice import vector_files
 from tagprop.jobs.context import Context
 from tagprop.jobs.describe.blank_rows import find_blank_rows
 from tagprop.jobs.describe.cataloguing import catalogue
-from tagprop.jobs.describe.chunks import describe_chunk
+from tagprop.jobs.describe.chunks import Chunk, describe_chunk
 from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.describe.unfinished import batches_of, lacking_recipes
 from tagprop.jobs.experiments.matrices import check_request
@@ -23,6 +26,8 @@ from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.root import Store
 from tagprop.store.segments import create_segment, segment_rows, segment_vectors
+
+_TASKS_A_THREAD = 8
 
 
 def describe(context: Context, draft: Manifest) -> Manifest:
@@ -75,9 +80,25 @@ def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manif
         if any(embedded.intersection(chunk.recipes) and chunk.has_unread_images for chunk in chunks):
             cluster = cluster.for_encoders()
         task = partial(describe_chunk, context.open(draft), settings.functions, files, cluster.n_decoders)
-        context.journal.record.described += sum(cluster.map_files("describe", task, chunks, store.scratch))
+        if settings.images:
+            n_described = cluster.map_files("describe", task, chunks, store.scratch)
+        else:
+            n_described = _copy_vectors(cluster, partial(task, Trail(None)), chunks)
+            cluster.observer.progress("describe", n_done + len(chunks), len(lacking))
+        context.journal.record.described += sum(n_described)
         n_done += len(chunks)
     return draft
+
+
+def _copy_vectors(cluster: Cluster, copy: Callable[[Chunk], int], chunks: list[Chunk]) -> list[int]:
+    """A chunk of ready-made vectors takes no longer than Dask does over a task, so a task has several."""
+    step = -(-len(chunks) // (_TASKS_A_THREAD * cluster.threads))
+    shares = [chunks[first : first + step] for first in range(0, len(chunks), step)]
+    return cluster.results(cluster.submit_opaque("describe", partial(_total, copy), shares))
+
+
+def _total(copy: Callable[[Chunk], int], chunks: list[Chunk]) -> int:
+    return sum(map(copy, chunks))
 
 
 def _with_runtimes(store: Store, draft: Manifest) -> Manifest:

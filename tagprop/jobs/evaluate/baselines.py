@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
 from tagprop.evaluation import measures
 from tagprop.heads.head import Head
 from tagprop.heads.held_out import HeldOut
@@ -23,17 +24,19 @@ def compare_with_baselines(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         Baselines, snapshot.manifest.evaluation, snapshot.manifest.tag_names
     )
     if not baselines.is_whole():
-        n_images = min(SAMPLE_IMAGES, _MOST_SCORES // len(snapshot.catalog.vocabulary))
-        [summary] = cluster.map("evaluate-baselines", partial(_compare, open_head(snapshot)), [n_images])
+        catalog, head = snapshot.catalog, open_head(snapshot)
+        n_images = min(SAMPLE_IMAGES, _MOST_SCORES // len(catalog.vocabulary))
+        rows = catalog.sample(catalog.evaluated & (np.diff(catalog.truth.indptr) > 0), n_images)
+        places = HeldOut(head).places_of(rows)
+        [summary] = cluster.map("evaluate-baselines", partial(_compare, head, places), [rows])
         baselines.seal(0, summary)
     return snapshot.holding(baselines)
 
 
-def _compare(head: Head, n_images: int) -> BaselinesSummary:
-    snapshot, catalog = head.snapshot, head.snapshot.catalog
-    rows = catalog.sample(catalog.evaluated & (np.diff(catalog.truth.indptr) > 0), n_images)
-    truth = catalog.truth[rows].toarray()
-    model = measures.by_tag(HeldOut(head).of_rows(rows), truth)["map"]
+def _compare(head: Head, places: Array, rows: Array) -> BaselinesSummary:
+    snapshot, truth = head.snapshot, head.snapshot.catalog.at(rows).truth.toarray()
+    logits = np.concatenate([logits for _, logits in HeldOut(head).in_slabs(rows, places)])
+    model = measures.by_tag(logits, truth)["map"]
     # Frequency is the same for every image, so it ranks them at random.
     by_chance = measures.by_tag(np.random.default_rng(0).random(truth.shape), truth)["map"]
     names = (

@@ -10,6 +10,7 @@ from tagprop.evaluation import measures
 from tagprop.heads.head import Head
 from tagprop.heads.held_out import HeldOut, score_held_out
 from tagprop.heads.registry import open_head
+from tagprop.jobs.evaluate.ranking import rank_tags
 from tagprop.store.artifacts.evaluation import Evaluation, EvaluationSummary
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.snapshot import Snapshot
@@ -25,14 +26,13 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         Evaluation, snapshot.manifest.held_out, truth.indptr, truth.indices
     )
     if not evaluation.is_whole():
-        head, tag_ids = open_head(snapshot), np.unique(truth.indices)
+        head, tag_ids = open_head(snapshot), np.flatnonzero(np.bincount(truth.indices))
         held_out = HeldOut(head)
-        bands = range(len(held_out.votes.bands))
-        counts = np.sum(cluster.map("evaluate-tags", partial(_count, head), bands), axis=0)[:, tag_ids]
-        groups = [tag_ids[positions] for positions in held_out.tag_groups(tag_ids)]
-        by_tag = measures.tag_measures(
-            counts, np.concatenate(cluster.map("evaluate-rankings", partial(_rank, head), groups))
-        )
+        bands = held_out.votes.bands.split(held_out.rows)
+        shares = [(rows, held_out.places_of(rows)) for rows in bands]
+        counts = np.sum(cluster.map("evaluate-tags", partial(_count, head), shares), axis=0)[:, tag_ids]
+        quality = rank_tags(cluster, "evaluate-rankings", head, held_out.rows, tag_ids, truth[:, tag_ids])
+        by_tag = measures.tag_measures(counts, quality)
         columns = {"word": tag_ids, "present": counts[0], "given": counts[1], **by_tag}
         summary = EvaluationSummary(
             measured_on="test" if catalog.has_test_split else "folds",
@@ -57,15 +57,9 @@ def _unmeasured(snapshot: Snapshot) -> Snapshot:
     return snapshot.holding(evaluation).changed(held_out="")
 
 
-def _count(head: Head, band: int) -> Array:
+def _count(head: Head, share: tuple[Array, Array]) -> Array:
     catalog = head.snapshot.catalog
     counts = np.zeros((3, len(catalog.vocabulary)), np.int64)
-    for rows, logits in HeldOut(head).band(band):
-        counts += measures.annotation_counts(logits, catalog.truth[rows].toarray())
+    for rows, logits in HeldOut(head).in_slabs(*share):
+        counts += measures.annotation_counts(logits, catalog.at(rows).truth.toarray())
     return counts
-
-
-def _rank(head: Head, tag_ids: Array) -> Array:
-    held_out = HeldOut(head)
-    pairs = zip(held_out.columns(tag_ids), map(held_out.relevant, tag_ids), strict=True)
-    return np.array([measures.ranking_quality(scores, relevant) for scores, relevant in pairs])

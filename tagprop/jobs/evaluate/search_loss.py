@@ -37,11 +37,8 @@ def estimate_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 def _exact(cluster: Cluster, head: Head, rows: Array) -> tuple[Future, Future]:
     """The rows' exact neighbours and distances, which stay on the workers. A task takes some references."""
     snapshot = head.snapshot
-    ids, n_references = snapshot.catalog.ids[rows], len(snapshot.catalog.reference_ids)
-    n_tasks = max(cluster.threads, -(-n_references // _MOST_REFERENCES_A_TASK))
-    spans = [
-        slice(n_references * task // n_tasks, n_references * (task + 1) // n_tasks) for task in range(n_tasks)
-    ]
+    ids, references = snapshot.catalog.ids[rows], snapshot.catalog.reference_ids
+    spans = np.array_split(references, max(cluster.threads, -(-len(references) // _MOST_REFERENCES_A_TASK)))
     [queries] = cluster.submit("evaluate-exact-load", partial(_prepare, snapshot), [ids])
     lists = cluster.submit(
         "evaluate-exact", partial(_search, snapshot, ids), [(queries, span) for span in spans]
@@ -63,9 +60,9 @@ def _prepare(snapshot: Snapshot, ids: Array) -> list[Prepared]:
     return snapshot.descriptors().prepare(ids)
 
 
-def _search(snapshot: Snapshot, ids: Array, task: tuple[list[Prepared], slice]) -> Array:
+def _search(snapshot: Snapshot, ids: Array, task: tuple[list[Prepared], Array]) -> Array:
     (queries, span), reader = task, snapshot.descriptors()
-    blocks = reader.references(snapshot.catalog.reference_ids[span])
+    blocks = reader.references(span)
     return search.search(reader.metrics, queries, ids, blocks, snapshot[FittedModel].summary.n_neighbours)
 
 
@@ -80,15 +77,15 @@ def _select(selection: search.Selection, keys: Array) -> Array:
     return search.select(keys, selection, keys.shape[-1])
 
 
-def _measure(snapshot: Snapshot, task: tuple[list[Prepared], Array, slice]) -> Array:
+def _measure(snapshot: Snapshot, task: tuple[list[Prepared], Array, Array]) -> Array:
     (queries, chosen, span), reader = task, snapshot.descriptors()
-    blocks = reader.references(np.intersect1d(snapshot.catalog.reference_ids[span], chosen))
+    blocks = reader.references(np.intersect1d(span, chosen))
     return search.measure(reader.metrics, queries, chosen, blocks)
 
 
 def _compare(head: Head, rows: Array, batches: list[tuple[Array, Array]]) -> dict[str, Any]:
     exact = head.images(rows, Neighbourhoods(*map(np.concatenate, zip(*batches, strict=True))))
-    found, truth = head.images(rows), head.snapshot.catalog.truth[rows].toarray()
+    found, truth = head.images(rows), head.snapshot.catalog.at(rows).truth.toarray()
     sides = {
         name: measures.by_tag(head.all_logits(head.votes(images)), truth)
         for name, images in (("exact", exact), ("approximate", found))

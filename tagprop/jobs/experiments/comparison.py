@@ -20,7 +20,7 @@ def sweep(
     cluster: Cluster, published: Snapshot, variants: Sequence[str], sizes: Sequence[int]
 ) -> Iterator[tuple[str, int, Snapshot]]:
     """Each variant at each K, measured. All share one search, and a smaller K is a prefix of the largest."""
-    if HeldOutVotes not in published or not len(published.catalog.reference_ids):
+    if HeldOutVotes not in published or not published.catalog.n_references:
         raise InputError("Variants and queries are compared by tagged images, and this store has too few.")
     published_size = published.manifest.settings["neighbours"]
     largest = max(*sizes, published_size)
@@ -33,7 +33,7 @@ def sweep(
                 yield name, n_neighbours, published
             else:
                 trained, _ = fit_model(
-                    cluster, measured, name, min(n_neighbours, len(published.catalog.reference_ids))
+                    cluster, measured, name, min(n_neighbours, published.catalog.n_references)
                 )
                 yield name, n_neighbours, measure(cluster, trained)
 

@@ -17,6 +17,7 @@ from tagprop.store.segments import (
     DescriptorReader,
     create_segment,
     segment_ids,
+    segment_rows,
     segment_vectors,
 )
 from tagprop.store.snapshot import Snapshot
@@ -25,7 +26,7 @@ from tagprop.store.snapshot import Snapshot
 def compact(context: Context, draft: Manifest) -> Manifest:
     snapshot = context.open(draft)
     live = {
-        segment: shared_positions(segment_ids(context.store, segment), snapshot.catalog.ids)[1]
+        segment: shared_positions(segment_rows(context.store, segment).ids(), snapshot.catalog.ids)[1]
         for segment in draft.segments
     }
     segments = [segment for segment in draft.segments if len(live[segment])]
@@ -62,7 +63,7 @@ def family_of(snapshot: Snapshot, segment: Segment, recipe: str) -> list[Descrip
 def _copy_chunk(
     store: Store, group: list[Segment], family: list[Descriptor], segment: Segment, part: Part
 ) -> list[None]:
-    ids = segment_ids(store, segment)[segment.chunking.row_range(part.number)]
+    ids = segment_ids(store, segment).at(segment.chunking.rows_of(part.number))
     reader = DescriptorReader(store, group, family)
     for position, descriptor in enumerate(family):
         target = segment_vectors(store, segment, descriptor.recipe).array(descriptor.name)

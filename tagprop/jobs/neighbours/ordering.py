@@ -10,17 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.catalog.writing import write_renumbered
 from tagprop.compiled import Array
 from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import family_of
+from tagprop.jobs.neighbours.renumbering import renumbered
 from tagprop.store.arrays import Chunking, shared_positions
-from tagprop.store.artifacts.catalog import Catalog, open_catalog
+from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
-from tagprop.store.artifacts.neighbours import SortedRuns
+from tagprop.store.artifacts.neighbours import Cells, SortedRuns
 from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.root import Store
-from tagprop.store.segments import DescriptorReader, create_segment, segment_ids, segment_vectors
+from tagprop.store.segments import DescriptorReader, create_segment, segment_rows, segment_vectors
 
 _BYTES_A_BLOCK_ROW = 65_536  # So a run of one descriptor takes about as much memory as a block's search.
 _MOST_RUN_ROWS = 262_144
@@ -43,12 +43,9 @@ def put_in_order(context: Context, draft: Manifest, segments: list[Segment], cel
     if not (rewritten := _in_order(context, draft, segments, cells)):
         return draft.changed(segments=kept)
     (target, ids), store = rewritten, context.store
-    open_catalog.cache_clear()  # Or its hashes would lie in memory beside the joins.
-    with context.engine() as engine:
-        renumbered = write_renumbered(store, engine, store.open(Catalog, draft.catalog), ids)
-    return draft.changed(
-        catalog=renumbered.name, segments=[*kept, target], next_id=draft.next_id + target.rows
-    )
+    catalog = renumbered(context.cluster, store, context.open(draft).catalog, ids)
+    open_catalog.cache_clear()  # Or the hashes of both would lie in memory.
+    return draft.changed(catalog=catalog.name, segments=[*kept, target], next_id=draft.next_id + target.rows)
 
 
 def _in_order(
@@ -56,7 +53,7 @@ def _in_order(
 ) -> tuple[Segment, Array] | None:
     """The new segment, and the id that each row of the catalog then has."""
     store, catalog = context.store, context.open(draft).catalog
-    old_ids = np.concatenate([segment_ids(store, segment) for segment in segments])
+    old_ids = np.concatenate([segment_rows(store, segment).ids() for segment in segments])
     live, rows = (positions.astype(np.int32) for positions in shared_positions(old_ids, catalog.ids))
     if not len(live):
         return None
@@ -66,6 +63,9 @@ def _in_order(
     target = create_segment(store, target_ids, catalog.digests[rows[order]], context.settings.block_size)
     positions = np.argsort(order).astype(np.int32)
     _rewrite(context, draft, segments, target, old_ids[live], positions)
+    assert draft.search_index
+    if not (filed := store.open(Cells, draft.search_index.cells_piece(target))).is_whole():
+        filed.write(cells[live[order]])
     ids = catalog.ids.copy()
     ids[rows] = target_ids[positions]
     return target, ids
@@ -101,7 +101,13 @@ def _rewrite(
         runs.part(len(chunking)), np.stack([old_ids, positions], axis=1), chunking.block_rows
     )
     cluster.map("neighbours-sort", partial(_sort_run, sort), range(len(chunking)))
-    cluster.map("neighbours-merge", partial(_merge, sort), row_ranges)
+    # For each run, where the rows of each merge begin in it, and where the last end.
+    counts = (
+        np.bincount(positions[rows] // chunking.block_rows, minlength=len(chunking)) for rows in row_ranges
+    )
+    bounds = np.array([[0, *np.cumsum(of_run)] for of_run in counts])
+    merges = [(row_range, bounds[:, number : number + 2]) for number, row_range in enumerate(row_ranges)]
+    cluster.map("neighbours-merge", partial(_merge, sort), merges)
     for vectors in artifacts:
         vectors.seal(len(target.chunking), DescriptorsSummary())
     runs.remove()
@@ -113,7 +119,7 @@ def _sort_run(sort: _Sort, number: int) -> None:
     ids, positions = sort.runs.moves.chunk(number).T.copy()
     part, order = sort.runs.part(number), np.argsort(positions)
     chunk_rows = max(_LEAST_CHUNK_ROWS, len(ids) // (sort.n_runs * _CHUNKS_A_STRETCH))
-    sort.runs.positions(number).write_whole(part, positions[order])
+    sort.runs.positions(number).write_whole(part, positions[order], chunk_rows)
     for recipe, family in sort.families.items():
         reader = DescriptorReader(sort.store, sort.sources, family)
         for member, descriptor in enumerate(family):
@@ -122,14 +128,14 @@ def _sort_run(sort: _Sort, number: int) -> None:
     part.finish()
 
 
-def _merge(sort: _Sort, row_range: slice) -> None:
+def _merge(sort: _Sort, merge: tuple[slice, Array]) -> None:
+    row_range, spans = merge
     chunking, start, stop = sort.target.chunking, row_range.start, row_range.stop
     chunks = range(start // chunking.block_rows, -(-stop // chunking.block_rows))
     stretches = []
-    for number in range(sort.n_runs):
-        positions = sort.runs.positions(number).whole()
-        rows = np.arange(*np.searchsorted(positions, [start, stop]))
-        stretches.append((rows, positions[rows] - start))
+    for number, span in enumerate(spans):
+        rows = np.arange(*span)
+        stretches.append((rows, sort.runs.positions(number).take(rows) - start))
     for recipe, family in sort.families.items():
         target = segment_vectors(sort.store, sort.target, recipe)
         parts = [target.part(chunk) for chunk in chunks if not target.has_part(chunk)]

@@ -12,6 +12,7 @@ from tagprop.jobs.neighbours.sketcher import fit_sketcher
 from tagprop.jobs.planning.search import is_approximate
 from tagprop.neighbours import cells
 from tagprop.query.search_index import SketchIndex, cells_of
+from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.descriptors import Descriptors, DescriptorsSummary
 from tagprop.store.artifacts.neighbours import Cells, Centroids, Sketcher
 from tagprop.store.manifest import SKETCH, Manifest, SearchIndex, Segment
@@ -27,16 +28,14 @@ _ROWS_A_TASK = 16_384
 def order_by_index(context: Context, draft: Manifest) -> Manifest:
     """The draft with an index that suits the collection, or none, and every row in the order of its cells."""
     snapshot, search_index = context.open(draft), draft.search_index
-    if not is_approximate(
-        context.settings.search, len(snapshot.catalog.reference_ids), search_index is not None
-    ):
+    if not is_approximate(context.settings.search, snapshot.catalog.n_references, search_index is not None):
         return draft.changed(search_index=None)
     if search_index is None or not _still_suits(search_index, snapshot):
         search_index = _build(context.cluster, snapshot)
         draft = draft.changed(search_index=search_index)
         context.save_draft(draft)
     store, until = context.store, search_index.ordered_until
-    if fresh := [segment for segment in draft.segments if segment_ids(store, segment)[0] >= until]:
+    if fresh := [segment for segment in draft.segments if segment_ids(store, segment).first >= until]:
         file_segments(context.cluster, context.open(draft), fresh)
         draft = put_in_order(context, draft, fresh, cells_of(store, search_index, fresh))
         draft = draft.changed(search_index=search_index.changed(ordered_until=draft.next_id))
@@ -51,7 +50,7 @@ def _still_suits(search_index: SearchIndex, snapshot: Snapshot) -> bool:
         search_index.space == fingerprint(snapshot.manifest.space())
         and bool(search_index.centroids)
         and all(artifact.is_whole() for artifact in fitted)
-        and 1 / OUTGROWN_FACTOR <= len(catalog.reference_ids) / search_index.references <= OUTGROWN_FACTOR
+        and 1 / OUTGROWN_FACTOR <= catalog.n_references / search_index.references <= OUTGROWN_FACTOR
         and not any(
             np.isin(catalog.hash_prefixes[catalog.test], artifact.fitted_on.whole()).any()
             for artifact in fitted
@@ -64,13 +63,16 @@ def _build(cluster: Cluster, snapshot: Snapshot) -> SearchIndex:
     search_index = SearchIndex(
         space=fingerprint(snapshot.manifest.space()),
         sketcher=fit_sketcher(cluster, snapshot).name,
-        references=len(catalog.reference_ids),
+        references=catalog.n_references,
     )
     snapshot = snapshot.changed(search_index=search_index)
     _sketch(cluster, snapshot, search_index, snapshot.manifest.segments)
     centroids = snapshot.store.artifact_for(Centroids, search_index.sketcher, catalog.rows_key)
     if not centroids.is_whole():
-        cluster.fill("neighbours-centroids", centroids, 1, partial(_write_centroids, snapshot, centroids))
+        n_cells = cells.cell_count(catalog.n_references)
+        rows = catalog.sample(catalog.training, n_cells * cells.SAMPLE_A_CELL)
+        write = partial(_write_centroids, snapshot, centroids, catalog.ids[rows], catalog.hash_prefixes[rows])
+        cluster.fill("neighbours-centroids", centroids, 1, write)
         centroids.seal(1, None)
     return search_index.changed(centroids=centroids.name)
 
@@ -83,19 +85,14 @@ def file_segments(cluster: Cluster, snapshot: Snapshot, segments: list[Segment])
     for segment in segments:
         filed = snapshot.store.open(Cells, search_index.cells_piece(segment))
         if not filed.is_whole():
-            ids = segment_ids(snapshot.store, segment)
-            shares = np.split(ids, range(_ROWS_A_TASK, len(ids), _ROWS_A_TASK))
-            found = cluster.map(
-                "neighbours-cells", partial(_assign, snapshot.changed(segments=[segment])), shares
-            )
-            part = filed.part(0)
-            filed.cells.write_whole(part, np.concatenate(found))
-            part.finish()
-            filed.seal(1, None)
+            shares = Chunking(segment.rows, _ROWS_A_TASK)
+            assign = partial(_assign, snapshot, segment, shares)
+            filed.write(np.concatenate(cluster.map("neighbours-cells", assign, range(len(shares)))))
 
 
-def _assign(snapshot: Snapshot, ids: Array) -> Array:
-    search_index = SketchIndex(snapshot)
+def _assign(snapshot: Snapshot, segment: Segment, shares: Chunking, number: int) -> Array:
+    search_index = SketchIndex(snapshot.changed(segments=[segment]))
+    ids = segment_ids(snapshot.store, segment).at(shares.rows_of(number))
     return search_index.finder.nearest(search_index.sketches(ids), 1)[:, 0].astype(np.int32)
 
 
@@ -122,10 +119,10 @@ def _sketch_chunk(snapshot: Snapshot, segment: Segment, sketches: Descriptors, p
     sketches.array(SKETCH).write_chunk(part, SketchIndex(snapshot).sketch(read), segment.chunking)
 
 
-def _write_centroids(snapshot: Snapshot, centroids: Centroids, part: Part) -> None:
-    catalog = snapshot.catalog
-    n_cells = cells.cell_count(len(catalog.reference_ids))
-    rows = catalog.sample(catalog.training, n_cells * cells.SAMPLE_A_CELL)
-    sample = SketchIndex(snapshot).sketches(catalog.ids[rows])[np.argsort(catalog.hash_prefixes[rows])]
+def _write_centroids(
+    snapshot: Snapshot, centroids: Centroids, ids: Array, prefixes: Array, part: Part
+) -> None:
+    sample = SketchIndex(snapshot).sketches(ids)[np.argsort(prefixes)]
+    n_cells = cells.cell_count(snapshot.catalog.n_references)
     centroids.centroids.write_whole(part, cells.fit_centroids(sample, n_cells))
-    centroids.fitted_on.write_whole(part, catalog.hash_prefixes[rows])
+    centroids.fitted_on.write_whole(part, prefixes)

@@ -10,7 +10,7 @@ from tagprop.jobs.planning.search import LEAST_MEASURED, SPARE_DEPTH
 from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
 from tagprop.neighbours import candidates, duplicates, search
 from tagprop.query.search_index import SketchIndex
-from tagprop.store.arrays import Chunking, shared_positions
+from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary, Neighbours, NeighboursSummary
 from tagprop.store.pieces import Part
@@ -57,12 +57,12 @@ def _unchanged_lists(
 
 
 def _depth(snapshot: Snapshot, needed: int) -> int:
-    return min(int(needed * SPARE_DEPTH), len(snapshot.catalog.reference_ids))
+    return min(int(needed * SPARE_DEPTH), snapshot.catalog.n_references)
 
 
 def _reached(snapshot: Snapshot, base: Snapshot, needed: int, rows: Array) -> tuple[Array, int]:
-    search, ids = _Search(snapshot, _depth(snapshot, needed)), snapshot.catalog.ids[rows]
-    old_rows = shared_positions(ids, base.catalog.ids)[1]
+    search, ids = _Search(snapshot, _depth(snapshot, needed)), snapshot.catalog.at(rows).ids
+    old_rows = base.catalog.find(ids)[1]
     old = base[Candidates].keys.take(old_rows)
     return rows[(search.carried_over(base, old_rows, old) != old).any(axis=(1, 2))], search.n_pairs
 
@@ -71,14 +71,15 @@ def _search_block(
     snapshot: Snapshot, base: Snapshot | None, needed: int, blocks: Chunking, part: Part, rows: Array
 ) -> int:
     catalog, search = snapshot.catalog, _Search(snapshot, _depth(snapshot, needed))
-    ids, references = catalog.ids[rows], catalog.reference_ids
+    block = catalog.at(rows)
+    ids = block.ids
     keys = candidates.empty(len(ids), search.n_lists, search.depth)
     if base is not None:
-        known, old_rows = shared_positions(ids, base.catalog.ids)
+        known, old_rows = base.catalog.find(ids)
         keys[known] = search.carried_over(base, old_rows, base[Candidates].keys.take(old_rows))
-    possible = len(references) - catalog.training[rows]
+    possible = catalog.n_references - block.training
     short = (keys != candidates.EMPTY).sum(axis=2).min(axis=1) < np.minimum(needed, possible)
-    keys[short] = search.among(ids[short], references)
+    keys[short] = search.among(ids[short])
     snapshot[Candidates].keys.write_chunk(part, keys, blocks)
     return search.n_pairs
 
@@ -91,31 +92,40 @@ class _Search:
         self._index = SketchIndex(snapshot) if snapshot.manifest.search_index else None
         self.n_lists, self.n_pairs = 1 if self._index else candidates.list_count(len(self._reader.metrics)), 0
 
-    def among(self, ids: Array, reference_ids: Array) -> Array:
-        if not len(ids) or not len(reference_ids):
+    def among(self, ids: Array, reference_ids: Array | None = None) -> Array:
+        """By default among all references."""
+        catalog, reader = self._catalog, self._reader
+        n_references = catalog.n_references if reference_ids is None else len(reference_ids)
+        if not len(ids) or not n_references:
             return candidates.empty(len(ids), self.n_lists, self.depth)
         if self._index:
-            return self._index.search(self._index.sketches(ids), ids, reference_ids, self.depth)
-        self.n_pairs += len(ids) * len(reference_ids)
-        reader = self._reader
-        return search.search(
-            reader.metrics, reader.prepare(ids), ids, reader.references(reference_ids), self.depth
-        )
+            are_usable = catalog.are_references if reference_ids is None else partial(_are_in, reference_ids)
+            return self._index.search(self._index.sketches(ids), ids, are_usable, self.depth)
+        self.n_pairs += len(ids) * n_references
+        references = reader.references(catalog.reference_ids if reference_ids is None else reference_ids)
+        return search.search(reader.metrics, reader.prepare(ids), ids, references, self.depth)
 
     def carried_over(self, base: Snapshot, old_rows: Array, old_keys: Array) -> Array:
         """Some of the base's lists, less the references that have left, and with the new ones."""
+        old, listed = base.catalog.at(old_rows), np.unique(candidates.ids_of(old_keys))
         return candidates.carry_over(
             old_keys,
-            len(base.catalog.reference_ids) - base.catalog.training[old_rows],
-            self._catalog.reference_ids,
-            self.among(base.catalog.ids[old_rows], _new_references(base.catalog, self._catalog)),
+            base.catalog.n_references - old.training,
+            listed[self._catalog.are_references(listed)],
+            self.among(old.ids, _new_references(base.catalog, self._catalog)),
             self.depth,
         )
 
 
+def _are_in(wanted: Array, ids: Array) -> Array:
+    return np.isin(ids, wanted)
+
+
 @lru_cache(maxsize=1)
 def _new_references(before: Catalog, after: Catalog) -> Array:
-    return np.setdiff1d(after.reference_ids, before.reference_ids, assume_unique=True)
+    shared = set(before.borrowed())
+    changed = (rows.reference_ids for rows in after.by_partition() if rows.piece.name not in shared)
+    return np.concatenate([np.empty(0, np.int32), *(ids[~before.are_references(ids)] for ids in changed)])
 
 
 def select_and_measure(
@@ -127,7 +137,7 @@ def select_and_measure(
 ) -> Snapshot:
     if snapshot.manifest.search_index:
         selection, n_neighbours = "combined", max(n_neighbours, LEAST_MEASURED)
-    n_neighbours = min(n_neighbours, len(snapshot.catalog.reference_ids))
+    n_neighbours = min(n_neighbours, snapshot.catalog.n_references)
     base, unchanged = as_base(snapshot, earlier, Neighbours), None
     summary = NeighboursSummary(selection=selection, n_neighbours=n_neighbours)
     before = base and base.has_whole(Candidates) and base[Neighbours].summary
@@ -153,12 +163,12 @@ def _measure_block(
     part: Part,
     block: Array,
 ) -> None:
-    reader, ids = snapshot.descriptors(), snapshot.catalog.ids[block]
+    reader, ids = snapshot.descriptors(), snapshot.catalog.at(block).ids
     chosen = search.select(snapshot[Candidates].keys.take(block), selection, n_neighbours)
     n_metrics, missing = len(reader.metrics), chosen >= 0
     distances = np.zeros((*chosen.shape, n_metrics), np.float32)
     if base is not None:
-        known, old_rows = shared_positions(ids, base.catalog.ids)
+        known, old_rows = base.catalog.find(ids)
         old = base[Neighbours].of_rows(old_rows, base[Neighbours].summary.n_neighbours)
         _, pairs, old_pairs = np.intersect1d(
             _pair_keys(np.arange(len(ids)), chosen), _pair_keys(known, old.ids), return_indices=True

@@ -38,7 +38,7 @@ def fit_sketcher(cluster: Cluster, snapshot: Snapshot) -> Sketcher:
 def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: Part) -> None:
     reader, position = snapshot.descriptors(), part.number
     points = sketch.euclidean_form(
-        reader.metrics[position], reader.read(snapshot.catalog.ids[rows], position)
+        reader.metrics[position], reader.read(snapshot.catalog.at(rows).ids, position)
     )
     projection = sketch.Projection.fit(points, sketch.part_length(len(reader.metrics)))
     sketcher.projection(position).write_whole(part, projection.matrix)
@@ -47,9 +47,10 @@ def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: P
 
 def _fit_joint(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: Part) -> None:
     samples = [sketcher.projected_sample(position).whole() for position in range(part.number)]
-    weights = pilot_weights(samples, snapshot.catalog.truth[rows])
+    sampled = snapshot.catalog.at(rows)
+    weights = pilot_weights(samples, sampled.truth)
     sketcher.joint.write_whole(part, sketch.fit_joint(samples, weights).matrix)
-    sketcher.fitted_on.write_whole(part, snapshot.catalog.hash_prefixes[rows])
+    sketcher.fitted_on.write_whole(part, sampled.hash_prefixes)
 
 
 def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:

@@ -21,7 +21,7 @@ def neighbours(context: Context, draft: Manifest) -> Manifest:
     cluster, settings = context.cluster, context.settings
     draft = _with_scales(context, draft)
     context.save_draft(draft)
-    if not (head_of(settings.variant).needs_neighbours and len(context.open(draft).catalog.reference_ids)):
+    if not (head_of(settings.variant).needs_neighbours and context.open(draft).catalog.n_references):
         return compact(context, draft.changed(search_index=None))
     snapshot = context.open(compact(context, order_by_index(context, draft)))
     file_segments(cluster, snapshot, snapshot.manifest.segments)
@@ -37,7 +37,7 @@ def _with_scales(context: Context, draft: Manifest) -> Manifest:
         return draft
     snapshot = context.open(draft)
     catalog, descriptors = snapshot.catalog, list(draft.descriptors)
-    with_untagged = fits_on_untagged(context.settings, len(catalog.reference_ids))
+    with_untagged = fits_on_untagged(context.settings, catalog.n_references)
     rows = catalog.sample(~catalog.test if with_untagged else catalog.training, SCALE_SAMPLE)
     scales = context.cluster.map("neighbours-scales", partial(_scale, snapshot, catalog.ids[rows]), missing)
     for position, scale in zip(missing, scales, strict=True):

@@ -64,7 +64,9 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
     check_beginning(settings, bool(training), reads_text=text_descriptor(descriptors) is not None)
     described, describe_seconds = _describe(settings, descriptors, codebooks, read_files)
     for name, file in vector_files(settings).items():
-        described[name] = file.take(np.arange(min(DESCRIBED, len(file.paths())))).astype(np.float32)
+        described[name] = file.take(np.arange(min(DESCRIBED, sum(1 for _ in file.paths())))).astype(
+            np.float32
+        )
         descriptors.append(vector_descriptor(settings, name, described[name].shape[1], ""))
     scale, known = len(paths) / len(read), _known_files(settings, store, published, found)
     n_tags, n_labels = len(set(vocabulary.listed).union(*training)), sum(map(len, training))

@@ -22,7 +22,7 @@ def predict(context: Context, draft: Manifest) -> Manifest:
         calibration.seal(0, head.calibrate(cluster))
     snapshot = head.snapshot.holding(calibration).holding(write_votes(cluster, head, context.previous))
 
-    if checks := catalog.reviewed.checks:
+    if checks := catalog.checks:
         answers = [(int(catalog.ids[row]), *rest) for row, *rest in checks]
         corrections = store.artifact_for(Corrections, calibration.name, answers)
         if not corrections.is_whole():

@@ -1,9 +1,8 @@
 """The guard against publishing a model that measures worse than the last."""
 
-from functools import partial
-
 import numpy as np
 
+from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation import measures
@@ -11,6 +10,7 @@ from tagprop.heads.head import Head
 from tagprop.heads.held_out import HeldOut
 from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
+from tagprop.jobs.evaluate.ranking import rank_tags
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Folds
@@ -28,15 +28,11 @@ def check_quality(context: Context, new: Snapshot) -> None:
         return
     if HeldOutVotes not in old or HeldOutVotes not in new:
         return
-    n_images = len(_shared_rows(old, new)[0])
-    tag_ids = np.stack(_shared(np.array(old.catalog.vocabulary), np.array(new.catalog.vocabulary)), axis=1)
-    if n_images < LEAST_SHARED_IMAGES or not len(tag_ids):
+    shared = _shared(*(side.catalog.hash_prefixes[side.catalog.evaluated] for side in (old, new)))
+    if (n_images := len(shared[0])) < LEAST_SHARED_IMAGES:
         return
-    old_head, new_head, tag_ids = open_head(old), open_head(new), tag_ids[np.argsort(tag_ids[:, 1])]
-    groups = [tag_ids[positions] for positions in HeldOut(new_head).tag_groups(tag_ids[:, 1])]
-    pairs = np.concatenate(
-        context.cluster.map("publish-compare", partial(_compare, old_head, new_head), groups)
-    )
+    old_head, new_head = open_head(old), open_head(new)
+    pairs = _compare(context.cluster, (old_head, new_head), shared)
     if not len(pairs):
         return
     before, after = pairs.mean(axis=0)
@@ -60,22 +56,21 @@ def _shared(old: Array, new: Array) -> tuple[Array, Array]:
     return np.intersect1d(old, new, assume_unique=True, return_indices=True)[1:]
 
 
-def _shared_rows(old: Snapshot, new: Snapshot) -> tuple[Array, Array]:
-    return _shared(*(side.catalog.hash_prefixes[side.catalog.evaluated] for side in (old, new)))
-
-
-def _compare(old: Head, new: Head, tag_ids: Array) -> Array:
-    """Each tag's average precision under both. The columns of `tag_ids` ascend, as vocabularies do."""
-    sides, rows, precisions = (HeldOut(old), HeldOut(new)), _shared_rows(old.snapshot, new.snapshot), []
-    columns = (side.columns(side_ids) for side, side_ids in zip(sides, tag_ids.T, strict=True))
-    for pair, *scores in zip(tag_ids, *columns, strict=True):
-        truths = [sides[side].relevant(pair[side])[rows[side]] for side in (0, 1)]
-        # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
-        # would fail the published model as well, so each model answers to its own.
-        if new.snapshot.catalog.has_test_split:
-            truths[0] = truths[1]
-        if truths[0].any() and truths[1].any():
-            precisions.append(
-                [measures.ranking_quality(scores[side][rows[side]], truths[side])[0] for side in (0, 1)]
-            )
-    return np.reshape(precisions, (-1, 2))
+def _compare(cluster: Cluster, heads: tuple[Head, Head], shared: tuple[Array, Array]) -> Array:
+    """Tags × 2: the average precision under each. `shared` has positions among each one's evaluated rows."""
+    old, new = catalogs = [head.snapshot.catalog for head in heads]
+    rows = [HeldOut(head).rows[positions] for head, positions in zip(heads, shared, strict=True)]
+    tag_ids = _shared(np.array(old.vocabulary), np.array(new.vocabulary))
+    truths = [catalogs[side].truth[rows[side]][:, tag_ids[side]] for side in (0, 1)]
+    # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
+    # would fail the published model as well, so each model answers to its own.
+    if new.has_test_split:
+        truths[0] = truths[1]
+    judged = np.flatnonzero(truths[0].sum(axis=0) * truths[1].sum(axis=0))
+    precisions = np.empty((len(judged), 2))
+    for side, head in enumerate(heads) if len(judged) else ():
+        row_order, tag_order = np.argsort(rows[side]), np.argsort(tag_ids[side][judged])
+        columns = judged[tag_order]
+        ranked = rows[side][row_order], tag_ids[side][columns], truths[side][row_order][:, columns]
+        precisions[tag_order, side] = rank_tags(cluster, "publish-compare", head, *ranked)[:, 0]
+    return precisions

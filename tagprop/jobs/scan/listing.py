@@ -3,7 +3,7 @@
 import os
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import with_shown
 from tagprop.collection.folders import Listing, listing_of, no_images
+from tagprop.collection.grids.grid import in_batches
 from tagprop.collection.sidecar_names import family_of
 from tagprop.collection.survey import folders_of, vector_paths
 from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
@@ -134,8 +135,8 @@ def _table_of(listing: Listing) -> pa.Table:
     return pa.table(list(columns), schema=_SCHEMA)
 
 
-def _list_vectors(engine: Engine, paths: list[str]) -> None:
-    batches = (paths[first : first + _PATHS_A_PASS] for first in range(0, len(paths), _PATHS_A_PASS))
+def _list_vectors(engine: Engine, paths: Iterable[str]) -> None:
+    batches = in_batches(paths, _PATHS_A_PASS)
     engine.put("named", pa.schema({"shown": pa.string()}), (pa.table({"shown": batch}) for batch in batches))
     engine.run(f"""
         INSERT INTO listed

@@ -1,5 +1,7 @@
 """Ready-made vectors: checking them against the collection, and noticing when they have changed."""
 
+import hashlib
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -8,7 +10,8 @@ import pyarrow as pa
 from tagprop.catalog.engine import ROWS_A_BATCH, Engine
 from tagprop.catalog.matching import match_paths
 from tagprop.catalog.segment_tables import load_segments
-from tagprop.collection.vectors import VectorFile
+from tagprop.collection.grids.grid import in_batches
+from tagprop.collection.vectors import VectorFile, path_at
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.extraction.choice import vector_files
@@ -50,10 +53,12 @@ def match_vectors(context: Context, engine: Engine) -> None:
         engine.drop("written", "matched")
 
 
-def _load_paths(engine: Engine, paths: list[str]) -> None:
-    spans = (range(len(paths))[first : first + ROWS_A_BATCH] for first in range(0, len(paths), ROWS_A_BATCH))
-    batches = ([paths[span.start : span.stop], np.arange(span.start, span.stop)] for span in spans)
-    engine.put("written", _WRITTEN, (pa.table(columns, schema=_WRITTEN) for columns in batches))
+def _load_paths(engine: Engine, paths: Iterable[str]) -> None:
+    engine.put("written", _WRITTEN)
+    for number, batch in enumerate(in_batches(paths, ROWS_A_BATCH)):
+        engine.append(
+            "written", pa.table([batch, number * ROWS_A_BATCH + np.arange(len(batch))], schema=_WRITTEN)
+        )
 
 
 def check_vectors(
@@ -75,11 +80,15 @@ def check_vectors(
             continue
         [rows] = engine.arrays(f"SELECT row FROM {rows_in_file} ORDER BY row")
         check = partial(_check, name, vectors, unread.distance)
-        lengths, digests = zip(*context.cluster.map("scan-vectors", check, _shares_of(rows)), strict=True)
+        lengths, of_shares = zip(*context.cluster.map("scan-vectors", check, _shares_of(rows)), strict=True)
         if len(set(lengths)) > 1 or not lengths[0]:
             raise InputError(f"The vectors of {name!r} are empty or differ in length.")
-        planned = vector_descriptor(context.settings, name, lengths[0], fingerprint(digests, pairing))
-        descriptors.append(_kept_if_unchanged(context, engine, draft, planned, vectors, rows_in_file))
+        checksums = np.zeros(rows[-1] + 1, np.uint64)
+        checksums[rows] = np.concatenate(of_shares)
+        planned = vector_descriptor(
+            context.settings, name, lengths[0], fingerprint(checksums, lengths[0], pairing)
+        )
+        descriptors.append(_kept_if_unchanged(context, engine, draft, planned, checksums, rows_in_file))
     return descriptors, stamps
 
 
@@ -87,11 +96,18 @@ def _shares_of(rows: Array) -> list[Array]:
     return [rows[first : first + _ROWS_A_TASK] for first in range(0, len(rows), _ROWS_A_TASK)]
 
 
-def _check(name: str, file: VectorFile, distance: str, rows: Array) -> tuple[int, str]:
+def _check(name: str, file: VectorFile, distance: str, rows: Array) -> tuple[int, Array]:
     vectors = file.take(rows)
     if fault := value_fault(vectors, distance):
-        raise InputError(f"The vector of {file.paths()[rows[fault[0]]]} in {name!r} {fault[1]}.")
-    return vectors.shape[1], fingerprint(vectors)
+        raise InputError(f"The vector of {path_at(file, rows[fault[0]])} in {name!r} {fault[1]}.")
+    return vectors.shape[1], _checksums_of(vectors)
+
+
+def _checksums_of(vectors: Array) -> Array:
+    """One for each row, as it is stored. So the file and the store are each read in their own order."""
+    bits = (vectors.astype(np.float32) + np.float32(0)).view(np.uint32)  # The sum makes −0 into 0.
+    factors = np.frombuffer(hashlib.shake_128().digest(8 * vectors.shape[1]), "<u8") | np.uint64(1)
+    return np.einsum("id,d->i", bits, factors)
 
 
 def _kept_if_unchanged(
@@ -99,7 +115,7 @@ def _kept_if_unchanged(
     engine: Engine,
     draft: Manifest,
     planned: Descriptor,
-    file: VectorFile,
+    checksums: Array,
     rows_in_file: str,
 ) -> Descriptor:
     """A file that has only gained or lost rows keeps its recipe, and so the neighbours found so far."""
@@ -113,7 +129,8 @@ def _kept_if_unchanged(
                 for position in range(len(draft.segments))
                 for share in _stored_shares(context, engine, draft, position, stored, rows_in_file)
             ]
-            if all(context.cluster.map("scan-vectors", partial(_is_same, file), shares)):
+            expected = [(array, stored_rows, checksums[rows]) for array, stored_rows, rows in shares]
+            if all(context.cluster.map("scan-vectors", _is_same, expected)):
                 return planned.changed(recipe=stored.recipe)
     return planned
 
@@ -135,6 +152,6 @@ def _stored_shares(
     return [(vectors.array(stored.name), stored_rows[share], file_rows[share]) for share in _shares_of(used)]
 
 
-def _is_same(file: VectorFile, share: tuple[StoredArray, Array, Array]) -> bool:
-    array, stored_rows, file_rows = share
-    return np.array_equal(array.take(stored_rows), file.take(file_rows).astype(np.float32))
+def _is_same(share: tuple[StoredArray, Array, Array]) -> bool:
+    array, stored_rows, checksums = share
+    return np.array_equal(_checksums_of(array.take(stored_rows)), checksums)

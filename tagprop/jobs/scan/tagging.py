@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.matching import match_paths, match_rest_by_ends
 from tagprop.collection.hierarchy import Hierarchy
@@ -29,6 +30,7 @@ _TABLE = pa.schema(
 )
 
 
+@collector_paused()
 def load_table(context: Context, engine: Engine) -> list[str]:
     """Make `from_table`, which has the tag table's rows by the path that they match. Gives any notes."""
     settings = context.settings

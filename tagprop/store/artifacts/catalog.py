@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,63 +16,23 @@ from tagprop.compiled import Array
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.files import File, files_in
-from tagprop.store.digests import digests_of
+from tagprop.store.artifacts.rows import (
+    ROWS,
+    Check,
+    Legend,
+    PartitionRows,
+    RowGroups,
+    Rows,
+    SomeRows,
+    only_rows,
+)
+from tagprop.store.digests import prefixes_of
 from tagprop.store.locations import printable
-from tagprop.store.lookup import rows_with_ids
-from tagprop.store.partitions import id_ranges
+from tagprop.store.lookup import footer_of, rows_with_ids
 from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
 
-FILES, ROWS = "files.parquet", "rows.parquet"
-ROW_SCHEMA = pa.schema(
-    {
-        "id": pa.int32(),
-        "content": pa.string(),
-        "path": pa.string(),
-        "test": pa.bool_(),
-        "complete": pa.bool_(),
-        "words": pa.list_(pa.int32()),
-        "given": pa.list_(pa.int32()),
-        "accepted": pa.list_(pa.int32()),
-        "rejected": pa.list_(pa.int32()),
-        "unseen": pa.list_(pa.int32()),
-    }
-)
-
-
-class Check(NamedTuple):
-    """A proposal that was drawn by a known chance. `rank` is the one that it then had in its image."""
-
-    row: int
-    tag_id: int
-    chance: float
-    rank: int
-    right: bool | None = None
-
-
-@dataclass(frozen=True)
-class Reviewed:
-    """The owner's decisions, as rows × tags, the rows that they are done with, and their checks."""
-
-    accepted: sparse.csr_array
-    rejected: sparse.csr_array
-    done: Array
-    checks: Sequence[Check] = ()  # The answered ones, in order.
-    waiting: Sequence[Check] = ()
-
-    def accepted_rows(self, tag_id: int) -> Array:
-        return _rows_with(self.accepted, tag_id)
-
-    def rejected_rows(self, tag_id: int) -> Array:
-        return _rows_with(self.rejected, tag_id)
-
-    def decided_rows(self, tag_id: int) -> Array:
-        return np.concatenate([self.accepted_rows(tag_id), self.rejected_rows(tag_id)])
-
-
-def _rows_with(matrix: sparse.csr_array, tag_id: int) -> Array:
-    entries = np.flatnonzero(matrix.indices == tag_id).astype(matrix.indptr.dtype)
-    return np.searchsorted(matrix.indptr, entries, "right") - 1
+FILES = "files.parquet"
 
 
 class CatalogSummary(Record):
@@ -97,8 +56,16 @@ class CatalogPartition(Artifact[None]):
     kind = "catalog-partition"
 
 
-class Catalog(Artifact[CatalogSummary]):
-    """Arrays here have one entry for each row, in the order of the ids. Columns load when first needed."""
+class Totals(NamedTuple):
+    """Over the training rows."""
+
+    n_examples: Array  # For each tag.
+    n_labelled: int  # The rows that have any.
+
+
+class Catalog(Artifact[CatalogSummary], Rows):
+    """Its arrays are as long as the collection, so tasks leave them alone. They ask for their own rows with
+    `at`, `find` and `labels_of`, and for counts, which are taken a partition at a time."""
 
     kind = "catalog"
 
@@ -117,25 +84,74 @@ class Catalog(Artifact[CatalogSummary]):
         return self.summary.vocabulary
 
     @cached_property
-    def ids(self) -> Array:
-        return self._column("id").to_numpy()
+    def legend(self) -> Legend:
+        done_tagged = np.sort(prefixes_of(self.summary.done_tagged))
+        return Legend(len(self.vocabulary), done_tagged, self._has(ROWS, "unseen"))
 
     @cached_property
-    def test(self) -> Array:
-        return self._column("test").to_numpy()
+    def _row_groups(self) -> RowGroups:
+        return RowGroups(self._partitions)
+
+    @property
+    def n_rows(self) -> int:
+        return self._row_groups.n_rows
+
+    def at(self, rows: Array) -> Rows:
+        """The rows ascend."""
+        return SomeRows(self._row_groups, rows, self.legend)
+
+    def find(self, ids: Array) -> tuple[Array, Array]:
+        """Of some ids, which ascend: the positions of those that have a row, and those rows."""
+        return self._row_groups.find(ids)
+
+    def are_references(self, ids: Array) -> Array:
+        """The ids ascend."""
+        (positions, rows), are_references = self.find(ids), np.zeros(len(ids), bool)
+        are_references[positions] = self.at(rows).training
+        return are_references
+
+    def labels_of(self, reference_ids: Array) -> tuple[Array, sparse.csr_array]:
+        """The ids, in any shape, as rows of a small matrix of their tags, and that matrix. −1 stays."""
+        ids, positions = np.unique(reference_ids, return_inverse=True)
+        n_empty = int(np.count_nonzero(ids < 0))
+        labels = self.at(self.find(ids[n_empty:])[1]).truth
+        return (positions.reshape(reference_ids.shape) - n_empty).astype(np.int32), labels
+
+    def by_partition(self) -> Iterator[PartitionRows]:
+        return (PartitionRows(piece, self.legend) for piece in self._partitions)
 
     @cached_property
-    def complete(self) -> Array:
-        return self._column("complete").to_numpy()
-
-    @cached_property
-    def training(self) -> Array:
-        return self.complete & ~self.test
+    def n_references(self) -> int:
+        return sum(int(np.count_nonzero(rows.training)) for rows in self.by_partition())
 
     @cached_property
     def reference_ids(self) -> Array:
-        """The ids of the training rows, which are everyone's possible neighbours."""
-        return self.ids[self.training]
+        return np.concatenate([rows.reference_ids for rows in self.by_partition()])
+
+    @cached_property
+    def totals(self) -> Totals:
+        n_examples, n_labelled = np.zeros(len(self.vocabulary), np.int64), 0
+        for rows in self.by_partition():
+            known = only_rows(rows.truth, rows.training)
+            n_examples += np.bincount(known.indices, minlength=len(n_examples))
+            n_labelled += int(np.count_nonzero(np.diff(known.indptr)))
+        return Totals(n_examples, n_labelled)
+
+    @property
+    def n_examples(self) -> Array:
+        """For each tag, the training rows that have it."""
+        return self.totals.n_examples
+
+    @cached_property
+    def checks(self) -> Sequence[Check]:
+        answered = self.summary.checks
+        by_prefix = dict(zip(prefixes_of(list(answered)).tolist(), answered.values(), strict=True))
+        wanted, checks, n_before = np.sort(prefixes_of(list(answered))), [], 0
+        for prefixes in (rows.hash_prefixes for rows in self.by_partition()) if answered else ():
+            for row in shared_positions(prefixes, wanted)[0].tolist():
+                checks += [Check(n_before + row, *rest) for rest in by_prefix[int(prefixes[row])]]
+            n_before += len(prefixes)
+        return sorted(checks)
 
     @cached_property
     def row_paths(self) -> pa.ChunkedArray:
@@ -156,21 +172,10 @@ class Catalog(Artifact[CatalogSummary]):
         """Each row's SHA-256, as four numbers. Only the driver needs them all, for the names of pieces."""
         return self._words_of_digests(slice(None))
 
-    @cached_property
-    def hash_prefixes(self) -> Array:
-        """The first 64 bits of each row's hash, which stay whatever its id."""
-        return self._words_of_digests(slice(1))[:, 0]
-
-    @cached_property
-    def hash_suffixes(self) -> Array:
-        """The last 64 bits, which a sample by the first leaves as random as they were."""
-        return self._words_of_digests(slice(3, 4))[:, 0]
-
     def _words_of_digests(self, words: slice) -> Array:
         if "digests" in vars(self):
             return self.digests[:, words]
-        of_partitions = (digests_of(piece.table(ROWS, ["content"])[0]) for piece in self._partitions)
-        return np.concatenate([digests[:, words].copy() for digests in of_partitions])
+        return np.concatenate([rows._words_of_digests(words) for rows in self.by_partition()])
 
     def sha256s(self, rows: Array | Sequence[int]) -> list[str]:
         return [sha256 for [sha256] in self._look_up(ROWS, "content", rows)]
@@ -178,15 +183,14 @@ class Catalog(Artifact[CatalogSummary]):
     @cached_property
     def _by_prefix(self) -> tuple[Array, Array]:
         order = np.argsort(self.hash_prefixes)
-        return self.hash_prefixes[order], order
+        return self.hash_prefixes[order], order.astype(np.int32)
 
     def rows_of(self, sha256s: Sequence[str]) -> dict[str, int]:
         """The row of each hash that the collection has."""
         if not sha256s:
             return {}
         prefixes, order = self._by_prefix
-        wanted = np.array([int(sha256[:16], 16) for sha256 in sha256s], np.uint64)
-        rows = order[shared_positions(wanted, prefixes)[1]]
+        rows = order[shared_positions(prefixes_of(sha256s), prefixes)[1]]
         found = dict(zip(self.sha256s(rows), rows.tolist(), strict=True))
         return {sha256: found[sha256] for sha256 in sha256s if sha256 in found}
 
@@ -206,27 +210,6 @@ class Catalog(Artifact[CatalogSummary]):
             if file_ids[file] >= 0
         }
 
-    @cached_property
-    def truth(self) -> sparse.csr_array:
-        """Rows × tags, with the test rows' tags. Only evaluation may look at those."""
-        return self._matrix("words")
-
-    @cached_property
-    def given(self) -> sparse.csr_array:
-        """Rows × tags, as the owner's table or files have them. Decisions apply on top of these."""
-        return self._matrix("given")
-
-    @cached_property
-    def tagged(self) -> Array:
-        """The rows with given tags. A row without any is complete too, once review is done."""
-        return np.diff(self.given.indptr) > 0
-
-    @cached_property
-    def given_in_training(self) -> sparse.csr_array:
-        known = sparse.csr_array(self.given.multiply(self.training[:, None]))
-        known.eliminate_zeros()
-        return known
-
     def rows_given(self, tag_id: int) -> Array:
         """The training rows that have a tag from the owner's table or files, ascending."""
         return self._given_by_tag.indices[slice(*self._given_by_tag.indptr[tag_id : tag_id + 2])]
@@ -236,32 +219,8 @@ class Catalog(Artifact[CatalogSummary]):
         return self.given_in_training.tocsc()
 
     @cached_property
-    def reviewed(self) -> Reviewed:
-        """The decisions as the run found them."""
-        done = self.complete & ~self.tagged
-        done[list(self.rows_of(self.summary.done_tagged).values())] = True
-        answered = self.summary.checks
-        checks = [
-            Check(row, *rest)
-            for sha256, row in self.rows_of(list(answered)).items()
-            for rest in answered[sha256]
-        ]
-        accepted = self._matrix("accepted")
-        if self._has(ROWS, "unseen"):
-            accepted = accepted + self._matrix("unseen")
-        return Reviewed(accepted, self._matrix("rejected"), done, sorted(checks))
-
-    @cached_property
-    def partial_labels(self) -> sparse.csr_array:
-        """Rows × tags: 1 or −1 for the few known labels of rows that are not complete."""
-        signs = self._matrix("accepted").astype(np.int8) - self.reviewed.rejected.astype(np.int8)
-        known = sparse.csr_array(signs.multiply((~self.complete & ~self.test)[:, None]))
-        known.eliminate_zeros()
-        return known
-
-    @cached_property
     def labels(self) -> sparse.csr_array:
-        """The training rows' tags, indexed by id as neighbours are."""
+        """All the training rows' tags, indexed by id as neighbours are."""
         known = self.truth[self.training]
         lengths = np.zeros(self.ids[-1] + 2, known.indptr.dtype)
         lengths[self.reference_ids + 1] = np.diff(known.indptr)
@@ -269,16 +228,10 @@ class Catalog(Artifact[CatalogSummary]):
         return sparse.csr_array((known.data, known.indices, np.cumsum(lengths, out=lengths)), shape=shape)
 
     @cached_property
-    def n_examples(self) -> Array:
-        """For each tag, the training rows that have it."""
-        return self.labels.sum(axis=0)
-
-    @cached_property
     def examples(self) -> sparse.csr_array:
         """Rows × tags: the training images' tags, and those accepted on other images."""
-        examples = sparse.csr_array(self.truth.multiply(self.training[:, None]) + (self.partial_labels > 0))
-        examples.eliminate_zeros()
-        return examples
+        known = only_rows(self.truth, self.training)
+        return known + (self.partial_labels > 0) if self.partial_labels.nnz else known
 
     def sample(self, among: Array, n_rows: int) -> Array:
         """Some rows, ascending. The order of hashes is a seeded shuffle that other images do not disturb."""
@@ -298,7 +251,7 @@ class Catalog(Artifact[CatalogSummary]):
     @property
     def is_measurable(self) -> bool:
         """With no tagged image there is nothing to be right about, and a single one always ranks first."""
-        return bool(self.truth[self.evaluated].nnz) and (self.has_test_split or len(self.reference_ids) > 1)
+        return bool(self.truth[self.evaluated].nnz) and (self.has_test_split or self.n_references > 1)
 
     @property
     def has_test_split(self) -> bool:
@@ -328,6 +281,10 @@ class Catalog(Artifact[CatalogSummary]):
     def file_tables(self) -> Iterator[pa.Table]:
         return (piece.table(FILES) for piece in self._partitions)
 
+    def file_contents(self) -> Iterator[bytes]:
+        """The same tables in Parquet, for a reader that does not look at the pages' checksums."""
+        return (piece.read_verified(FILES, 0) for piece in self._partitions)
+
     @cached_property
     def file_ids(self) -> Array:
         """The id of each file's row, and −1 for a file that is skipped."""
@@ -351,19 +308,15 @@ class Catalog(Artifact[CatalogSummary]):
 
     def _look_up(self, key: str, column: str, rows: Array | Sequence[int]) -> list[list[Any]]:
         """For each of the given rows, a column's values in the rows of a table that have its id."""
-        rows = np.asarray(rows, np.int64)
-        found: dict[int, list[Any]] = {row_id: [] for row_id in self.ids[rows].tolist()}
-        numbers = np.searchsorted(self._first_rows, rows, "right") - 1
-        for number in np.unique(numbers).tolist():
-            ids = np.unique(self.ids[rows[numbers == number]])
-            table = rows_with_ids(self._partitions[number], key, column, ids)
+        ascending, positions = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+        found: dict[int, list[Any]] = {}
+        for piece, shares in groupby(self._row_groups.of(ascending), lambda share: share[0].piece):
+            ids = np.concatenate([group.ids[within] for group, within in shares])
+            found |= {row_id: [] for row_id in ids.tolist()}
+            table = rows_with_ids(piece, key, column, ids)
             for row_id, value in zip(table["id"].to_pylist(), table[column].to_pylist(), strict=True):
                 found[row_id].append(value)
-        return [found[row_id] for row_id in self.ids[rows].tolist()]
-
-    @cached_property
-    def _first_rows(self) -> list[int]:
-        return [span.start for span in id_ranges(self.ids)] if self.summary.partitions else [0]
+        return list(map(list(found.values()).__getitem__, positions.tolist()))
 
     def rows_under(self, folder: str) -> Array:
         """Whether each row has a file in a folder, or below it."""
@@ -383,11 +336,12 @@ class Catalog(Artifact[CatalogSummary]):
         return taken
 
     def _has(self, table: str, column: str) -> bool:
-        with self._partitions[0].parquet(table) as file:
-            return column in file.schema_arrow.names
+        return column in footer_of(self._partitions[0], table)[0].schema.to_arrow_schema().names
 
     def skipped(self) -> list[dict[str, str]]:
-        table = self.table(FILES, ["path", "problem"])
+        if self.summary.partitions and not self.summary.skipped:
+            return []
+        table = self._partitions[-1].table(FILES, ["path", "problem"])
         chosen = table.filter(pc.not_equal(table["problem"], ""))
         return [
             {"path": printable(os.fsdecode(path)), "reason": problem}
@@ -396,11 +350,6 @@ class Catalog(Artifact[CatalogSummary]):
 
     def _column(self, name: str) -> pa.ChunkedArray:
         return self.table(ROWS, [name])[0]
-
-    def _matrix(self, column: str) -> sparse.csr_array:
-        tag_ids = self._column(column).combine_chunks()
-        parts = (np.ones(len(tag_ids.values), bool), np.array(tag_ids.values), np.array(tag_ids.offsets))
-        return sparse.csr_array(parts, shape=(len(self.ids), len(self.vocabulary)))
 
 
 # A catalog is named by what it holds, so a worker may keep it from task to task.

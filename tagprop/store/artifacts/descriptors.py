@@ -56,9 +56,9 @@ class SegmentRows(Artifact[None]):
         part.finish()
         self.seal(1, None)
 
-    def batches(self) -> Iterator[pa.Table]:
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         with self.parquet(_ROWS) as file:
-            for batch in file.iter_batches(ROW_GROUP, use_threads=False):
+            for batch in file.iter_batches(ROW_GROUP, columns=columns, use_threads=False):
                 yield pa.Table.from_batches([batch])
 
     def ids(self) -> Array:

@@ -9,6 +9,8 @@ from tagprop.store.arrays import Chunking, StoredArray
 from tagprop.store.artifacts.base import ArrayField, Artifact, Record
 from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, PartitionedSummary
 
+_ROWS_A_CHUNK = 262_144
+
 
 class Sketcher(Artifact[None]):
     """The projections that make a sketch: one for each descriptor, and one for them all joined."""
@@ -37,9 +39,15 @@ class Cells(Artifact[None]):
     kind = "cells"
     cells = ArrayField()
 
+    def write(self, cells: Array) -> None:
+        part = self.part(0)
+        self.cells.write_whole(part, cells, min(len(cells), _ROWS_A_CHUNK))
+        part.finish()
+        self.seal(1, None)
+
 
 class SortedRuns(Artifact[None]):
-    """Working data: the first pass of putting rows in the order of their cells."""
+    """Working data: the first pass of putting descriptors, or a catalog, in the order of the cells."""
 
     kind = "runs"
     moves = ArrayField()  # A chunk for each run: its rows' ids, and where each goes in the new segment.

@@ -17,6 +17,7 @@ from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, P
 from tagprop.store.locations import Location
 from tagprop.store.lookup import spans_of
 from tagprop.store.pieces import Part
+from tagprop.store.strips import Strips, strip_rows
 
 MOST_BLOCKS_A_BAND = 32
 LEAST_STRETCH = 32_768
@@ -62,6 +63,12 @@ class VoteTable(Partitioned[SomeSummary]):
     def bands(self) -> Chunking:
         return self.chunking
 
+    @cached_property
+    def stretches(self) -> Chunking:
+        """The rows, as many at a time as are read together for a few tags."""
+        band_rows = self.bands.block_rows
+        return Chunking(self.bands.rows, -(-LEAST_STRETCH // band_rows) * band_rows)
+
     @staticmethod
     def write_band(part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
         """The blocks hold the rows of the band that has the part's number."""
@@ -91,28 +98,15 @@ class VoteTable(Partitioned[SomeSummary]):
         votes = sparse.vstack(shares, "csr")
         return votes[np.argsort(np.concatenate(positions))] if len(positions) > 2 else votes
 
-    def columns(self, tag_ids: Sequence[int] | Array) -> sparse.csc_array:
-        """All rows × the given tags, whose ids ascend."""
-        wanted, parts = np.asarray(tag_ids), []
-        for partition, piece in enumerate(self.partitions):
-            in_bands = (piece._entries(number, wanted) for number in range(len(piece.own_chunking)))
-            found, rows, votes = map(np.concatenate, zip(*in_bands, strict=True))
-            if self.borrowed():
-                rows = self.layout.rows_at(partition, rows)
-                found, rows, votes = (column[rows >= 0] for column in (found, rows, votes))
-            parts.append((found, rows, votes))
-        found, rows, votes = map(np.concatenate, zip(*parts, strict=True))
-        return sparse.csc_array(
-            (votes, (rows, np.searchsorted(wanted, found))), shape=(self.bands.rows, len(wanted))
-        )
-
     def at(self, tag_ids: Array, rows: Array) -> Array:
         """The given tags × the given rows, which both ascend. Only the bands of those rows are read."""
         votes = np.zeros((len(tag_ids), len(rows)), np.float32)
         for piece, number, positions, within in self._in_bands(rows):
-            found, stored_rows, values = piece._entries(number, tag_ids)
+            found, stored_rows, values = piece.entries(number, tag_ids)
             band = np.zeros((len(tag_ids), piece.summary.block_rows), np.float32)
-            band[np.searchsorted(tag_ids, found), stored_rows - number * piece.summary.block_rows] = values
+            lengths = np.diff(np.searchsorted(found, tag_ids.astype(found.dtype)), append=len(found))
+            firsts = (np.arange(len(tag_ids)) - number) * piece.summary.block_rows
+            band.ravel()[np.repeat(firsts, lengths) + stored_rows] = values
             votes[:, positions] = band[:, within]
         return votes
 
@@ -138,7 +132,8 @@ class VoteTable(Partitioned[SomeSummary]):
         """For each band that was opened, its file's metadata and each row group's span of tag ids."""
         return {}
 
-    def _entries(self, number: int, tag_ids: Array) -> list[Array]:
+    def entries(self, number: int, tag_ids: Array) -> list[Array]:
+        """The tag id, the stored row and the vote of some tags' entries in one of this piece's own bands."""
         footer, spans = self._footers.get(number, (None, np.empty(0)))
         with self.parquet(_key(number), footer) as file:
             if footer is None:
@@ -147,8 +142,13 @@ class VoteTable(Partitioned[SomeSummary]):
             groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, spans)))
             table = file.read_row_groups(groups.tolist(), use_threads=False)
         columns = [column.to_numpy() for column in table.columns]
-        chosen = np.isin(columns[0], tag_ids)
-        return [column[chosen] for column in columns]
+        starts, stops = (
+            np.searchsorted(columns[0], tag_ids.astype(np.int32), side) for side in ("left", "right")
+        )
+        return [
+            np.concatenate([column[:0], *map(column.__getitem__, map(slice, starts, stops))])
+            for column in columns
+        ]
 
 
 class Votes(VoteTable[AllVotesSummary]):
@@ -159,30 +159,71 @@ class Votes(VoteTable[AllVotesSummary]):
     made_from = (FittedModel,)
     remoteness = PartitionedField()  # Chunked by band, as is the next.
     originals = PartitionedField()  # The id of the training image that a row is a copy of, or −1.
-    peaks = ArrayField()  # Bands × tags: the highest vote. By it a search passes over most bands.
+    peaks = ArrayField()  # Strips × tags: the highest vote. A chunk has the equal strips of one band.
 
     def write_peaks(self, part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
         """As `write_band`."""
-        peaks = np.zeros((1, blocks[0].shape[1]), np.float32)
+        n_tags, n_before = blocks[0].shape[1], 0
+        n_strips = -(-chunking.block_rows // strip_rows(n_tags))
+        peaks, length = np.zeros(n_strips * n_tags, np.float32), -(-chunking.block_rows // n_strips)
         for block in blocks:
-            np.maximum.at(peaks[0], block.indices, block.data)
-        self.peaks.write_chunk(part, peaks, Chunking(len(chunking), 1))
+            strips = (n_before + np.arange(block.shape[0])) // length
+            np.maximum.at(
+                peaks, np.repeat(strips * n_tags, np.diff(block.indptr)) + block.indices, block.data
+            )
+            n_before += block.shape[0]
+        self.peaks.write_chunk(
+            part, peaks.reshape(n_strips, n_tags), Chunking(len(chunking) * n_strips, n_strips)
+        )
 
     @cached_property
-    def stretches(self) -> Chunking:
-        """The version's rows, as many at a time as a search looks at."""
-        band_rows = self.bands.block_rows
-        return Chunking(self.bands.rows, -(-LEAST_STRETCH // band_rows) * band_rows)
+    def strips(self) -> Strips:
+        return Strips(self.stretches, strip_rows(self.summary.n_tags))
 
     @cached_property
     def ceilings(self) -> Array:
-        """Stretches × tags: what no vote exceeds."""
-        ceilings = np.zeros((len(self.stretches), self.summary.n_tags), np.float32)
-        for stretch, ceiling in enumerate(ceilings):
-            for piece, number, _, _ in self._in_bands(self.stretches.rows_of(stretch)):
-                peaks = piece.peaks.chunk(number)[0] if piece.summary.has_peaks else 1
-                np.maximum(ceiling, peaks, out=ceiling)
+        """The version's strips × tags: what no vote exceeds."""
+        ceilings = np.zeros((len(self.strips), self.summary.n_tags), np.float32)
+        # From each of these rows to the next, neither the version's strip nor the stored one changes.
+        firsts = [self.strips.starts, self.layout.starts[:-1]]
+        firsts += [
+            self.layout.rows_at(number, piece._stored_strips())
+            for number, piece in enumerate(self.partitions)
+        ]
+        rows = np.setdiff1d(np.concatenate(firsts), [-1])
+        for piece, number, positions, within in self._in_bands(rows):
+            peaks = piece.peaks.chunk(number) if piece.summary.has_peaks else np.ones((1, 1), np.float32)
+            strips, starts = np.unique(self.strips.of(rows[positions]), return_index=True)
+            highest = np.maximum.reduceat(peaks[within // piece._stored_strip_rows], starts)
+            ceilings[strips] = np.maximum(ceilings[strips], highest)
         return ceilings
+
+    @cached_property
+    def _stored_strip_rows(self) -> int:
+        return -(
+            -self.summary.block_rows // (self.peaks.chunking.block_rows if self.summary.has_peaks else 1)
+        )
+
+    def _stored_strips(self) -> Array:
+        """The first stored row of each."""
+        bands = self.own_chunking
+        return np.concatenate(
+            [bands.rows_of(number)[:: self._stored_strip_rows].copy() for number in range(len(bands))]
+        )
+
+    def highest(self, tag_id: int, n_rows: int) -> Array:
+        """The rows with a tag's highest votes, in any order. None has the vote 0."""
+        ceilings, rows, votes = self.ceilings[:, tag_id], np.empty(0, int), np.empty(0, np.float32)
+        by_stretch = self.strips.by_stretch(np.arange(len(self.strips)))
+        for strips in sorted(by_stretch, key=lambda strips: -ceilings[strips].max()):
+            least = votes.min() if len(votes) == n_rows else 0
+            more = self.strips.rows_of(strips[ceilings[strips] > least])
+            [of_more] = self.at(np.array([tag_id]), more)
+            rows, votes = np.append(rows, more[of_more > least]), np.append(votes, of_more[of_more > least])
+            if len(rows) > n_rows:
+                kept = np.argpartition(-votes, n_rows)[:n_rows]
+                rows, votes = rows[kept], votes[kept]
+        return rows
 
 
 class Corrections(Artifact[dict[str, Any]]):
@@ -197,6 +238,14 @@ class HeldOutVotes(VoteTable[HeldOutSummary]):
 
     kind = "held-out"
     made_from = (FittedModel,)
+
+
+class Hits(VoteTable[VotesSummary]):
+    """Working data: of some held-out votes, those for the tags that the images have, even if they are 0."""
+
+    kind = "hits"
+    made_from = (HeldOutVotes,)
+    folds = ArrayField()  # Chunked by band, with −1 for a row that does not count.
 
 
 class ProposalsSummary(Record):

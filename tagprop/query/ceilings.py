@@ -1,0 +1,31 @@
+"""What no row of a strip exceeds for a tag. By that, a query passes over most of a large collection."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.heads.probabilities import OF_A_COPY
+from tagprop.query.standing import Standing
+from tagprop.store.artifacts.votes import Votes
+
+
+def most_chances(standing: Standing, tag_id: int) -> Array:
+    """For each strip, a bound on `Standing.chances`."""
+    votes = standing.head.snapshot[Votes]
+    if len(votes.stretches) == 1:
+        return np.ones(len(votes.strips))
+    chances = np.zeros(len(votes.strips))
+    if tag_id < standing.n_modelled:
+        chances = standing.probabilities.most_with(votes.ceilings[:, tag_id], tag_id)
+        np.maximum.at(chances, votes.strips.of(standing.probabilities.copies_with(tag_id)), OF_A_COPY)
+    if lesson := standing.lesson(tag_id):
+        np.maximum.at(chances, votes.strips.of(lesson.rows), lesson.chances)
+    return chances
+
+
+def rows_in(votes: Votes, is_chosen: Array, allowed: Array) -> Iterator[Array]:
+    """The allowed rows of the chosen strips, a stretch at a time."""
+    for strips in votes.strips.by_stretch(np.flatnonzero(is_chosen)):
+        rows = votes.strips.rows_of(strips)
+        yield rows[allowed[rows]]

@@ -1,0 +1,50 @@
+"""No worker reads an array that is as long as the collection."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from cloud import Cloud
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.descriptors import SegmentRows
+
+pytestmark = pytest.mark.slow
+
+WHOLE = [(Catalog, "table"), (Catalog, "_words_of_digests"), (Catalog, "reference_ids"), (SegmentRows, "ids")]
+
+
+@contextmanager
+def whole_arrays_refused(client):
+    def refuse(dask_worker, whole=tuple(WHOLE)):
+        def refusal(artifact):
+            raise AssertionError(f"A worker read all of {artifact.name}.")
+
+        dask_worker.patch = pytest.MonkeyPatch()
+        for owner, name in whole:
+            dask_worker.patch.setattr(owner, name, property(refusal))
+
+    client.run(refuse)
+    try:
+        yield
+    finally:
+        client.run(lambda dask_worker: dask_worker.patch.undo())
+
+
+@pytest.mark.parametrize(
+    ("variant", "has_tests"), [("sigma-kernel", False), ("sigma-ml", False), ("sigma-ml", True)]
+)
+def test_a_first_run_and_nights_with_new_images_tags_and_decisions(tmp_path, client, variant, has_tests):
+    cloud = Cloud(tmp_path, client, 2400, has_tests)
+    with whole_arrays_refused(client):
+        stored = cloud.run(list(range(2000)), variant=variant)
+        stored.decide([(check["path"], check["tag"], "accept") for check in stored.checks(25)])
+        stored.decide([("0", None, "done"), ("9", "t1", "accept"), ("19", "t1", "reject")])
+        cloud.run(list(range(5, 2002)), variant=variant, retrain_after=0.5)
+        stored = cloud.run([0, *range(900, 2400)], variant=variant, allow_loss=True)
+    assert stored.version == 3 and stored.measures()["map"] > 0.5
+    cloud.assert_neighbours_are_true_and_near(stored)
+
+
+def test_the_refusal_is_noticed_where_a_head_does_need_every_label(tmp_path, client):
+    with whole_arrays_refused(client), pytest.raises(Exception, match="A worker read all of catalog"):
+        Cloud(tmp_path, client, 600).run(list(range(600)), variant="jec")

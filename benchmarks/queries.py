@@ -4,6 +4,7 @@ These stores have no encoder. So a text is the real embedding of one of Corel's 
 were, and the time of reading it is left out.
 """
 
+import gc
 import time
 from collections.abc import Callable
 from functools import cached_property
@@ -47,7 +48,8 @@ def measure(folder: Path) -> dict[str, Any]:
     for n_images in tenfold.SIZES:
         if not (tenfold.store_of(folder, n_images) / "versions").exists():
             tenfold.of_size(folder, n_images)
-    small, large = (in_own_process(of_store, tenfold.store_of(folder, size)) for size in tenfold.SIZES)
+    stores = [tenfold.store_of(folder, size) for size in tenfold.SIZES]
+    small, large = (in_own_process(of_store, store, stand_ins_for(store)) for store in stores)
     ratios = {name: large["ms"][name]["median"] / small["ms"][name]["median"] for name in small["ms"]}
     figures = {"small": small, "large": large, "ratios": ratios}
     if (store := folder / f"mixed-{nights.SIZES[-1]}-{nights.LENGTH}" / "store").exists():
@@ -55,7 +57,13 @@ def measure(folder: Path) -> dict[str, Any]:
     return figures
 
 
-def of_store(store: Path) -> dict[str, Any]:
+def stand_ins_for(store: Path) -> dict[str, Any]:
+    """Made outside the process that is measured, as that takes more memory than the queries do."""
+    texts = _TextsOfCorel(Space(Snapshot.published(str(store))))
+    return {"_known": texts._known, "_sample": texts._sample}
+
+
+def of_store(store: Path, stand_ins: dict[str, Any]) -> dict[str, Any]:
     """Each kind of query begins on a freshly opened store, so that its first includes the opening."""
     random, words = (
         np.random.default_rng(0),
@@ -63,8 +71,6 @@ def of_store(store: Path) -> dict[str, Any]:
     )
     tags, others = (random.choice(words, N_QUERIES, replace=False).tolist() for _ in range(2))
     paths = [mixed.path_of(row) for row in random.integers(min(tenfold.SIZES), size=N_QUERIES)]
-    texts = _TextsOfCorel(Space(Snapshot.published(str(store))))
-    stand_ins = {"_known": texts._known, "_sample": texts._sample}
     queries: dict[str, Callable[[Any, int], Any]] = {
         "tag": lambda stored, n: stored.search([tags[n]], TOP),
         "tag, untagged images": lambda stored, n: stored.search([tags[n]], TOP, untagged=True),
@@ -77,7 +83,9 @@ def of_store(store: Path) -> dict[str, Any]:
     }
     milliseconds, gigabytes = {}, {}
     for name, query in queries.items():
+        stored = None
         open_catalog.cache_clear()
+        gc.collect()
         times, started = [], time.perf_counter()
         stored = tagprop.StoredCollection(store)
         stored._answers.texts = _TextsOfCorel(stored._answers._space)

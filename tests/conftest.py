@@ -27,7 +27,7 @@ from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
 from helpers import Collection
-from servers import prefect_server, s3_server
+from servers import ON_LOOPBACK, prefect_server, s3_server
 from tagprop.store.locations import Location
 
 settings.register_profile(
@@ -70,9 +70,10 @@ def shared():
 
 @pytest.fixture(scope="session")
 def client():
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **options) as cluster,
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **ON_LOOPBACK
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

@@ -22,6 +22,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import tagprop_flows  # noqa: F401 (turns Prefect's telemetry off for the servers)
 from helpers import wait_until
 
+ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}  # For Dask.
 S3_SECRET = "secret-that-must-not-leak"
 NOTICE_SECRET = "token-that-must-not-leak"
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -71,11 +72,13 @@ def _decided_since(answers: Answers, earlier: Answers) -> tuple[set[str], bool]:
 def _changes(
     earlier: Iterable[pa.Table], current: Iterable[pa.Table], in_doubt: set[str], all_in_doubt: bool
 ) -> Iterator[pa.Table]:
-    before = {path: tags for table in earlier for path, tags in _tag_lists(table).items()}
-    unlisted = set(in_doubt)
+    before, unread, unlisted = dict[str, int](), map(_tag_lists, earlier), set(in_doubt)
     for table in current:
         kinds = {}
         for path, tags in _tag_lists(table).items():
+            # Both come in the order of their ids, so little is held until a path is new or has moved.
+            while path not in before and (more := next(unread, None)) is not None:
+                before |= more
             old = before.pop(path, None)
             unlisted.discard(path)
             if old != tags or all_in_doubt or path in in_doubt:
@@ -84,7 +87,7 @@ def _changes(
         yield changed.append_column(
             "change", pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string())
         )
-    removed = dict.fromkeys([*before, *sorted(unlisted)])
+    removed = dict.fromkeys([*before, *chain.from_iterable(unread), *sorted(unlisted)])
     yield pa.Table.from_pylist([{"path": path, "change": "removed"} for path in removed], CHANGES_SCHEMA)
 
 

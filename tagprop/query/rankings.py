@@ -80,12 +80,13 @@ class TagSearch:
         """Whether each row has every branch from the owner."""
         return reduce(np.logical_and, map(self._given, self.branches))
 
-    def best(self, allowed: Array, top: int) -> Ranked:
-        """The stretches come by the most that any of their strips can reach, until that is too little."""
+    def best(self, allowed: Array, top: int, enough: float = np.inf) -> Ranked:
+        """The stretches come by the most that any of their strips can reach, until that is too little, or
+        until a row has `enough` of a score."""
         best, strips, (scores, opinions) = Ranked.joined([]), self._votes.strips, self._ceilings
         order = np.lexsort((-opinions, -scores))
         order = order[np.logical_or.reduceat(allowed, strips.starts)[order]]
-        while len(order):
+        while len(order) and not (best.scores >= enough).any():
             is_next = strips.stretch_of[order] == strips.stretch_of[order[0]]
             rows, order = strips.rows_of(np.sort(order[is_next])), order[~is_next]
             best = Ranked.joined([best, self._ranked(rows[allowed[rows]])]).best(top)
@@ -97,7 +98,8 @@ class TagSearch:
 
     def likely(self, allowed: Array, given: Array) -> Ranked:
         """The rows down to `least_likely`."""
-        least = np.log(least_likely(np.exp(self.best(allowed & ~given, 1).scores)))
+        best = self.best(allowed & ~given, 1, enough=np.log(_LIKELY / _SHARE_OF_BEST))
+        least = np.log(least_likely(np.exp(best.scores)))
         stretches = map(self._ranked, rows_in(self._votes, self._ceilings[0] >= least, allowed))
         return Ranked.joined([ranked.only(ranked.scores >= least) for ranked in stretches])
 

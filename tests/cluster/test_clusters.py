@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 from PIL import Image
 
 from helpers import QUICK, assert_same_scores, cli, cli_json, scores, wait_until
-from servers import S3_SECRET, dask_cluster, prefect_query, running, self_signed
+from servers import ON_LOOPBACK, S3_SECRET, dask_cluster, prefect_query, running, self_signed
 from tagprop import InputError, Settings
 from tagprop.cluster import mapping
 from tagprop.cluster.mapping import Cluster
@@ -104,9 +104,8 @@ def test_a_cluster_without_workers_fails_after_the_wait(collection, tmp_path):
 
 def test_a_cluster_that_scales_from_zero_gets_its_workers_whenever_they_are_needed(collection, tmp_path):
     collection.run(store=tmp_path / "local")
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=0, threads_per_worker=1, **ON_LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         cluster.adapt(minimum=0, maximum=2, interval="200ms", wait_count=5)

@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, Event, LocalCluster, get_worker
 
 from helpers import wait_until
+from servers import ON_LOOPBACK
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import RunError
@@ -76,9 +77,8 @@ def test_a_run_fails_once_every_worker_is_paused_but_not_while_one_is_at_work():
         time.sleep(seconds)
         return get_worker().status.name
 
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=1, threads_per_worker=1, memory_limit="4GB", **options) as local,
+        LocalCluster(n_workers=1, threads_per_worker=1, memory_limit="4GB", **ON_LOOPBACK) as local,
         Client(local, set_as_default=False) as client,
     ):
         cluster = Cluster(client, Observer(), 2)

@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -51,6 +51,21 @@ def test_break_even_precision_by_hand():
     assert measures.ranking_quality(np.array([6.0, 1, 1, 1, 1, 1]), relevant)[1] == pytest.approx(
         (1 + 2 * 2 / 5) / 3
     )
+
+
+@given(st.integers(0, 999), st.sampled_from([3, 10**6]))
+def test_break_even_precision_in_batches_is_the_mean_over_all_ways_to_break_ties(seed, levels):
+    random = np.random.default_rng(seed)
+    scores, relevant = (
+        random.integers(levels, size=6).astype(float),
+        random.permutation(6) <= random.integers(5),
+    )
+    ranking = measures.Ranking(scores[relevant])
+    for batch in np.array_split(scores, 4):
+        ranking.count(batch)
+    orders = (np.lexsort((ties, -scores)) for ties in permutations(range(6)))
+    expected = np.mean([relevant[order[: relevant.sum()]].mean() for order in orders])
+    assert ranking.quality() == pytest.approx((average_precision_score(relevant, scores), expected))
 
 
 def test_intervals_match_the_standard_error_and_narrow_when_paired():

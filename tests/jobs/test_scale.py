@@ -7,17 +7,28 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics import average_precision_score
 
 from cloud import Cloud
 from helpers import assert_same_scores, cli, results_in, scores
+from servers import ON_LOOPBACK
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.observer import Observer
 from tagprop.heads import vote
+from tagprop.heads.held_out import HeldOut
+from tagprop.heads.registry import open_head
+from tagprop.heads.regression import even_shares
+from tagprop.jobs.evaluate import ranking
+from tagprop.jobs.neighbours import renumbering
 from tagprop.jobs.planning import search
 from tagprop.neighbours import candidates, cells
 from tagprop.store import upkeep
 from tagprop.store.arrays import StoredArray
+from tagprop.store.artifacts import votes
+from tagprop.store.artifacts.evaluation import Evaluation
 
 
 @pytest.fixture
@@ -72,7 +83,7 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("label", ["sketch", "centroids", "sort", "merge", "search", "measure"])
+@pytest.mark.parametrize("label", ["sketch", "centroids", "sort", "merge", "catalog", "search", "measure"])
 def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, label):
     cloud.run(range(400), store=cloud.folder / "whole")
     whole_map = Cluster.map
@@ -88,6 +99,62 @@ def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, lab
         cloud.run(range(400))
     assert cloud.run(range(400)).status()["last_run"]["described"] == 0
     assert_same_scores(scores(cloud.store), scores(cloud.folder / "whole"), 1e-4)
+
+
+@pytest.mark.slow
+def test_a_catalog_that_several_tasks_renumber_is_the_one_that_a_scan_writes(cloud, monkeypatch):
+    monkeypatch.setattr(renumbering, "ROWS_A_TASK", 1000)
+    stored = cloud.run(range(4500))
+    catalog = stored._snapshot.catalog
+    assert catalog.ids[0] == 4500 and len(catalog.summary.partitions) == 3
+    found = {
+        path: set(map(catalog.vocabulary.__getitem__, tag_ids))
+        for path, tag_ids in zip(stored.paths, catalog.truth.tolil().rows, strict=True)
+    }
+    assert found == {
+        str(row): {f"t{tag_id}" for tag_id in cloud.tags[row] if row not in cloud.untagged}
+        for row in range(4500)
+    }
+    assert cloud.run(range(4500))._snapshot.catalog.name == catalog.name  # Its files have new times.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variant", ["sigma-ml", "sigma-kernel"])
+def test_rankings_that_are_counted_in_stretches_and_groups_are_scikit_learns(
+    tmp_path, client, monkeypatch, variant
+):
+    monkeypatch.setattr(votes, "LEAST_STRETCH", 150)
+    monkeypatch.setattr(ranking, "_MOST_HITS_A_TASK", 300)
+    snapshot = Cloud(tmp_path, client, has_tests=False).run(range(800), variant=variant)._snapshot
+    held_out, measured = HeldOut(open_head(snapshot)), snapshot[Evaluation].summary.by_tag
+    slabs = held_out.in_slabs(held_out.rows, held_out.places_of(held_out.rows))
+    logits, truth = np.concatenate([logits for _, logits in slabs]), held_out.truth.toarray()
+    assert len(held_out.votes.stretches) > 3 and not list((tmp_path / "store/pieces").glob("hits-*"))
+    assert measured["map"] == pytest.approx(
+        average_precision_score(truth, logits, average=None)[measured["word"]]
+    )
+
+    some, tag_ids = np.arange(len(truth)) % 3 > 0, np.flatnonzero(truth.sum(axis=0) > 30)
+    truth, logits = truth[some][:, tag_ids], logits[some][:, tag_ids]
+    among = held_out.rows[some], tag_ids, sparse.csr_array(truth)
+    found = ranking.rank_tags(Cluster(client, Observer(), 60), "ranking", open_head(snapshot), *among)
+    assert found[:, 0] == pytest.approx(average_precision_score(truth, logits, average=None))
+
+
+@pytest.mark.parametrize(
+    ("n_threads", "n_rows"), [(1, 500_000), (2, 500_000), (3, 500_000), (64, 9_000_000), (8, 900)]
+)
+def test_the_regressions_shares_keep_to_their_folds_and_fill_the_threads_evenly(n_threads, n_rows):
+    folds = np.random.default_rng(0).integers(5, size=n_rows)
+    shares, loads = (
+        even_shares([np.flatnonzero(folds == fold) for fold in range(5)], n_threads),
+        np.zeros(n_threads),
+    )
+    for fold, rows in shares:
+        assert (folds[rows] == fold).all()
+        loads[loads.argmin()] += len(rows)
+    assert np.array_equal(np.sort(np.concatenate([rows for _, rows in shares])), np.arange(n_rows))
+    assert loads.max() < 1.1 * loads.mean() if n_rows > 1000 else len(shares) == 5
 
 
 @pytest.mark.parametrize(("variant", "count"), [("sigma-ml", 2), ("sigma-kernel", 40), ("jec", 40)])
@@ -118,9 +185,8 @@ def test_a_metric_from_a_sample_serves_as_well(cloud, monkeypatch):
 @pytest.mark.slow
 def test_training_blocks_may_spill_to_disk(cloud):
     cloud.run(range(600), store=cloud.folder / "held", block_size=50)
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=1, threads_per_worker=1, **ON_LOOPBACK) as cluster,
         Client(cluster) as cloud.client,
     ):
         cloud.client.run(lambda dask_worker: setattr(dask_worker.data.fast, "n", 100_000))

@@ -6,6 +6,7 @@ import pytest
 from cloud import Cloud
 from tagprop.query import texts
 from tagprop.query.answers import Answers
+from tagprop.query.ceilings import most_chances
 from tagprop.query.criteria import Criteria
 from tagprop.query.space import Space
 from tagprop.query.texts import TextMatch
@@ -14,20 +15,29 @@ from tagprop.store.snapshot import Snapshot
 
 pytestmark = pytest.mark.slow
 
-QUERIES = [["t0"], ["t7"], ["t3", "t11"], ["t1", "t2", "t20"]]
+QUERIES = [["t0"], ["t7"], ["t3", "t11"], ["t1", "t2", "t20"], ["new", "t4"]]
 
 
-@pytest.fixture(scope="module")
-def cloud(tmp_path_factory, client):
-    """Its votes lie in two partitions, and some of its images have decisions."""
+@pytest.fixture(scope="module", params=["sigma-ml", "sigma-kernel"])
+def cloud(request, tmp_path_factory, client):
+    """Its votes lie in two partitions. It has decisions, checks that correct it, and a new, taught tag."""
     cloud = Cloud(tmp_path_factory.mktemp("cloud"), client)
     cloud.vectors["plain"][4409], cloud.vectors["counts"][4409] = (
         matrix[0] for matrix in cloud.vectors.values()
     )
-    cloud.run([row for row in range(4500) if row < 4000 or row not in cloud.untagged], block_size=128)
-    stored = cloud.run(list(range(4500)), block_size=128)
+    settings = {"block_size": 128, "variant": request.param}
+    cloud.run([row for row in range(4500) if row < 4000 or row not in cloud.untagged], **settings)
+    stored = cloud.run(list(range(4500)), **settings)
     best = [hit["path"] for hit in stored.search(["t0"], 3)]
     stored.decide([(best[0], "t0", "reject"), ("19", "t0", "accept"), ("29", "t3", "accept")])
+    stored.decide(
+        [(str(row), "new", "accept" if 4 in cloud.tags[row] else "reject") for row in range(9, 400, 10)]
+    )
+    asked = ((check["path"], check["tag"]) for check in stored.checks(60))
+    stored.decide(
+        [(path, tag, "accept" if int(tag[1:]) in cloud.tags[int(path)] else "reject") for path, tag in asked]
+    )
+    assert "checks" in stored.probability_statement
     return cloud
 
 
@@ -44,13 +54,43 @@ def test_stretches_and_their_ceilings_change_no_result(cloud, monkeypatch):
     queries = [*QUERIES, [f"t{cloud.tags[0, 0]}"]]  # The last is a tag that a copy has from its original.
     for tags in queries:
         for criteria in (Criteria(), Criteria(untagged=True), Criteria(like=5)):
-            for order, page in [("score", slice(0, 1)), ("score", slice(5, 40)), ("likely", slice(0, 10))]:
+            for order, page in [
+                ("score", slice(0, 1)),
+                ("score", slice(5, 40)),
+                ("likely", slice(0, 10)),
+                ("probability", slice(0, 5)),
+            ]:
                 assert in_stretches.hits(tags, criteria, page, order) == whole.hits(
                     tags, criteria, page, order
                 )
     kinds = ["proposals", "missing", "wrong"]
-    for queue, expected in zip(in_stretches.queues("t0", kinds), whole.queues("t0", kinds), strict=True):
-        assert len(queue[0]) and np.array_equal(queue, expected)
+    for tag in whole.vocabulary():
+        for queue, expected in zip(in_stretches.queues(tag, kinds), whole.queues(tag, kinds), strict=True):
+            assert np.array_equal(queue, expected) and (len(queue[0]) or tag != "t0")
+
+
+def test_no_probability_passes_the_ceiling_of_its_strip(cloud, monkeypatch):
+    standing = answers_of(cloud, monkeypatch, 1)[0].now()
+    stored, rows, n_passed_over = standing.head.snapshot[votes.Votes], np.arange(4500), 0
+    for tag_id in range(len(standing.tags)):
+        ceilings = most_chances(standing, tag_id)
+        chances = standing.chances(stored.at(np.array([tag_id]), rows)[0], rows, tag_id)
+        assert (chances <= ceilings[stored.strips.of(rows)]).all()
+        n_passed_over += np.count_nonzero(ceilings < 0.25)
+    assert n_passed_over > len(stored.strips)
+
+
+def test_a_lesson_from_the_highest_votes_has_the_prior_of_a_small_collection(cloud, monkeypatch):
+    def lesson_of():
+        answers = answers_of(cloud, monkeypatch, 1)[0]
+        standing, teacher = answers.now(), answers._teacher
+        return teacher.lesson(teacher.subject(standing.tally, answers.tag_id("t7")), standing.probabilities)
+
+    small = lesson_of()
+    monkeypatch.setattr(Space, "is_small", False)
+    large = lesson_of()
+    assert len(large.rows) < len(small.rows) / 2 and large.prior == pytest.approx(small.prior[large.rows])
+    assert np.isin(np.argsort(-small.prior)[:200], large.rows).all()
 
 
 def test_the_best_are_those_of_the_exported_scores_and_most_votes_are_not_read(cloud, monkeypatch):

@@ -16,6 +16,7 @@ from tagprop.evaluation.measures import Ranking
 from tagprop.heads.head import Head
 from tagprop.heads.held_out import HeldOut
 from tagprop.model import dense
+from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.votes import Hits, VotesSummary
 from tagprop.store.pieces import Part
 
@@ -48,7 +49,7 @@ def rank_tags(
         return _Share(rows[span], places[span], truth[span])
 
     cluster.fill_from(
-        f"{label}-hits", hits, len(stretches), share_of, partial(_write_hits, head, hits, tag_ids)
+        f"{label}-hits", hits, len(stretches), share_of, partial(_write_hits, head, hits, stretches, tag_ids)
     )
     n_tags = held_out.votes.summary.n_tags
     hits.seal(
@@ -62,9 +63,10 @@ def rank_tags(
     return qualities
 
 
-def _write_hits(head: Head, hits: Hits, tag_ids: Array, part: Part, share: _Share) -> None:
+def _write_hits(
+    head: Head, hits: Hits, stretches: Chunking, tag_ids: Array, part: Part, share: _Share
+) -> None:
     held_out, by_tag = HeldOut(head), share.truth.tocsc()
-    stretches = held_out.votes.stretches
     row_range = stretches.row_range(part.number)
     within, n_rows = share.places - row_range.start, row_range.stop - row_range.start
     columns, votes = (

@@ -112,10 +112,9 @@ class Catalog(Artifact[CatalogSummary], Rows):
 
     def labels_of(self, reference_ids: Array) -> tuple[Array, sparse.csr_array]:
         """The ids, in any shape, as rows of a small matrix of their tags, and that matrix. −1 stays."""
-        ids, positions = np.unique(reference_ids, return_inverse=True)
-        n_empty = int(np.count_nonzero(ids < 0))
-        labels = self.at(self.find(ids[n_empty:])[1]).truth
-        return (positions.reshape(reference_ids.shape) - n_empty).astype(np.int32), labels
+        is_filled, positions = reference_ids >= 0, np.full(reference_ids.shape, -1, np.int32)
+        ids, positions[is_filled] = np.unique(reference_ids[is_filled], return_inverse=True)
+        return positions, self.at(self.find(ids)[1]).truth
 
     def by_partition(self) -> Iterator[PartitionRows]:
         return (PartitionRows(piece, self.legend) for piece in self._partitions)

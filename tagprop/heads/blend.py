@@ -20,7 +20,7 @@ from tagprop.heads.folds import FOLDS, assign_folds
 from tagprop.heads.head import Fitting, Head, Images, Learnt
 from tagprop.heads.regression import BlendModel
 from tagprop.heads.vote import fit_metric
-from tagprop.model import blend, dense, odds, ridge
+from tagprop.model import blend, blend_cost, dense, odds, ridge
 from tagprop.store.artifacts.model import FittedCalibration, ModelSummary, TagNames
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
@@ -52,6 +52,10 @@ class BlendHead(Head):
     @classmethod
     def comparisons_an_image(cls, sizes: Sizes) -> int:
         return min(sizes.n_references, ridge.most_landmarks(sizes.n_tags))
+
+    @classmethod
+    def seconds_an_image(cls, sizes: Sizes) -> tuple[float, float]:
+        return blend_cost.seconds_an_image(cls.comparisons_an_image(sizes), sizes.n_tags)
 
     @classmethod
     def votes_an_image(cls, n_tags: int) -> int:

@@ -99,6 +99,11 @@ class Head(ABC):
         return 0
 
     @classmethod
+    def seconds_an_image(cls, sizes: Sizes) -> tuple[float, float]:
+        """What one core takes in fitting and in voting, besides any distances, for the dry run."""
+        return 0, 0
+
+    @classmethod
     def votes_an_image(cls, n_tags: int) -> int:
         """The votes that an image has whatever its neighbours' tags, for the memory plan."""
         return 0

@@ -1,9 +1,6 @@
 """What a run would cost, from timing the real kernels on a sample. docs/performance.md has formulas."""
 
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numcodecs import Blosc
@@ -23,6 +20,7 @@ from tagprop.jobs.planning.search import EXACT_SAMPLE, LEAST_MEASURED, SPARE_DEP
 from tagprop.model import training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs, likelihood_and_gradient
+from tagprop.model.timing import seconds_of
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours import candidates, cells, search, sketch
 from tagprop.settings import Settings
@@ -89,7 +87,7 @@ def estimate(given: Settings) -> Estimate:
         reads = images + 2 * fresh_pairs * blocks * references
         finding = fresh_pairs * images * references * rates.tile_pair
     head = head_of(settings.variant)
-    regression = head.comparisons_an_image(sizes) * rates.tile_pair
+    fitting, voting = np.add(head.seconds_an_image(sizes), head.comparisons_an_image(sizes) * rates.tile_pair)
     check = approximate * references * (EXACT_SAMPLE * rates.tile_pair + 2 * rates.read_row)
     passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references
     work = {
@@ -99,9 +97,9 @@ def estimate(given: Settings) -> Estimate:
         "neighbours": finding
         + reads * rates.read_row
         + fresh_pairs * images * n_neighbours * rates.chosen_pair,
-        "train": passes * rates.training_row + 4 * references * regression,
-        "predict": images * (_VOTING_PASSES * rates.training_row + regression),
-        "evaluate": check + sample.evaluated * (_SIGMOID_PASSES * rates.training_row + 2 * regression),
+        "train": passes * rates.training_row + references * fitting,
+        "predict": images * (_VOTING_PASSES * rates.training_row + voting),
+        "evaluate": check + sample.evaluated * (_SIGMOID_PASSES * rates.training_row + voting),
     }
     if approximate:
         work["neighbours"] *= _INDEX_SLOWDOWN
@@ -131,13 +129,6 @@ def estimate(given: Settings) -> Estimate:
     )
 
 
-def _seconds(work: Callable[[], Any]) -> float:
-    work()  # The first call loads the kernels.
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
 def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
     random, sizes, codec = np.random.default_rng(0), sample.sizes, Blosc("lz4", shuffle=Blosc.SHUFFLE)
     metrics, ids = [descriptor.metric for descriptor in sample.descriptors], np.arange(CHUNK_ROWS)
@@ -146,8 +137,8 @@ def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
     queries = [metric.prepare(vectors) for metric, vectors in zip(metrics, chunk, strict=True)]
     blocks = [search.References(ids, chunk.__getitem__)]
     chosen: Array = random.integers(CHUNK_ROWS, size=(CHUNK_ROWS, n_neighbours), dtype=np.int32)
-    decoding = _seconds(lambda: [codec.decode(data) for data in packed]) / len(sample.vectors[0])
-    preparing = _seconds(
+    decoding = seconds_of(lambda: [codec.decode(data) for data in packed]) / len(sample.vectors[0])
+    preparing = seconds_of(
         lambda: [metric.prepare(vectors) for metric, vectors in zip(metrics, chunk, strict=True)]
     )
 
@@ -164,9 +155,9 @@ def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
     model = training.untrained(VARIANTS["sigma-ml"], sizes.n_tags, n_neighbours, len(metrics))
     return _Rates(
         read_row=2 * decoding + preparing / CHUNK_ROWS,
-        tile_pair=_seconds(lambda: search.search(metrics, queries, ids, blocks, 8)) / CHUNK_ROWS**2,
-        chosen_pair=_seconds(lambda: search.measure(metrics, queries, chosen, blocks)) / chosen.size,
-        probe=_seconds(lambda: cells.search_shard(points[:64], ids[:64], probes, shard, depth)) / 64,
-        training_row=_seconds(lambda: likelihood_and_gradient(block, model, Costs.of(labels))) / CHUNK_ROWS,
+        tile_pair=seconds_of(lambda: search.search(metrics, queries, ids, blocks, 8)) / CHUNK_ROWS**2,
+        chosen_pair=seconds_of(lambda: search.measure(metrics, queries, chosen, blocks)) / chosen.size,
+        probe=seconds_of(lambda: cells.search_shard(points[:64], ids[:64], probes, shard, depth)) / 64,
+        training_row=seconds_of(lambda: likelihood_and_gradient(block, model, Costs.of(labels))) / CHUNK_ROWS,
         row_bytes=sum(map(len, packed)) / len(sample.vectors[0]),
     )

@@ -16,7 +16,7 @@ BLOCK_SIZES = (2048, 1024, 512, 256, 128, 64, 32)
 USABLE_SHARE = 0.8  # Dask pauses a worker that passes this share of its limit.
 _PROCESS = 450e6  # Python with its libraries, and what the allocator keeps.
 _TASK = 120e6  # Dense scores, shards of the index and the like, which have limits of their own.
-_CATALOG_ROW = 200
+_CATALOG_ROW, _MOST_OF_THE_CATALOG = 200, 200e6  # A worker keeps the row groups that it has read last.
 _GB_WITH_ENCODERS = 6
 
 
@@ -43,7 +43,7 @@ def worker_need(
     models = {descriptor.encoder.model: descriptor.source for descriptor in descriptors if descriptor.encoder}
     fixed = (
         _PROCESS
-        + _CATALOG_ROW * sizes.n_images
+        + min(_CATALOG_ROW * sizes.n_images, _MOST_OF_THE_CATALOG)
         + sum(ENCODERS[name].worker_bytes for name in models.values())
     )
     head = head_of(settings.variant).worker_bytes(sizes, descriptors)

@@ -11,7 +11,7 @@ from tagprop.catalog.file_tables import COLUMNS
 from tagprop.store.artifacts.catalog import FILES, Catalog, CatalogPartition, CatalogSummary
 from tagprop.store.artifacts.files import FILE_SCHEMA
 from tagprop.store.artifacts.rows import ROW_SCHEMA, ROWS
-from tagprop.store.lookup import ROW_GROUP
+from tagprop.store.lookup import ROW_GROUP, footer_checksums
 from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import parquet_of
 from tagprop.store.root import Store
@@ -75,5 +75,5 @@ def write_partition(store: Store, files: pa.Table, rows: pa.Table) -> str:
         for key, data in encoded.items():
             part.write(key, data)
         part.finish()
-        partition.seal(1, None)
+        partition.seal(1, footer_checksums(encoded))
     return partition.name

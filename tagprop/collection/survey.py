@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 from tagprop.collection.folders import Listing, TooManyFiles, list_folder
 from tagprop.collection.hierarchy import Hierarchy
@@ -51,9 +51,10 @@ class Survey:
 def survey(settings: Settings, most_files: float = math.inf) -> Survey:
     """List the images and open the sources in this process, which reads no image."""
     sources, words = sources_of(settings), words_of(settings)
+    n_read = None if math.isinf(most_files) else int(most_files) + 1
     if settings.images:
         listing = list_folder(*folders_of(settings), settings.include, settings.exclude, most_files)
-    elif len(paths := list(vector_paths(settings))) <= most_files:
+    elif len(paths := list(islice(vector_paths(settings), n_read))) <= most_files:
         listing = Listing(dict.fromkeys(sorted(paths), Entry(0, "")))
     else:
         raise TooManyFiles

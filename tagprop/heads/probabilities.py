@@ -21,7 +21,7 @@ from tagprop.store.artifacts.votes import Corrections, Votes
 OF_A_COPY = 0.97
 MOST_OF_A_GUESS = 0.49  # So that no guess passes for a likely tag.
 _EPSILON, _ABOVE_ALL = 1e-9, 1e6
-_VOTE_GRID, _REMOTENESS_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 33)
+_VOTE_GRID, _REMOTENESS_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 17)
 _GRID_MARGIN = 0.5  # In log-odds.
 
 Basis = Literal["checks", "answers", "tags", "done", "incomplete tags", "guess"]
@@ -119,7 +119,11 @@ class Probabilities:
 
         A head's function may have any smooth shape, so it is tried on a grid, with a margin for the gaps.
         """
-        remote, is_tagged = (axis.ravel() for axis in np.meshgrid(_REMOTENESS_GRID, [False, True]))
+        fitted = self.head.snapshot[FittedCalibration].summary
+        corners = [fitted[end] for end in ("nearest", "farthest") if end in fitted]
+        remote, is_tagged = (
+            axis.ravel() for axis in np.meshgrid([*_REMOTENESS_GRID, *corners], [False, True])
+        )
         chances = self.of(remote, is_tagged)(_VOTE_GRID[:, None], slice(None), tag_id).max(axis=1)
         bounds = expit(odds_of(np.maximum.accumulate(chances)) + _GRID_MARGIN)
         return np.append(bounds, 1)[np.searchsorted(_VOTE_GRID, votes)]

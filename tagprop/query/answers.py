@@ -265,8 +265,9 @@ class Answers:
         tag_ids = [tag_id for branch in self.branches(tags, standing.tally) for tag_id in branch.tag_ids]
         only_tags, folder = tuple(standing.names(tag_ids)), self.folder(folder)
         proposals = Proposals(standing, top, include_tagged, min_precision, None, only_tags, folder)
-        n_rows = int(proposals.wanted.sum()) * len(only_tags or self.catalog.vocabulary)
-        if top is None and not min_precision and n_rows > MOST_ROWS_OF_ALL:
+        is_unbounded = top is None and not min_precision
+        n_rows = proposals.n_wanted() * len(only_tags or self.catalog.vocabulary) if is_unbounded else 0
+        if n_rows > MOST_ROWS_OF_ALL:
             raise InputError(
                 f"Every tag of every image makes {n_rows:,} rows, past the limit of "
                 f"{MOST_ROWS_OF_ALL:,}. Use --top N."

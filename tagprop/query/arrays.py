@@ -41,7 +41,9 @@ def _read_descriptor(snapshot: Snapshot, position: int, ids: Array) -> Array:
 
 def _read_neighbour_rows(snapshot: Snapshot, rows: Array) -> Array:
     ids = snapshot[Neighbours].ids.take(rows)
-    return np.where(ids < 0, ids, np.searchsorted(snapshot.catalog.ids, ids).astype(ids.dtype))
+    listed, positions = np.unique(ids[ids >= 0], return_inverse=True)
+    ids[ids >= 0] = snapshot.catalog.find(listed)[1][positions]
+    return ids
 
 
 def _read_distances(snapshot: Snapshot, rows: Array) -> Array:

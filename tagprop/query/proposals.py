@@ -18,7 +18,6 @@ from tagprop.heads.head import Head
 from tagprop.heads.probabilities import odds_of
 from tagprop.model import dense
 from tagprop.query.standing import Standing
-from tagprop.store.artifacts.rows import Reviewed
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.locations import printable
 
@@ -74,15 +73,11 @@ class Proposals:
     def head(self) -> Head:
         return self.standing.head
 
-    @property
-    def reviewed(self) -> Reviewed:
-        return self.standing.reviewed
-
-    @cached_property
-    def wanted(self) -> Array:
-        """The rows that get proposals."""
+    def n_wanted(self) -> int:
+        """The number of images that get proposals."""
         catalog = self.standing.catalog
-        return self._are_wanted(np.arange(catalog.n_rows), catalog.training, self.reviewed.done)
+        wanted = self._are_wanted(np.arange(catalog.n_rows), catalog.training, self.standing.reviewed.done)
+        return int(np.count_nonzero(wanted))
 
     def _are_wanted(self, rows: Array, training: Array, done: Array) -> Array:
         if self.only_rows is not None:

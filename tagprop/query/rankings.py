@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,10 +80,13 @@ class TagSearch:
         """Whether each row has every branch from the owner."""
         return reduce(np.logical_and, map(self._given, self.branches))
 
-    def best(self, allowed: Array, top: int, enough: float = np.inf) -> Ranked:
+    def best(self, allowed: Array, top: int) -> Ranked:
+        return self._best_under(self._ceilings(), allowed, top)
+
+    def _best_under(self, ceilings: Array, allowed: Array, top: int, enough: float = np.inf) -> Ranked:
         """The stretches come by the most that any of their strips can reach, until that is too little, or
         until a row has `enough` of a score."""
-        best, strips, (scores, opinions) = Ranked.joined([]), self._votes.strips, self._ceilings
+        best, strips, (scores, opinions) = Ranked.joined([]), self._votes.strips, ceilings
         order = np.lexsort((-opinions, -scores))
         order = order[np.logical_or.reduceat(allowed, strips.starts)[order]]
         while len(order) and not (best.scores >= enough).any():
@@ -98,9 +101,10 @@ class TagSearch:
 
     def likely(self, allowed: Array, given: Array) -> Ranked:
         """The rows down to `least_likely`."""
-        best = self.best(allowed & ~given, 1, enough=np.log(_LIKELY / _SHARE_OF_BEST))
+        ceilings = self._ceilings()
+        best = self._best_under(ceilings, allowed & ~given, 1, enough=np.log(_LIKELY / _SHARE_OF_BEST))
         least = np.log(least_likely(np.exp(best.scores)))
-        stretches = map(self._ranked, rows_in(self._votes, self._ceilings[0] >= least, allowed))
+        stretches = map(self._ranked, rows_in(self._votes, ceilings[0] >= least, allowed))
         return Ranked.joined([ranked.only(ranked.scores >= least) for ranked in stretches])
 
     def at(self, rows: Array) -> Ranked:
@@ -174,7 +178,6 @@ class TagSearch:
             given[rejected] = by_others
         return given
 
-    @cached_property
     def _ceilings(self) -> Array:
         """2 × strips: the scores and the opinions that no row exceeds."""
         if len(self._votes.stretches) == 1:

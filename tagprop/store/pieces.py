@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -77,11 +77,14 @@ class Piece:
     def parquet(self, key: str, metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
         """Fetches only what is read. Read with `use_threads=False`: Arrow's own threads abort a process
         that exits at once."""
+        with self.opened(key) as source:
+            yield pq.ParquetFile(source, metadata=metadata, page_checksum_verification=True, pre_buffer=False)
+
+    @contextmanager
+    def opened(self, key: str) -> Iterator[IO[bytes]]:
         try:
             with as_os_errors(), (self.location / key).open() as source:
-                yield pq.ParquetFile(
-                    source, metadata=metadata, page_checksum_verification=True, pre_buffer=False
-                )
+                yield source
         except (pa.ArrowException, OSError, UnicodeError):
             self.read(key)  # Where the file system is at fault, this says so.
             raise DamagedError.of(str(self.location / key)) from None

@@ -23,14 +23,17 @@ class CentroidHead(Head):
         return {"n_examples": catalog.n_examples.tolist()}
 
     def votes(self, images):
-        labels, vectors = self.snapshot.catalog.labels, images.reading()(0)
+        catalog, vectors = self.snapshot.catalog, images.reading()(0)
+        known = np.flatnonzero(catalog.are_references(images.ids))
+        positions, labels = catalog.labels_of(images.ids[known])
+        own_tags = np.zeros((len(vectors), labels.shape[1]), bool)  # An image is no example for itself.
+        own_tags[known] = labels[positions].toarray()
         sums, n_examples = (
             self.snapshot[FittedModel].array("sums").whole(),
             self.summary.parameters["n_examples"],
         )
         votes = []
-        for row_id, vector in zip(images.ids, vectors, strict=True):
-            has = labels[[row_id]].toarray()[0] & (row_id >= 0)  # An image is no example for itself.
+        for has, vector in zip(own_tags, vectors, strict=True):
             means = (sums - np.outer(has, vector)) / np.maximum(n_examples - has, 1)[:, None]
             votes.append(np.exp(-cdist([vector], means)[0] / self.reader.metrics[0].scale))
         return sparse.csr_array(np.reshape(votes, (-1, len(sums))).astype(np.float32))

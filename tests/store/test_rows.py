@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tagprop.errors import DamagedError
 from tagprop.store.artifacts.catalog import Catalog, CatalogSummary
 from tagprop.store.artifacts.rows import ROW_SCHEMA, ROWS
 from tagprop.store.locations import Location
-from tagprop.store.pieces import Piece
+from tagprop.store.lookup import footer_checksums, footer_of
+from tagprop.store.pieces import Piece, parquet_of
 from tagprop.store.segments import SegmentIds
 
 N_TAGS = 5
@@ -27,7 +29,14 @@ def catalog_of(folder, records, random):
     for share in [*np.array_split(np.array(records), 3), []]:
         names.append(f"partition-{len(names)}")
         table = pa.Table.from_pylist(list(share), ROW_SCHEMA)
-        Piece(folder / names[-1]).part(0).write_table(ROWS, table, row_group_size=int(random.integers(2, 9)))
+        piece, content = (
+            Piece(folder / names[-1]),
+            parquet_of(table, row_group_size=int(random.integers(2, 9))),
+        )
+        part = piece.part(0)
+        part.write(ROWS, content)
+        part.finish()
+        piece.write_seal(1, footer_checksums({ROWS: content}))
     summary = CatalogSummary(
         vocabulary=list("abcde"),
         parents={},
@@ -78,6 +87,25 @@ def test_some_rows_are_what_was_written(seed, share_kept):
         assert (catalog.n_rows, catalog.n_references) == (len(ids), training.sum())
         assert catalog.n_examples.tolist() == truth[training].sum(axis=0).tolist()
         assert catalog.checks == [(len(ids) - 1, 2, 0.5, 1, True)]
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_no_damage_to_a_footer_is_believed_or_remembered(tmp_path, has_checksum):
+    piece, content = Piece(Location(str(tmp_path))), parquet_of(pa.table({"id": range(1024, 1100)}))
+    part = piece.part(0)
+    part.write(ROWS, content)
+    part.finish()
+    piece.write_seal(1, footer_checksums({ROWS: content}) if has_checksum else None)
+    for position in range(len(content) - 8 - int.from_bytes(content[-8:-4], "little"), len(content)):
+        for spoilt in (
+            content[:position] + bytes([content[position] ^ 4]) + content[position + 1 :],
+            content[:position],
+        ):
+            (tmp_path / ROWS).write_bytes(spoilt)
+            with pytest.raises(DamagedError):
+                footer_of(piece, ROWS)
+    (tmp_path / ROWS).write_bytes(content)
+    assert footer_of(piece, ROWS)[1].tolist() == [[1024, 1100]]
 
 
 @pytest.mark.parametrize("share_kept", [0, 0.5, 0.95, 1])

@@ -13,11 +13,17 @@ from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import AllVotesSummary, Votes, bands
 from tagprop.store.snapshot import Snapshot
+from tagprop.store.strips import strip_rows
 
 
 def write_votes(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Votes:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
-    inputs = head.summary.digest, snapshot.images_key, catalog.training_key
+    inputs = (
+        head.summary.digest,
+        snapshot.images_key,
+        catalog.training_key,
+        strip_rows(len(catalog.vocabulary)),
+    )
     writing = Writing.plan(snapshot, Votes, inputs, _unchanged(cluster, head, earlier))
     blocks = snapshot.blocks_of(len(writing.rows))
     chunking = bands(blocks)

@@ -49,7 +49,10 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
         for position in known
     ]
     shares = [work[first : first + _EDITS_A_TASK] for first in range(0, len(work), _EDITS_A_TASK)]
-    task = partial(_judge_share, previous, context.images_folder, context.settings.functions)
+    other_ids = previous.catalog.ids[
+        previous.catalog.sample_of(np.arange(previous.catalog.n_rows), _OTHER_IMAGES)
+    ]
+    task = partial(_judge_share, previous, other_ids, context.images_folder, context.settings.functions)
     found = context.cluster.map_files("scan-edits", task, shares, context.store.scratch)
     verdicts = dict(zip(known, (verdict for share in found for verdict in share), strict=True))
     return [(edit, verdicts.get(position, False)) for position, edit in enumerate(edits)]
@@ -87,7 +90,12 @@ def _ids_of(previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
 
 
 def _judge_share(
-    previous: Snapshot, root: Location, functions: Mapping[str, Function], trail: Trail, share: _Share
+    previous: Snapshot,
+    other_ids: Array,
+    root: Location,
+    functions: Mapping[str, Function],
+    trail: Trail,
+    share: _Share,
 ) -> list[bool | None]:
     old_ids, files, supplied = zip(*share, strict=True)
     described = describe_files(
@@ -98,9 +106,7 @@ def _judge_share(
         one_by_one=True,
     )
     vectors = described.by_name | {name: np.stack([row[name] for row in supplied]) for name in supplied[0]}
-    catalog, reader = previous.catalog, previous.descriptors()
-    others = catalog.ids[catalog.sample(np.ones(len(catalog.ids), bool), _OTHER_IMAGES)]
-    ids = np.union1d(others, old_ids)
+    reader, ids = previous.descriptors(), np.union1d(other_ids, old_ids)
     distances = np.mean(
         [
             metric.between(metric.prepare(vectors[descriptor.name]), references)

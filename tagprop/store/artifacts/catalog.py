@@ -50,8 +50,11 @@ class CatalogSummary(Record):
     skipped: str = ""  # The partition of the files that have no row.
 
 
-class CatalogPartition(Artifact[None]):
-    """The files and the rows of one range of ids. It is named by what it holds, so versions share it."""
+class CatalogPartition(Artifact[dict[str, Any] | None]):
+    """The files and the rows of one range of ids. It is named by what it holds, so versions share it.
+
+    The summary has the checksums of its files' footers.
+    """
 
     kind = "catalog-partition"
 

@@ -36,6 +36,7 @@ _POLL_SECONDS = 0.25
 _FAN_IN = 4
 _MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD = 512, 16
 _TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of them would stall the scheduler.
+_USUAL_GRAPH = "100 MB"  # So many tasks with their rows' labels. Dask would warn users of a tenth of that.
 
 
 class Cluster:
@@ -149,14 +150,17 @@ class Cluster:
 
     def submit(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Future]:
         """The label names the tasks on the dashboard. Keys never repeat, as files change between calls."""
+        import dask
+
         keys = [f"{label}-{uuid.uuid4().hex}" for _ in items]
-        return self.client.map(
-            partial(_on_worker, tagprop.__version__, tuple(self._places.values()), function),
-            items,
-            key=keys,
-            batch_size=_TASKS_A_GRAPH,
-            resources=self._resources,
-        )
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": _USUAL_GRAPH}):
+            return self.client.map(
+                partial(_on_worker, tagprop.__version__, tuple(self._places.values()), function),
+                items,
+                key=keys,
+                batch_size=_TASKS_A_GRAPH,
+                resources=self._resources,
+            )
 
     def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Future]) -> Future:
         """Combine results in a tree, so that no task holds many results."""

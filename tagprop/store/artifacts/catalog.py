@@ -202,13 +202,15 @@ class Catalog(Artifact[CatalogSummary], Rows):
             return {}
         (file_ids, names), wanted = self._all_paths, set(paths)
         encoded = pa.array([path.encode() for path in paths], pa.binary())
-        # To compare is several times quicker than to hash.
-        is_wanted = (pc.equal(names, encoded[0]) if len(paths) == 1 else pc.is_in(names, encoded)).to_numpy()
         if any("\\x" in path for path in paths):
-            is_wanted = np.array([printable(os.fsdecode(name)) in wanted for name in names.to_pylist()])
+            files = np.flatnonzero([printable(os.fsdecode(name)) in wanted for name in names.to_pylist()])
+        elif len(paths) == 1:  # To compare until it is found is many times quicker than to hash them all.
+            files = np.setdiff1d(pc.index(names, encoded[0]).as_py(), -1)
+        else:
+            files = np.flatnonzero(pc.is_in(names, encoded).to_numpy())
         return {
             printable(os.fsdecode(names[file].as_py())): int(np.searchsorted(self.ids, file_ids[file]))
-            for file in np.flatnonzero(is_wanted)
+            for file in files
             if file_ids[file] >= 0
         }
 

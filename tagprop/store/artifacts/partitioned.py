@@ -38,11 +38,18 @@ class Partitioned(Artifact[SomeSummary]):
     def layout(self) -> Layout:
         return _layout(self) if self.borrowed() else Layout.of_one_partition(self.own_chunking.rows)
 
-    @cached_property
+    @property
     def partitions(self) -> list[Self]:
-        earlier = [type(self)(self.location.parent / name) for name in self.borrowed()]
-        holds_rows = not earlier or self.layout.runs[:, 1].max() == len(earlier)
-        return [*earlier, self] if holds_rows else earlier
+        """Not cached, as a cycle would keep what a task has read until the next full collection."""
+        return [*self._earlier, self] if self._holds_rows else self._earlier
+
+    @cached_property
+    def _earlier(self) -> list[Self]:
+        return [type(self)(self.location.parent / name) for name in self.borrowed()]
+
+    @cached_property
+    def _holds_rows(self) -> bool:
+        return not self._earlier or bool(self.layout.runs[:, 1].max() == len(self._earlier))
 
     @cached_property
     def chunking(self) -> Chunking:

@@ -22,7 +22,7 @@ from tagprop.store.strips import Strips, strip_rows
 MOST_BLOCKS_A_BAND = 32
 LEAST_STRETCH = 32_768
 _LEAST_BANDS = 16
-_ROW_GROUP = 32768
+_ROW_GROUP, _ENTRIES_A_PASS = 32768, 262_144
 
 
 def bands(blocks: Chunking) -> Chunking:
@@ -121,11 +121,17 @@ class VoteTable(Partitioned[SomeSummary]):
 
     def _of_band(self, stored_rows: Array) -> sparse.csr_array:
         number = int(stored_rows[0]) // self.summary.block_rows
-        row_range = self.own_chunking.row_range(number)
-        tag_ids, rows, votes = (column.to_numpy() for column in self.table(_key(number)).columns)
-        shape = (row_range.stop - row_range.start, self.summary.n_tags)
-        band = sparse.csr_array((votes, (rows - row_range.start, tag_ids)), shape=shape)
-        return band if len(stored_rows) == shape[0] else band[stored_rows - row_range.start]
+        first, position_of = number * self.summary.block_rows, np.full(self.summary.block_rows, -1, np.int32)
+        position_of[stored_rows - first] = np.arange(len(stored_rows))
+        found = [(np.empty(0, np.float32), position_of[:0], position_of[:0])]
+        with self.parquet(_key(number)) as file:
+            for batch in file.iter_batches(_ENTRIES_A_PASS, use_threads=False):
+                tag_ids, rows, votes = (column.to_numpy() for column in batch.columns)
+                positions = position_of[rows - first]
+                kept = np.flatnonzero(positions >= 0)
+                found.append((votes[kept], positions[kept], tag_ids[kept]))
+        votes, *places = map(np.concatenate, zip(*found, strict=True))
+        return sparse.csr_array((votes, tuple(places)), shape=(len(stored_rows), self.summary.n_tags))
 
     @cached_property
     def _footers(self) -> dict[int, tuple[Any, Array]]:

@@ -114,7 +114,8 @@ def prefect_request(environment, method, path, body=None):
         response = httpx.request(method, f"{environment['PREFECT_API_URL']}/{path}", json=body, timeout=60)
         return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
 
-    return wait_until(answered, 60, 0.2).raise_for_status().json()
+    response = wait_until(answered, 60, 0.2).raise_for_status()
+    return response.json() if response.content else None
 
 
 def prefect_query(environment, kind, **filters):

@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from round_trip import NAME, OWN, WITH_COMMA, exported_photo
@@ -15,6 +16,17 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("darktable"), reason="no darktable on PATH"),
 ]
+
+
+def data_without_startup_script(folder):
+    """darktable's own `luarc` builds widgets while the window's loop starts, and the two may deadlock."""
+    if not folder.exists():
+        folder.mkdir()
+        for entry in (Path(shutil.which("darktable")).parents[1] / "share/darktable").iterdir():
+            if entry.name != "luarc":
+                (folder / entry.name).symlink_to(entry)
+        (folder / "luarc").touch()
+    return folder
 
 
 def darktable(home, photo, commands=""):
@@ -31,6 +43,7 @@ def darktable(home, photo, commands=""):
     for lock in home.glob("*.lock"):
         lock.unlink()
     folders = [flag for name in ("configdir", "cachedir", "tmpdir") for flag in (f"--{name}", home)]
+    folders += ["--datadir", data_without_startup_script(home / "data")]
     settings = [
         "--conf",
         "ui_last/performance_configuration_version_completed=99",

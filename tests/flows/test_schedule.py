@@ -2,7 +2,6 @@ import json
 import time
 from pathlib import Path
 
-import httpx
 import psutil
 import pytest
 
@@ -138,10 +137,9 @@ def test_a_schedule_goes_on_after_a_reboot_and_its_bad_nights_are_heard_of(colle
             wait_for_work()
             # As release 0.1.0 left it: a limit on the server, whose one slot the dead run holds.
             limit = {"concurrency_limit": 1, "concurrency_options": {"collision_strategy": "CANCEL_NEW"}}
-            httpx.patch(f"{server['PREFECT_API_URL']}/{deployment}", json=limit).raise_for_status()
+            prefect_request(server, "PATCH", deployment, limit)
             [taken] = prefect_query(server, "v2/concurrency_limits")
-            url = f"{server['PREFECT_API_URL']}/v2/concurrency_limits/{taken['id']}"
-            httpx.patch(url, json={"active_slots": 1}).raise_for_status()
+            prefect_request(server, "PATCH", f"v2/concurrency_limits/{taken['id']}", {"active_slots": 1})
         wait_until(lambda: collection.stored.health()["state"] == "failed")
         collection.images.rename(tmp_path / "unmounted")
         with schedule():

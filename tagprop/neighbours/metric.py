@@ -17,7 +17,7 @@ Histogram = Literal["counts", "roots"] | None
 
 @dataclass(frozen=True)
 class Prepared:
-    """A block of vectors: a float32 matrix, or (offsets, bins, shares) for histograms."""
+    """A block of vectors: a float32 matrix, which may be the caller's own, or (offsets, bins, shares)."""
 
     data: Any
     length: int
@@ -40,10 +40,9 @@ class Metric:
             return Prepared(
                 _sparse_shares(np.ascontiguousarray(vectors), self.histogram == "roots"), vectors.shape[1]
             )
-        data = np.array(vectors, np.float32, order="C")
-        if self.distance == "cosine":
-            _scale_to_unit_length(data)
-        return Prepared(data, vectors.shape[1])
+        # numba would compile every kernel again for an array that is read-only or not aligned.
+        data = np.require(vectors, np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED", "ENSUREARRAY"])
+        return Prepared(_of_unit_length(data) if self.distance == "cosine" else data, vectors.shape[1])
 
     def between(self, queries: Prepared, references: Prepared) -> Array:
         """The distance of every query to every reference, as float32."""
@@ -51,12 +50,16 @@ class Metric:
         if self.histogram:
             sums = tiles.histogram_distances(queries.data, references.data, queries.length, term)
         elif term == tiles.SQUARED_L2:
-            sums = products.squared_distances(queries.data, references.data)
+            return self._from_products(queries.data, references.data)
         else:
             sums = tiles.dense_sums(queries.data, references.data, term)
-        if self.distance == "cosine":
-            sums[_blank(queries.data)] = sums[:, _blank(references.data)] = 2
         return self._finish(sums)
+
+    def _from_products(self, queries: Array, references: Array) -> Array:
+        distances = products.distances(queries, references, self.distance == "cosine", self._factor)
+        if self.distance == "cosine":
+            distances[_blank(queries)] = distances[:, _blank(references)] = 2 * self._factor
+        return distances
 
     def of_pairs(self, queries: Prepared, references: Prepared, rows: tuple[Array, Array]) -> Array:
         """The distance of each (query row, reference row). Fastest when sorted by reference."""
@@ -74,9 +77,13 @@ class Metric:
             np.maximum(sums, 0, out=sums)  # Rounding can leave equal histograms just below zero.
         if self.distance == "l2":
             np.sqrt(sums, out=sums)
-        # Between unit vectors, the cosine distance is half the squared Euclidean one.
-        sums *= np.float32((0.5 if self.distance == "cosine" else 1.0) / self.scale)
+        sums *= self._factor
         return sums
+
+    @property
+    def _factor(self) -> np.float32:
+        """Between unit vectors, the cosine distance is half the squared Euclidean one."""
+        return np.float32((0.5 if self.distance == "cosine" else 1.0) / self.scale)
 
 
 def mean_distance(metric: Metric, sample: Array) -> float:
@@ -88,14 +95,16 @@ def mean_distance(metric: Metric, sample: Array) -> float:
 
 
 @summing_jit
-def _scale_to_unit_length(vectors: Array) -> None:
+def _of_unit_length(vectors: Array) -> Array:
+    scaled = np.empty_like(vectors)
     for row in range(len(vectors)):
         vector, squares = vectors[row], 0.0
         for dimension in range(len(vector)):
             squares += np.float64(vector[dimension]) ** 2
         factor = 1 / np.sqrt(squares) if squares else 0.0
         for dimension in range(len(vector)):
-            vector[dimension] *= factor
+            scaled[row, dimension] = vector[dimension] * factor
+    return scaled
 
 
 @jit

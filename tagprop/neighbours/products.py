@@ -1,4 +1,4 @@
-"""Squared Euclidean distances from dot products: Σ(a−b)² = Σa² + Σb² − 2 Σab.
+"""Euclidean distances from dot products: Σ(a−b)² = Σa² + Σb² − 2 Σab.
 
 A term then costs one instruction and not two. BLAS would give the products too, but its rounding depends on
 the shape of a block. Here a pair's sum has one order, so block sizes change no result.
@@ -15,63 +15,84 @@ from tagprop.neighbours.tiles import new_tile
 _HEIGHT, _WIDTH = 6, 64 if get_host_cpu_features().get("avx512f") else 16
 _load, _fill = loader(_WIDTH), filler(_WIDTH)
 
+# A panel is some tiles of references. It stays in the second cache while all the queries pass it.
+_MOST_PANEL_NUMBERS, _MOST_TILES = 65_536, 16
+
 # Below this share of Σa² + Σb², the subtraction has cancelled too many digits. Such a pair is summed term by
 # term, which also puts equal vectors at exactly 0.
 _LEAST_SHARE = np.float32(1 / 64)
 
 
-@jit
-def squared_distances(queries: Array, references: Array) -> Array:
-    n_queries, length = queries.shape
-    out = np.empty((n_queries, len(references)), np.float32)
-    query_squares, reference_squares = _sums_of_squares(queries), _sums_of_squares(references)
-    tile, products = new_tile(length, _WIDTH, 0.0), new_tile(_HEIGHT, _WIDTH, 0.0)
-    for first in range(0, len(references), _WIDTH):
-        last = min(first + _WIDTH, len(references))
-        squares = reference_squares[first:last]
-        _transpose(references[first:last], tile)
-        for top in range(0, n_queries, _HEIGHT):
-            _multiply(queries, top, tile, products)
-            for query in range(top, min(top + _HEIGHT, n_queries)):
-                row, n_doubtful = out[query, first:last], 0
-                for lane in range(len(row)):
-                    both = query_squares[query] + squares[lane]
-                    row[lane] = both - np.float32(2.0) * products[query - top, lane]
-                    n_doubtful += not row[lane] > _LEAST_SHARE * both
-                for lane in range(len(row) if n_doubtful else 0):
-                    if not row[lane] > _LEAST_SHARE * (query_squares[query] + squares[lane]):
-                        row[lane] = _term_by_term(queries[query], references[first + lane])
+def distances(queries: Array, references: Array, is_squared: bool, factor: np.float32) -> Array:
+    """Queries × references, each times `factor`."""
+    # NumPy asks the system for huge pages, which numba does not. Writing down the columns then costs less.
+    out = np.empty((len(queries), len(references)), np.float32)
+    _write_distances(queries, references, is_squared, factor, out)
     return out
 
 
 @jit
-def _transpose(references: Array, tile: Array) -> None:
-    for dimension in range(len(tile)):
-        for lane in range(len(references)):
-            tile[dimension, lane] = references[lane, dimension]
+def _write_distances(
+    queries: Array, references: Array, is_squared: bool, factor: np.float32, out: Array
+) -> None:
+    n_queries, length = queries.shape
+    query_squares = _sums_of_squares(queries)
+    n_tiles = min(max(1, _MOST_PANEL_NUMBERS // (max(length, 1) * _WIDTH)), _MOST_TILES)
+    panel, products = new_tile(n_tiles * length, _WIDTH, 0.0), new_tile(_HEIGHT * n_tiles, _WIDTH, 0.0)
+    by_query = products.reshape(_HEIGHT, n_tiles * _WIDTH)
+    for first in range(0, len(references), n_tiles * _WIDTH):
+        in_panel = references[first : first + n_tiles * _WIDTH]
+        squares = _sums_of_squares(in_panel)
+        _transpose(in_panel, panel)
+        for top in range(0, n_queries, _HEIGHT):
+            _multiply(queries, top, panel, -(-len(in_panel) // _WIDTH), products)
+            for query in range(top, min(top + _HEIGHT, n_queries)):
+                row, is_doubtful = out[query, first : first + len(in_panel)], False
+                sums, square = by_query[query - top], query_squares[query]
+                for lane in range(len(row)):
+                    both = square + squares[lane]
+                    sums[lane] = both - np.float32(2.0) * sums[lane]
+                    is_doubtful |= not sums[lane] > _LEAST_SHARE * both
+                for lane in range(len(row) if is_doubtful else 0):
+                    if not sums[lane] > _LEAST_SHARE * (square + squares[lane]):
+                        sums[lane] = _term_by_term(queries[query], in_panel[lane])
+                for lane in range(len(row)):
+                    row[lane] = (sums[lane] if is_squared else np.sqrt(sums[lane])) * factor
 
 
 @jit
-def _multiply(queries: Array, top: int, tile: Array, products: Array) -> None:
-    """The products of six queries with a tile. Each sum needs a name of its own to stay in registers."""
-    end = len(queries) - 1
+def _transpose(references: Array, panel: Array) -> None:
+    """Each tile has a row for each dimension, and they follow one another."""
+    length = references.shape[1]
+    for tile in range(-(-len(references) // _WIDTH)):
+        source, target = references[tile * _WIDTH : (tile + 1) * _WIDTH], panel[tile * length :]
+        for dimension in range(length):
+            for lane in range(_WIDTH):
+                target[dimension, lane] = source[min(lane, len(source) - 1), dimension]
+
+
+@jit
+def _multiply(queries: Array, top: int, panel: Array, n_tiles: int, products: Array) -> None:
+    """The products of six queries with the first tiles. Each sum needs a name to stay in registers."""
+    end, length, step = len(queries) - 1, queries.shape[1], len(products) // _HEIGHT
     a, b, c = queries[top], queries[min(top + 1, end)], queries[min(top + 2, end)]
     d, e, f = queries[min(top + 3, end)], queries[min(top + 4, end)], queries[min(top + 5, end)]
-    sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = _fill(0.0)
-    for dimension in range(len(tile)):
-        column = _load(tile, dimension)
-        sum_a = sum_a + _fill(a[dimension]) * column
-        sum_b = sum_b + _fill(b[dimension]) * column
-        sum_c = sum_c + _fill(c[dimension]) * column
-        sum_d = sum_d + _fill(d[dimension]) * column
-        sum_e = sum_e + _fill(e[dimension]) * column
-        sum_f = sum_f + _fill(f[dimension]) * column
-    store(products, 0, sum_a)
-    store(products, 1, sum_b)
-    store(products, 2, sum_c)
-    store(products, 3, sum_d)
-    store(products, 4, sum_e)
-    store(products, 5, sum_f)
+    for tile in range(n_tiles):
+        sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = _fill(0.0)
+        for dimension in range(length):
+            column = _load(panel, tile * length + dimension)
+            sum_a = sum_a + _fill(a[dimension]) * column
+            sum_b = sum_b + _fill(b[dimension]) * column
+            sum_c = sum_c + _fill(c[dimension]) * column
+            sum_d = sum_d + _fill(d[dimension]) * column
+            sum_e = sum_e + _fill(e[dimension]) * column
+            sum_f = sum_f + _fill(f[dimension]) * column
+        store(products, tile, sum_a)
+        store(products, tile + step, sum_b)
+        store(products, tile + 2 * step, sum_c)
+        store(products, tile + 3 * step, sum_d)
+        store(products, tile + 4 * step, sum_e)
+        store(products, tile + 5 * step, sum_f)
 
 
 @summing_jit

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics.pairwise import additive_chi2_kernel, cosine_distances
@@ -45,6 +45,19 @@ def test_vectors_far_from_the_origin_keep_their_small_distances(distance, seed, 
     a, b = (1000 * (random.normal(size=768) + gap * random.normal(size=(2, 9, 768)))).astype(np.float32)
     expected = cdist(a, b, {"l2": "euclidean"}.get(distance, distance))
     np.testing.assert_allclose(both_ways(Metric(distance), a, b)[0], expected, rtol=2e-4, atol=1e-14)
+
+
+@pytest.mark.parametrize("distance", ["l2", "cosine"])
+@given(m=st.integers(250, 2100), length=st.sampled_from([1, 300, 768, 4100]), seed=st.integers(0, 99))
+@settings(max_examples=12)
+def test_many_references_give_scaled_distances_and_are_left_as_they_were(distance, m, length, seed):
+    references = np.random.default_rng(seed).normal(size=(m, length)).astype(np.float32)
+    references[m // 2] = 0
+    before, queries = references.copy(), references[-7:]
+    for found in both_ways(Metric(distance, scale=3), queries, references):
+        np.testing.assert_allclose(found, PEERS[distance](queries, before) / 3, rtol=1e-4, atol=1e-5)
+        assert not found[:, -7:].diagonal().any()
+    np.testing.assert_array_equal(references, before)
 
 
 @pytest.mark.parametrize("distance", PEERS)

@@ -158,6 +158,7 @@ class Cluster:
                 partial(_on_worker, tagprop.__version__, tuple(self._places.values()), function),
                 items,
                 key=keys,
+                pure=False,  # Or Dask would hash every item, though the keys are given.
                 batch_size=_TASKS_A_GRAPH,
                 resources=self._resources,
             )

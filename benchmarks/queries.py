@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import psutil
@@ -17,6 +17,7 @@ import psutil
 import tagprop
 from tagprop.model.names import unit
 from tagprop.query.criteria import Criteria
+from tagprop.query.queues import Queue
 from tagprop.query.space import Space
 from tagprop.query.texts import Texts
 from tagprop.store.artifacts.catalog import open_catalog
@@ -79,6 +80,7 @@ def of_store(store: Path, stand_ins: dict[str, Any]) -> dict[str, Any]:
         "image": lambda stored, n: stored.similar(paths[n], TOP),
         "page": lambda stored, n: stored._answers.hits([tags[n]], Criteria(), slice(0, TOP), "likely"),
         "queue": lambda stored, n: stored._answers.queues(tags[n], ["proposals"]),
+        "the page's queues": lambda stored, n: stored._answers.queues(tags[n], get_args(Queue)),
         "questions": lambda stored, n: stored.questions(tags[n]),
     }
     milliseconds, gigabytes = {}, {}

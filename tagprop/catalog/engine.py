@@ -68,7 +68,7 @@ class Engine:
         self._insisting(lambda: self._connection.table(name).write_parquet(file))
 
     def view(self, name: str, file: str) -> None:
-        self._connection.read_parquet(glob.escape(file), hive_partitioning=False).create_view(name)
+        self._view(name, glob.escape(file))
 
     def view_of_copies(self, name: str, contents: Iterable[bytes]) -> None:
         """Of some Parquet files. It is as quick to query as a table, and leaves the memory to the joins."""
@@ -79,9 +79,7 @@ class Engine:
                 (folder / f"{number:06}.parquet").write_bytes(content)
             except OSError as error:
                 raise _failure_in(self._folder, f"{error.strerror}.") from None
-        self._connection.read_parquet(
-            f"{glob.escape(str(folder))}/*.parquet", hive_partitioning=False
-        ).create_view(name)
+        self._view(name, f"{glob.escape(str(folder))}/*.parquet")
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self._insisting(lambda: self._connection.execute(query, parameters).fetchall())
@@ -135,6 +133,9 @@ class Engine:
         """The count of a query's texts with the first few, or nothing if it has none."""
         examples = [text for (text,) in self.rows(f"{query} LIMIT {EXAMPLES}")]
         return some_of(examples, self.count(f"({query})")) if examples else ""
+
+    def _view(self, name: str, pattern: str) -> None:
+        self._connection.read_parquet(pattern, hive_partitioning=False).create_view(name)
 
     def _insisting(self, work: Callable[[], Result]) -> Result:
         """DuckDB decides what to spill by estimates. A statement that they fail has changed nothing, and is

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
@@ -61,7 +62,15 @@ def _optimise_alone(
 
 def training_block(catalog: Catalog, rows: Array, neighbourhoods: Neighbourhoods) -> Block:
     """The rows are all complete, or all have only a few decisions."""
-    block, (ids, labels) = catalog.at(rows), catalog.labels_of(neighbourhoods.ids)
+    block = catalog.at(rows)
     complete = bool(block.complete.all())
     known = block.truth if complete else block.partial_labels
-    return Block.build(neighbourhoods._replace(ids=ids), labels, known, complete)
+    return Block.build(*with_own_labels(catalog, neighbourhoods), known, complete)
+
+
+def with_own_labels(
+    catalog: Catalog, neighbourhoods: Neighbourhoods
+) -> tuple[Neighbourhoods, sparse.csr_array]:
+    """The neighbours as rows of a matrix that has only their tags, and that matrix."""
+    positions, labels = catalog.labels_of(neighbourhoods.ids)
+    return neighbourhoods._replace(ids=positions), labels

@@ -13,7 +13,7 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.heads.folds import FOLDS, folds_of
 from tagprop.heads.head import Fitting, Head, Images, Learnt
-from tagprop.heads.training_blocks import optimise, training_block
+from tagprop.heads.training_blocks import optimise, training_block, with_own_labels
 from tagprop.model import sigmoids, training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs
@@ -95,8 +95,7 @@ class VoteHead(Head):
     def _with_labels(self, images: Images) -> tuple[Neighbourhoods, sparse.csr_array]:
         if not self.votes_are_local:
             return images.neighbourhoods, self.snapshot.catalog.labels
-        ids, labels = self.snapshot.catalog.labels_of(images.neighbourhoods.ids)
-        return images.neighbourhoods._replace(ids=ids), labels
+        return with_own_labels(self.snapshot.catalog, images.neighbourhoods)
 
     def _voted(self, rows: Array) -> sigmoids.Voted:
         return self.voted_block(rows, self.images(rows))

@@ -1,6 +1,7 @@
 """The images that wait for a review of one tag."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -17,40 +18,40 @@ LEAST_QUEUED = 0.02  # The probability below which an absent tag is not worth a 
 
 def queues(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
     """For each kind, the undecided rows, most urgent first, and their probabilities."""
-    return [_queue(standing, tag_id, kind) for kind in kinds]
-
-
-def _queue(standing: Standing, tag_id: int, kind: Queue) -> tuple[Array, Array]:
-    stored, lesson, is_given = standing.head.snapshot[Votes], standing.lesson(tag_id), kind == "wrong"
-    waiting, parts = _waiting(standing, tag_id, kind), []
-    if is_given:
-        stretches: Iterable[Array] = stored.stretches.group(np.flatnonzero(waiting))
-    else:
-        stretches = rows_in(stored, most_chances(standing, tag_id) >= LEAST_QUEUED, waiting)
-    for rows in stretches:
+    stored, lesson = standing.head.snapshot[Votes], standing.lesson(tag_id)
+    waiting = _waiting(standing, tag_id, kinds)
+    parts: dict[Queue, list[tuple[Array, Array]]] = {kind: [] for kind in kinds}
+    is_worth_reading = most_chances(standing, tag_id) >= LEAST_QUEUED
+    if "wrong" in waiting:  # These are queued whatever their votes.
+        is_worth_reading[stored.strips.of(np.flatnonzero(waiting["wrong"]))] = True
+    for rows in rows_in(stored, is_worth_reading, reduce(np.logical_or, waiting.values())):
         [votes] = stored.at(np.array([tag_id]), rows)
-        is_scored = (votes > 0) | is_given
+        is_scored = votes > 0
         if lesson:
             is_scored[shared_positions(rows, lesson.rows)[0]] = True
-        chances = standing.chances(votes[is_scored], rows[is_scored], tag_id, is_given)
-        is_queued = (chances >= LEAST_QUEUED) | is_given
-        parts.append((rows[is_scored][is_queued], chances[is_queued]))
-    return _in_order(kind, parts)
+        for kind, is_waiting in waiting.items():
+            is_given = kind == "wrong"
+            chosen = is_waiting[rows] & (is_scored | is_given)
+            chances = standing.chances(votes[chosen], rows[chosen], tag_id, is_given)
+            is_queued = (chances >= LEAST_QUEUED) | is_given
+            parts[kind].append((rows[chosen][is_queued], chances[is_queued]))
+    return [_in_order(kind, parts[kind]) for kind in kinds]
 
 
-def _waiting(standing: Standing, tag_id: int, kind: Queue) -> Array:
-    """Whether each row may be in a queue, whatever its vote."""
+def _waiting(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> dict[Queue, Array]:
+    """Whether each row may be in each queue, whatever its vote."""
     catalog, reviewed = standing.catalog, standing.reviewed
     given = np.zeros(len(catalog.ids), bool)
     for member in standing.members(tag_id):
         given[np.concatenate(standing.rows_given(member))] = True
-    waiting = (
-        given if kind == "wrong" else ~given & ~reviewed.done & (catalog.training == (kind == "missing"))
-    )
-    waiting[reviewed.decided_rows(tag_id)] = False
-    if kind == "proposals" and tag_id < standing.n_modelled and len(tests := np.flatnonzero(catalog.test)):
-        waiting[tests[catalog.given[tests][:, [tag_id]].nonzero()[0]]] = False  # They have the tag already.
-    return waiting
+    lacking, decided = ~given & ~reviewed.done, reviewed.decided_rows(tag_id)
+    given[decided] = lacking[decided] = False
+    if tag_id < standing.n_modelled and len(tests := np.flatnonzero(catalog.test)):
+        lacking[tests[catalog.given[tests][:, [tag_id]].nonzero()[0]]] = False  # They have the tag already.
+    return {
+        kind: given if kind == "wrong" else lacking & (catalog.training == (kind == "missing"))
+        for kind in kinds
+    }
 
 
 def _in_order(kind: Queue, parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:

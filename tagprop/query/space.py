@@ -75,7 +75,8 @@ class Space:
         n_rows = self._catalog.n_rows if among is None else np.count_nonzero(among)
         if self.snapshot.manifest.search_index and n_rows > _NEVER_SMALL:
             sketches = self._index.sketch(queries.__getitem__)
-            keys = self._index.search(sketches, outside, partial(self._are_among, among), depth)[:, 0]
+            are_among = partial(self._catalog.are_chosen, lambda rows: among is None or among[rows])
+            keys = self._index.search(sketches, outside, are_among, depth)[:, 0]
         else:
             ids = self._catalog.ids if among is None else self._catalog.ids[among]
             keys = candidates.empty(len(outside), 1, depth)[:, 0]
@@ -101,11 +102,6 @@ class Space:
             if (n_found := n_found + len(found[-1])) >= n_rows:
                 break
         return np.sort(np.concatenate(found))
-
-    def _are_among(self, among: Array | None, ids: Array) -> Array:
-        (positions, rows), are_among = self._catalog.find(ids), np.zeros(len(ids), bool)
-        are_among[positions] = True if among is None else among[rows]
-        return are_among
 
     def _scan(self, queries: Vectors, ids: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """The ids of a chunk's images, and queries × those images."""

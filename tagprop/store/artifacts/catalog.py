@@ -1,7 +1,7 @@
 """The stored catalog: the files that a run found, the rows that they share, and the rows' labels."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from typing import Any, NamedTuple
@@ -107,11 +107,14 @@ class Catalog(Artifact[CatalogSummary], Rows):
         """Of some ids, which ascend: the positions of those that have a row, and those rows."""
         return self._row_groups.find(ids)
 
+    def are_chosen(self, chooses: Callable[[Array], Array | bool], ids: Array) -> Array:
+        """Of some ids, which ascend: whether each has a row, and `chooses` that row."""
+        (positions, rows), are_chosen = self.find(ids), np.zeros(len(ids), bool)
+        are_chosen[positions] = chooses(rows)
+        return are_chosen
+
     def are_references(self, ids: Array) -> Array:
-        """The ids ascend."""
-        (positions, rows), are_references = self.find(ids), np.zeros(len(ids), bool)
-        are_references[positions] = self.at(rows).training
-        return are_references
+        return self.are_chosen(lambda rows: self.at(rows).training, ids)
 
     def labels_of(self, reference_ids: Array) -> tuple[Array, sparse.csr_array]:
         """The ids, in any shape, as rows of a small matrix of their tags, and that matrix. −1 stays."""

@@ -41,7 +41,7 @@ def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         twin_ids, positions = np.unique(pairs, return_inverse=True)
         groups = duplicates.groups(positions.reshape(pairs.shape), len(twin_ids))
         least = np.full(len(twin_ids), np.iinfo(np.int64).max)
-        np.minimum.at(least, groups, _lots(catalog.at(catalog.find(twin_ids)[1])))
+        np.minimum.at(least, groups, _lots(catalog)[np.searchsorted(catalog.ids, twin_ids)])
         part = folds.part(0)
         if len(twin_ids):
             folds.ids.write_whole(part, twin_ids.astype(np.int32))

@@ -25,7 +25,7 @@ _LEAST_SHARE = np.float32(1 / 64)
 
 def distances(queries: Array, references: Array, is_squared: bool, factor: np.float32) -> Array:
     """Queries × references, each times `factor`."""
-    # NumPy asks the system for huge pages, which numba does not. Writing down the columns then costs less.
+    # NumPy asks the system for huge pages, and numba does not. They suit writes that go down the columns.
     out = np.empty((len(queries), len(references)), np.float32)
     _write_distances(queries, references, is_squared, factor, out)
     return out

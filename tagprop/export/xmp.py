@@ -22,6 +22,7 @@ from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.export.photo import Photo
 from tagprop.export.protocol import Output, Request
+from tagprop.export.sidecar_files import LeftAlone, read_if_there, replace_sidecar
 from tagprop.query.proposals import Proposals
 from tagprop.settings import Remembered, locate
 from tagprop.store.locations import Location, printable
@@ -88,10 +89,6 @@ class _Wanted(NamedTuple):
     accepted: Sequence[Keyword] = ()
 
 
-class _LeftAlone(Exception):
-    pass
-
-
 @dataclass(frozen=True)
 class SidecarExport:
     """One export, or with no `proposals` an undo. `out` is the root of a separate tree."""
@@ -156,14 +153,14 @@ class SidecarExport:
             for sidecar_name in dict.fromkeys([name, *others]):
                 wanted = keywords if sidecar_name == name else _Wanted()
                 if any(wanted) and sidecars.is_shared(sidecar_name):
-                    raise _LeftAlone(
+                    raise LeftAlone(
                         f"{sidecar_name} is the sidecar of another image too. "
                         f"Give each its own, as {path}.xmp."
                     )
                 if outcome := self._edit(photo, sidecar_name, wanted):
                     yield outcome
-        except (BrokenXmp, Undecodable, _LeftAlone, OSError) as error:
-            if any(keywords) or self.proposals is None or isinstance(error, _LeftAlone):
+        except (BrokenXmp, Undecodable, LeftAlone, OSError) as error:
+            if any(keywords) or self.proposals is None or isinstance(error, LeftAlone):
                 cause = (
                     f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
                 )
@@ -184,12 +181,12 @@ class SidecarExport:
     def _edit(self, photo: Photo, name: str, wanted: _Wanted) -> Outcome | None:
         source = photo.existing.get(name)
         target = (self.out if self.out and self._is_apart else self._root) / name
-        current = _read_if_there(target) if self._is_apart else source
+        current = read_if_there(target) if self._is_apart else source
         has_our_records = current is not None and edits.has_our_records(Packet(current))
         if not any(wanted) and not has_our_records:
             return None
         if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
-            raise _LeftAlone(f"{target} has been edited, or was not written by an export.")
+            raise LeftAlone(f"{target} has been edited, or was not written by an export.")
         packet, beneath = Packet() if source is None else Packet(source), photo.beneath(name)
         if self.proposals is None:
             edits.withdraw(packet, beneath, self._rules.tool)
@@ -209,7 +206,7 @@ class SidecarExport:
         if data == current:
             return Outcome("unchanged", name)
         if not self.dry_run:
-            _replace(target, current, data)
+            replace_sidecar(target, self._root / photo.path, current, data)
             if data and not self._is_apart:
                 photo.keep_overruled(name)
         return Outcome("delete" if data is None else "create" if current is None else "update", name)
@@ -218,24 +215,3 @@ class SidecarExport:
 def _signed(data: bytes) -> bytes:
     """A file in a separate tree is replaced whole, so it must show whether anyone has edited it."""
     return data + _SIGNATURE + hashlib.sha256(data).hexdigest()[:16].encode() + b" -->\n"
-
-
-def _read_if_there(location: Location) -> bytes | None:
-    try:
-        return read_sidecar(location)
-    except FileNotFoundError:
-        return None
-
-
-def _replace(target: Location, expected: bytes | None, data: bytes | None) -> None:
-    def confirm() -> None:
-        if target.is_local and Path(target.url).is_symlink():
-            raise _LeftAlone(f"{target} is a link, which other images may share.")
-        if _read_if_there(target) != expected:
-            raise _LeftAlone(f"{target} changed during the export.")
-
-    if data is None:
-        confirm()
-        target.remove()
-    else:
-        target.write(data, confirm)

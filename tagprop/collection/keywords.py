@@ -34,9 +34,9 @@ from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 Keyword = list[str]
 
 GUESSED_ENCODING, FIELDS_DISAGREE = "encoding", "fields"  # Doubts.
-_VERSION = 2  # Raise it when the same file would give other keywords. Stores then read them all again.
+_VERSION = 3  # Raise it when the same file would give other keywords. Stores then read them all again.
 # Of the fields of `Keywords`, in a catalog.
-_STORED_NAMES = ("own", "machine", "carried", "problem", "doubts", "emptied", "edited", "people")
+_STORED_NAMES = ("own", "machine", "carried", "problem", "doubts", "emptied", "edited", "people", "taken")
 
 
 class Rules(NamedTuple):
@@ -60,6 +60,7 @@ class Keywords:
     is_emptied: bool = False  # It has none, and says so: the owner has deleted the last.
     edited: str = ""  # Its `xmp:MetadataDate`.
     has_only_people: bool = False  # To name a face says nothing of the photo's other keywords.
+    taken: str = ""  # When the photo was taken, by this file, as `2019-06-03T14:05:09`.
 
     @property
     def has_a_say(self) -> bool:

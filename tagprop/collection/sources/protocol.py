@@ -21,6 +21,8 @@ class Findings:
     in_doubt: set[str] = field(default_factory=set)  # Paths that could not be read, and keep their last tags.
     # By path: tags that have a place in a hierarchy, whose names follow from all the others'.
     keywords: dict[str, list[Keyword]] = field(default_factory=dict)
+    # By path: the keys of those keywords that leave the photo's list of tags open, such as a face's name.
+    partial: dict[str, set[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # Metadata: each file's name, and what is wrong.
     left_out: Counter[str] = field(default_factory=Counter)  # Other programs' keywords, by their branch.

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Resolved on first use, so that a command or the estimator loads only what it needs.
 _PUBLIC = {

@@ -9,6 +9,8 @@ _CONVERTED_MODELS = (
     tempfile.TemporaryDirectory()
 )  # Those of an earlier run could hide a change to the graphs.
 os.environ["HF_ASSETS_CACHE"] = _CONVERTED_MODELS.name
+_USER_STATE = tempfile.TemporaryDirectory()  # The sessions of the tests' pages stay out of the user's home.
+os.environ["XDG_STATE_HOME"] = _USER_STATE.name
 
 # Several test processes share the cores, each with a cluster. Threads that spin and timers that tick would
 # take half of that. The libraries read these when they are imported, here and in every process that we start.

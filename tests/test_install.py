@@ -72,9 +72,16 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
     )
     assert re.search(r"0\.(jpg|png)", found)
     with running([venv / "bin/tagprop", "ui", "--store", elsewhere / "demo", "--port", 0], log):
-        url = wait_until(lambda: re.search(r"http://\S+(?=/ )", log.read_text()))[0]
-        for path in ("/?tag=sea", "/overview", "/static/site.js"):
-            assert httpx.get(url + path, timeout=120).status_code == 200
+        open_pages(log, "/?tag=sea", "/overview", "/static/site.js")
+
+
+def open_pages(log, *paths):
+    """As a browser would, after the link that `tagprop ui` has printed."""
+    link = httpx.URL(wait_until(lambda: re.search(r"http://\S+(?= until)|Traceback", log.read_text()))[0])
+    with httpx.Client(timeout=120) as browser:
+        browser.get(link)
+        for path in paths:
+            assert browser.get(link.join(path)).status_code == 200
 
 
 def try_out(venv, folder):
@@ -99,9 +106,7 @@ def try_out(venv, folder):
         tagprop("health", "--test-notice")
     assert len(notices) == 1
     with running([program, "ui", "--store", folder / "demo", "--port", 0], log):
-        url = wait_until(lambda: re.search(r"http://\S+(?=/ )|Traceback", log.read_text()))[0]
-        for path in ("/?tag=sea", "/teach?tag=new", "/metrics", "/openapi.json"):
-            assert httpx.get(url + path, timeout=120).status_code == 200
+        open_pages(log, "/?tag=sea", "/teach?tag=new", "/metrics", "/openapi.json")
     call(venv / "bin/python", "-c", "import onnx, onnxruntime, rawpy, s3fs, safetensors, sentencepiece")
 
 

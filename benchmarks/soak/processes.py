@@ -63,8 +63,9 @@ class Page(_Process):
         super().__init__("-m", "tagprop_flows.cli", "ui", "--store", str(archive.store), "--port", "0")
 
     def request(self, method: str, path: str, **options: Any) -> Any:
-        url = re.search(r"http://\S+(?=/ )", self.greeting)[0] + path
-        response = httpx.request(method, url, timeout=120, trust_env=False, **options)
+        url, token = re.search(r"(http://\S+)/\?token=(\S+)", self.greeting).groups()
+        headers = {"Authorization": f"Bearer {token}"}
+        response = httpx.request(method, url + path, headers=headers, timeout=120, trust_env=False, **options)
         assert response.is_success, response.text
         return response.json()
 

@@ -124,7 +124,9 @@ def test_an_early_version_has_the_tagged_images_and_says_what_is_to_come(things,
     assert status["training"] == 12 and status["images"] + status["to_come"]["images"] == N_IMAGES
     notice = f"{status['to_come']['images']} more images are still to come, at about"
     assert notice in in_process("status", "--store", things.store)
-    with TestClient(make_app(tagprop.Settings(store=things.store)), base_url="http://127.0.0.1") as page:
+    app = make_app(tagprop.Settings(store=things.store))
+    signed_in = {"Authorization": f"Bearer {app.state.guard.token}"}
+    with TestClient(app, base_url="http://127.0.0.1", headers=signed_in) as page:
         assert notice in page.get("/").text and notice in page.get("/overview").text
     untagged = things.stored.paths[0]
     things.stored.decide([(untagged, "Grandma", "accept")])

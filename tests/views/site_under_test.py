@@ -14,14 +14,22 @@ expect.set_options(timeout=60_000)
 
 @contextmanager
 def serving(collection, env=None, port=0):
+    """Gives a client that sends the token, with the server's `url`, `token`, printed `link` and `process`."""
     log = collection.folder / "ui.log"
     log.unlink(missing_ok=True)
     with running([*COMMAND, "ui", "--store", collection.store, "--port", port], log, env) as process:
-        url = wait_until(lambda: re.search(r"http://\S+(?=/ )|Traceback", log.read_text()))[0]
-        with httpx.Client(base_url=url, timeout=120) as client:
-            client.url, client.process = url, process
+        link = wait_until(lambda: re.search(r"http://\S+(?= until)|Traceback", log.read_text()))[0]
+        url, _, query = link.rpartition("/")
+        token = query.removeprefix("?token=") or env["TAGPROP_UI_TOKEN"]
+        with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=120) as client:
+            client.url, client.token, client.link, client.process = url, token, link, process
             yield client
     assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def sign_in(page, site):
+    """Opens the printed link, without the cost of the page that it leads to."""
+    assert page.request.get(site.link, max_redirects=0).status == 303
 
 
 def press(page, *keys):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from site_under_test import next_page, serving, until_saved
+from site_under_test import next_page, serving, sign_in, until_saved
 
 from helpers import Collection, cli, contents, identity, wait_until
 from tagprop import InputError
@@ -41,11 +41,18 @@ def site(odd):
         yield client
 
 
+@pytest.fixture
+def page(page, request):
+    if "site" in request.fixturenames:
+        sign_in(page, request.getfixturevalue("site"))
+    return page
+
+
 @pytest.mark.slow
 def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection, page):
     collection.run()
     with serving(collection) as site:
-        page.goto(site.url)
+        page.goto(site.link)
         page.get_by_label("Search by tag").fill("bo")
         expect(page.locator("#completions option").first).to_have_attribute("value", "boat")
         page.get_by_label("Search by tag").fill("boat")
@@ -62,6 +69,7 @@ def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection
         page.locator(f'.proposal[data-tag="{rejected}"]').get_by_text("Reject").click()
         expect(page.locator("#rejected")).to_contain_text(rejected)
     with serving(collection) as site:  # The first was killed.
+        sign_in(page, site)
         assert collection.run()["trained"]
         page.goto(f"{site.url}/overview")
         expect(page.locator("h1")).to_have_text("Version 2")
@@ -216,7 +224,8 @@ def test_the_guards(odd, site, tmp_path):
     shutil.move(tmp_path / "kept", file)
     assert site.get(address).status_code == 200
     with socket.create_connection(("127.0.0.1", site.base_url.port)) as line:
-        line.sendall(b"POST /api/annotate HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100000001\r\n\r\n")
+        head = f"POST /api/annotate HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {site.token}"
+        line.sendall(f"{head}\r\nContent-Length: 100000001\r\n\r\n".encode())
         assert b" 413 " in line.recv(100)
 
 
@@ -224,15 +233,32 @@ def test_the_guards(odd, site, tmp_path):
 def test_a_browser_may_leave_in_the_middle_of_a_request(odd, site, route):
     with socket.create_connection(("127.0.0.1", site.base_url.port)) as line:
         head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\nExpect: 100-continue"
+        head += f"\r\nAuthorization: Bearer {site.token}"
         line.sendall(f"{head}\r\nContent-Type: application/json\r\n\r\n".encode())
         assert b" 100 " in line.recv(100)  # So the server is waiting for the body.
     assert site.get("/").status_code == 200
     assert "Traceback" not in (odd.folder / "ui.log").read_text()
 
 
+def test_by_default_only_the_printed_link_opens_the_page_and_until_signing_out(site, page):
+    page.context.clear_cookies()
+    page.goto(f"{site.url}/?tag=boat")
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.goto(site.link)
+    assert page.url == f"{site.url}/"
+    assert page.locator("#results img").first.evaluate("image => image.decode().then(() => image.width)")
+    copied = {"Cookie": "; ".join(f"{cookie['name']}={cookie['value']}" for cookie in page.context.cookies())}
+    assert site.token not in copied["Cookie"] and page.evaluate("document.cookie") == ""
+    assert httpx.get(f"{site.url}/api/tags", headers=copied).status_code == 200
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert httpx.get(f"{site.url}/api/tags", headers=copied).status_code == 401
+
+
 def test_a_page_for_other_machines_needs_its_token(finished, page):
     assert "TAGPROP_UI_TOKEN" in cli("ui", "--store", finished.store, "--host", "0.0.0.0", status=2).stderr
     with serving(finished, {"TAGPROP_UI_TOKEN": TOKEN, "TAGPROP_UI_NAMES": "photos.example"}) as site:
+        assert TOKEN not in (finished.folder / "ui.log").read_text()
         for token, status in (("", 401), (TOKEN[:-1], 401), (TOKEN, 200)):
             headers = {"Host": "photos.example", "Authorization": f"Bearer {token}".strip()}
             assert site.get("/api/tags", headers=headers).status_code == status
@@ -253,7 +279,7 @@ def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, clien
     things = Things(tmp_path, client, 120)
     things.run()
     with serving(things) as site:
-        page.goto(f"{site.url}/?tag=heron")
+        page.goto(f"{site.link}&tag=heron")
         expect(page.locator("#statement")).to_contain_text("guesses")
         page.locator("#results a").first.click()
         expect(page.locator('.proposal[data-tag="heron"]')).to_contain_text("For it: the name 100%.")
@@ -290,7 +316,7 @@ def test_a_failed_night_is_on_every_page_and_a_monitor_sees_it(collection, page)
         wait_until(lambda: "owner" in pq.read_table(table)["source"].to_pylist(), 60)
         with pytest.raises(InputError):
             collection.run(tags=collection.folder / "<b>absent.csv")
-        page.goto(site.url)
+        page.goto(site.link)
         expect(page.locator("#failure")).to_contain_text("<b>absent.csv")
         page.get_by_role("link", name="All runs").click()
         expect(page.locator("#runs tbody tr").first).to_contain_text("failed")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from site_under_test import images, next_page, press, serving, states, until_saved
+from site_under_test import images, next_page, press, serving, sign_in, states, until_saved
 
 from helpers import Collection, identity
 from things import Things
@@ -37,7 +37,8 @@ def server(scenes):
 
 
 @pytest.fixture
-def site(server):
+def site(server, page):
+    sign_in(page, server)
     yield server
     server.process.send_signal(signal.SIGCONT)
     for step in server.get("/api/steps", params={"limit": 200}).json():
@@ -133,6 +134,7 @@ def test_a_key_does_not_decide_a_photo_that_is_off_screen(site, page):
 def test_a_photo_that_was_replaced_blocks_neither_the_page_nor_its_undo(collection, page):
     collection.run()
     with serving(collection) as site:
+        sign_in(page, site)
         page.goto(f"{site.url}/review?tag=night&queue=wrong")
         shown, names = images(page), page.locator("#queue .path").all_text_contents()
         press(page, "a")
@@ -292,6 +294,7 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
     (tmp_path / "sitecustomize.py").write_text("import things")  # So that the server has their encoder.
     folders = [tmp_path, Path(__file__).parents[1], os.environ.get("PYTHONPATH", "")]
     with serving(things, {"PYTHONPATH": os.pathsep.join(map(str, folders))}) as site:
+        sign_in(page, site)
         page.goto(f"{site.url}/teach")
         page.get_by_label("A tag, or a new one").fill("K-114")
         page.get_by_label("What it looks like").fill("a grey heron")

@@ -1,8 +1,10 @@
 """Who may ask, and how much they may send."""
 
 import hmac
+import re
+import secrets
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
@@ -10,10 +12,10 @@ from fastapi import HTTPException, Request
 
 from tagprop.errors import InputError
 from tagprop.settings import Settings
+from tagprop.views.web.sessions import Sessions
 
 MOST_UPLOAD_BYTES, MOST_OTHER_BYTES = 100_000_000, 1_000_000
-COOKIE, SIGN_IN, SIGN_OUT = "tagprop", "/sign-in", "/sign-out"
-SIGNED_IN = "tagprop-signed-in"  # A cookie with no secret, which the page's script may read.
+SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' blob: data:; base-uri 'none'; form-action 'self'; "
@@ -25,6 +27,10 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 UPLOADS = ("/new", "/api/annotate", "/api/similar")
+_HOW_SCRIPTS_SIGN_IN = (
+    "This needs the page's token, as `Authorization: Bearer TOKEN`. It is in the link that `tagprop ui` "
+    "printed, unless TAGPROP_UI_TOKEN has set it."
+)
 
 
 def _address(name: str) -> IPv4Address | IPv6Address | None:
@@ -39,11 +45,18 @@ def _is_loopback(name: str) -> bool:
     return address.is_loopback if address else name.lower() == "localhost"
 
 
+def cookie_name(request: Request) -> str:
+    """Browsers send a cookie to every port of a host. With one name, two pages would sign each other out."""
+    port = re.search(r":([0-9]+)$", request.headers["host"])
+    return f"tagprop-{port[1]}" if port else "tagprop"
+
+
 @dataclass(frozen=True)
 class Guard:
     names: frozenset[str]
     is_exposed: bool
-    token: str | None
+    token: str = field(repr=False)
+    sessions: Sessions
 
     @classmethod
     def of(cls, settings: Settings) -> "Guard":
@@ -56,15 +69,16 @@ class Guard:
             )
         if is_exposed:
             names.add(socket.gethostname().lower())
-        return cls(frozenset(names), is_exposed, settings.ui_token)
-
-    @property
-    def cookie(self) -> str:
-        """Browsers send a cookie to every port of a host, so it is not the token itself."""
-        return hmac.new((self.token or "").encode(), b"cookie", "sha256").hexdigest()
+        # A change of the owner's token ends all sessions. A generated token changes with every start, which
+        # must not sign out a tab that still has steps to send.
+        sessions = Sessions(scope=f"{settings.ui_token or ''} {settings.require_store()}")
+        return cls(frozenset(names), is_exposed, settings.ui_token or secrets.token_hex(24), sessions)
 
     def is_token(self, given: str) -> bool:
-        return hmac.compare_digest(given.encode(), (self.token or "").encode())
+        return hmac.compare_digest(given.encode(), self.token.encode())
+
+    def is_signed_in(self, request: Request) -> bool:
+        return self.sessions.is_open(request.cookies.get(cookie_name(request), ""))
 
     def check(self, request: Request) -> None:
         host, origin, path = (
@@ -76,13 +90,9 @@ class Guard:
             raise HTTPException(400, "The page is not served under this name. Add it to `ui_names`.")
         if origin is not None and origin.lower() not in (f"http://{host}".lower(), f"https://{host}".lower()):
             raise HTTPException(403, "Requests from other sites are refused.")
-        if (
-            self.token
-            and path not in (SIGN_IN, SIGN_OUT)
-            and not path.startswith("/static/")
-            and not self._is_known(request)
-        ):
-            raise HTTPException(401, "This needs the token.", {"WWW-Authenticate": "Bearer"})
+        is_public = path in (SIGN_IN, SIGN_OUT) or path.startswith("/static/")
+        if not (is_public or self._has_token(request) or self.is_signed_in(request)):
+            raise HTTPException(401, _HOW_SCRIPTS_SIGN_IN, {"WWW-Authenticate": "Bearer"})
         if "transfer-encoding" in request.headers:
             raise HTTPException(411, "Give the body's Content-Length.")
         most = MOST_UPLOAD_BYTES if path in UPLOADS else MOST_OTHER_BYTES
@@ -97,8 +107,8 @@ class Guard:
             return False
         return name in self.names or _is_loopback(name) or (self.is_exposed and _address(name) is not None)
 
-    def _is_known(self, request: Request) -> bool:
+    def _has_token(self, request: Request) -> bool:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        return (scheme.lower() == "bearer" and self.is_token(given)) or hmac.compare_digest(
-            request.cookies.get(COOKIE, "").encode(), self.cookie.encode()
-        )
+        if scheme.lower() == "bearer":
+            return self.is_token(given)
+        return request.scope["path"] == "/" and self.is_token(request.query_params.get("token", ""))

@@ -4,7 +4,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlencode
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -19,14 +19,13 @@ from tagprop.query.current import Follower
 from tagprop.query.pictures import NotFound
 from tagprop.settings import Settings
 from tagprop.views.web import api, monitoring, routes, writing
-from tagprop.views.web.guard import COOKIE, HEADERS, SIGN_IN, SIGN_OUT, SIGNED_IN, UPLOADS, Guard
+from tagprop.views.web.guard import HEADERS, SIGN_IN, SIGN_OUT, UPLOADS, Guard, cookie_name
 from tagprop.views.web.latest import Latest
 from tagprop.views.web.parameters import Upload
 
 _NO_SUCH_PAGE = "There is no page at this address. It may have been cut off, or mistyped."
-_FOR_PEOPLE = {401: "Sign in with the token that the page was started with."} | dict.fromkeys(
-    (404, 405, 422), _NO_SUCH_PAGE
-)
+_HOW_PEOPLE_SIGN_IN = "Open the link that `tagprop ui` printed, or enter the token that it was started with."
+_FOR_PEOPLE = {401: _HOW_PEOPLE_SIGN_IN} | dict.fromkeys((404, 405, 422), _NO_SUCH_PAGE)
 
 
 def make_app(settings: Settings) -> FastAPI:
@@ -44,7 +43,7 @@ def make_app(settings: Settings) -> FastAPI:
     app = FastAPI(
         title="TagProp", version=tagprop.__version__, docs_url=None, redoc_url=None, lifespan=lifespan
     )
-    app.state.latest, app.state.settings = latest, settings
+    app.state.latest, app.state.settings, app.state.guard = latest, settings, guard
     for module in (api, writing, monitoring, routes):
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError, InputError, RunError, OSError):
@@ -57,7 +56,7 @@ def make_app(settings: Settings) -> FastAPI:
         except HTTPException as refusal:
             response = _failure(request, refusal)
         else:
-            response = await answer(request)
+            response = _signed_in(guard, request) if _is_printed_link(request) else await answer(request)
             if request.method == "POST" and request.scope["path"] not in (*UPLOADS, SIGN_IN, SIGN_OUT):
                 follower.soon()
         for name, value in HEADERS.items():
@@ -68,24 +67,37 @@ def make_app(settings: Settings) -> FastAPI:
     def sign_in(request: Request, form: Upload) -> Response:
         if not guard.is_token(parse_qs(form.decode(errors="replace")).get("token", [""])[0].strip()):
             raise HTTPException(401, "That is not the token.")
-        response = RedirectResponse(_page_to_return_to(request), 303)
-        response.set_cookie(COOKIE, guard.cookie, httponly=True, secure=request.url.scheme == "https")
-        response.set_cookie(SIGNED_IN, "1")
-        return response
+        return _signed_in(guard, request)
 
     @app.post(SIGN_OUT, include_in_schema=False)
-    def sign_out() -> Response:
+    def sign_out(request: Request) -> Response:
+        guard.sessions.end(request.cookies.get(cookie_name(request), ""))
         response = RedirectResponse("/", 303, {"Clear-Site-Data": '"cache"'})
-        response.delete_cookie(COOKIE)
-        response.delete_cookie(SIGNED_IN)
+        response.delete_cookie(cookie_name(request))
         return response
 
     return app
 
 
+def _is_printed_link(request: Request) -> bool:
+    return request.method == "GET" and request.scope["path"] == "/" and "token" in request.query_params
+
+
+def _signed_in(guard: Guard, request: Request) -> Response:
+    """For a request that the guard has admitted. A browser gets no second session beside an open one."""
+    response = RedirectResponse(_page_to_return_to(request), 303)
+    if not guard.is_signed_in(request):
+        is_https = request.url.scheme == "https"
+        response.set_cookie(cookie_name(request), guard.sessions.begin(), httponly=True, secure=is_https)
+    return response
+
+
 def _page_to_return_to(request: Request) -> str:
-    """Only ever one of ours."""
-    path, query = request.scope["path"], request.scope["query_string"].decode(errors="replace")
+    """Only ever one of ours, and without the token, which must not stay in the address bar."""
+    path = request.scope["path"]
+    query = urlencode(
+        [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
+    )
     wanted = request.query_params.get("then", "") if path == SIGN_IN else f"{path}?{query}".rstrip("?")
     return wanted if re.fullmatch(r"/(\w[!-~]*|\?[!-~]*)?", wanted, re.ASCII) else "/"
 
@@ -114,7 +126,10 @@ def _failure(request: Request, error: Exception) -> Response:
 
 
 def serve(settings: Settings, announce: Callable[[str], None]) -> None:
-    """Until the process is stopped. `announce` is given the address once it is listening."""
+    """Until the process is stopped. `announce` is given the page's link once the server is listening.
+
+    The link holds a generated token. It never holds the owner's own, as a service's output is logged.
+    """
     app, host = make_app(settings), settings.ui_host
     try:
         listener = socket.create_server(
@@ -125,5 +140,6 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
             f"Cannot listen on {host}, port {settings.ui_port}: {error.strerror}. See --host and --port."
         ) from None
     with listener:
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        announce(address if settings.ui_token else f"{address}?token={app.state.guard.token}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])

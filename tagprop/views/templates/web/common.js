@@ -14,8 +14,6 @@ for (const element of all("[data-loads-text]")) {
   });
 }
 
-one("#sign-out").hidden = !document.cookie.includes("tagprop-signed-in=");
-
 // After Back or a reload, the focus is where it was. A page from the browser's cache would show old decisions.
 const focusKey = `focus ${location.href}`;
 addEventListener("pageshow", event => event.persisted && location.reload());

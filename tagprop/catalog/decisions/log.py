@@ -113,12 +113,11 @@ class DecisionLog:
         return [sizes, not sizes and self._store.log_mark.exists()]
 
     def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
-        """New entries, which come after all that were read, whatever the clock says."""
+        """New entries, which come after all that were read, whatever the clock says. Each may give its `id`."""
         first = max([datetime.now(UTC), *(decision.time for decision in self._all[-1:])])
         return [
             Decision(
-                **{"content": "", "path": "", "step": step} | entry,
-                id=uuid.uuid4().hex,
+                **{"content": "", "path": "", "step": step, "id": uuid.uuid4().hex} | entry,
                 time=first + timedelta(microseconds=position),
             )
             for position, entry in enumerate(entries, 1)

@@ -21,7 +21,6 @@ from threadpoolctl import threadpool_limits
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.collection.dates import date_taken
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.files import sha256_of
 from tagprop.collection.images import decode
@@ -75,7 +74,7 @@ def full_size(folder: Path) -> dict[str, Any]:
     def all_but_the_model(file: Path) -> Any:
         data = file.read_bytes()
         Embedded(io.BytesIO(data), file.name, Rules()).keywords()
-        sha256_of(data), date_taken(io.BytesIO(data), file.name)
+        sha256_of(data)
         return decode(data, extractor.size, file.name, extractor.takes_previews)
 
     files = photos.prepare(folder / "photos")

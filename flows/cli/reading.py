@@ -167,6 +167,8 @@ def search(
     found = _open(store, config).search(
         wanted or (), top, untagged, text=text, like=like, folder=folder, since=since, until=until
     )
+    if found.n_undated:
+        tell(f"Images that were left out, as they have no date: {found.n_undated:,}.")
     if as_json:
         show_json(found)
         return

@@ -18,6 +18,8 @@ from tagprop.collection.decoding.limits import Undecodable, as_undecodable
 _TIFF_OF_RAW = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0")  # Olympus's and Panasonic's.
 _FUJI, _FUJI_PREVIEW_AT = b"FUJIFILMCCD-RAW", 84
 _CANON, _CANON_XMP = b"ftypcrx ", bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
+_CANON_EXIF = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
+_MINOLTA, _MINOLTA_EXIF = b"\0MRM", b"\0TTW"
 _JPEG_XMP, _JPEG_EXTENSION = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
 _JPEG_PHOTOSHOP = b"Photoshop 3.0\0"
 _PNG_XMP, _GIF_XMP = b"XML:com.adobe.xmp", b"\x0bXMP DataXMP"
@@ -57,6 +59,8 @@ def blocks_in(file: IO[bytes], name: str) -> Blocks:
                 offset, length = struct.unpack(">II", file.read(8))
                 file.seek(offset)
                 _from_header(blocks, io.BytesIO(file.read(min(length, xmp.MOST_BYTES))), "")
+            elif start.startswith(_MINOLTA):
+                _from_minolta(blocks, file)
             elif not start.startswith(jxl.MAGIC):
                 _from_header(blocks, file, name)
     except Undecodable:
@@ -67,7 +71,10 @@ def blocks_in(file: IO[bytes], name: str) -> Blocks:
 
 def _from_header(blocks: Blocks, file: IO[bytes], name: str) -> None:
     image: Any = images.open_header(file, name)
-    if image.format != "PNG" or "exif" in image.info:  # Pillow would decode a PNG to look further.
+    if image.format == "PNG":  # Pillow would decode it to look behind the pixels.
+        with suppress(zlib.error, ValueError):
+            _take_exif_bytes(blocks, _png_exif(file))
+    else:
         with suppress(*_ODD_METADATA):
             _take_exif(blocks, image.getexif())
     with blocks.reading_xmp():
@@ -86,7 +93,7 @@ def _from_header(blocks: Blocks, file: IO[bytes], name: str) -> None:
 
 
 def _take_exif(blocks: Blocks, exif: Image.Exif) -> None:
-    blocks.exif = dict(exif)
+    blocks.exif |= dict(exif)
     blocks.exif |= exif.get_ifd(ExifTags.IFD.Exif)
 
 
@@ -147,7 +154,9 @@ def _resources(file: IO[bytes], length: int) -> dict[int, bytes]:
 def _from_boxes(blocks: Blocks, file: IO[bytes]) -> None:
     for kind, length in boxes_in(file):
         is_packed = kind == b"brob"
-        if is_packed:
+        if kind == b"moov":
+            _from_canon_movie(blocks, io.BytesIO(file.read(min(length, xmp.MOST_BYTES))))
+        elif is_packed:
             kind, length = file.read(4), length - 4
         elif kind == b"uuid" and file.read(16) == _CANON_XMP:
             kind, length = b"xml ", length - 16
@@ -162,6 +171,25 @@ def _from_boxes(blocks: Blocks, file: IO[bytes]) -> None:
                     blocks.xmp = [data]
 
 
+def _from_canon_movie(blocks: Blocks, movie: IO[bytes]) -> None:
+    """A CR3 keeps each directory of its EXIF as a TIFF file of its own, two levels inside this box."""
+    for kind, length in boxes_in(movie):
+        if kind == b"uuid" and movie.read(16) == _CANON_EXIF:
+            directories = io.BytesIO(movie.read(max(length - 16, 0)))
+            for name, size in boxes_in(directories):
+                if name in (b"CMT1", b"CMT2"):  # The first directory, and the EXIF one.
+                    _take_exif_bytes(blocks, directories.read(size))
+
+
+def _from_minolta(blocks: Blocks, file: IO[bytes]) -> None:
+    file.seek(len(_MINOLTA))
+    header = io.BytesIO(file.read(min(int.from_bytes(file.read(4)), xmp.MOST_BYTES)))
+    while len(name := header.read(4)) == 4:
+        data = header.read(int.from_bytes(header.read(4)))
+        if name == _MINOLTA_EXIF:
+            _take_exif_bytes(blocks, data)
+
+
 def _unpacked(data: bytes) -> bytes:
     import imagecodecs
 
@@ -171,17 +199,30 @@ def _unpacked(data: bytes) -> bytes:
         raise xmp.BrokenXmp("it cannot be unpacked") from None
 
 
-def _png_text(file: IO[bytes], name: bytes, most_bytes: int = xmp.MOST_BYTES) -> bytes:
-    """A PNG may keep text behind the pixels, where Pillow looks only after decoding them."""
+def _png_chunks(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+    """The kind and the length of each chunk, with the file at its content."""
     file.seek(8)
     while len(header := file.read(8)) == 8:
         (length, kind), start = struct.unpack(">I4s", header), file.tell()
+        yield kind, length
+        file.seek(start + length + 4)
+
+
+def _png_exif(file: IO[bytes]) -> bytes:
+    for kind, length in _png_chunks(file):
+        if kind in (b"eXIf", b"exIf"):
+            return file.read(min(length, xmp.MOST_BYTES))
+    return _png_profile(file, b"exif") or _png_profile(file, b"APP1")
+
+
+def _png_text(file: IO[bytes], name: bytes, most_bytes: int = xmp.MOST_BYTES) -> bytes:
+    """A PNG may keep text behind the pixels, where Pillow looks only after decoding them."""
+    for kind, length in _png_chunks(file):
         if kind in (b"iTXt", b"tEXt", b"zTXt") and file.read(len(name) + 1) == name + b"\0":
             body = file.read(min(max(length - len(name) - 1, 0), most_bytes + 100))
             text = {b"tEXt": body, b"zTXt": body[1:], b"iTXt": body[2:].split(b"\0", 2)[-1]}[kind]
             is_packed = kind == b"zTXt" or (kind == b"iTXt" and body[:1] == b"\1")
             return zlib.decompressobj().decompress(text, most_bytes + 1) if is_packed else text
-        file.seek(start + length + 4)
     return b""
 
 

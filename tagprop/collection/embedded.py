@@ -5,7 +5,7 @@ from typing import IO
 
 from PIL import ExifTags
 
-from tagprop.collection import xmp
+from tagprop.collection import dates, xmp
 from tagprop.collection.containers import blocks_in
 from tagprop.collection.iptc import KEYWORDS, Iptc
 from tagprop.collection.keywords import GUESSED_ENCODING, Keywords, Rules, read_keywords
@@ -52,6 +52,7 @@ class Embedded:
         if self._iptc.has_guessed and any([text] in keywords.owned for text in of_iptc):
             keywords.doubts.append(GUESSED_ENCODING)
         keywords.problem = self._problem and f"its XMP was passed over, as {self._problem}"
+        keywords.taken = dates.date_in_image(self._exif, self._packet, self._iptc)
         return keywords
 
     def as_xmp(self) -> xmp.Packet:

@@ -34,9 +34,20 @@ from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 Keyword = list[str]
 
 GUESSED_ENCODING, FIELDS_DISAGREE = "encoding", "fields"  # Doubts.
-_VERSION = 3  # Raise it when the same file would give other keywords. Stores then read them all again.
+_VERSION = 4  # Raise it when the same file would give other keywords. Stores then read them all again.
 # Of the fields of `Keywords`, in a catalog.
-_STORED_NAMES = ("own", "machine", "carried", "problem", "doubts", "emptied", "edited", "people", "taken")
+_STORED_NAMES = (
+    "own",
+    "machine",
+    "carried",
+    "problem",
+    "doubts",
+    "emptied",
+    "edited",
+    "people",
+    "taken",
+    "digitised",
+)
 
 
 class Rules(NamedTuple):
@@ -61,6 +72,7 @@ class Keywords:
     edited: str = ""  # Its `xmp:MetadataDate`.
     has_only_people: bool = False  # To name a face says nothing of the photo's other keywords.
     taken: str = ""  # When the photo was taken, by this file, as `2019-06-03T14:05:09`.
+    digitised: str = ""  # When the image file was made, by a sidecar. It counts where the image has no date.
 
     @property
     def has_a_say(self) -> bool:

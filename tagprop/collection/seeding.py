@@ -22,7 +22,7 @@ def seed(packet: Packet, embedded: Packet) -> None:
         return
     present, wanted = packet.properties(), _worth_copying(embedded)
     digests = {entry[0]: entry[-1] for entry in recorded(packet, SEEDED)}
-    untouched = _untouched(packet)
+    untouched = untouched_copies(packet)
     for name in sorted({*wanted, *untouched}):
         if name in untouched and wanted.get(name) != present[name]:
             packet.clear(name)
@@ -37,14 +37,14 @@ def seed(packet: Packet, embedded: Packet) -> None:
 def release(packet: Packet) -> None:
     """Take the copies out, if that leaves nothing. Where the sidecar must stay, they become the owner's."""
     if packet.has(SEEDED) and not is_edited(packet) and not any(map(packet.has, FIELDS)):
-        for name in (*_untouched(packet), DELETED):
+        for name in (*untouched_copies(packet), DELETED):
             packet.clear(name)
     packet.clear(SEEDED)
 
 
 def is_edited(packet: Packet) -> bool:
     """Whether anyone else has written a sidecar that we began, its keywords aside."""
-    has_all = len(_untouched(packet)) == len(recorded(packet, SEEDED))
+    has_all = len(untouched_copies(packet)) == len(recorded(packet, SEEDED))
     return packet.has(SEEDED) and not (packet.toolkit == TOOLKIT and has_all and not _of_the_owner(packet))
 
 
@@ -58,11 +58,14 @@ def overlaid(embedded: Packet, sidecars: Iterable[Packet]) -> Packet:
 
 
 def _of_the_owner(packet: Packet) -> list[str]:
-    others = _untouched(packet).union(map(qualified, (*RECORDS, *FIELDS)))
+    others = untouched_copies(packet).union(map(qualified, (*RECORDS, *FIELDS)))
     return [name for name in packet.properties() if name.startswith("{") and name not in others]
 
 
-def _untouched(packet: Packet) -> set[str]:
+def untouched_copies(packet: Packet) -> set[str]:
+    """The qualified names of the properties that we copied from the image, and that no one has changed."""
+    if not packet.has(SEEDED):
+        return set()
     present = packet.properties()
     entries = recorded(packet, SEEDED)
     return {name for name, *digest in entries if name in present and [_digest(present[name])] == digest}

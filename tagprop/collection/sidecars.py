@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from tagprop.collection import xmp
+from tagprop.collection import dates, seeding, xmp
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.keywords import Keyword, Keywords, Rules, combine, read_keywords
@@ -66,9 +66,13 @@ def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
     try:
         if not location.name.lower().endswith(".xmp"):
             return embedded_in(location, rules).keywords()
-        return read_keywords(xmp.Packet(read_sidecar(location)), tool=rules.tool)
+        packet = xmp.Packet(read_sidecar(location))
     except (xmp.BrokenXmp, Undecodable) as error:
         return Keywords(problem=str(error))
+    keywords, our_copies = read_keywords(packet, tool=rules.tool), seeding.untouched_copies(packet)
+    keywords.taken = dates.date_in_xmp(packet, dates.ORIGINAL, our_copies)
+    keywords.digitised = dates.date_in_xmp(packet, dates.DIGITISED, our_copies)
+    return keywords
 
 
 def embedded_in(location: Location, rules: Rules) -> Embedded:

@@ -125,6 +125,7 @@ class Answers:
             "total": found.total,
             "tagged": found.n_given,
             "unlikely": found.n_unlikely,
+            "undated": found.n_undated,
         }
 
     def queues(self, tag: str, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:

@@ -12,6 +12,7 @@ from tagprop.errors import InputError
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.query.space import Space, Vectors
 from tagprop.query.texts import Texts
+from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
@@ -40,22 +41,32 @@ class Criteria:
         return "/".join(part for part in inside.split("/") if part not in ("", "."))
 
     def allowed(self, snapshot: Snapshot) -> Array:
+        """A mask of the rows, by all but their dates."""
         catalog = snapshot.catalog
         allowed = ~catalog.training if self.untagged else np.ones(len(catalog.ids), bool)
         if folder := self.folder_in(snapshot):
             if not (is_under := catalog.rows_under(folder)).any():
                 raise InputError(f"The collection has no image in the folder {printable(folder)}.")
             allowed &= is_under
-        if self.since or self.until:
-            if catalog.taken is None:
-                raise InputError("This version has no dates yet. The next `tagprop run` reads them.")
-            if self.since:
-                allowed &= catalog.taken >= _period(self.since)
-            if self.until:
-                allowed &= catalog.taken < _period(self.until) + 1
         if isinstance(self.like, int):
             allowed[self.like] = False
         return allowed
+
+    def by_date(self, catalog: Catalog) -> tuple[Array, Array]:
+        """Two masks of the rows: those that `since` and `until` allow, and those that they cannot judge."""
+        if not (self.since or self.until):
+            return np.ones(len(catalog.ids), bool), np.zeros(len(catalog.ids), bool)
+        if not catalog.has_dates:
+            raise InputError("This version has no dates yet. The next `tagprop run` reads them.")
+        rows, days = catalog.days_taken
+        is_within = np.ones(len(days), bool)
+        if self.since:
+            is_within &= days >= _period(self.since)
+        if self.until:
+            is_within &= days < _period(self.until) + 1
+        in_period, undated = np.zeros(len(catalog.ids), bool), np.ones(len(catalog.ids), bool)
+        in_period[rows[is_within]], undated[rows] = True, False
+        return in_period, undated
 
     def rank(
         self, space: Space, texts: Texts, allowed: Array, best_by_tags: Callable[[int], Array]

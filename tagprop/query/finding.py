@@ -28,6 +28,7 @@ class Found(NamedTuple):
     total: int
     n_given: int
     n_unlikely: int  # Those past the end, which `likely` leaves out.
+    n_undated: int  # Those that a search by date leaves out, as they have none.
 
 
 def find(
@@ -38,13 +39,16 @@ def find(
     search, likely, n_unlikely = TagSearch(standing, branches, order != "score"), None, 0
     if branches:
         given, allowed[search.rejected()] = search.given(), False
-        if order == "likely":
-            likely = search.likely(allowed, given)
-            n_unlikely = int(np.count_nonzero(allowed)) - len(likely.rows)
-            allowed[:], allowed[likely.rows] = False, True
     else:
         given = catalog.tagged | (np.diff(standing.reviewed.accepted.indptr) > 0)
         allowed &= ~given if criteria.untagged else True
+    in_period, undated = criteria.by_date(catalog)
+    n_undated = int(np.count_nonzero(allowed & undated))
+    allowed &= in_period
+    if branches and order == "likely":
+        likely = search.likely(allowed, given)
+        n_unlikely = int(np.count_nonzero(allowed)) - len(likely.rows)
+        allowed[:], allowed[likely.rows] = False, True
     if criteria.ranks:
         # Among the likely images, a tag only filters, so that there is one thing that they are sorted by.
         tags_count = bool(branches) and likely is None
@@ -65,7 +69,8 @@ def find(
             ranked = Ranked(rows, np.zeros(len(rows)), -catalog.path_ranks[rows])
         total, n_given = int(np.count_nonzero(allowed)), np.count_nonzero(allowed & given)
     best = ranked.best(top)
-    return Found(search, best.rows, np.exp(best.scores), given[best.rows], total, int(n_given), n_unlikely)
+    counts = total, int(n_given), n_unlikely, n_undated
+    return Found(search, best.rows, np.exp(best.scores), given[best.rows], *counts)
 
 
 def _with_ties_by_path(catalog: Catalog, rows: Array, scores: Array, top: int) -> Ranked:

@@ -38,6 +38,12 @@ Other = TypeVar("Other")
 _MOST_IMAGES_WAITED_FOR = 10_000
 
 
+class SearchResults(list[dict[str, Any]]):
+    """A list of images. `n_undated` counts those that a search by date left out, as they have no date."""
+
+    n_undated = 0
+
+
 class StoredCollection:
     """The version of a store that was published when it was opened. Later runs do not change it, but the
     owner's decisions count as soon as they are made.
@@ -157,7 +163,7 @@ class StoredCollection:
         folder: str | os.PathLike[str] = "",
         since: str | date = "",
         until: str | date = "",
-    ) -> list[dict[str, Any]]:
+    ) -> SearchResults:
         """The images most likely to have all the tags: [{"path", "score", "tagged"}], best first.
 
         A tag that the owner gave a training image, or accepted, counts as certain, and `tagged` says that
@@ -166,21 +172,25 @@ class StoredCollection:
 
         `text` and `like` rank as in `search_text` and `similar`. `folder` keeps the images below it, and
         `since` and `until` those taken then, each given as a year, a month or a day. With nothing to rank
-        by, the images come by their paths.
+        by, the images come by their paths. The list's `n_undated` counts the images that `since` and `until`
+        left out for having no date.
         """
         likeness = None if like is None else self._row_or(os.fspath(like), self._answers.vectors_of_file)
         first, last = (str(day)[:10] if isinstance(day, date) else str(day or "") for day in (since, until))
         criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged)
         found = self._answers.find([tags] if isinstance(tags, str) else tags, criteria, top)
         above = criteria.folder_in(self._snapshot)
-        return [
+        images = [
             {"path": printable(path), "score": float(score), "tagged": bool(is_given)}
             for paths, score, is_given in zip(
                 self._snapshot.catalog.paths(found.rows), found.scores, found.given, strict=True
             )
             for path in paths
             if not above or path.startswith(f"{above}/")
-        ][:top]
+        ]
+        results = SearchResults(images[:top])
+        results.n_undated = found.n_undated
+        return results
 
     def search_text(self, text: str, top: int = 20) -> list[dict[str, Any]]:
         """The images that best match any words, as `search` gives them. The descriptors must read text."""

@@ -15,7 +15,6 @@ from test_labelling_tools import EXPORTS, text_of
 from helpers import exiftool, sidecar
 from tagprop import InputError, Settings
 from tagprop.collection import sidecar_edits
-from tagprop.collection.dates import date_taken
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.keywords import Keywords, Rules
@@ -74,7 +73,7 @@ def test_metadata_in_every_container(tmp_path):
             outcomes[["a"] in embedded.keywords().owned] += 1
             seed(packet := Packet(), embedded.as_xmp())
             assert Packet(packet.to_bytes()).properties() == packet.properties()
-            assert len(date_taken(io.BytesIO(data), path.name)) in (0, 19)
+            assert len(embedded.keywords().taken) in (0, 10, 19)
         assert 0 < outcomes[True] < N_MUTATIONS, path.name
 
 

@@ -4,7 +4,9 @@ import json
 import posixpath
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keywords, once_each
@@ -36,8 +38,8 @@ class Takeout:
 
 def _read(names: Sidecars, paths: Sequence[str], metadata: Metadata) -> Findings:
     findings = Findings()
-    beside = {path: _file_of(names, path) for path in paths} if names.has_any(".json") else {}
-    parsed = metadata.beside(beside, _people)
+    beside = {path: json_file_of(names, path) for path in paths} if names.has_any(".json") else {}
+    parsed = metadata.beside(beside, read_json_file)
     for path, name in ((path, name) for path, files in beside.items() for name in files):
         if parsed[name].problem:
             findings.unreadable.append(f"{name}: {parsed[name].problem}")
@@ -51,7 +53,7 @@ def _read(names: Sidecars, paths: Sequence[str], metadata: Metadata) -> Findings
     return findings
 
 
-def _file_of(names: Sidecars, path: str) -> list[str]:
+def json_file_of(names: Sidecars, path: str) -> list[str]:
     """`a(1).jpg` has `a.jpg(1).json`, and `a-edited.jpg` shares that of `a.jpg`."""
     folder, name = posixpath.split(path)
     originals = [(name, "")]
@@ -66,7 +68,7 @@ def _file_of(names: Sidecars, path: str) -> list[str]:
     return []
 
 
-def _people(location: Location) -> Keywords:
+def read_json_file(location: Location) -> Keywords:
     with location.open() as file:
         data = file.read(MOST_BYTES + 1)
     try:
@@ -80,4 +82,13 @@ def _people(location: Location) -> Keywords:
         else []
     )
     texts = (name.encode(errors="replace").decode().strip() for name in found if isinstance(name, str))
-    return Keywords(once_each([text] for text in texts if text))
+    return Keywords(once_each([text] for text in texts if text), taken=_date_taken(document))
+
+
+def _date_taken(document: Any) -> str:
+    """In UTC, as Takeout gives no time zone. It writes 0 for a date that it does not know."""
+    try:
+        seconds = int(document["photoTakenTime"]["timestamp"])
+        return (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat() if seconds else ""
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return ""

@@ -11,7 +11,6 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import SCHEMA, table_of
 from tagprop.cluster.trail import ENDS_ITS_WORKER
-from tagprop.collection.dates import date_taken
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.keywords import Rules
@@ -118,12 +117,11 @@ def _headers(rules: Rules, locations: list[Location]) -> list[tuple[str | None, 
     found: list[tuple[str | None, str | None]] = [(None, None)] * len(locations)
     for position, location in enumerate(locations):
         with suppress(OSError), location.open() as file:
-            found[position] = date_taken(file, location.name), None
-            with suppress(Undecodable):
-                found[position] = (
-                    found[position][0],
-                    Embedded(file, location.name, rules).keywords().to_text(),
-                )
+            try:
+                keywords = Embedded(file, location.name, rules).keywords()
+                found[position] = keywords.taken, keywords.to_text()
+            except Undecodable:
+                found[position] = "", None
     return found
 
 

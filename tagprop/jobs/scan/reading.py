@@ -18,7 +18,6 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
-from tagprop.collection.dates import date_taken
 from tagprop.collection.decoding.limits import check_size
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.files import (
@@ -160,11 +159,8 @@ def _read_share(
         path, entry = files[row]
         check_size(entry.size)
         data = read_image_file(root / path)
-        keywords, taken = (
-            Embedded(io.BytesIO(data), path, rules).keywords(),
-            date_taken(io.BytesIO(data), path),
-        )
-        found[row] = Reading(path, *entry, sha256 := sha256_of(data), "", keywords.to_text(), taken)
+        keywords = Embedded(io.BytesIO(data), path, rules).keywords()
+        found[row] = Reading(path, *entry, sha256 := sha256_of(data), "", keywords.to_text(), keywords.taken)
         return None if known is None or _is_among(sha256, known) else data
 
     paths = [path for path, _ in files]

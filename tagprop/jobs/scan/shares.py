@@ -1,4 +1,7 @@
-"""The tags of one share of the files, on a worker. A sidecar with its old size and time is not read again."""
+"""The tags and dates of one share of the files, on a worker.
+
+A sidecar with its old size and time is not read again.
+"""
 
 import json
 import os
@@ -11,9 +14,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tagprop.cluster.idle import WorkNeeded
+from tagprop.collection.dating import dates_of
 from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keywords
 from tagprop.collection.sidecars import unread
+from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.sources.protocol import Findings, TagSource
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
@@ -26,6 +31,7 @@ TAGGED = pa.schema(
         "test": pa.bool_(),
         "in_doubt": pa.bool_(),
         "sidecars": pa.string(),
+        "date": pa.string(),  # Null where the photo is to keep the date that it had.
     }
 )
 
@@ -65,12 +71,14 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
                 tagged.first.setdefault(keyword, (path, place))
         in_doubt |= findings.in_doubt
         tagged.remarks.add_remarks(findings)
+    dates = dates_of(listing, rules_of(settings), paths, metadata)
     columns = [
         files["path"],
         [entries[path] for path in paths],
         [path in tested for path in paths],
         [path in in_doubt for path in paths],
         list(map(metadata.to_remember, paths)),
+        list(map(dates.get, paths)),
     ]
     return tagged._replace(files=pa.table(columns, schema=TAGGED), has_unread=metadata.has_unread)
 
@@ -88,6 +96,7 @@ class _ScannedMetadata:
         self._remembered, self._may_read = remembered, may_read
         self._records: dict[str, list[object]] = {}
         self._names: dict[str, list[str]] = {}
+        self._parsed: dict[str, Keywords] = {}
         self.has_unread = False
         self._parse = cache(Keywords.from_text)  # Many photos have the same.
 
@@ -102,7 +111,9 @@ class _ScannedMetadata:
         parsed = {}
         for name in sorted(set(chain.from_iterable(names.values()))):
             entry, record = self._listing.entry(name), self._earlier_records.get(name)
-            if entry is None:
+            if name in self._parsed:  # The dates come from the same files as the keywords.
+                parsed[name] = self._parsed[name]
+            elif entry is None:
                 parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
             elif entry.stamp and record and tuple(record[:2]) == entry:
                 parsed[name], self._records[name] = self._parse(record[2]), record
@@ -115,6 +126,7 @@ class _ScannedMetadata:
                     parsed[name], self.has_unread = unread(error), True
                 if not parsed[name].problem:
                     self._records[name] = [*entry, parsed[name].to_text()]
+        self._parsed |= parsed
         return parsed
 
     def to_remember(self, path: str) -> str:

@@ -90,7 +90,8 @@ def tag_files(
     """Gives the sources' notes, what is known of the tags themselves, and whether a sidecar was away."""
     catalog, totals = context.previous_catalog(), _Totals()
     engine.put("from_shares", TAGGED)
-    if by_share := [source for source in sources if not isinstance(source, Table)]:
+    by_share = [source for source in sources if not isinstance(source, Table)]
+    if by_share or context.settings.images:  # Images need their dates even where a table has their tags.
         for tagged in _tag_shares(context, engine, by_share, earlier):
             engine.append("from_shares", tagged.files)
             totals.add(tagged)
@@ -106,7 +107,8 @@ def tag_files(
         "files",
         f"""SELECT path, size, stamp, content, problem, embedded, coalesce(sidecars, '') AS sidecars,
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
-            coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id, taken, shown
+            coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id,
+            CASE WHEN taken IS NOT NULL THEN coalesce(named.date, taken) END AS taken, shown
         FROM untagged LEFT JOIN from_table USING (path) LEFT JOIN named USING (path) LEFT JOIN (
             SELECT path, tags AS last_tags FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
         ) USING (path)""",

@@ -310,8 +310,9 @@ class Catalog(Artifact[CatalogSummary], Rows):
         return list(dict.fromkeys(chain.from_iterable(self._look_up(FILES, "tags", [row])[0])))
 
     def taken_at(self, row: int) -> str:
-        """As `taken`, for one row, and as text."""
-        return (self._look_up(FILES, "taken", [row])[0][-1] or "") if self._has(FILES, "taken") else ""
+        """A row's date as text, or empty. Of identical files with different dates, the earliest counts."""
+        dates = self._look_up(FILES, "taken", [row])[0] if self.has_dates else []
+        return min(filter(None, dates), default="")
 
     def _look_up(self, key: str, column: str, rows: Array | Sequence[int]) -> list[list[Any]]:
         """For each of the given rows, a column's values in the rows of a table that have its id."""
@@ -333,14 +334,27 @@ class Catalog(Artifact[CatalogSummary], Rows):
 
     @cached_property
     def taken(self) -> Array | None:
-        """When each row was taken, or NaT. Release 0.1.0 read no dates, so its versions have none."""
-        if not self._has(FILES, "taken"):
+        """The second at which each row was taken. It is NaT where only the day is known, or nothing."""
+        if not self.has_dates:
             return None
         texts, usable = self.table(FILES, ["taken"])[0], self.file_ids >= 0
         times = pc.strptime(texts, "%Y-%m-%dT%H:%M:%S", "s", error_is_null=True).to_numpy()
         taken = np.full(len(self.ids), np.datetime64("NaT", "s"))
-        taken[np.searchsorted(self.ids, self.file_ids[usable])] = times[usable]
+        np.fmin.at(taken, np.searchsorted(self.ids, self.file_ids[usable]), times[usable])
         return taken
+
+    @cached_property
+    def days_taken(self) -> tuple[Array, Array]:
+        """The row and the day of each file that has a date. Identical files may have different dates."""
+        texts = pc.utf8_slice_codeunits(self.table(FILES, ["taken"])[0], 0, len("2019-06-03"))
+        days = pc.strptime(texts, "%Y-%m-%d", "s", error_is_null=True).to_numpy().astype("datetime64[D]")
+        is_dated = (self.file_ids >= 0) & ~np.isnat(days)
+        return np.searchsorted(self.ids, self.file_ids[is_dated]), days[is_dated]
+
+    @property
+    def has_dates(self) -> bool:
+        """Release 0.1.0 read no dates, so its versions have none."""
+        return self._has(FILES, "taken")
 
     def _has(self, table: str, column: str) -> bool:
         return column in footer_of(self._partitions[0], table)[0].schema.to_arrow_schema().names

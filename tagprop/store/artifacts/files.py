@@ -40,7 +40,7 @@ class File:
     tags: Sequence[str] = ()
     test: bool = False
     id: int = -1
-    taken: str | None = None  # The camera's date and time. Empty if it has none, and None until it is read.
+    taken: str | None = None  # As `dates_of` gives it. Empty if it has none, and None until it is read.
 
 
 def as_table(records: Sequence[Any], record_type: type, schema: pa.Schema) -> pa.Table:

@@ -49,6 +49,7 @@ class Hits(BaseModel):
     total: int
     tagged: int = Field(description="Of the total, those that have the tags from the owner.")
     unlikely: int = Field(description="Those that the order `likely` leaves out.")
+    undated: int = Field(description="Those that `since` and `until` leave out, as they have no date.")
     basis: RestsOn
 
 

@@ -4,6 +4,7 @@ A file's first bytes say what it is. Only a RAW file needs its name, as many loo
 """
 
 import io
+import struct
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -14,15 +15,18 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from tagprop.collection import xmp
-from tagprop.collection.decoding import heif, jpeg, jxl, psd, raw, tiff
+from tagprop.collection.decoding import heif, jpeg, jxl, png, psd, raw, tiff
 from tagprop.collection.decoding.colours import in_srgb
 from tagprop.collection.decoding.limits import MOST_PIXELS, Undecodable, as_undecodable, check_pixels
 from tagprop.collection.decoding.samples import eight_bits
+from tagprop.collection.decoding.transparency import on_background
 from tagprop.compiled import Array
 
 LEAST_SIDE = 16  # Thinner images are stretched, so that a patch fits.
+# Raise it when a readable file gets other pixels, and let `may_have_been_misread` tell such files.
+READING_VERSION = 2
 
-_VERSION = 2  # Raise it when more files can be read, so that the skipped ones are tried again.
+_VERSION = 3  # Raise it when more files can be read, so that the skipped ones are tried again.
 _COARSE = 0.9  # A preview's sides are rounded, so one that is meant for a size may fall just short.
 _MOST_COMPARED_SIDE = 4096
 _FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF", "PPM", "JPEG2000"]
@@ -30,7 +34,7 @@ _READABLE = ".jpg .jpeg .jpe .jfif .mpo .png .tif .tiff .webp .gif .bmp .avif .p
 # Listed too, so that their owner learns why they get no tags.
 _UNREADABLE = ".xcf .exr .svg"
 IMAGE_SUFFIXES = frozenset([*_READABLE.split(), *heif.SUFFIXES, *raw.SUFFIXES, *_UNREADABLE.split()])
-_NEVER_RAW = (jpeg.MAGIC, b"\x89PNG", b"RIFF", b"GIF8", psd.MAGIC, *jxl.MAGIC)
+_NEVER_RAW = (jpeg.MAGIC, png.MAGIC, b"RIFF", b"GIF8", psd.MAGIC, *jxl.MAGIC)
 
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -76,10 +80,14 @@ def open_header(file: IO[bytes], name: str) -> Image.Image:
             raise
         file.seek(0)
         image = Image.OPEN["JPEG" if start.startswith(jpeg.MAGIC) else "HEIF"][0](file, "")
-    except UnidentifiedImageError:
-        if (name.lower().endswith(heif.SUFFIXES) or start[4:] in heif.BRANDS) and "HEIF" not in _formats():
+    except (OSError, ValueError):
+        if start.startswith(png.MAGIC):
+            file.seek(0)
+            image = Image.open(io.BytesIO(png.essentials(file.read())), formats=["PNG"])
+        elif (name.lower().endswith(heif.SUFFIXES) or start[4:] in heif.BRANDS) and "HEIF" not in _formats():
             raise Undecodable('HEIC needs an extra: pip install ".[heic]"') from None
-        raise
+        else:
+            raise
     if image.format in ("JPEG", "MPO"):
         check_pixels(*image.size, jpeg.bytes_a_pixel(image))
     elif image.format == "HEIF":
@@ -94,17 +102,21 @@ def decode(
 ) -> Array:
     """Height × width × 3, as uint8. `coarse` takes the smallest scale or preview that has enough pixels.
 
-    `managed` is the setting `colour_profiles`. Without it, what release 0.1.0 could read has the same pixels.
+    `managed` is the setting `colour_profiles`.
     """
     with as_undecodable():
         try:
-            return _pixels(_open(data, name, managed), longer_side, coarse, managed)
-        except OSError:
-            if not (data.startswith(jpeg.MAGIC) and _has_every_pixel(data, longer_side)):
+            if data.startswith(jpeg.MAGIC) and jpeg.lacks_end(data):
+                raise OSError("its pixels end early")
+            return _pixels(_open(data, name), longer_side, coarse, managed)
+        except (OSError, ValueError, SyntaxError, struct.error):
+            if data.startswith(png.MAGIC):
+                mended = png.essentials(data)
+            elif data.startswith(jpeg.MAGIC) and _has_every_pixel(data, longer_side):
+                mended = next(jpeg.completions(data))
+            else:
                 raise
-            return _pixels(
-                open_header(io.BytesIO(next(jpeg.completions(data))), name), longer_side, coarse, managed
-            )
+            return _pixels(open_header(io.BytesIO(mended), name), longer_side, coarse, managed)
 
 
 def _has_every_pixel(data: bytes, longer_side: int) -> bool:
@@ -114,15 +126,16 @@ def _has_every_pixel(data: bytes, longer_side: int) -> bool:
     return np.array_equal(_pixels(one, side, False, False), _pixels(other, side, False, False))
 
 
-def _open(data: bytes, name: str, managed: bool) -> Image.Image:
+def _open(data: bytes, name: str) -> Image.Image:
     may_be_raw = bool(data) and not data.startswith(_NEVER_RAW) and data[4:12] not in heif.BRANDS
+    may_be_raw = may_be_raw and not raw.is_other_data(data, name)
     if may_be_raw and is_raw(name):
         if find_spec("rawpy") is None:
             raise Undecodable('camera RAW needs an extra: pip install ".[raw]"')
         if (image := raw.picture(data)) is not None:
             return image
     try:
-        return _open_by_content(data, name, managed)
+        return _open_by_content(data, name)
     except (UnidentifiedImageError, Undecodable):
         if may_be_raw and not is_raw(name) and find_spec("rawpy"):
             with suppress(Undecodable), as_undecodable():
@@ -131,14 +144,14 @@ def _open(data: bytes, name: str, managed: bool) -> Image.Image:
         raise
 
 
-def _open_by_content(data: bytes, name: str, managed: bool) -> Image.Image:
+def _open_by_content(data: bytes, name: str) -> Image.Image:
     if data.startswith(psd.MAGIC):
         return psd.picture(data)
     if data.startswith(jxl.MAGIC):
         return jxl.picture(data)
     if data.startswith(tiff.MAGIC):
         with suppress(OSError, ValueError, KeyError):
-            if tiff.is_plain(image := open_header(io.BytesIO(data), name)) or not managed:
+            if tiff.is_plain(image := open_header(io.BytesIO(data), name)):
                 return image
         return tiff.picture(data)
     image = open_header(io.BytesIO(data), name)
@@ -161,8 +174,8 @@ def _pixels(image: Image.Image, longer_side: int, coarse: bool, managed: bool) -
         if image.size != before:  # The TIFF decoder turns the image itself.
             width, height = height, width
         profile = image.info.get("icc_profile") if managed else None
-        plain = image if profile and image.mode == "CMYK" else _plain(image, managed)
-        small = _on_white(
+        plain = image if profile and image.mode == "CMYK" else _plain(image)
+        small = on_background(
             in_srgb(plain.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2), profile)
         )
         turn = _UPRIGHT.get(_orientation(image))
@@ -176,39 +189,45 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _plain(image: Image.Image, managed: bool) -> Image.Image:
+def _plain(image: Image.Image) -> Image.Image:
     """Eight bits a channel, in a mode that can be resized."""
-    if image.mode.startswith("I") or image.mode == "F":
-        return _deep_grey(image, managed)
+    if _is_deep_grey(image):
+        return _deep_grey(image)
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("L", "1") else "RGB"
     return image if image.mode == mode else image.convert(mode)
 
 
-def _deep_grey(image: Image.Image, managed: bool) -> Image.Image:
+def _is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def _deep_grey(image: Image.Image) -> Image.Image:
     """Pillow would clip these to white."""
     values = np.nan_to_num(np.asarray(image))
-    if managed:
-        samples = values if image.mode == "F" else values.astype(np.uint16, copy=False)
-        grey = Image.fromarray(eight_bits(samples, may_be_sparse=True))
-    else:
-        peak = float(values.max())
-        white = 1.0 if image.mode == "F" and peak <= 1 else 2 ** max(int(peak).bit_length(), 8) - 1
-        grey = Image.fromarray(np.clip(values * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8))
+    samples = values if image.mode == "F" else values.astype(np.uint16, copy=False)
+    grey = Image.fromarray(eight_bits(samples, may_be_sparse=True))
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(values != image.info["transparency"]).convert("L"))
     return grey
-
-
-def _on_white(image: Image.Image) -> Image.Image:
-    if image.mode in ("RGBA", "LA"):
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
 
 
 def thumbnail(data: bytes, longer_side: int, name: str) -> bytes:
     encoded = io.BytesIO()
     Image.fromarray(decode(data, longer_side, name)).save(encoded, "JPEG", quality=85)
     return encoded.getvalue()
+
+
+def may_have_been_misread(file: IO[bytes], name: str) -> bool:
+    """Whether an earlier `READING_VERSION` may have given other pixels. Only the header is read."""
+    if is_raw(name) or file.read(len(jpeg.MAGIC)) == jpeg.MAGIC:
+        return False
+    try:
+        with as_undecodable():
+            image = open_header(file, name)
+            is_unusual_tiff = image.format == "TIFF" and not tiff.is_plain(image)
+            return is_unusual_tiff or _is_deep_grey(image) or image.has_transparency_data
+    except Undecodable:  # JPEG XL, Photoshop's files, and the kinds of TIFF that Pillow does not know.
+        return True
 
 
 def decoders() -> str:

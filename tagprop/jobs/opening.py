@@ -113,6 +113,7 @@ def first_draft(context: Context) -> Manifest:
         segments=base.segments,
         next_id=next_id,
         blank_ids=base.blank_ids,
+        reading_version=base.reading_version,
         provenance=base.provenance,
         to_come=ToCome(images=portion.n_left, expected=now(portion.seconds_left)) if portion else None,
         search_index=base.search_index if keeps_index else None,

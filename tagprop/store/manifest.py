@@ -162,6 +162,7 @@ class Manifest(Entry):
     to_come: ToCome | None = None
     # For each encoder's recipe that has been looked through, the rows that hold zeros and are no holes.
     blank_ids: dict[str, list[int]] = {}
+    reading_version: int = 1  # Of the way from files to pixels that the descriptors were made by.
     crash_budget: int = 0  # The bytes that a worker had when a skipped file ended it.
     search_index: SearchIndex | None = Field(None, alias="index")
     most_block_rows: int = 0

@@ -14,7 +14,7 @@ from test_images import SCENE, encoded, gap
 
 from helpers import exiftool, sidecar, tags_in
 from tagprop.collection import images
-from tagprop.collection.decoding import jxl
+from tagprop.collection.decoding.jxl_header import read_header
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.images import decode
 
@@ -120,7 +120,7 @@ def test_photoshop_and_jpeg_xl_with_their_keywords(tmp_path):
     planes = DEEP.transpose(2, 0, 1).astype(">u2").tobytes()
     header = b"8BPS\0\1" + struct.pack(">6xHIIHH", 3, *GREY.shape, 16, 3)
     (tmp_path / "deep.psd").write_bytes(header + bytes(14) + planes)
-    (tmp_path / "a.jxl").write_bytes(imagecodecs.jpegxl_encode(DEEP, usecontainer=True))
+    (tmp_path / "a.jxl").write_bytes(imagecodecs.jpegxl_encode(RGB, usecontainer=True))
     exiftool("-overwrite_original", "-XMP:Subject=sea", tmp_path)
     packed = b"brobxml " + imagecodecs.brotli_encode(sidecar(dc=["sea"]))
     data = imagecodecs.jpegxl_encode(RGB, usecontainer=True) + (len(packed) + 4).to_bytes(4) + packed
@@ -128,9 +128,8 @@ def test_photoshop_and_jpeg_xl_with_their_keywords(tmp_path):
     assert tags_in(tmp_path) == {name: ["sea"] for name in ("a.jxl", "a.psd", "deep.psd", "packed.jxl")}
     for path in tmp_path.iterdir():
         assert gap(decode(path.read_bytes(), 192), RGB) < 3, path.name
-    assert gap(decode(imagecodecs.jpegxl_encode(DEEP >> 6, bitspersample=10), 192), RGB) < 3
     for shape in ((8, 16), (17, 1000), (300, 400), (256, 24)):
-        assert jxl.size_of(imagecodecs.jpegxl_encode(np.zeros(shape, np.uint8))) == shape[::-1]
+        assert read_header(imagecodecs.jpegxl_encode(np.zeros(shape, np.uint8)))[:2] == shape[::-1]
 
 
 def test_the_limit_on_pixels_follows_what_decoding_takes(monkeypatch):

@@ -6,45 +6,34 @@ import numpy as np
 from PIL import Image
 
 from tagprop.collection.decoding.boxes import boxes_in
+from tagprop.collection.decoding.colour_spaces import ColourSpace, to_srgb
+from tagprop.collection.decoding.jxl_header import CONTAINER, read_header
 from tagprop.collection.decoding.limits import check_pixels
-from tagprop.collection.decoding.samples import as_image, eight_bits, thinned
+from tagprop.collection.decoding.samples import as_image, thinned
 
-CONTAINER = b"\0\0\0\x0cJXL "
 MAGIC = (b"\xff\x0a", CONTAINER)
 _BYTES_A_PIXEL = 16
-_SIDE_BITS = (9, 13, 18, 30)
-_RATIOS = (1, 12 / 10, 4 / 3, 3 / 2, 16 / 9, 5 / 4, 2)
+_ROWS_A_PASS = 256  # Converting colours takes several copies in floating point.
 
 
 def picture(data: bytes) -> Image.Image:
     import imagecodecs
 
-    check_pixels(*size_of(data), _BYTES_A_PIXEL)
-    samples = np.atleast_3d(imagecodecs.jpegxl_decode(data, index=0, numthreads=1))[..., :4]
-    return as_image(
-        ("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], eight_bits(thinned(samples), may_be_sparse=True)
+    header = read_header(data)
+    check_pixels(header.width, header.height, _BYTES_A_PIXEL)
+    samples = thinned(np.atleast_3d(imagecodecs.jpegxl_decode(data, index=0, numthreads=1))[..., :4])
+    white, n_colours = (
+        1 if samples.dtype.kind == "f" else 2**header.bits - 1,
+        3 if samples.shape[2] > 2 else 1,
     )
-
-
-def size_of(data: bytes) -> tuple[int, int]:
-    """The width and the height, which the library tells only once it has decoded every pixel."""
-    start = 0
-    if data.startswith(CONTAINER):
-        file = io.BytesIO(data)
-        starts = (
-            file.tell() + 4 * (kind == b"jxlp") for kind, _ in boxes_in(file) if kind in (b"jxlc", b"jxlp")
-        )
-        start = next(starts, len(data))
-    header = int.from_bytes(data[start + 2 : start + 12], "little")
-
-    def take(n_bits: int) -> int:
-        nonlocal header
-        header, value = divmod(header, 2**n_bits)
-        return value
-
-    def side() -> int:
-        return 8 * (take(5) + 1) if is_small else take(_SIDE_BITS[take(2)]) + 1
-
-    is_small = take(1)
-    height, ratio = side(), take(3)
-    return int(height * _RATIOS[ratio - 1]) if ratio else side(), height
+    pixels = np.empty(samples.shape, np.uint8)
+    for first in range(0, len(samples), _ROWS_A_PASS):
+        values = np.nan_to_num(samples[first : first + _ROWS_A_PASS].astype(np.float32), posinf=1) / white
+        values[..., :n_colours] = to_srgb(values[..., :n_colours], header.colour_space or ColourSpace())
+        pixels[first : first + _ROWS_A_PASS] = np.clip(values, 0, 1) * 255 + 0.5
+    image = as_image(("L", "LA", "RGB", "RGBA")[samples.shape[2] - 1], pixels)
+    if header.colour_space is None and any(kind == b"jbrd" for kind, _ in boxes_in(io.BytesIO(data))):
+        # imagecodecs gives a profile only inside the JPEG file that this one was repacked from.
+        original = io.BytesIO(imagecodecs.jpegxl_decode_jpeg(data, numthreads=1))
+        image.info["icc_profile"] = Image.open(original, formats=["JPEG"]).info.get("icc_profile")
+    return image

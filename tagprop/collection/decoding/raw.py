@@ -7,11 +7,19 @@ from PIL import ExifTags, Image
 
 from tagprop.collection.decoding.limits import check_pixels
 
-_SUFFIXES = ".3fr .arw .cr2 .cr3 .crw .dng .iiq .nef .nrw .orf .pef .raf .rw2 .rwl .srw"
+_SUFFIXES = """.3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef .raf
+.raw .rw2 .rwl .sr2 .srf .srw .x3f"""
 SUFFIXES = frozenset(_SUFFIXES.split())
 
+# Sound, disks, instruments and games use these suffixes too. A camera's file then begins as TIFF does.
+_SHARED_SUFFIXES, _BYTE_ORDERS = (".dcr", ".erf", ".mos", ".raw", ".srf"), (b"II", b"MM")
 _EXIF_OF_FLIP = {3: 3, 5: 8, 6: 6}
 _BYTES_A_PIXEL = 5  # The mosaic, and four channels at half its size.
+
+
+def is_other_data(data: bytes, name: str) -> bool:
+    """Whether a file only shares a RAW file's suffix. LibRaw would take some for photos, by their length."""
+    return name.lower().endswith(_SHARED_SUFFIXES) and not data.startswith(_BYTE_ORDERS)
 
 
 def picture(data: bytes) -> Image.Image | None:

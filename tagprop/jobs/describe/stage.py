@@ -15,6 +15,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.describe.blank_rows import find_blank_rows
 from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.describe.chunks import Chunk, describe_chunk
+from tagprop.jobs.describe.misread_rows import forget_misread_rows
 from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.describe.unfinished import batches_of, lacking_recipes
 from tagprop.jobs.experiments.matrices import check_request
@@ -59,6 +60,7 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
     store = context.store
     load_segments(store, engine, draft.segments)
     find_ids(engine, _unusable_ids(store, draft))
+    draft = forget_misread_rows(context, engine, draft)
     new = engine.batches("SELECT content FROM images ANTI JOIN ids USING (content) ORDER BY path")
     if not (digests := [digests_of(table[0]) for table in new]):
         return draft

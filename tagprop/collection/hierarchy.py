@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 from tagprop.collection.spelling import tag_key
 
@@ -14,8 +15,37 @@ def keys_of(keyword: Sequence[str]) -> tuple[str, ...]:
 
 def is_shorter_form(keyword: Sequence[str], other: Sequence[str]) -> bool:
     """Whether `keyword` is `other` with some levels left out, or the same. Both have the same leaf."""
-    levels = iter(keys_of(other))
-    return all(level in levels for level in keys_of(keyword))
+    return _is_subsequence(keys_of(keyword), keys_of(other))
+
+
+def fullest_forms(forms: Sequence[Sequence[str]]) -> list[int]:
+    """For each keyword of one leaf, the position of the longest that it is a shorter form of, or its own.
+
+    Of equally long ones the first counts. A keyword is compared only with the longer ones that have its
+    rarest level, so thousands of branches that end in one leaf take about linear time.
+    """
+    all_keys = list(map(keys_of, forms))
+    fullest: dict[tuple[str, ...], int] = {}
+    longer: dict[str, list[int]] = defaultdict(list)  # By level: the branches that have it.
+    by_length = sorted(range(len(forms)), key=lambda position: -len(all_keys[position]))
+    for _, positions in groupby(by_length, key=lambda position: len(all_keys[position])):
+        branches = []
+        for position in positions:
+            if (keys := all_keys[position]) not in fullest:
+                candidates = min((longer[key] for key in keys), key=len)
+                fuller = (other for other in candidates if _is_subsequence(keys, all_keys[other]))
+                fullest[keys] = next(fuller, position)
+                if fullest[keys] == position:
+                    branches.append(position)
+        for position in branches:
+            for key in set(all_keys[position]):
+                longer[key].append(position)
+    return [fullest[keys] for keys in all_keys]
+
+
+def _is_subsequence(keys: Sequence[str], other_keys: Sequence[str]) -> bool:
+    remaining = iter(other_keys)
+    return all(key in remaining for key in keys)
 
 
 def keyword_of(tag: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
@@ -36,13 +66,9 @@ class Hierarchy:
         self._names: dict[tuple[str, ...], str] = {}
         self.parents: dict[str, list[str]] = {}  # By the tag's key.
         for leaf, forms in by_leaf.items():
-            branches: list[tuple[str, ...]] = []
-            for form in sorted(forms, key=len, reverse=True):
-                if not any(is_shorter_form(form, branch) for branch in branches):
-                    branches.append(form)
-            if len(branches) > 1 or tag_key(SEPARATOR.join(branches[0])) in known:
-                for form in forms:
-                    branch = next(branch for branch in branches if is_shorter_form(form, branch))
+            branches = [forms[position] for position in fullest_forms(forms)]
+            if len(set(branches)) > 1 or tag_key(SEPARATOR.join(branches[0])) in known:
+                for form, branch in zip(forms, branches, strict=True):
                     self._names[keys_of(form)] = SEPARATOR.join(branch)
                     self.parents[tag_key(SEPARATOR.join(branch))] = list(branch[:-1])
             else:

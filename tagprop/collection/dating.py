@@ -8,6 +8,7 @@ from tagprop.collection.folders import Listing
 from tagprop.collection.keywords import Keywords, Rules
 from tagprop.collection.sidecars import UNREAD, sidecar_keywords
 from tagprop.collection.sources import takeout
+from tagprop.collection.sources.json_files import read_json
 from tagprop.collection.sources.protocol import Metadata
 
 
@@ -20,17 +21,15 @@ def dates_of(listing: Listing, rules: Rules, paths: Sequence[str], metadata: Met
     """
     names, parse = listing.sidecar_names, partial(sidecar_keywords, rules)
     inside = {path: found.taken for path, found in zip(paths, metadata.embedded(paths), strict=True)}
-    raw_files = {path: raw for path in paths if (raw := names.raw_of(path))}
-    sidecars = {path: names.of(path) for path in paths}
-    sidecars |= {path: names.of(path) + names.named(f"{raw}.xmp") for path, raw in raw_files.items()}
+    sidecars = {path: names.of_all_files(path, names.of) for path in paths}
     # These two are opened only for a photo that has no date inside it.
-    raws = {path: [raw] for path, raw in raw_files.items() if not inside[path]}
+    raws = {path: names.raws_of(path) for path in paths if not inside[path]}
     undated = [path for path in paths if not inside[path]] if names.has_any(".json") else []
-    json_files = {path: takeout.json_file_of(names, path) for path in undated}
+    json_files = {path: takeout.file_of(names, path) for path in undated}
     parsed = {
         **metadata.beside(sidecars, parse),
         **metadata.beside(raws, parse),
-        **metadata.beside(json_files, takeout.read_json_file),
+        **metadata.beside(json_files, read_json),
     }
     away = _unavailable(listing, parsed)
 

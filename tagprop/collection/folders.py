@@ -1,13 +1,18 @@
 """Finding the images in an untidy folder."""
 
 import math
+import posixpath
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from tagprop.collection.images import IMAGE_SUFFIXES, is_raw
+from tagprop.collection.images import IMAGE_SUFFIXES
+from tagprop.collection.pairs import companions_among
+from tagprop.collection.picasa import is_picasa_file, section_name
 from tagprop.collection.sidecar_names import SUFFIXES, Sidecars
+from tagprop.collection.sidecar_owners import owners_of
 from tagprop.collection.sightings import Sightings
 from tagprop.collection.walking import Entry, Found, Walk, matches, suffix_of
 from tagprop.errors import InputError
@@ -23,18 +28,19 @@ class Listing:
     """Paths are relative to the root and use "/"."""
 
     images: dict[str, Entry] = field(default_factory=dict)
-    sidecars: dict[str, Entry] = field(default_factory=dict)  # XMP, text and JSON files.
+    sidecars: dict[str, Entry] = field(default_factory=dict)  # XMP, text, JSON and Picasa's sections.
     raw_files: dict[str, Entry] = field(default_factory=dict)  # Those among `companions`.
-    companions: dict[str, str] = field(
-        default_factory=dict
-    )  # From a RAW file to the JPEG that stands for it.
+    # From a RAW file to the JPEG or HEIC file that stands for it.
+    companions: dict[str, str] = field(default_factory=dict)
+    owners: dict[str, str] = field(default_factory=dict)  # From `a.xmp` to the one of several that it names.
     left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
     failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
     passed_over: Sightings = field(default_factory=Sightings)
 
     @cached_property
     def sidecar_names(self) -> Sidecars:
-        return Sidecars([*self.sidecars, *self.failures], [*self.images, *self.left_out], self.companions)
+        photos = [*self.images, *self.left_out]
+        return Sidecars([*self.sidecars, *self.failures], photos, self.companions, self.owners)
 
     def entry(self, path: str) -> Entry | None:
         return self.sidecars.get(path) or self.images.get(path) or self.raw_files.get(path)
@@ -67,15 +73,15 @@ def list_folder(
         everything.ignored |= found.ignored
         if len(everything.files) > most:
             raise TooManyFiles
-    listing = listing_of(everything, include, exclude)
+    listing = listing_of(root, everything, include, exclude)
     if not listing.images:
         raise no_images(root, include, exclude)
     return listing
 
 
-def listing_of(found: Found, include: Sequence[str], exclude: Sequence[str]) -> Listing:
+def listing_of(root: Location, found: Found, include: Sequence[str], exclude: Sequence[str]) -> Listing:
     """Of some whole folders."""
-    listing = Listing(failures=found.failures)
+    listing, picasa_files = Listing(failures=found.failures), {}
     for path, size, stamp in sorted(found.files):
         if (suffix := suffix_of(path)) == ".xmp" or (suffix in SUFFIXES and not matches(path, exclude)):
             listing.sidecars[path] = Entry(size, stamp)
@@ -85,11 +91,17 @@ def listing_of(found: Found, include: Sequence[str], exclude: Sequence[str]) -> 
             else:
                 listing.left_out.append(path)
                 listing.passed_over.see("images that `include` or `exclude` leave out", path)
+        elif is_picasa_file(path):
+            if not matches(path, exclude):
+                picasa_files[path] = Entry(size, stamp)
         else:
             listing.passed_over.see("files of other kinds", path)
     for folder in found.ignored:
         listing.passed_over.see("folders that hold no originals", folder)
     _pair_raw_files(listing)
+    photos = [*listing.images, *listing.left_out]
+    listing.owners = owners_of(root, listing.sidecars, photos, listing.companions)
+    _list_sections(listing, picasa_files)
     return listing
 
 
@@ -99,11 +111,14 @@ def no_images(root: Location, include: Sequence[str], exclude: Sequence[str]) ->
 
 
 def _pair_raw_files(listing: Listing) -> None:
-    def stem(path: str) -> tuple[str, str]:
-        folder, _, name = path.rpartition("/")
-        return folder, name.rpartition(".")[0].casefold()
+    listing.companions = companions_among(listing.images)
+    listing.raw_files = {path: listing.images.pop(path) for path in listing.companions}
 
-    jpegs = {stem(path): path for path in listing.images if suffix_of(path) in (".jpg", ".jpeg")}
-    for path in [path for path in listing.images if is_raw(path) and stem(path) in jpegs]:
-        listing.companions[path] = jpegs[stem(path)]
-        listing.raw_files[path] = listing.images.pop(path)
+
+def _list_sections(listing: Listing, picasa_files: dict[str, Entry]) -> None:
+    by_folder = defaultdict(list)
+    for name in picasa_files:
+        by_folder[posixpath.dirname(name)].append(name)
+    for path in [*listing.images, *listing.companions] if picasa_files else ():
+        for name in by_folder.get(posixpath.dirname(path), ()):
+            listing.sidecars[section_name(name, path)] = picasa_files[name]

@@ -1,9 +1,14 @@
 """Folders that hold no originals: waste baskets, snapshots, and the previews of photo libraries."""
 
+import unicodedata
+from collections.abc import Collection
+
 _NAMES = {"@eadir", "#recycle", "#snapshot", "@sharebin", "@sharesnap", "@tmp"}  # Synology's.
 _NAMES |= {"@recycle", "@recently-snapshot", "@__thumb", "@transcode", "~snapshot"}  # QNAP's and NetApp's.
 _NAMES |= {"$recycle.bin", "recycler", "system volume information", "lost+found"}
 _NAMES |= {"__macosx", "network trash folder", "temporary items"}
+_NAMES |= {"files_trashbin", "files_versions"}  # Nextcloud's and ownCloud's.
+_NAMES |= {"recently deleted"}  # iCloud's.
 _PREVIEWS = (".lrdata", ".lrcat-data", ".lrprev")  # Lightroom's.
 # Those of Apple's programs, and of Capture One.
 _LIBRARIES = (
@@ -12,19 +17,60 @@ _LIBRARIES = (
 )
 _ORIGINALS = ("originals", "masters")
 # A folder by its parent's name: the caches of Capture One, PhotoPrism, Piwigo and Kodi.
-_CACHES = {("captureone", "cache"), ("cache", "thumbnails"), ("_data", "i"), ("userdata", "thumbnails")}
+_BY_PARENT = {("captureone", "cache"), ("cache", "thumbnails"), ("_data", "i"), ("userdata", "thumbnails")}
+_BY_PARENT |= {
+    ("storage", "sidecar"),
+    ("photoprism", "sidecar"),
+}  # PhotoPrism's JPEG copies of other formats.
+_BY_PARENT |= {("__groupfolders", "trash"), ("__groupfolders", "versions")}  # Nextcloud's.
+# Google Takeout names its folders in the language of the account.
+_GOOGLES_BINS = {"bin", "trash", "papierkorb", "corbeille", "papelera", "paperera", "cestino", "prullenbak"}
+_GOOGLES_BINS |= {
+    "lixeira",
+    "lixo",
+    "kosz",
+    "koš",
+    "kôš",
+    "kuka",
+    "papperskorg",
+    "papperskorgen",
+    "papirkurv",
+}
+_GOOGLES_BINS |= {
+    "roskakori",
+    "çöp kutusu",
+    "sampah",
+    "корзина",
+    "кошик",
+    "ゴミ箱",
+    "휴지통",
+    "回收站",
+    "垃圾桶",
+}
 # A file that marks a folder as a cache, with the names that the folder must then have, if any.
 _MARKERS = {"CACHEDIR.TAG": (), ".immich": ("thumbs", "encoded-video", "profile")}
 
 
 def holds_no_originals(parent: str, name: str) -> bool:
     """`parent` is the name of the folder that it lies in."""
-    parent, name = parent.lower(), name.lower()
+    parent, name = parent.lower(), _key(name)
     if parent.endswith(_LIBRARIES):
         return name not in _ORIGINALS
-    is_of_nextcloud = parent.startswith("appdata_") and name == "preview"
-    return name in _NAMES or name.endswith(_PREVIEWS) or (parent, name) in _CACHES or is_of_nextcloud
+    return (
+        name in _NAMES
+        or name.endswith(_PREVIEWS)
+        or (parent, name) in _BY_PARENT
+        or (parent.startswith("appdata_") and name == "preview")  # Nextcloud's.
+        or ("google" in parent and name in _GOOGLES_BINS)
+    )
 
 
-def is_marked(name: str, entries: set[str]) -> bool:
+def is_marked(name: str, entries: Collection[str]) -> bool:
+    """Whether the names in a folder show it to be a cache, or Takeout's bin moved to another place."""
+    if _key(name) in _GOOGLES_BINS and any(".supplemental-" in entry for entry in entries):
+        return True
     return any(marker in entries and (not names or name in names) for marker, names in _MARKERS.items())
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()

@@ -4,13 +4,13 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 SUFFIXES = (".xmp", ".txt", ".json")
 _DUPLICATE = re.compile(r"(.+)_[0-9]{2}(\.[^./]+)\.xmp", re.IGNORECASE)
 # Google Takeout cuts long names short, and adds `(1)` or `-edited`. darktable adds `_01`.
-_FAMILY_LETTERS, _ADDITION = 30, re.compile(r"(?:\([0-9]*\)?|-[^\W\d_]*|_[0-9]{0,2})$")
+_FAMILY_LETTERS, _ADDITION = 30, re.compile(r"(?:\([0-9]*\)?|-[^-\d_]*|_[0-9]{0,2})$")
 
 
 def name_key(path: str) -> str:
@@ -37,23 +37,40 @@ def name_for(tool: str | None, path: str) -> str:
 
 
 class Sidecars:
-    def __init__(self, sidecars: Iterable[str], photos: Iterable[str], companions: Mapping[str, str]) -> None:
+    """`companions` leads from a RAW file to its photo, and `owners` from a sidecar that names its photo."""
+
+    def __init__(
+        self,
+        sidecars: Iterable[str],
+        photos: Iterable[str],
+        companions: Mapping[str, str],
+        owners: Mapping[str, str],
+    ) -> None:
         self._by_key: dict[str, list[str]] = defaultdict(list)
         for path in sidecars:
             self._by_key[name_key(path)].append(path)
-        self._raws = {photo: raw for raw, photo in companions.items()}
-        self._images, self._companions = set(photos), companions
+        self._raws: dict[str, list[str]] = defaultdict(list)
+        for raw, photo in sorted(companions.items()):
+            self._raws[photo].append(raw)
+        self._images, self._companions, self._owners = set(photos), companions, owners
         self._found: dict[str, list[str]] = {}
 
     def of(self, path: str) -> list[str]:
         """The photo's XMP sidecars, with `a.jpg.xmp` before `a.xmp`."""
         if path not in self._found:
-            self._found[path] = self.named(f"{path}.xmp") + self.named(stem_name(path))
+            photo = self._companions.get(path, path)
+            by_stem = [name for name in self.named(stem_name(path)) if self._owners.get(name, photo) == photo]
+            self._found[path] = self.named(f"{path}.xmp") + by_stem
         return self._found[path]
 
-    def raw_of(self, path: str) -> str | None:
-        """The RAW file that this JPEG stands for."""
-        return self._raws.get(path)
+    def raws_of(self, path: str) -> list[str]:
+        """The RAW files that this JPEG or HEIC file stands for."""
+        return self._raws.get(path, [])
+
+    def of_all_files(self, path: str, files_of: Callable[[str], list[str]]) -> list[str]:
+        """What `files_of` finds beside a photo and beside its RAW files, once each."""
+        found = (name for file in (path, *self.raws_of(path)) for name in files_of(file))
+        return list(dict.fromkeys(found))
 
     def duplicates_of(self, path: str) -> list[str]:
         """The sidecars of darktable's other versions of a photo, as `a_01.jpg.xmp`."""
@@ -62,7 +79,10 @@ class Sidecars:
     def has_any(self, suffix: str) -> bool:
         return any(key.endswith(suffix) for key in self._by_key)
 
-    def is_shared(self, sidecar: str) -> bool:
+    def is_shared(self, sidecar: str, path: str) -> bool:
+        """Whether a sidecar that is named after the photo `path` belongs to another photo, or to both."""
+        if sidecar in self._owners:
+            return self._owners[sidecar] != self._companions.get(path, path)
         return self._claims[name_key(sidecar)] > 1
 
     def named(self, name: str) -> list[str]:

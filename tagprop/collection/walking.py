@@ -13,11 +13,15 @@ from typing import Any, NamedTuple
 
 from tagprop.collection.ignored import holds_no_originals, is_marked
 from tagprop.collection.images import IMAGE_SUFFIXES
+from tagprop.collection.picasa import is_picasa_file
 from tagprop.errors import InputError
 from tagprop.store.locations import Location, as_os_errors
 
 FIRST_STEP, LATER_STEPS = 2000, 20_000  # A step begins no folder once it has found so many files.
 _FOLDERS_A_LEG = 2000
+# The time to resolve a path grows with the square of its depth, and systems refuse very long ones anyway.
+MAX_DEPTH = 200
+_TOO_DEEP = f"is past the limit of {MAX_DEPTH} folders within each other"
 
 
 class Entry(NamedTuple):
@@ -109,6 +113,9 @@ class Walk:
         return step._replace(found=self.digest(found))
 
     def _scan(self, prefix: str, seen: AbstractSet[str], found: Found, step: Step) -> None:
+        if prefix.count("/") > MAX_DEPTH:
+            found.failures[prefix] = _TOO_DEEP
+            return
         real = Path(os.path.realpath(Path(self.root.url, prefix)))
         if str(real) in seen or (prefix and real in Path(self.root.url).resolve().parents):
             return
@@ -127,7 +134,7 @@ class Walk:
             return
         for entry in entries:
             path = prefix + entry.name
-            if entry.name.startswith("."):
+            if _is_hidden(entry.name):
                 continue
             if not entry.is_file(follow_symlinks=False) and holds_no_originals(name, entry.name):
                 found.ignored.add(f"{path}/")
@@ -151,15 +158,18 @@ class Walk:
         filesystem, url = self.root.filesystem, f"{self.root.url}/{prefix}"
         top = filesystem._strip_protocol(self.root.url).rstrip("/") + "/"
         listed = filesystem.find(url, detail=True).values() if prefix else filesystem.ls(url, detail=True)
-        for details in listed:
+        below = [details for details in listed if details["name"].startswith(top)]
+        marked = _marked_folders(details["name"].removeprefix(top) for details in below)
+        for details in below:
             path = details["name"].removeprefix(top)
             in_store = self.store is not None and f"{self.root.url}/{path}/".startswith(f"{self.store.url}/")
-            if path == details["name"] or not path or in_store or "/." in f"/{path}":
+            if not path or in_store or any(map(_is_hidden, path.split("/"))):
                 continue
             folders = path.split("/")[: None if details["type"] == "directory" else -1]
-            are_ignored = list(map(holds_no_originals, [self.root.name, *folders], folders))
-            if any(are_ignored):
-                found.ignored.add("/".join(folders[: are_ignored.index(True) + 1]) + "/")
+            if ignored := self._first_ignored(folders[:MAX_DEPTH], marked):
+                found.ignored.add(ignored)
+            elif len(folders) > MAX_DEPTH:
+                found.failures["/".join(folders[: MAX_DEPTH + 1]) + "/"] = _TOO_DEEP
             elif details["type"] != "directory":
                 stamp = (
                     details.get("ETag")
@@ -171,6 +181,28 @@ class Walk:
                 found.files.append((path, details["size"], str(stamp)))
             elif not prefix:
                 step.folders.append(f"{path.rstrip('/')}/")
+
+    def _first_ignored(self, folders: list[str], marked: AbstractSet[str]) -> str | None:
+        """The path of the outermost of some nested folders that holds no originals."""
+        path, parent = "", self.root.name
+        for name in folders:
+            if path + name in marked or holds_no_originals(parent, name):
+                return f"{path}{name}/"
+            path, parent = f"{path}{name}/", name
+        return None
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") and not is_picasa_file(name)
+
+
+def _marked_folders(paths: Iterable[str]) -> set[str]:
+    """The folders below the root that the files in them mark as caches."""
+    entries = defaultdict(set)
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        entries[folder].add(name)
+    return {folder for folder in entries if folder and is_marked(folder.rpartition("/")[2], entries[folder])}
 
 
 def _order_of_discovery(link: str) -> tuple[object, ...]:

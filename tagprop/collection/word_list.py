@@ -7,6 +7,7 @@ from itertools import islice
 
 from tagprop.collection.grids.delimited import DELIMITERS, MOST_TITLE_ROWS, numbered_rows
 from tagprop.collection.grids.grid import column_key
+from tagprop.collection.separators import COMMAS, SEMICOLONS
 from tagprop.collection.spelling import spelling
 from tagprop.collection.user_files import read_text
 from tagprop.errors import InputError
@@ -16,6 +17,9 @@ MOST_WORDS, MOST_BYTES = 50_000, 16 * 2**20
 _WORD_COLUMNS = ("tag", "tags", "word", "words", "keyword", "keywords", "label", "labels", "term", "name")
 _UNMISTAKABLE_COLUMNS = ("tag", "tags", "keyword", "keywords", "words")
 _REMARK = re.compile(r'\A"?sep=.*|^"?# .*', re.MULTILINE)  # Excel's hint, and comments. `#sunset` is a word.
+# A list that was copied from a chat or a README may still have the fence of its code block.
+_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\r\n]*(?=\r|$)", re.MULTILINE)
+_SEPARATORS = re.compile(f"[{COMMAS}{SEMICOLONS}]")
 _DESCRIPTION_COLUMNS = ("description", "descriptions", "meaning", "prompt")
 _SYNONYM_COLUMNS = ("synonyms", "synonym")
 _BINARY_SUFFIXES = ("xlsx", "xls", "ods", "numbers", "docx", "doc", "odt", "rtf", "pdf", "parquet", "json")
@@ -35,7 +39,7 @@ def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
     suffix = location.name.rpartition(".")[2].lower()
     if suffix in _BINARY_SUFFIXES:
         raise InputError(f"{location} must be plain text or CSV. Save the list as one of those.")
-    text = _REMARK.sub("", read_text(location, encoding, MOST_BYTES))
+    text = _REMARK.sub("", _FENCE.sub("", read_text(location, encoding, MOST_BYTES)))
     if header := _header(location, text, is_table=suffix in ("csv", "tsv")):
         found = _below_header(location, text, *header)
     elif suffix in ("csv", "tsv") and not re.search(r"^\t+\S", text, re.MULTILINE):
@@ -57,7 +61,7 @@ def _keyword(text: str) -> tuple[str, ...]:
 def _outline(location: Location, text: str) -> Iterator[ListedWord]:
     """A line belongs to the last one that is indented less. `[Category]` only groups, and is no word."""
     lines = [(number, line.rstrip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
-    if len(lines) == 1 and re.search(r"[,;].*[,;]", lines[0][1]) and " = " not in lines[0][1]:
+    if len(lines) == 1 and len(_SEPARATORS.findall(lines[0][1])) > 1 and " = " not in lines[0][1]:
         raise InputError(f"{location} has all its words on one line. Put each on a line of its own.")
     above: list[tuple[int, ListedWord]] = []
     for number, line in lines:
@@ -115,7 +119,9 @@ def _below_header(
                 f"{location}, row {line}: there are more cells than the header has columns. "
                 f"Put a text that holds {delimiter!r} in quotation marks."
             )
-        synonyms = list(filter(None, map(spelling, re.split(r"[;\n]", cell(cells, _SYNONYM_COLUMNS)))))
+        synonyms = list(
+            filter(None, map(spelling, re.split(f"[{SEMICOLONS}\n]", cell(cells, _SYNONYM_COLUMNS))))
+        )
         yield ListedWord(_keyword(cell(cells, _WORD_COLUMNS)), cell(cells, _DESCRIPTION_COLUMNS), synonyms)
 
 

@@ -62,9 +62,10 @@ class Photo:
 
     def _raw_behind(self, name: str) -> Embedded | None:
         """Lightroom takes `a.xmp` for that of the RAW file."""
-        raw = self.listing.sidecar_names.raw_of(self.path)
-        is_raws = raw and name_key(name) == name_key(stem_name(raw))
-        return sidecars.embedded_in(self.root / raw, self.rules) if raw and is_raws else None
+        for raw in self.listing.sidecar_names.raws_of(self.path):
+            if name_key(name) == name_key(stem_name(raw)):
+                return sidecars.embedded_in(self.root / raw, self.rules)
+        return None
 
     @cached_property
     def _embedded(self) -> Embedded:

@@ -152,7 +152,7 @@ class SidecarExport:
             others = [] if self.tool and any(keywords) else existing
             for sidecar_name in dict.fromkeys([name, *others]):
                 wanted = keywords if sidecar_name == name else _Wanted()
-                if any(wanted) and sidecars.is_shared(sidecar_name):
+                if any(wanted) and sidecars.is_shared(sidecar_name, path):
                     raise LeftAlone(
                         f"{sidecar_name} is the sidecar of another image too. "
                         f"Give each its own, as {path}.xmp."

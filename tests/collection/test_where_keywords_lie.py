@@ -140,7 +140,7 @@ def test_text_files_takeout_and_duplicates_are_read_and_summed_up(tmp_path, besi
     assert json.loads(result.stdout) == beside | {"My.photoslibrary/originals/a.jpg": []}
     for line in (
         "Images with tags in a text file: 2 (such as a.jpg)",
-        "Images with people in Google Takeout's JSON: 5",
+        "Images with people in a JSON file: 5",
         "folders that hold no originals: 4",
         "that match no image: 1 (other.xmp)",
         "were not read as tags: 2 (such as box.txt)",

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from tagprop.collection.grids.label_studio import labels_in
+from tagprop.collection.separators import split_at
 
 _TICKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -49,7 +50,8 @@ def tags_in(cell: Any, separator: str) -> Sequence[str]:
     """One item of a list is one tag, and so is one line of a cell."""
     if isinstance(cell, dict | list):
         return _items(cell)
-    text = cell_text(cell)
+    if (text := cell_text(cell)) == "-":  # ExifTool's option `-f` writes that for a missing field.
+        return ()
     return _of_text(text, separator) if len(text) > _MOST_LETTERS_KEPT else _of_short_text(text, separator)
 
 
@@ -78,7 +80,7 @@ def _of_text(text: str, separator: str) -> tuple[str, ...]:
         raise NotTags("it begins as a list, and is cut off or broken")
     if text.startswith("[") and text.endswith("]") and text.count("]") == 1 and separator in text:
         text = text[1:-1]  # Spark and Polars print a list without quotation marks.
-    tags = (tag.strip() for line in text.splitlines() for tag in line.split(separator))
+    tags = (tag.strip() for line in text.splitlines() for tag in split_at(line, separator))
     return tuple(map(sys.intern, filter(None, tags)))
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from tagprop.collection.grids.cells import LIST_STARTS, cell_text, list_in, tick_in
 from tagprop.collection.grids.grid import Grid
+from tagprop.collection.separators import COMMAS, holds
 
-SEPARATOR, OTHER_SEPARATORS = ";", ",|\t"
+SEPARATOR, OTHER_SEPARATORS = ";", f"{COMMAS}|\t"
 _MOST_CELLS_KEPT, _MOST_LETTERS_KEPT = 20_000, 300
 
 
@@ -79,7 +80,7 @@ def _count_separators(
         if list_in(text) is not None or text.startswith(LIST_STARTS):
             profile.n_separated["list"] += count
             continue
-        found = [SEPARATOR] if SEPARATOR in text else list(filter(text.__contains__, OTHER_SEPARATORS))
+        found = [SEPARATOR] if holds(text, SEPARATOR) else list(filter(text.__contains__, OTHER_SEPARATORS))
         for separator in found:
             profile.n_separated[separator] += count
             if separator not in profile.first_separated:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tagprop.collection.keywords import Keyword
+from tagprop.collection.separators import COMMAS, SEMICOLONS, split_at
 from tagprop.collection.sources.protocol import Findings
 from tagprop.settings import Remembered
 
@@ -20,9 +21,9 @@ def unpacked(keywords: Iterable[Keyword], settings: Remembered, findings: Findin
         if keyword[1:]:
             yield keyword
             continue
-        items = keyword[0].split(settings.tag_separator) if settings.tag_separator else keyword
+        items = split_at(keyword[0], settings.tag_separator) if settings.tag_separator else keyword
         yield from filter(None, (_levels(item, settings.hierarchy_separator) for item in items))
-        for mark in ",;" if settings.tag_separator is None else "":
+        for mark in COMMAS + SEMICOLONS if settings.tag_separator is None else "":
             if mark in keyword[0]:
                 findings.doubts.see(_JOINED.format(mark, mark), keyword[0])
         for mark in "/\\" if settings.hierarchy_separator is None else "":

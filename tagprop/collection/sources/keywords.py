@@ -16,7 +16,7 @@ from tagprop.collection.keywords import (
     once_each,
     without,
 )
-from tagprop.collection.sidecar_names import name_for, stem_name
+from tagprop.collection.sidecar_names import name_for
 from tagprop.collection.sidecars import Holder
 from tagprop.collection.sources.flat_items import unpacked
 from tagprop.collection.sources.protocol import Findings, Metadata, Reader
@@ -74,10 +74,8 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
 
 def _files_beside(listing: Listing, path: str) -> list[str]:
     names = listing.sidecar_names
-    of_raw = (
-        [raw, *names.named(f"{raw}.xmp"), *names.duplicates_of(raw)] if (raw := names.raw_of(path)) else []
-    )
-    return [*names.of(path), *names.duplicates_of(path), *of_raw]
+    of_each = names.of_all_files(path, lambda file: names.of(file) + names.duplicates_of(file))
+    return of_each + names.raws_of(path)
 
 
 @dataclass
@@ -89,20 +87,17 @@ class _Photo:
     path: str
 
     def keywords(self, embedded: Keywords) -> Iterator[Keyword]:
-        names, raw = self.listing.sidecar_names, self.listing.sidecar_names.raw_of(self.path)
-        own = names.of(self.path)
-        if raw is None:
-            yield from self._of_file(self.path, embedded, own)
-            return
+        names, raws = self.listing.sidecar_names, self.listing.sidecar_names.raws_of(self.path)
         # `a.xmp` serves both. An empty one says nothing of the JPEG, as Lightroom means the RAW file.
-        shared = names.named(stem_name(raw))
-        own = [name for name in own if name not in shared or not self._is_only_emptied(name)]
+        shared = [name for raw in raws for name in names.of(raw)]
+        own = [name for name in names.of(self.path) if name not in shared or not self._is_only_emptied(name)]
         yield from (of_jpeg := list(self._of_file(self.path, embedded, own)))
-        # A camera or a tool may have written a keyword into both files, which was then deleted once.
-        inside_raw = replace(
-            self.parsed[raw], owned=without(self.parsed[raw].owned, without(embedded.owned, of_jpeg))
-        )
-        yield from self._of_file(raw, inside_raw, names.named(f"{raw}.xmp") + shared)
+        for raw in raws:
+            # A camera or a tool may have written a keyword into both files, which was then deleted once.
+            inside_raw = replace(
+                self.parsed[raw], owned=without(self.parsed[raw].owned, without(embedded.owned, of_jpeg))
+            )
+            yield from self._of_file(raw, inside_raw, names.of(raw))
 
     def _is_only_emptied(self, name: str) -> bool:
         return self.parsed[name].is_emptied and not self.parsed[name].carried

@@ -19,11 +19,13 @@ from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.settings import Settings
+from tagprop.store.locations import Location
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
 FILES_A_SHARE = 4000
 _LEGS_A_THREAD, _PATHS_A_PASS = 2, 65_536
-# `note` is a companion's JPEG, or the reason for a failure. A `share` has all that belongs to its photos.
+# `note` is the photo of a companion or of a sidecar that names one, or the reason for a failure.
+# A `share` has all that belongs to its photos.
 _SCHEMA = pa.schema(
     {
         "path": pa.binary(),
@@ -73,7 +75,8 @@ def has_folders(settings: Settings, fingerprints: list[int]) -> bool:
 
 def _list_folders(context: Context, engine: Engine) -> list[int]:
     settings, folders = context.settings, []
-    walk = Walk(*folders_of(settings), settings.exclude, partial(_digest, settings.include, settings.exclude))
+    root, store = folders_of(settings)
+    walk = Walk(root, store, settings.exclude, partial(_digest, root, settings.include, settings.exclude))
     findings = walk.findings(partial(_on_workers, context), _n_legs(context))
     for number, (table, fingerprints) in enumerate(findings):
         shares = pa.array(table["share"].to_numpy() + (number << 32))
@@ -90,8 +93,12 @@ def listing_in(table: pa.Table) -> Listing:
         *table.select(_SCHEMA.names[:5]).to_pydict().values(), strict=True
     ):
         path = os.fsdecode(name)
-        if kind in (IMAGE, SIDECAR):
-            (listing.images if kind == IMAGE else listing.sidecars)[path] = Entry(size, stamp)
+        if kind == IMAGE:
+            listing.images[path] = Entry(size, stamp)
+        elif kind == SIDECAR:
+            listing.sidecars[path] = Entry(size, stamp)
+            if note:
+                listing.owners[path] = os.fsdecode(note)
         elif kind == COMPANION:
             listing.companions[path], listing.raw_files[path] = os.fsdecode(note), Entry(size, stamp)
         elif kind == FAILURE:
@@ -111,14 +118,16 @@ def _on_workers(context: Context, step: Callable[[Leg], Step], legs: list[Leg]) 
     return context.cluster.map_light("scan-folders", step, legs)
 
 
-def _digest(include: Sequence[str], exclude: Sequence[str], found: Found) -> tuple[pa.Table, list[int]]:
-    return _table_of(listing_of(found, include, exclude)), found.fingerprints()
+def _digest(
+    root: Location, include: Sequence[str], exclude: Sequence[str], found: Found
+) -> tuple[pa.Table, list[int]]:
+    return _table_of(listing_of(root, found, include, exclude)), found.fingerprints()
 
 
 def _table_of(listing: Listing) -> pa.Table:
     rows = [
         *((path, IMAGE, *entry, "") for path, entry in listing.images.items()),
-        *((path, SIDECAR, *entry, "") for path, entry in listing.sidecars.items()),
+        *((path, SIDECAR, *entry, listing.owners.get(path, "")) for path, entry in listing.sidecars.items()),
         *((path, COMPANION, *listing.raw_files[path], jpeg) for path, jpeg in listing.companions.items()),
         *((path, LEFT_OUT, 0, "", "") for path in listing.left_out),
         *((path, FAILURE, 0, "", reason) for path, reason in listing.failures.items()),

@@ -27,7 +27,7 @@ from tagprop.store.artifacts.base import Record
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 
-VERSION = 1  # Raise it with any change to how files, tags and decisions become a catalog.
+VERSION = 2  # Raise it with any change to how files, tags and decisions become a catalog.
 _FILE = "last-scan.json"
 _KEPT_BY_A_DRAFT = {"settings", "algorithms", "fit", "descriptors", "segments", "next_id", "search_index"}
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tagprop.collection import other_fields
 from tagprop.collection.deletions import deletions_in, writer_of
-from tagprop.collection.hierarchy import is_shorter_form
+from tagprop.collection.hierarchy import fullest_forms
 from tagprop.collection.our_records import (
     ACCEPTED,
     BRANCH,
@@ -210,10 +210,12 @@ def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
     """Each keyword in its fullest form. Two branches that end in the same leaf are both kept."""
     by_leaf: dict[str, list[Keyword]] = {}
     for keyword in keywords:
-        kept = by_leaf.setdefault(tag_key(keyword[-1]), [])
-        if not any(is_shorter_form(keyword, other) for other in kept):
-            kept[:] = [*(other for other in kept if not is_shorter_form(other, keyword)), keyword]
-    return [keyword for kept in by_leaf.values() for keyword in kept]
+        by_leaf.setdefault(tag_key(keyword[-1]), []).append(keyword)
+    return [
+        forms[position]
+        for forms in by_leaf.values()
+        for position in (sorted(set(fullest_forms(forms))) if len(forms) > 1 else [0])
+    ]
 
 
 def _split(text: str, separator: str, whole_leaves: Sequence[str] = ()) -> Keyword:

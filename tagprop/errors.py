@@ -21,6 +21,13 @@ class RunError(RuntimeError):
     """A failure with a known cause outside the input, such as a cluster without workers."""
 
 
+class DiskFullError(OSError):
+    """There is no room, or no quota, for a file in the folder `filename`."""
+
+    def __str__(self) -> str:
+        return f"The disk that holds {self.filename} is full ({self.strerror}). Free some space on it."
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, suggesting one that is like it."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -97,7 +97,7 @@ def decisions(
         target = Location(locate(export))
         if target.exists():
             raise InputError(f"{target} exists, and an export replaces nothing. Give a new name.")
-        target.write(as_lines(entries := log.read()), durable=True)
+        target.write(as_lines(entries := log.read()))
         tell(f"Wrote {len(entries):,} entries to {target}.")
     elif not source:
         print(safe(f"The log is in {log.location}."))

@@ -1,8 +1,17 @@
-"""Reading and replacing a sidecar's file."""
+"""Reading and replacing a sidecar's file, without harm to the file or to its photo's privacy."""
 
+import filecmp
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from tagprop.collection.folders import Listing
 from tagprop.collection.sidecars import read_sidecar
+from tagprop.collection.xmp import BrokenXmp, Packet
+from tagprop.store import local_files
 from tagprop.store.locations import Location
 
 
@@ -17,17 +26,86 @@ def read_if_there(location: Location) -> bytes | None:
         return None
 
 
+def check_replaceable(target: Location) -> None:
+    """Refuse a link, a special file and a read-only file. Root could write to the last, but must not."""
+    if not target.is_local or not os.path.lexists(target.url):
+        return
+    mode = Path(target.url).lstat().st_mode
+    if stat.S_ISLNK(mode):
+        raise LeftAlone(f"{target} is a link, which other images may share.")
+    if not stat.S_ISREG(mode):
+        raise LeftAlone(f"{target} is not a regular file.")
+    if not mode & stat.S_IWUSR or not os.access(target.url, os.W_OK):
+        raise LeftAlone(f"{target} is read-only.")
+
+
 def replace_sidecar(target: Location, image: Location, expected: bytes | None, data: bytes | None) -> None:
     """Write `data`, or with None delete the sidecar, provided that it still holds `expected`."""
 
     def confirm() -> None:
-        if target.is_local and Path(target.url).is_symlink():
-            raise LeftAlone(f"{target} is a link, which other images may share.")
+        check_replaceable(target)
         if read_if_there(target) != expected:
             raise LeftAlone(f"{target} changed during the export.")
 
+    confirm()
+    path = Path(target.url)
     if data is None:
-        confirm()
-        target.remove()
+        local_files.wait_for_readers(target.remove)
+        if target.is_local:
+            local_files.sync_folder(path.parent)
+    elif target.is_local:
+        photo = Path(image.url) if image.is_local else None
+        with local_files.replacing_file(path, confirm, readable_as=photo, keep_identity=True) as sink:
+            sink.write(data)
     else:
-        target.write(data, confirm)
+        target.write(data)
+
+
+def shared_by_hard_link(root: Location, listing: Listing) -> set[str]:
+    """The sidecars that are one file with a sidecar of a different photo, as after a search for duplicates.
+
+    Writing to one would give the other photo its keywords.
+    """
+    by_inode: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
+    for image in listing.images if root.is_local else ():
+        for name in listing.sidecar_names.of(image):
+            with suppress(OSError):
+                if (status := Path(root.url, name).stat()).st_nlink > 1:
+                    by_inode[status.st_dev, status.st_ino].append((name, image))
+    return {
+        name
+        for links in by_inode.values()
+        if not _are_identical([Path(root.url, image) for _, image in links])
+        for name, _ in links
+    }
+
+
+def _are_identical(photos: list[Path]) -> bool:
+    first, *others = photos
+    try:
+        return all(first.samefile(other) or filecmp.cmp(first, other, shallow=False) for other in others)
+    except OSError:
+        return False
+
+
+def clear_up(root: Location, images: Iterable[str]) -> None:
+    """Remove what a killed export left in the folders of these images, and mend what it was overwriting."""
+    for name in {image.rpartition("/")[0] for image in images} if root.is_local else ():
+        folder = Path(root.url, name)
+        local_files.remove_abandoned(folder)
+        with suppress(OSError):  # The export will report any sidecar that this leaves broken.
+            for rescue in folder.glob(f".*{local_files.RESCUE_SUFFIX}"):
+                _rescue(folder / rescue.name[1:].removesuffix(local_files.RESCUE_SUFFIX))
+
+
+def _rescue(sidecar: Path) -> None:
+    """A sidecar that is well-formed is kept, as its owner may have edited it since."""
+    try:
+        if (data := read_if_there(Location(str(sidecar)))) is not None:
+            Packet(data)
+    except BrokenXmp:
+        with suppress(LeftAlone):
+            check_replaceable(Location(str(sidecar)))
+            local_files.finish_overwriting(sidecar)
+    else:
+        local_files.rescue_copy_of(sidecar).unlink()

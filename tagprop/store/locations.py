@@ -1,10 +1,11 @@
 """Files at a path or an fsspec URL. Only the URL travels: each process finds its own credentials."""
 
+import errno
 import os
 import re
 import shutil
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ from typing import IO, Any
 import fsspec
 
 from tagprop.errors import InputError
+from tagprop.store.local_files import naming_a_full_disk, partial_beside, replacing_file, sync_folder
 
 EXAMPLES = 5
 _READ_AHEAD = 2**17  # s3fs would fetch 50 MiB for an image's header.
@@ -112,37 +114,31 @@ class Location:
 
     @as_os_errors()
     def open(self) -> IO[bytes]:
+        self._refuse_special_file()
         return self.filesystem.open(
             self._path, "rb", **({} if self.is_local else {"block_size": _READ_AHEAD})
         )
 
     @as_os_errors()
     def read(self) -> bytes:
+        self._refuse_special_file()
         return self.filesystem.cat_file(self._path)
 
-    @as_os_errors()
-    def write(self, data: bytes, confirm: Callable[[], None] = lambda: None, durable: bool = False) -> None:
-        """Replace the file in one step, so that no reader sees a part. `confirm` may raise just before.
+    def _refuse_special_file(self) -> None:
+        """A named pipe or a device could keep its reader waiting for ever. A shell's own pipe does end."""
+        if self.is_local and not self.url.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+            mode = Path(self.url).stat().st_mode
+            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+                raise OSError(errno.EINVAL, "Not a regular file", self.url)
 
-        What cannot be computed again is `durable`: it reaches the disk before it takes the old file's place.
-        """
-        if not self.is_local:
-            confirm()
+    @as_os_errors()
+    def write(self, data: bytes) -> None:
+        """Replace the file in one step, so that no reader sees a part. On return, the disk has it."""
+        if self.is_local:
+            with replacing_file(Path(self.url)) as sink:
+                sink.write(data)
+        else:
             self.filesystem.pipe_file(self._path, data)
-            return
-        partial = _beside(Path(self.url))
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            with suppress(OSError):  # A new file has no mode to keep, and some shares have no modes.
-                shutil.copymode(self.url, partial)
-            confirm()
-            partial.replace(self.url)
-        finally:
-            partial.unlink(missing_ok=True)
 
     @as_os_errors()
     def share(self, source: "Location") -> None:
@@ -150,15 +146,19 @@ class Location:
         if not self.is_local:
             self.filesystem.cp_file(source._path, self._path)
             return
-        partial = _beside(Path(self.url))
-        try:
+        target = Path(self.url)
+        with naming_a_full_disk(target.parent):
+            partial = partial_beside(target)
             try:
                 partial.hardlink_to(source.url)
             except OSError:
-                shutil.copyfile(source.url, partial)
-            partial.replace(self.url)
-        finally:
-            partial.unlink(missing_ok=True)
+                with source.open() as content, replacing_file(target) as sink:
+                    shutil.copyfileobj(content, sink)
+            else:
+                partial.replace(target)
+                sync_folder(target.parent)
+            finally:
+                partial.unlink(missing_ok=True)
 
     @as_os_errors()
     def claim(self, name: str, data: bytes) -> bool:
@@ -173,23 +173,22 @@ class Location:
                 return (self / name).read() == data
             return True
         # Renaming a folder fails where the target is not empty, on every system and without hard links.
-        partial = _beside(Path(self.url))
-        try:
-            partial.mkdir()
-            with (partial / name).open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            # A file manager's own files may have kept an earlier folder of this name from being removed.
-            for stray in set(self.names()) - {name}:
-                (self / stray).remove()
-            partial.rename(self.url)
-        except OSError:
-            if (self / name).exists():
-                return False
-            raise
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        target = Path(self.url)
+        with naming_a_full_disk(target.parent):
+            partial = partial_beside(target)
+            try:
+                Location(str(partial / name)).write(data)
+                # A file manager's own files may have kept an earlier folder of this name from being removed.
+                for stray in set(self.names()) - {name}:
+                    (self / stray).remove()
+                partial.rename(target)
+            except OSError:
+                if (self / name).exists():
+                    return False
+                raise
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+            sync_folder(target.parent)
         return True
 
     @as_os_errors()
@@ -208,11 +207,6 @@ class Location:
 def _options_in(protocol: str, host: str) -> dict[str, Any]:
     """What a file system takes from its URLs, such as a host, a port, a user or an account."""
     return fsspec.get_filesystem_class(protocol)._get_kwargs_from_urls(f"{protocol}://{host}")
-
-
-def _beside(target: Path) -> Path:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".{uuid.uuid4().hex}.partial")
 
 
 def printable(path: str) -> str:

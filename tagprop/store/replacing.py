@@ -1,13 +1,12 @@
 """Writing a file that other programs read, and that may be too large to hold."""
 
 import os
-import shutil
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from tagprop.store.local_files import partial_name, remove_abandoned, replacing_file
 from tagprop.store.locations import Location, as_os_errors
 
 
@@ -29,24 +28,14 @@ def _on_disk(location: Location, confirm: Callable[[], None]) -> Iterator[IO[byt
             yield sink
         return
     target = Path(os.path.realpath(given))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(_partial_name())
-    try:
-        with partial.open("wb") as sink:
-            yield sink
-            sink.flush()
-            os.fsync(sink.fileno())  # Or a power cut could leave an empty file in the old one's place.
-        with suppress(OSError):  # A new file has no mode to keep, and some shares have no modes.
-            shutil.copymode(target, partial)
-        confirm()
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    remove_abandoned(target.parent)
+    with replacing_file(target, confirm) as sink:
+        yield sink
 
 
 @contextmanager
 def _at_url(location: Location, confirm: Callable[[], None]) -> Iterator[IO[bytes]]:
-    partial = location.parent / _partial_name()
+    partial = location.parent / partial_name()
     try:
         with location.filesystem.open(partial.url, "wb") as sink:
             yield sink
@@ -54,7 +43,3 @@ def _at_url(location: Location, confirm: Callable[[], None]) -> Iterator[IO[byte
         location.filesystem.mv(partial.url, location.url)
     finally:
         partial.remove()
-
-
-def _partial_name() -> str:
-    return f".{uuid.uuid4().hex}.partial"

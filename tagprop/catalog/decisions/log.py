@@ -196,7 +196,7 @@ class DecisionLog:
             name, data = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}.jsonl", b""
         written = self._files[name][1].decisions if data else []
         data += as_lines(decisions)
-        (self.location / name).write(data, durable=True)
+        (self.location / name).write(data)
         self._current_name, self._current_data = name, data
         self._files[name] = len(data), Lines(written + decisions)
         self._take(decisions)

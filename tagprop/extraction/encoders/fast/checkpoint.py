@@ -67,7 +67,7 @@ class Checkpoint:
                 if not path.exists():
                     tower = Tower(self.weights(), f"{side}_model", n_heads)
                     print(f"Converting the {side} side of {self.model}, once.", file=sys.stderr)
-                    Location(str(path)).write(build(tower), durable=True)
+                    Location(str(path)).write(build(tower))
         except (SafetensorError, TypeError) as error:
             raise InputError(f"Cannot use the weights of {self.model}: {error}.") from None
         except OSError as error:

@@ -93,19 +93,25 @@ def clear_up(root: Location, images: Iterable[str]) -> None:
     for name in {image.rpartition("/")[0] for image in images} if root.is_local else ():
         folder = Path(root.url, name)
         local_files.remove_abandoned(folder)
-        with suppress(OSError):  # The export will report any sidecar that this leaves broken.
-            for rescue in folder.glob(f".*{local_files.RESCUE_SUFFIX}"):
+        for rescue in folder.glob(f".*.[xX][mM][pP]{local_files.RESCUE_SUFFIX}"):
+            with suppress(OSError, LeftAlone):  # The export reports any sidecar that stays broken.
                 _rescue(folder / rescue.name[1:].removesuffix(local_files.RESCUE_SUFFIX))
 
 
 def _rescue(sidecar: Path) -> None:
-    """A sidecar that is well-formed is kept, as its owner may have edited it since."""
-    try:
-        if (data := read_if_there(Location(str(sidecar)))) is not None:
-            Packet(data)
-    except BrokenXmp:
-        with suppress(LeftAlone):
-            check_replaceable(Location(str(sidecar)))
-            local_files.finish_overwriting(sidecar)
+    """A sidecar that is not torn is kept, as its owner may have edited it since."""
+    location, rescue = Location(str(sidecar)), local_files.rescue_copy_of(sidecar)
+    data = read_if_there(location)
+    if data is not None and _is_torn(data, read_sidecar(Location(str(rescue)))):
+        check_replaceable(location)
+        local_files.finish_overwriting(sidecar)
     else:
-        local_files.rescue_copy_of(sidecar).unlink()
+        rescue.unlink()
+
+
+def _is_torn(data: bytes, intended: bytes) -> bool:
+    try:
+        Packet(data)
+    except BrokenXmp:
+        return True
+    return data.startswith(intended)  # The end of the longer, older content was not yet cut off.

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -22,7 +22,14 @@ from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.export.photo import Photo
 from tagprop.export.protocol import Output, Request
-from tagprop.export.sidecar_files import LeftAlone, read_if_there, replace_sidecar
+from tagprop.export.sidecar_files import (
+    LeftAlone,
+    check_replaceable,
+    clear_up,
+    read_if_there,
+    replace_sidecar,
+    shared_by_hard_link,
+)
 from tagprop.query.proposals import Proposals
 from tagprop.settings import Remembered, locate
 from tagprop.store.locations import Location, printable
@@ -100,6 +107,7 @@ class SidecarExport:
     dry_run: bool = False
     tool: str | None = None
     folder: str = ""  # The sidecars of images elsewhere stay as they are.
+    _hard_linked: set[str] = field(default_factory=set, init=False)
 
     @property
     def is_for_lightroom(self) -> bool:
@@ -122,6 +130,10 @@ class SidecarExport:
         listing = list_folder(
             self._root, self.snapshot.store.location, settings["include"], settings["exclude"]
         )
+        if not self.dry_run:
+            clear_up(self.out or self._root, listing.images)
+        if not self._is_apart:
+            self._hard_linked.update(shared_by_hard_link(self._root, listing))
         sidecars, above = listing.sidecar_names, f"{self.folder}/" if self.folder else ""
         waiting = {printable(path): path for path in listing.images if path.startswith(above)}
         for shown, keywords in self._proposed():
@@ -205,6 +217,9 @@ class SidecarExport:
             data = source
         if data == current:
             return Outcome("unchanged", name)
+        check_replaceable(target)
+        if data and name in self._hard_linked:
+            raise LeftAlone(f"{target} is a hard link to the sidecar of a different image.")
         if not self.dry_run:
             replace_sidecar(target, self._root / photo.path, current, data)
             if data and not self._is_apart:

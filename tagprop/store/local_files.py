@@ -1,7 +1,7 @@
 """Replacing a file on a disk, so that no reader sees a part of it and a power cut leaves the old or the new.
 
 The content goes to a hidden partial file beside the target, is synced, and is renamed into place. Then the
-folder is synced. The writer locks its partial file, so one that nobody has locked was left by a killed writer.
+folder is synced. A writer locks its partial file, so an unlocked one was left by a killed writer.
 """
 
 import errno

@@ -113,7 +113,8 @@ def test_a_new_sidecar_has_its_photos_access_control_list_and_not_the_folders(ph
 def test_root_gives_a_new_sidecar_to_the_photos_owner_and_leaves_an_old_one_with_its_own(photo):
     os.chown(photo, 1000, 1001)
     photo.chmod(0o640)
-    assert access_of(target := export(photo, None, OLD)) == (1000, 1001, 0o640)
+    target = export(photo, None, OLD)
+    assert access_of(target) == (1000, 1001, 0o640)
     os.chown(target, 1002, 1003)
     target.chmod(0o660)
     assert access_of(export(photo, OLD, NEW)) == (1002, 1003, 0o660) and target.read_bytes() == NEW

@@ -64,9 +64,12 @@ def check_size(size: int) -> None:
         raise BrokenXmp(f"it has {size:,} bytes, past the limit of {MOST_BYTES:,}")
 
 
-def _check_structure(data: bytes) -> None:
-    """A streaming pass that stops at the first fault, before any tree is built or entity is defined."""
-    depth = elements = 0
+def _checked(data: bytes) -> bytes:
+    """A streaming pass that stops at the first fault, before any tree is built or entity is defined.
+
+    Gives the data without leftovers: a program that writes over a longer packet may leave the end of that.
+    """
+    depth = elements = last_end_tag = 0
 
     def enter(*_: Any) -> None:
         nonlocal depth, elements
@@ -75,8 +78,8 @@ def _check_structure(data: bytes) -> None:
             raise BrokenXmp(f"it is past the limit of {MOST_DEPTH} levels or {MOST_ELEMENTS:,} elements")
 
     def leave(*_: Any) -> None:
-        nonlocal depth
-        depth -= 1
+        nonlocal depth, last_end_tag
+        depth, last_end_tag = depth - 1, parser.CurrentByteIndex
 
     def refuse(*_: Any) -> None:
         raise BrokenXmp("it has a document type declaration, which XMP does not allow")
@@ -87,7 +90,15 @@ def _check_structure(data: bytes) -> None:
         leave,
         refuse,
     )
-    parser.Parse(data, True)
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError:
+        end = data.find(b">", last_end_tag) + 1
+        # A second whole packet is no leftover, and an edit must not drop it.
+        if depth or not elements or b"<rdf:RDF" in data[end:]:
+            raise
+        return data[:end]
+    return data
 
 
 def qualified(name: str) -> str:
@@ -125,9 +136,8 @@ class Packet:
 
     def __init__(self, data: bytes = _BLANK) -> None:
         check_size(len(data))
-        self._source = data = _as_xml(data)
         try:
-            _check_structure(data)
+            data = _checked(_as_xml(data))
             parser = etree.XMLParser(
                 resolve_entities=False, no_network=True, strip_cdata=False, huge_tree=True
             )
@@ -137,6 +147,8 @@ class Packet:
         self._rdf: Any = next(self._root.iter(qualified("rdf:RDF")), None)
         if self._rdf is None:
             raise BrokenXmp("it is XML, but not XMP")
+        self._sources = {data}  # The bytes of each packet that this one has content from.
+        self._unindented: Any = None  # The description that has had properties copied into it.
 
     def __deepcopy__(self, memo: Any) -> "Packet":
         twin = Packet()
@@ -176,7 +188,7 @@ class Packet:
 
     def may_have(self, prefix: str) -> bool:
         """A quick test for a namespace, which spares most packets a search."""
-        return NAMESPACES[prefix].encode() in self._source
+        return any(NAMESPACES[prefix].encode() in source for source in self._sources)
 
     def properties(self) -> dict[str, list[str]]:
         """By qualified name, the texts in each. They are sorted, to be the same in each of RDF's forms."""
@@ -187,12 +199,12 @@ class Packet:
                 nodes = list(element.iter("*"))
                 texts = [text for node in nodes for name, text in node.items() if _is_content(name)]
                 texts += [node.text or "" for node in nodes]
-                found[element.tag] = sorted(filter(None, map(str.strip, texts + found.get(element.tag, []))))
-        return found
+                found.setdefault(element.tag, []).extend(filter(None, map(str.strip, texts)))
+        return {name: sorted(texts) for name, texts in found.items()}
 
     def absorb(self, other: "Packet") -> None:
         self._rdf.extend(map(copy.deepcopy, other._descriptions()))
-        self._source += other._source
+        self._sources |= other._sources
 
     def copy_from(self, other: "Packet", name: str) -> None:
         """A property, with its own prefixes: Exiv2 goes by those where it does not know a namespace."""
@@ -202,8 +214,8 @@ class Packet:
                 prefixes = {prefix: uri for prefix, uri in description.nsmap.items() if f"{{{uri}}}" in name}
                 etree.SubElement(home, name, nsmap=prefixes).text = description.get(name)
             home.extend(map(copy.deepcopy, description.findall(name)))
-        etree.indent(home, " ", level=len(list(home.iterancestors())))
-        self._source += other._source if other._source not in self._source else b""
+        self._unindented = home
+        self._sources |= other._sources
 
     def put(self, name: str, kind: str, texts: Sequence[str]) -> None:
         """A new property: a list of a kind such as `Bag`, or with no kind a plain value."""
@@ -262,6 +274,8 @@ class Packet:
         return self.toolkit == TOOLKIT and not has_properties
 
     def to_bytes(self) -> bytes:
+        if self._unindented is not None:
+            etree.indent(self._unindented, " ", level=len(list(self._unindented.iterancestors())))
         return etree.tostring(self._root.getroottree(), encoding="utf-8") + b"\n"
 
 
@@ -269,11 +283,12 @@ def _append(parent: Any, name: str) -> Any:
     """A new last child, on a line of its own."""
     prefix, depth = name.partition(":")[0], len(list(parent.iterancestors()))
     declared = {} if NAMESPACES[prefix] in parent.nsmap.values() else {prefix: NAMESPACES[prefix]}
-    closing = parent[-1].tail if len(parent) else "\n" + " " * depth
-    indent = parent.text if len(parent) else closing + " "
-    if len(parent):
-        parent[-1].tail = indent
-    parent.text = indent
+    last = next(parent.iterchildren(reversed=True), None)  # lxml's `len` would count all the children.
+    if last is None:
+        closing = "\n" + " " * depth
+        parent.text = closing + " "
+    else:
+        closing, last.tail = last.tail, parent.text
     child = etree.SubElement(parent, qualified(name), nsmap=declared)
     child.tail = closing
     return child
@@ -282,4 +297,5 @@ def _append(parent: Any, name: str) -> Any:
 def _detach(element: Any) -> None:
     if (before := element.getprevious()) is not None:
         before.tail = element.tail
+    element.clear()  # lxml takes quadratic time to move a whole list away from its namespaces.
     element.getparent().remove(element)

@@ -33,6 +33,8 @@ class Blocks:
     xmp: list[bytes] = field(default_factory=list)  # The main packet, and any extension.
     iptc: bytes = b""
     exif: dict[int, Any] = field(default_factory=dict)  # The first directory's tags, and the EXIF one's.
+    is_big_endian: bool = False  # The byte order of the EXIF.
+    has_position: bool = False  # Whether the EXIF says where the photo was taken.
     problem: str = ""  # Why XMP that is there was not read.
 
     @contextmanager
@@ -95,6 +97,8 @@ def _from_header(blocks: Blocks, file: IO[bytes], name: str) -> None:
 def _take_exif(blocks: Blocks, exif: Image.Exif) -> None:
     blocks.exif |= dict(exif)
     blocks.exif |= exif.get_ifd(ExifTags.IFD.Exif)
+    blocks.is_big_endian = exif.endian == ">"
+    blocks.has_position = ExifTags.GPS.GPSLatitude in exif.get_ifd(ExifTags.IFD.GPSInfo)
 
 
 def _take_exif_bytes(blocks: Blocks, data: bytes) -> None:

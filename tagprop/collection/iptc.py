@@ -1,12 +1,16 @@
 """IPTC's older records, and their text."""
 
+import codecs
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 
 import webencodings
 
 KEYWORDS = (2, 25)
 _CHARACTER_SET = (1, 90)
 _USUAL_ENCODING = "windows-1252"
+_MIN_LENGTH_LIMIT = 31  # In bytes. The shortest datasets of text hold 32, of which one may be a final zero.
 # The last letter of ISO 2022's escape sequence for each.
 _DECLARED = {"A": 1, "B": 2, "C": 3, "D": 4, "L": 5, "G": 6, "F": 7, "H": 8, "M": 9, "b": 15}
 
@@ -27,17 +31,31 @@ class Iptc:
         part = _DECLARED.get(escape[-1:]) if escape[-2:-1] in ("-", ".", "/") and "%" not in escape else None
         named = webencodings.lookup(f"iso-8859-{part}" if part else encoding)
         self._encoding = named if named and not named.name.startswith("utf") else None
-        self.has_guessed = False
+        self._declares_utf8 = "%" in escape
 
     def texts(self, dataset: tuple[int, int]) -> list[str]:
-        return [
-            text for value in self._datasets[dataset] if (text := self.decoded(value).rstrip("\0").strip())
-        ]
+        """Text whose encoding is unknown is read in the most usual one."""
+        return _trimmed(
+            self.decoded_for_certain(value) or webencodings.decode(value, _USUAL_ENCODING)[0]
+            for value in self._datasets[dataset]
+        )
 
-    def decoded(self, value: bytes) -> str:
+    def certain_texts(self, dataset: tuple[int, int]) -> list[str] | None:
+        """None where the encoding of any of them is unknown."""
+        texts = list(map(self.decoded_for_certain, self._datasets[dataset]))
+        return None if None in texts else _trimmed(filter(None, texts))
+
+    def decoded_for_certain(self, value: bytes) -> str | None:
         """Programs write UTF-8 without setting the marker for it, so the marker cannot be trusted."""
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            self.has_guessed |= self._encoding is None
-            return webencodings.decode(value, self._encoding or _USUAL_ENCODING)[0]
+        with suppress(UnicodeDecodeError):
+            text, n_decoded = codecs.utf_8_decode(value := value.rstrip(b"\0"), "strict", False)
+            # Writers cut a text at its dataset's limit, even inside a letter. But a word of another code
+            # page, such as `café`, ends in the same way, so something else must show that this is UTF-8.
+            may_be_cut = len(value) >= _MIN_LENGTH_LIMIT and (self._declares_utf8 or not text.isascii())
+            if n_decoded == len(value) or may_be_cut:
+                return text
+        return webencodings.decode(value, self._encoding)[0] if self._encoding else None
+
+
+def _trimmed(texts: Iterable[str]) -> list[str]:
+    return [trimmed for text in texts if (trimmed := text.rstrip("\0").strip())]

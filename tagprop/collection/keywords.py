@@ -137,6 +137,7 @@ def read_keywords(
     deletions, left_out = deletions_in(packet, tool), recorded(packet, DELETED)
     others = without(_other_hierarchies(packet), left_out)
     owned = _with_places(owned, others) if is_whole or without(owned, accepted) else owned + others
+    owned = other_fields.without_face_marks(packet, owned)
     owned, deleted = _less(owned, deletions.keys), deletions.keys | leaves(left_out)
     people = [[name] for name in other_fields.people(packet) if tag_key(name) not in deleted]
     has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))

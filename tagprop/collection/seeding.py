@@ -7,12 +7,24 @@ import hashlib
 import json
 from collections.abc import Iterable
 
+from tagprop.collection.dates import DIGITISED, ORIGINAL
+from tagprop.collection.other_fields import JOINED_FIELDS
 from tagprop.collection.our_records import DELETED, FIELDS, RECORDS, SEEDED, record, recorded
 from tagprop.collection.xmp import TOOLKIT, Packet, qualified
 
 # The keywords are carried by other rules. The rest is bulk, or a recipe that the pixels have had already.
-_NOT_COPIED = (*FIELDS, "tagprop:", "darktable:", "xmpNote:", "xmp:Thumbnails", "photoshop:DocumentAncestors")
+_NOT_COPIED = (
+    *FIELDS,
+    *JOINED_FIELDS,
+    "tagprop:",
+    "darktable:",
+    "xmpNote:",
+    "xmp:Thumbnails",
+    "photoshop:DocumentAncestors",
+)
 _COPIED_ALL_THE_SAME = ("darktable:colorlabels",)
+_DATES_TAKEN = set(map(qualified, ORIGINAL.xmp))
+_DATES = _DATES_TAKEN.union(map(qualified, DIGITISED.xmp))
 _MOST_LETTERS = 65_536  # Phones keep depth maps and whole pictures in properties.
 
 
@@ -23,11 +35,13 @@ def seed(packet: Packet, embedded: Packet) -> None:
     present, wanted = packet.properties(), _worth_copying(embedded)
     digests = {entry[0]: entry[-1] for entry in recorded(packet, SEEDED)}
     untouched = untouched_copies(packet)
+    # A date that we added beside one of the owner's might be the one that a tool shows.
+    not_added = _DATES if _DATES.intersection(present) - untouched else set()
     for name in sorted({*wanted, *untouched}):
         if name in untouched and wanted.get(name) != present[name]:
             packet.clear(name)
             del digests[name], present[name]
-        if name in wanted and name not in present and name not in digests:
+        if name in wanted and name not in present and name not in digests and name not in not_added:
             packet.copy_from(embedded, name)
             digests[name] = _digest(wanted[name])
     packet.clear(SEEDED)
@@ -51,7 +65,10 @@ def is_edited(packet: Packet) -> bool:
 def overlaid(embedded: Packet, sidecars: Iterable[Packet]) -> Packet:
     """`embedded`, with what the owner has put into other sidecars in the place of its own."""
     for sidecar in sidecars:
-        for name in _of_the_owner(sidecar):
+        names = _of_the_owner(sidecar)
+        for name in _DATES if _DATES_TAKEN.intersection(names) else ():  # The owner has corrected the date.
+            embedded.clear(name)
+        for name in names:
             embedded.clear(name)
             embedded.copy_from(sidecar, name)
     return embedded

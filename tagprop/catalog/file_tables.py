@@ -32,8 +32,8 @@ def load_files(engine: Engine, catalog: Catalog | None) -> str:
     name = catalog.name.replace("-", "_") if catalog else "no_files"
     if engine.value("SELECT count(*) FROM information_schema.tables WHERE table_name = ?", name):
         return name
-    if not (catalog and catalog.summary.partitions):  # That of format 1 lacks a column.
-        engine.put(name, SCHEMA, map(with_shown, catalog.file_tables()) if catalog else ())
+    if not (catalog and catalog.has_all_file_columns):
+        engine.put(name, SCHEMA, map(_with_later_columns, catalog.file_tables()) if catalog else ())
         return name
     engine.view_of_copies(f"{name}_stored", catalog.file_contents())
     not_text = engine.table(f"SELECT path FROM {name}_stored WHERE try(decode(path)) IS NULL")
@@ -43,6 +43,15 @@ def load_files(engine: Engine, catalog: Catalog | None) -> str:
         FROM {name}_stored stored LEFT JOIN {name}_odd USING (path)
     """)
     return name
+
+
+def _with_later_columns(table: pa.Table) -> pa.Table:
+    """The table of an earlier release, with the default of each column that it lacks."""
+    defaults = as_table([File("")], File, FILE_SCHEMA)
+    for column in FILE_SCHEMA:
+        if column.name not in table.column_names:
+            table = table.append_column(column, pa.repeat(defaults[column.name][0], len(table)))
+    return with_shown(table)
 
 
 def files_from(engine: Engine, source: str) -> Iterable[File]:

@@ -21,6 +21,8 @@ class Image:
     tags_in_files: Sequence[str]
     test: bool
     verdicts: Verdicts | None = None
+    # Faces' names, and keywords that answer our proposals. Each is true, but says nothing of other tags.
+    partial: Sequence[str] = ()
 
     @property
     def owner_tags(self) -> list[str]:
@@ -28,10 +30,16 @@ class Image:
         tags = list(self.tags_in_files)
         if self.verdicts is None:
             return tags
-        if self.verdicts.added.issuperset(map(tag_key, tags)):
-            return []
         uncounted = self.verdicts.struck.union(self.verdicts.unseen)
+        if self.verdicts.added.issuperset(map(tag_key, set(tags).difference(self.partial))):
+            uncounted |= self.verdicts.added
         return [tag for tag in tags if tag_key(tag) not in uncounted]
+
+    @property
+    def tags_that_complete(self) -> list[str]:
+        """Those of `owner_tags` that make it a tagged image, which lacks the tags that it does not have."""
+        partial = set(self.partial)
+        return [tag for tag in self.owner_tags if tag not in partial]
 
     @property
     def is_done(self) -> bool:
@@ -40,15 +48,19 @@ class Image:
     @property
     def tags(self) -> list[str]:
         """Its full list of tags, or none. Decisions leave a test image as it is, or they would flatter."""
+        if not (self.tags_that_complete or self.is_done):
+            return []
         tags = self.owner_tags
-        if self.verdicts is None or self.test or not (tags or self.is_done):
+        if self.verdicts is None or self.test:
             return tags
         return [tag for tag in tags if tag_key(tag) not in self.verdicts.tags] + self.verdicts.that_are(True)
 
     @property
     def examples(self) -> list[str]:
         """The tags that it is an example of, though they may not be all that it has."""
-        return [] if self.test else self.tags or (self.verdicts.that_are(True) if self.verdicts else [])
+        if self.test:
+            return []
+        return self.tags or [*self.owner_tags, *(self.verdicts.that_are(True) if self.verdicts else [])]
 
 
 @dataclass(frozen=True)

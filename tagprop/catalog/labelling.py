@@ -49,17 +49,20 @@ def label_images(
     engine: Engine, verdicts: Mapping[str, Verdicts], settings: Remembered, thesaurus: Thesaurus
 ) -> Labelling:
     _merge_copies(engine)
+    if not thesaurus.listed and not engine.count("merged WHERE NOT list_has_all(partial, tags)"):
+        # The vocabulary is then only people, and an image with their names has all the tags that there are.
+        engine.run("UPDATE merged SET partial = [] WHERE len(partial) > 0")
     engine.put_texts("decided", "content", verdicts)
     reviewed = {
-        sha256: Image(tags, test, verdicts[sha256])
-        for sha256, tags, test in engine.each(
-            "SELECT content, tags, test FROM merged SEMI JOIN decided USING (content) ORDER BY path"
+        sha256: Image(tags, test, verdicts[sha256], partial)
+        for sha256, tags, partial, test in engine.each(
+            "SELECT content, tags, partial, test FROM merged SEMI JOIN decided USING (content) ORDER BY path"
         )
     }
     engine.make(
         "tag_lists",
-        """SELECT row_number() OVER () AS number, tags, test, count(*) AS n_images
-        FROM merged ANTI JOIN decided USING (content) GROUP BY tags, test""",
+        """SELECT row_number() OVER () AS number, tags, partial, test, count(*) AS n_images
+        FROM merged ANTI JOIN decided USING (content) GROUP BY tags, partial, test""",
     )
     vocabulary, totals = _vocabulary_of(engine, reviewed.values(), settings, thesaurus), _Totals()
     engine.put("labels", _NUMBERED, _labels_of_lists(engine, vocabulary, totals))
@@ -72,7 +75,7 @@ def label_images(
     engine.make(
         "images",
         f"""SELECT {columns} FROM merged ANTI JOIN decided USING (content)
-        JOIN tag_lists USING (tags, test) JOIN labels USING (number)
+        JOIN tag_lists USING (tags, partial, test) JOIN labels USING (number)
         UNION ALL SELECT {columns} FROM merged JOIN decided_labels USING (content)""",
     )
     notes, warnings = _oddities(engine, totals)
@@ -92,14 +95,15 @@ def _merge_copies(engine: Engine) -> None:
     engine.make("copied", "SELECT content FROM files WHERE problem = '' GROUP BY content HAVING count(*) > 1")
     engine.make(
         "merged",
-        """SELECT content, path, shown, tags, test
+        """SELECT content, path, shown, tags, partial, test
         FROM files ANTI JOIN copied USING (content) WHERE problem = ''""",
     )
     for contents in engine.batches("FROM copied"):
         engine.put_table("some_copied", contents)
         engine.run("""
             INSERT INTO merged
-            SELECT content, min(path), arg_min(shown, path), flatten(list(tags ORDER BY path)), bool_or(test)
+            SELECT content, min(path), arg_min(shown, path), flatten(list(tags ORDER BY path)),
+                flatten(list(partial ORDER BY path)), bool_or(test)
             FROM files SEMI JOIN some_copied USING (content) WHERE problem = '' GROUP BY content
         """)
 
@@ -112,7 +116,7 @@ def _vocabulary_of(
     decided += [tag for verdicts in all_verdicts for tag in verdicts.unseen.values()]
     tag_lists = chain(
         engine.each("SELECT tags, n_images FROM tag_lists WHERE NOT test"),
-        ((image.tags, 1) for image in reviewed if not image.test),
+        ((image.tags or image.owner_tags, 1) for image in reviewed if not image.test),
     )
     vocabulary = Vocabulary(tag_lists, settings, thesaurus, decided)
     if vocabulary.too_rare and not vocabulary.tags:
@@ -123,10 +127,11 @@ def _vocabulary_of(
 
 
 def _labels_of_lists(engine: Engine, vocabulary: Vocabulary, totals: _Totals) -> Iterator[pa.Table]:
-    for table in engine.batches("SELECT tags, test, n_images, number FROM tag_lists"):
+    for table in engine.batches("SELECT tags, partial, test, n_images, number FROM tag_lists"):
         lists = zip(*table.drop_columns("number").to_pydict().values(), strict=True)
         labels = [
-            _labelled(Image(tags, test), n_images, vocabulary, totals) for tags, test, n_images in lists
+            _labelled(Image(tags, test, None, partial), n_images, vocabulary, totals)
+            for tags, partial, test, n_images in lists
         ]
         yield as_table(labels, Labels, LABEL_SCHEMA).append_column("number", table["number"])
 

@@ -10,6 +10,7 @@ from itertools import chain
 
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.keyword_edits import Edits
 from tagprop.collection.keywords import Keywords, Rules
 from tagprop.collection.sidecars import embedded_in, unread
 from tagprop.collection.sources.keywords import rules_of
@@ -39,6 +40,9 @@ class _MetadataFromFiles:
         wanted = sorted(set(chain.from_iterable(names.values())))
         self.claimed.update(wanted)
         return dict(zip(wanted, self.pool.map(partial(self._parsed, parse), wanted), strict=True))
+
+    def last_scan(self, path: str) -> tuple[Mapping[str, Keywords], Edits]:
+        return {}, {}
 
     def _inside(self, location: Location) -> Keywords:
         return embedded_in(location, self.rules).keywords()

@@ -28,10 +28,13 @@ class Labels:
 
 def labels_of(image: Image, vocabulary: Vocabulary) -> Labels:
     given = vocabulary.ids_of(image.owner_tags)
-    if image.verdicts and set(given) <= set(vocabulary.ids_of(image.verdicts.added)):
-        given = []  # Its other keywords are outside the vocabulary.
-    implied = vocabulary.with_ancestors(given)
-    labels = Labels(bool(given) or image.is_done, bool(given) and not image.test, implied, implied)
+    echoes = set(vocabulary.ids_of(image.verdicts.added)) if image.verdicts else set()
+    # Keywords outside the vocabulary make no image tagged.
+    is_tagged = bool(set(vocabulary.ids_of(image.tags_that_complete) if image.partial else given) - echoes)
+    if not is_tagged:
+        given = [tag_id for tag_id in given if tag_id not in echoes]
+    implied, is_complete = vocabulary.with_ancestors(given), is_tagged or image.is_done
+    labels = Labels(is_complete, is_tagged and not image.test, implied if is_complete else [], implied)
     if image.verdicts:
         decided = vocabulary.decided(image.verdicts.tags.values())
         labels.accepted, labels.rejected = (

@@ -1,6 +1,7 @@
-"""Keywords that the owner has deleted, in a tool that left them in the fields which it does not write.
+"""The deletions that a packet shows by itself, where a tool left the keyword in fields that it never writes.
 
 Lightroom and darktable write `dc:subject` and `lr:hierarchicalSubject`, and Immich only `digiKam:TagsList`.
+All other deletions show only against the last scan: see `keyword_edits`.
 """
 
 import re
@@ -21,12 +22,19 @@ from tagprop.collection.our_records import (
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
-_KEEP_TAGS_LIST = ("digikam", "immich")
+_MAX_SEPARATORS_IN_A_NAME = 8
+# The fields that each tool keeps up. Where one of them is absent, the tool found it empty.
+FIELDS_OF_TOOL = {
+    "lightroom": (FLAT, LIGHTROOM),
+    "darktable": (FLAT, LIGHTROOM),
+    "digikam": FIELDS,
+    "immich": (DIGIKAM,),
+}
 
 
 class Deletions(NamedTuple):
     keys: set[str]  # Of the leaves.
-    is_guess: bool = False  # Whether the fields disagree, and nothing says for certain which is the latest.
+    fields_disagree: bool = False  # A keyword is kept although a field lacks it.
 
 
 class _Field:
@@ -40,12 +48,18 @@ class _Field:
             if not (text in ours or our_records.is_proposal(text) or our_records.is_machines(text, name))
         ]
         self.leaves = {tag_key(text.split(separator)[-1]) for text in self.texts}
-        self.endings = {ending for text in self.texts for ending in _endings(text, separator)}
+        self.endings = {key for text in self.texts for key in leaf_keys(text, name)}
 
 
-def _endings(text: str, separator: str) -> list[str]:
-    """What a path's leaf may be, as `AC/DC` may be one name."""
-    return [tag_key(text.split(separator, n_above)[-1]) for n_above in range(text.count(separator) + 1)]
+def endings(text: str, separator: str) -> list[str]:
+    """A path from each of its last levels on, longest first."""
+    levels = text.rsplit(separator, _MAX_SEPARATORS_IN_A_NAME + 1)
+    return [separator.join(levels[first:]) for first in range(len(levels))]
+
+
+def leaf_keys(text: str, field: str) -> list[str]:
+    """The keys that the leaf of a field's item may have, as `AC/DC` may be one name."""
+    return list(map(tag_key, endings(text, SEPARATORS.get(field, "\0"))))
 
 
 def writer_of(packet: Packet) -> str | None:
@@ -68,13 +82,14 @@ def deletions_in(packet: Packet, tool: str | None) -> Deletions:
     is_our_list = packet.has(CARRIED) or any(entry[0] == DIGIKAM for entry in mirrored)
     if is_our_list or not packet.has(DIGIKAM):
         return Deletions(lost)
-    keys, is_guess = _by_comparison(packet, tool, [entry[-1] for entry in mirrored])
-    return Deletions(lost | keys, is_guess)
+    keys, fields_disagree = _by_comparison(packet, tool, {entry[-1] for entry in mirrored})
+    return Deletions(lost | keys, fields_disagree)
 
 
-def _by_comparison(packet: Packet, tool: str | None, mirrored: list[str]) -> Deletions:
+def _by_comparison(packet: Packet, tool: str | None, mirrored: set[str]) -> Deletions:
+    """What the fields of the owner's tool lack is deleted. With no tool named, nothing is."""
     flat, digikam = _Field(packet, FLAT), _Field(packet, DIGIKAM)
-    lightroom, writer = _Field(packet, LIGHTROOM, mirrored), writer_of(packet)
+    lightroom = _Field(packet, LIGHTROOM, mirrored)
     accepted = {tag_key(keyword[-1]) for keyword in recorded(packet, ACCEPTED)}
     # Tools copy the levels of every hierarchy, ours and their own too, into the flat field.
     paths = {*packet.items(LIGHTROOM)}.difference(mirrored).union(
@@ -87,35 +102,29 @@ def _by_comparison(packet: Packet, tool: str | None, mirrored: list[str]) -> Del
     only_in_list = {
         tag_key(text.rpartition("/")[2])
         for text in digikam.texts
-        if elsewhere.isdisjoint(_endings(text, "/"))
+        if elsewhere.isdisjoint(leaf_keys(text, DIGIKAM))
     }
     has_other_fields = bool(flat.leaves - accepted or lightroom.leaves - accepted)
-    if tool in _KEEP_TAGS_LIST:
+    if tool is None:
+        return Deletions(set(), has_other_fields and bool(not_in_list or only_in_list))
+    if DIGIKAM in FIELDS_OF_TOOL[tool]:
         return Deletions(not_in_list)
-    if writer in ("lightroom", "darktable") or (tool and has_other_fields):
-        return Deletions(only_in_list, bool(only_in_list) and not tool)
-    has_only_ours = packet.items(DIGIKAM) and not digikam.leaves - accepted
-    if has_only_ours or not (has_other_fields and (not_in_list or only_in_list)):
-        return Deletions(set())
-    are_of_one_edit = lightroom.texts and lightroom.leaves <= flat.leaves and not plain
-    if are_of_one_edit and (writer == "immich" or not only_in_list):
-        return Deletions(not_in_list, bool(not_in_list))
-    return Deletions(only_in_list if are_of_one_edit and not not_in_list else set(), True)
+    return Deletions(only_in_list if has_other_fields or writer_of(packet) == tool else set())
 
 
 def lost_copies(packet: Packet, tool: str | None) -> set[str]:
-    """What we wrote into a field, and is no longer there. Here nothing need be guessed."""
+    """What we wrote into a field, and is no longer there."""
     if not (packet.has(CARRIED) or packet.has(MIRRORED)):
         return set()
     fields = {name: _Field(packet, name) for name in FIELDS}
-    left_out = recorded(packet, DELETED)
+    left_out = set(map(tuple, recorded(packet, DELETED)))
     copies = [(entry[0], entry[-1]) for entry in recorded(packet, MIRRORED) if entry[0] in SEPARATORS]
     leaves = [
         (name, text.rpartition(SEPARATORS[name])[2])
         for name, text in copies
         if not our_records.is_machines(text, name)
     ]
-    carried = [keyword for keyword in recorded(packet, CARRIED) if keyword not in left_out]
+    carried = [keyword for keyword in recorded(packet, CARRIED) if tuple(keyword) not in left_out]
     leaves += [
         (name, keyword[-1]) for keyword in carried for name in FIELDS if our_records.written(keyword, name)
     ]

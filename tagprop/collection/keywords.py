@@ -5,15 +5,16 @@ bookkeeping, are told apart from the owner's keywords here.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tagprop.collection import other_fields
-from tagprop.collection.deletions import deletions_in, writer_of
+from tagprop.collection.deletions import FIELDS_OF_TOOL, deletions_in, endings, leaf_keys, writer_of
 from tagprop.collection.hierarchy import fullest_forms
 from tagprop.collection.our_records import (
     ACCEPTED,
+    ANSWERED,
     BRANCH,
     CARRIED,
     DELETED,
@@ -28,26 +29,17 @@ from tagprop.collection.our_records import (
     recorded,
     split_off,
 )
+from tagprop.collection.rejections import Written, deleted_by_owner, recorded_revisions
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
 Keyword = list[str]
 
-GUESSED_ENCODING, FIELDS_DISAGREE = "encoding", "fields"  # Doubts.
+GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY = "encoding", "fields", "flat"  # Doubts.
 _VERSION = 4  # Raise it when the same file would give other keywords. Stores then read them all again.
-# Of the fields of `Keywords`, in a catalog.
-_STORED_NAMES = (
-    "own",
-    "machine",
-    "carried",
-    "problem",
-    "doubts",
-    "emptied",
-    "edited",
-    "people",
-    "taken",
-    "digitised",
-)
+# The fields of `Keywords` that have another name in a catalog.
+_STORED_NAMES = {"owned": "own", "is_emptied": "emptied", "has_only_people": "people"}
+_FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
 
 
 class Rules(NamedTuple):
@@ -73,24 +65,24 @@ class Keywords:
     has_only_people: bool = False  # To name a face says nothing of the photo's other keywords.
     taken: str = ""  # When the photo was taken, by this file, as `2019-06-03T14:05:09`.
     digitised: str = ""  # When the image file was made, by a sidecar. It counts where the image has no date.
+    # The keys of the owner's keywords in each XMP field, for the next scan to compare with.
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    # The keys of faces' names and of our proposals. Such keywords alone do not make a photo tagged.
+    partial: list[str] = field(default_factory=list)
+    rejected: list[tuple[int, Sequence[str]]] = field(default_factory=list)  # As `rejections.Written`.
 
     @property
     def has_a_say(self) -> bool:
         return (bool(self.owned) and not self.has_only_people) or self.is_emptied
 
     def to_text(self) -> str:
-        filled = {
-            name: value for name, value in zip(_STORED_NAMES, vars(self).values(), strict=True) if value
-        }
+        filled = {_STORED_NAMES.get(name, name): value for name, value in vars(self).items() if value}
         return json.dumps(filled) if filled else ""
 
     @classmethod
     def from_text(cls, text: str) -> "Keywords":
         stored = json.loads(text) if text else {}
-        return cls(**{_FIELD_NAMES[name]: value for name, value in stored.items()})
-
-
-_FIELD_NAMES = dict(zip(_STORED_NAMES, vars(Keywords()), strict=True))
+        return cls(**{_FIELD_NAMES.get(name, name): value for name, value in stored.items()})
 
 
 def _leaf_key(keyword: Keyword) -> str:
@@ -98,7 +90,7 @@ def _leaf_key(keyword: Keyword) -> str:
     return tag_key(keyword[-1].rpartition("|")[2])
 
 
-def leaves(keywords: Iterable[Keyword]) -> set[str]:
+def leaves(keywords: Iterable[Sequence[str]]) -> set[str]:
     return {tag_key(keyword[-1]) for keyword in keywords}
 
 
@@ -107,14 +99,29 @@ def without(keywords: Iterable[Keyword], others: Iterable[Keyword]) -> list[Keyw
     return [keyword for keyword in keywords if _leaf_key(keyword) not in unwanted]
 
 
+def not_moved(deletions: Iterable[Written], owned: Iterable[Keyword]) -> list[Written]:
+    """A proposal that left our branch to become one of the photo's keywords was accepted, not rejected."""
+    keys = leaves(owned)
+    return [entry for entry in deletions if not (entry.is_proposal and tag_key(entry.keyword[-1]) in keys)]
+
+
+def partial_keys(keywords: Sequence[Keyword], named: Collection[str]) -> set[str]:
+    """The keys of the keywords that `Keywords.partial` names, and of a tool's copies of their levels."""
+    partial = [keyword for keyword in keywords if tag_key(keyword[-1]) in named]
+    return {tag_key(level) for keyword in partial for level in keyword} & leaves(keywords)
+
+
 def read_keywords(
     packet: Packet, *fallbacks: Sequence[str], tool: str | None = None, is_sidecar: bool = True
 ) -> Keywords:
     """Those of the XMP fields. Where they have none, those of the first flat list that has any."""
     flat, tree = _usual_fields(packet)
-    proposals = [keyword for keyword in tree if tag_key(keyword[0]) == tag_key(BRANCH)]
-    machine = [keyword for keyword in tree if len(keyword) > 1 and keyword[0] in MACHINE_BRANCHES]
-    owned = [keyword for keyword in tree if keyword not in proposals and keyword not in machine]
+    proposals, machine, owned = list[Keyword](), list[Keyword](), list[Keyword]()
+    for keyword in tree:
+        if tag_key(keyword[0]) == tag_key(BRANCH):
+            proposals.append(keyword)
+        else:
+            (machine if keyword[1:] and keyword[0] in MACHINE_BRANCHES else owned).append(keyword)
 
     # Photo tools copy a hierarchy's leaves, and often all its levels, into the flat fields.
     noted = packet.items(PROPOSED)
@@ -142,14 +149,42 @@ def read_keywords(
     people = [[name] for name in other_fields.people(packet) if tag_key(name) not in deleted]
     has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))
     is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
+    proposed = {*map(tag_key, noted), *leaves(proposals)} - {tag_key(BRANCH)}
+    answered = leaves(entry.keyword for entry in recorded_revisions(packet, ANSWERED))
+    has_flat_copy = not (proposed & copies).isdisjoint(map(tag_key, flat))
     return Keywords(
         once_each(owned + people),
         once_each(machine),
         recorded(packet, CARRIED),
-        doubts=[FIELDS_DISAGREE] * deletions.is_guess,
+        doubts=[FIELDS_DISAGREE] * deletions.fields_disagree + [FLAT_COPY] * has_flat_copy,
         is_emptied=is_emptied,
         edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
         has_only_people=bool(people) and not (owned or is_emptied),
+        fields=_keys_by_field(packet, without(owned, accepted)),
+        partial=sorted(proposed | answered | leaves([*accepted, *people])),
+        rejected=list(deleted_by_owner(packet)) if is_sidecar else [],
+    )
+
+
+def _keys_by_field(packet: Packet, owned: list[Keyword]) -> dict[str, list[str]]:
+    """Our own copies are left out, so that no export passes for an edit of the owner's."""
+    keys = leaves(without(owned, recorded(packet, CARRIED)))
+    mirrored = set(map(tuple, recorded(packet, MIRRORED)))
+    kept_up = FIELDS_OF_TOOL.get(writer_of(packet) or "", ())
+    in_fields = {
+        name: {
+            key
+            for text in packet.items(name)
+            if (name, text) not in mirrored and not is_proposal(text)
+            for key in leaf_keys(text, name)
+        }
+        for name in FIELDS
+        if packet.has(name) or name in kept_up
+    }
+    # Keywords from IPTC or another program's field are in none of the three.
+    elsewhere = keys.difference(*in_fields.values())
+    return {name: sorted(keys & found) for name, found in in_fields.items()} | (
+        {"": sorted(elsewhere)} if elsewhere else {}
     )
 
 
@@ -174,9 +209,10 @@ def _usual_fields(packet: Packet) -> tuple[list[str], list[Keyword]]:
         flat = [text for text in flat if text not in above]
     tree = [_split(text, "|") for text in texts[LIGHTROOM]]
     # digiKam cannot tell "AC/DC" from a hierarchy, but the other fields can.
-    known = {"/".join(keyword) for keyword in tree} | set(flat)
-    tree += [_split(text, "/", flat) for text in texts[DIGIKAM] if text not in known or is_proposal(text)]
-    tree += [[text] for text in texts[DIGIKAM] if text in flat and not is_proposal(text)]
+    in_flat = set(flat)
+    known = {"/".join(keyword) for keyword in tree} | in_flat
+    tree += [_split(text, "/", in_flat) for text in texts[DIGIKAM] if text not in known or is_proposal(text)]
+    tree += [[text] for text in texts[DIGIKAM] if text in in_flat and not is_proposal(text)]
     # Windows writes whole paths into the flat field, and into one of its own.
     paths = {text for name in other_fields.WINDOWS_FIELDS for text in packet.items(name) if "/" in text}
     paths.difference_update(texts[DIGIKAM])
@@ -202,7 +238,8 @@ def _with_places(owned: list[Keyword], others: list[Keyword]) -> list[Keyword]:
 def _less(owned: list[Keyword], deleted: set[str]) -> list[Keyword]:
     """The levels above a deleted keyword go with it, where they are only a tool's copies."""
     kept = [keyword for keyword in owned if tag_key(keyword[-1]) not in deleted]
-    above = {tag_key(level) for keyword in owned if keyword not in kept for level in keyword[:-1]}
+    gone = [keyword for keyword in owned if tag_key(keyword[-1]) in deleted]
+    above = {tag_key(level) for keyword in gone for level in keyword[:-1]}
     above -= {tag_key(level) for keyword in kept for level in keyword[:-1]}
     return [keyword for keyword in kept if keyword[1:] or tag_key(keyword[0]) not in above]
 
@@ -219,8 +256,8 @@ def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
     ]
 
 
-def _split(text: str, separator: str, whole_leaves: Sequence[str] = ()) -> Keyword:
-    leaf = max((leaf for leaf in whole_leaves if text.endswith(separator + leaf)), key=len, default="")
+def _split(text: str, separator: str, whole_leaves: Collection[str] = ()) -> Keyword:
+    leaf = next((ending for ending in endings(text, separator)[1:] if ending in whole_leaves), "")
     return [part.strip() for part in [*text.removesuffix(leaf).split(separator), leaf] if part.strip()]
 
 

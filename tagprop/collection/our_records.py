@@ -12,7 +12,8 @@ SEPARATORS = {LIGHTROOM: "|", DIGIKAM: "/"}
 # What an export notes in a sidecar. docs/sidecars.md describes each.
 PROPOSED, CARRIED, MIRRORED = "tagprop:Proposed", "tagprop:Carried", "tagprop:Mirrored"
 ACCEPTED, DELETED, SEEDED = "tagprop:Accepted", "tagprop:Deleted", "tagprop:Seeded"
-RECORDS = (PROPOSED, CARRIED, MIRRORED, ACCEPTED, DELETED, SEEDED)
+WRITTEN, ANSWERED = "tagprop:Written", "tagprop:Answered"
+RECORDS = (PROPOSED, CARRIED, MIRRORED, ACCEPTED, DELETED, SEEDED, WRITTEN, ANSWERED)
 EMPTIED = [""]  # Among the deleted, for a sidecar that has no keyword left.
 FIELDS = (FLAT, LIGHTROOM, DIGIKAM)
 

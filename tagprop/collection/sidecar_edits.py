@@ -1,13 +1,14 @@
 """Putting proposals into a sidecar's packet, and taking them out again."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from tagprop.collection import keywords, other_fields, seeding
+from tagprop.collection import keywords, other_fields, rejections, seeding
 from tagprop.collection.deletions import lost_copies
 from tagprop.collection.keywords import Keyword, Keywords
 from tagprop.collection.our_records import (
     ACCEPTED,
+    ANSWERED,
     BRANCH,
     CARRIED,
     DELETED,
@@ -17,6 +18,7 @@ from tagprop.collection.our_records import (
     PROPOSED,
     RECORDS,
     SEPARATORS,
+    WRITTEN,
     is_machines,
     is_proposal,
     record,
@@ -24,13 +26,29 @@ from tagprop.collection.our_records import (
     split_off,
     written,
 )
+from tagprop.collection.rejections import Written, path_key
 from tagprop.collection.spelling import tag_key
-from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet, clean
+from tagprop.collection.xmp import FLAT, LIGHTROOM, Packet, clean, qualified
 
 
 def state(packet: Packet) -> dict[str, list[str]]:
     """All that an edit may change, without its order or layout."""
-    return packet.properties()
+    # A sidecar of an earlier release is not rewritten only to give it the record of revisions.
+    revisions = [f"{entry.revision} {path_key(entry.keyword)}" for entry in rejections.last_written(packet)]
+    return packet.properties() | {qualified(WRITTEN): sorted(revisions)}
+
+
+def shown_keywords(packet: Packet) -> set[str]:
+    """The keywords of all three fields as a person would list them: each once, with `|` between levels."""
+    shown: dict[str, str] = {}
+    for name in SEPARATORS:
+        for text in packet.items(name):
+            shown.setdefault(path_key([text]), text.replace(SEPARATORS[name], "|"))
+    levels = {level for key in shown for level in key.split("|")}
+    return {
+        *shown.values(),
+        *(text for text in packet.items(FLAT) if not levels.issuperset(path_key([text]).split("|"))),
+    }
 
 
 def has_our_records(packet: Packet) -> bool:
@@ -48,15 +66,17 @@ def _must_carry(packet: Packet, sidecar: Keywords) -> bool:
 
 def seed(packet: Packet, metadata: Packet, embedded: Keywords) -> None:
     """A face comes along with the rest, though its name may no longer be among the photo's keywords."""
-    before = other_fields.people(packet)
+    before = set(other_fields.people(packet))
     seeding.seed(packet, metadata)
     new = [[name] for name in other_fields.people(packet) if name not in before]
     record(packet, DELETED, keywords.without(new, embedded.owned))
 
 
-def withdraw(packet: Packet, embedded: Keywords, tool: str | None = None) -> None:
+def withdraw(
+    packet: Packet, embedded: Keywords, tool: str | None = None, deleted: Collection[str] = ()
+) -> None:
     """Undo an export. An edited sidecar will replace the image's keywords, so it keeps an up-to-date copy."""
-    _propose(packet, embedded, [], [], tool)
+    _replace(packet, embedded, [], [], tool, deleted)
     before = keywords.read_keywords(packet, tool=tool)
     keep_carried = bool(before.carried) and _must_carry(packet, before)
     _strip(packet, before, keep_carried)
@@ -71,26 +91,69 @@ def propose(
     proposals: Sequence[Keyword],
     accepted: Sequence[Keyword] = (),
     tool: str | None = None,
+    deleted: Collection[str] = (),
 ) -> None:
-    """Replace our proposals and the accepted tags, leaving the owner's keywords as they read before."""
-    _propose(packet, embedded, proposals, accepted, tool)
+    """Replace our proposals and the accepted tags, leaving the owner's keywords as they read before.
+
+    `deleted` has the keys of keywords that the owner has deleted, though some field still holds them.
+    """
+    _replace(packet, embedded, proposals, accepted, tool, deleted)
     if not any(packet.items(name) for name in (PROPOSED, ACCEPTED, CARRIED)):
         seeding.release(packet)
 
 
-def _propose(
+def _replace(
     packet: Packet,
     embedded: Keywords,
     proposals: Sequence[Keyword],
     accepted: Sequence[Keyword],
     tool: str | None,
+    deleted: Collection[str],
 ) -> None:
+    earlier, rejected = rejections.last_written(packet), set(rejections.deleted_by_owner(packet))
     for name in FIELDS:
         packet.remove(name, [written(keyword, name) for keyword in recorded(packet, ACCEPTED)])
     before = keywords.read_keywords(packet, tool=tool)
     packet.clear(ACCEPTED)
-    owned = keywords.combine(embedded, before)
+    owned = keywords.without(keywords.combine(embedded, before), ([key] for key in deleted))
     proposals, accepted = keywords.without(proposals, owned), keywords.without(accepted, owned)
+    _write_keywords(packet, embedded, before, owned, proposals, accepted, tool)
+
+    # The owner has answered a proposal by deleting it, or by giving the photo that keyword.
+    owned_keys, answered = keywords.leaves(owned), rejections.recorded_revisions(packet, ANSWERED)
+    answered += [entry for entry in earlier if entry in rejected or tag_key(entry.keyword[-1]) in owned_keys]
+    if not (proposals or accepted):  # Only the answers that keep the photo untagged are still of use.
+        is_tagged = owned_keys - keywords.partial_keys(owned, {*before.partial, *embedded.partial})
+        answered = [entry for entry in answered if tag_key(entry.keyword[-1]) in owned_keys and not is_tagged]
+    now = _cleaned([*([BRANCH, *keyword] for keyword in proposals), *accepted])
+    _record_revisions(packet, now, [entry for entry in earlier if entry not in rejected], answered)
+
+
+def _record_revisions(
+    packet: Packet, now: list[Keyword], earlier: list[Written], answered: list[Written]
+) -> None:
+    """A keyword keeps its revision for as long as it stays, and new ones share the next."""
+    revisions = {path_key(entry.keyword): entry.revision for entry in earlier}
+    new_revision = max((entry.revision for entry in (*earlier, *answered)), default=0) + 1
+    entries = {
+        path_key(keyword): Written(revisions.get(path_key(keyword), new_revision), keyword) for keyword in now
+    }
+    latest_answers = {path_key(entry.keyword): entry for entry in answered}
+    rejections.record_revisions(packet, WRITTEN, entries.values())
+    rejections.record_revisions(
+        packet, ANSWERED, [entry for key, entry in latest_answers.items() if key not in entries]
+    )
+
+
+def _write_keywords(
+    packet: Packet,
+    embedded: Keywords,
+    before: Keywords,
+    owned: list[Keyword],
+    proposals: Sequence[Keyword],
+    accepted: Sequence[Keyword],
+    tool: str | None,
+) -> None:
     deleted = keywords.without(before.carried, before.owned)
     follows_image = bool(before.carried) or not before.has_a_say
     must_carry = _must_carry(packet, before)
@@ -118,9 +181,8 @@ def _propose(
         # A tool that reads only the first field that is filled would find nothing there but proposals.
         mirror = [] if packet.items(name) else owned
         mirror = mirror + embedded.machine * follows_image
-        texts = [
-            text for keyword in mirror if (text := written(keyword, name)) and text not in packet.items(name)
-        ]
+        present = set(packet.items(name))
+        texts = [text for keyword in mirror if (text := written(keyword, name)) and text not in present]
         packet.add(name, texts)
         record(packet, MIRRORED, [[name, text] for text in texts])
         packet.add(name, [written([BRANCH, *keyword], name) for keyword in proposals])
@@ -131,7 +193,8 @@ def _propose(
         names = [
             part for keyword in proposals for text in keyword for part in {text, *re.split("[|/]", text)}
         ]
-        unowned = (clean(name) for name in names if tag_key(name) not in keywords.leaves(owned))
+        owned_keys = keywords.leaves(owned)
+        unowned = (clean(name) for name in names if tag_key(name) not in owned_keys)
         packet.add(PROPOSED, sorted({BRANCH, *unowned} - {""}))
 
 

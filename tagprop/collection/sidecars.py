@@ -1,4 +1,4 @@
-"""What a photo's keywords are, from inside it and from its sidecars. The owner's latest edit wins."""
+"""What a photo's keywords are, from inside it and from its sidecars."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from tagprop.store.locations import Location
 
 UNREAD = "it cannot be read"  # The start of a problem that may pass.
 # A copy gives files new times in any order, so a smaller difference says nothing.
-LEAST_SECONDS_LATER = 3600
+MIN_SECONDS_LATER = 3600
 
 
 class Holder(NamedTuple):
@@ -29,23 +29,17 @@ class Holder(NamedTuple):
             ours, theirs = (datetime.fromisoformat(holder.keywords.edited) for holder in (self, other))
             if ours != theirs:
                 return ours > theirs
-        return bool(self.modified and other.modified and self.modified > other.modified + LEAST_SECONDS_LATER)
+        return bool(self.modified and other.modified and self.modified > other.modified + MIN_SECONDS_LATER)
 
 
-def latest(image: Holder, sidecars: Sequence[Holder], preferred: str = "") -> Holder:
-    """The one whose keywords count. Where none is later, it is the first sidecar that has any.
+def deciding_file(image: Holder, sidecars: Sequence[Holder], preferred: str = "") -> Holder:
+    """The file whose keywords count: the first sidecar that has any, or says that it has none, or the image.
 
     A sidecar into which we carried keywords is not among them: `owned` applies its edits to the winner's.
     """
     speaking = [holder for holder in sidecars if holder.keywords.has_a_say and not holder.keywords.carried]
     speaking = [holder for holder in speaking if holder.name == preferred] or speaking
-    speaking.sort(key=lambda holder: not holder.keywords.owned)
-    # Geotagging gives an image a new time too, which must not let an empty list in it count.
-    may_win = image.keywords.has_a_say and bool(image.keywords.owned or image.keywords.edited)
-    winner, *others = speaking + [image] * (may_win or not speaking)
-    for other in others:
-        winner = other if other.is_later_than(winner) else winner
-    return winner
+    return min(speaking, key=lambda holder: not holder.keywords.owned, default=image)
 
 
 def owned(winner: Holder, sidecars: Sequence[Holder]) -> list[Keyword]:

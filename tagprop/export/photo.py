@@ -1,7 +1,7 @@
 """One photo's files, as an export needs them. The image is opened only if a sidecar is to be written."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,8 @@ from functools import cached_property
 from tagprop.collection import sidecars
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.folders import Listing
-from tagprop.collection.keywords import Keywords, Rules, once_each, read_keywords
+from tagprop.collection.keywords import Keywords, Rules, leaves, not_moved, once_each, read_keywords, without
+from tagprop.collection.rejections import Written
 from tagprop.collection.seeding import overlaid
 from tagprop.collection.sidecar_names import name_for, name_key, stem_name
 from tagprop.collection.sidecars import Holder
@@ -24,39 +25,59 @@ class Photo:
     listing: Listing
     existing: Mapping[str, bytes]  # Its sidecars.
     rules: Rules
+    deleted: Collection[str] = ()  # The keys of keywords that the scans saw deleted, and a file still has.
+
+    def rejected(self) -> list[Written]:
+        """What the owner has deleted of an earlier export's, and has not given the photo as a keyword."""
+        deletions = [Written(*entry) for holder in self._holders for entry in holder.keywords.rejected]
+        if not deletions:
+            return []
+        winner = self._deciding(self._image, self._holders)
+        return not_moved(deletions, sidecars.owned(winner, self._holders))
 
     def sidecar_that_counts(self) -> str:
         """Else one that we have filled, and else the first."""
-        winner = self._latest(Holder("", Keywords()), self._holders)
+        winner = self._deciding(Holder("", Keywords()), self._holders)
         return winner.name or max(self._holders, key=lambda holder: bool(holder.keywords.carried)).name
 
     def beneath(self, name: str) -> Keywords:
         """The keywords that the photo would have without one sidecar."""
         others = [holder for holder in self._holders if holder.name != name]
-        winner = self._latest(self._image, others)
+        winner = self._deciding(self._image, others)
         of_raw = raw.keywords().owned if winner is self._image and (raw := self._raw_behind(name)) else []
         owned = sidecars.owned(winner._replace(keywords=Keywords(winner.keywords.owned + of_raw)), others)
         as_paths = (
             keyword if keyword[1:] else list(filter(None, keyword[0].split("|"))) for keyword in owned
         )
-        return Keywords(once_each(filter(None, as_paths)), self._image.keywords.machine)
+        kept = without(filter(None, as_paths), ([key] for key in self.deleted))
+        return Keywords(once_each(kept), self._image.keywords.machine, partial=self._image.keywords.partial)
 
     def metadata_for(self, name: str) -> Packet:
         """What a tool would have shown, had it not found that sidecar."""
         others = (Packet(data) for other, data in self.existing.items() if other != name)
         return overlaid((self._raw_behind(name) or self._embedded).as_xmp(), others)
 
-    def keep_overruled(self, name: str) -> None:
-        """Our edit must not make a sidecar's stale keywords look like the owner's latest."""
-        winner = self._latest(self._image, self._holders)
-        for holder in self._holders:
-            is_overruled = holder.keywords.has_a_say and not holder.keywords.carried and holder is not winner
-            if holder.name == name and is_overruled and holder.modified:
+    def keep_time(self, name: str) -> None:
+        """A first scan adds the keywords of a file that is newer than the one that counts.
+
+        So where the photo's files disagree, our edit must not change which of them is the newer.
+        """
+        speaking = [
+            holder
+            for holder in (self._image, *self._holders)
+            if holder.keywords.has_a_say and not holder.keywords.carried
+        ]
+        winner = self._deciding(self._image, self._holders)
+        counted = leaves(winner.keywords.owned)
+        others = [holder for holder in speaking if leaves(holder.keywords.owned) - counted]
+        matters = [*others, winner] if any(other.is_later_than(winner) for other in others) else others
+        for holder in matters:
+            if holder.name == name and holder.modified:
                 with suppress(OSError):  # Some shares let no time be set.
                     os.utime((self.root / name).url, (holder.modified, holder.modified))
 
-    def _latest(self, image: Holder, holders: list[Holder]) -> Holder:
-        return sidecars.latest(
+    def _deciding(self, image: Holder, holders: list[Holder]) -> Holder:
+        return sidecars.deciding_file(
             image, holders, name_for(self.rules.tool, self.path) if self.rules.tool else ""
         )
 

@@ -1,27 +1,32 @@
 """Proposals into XMP sidecars, for the owner's photo tools."""
 
 import hashlib
+import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tagprop.catalog.decisions.entries import Decision
 from tagprop.collection import sidecar_edits as edits
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.folders import Listing, list_folder
 from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.keywords import Keyword, Rules
 from tagprop.collection.our_records import SEEDED
+from tagprop.collection.rejections import Written
 from tagprop.collection.sidecar_names import name_for, stem_name
 from tagprop.collection.sidecars import read_sidecar
 from tagprop.collection.sources.keywords import rules_of
+from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.export.photo import Photo
 from tagprop.export.protocol import Output, Request
+from tagprop.export.selection import SPARE_RANKS, Candidate, select
 from tagprop.export.sidecar_files import (
     LeftAlone,
     check_replaceable,
@@ -30,10 +35,14 @@ from tagprop.export.sidecar_files import (
     replace_sidecar,
     shared_by_hard_link,
 )
+from tagprop.query.photo_tool_rejections import new_rejections
 from tagprop.query.proposals import Proposals
+from tagprop.query.review import Review
 from tagprop.settings import Remembered, locate
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
+
+Action = Literal["create", "update", "delete", "unchanged", "skip"]
 
 _SIGNATURE = b"<!-- TagProp export "
 _PAST_TENSES = {
@@ -61,19 +70,26 @@ class Xmp:
             request.dry_run,
             request.tool,
             request.answers.folder(request.folder),
+            review=request.answers.review,
         )
         counts: Counter[str] = Counter()
         skipped = []
-        for action, path, reason in job.run():
+        for action, path, reason, changes in job.run():
             counts[action] += 1
             if action == "skip":
                 skipped.append({"path": printable(path), "reason": printable(reason)})
                 output.tell(f"Warning: skipped {path}: {reason}")
             elif job.dry_run and action != "unchanged":
-                output.show(f"{action} {path}")
+                output.show(f"{action} {path}: {', '.join(changes) or 'no keyword changes'}")
         if job.is_for_lightroom and not request.undo:
             output.tell(
                 "Lightroom Classic reads sidecars only for camera RAW files, and not for JPEG, TIFF or DNG."
+            )
+        if job.rejections:
+            recorded = "would be" if job.dry_run else "are"
+            output.tell(
+                f"Tags that you deleted in a photo tool, and that {recorded} recorded as rejections: "
+                f"{len(job.rejections):,}. `tagprop decisions` lists them, and can undo them."
             )
         summary = ", ".join(f"{counts[action]:,} {done}" for action, done in _PAST_TENSES.items())
         output.tell(f"Dry run. Sidecars would be: {summary}." if job.dry_run else f"Sidecars: {summary}.")
@@ -86,14 +102,22 @@ class Xmp:
 
 
 class Outcome(NamedTuple):
-    action: Literal["create", "update", "delete", "unchanged", "skip"]
+    action: Action
     path: str
     reason: str = ""
+    changes: Sequence[str] = ()  # Each keyword that comes, after a plus, or goes, after a minus.
 
 
 class _Wanted(NamedTuple):
-    proposals: Sequence[Keyword] = ()
+    candidates: Sequence[Candidate] = ()
     accepted: Sequence[Keyword] = ()
+
+    def without(self, deletions: Iterable[Written]) -> "_Wanted":
+        keys = {tag_key(deletion.keyword[-1]) for deletion in deletions}
+        return _Wanted(
+            [candidate for candidate in self.candidates if tag_key(candidate.keyword[-1]) not in keys],
+            [keyword for keyword in self.accepted if tag_key(keyword[-1]) not in keys],
+        )
 
 
 @dataclass(frozen=True)
@@ -108,6 +132,8 @@ class SidecarExport:
     tool: str | None = None
     folder: str = ""  # The sidecars of images elsewhere stay as they are.
     _hard_linked: set[str] = field(default_factory=set, init=False)
+    review: Review | None = None  # By default, that of the store's own settings.
+    rejections: list[Decision] = field(default_factory=list, init=False)  # Those found so far.
 
     @property
     def is_for_lightroom(self) -> bool:
@@ -141,42 +167,92 @@ class SidecarExport:
                 yield from self._settle(waiting.pop(shown), keywords, listing)
         # The rest may have proposals from before they were tagged.
         for path in waiting.values():
-            if sidecars.of(path) or self._is_apart:
+            if sidecars.of(path) or sidecars.raws_of(path) or self._is_apart:
                 yield from self._settle(path, _Wanted(), listing)
 
     def _proposed(self) -> Iterator[tuple[str, _Wanted]]:
-        tally = self.proposals.standing.tally if self.proposals else None
+        if self.proposals is None:
+            return
+        tally, top = self.proposals.standing.tally, self.proposals.top
         parents = tally.vocabulary.parents if tally else self.snapshot.catalog.summary.parents
-        for table in self.proposals or ():
+        for table in replace(self.proposals, top=top and top + SPARE_RANKS):
             for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
-                by_source: dict[str, list[Keyword]] = {"proposed": [], "owner": []}
+                candidates, accepted = [], []
                 for row in rows:
-                    by_source[row["source"]].append(keyword_of(row["tag"], parents))
-                yield path, _Wanted(*by_source.values())
+                    keyword = keyword_of(row["tag"], parents)
+                    if row["source"] == "owner":
+                        accepted.append(keyword)
+                    else:
+                        candidates.append(Candidate(keyword, row["rank"], row["probability"]))
+                yield path, _Wanted(candidates, accepted)
 
-    def _settle(self, path: str, keywords: _Wanted, listing: Listing) -> Iterator[Outcome]:
-        sidecars = listing.sidecar_names
+    def _settle(self, path: str, wanted: _Wanted, listing: Listing) -> Iterator[Outcome]:
+        """Bring the sidecars of one image up to date, and those of the RAW file that it stands for."""
+        sidecars, deleted = listing.sidecar_names, self._deleted_keywords.get(path, ())
+
+        def photo_with(name: str, sidecar_names: list[str]) -> Photo:
+            existing = {sidecar: read_sidecar(self._root / sidecar) for sidecar in sidecar_names}
+            return Photo(self._root, name, listing, existing, self._rules, deleted)
+
         try:
-            existing = {name: read_sidecar(self._root / name) for name in sidecars.of(path)}
-            photo = Photo(self._root, path, listing, existing, self._rules)
-            name = self._name_for(photo)
-            # Another tool's sidecar keeps its proposals, so that the owner can export for both.
-            others = [] if self.tool and any(keywords) else existing
-            for sidecar_name in dict.fromkeys([name, *others]):
-                wanted = keywords if sidecar_name == name else _Wanted()
-                if any(wanted) and sidecars.is_shared(sidecar_name, path):
-                    raise LeftAlone(
-                        f"{sidecar_name} is the sidecar of another image too. "
-                        f"Give each its own, as {path}.xmp."
-                    )
-                if outcome := self._edit(photo, sidecar_name, wanted):
-                    yield outcome
+            photo = photo_with(path, sidecars.of(path))
+            raws = [photo_with(raw, sidecars.of(raw)) for raw in sidecars.raws_of(path)]
+            wanted = wanted.without(self._reject(path, [photo, *raws]))
+            yield from self._settle_photo(photo, wanted)
+            for raw in raws:
+                yield from self._settle_raw(raw, photo, wanted)
         except (BrokenXmp, Undecodable, LeftAlone, OSError) as error:
-            if any(keywords) or self.proposals is None or isinstance(error, LeftAlone):
+            if any(wanted) or self.proposals is None or isinstance(error, LeftAlone):
                 cause = (
                     f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
                 )
                 yield Outcome("skip", path, cause)
+
+    def _reject(self, path: str, photos: list[Photo]) -> Iterable[Written]:
+        """Record what the owner has deleted since the last run, before our edit removes the evidence."""
+        if not (deletions := [deletion for photo in photos for deletion in photo.rejected()]):
+            return []
+        new = new_rejections(self._review, {printable(path): deletions})
+        if not self.dry_run:
+            self._review.log.add(list(new))
+        self.rejections.extend(new)
+        return new.values()
+
+    def _settle_photo(self, photo: Photo, wanted: _Wanted) -> Iterator[Outcome]:
+        name = self._name_for(photo)
+        # Another tool's sidecar keeps its proposals, so that the owner can export for both.
+        others = [] if self.tool and any(wanted) else photo.existing
+        for sidecar_name in dict.fromkeys([name, *others]):
+            its_keywords = wanted if sidecar_name == name else _Wanted()
+            if any(its_keywords) and photo.listing.sidecar_names.is_shared(sidecar_name, photo.path):
+                raise LeftAlone(
+                    f"{sidecar_name} is the sidecar of another image too. "
+                    f"Give each its own, as {photo.path}.xmp."
+                )
+            yield from filter(None, [self._edit(photo, sidecar_name, its_keywords)])
+
+    def _settle_raw(self, raw: Photo, photo: Photo, wanted: _Wanted) -> Iterator[Outcome]:
+        """Most tools show a RAW file beside its JPEG, with a sidecar of its own. An `a.xmp` serves both."""
+        own = [name for name in raw.existing if name not in photo.existing]
+        if not any(wanted):
+            names = own
+        elif own or self.tool or self._rules.tool:
+            name = self._name_for(raw)
+            names = [] if name in (*photo.existing, stem_name(photo.path)) else [name]
+        else:
+            names = []
+        yield from filter(None, (self._edit(raw, name, wanted) for name in names))
+
+    @cached_property
+    def _review(self) -> Review:
+        return self.review or Review(self.snapshot)
+
+    @cached_property
+    def _deleted_keywords(self) -> dict[str, list[str]]:
+        return {
+            path: [key for key, is_added in json.loads(edits).items() if not is_added]
+            for path, edits in self.snapshot.catalog.keyword_edits()
+        }
 
     @cached_property
     def _rules(self) -> Rules:
@@ -194,26 +270,28 @@ class SidecarExport:
         source = photo.existing.get(name)
         target = (self.out if self.out and self._is_apart else self._root) / name
         current = read_if_there(target) if self._is_apart else source
-        has_our_records = current is not None and edits.has_our_records(Packet(current))
-        if not any(wanted) and not has_our_records:
+        before = Packet() if current is None else Packet(current)
+        proposals = select(wanted.candidates, before, self.proposals.top if self.proposals else None)
+        has_keywords = bool(proposals or wanted.accepted)
+        if not has_keywords and not edits.has_our_records(before):
             return None
         if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
             raise LeftAlone(f"{target} has been edited, or was not written by an export.")
         packet, beneath = Packet() if source is None else Packet(source), photo.beneath(name)
         if self.proposals is None:
-            edits.withdraw(packet, beneath, self._rules.tool)
+            edits.withdraw(packet, beneath, self._rules.tool, photo.deleted)
         else:
-            edits.propose(packet, beneath, *wanted, self._rules.tool)
-            if any(wanted) or packet.has(SEEDED):
+            edits.propose(packet, beneath, proposals, wanted.accepted, self._rules.tool, photo.deleted)
+            if has_keywords or packet.has(SEEDED):
                 edits.seed(packet, photo.metadata_for(name), beneath)
         data: bytes | None = packet.to_bytes()
         if packet.is_ours_and_empty() or (
-            self._is_apart and not (any(wanted) and edits.has_our_records(packet))
+            self._is_apart and not (has_keywords and edits.has_our_records(packet))
         ):
             data = None
         elif self._is_apart:
             data = _signed(packet.to_bytes())
-        elif source is not None and edits.state(packet) == edits.state(Packet(source)):
+        elif source is not None and edits.state(packet) == edits.state(before):
             data = source
         if data == current:
             return Outcome("unchanged", name)
@@ -223,8 +301,11 @@ class SidecarExport:
         if not self.dry_run:
             replace_sidecar(target, self._root / photo.path, current, data)
             if data and not self._is_apart:
-                photo.keep_overruled(name)
-        return Outcome("delete" if data is None else "create" if current is None else "update", name)
+                photo.keep_time(name)
+        was, now = edits.shown_keywords(before), edits.shown_keywords(packet) if data else set()
+        changes = [f"+{text}" for text in sorted(now - was)] + [f"-{text}" for text in sorted(was - now)]
+        action: Action = "delete" if data is None else "create" if current is None else "update"
+        return Outcome(action, name, changes=changes)
 
 
 def _signed(data: bytes) -> bytes:

@@ -155,7 +155,7 @@ class Proposals:
             taught = standing.taught(rows)
             is_taught = ~np.isnan(taught)
             logits[is_taught] = np.where(taught < self.min_precision, -np.inf, odds_of(taught))[is_taught]
-        accepted, given = reviewed.accepted, labelled.given_in_training
+        accepted, given = reviewed.accepted, labelled.given_outside_test
         for known in (given, accepted, reviewed.rejected):
             logits[known.nonzero()] = -np.inf
         for tag_id, into in standing.merged.items():

@@ -6,7 +6,7 @@ from contextlib import chdir
 import numpy as np
 import pytest
 
-from helpers import in_process
+from helpers import cli, in_process
 from tagprop.collection.images import decode
 
 
@@ -22,6 +22,9 @@ def test_each_gives_its_right_answer(shared):
                 "name"
             ]
     expected = {case["name"]: case["tags"] for case in cases if case["tags"]}
+    # One look cannot tell a keyword deleted from one field from one added to the others. A note says so.
+    expected["tag_deleted_in_immich"] = {"a.jpg": ["sea", "wrong"]}
+    assert "fields disagree" in cli("tags", shared / "field-cases/tag_deleted_in_immich/photos").stderr
     assert len(expected) == 27 and {name: found[name] for name in expected} == expected
     assert found["same_leaf_twice"]["a.jpg"] != found["same_leaf_twice"]["b.jpg"]
     folder = shared / "field-cases/keywords_joined_in_one_item/photos"

@@ -172,18 +172,18 @@ ALL = {"dc": ["sea", "Birds", "Heron"], "lr": ["sea", "Birds|Heron"], "digiKam":
 @pytest.mark.parametrize(
     ("toolkit", "changes", "tool", "expected"),
     [
-        (EXIFTOOL, {"digiKam": ["sea"]}, None, ["sea"]),
-        (EXIFTOOL, {"digiKam": ["sea", "new"]}, None, ["new", "sea"]),
-        (EXIFTOOL, {"digiKam": []}, None, []),
-        ("", {"digiKam": ["Birds/Heron", "new"]}, "immich", ["Birds", "Heron", "new"]),
+        (EXIFTOOL, {"digiKam": ["sea"]}, None, ["Birds", "Heron", "sea"]),
+        (EXIFTOOL, {"digiKam": ["sea", "new"]}, None, ["Birds", "Heron", "new", "sea"]),
         (EXIFTOOL, {"dc": [*ALL["dc"], "new"]}, None, ["Birds", "Heron", "new", "sea"]),
-        (ADOBE, {"dc": ["sea", "new"], "lr": ["sea", "new"]}, None, ["new", "sea"]),
-        (ADOBE, {"dc": None, "lr": None}, None, []),
-        ("", {"dc": ["sea"], "lr": ["sea"]}, None, ["sea"]),
+        (ADOBE, {"dc": ["sea", "new"], "lr": ["sea", "new"]}, None, ["Heron", "new", "sea"]),
+        (EXIFTOOL, {"digiKam": []}, "immich", []),
+        ("", {"digiKam": ["Birds/Heron", "new"]}, "immich", ["Birds", "Heron", "new"]),
+        (ADOBE, {"dc": ["sea", "new"], "lr": ["sea", "new"]}, "lightroom", ["new", "sea"]),
+        (ADOBE, {"dc": None, "lr": None}, "lightroom", []),
         ("", {"digiKam": ["sea"]}, "lightroom", ["Birds", "Heron", "sea"]),
     ],
 )
-def test_the_fields_of_the_latest_edit_count(tmp_path, toolkit, changes, tool, expected):
+def test_fields_that_disagree_all_count_unless_a_tool_is_named(tmp_path, toolkit, changes, tool, expected):
     picture(tmp_path / "a.jpg", xmp=sidecar(dc=["inside"]))
     fields = {name: items for name, items in (ALL | changes).items() if items is not None}
     (tmp_path / "a.xmp").write_bytes(by(toolkit, sidecar(**fields)))
@@ -191,19 +191,19 @@ def test_the_fields_of_the_latest_edit_count(tmp_path, toolkit, changes, tool, e
     assert ("--photo-tool" in notes_on(tmp_path, photo_tool=tool)) == (tool is None)
 
 
-def test_the_file_of_the_latest_edit_counts_down_to_no_tags(tmp_path):
+def test_a_newer_file_adds_its_keywords_and_takes_none_away(tmp_path):
     image = picture(tmp_path / "a.jpg", xmp=sidecar(dc=["inside"]))
     (tmp_path / "a.jpg.xmp").write_bytes(sidecar(dc=["full name"]))
     (tmp_path / "a.xmp").write_bytes(sidecar(dc=[]))
     now = image.stat().st_mtime
-    for days, (name, expected) in enumerate(
-        [("a.xmp", ["full name"]), ("a.xmp", []), ("a.jpg", ["inside"]), ("a.jpg.xmp", ["full name"])]
+    for days, (name, added) in enumerate(
+        [("a.jpg", []), ("a.xmp", []), ("a.jpg", ["inside"]), ("a.jpg.xmp", [])]
     ):
         os.utime(tmp_path / name, (now, now + 60 + days * DAY))  # A minute may be only the order of a copy.
-        assert tags_in(tmp_path) == {"a.jpg": expected}
+        assert tags_in(tmp_path) == {"a.jpg": ["full name", *added]}
     for path, day in ((image, "02"), (tmp_path / "a.jpg.xmp", "01"), (tmp_path / "a.xmp", "01")):
         write(path, f"-XMP:MetadataDate=2024:05:{day} 12:00:00+02:00")
-    assert tags_in(tmp_path) == {"a.jpg": ["inside"]}
+    assert tags_in(tmp_path) == {"a.jpg": ["full name", "inside"]}
 
 
 def test_keywords_that_a_catalog_of_the_release_holds_are_still_read():

@@ -16,9 +16,11 @@ from tagprop.collection import sidecar_edits
 from tagprop.collection.folders import list_folder
 from tagprop.collection.keywords import Keywords, combine, leaves, read_keywords
 from tagprop.collection.xmp import Packet
+from tagprop.export.selection import Candidate
 from tagprop.export.xmp import SidecarExport, _Wanted
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
+from tagprop.synthetic import draw_scene
 
 pytestmark = pytest.mark.slow
 
@@ -95,7 +97,7 @@ def test_each_tool_gets_the_name_that_it_reads_and_no_keyword_changes(photos):
     command = ["export", "--store", photos.store, "--format", "xmp", "--include-tagged"]
     os.utime(photos.images / "001.jpg.xmp", (10**9, 10**9))  # So the image's keywords are the later.
     before, tags = set(contents(photos.images)), tags_in(photos.images)
-    assert "R&D <1>" not in tags["001.jpg"]
+    assert set(draw_scene(1)[1]) < set(tags["001.jpg"])
     for flags, name in (
         (["--for", "digiKam"], "009.jpg.xmp"),
         (["--for", "lightroom"], "001.xmp"),
@@ -126,13 +128,17 @@ def test_a_proposal_with_a_comma_never_comes_back_as_the_owners(is_released):
 
 
 FACE = "-RegionInfo={RegionList=[{Name=Bo,Type=Face}]}"
-ONE_PROPOSAL = _Wanted([["boat"]])
+ONE_PROPOSAL = _Wanted([Candidate(["boat"], 1, 0.9)])
 
 
 def settle(folder, wanted, tool=None, photo_tool=None):
     """An export to one photo, or with nothing `wanted` an undo."""
     manifest = Manifest(settings=Settings(images=folder, photo_tool=photo_tool).remembered())
-    job = SidecarExport(SimpleNamespace(manifest=manifest), wanted, tool=tool)
+    job = SidecarExport(
+        SimpleNamespace(manifest=manifest, catalog=SimpleNamespace(keyword_edits=list)),
+        wanted and SimpleNamespace(top=None),
+        tool=tool,
+    )
     outcomes = job._settle("a.jpg", wanted or _Wanted(), list_folder(Location(str(folder)), None, [], []))
     assert "skip" not in [outcome.action for outcome in outcomes]
 

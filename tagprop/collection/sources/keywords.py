@@ -1,21 +1,26 @@
 """The keywords inside the images, and in their XMP sidecars."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tagprop.collection import sidecars
 from tagprop.collection.folders import Listing
+from tagprop.collection.keyword_edits import Edits, apply_edits, edits_since
 from tagprop.collection.keywords import (
     FIELDS_DISAGREE,
+    FLAT_COPY,
     GUESSED_ENCODING,
     Keyword,
     Keywords,
     Rules,
     leaves,
+    not_moved,
     once_each,
+    partial_keys,
     without,
 )
+from tagprop.collection.rejections import Written
 from tagprop.collection.sidecar_names import name_for
 from tagprop.collection.sidecars import Holder
 from tagprop.collection.sources.flat_items import unpacked
@@ -25,10 +30,11 @@ from tagprop.settings import Remembered, Settings
 _DOUBTS = {
     GUESSED_ENCODING: "Images whose IPTC keywords are not UTF-8, and were read as windows-1252: {}. If they "
     "look wrong, name their code page with --encoding.",
-    FIELDS_DISAGREE: "Images whose keyword fields disagree, as when a tool has changed only its own: {}. "
-    "Name the tool that you tag in with --photo-tool, and its fields count.",
+    FIELDS_DISAGREE: "Images whose keyword fields disagree, as when a tool has changed only its own: {}. A "
+    "keyword is kept unless a run has seen it go. With --photo-tool, only that tool's fields count.",
+    FLAT_COPY: "Images with a flat keyword that was passed over as a tool's copy of our proposal: {}. To "
+    "accept a proposal, add it as a hierarchical keyword outside the branch TagProp.",
 }
-_IMAGE_IS_LATER = "Images that were edited after their sidecars, and whose own keywords count instead: {}."
 
 
 def rules_of(settings: Remembered) -> Rules:
@@ -52,23 +58,29 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
         f"{name}: {keywords.problem}" for name, keywords in parsed.items() if keywords.problem
     ]
     for path, embedded in zip(paths, metadata.embedded(paths), strict=True):
-        photo, in_all = _Photo(listing, parsed, settings.photo_tool, findings, path), [embedded]
-        in_all += map(parsed.__getitem__, beside[path])
-        keywords = list(photo.keywords(embedded))
+        in_files = {path: embedded} | {name: parsed[name] for name in beside[path]}
+        has_broken_sidecar = any(
+            parsed[name].problem for name in beside[path] if name not in listing.companions
+        )
+        if path not in listing.images or has_broken_sidecar:
+            findings.in_doubt.add(path)
+        photo = _Photo(listing, in_files, settings.photo_tool, findings, path, *metadata.last_scan(path))
+        keywords, in_all = photo.keywords(), in_files.values()
         machine = once_each(keyword for source in in_all for keyword in source.machine)
         if settings.machine_tags:
             keywords += machine
         else:
             findings.left_out.update(keyword[0] for keyword in machine)
         if keywords:
-            findings.keywords[path] = once_each(unpacked(keywords, settings, findings))
+            findings.keywords[path] = keywords = once_each(unpacked(keywords, settings, findings))
+        if partial_ones := partial_keys(keywords, {key for source in in_all for key in source.partial}):
+            findings.partial[path] = partial_ones
+        if rejected := not_moved(
+            (Written(*entry) for source in in_all for entry in source.rejected), keywords
+        ):
+            findings.rejected[path] = rejected
         if embedded.problem:
             findings.unreadable.append(f"{path}: {embedded.problem}")
-        has_broken_sidecar = any(
-            parsed[name].problem for name in beside[path] if name not in listing.companions
-        )
-        if path not in listing.images or has_broken_sidecar:
-            findings.in_doubt.add(path)
     return findings
 
 
@@ -81,12 +93,37 @@ def _files_beside(listing: Listing, path: str) -> list[str]:
 @dataclass
 class _Photo:
     listing: Listing
-    parsed: Mapping[str, Keywords]
+    parsed: Mapping[str, Keywords]  # Of the image and the files beside it, by name.
     tool: str | None
     findings: Findings
     path: str
+    last_parsed: Mapping[str, Keywords]
+    last_edits: Edits
+    # The keywords of newer files that no scan has read before. Nothing shows that they were deleted.
+    newer: list[Keyword] = field(default_factory=list)
+    overruled: list[Holder] = field(default_factory=list)
 
-    def keywords(self, embedded: Keywords) -> Iterator[Keyword]:
+    def keywords(self) -> list[Keyword]:
+        """Those of the files that count, with the owner's edits to any of the photo's files."""
+        names = self.listing.sidecar_names
+        counted = list(self._of_deciding_files(self.parsed[self.path]))
+        # What darktable's other versions lose, the photo itself keeps.
+        versions = [name for path in self.parsed for name in names.duplicates_of(path)]
+        own = {name: keywords for name, keywords in self.parsed.items() if name not in versions}
+        edits = dict.fromkeys(leaves(self.newer), True) | self.last_edits | edits_since(self.last_parsed, own)
+        keywords, edits = apply_edits(edits, counted, [one for file in own.values() for one in file.owned])
+        if edits := self.last_edits if self.path in self.findings.in_doubt else edits:
+            self.findings.edits[self.path] = edits
+        for holder in self.overruled:
+            if without(holder.keywords.owned, keywords):
+                self.findings.passed_over.see("files with keywords that another file overrules", holder.name)
+        for name in versions:
+            if self.parsed[name].owned:
+                self.findings.read.see("keywords in the sidecar of a duplicate in darktable", self.path)
+                keywords += self.parsed[name].owned
+        return keywords
+
+    def _of_deciding_files(self, embedded: Keywords) -> Iterator[Keyword]:
         names, raws = self.listing.sidecar_names, self.listing.sidecar_names.raws_of(self.path)
         # `a.xmp` serves both. An empty one says nothing of the JPEG, as Lightroom means the RAW file.
         shared = [name for raw in raws for name in names.of(raw)]
@@ -105,29 +142,19 @@ class _Photo:
     def _of_file(self, path: str, embedded: Keywords, names: list[str]) -> Iterator[Keyword]:
         image = Holder(path, embedded, self.listing.modified(path))
         holders = [Holder(name, self.parsed[name], self.listing.modified(name)) for name in names]
-        winner = sidecars.latest(image, holders, name_for(self.tool, path) if self.tool else "")
+        winner = sidecars.deciding_file(image, holders, name_for(self.tool, path) if self.tool else "")
         keywords = sidecars.owned(winner, holders)
         if keywords:
             is_inside = winner is image and embedded.owned
             self.findings.read.see(
                 "keywords inside the image" if is_inside else "keywords in a sidecar", self.path
             )
-        for doubt in winner.keywords.doubts:
+        flat_copies = [FLAT_COPY for holder in holders if FLAT_COPY in holder.keywords.doubts]
+        for doubt in dict.fromkeys(winner.keywords.doubts + flat_copies):
             self.findings.doubts.see(_DOUBTS[doubt], self.path)
         for holder in (image, *holders):
-            if (
-                holder is not winner
-                and holder.keywords.owned
-                and not holder.keywords.carried
-                and leaves(holder.keywords.owned) - leaves(keywords)
-            ):
-                self.findings.passed_over.see(
-                    "files with keywords that a later or another file overrules", holder.name
-                )
-                if winner is image:
-                    self.findings.doubts.see(_IMAGE_IS_LATER, self.path)
+            if holder is not winner and not holder.keywords.carried:
+                self.overruled.append(holder)
+                if holder.name not in self.last_parsed and holder.is_later_than(winner):
+                    self.newer += holder.keywords.owned
         yield from keywords
-        for name in self.listing.sidecar_names.duplicates_of(path):
-            if self.parsed[name].owned:
-                self.findings.read.see("keywords in the sidecar of a duplicate in darktable", self.path)
-                yield from self.parsed[name].owned

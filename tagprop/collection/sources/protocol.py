@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from tagprop.collection.folders import Listing
+from tagprop.collection.keyword_edits import Edits
 from tagprop.collection.keywords import Keyword, Keywords
+from tagprop.collection.rejections import Written
 from tagprop.collection.sightings import Sightings
 from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
@@ -23,6 +25,8 @@ class Findings:
     keywords: dict[str, list[Keyword]] = field(default_factory=dict)
     # By path: the keys of those keywords that leave the photo's list of tags open, such as a face's name.
     partial: dict[str, set[str]] = field(default_factory=dict)
+    edits: dict[str, Edits] = field(default_factory=dict)  # By path, for the next scan to remember.
+    rejected: dict[str, list[Written]] = field(default_factory=dict)  # By path: deleted in a photo tool.
     notes: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # Metadata: each file's name, and what is wrong.
     left_out: Counter[str] = field(default_factory=Counter)  # Other programs' keywords, by their branch.
@@ -62,6 +66,9 @@ class Metadata(Protocol):
         self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
     ) -> Mapping[str, Keywords]:
         """What `parse` makes of each image's files. A run remembers that while a file stays as it is."""
+
+    def last_scan(self, path: str) -> tuple[Mapping[str, Keywords], Edits]:
+        """The keywords that an image and the files beside it had, by name, and the edits seen until then."""
 
 
 class Reader(Protocol):

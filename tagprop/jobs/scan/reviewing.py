@@ -1,19 +1,23 @@
 """The owner's decisions, as a scan finds them: on which of its images they now lie, and the tags' names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tagprop.catalog.decisions.following import moves, possible_edits
 from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed, renamed_levels
-from tagprop.catalog.decisions.log import DecisionLog
+from tagprop.catalog.decisions.log import DecisionLog, LogMissing
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import files_from
+from tagprop.collection.rejections import Written
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.resemblance import judge
+from tagprop.query.photo_tool_rejections import new_rejections
+from tagprop.query.review import Review
 from tagprop.store.artifacts.files import File
-from tagprop.store.locations import some_of
+from tagprop.store.locations import printable, some_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,27 @@ class Decided:
     n_decisions: int
     renames: list[str]  # The ids of their entries.
     moves: list[dict[str, Any]]
+
+
+def record_rejections(context: Context, deleted: Mapping[str, list[Written]]) -> None:
+    """Put the proposals that the owner has deleted in a photo tool into the log. `deleted` is by path."""
+    if not deleted or not (exported := context.last_seen()):
+        return
+    review = Review(exported, context.settings)
+    try:
+        new = new_rejections(review, {printable(path): entries for path, entries in deleted.items()})
+        review.log.add(list(new))
+    except LogMissing:  # `read_decisions` refuses the run, unless the loss is allowed.
+        return
+    except OSError as error:
+        context.journal.warn(f"The tags that you deleted in a photo tool cannot be recorded: {error}")
+        return
+    if new:
+        rejections = some_of([f"{entry.tag} on {entry.path}" for entry in new])
+        context.journal.note(
+            f"Tags that you deleted in a photo tool are now rejections: {rejections}. `tagprop decisions` "
+            "lists them, and can undo them."
+        )
 
 
 def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesaurus) -> Decided:

@@ -16,10 +16,13 @@ import pyarrow as pa
 from tagprop.cluster.idle import WorkNeeded
 from tagprop.collection.dating import dates_of
 from tagprop.collection.folders import Listing
+from tagprop.collection.keyword_edits import Edits
 from tagprop.collection.keywords import Keywords
+from tagprop.collection.rejections import Written
 from tagprop.collection.sidecars import unread
 from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.sources.protocol import Findings, TagSource
+from tagprop.collection.spelling import tag_key
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
@@ -28,6 +31,8 @@ TAGGED = pa.schema(
     {
         "path": pa.binary(),
         "tags": pa.list_(pa.string()),  # In JSON: a tag's text, or a keyword's levels.
+        "partial": pa.list_(pa.string()),  # Some of those, in the same form.
+        "edits": pa.string(),
         "test": pa.bool_(),
         "in_doubt": pa.bool_(),
         "sidecars": pa.string(),
@@ -42,6 +47,7 @@ class Tagged(NamedTuple):
     tags: set[str]
     keywords: Counter[tuple[str, ...]]
     first: dict[tuple[str, ...], tuple[str, int]]  # The first path with each keyword, and its place there.
+    rejected: dict[str, list[Written]]  # By path.
     has_unread: bool = False  # Whether a sidecar could not be read this time.
 
 
@@ -49,11 +55,10 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
     """`share` has rows of the listing. Those that are files of the run have their `embedded` keywords."""
     listing, files = listing_in(share), share.filter(share["embedded"].is_valid())
     paths = list(map(os.fsdecode, files["path"].to_pylist()))
-    embedded = dict(zip(paths, files["embedded"].to_pylist(), strict=True))
-    metadata = _ScannedMetadata(
-        Location(settings.images or ""), listing, embedded, share["sidecars"], may_read
-    )
-    tagged, encode = Tagged(TAGGED.empty_table(), Findings(), set(), Counter(), {}), cache(json.dumps)
+    metadata = _ScannedMetadata(Location(settings.images or ""), listing, files, share["sidecars"], may_read)
+    tagged, encode = Tagged(TAGGED.empty_table(), Findings(), set(), Counter(), {}, {}), cache(json.dumps)
+    partial: dict[str, list[str]] = {}
+    edits: dict[str, Edits] = {}
     entries: dict[str, list[str]] = {path: [] for path in paths}
     tested, in_doubt = set[str](), set[str]()
     for source in sources:
@@ -69,12 +74,18 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
             for place, keyword in enumerate(keywords):
                 tagged.keywords[keyword] += 1
                 tagged.first.setdefault(keyword, (path, place))
+                if tag_key(keyword[-1]) in findings.partial.get(path, ()):
+                    partial.setdefault(path, []).append(encode(keyword))
+        edits |= findings.edits
+        tagged.rejected.update(findings.rejected)
         in_doubt |= findings.in_doubt
         tagged.remarks.add_remarks(findings)
     dates = dates_of(listing, rules_of(settings), paths, metadata)
     columns = [
         files["path"],
         [entries[path] for path in paths],
+        [partial.get(path, []) for path in paths],
+        [json.dumps(edits[path]) if path in edits else "" for path in paths],
         [path in tested for path in paths],
         [path in in_doubt for path in paths],
         list(map(metadata.to_remember, paths)),
@@ -88,11 +99,16 @@ class _ScannedMetadata:
         self,
         root: Location,
         listing: Listing,
-        embedded: dict[str, str],
+        files: pa.Table,
         remembered: pa.ChunkedArray,
         may_read: bool,
     ) -> None:
-        self._root, self._listing, self._embedded = root, listing, embedded
+        self._root, self._listing = root, listing
+        paths = list(map(os.fsdecode, files["path"].to_pylist()))
+        self._embedded, self._last_embedded, self._last_edits = (
+            dict(zip(paths, files[column].to_pylist(), strict=True))
+            for column in ("embedded", "last_embedded", "last_edits")
+        )
         self._remembered, self._may_read = remembered, may_read
         self._records: dict[str, list[object]] = {}
         self._names: dict[str, list[str]] = {}
@@ -128,6 +144,13 @@ class _ScannedMetadata:
                     self._records[name] = [*entry, parsed[name].to_text()]
         self._parsed |= parsed
         return parsed
+
+    def last_scan(self, path: str) -> tuple[Mapping[str, Keywords], Edits]:
+        records, edits = self._earlier_records, self._last_edits[path]
+        texts = {name: records[name][2] for name in self._names.get(path, ()) if name in records}
+        texts[path] = self._last_embedded[path]
+        parsed = {name: self._parse(text) for name, text in texts.items() if text is not None}
+        return parsed, json.loads(edits) if edits else {}
 
     def to_remember(self, path: str) -> str:
         """The size, stamp and keywords of each of an image's sidecars that was read, as JSON."""

@@ -16,12 +16,14 @@ from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.matching import match_paths, match_rest_by_ends
 from tagprop.collection.hierarchy import Hierarchy
+from tagprop.collection.rejections import Written
 from tagprop.collection.sources.protocol import Findings, TagSource
 from tagprop.collection.sources.table import Table, check_matches, note_on_ends, table_of
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.collection.word_list import ListedWord
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan import listing
+from tagprop.jobs.scan.reviewing import record_rejections
 from tagprop.jobs.scan.shares import TAGGED, Tagged, tag_share
 
 _SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
@@ -95,6 +97,7 @@ def tag_files(
         for tagged in _tag_shares(context, engine, by_share, earlier):
             engine.append("from_shares", tagged.files)
             totals.add(tagged)
+    record_rejections(context, totals.rejected)
     in_use = {*(catalog.vocabulary if catalog else ()), *totals.tags}
     in_use.update(tag for (tag,) in engine.rows("SELECT DISTINCT unnest(tags) FROM from_table"))
     keywords = Counter(word.keyword for word in words)
@@ -108,9 +111,11 @@ def tag_files(
         f"""SELECT path, size, stamp, content, problem, embedded, coalesce(sidecars, '') AS sidecars,
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
             coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id,
-            CASE WHEN taken IS NOT NULL THEN coalesce(named.date, taken) END AS taken, shown
+            CASE WHEN taken IS NOT NULL THEN coalesce(named.date, taken) END AS taken,
+            coalesce(last_partial, named.partial, []) AS partial, coalesce(edits, '') AS edits, shown
         FROM untagged LEFT JOIN from_table USING (path) LEFT JOIN named USING (path) LEFT JOIN (
-            SELECT path, tags AS last_tags FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
+            SELECT path, tags AS last_tags, partial AS last_partial
+            FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
         ) USING (path)""",
     )
     engine.drop("untagged", "from_table", "from_shares", "named")
@@ -125,12 +130,14 @@ class _Totals:
     keywords: Counter[tuple[str, ...]] = field(default_factory=Counter)
     # Of equally common spellings the first counts, however the files were shared out.
     first: dict[tuple[str, ...], tuple[str, int]] = field(default_factory=dict)
+    rejected: dict[str, list[Written]] = field(default_factory=dict)
     has_unread: bool = False
 
     def add(self, tagged: Tagged) -> None:
         self.has_unread |= tagged.has_unread
         self.remarks.add_remarks(tagged.remarks)
         self.tags |= tagged.tags
+        self.rejected |= tagged.rejected
         self.keywords.update(tagged.keywords)
         self.first |= {key: min(place, self.first.get(key, place)) for key, place in tagged.first.items()}
 
@@ -139,14 +146,26 @@ def _tag_shares(
     context: Context, engine: Engine, sources: Sequence[TagSource], earlier: str
 ) -> Iterator[Tagged]:
     """A file whose folder is away is in no share of the listing, so those get shares of their own."""
+    # A photo that has moved keeps what the scans have seen of its keywords.
+    engine.make(
+        "moved",
+        f"""SELECT path, '' AS sidecars, gone.embedded, edits
+        FROM (FROM untagged ANTI JOIN {earlier} USING (path)) JOIN (
+            SELECT content, arg_min(embedded, path) AS embedded, arg_min(edits, path) AS edits
+            FROM {earlier} ANTI JOIN untagged USING (path) GROUP BY content
+        ) gone USING (content)""",
+    )
     engine.make(
         "shares",
-        f"""SELECT path, kind, listed.size, listed.stamp, note, embedded, sidecars,
+        f"""SELECT path, kind, listed.size, listed.stamp, note, untagged.embedded, edits AS last_edits,
+            if($1, sidecars, NULL) AS sidecars, if($1, remembered.embedded, NULL) AS last_embedded,
             coalesce(share, -1 - row_number() OVER () // {listing.FILES_A_SHARE}) AS share
-        FROM listed FULL JOIN untagged USING (path)
-        LEFT JOIN (SELECT path, sidecars FROM {earlier} WHERE ?) USING (path)""",
+        FROM listed FULL JOIN untagged USING (path) LEFT JOIN (
+            SELECT path, sidecars, embedded, edits FROM {earlier} UNION ALL FROM moved
+        ) remembered USING (path)""",
         context.has_same_keyword_rules(),
     )
+    engine.drop("moved")
     cluster, waiting = context.cluster, list[pa.Table]()
     task = partial(tag_share, sources, context.settings, not cluster.is_idle)
     n_shares, n_done = engine.value("SELECT count(DISTINCT share) FROM shares"), 0
@@ -160,11 +179,11 @@ def _tag_shares(
 
 def _named(hierarchy: Hierarchy, table: pa.Table) -> pa.Table:
     """A keyword's name follows from all the others, so the shares gave each as its path, in JSON."""
-    lists = table["tags"].combine_chunks()
-    encoded = pc.dictionary_encode(lists.values)
-    entries = map(json.loads, encoded.dictionary.to_pylist())
-    names = pa.array(
-        [entry if isinstance(entry, str) else hierarchy.tag_of(entry) for entry in entries], pa.string()
-    )
-    named = pa.ListArray.from_arrays(lists.offsets, names.take(encoded.indices))
-    return table.set_column(table.schema.get_field_index("tags"), "tags", named)
+    for column in ("tags", "partial"):
+        lists = table[column].combine_chunks()
+        encoded = pc.dictionary_encode(lists.values)
+        entries = map(json.loads, encoded.dictionary.to_pylist())
+        names = [entry if isinstance(entry, str) else hierarchy.tag_of(entry) for entry in entries]
+        named = pa.ListArray.from_arrays(lists.offsets, pa.array(names, pa.string()).take(encoded.indices))
+        table = table.set_column(table.schema.get_field_index(column), column, named)
+    return table

@@ -15,7 +15,7 @@ from scipy import sparse
 from tagprop.compiled import Array
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.base import Artifact, Record
-from tagprop.store.artifacts.files import File, files_in
+from tagprop.store.artifacts.files import FILE_SCHEMA, File, files_in
 from tagprop.store.artifacts.rows import (
     ROWS,
     Check,
@@ -218,12 +218,12 @@ class Catalog(Artifact[CatalogSummary], Rows):
         }
 
     def rows_given(self, tag_id: int) -> Array:
-        """The training rows that have a tag from the owner's table or files, ascending."""
+        """The rows, test images aside, that have a tag from the owner's table or files, ascending."""
         return self._given_by_tag.indices[slice(*self._given_by_tag.indptr[tag_id : tag_id + 2])]
 
     @cached_property
     def _given_by_tag(self) -> sparse.csc_array:
-        return self.given_in_training.tocsc()
+        return self.given_outside_test.tocsc()
 
     @cached_property
     def labels(self) -> sparse.csr_array:
@@ -284,6 +284,18 @@ class Catalog(Artifact[CatalogSummary], Rows):
 
     def files(self) -> Iterator[File]:
         return chain.from_iterable(map(files_in, self.file_tables()))
+
+    @property
+    def has_all_file_columns(self) -> bool:
+        """The catalogs of earlier releases lack the last ones."""
+        return self._has(FILES, FILE_SCHEMA.names[-1])
+
+    def keyword_edits(self) -> Iterator[tuple[str, str]]:
+        """The path and the `edits` of each file that has any."""
+        for piece in self._partitions if self.has_all_file_columns else ():
+            table = piece.table(FILES, ["path", "edits"]).filter(pc.field("edits") != "")
+            paths = map(os.fsdecode, table["path"].to_pylist())
+            yield from zip(paths, table["edits"].to_pylist(), strict=True)
 
     def file_tables(self) -> Iterator[pa.Table]:
         return (piece.table(FILES) for piece in self._partitions)

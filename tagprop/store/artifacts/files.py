@@ -22,6 +22,8 @@ FILE_SCHEMA = pa.schema(
         "test": pa.bool_(),
         "id": pa.int32(),
         "taken": pa.string(),
+        "partial": pa.list_(pa.string()),
+        "edits": pa.string(),
     }
 )
 
@@ -41,6 +43,8 @@ class File:
     test: bool = False
     id: int = -1
     taken: str | None = None  # As `dates_of` gives it. Empty if it has none, and None until it is read.
+    partial: Sequence[str] = ()  # Those of its tags that alone do not make it tagged, such as a face's name.
+    edits: str = ""  # The keywords that the scans saw the owner add or delete, as JSON.
 
 
 def as_table(records: Sequence[Any], record_type: type, schema: pa.Schema) -> pa.Table:

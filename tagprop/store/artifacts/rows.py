@@ -132,17 +132,20 @@ class Rows:
 
     @cached_property
     def given(self) -> sparse.csr_array:
-        """Rows × tags, as the owner's table or files have them. Decisions apply on top of these."""
+        """Rows × tags, as the owner's table or files have them. Decisions apply on top of these.
+
+        A row that is not complete may have some: faces' names, and keywords that answer our proposals.
+        """
         return self._matrix("given")
 
     @cached_property
     def tagged(self) -> Array:
-        """The rows with given tags. A row without any is complete too, once review is done."""
-        return np.diff(self.given.indptr) > 0
+        """The complete rows with given tags. A row without any is complete too, once review is done."""
+        return self.complete & (np.diff(self.given.indptr) > 0)
 
     @cached_property
-    def given_in_training(self) -> sparse.csr_array:
-        return only_rows(self.given, self.training)
+    def given_outside_test(self) -> sparse.csr_array:
+        return only_rows(self.given, ~self.test)
 
     @cached_property
     def reviewed(self) -> Reviewed:
@@ -163,8 +166,11 @@ class Rows:
     @cached_property
     def partial_labels(self) -> sparse.csr_array:
         """Rows × tags: 1 or −1 for the few known labels of rows that are not complete."""
-        signs = self._matrix("accepted").astype(np.int8) - self._matrix("rejected").astype(np.int8)
-        return only_rows(signs, ~self.complete & ~self.test)
+        is_open = ~self.complete & ~self.test
+        given, accepted, rejected = (
+            only_rows(self._matrix(column), is_open) for column in ("given", "accepted", "rejected")
+        )
+        return ((given + accepted) > rejected).astype(np.int8) - rejected.astype(np.int8)
 
     def _matrix(self, column: str) -> sparse.csr_array:
         tag_ids = self._column(column).combine_chunks()

@@ -1,0 +1,39 @@
+"""Proposals that the owner has deleted in a photo tool go into the log, as rejections that can be undone."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+
+from tagprop.catalog.decisions.entries import Decision
+from tagprop.collection.hierarchy import SEPARATOR
+from tagprop.collection.rejections import Written, path_key
+from tagprop.collection.spelling import tag_key
+from tagprop.query.review import Review
+
+
+def new_rejections(review: Review, deleted: Mapping[str, Iterable[Written]]) -> dict[Decision, Written]:
+    """An entry for each deletion that the log lacks. `deleted` is by path, as `printable` gives it.
+
+    A sidecar shows a deletion until the next export. An entry's id follows from the deletion, so the log gets
+    it once, and an undo lasts.
+    """
+    tally = review.current()
+    catalog, ledger = review.catalog, review.ledger
+    rows, found = catalog.rows_at(list(deleted)), {}
+    # A no to a tag says nothing of the wider tag that it has since been merged into.
+    merged = {tag_key(rename.tag) for rename in ledger.renames if rename.merges}
+    for (path, row), sha256 in zip(rows.items(), catalog.sha256s(list(rows.values())), strict=True):
+        image = {"content": sha256, "path": path, "untagged": not catalog.tagged[row]}
+        for deletion in deleted[path]:
+            names = (SEPARATOR.join(deletion.levels), deletion.levels[-1])
+            name = next((name for name in names if tally.find(name) is not None), None)
+            if name is None or tag_key(name) in merged:
+                continue
+            identity = f"{sha256} {deletion.revision} {path_key(deletion.keyword)}"
+            entry_id = hashlib.sha256(identity.encode()).hexdigest()[:32]
+            # A decision that the owner has made since the export stands.
+            is_as_exported = tally.state(row, name) == ("clear" if deletion.is_proposal else "accept")
+            if is_as_exported and entry_id not in ledger.steps:
+                entry = {"id": entry_id, "action": "reject", "tag": tally.tags[tally.tag_id(name)]}
+                found[entry_id] = image | entry, deletion
+    drafts = review.log.drafted([entry for entry, _ in found.values()])
+    return dict(zip(drafts, (deletion for _, deletion in found.values()), strict=True))

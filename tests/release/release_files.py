@@ -3,6 +3,7 @@
 import shutil
 
 STORES = ["exact", "approximate", "vectors"]
+TAUGHT = "taught"  # One more, for the releases that have lessons, checks and renames.
 
 
 def _files(folder):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = ["04c151d"]
+FIRST_RELEASE = "04c151d"
+RELEASES = [FIRST_RELEASE, "6655786"]
 
 ROOT = Path(__file__).parents[2]
 PROBE = Path(__file__).with_name("release_probe.py")

@@ -5,98 +5,36 @@ the command takes seconds. It must not import `helpers`, which needs today's pri
 """
 
 import argparse
-import csv
-import hashlib
-import io
 import json
 import logging
-import os
 import pickle
-import socket
 import sys
-import threading
-import time
-from contextlib import ExitStack, suppress
-from functools import cache
+from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
-import pyarrow.parquet as pq
 import release_surface
+import release_teaching
 from distributed import Client, LocalCluster
-from PIL import Image
+from release_asking import (
+    TOKEN,
+    command,
+    csv_table,
+    json_lines,
+    must,
+    parquet_table,
+    parsed,
+    reply_of,
+    sha256_of,
+    web,
+)
 from release_estimators import CASES, behaviour
-from release_files import STORES, back_up, restore, sidecars
-from typer.testing import CliRunner
+from release_files import STORES, TAUGHT, back_up, restore, sidecars
 
 import tagprop
 from tagprop_flows.cli import app
 
-TOKEN = "a-token-for-the-probe"
 # The last of every ten images has no tags.
 TAGGED, ACCEPTED, REJECTED, DONE, TAKEN_BACK, MOVED = (f"{seed:03}.jpg" for seed in (1, 9, 19, 29, 39, 49))
-
-
-def command(*arguments):
-    """A command's standard output. A failure is an answer too, so that it hides no other difference."""
-    result = CliRunner().invoke(app, list(map(str, arguments)))
-    return result.stdout if result.exit_code == 0 else f"FAILED: {result.exception!r} {result.output}"
-
-
-def must(*arguments):
-    output = command(*arguments)
-    assert not output.startswith("FAILED"), output
-
-
-def parsed(parse, output):
-    return output if output.startswith("FAILED") else parse(output)
-
-
-def json_lines(text):
-    return [json.loads(line) for line in text.splitlines()]
-
-
-def csv_table(text):
-    def cell(value):
-        with suppress(ValueError):
-            return float(value)
-        return value
-
-    reader = csv.DictReader(io.StringIO(text))
-    rows = [{name: cell(value) for name, value in row.items()} for row in reader]
-    return {"columns": {name: index for index, name in enumerate(reader.fieldnames or [])}, "rows": rows}
-
-
-def parquet_table(file):
-    table = pq.read_table(file)
-    return {"columns": {field.name: str(field.type) for field in table.schema}, "rows": table.to_pylist()}
-
-
-def sha256_of(collection, name):
-    """A store of vectors alone knows an image by its path."""
-    images = collection / "images"
-    data = name.encode() if collection.name == "vectors" else next(images.rglob(name)).read_bytes()
-    return hashlib.sha256(data).hexdigest()
-
-
-@cache
-def web(store):
-    """A client of `tagprop ui`, which serves from a thread until the probe ends."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    arguments = ["ui", "--store", str(store), "--host", "127.0.0.1", "--port", str(port)]
-    os.environ["TAGPROP_UI_TOKEN"] = TOKEN
-    server = threading.Thread(target=app, args=[arguments], daemon=True)
-    server.start()
-    # The server drops a connection after an error or a pause, which would fail the next request on it.
-    headers = {"Authorization": f"Bearer {TOKEN}", "Connection": "close"}
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=300, trust_env=False)
-    while server.is_alive():
-        with suppress(httpx.ConnectError):
-            client.get("/static/site.css")
-            return client
-        time.sleep(0.05)
-    raise RuntimeError(f"`tagprop ui` cannot serve {store}.")
 
 
 def decide(collection, *choices):
@@ -267,21 +205,9 @@ def web_answers(collection):
     upload, answers = (collection.parent / "newcomer.jpg").read_bytes(), {}
     for request in requests:
         method, url = request.split()
-        answers[request] = _reply(client.request(method, url, content=upload if method == "POST" else None))
-    answers["POST /sign-in"] = _reply(client.post("/sign-in", data={"token": TOKEN}))
+        answers[request] = reply_of(client.request(method, url, content=upload if method == "POST" else None))
+    answers["POST /sign-in"] = reply_of(client.post("/sign-in", data={"token": TOKEN}))
     return answers
-
-
-def _reply(response):
-    kind = response.headers.get("content-type", "").partition(";")[0]
-    found = {"status": response.status_code, "type": kind}
-    if kind == "application/json":
-        # An error's wording may change.
-        body = response.json()
-        found["body"] = body if response.is_success else {key: type(body[key]).__name__ for key in body}
-    elif kind == "image/jpeg":
-        found["size"] = Image.open(io.BytesIO(response.content)).size
-    return found
 
 
 def leave_out_corrected(by_store):
@@ -317,7 +243,7 @@ def change_answers(collection):
         },
         command("rollback", *store, "--to", 1),
     )
-    reply = _reply(decide(collection, (TAKEN_BACK, "accept", "day")))
+    reply = reply_of(decide(collection, (TAKEN_BACK, "accept", "day")))
     if reply["status"] == 200:
         reply["body"] = [entry | {"id": "id" in entry, "time": "time" in entry} for entry in reply["body"]]
     answers["decide"] = {
@@ -343,6 +269,7 @@ def main():
     parser.add_argument("--write", action="store_true")
     given = parser.parse_args()
     folder, found = given.folder, {name: {} for name in STORES}
+    can_teach = (folder / TAUGHT).exists()  # The tests draw that collection only for a release that can.
     with ExitStack() as stack:
         cluster = given.scheduler or stack.enter_context(
             LocalCluster(
@@ -357,6 +284,8 @@ def main():
         client = stack.enter_context(Client(cluster, set_as_default=False))
         if given.write:
             write_stores(folder, client)
+            if can_teach:
+                release_teaching.write_store(folder / TAUGHT, client)
             found["estimators"] = dict(write_pickles(folder))
             back_up(folder)
         for name in STORES:
@@ -365,7 +294,10 @@ def main():
             found[name]["web"] = web_answers(folder / name)
             found[name]["commands"] = command_answers(folder / name, client.scheduler.address)
             found[name]["changes"] = change_answers(folder / name)
-        leave_out_corrected(found)
+        if can_teach:
+            found[TAUGHT] = release_teaching.answers(folder / TAUGHT, client)
+        else:
+            leave_out_corrected(found)
         restore(folder)
         found["interface"] = {
             "commands": release_surface.commands(app),

@@ -10,20 +10,24 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
+from distributed import Client, LocalCluster
+from PIL import ExifTags, Image
 from release_comparison import differences, fields, incompatibilities
 from release_estimators import CASES, behaviour
-from release_files import STORES, restore, sidecars
-from release_history import RELEASES, install, probe, public_names
+from release_files import STORES, TAUGHT, restore, sidecars
+from release_history import FIRST_RELEASE, RELEASES, install, probe, public_names
+from release_teaching import LESSONS, RENAMED
 from sklearn.base import clone
 
 import tagprop
 from helpers import Collection, assert_same_scores, scores, sidecar
+from servers import ON_LOOPBACK, running
 from tagprop.collection.xmp import Packet
 from tagprop.store import upkeep
 from tagprop.store.artifacts.neighbours import Neighbours
@@ -32,10 +36,13 @@ from tagprop.synthetic import draw_scene
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
 
 ANSWERS = ["commands", "exports", "python", "web"]
+TAUGHT_ANSWERS = [*ANSWERS, "next run", "decisions"]
 IMAGES = 60
 STEM_NAMES = "export --format XMP --stem-names --dry-run"
-# The release wrote CSV into `--out p.parquet`. Without such an ending it is still CSV, as the answers show.
+# The first release wrote CSV into `--out p.parquet`. Without such an ending it is still CSV.
 FORMAT_BY_ENDING = "/export/--format/default was 'csv', and is None"
+first_release_only = pytest.mark.parametrize("release", [FIRST_RELEASE], indirect=True)
+later_releases_only = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
 KILLED_RUN = """
 import os, signal, sys
 from tagprop import Settings
@@ -73,6 +80,22 @@ def write_vectors(collection, names):
     (collection / "embeddings.txt").write_text("\n".join(names))
 
 
+def write_photos_to_teach(images):
+    """Half have no tags, so that there is enough to check. Some have a date, and two have a copy."""
+    (images / "copies").mkdir(parents=True)
+    for seed in range(IMAGES):
+        (picture, tags), path, exif = draw_scene(seed), images / f"{seed:03}.jpg", Image.Exif()
+        if seed < 12:
+            taken = f"2019:{seed + 1:02}:15 12:00:00"
+            exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+        picture.save(path, quality=90, exif=exif, xmp=sidecar(dc=tags) if seed % 10 == 0 else b"")
+        if seed % 10 in (2, 4, 6, 8):
+            branches = [f"Sky|{tags[0]}", *tags[1:]]
+            path.with_name(f"{path.name}.xmp").write_bytes(sidecar(dc=tags, lr=branches))
+    shutil.copy(images / "031.jpg", images / "copies")
+    Image.open(images / "032.jpg").save(images / "copies/032.jpg", quality=80)
+
+
 def write_collections(folder):
     exact, approximate, vectors = (Collection(folder / name).populate(IMAGES) for name in STORES)
     write_keywords(exact)
@@ -84,22 +107,20 @@ def write_collections(folder):
     draw_scene(1000)[0].save(folder / "newcomer.jpg", quality=90)
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def release(request, tmp_path_factory):
-    """A release, the folder of all that it wrote, and what the probe found under it."""
-    base = tmp_path_factory.mktemp(f"release-{request.param}")
-    folder, packages, names = base / "collections", install(request.param, base), public_names(request.param)
+def write_with(commit, base):
+    folder, packages, names = base / "collections", install(commit, base), public_names(commit)
     write_collections(folder)
+    if commit != FIRST_RELEASE:
+        write_photos_to_teach(folder / TAUGHT / "images")
     found = probe(folder, "--write", "--names", *names, packages=packages)
+    restore(folder)
     assert len(found["modules"]) == 2, "the driver and its worker"
     for files in found["modules"].values():
         assert files and all(Path(file).is_relative_to(packages) for file in files), files
-    return SimpleNamespace(folder=folder, packages=packages, names=names, found=found)
+    return SimpleNamespace(commit=commit, folder=folder, packages=packages, names=names, found=found)
 
 
-@pytest.fixture(scope="session")
-def today(release, client):
-    """What the probe finds under today's code, in the release's stores."""
+def probe_today(release, client):
     try:
         found = probe(release.folder, "--scheduler", client.scheduler.address, "--names", *release.names)
     finally:
@@ -108,6 +129,25 @@ def today(release, client):
         assert tagprop.__file__ in files
         assert not any(Path(file).is_relative_to(release.packages) for file in files)
     return found
+
+
+@pytest.fixture(scope="session")
+def releases(tmp_path_factory, client):
+    """Each release writes once and is probed once, in whatever order the tests ask for them."""
+    written = cache(lambda commit: write_with(commit, tmp_path_factory.mktemp(f"release-{commit}")))
+    return SimpleNamespace(written=written, probed=cache(lambda commit: probe_today(written(commit), client)))
+
+
+@pytest.fixture(params=RELEASES)
+def release(request, releases):
+    """A release, the folder of all that it wrote, and what the probe found under it."""
+    return releases.written(request.param)
+
+
+@pytest.fixture
+def today(release, releases):
+    """What the probe finds under today's code, in the release's stores."""
+    return releases.probed(release.commit)
 
 
 @pytest.fixture(params=STORES)
@@ -121,9 +161,9 @@ def run_again(collection, client):
     return tagprop.run(tagprop.Settings(store=collection / "store"), client)
 
 
-def n_skipped(collection):
-    """More can be decoded than the release could, so the files that it skipped are read once more."""
-    return len(list(collection.glob("images/broken.jpg")))
+def n_skipped(release, collection):
+    """More can be decoded than the first release could, so the files that it skipped are read once more."""
+    return len(list(collection.glob("images/broken.jpg"))) if release.commit == FIRST_RELEASE else 0
 
 
 def formats_of(store):
@@ -147,15 +187,35 @@ def test_the_release_stored_all_that_is_to_be_checked(release):
         assert release.found[name]["exports"]["export --since 1"]["rows"]
 
 
+@later_releases_only
+def test_the_release_stored_lessons_checks_renames_and_every_record_of_a_sidecar(release):
+    taught = release.found[TAUGHT]
+    python, log = taught["python"], taught["exports"]["decisions"]
+    assert {"ask", "define", "rename", "undo", "follow"} <= {entry["action"] for entry in log}
+    assert any(entry.get("bulk") for entry in log) and any(entry.get("merges") for entry in log)
+    assert {question["basis"] for tag in LESSONS for question in python[f"questions {tag}"]} == {"answers"}
+    assert python["status"]["checks"]["answered"] >= 40 and python["status"]["checks"]["waiting"] >= 8
+    assert set(RENAMED) <= set(python["vocabulary"])
+    assert not {"cactus", *RENAMED.values()} & set(python["vocabulary"])
+    assert {"identical", "alike"} <= {group["kind"] for group in python["duplicates"]}
+    assert [hit["path"] for hit in python["by date"]] == ["002.jpg", "003.jpg", "004.jpg", "005.jpg"]
+    written = "".join(sidecars(release.folder / TAUGHT / "images").values())
+    records = {"Proposed", "Accepted", "Carried", "Mirrored", "Deleted", "Seeded"}
+    assert set(re.findall(r"<tagprop:(\w+)", written)) == records
+
+
 def test_the_probe_asked_every_json_command_and_every_route_of_the_api(release):
     interface, exact = release.found["interface"], release.found["exact"]
+    questions = list(exact["commands"])
+    replies = exact["web"] | {"POST /api/decisions": exact["changes"]["decide"]["reply"]}
+    if taught := release.found.get(TAUGHT):
+        questions += [*taught["commands"], *taught["next run"]["commands"]]
+        replies |= taught["web"] | taught["decisions"]["replies"]
     with_json = {name for name, flags in interface["commands"].items() if "--json" in flags}
-    assert with_json == {question.split()[0] for question in exact["commands"]}
+    assert with_json == {question.split()[0] for question in questions}
     answered = {
-        re.sub(r"[0-9a-f]{64}", "{}", request.partition("?")[0])
-        for request, reply in (
-            exact["web"] | {"POST /api/decisions": exact["changes"]["decide"]["reply"]}
-        ).items()
+        re.sub(r"[0-9a-f]{16,}", "{}", request.partition("?")[0])
+        for request, reply in replies.items()
         if reply["status"] == 200
     }
     assert set(interface["routes"]) <= answered
@@ -185,6 +245,25 @@ def test_a_released_store_gives_the_same_answers(release, today, store, kind):
     assert differences(released, today[store][kind]) == []
 
 
+@later_releases_only
+@pytest.mark.parametrize("kind", TAUGHT_ANSWERS)
+def test_a_taught_store_gives_the_same_answers(release, today, kind):
+    assert differences(release.found[TAUGHT][kind], today[TAUGHT][kind]) == []
+
+
+@later_releases_only
+def test_no_taught_image_gains_or_loses_tags(release, today):
+    assert today[TAUGHT]["commands"]["tags"] == release.found[TAUGHT]["commands"]["tags"]
+
+
+@later_releases_only
+def test_the_taught_sidecars_need_no_rewriting_and_are_undone_as_before(release, today):
+    written, released = sidecars(release.folder / TAUGHT / "images"), release.found[TAUGHT]["sidecars"]
+    assert today[TAUGHT]["sidecars"]["export"] == written
+    assert today[TAUGHT]["sidecars"]["undo"] == released["undo"] != written
+
+
+@first_release_only
 def test_stem_names_are_written_though_the_other_name_exists(release, today):
     """The release edited whichever sidecar there was, which Lightroom then did not read."""
     assert "create 009.xmp" in set(today["exact"]["exports"][STEM_NAMES]) - set(
@@ -218,6 +297,7 @@ def test_a_released_log_takes_new_decisions(release, today, store):
     assert current["entries"] == len(release.found[store]["exports"]["decisions"]) + 1
 
 
+@first_release_only
 @pytest.mark.parametrize("tree", ["images", "tree"])
 def test_an_export_adds_to_the_released_sidecars_only_the_metadata_that_they_hid(release, today, tree):
     written, current = sidecars(release.folder / "exact" / tree), today["exact"]["changes"][f"export {tree}"]
@@ -237,20 +317,21 @@ def test_an_undo_gives_what_the_releases_gives(release, today, tree):
 
 
 def test_a_new_run_describes_nothing_and_keeps_the_papers_scores(release, released_collection, client):
-    """It looks for copies, and `sigma-kernel` is fitted again. After that there is nothing to do."""
-    store, is_kernel = released_collection / "store", released_collection.name == "approximate"
+    """Only the first release's `sigma-kernel` is fitted again. After that there is nothing to do."""
+    store = released_collection / "store"
+    is_refitted = (release.commit, released_collection.name) == (FIRST_RELEASE, "approximate")
     before = scores(store)
     stored = run_again(released_collection, client)
     expected = {
-        "read": n_skipped(released_collection),
+        "read": n_skipped(release, released_collection),
         "described": 0,
         "searched_pairs": 0,
-        "trained": is_kernel,
+        "trained": is_refitted,
     }
     assert differences(expected, stored.status()["last_run"]) == []
     assert stored.vocabulary == release.found[released_collection.name]["python"]["vocabulary"]
     assert scores(store).keys() == before.keys()
-    if not is_kernel:
+    if not is_refitted:
         assert_same_scores(scores(store), before)
     assert run_again(released_collection, client).status()["last_run"]["outcome"] == "unchanged"
 
@@ -267,7 +348,7 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
     stored = run_again(released_collection, client)
     expected = {
         "outcome": "published",
-        "read": 0 if is_vectors else 1 + n_skipped(released_collection),
+        "read": 0 if is_vectors else 1 + n_skipped(release, released_collection),
         "described": 1,
     }
     assert differences(expected, stored.status()["last_run"]) == []
@@ -278,6 +359,7 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
         np.testing.assert_array_equal(values[rows], released["values"])
 
 
+@first_release_only
 @pytest.mark.parametrize("stage", ["neighbours", "evaluate", "publish"])
 def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(release, client, stage):
     collection = release.folder / "exact"
@@ -296,6 +378,22 @@ def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(r
         assert_same_scores({key: score for key, score in scores(store).items() if key in before}, before)
     finally:
         restore(release.folder)
+
+
+def test_a_worker_with_the_release_is_refused(release, tmp_path):
+    images = release.folder / "exact/images"
+    with (
+        LocalCluster(n_workers=0, **ON_LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        worker = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--host", "127.0.0.1"]
+        worker += ["--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--nthreads", 1]
+        refusal = rf"Worker .* has TagProp version [\d.]+, and needs {re.escape(tagprop.__version__)}"
+        with (
+            running(worker, tmp_path / "worker.log", {"PYTHONPATH": str(release.packages)}, tmp_path),
+            pytest.raises(tagprop.InputError, match=refusal),
+        ):
+            tagprop.run(tagprop.Settings(images=images, store=tmp_path / "store"), client)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -22,6 +22,8 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
     command: dask scheduler --host scheduler --port 8786 --dashboard-address scheduler:8787
+    environment: &dashboard
+      BOKEH_ALLOW_WS_ORIGIN: 127.0.0.1,localhost  # By default any page may open the dashboard's websockets.
     ports: ["127.0.0.1:8787:8787"]
 
   worker:
@@ -29,15 +31,16 @@ services:
     command: >-
       dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit ${WORKER_MEMORY:-6GB}
       --dashboard-address 127.0.0.1:0
+    environment: *dashboard
     depends_on: [scheduler]
     deploy:
       replicas: ${WORKERS:-2}
 
   prefect:
     <<: *service
-    command: prefect server start --host prefect --port 4200
-    environment:
-      PREFECT_UI_API_URL: http://127.0.0.1:4200/api
+    # It allows no foreign origin, and needs a secret. It generates that in the volume `home`, where the
+    # schedule finds it.
+    command: python -m tagprop_flows.prefect_server prefect 4200
     depends_on: [scheduler]  # For its image.
     ports: ["127.0.0.1:4200:4200"]
     healthcheck:
@@ -70,4 +73,4 @@ services:
 
 volumes:
   data:  # The store, and the log of decisions. Back that up.
-  home:  # Models, compiled code and Prefect's database.
+  home:  # Models, compiled code, and Prefect's database and secret.

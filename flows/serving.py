@@ -23,6 +23,7 @@ from tagprop.store.locations import Location
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 
+from .access import chosen_secret, protect_server, secret_file
 from .tagging import tag_collection
 from .watchdog import end_with_this_process
 from .watching import hand_down
@@ -48,6 +49,8 @@ def serve(config: Path) -> None:
             f"Serving '{settings.cron}' ({settings.timezone}). Prefect: {api.removesuffix('/api')}",
             file=sys.stderr,
         )
+        if not chosen_secret() and secret_file(api).exists():
+            print(f"Prefect's page asks for the line in {secret_file(api)}", file=sys.stderr)
         tag_collection.serve(
             name=f"{''.join(filter(str.isalnum, store.name))}-{fingerprint(store.url)[:6]}",
             schedules=[schedule],
@@ -91,7 +94,8 @@ def _server(port: int) -> Iterator[str]:
             "Otherwise choose another `prefect_port`."
         ) from None
     api = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    protect_server(api)
+    command = [sys.executable, "-m", "tagprop_flows.prefect_server", "127.0.0.1", str(port)]
     environment = {**os.environ, "PREFECT_API_URL": api}
     # In its own session the server outlasts Ctrl-C, and can record that the schedule is paused.
     with subprocess.Popen(

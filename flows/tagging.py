@@ -17,10 +17,14 @@ from tagprop.settings import Settings
 from tagprop.store.lock import BusyError, LockedError
 from tagprop.store.manifest import Manifest
 
+from .access import prepare_access
 from .artifacts import FlowObserver
 from .starting import STARTED_CLIENT, has_server
 from .watchdog import end_with_this_process
 from .watching import tell_of_crash, watched_settings
+
+# A flow reaches its server before its own code runs, so this cannot wait until one is called.
+prepare_access()
 
 
 def _is_transient(_task: Any, _run: Any, state: Any) -> bool:

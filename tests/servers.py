@@ -86,32 +86,33 @@ def inbox():
             server.shutdown()
 
 
+def prefect_client(home, port):
+    return {"PREFECT_HOME": str(home), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+
+
+def prefect_secret_file(environment):
+    port = httpx.URL(environment["PREFECT_API_URL"]).port
+    return Path(environment["PREFECT_HOME"], f"tagprop/127.0.0.1-{port}.secret")
+
+
 @contextmanager
 def prefect_server(home):
+    """Gives the environment of its clients, which find its secret in their home."""
     [port] = free_ports(1)
-    environment = {"PREFECT_HOME": str(home), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
-    command = [
-        sys.executable,
-        "-m",
-        "prefect",
-        "server",
-        "start",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--no-ui",
-    ]
-    with running(command, home / "server.log", environment):
+    environment = prefect_client(home, port)
+    command = [sys.executable, "-m", "tagprop_flows.prefect_server", "127.0.0.1", port]
+    with running(command, home / "server.log", environment | {"PREFECT_UI_ENABLED": "false"}):
         wait_until(lambda: answers(f"{environment['PREFECT_API_URL']}/health"), pause=0.5)
         yield environment
 
 
 def prefect_request(environment, method, path, body=None):
     """The server answers 503 while its database is busy, and its own client then asks again too."""
+    url = f"{environment['PREFECT_API_URL']}/{path}"
+    user, password = prefect_secret_file(environment).read_text().strip().split(":")
 
     def answered():
-        response = httpx.request(method, f"{environment['PREFECT_API_URL']}/{path}", json=body, timeout=60)
+        response = httpx.request(method, url, json=body, auth=(user, password), timeout=60)
         return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
 
     response = wait_until(answered, 60, 0.2).raise_for_status()
@@ -120,6 +121,24 @@ def prefect_request(environment, method, path, body=None):
 
 def prefect_query(environment, kind, **filters):
     return prefect_request(environment, "POST", f"{kind}/filter", filters)
+
+
+def assert_closed_to_strangers(api):
+    """A Prefect server refuses a request without its secret, and lets no foreign page read or send."""
+    url, foreign = f"{api}/deployments/filter", {"Origin": "https://other.example"}
+    for credentials in (None, ("tagprop-generated", "a guess")):
+        response = httpx.post(url, json={}, headers=foreign, auth=credentials, timeout=60)
+        assert response.status_code == 401 and "access-control-allow-origin" not in response.headers
+    preflight = httpx.options(url, headers=foreign | {"Access-Control-Request-Method": "POST"}, timeout=60)
+    assert preflight.status_code == 400 and "access-control-allow-origin" not in preflight.headers
+
+
+def dashboard_admits(dashboard, origin):
+    """Whether a page of that origin gets past the origin check of a Dask dashboard's websocket."""
+    headers = {"Connection": "Upgrade", "Upgrade": "websocket", "Origin": origin}
+    headers |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "c2l4dGVlbiBieXRlcyAuLg=="}
+    with httpx.stream("GET", f"{dashboard}/status/ws", headers=headers, timeout=60) as response:
+        return {101: True, 403: False}[response.status_code]
 
 
 def self_signed(folder):

@@ -11,6 +11,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, performance_report
 from distributed.system import MEMORY_LIMIT
 
+from tagprop.cluster.dashboard import only_our_origins
 from tagprop.cluster.mapping import GPU, Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
@@ -59,21 +60,25 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
     workers, memory = local_workers(settings, usual_worker_gb)
     # Where the memory allows fewer workers than there are cores, `fast` computes on those that are left.
     shared = {} if settings.workers else {THREADS: os.environ.get(THREADS) or str(CPU_COUNT // workers)}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Port .* is already in use")
-        local = LocalCluster(
-            n_workers=0 if gpus else workers,
-            memory_limit=int(memory),
-            threads_per_worker=1,
-            env=shared,
-            host="127.0.0.1",
-            protocol="tcp://",
-            dashboard_address=settings.dashboard,
-            worker_dashboard_address="127.0.0.1:0",
-            # A failed task reaches the user through the driver.
-            silence_logs=logging.CRITICAL,
-        )
-    with local, Client(local, set_as_default=False) as client:
+    with only_our_origins(settings.dashboard), ExitStack() as stack:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Port .* is already in use")
+            local = LocalCluster(
+                n_workers=0 if gpus else workers,
+                memory_limit=int(memory),
+                threads_per_worker=1,
+                env=shared,
+                host="127.0.0.1",
+                # Whoever reaches a cluster can run code, and every user of the machine reaches loopback.
+                # So the cluster admits only the holders of a key that Dask generates for it.
+                protocol="tls://",
+                security=True,
+                dashboard_address=settings.dashboard,
+                worker_dashboard_address="127.0.0.1:0",
+                # A failed task reaches the user through the driver.
+                silence_logs=logging.CRITICAL,
+            )
+        client = stack.enter_context(Client(stack.enter_context(local), set_as_default=False))
         if gpus:
             for number in range(workers):
                 gpu = gpus[number] if number < len(gpus) else ""

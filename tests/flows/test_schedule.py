@@ -6,7 +6,16 @@ import psutil
 import pytest
 
 from helpers import COMMAND, cli, wait_until
-from servers import answers, dask_cluster, free_ports, inbox, prefect_query, prefect_request, running
+from servers import (
+    answers,
+    dask_cluster,
+    free_ports,
+    inbox,
+    prefect_client,
+    prefect_query,
+    prefect_request,
+    running,
+)
 
 
 def write_config(collection, tail="", **settings):
@@ -41,7 +50,7 @@ def test_a_bad_schedule_is_named(collection, settings, message):
 def test_a_schedule_fires_on_its_own_server_and_picks_up_new_images(collection, tmp_path):
     [port] = free_ports(1)
     config = write_config(collection, cron="* * * * *", timezone="Europe/Paris", prefect_port=port, workers=1)
-    server = {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    server = prefect_client(tmp_path / "home", port)
 
     def finished_runs():
         return (
@@ -109,7 +118,7 @@ def test_runs_never_overlap_and_cancelling_stops_the_dask_work(collection, prefe
 @pytest.mark.slow
 def test_a_schedule_goes_on_after_a_reboot_and_its_bad_nights_are_heard_of(collection, tmp_path):
     [port], calls = free_ports(1), tmp_path / "calls"
-    server = {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    server = prefect_client(tmp_path / "home", port)
     environment = {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     environment |= {"PYTHONPATH": str(Path(__file__).parents[1]), "CALLS_FILE": str(calls)}
     slow = '[functions.slow]\nfunction = "own_descriptors:slow"\nversion = "1"\ndistance = "l2"\n'

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from tagprop.secret_files import read_or_create_secret, read_secret
+from tagprop_flows.secret_files import read_or_create_secret, read_secret
 
 
 def mode(path):

@@ -35,6 +35,7 @@ from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 MOST_ROWS_OF_ALL, MOST_ACCEPTED_IN_BULK = 50_000_000, 200_000
+MAX_TOP_WITHOUT_LIMIT = 20
 _IMAGES_A_PASS = 512
 
 
@@ -266,12 +267,15 @@ class Answers:
         tag_ids = [tag_id for branch in self.branches(tags, standing.tally) for tag_id in branch.tag_ids]
         only_tags, folder = tuple(standing.names(tag_ids)), self.folder(folder)
         proposals = Proposals(standing, top, include_tagged, min_precision, None, only_tags, folder)
-        is_unbounded = top is None and not min_precision
-        n_rows = proposals.n_wanted() * len(only_tags or self.catalog.vocabulary) if is_unbounded else 0
+        n_tags = len(only_tags or self.catalog.vocabulary)
+        n_an_image = min(top or n_tags, n_tags)
+        # A short list is what the largest collections need every night, so its rows have no limit.
+        is_short = top is not None and top <= MAX_TOP_WITHOUT_LIMIT
+        n_rows = 0 if is_short or min_precision else proposals.n_wanted() * n_an_image
         if n_rows > MOST_ROWS_OF_ALL:
             raise InputError(
-                f"Every tag of every image makes {n_rows:,} rows, past the limit of "
-                f"{MOST_ROWS_OF_ALL:,}. Use --top N."
+                f"{n_an_image:,} tags for each image make {n_rows:,} rows, past the limit of "
+                f"{MOST_ROWS_OF_ALL:,}. Use a smaller --top N, or --min-precision."
             )
         return proposals
 

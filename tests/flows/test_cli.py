@@ -7,7 +7,7 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
-from helpers import cli, cli_json, contents, proposals, scores, wait_until
+from helpers import cli, cli_json, contents, proposals, rows_of, scores, wait_until
 from servers import prefect_query
 from tagprop import InputError
 from tagprop.model.variants import PAPER_VARIANTS
@@ -108,8 +108,10 @@ def test_export(finished, tmp_path):
 
 def test_exporting_everything_is_refused_past_its_limit(finished, monkeypatch):
     monkeypatch.setattr(answers, "MOST_ROWS_OF_ALL", 100)
-    with pytest.raises(InputError, match="765 rows"):
-        proposals(finished.store, None, False)
+    for top in (None, 9999):
+        with pytest.raises(InputError, match="765 rows"):
+            proposals(finished.store, top, False)
+    assert len(rows_of(proposals(finished.store, 5, False))) > 100
 
 
 def test_odd_names_survive_and_stay_text_in_a_spreadsheet(collection):

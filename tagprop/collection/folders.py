@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ from tagprop.collection.sidecar_owners import owners_of
 from tagprop.collection.sightings import Sightings
 from tagprop.collection.walking import Entry, Found, Walk, matches, suffix_of
 from tagprop.errors import InputError
-from tagprop.store.locations import Location
+from tagprop.store.locations import EXAMPLES, Location, printable
 
 
 class TooManyFiles(Exception):
@@ -36,6 +36,7 @@ class Listing:
     left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
     failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
     passed_over: Sightings = field(default_factory=Sightings)
+    other_kinds: Counter[str] = field(default_factory=Counter)  # Files that are not read, by their extension.
 
     @cached_property
     def sidecar_names(self) -> Sidecars:
@@ -75,7 +76,7 @@ def list_folder(
             raise TooManyFiles
     listing = listing_of(root, everything, include, exclude)
     if not listing.images:
-        raise no_images(root, include, exclude)
+        raise no_images(root, include, exclude, listing.other_kinds)
     return listing
 
 
@@ -96,6 +97,8 @@ def listing_of(root: Location, found: Found, include: Sequence[str], exclude: Se
                 picasa_files[path] = Entry(size, stamp)
         else:
             listing.passed_over.see("files of other kinds", path)
+            if not matches(path, exclude):
+                listing.other_kinds[posixpath.splitext(path)[1].lower() or "without an extension"] += 1
     for folder in found.ignored:
         listing.passed_over.see("folders that hold no originals", folder)
     _pair_raw_files(listing)
@@ -105,9 +108,19 @@ def listing_of(root: Location, found: Found, include: Sequence[str], exclude: Se
     return listing
 
 
-def no_images(root: Location, include: Sequence[str], exclude: Sequence[str]) -> InputError:
+def no_images(
+    root: Location, include: Sequence[str], exclude: Sequence[str], other_kinds: Counter[str]
+) -> InputError:
     advice = "Check `include` and `exclude`." if include or exclude else "If it is a share, is it mounted?"
-    return InputError(f"{root} holds no images. {advice}")
+    left_out = f" {note_on_other_kinds(other_kinds)}" if other_kinds else ""
+    return InputError(f"{root} holds no images. {advice}{left_out}")
+
+
+def note_on_other_kinds(counts: Counter[str]) -> str:
+    kinds = sorted(counts, key=lambda kind: (-counts[kind], kind))
+    shown = [f"{counts[kind]:,} {printable(kind)}" for kind in kinds[:EXAMPLES]]
+    more = ", …" if len(kinds) > EXAMPLES else ""
+    return f"Files that were left out for their kind: {counts.total():,} ({', '.join(shown)}{more})."
 
 
 def _pair_raw_files(listing: Listing) -> None:

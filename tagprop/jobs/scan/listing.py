@@ -3,6 +3,7 @@
 import os
 import time
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import with_shown
-from tagprop.collection.folders import Listing, listing_of, no_images
+from tagprop.collection.folders import Listing, listing_of, no_images, note_on_other_kinds
 from tagprop.collection.grids.grid import in_batches
 from tagprop.collection.sidecar_names import family_of
 from tagprop.collection.survey import folders_of, vector_paths
@@ -19,7 +20,7 @@ from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.settings import Settings
-from tagprop.store.locations import Location
+from tagprop.store.locations import Location, some_of
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
 FILES_A_SHARE = 4000
@@ -43,6 +44,15 @@ class Listed(NamedTuple):
     failures: dict[str, str]  # What could not be looked at, and why.
     folders: list[int]  # Their fingerprints, in order.
     seconds: float  # As one thread would take.
+
+
+class _Digest(NamedTuple):
+    """What a worker sends of the folders that it has listed."""
+
+    table: pa.Table
+    fingerprints: list[int]
+    other_kinds: Counter[str]
+    ignored: set[str]
 
 
 def list_files(context: Context, engine: Engine) -> Listed:
@@ -78,12 +88,20 @@ def _list_folders(context: Context, engine: Engine) -> list[int]:
     root, store = folders_of(settings)
     walk = Walk(root, store, settings.exclude, partial(_digest, root, settings.include, settings.exclude))
     findings = walk.findings(partial(_on_workers, context), _n_legs(context))
-    for number, (table, fingerprints) in enumerate(findings):
-        shares = pa.array(table["share"].to_numpy() + (number << 32))
-        engine.append("listed", with_shown(table.drop_columns("share").append_column("share", shares)))
-        folders += fingerprints
+    other_kinds, ignored = Counter[str](), set[str]()
+    for number, digest in enumerate(findings):
+        shares = pa.array(digest.table["share"].to_numpy() + (number << 32))
+        engine.append("listed", with_shown(digest.table.drop_columns("share").append_column("share", shares)))
+        folders += digest.fingerprints
+        other_kinds.update(digest.other_kinds)
+        ignored |= digest.ignored
     if not engine.count(f"listed WHERE kind = '{IMAGE}'"):
-        raise no_images(walk.root, settings.include, settings.exclude)
+        raise no_images(walk.root, settings.include, settings.exclude, other_kinds)
+    # These are no warnings, as most collections have videos, and a quiet run would tell of them each night.
+    if other_kinds:
+        context.journal.note(note_on_other_kinds(other_kinds))
+    if ignored:
+        context.journal.note(f"Waste baskets and caches that were left out: {some_of(sorted(ignored))}.")
     return sorted(folders)
 
 
@@ -118,10 +136,9 @@ def _on_workers(context: Context, step: Callable[[Leg], Step], legs: list[Leg]) 
     return context.cluster.map_light("scan-folders", step, legs)
 
 
-def _digest(
-    root: Location, include: Sequence[str], exclude: Sequence[str], found: Found
-) -> tuple[pa.Table, list[int]]:
-    return _table_of(listing_of(root, found, include, exclude)), found.fingerprints()
+def _digest(root: Location, include: Sequence[str], exclude: Sequence[str], found: Found) -> _Digest:
+    listing = listing_of(root, found, include, exclude)
+    return _Digest(_table_of(listing), found.fingerprints(), listing.other_kinds, found.ignored)
 
 
 def _table_of(listing: Listing) -> pa.Table:

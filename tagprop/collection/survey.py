@@ -9,6 +9,7 @@ from itertools import chain, islice
 from tagprop.collection.folders import Listing, TooManyFiles, list_folder
 from tagprop.collection.hierarchy import Hierarchy
 from tagprop.collection.inria import InriaSet
+from tagprop.collection.sources.limits import within_limits
 from tagprop.collection.sources.protocol import Findings, Metadata, Reader, TagSource
 from tagprop.collection.sources.registry import SOURCES
 from tagprop.collection.tables import Annotation
@@ -29,7 +30,7 @@ class Survey:
 
     def read_tags(self, paths: Sequence[str], metadata: Metadata) -> tuple[Findings, Thesaurus]:
         """What all the sources say together. They may speak of more images than `paths`."""
-        together, all_findings = Findings(), [reader(paths, metadata) for reader in self.readers]
+        together, all_findings = Findings(), [within_limits(read(paths, metadata)) for read in self.readers]
         keywords = Counter(word.keyword for word in self.words)
         in_use: set[str] = set()
         for findings in all_findings:

@@ -1,8 +1,8 @@
 """Tag tables, whatever their format: from columns and rows to each path's tags."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from tagprop.collection.grids.cells import NotTags, cell_text, number_in, tags_i
 from tagprop.collection.grids.grid import Grid, column_key
 from tagprop.collection.grids.opening import read_grid
 from tagprop.collection.grids.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
+from tagprop.collection.tag_limits import problem_with
 from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
 from tagprop.store.locations import Location
@@ -44,6 +45,22 @@ class Annotation:
         )
 
 
+class MergedRows:
+    """The annotation of each path, in time that is linear in the rows however many of them name one path."""
+
+    def __init__(self) -> None:
+        self._tags: dict[str, dict[str, None]] = defaultdict(dict)
+        self._tested: set[str] = set()
+
+    def add(self, path: str, tags: Iterable[str], test: bool) -> None:
+        self._tags[path].update(dict.fromkeys(tags))
+        if test:
+            self._tested.add(path)
+
+    def annotations(self) -> dict[str, Annotation]:
+        return {path: Annotation(list(tags), path in self._tested) for path, tags in self._tags.items()}
+
+
 class TagTable(NamedTuple):
     """Each row is a path as it is written, its tags, and whether it tests."""
 
@@ -52,10 +69,10 @@ class TagTable(NamedTuple):
 
     def entries(self) -> dict[str, Annotation]:
         """By the path as it is written. This uses the rows up."""
-        entries: dict[str, Annotation] = {}
-        for path, tags, test in self.rows:
-            entries[path] = Annotation(list(tags), test).joined(entries.get(path))
-        return entries
+        merged = MergedRows()
+        for row in self.rows:
+            merged.add(*row)
+        return merged.annotations()
 
 
 def read_table(location: Location, settings: Remembered) -> TagTable:
@@ -115,6 +132,8 @@ def _rows(
             path, tags, split = cell_text(cells[path_column]), tags_of(cells), "train"
         except NotTags as error:
             raise InputError(f"{grid.location}, row {line}: {error}.") from None
+        if problem := problem_with(tags):
+            raise InputError(f"{grid.location}, row {line}: {problem}.")
         if not path:
             if tags:
                 raise InputError(f"{grid.location}, row {line}: there are tags but no path.")

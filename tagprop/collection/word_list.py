@@ -9,6 +9,7 @@ from tagprop.collection.grids.delimited import DELIMITERS, MOST_TITLE_ROWS, numb
 from tagprop.collection.grids.grid import column_key
 from tagprop.collection.separators import COMMAS, SEMICOLONS
 from tagprop.collection.spelling import spelling
+from tagprop.collection.tag_limits import problem_with
 from tagprop.collection.user_files import read_text
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
@@ -49,6 +50,9 @@ def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
     words = list(islice((word for word in found if word.keyword), MOST_WORDS + 1))
     if len(words) > MOST_WORDS:
         raise InputError(f"{location} is past the limit of {MOST_WORDS:,} words.")
+    for word in words:
+        if problem := problem_with(["|".join(word.keyword), *word.synonyms]):
+            raise InputError(f"{location}: {problem}.")
     if not words:
         raise InputError(f"{location} lists no words. Put one on each line.")
     return words

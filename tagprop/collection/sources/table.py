@@ -8,7 +8,8 @@ from tagprop.collection.inria import InriaSet
 from tagprop.collection.matching import PathMatcher, roots_of
 from tagprop.collection.path_ends import match_ends, name_of
 from tagprop.collection.sources.protocol import Findings, Reader
-from tagprop.collection.tables import Annotation, TagTable, read_table
+from tagprop.collection.tables import MergedRows, TagTable, read_table
+from tagprop.collection.tag_limits import MAX_TAGS_AN_IMAGE, TOO_MANY_TAGS
 from tagprop.errors import InputError
 from tagprop.settings import Settings
 from tagprop.store.locations import EXAMPLES, Location, printable, some_of
@@ -26,20 +27,22 @@ class Table:
         """Only the rows that may match a file are kept, so memory follows the images and not the table."""
         table, files = table_of(settings), [*listing.images, *listing.companions, *listing.left_out]
         matcher, by_name = PathMatcher(files, settings.images), cache(lambda: _by_name(files))
-        matched: dict[str, Annotation] = {}
-        doubtful: dict[str, dict[str, Annotation]] = defaultdict(dict)
+        of_files = MergedRows()
+        of_names: dict[str, MergedRows] = defaultdict(MergedRows)
         unmatched: dict[str, None] = {}
         n_more = 0
         for written, tags, test in table.rows:
             if (path := matcher.match(written)) is not None:
-                matched[path] = Annotation(list(tags), test).joined(matched.get(path))
+                of_files.add(path, tags, test)
                 continue
             if (name := name_of(written, is_written=True)) in by_name():
-                doubtful[name][written] = Annotation(list(tags), test).joined(doubtful[name].get(written))
+                of_names[name].add(written, tags, test)
             elif len(unmatched) >= _MOST_PATHS_TOLD_APART and written not in unmatched:
                 n_more += 1
                 continue
             unmatched[written] = None
+        matched = of_files.annotations()
+        doubtful = {name: rows.annotations() for name, rows in of_names.items()}
         roots, by_ends = roots_of(settings.images), dict[str, str]()
         matches = [
             (match, rows[match.written])
@@ -55,6 +58,8 @@ class Table:
         for path, annotation in matched.items():
             photo = listing.companions.get(path, path)
             findings.annotations[photo] = annotation.joined(findings.annotations.get(photo))
+            if len(findings.annotations[photo].tags) > MAX_TAGS_AN_IMAGE:
+                raise too_many_tags(settings, photo)
         for photo in filter(
             lambda photo: photo in listing.images and findings.annotations[photo].tags, findings.annotations
         ):
@@ -83,6 +88,10 @@ def table_of(settings: Settings) -> TagTable:
         if settings.tags
         else InriaSet(settings.inria or "").table()
     )
+
+
+def too_many_tags(settings: Settings, path: str) -> InputError:
+    return InputError(f"{printable(settings.tags or '')}, the rows of {printable(path)}: {TOO_MANY_TAGS}.")
 
 
 def note_on_ends(count: int, written: str, path: str) -> str:

@@ -21,6 +21,7 @@ from tagprop.collection.keywords import Keywords
 from tagprop.collection.rejections import Written
 from tagprop.collection.sidecars import unread
 from tagprop.collection.sources.keywords import rules_of
+from tagprop.collection.sources.limits import within_limits
 from tagprop.collection.sources.protocol import Findings, TagSource
 from tagprop.collection.spelling import tag_key
 from tagprop.jobs.scan.listing import listing_in
@@ -62,7 +63,7 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
     entries: dict[str, list[str]] = {path: [] for path in paths}
     tested, in_doubt = set[str](), set[str]()
     for source in sources:
-        findings = source.open(settings, listing)(paths, metadata)
+        findings = within_limits(source.open(settings, listing)(paths, metadata))
         for path, annotation in findings.annotations.items():
             entries.setdefault(path, []).extend(map(encode, annotation.tags))
             tagged.tags.update(annotation.tags)

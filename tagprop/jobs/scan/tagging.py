@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, chain, islice
@@ -18,7 +18,8 @@ from tagprop.catalog.matching import match_paths, match_rest_by_ends
 from tagprop.collection.hierarchy import Hierarchy
 from tagprop.collection.rejections import Written
 from tagprop.collection.sources.protocol import Findings, TagSource
-from tagprop.collection.sources.table import Table, check_matches, note_on_ends, table_of
+from tagprop.collection.sources.table import Table, check_matches, note_on_ends, table_of, too_many_tags
+from tagprop.collection.tag_limits import MAX_TAGS_AN_IMAGE
 from tagprop.collection.thesaurus import Thesaurus
 from tagprop.collection.word_list import ListedWord
 from tagprop.jobs.context import Context
@@ -69,15 +70,24 @@ def load_table(context: Context, engine: Engine) -> list[str]:
         FROM matched SEMI JOIN repeated USING (path) GROUP BY path""",
     )
     engine.drop("written", "matched")
+    crowded = f"SELECT path FROM from_table WHERE len(tags) > {MAX_TAGS_AN_IMAGE} AND list_unique(tags) > ?"
+    for (path,) in engine.rows(f"{crowded} ORDER BY path LIMIT 1", MAX_TAGS_AN_IMAGE):
+        raise too_many_tags(settings, os.fsdecode(path))
     return notes
 
 
 def _as_table(rows: Iterable[tuple[str, Sequence[str], bool]], first_line: int) -> pa.Table:
     """A path has one row here, however many it had: the engine cannot spill what it joins into lists."""
-    by_path: dict[str, Sequence[str]] = {}
+    by_path: dict[str, Collection[str]] = {}
+    repeated: dict[str, dict[str, None]] = {}
     tested = set()
     for path, tags, test in rows:
-        by_path[path] = tuple(dict.fromkeys([*by_path[path], *tags])) if path in by_path else tags
+        if path not in by_path:
+            by_path[path] = tags
+        else:
+            if path not in repeated:
+                by_path[path] = repeated[path] = dict.fromkeys(by_path[path])
+            repeated[path].update(dict.fromkeys(tags))
         if test:
             tested.add(path)
     paths, all_tags = list(by_path), list(chain.from_iterable(by_path.values()))

@@ -21,4 +21,6 @@ def spelling(tag: str) -> str:
 @lru_cache(maxsize=16_384)  # A scan asks for the same few, several times for each photo.
 def tag_key(tag: str) -> str:
     """Equal for tags that differ only in letter case, outer spaces, invisible marks or Unicode form."""
+    if tag.isascii():  # As most are, which spares them four passes.
+        return tag.strip().lower()
     return spelling(spelling(tag.translate(_WITHOUT_INVISIBLE)).casefold())

@@ -18,8 +18,10 @@ MOST_WORDS, MOST_BYTES = 50_000, 16 * 2**20
 _WORD_COLUMNS = ("tag", "tags", "word", "words", "keyword", "keywords", "label", "labels", "term", "name")
 _UNMISTAKABLE_COLUMNS = ("tag", "tags", "keyword", "keywords", "words")
 _REMARK = re.compile(r'\A"?sep=.*|^"?# .*', re.MULTILINE)  # Excel's hint, and comments. `#sunset` is a word.
-# A list that was copied from a chat or a README may still have the fence of its code block.
-_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\r\n]*(?=\r|$)", re.MULTILINE)
+# Of Markdown: the fence of a code block, a rule, a heading, and the marks before the items of a list.
+_MARKDOWN_LINE = re.compile(r"^[ \t]*(?:(?:`{3,}|~{3,})[^`\n]*|[-*_=]{3,}[ \t]*|#{2,6} .*)$", re.MULTILINE)
+_BULLET = re.compile(r"^([ \t]*)[-*+\N{BULLET}] +(?=\S)", re.MULTILINE)
+_NUMBER = re.compile(r"^([ \t]*)[0-9]+[.)] +(?=\S)", re.MULTILINE)
 _SEPARATORS = re.compile(f"[{COMMAS}{SEMICOLONS}]")
 _DESCRIPTION_COLUMNS = ("description", "descriptions", "meaning", "prompt")
 _SYNONYM_COLUMNS = ("synonyms", "synonym")
@@ -40,7 +42,7 @@ def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
     suffix = location.name.rpartition(".")[2].lower()
     if suffix in _BINARY_SUFFIXES:
         raise InputError(f"{location} must be plain text or CSV. Save the list as one of those.")
-    text = _REMARK.sub("", _FENCE.sub("", read_text(location, encoding, MOST_BYTES)))
+    text = _without_markup(read_text(location, encoding, MOST_BYTES))
     if header := _header(location, text, is_table=suffix in ("csv", "tsv")):
         found = _below_header(location, text, *header)
     elif suffix in ("csv", "tsv") and not re.search(r"^\t+\S", text, re.MULTILINE):
@@ -56,6 +58,14 @@ def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
     if not words:
         raise InputError(f"{location} lists no words. Put one on each line.")
     return words
+
+
+def _without_markup(text: str) -> str:
+    """A list that was copied from a chat or a README is Markdown. Each line keeps its number and indent."""
+    text = _MARKDOWN_LINE.sub("", _REMARK.sub("", re.sub(r"\r\n?", "\n", text)))
+    # A word may itself begin with a number, as `1. FC Köln` does.
+    is_numbered = 2 * len(_NUMBER.findall(text)) > len(re.findall(r"^\S", text, re.MULTILINE)) > 1
+    return _BULLET.sub(r"\1", _NUMBER.sub(r"\1", text) if is_numbered else text)
 
 
 def _keyword(text: str) -> tuple[str, ...]:

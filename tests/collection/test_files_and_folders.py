@@ -263,10 +263,19 @@ def test_a_url_passes_over_the_same_folders_as_a_disk(tmp_path):
     [
         ("words.txt", "```\nboat\nsea\n```"),
         ("words.md", "# Words\r\n\r\n  ~~~~ text\r\nboat\r\nsea\r\n  ~~~~\r\n"),
+        ("words.txt", "```\r## At the coast\r- boat\r* sea\r---\r```\r"),
+        ("words.txt", "1. boat\n2. sea\n"),
         ("words.csv", "```csv\ntag\nboat\nsea\n```\n"),
     ],
 )
-def test_a_markdown_fence_is_no_word(tmp_path, name, text):
+def test_markdown_is_no_part_of_a_word(tmp_path, name, text):
     write(tmp_path, {name: text})
     words = read_word_list(Location(str(tmp_path / name)), "utf-8")
     assert [word.keyword for word in words] == [("boat",), ("sea",)]
+
+
+def test_a_word_keeps_marks_that_are_its_own(tmp_path):
+    own = ["1. FC Köln", "-isms", "#sunset", "C++"]
+    write(tmp_path, {"words.txt": "\n".join([*own, "- Birds", "  - Heron"])})
+    words = read_word_list(Location(str(tmp_path / "words.txt")), "utf-8")
+    assert ["|".join(word.keyword) for word in words] == [*own, "Birds", "Birds|Heron"]

@@ -48,7 +48,7 @@ def export(
     """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
     from tagprop.export.protocol import Output, Request
     from tagprop.export.registry import format_for
-    from tagprop.export.tables import TableFormat, is_standard_output
+    from tagprop.export.tables import FileFormat, is_standard_output
     from tagprop.settings import Settings
 
     if top != "all" and not (top.isdecimal() and int(top)):
@@ -57,7 +57,7 @@ def export(
     particular["tool"] = Settings.load(photo_tool=tool).photo_tool if tool else None
     particular["per_image"] = per_image
     chosen = format_for(kind, out, particular)
-    if as_json and isinstance(chosen, TableFormat) and is_standard_output(out or chosen.default_out):
+    if as_json and isinstance(chosen, FileFormat) and is_standard_output(out or chosen.default_out):
         raise InputError("--json sums up an export to a file. For rows as JSON, give --format jsonl.")
     answers, n_tags = open_answers(store, config), None if top == "all" else int(top)
     request = Request(answers, out, n_tags, include_tagged, min_precision, tags or (), folder, **particular)

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from tagprop.collection.walking import suffix_of
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV
+from tagprop.export.exiftool import ExifToolArguments
 from tagprop.export.json_lines import JSON_LINES
 from tagprop.export.parquet import PARQUET
 from tagprop.export.protocol import Format
 from tagprop.export.xmp import Xmp
 from tagprop.registry import Registry
 
-FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Xmp())
+FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Xmp(), ExifToolArguments())
 
 
 def format_for(name: str | None, out: str | None, particular: Mapping[str, object]) -> Format:

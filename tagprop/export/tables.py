@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -22,8 +22,24 @@ from tagprop.store.replacing import replacing
 STANDARD_OUTPUT = "-"
 
 
+class FileFormat:
+    """A format that writes one file, or standard output."""
+
+    default_out: str
+
+    @contextmanager
+    def opened(self, request: Request, output: Output) -> Iterator[tuple[IO[bytes], str]]:
+        """Gives where to write, and its name for messages."""
+        if is_standard_output(out := request.out or self.default_out):
+            yield output.stream, "standard output" if out == STANDARD_OUTPUT else locate(out)
+            return
+        _check_target(Location(target := locate(out)), request.answers)
+        with replacing(Location(target)) as sink:
+            yield sink, target
+
+
 @dataclass(frozen=True)
-class TableFormat:
+class TableFormat(FileFormat):
     name: str
     default_out: str
     write_tables: Callable[[pa.Schema, Iterator[pa.Table], IO[bytes]], None]
@@ -41,13 +57,8 @@ class TableFormat:
                 yield table
 
         out = request.out or self.default_out
-        target = "standard output" if out == STANDARD_OUTPUT else locate(out)
-        if is_standard_output(out):
-            self.write_tables(schema, counted(), output.stream)
-        else:
-            _check_target(Location(target), request.answers)
-            with replacing(Location(target)) as sink:
-                self.write_tables(schema, counted(), sink)
+        with self.opened(request, output) as (sink, target):
+            self.write_tables(schema, counted(), sink)
         is_misnamed = self.suffixes and suffix_of(out) not in ("", *self.suffixes)
         kind = f", as {self.name}" if is_misnamed else ""
         output.tell(f"Wrote {n_rows:,} rows of version {version} to {target}{kind}.")

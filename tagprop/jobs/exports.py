@@ -8,7 +8,7 @@ from tagprop.collection.walking import suffix_of
 from tagprop.errors import DamagedError, InputError
 from tagprop.export.protocol import Format, Output, Request
 from tagprop.export.registry import format_for
-from tagprop.export.tables import TableFormat, is_standard_output
+from tagprop.export.tables import FileFormat, is_standard_output
 from tagprop.jobs.context import Context
 from tagprop.query.answers import Answers
 from tagprop.query.current import state_of
@@ -58,8 +58,8 @@ def _format_of(export: Export) -> Format:
     chosen = format_for(
         export.format, export.out, export.model_dump(include={"per_image", "stem_names", "tool"})
     )
-    if isinstance(chosen, TableFormat) and (not export.out or is_standard_output(export.out)):
-        raise InputError("Each table among `exports` needs a file as its `out`.")
+    if isinstance(chosen, FileFormat) and (not export.out or is_standard_output(export.out)):
+        raise InputError("Each table or file for ExifTool among `exports` needs a file as its `out`.")
     if not export.format and suffix_of(export.out or "") not in chosen.suffixes:
         raise InputError(f"Cannot tell the format of {export.out}. End its name in .csv, .parquet or .jsonl.")
     return chosen

@@ -1,0 +1,176 @@
+"""Proposals as a file of arguments for ExifTool, which the owner can apply to the images.
+
+Lightroom reads no sidecar for a JPEG, so keywords reach it only from inside the file.
+This export only reads the images.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from tagprop.collection import images, other_fields
+from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.folders import list_folder
+from tagprop.collection.hierarchy import keyword_of
+from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, Rules, leaves, without
+from tagprop.collection.our_records import BRANCH, SEPARATORS, is_proposal, written
+from tagprop.collection.sidecars import embedded_in, sidecar_keywords
+from tagprop.collection.sources.keywords import rules_of
+from tagprop.collection.spelling import tag_key
+from tagprop.collection.walking import suffix_of
+from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet
+from tagprop.errors import InputError
+from tagprop.export.protocol import Output, Request
+from tagprop.export.sidecar_files import LeftAlone
+from tagprop.export.tables import STANDARD_OUTPUT, FileFormat
+from tagprop.query.proposals import Proposals
+from tagprop.settings import Remembered
+from tagprop.store.locations import Location, printable
+
+_EXIFTOOL_NAMES = {
+    FLAT: "XMP-dc:Subject",
+    LIGHTROOM: "XMP-lr:HierarchicalSubject",
+    DIGIKAM: "XMP-digiKam:TagsList",
+}
+_NOT_WRITABLE = (".bmp",)
+_HEADER = b"""# TagProp's keywords. To add them to the images: exiftool -@ THIS_FILE
+# Each keyword is removed and added in one step, so that no image gets it twice.
+"""
+# ExifTool forgets its options at each -execute. These make it read `\xNN` in a value, and UTF-8 in a name.
+_OPTIONS = b"-ec\n-charset\nfilename=utf8\n"
+_NOTHING_TO_DO = b"-echo\nNo image lacks any of the keywords.\n"
+
+
+class Wanted(NamedTuple):
+    proposals: list[Keyword]
+    accepted: list[Keyword]
+
+
+class ExifToolArguments(FileFormat):
+    name = "exiftool"
+    default_out = STANDARD_OUTPUT
+    options = ()
+    suffixes = (".args",)
+
+    def write(self, request: Request, output: Output) -> dict[str, Any]:
+        snapshot, proposals = request.answers.snapshot, request.proposals()
+        settings = Remembered(**snapshot.manifest.settings)
+        if not settings.images or not (root := Location(settings.images)).is_local:
+            raise InputError("ExifTool needs image files on this machine, and this store has none there.")
+        listing = list_folder(root, snapshot.store.location, settings.include, settings.exclude)
+        paths, rules = {printable(path): path for path in listing.images}, rules_of(settings)
+        counts, skipped = Counter[str](), []
+        with self.opened(request, output) as (sink, target):
+            sink.write(_HEADER)
+            for shown, wanted in _wanted_by_path(proposals):
+                if (path := paths.get(shown)) is None:  # It has been deleted since the run.
+                    continue
+                if not _takes_keywords(path):
+                    counts["for_sidecars"] += 1
+                    continue
+                try:
+                    command = _command(root, path, listing.sidecar_names.of(path), wanted, rules)
+                except (Undecodable, LeftAlone, OSError) as error:
+                    skipped.append({"path": shown, "reason": printable(str(error))})
+                    output.tell(f"Warning: skipped {shown}: {error}")
+                    continue
+                sink.write(b"-execute\n" * bool(command and counts["images"]) + command)
+                counts["images" if command else "unchanged"] += 1
+            if not counts["images"]:
+                sink.write(_NOTHING_TO_DO)  # Given no arguments, ExifTool would show its manual.
+        output.tell(
+            f"Wrote the keywords of {counts['images']:,} images to {target}, and {counts['unchanged']:,} "
+            "have theirs already. No image was changed: `exiftool -@ FILE` does that."
+        )
+        if counts["for_sidecars"]:
+            output.tell(f"RAW and BMP files, which need --format xmp instead: {counts['for_sidecars']:,}.")
+        return {
+            "format": self.name,
+            "version": snapshot.manifest.version,
+            "out": printable(target),
+            **{name: counts[name] for name in ("images", "unchanged", "for_sidecars")},
+            "skipped": skipped,
+        }
+
+
+def _wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
+    assert proposals.standing.tally
+    parents = proposals.standing.tally.vocabulary.parents
+    for table in proposals:
+        for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
+            wanted = Wanted([], [])
+            for row in rows:
+                keywords = wanted.accepted if row["source"] == "owner" else wanted.proposals
+                keywords.append(keyword_of(row["tag"], parents))
+            yield path, wanted
+
+
+def _takes_keywords(path: str) -> bool:
+    """Lightroom reads a sidecar for every RAW file but a DNG, so those need never be changed."""
+    suffix = suffix_of(path)
+    return suffix == ".dng" or not (images.is_raw(path) or suffix in _NOT_WRITABLE)
+
+
+def _command(root: Location, path: str, sidecars: Sequence[str], wanted: Wanted, rules: Rules) -> bytes:
+    """The arguments for one image, each on a line. They are empty where it has all the keywords."""
+    image = embedded_in(root / path, rules)
+    inside = image.keywords()
+    if inside.problem:  # ExifTool might drop what it cannot read.
+        raise LeftAlone(inside.problem)
+    beside = [sidecar_keywords(rules, root / name) for name in sidecars]
+    if not (additions := _additions(image.as_xmp(), inside, beside, wanted)):
+        return b""
+    if GUESSED_ENCODING in inside.doubts:
+        raise LeftAlone("the encoding of its IPTC keywords is unknown. Name it with `run --encoding`.")
+    if re.search("[\r\n]", full_path := (root / path).url):
+        raise LeftAlone("its name has a line break, which ExifTool's file of arguments cannot hold.")
+    edits = "".join(
+        f"-{_EXIFTOOL_NAMES[field]}{operator}{_escaped(text)}\n"
+        for field, texts in additions.items()
+        for text in texts
+        for operator in ("-=", "+=")
+    )
+    # The path is absolute, so ExifTool cannot take it for an option.
+    return _OPTIONS + edits.encode() + os.fsencode(full_path) + b"\n"
+
+
+def _additions(
+    packet: Packet, inside: Keywords, sidecars: Sequence[Keywords], wanted: Wanted
+) -> Mapping[str, list[str]]:
+    """By field, the items that the image lacks."""
+    proposals = [[BRANCH, *keyword] for keyword in without(wanted.proposals, inside.owned)]
+    accepted = without(wanted.accepted, inside.owned)
+    # digiKam reads its own field where there is one, and else Lightroom's.
+    hierarchical = [LIGHTROOM, DIGIKAM] if packet.items(DIGIKAM) else [LIGHTROOM]
+    additions = {field: _absent(packet, field, proposals + accepted) for field in hierarchical}
+    additions[FLAT] = _absent(packet, FLAT, accepted)
+    if any(additions.values()):
+        # A tool that reads only the first field that is filled must still find the owner's keywords there.
+        own = _owners_keywords(packet, inside, sidecars)
+        for field in (LIGHTROOM, FLAT):
+            texts = (text for text in packet.items(field) if not is_proposal(text))
+            present = [text.split(SEPARATORS.get(field, "\0")) for text in texts]
+            additions[field] = _absent(packet, field, without(own, present)) + additions[field]
+    return {field: texts for field, texts in additions.items() if texts}
+
+
+def _owners_keywords(packet: Packet, inside: Keywords, sidecars: Sequence[Keywords]) -> list[Keyword]:
+    """Those inside the image, less the names on faces and those that a sidecar no longer has."""
+    own = without(inside.owned, [[name] for name in other_fields.people(packet)])
+    for kept in (leaves(sidecar.owned) for sidecar in sidecars if sidecar.has_a_say):
+        own = [keyword for keyword in own if tag_key(keyword[-1]) in kept]
+    return own
+
+
+def _absent(packet: Packet, field: str, keywords: Sequence[Keyword]) -> list[str]:
+    present = {"", *packet.items(field)}
+    texts = [text for text in dict.fromkeys(written(each, field) for each in keywords) if text not in present]
+    return [text.replace(",", SMALL_COMMA) for text in texts] if field == LIGHTROOM else texts
+
+
+def _escaped(text: str) -> str:
+    """A line break would end the argument, and let the rest of a tag act as an option."""
+    return re.sub(r"[\x00-\x1f\\]", lambda match: f"\\x{ord(match[0]):02x}", text)

@@ -10,6 +10,7 @@ from tagprop.errors import InputError, RunError
 
 from . import exporting, keeping, reading, reviewing, running, teaching
 from .listing import ListingCommand
+from .output import use_utf8_when_redirected
 
 app = typer.Typer(
     name="tagprop",
@@ -63,6 +64,7 @@ def _options(
 
 
 def main() -> None:
+    use_utf8_when_redirected()
     try:
         app()
     except (InputError, RunError, OSError) as error:

@@ -41,7 +41,7 @@ def export(
     tool: Annotated[
         str | None, Option("--for", metavar="TOOL", help="XMP: digikam, darktable, immich or lightroom.")
     ] = None,
-    strict: Annotated[bool, Option("--strict", help="Exit with status 1 if a sidecar was skipped.")] = False,
+    strict: Annotated[bool, Option("--strict", help="No effect: a skipped sidecar always fails.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print what was written and skipped, as JSON.")] = False,
     config: options.Config = None,
 ) -> None:
@@ -49,7 +49,9 @@ def export(
     from tagprop.export.protocol import Output, Request
     from tagprop.export.registry import format_for
     from tagprop.export.tables import FileFormat, is_standard_output
+    from tagprop.jobs.watch import after_export
     from tagprop.settings import Settings
+    from tagprop.store.failed_exports import failure_in
 
     if top != "all" and not (top.isdecimal() and int(top)):
         raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
@@ -68,5 +70,11 @@ def export(
         tell(answers.now().statement())
     if as_json:
         show_json(result)
-    if strict and result["skipped"]:
-        raise RunError(f"Sidecars that were skipped: {len(result['skipped']):,}.")
+    failure = failure_in(result)
+    if not dry_run:
+        settings = Settings.load(config, store=store)
+        after_export(
+            settings, chosen.name, answers.folder(folder), failure, lambda text: tell(f"Warning: {text}")
+        )
+    if failure:
+        raise RunError(failure)

@@ -90,7 +90,7 @@ def verify(store: options.Store = None, config: options.Config = None) -> None:
 
     settings = Settings.load(config, store=store)
     snapshot = Snapshot.published(settings.require_store())
-    faults = upkeep.verify_version(snapshot)
+    faults = upkeep.verify_passed_over(snapshot.store) or upkeep.verify_version(snapshot)
     for fault in faults:
         print(fault)
     if faults:

@@ -1,5 +1,6 @@
 """Results on standard output."""
 
+import io
 import json
 import logging
 import sys
@@ -10,6 +11,16 @@ from tagprop.store.locations import printable
 
 # Tags and file names must not be able to steer a terminal, or to break a line.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
+
+
+def use_utf8_when_redirected() -> None:
+    """Files and pipes get UTF-8, as the exports do, since a code page such as Windows's cp1252 lacks letters.
+
+    A terminal keeps its own encoding, and shows a letter that it lacks as an escape.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def safe(text: object) -> str:

@@ -43,6 +43,7 @@ class Context:
     previous: Snapshot | None  # The published version, unless it is an early one.
     workspace: Path  # On this machine's disk, for the tables of files.
     portion: Portion | None = None
+    pieces_before: frozenset[str] = frozenset()  # Those that the store had when the run began.
 
     @property
     def images_folder(self) -> Location:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from tagprop.collection.walking import suffix_of
-from tagprop.errors import DamagedError, InputError
+from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.export.protocol import Format, Output, Request
 from tagprop.export.registry import format_for
 from tagprop.export.tables import FileFormat, is_standard_output
@@ -14,7 +14,8 @@ from tagprop.query.answers import Answers
 from tagprop.query.current import state_of
 from tagprop.settings import Export, Settings
 from tagprop.store import records
-from tagprop.store.locations import Location, some_of
+from tagprop.store.failed_exports import failed_exports, failure_in, note_export
+from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 
 
@@ -25,21 +26,25 @@ def check_exports(settings: Settings) -> None:
 
 def exports(context: Context, published: Manifest) -> Manifest:
     """One is passed over where it was made from the same version and decisions, and left nothing out."""
-    answers, journal = Answers(context.open(published), context.settings), context.journal
+    answers = Answers(context.open(published), context.settings)
     ledger, state = context.store.location / "exported.json", state_of(answers)
-    before, done = [], []
+    before, done, failures = [], [], []
     with suppress(DamagedError):
         before = records.read(ledger)
     for export in context.settings.exports:
         key = records.fingerprint(state, export.model_dump())
-        if key not in before or (export.out and not Location(export.out).exists()):
+        is_gone = export.out and not Location(export.out).exists()
+        if key not in before or is_gone or failed_exports(context.store):
             result = _write(context, answers, export)
-            if skipped := [f"{entry['path']}: {entry['reason']}" for entry in result["skipped"]]:
-                journal.warn(f"Sidecars that the export skipped: {some_of(skipped)}.")
+            if failure := failure_in(result):
+                failures.append(failure)
                 continue
+            note_export(context.store, _format_of(export).name, answers.folder(export.folder))
         done.append(key)
     if done != before:
         ledger.write(records.encode(done))
+    if failures:
+        raise RunError(" ".join(failures))
     return published
 
 

@@ -16,15 +16,16 @@ from tagprop.errors import DamagedError, InputError
 from tagprop.extraction.encoders.devices import visible_gpus
 from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
+from tagprop.jobs.full_disk import locked
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.memory import usual_worker_gb
 from tagprop.jobs.planning.resolving import resolve
 from tagprop.settings import Remembered, Settings
-from tagprop.store import history
+from tagprop.store import history, upkeep
 from tagprop.store.artifacts.base import raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.artifacts.neighbours import Centroids
-from tagprop.store.lock import Lock, LockedError
+from tagprop.store.lock import LockedError
 from tagprop.store.manifest import Manifest, ToCome
 from tagprop.store.root import Store, now
 from tagprop.store.snapshot import Snapshot
@@ -32,8 +33,9 @@ from tagprop.store.snapshot import Snapshot
 
 @contextmanager
 def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Context]:
-    store = resolve(given)[1]
-    with store.claimed(), Lock(store.location) as lock, workspace() as folder:
+    settings, store, _ = resolve(given)
+    with store.claimed(), locked(settings, store, observer) as lock, workspace() as folder:
+        unreadable = upkeep.drop_unreadable_versions(store)
         settings, _, published = resolve(given)
         if published:
             _tell_of_changes(observer, Remembered(**published.settings), settings)
@@ -41,19 +43,23 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
         if published:  # A first run that is refused leaves nothing behind, and so has no record yet.
             history.close_abandoned(store, journal.record.id)
             history.save(store, journal.record)
+        for version in unreadable:
+            journal.warn(f"Version {version} is dropped, as its manifest was damaged.")
+        if faults := upkeep.verify_passed_over(store):
+            journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
         with connect(
             settings, observer, usual_worker_gb(settings), client, partial(_gpus_for, settings)
         ) as cluster:
             cluster.check_reach("the store", lock.lease_location, also_later=False)
             cluster.check_reach("the store", store.marker)
             journal.record.links["Dask dashboard"] = cluster.client.dashboard_link
-            context = Context(settings, store, cluster, journal, lock, to_build_on(store), folder)
-            pieces_before = set(store.piece_names())
+            previous, pieces = to_build_on(store), frozenset(store.piece_names())
+            context = Context(settings, store, cluster, journal, lock, previous, folder, pieces_before=pieces)
             try:
                 yield context
             except BaseException as error:
                 with suppress(OSError, LockedError, DamagedError):  # Must not hide the first failure.
-                    _after_failure(context, error, pieces_before)
+                    _after_failure(context, error)
                 raise
 
 
@@ -135,13 +141,13 @@ def _tell_of_changes(observer: Observer, before: Remembered, after: Remembered) 
             observer.note(f"Setting `{name}` changes from {old} to {new}.")
 
 
-def _after_failure(context: Context, error: BaseException, pieces_before: set[str]) -> None:
+def _after_failure(context: Context, error: BaseException) -> None:
     store, journal = context.store, context.journal
     context.lock.confirm()
     with suppress(OSError):  # Tasks that were cancelled may still be writing there.
         store.scratch.remove()
     if isinstance(error, InputError) and not journal.is_saved:  # Refused before it began work.
-        for name in set(store.piece_names()) - pieces_before:
+        for name in set(store.piece_names()) - context.pieces_before:
             store.piece(name).remove()
         return
     journal.record.end_with(error)

@@ -22,6 +22,7 @@ from tagprop.jobs.evaluate.stage import evaluate
 from tagprop.jobs.experiments.experiment import experiment
 from tagprop.jobs.experiments.matrices import distances
 from tagprop.jobs.exports import check_exports, exports
+from tagprop.jobs.full_disk import run_with_room
 from tagprop.jobs.journal import EarlyJournal
 from tagprop.jobs.neighbours.stage import neighbours
 from tagprop.jobs.opening import first_draft, open_run, to_build_on
@@ -64,7 +65,7 @@ def run_stage(name: str, stage: Stage, context: Context, draft: Manifest) -> Man
     started = time.perf_counter()
     context.cluster.observer.stage(name)
     with span(name):
-        draft = stage(context, draft)
+        draft = run_with_room(stage, context, draft)
     context.journal.record.seconds.setdefault(name, round(time.perf_counter() - started, 3))
     return draft
 

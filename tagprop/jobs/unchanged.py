@@ -9,6 +9,7 @@ from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError
 from tagprop.jobs.context import Context
 from tagprop.jobs.exports import exports
+from tagprop.jobs.full_disk import locked
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.opening import first_draft, to_build_on, workspace
 from tagprop.jobs.pipeline import STAGES, run_stage
@@ -19,9 +20,8 @@ from tagprop.jobs.scan.listing import has_folders
 from tagprop.jobs.scan.stage import scan
 from tagprop.settings import Remembered, Settings
 from tagprop.store.artifacts.catalog import Catalog
-from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
-from tagprop.store.snapshot import Snapshot
+from tagprop.store.snapshot import Snapshot, damaged_versions
 
 # Where something has changed the folders are listed twice. Past both of these, that costs more than a start.
 MOST_FILES, MOST_LISTING_SECONDS = 50_000, 60
@@ -50,9 +50,9 @@ def confirm_unchanged(given: Settings, observer: Observer) -> Manifest | None:
     """The published version if it is up to date, with a run recorded as ever. None if a run is needed."""
     settings, store, published = resolve(given)
     asks_for_more = settings.refit or settings.distances or settings.experiment or settings.performance_report
-    if not published or asks_for_more or settings.scheduler:
+    if not published or asks_for_more or settings.scheduler or damaged_versions(store):
         return None
-    with Lock(store.location) as lock, workspace() as folder:
+    with locked(settings, store, observer) as lock, workspace() as folder:
         previous, journal = to_build_on(store), _JournalOfNoChange(store, _Quiet(), {})
         cluster = IdleCluster(_Quiet(), *local_workers(settings, usual_worker_gb(settings)))
         try:

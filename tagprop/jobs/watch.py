@@ -12,6 +12,7 @@ from tagprop.jobs.notices import check_addresses, send_notice
 from tagprop.query.health import Health, health_of, last_verdict
 from tagprop.settings import Settings
 from tagprop.store import history
+from tagprop.store.failed_exports import failed_exports, note_export
 from tagprop.store.history import RunRecord
 from tagprop.store.locations import Location
 from tagprop.store.replacing import replacing
@@ -47,21 +48,51 @@ def after_crash(settings: Settings, began: datetime, warn: Warn) -> None:
     with suppress(*_OUT_OF_REACH):
         runs = history.newest_first(Store(Location(settings.require_store())))
         last = next((run for run in runs if run.outcome not in ("skipped", "running")), None)
-        if last and datetime.fromisoformat(last.started) >= began.replace(microsecond=0):
+        if last and _started_since(last, began):
             if last.outcome != "killed":  # It has spoken for itself.
                 return
             record = last
     _conclude(settings, record, warn)
 
 
+def _started_since(run: RunRecord, began: datetime) -> bool:
+    started = datetime.fromisoformat(run.started)
+    return started >= began.replace(microsecond=0) and not history.is_in_the_future(started)
+
+
+def after_export(settings: Settings, format_name: str, folder: str, failure: str, warn: Warn) -> None:
+    """For an export outside a run. `failure` is empty where it skipped nothing."""
+    store = Store(Location(settings.require_store()))
+    failed_before = failed_exports(store)
+    with _warning_on_failure("leave the export's record", warn):
+        note_export(store, format_name, folder, failure)
+    has_recovered = failed_before and not failed_exports(store)
+    if (failure or has_recovered) and settings.metrics_file:
+        with _warning_on_failure("write the metrics", warn):
+            health = health_of(store, settings.max_age_hours)
+            _save_metrics(settings, replace(health, faults=(failure,)) if failure else health)
+    with _warning_on_failure("notify", warn):
+        if failure:
+            send_notice(settings, "an export failed", failure, True)
+        elif has_recovered:
+            text = f"An export succeeded. Before it: {failed_before[-1]}"
+            send_notice(settings, "exports have recovered", text, False)
+
+
+@contextmanager
+def _warning_on_failure(purpose: str, warn: Warn) -> Iterator[None]:
+    try:
+        yield
+    except _OUT_OF_REACH as error:
+        warn(f"Could not {purpose}: {error}")
+
+
 def _conclude(settings: Settings, record: RunRecord, warn: Warn) -> None:
     """The record is still `running` where the run went well. No step may hide that, or stop another."""
     steps = {"leave the run's record": _keep_record, "write the metrics": _write_metrics, "notify": _notify}
     for purpose, step in steps.items():
-        try:
+        with _warning_on_failure(purpose, warn):
             step(settings, record)
-        except _OUT_OF_REACH as error:
-            warn(f"Could not {purpose}: {error}")
 
 
 def _store_in_reach(settings: Settings) -> Store | None:
@@ -90,8 +121,12 @@ def _write_metrics(settings: Settings, record: RunRecord) -> None:
         health = health_of(Store(Location(settings.store)), settings.max_age_hours)
     if record.has_failed and health.state != "failed":  # A store that is full has not taken the record.
         health = replace(health, last_run=record)
-    with replacing(Location(settings.metrics_file)) as file:
-        file.write(metrics_of(Store(Location(settings.store)), health))
+    _save_metrics(settings, health)
+
+
+def _save_metrics(settings: Settings, health: Health) -> None:
+    with replacing(Location(settings.metrics_file or "")) as file:
+        file.write(metrics_of(Store(Location(settings.require_store())), health))
 
 
 def _notify(settings: Settings, record: RunRecord) -> None:

@@ -63,11 +63,8 @@ class Answers:
 
     def latest(self) -> "Answers":
         """These, or those of the version that has been published since."""
-        store = self.snapshot.store
-        manifest = store.published()
-        return (
-            self if manifest == self.snapshot.manifest else Answers(Snapshot(store, manifest), self._settings)
-        )
+        snapshot = Snapshot.published(self.snapshot.store.location.url, checked=self.snapshot.manifest)
+        return self if snapshot.manifest == self.snapshot.manifest else Answers(snapshot, self._settings)
 
     def tag_id(self, tag: str) -> int:
         return self.review.current().tag_id(tag)

@@ -1,13 +1,16 @@
-"""Whether a store's runs go well. It needs only their records, and so answers where all else is damaged."""
+"""Whether a store's runs go well. Their records are enough, so it answers where all else is damaged."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from tagprop.errors import InputError
+from tagprop.errors import InputError, RunError
 from tagprop.store import history
+from tagprop.store.failed_exports import failed_exports
 from tagprop.store.history import RunRecord
 from tagprop.store.root import Store
+from tagprop.store.snapshot import damaged_versions
 
 State = Literal["healthy", "failed", "stale"]
 
@@ -18,14 +21,18 @@ class Health:
     last_success: datetime | None
     is_running: bool
     max_age_hours: float
+    faults: tuple[str, ...] = ()  # Failures other than a run's, each as a statement.
 
     @property
     def age_hours(self) -> float | None:
-        return (datetime.now(UTC) - self.last_success).total_seconds() / 3600 if self.last_success else None
+        """Of the last success. None where there is none, or where a wrong clock has hidden its age."""
+        if not self.last_success or history.is_in_the_future(self.last_success):
+            return None
+        return max(0, (datetime.now(UTC) - self.last_success).total_seconds() / 3600)
 
     @property
     def state(self) -> State:
-        if self.last_run and self.last_run.has_failed:
+        if self.faults or (self.last_run and self.last_run.has_failed):
             return "failed"
         return "stale" if self.age_hours is None or self.age_hours > self.max_age_hours else "healthy"
 
@@ -33,12 +40,16 @@ class Health:
     def statement(self) -> str:
         if self.last_success is None:
             success = "No run has succeeded yet."
+        elif self.age_hours is None:
+            success = (
+                f"The last success is dated in the future, {self.last_success:%H:%M UTC on %Y-%m-%d}, so its "
+                "age is unknown. Check the machines' clocks."
+            )
         else:
             limit = f", which is past the limit of {self.max_age_hours:g}" * (self.state == "stale")
             success = f"The last success was {self.age_hours:.1f} hours ago{limit}."
-        return " ".join(
-            filter(None, [failure_of(self.last_run), success, "A run is at work." * self.is_running])
-        )
+        sentences = [failure_of(self.last_run), *self.faults, success, "A run is at work." * self.is_running]
+        return " ".join(filter(None, sentences))
 
     def as_data(self) -> dict[str, Any]:
         return {
@@ -58,9 +69,21 @@ def health_of(store: Store, max_age_hours: float) -> Health:
     if not success and (published := store.latest()) and not published.to_come:
         success = published.created  # Its run's record has been dropped.
     is_running = any(run.outcome == "running" for run in runs)
-    return Health(
-        _last_to_end(runs), datetime.fromisoformat(success) if success else None, is_running, max_age_hours
-    )
+    last_success = datetime.fromisoformat(success) if success else None
+    return Health(_last_to_end(runs), last_success, is_running, max_age_hours, _faults_of(store))
+
+
+def _faults_of(store: Store) -> tuple[str, ...]:
+    faults = failed_exports(store)
+    with suppress(InputError, RunError):  # A run meets these too, and records them.
+        for version in damaged_versions(store):
+            faults.append(f"Version {version} is not whole. The next `tagprop run` mends it.")
+    return tuple(faults)
+
+
+def current_failure(store: Store) -> str:
+    """What `status` and every page say of a failed run or export, until one succeeds."""
+    return " ".join(filter(None, [failure_of(last_verdict(store)), *failed_exports(store)]))
 
 
 def last_verdict(store: Store, but_for: str = "") -> RunRecord | None:
@@ -81,8 +104,14 @@ def _since_a_success(store: Store, but_for: str = "") -> list[RunRecord]:
 
 def _last_to_end(runs: list[RunRecord]) -> RunRecord | None:
     """A long run may succeed after a later one has been refused."""
-    verdicts = (run for run in runs if run.has_failed or run.has_succeeded)
-    return max(verdicts, key=lambda run: run.finished or run.started, default=None)
+
+    def end_of(run: RunRecord) -> tuple[int, int, str]:
+        """Of two that ended with no run begun in between, the one that began first was the long one."""
+        time = run.finished or run.started  # This decides only among the records of earlier releases.
+        is_believable = not history.is_in_the_future(datetime.fromisoformat(time))
+        return run.last_sequence, -run.sequence, time if is_believable else ""
+
+    return max((run for run in runs if run.has_failed or run.has_succeeded), key=end_of, default=None)
 
 
 def failure_of(run: RunRecord | None) -> str:

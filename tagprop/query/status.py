@@ -12,7 +12,7 @@ from tagprop.heads.registry import open_head
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import checked_precision
-from tagprop.query.health import failure_of, last_verdict
+from tagprop.query.health import current_failure
 from tagprop.query.standing import Standing
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
@@ -54,7 +54,7 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "settings": snapshot.manifest.settings,
         "last_run": (finished or runs)[-1] if runs else None,
         "runs": runs,
-        "failure": failure_of(last_verdict(snapshot.store)),
+        "failure": current_failure(snapshot.store),
     }
 
 

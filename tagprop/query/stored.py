@@ -101,9 +101,8 @@ class StoredCollection:
 
     def verify(self) -> list[str]:
         """The faults of this version's files, which the next run then rebuilds, or else of the log."""
-        return upkeep.verify_version(self._snapshot) or list(
-            filter(None, [check_log(self._snapshot, self._settings)[1]])
-        )
+        faults = upkeep.verify_passed_over(self._snapshot.store) or upkeep.verify_version(self._snapshot)
+        return faults or list(filter(None, [check_log(self._snapshot, self._settings)[1]]))
 
     def rollback(self, to: int | None = None) -> "StoredCollection":
         """Publish an earlier version again, by default the one before the latest, and give that."""

@@ -1,11 +1,15 @@
-"""The record of past runs."""
+"""The record of past runs.
 
+A clock may be wrong, so records are ordered by a sequence number, which leads the name of each one's file.
+"""
+
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -18,7 +22,9 @@ from tagprop.store.root import Store, now
 KEPT_RUNS = 400
 KEPT_REPORTS = 30
 KILLED = "It was killed, or its machine went down."
-_FILE_NAME = r"[0-9]{8}T[0-9.]+-[0-9a-f]+\.(json|html)"
+MAX_CLOCK_SKEW = timedelta(minutes=5)
+_ID = r"[0-9]{8}T[0-9.]+-[0-9a-f]+"
+_FILE_NAME = rf"(?:([0-9]+)-)?({_ID})\.json"  # Records of earlier releases have no sequence number.
 
 # A run is `skipped` where another held the store.
 Outcome = Literal["running", "published", "unchanged", "failed", "cancelled", "killed", "skipped"]
@@ -28,6 +34,8 @@ class RunRecord(BaseModel):
     id: str
     started: str
     finished: str = ""  # Empty while it runs, where it was killed, and in the records of release 0.1.0.
+    sequence: int = 0  # Its place among the store's runs, from 1. Records of earlier releases have 0.
+    last_sequence: int = 0  # The highest in the store when it was last saved, which orders the runs' ends.
     outcome: Outcome = "running"
     message: str = ""
     version: int = 0
@@ -62,15 +70,20 @@ def new_id() -> str:
 
 
 def save(store: Store, record: RunRecord) -> None:
+    files = _files(store)
+    own = next((file for file in files if file.id == record.id), None)
+    highest = files[-1].sequence if files else 0
+    record.sequence = own.sequence if own else highest + 1
+    if not (own and record.outcome == "killed"):  # Nobody knows when a killed run ended.
+        record.last_sequence = max(highest, record.sequence)
     if record.outcome not in ("running", "killed"):
         record.finished = now()
-    (store.location / "runs" / f"{record.id}.json").write(records.encode(record.model_dump()))
+    name = own.name if own else f"{record.sequence:08}-{record.id}.json"
+    (store.location / "runs" / name).write(records.encode(record.model_dump()))
 
 
 def find(store: Store, run_id: str) -> RunRecord | None:
-    with suppress(DamagedError):
-        return RunRecord.model_validate(records.read(store.location / "runs" / f"{run_id}.json"))
-    return None
+    return next((_read(store, file) for file in _files(store) if file.id == run_id), None)
 
 
 def newest_first(store: Store) -> Iterator[RunRecord]:
@@ -103,15 +116,44 @@ def report_location(store: Store, record: RunRecord) -> Location:
     return store.location / "reports" / f"{record.id}.html"
 
 
-def trim(store: Store) -> None:
-    for folder, kept in ((store.location / "runs", KEPT_RUNS), (store.location / "reports", KEPT_REPORTS)):
-        for name in folder.names(_FILE_NAME)[:-kept]:
-            (folder / name).remove()
+def trim(store: Store, n_reports: int = KEPT_REPORTS) -> int:
+    """Remove the oldest records and reports. Gives the number of reports removed."""
+    files, reports = _files(store), store.location / "reports"
+    places = {f"{file.id}.html": place for place, file in enumerate(files)}
+    newest_reports = sorted(reports.names(rf"{_ID}\.html"), key=lambda name: -places.get(name, -1))
+    for name in newest_reports[n_reports:]:
+        (reports / name).remove()
+    for file in files[:-KEPT_RUNS]:
+        (store.location / "runs" / file.name).remove()
+    return len(newest_reports[n_reports:])
+
+
+def is_in_the_future(time: datetime) -> bool:
+    return time > datetime.now(UTC) + MAX_CLOCK_SKEW
+
+
+class _File(NamedTuple):
+    sequence: int
+    id: str
+    name: str
+
+
+def _files(store: Store) -> list[_File]:
+    """Oldest first. Among records with no sequence number, one from the future cannot be the newest."""
+    matches = (re.fullmatch(_FILE_NAME, name) for name in (store.location / "runs").names())
+    files = [_File(int(match[1] or 0), match[2], match[0]) for match in matches if match]
+    latest_id = f"{datetime.now(UTC) + MAX_CLOCK_SKEW:%Y%m%dT%H%M%S}"
+    return sorted(files, key=lambda file: (file.sequence, file.id < latest_id, file.id))
+
+
+def _read(store: Store, file: _File) -> RunRecord | None:
+    with suppress(DamagedError):
+        return RunRecord.model_validate(records.read(store.location / "runs" / file.name))
+    return None
 
 
 def _as_stored(store: Store) -> Iterator[RunRecord]:
-    names = reversed((store.location / "runs").names(_FILE_NAME))
-    return filter(None, (find(store, name.removesuffix(".json")) for name in names))
+    return filter(None, (_read(store, file) for file in reversed(_files(store))))
 
 
 def _as_killed(record: RunRecord) -> RunRecord:

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -170,6 +171,18 @@ def _is_locked(partial: Path) -> bool:
             except OSError as error:
                 return isinstance(error, BlockingIOError)
     return False
+
+
+def has_room(folder: Path, n_bytes: int) -> bool:
+    """Only a write can tell, as the free space that the system reports knows nothing of quotas."""
+    try:
+        with naming_a_full_disk(folder), tempfile.TemporaryFile(dir=folder) as file:
+            file.write(os.urandom(n_bytes))  # Zeros could be compressed away.
+            file.flush()
+            os.fsync(file.fileno())
+    except DiskFullError:
+        return False
+    return True
 
 
 @contextmanager

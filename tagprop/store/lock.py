@@ -120,7 +120,7 @@ def _process_table() -> str:
 
 
 def _is_alive(lease: dict[str, Any]) -> bool:
-    if time.time() - lease["renewed"] > EXPIRY_SECONDS:
+    if abs(time.time() - lease["renewed"]) > EXPIRY_SECONDS:  # Its clock may have been ahead.
         return False
     if lease["processes"] != _process_table():
         return True

@@ -4,10 +4,12 @@ Each task writes one part, and then a receipt with its files' checksums. The job
 part has a receipt. So a job resumes from its receipts, and a task that runs twice does no harm.
 """
 
+import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -29,8 +31,24 @@ class Piece:
     def name(self) -> str:
         return self.location.name
 
+    def has_seal(self) -> bool:
+        return (self.location / _SEAL).exists()
+
     def is_whole(self) -> bool:
-        return (self.location / _SEAL).exists() and not (self.location / _DAMAGE).exists()
+        return self.has_seal() and not (self.location / _DAMAGE).exists()
+
+    def looks_whole(self) -> bool:
+        """A quick check of a piece on a disk for what a power cut leaves: files that are empty."""
+        empty = {path.relative_to(self.location.url).as_posix() for path in _empty_files(self.location.url)}
+        try:
+            n_parts = records.read(self.location / _SEAL)["parts"]
+            # Other programs leave empty files too, so the receipts say which are ours.
+            for number in range(n_parts) if empty else ():
+                if any(checksum and key in empty for key, checksum in self.checksums(number).items()):
+                    return False
+        except DamagedError:
+            return False
+        return not (self.location / _DAMAGE).exists()
 
     def read_seal(self) -> Any:
         return records.read(self.location / _SEAL)["summary"]
@@ -144,6 +162,15 @@ class Part:
     def finish(self, result: Any = None) -> Any:
         self.piece._receipt(self.number).write(records.encode({"files": self.checksums, "result": result}))
         return result
+
+
+def _empty_files(folder: str) -> Iterator[Path]:
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _empty_files(entry.path)
+            elif not entry.stat(follow_symlinks=False).st_size:
+                yield Path(entry.path)
 
 
 def parquet_of(table: pa.Table, **options: Any) -> bytes:

@@ -30,9 +30,14 @@ _OUR_NAMES = {
     "unused.json",
     "last-scan.json",
     "exported.json",
+    "failed-exports.json",
 }
 
 SomeArtifact = TypeVar("SomeArtifact", bound=Artifact[Any])
+
+
+class DamagedManifestError(RunError):
+    """A version's manifest is not what was written."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +100,12 @@ class Store:
         return self.location / "versions" / f"{version:06}"
 
     def latest(self) -> Manifest | None:
+        """The newest manifest that can be read. Readers ask `Snapshot.published`, which checks its files."""
         versions = self.versions()
-        return self.manifest(versions[-1]) if versions else None
+        for version in reversed(versions[1:]):
+            with suppress(DamagedManifestError):
+                return self.manifest(version)
+        return self.manifest(versions[0]) if versions else None
 
     def published(self) -> Manifest:
         if manifest := self.latest():
@@ -123,8 +132,16 @@ class Store:
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, DamagedError):
-            advice = "Restore it, or delete its folder to return to the version before."
-            raise RunError(f"The manifest {location} is damaged. {advice}") from None
+            advice = "Restore it, or delete its folder and run again."
+            raise DamagedManifestError(f"The manifest {location} is damaged. {advice}") from None
+
+    def can_read(self, version: int) -> bool:
+        """Whether a version's manifest is undamaged."""
+        try:
+            self.manifest(version)
+        except DamagedManifestError:
+            return False
+        return True
 
     def publish(self, manifest: Manifest, after: int, lock: Lock) -> Manifest:
         """Make `manifest` the version that follows `after`, provided that no one else has."""

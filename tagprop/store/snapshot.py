@@ -1,19 +1,20 @@
 """One version of a store, or a run's draft, opened for reading. It is small enough to send with each task."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from tagprop.compiled import Array
-from tagprop.errors import DamagedError
+from tagprop.errors import DamagedError, InputError
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact
 from tagprop.store.artifacts.catalog import Catalog, open_catalog
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
-from tagprop.store.root import SomeArtifact, Store
+from tagprop.store.root import DamagedManifestError, SomeArtifact, Store
 from tagprop.store.segments import DescriptorReader
 
 _FIELDS = Manifest.piece_fields()
@@ -25,9 +26,41 @@ class Snapshot:
     manifest: Manifest
 
     @classmethod
-    def published(cls, url: str) -> "Snapshot":
+    def published(cls, url: str, checked: Manifest | None = None) -> "Snapshot":
+        """The newest version, or where that is not whole, the last before it that is.
+
+        A reader that asks often names the version that it has, which is then not `checked` again.
+        """
         store = Store(Location(url))
-        return cls(store, store.published())
+        newest = cls(store, store.published())
+        if newest.manifest == checked:
+            return newest
+        chosen = _last_whole(newest) if newest.manifest.parent else newest
+        version = max(store.versions(), default=0)
+        if chosen.manifest.version < version and version in damaged_versions(store):
+            _warn_once(
+                f"Version {version} of {store.location} is not whole, so version {chosen.manifest.version} "
+                "answers. The next `tagprop run` mends that."
+            )
+        return chosen
+
+    @cached_property
+    def parent(self) -> "Snapshot | None":
+        """The version that this one followed, if that is still kept."""
+        if self.manifest.parent:
+            with suppress(InputError, DamagedManifestError):
+                return Snapshot(self.store, self.store.manifest(self.manifest.parent))
+        return None
+
+    def new_pieces(self) -> list[str]:
+        """Those that the version before does not use."""
+        return sorted(set(self.pieces()) - set(self.parent.pieces() if self.parent else ()))
+
+    def looks_whole(self) -> bool:
+        """A quick check of what this version added. At a URL it would take many requests, and is left out."""
+        return not self.store.location.is_local or all(
+            self.store.piece(name).looks_whole() for name in self.new_pieces()
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What has been read stays behind when a snapshot is sent to a worker."""
@@ -88,3 +121,29 @@ class Snapshot:
     @cached_property
     def _opened(self) -> dict[type, Any]:
         return {}
+
+
+def damaged_versions(store: Store) -> list[int]:
+    """The newest version with a manifest if it does not look whole, and any later ones."""
+    if not (manifest := store.latest()):
+        return []
+    first_damaged = manifest.version + Snapshot(store, manifest).looks_whole()
+    # A version that was published just now is later too, but can be read.
+    return [
+        version
+        for version in store.versions()
+        if version >= first_damaged and (version == manifest.version or not store.can_read(version))
+    ]
+
+
+def _last_whole(newest: Snapshot) -> Snapshot:
+    """Where none is whole it is the newest, whose errors then name the files."""
+    candidate: Snapshot | None = newest
+    while candidate and not candidate.looks_whole():
+        candidate = candidate.parent
+    return candidate or newest
+
+
+@cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("tagprop").warning(text)

@@ -1,6 +1,7 @@
 """Looking after a store: verifying it, rolling it back, and removing what no kept version uses."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -8,19 +9,50 @@ from pathlib import Path
 import numpy as np
 
 from tagprop.errors import DamagedError, InputError
-from tagprop.store import records
+from tagprop.store import history, records
 from tagprop.store.artifacts.readings import Readings
+from tagprop.store.local_files import remove_abandoned
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
 from tagprop.store.segments import blank_ids, unchecked_descriptors
-from tagprop.store.snapshot import Snapshot
+from tagprop.store.snapshot import Snapshot, damaged_versions
 
 
 def verify(store: Store, names: list[str]) -> list[str]:
     """The missing and damaged files of the named pieces, which are marked for the next run to rebuild."""
     return [f"pieces/{name}/{key}" for name in names for key in store.piece(name).verify()]
+
+
+def verify_passed_over(store: Store) -> list[str]:
+    """The faults of the newest versions, where readers pass over those for an earlier one."""
+    faults = []
+    for version in damaged_versions(store):
+        if store.can_read(version):
+            faults += _verify_thoroughly(Snapshot(store, store.manifest(version)))
+        else:
+            faults.append(f"versions/{store.version_location(version).name}/manifest.json")
+    return faults
+
+
+def _verify_thoroughly(snapshot: Snapshot) -> list[str]:
+    """A piece that has lost its seal no longer names those that it borrows, which are damaged as likely."""
+    store = snapshot.store
+    of_parent = set(snapshot.parent.pieces() if snapshot.parent else ())
+    suspects = [name for name in set(store.piece_names()) - of_parent if store.piece(name).has_seal()]
+    return verify(store, sorted({*snapshot.new_pieces(), *suspects}))
+
+
+def drop_unreadable_versions(store: Store) -> list[int]:
+    """Remove the versions whose manifests are damaged, provided that another is left. Gives their numbers."""
+    versions = store.versions()
+    unreadable = [version for version in versions if not store.can_read(version)]
+    if unreadable == versions:
+        return []
+    for version in unreadable:
+        store.version_location(version).remove()
+    return unreadable
 
 
 def verify_version(snapshot: Snapshot) -> list[str]:
@@ -44,6 +76,7 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
     """Publish an earlier version again, under a new number."""
     store.published()
     with Lock(store.location) as lock:
+        drop_unreadable_versions(store)
         current = store.published()
         if version is None and not current.parent:
             raise InputError("There is no earlier version to return to.")
@@ -82,7 +115,8 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         seen = {}
     waiting, is_early = {}, store.published().to_come
     for name in set(store.piece_names()) - used:
-        since, is_readings = seen.get(name, time.time()), name.startswith(f"{Readings.kind}-")
+        since = min(seen.get(name, time.time()), time.time())  # An earlier run's clock may have been ahead.
+        is_readings = name.startswith(f"{Readings.kind}-")
         if is_readings and is_early:
             continue
         if is_readings or time.time() - since >= grace_hours * 3600:
@@ -94,11 +128,41 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         ledger.write(records.encode(waiting))
 
 
+def free_space(store: Store, keep_versions: int, needed: set[str], confirm: Callable[[], None]) -> bool:
+    """For a full disk: remove at once what the next clean-up would, and old reports. True if there was any.
+
+    The pieces that are `needed` stay, and so do the descriptors and readings of a run that did not finish.
+    `confirm` raises where another writer has the store.
+    """
+    confirm()
+    n_removed = history.trim(store, n_reports=0)
+    _remove_unfinished(store, grace_hours=1)
+    versions = store.versions()
+    if versions:
+        # The version to come counts among those kept. One that readers have fallen back on must stay.
+        in_use = Snapshot.published(store.location.url).manifest.version
+        for version in versions[: 1 - keep_versions]:
+            if version < in_use:
+                store.version_location(version).remove()
+                n_removed += 1
+    kept = [store.manifest(version) for version in store.versions() if store.can_read(version)]
+    if draft := store.draft_after(kept[-1].version if kept else 0)[0]:
+        kept.append(draft)
+    used = needed.union(*(Snapshot(store, manifest).pieces() for manifest in kept))
+    for name in set(store.piece_names()) - used:
+        if not name.startswith(f"{Readings.kind}-"):
+            confirm()
+            store.piece(name).remove()
+            n_removed += 1
+    return bool(n_removed)
+
+
 def _remove_unfinished(store: Store, grace_hours: float) -> None:
     """What killed writers left outside the pieces. The page may be writing the table of proposals now."""
     if store.location.is_local:
+        remove_abandoned(Path(store.location.url))
         for folder in (".", "runs", "reports", "versions", "lock"):
             for path in Path(store.location.url, folder).glob(".*.partial"):
                 with suppress(OSError):
-                    if time.time() - path.stat().st_mtime >= grace_hours * 3600:
+                    if abs(time.time() - path.stat().st_mtime) >= grace_hours * 3600:
                         Location(str(path)).remove()

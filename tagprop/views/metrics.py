@@ -28,9 +28,11 @@ class _Gauges:
 
 def metrics_of(store: Store, health: Health) -> bytes:
     gauges, last = _Gauges(store), health.last_run
-    gauges.set("last_run_failed", "1 if the last run failed or was killed.", health.state == "failed")
+    gauges.set(
+        "last_run_failed", "1 if the last run or export failed, or was killed.", health.state == "failed"
+    )
     gauges.set("running", "1 while a run is at work.", health.is_running)
-    success = health.last_success.timestamp() if health.last_success else 0
+    success = health.last_success.timestamp() if health.last_success and health.age_hours is not None else 0
     gauges.set("last_success_timestamp_seconds", "When a run last succeeded, or 0.", success)
     if last:
         started = datetime.fromisoformat(last.started).timestamp()

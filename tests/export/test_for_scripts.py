@@ -125,7 +125,7 @@ def test_a_script_can_tell_that_sidecars_were_skipped(collection):
         not (collection.images / "trip/a.jpg.xmp").exists() and (collection.images / "019.jpg.xmp").exists()
     )
     with pytest.raises(RunError, match="skipped: 1"):
-        in_process(*export, "--strict")
+        in_process(*export)
 
 
 def test_a_run_exports_when_there_is_something_new_and_after_a_failure(collection, tmp_path):

@@ -182,7 +182,7 @@ def test_the_metrics_tell_of_a_failure_that_the_store_could_not_record(collectio
     settings = Settings(store=collection.store, metrics_file=tmp_path / "tagprop.prom")
     warnings = []
     with pytest.raises(OSError, match="full"), watched(settings, warnings.append) as run_id:
-        (collection.store / f"runs/{run_id}.json").mkdir()
+        (collection.store / f"runs/00000002-{run_id}.json").mkdir()
         raise OSError("The disk is full.")
     assert "record" in warnings[0]
     assert gauges((tmp_path / "tagprop.prom").read_text())["tagprop_last_run_failed"] == 1

@@ -20,7 +20,7 @@ class Latest:
         """Manifests are compared, as a store that was made afresh counts its versions from 1 again."""
         with self._lock:
             try:
-                snapshot = Snapshot.published(self._settings.require_store())
+                snapshot = Snapshot.published(self._settings.require_store(), self.last.snapshot.manifest)
             except InputError as error:  # The fault is not the request's.
                 raise RunError(str(error)) from None
             if snapshot.manifest != self.last.snapshot.manifest:

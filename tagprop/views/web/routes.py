@@ -15,7 +15,7 @@ from tagprop.query import matching
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import above_the_line
-from tagprop.query.health import failure_of, last_verdict
+from tagprop.query.health import current_failure
 from tagprop.query.pictures import START_DIGITS
 from tagprop.query.queues import Queue
 from tagprop.query.rankings import least_likely
@@ -54,7 +54,7 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 
 def _page_of(answers: Answers, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    failure = failure_of(last_verdict(answers.snapshot.store))
+    failure = current_failure(answers.snapshot.store)
     return page(template, status, to_come=still_to_come(answers.snapshot.manifest), failure=failure, **values)
 
 

@@ -9,7 +9,7 @@ from tagprop.collection import dates, xmp
 from tagprop.collection.containers import blocks_in
 from tagprop.collection.exif import exif_text
 from tagprop.collection.iptc import KEYWORDS, Iptc
-from tagprop.collection.keywords import GUESSED_ENCODING, Keywords, Rules, read_keywords
+from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, Rules, read_keywords
 from tagprop.collection.reconciling import reconcile
 
 
@@ -28,12 +28,16 @@ class Embedded:
         exif, problem, of_iptc = self._blocks.exif, self._blocks.problem, self._iptc.texts(KEYWORDS)
         of_windows = (exif_text(exif, ExifTags.Base.XPKeywords, self._iptc) or "").split(";")
         keywords = read_keywords(self._packet, of_iptc, of_windows, tool=self._rules.tool, is_sidecar=False)
-        guessed = set(of_iptc) if self._iptc.certain_texts(KEYWORDS) is None else set()
-        if any(len(keyword) == 1 and keyword[0] in guessed for keyword in keywords.owned):
+        if self.guessed_among(keywords.owned):
             keywords.doubts.append(GUESSED_ENCODING)
         keywords.problem = problem and f"its XMP was passed over, as {problem}"
         keywords.taken = dates.date_in_image(exif, self._packet, self._iptc)
         return keywords
+
+    def guessed_among(self, keywords: list[Keyword]) -> list[Keyword]:
+        """Those that were read from IPTC in a code page that may be the wrong one."""
+        guessed = self._iptc.guessed_texts(KEYWORDS)
+        return [keyword for keyword in keywords if len(keyword) == 1 and keyword[0] in guessed]
 
     def as_xmp(self) -> xmp.Packet:
         """Its XMP, made to agree with its EXIF and IPTC, as a new sidecar is to begin."""

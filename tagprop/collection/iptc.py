@@ -40,10 +40,10 @@ class Iptc:
             for value in self._datasets[dataset]
         )
 
-    def certain_texts(self, dataset: tuple[int, int]) -> list[str] | None:
-        """None where the encoding of any of them is unknown."""
-        texts = list(map(self.decoded_for_certain, self._datasets[dataset]))
-        return None if None in texts else _trimmed(filter(None, texts))
+    def guessed_texts(self, dataset: tuple[int, int]) -> set[str]:
+        """Those of `texts` whose encoding is unknown."""
+        certain = _trimmed(filter(None, map(self.decoded_for_certain, self._datasets[dataset])))
+        return set(self.texts(dataset)).difference(certain)
 
     def decoded_for_certain(self, value: bytes) -> str | None:
         """Programs write UTF-8 without setting the marker for it, so the marker cannot be trusted."""

@@ -62,7 +62,9 @@ def reconcile(packet: Packet, blocks: Blocks, iptc: Iptc) -> list[str]:
 def _fill(packet: Packet, name: str, blocks: Blocks, iptc: Iptc) -> bool:
     """Gives False where the image has text for the property, but none whose encoding is known."""
     kind, dataset, tags = _COUNTERPARTS[name]
-    candidates = [iptc.certain_texts((2, dataset)) if dataset else []]
+    candidates: list[list[str] | None] = []  # None stands for text whose encoding is unknown.
+    if dataset:
+        candidates.append(None if iptc.guessed_texts((2, dataset)) else iptc.texts((2, dataset)))
     for tag in tags:
         text = exif_text(blocks.exif, tag, iptc, blocks.is_big_endian)
         candidates.append(None if text is None else [text] if text else [])

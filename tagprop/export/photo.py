@@ -9,7 +9,16 @@ from functools import cached_property
 from tagprop.collection import sidecars
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.folders import Listing
-from tagprop.collection.keywords import Keywords, Rules, leaves, not_moved, once_each, read_keywords, without
+from tagprop.collection.keywords import (
+    Keyword,
+    Keywords,
+    Rules,
+    leaves,
+    not_moved,
+    once_each,
+    read_keywords,
+    without,
+)
 from tagprop.collection.rejections import Written
 from tagprop.collection.seeding import overlaid
 from tagprop.collection.sidecar_names import name_for, name_key, stem_name
@@ -49,8 +58,20 @@ class Photo:
         as_paths = (
             keyword if keyword[1:] else list(filter(None, keyword[0].split("|"))) for keyword in owned
         )
-        kept = without(filter(None, as_paths), ([key] for key in self.deleted))
+        kept = without(filter(None, as_paths), [*([key] for key in self.deleted), *self.uncopied_keywords])
         return Keywords(once_each(kept), self._image.keywords.machine, partial=self._image.keywords.partial)
+
+    @cached_property
+    def uncopied_keywords(self) -> list[Keyword]:
+        """The image's keywords that no sidecar gets, as their encoding is unknown."""
+        if any(holder.keywords.has_a_say and not holder.keywords.carried for holder in self._holders):
+            return []  # The image's keywords do not count.
+        # One that an earlier export carried must stay, or it would read as deleted.
+        carried = [keyword for holder in self._holders for keyword in holder.keywords.carried]
+        return without(self._embedded.guessed_among(self._image.keywords.owned), carried)
+
+    def has_uncopied_text(self) -> bool:
+        return bool(self.uncopied_keywords or self._embedded.text_of_unknown_encoding())
 
     def metadata_for(self, name: str) -> Packet:
         """What a tool would have shown, had it not found that sidecar."""

@@ -22,7 +22,7 @@ from tagprop.collection.sidecar_names import name_for, stem_name
 from tagprop.collection.sidecars import read_sidecar
 from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.spelling import tag_key
-from tagprop.collection.xmp import BrokenXmp, Packet
+from tagprop.collection.xmp import TOOLKIT, BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.export.photo import Photo
 from tagprop.export.protocol import Output, Request
@@ -39,7 +39,7 @@ from tagprop.query.photo_tool_rejections import new_rejections
 from tagprop.query.proposals import Proposals
 from tagprop.query.review import Review
 from tagprop.settings import Remembered, locate
-from tagprop.store.locations import Location, printable
+from tagprop.store.locations import Location, printable, some_of
 from tagprop.store.snapshot import Snapshot
 
 Action = Literal["create", "update", "delete", "unchanged", "skip"]
@@ -83,7 +83,13 @@ class Xmp:
                 output.show(f"{action} {path}: {', '.join(changes) or 'no keyword changes'}")
         if job.is_for_lightroom and not request.undo:
             output.tell(
-                "Lightroom Classic reads sidecars only for camera RAW files, and not for JPEG, TIFF or DNG."
+                "Lightroom Classic reads sidecars only for camera RAW files, and not for JPEG, TIFF or DNG. "
+                "For those, use --format exiftool."
+            )
+        if job.lacking_text:
+            output.tell(
+                "Sidecars that leave out a caption or other text, as the image does not name its code page: "
+                f"{some_of(job.lacking_text)}. Name it with `tagprop run --encoding`, such as windows-1251."
             )
         if job.rejections:
             recorded = "would be" if job.dry_run else "are"
@@ -134,6 +140,9 @@ class SidecarExport:
     _hard_linked: set[str] = field(default_factory=set, init=False)
     review: Review | None = None  # By default, that of the store's own settings.
     rejections: list[Decision] = field(default_factory=list, init=False)  # Those found so far.
+    lacking_text: list[str] = field(
+        default_factory=list, init=False
+    )  # Sidecars that were written without it.
 
     @property
     def is_for_lightroom(self) -> bool:
@@ -277,6 +286,8 @@ class SidecarExport:
             return None
         if self._is_apart and current is not None and current != _signed(current.rpartition(_SIGNATURE)[0]):
             raise LeftAlone(f"{target} has been edited, or was not written by an export.")
+        if wanted.accepted and photo.uncopied_keywords:  # The accepted tags would replace those.
+            raise LeftAlone("the encoding of its IPTC keywords is unknown. Name it with `run --encoding`.")
         packet, beneath = Packet() if source is None else Packet(source), photo.beneath(name)
         if self.proposals is None:
             edits.withdraw(packet, beneath, self._rules.tool, photo.deleted)
@@ -302,6 +313,8 @@ class SidecarExport:
             replace_sidecar(target, self._root / photo.path, current, data)
             if data and not self._is_apart:
                 photo.keep_time(name)
+        if data and packet.toolkit == TOOLKIT and photo.has_uncopied_text():
+            self.lacking_text.append(printable(name))
         was, now = edits.shown_keywords(before), edits.shown_keywords(packet) if data else set()
         changes = [f"+{text}" for text in sorted(now - was)] + [f"-{text}" for text in sorted(was - now)]
         action: Action = "delete" if data is None else "create" if current is None else "update"

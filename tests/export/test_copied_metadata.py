@@ -4,13 +4,15 @@ import json
 
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
-from helpers import exiftool
+from helpers import Collection, exiftool, in_process, tags_in
 from tagprop.collection.keywords import Rules
 from tagprop.collection.seeding import overlaid, seed
 from tagprop.collection.sidecars import embedded_in
-from tagprop.collection.xmp import Packet
+from tagprop.collection.xmp import FLAT, Packet
 from tagprop.store.locations import Location
+from tagprop_flows.cli import app
 
 TAKEN = "1985:07:14 12:00:00"
 CYRILLIC = ["-charset", "iptc=cyrillic", "-IPTC:Caption-Abstract=Бабушка"]
@@ -83,3 +85,23 @@ def test_no_date_is_added_beside_the_owners_correction(tmp_path):
     seed(packet, image.as_xmp())
     seed(for_another_tool := Packet(), overlaid(image.as_xmp(), [packet]))
     assert shown(tmp_path, packet) == shown(tmp_path, for_another_tool) == {"DateCreated": "1990:01:01"}
+
+
+def test_an_export_says_what_it_could_not_copy_and_loses_no_keyword(tmp_path, client):
+    collection = Collection(tmp_path, client).populate(12)
+    images, command = collection.images, ["export", "--store", collection.store, "--format", "xmp"]
+    exiftool("-overwrite_original", *CYRILLIC, images / "009.jpg")
+    keywords = ["-charset", "iptc=cyrillic", "-IPTC:Keywords=море", "-IPTC:Keywords=sea"]
+    exiftool("-overwrite_original", *keywords, images / "000.jpg", images / "001.jpg")
+    collection.run()
+    collection.stored.decide([("001.jpg", "Grandma", "accept")])
+    tags = tags_in(images)
+    result = CliRunner().invoke(app, list(map(str, [*command, "--include-tagged"])))
+    [note] = [line for line in result.stderr.splitlines() if "leave out" in line]
+    assert "000.jpg.xmp" in note and "009.jpg.xmp" in note and "skipped 001.jpg" in result.stderr
+    assert all(path.read_bytes().isascii() for path in images.glob("*.xmp")) and tags_in(images) == tags
+
+    collection.run(encoding="windows-1251")
+    in_process(*command, "--include-tagged")
+    assert "Бабушка" in (images / "009.jpg.xmp").read_text("utf-8")
+    assert {"море", "sea", "Grandma"} <= set(Packet((images / "001.jpg.xmp").read_bytes()).items(FLAT))

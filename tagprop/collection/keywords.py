@@ -29,13 +29,14 @@ from tagprop.collection.our_records import (
     recorded,
     split_off,
 )
-from tagprop.collection.rejections import Written, deleted_by_owner, recorded_revisions
+from tagprop.collection.rejections import Written, deleted_by_owner, lacks_our_branch, recorded_revisions
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
 Keyword = list[str]
 
-GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY = "encoding", "fields", "flat"  # Doubts.
+# The doubts that reading a file may leave.
+GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY, BRANCH_LOST = "encoding", "fields", "flat", "branch"
 _VERSION = 4  # Raise it when the same file would give other keywords. Stores then read them all again.
 # The fields of `Keywords` that have another name in a catalog.
 _STORED_NAMES = {"owned": "own", "is_emptied": "emptied", "has_only_people": "people"}
@@ -151,18 +152,23 @@ def read_keywords(
     is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
     proposed = {*map(tag_key, noted), *leaves(proposals)} - {tag_key(BRANCH)}
     answered = leaves(entry.keyword for entry in recorded_revisions(packet, ANSWERED))
-    has_flat_copy = not (proposed & copies).isdisjoint(map(tag_key, flat))
+    rejected = deleted_by_owner(packet) if is_sidecar else []
+    doubts = {
+        FIELDS_DISAGREE: deletions.fields_disagree,
+        FLAT_COPY: not (proposed & copies).isdisjoint(map(tag_key, flat)),
+        BRANCH_LOST: is_sidecar and bool(noted) and not rejected and lacks_our_branch(packet),
+    }
     return Keywords(
         once_each(owned + people),
         once_each(machine),
         recorded(packet, CARRIED),
-        doubts=[FIELDS_DISAGREE] * deletions.fields_disagree + [FLAT_COPY] * has_flat_copy,
+        doubts=[doubt for doubt, applies in doubts.items() if applies],
         is_emptied=is_emptied,
         edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
         has_only_people=bool(people) and not (owned or is_emptied),
         fields=_keys_by_field(packet, without(owned, accepted)),
         partial=sorted(proposed | answered | leaves([*accepted, *people])),
-        rejected=list(deleted_by_owner(packet)) if is_sidecar else [],
+        rejected=list(rejected),
     )
 
 

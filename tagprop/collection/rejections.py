@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tagprop.collection.deletions import endings
 from tagprop.collection.our_records import (
     ACCEPTED,
+    ANSWERED,
     BRANCH,
     FIELDS,
     PROPOSED,
@@ -86,6 +87,12 @@ def deleted_by_owner(packet: Packet) -> list[Written]:
     return list(dict.fromkeys(entry for name in FIELDS for entry in _deleted_from(packet, name, entries)))
 
 
+def lacks_our_branch(packet: Packet) -> bool:
+    """Whether a field has lost all the proposals that the last export wrote."""
+    has_emptied_field = not all(any(map(is_proposal, packet.items(name))) for name in SEPARATORS)
+    return has_emptied_field and any(entry.is_proposal for entry in last_written(packet))
+
+
 def _deleted_from(packet: Packet, name: str, entries: list[Written]) -> list[Written]:
     texts = packet.items(name)
     in_branch = _path_endings(text[len(BRANCH) + 1 :] for text in texts if is_proposal(text))
@@ -98,7 +105,9 @@ def _deleted_from(packet: Packet, name: str, entries: list[Written]) -> list[Wri
     # Where several went and none is left, the field was replaced or cleared, which judges none of them.
     if _is_edited_in_place(packet, name) and (kept or len(missing) == 1):
         return missing
-    newest_seen = max((entry.revision for entry in kept), default=-1)
+    # The last proposal leaves none to keep, but the answers to the others show what the tool has read.
+    seen = kept + recorded_revisions(packet, ANSWERED) * (len(missing) == 1)
+    newest_seen = max((entry.revision for entry in seen), default=-1)
     return [entry for entry in missing if entry.revision <= newest_seen]
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagprop.collection import sidecar_edits
-from tagprop.collection.keywords import Keywords
+from tagprop.collection.keywords import BRANCH_LOST, Keywords, read_keywords
 from tagprop.collection.our_records import ANSWERED, WRITTEN
 from tagprop.collection.rejections import deleted_by_owner
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
@@ -53,6 +53,17 @@ def deleted(packet):
 )
 def test_only_what_the_tool_had_read_is_rejected(rounds, toolkit, field, texts, expected):
     assert deleted(rewritten(exported(*rounds), toolkit, field, texts)) == expected
+
+
+def test_the_last_proposal_can_be_deleted_once_the_tool_has_shown_that_it_read_them():
+    packet = rewritten(exported(["a", "b"]), EXIV2, LIGHTROOM, ["TagProp|b"])
+    sidecar_edits.propose(packet, Keywords(), [["b"]])
+    assert deleted(rewritten(packet, EXIV2, LIGHTROOM, [])) == ["b"]
+
+
+def test_a_branch_that_is_lost_whole_is_noted():
+    assert read_keywords(packet := exported(["a", "b"])).doubts == []
+    assert read_keywords(rewritten(packet, EXIV2, LIGHTROOM, [])).doubts == [BRANCH_LOST]
 
 
 def test_an_accepted_tag_can_be_deleted_too():

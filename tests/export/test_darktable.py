@@ -11,6 +11,7 @@ from round_trip import NAME, OWN, WITH_COMMA, exported_photo
 
 from helpers import in_process, sidecar, tags_in
 from tagprop.collection.xmp import SMALL_COMMA, Packet
+from tagprop.query.answers import Answers
 
 pytestmark = [
     pytest.mark.slow,
@@ -69,10 +70,11 @@ def darktable(home, photo, commands=""):
 
 def test_proposals_arrive_nothing_is_lost_and_the_owners_edits_come_back(tmp_path, client):
     collection, proposed = exported_photo(tmp_path, client, "darktable")
-    photo = collection.images / NAME
+    photo, rejected = collection.images / NAME, min(proposed - {WITH_COMMA})
     edits = f"""
         dt.tags.attach(dt.tags.create([[{WITH_COMMA.replace(",", SMALL_COMMA)}]]), image)
         dt.tags.detach(dt.tags.find("mistake"), image)
+        dt.tags.detach(dt.tags.find([[TagProp|{rejected}]]), image)
     """
     found = darktable(tmp_path / "home", photo)
     assert found["tags"] == {*OWN, "Bo", *(f"TagProp|{tag}" for tag in proposed)}
@@ -95,6 +97,8 @@ def test_proposals_arrive_nothing_is_lost_and_the_owners_edits_come_back(tmp_pat
         assert tags_in(collection.images)[NAME] == ["Bay", "Bo", WITH_COMMA, "holiday"]
         if flags:
             in_process("export", "--store", collection.store, "--format", "xmp", *flags)
+    steps = Answers(collection.snapshot).deciding.steps(9)
+    assert [step["summary"] for step in steps] == [f"Rejected {rejected} on {NAME}."]
     after = darktable(tmp_path / "another", photo)
     assert after | {"tags": found["tags"]} == found
     assert after["tags"] == {"Places|Bay", "Bo", WITH_COMMA, "holiday"}

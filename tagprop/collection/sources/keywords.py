@@ -8,6 +8,7 @@ from tagprop.collection import sidecars
 from tagprop.collection.folders import Listing
 from tagprop.collection.keyword_edits import Edits, apply_edits, edits_since
 from tagprop.collection.keywords import (
+    BRANCH_LOST,
     FIELDS_DISAGREE,
     FLAT_COPY,
     GUESSED_ENCODING,
@@ -34,6 +35,8 @@ _DOUBTS = {
     "keyword is kept unless a run has seen it go. With --photo-tool, only that tool's fields count.",
     FLAT_COPY: "Images with a flat keyword that was passed over as a tool's copy of our proposal: {}. To "
     "accept a proposal, add it as a hierarchical keyword outside the branch TagProp.",
+    BRANCH_LOST: "Images whose sidecars a tool rewrote with none of our proposals: {}. It may not have read "
+    "them, so they are not rejected. To reject them all, use the page.",
 }
 
 
@@ -149,8 +152,10 @@ class _Photo:
             self.findings.read.see(
                 "keywords inside the image" if is_inside else "keywords in a sidecar", self.path
             )
-        flat_copies = [FLAT_COPY for holder in holders if FLAT_COPY in holder.keywords.doubts]
-        for doubt in dict.fromkeys(winner.keywords.doubts + flat_copies):
+        about_proposals = {FLAT_COPY, BRANCH_LOST} & {
+            doubt for one in holders for doubt in one.keywords.doubts
+        }
+        for doubt in sorted(about_proposals.union(winner.keywords.doubts)):
             self.findings.doubts.see(_DOUBTS[doubt], self.path)
         for holder in (image, *holders):
             if holder is not winner and not holder.keywords.carried:

@@ -28,7 +28,7 @@ from release_asking import (
     web,
 )
 from release_estimators import CASES, behaviour
-from release_files import STORES, TAUGHT, back_up, restore, sidecars
+from release_files import DEEP_GREY, STORES, TAUGHT, back_up, restore, sidecars
 
 import tagprop
 from tagprop_flows.cli import app
@@ -88,6 +88,9 @@ def write_stores(folder, client):
     run(vectors, tags=vectors / "tags.csv", descriptors="none", vectors=embeddings, neighbours=5)
     run(vectors, neighbours=10)
 
+    if (grey := folder / DEEP_GREY).exists():
+        run(grey, images=grey / "images", tags=grey / "tags.csv", descriptors="rgb", neighbours=5)
+
 
 def write_pickles(folder):
     for name, case in CASES.items():
@@ -129,6 +132,11 @@ def command_answers(collection, scheduler):
     return answers
 
 
+def actions_and_files(dry_run):
+    """Since 0.3.0, each line goes on with a colon and the keywords that would come and go."""
+    return [line.partition(": ")[0] for line in dry_run.splitlines()]
+
+
 def export_answers(collection):
     export, file = ["export", "--store", collection / "store"], collection / "proposals.parquet"
     tables = ["", "--top all --include-tagged", "--min-precision 0.5", "--since 1"]
@@ -139,7 +147,7 @@ def export_answers(collection):
         answers[f"export {flags}"] = parsed(lambda _: parquet_table(file), output)
     if collection.name != "vectors":
         for flags in ("--format xmp --top 1 --dry-run", "--format XMP --stem-names --dry-run"):
-            answers[f"export {flags}"] = parsed(str.splitlines, command(*export, *flags.split()))
+            answers[f"export {flags}"] = parsed(actions_and_files, command(*export, *flags.split()))
     log = command("decisions", "--store", collection / "store", "--export", "-")
     return answers | {"decisions": parsed(json_lines, log)}
 

@@ -20,13 +20,13 @@ from distributed import Client, LocalCluster
 from PIL import ExifTags, Image
 from release_comparison import differences, fields, incompatibilities
 from release_estimators import CASES, behaviour
-from release_files import STORES, TAUGHT, restore, sidecars
+from release_files import DEEP_GREY, STORES, TAUGHT, restore, sidecars
 from release_history import FIRST_RELEASE, RELEASES, install, probe, public_names
 from release_teaching import LESSONS, RENAMED
 from sklearn.base import clone
 
 import tagprop
-from helpers import Collection, assert_same_scores, scores, sidecar
+from helpers import Collection, assert_same_scores, in_process, scores, sidecar
 from servers import ON_LOOPBACK, running
 from tagprop.collection.xmp import Packet
 from tagprop.store import upkeep
@@ -96,6 +96,14 @@ def write_photos_to_teach(images):
     Image.open(images / "032.jpg").save(images / "copies/032.jpg", quality=80)
 
 
+def write_deep_grey(collection):
+    """One dark picture with 8 and with 16 bits. The first release read the latter four times too bright."""
+    dark = np.asarray(draw_scene(0)[0].convert("L")) // 4
+    Image.fromarray(dark).save(collection.images / "8.png")
+    Image.fromarray(dark.astype(np.uint16) * 257).save(collection.images / "16.png")
+    collection.save_table()
+
+
 def write_collections(folder):
     exact, approximate, vectors = (Collection(folder / name).populate(IMAGES) for name in STORES)
     write_keywords(exact)
@@ -110,7 +118,9 @@ def write_collections(folder):
 def write_with(commit, base):
     folder, packages, names = base / "collections", install(commit, base), public_names(commit)
     write_collections(folder)
-    if commit != FIRST_RELEASE:
+    if commit == FIRST_RELEASE:
+        write_deep_grey(Collection(folder / DEEP_GREY).populate(10))
+    else:
         write_photos_to_teach(folder / TAUGHT / "images")
     found = probe(folder, "--write", "--names", *names, packages=packages)
     restore(folder)
@@ -161,9 +171,15 @@ def run_again(collection, client):
     return tagprop.run(tagprop.Settings(store=collection / "store"), client)
 
 
-def n_skipped(release, collection):
-    """More can be decoded than the first release could, so the files that it skipped are read once more."""
-    return len(list(collection.glob("images/broken.jpg"))) if release.commit == FIRST_RELEASE else 0
+def log_of(store):
+    return [
+        json.loads(line) for line in in_process("decisions", "--store", store, "--export", "-").splitlines()
+    ]
+
+
+def n_skipped(collection):
+    """More can be decoded than the release could, so the files that it skipped are read once more."""
+    return len(list(collection.glob("images/broken.jpg")))
 
 
 def formats_of(store):
@@ -298,16 +314,60 @@ def test_a_released_log_takes_new_decisions(release, today, store):
 
 
 @first_release_only
-@pytest.mark.parametrize("tree", ["images", "tree"])
-def test_an_export_adds_to_the_released_sidecars_only_the_metadata_that_they_hid(release, today, tree):
-    written, current = sidecars(release.folder / "exact" / tree), today["exact"]["changes"][f"export {tree}"]
+def test_an_export_adds_to_the_released_sidecars_only_the_metadata_that_they_hid(release, today):
+    written, current = sidecars(release.folder / "exact/images"), today["exact"]["changes"]["export images"]
     hiding = {name for name, text in written.items() if "Carried" in text}
-    assert written.keys() == current.keys() and (hiding or tree == "tree")
+    assert written.keys() == current.keys() and hiding
     assert {name for name in written if current[name] != written[name]} == hiding
     for name in hiding:
         before, after = (Packet(texts[name].encode()) for texts in (written, current))
         assert after.items("xmp:Rating") == ["3"] and not before.has("xmp:Rating")
         assert after.properties() | before.properties() == after.properties()
+
+
+@later_releases_only
+def test_an_export_leaves_the_released_sidecars_as_they_are(release, today):
+    assert today["exact"]["changes"]["export images"] == sidecars(release.folder / "exact/images")
+
+
+def test_an_export_adds_to_a_released_tree_only_the_record_of_revisions(release, today):
+    written, current = sidecars(release.folder / "exact/tree"), today["exact"]["changes"]["export tree"]
+    assert written and written.keys() == current.keys()
+    for name in written:
+        before, after = (Packet(texts[name].encode()) for texts in (written, current))
+        after.clear("tagprop:Written")
+        assert after.properties() == before.properties()
+
+
+def test_a_proposal_that_is_deleted_from_a_released_sidecar_is_rejected(release, client):
+    collection = release.folder / "exact"
+    file, n_before = collection / "images/059.jpg.xmp", len(release.found["exact"]["exports"]["decisions"])
+    try:
+        text = file.read_text("utf-8")
+        tag = re.findall(r"TagProp\|Land\|Ground\|(\w+)", text)[0]
+        file.write_text(re.sub(rf"<rdf:li>TagProp.Land.Ground.{tag}</rdf:li>", "", text), "utf-8")
+        run_again(collection, client)
+        added = log_of(collection / "store")[n_before:]
+        assert [(entry["action"], entry["path"], entry["tag"]) for entry in added] == [
+            ("reject", "059.jpg", tag)
+        ]
+    finally:
+        restore(release.folder)
+
+
+@first_release_only
+def test_a_run_describes_again_the_deep_grey_file_that_the_release_misread(release, client):
+    def are_alike(stored):
+        histograms = stored.descriptor("rgb").compute(scheduler="sync")
+        return np.array_equal(*(histograms[stored.paths.index(name)] for name in ("8.png", "16.png")))
+
+    collection = release.folder / DEEP_GREY
+    try:
+        assert not are_alike(tagprop.StoredCollection(collection / "store"))
+        stored = run_again(collection, client)
+        assert are_alike(stored) and stored.status()["last_run"]["described"] == 1
+    finally:
+        restore(release.folder)
 
 
 @pytest.mark.parametrize("tree", ["images", "tree"])
@@ -323,13 +383,14 @@ def test_a_new_run_describes_nothing_and_keeps_the_papers_scores(release, releas
     before = scores(store)
     stored = run_again(released_collection, client)
     expected = {
-        "read": n_skipped(release, released_collection),
+        "read": n_skipped(released_collection),
         "described": 0,
         "searched_pairs": 0,
         "trained": is_refitted,
     }
     assert differences(expected, stored.status()["last_run"]) == []
     assert stored.vocabulary == release.found[released_collection.name]["python"]["vocabulary"]
+    assert differences(release.found[released_collection.name]["exports"]["decisions"], log_of(store)) == []
     assert scores(store).keys() == before.keys()
     if not is_refitted:
         assert_same_scores(scores(store), before)
@@ -348,7 +409,7 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
     stored = run_again(released_collection, client)
     expected = {
         "outcome": "published",
-        "read": 0 if is_vectors else 1 + n_skipped(release, released_collection),
+        "read": 0 if is_vectors else 1 + n_skipped(released_collection),
         "described": 1,
     }
     assert differences(expected, stored.status()["last_run"]) == []

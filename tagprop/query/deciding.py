@@ -4,10 +4,12 @@ import unicodedata
 import uuid
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple, get_args
 
-from tagprop.catalog.decisions.entries import Decision, OwnersAction
+from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, OwnersAction
+from tagprop.catalog.decisions.ledger import merged_away
 from tagprop.collection.keywords import is_proposal
 from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError, unknown
@@ -38,8 +40,13 @@ class Deciding:
     def __init__(self, review: Review) -> None:
         self._review, self._log, self._catalog = review, review.log, review.catalog
 
-    def decide(self, choices: Sequence[Choice], step: str = "", bulk: bool = False) -> list[Decision]:
-        """A `step` that the log has already is not recorded again, so a caller may repeat itself."""
+    def decide(
+        self, choices: Sequence[Choice], step: str = "", bulk: bool = False, shown_at: datetime | None = None
+    ) -> list[Decision]:
+        """A `step` that the log has already is not recorded again, so a caller may repeat itself.
+
+        The choices that were `shown` name their tags as those were named at `shown_at`, a time in the log.
+        """
         for choice in choices:
             if choice.action not in get_args(OwnersAction):
                 raise unknown("action", str(choice.action), get_args(OwnersAction))
@@ -51,6 +58,12 @@ class Deciding:
             tally = self._review.current()
             if step in self._review.ledger.steps:
                 return self._review.ledger.steps[step]
+            shown_tags = {choice.tag for choice in choices if choice.shown and choice.tag}
+            names_now = {tag: self.same_tag_now(tag, shown_at) for tag in shown_tags}
+            choices = [
+                choice._replace(tag=names_now[choice.tag]) if choice.shown and choice.tag else choice
+                for choice in choices
+            ]
             asked = dict.fromkeys((choice.tag, choice.action) for choice in choices)
             names = {(tag, action): self._name(tally, tag, action) if tag else "" for tag, action in asked}
             standing = [
@@ -65,6 +78,30 @@ class Deciding:
                 )
             ]
             return self._log.record(entries, step or uuid.uuid4().hex * (len(entries) > 1))
+
+    def same_tag_now(self, tag: str, shown_at: datetime | None = None) -> str:
+        """Today's name of a tag that the owner saw earlier, on a page or in a sheet.
+
+        A tag that has since been merged into another is refused: no puppy does not mean no dog.
+        """
+        with self._log.lock:
+            vocabulary, ledger = self._review.current().vocabulary, self._review.ledger
+            name, merge = tag, None
+            if shown_at:
+                name, merge = ledger.name_now(tag, shown_at), merged_away(tag, ledger.renames_after(shown_at))
+            if not merge and tag_key(vocabulary.spelt(name) or name) != tag_key(name):  # An earlier name.
+                merge = merged_away(name, ledger.renames_after(BEFORE_ALL))
+        if merge:
+            raise InputError(
+                f"{tag!r} has been merged into {merge.to!r} since it was shown. "
+                f"Decide on {merge.to!r} itself, or undo the merge."
+            )
+        return name
+
+    def check_tag(self, tag: str, action: OwnersAction) -> None:
+        """Raise what `decide` would raise for this tag."""
+        with self._log.lock:
+            self._name(self._review.current(), tag, action)
 
     def ask(self, checks: Sequence[Check], tags: Sequence[str]) -> None:
         """Note how the checks were drawn, so that their answers can be weighed whenever they come."""

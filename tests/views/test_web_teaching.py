@@ -221,9 +221,8 @@ def test_any_tag_is_explained_and_added_on_an_images_page(scenes, site, page):
         page.get_by_role("button", name="Explain").click()
     expect(page.locator(".proposal").first).to_have_attribute("data-tag", absent)
     page.get_by_label("Any tag, or a new one").fill("Grandma")
-    with next_page(page):
-        press(page, "Enter")
-    expect(page.locator("#own")).to_contain_text("Grandma")
+    press(page, "Enter")
+    expect(page.locator("#own").get_by_role("link", name="Grandma")).to_be_visible()
     expect(page.get_by_label("Any tag, or a new one")).to_be_focused()
     with next_page(page):
         page.get_by_role("link", name="Duplicates").click()
@@ -231,6 +230,84 @@ def test_any_tag_is_explained_and_added_on_an_images_page(scenes, site, page):
         "001.jpg",
         "copy.jpg",
     ]
+
+
+def test_an_images_page_queues_what_is_clicked_and_typed_while_the_server_hangs(scenes, site, page):
+    image = identity(scenes.images / "later/100.jpg")
+    page.goto(f"{site.url}/images/{image}")
+    proposals = page.locator(".proposal")
+    tags = proposals.evaluate_all("sections => sections.map(section => section.dataset.tag)")
+    site.process.send_signal(signal.SIGSTOP)
+    for position, button in ((0, "Accept"), (1, "Accept"), (2, "Accept"), (2, "Reject")):
+        proposals.nth(position).get_by_role("button", name=button).click()
+    page.get_by_label("Any tag, or a new one").focus()
+    page.keyboard.type("Rex\nTagProp|no\nOma\nmount")
+    page.get_by_role("button", name="Mark as done").dblclick()
+    expect(page.locator("#troubles")).to_contain_text("not saved yet: 8")
+    site.process.send_signal(signal.SIGCONT)
+    expect(page.get_by_role("button", name="Reopen")).to_be_focused()
+    found = site.get(f"/api/images/{image}").json()
+    assert set(found["accepted"]) == {*tags[:2], "Rex", "Oma"} and found["rejected"] == [tags[2]]
+    assert found["done"] and page.locator("#own bdi").all_text_contents() == found["tags"]
+    assert "TagProp|no" in page.inner_text("#troubles") and tags[2] not in page.inner_text("#own")
+    expect(page.get_by_label("Any tag, or a new one")).to_have_value("mount")
+    assert proposals.evaluate_all("all => all.map(section => section.dataset.tag)")[: len(tags)] == tags
+    page.locator("#rejected").get_by_role("button", name="undo").click()
+    expect(page.locator("#rejected")).to_be_hidden()
+    expect(proposals.nth(2)).to_have_attribute("data-state", "clear")
+
+
+def test_a_saved_step_does_not_cut_off_the_tag_that_is_being_typed(scenes, site, page):
+    image, typed = identity(scenes.images / "later/101.jpg"), ["Oma", "mountain", "Rex the dog"]
+    page.goto(f"{site.url}/images/{image}")
+    page.get_by_label("Any tag, or a new one").focus()
+    for tag in typed:
+        page.keyboard.type(tag[:2])
+        until_saved(page)
+        expect(page.locator("#own a")).to_have_count(typed.index(tag))
+        page.keyboard.type(f"{tag[2:]}\n")
+    until_saved(page)
+    assert sorted(site.get(f"/api/images/{image}").json()["accepted"]) == sorted(typed)
+
+
+def test_two_undos_on_a_hung_server_both_count(scenes, site, page):
+    for name in ("later/100.jpg", "later/101.jpg"):
+        choice = {"image": identity(scenes.images / name), "action": "accept", "tag": "boat"}
+        site.post("/api/decisions", json=[choice]).raise_for_status()
+    page.goto(f"{site.url}/decisions")
+    site.process.send_signal(signal.SIGSTOP)
+    with next_page(page):
+        for button in page.locator(".step button").all():
+            button.dblclick()
+        site.process.send_signal(signal.SIGCONT)
+    assert site.get("/api/steps").json() == []
+
+
+def test_a_stale_tab_follows_a_rename_and_decides_nothing_on_the_tag_of_a_merge(site, page):
+    def rename(tag, new_name):
+        [entry] = site.post("/api/tags/rename", json={"tag": tag, "to": new_name}).json()
+        return entry["id"]
+
+    page.goto(site.url + REVIEW)
+    shown, merge = images(page)[:4], rename("boat", "sea")
+    press(page, "r", "a")
+    expect(page.locator("#troubles")).to_contain_text("'boat' has been merged into 'sea'")
+    until_saved(page)
+    assert states(page)[:4] == on_server(site, shown, "sea") == ["clear"] * 4
+    site.post(f"/api/steps/{merge}/undo").raise_for_status()
+    assert on_server(site, shown, "sea") == on_server(site, shown) == ["clear"] * 4
+
+    renaming = rename("boat", "ship")
+    press(page, "r")
+    until_saved(page)
+    assert states(page)[:4] == on_server(site, shown, "ship") == ["clear", "clear", "reject", "clear"]
+    page.goto(f"{site.url}/review?tag=ship&unlikely=true")
+    first = images(page)[:1]
+    site.post(f"/api/steps/{renaming}/undo").raise_for_status()
+    press(page, "a")
+    until_saved(page)
+    assert states(page)[:1] == on_server(site, first) == ["accept"]
+    assert "ship" not in site.get("/api/tags", params={"limit": 200}).json()
 
 
 def test_several_new_files_are_previewed_and_outlast_back_and_a_reload(scenes, site, page, tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
 import webencodings
@@ -14,6 +15,7 @@ from tagprop.store.locations import Location
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
 ON_TAGS = ("rename", "define")
+BEFORE_ALL = datetime(1970, 1, 1, tzinfo=UTC)  # Earlier than any entry.
 
 _NEEDS = {
     **dict.fromkeys(("accept", "reject", "clear"), ("content", "tag")),

@@ -64,7 +64,7 @@ class Ledger:
         verdicts, timeline = Verdicts(), []
         merged: dict[tuple[datetime, str], Decision] = {}
         for entry in lineage.entries:
-            renames = self._renames_after(entry)
+            renames = self.renames_after(entry.time)
             if entry.action == "accept" and entry.untagged:  # Also once undone, it may be among the keywords.
                 later = [rename for rename in self.renames if rename.time > entry.time]
                 names = (renamed(entry.tag, later[:count]) for count in range(len(later) + 1))
@@ -83,16 +83,18 @@ class Ledger:
 
     def name_in(self, entry: Decision) -> str:
         """The name that an entry's tag has now."""
-        return renamed(entry.tag, self._renames_after(entry))
+        return self.name_now(entry.tag, entry.time)
+
+    def name_now(self, tag: str, time: datetime) -> str:
+        """Today's name of the tag that had this name at that time."""
+        return renamed(tag, self.renames_after(time))
 
     def renames_since(self, known: Sequence[str]) -> list[Decision]:
         """Those that a run has not seen, which gives the ids of the others."""
         return _standing([rename for rename in self.renames if rename.id not in known])
 
-    def _renames_after(self, entry: Decision) -> list[Decision]:
-        return (
-            _standing([rename for rename in self.renames if rename.time > entry.time]) if self.renames else []
-        )
+    def renames_after(self, time: datetime) -> list[Decision]:
+        return _standing([rename for rename in self.renames if rename.time > time]) if self.renames else []
 
     @property
     def aliases(self) -> dict[str, str]:

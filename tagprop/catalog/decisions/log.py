@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from tagprop.catalog.decisions.entries import Decision, Lines, as_lines, read_file
+from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, Lines, as_lines, read_file
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
 from tagprop.store.root import Store
@@ -61,6 +61,12 @@ class DecisionLog:
     def torn(self) -> list[str]:
         """A sentence on each file whose last line is cut off."""
         return [lines.torn for _, lines in self._files.values() if lines.torn]
+
+    @property
+    def latest_time(self) -> datetime:
+        """The time of the last entry that was read. Every entry that is drafted from now on is later."""
+        with self.lock:
+            return self._all[-1].time if self._all else BEFORE_ALL
 
     def read(self, at_least: int = 0) -> list[Decision]:
         """The entries, oldest first, of the log that is the store's own. The list may grow later.
@@ -113,8 +119,8 @@ class DecisionLog:
         return [sizes, not sizes and self._store.log_mark.exists()]
 
     def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
-        """New entries, which come after all that were read, whatever the clock says. Each may give its `id`."""
-        first = max([datetime.now(UTC), *(decision.time for decision in self._all[-1:])])
+        """New entries, later than all that were read, whatever the clock says. Each may give its `id`."""
+        first = max(datetime.now(UTC), self.latest_time)
         return [
             Decision(
                 **{"content": "", "path": "", "step": step, "id": uuid.uuid4().hex} | entry,

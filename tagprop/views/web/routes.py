@@ -55,7 +55,8 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 def _page_of(answers: Answers, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     failure = current_failure(answers.snapshot.store)
-    return page(template, status, to_come=still_to_come(answers.snapshot.manifest), failure=failure, **values)
+    to_come, shown_at = still_to_come(answers.snapshot.manifest), answers.review.log.latest_time
+    return page(template, status, to_come=to_come, failure=failure, shown_at=shown_at, **values)
 
 
 def _link(path: str, /, **query: Any) -> str:

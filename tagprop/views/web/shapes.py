@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from tagprop.catalog.decisions.entries import OwnersAction, Sha256
 from tagprop.heads.probabilities import Basis
@@ -126,6 +126,9 @@ class ShownChoice(Choice):
 class Step(BaseModel):
     step: StepId
     choices: Annotated[list[ShownChoice], Field(max_length=MOST_CHOICES)]
+    shown_at: AwareDatetime | None = Field(
+        None, description="The time of the log's latest entry when the owner saw the tags' names."
+    )
 
 
 class State(BaseModel):

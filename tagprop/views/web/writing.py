@@ -1,5 +1,6 @@
 """The JSON API's routes that record the owner's word, and that show what was recorded."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
@@ -61,7 +62,8 @@ def steps(answers: Current, limit: Limit = 20) -> list[dict[str, str]]:
 def take_step(answers: Current, step: shapes.Step) -> shapes.Outcome:
     """As `decisions`, but an image that is gone, or whose state is not the one `shown`, is left out.
 
-    The same `step` may be sent again, and is recorded once.
+    The same `step` may be sent again, and is recorded once. It is refused if a tag that was `shown` has since
+    been merged into another.
     """
     rows = answers.catalog.rows_of([choice.image for choice in step.choices])
     choices = [
@@ -69,8 +71,8 @@ def take_step(answers: Current, step: shapes.Step) -> shapes.Outcome:
         for choice in step.choices
         if choice.image in rows
     ]
-    recorded = answers.deciding.decide(choices, step.step)
-    states = _states(answers, [(choice.image, choice.tag) for choice in step.choices])
+    recorded = answers.deciding.decide(choices, step.step, shown_at=step.shown_at)
+    states = _states(answers, [(choice.image, choice.tag) for choice in step.choices], step.shown_at)
     return shapes.Outcome(step=step.step, recorded=len(recorded), states=states)
 
 
@@ -79,9 +81,8 @@ def undo(answers: Current, step: str) -> shapes.Outcome:
     """What stood before the step stands again, also on an image that is gone. Later decisions stay."""
     answers.deciding.undo(step)
     entries = [entry for entry in answers.review.ledger.steps[step] if entry.content and not entry.bulk]
-    states = _states(
-        answers, [(entry.content, entry.tag or None) for entry in entries[: shapes.MOST_CHOICES]]
-    )
+    pairs = [(entry.content, entry.tag or None) for entry in entries[: shapes.MOST_CHOICES]]
+    states = _states(answers, pairs, entries[0].time if entries else None)
     return shapes.Outcome(step=step, recorded=0, states=states)
 
 
@@ -115,10 +116,15 @@ def part(answers: Current, image: ImageInPath) -> int:
     return matching.part(answers.review, answers.pictures.row_of(image))
 
 
-def _states(answers: Answers, pairs: list[tuple[str, str | None]]) -> list[shapes.State]:
+def _states(
+    answers: Answers, pairs: list[tuple[str, str | None]], named_at: datetime | None
+) -> list[shapes.State]:
+    """The state of each pair of an image and a tag, which had its name at the time `named_at`."""
     rows, tally = answers.catalog.rows_of([sha256 for sha256, _ in pairs]), answers.review.current()
+    ledger = answers.review.ledger
+    names = {tag: ledger.name_now(tag, named_at) if tag and named_at else tag for _, tag in pairs}
     states: list[OwnersAction | None] = [
-        tally.state(rows[sha256], tag) if sha256 in rows else None for sha256, tag in pairs
+        tally.state(rows[sha256], names[tag]) if sha256 in rows else None for sha256, tag in pairs
     ]
     return [
         shapes.State(image=sha256, tag=tag, state=state or "gone")

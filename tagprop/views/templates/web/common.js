@@ -49,31 +49,15 @@ function work(action, then = () => location.reload()) {
     });
 }
 
+// Renames, undos and attachments wait in the outbox too, so that one does not drop the next.
 for (const form of all("form[data-post]")) {
   form.addEventListener("submit", event => {
     event.preventDefault();
-    work(() => post(form.dataset.post, Object.fromEntries(new FormData(form))));
+    const entry = { url: form.dataset.post, body: Object.fromEntries(new FormData(form)) };
+    if (outbox.some(waiting => JSON.stringify(waiting) === JSON.stringify(entry))) return;
+    save(entry.url, entry.body).then(() => onceSaved(() => location.reload()), complain);
   });
 }
-
-// An image's page
-function decideHere(choice) {
-  work(() => {
-    const { saved } = takeStep([{ image: one("article").dataset.image, ...choice }]);
-    return Promise.all([saved, onceSaved(() => {})]);
-  });
-}
-
-for (const button of all("button[data-action]")) {
-  const { action, shown } = button.dataset;
-  button.addEventListener("click", () => decideHere({ action, shown, tag: button.closest("[data-tag]")?.dataset.tag }));
-}
-one("#add")?.addEventListener("submit", event => {
-  if (event.submitter?.id === "why") return;
-  event.preventDefault();
-  one("#any-tag").focus();
-  decideHere({ action: "accept", tag: event.target.tag.value });
-});
 
 // Teaching and checks
 one("#begin")?.addEventListener("submit", event => {

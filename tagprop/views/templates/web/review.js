@@ -1,37 +1,19 @@
-// The cards of a review, of checks and of teaching. A key acts at once on what is shown, however slow the
-// server is. Once all is saved, each card shows what the server has.
+// The cards of a review, of checks and of teaching, and their keys.
 const MOST_PASSED = 600, THE_END = "This is the end of the page. N goes to the next.";
 
 function startReview(grid) {
-  const cards = all("figure", grid), tagOf = card => card.closest("[data-tag]").dataset.tag;
+  const cards = all("figure", grid), undoable = [];
   const inState = (...states) => cards.filter(card => states.includes(card.dataset.state));
-  const stateOf = card => (card.dataset.state === "unsure" ? "clear" : card.dataset.state);
-  const onServer = new Map(cards.map(card => [card, "clear"])), undoable = [];
   let position = Math.max(0, cards.indexOf(document.activeElement.closest("figure"))), isLeaving = false;
 
-  function show(card, state) {
-    card.dataset.state = state;
+  grid.addEventListener("statechange", () => {
     const waiting = one("#waiting");
     if (waiting) waiting.textContent = (waiting.dataset.total - inState("accept", "reject", "gone").length).toLocaleString("en");
-  }
+  });
 
-  function settle(saved, chosen, message) {
-    for (const card of chosen) card.dataset.unsaved = "";
-    say("");
-    saved.then(({ states }) => {
-      for (const { image, tag, state } of states) {
-        const card = chosen.find(card => card.dataset.image === image && (grid.dataset.tag || tagOf(card) === tag));
-        if (card) onServer.set(card, state);
-      }
-      if (!outbox.length) return message;
-    }, complain).then(text => {
-      if (outbox.length) return;
-      for (const card of all("[data-unsaved]", grid)) {
-        delete card.dataset.unsaved;
-        if (stateOf(card) !== onServer.get(card)) show(card, onServer.get(card));
-      }
-      if (text) say(`${text} Undecided on this page: ${inState("clear").length}. ${position === cards.length ? THE_END : ""}`);
-    });
+  async function settle(states, saved, message) {
+    if (!(await showUntilSaved(states, saved))) return;
+    say(`${message} Undecided on this page: ${inState("clear").length}. ${position === cards.length ? THE_END : ""}`);
   }
 
   function moveTo(index) {
@@ -42,10 +24,9 @@ function startReview(grid) {
   function mark(wanted, action) {
     const chosen = wanted.filter(card => ![action, "gone"].includes(stateOf(card)));
     if (!chosen.length) return;
-    const step = takeStep(chosen.map(card => ({ image: card.dataset.image, tag: tagOf(card), action, shown: stateOf(card) })));
+    const step = takeStep(chosen.map(card => choiceOn(card, action)));
     undoable.push({ step, before: new Map(chosen.map(card => [card, stateOf(card)])) });
-    for (const card of chosen) show(card, action);
-    settle(step.saved, chosen, "Saved.");
+    settle(new Map(chosen.map(card => [card, action])), step.saved, "Saved.");
   }
 
   function isOnScreen(card) {
@@ -75,10 +56,9 @@ function startReview(grid) {
   function undo() {
     if (!undoable.length) return say("There is nothing to undo on this page. Earlier steps are under Decisions.");
     const { step, before } = undoable.pop(), chosen = [...before.keys()];
-    for (const [card, state] of before) show(card, state);
     moveTo(cards.indexOf(chosen[0]));
     cards[position].scrollIntoView({ block: "nearest" });
-    settle(step.undo(), chosen, "Undone.");
+    settle(before, step.undo(), "Undone.");
   }
 
   function nextPage() {

@@ -61,7 +61,7 @@ function save(url, body, isNeeded = () => true) {
 
 function takeStep(choices) {
   const step = { id: newId(), recorded: 0 };
-  step.saved = save("/api/steps", { step: step.id, choices }).then(outcome => {
+  step.saved = save("/api/steps", { step: step.id, choices, shown_at: document.body.dataset.shownAt }).then(outcome => {
     step.recorded = outcome.recorded;
     const gone = outcome.states.filter(({ state }) => state === "gone").length, others = choices.length - outcome.recorded - gone;
     if (gone) warn(`Left out, as they are no longer in the collection: ${gone}.`);

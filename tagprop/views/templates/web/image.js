@@ -1,0 +1,54 @@
+// An image's page. It is never reloaded for a decision, as that would cut off what is being typed or clicked.
+function startImagePage(article) {
+  const field = one("#any-tag");
+  let nSteps = 0;
+
+  async function decide(choice) {
+    const number = ++nSteps, cards = all("[data-state]", article).filter(card => tagOf(card) === choice.tag);
+    const isSaved = await showUntilSaved(new Map(cards.map(card => [card, choice.action])), takeStep([choice]).saved);
+    if (outbox.length) return;
+    if (isSaved) say("Saved.");
+    const html = await (await ask(location.href)).text();
+    if (number === nSteps) update(new DOMParser().parseFromString(html, "text/html"));
+  }
+
+  // An element that has not changed stays, as it may be in the middle of a click.
+  function updateChildren(parent, freshParent) {
+    const hadFocus = parent.contains(document.activeElement), old = [...parent.children];
+    const wanted = [...freshParent.children].map(fresh => old.find(child => child.isEqualNode(fresh)) ?? fresh);
+    for (const child of old) if (!wanted.includes(child)) child.remove();
+    wanted.forEach((child, index) => parent.children[index] === child || parent.insertBefore(child, parent.children[index] ?? null));
+    if (hadFocus && !parent.contains(document.activeElement)) (parent.querySelector("#done") ?? field).focus({ preventScroll: true });
+  }
+
+  // A proposal keeps its place once it is decided, so that the next click finds the button that it was meant for.
+  function update(freshPage) {
+    for (const id of ["own", "rejected", "status"]) updateChildren(one(`#${id}`), freshPage.getElementById(id));
+    const states = new Map(all(".tag[data-state]", article).map(chip => [tagOf(chip), stateOf(chip)]));
+    const proposals = all(".proposal", article), proposed = new Set(proposals.map(tagOf));
+    for (const proposal of proposals) show(proposal, states.get(tagOf(proposal)) ?? "clear");
+    one(".proposals").append(...all(".proposals .proposal", freshPage).filter(proposal => !proposed.has(tagOf(proposal))));
+  }
+
+  article.addEventListener("click", event => {
+    const action = event.target.dataset.action, card = event.target.closest("[data-state]");
+    if (!action || action === stateOf(card) || event.detail > 1) return; // A double click is one click.
+    decide(choiceOn(card, action)).catch(complain);
+  });
+  one("#add").addEventListener("submit", event => {
+    if (event.submitter?.id === "why") return;
+    event.preventDefault();
+    const tag = field.value.trim();
+    field.value = "";
+    field.focus();
+    if (!tag) return;
+    if (!all("#own [data-tag]").some(chip => tagOf(chip) === tag)) {
+      const chip = Object.assign(document.createElement("span"), { className: "tag own", textContent: tag });
+      Object.assign(chip.dataset, { tag, state: "clear" });
+      one("#own").append(chip);
+    }
+    decide({ image: imageOf(article), tag, action: "accept" }).catch(complain);
+  });
+}
+
+if (one("article[data-image]")) startImagePage(one("article[data-image]"));

@@ -1,6 +1,7 @@
 """Checks or questions as a sheet for a spreadsheet, and the answers that come back in it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 import pyarrow as pa
@@ -13,8 +14,9 @@ from tagprop.collection.grids.opening import read_grid
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV, as_text
 from tagprop.query.answers import Answers
-from tagprop.store.locations import Location
+from tagprop.store.locations import Location, printable
 
+_NEEDED_COLUMNS = ("path", "tag", "answer")
 _SCHEMA = pa.schema(
     {"path": pa.string(), "tag": pa.string(), "probability": pa.float64(), "answer": pa.string()}
 )
@@ -28,24 +30,51 @@ def write_sheet(checks: Sequence[dict[str, Any]], sink: IO[bytes]) -> None:
 def read_sheet(
     location: Location, encoding: str, answers: Answers
 ) -> list[tuple[str, str | None, OwnersAction]]:
-    """The path, tag and action of each row that has an answer."""
+    """The path, tag and action of each row that has an answer. The first faulty row is an error."""
     grid = read_grid(location, ["path"], encoding)
     keys = list(map(column_key, grid.header))
-    if not {"path", "tag", "answer"} <= set(keys):
-        raise InputError(f"{location} needs the columns `path`, `tag` and `answer`.")
+    if missing := [name for name in _NEEDED_COLUMNS if name not in keys]:
+        raise InputError(
+            f"{location} needs the columns `path`, `tag` and `answer`, and its header lacks `{missing[0]}`."
+        )
     # A text that was kept from running as a formula may come back with its apostrophe.
     paths = answers.catalog.row_paths
     risky = paths.filter(pc.match_substring_regex(paths, r"(^|;)\W")).to_pylist()
     guarded = {as_text(text): text for text in (*risky, *answers.vocabulary())}
     choices: list[tuple[str, str | None, OwnersAction]] = []
-    for line, cells in grid.rows():
-        path, tag, answer = (cell_text(cells[keys.index(name)]) for name in ("path", "tag", "answer"))
-        if tick_in(answer) is None:
-            raise InputError(
-                f"{location}, row {line}: the answer is {answer!r}, and must be yes, no or empty."
-            )
-        if answer:
-            choices.append(
-                (guarded.get(path, path), guarded.get(tag, tag), "accept" if tick_in(answer) else "reject")
-            )
+    first_row_of_path: dict[str, int] = {}
+    checked_tags: set[tuple[str, OwnersAction]] = set()
+    for number, cells in grid.rows():
+        with _naming_the_row(location, number):
+            path, tag, answer = (cell_text(cells[keys.index(name)]) for name in _NEEDED_COLUMNS)
+            if tick_in(answer) is None:
+                raise InputError(f"the answer is {answer!r}, and must be yes, no or empty.")
+            if not answer:
+                continue
+            if not path or not tag:
+                raise InputError(
+                    f"there is an answer, but the column `{'tag' if path else 'path'}` is empty."
+                )
+            path, tag = guarded.get(path, path), guarded.get(tag, tag)
+            action: OwnersAction = "accept" if tick_in(answer) else "reject"
+            if (tag, action) not in checked_tags:
+                checked_tags.add((tag, action))
+                answers.deciding.check_tag(tag, action)
+                if action == "reject":  # An acceptance goes along with a merge, and a rejection does not.
+                    answers.deciding.same_tag_now(tag)
+            first_row_of_path.setdefault(path, number)
+            choices.append((path, tag, action))
+    found = answers.pictures.rows_at(list(first_row_of_path))
+    for path, number in first_row_of_path.items():
+        if path not in found:
+            with _naming_the_row(location, number):
+                raise InputError(f"the collection has no image at {printable(path)}.")
     return choices
+
+
+@contextmanager
+def _naming_the_row(location: Location, number: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{location}, row {number}: {error} Nothing was recorded.") from None

@@ -180,14 +180,17 @@ def search(
 def duplicates(
     store: options.Store = None, as_json: options.Json = False, config: options.Config = None
 ) -> None:
-    """List identical files, re-saved copies and bursts."""
+    """List identical files, copies that the pixels confirm, bursts and similar images."""
     groups = _open(store, config).duplicates()
     if as_json:
         show_json(groups)
         return
     for group in groups:
-        print(f"{group['kind']}:", *(f"  {safe(path)}" for path in group["paths"]), sep="\n")
-    tell(f"Groups: {len(groups):,}.")
+        print(f"{group['kind']}:")
+        gone = set(group["gone"])
+        for path in group["paths"]:
+            print(f"  {safe(path)}" + " (gone)" * (path in gone))
+    tell(f"Groups: {len(groups):,}. Only `identical` and `alike` files are copies of each other.")
 
 
 def explain(

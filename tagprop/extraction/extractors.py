@@ -13,7 +13,8 @@ from tagprop.extraction.agreement import agreeing_network
 from tagprop.extraction.encoders.protocol import Encoder
 from tagprop.extraction.encoders.registry import ENCODERS
 from tagprop.extraction.functions import call_function
-from tagprop.extraction.recipes import FUNCTION, VECTORS, function_recipe
+from tagprop.extraction.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
+from tagprop.neighbours.miniatures import miniature
 from tagprop.settings import Function
 from tagprop.store.manifest import Descriptor, EncoderModel, Manifest, Provenance
 
@@ -52,8 +53,22 @@ def extractors(
             lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
             describe = partial(_describe_each, source, codebooks)
             by_recipe[recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
+    if manifest.miniatures:
+        by_recipe[MINIATURES.recipe] = _miniatures(list(by_recipe.values()), size)
     is_managed = manifest.settings["colour_profiles"]
     return {recipe: replace(extractor, is_managed=is_managed) for recipe, extractor in by_recipe.items()}
+
+
+def _miniatures(others: Sequence[Extractor], working_size: int) -> Extractor:
+    """They take the pixels that another extractor needs, so that no file is decoded once more for them."""
+    shared = max(others, key=lambda other: other.runtime is not None, default=None)
+    return Extractor(
+        shared.size if shared else working_size,
+        {MINIATURES.name: MINIATURES.length},
+        np.dtype(np.uint8),
+        lambda images: {MINIATURES.name: np.stack([miniature(rgb) for rgb in images])},
+        takes_previews=bool(shared and shared.takes_previews),
+    )
 
 
 def _checked_function(

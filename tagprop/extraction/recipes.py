@@ -1,6 +1,6 @@
 """Planning descriptors: each one's length, its distance, and the recipe that names how it is made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,12 +10,26 @@ from tagprop.errors import RunError
 from tagprop.extraction.choice import paper_names
 from tagprop.extraction.encoders.protocol import Encoder, short_name
 from tagprop.extraction.functions import call_function
+from tagprop.neighbours import miniatures
 from tagprop.neighbours.metric import Histogram
 from tagprop.settings import Function, Remembered
 from tagprop.store.manifest import Descriptor, EncoderModel
 from tagprop.store.records import fingerprint
 
 VECTORS, FUNCTION = "vectors", "function"  # Sources of descriptors, beside families and encoders.
+MINIATURES = Descriptor(
+    name="pixel-miniature",
+    source="miniatures",
+    recipe=fingerprint("miniatures", miniatures.VERSION),
+    length=miniatures.LENGTH,
+    distance="l2",
+    histogram=None,
+)
+
+
+def miniatures_with(descriptors: Sequence[Descriptor]) -> Descriptor | None:
+    """Miniatures are made wherever the images are decoded anyway."""
+    return MINIATURES if any(descriptor.source != VECTORS for descriptor in descriptors) else None
 
 
 def vector_descriptor(settings: Remembered, name: str, length: int, digest: str) -> Descriptor:

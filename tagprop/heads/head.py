@@ -12,6 +12,7 @@ from scipy import sparse
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
+from tagprop.extraction.miniatures import confirmed_originals
 from tagprop.heads.calibration import fit_calibration
 from tagprop.heads.folds import assign_folds, keep_apart
 from tagprop.model import dense
@@ -39,6 +40,7 @@ class Images:
     ids: Array  # −1 for an image that is not.
     neighbourhoods: Neighbourhoods  # With K = 0 where no neighbours were searched for.
     vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
+    miniatures: Array | None = None  # Of images that are not in the store, where their files were decoded.
 
     def reading(self, chosen: Array | slice = slice(None)) -> Read:
         return partial(self.vectors, chosen)
@@ -166,6 +168,11 @@ class Head(ABC):
             votes, frequency[tag_ids], remote[images]
         )
 
+    def originals(self, images: Images) -> Array:
+        """For each image, the id of the tagged one that it is a copy of, or −1."""
+        suspected = copies.originals(*images.neighbourhoods)
+        return confirmed_originals(self.snapshot, suspected, images.ids, images.miniatures)
+
     def write_band(self, votes: Votes, chunks: Chunking, part: Part, rows: Array) -> None:
         """Store the votes, the remoteness and the originals of some rows. `chunks` are the piece's blocks."""
         chunking, blocks, remote, originals = bands(chunks), [], [], []
@@ -173,7 +180,7 @@ class Head(ABC):
             images = self.images(block)
             blocks.append(self.votes(images))
             remote.append(remoteness(images.neighbourhoods))
-            originals.append(copies.originals(*images.neighbourhoods))
+            originals.append(self.originals(images))
         votes.write_band(part, blocks, chunking)
         votes.write_peaks(part, blocks, chunking)
         votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)

@@ -13,7 +13,6 @@ from tagprop.heads.completeness import declared, is_partial
 from tagprop.heads.head import Head, Images
 from tagprop.model import dense
 from tagprop.model.odds import Correction
-from tagprop.neighbours import copies
 from tagprop.store.artifacts.model import FittedCalibration
 from tagprop.store.artifacts.rows import Check
 from tagprop.store.artifacts.votes import Corrections, Votes
@@ -150,8 +149,10 @@ class Probabilities:
 
     def originals_of(self, images: Images) -> Array:
         """A version that was not looked through for copies finds none among new images either."""
+        if (images.ids >= 0).all():
+            return self.originals_at(self.head.snapshot.catalog.find(images.ids)[1])
         if self.head.snapshot[Votes].summary.has_originals:
-            return copies.originals(*images.neighbourhoods)
+            return self.head.originals(images)
         return np.full(len(images.ids), -1)
 
     def originals_at(self, rows: Array) -> Array:

@@ -116,6 +116,7 @@ def first_draft(context: Context) -> Manifest:
         algorithms=raised_versions(),
         fit=base.fit if base.is_current(Codebooks) else base.fit.changed(codebooks=""),
         descriptors=base.descriptors,
+        miniatures=base.miniatures,
         segments=base.segments,
         next_id=next_id,
         blank_ids=base.blank_ids,

@@ -18,7 +18,7 @@ from tagprop.query import checks, newcomers, queues, teaching
 from tagprop.query.audit import audit
 from tagprop.query.criteria import Criteria
 from tagprop.query.deciding import Choice, Deciding, well_formed
-from tagprop.query.duplicates import duplicate_groups
+from tagprop.query.duplicates import Group, as_they_stand, duplicate_groups
 from tagprop.query.explanations import Scored
 from tagprop.query.finding import Found, Order, find
 from tagprop.query.lessons import Subject, Teacher
@@ -341,8 +341,12 @@ class Answers:
             choices = [Choice(row, "accept", standing.tags[tag_id]) for row, tag_id in pairs]
             return self.deciding.decide(choices, step, bulk=True)
 
+    def duplicates(self, page: slice = slice(None)) -> list[dict[str, Any]]:
+        """Some of `duplicate_groups`, each with those of its files that are gone by now."""
+        return as_they_stand(self.snapshot, self.duplicate_groups[page])
+
     @cached_property
-    def duplicates(self) -> list[dict[str, Any]]:
+    def duplicate_groups(self) -> list[Group]:
         return duplicate_groups(self._space)
 
     @cached_property

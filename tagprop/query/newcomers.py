@@ -10,7 +10,7 @@ from tagprop.compiled import Array
 from tagprop.errors import InputError, RunError
 from tagprop.extraction.describing import describe_files
 from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import VECTORS
+from tagprop.extraction.recipes import MINIATURES, VECTORS, miniatures_with
 from tagprop.extraction.values import value_fault
 from tagprop.heads.head import Head, Images
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
@@ -66,9 +66,8 @@ def describe(
         sha256s[row] = sha256_of(data)
         return data
 
-    described = describe_files(
-        extractors(snapshot.manifest, snapshot.codebooks(), functions), names, read_and_hash
-    )
+    manifest = snapshot.manifest.changed(miniatures=miniatures_with(snapshot.manifest.descriptors))
+    described = describe_files(extractors(manifest, snapshot.codebooks(), functions), names, read_and_hash)
     for row, (reason, lasting) in described.failures.items():
         failures[row] = (InputError if lasting else RunError)(
             f"Cannot annotate {printable(names[row])}: {reason}."
@@ -80,7 +79,8 @@ def as_images(head: Head, described: Mapping[str, Array]) -> Images:
     vectors = [described[descriptor.name] for descriptor in head.snapshot.manifest.descriptors]
     ids = np.full(len(vectors[0]), -1)
     neighbourhoods = _neighbourhoods(head, ids, vectors) if head.has_neighbours else no_neighbours(len(ids))
-    return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen])
+    miniatures = described.get(MINIATURES.name)
+    return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], miniatures)
 
 
 def _neighbourhoods(head: Head, ids: Array, vectors: list[Array]) -> Neighbourhoods:

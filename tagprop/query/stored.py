@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -202,8 +201,12 @@ class StoredCollection:
         return self.search(top=top, like=image)
 
     def duplicates(self) -> list[dict[str, Any]]:
-        """Groups of files, as [{"kind", "paths", "images"}]. A kind is "identical", "alike" or "burst"."""
-        return deepcopy(self._answers.duplicates)
+        """Groups of files, as [{"kind", "paths", "images", "gone"}].
+
+        A kind is "identical", "alike" (copies, by their pixels), "burst" or "similar". `gone` has the paths
+        that were deleted since the last run.
+        """
+        return self._answers.duplicates()
 
     def proposals(
         self,

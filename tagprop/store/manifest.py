@@ -155,6 +155,8 @@ class Manifest(Entry):
     algorithms: dict[str, int] = {}  # The version of each kind of artifact, where it is not 1.
     fit: Fit = Fit()
     descriptors: list[Descriptor] = []
+    # Stored like a descriptor, but part of no distance. None with ready-made vectors, and in older versions.
+    miniatures: Descriptor | None = None
     segments: list[Segment] = []
     next_id: int = 0
     provenance: dict[str, Provenance] = {}  # By recipe.
@@ -191,8 +193,12 @@ class Manifest(Entry):
         """A store that does not name the setting was described before profiles were applied."""
         return settings and settings | {"colour_profiles": settings.get("colour_profiles", False)}
 
+    def stored_descriptors(self) -> list[Descriptor]:
+        """All that each segment holds of its images."""
+        return [*self.descriptors, *filter(None, [self.miniatures])]
+
     def recipes(self) -> list[str]:
-        return list(dict.fromkeys(descriptor.recipe for descriptor in self.descriptors))
+        return list(dict.fromkeys(descriptor.recipe for descriptor in self.stored_descriptors()))
 
     def space(self) -> list[dict[str, Any]]:
         """All that decides the distance between two images.

@@ -15,6 +15,7 @@ from test_images import SCENE, encoded, gap
 from helpers import tags_in
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.images import decode
+from tagprop.extraction.miniatures import miniatures_of
 from tagprop.store.lock import Lock
 from things import Things
 
@@ -157,9 +158,12 @@ def test_the_images_that_an_earlier_release_misread_are_described_again_once(tmp
     assert gap(decode((things.images / "deep.png").read_bytes(), 192, managed=False), GREY[..., None] / 4) < 1
     store, manifest, before = things.snapshot.store, things.snapshot.manifest, things.snapshot.catalog.ids
     with Lock(store.location) as lock:
-        store.publish(manifest.changed(reading_version=1), manifest.version, lock)
+        store.publish(manifest.changed(reading_version=1, miniatures=None), manifest.version, lock)
+    for segment in manifest.segments:
+        store.piece(segment.piece_for(manifest.miniatures.recipe)).remove()
     assert things.run()["described"] == 4
     catalog = things.snapshot.catalog
     described_again = catalog.first_paths(np.flatnonzero(~np.isin(catalog.ids, before)))
     assert sorted(described_again) == ["a.jxl", "deep.png", "deep.tif", "drawing.png"]
+    assert len(miniatures_of(things.snapshot, catalog.ids)) == 34 and things.snapshot.manifest.miniatures
     assert things.run()["outcome"] == "unchanged"

@@ -103,7 +103,9 @@ def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection, c
     collection.run()
     snapshot, catalog = collection.snapshot, collection.snapshot.catalog
     [segment], recipes = snapshot.manifest.segments, snapshot.manifest.recipes()
-    written, lacking = (segment_vectors(snapshot.store, segment, recipe).location.url for recipe in recipes)
+    written, lacking, _ = (
+        segment_vectors(snapshot.store, segment, recipe).location.url for recipe in recipes
+    )
     before = {path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)
     Path(lacking, "receipts/000000.json").unlink()
     rows = segment.chunking.rows_of(0)

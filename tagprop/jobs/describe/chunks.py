@@ -20,7 +20,7 @@ from tagprop.compiled import Array
 from tagprop.errors import DamagedError
 from tagprop.extraction.describing import Described, describe_files
 from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import VECTORS
+from tagprop.extraction.recipes import MINIATURES, VECTORS
 from tagprop.settings import Function
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.artifacts.readings import Readings
@@ -90,15 +90,18 @@ def describe_chunk(
     every_extractor = extractors(snapshot.manifest, snapshot.codebooks(), functions)
     wanted = {recipe: extractor for recipe, extractor in every_extractor.items() if recipe in targets}
     arrays, runtimes = Described(wanted, len(items)).by_recipe, set[tuple[str, str]]()
-    embedded = {recipe: arrays[recipe] for recipe in wanted if wanted[recipe].runtime}
-    copied = _copy_kept(items, embedded)
+    # A scan leaves the encoders' vectors, and the miniatures that it made from the same pixels.
+    scanned = {
+        recipe: arrays[recipe] for recipe in wanted if wanted[recipe].runtime or recipe == MINIATURES.recipe
+    }
+    copied = _copy_kept(items, scanned)
     runtimes.update(*(kept.runtimes.items() for kept in copied.values()))
     holes = [Hole(item.id, "was away when its turn came", False) for item in items if not item.path]
     present = [row for row, item in enumerate(items) if item.path]
-    not_embedded = {recipe: extractor for recipe, extractor in wanted.items() if recipe not in embedded}
+    not_scanned = {recipe: extractor for recipe, extractor in wanted.items() if recipe not in scanned}
     for rows, lacking in (
         ([row for row in present if row not in copied], wanted),
-        (sorted(copied), not_embedded),
+        (sorted(copied), not_scanned),
     ):
         described = describe_files(
             lacking,

@@ -5,7 +5,6 @@ from itertools import chain, compress
 
 from tagprop.catalog.engine import Engine
 from tagprop.collection.images import READING_VERSION, may_have_been_misread
-from tagprop.extraction.recipes import VECTORS
 from tagprop.jobs.context import Context
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
@@ -15,8 +14,8 @@ _FILES_A_TASK = 1000
 
 def forget_misread_rows(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """Take them out of the table `ids`. Each store is looked through once, by its files' headers."""
-    uses_pixels = any(descriptor.source != VECTORS for descriptor in draft.descriptors)
-    if not uses_pixels or draft.reading_version == READING_VERSION:
+    decodes_images = draft.miniatures is not None
+    if not decodes_images or draft.reading_version == READING_VERSION:
         return draft
     misread: list[str] = []
     for table in engine.batches("SELECT content, path FROM images SEMI JOIN ids USING (content)"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import chain, product
+from itertools import chain, compress, product
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tagprop.catalog.segment_tables import add_segment, find_ids, load_segments
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import Trail
 from tagprop.extraction.choice import vector_files
+from tagprop.extraction.recipes import MINIATURES, miniatures_with
 from tagprop.jobs.context import Context
 from tagprop.jobs.describe.blank_rows import find_blank_rows
 from tagprop.jobs.describe.cataloguing import catalogue
@@ -50,6 +51,7 @@ def _planned(context: Context, draft: Manifest) -> Manifest:
     budget = context.cluster.worker_budget(settings.memory)
     return draft.changed(
         descriptors=descriptors,
+        miniatures=miniatures_with(descriptors),
         segments=[segment for segment in draft.segments if segment_rows(context.store, segment).is_whole()],
         most_block_rows=most_block_rows(settings, found.labelling.sizes, descriptors, *budget),
     )
@@ -83,7 +85,9 @@ def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manif
             cluster = cluster.for_encoders()
         task = partial(describe_chunk, context.open(draft), settings.functions, files, cluster.n_decoders)
         if settings.images:
-            n_described = cluster.map_files("describe", task, chunks, store.scratch)
+            counts = cluster.map_files("describe", task, chunks, store.scratch)
+            # The images of an older store that only gain their miniatures were described before.
+            n_described = list(compress(counts, (chunk.recipes != [MINIATURES.recipe] for chunk in chunks)))
         else:
             n_described = _copy_vectors(cluster, partial(task, Trail(None)), chunks)
             cluster.observer.progress("describe", n_done + len(chunks), len(lacking))

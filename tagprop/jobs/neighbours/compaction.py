@@ -54,7 +54,9 @@ def _rewrite(context: Context, snapshot: Snapshot, group: list[Segment], rows: A
 
 def family_of(snapshot: Snapshot, segment: Segment, recipe: str) -> list[Descriptor]:
     """A recipe's piece holds its whole family, whichever members are in use."""
-    member = next(descriptor for descriptor in snapshot.manifest.descriptors if descriptor.recipe == recipe)
+    member = next(
+        descriptor for descriptor in snapshot.manifest.stored_descriptors() if descriptor.recipe == recipe
+    )
     return [
         member.changed(name=name) for name in segment_vectors(snapshot.store, segment, recipe).array_names()
     ]

@@ -11,6 +11,7 @@ from tagprop.cluster.connection import connect, local_workers
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
+from tagprop.extraction.recipes import MINIATURES, miniatures_with
 from tagprop.heads.registry import head_of
 from tagprop.heads.vote import METRIC_SAMPLE
 from tagprop.jobs.planning import memory
@@ -159,5 +160,6 @@ def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
         chosen_pair=seconds_of(lambda: search.measure(metrics, queries, chosen, blocks)) / chosen.size,
         probe=seconds_of(lambda: cells.search_shard(points[:64], ids[:64], probes, shard, depth)) / 64,
         training_row=seconds_of(lambda: likelihood_and_gradient(block, model, Costs.of(labels))) / CHUNK_ROWS,
-        row_bytes=sum(map(len, packed)) / len(sample.vectors[0]),
+        row_bytes=sum(map(len, packed)) / len(sample.vectors[0])
+        + MINIATURES.length * bool(miniatures_with(sample.descriptors)),
     )

@@ -32,6 +32,7 @@ from tagprop.collection.walking import Entry
 from tagprop.compiled import Array
 from tagprop.extraction.describing import Described, describe_files
 from tagprop.extraction.extractors import extractors
+from tagprop.extraction.recipes import miniatures_with
 from tagprop.jobs.context import Context
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
@@ -101,9 +102,8 @@ def _chunking(context: Context, draft: Manifest, n_files: int) -> Chunking:
 def _read(
     context: Context, cluster: Cluster, draft: Manifest, files: list[tuple[str, Entry]], n_a_task: int
 ) -> list[Reading]:
-    embedding = draft.changed(
-        descriptors=[descriptor for descriptor in draft.descriptors if descriptor.encoder]
-    )
+    of_encoders = [descriptor for descriptor in draft.descriptors if descriptor.encoder]
+    embedding = draft.changed(descriptors=of_encoders, miniatures=miniatures_with(of_encoders))
     chunking = Chunking(len(files), n_a_task)
     shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
     readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")

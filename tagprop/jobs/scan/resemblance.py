@@ -1,4 +1,4 @@
-"""Whether a changed file is an edit of the picture that lay there, by the last version's descriptors."""
+"""Whether a changed file is an edit of the picture that lay there, by its descriptors and its miniature."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,9 +13,11 @@ from tagprop.compiled import Array
 from tagprop.extraction.choice import vector_files
 from tagprop.extraction.describing import describe_files
 from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import FUNCTION, VECTORS, function_recipe
+from tagprop.extraction.miniatures import miniatures_of
+from tagprop.extraction.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
 from tagprop.jobs.context import Context
 from tagprop.neighbours.copies import is_edit
+from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
 from tagprop.settings import Function
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location
@@ -116,7 +118,15 @@ def _judge_share(
         ],
         axis=0,
     )
-    return [
-        None if row in described.failures else is_edit(to_all[ids == old_id][0], to_all[ids != old_id])
-        for row, (old_id, to_all) in enumerate(zip(old_ids, distances, strict=True))
+    verdicts = [
+        is_edit(to_all[ids == old_id][0], to_all[ids != old_id])
+        for old_id, to_all in zip(old_ids, distances, strict=True)
     ]
+    # The old files are gone, so a version without miniatures has only its descriptors to go by.
+    if previous.manifest.miniatures:
+        old = miniatures_of(previous, np.array(old_ids))
+        verdicts = [
+            is_near and is_same_picture(old[old_id], new, FOR_TAGS)
+            for is_near, old_id, new in zip(verdicts, old_ids, vectors[MINIATURES.name], strict=True)
+        ]
+    return [None if row in described.failures else verdict for row, verdict in enumerate(verdicts)]

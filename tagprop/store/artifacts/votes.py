@@ -161,7 +161,7 @@ class Votes(VoteTable[AllVotesSummary]):
     """Every image's votes."""
 
     kind = "votes"
-    version = 2
+    version = 3
     made_from = (FittedModel,)
     remoteness = PartitionedField()  # Chunked by band, as is the next.
     originals = PartitionedField()  # The id of the training image that a row is a copy of, or −1.

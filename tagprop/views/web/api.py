@@ -70,8 +70,8 @@ def similar(
 
 @router.get("/duplicates")
 def duplicates(answers: Current, offset: Offset = 0, limit: Limit = 20) -> list[shapes.Group]:
-    """Identical files, re-saved copies and bursts, with the largest group first."""
-    return [shapes.Group(**group) for group in answers.duplicates[offset : offset + limit]]
+    """Identical files, confirmed copies, bursts and similar images, with the largest group first."""
+    return [shapes.Group(**group) for group in answers.duplicates(slice(offset, offset + limit))]
 
 
 @router.get("/images/{image}")

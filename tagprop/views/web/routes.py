@@ -218,12 +218,11 @@ def checks(answers: Current) -> HTMLResponse:
 
 @router.get("/duplicates")
 def duplicates(answers: Current, offset: Offset = 0) -> HTMLResponse:
-    groups = answers.duplicates
     return _page_of(
         answers,
         "duplicates",
-        groups=groups[offset : offset + PAGE_SIZE],
-        total=len(groups),
+        groups=answers.duplicates(slice(offset, offset + PAGE_SIZE)),
+        total=len(answers.duplicate_groups),
         offset=offset,
         limit=PAGE_SIZE,
     )

@@ -87,9 +87,10 @@ class Teaching(BaseModel):
 
 
 class Group(BaseModel):
-    kind: Literal["identical", "alike", "burst"]
+    kind: Literal["identical", "alike", "burst", "similar"]
     paths: list[str]
     images: list[Identity]
+    gone: list[str]
 
 
 class Annotation(BaseModel):

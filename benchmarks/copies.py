@@ -1,11 +1,8 @@
-"""How often the pixels confirm true copies and edits, and how often they confirm other pictures.
+"""How often the pixels confirm copies and edits of the archive's photos, and how often other pictures.
 
-    python benchmarks/copies.py FOLDER...
-
-For each kind of change, it prints the percentage of a folder's photos that pass as duplicates, and as edits.
+The comparison's tolerances were chosen on Corel, the objects and synthetic pictures, and not on these.
 """
 
-import argparse
 import io
 import time
 from collections.abc import Callable
@@ -15,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
+from benchmarks.common import DATA
 from tagprop.collection.images import decode
 from tagprop.compiled import Array
 from tagprop.neighbours.miniatures import (
@@ -24,7 +22,7 @@ from tagprop.neighbours.miniatures import (
     miniature,
 )
 
-WORKING_SIZE = 192
+WORKING_SIZE, N_PHOTOS = 192, 100
 
 
 def miniature_of(image: Image.Image, quality: int = 90) -> Array:
@@ -73,30 +71,24 @@ CHANGES: dict[str, Callable[[Image.Image, Image.Image], Array]] = {
 }
 
 
-def show(name: str, pairs: list[tuple[Array, Array]]) -> None:
+def confirmed(pairs: list[tuple[Array, Array]]) -> dict[str, float]:
+    """How many of the pairs pass under each tolerance."""
     started = time.process_time()
-    duplicates, edits = (
-        np.mean([is_same_picture(*pair, limit) for pair in pairs]) for limit in (FOR_DUPLICATES, FOR_TAGS)
-    )
-    milliseconds = 500 * (time.process_time() - started) / len(pairs)
-    print(f"  {name:24} {100 * duplicates:5.1f} {100 * edits:5.1f}   {milliseconds:.1f} ms a pair")
+    duplicates = sum(is_same_picture(*pair, FOR_DUPLICATES) for pair in pairs)
+    milliseconds = 1000 * (time.process_time() - started) / len(pairs)
+    for_tags = sum(is_same_picture(*pair, FOR_TAGS) for pair in pairs)
+    return {"pairs": len(pairs), "duplicates": duplicates, "for tags": for_tags, "ms a pair": milliseconds}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--photos", type=int, default=100, help="of each folder")
-    arguments = parser.parse_args()
-    for folder in arguments.folders:
-        paths = sorted(folder.rglob("*.jp*g"))
-        chosen = np.random.default_rng(0).permutation(len(paths))[: arguments.photos]
-        photos = [Image.open(paths[number]).convert("RGB") for number in chosen]
-        originals = [miniature(decode(paths[number].read_bytes(), WORKING_SIZE)) for number in chosen]
-        print(folder)
-        for name, change in CHANGES.items():
-            show(name, list(zip(originals, map(change, photos, photos[1:] + photos[:1]), strict=True)))
-        show("another photo", list(pairwise(originals)))
-
-
-if __name__ == "__main__":
-    main()
+def measure(folder: Path) -> dict[str, dict[str, float]]:
+    paths = sorted((DATA / "archive/images").rglob("*.jpg"))
+    originals = [miniature(decode(path.read_bytes(), WORKING_SIZE)) for path in paths]
+    chosen = np.random.default_rng(0).permutation(len(paths))[:N_PHOTOS]
+    photos = [Image.open(paths[number]).convert("RGB") for number in chosen]
+    figures = {"the next photo of the trip": confirmed(list(pairwise(originals)))}
+    for name, change in CHANGES.items():
+        changed = map(change, photos, photos[1:] + photos[:1])
+        figures[name] = confirmed(
+            [(originals[number], copy) for number, copy in zip(chosen, changed, strict=True)]
+        )
+    return figures

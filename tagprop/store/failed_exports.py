@@ -3,21 +3,27 @@
 One of a run fails that run. One of the `export` command is noted in the store until it is made again in full.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from tagprop.errors import DamagedError
 from tagprop.store import records
-from tagprop.store.locations import Location, some_of
+from tagprop.store.locations import EXAMPLES, Location, some_of
 from tagprop.store.root import Store
 
 
 def failure_in(result: Mapping[str, Any]) -> str:
     """The message for an export that skipped anything, from what its format's `write` gave. Else empty."""
-    skipped = [f"{entry['path']}: {entry['reason'].removesuffix('.')}" for entry in result["skipped"]]
-    if not skipped:
+    paths_by_reason: dict[str, list[str]] = defaultdict(list)
+    for entry in result["skipped"]:
+        paths_by_reason[entry["reason"].removesuffix(".")].append(entry["path"])
+    if not paths_by_reason:
         return ""
-    return f"The export is incomplete. Sidecars skipped: {some_of(skipped)}. Mend that, and export again."
+    commonest = sorted(paths_by_reason.items(), key=lambda pair: -len(pair[1]))[:EXAMPLES]
+    causes = " ".join(f"For {some_of(paths)}: {reason}." for reason, paths in commonest)
+    n_skipped = len(result["skipped"])
+    return f"The export is incomplete. Images skipped: {n_skipped:,}. {causes} Mend that, and export again."
 
 
 def failed_exports(store: Store) -> list[str]:

@@ -41,7 +41,7 @@ def replacing_file(
     `readable_as`. With `keep_identity`, an old file is overwritten where a rename would lose any of those, or
     its hard links.
     """
-    with naming_a_full_disk(target.parent), ExitStack() as stack:
+    with explaining_errors_in(target.parent), ExitStack() as stack:
         exists, may_rename = target.exists(), True
         partial = partial_beside(target)
         stack.callback(partial.unlink, missing_ok=True)
@@ -176,7 +176,7 @@ def _is_locked(partial: Path) -> bool:
 def has_room(folder: Path, n_bytes: int) -> bool:
     """Only a write can tell, as the free space that the system reports knows nothing of quotas."""
     try:
-        with naming_a_full_disk(folder), tempfile.TemporaryFile(dir=folder) as file:
+        with explaining_errors_in(folder), tempfile.TemporaryFile(dir=folder) as file:
             file.write(os.urandom(n_bytes))  # Zeros could be compressed away.
             file.flush()
             os.fsync(file.fileno())
@@ -186,11 +186,13 @@ def has_room(folder: Path, n_bytes: int) -> bool:
 
 
 @contextmanager
-def naming_a_full_disk(folder: Path) -> Iterator[None]:
-    """The system's own error for a write names no file."""
+def explaining_errors_in(folder: Path) -> Iterator[None]:
+    """The system's own error for a write names no file, or a partial one, which means nothing to a user."""
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT) and not isinstance(error, DiskFullError):
             raise DiskFullError(error.errno, error.strerror, str(folder)) from None
+        if _PARTIAL_NAME.fullmatch(Path(str(error.filename)).name) and not error.filename2:
+            error.filename = str(folder)
         raise

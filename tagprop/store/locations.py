@@ -15,7 +15,7 @@ from typing import IO, Any
 import fsspec
 
 from tagprop.errors import InputError
-from tagprop.store.local_files import naming_a_full_disk, partial_beside, replacing_file, sync_folder
+from tagprop.store.local_files import explaining_errors_in, partial_beside, replacing_file, sync_folder
 
 EXAMPLES = 5
 _READ_AHEAD = 2**17  # s3fs would fetch 50 MiB for an image's header.
@@ -147,7 +147,7 @@ class Location:
             self.filesystem.cp_file(source._path, self._path)
             return
         target = Path(self.url)
-        with naming_a_full_disk(target.parent):
+        with explaining_errors_in(target.parent):
             partial = partial_beside(target)
             try:
                 partial.hardlink_to(source.url)
@@ -174,7 +174,7 @@ class Location:
             return True
         # Renaming a folder fails where the target is not empty, on every system and without hard links.
         target = Path(self.url)
-        with naming_a_full_disk(target.parent):
+        with explaining_errors_in(target.parent):
             partial = partial_beside(target)
             try:
                 Location(str(partial / name)).write(data)

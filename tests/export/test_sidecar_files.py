@@ -163,6 +163,16 @@ def test_a_read_only_sidecar_is_neither_replaced_nor_deleted(photo, existing, da
     assert existing.read_bytes() == OLD
 
 
+@needs_root
+def test_an_error_names_the_folder_that_cannot_be_written():
+    with as_user(1002, 1003) as (folder, switch):
+        (folder / "a.jpg").touch()
+        folder.chmod(0o755)
+        switch()
+        with pytest.raises(PermissionError, match=f"'{folder}'$"):
+            export(folder / "a.jpg", None, NEW)
+
+
 def test_a_named_pipe_is_never_opened(photo):
     os.mkfifo(pipe := photo.with_name("a.jpg.xmp"))
     with pytest.raises(LeftAlone, match="not a regular file"):

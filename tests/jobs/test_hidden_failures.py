@@ -76,7 +76,7 @@ def test_a_run_whose_export_skips_a_sidecar_fails_after_its_other_exports(copy, 
     (out / "009.jpg.xmp").write_text("the owner's")
     with inbox() as (address, notices):
         settings = {"exports": [{"format": "xmp", "out": out}, {"out": table}], "notify": address}
-        with pytest.raises(RunError, match=r"skipped: 1 \(009.jpg"):
+        with pytest.raises(RunError, match=r"skipped: 1. For 1 \(009.jpg"):
             copy.run(**settings)
         assert table.exists() and copy.stored.health()["state"] == "failed"
         (out / "009.jpg.xmp").unlink()

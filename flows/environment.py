@@ -6,9 +6,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from tagprop.telemetry import turn_off_telemetry
+
 _DEFAULTS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     # No page of another origin may use our servers. Prefect's own page asks the address that it came from.
     "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": "",
@@ -21,6 +22,7 @@ _LOOPBACK = ("127.0.0.1", "localhost")
 
 def prepare_environment() -> None:
     """The user's own values win."""
+    turn_off_telemetry()
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     _keep_loopback_from_proxies()

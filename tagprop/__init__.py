@@ -3,6 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from tagprop.telemetry import turn_off_telemetry
+
+# Every process, a worker too, imports this package before the libraries that it loads for us.
+turn_off_telemetry()
+
 __version__ = "0.3.0"
 
 # Resolved on first use, so that a command or the estimator loads only what it needs.

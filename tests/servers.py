@@ -64,6 +64,17 @@ def answers(url, prefix=()):
     return False
 
 
+def loopback_only(folder):
+    """An environment whose processes can reach no other host, and a function that lists their attempts."""
+    if not shutil.which("cc"):
+        pytest.skip("no C compiler on PATH")
+    library, log = folder / "loopback_only.so", folder / "refused-calls"
+    source = Path(__file__).with_name("loopback_only.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
+    log.touch()
+    return {"LD_PRELOAD": str(library), "REFUSED_CALLS": str(log)}, lambda: log.read_text().splitlines()
+
+
 @contextmanager
 def inbox():
     """Gives an address for notices, with a secret in it, and the list of those that arrive."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -15,8 +14,6 @@ from tagprop.errors import InputError, RunError
 _PROGRESS_SECONDS = 5
 _REFUSALS = (400, 401, 403, 404, 410)
 _VISIBLE = "[!.]*"
-
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 def is_folder(model: str) -> bool:

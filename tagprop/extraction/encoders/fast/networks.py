@@ -26,6 +26,7 @@ _GPU_BATCH = 16
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _LONGER_SIDE = 10 / 7  # Of the model's square, which leaves a photo's shorter side about as long as that.
 
+# ORT_DISABLE_TELEMETRY comes too late where a program imported ONNX Runtime before TagProp.
 onnxruntime.disable_telemetry_events()
 
 

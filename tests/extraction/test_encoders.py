@@ -41,6 +41,16 @@ def few(tmp_path, client):
 
 
 @pytest.mark.slow
+def test_a_gpu_that_a_build_for_cuda_cannot_start_is_refused(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    with pytest.raises(InputError, match=r"PyTorch .* cannot use .* CUDA_VISIBLE_DEVICES=-1"):
+        hugging_face.HuggingFace().load(MODEL, "a revision that is never fetched")
+
+
+@pytest.mark.slow
 def test_dinov2_from_the_hub_beside_gist(few):
     import torch
     from transformers import AutoImageProcessor, AutoModel

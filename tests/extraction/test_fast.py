@@ -15,7 +15,8 @@ from helpers import in_process, scores
 from tagprop import InputError, Settings
 from tagprop.collection.images import decode
 from tagprop.extraction.encoders import hub
-from tagprop.extraction.encoders.fast import encoder
+from tagprop.extraction.encoders.devices import VISIBLE_GPUS
+from tagprop.extraction.encoders.fast import encoder, networks
 from tagprop.extraction.encoders.fast.checkpoint import VISION, Checkpoint
 from tagprop.extraction.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
 from tagprop.extraction.encoders.fast.towers import Design
@@ -63,6 +64,44 @@ def test_a_vector_does_not_depend_on_its_batch(small):
     together = network.embed(SCENES)["small"]
     np.testing.assert_array_equal(together[::-1], network.embed(SCENES[::-1])["small"])
     np.testing.assert_array_equal(together[2:3], network.embed(SCENES[2:3])["small"])
+
+
+@pytest.fixture
+def gpu_extra(tmp_path, monkeypatch):
+    """What pip records of `fast-gpu`. The runtime itself stays the one for processors."""
+    (record := tmp_path / "site/onnxruntime_gpu-1.32.0.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.32.0\n")
+    monkeypatch.syspath_prepend(record.parent)
+
+
+def test_a_gpu_build_that_the_other_has_overwritten_is_refused(small, gpu_extra, monkeypatch):
+    monkeypatch.setenv(VISIBLE_GPUS, "0")
+    with pytest.raises(InputError, match=r"pip uninstall onnxruntime.*CUDA_VISIBLE_DEVICES=-1"):
+        ImageNetwork(opened(small), DESIGN)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_gpu_that_does_not_start_after_its_libraries_are_loaded_is_refused(small, monkeypatch):
+    """The runtime for processors answers a request for CUDA as the other does where CUDA does not load."""
+    providers = ["CPUExecutionProvider"]
+    monkeypatch.setenv(VISIBLE_GPUS, "0")
+    monkeypatch.setattr(networks, "can_use_gpus", lambda: True)
+    monkeypatch.setattr(networks.onnxruntime, "get_available_providers", lambda: providers)
+    monkeypatch.setattr(
+        networks.onnxruntime, "preload_dlls", lambda: providers.append("CUDAExecutionProvider")
+    )
+    with pytest.raises(InputError, match="CUDA did not start"):
+        ImageNetwork(opened(small), DESIGN)
+
+
+def test_the_gpu_extra_uses_the_processor_silently_only_when_asked_to(small, gpu_extra, monkeypatch, capsys):
+    monkeypatch.setenv(VISIBLE_GPUS, "-1")
+    assert ImageNetwork(opened(small), DESIGN).runtime.endswith("int8, CPU")
+    assert "GPU" not in capsys.readouterr().err
+    monkeypatch.delenv(VISIBLE_GPUS)
+    monkeypatch.setenv("PATH", str(small))
+    assert ImageNetwork(opened(small), DESIGN).runtime.endswith("int8, CPU")
+    assert "lists no GPU" in capsys.readouterr().err
 
 
 def test_the_graph_for_gpus_takes_whole_batches(small):

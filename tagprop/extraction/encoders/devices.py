@@ -11,6 +11,7 @@ from itertools import takewhile
 import numpy as np
 
 from tagprop.compiled import Array
+from tagprop.errors import InputError
 from tagprop.extraction.encoders.hub import first_line
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
@@ -29,6 +30,14 @@ def visible_gpus() -> list[str]:
         return []
     listed = subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True, check=False)
     return re.findall(r"UUID: (GPU-[\w-]+)", listed.stdout)
+
+
+def unusable_gpu(runtime: str, cause: str) -> InputError:
+    """A local cluster describes images only on the GPUs' workers, so going on would use one core for each."""
+    return InputError(
+        f"{runtime} cannot use this machine's GPU: {cause.rstrip('.')}. "
+        f"Mend that, or set {VISIBLE_GPUS}=-1 to compute on the processor."
+    )
 
 
 def model_threads() -> int:

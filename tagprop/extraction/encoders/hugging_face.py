@@ -15,7 +15,7 @@ from PIL import Image
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.extraction.encoders import hub
-from tagprop.extraction.encoders.devices import ShrinkingBatches
+from tagprop.extraction.encoders.devices import ShrinkingBatches, unusable_gpu, visible_gpus
 from tagprop.extraction.encoders.protocol import TextReader, as_words, short_name
 
 _BATCH = 16
@@ -78,6 +78,9 @@ class _Network:
     def __init__(self, model: str, revision: str) -> None:
         import transformers
 
+        self._device, self._type = _device_and_type()
+        if self._device == "cpu" and HuggingFace().can_use_gpus() and visible_gpus():
+            raise unusable_gpu(f"PyTorch {version('torch')}", "CUDA did not start. Check NVIDIA's driver")
         folder = _fetched(model, revision, "preprocessor_config.json", "processor_config.json")
         try:
             self._processor = transformers.AutoImageProcessor.from_pretrained(folder, **_loading_options())
@@ -87,7 +90,6 @@ class _Network:
         self._name, kind = short_name(model), network.config.model_type
         has_tokenizer = not hub.is_folder(model) or Path(model, "tokenizer_config.json").exists()
         self.reads_text: bool = kind in _TEXT_MODELS and has_tokenizer
-        self._device, self._type = _device_and_type()
         precision, device = str(self._type).removeprefix("torch."), "CPU" if self._device == "cpu" else "GPU"
         self.runtime = f"PyTorch {version('torch')}, {precision}, {device}"
         self._network = getattr(network, "vision_model", network).to(self._device, self._type).eval()

@@ -1,10 +1,14 @@
 """Running the two sides of a converted SigLIP: in 8 bits on a processor, and in half precision on a GPU."""
 
+import os
 import re
 import string
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import astuple
 from functools import partial
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +18,13 @@ from sentencepiece import SentencePieceProcessor
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.extraction.encoders.devices import ShrinkingBatches, model_threads, visible_gpus
+from tagprop.extraction.encoders.devices import (
+    VISIBLE_GPUS,
+    ShrinkingBatches,
+    model_threads,
+    unusable_gpu,
+    visible_gpus,
+)
 from tagprop.extraction.encoders.fast.checkpoint import TEXT, VISION, Checkpoint
 from tagprop.extraction.encoders.fast.graph import Precision
 from tagprop.extraction.encoders.fast.towers import INPUT, SUMMARY, VERSION, Design, image_graph, text_graph
@@ -24,6 +34,7 @@ from tagprop.extraction.encoders.protocol import as_words, short_name
 DESIGN = Design(merges={4: 0.3, 6: 0.3, 8: 0.3})
 _GPU_BATCH = 16
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_ERRORS = onnxruntime.capi.onnxruntime_pybind11_state
 _LONGER_SIDE = 10 / 7  # Of the model's square, which leaves a photo's shorter side about as long as that.
 
 # ORT_DISABLE_TELEMETRY comes too late where a program imported ONNX Runtime before TagProp.
@@ -31,7 +42,21 @@ onnxruntime.disable_telemetry_events()
 
 
 def can_use_gpus() -> bool:
-    return _CUDA in onnxruntime.get_available_providers()
+    """Whether `fast-gpu` is installed. Only a try shows whether it works."""
+    return any(distributions(name="onnxruntime-gpu")) or _CUDA in onnxruntime.get_available_providers()
+
+
+def _should_use_gpu() -> bool:
+    if not can_use_gpus():
+        return False
+    gpus = visible_gpus()
+    if not gpus and VISIBLE_GPUS not in os.environ:
+        print(
+            "Warning: `fast-gpu` is installed, but nvidia-smi lists no GPU, so `fast` computes on the "
+            f"processor. Set {VISIBLE_GPUS}=-1 if that is what you want.",
+            file=sys.stderr,
+        )
+    return bool(gpus)
 
 
 class ImageNetwork:
@@ -40,19 +65,11 @@ class ImageNetwork:
         self._name, self._square = short_name(checkpoint.model), design.side or checkpoint.image_side
         self.side, self.reads_text = round(self._square * _LONGER_SIDE), checkpoint.has_tokenizer
 
-        def session_in(precision: Precision, provider: str) -> onnxruntime.InferenceSession:
-            build = partial(image_graph, design=design, side=self._square, precision=precision)
-            return _session(
-                checkpoint.converted(VISION, build, VERSION, repr(astuple(design)), precision), provider
-            )
-
-        on_gpu = not precision and can_use_gpus() and bool(visible_gpus())
-        if on_gpu:
-            self._session = session_in("float16", _CUDA)
-            on_gpu = _CUDA in self._session.get_providers()  # Without CUDA's libraries it only warns.
-        precision = "float16" if on_gpu else precision or "int8"
-        if not on_gpu:
-            self._session = session_in(precision, _CPU)
+        on_gpu = not precision and _should_use_gpu()
+        precision = precision or ("float16" if on_gpu else "int8")
+        build = partial(image_graph, design=design, side=self._square, precision=precision)
+        path = checkpoint.converted(VISION, build, VERSION, repr(astuple(design)), precision)
+        self._session = _gpu_session(path) if on_gpu else _session(path, _CPU)
         self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {precision}, {'GPU' if on_gpu else 'CPU'}"
         self._batches = ShrinkingBatches(self._embed_batch, _GPU_BATCH if on_gpu else 1)
 
@@ -100,12 +117,32 @@ class TextNetwork:
         return tokens + [end if self._is_first_siglip else self._tokenizer.pad_id()] * (length - len(tokens))
 
 
+def _gpu_session(path: Path) -> onnxruntime.InferenceSession:
+    runtime = f"ONNX Runtime {onnxruntime.__version__}"
+    # pip puts CUDA's libraries where the system's loader does not look. Stdout is kept for results.
+    with redirect_stdout(sys.stderr):
+        onnxruntime.preload_dlls()
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise unusable_gpu(
+            runtime,
+            "its build for CUDA did not load, as when `fast` is installed over `fast-gpu`. "
+            'Run: pip uninstall onnxruntime onnxruntime-gpu, then pip install ".[fast-gpu]"',
+        )
+    try:
+        session = _session(path, _CUDA)
+    except (RuntimeError, _ERRORS.Fail, _ERRORS.EPFail, _ERRORS.RuntimeException) as error:
+        raise unusable_gpu(runtime, first_line(error)) from None
+    if _CUDA not in session.get_providers():  # Where CUDA does not load, ONNX Runtime only logs the cause.
+        raise unusable_gpu(runtime, "CUDA did not start. Check NVIDIA's driver, and the messages above")
+    return session
+
+
 def _session(path: Path, provider: str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = model_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    errors = onnxruntime.capi.onnxruntime_pybind11_state
     try:
-        return onnxruntime.InferenceSession(path, options, providers=[provider])
-    except (errors.InvalidProtobuf, errors.InvalidArgument) as error:
+        # By default, an error on the GPU moves the session to the processor, also in the middle of a run.
+        return onnxruntime.InferenceSession(path, options, providers=[provider], enable_fallback=False)
+    except (_ERRORS.InvalidProtobuf, _ERRORS.InvalidArgument) as error:
         raise InputError(f"The converted model {path} is damaged. Delete it: {first_line(error)}") from None

@@ -106,7 +106,8 @@ def _by_comparison(packet: Packet, tool: str | None, mirrored: set[str]) -> Dele
     }
     has_other_fields = bool(flat.leaves - accepted or lightroom.leaves - accepted)
     if tool is None:
-        return Deletions(set(), has_other_fields and bool(not_in_list or only_in_list))
+        has_only_ours = bool(packet.items(DIGIKAM)) and not digikam.leaves - accepted
+        return Deletions(set(), has_other_fields and not has_only_ours and bool(not_in_list or only_in_list))
     if DIGIKAM in FIELDS_OF_TOOL[tool]:
         return Deletions(not_in_list)
     return Deletions(only_in_list if has_other_fields or writer_of(packet) == tool else set())

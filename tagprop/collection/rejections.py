@@ -102,6 +102,8 @@ def _deleted_from(packet: Packet, name: str, entries: list[Written]) -> list[Wri
         if (name != FLAT or not entry.is_proposal) and written(entry.keyword, name):
             key = path_key(entry.levels[-1:] if name == FLAT else entry.levels)
             (kept if key in (in_branch if entry.is_proposal else outside) else missing).append(entry)
+    if not missing:
+        return []
     # Where several went and none is left, the field was replaced or cleared, which judges none of them.
     if _is_edited_in_place(packet, name) and (kept or len(missing) == 1):
         return missing

@@ -95,7 +95,7 @@ class Xmp:
             recorded = "would be" if job.dry_run else "are"
             output.tell(
                 f"Tags that you deleted in a photo tool, and that {recorded} recorded as rejections: "
-                f"{len(job.rejections):,}. `tagprop decisions` lists them, and can undo them."
+                f"{len(job.rejections):,}. `tagprop undo --list` shows them."
             )
         summary = ", ".join(f"{counts[action]:,} {done}" for action, done in _PAST_TENSES.items())
         output.tell(f"Dry run. Sidecars would be: {summary}." if job.dry_run else f"Sidecars: {summary}.")

@@ -45,8 +45,8 @@ def record_rejections(context: Context, deleted: Mapping[str, list[Written]]) ->
     if new:
         rejections = some_of([f"{entry.tag} on {entry.path}" for entry in new])
         context.journal.note(
-            f"Tags that you deleted in a photo tool are now rejections: {rejections}. `tagprop decisions` "
-            "lists them, and can undo them."
+            f"Tags that you deleted in a photo tool are now rejections: {rejections}. "
+            "`tagprop undo --list` shows them."
         )
 
 

@@ -102,6 +102,14 @@ def test_odd_text_appears_as_typed_and_nothing_comes_from_elsewhere(odd, site, p
     assert all(url.startswith(site.url) and not url.endswith("/x") for url in requests)
 
 
+def test_a_search_by_date_says_how_many_undated_images_it_left_out(odd, site, page):
+    assert site.get("/api/images", params={"since": "2019"}).json()["undated"] == len(odd.rows)
+    page.goto(f"{site.url}/?since=2019")
+    expect(page.locator("#undated")).to_contain_text(f"no date: {len(odd.rows)}.")
+    page.goto(site.url)
+    expect(page.locator("#undated")).to_have_count(0)
+
+
 def test_pages_of_results_follow_the_ranking_and_fit_a_phone(odd, site, page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(f"{site.url}/?tag=boat&tag=night&unlikely=true")

@@ -29,7 +29,13 @@ from tagprop.collection.our_records import (
     recorded,
     split_off,
 )
-from tagprop.collection.rejections import Written, deleted_by_owner, lacks_our_branch, recorded_revisions
+from tagprop.collection.rejections import (
+    Written,
+    deleted_by_owner,
+    lacks_our_branch,
+    recorded_in_image,
+    recorded_revisions,
+)
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 
@@ -151,12 +157,14 @@ def read_keywords(
     has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))
     is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
     proposed = {*map(tag_key, noted), *leaves(proposals)} - {tag_key(BRANCH)}
-    answered = leaves(entry.keyword for entry in recorded_revisions(packet, ANSWERED))
-    rejected = deleted_by_owner(packet) if is_sidecar else []
+    answered = leaves(
+        entry.keyword for entry in recorded_revisions(packet, ANSWERED) + recorded_in_image(packet)
+    )
+    rejected = deleted_by_owner(packet)
     doubts = {
         FIELDS_DISAGREE: deletions.fields_disagree,
         FLAT_COPY: not (proposed & copies).isdisjoint(map(tag_key, flat)),
-        BRANCH_LOST: is_sidecar and bool(noted) and not rejected and lacks_our_branch(packet),
+        BRANCH_LOST: bool(noted) and not rejected and lacks_our_branch(packet),
     }
     return Keywords(
         once_each(owned + people),

@@ -1,10 +1,11 @@
-"""Which of our proposals and accepted tags the owner has deleted from a sidecar.
+"""Which of our proposals and accepted tags the owner has deleted from a sidecar or an image.
 
 A photo tool with a database writes its keyword fields whole, and may not have read what the last export put
-there. So each keyword that we write is recorded with the revision of the sidecar that brought it. A missing
+there. So each keyword that we write is recorded with the revision of the file that brought it. A missing
 keyword was deleted only if the field kept one of the same revision or a later one.
 """
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -24,7 +25,11 @@ from tagprop.collection.our_records import (
     written,
 )
 from tagprop.collection.spelling import tag_key
-from tagprop.collection.xmp import FLAT, TOOLKIT, Packet
+from tagprop.collection.xmp import FLAT, LIGHTROOM, TOOLKIT, Packet
+
+# ExifTool writes no property of ours without a configuration file. So inside an image, each entry of the
+# record `Written` is an item of this standard list, after the record's name.
+IN_IMAGE = "dc:relation"
 
 
 class Written(NamedTuple):
@@ -49,9 +54,21 @@ def path_key(levels: Iterable[str]) -> str:
 
 
 def recorded_revisions(packet: Packet, name: str) -> list[Written]:
+    return _with_revisions(recorded(packet, name))
+
+
+def recorded_in_image(packet: Packet) -> list[Written]:
+    return _with_revisions(entry for name, *entry in recorded(packet, IN_IMAGE) if name == WRITTEN)
+
+
+def as_item_in_image(entry: Written) -> str:
+    return json.dumps([WRITTEN, str(entry.revision), *entry.keyword])
+
+
+def _with_revisions(entries: Iterable[Sequence[str]]) -> list[Written]:
     return [
         Written(int(revision), tuple(keyword))
-        for revision, *keyword in recorded(packet, name)
+        for revision, *keyword in filter(None, entries)
         if keyword and re.fullmatch("[0-9]{1,9}", revision)
     ]
 
@@ -62,9 +79,11 @@ def record_revisions(packet: Packet, name: str, entries: Iterable[Written]) -> N
 
 
 def last_written(packet: Packet) -> list[Written]:
-    """What the last export left in the sidecar."""
+    """What the last export left in the packet."""
     if packet.has(WRITTEN):
         return recorded_revisions(packet, WRITTEN)
+    if in_image := recorded_in_image(packet):
+        return in_image
     # Releases before 0.3.0 recorded no revisions, and only the names of the proposals' levels.
     proposals = {
         path_key([text]): tuple(text.split(separator))
@@ -82,7 +101,9 @@ def last_written(packet: Packet) -> list[Written]:
 def deleted_by_owner(packet: Packet) -> list[Written]:
     """A proposal that the owner has moved out of our branch is among them. Its tag is then the photo's."""
     if not (packet.has(PROPOSED) or packet.has(ACCEPTED)):
-        return []
+        # An image gets its keywords in the other fields only where it has those already.
+        in_image = recorded_in_image(packet)
+        return _deleted_from(packet, LIGHTROOM, in_image) if in_image else []
     entries = last_written(packet)
     return list(dict.fromkeys(entry for name in FIELDS for entry in _deleted_from(packet, name, entries)))
 

@@ -7,26 +7,35 @@ This export only reads the images.
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from tagprop.collection import images, other_fields
 from tagprop.collection.decoding.limits import Undecodable
+from tagprop.collection.embedded import Embedded
 from tagprop.collection.folders import list_folder
-from tagprop.collection.hierarchy import keyword_of
-from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, Rules, leaves, without
+from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, leaves, not_moved, without
 from tagprop.collection.our_records import BRANCH, SEPARATORS, is_proposal, written
+from tagprop.collection.rejections import (
+    IN_IMAGE,
+    Written,
+    as_item_in_image,
+    deleted_by_owner,
+    path_key,
+    recorded_in_image,
+)
 from tagprop.collection.sidecars import embedded_in, sidecar_keywords
 from tagprop.collection.sources.keywords import rules_of
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.walking import suffix_of
-from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet
+from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet, clean
 from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
+from tagprop.export.selection import select, wanted_by_path
 from tagprop.export.sidecar_files import LeftAlone
 from tagprop.export.tables import STANDARD_OUTPUT, FileFormat
-from tagprop.query.proposals import Proposals
+from tagprop.query.photo_tool_rejections import new_rejections
+from tagprop.query.review import Review
 from tagprop.settings import Remembered
 from tagprop.store.locations import Location, printable
 
@@ -34,6 +43,7 @@ _EXIFTOOL_NAMES = {
     FLAT: "XMP-dc:Subject",
     LIGHTROOM: "XMP-lr:HierarchicalSubject",
     DIGIKAM: "XMP-digiKam:TagsList",
+    IN_IMAGE: "XMP-dc:Relation",
 }
 _NOT_WRITABLE = (".bmp",)
 _HEADER = b"""# TagProp's keywords. To add them to the images: exiftool -@ THIS_FILE
@@ -42,11 +52,6 @@ _HEADER = b"""# TagProp's keywords. To add them to the images: exiftool -@ THIS_
 # ExifTool forgets its options at each -execute. These make it read `\xNN` in a value, and UTF-8 in a name.
 _OPTIONS = b"-ec\n-charset\nfilename=utf8\n"
 _NOTHING_TO_DO = b"-echo\nNo image lacks any of the keywords.\n"
-
-
-class Wanted(NamedTuple):
-    proposals: list[Keyword]
-    accepted: list[Keyword]
 
 
 class ExifToolArguments(FileFormat):
@@ -65,14 +70,18 @@ class ExifToolArguments(FileFormat):
         counts, skipped = Counter[str](), []
         with self.opened(request, output) as (sink, target):
             sink.write(_HEADER)
-            for shown, wanted in _wanted_by_path(proposals):
+            for shown, wanted in wanted_by_path(proposals):
                 if (path := paths.get(shown)) is None:  # It has been deleted since the run.
                     continue
                 if not _takes_keywords(path):
                     counts["for_sidecars"] += 1
                     continue
                 try:
-                    command = _command(root, path, listing.sidecar_names.of(path), wanted, rules)
+                    image = embedded_in(root / path, rules)
+                    beside = [sidecar_keywords(rules, root / name) for name in listing.sidecar_names.of(path)]
+                    wanted = wanted.without(_reject(request.answers.review, shown, image.keywords()))
+                    proposed = select(wanted.candidates, image.as_xmp(), proposals.top)
+                    command = _command(root / path, image, beside, proposed, wanted.accepted)
                 except (Undecodable, LeftAlone, OSError) as error:
                     skipped.append({"path": shown, "reason": printable(str(error))})
                     output.tell(f"Warning: skipped {shown}: {error}")
@@ -96,53 +105,78 @@ class ExifToolArguments(FileFormat):
         }
 
 
-def _wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
-    assert proposals.standing.tally
-    parents = proposals.standing.tally.vocabulary.parents
-    for table in proposals:
-        for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
-            wanted = Wanted([], [])
-            for row in rows:
-                keywords = wanted.accepted if row["source"] == "owner" else wanted.proposals
-                keywords.append(keyword_of(row["tag"], parents))
-            yield path, wanted
-
-
 def _takes_keywords(path: str) -> bool:
     """Lightroom reads a sidecar for every RAW file but a DNG, so those need never be changed."""
     suffix = suffix_of(path)
     return suffix == ".dng" or not (images.is_raw(path) or suffix in _NOT_WRITABLE)
 
 
-def _command(root: Location, path: str, sidecars: Sequence[str], wanted: Wanted, rules: Rules) -> bytes:
+def _reject(review: Review, path: str, inside: Keywords) -> Iterable[Written]:
+    """Record what the owner has deleted inside the image since the last run."""
+    if not (deletions := not_moved((Written(*entry) for entry in inside.rejected), inside.owned)):
+        return []
+    review.log.add(list(new := new_rejections(review, {path: deletions})))
+    return new.values()
+
+
+def _command(
+    location: Location,
+    image: Embedded,
+    sidecars: Sequence[Keywords],
+    proposed: Sequence[Keyword],
+    accepted: Sequence[Keyword],
+) -> bytes:
     """The arguments for one image, each on a line. They are empty where it has all the keywords."""
-    image = embedded_in(root / path, rules)
     inside = image.keywords()
     if inside.problem:  # ExifTool might drop what it cannot read.
         raise LeftAlone(inside.problem)
-    beside = [sidecar_keywords(rules, root / name) for name in sidecars]
-    if not (additions := _additions(image.as_xmp(), inside, beside, wanted)):
+    packet, accepted = image.as_xmp(), without(accepted, inside.owned)
+    proposals = [[BRANCH, *keyword] for keyword in without(proposed, inside.owned)]
+    if not (additions := _additions(packet, inside, sidecars, proposals, accepted)):
         return b""
     if GUESSED_ENCODING in inside.doubts:
         raise LeftAlone("the encoding of its IPTC keywords is unknown. Name it with `run --encoding`.")
-    if re.search("[\r\n]", full_path := (root / path).url):
+    if re.search("[\r\n]", location.url):
         raise LeftAlone("its name has a line break, which ExifTool's file of arguments cannot hold.")
-    edits = "".join(
+    outdated, new = _changes_to_record(packet, proposals + accepted)
+    edits = "".join(f"-{_EXIFTOOL_NAMES[IN_IMAGE]}-={_escaped(text)}\n" for text in outdated)
+    edits += "".join(
         f"-{_EXIFTOOL_NAMES[field]}{operator}{_escaped(text)}\n"
-        for field, texts in additions.items()
+        for field, texts in (*additions.items(), (IN_IMAGE, new))
         for text in texts
         for operator in ("-=", "+=")
     )
     # The path is absolute, so ExifTool cannot take it for an option.
-    return _OPTIONS + edits.encode() + os.fsencode(full_path) + b"\n"
+    return _OPTIONS + edits.encode() + os.fsencode(location.url) + b"\n"
+
+
+def _changes_to_record(packet: Packet, keywords: Sequence[Keyword]) -> tuple[list[str], list[str]]:
+    """The items that go from our record inside the image, and those that come. See `rejections`.
+
+    A keyword that went without an answer leaves the record, or the new revision would make it look deleted.
+    """
+    earlier, texts = recorded_in_image(packet), packet.items(LIGHTROOM)
+    present, in_field = {path_key([text]) for text in texts}, leaves(text.split("|") for text in texts)
+    revision = max((entry.revision for entry in earlier), default=0) + 1
+    new = {path_key(keyword): keyword for keyword in keywords if path_key(keyword) not in present}
+    rejected = deleted_by_owner(packet)
+    outdated = [
+        entry
+        for entry in earlier
+        if path_key(entry.keyword) in new or not (tag_key(entry.keyword[-1]) in in_field or entry in rejected)
+    ]
+    entries = [Written(revision, list(map(clean, keyword))) for keyword in new.values()]
+    return list(map(as_item_in_image, outdated)), list(map(as_item_in_image, entries))
 
 
 def _additions(
-    packet: Packet, inside: Keywords, sidecars: Sequence[Keywords], wanted: Wanted
+    packet: Packet,
+    inside: Keywords,
+    sidecars: Sequence[Keywords],
+    proposals: list[Keyword],
+    accepted: list[Keyword],
 ) -> Mapping[str, list[str]]:
     """By field, the items that the image lacks."""
-    proposals = [[BRANCH, *keyword] for keyword in without(wanted.proposals, inside.owned)]
-    accepted = without(wanted.accepted, inside.owned)
     # digiKam reads its own field where there is one, and else Lightroom's.
     hierarchical = [LIGHTROOM, DIGIKAM] if packet.items(DIGIKAM) else [LIGHTROOM]
     additions = {field: _absent(packet, field, proposals + accepted) for field in hierarchical}

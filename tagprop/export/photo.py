@@ -19,7 +19,7 @@ from tagprop.collection.keywords import (
     read_keywords,
     without,
 )
-from tagprop.collection.rejections import Written
+from tagprop.collection.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
 from tagprop.collection.seeding import overlaid
 from tagprop.collection.sidecar_names import name_for, name_key, stem_name
 from tagprop.collection.sidecars import Holder
@@ -76,7 +76,10 @@ class Photo:
     def metadata_for(self, name: str) -> Packet:
         """What a tool would have shown, had it not found that sidecar."""
         others = (Packet(data) for other, data in self.existing.items() if other != name)
-        return overlaid((self._raw_behind(name) or self._embedded).as_xmp(), others)
+        inside = (self._raw_behind(name) or self._embedded).as_xmp()
+        # Our record of the image's proposals would make them look deleted from the sidecar.
+        inside.remove(IN_IMAGE, map(as_item_in_image, recorded_in_image(inside)))
+        return overlaid(inside, others)
 
     def keep_time(self, name: str) -> None:
         """A first scan adds the keywords of a file that is newer than the one that counts.

@@ -23,12 +23,15 @@ def new_rejections(review: Review, deleted: Mapping[str, Iterable[Written]]) -> 
     merged = {tag_key(rename.tag) for rename in ledger.renames if rename.merges}
     for (path, row), sha256 in zip(rows.items(), catalog.sha256s(list(rows.values())), strict=True):
         image = {"content": sha256, "path": path, "untagged": not catalog.tagged[row]}
+        # An edit to the keywords inside an image gives it a new hash, and must not give a deletion a new id.
+        lineage = ledger.lineage_of.get(sha256)
+        first_sha256 = lineage.entries[0].content if lineage else sha256
         for deletion in deleted[path]:
             names = (SEPARATOR.join(deletion.levels), deletion.levels[-1])
             name = next((name for name in names if tally.find(name) is not None), None)
             if name is None or tag_key(name) in merged:
                 continue
-            identity = f"{sha256} {deletion.revision} {path_key(deletion.keyword)}"
+            identity = f"{first_sha256} {deletion.revision} {path_key(deletion.keyword)}"
             entry_id = hashlib.sha256(identity.encode()).hexdigest()[:32]
             # A decision that the owner has made since the export stands.
             is_as_exported = tally.state(row, name) == ("clear" if deletion.is_proposal else "accept")

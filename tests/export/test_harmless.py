@@ -16,8 +16,8 @@ from tagprop.collection import sidecar_edits
 from tagprop.collection.folders import list_folder
 from tagprop.collection.keywords import Keywords, combine, leaves, read_keywords
 from tagprop.collection.xmp import Packet
-from tagprop.export.selection import Candidate
-from tagprop.export.xmp import SidecarExport, _Wanted
+from tagprop.export.selection import Candidate, Wanted
+from tagprop.export.sidecar_export import SidecarExport
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.synthetic import draw_scene
@@ -128,7 +128,7 @@ def test_a_proposal_with_a_comma_never_comes_back_as_the_owners(is_released):
 
 
 FACE = "-RegionInfo={RegionList=[{Name=Bo,Type=Face}]}"
-ONE_PROPOSAL = _Wanted([Candidate(["boat"], 1, 0.9)])
+ONE_PROPOSAL = Wanted([Candidate(["boat"], 1, 0.9)])
 
 
 def settle(folder, wanted, tool=None, photo_tool=None):
@@ -139,7 +139,7 @@ def settle(folder, wanted, tool=None, photo_tool=None):
         wanted and SimpleNamespace(top=None),
         tool=tool,
     )
-    outcomes = job._settle("a.jpg", wanted or _Wanted(), list_folder(Location(str(folder)), None, [], []))
+    outcomes = job._settle("a.jpg", wanted or Wanted(), list_folder(Location(str(folder)), None, [], []))
     assert "skip" not in [outcome.action for outcome in outcomes]
 
 

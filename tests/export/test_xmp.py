@@ -12,7 +12,7 @@ from tagprop import StoredCollection
 from tagprop.collection import sidecar_edits
 from tagprop.collection.keywords import Keywords, combine, leaves, once_each, read_keywords
 from tagprop.collection.xmp import Packet
-from tagprop.export.xmp import SidecarExport
+from tagprop.export.sidecar_export import SidecarExport
 from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 

@@ -59,7 +59,8 @@ def decisions(
         with open_to_decide(store, config) as answers:
             _match(answers, attach, part, unmatched)
         return
-    from tagprop.catalog.decisions.entries import as_lines, read_file
+    from tagprop.catalog.decisions.entries import as_lines
+    from tagprop.catalog.decisions.importing import read_import
     from tagprop.catalog.decisions.log import DecisionLog
     from tagprop.query.answers import Answers
     from tagprop.query.current import try_keeping_current
@@ -77,7 +78,7 @@ def decisions(
         root.location, settings.decisions or (published.settings["decisions"] if published else None)
     )
     if source:
-        found, torn = read_file(Location(locate(source)))
+        found, torn = read_import(Location(locate(source)))
         if torn:
             tell(f"Warning: {torn}")
         if published:

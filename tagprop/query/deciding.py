@@ -88,9 +88,12 @@ class Deciding:
             vocabulary, ledger = self._review.current().vocabulary, self._review.ledger
             name, merge = tag, None
             if shown_at:
-                name, merge = ledger.name_now(tag, shown_at), merged_away(tag, ledger.renames_after(shown_at))
+                name, merge = (
+                    ledger.name_now(tag, shown_at),
+                    merged_away(tag, ledger.renames_of(tag, shown_at)),
+                )
             if not merge and tag_key(vocabulary.spelt(name) or name) != tag_key(name):  # An earlier name.
-                merge = merged_away(name, ledger.renames_after(BEFORE_ALL))
+                merge = merged_away(name, ledger.renames_of(name, BEFORE_ALL))
         if merge:
             raise InputError(
                 f"{tag!r} has been merged into {merge.to!r} since it was shown. "

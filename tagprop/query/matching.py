@@ -71,7 +71,7 @@ def part(review: Review, row: int) -> int:
 def take_in(review: Review, decisions: Sequence[Decision]) -> tuple[int, int]:
     """Import decisions. Gives how many were new, and how many of their images this version lacks."""
     with review.log.lock:
-        before = Ledger(review.log.read_any()).lineage_of
+        before = {decision.content for decision in review.log.read_any()}
         added = review.log.add(decisions)
         absent = _absent(review, Ledger(review.log.read_any()))
     return added, sum(lineage.sha256s.isdisjoint(before) for lineage in absent)

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
 import webencodings
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
+from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
 
 from tagprop.collection.user_files import read_bytes
 from tagprop.errors import InputError, in_plain_words
@@ -17,6 +18,7 @@ OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
 ON_TAGS = ("rename", "define")
 BEFORE_ALL = datetime(1970, 1, 1, tzinfo=UTC)  # Earlier than any entry.
 
+_MAX_BOM_BYTES = 3
 _NEEDS = {
     **dict.fromkeys(("accept", "reject", "clear"), ("content", "tag")),
     **dict.fromkeys(("done", "reopen", "follow"), ("content",)),
@@ -27,7 +29,9 @@ _NEEDS = {
 }
 
 
-class Decision(BaseModel, frozen=True):
+# A whole log is held in memory, and an entry with slots takes a third of what a `BaseModel` would.
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
     """An entry of the log. `content` is the image's hash, and is empty where the entry is about no image.
 
     `follow` notes that the image `was` now has this hash and path (none if gone). `ask` notes that a tag was
@@ -67,24 +71,35 @@ class Decision(BaseModel, frozen=True):
         return self.action not in ("follow", "ask")
 
 
+_JSON = TypeAdapter(Decision)
+
+
 class Lines(NamedTuple):
     decisions: list[Decision]
     torn: str = ""  # Says where a last line breaks off.
 
 
 def as_lines(decisions: Iterable[Decision]) -> bytes:
-    return b"".join(
-        decision.model_dump_json(exclude_defaults=True).encode() + b"\n" for decision in decisions
-    )
+    lines = io.BytesIO()
+    lines.writelines(_JSON.dump_json(decision, exclude_defaults=True) + b"\n" for decision in decisions)
+    return lines.getvalue()
 
 
 def read_file(location: Location) -> Lines:
+    return parse_lines(read_bytes(location), location)
+
+
+def parse_lines(data: bytes, location: Location) -> Lines:
     """A copy or a crash may have cut the file short, which costs only its last line."""
-    text, decisions = webencodings.decode(read_bytes(location), "utf-8", errors="surrogateescape")[0], []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    encoding = webencodings.decode(data[:_MAX_BOM_BYTES], "utf-8")[1].codec_info.name
+    # Bad UTF-8 is kept for the parser to name its line. Python can only do that for bytes above 127.
+    errors = "surrogateescape" if encoding == "utf-8" else "replace"
+    text, decisions = io.TextIOWrapper(io.BytesIO(data), encoding, errors), []
+    for number, marked_line in enumerate(text, 1):
+        line = marked_line.removeprefix("\ufeff")
         try:
             if line.strip():
-                decisions.append(Decision.model_validate_json(line.encode(errors="surrogateescape")))
+                decisions.append(_JSON.validate_json(line.encode(errors="surrogateescape")))
         except ValidationError as failure:
             first = failure.errors()[0]
             if first["type"] == "json_invalid" and line[0] in "{\0" and not line.endswith("\n"):

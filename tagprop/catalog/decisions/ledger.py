@@ -1,16 +1,17 @@
 """What the log's entries come to: each image's lineage and verdicts, the tags' names, and the steps."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from tagprop.catalog.decisions.entries import ON_TAGS, Decision
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.collection.spelling import tag_key
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Lineage:
     """The hashes that one image has had, the hash and path that it was last seen with, and its entries."""
 
@@ -36,6 +37,11 @@ class Ledger:
             for decision in decisions
             if decision.action == "rename" and not (decision.merges and decision.its_step in self.undone)
         ]
+        self._rename_positions: dict[str, list[int]] = {}  # In `renames`, by the key of the old name.
+        for position, rename in enumerate(self.renames):
+            self._rename_positions.setdefault(tag_key(rename.tag), []).append(position)
+        self._rename_steps = {rename.its_step: rename for rename in self.renames}
+        self._rename_undos = {rename.undoes for rename in self.renames}
         self.lineage_of: dict[str, Lineage] = {}
         self.steps: dict[str, list[Decision]] = {}  # The owner's, oldest first.
         self.tags: dict[str, str] = {}  # By key, in the order in which the log first names them.
@@ -64,14 +70,12 @@ class Ledger:
         verdicts, timeline = Verdicts(), []
         merged: dict[tuple[datetime, str], Decision] = {}
         for entry in lineage.entries:
-            renames = self.renames_after(entry.time)
             if entry.action == "accept" and entry.untagged:  # Also once undone, it may be among the keywords.
-                later = [rename for rename in self.renames if rename.time > entry.time]
-                names = (renamed(entry.tag, later[:count]) for count in range(len(later) + 1))
-                verdicts.added.update(map(tag_key, names))
+                later = self.renames_of(entry.tag, entry.time, with_undone=True)
+                verdicts.added.update(map(tag_key, [entry.tag, *(rename.to for rename in later)]))
             if entry.its_step in self.undone:
                 continue
-            if not (merge := merged_away(entry.tag, renames)):
+            if not (merge := merged_away(entry.tag, self.renames_of(entry.tag, entry.time))):
                 timeline.append((entry.time, entry))
             elif entry.action != "ask":
                 merged[merge.time, merge.tag] = entry
@@ -87,14 +91,32 @@ class Ledger:
 
     def name_now(self, tag: str, time: datetime) -> str:
         """Today's name of the tag that had this name at that time."""
-        return renamed(tag, self.renames_after(time))
+        return renamed(tag, self.renames_of(tag, time))
 
     def renames_since(self, known: Sequence[str]) -> list[Decision]:
         """Those that a run has not seen, which gives the ids of the others."""
-        return _standing([rename for rename in self.renames if rename.id not in known])
+        seen = set(known)
+        return _standing([rename for rename in self.renames if rename.id not in seen])
 
-    def renames_after(self, time: datetime) -> list[Decision]:
-        return _standing([rename for rename in self.renames if rename.time > time]) if self.renames else []
+    def renames_of(self, tag: str, after: datetime, with_undone: bool = False) -> list[Decision]:
+        """The renames that have led from the name that a tag had at one time to its name now."""
+        if tag_key(tag) not in self._rename_positions:
+            return []
+        found: list[Decision] = []
+        start = bisect_right(self.renames, after, key=attrgetter("time"))
+        while True:
+            positions = self._rename_positions.get(tag_key(tag), [])
+            if (index := bisect_left(positions, start)) == len(positions):
+                return found
+            rename, start = self.renames[positions[index]], positions[index] + 1
+            if with_undone or not self._cancels_out(rename, after):
+                found.append(rename)
+                tag = rename.to
+
+    def _cancels_out(self, rename: Decision, after: datetime) -> bool:
+        """Whether it is one half of a rename and its undo, which both came after that time."""
+        undone = self._rename_steps.get(rename.undoes)
+        return rename.its_step in self._rename_undos or bool(undone and undone.time > after)
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -124,13 +146,22 @@ class Ledger:
             if decision.action == "define" and stands:
                 self.descriptions[self.tags[tag_key(tag)]] = decision.description
         if decision.content and (stands or decision.action != "follow"):
-            lineage = self.lineage_of.setdefault(decision.content, Lineage({decision.content}))
+            if (lineage := self.lineage_of.get(decision.content)) is None:
+                lineage = self.lineage_of[decision.content] = Lineage({decision.content})
             if (earlier := self.lineage_of.get(decision.was or "", lineage)) is not lineage:
-                lineage.sha256s |= earlier.sha256s
-                lineage.entries = sorted(earlier.entries + lineage.entries, key=lambda entry: entry.time)
-                self.lineage_of.update(dict.fromkeys(lineage.sha256s, lineage))
+                lineage = self._joined(earlier, lineage)
             lineage.sha256, lineage.path = decision.content, decision.path
             lineage.entries.append(decision)
+
+    def _joined(self, earlier: Lineage, later: Lineage) -> Lineage:
+        """The earlier lineage takes in the later, which is short, so a long chain of edits stays linear."""
+        earlier.sha256s |= later.sha256s
+        self.lineage_of.update(dict.fromkeys(later.sha256s, earlier))
+        if later.entries:
+            by_time = attrgetter("time")
+            first = bisect_right(earlier.entries, later.entries[0].time, key=by_time)
+            earlier.entries[first:] = sorted(earlier.entries[first:] + later.entries, key=by_time)
+        return earlier
 
 
 def renamed(tag: str, renames: Sequence[Decision]) -> str:

@@ -121,10 +121,10 @@ class DecisionLog:
     def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
         """New entries, later than all that were read, whatever the clock says. Each may give its `id`."""
         first = max(datetime.now(UTC), self.latest_time)
+        defaults: dict[str, Any] = {"content": "", "path": "", "step": step}
         return [
             Decision(
-                **{"content": "", "path": "", "step": step, "id": uuid.uuid4().hex} | entry,
-                time=first + timedelta(microseconds=position),
+                **defaults | {"id": uuid.uuid4().hex} | entry, time=first + timedelta(microseconds=position)
             )
             for position, entry in enumerate(entries, 1)
         ]
@@ -198,12 +198,12 @@ class DecisionLog:
                 "This store is a whole bucket. Name a folder for the log in the setting `decisions`."
             )
         name, data = self._current_name, self._current_data
-        if name not in self._files or len(data) > _MOST_FILE_BYTES:
+        if name not in self._files:
             name, data = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:12]}.jsonl", b""
         written = self._files[name][1].decisions if data else []
         data += as_lines(decisions)
         (self.location / name).write(data)
-        self._current_name, self._current_data = name, data
+        self._current_name, self._current_data = (name, data) if len(data) <= _MOST_FILE_BYTES else ("", b"")
         self._files[name] = len(data), Lines(written + decisions)
         self._take(decisions)
         self.mark_store()

@@ -13,16 +13,11 @@ def keys_of(keyword: Sequence[str]) -> tuple[str, ...]:
     return tuple(map(tag_key, keyword))
 
 
-def is_shorter_form(keyword: Sequence[str], other: Sequence[str]) -> bool:
-    """Whether `keyword` is `other` with some levels left out, or the same. Both have the same leaf."""
-    return _is_subsequence(keys_of(keyword), keys_of(other))
-
-
 def fullest_forms(forms: Sequence[Sequence[str]]) -> list[int]:
     """For each keyword of one leaf, the position of the longest that it is a shorter form of, or its own.
 
-    Of equally long ones the first counts. A keyword is compared only with the longer ones that have its
-    rarest level, so thousands of branches that end in one leaf take about linear time.
+    A shorter form leaves out some levels. Of equally long keywords the first counts. A keyword is compared
+    only with the longer ones that have its rarest level, so thousands of branches take about linear time.
     """
     all_keys = list(map(keys_of, forms))
     fullest: dict[tuple[str, ...], int] = {}

@@ -176,12 +176,14 @@ def test_the_json_that_exiftool_prints_gives_the_tags_of_the_image_itself(tmp_pa
     edits = [f"-XMP:Subject={keyword}" for keyword in ("Heron", "2019", "guess")]
     edits += [f"-HierarchicalSubject={keyword}" for keyword in ("Birds|Heron", "TagProp|guess")]
     face = "-RegionInfo={RegionList=[{Name=Ann,Type=Face}]}"
-    for name, its_edits in {"a.jpg": [*edits, face], "b.jpg": ["-IPTC:Keywords=sea"]}.items():
+    date = "-DateTimeOriginal=1985:07:14 12:00:00"
+    for name, its_edits in {"a.jpg": [*edits, face], "b.jpg": ["-IPTC:Keywords=sea", date]}.items():
         original = picture(tmp_path / name)
         exiftool("-overwrite_original", *its_edits, original)
         write(tmp_path / "plain", {name: None, f"{name}.json": exiftool("-json", *options, original)})
     expected = {"a.jpg": ["2019", "Ann", "Birds", "Heron"], "b.jpg": ["sea"]}
     assert tags_in(tmp_path / "plain", learn_ancestors=True) == expected
+    assert read_json(Location(str(tmp_path / "plain/b.jpg.json"))).taken == "1985-07-14T12:00:00"
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,10 @@ def label_images(
     _merge_copies(engine)
     if not thesaurus.listed and not engine.count("merged WHERE NOT list_has_all(partial, tags)"):
         # The vocabulary is then only people, and an image with their names has all the tags that there are.
-        engine.run("UPDATE merged SET partial = [] WHERE len(partial) > 0")
+        engine.run(
+            """UPDATE merged SET partial = []
+            WHERE len(partial) > 0 AND content NOT IN (SELECT content FROM files WHERE answered)"""
+        )
     engine.put_texts("decided", "content", verdicts)
     reviewed = {
         sha256: Image(tags, test, verdicts[sha256], partial)

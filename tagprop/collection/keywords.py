@@ -32,7 +32,7 @@ from tagprop.collection.our_records import (
 from tagprop.collection.rejections import (
     Written,
     deleted_by_owner,
-    lacks_our_branch,
+    dropped_by_tool,
     recorded_in_image,
     recorded_revisions,
 )
@@ -42,7 +42,7 @@ from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
 Keyword = list[str]
 
 # The doubts that reading a file may leave.
-GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY, BRANCH_LOST = "encoding", "fields", "flat", "branch"
+GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY, PROPOSALS_DROPPED = "encoding", "fields", "flat", "dropped"
 _VERSION = 4  # Raise it when the same file would give other keywords. Stores then read them all again.
 # The fields of `Keywords` that have another name in a catalog.
 _STORED_NAMES = {"owned": "own", "is_emptied": "emptied", "has_only_people": "people"}
@@ -74,8 +74,9 @@ class Keywords:
     digitised: str = ""  # When the image file was made, by a sidecar. It counts where the image has no date.
     # The keys of the owner's keywords in each XMP field, for the next scan to compare with.
     fields: dict[str, list[str]] = field(default_factory=dict)
-    # The keys of faces' names and of our proposals. Such keywords alone do not make a photo tagged.
-    partial: list[str] = field(default_factory=list)
+    # The keys of faces' names, and of all that we have proposed. Such keywords leave a photo untagged.
+    faces: list[str] = field(default_factory=list)
+    proposed: list[str] = field(default_factory=list)
     rejected: list[tuple[int, Sequence[str]]] = field(default_factory=list)  # As `rejections.Written`.
 
     @property
@@ -113,7 +114,7 @@ def not_moved(deletions: Iterable[Written], owned: Iterable[Keyword]) -> list[Wr
 
 
 def partial_keys(keywords: Sequence[Keyword], named: Collection[str]) -> set[str]:
-    """The keys of the keywords that `Keywords.partial` names, and of a tool's copies of their levels."""
+    """The keys of the keywords that are `named`, and of a tool's copies of their levels."""
     partial = [keyword for keyword in keywords if tag_key(keyword[-1]) in named]
     return {tag_key(level) for keyword in partial for level in keyword} & leaves(keywords)
 
@@ -160,11 +161,10 @@ def read_keywords(
     answered = leaves(
         entry.keyword for entry in recorded_revisions(packet, ANSWERED) + recorded_in_image(packet)
     )
-    rejected = deleted_by_owner(packet)
     doubts = {
         FIELDS_DISAGREE: deletions.fields_disagree,
         FLAT_COPY: not (proposed & copies).isdisjoint(map(tag_key, flat)),
-        BRANCH_LOST: bool(noted) and not rejected and lacks_our_branch(packet),
+        PROPOSALS_DROPPED: bool(dropped_by_tool(packet)),
     }
     return Keywords(
         once_each(owned + people),
@@ -175,8 +175,9 @@ def read_keywords(
         edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
         has_only_people=bool(people) and not (owned or is_emptied),
         fields=_keys_by_field(packet, without(owned, accepted)),
-        partial=sorted(proposed | answered | leaves([*accepted, *people])),
-        rejected=list(rejected),
+        faces=sorted(leaves(people)),
+        proposed=sorted(proposed | answered | leaves(accepted)),
+        rejected=list(deleted_by_owner(packet)),
     )
 
 

@@ -12,8 +12,8 @@ SEPARATORS = {LIGHTROOM: "|", DIGIKAM: "/"}
 # What an export notes in a sidecar. docs/sidecars.md describes each.
 PROPOSED, CARRIED, MIRRORED = "tagprop:Proposed", "tagprop:Carried", "tagprop:Mirrored"
 ACCEPTED, DELETED, SEEDED = "tagprop:Accepted", "tagprop:Deleted", "tagprop:Seeded"
-WRITTEN, ANSWERED = "tagprop:Written", "tagprop:Answered"
-RECORDS = (PROPOSED, CARRIED, MIRRORED, ACCEPTED, DELETED, SEEDED, WRITTEN, ANSWERED)
+WRITTEN, ANSWERED, DROPPED = "tagprop:Written", "tagprop:Answered", "tagprop:Dropped"
+RECORDS = (PROPOSED, CARRIED, MIRRORED, ACCEPTED, DELETED, SEEDED, WRITTEN, ANSWERED, DROPPED)
 EMPTIED = [""]  # Among the deleted, for a sidecar that has no keyword left.
 FIELDS = (FLAT, LIGHTROOM, DIGIKAM)
 

@@ -2,7 +2,8 @@
 
 A photo tool with a database writes its keyword fields whole, and may not have read what the last export put
 there. So each keyword that we write is recorded with the revision of the file that brought it. A missing
-keyword was deleted only if the field kept one of the same revision or a later one.
+keyword was deleted if the field kept one of the same revision or a later one. Any other is only *dropped*:
+nothing is learnt from that, but a keyword that is dropped twice is not written a third time.
 """
 
 import json
@@ -10,11 +11,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tagprop.collection.deletions import endings
+from tagprop.collection.deletions import FIELDS_OF_TOOL, endings, writer_of
 from tagprop.collection.our_records import (
     ACCEPTED,
     ANSWERED,
     BRANCH,
+    DROPPED,
     FIELDS,
     PROPOSED,
     SEPARATORS,
@@ -25,7 +27,7 @@ from tagprop.collection.our_records import (
     written,
 )
 from tagprop.collection.spelling import tag_key
-from tagprop.collection.xmp import FLAT, LIGHTROOM, TOOLKIT, Packet
+from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, TOOLKIT, Packet
 
 # ExifTool writes no property of ours without a configuration file. So inside an image, each entry of the
 # record `Written` is an item of this standard list, after the record's name.
@@ -100,50 +102,112 @@ def last_written(packet: Packet) -> list[Written]:
 
 def deleted_by_owner(packet: Packet) -> list[Written]:
     """A proposal that the owner has moved out of our branch is among them. Its tag is then the photo's."""
-    if not (packet.has(PROPOSED) or packet.has(ACCEPTED)):
-        # An image gets its keywords in the other fields only where it has those already.
-        in_image = recorded_in_image(packet)
-        return _deleted_from(packet, LIGHTROOM, in_image) if in_image else []
-    entries = last_written(packet)
-    return list(dict.fromkeys(entry for name in FIELDS for entry in _deleted_from(packet, name, entries)))
+    return list(dict.fromkeys(entry for field in _written_fields(packet) for entry in field.deleted()))
 
 
-def lacks_our_branch(packet: Packet) -> bool:
-    """Whether a field has lost all the proposals that the last export wrote."""
-    has_emptied_field = not all(any(map(is_proposal, packet.items(name))) for name in SEPARATORS)
-    return has_emptied_field and any(entry.is_proposal for entry in last_written(packet))
-
-
-def _deleted_from(packet: Packet, name: str, entries: list[Written]) -> list[Written]:
-    texts = packet.items(name)
-    in_branch = _path_endings(text[len(BRANCH) + 1 :] for text in texts if is_proposal(text))
-    outside = _path_endings(text for text in texts if not is_proposal(text))
-    kept, missing = list[Written](), list[Written]()
-    for entry in entries:
-        if (name != FLAT or not entry.is_proposal) and written(entry.keyword, name):
-            key = path_key(entry.levels[-1:] if name == FLAT else entry.levels)
-            (kept if key in (in_branch if entry.is_proposal else outside) else missing).append(entry)
-    if not missing:
+def dropped_by_tool(packet: Packet) -> list[Written]:
+    """What a tool's own fields lack, though nothing shows that the tool had read it."""
+    fields = _written_fields(packet)
+    if not any(field.missing for field in fields):
         return []
-    # Where several went and none is left, the field was replaced or cleared, which judges none of them.
-    if _is_edited_in_place(packet, name) and (kept or len(missing) == 1):
-        return missing
-    # The last proposal leaves none to keep, but the answers to the others show what the tool has read.
-    seen = kept + recorded_revisions(packet, ANSWERED) * (len(missing) == 1)
-    newest_seen = max((entry.revision for entry in seen), default=-1)
-    return [entry for entry in missing if entry.revision <= newest_seen]
+    # Any other tool may leave out a field that it does not know, and keep our branch in the rest.
+    kept_up = FIELDS_OF_TOOL.get(writer_of(packet) or "", ())
+    kept_somewhere = {entry for field in fields for entry in field.kept}
+    explained = {entry for field in fields for entry in (*field.deleted(), *field.moved)}
+    dropped = (
+        entry
+        for field in fields
+        for entry in field.missing
+        if entry not in explained and (field.name in kept_up or entry not in kept_somewhere)
+    )
+    return list(dict.fromkeys(dropped))
 
 
-def _is_edited_in_place(packet: Packet, name: str) -> bool:
-    """Whether a program that reads the file first has changed the field. ExifTool and text editors do.
+def dropped_twice(packet: Packet) -> list[Written]:
+    """Either the owner does not want these, or their tool does not read them."""
+    if not (dropped_before := recorded_revisions(packet, DROPPED)):
+        return []
+    still_there = {
+        path_key(entry.keyword) for entry in set(last_written(packet)) - {*dropped_by_tool(packet)}
+    }
+    return [entry for entry in dropped_before if path_key(entry.keyword) not in still_there]
 
-    Immich writes through ExifTool from its database, but only after a change to the photo's tags. So a field
-    that has gained no keyword was written for a deletion.
-    """
-    if packet.toolkit not in ("", TOOLKIT) and "ExifTool" not in packet.toolkit:
-        return False
-    elsewhere = _path_endings(text for other in FIELDS if other != name for text in packet.items(other))
-    return all(path_key([text]).rpartition("|")[2] in elsewhere for text in packet.items(name))
+
+def _written_fields(packet: Packet) -> list["_Field"]:
+    if packet.has(PROPOSED) or packet.has(ACCEPTED):
+        entries = last_written(packet)
+        return [_Field(packet, name, entries) for name in FIELDS]
+    # An image gets our keywords in the other fields only where it has those already.
+    in_image = recorded_in_image(packet)
+    return [_Field(packet, LIGHTROOM, in_image)] if in_image else []
+
+
+class _Field:
+    """One keyword field, compared with what an export wrote into it."""
+
+    def __init__(self, packet: Packet, name: str, entries: list[Written]) -> None:
+        self.name, self._packet, self._entries = name, packet, entries
+        self.kept, self.missing, self.moved = list[Written](), list[Written](), list[Written]()
+        texts = packet.items(name)
+        self._branch = [text[len(BRANCH) + 1 :] for text in texts if is_proposal(text)]
+        in_branch = _path_endings(self._branch)
+        outside = _path_endings(text for text in texts if not is_proposal(text))
+        for entry in entries:
+            if (name == FLAT and entry.is_proposal) or not written(entry.keyword, name):
+                continue
+            key = path_key(entry.levels[-1:] if name == FLAT else entry.levels)
+            (self.kept if key in (in_branch if entry.is_proposal else outside) else self.missing).append(
+                entry
+            )
+            if entry.is_proposal and path_key(entry.levels[-1:]) in outside:
+                self.moved.append(entry)
+
+    def deleted(self) -> list[Written]:
+        if not self.missing:
+            return []
+        # A name that is the only one of ours in the flat field is no tool's copy, and may be meant as a yes.
+        flat = _path_endings(self._packet.items(FLAT))
+        has_copies = any(path_key(entry.levels[-1:]) in flat for entry in self.kept if entry.is_proposal)
+        return [
+            entry
+            for entry in self._seen_and_missing()
+            if has_copies or not (entry.is_proposal and path_key(entry.levels[-1:]) in flat)
+        ]
+
+    def _seen_and_missing(self) -> list[Written]:
+        answered = recorded_revisions(self._packet, ANSWERED)
+        ours = {_leaf(entry.levels[-1]) for entry in self._entries + answered}
+        is_outdated = any(_leaf(text) not in ours for text in self._branch)
+        if is_outdated and len({entry.revision for entry in self._entries}) == 1:
+            return []  # The tool has an export from before the revisions began.
+        # The last proposal leaves none to keep, but the answers to the others show what the tool has read.
+        seen = self.kept + answered if len(self.missing) == 1 else self.kept
+        newest_seen = max((entry.revision for entry in seen), default=-1)
+        certain = [entry for entry in self.missing if entry.revision <= newest_seen]
+        return self.missing if not is_outdated and self._is_edited_in_place(certain) else certain
+
+    def _is_edited_in_place(self, certain: list[Written]) -> bool:
+        """Whether a program that reads the file first has changed the field, as ExifTool and editors do."""
+        toolkit = self._packet.toolkit
+        if toolkit not in ("", TOOLKIT) and "ExifTool" not in toolkit:
+            return False
+        here = self._owners_leaves(self.name)
+        elsewhere = {leaf for name in FIELDS if name != self.name for leaf in self._owners_leaves(name)}
+        # Where several went and none is left, the field was replaced or cleared, which judges none of them.
+        is_lone_deletion = len(self.missing) == 1 and here <= elsewhere
+        if self.name == DIGIKAM:
+            # Immich writes this field through ExifTool, but from its database. It does so only after a
+            # change to the tags, so a missing keyword was deleted if nothing else has changed.
+            return is_lone_deletion and not certain and self._owners_leaves(LIGHTROOM) <= here
+        return bool(self.kept or self.moved) or is_lone_deletion
+
+    def _owners_leaves(self, name: str) -> set[str]:
+        accepted = {_leaf(entry.keyword[-1]) for entry in self._entries if not entry.is_proposal}
+        return {_leaf(text) for text in self._packet.items(name) if not is_proposal(text)} - accepted
+
+
+def _leaf(text: str) -> str:
+    return path_key([text]).rpartition("|")[2]
 
 
 def _path_endings(texts: Iterable[str]) -> set[str]:

@@ -12,6 +12,7 @@ from tagprop.collection.our_records import (
     BRANCH,
     CARRIED,
     DELETED,
+    DROPPED,
     EMPTIED,
     FIELDS,
     MIRRORED,
@@ -77,6 +78,7 @@ def withdraw(
 ) -> None:
     """Undo an export. An edited sidecar will replace the image's keywords, so it keeps an up-to-date copy."""
     _replace(packet, embedded, [], [], tool, deleted)
+    packet.clear(DROPPED)
     before = keywords.read_keywords(packet, tool=tool)
     keep_carried = bool(before.carried) and _must_carry(packet, before)
     _strip(packet, before, keep_carried)
@@ -92,12 +94,13 @@ def propose(
     accepted: Sequence[Keyword] = (),
     tool: str | None = None,
     deleted: Collection[str] = (),
+    min_revision: int = 1,
 ) -> None:
     """Replace our proposals and the accepted tags, leaving the owner's keywords as they read before.
 
     `deleted` has the keys of keywords that the owner has deleted, though some field still holds them.
     """
-    _replace(packet, embedded, proposals, accepted, tool, deleted)
+    _replace(packet, embedded, proposals, accepted, tool, deleted, min_revision)
     if not any(packet.items(name) for name in (PROPOSED, ACCEPTED, CARRIED)):
         seeding.release(packet)
 
@@ -109,8 +112,13 @@ def _replace(
     accepted: Sequence[Keyword],
     tool: str | None,
     deleted: Collection[str],
+    min_revision: int = 1,
 ) -> None:
     earlier, rejected = rejections.last_written(packet), set(rejections.deleted_by_owner(packet))
+    dropped = rejections.recorded_revisions(packet, DROPPED) + rejections.dropped_by_tool(packet)
+    withheld = {path_key(entry.keyword) for entry in rejections.dropped_twice(packet)}
+    proposals = [keyword for keyword in proposals if path_key([BRANCH, *keyword]) not in withheld]
+    accepted = [keyword for keyword in accepted if path_key(keyword) not in withheld]
     for name in FIELDS:
         packet.remove(name, [written(keyword, name) for keyword in recorded(packet, ACCEPTED)])
     before = keywords.read_keywords(packet, tool=tool)
@@ -123,18 +131,26 @@ def _replace(
     owned_keys, answered = keywords.leaves(owned), rejections.recorded_revisions(packet, ANSWERED)
     answered += [entry for entry in earlier if entry in rejected or tag_key(entry.keyword[-1]) in owned_keys]
     if not (proposals or accepted):  # Only the answers that keep the photo untagged are still of use.
-        is_tagged = owned_keys - keywords.partial_keys(owned, {*before.partial, *embedded.partial})
+        is_tagged = owned_keys - keywords.partial_keys(
+            owned, {*before.faces, *before.proposed, *embedded.faces, *embedded.proposed}
+        )
         answered = [entry for entry in answered if tag_key(entry.keyword[-1]) in owned_keys and not is_tagged]
     now = _cleaned([*([BRANCH, *keyword] for keyword in proposals), *accepted])
-    _record_revisions(packet, now, [entry for entry in earlier if entry not in rejected], answered)
+    _record_revisions(
+        packet, now, [entry for entry in earlier if entry not in rejected], answered, min_revision
+    )
+    still_wanted = withheld.union(map(path_key, now))
+    rejections.record_revisions(
+        packet, DROPPED, [entry for entry in dropped if path_key(entry.keyword) in still_wanted]
+    )
 
 
 def _record_revisions(
-    packet: Packet, now: list[Keyword], earlier: list[Written], answered: list[Written]
+    packet: Packet, now: list[Keyword], earlier: list[Written], answered: list[Written], min_revision: int
 ) -> None:
     """A keyword keeps its revision for as long as it stays, and new ones share the next."""
     revisions = {path_key(entry.keyword): entry.revision for entry in earlier}
-    new_revision = max((entry.revision for entry in (*earlier, *answered)), default=0) + 1
+    new_revision = max([min_revision, *(entry.revision + 1 for entry in (*earlier, *answered))])
     entries = {
         path_key(keyword): Written(revisions.get(path_key(keyword), new_revision), keyword) for keyword in now
     }
@@ -175,7 +191,8 @@ def _write_keywords(
             packet.add(name, [written(keyword, name) for keyword in keywords.without(carried, deleted)])
     if not (proposals or accepted):
         return
-    if before.is_emptied and not follows_image:  # Its empty lists are about to be filled.
+    # Its empty lists are about to be filled, and they may be all that overrules the image's keywords.
+    if before.is_emptied and not follows_image and (embedded.owned or not keywords.speaks_for_all(packet)):
         record(packet, DELETED, [EMPTIED])
     for name in SEPARATORS:
         # A tool that reads only the first field that is filled would find nothing there but proposals.

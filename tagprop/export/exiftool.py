@@ -7,9 +7,10 @@ This export only reads the images.
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tagprop.catalog.decisions.entries import Decision
 from tagprop.collection import images, other_fields
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.embedded import Embedded
@@ -111,12 +112,12 @@ def _takes_keywords(path: str) -> bool:
     return suffix == ".dng" or not (images.is_raw(path) or suffix in _NOT_WRITABLE)
 
 
-def _reject(review: Review, path: str, inside: Keywords) -> Iterable[Written]:
+def _reject(review: Review, path: str, inside: Keywords) -> list[Decision]:
     """Record what the owner has deleted inside the image since the last run."""
     if not (deletions := not_moved((Written(*entry) for entry in inside.rejected), inside.owned)):
         return []
-    review.log.add(list(new := new_rejections(review, {path: deletions})))
-    return new.values()
+    review.log.add(new := new_rejections(review, {path: deletions}))
+    return new
 
 
 def _command(

@@ -21,6 +21,7 @@ from tagprop.collection.keywords import (
 )
 from tagprop.collection.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
 from tagprop.collection.seeding import overlaid
+from tagprop.collection.sidecar_edits import has_our_records
 from tagprop.collection.sidecar_names import name_for, name_key, stem_name
 from tagprop.collection.sidecars import Holder
 from tagprop.collection.xmp import Packet
@@ -35,6 +36,10 @@ class Photo:
     existing: Mapping[str, bytes]  # Its sidecars.
     rules: Rules
     deleted: Collection[str] = ()  # The keys of keywords that the scans saw deleted, and a file still has.
+
+    @property
+    def has_our_records(self) -> bool:
+        return any(has_our_records(Packet(data)) for data in self.existing.values())
 
     def rejected(self) -> list[Written]:
         """What the owner has deleted of an earlier export's, and has not given the photo as a keyword."""
@@ -59,7 +64,8 @@ class Photo:
             keyword if keyword[1:] else list(filter(None, keyword[0].split("|"))) for keyword in owned
         )
         kept = without(filter(None, as_paths), [*([key] for key in self.deleted), *self.uncopied_keywords])
-        return Keywords(once_each(kept), self._image.keywords.machine, partial=self._image.keywords.partial)
+        inside = self._image.keywords
+        return Keywords(once_each(kept), inside.machine, faces=inside.faces, proposed=inside.proposed)
 
     @cached_property
     def uncopied_keywords(self) -> list[Keyword]:

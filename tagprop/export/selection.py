@@ -9,11 +9,11 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from tagprop.catalog.decisions.entries import Decision
 from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.keywords import Keyword, leaves, read_keywords
-from tagprop.collection.our_records import ANSWERED
+from tagprop.collection.our_records import ANSWERED, DROPPED
 from tagprop.collection.rejections import (
-    Written,
     deleted_by_owner,
     last_written,
     path_key,
@@ -38,8 +38,9 @@ class Wanted(NamedTuple):
     candidates: Sequence[Candidate] = ()
     accepted: Sequence[Keyword] = ()
 
-    def without(self, deletions: Iterable[Written]) -> "Wanted":
-        keys = {tag_key(deletion.keyword[-1]) for deletion in deletions}
+    def without(self, rejections: Iterable[Decision]) -> "Wanted":
+        # A tag whose leaf is shared is named by its whole path.
+        keys = {tag_key(rejection.tag.rpartition("|")[2]) for rejection in rejections}
         return Wanted(
             [candidate for candidate in self.candidates if tag_key(candidate.keyword[-1]) not in keys],
             [keyword for keyword in self.accepted if tag_key(keyword[-1]) not in keys],
@@ -66,7 +67,9 @@ def select(candidates: Sequence[Candidate], packet: Packet, top: int | None) -> 
     """Give at most `top` of the candidates, which lack the tags that the owner has answered, by rank."""
     if top is None:
         return [candidate.keyword for candidate in candidates]
-    entries = last_written(packet) + recorded_revisions(packet, ANSWERED)
+    entries = (
+        last_written(packet) + recorded_revisions(packet, ANSWERED) + recorded_revisions(packet, DROPPED)
+    )
     offered = {path_key(entry.levels) for entry in entries if entry.is_proposal}
 
     def merit(candidate: Candidate) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,6 @@ from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.folders import Listing, list_folder
 from tagprop.collection.keywords import Rules
 from tagprop.collection.our_records import SEEDED
-from tagprop.collection.rejections import Written
 from tagprop.collection.sidecar_names import name_for, stem_name
 from tagprop.collection.sidecars import read_sidecar
 from tagprop.collection.sources.keywords import rules_of
@@ -113,6 +112,8 @@ class SidecarExport:
         try:
             photo = photo_with(path, sidecars.of(path))
             raws = [photo_with(raw, sidecars.of(raw)) for raw in sidecars.raws_of(path)]
+            if self.proposals and not any(wanted) and photo.has_our_records and not self._is_known(path):
+                return  # It has moved since the run, and keeps its proposals until the next.
             wanted = wanted.without(self._reject(path, [photo, *raws]))
             yield from self._settle_photo(photo, wanted)
             for raw in raws:
@@ -124,15 +125,18 @@ class SidecarExport:
                 )
                 yield Outcome("skip", path, cause)
 
-    def _reject(self, path: str, photos: list[Photo]) -> Iterable[Written]:
+    def _is_known(self, path: str) -> bool:
+        return bool(self.snapshot.catalog.rows_at([printable(path)]))
+
+    def _reject(self, path: str, photos: list[Photo]) -> list[Decision]:
         """Record what the owner has deleted since the last run, before our edit removes the evidence."""
         if not (deletions := [deletion for photo in photos for deletion in photo.rejected()]):
             return []
         new = new_rejections(self._review, {printable(path): deletions})
         if not self.dry_run:
-            self._review.log.add(list(new))
+            self._review.log.add(new)
         self.rejections.extend(new)
-        return new.values()
+        return new
 
     def _settle_photo(self, photo: Photo, wanted: Wanted) -> Iterator[Outcome]:
         name = self._name_for(photo)
@@ -199,7 +203,11 @@ class SidecarExport:
         if self.proposals is None:
             edits.withdraw(packet, beneath, self._rules.tool, photo.deleted)
         else:
-            edits.propose(packet, beneath, proposals, wanted.accepted, self._rules.tool, photo.deleted)
+            # A rejection's id has its revision, which must not come again in a sidecar that is begun anew.
+            revision = 1 + (self.review.log.n_owners if self.review and not self._is_apart else 0)
+            edits.propose(
+                packet, beneath, proposals, wanted.accepted, self._rules.tool, photo.deleted, revision
+            )
             if has_keywords or packet.has(SEEDED):
                 edits.seed(packet, photo.metadata_for(name), beneath)
         data: bytes | None = packet.to_bytes()

@@ -10,7 +10,7 @@ from tagprop.collection.spelling import tag_key
 from tagprop.query.review import Review
 
 
-def new_rejections(review: Review, deleted: Mapping[str, Iterable[Written]]) -> dict[Decision, Written]:
+def new_rejections(review: Review, deleted: Mapping[str, Iterable[Written]]) -> list[Decision]:
     """An entry for each deletion that the log lacks. `deleted` is by path, as `printable` gives it.
 
     A sidecar shows a deletion until the next export. An entry's id follows from the deletion, so the log gets
@@ -37,6 +37,5 @@ def new_rejections(review: Review, deleted: Mapping[str, Iterable[Written]]) -> 
             is_as_exported = tally.state(row, name) == ("clear" if deletion.is_proposal else "accept")
             if is_as_exported and entry_id not in ledger.steps:
                 entry = {"id": entry_id, "action": "reject", "tag": tally.tags[tally.tag_id(name)]}
-                found[entry_id] = image | entry, deletion
-    drafts = review.log.drafted([entry for entry, _ in found.values()])
-    return dict(zip(drafts, (deletion for _, deletion in found.values()), strict=True))
+                found[entry_id] = image | entry
+    return review.log.drafted(list(found.values()))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagprop.collection import sidecar_edits
-from tagprop.collection.keywords import BRANCH_LOST, Keywords, read_keywords
+from tagprop.collection.keywords import PROPOSALS_DROPPED, Keywords, read_keywords
 from tagprop.collection.our_records import ANSWERED, WRITTEN
 from tagprop.collection.rejections import deleted_by_owner
 from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, Packet
@@ -40,6 +40,8 @@ def deleted(packet):
         ([["a"]], EXIFTOOL, DIGIKAM, [], ["a"]),
         ([["a"], ["a", "b"]], EXIFTOOL, LIGHTROOM, ["TagProp|a"], ["b"]),
         ([["a"], ["a", "b", "c"]], EXIV2, LIGHTROOM, ["TagProp|b"], ["a", "c"]),
+        ([["a", "b", "c"]], EXIFTOOL, LIGHTROOM, ["a"], ["a", "b", "c"]),
+        ([["a", "b"], ["a", "b", "c"]], EXIFTOOL, DIGIKAM, ["TagProp/a", "TagProp/b"], ["c"]),
         # The tool never saw our branch, or saw only the first export.
         ([["a", "b"]], EXIV2, LIGHTROOM, ["holiday"], []),
         ([["a", "b"]], EXIFTOOL, DIGIKAM, [], []),
@@ -47,6 +49,10 @@ def deleted(packet):
         ([["a"]], EXIFTOOL, DIGIKAM, ["holiday"], []),
         ([["a", "b"], ["a", "c"]], EXIV2, LIGHTROOM, ["TagProp|a", "TagProp|b"], []),
         ([["a", "b"], ["a", "b", "c"]], EXIV2, LIGHTROOM, ["TagProp|a"], ["b"]),
+        ([["a", "b"], ["a", "b", "c"]], EXIFTOOL, DIGIKAM, ["TagProp/a"], ["b"]),
+        ([["a", "b"], ["a", "b", "c"]], EXIFTOOL, DIGIKAM, ["TagProp/a", "TagProp/b", "a"], []),
+        ([["a", "c"]], EXIV2, LIGHTROOM, ["TagProp|a", "TagProp|of an earlier sidecar"], []),
+        ([["a", "b"]], EXIV2, LIGHTROOM, ["a"], []),
         # The tool has only spelt them its own way.
         ([["AC/DC", "Sea", "x|y"]], EXIV2, LIGHTROOM, ["tagprop|AC|DC", "TagProp|sea", "TagProp|z|x|y"], []),
     ],
@@ -61,9 +67,30 @@ def test_the_last_proposal_can_be_deleted_once_the_tool_has_shown_that_it_read_t
     assert deleted(rewritten(packet, EXIV2, LIGHTROOM, [])) == ["b"]
 
 
-def test_a_branch_that_is_lost_whole_is_noted():
+def test_a_name_that_moves_to_the_flat_field_is_not_rejected():
+    packet = rewritten(exported(["a", "b"]), EXIFTOOL, LIGHTROOM, ["TagProp|b"])
+    assert deleted(rewritten(packet, EXIFTOOL, FLAT, ["a"])) == []
+    assert deleted(rewritten(packet, EXIFTOOL, FLAT, ["a", "b"])) == ["a"]
+
+
+@pytest.mark.parametrize("kept", [[], ["TagProp|a"]])
+def test_what_a_tool_drops_twice_is_not_written_again_until_an_undo(kept):
+    packet, proposals = exported(["a"], ["a", "b"]), [["a"], ["b"]]
+    packet.put("darktable:xmp_version", "", ["5"])
+    for expected in (["TagProp|a", "TagProp|b"], kept):
+        packet = rewritten(packet, EXIV2, LIGHTROOM, kept)
+        assert deleted(packet) == [] and PROPOSALS_DROPPED in read_keywords(packet).doubts
+        for _ in range(2):
+            sidecar_edits.propose(packet, Keywords(), proposals)
+            assert packet.items(LIGHTROOM) == expected
+    sidecar_edits.withdraw(packet, Keywords())
+    sidecar_edits.propose(packet, Keywords(), proposals)
+    assert packet.items(LIGHTROOM) == ["TagProp|a", "TagProp|b"]
+
+
+def test_a_field_that_an_unknown_tool_leaves_out_drops_nothing():
     assert read_keywords(packet := exported(["a", "b"])).doubts == []
-    assert read_keywords(rewritten(packet, EXIV2, LIGHTROOM, [])).doubts == [BRANCH_LOST]
+    assert read_keywords(rewritten(packet, EXIV2, DIGIKAM, [])).doubts == []
 
 
 def test_an_accepted_tag_can_be_deleted_too():

@@ -122,8 +122,11 @@ def test_a_keyword_is_deleted_only_where_a_run_saw_it_go(photos):
         shutil.move(path, photos.images / "moved")
     names[1] = "moved/002.jpg"
     assert tags_of(*names) == expected
-    write(photos.images / "moved/002.jpg.xmp", "-TagsList+=cat")
-    assert tags_of("moved/002.jpg") == [["bird", "cat"]]
+    write(photos.images / "moved/002.jpg.xmp", "-TagsList+=cat", "-TagsList-=bird")
+    (photos.images / "moved").rename(photos.images / "again")
+    files = contents(photos.images / "again")
+    export(photos, include_tagged=True)
+    assert contents(photos.images / "again") == files and tags_of("again/002.jpg") == [["cat"]]
 
 
 @pytest.mark.slow
@@ -134,6 +137,10 @@ def test_faces_are_a_full_list_where_nothing_else_is_tagged(tmp_path, client):
         (collection.images / f"{name}.json").write_text(json.dumps(people))
     collection.run(tags=None)
     assert collection.stored.status()["tagged"] == 10
+    export(collection)
+    write(collection.images / "010.jpg.xmp", "-HierarchicalSubject+=Ann")
+    collection.run(tags=None)
+    assert collection.stored.status()["tagged"] == 10 and ("010.jpg", "Bo") in scores(collection.store, False)
     (collection.images / "011.jpg.xmp").write_bytes(sidecar(dc=["sea"]))
     collection.run(tags=None, allow_worse=True)
     assert collection.stored.status()["tagged"] == 1 and ("000.jpg", "sea") in scores(collection.store, False)

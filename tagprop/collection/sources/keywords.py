@@ -8,10 +8,10 @@ from tagprop.collection import sidecars
 from tagprop.collection.folders import Listing
 from tagprop.collection.keyword_edits import Edits, apply_edits, edits_since
 from tagprop.collection.keywords import (
-    BRANCH_LOST,
     FIELDS_DISAGREE,
     FLAT_COPY,
     GUESSED_ENCODING,
+    PROPOSALS_DROPPED,
     Keyword,
     Keywords,
     Rules,
@@ -35,8 +35,8 @@ _DOUBTS = {
     "keyword is kept unless a run has seen it go. With --photo-tool, only that tool's fields count.",
     FLAT_COPY: "Images with a flat keyword that was passed over as a tool's copy of our proposal: {}. To "
     "accept a proposal, add it as a hierarchical keyword outside the branch TagProp.",
-    BRANCH_LOST: "Images whose sidecars a tool rewrote with none of our proposals: {}. It may not have read "
-    "them, so they are not rejected. To reject them all, use the page.",
+    PROPOSALS_DROPPED: "Images that lack proposals which the tool that wrote them may not have read: {}. "
+    "Those are not rejected, and are written once more. To reject them, use the page.",
 }
 
 
@@ -76,8 +76,13 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
             findings.left_out.update(keyword[0] for keyword in machine)
         if keywords:
             findings.keywords[path] = keywords = once_each(unpacked(keywords, settings, findings))
-        if partial_ones := partial_keys(keywords, {key for source in in_all for key in source.partial}):
+        answers = partial_keys(keywords, {key for source in in_all for key in source.proposed})
+        if partial_ones := answers | partial_keys(
+            keywords, {key for source in in_all for key in source.faces}
+        ):
             findings.partial[path] = partial_ones
+        if answers:
+            findings.answered.add(path)
         if rejected := not_moved(
             (Written(*entry) for source in in_all for entry in source.rejected), keywords
         ):
@@ -115,7 +120,9 @@ class _Photo:
         own = {name: keywords for name, keywords in self.parsed.items() if name not in versions}
         edits = dict.fromkeys(leaves(self.newer), True) | self.last_edits | edits_since(self.last_parsed, own)
         keywords, edits = apply_edits(edits, counted, [one for file in own.values() for one in file.owned])
-        if edits := self.last_edits if self.path in self.findings.in_doubt else edits:
+        if self.path in self.findings.in_doubt:
+            edits = self.last_edits
+        if edits:
             self.findings.edits[self.path] = edits
         for holder in self.overruled:
             if without(holder.keywords.owned, keywords):
@@ -152,7 +159,7 @@ class _Photo:
             self.findings.read.see(
                 "keywords inside the image" if is_inside else "keywords in a sidecar", self.path
             )
-        about_proposals = {FLAT_COPY, BRANCH_LOST} & {
+        about_proposals = {FLAT_COPY, PROPOSALS_DROPPED} & {
             doubt for one in holders for doubt in one.keywords.doubts
         }
         for doubt in sorted(about_proposals.union(winner.keywords.doubts)):

@@ -25,6 +25,7 @@ class Findings:
     keywords: dict[str, list[Keyword]] = field(default_factory=dict)
     # By path: the keys of those keywords that leave the photo's list of tags open, such as a face's name.
     partial: dict[str, set[str]] = field(default_factory=dict)
+    answered: set[str] = field(default_factory=set)  # The paths where one of those answers a proposal.
     edits: dict[str, Edits] = field(default_factory=dict)  # By path, for the next scan to remember.
     rejected: dict[str, list[Written]] = field(default_factory=dict)  # By path: deleted in a photo tool.
     notes: list[str] = field(default_factory=list)

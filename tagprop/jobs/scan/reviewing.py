@@ -36,7 +36,7 @@ def record_rejections(context: Context, deleted: Mapping[str, list[Written]]) ->
     review = Review(exported, context.settings)
     try:
         new = new_rejections(review, {printable(path): entries for path, entries in deleted.items()})
-        review.log.add(list(new))
+        review.log.add(new)
     except LogMissing:  # `read_decisions` refuses the run, unless the loss is allowed.
         return
     except OSError as error:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import chain
+from posixpath import basename
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -33,6 +34,7 @@ TAGGED = pa.schema(
         "path": pa.binary(),
         "tags": pa.list_(pa.string()),  # In JSON: a tag's text, or a keyword's levels.
         "partial": pa.list_(pa.string()),  # Some of those, in the same form.
+        "answered": pa.bool_(),
         "edits": pa.string(),
         "test": pa.bool_(),
         "in_doubt": pa.bool_(),
@@ -61,7 +63,7 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
     partial: dict[str, list[str]] = {}
     edits: dict[str, Edits] = {}
     entries: dict[str, list[str]] = {path: [] for path in paths}
-    tested, in_doubt = set[str](), set[str]()
+    tested, in_doubt, answered = set[str](), set[str](), set[str]()
     for source in sources:
         findings = within_limits(source.open(settings, listing)(paths, metadata))
         for path, annotation in findings.annotations.items():
@@ -77,6 +79,7 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
                 tagged.first.setdefault(keyword, (path, place))
                 if tag_key(keyword[-1]) in findings.partial.get(path, ()):
                     partial.setdefault(path, []).append(encode(keyword))
+        answered |= findings.answered
         edits |= findings.edits
         tagged.rejected.update(findings.rejected)
         in_doubt |= findings.in_doubt
@@ -86,6 +89,7 @@ def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, 
         files["path"],
         [entries[path] for path in paths],
         [partial.get(path, []) for path in paths],
+        [path in answered for path in paths],
         [json.dumps(edits[path]) if path in edits else "" for path in paths],
         [path in tested for path in paths],
         [path in in_doubt for path in paths],
@@ -106,9 +110,9 @@ class _ScannedMetadata:
     ) -> None:
         self._root, self._listing = root, listing
         paths = list(map(os.fsdecode, files["path"].to_pylist()))
-        self._embedded, self._last_embedded, self._last_edits = (
+        self._embedded, self._last_embedded, self._last_sidecars, self._last_edits = (
             dict(zip(paths, files[column].to_pylist(), strict=True))
-            for column in ("embedded", "last_embedded", "last_edits")
+            for column in ("embedded", "last_embedded", "sidecars", "last_edits")
         )
         self._remembered, self._may_read = remembered, may_read
         self._records: dict[str, list[object]] = {}
@@ -147,8 +151,10 @@ class _ScannedMetadata:
         return parsed
 
     def last_scan(self, path: str) -> tuple[Mapping[str, Keywords], Edits]:
-        records, edits = self._earlier_records, self._last_edits[path]
-        texts = {name: records[name][2] for name in self._names.get(path, ()) if name in records}
+        sidecars, edits = json.loads(self._last_sidecars[path] or "{}"), self._last_edits[path]
+        # The photo may have moved to another folder since, with its sidecars.
+        last = {basename(name): keywords for name, (_, _, keywords) in sidecars.items()}
+        texts = {name: last.get(basename(name)) for name in self._names.get(path, ())}
         texts[path] = self._last_embedded[path]
         parsed = {name: self._parse(text) for name, text in texts.items() if text is not None}
         return parsed, json.loads(edits) if edits else {}

@@ -122,9 +122,10 @@ def tag_files(
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
             coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id,
             CASE WHEN taken IS NOT NULL THEN coalesce(named.date, taken) END AS taken,
-            coalesce(last_partial, named.partial, []) AS partial, coalesce(edits, '') AS edits, shown
+            coalesce(last_partial, named.partial, []) AS partial,
+            coalesce(last_answered, answered, false) AS answered, coalesce(edits, '') AS edits, shown
         FROM untagged LEFT JOIN from_table USING (path) LEFT JOIN named USING (path) LEFT JOIN (
-            SELECT path, tags AS last_tags, partial AS last_partial
+            SELECT path, tags AS last_tags, partial AS last_partial, answered AS last_answered
             FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
         ) USING (path)""",
     )
@@ -159,9 +160,9 @@ def _tag_shares(
     # A photo that has moved keeps what the scans have seen of its keywords.
     engine.make(
         "moved",
-        f"""SELECT path, '' AS sidecars, gone.embedded, edits
+        f"""SELECT path, sidecars, gone.embedded, edits
         FROM (FROM untagged ANTI JOIN {earlier} USING (path)) JOIN (
-            SELECT content, arg_min(embedded, path) AS embedded, arg_min(edits, path) AS edits
+            SELECT content, arg_min(COLUMNS(['sidecars', 'embedded', 'edits']), path)
             FROM {earlier} ANTI JOIN untagged USING (path) GROUP BY content
         ) gone USING (content)""",
     )

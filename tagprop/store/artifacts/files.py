@@ -23,6 +23,7 @@ FILE_SCHEMA = pa.schema(
         "id": pa.int32(),
         "taken": pa.string(),
         "partial": pa.list_(pa.string()),
+        "answered": pa.bool_(),
         "edits": pa.string(),
     }
 )
@@ -44,6 +45,7 @@ class File:
     id: int = -1
     taken: str | None = None  # As `dates_of` gives it. Empty if it has none, and None until it is read.
     partial: Sequence[str] = ()  # Those of its tags that alone do not make it tagged, such as a face's name.
+    answered: bool = False  # Whether one of those answers a proposal.
     edits: str = ""  # The keywords that the scans saw the owner add or delete, as JSON.
 
 

@@ -11,6 +11,7 @@ from servers import (
     dask_cluster,
     free_ports,
     inbox,
+    loopback_only,
     prefect_client,
     prefect_query,
     prefect_request,
@@ -59,9 +60,9 @@ def test_a_schedule_fires_on_its_own_server_and_picks_up_new_images(collection, 
             else []
         )
 
-    with running(
-        [*COMMAND, "schedule", "--config", config], tmp_path / "log", {"PREFECT_HOME": str(tmp_path / "home")}
-    ) as process:
+    environment, refused = loopback_only(tmp_path)
+    environment["PREFECT_HOME"] = str(tmp_path / "home")
+    with running([*COMMAND, "schedule", "--config", config], tmp_path / "log", environment) as process:
         wait_until(finished_runs, pause=1)
         collection.populate(10, first=100).save_table()
         wait_until(
@@ -73,6 +74,7 @@ def test_a_schedule_fires_on_its_own_server_and_picks_up_new_images(collection, 
         process.terminate()
         process.wait(60)
         wait_until(lambda: not answers(server["PREFECT_API_URL"]), 30)
+    assert not refused()
 
 
 @pytest.mark.slow

@@ -16,12 +16,28 @@ x-service: &service
     - home:/home/tagprop
 
 services:
-  scheduler:
+  # Whoever reaches Dask can run code, so Dask admits only the holders of this key. It is generated once.
+  key:
     <<: *service
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    command: dask scheduler --host scheduler --port 8786 --dashboard-address scheduler:8787
+    restart: "no"
+    command:
+      - sh
+      - -c
+      - >-
+        umask 077 && cd /home/tagprop/ && test -s dask.pem ||
+        { openssl req -x509 -newkey rsa:2048 -nodes -days 36500 -subj /CN=tagprop -keyout new.key -out new.pem
+        && cat new.key >> new.pem && rm new.key && mv new.pem dask.pem; }
+
+  scheduler:
+    <<: *service
+    command: >-
+      dask scheduler --host scheduler --port 8786 --dashboard-address scheduler:8787
+      --protocol tls --tls-ca-file /home/tagprop/dask.pem --tls-cert /home/tagprop/dask.pem
+    depends_on:
+      key: {condition: service_completed_successfully}
     environment: &dashboard
       BOKEH_ALLOW_WS_ORIGIN: 127.0.0.1,localhost  # By default any page may open the dashboard's websockets.
     ports: ["127.0.0.1:8787:8787"]
@@ -29,8 +45,9 @@ services:
   worker:
     <<: *service
     command: >-
-      dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit ${WORKER_MEMORY:-6GB}
+      dask worker tls://scheduler:8786 --nthreads 1 --memory-limit ${WORKER_MEMORY:-6GB}
       --dashboard-address 127.0.0.1:0
+      --protocol tls --tls-ca-file /home/tagprop/dask.pem --tls-cert /home/tagprop/dask.pem
     environment: *dashboard
     depends_on: [scheduler]
     deploy:
@@ -53,7 +70,9 @@ services:
     command: tagprop schedule --config /config/tagprop.toml
     environment:
       PREFECT_API_URL: http://prefect:4200/api
-      TAGPROP_SCHEDULER: tcp://scheduler:8786
+      TAGPROP_SCHEDULER: tls://scheduler:8786
+      TAGPROP_TLS_CA: /home/tagprop/dask.pem
+      TAGPROP_TLS_CERTIFICATE: /home/tagprop/dask.pem
       TAGPROP_NOTIFY:  # Passed on where it is set.
     depends_on:
       prefect: {condition: service_healthy}
@@ -73,4 +92,4 @@ services:
 
 volumes:
   data:  # The store, and the log of decisions. Back that up.
-  home:  # Models, compiled code, and Prefect's database and secret.
+  home:  # Models, compiled code, Dask's key, and Prefect's database and secret.

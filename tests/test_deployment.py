@@ -121,7 +121,7 @@ def test_the_services_of_the_compose_file_make_a_store_and_serve_it(collection, 
         text = re.sub(r"\b(scheduler|prefect)(?=:\d)|(?<=--host )\w+|prefect(?= 4200)", "127.0.0.1", text)
         text = re.sub(r"\b(4200|8765|8786|8787)\b", lambda port: str(ports[port[0]]), text)
         text = text.replace("/photos", str(collection.images))
-        return re.sub(r"/(data|config)/", f"{tmp_path}/", text)
+        return re.sub(r"/(data|config|home/tagprop)/", f"{tmp_path}/", text)
 
     collection.save_table()
     (tmp_path / "tagprop.toml").write_text(local((DEPLOY / "config/tagprop.toml").read_text()))
@@ -135,13 +135,19 @@ def test_the_services_of_the_compose_file_make_a_store_and_serve_it(collection, 
             key: local(value) for key, value in services[name].get("environment", {}).items() if value
         }
         log = tmp_path / f"{name}{'-check' * bool(words)}.log"
-        return running([BIN / program, *arguments], log, environment | ours, "/")
+        return running([shutil.which(program, path=BIN) or program, *arguments], log, environment | ours, "/")
 
     def is_healthy(name):
         with start(name, services[name]["healthcheck"]["test"][1:]) as check:
             return check.wait(120) == 0
 
     server = prefect_client(ours["PREFECT_HOME"], ports["4200"])
+    keys = set()
+    for _ in range(2):
+        with start("key") as generating:
+            assert generating.wait(60) == 0
+        keys.add((tmp_path / "dask.pem").read_text())
+    assert len(keys) == 1 and (tmp_path / "dask.pem").stat().st_mode & 0o777 == 0o600
     with ExitStack() as stack:
         for name in ("scheduler", "worker", "prefect"):
             stack.enter_context(start(name))
@@ -161,5 +167,6 @@ def test_the_services_of_the_compose_file_make_a_store_and_serve_it(collection, 
         wait_until(lambda: answers(url), pause=0.5)
         assert httpx.get(url).status_code == 401
         assert "tagprop_images" in httpx.get(url, headers={"Authorization": f"Bearer {TOKEN}"}).text
-    assert "Registered to" in (tmp_path / "worker.log").read_text()
+    worker_log = (tmp_path / "worker.log").read_text()
+    assert re.search(r"Registered to: +tls://", worker_log) and "tcp://" not in worker_log
     assert collection.stored.status()["last_run"]["links"]["Dask dashboard"].endswith(local(":8787/status"))

@@ -121,13 +121,11 @@ class DecisionLog:
     def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
         """New entries, later than all that were read, whatever the clock says. Each may give its `id`."""
         first = max(datetime.now(UTC), self.latest_time)
-        defaults: dict[str, Any] = {"content": "", "path": "", "step": step}
-        return [
-            Decision(
-                **defaults | {"id": uuid.uuid4().hex} | entry, time=first + timedelta(microseconds=position)
-            )
-            for position, entry in enumerate(entries, 1)
-        ]
+        decisions = []
+        for position, entry in enumerate(entries, 1):
+            defaults: dict[str, Any] = {"id": uuid.uuid4().hex, "content": "", "path": "", "step": step}
+            decisions.append(Decision(**defaults | entry, time=first + timedelta(microseconds=position)))
+        return decisions
 
     def record(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
         with self.lock:

@@ -106,7 +106,7 @@ def decode(
     """
     with as_undecodable():
         try:
-            if data.startswith(jpeg.MAGIC) and jpeg.lacks_end(data):
+            if data.startswith(jpeg.MAGIC) and jpeg.lacks_end(data):  # Mended below, if it has every pixel.
                 raise OSError("its pixels end early")
             return _pixels(_open(data, name), longer_side, coarse, managed)
         except (OSError, ValueError, SyntaxError, struct.error):

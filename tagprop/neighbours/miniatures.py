@@ -87,9 +87,10 @@ def _overlay_of_crop(whole: Array, part: Array) -> tuple[Array, Array] | None:
     correlation, warp = _likeliest_crop(whole[..., 0], part[..., 0])
     if correlation < _MIN_CORRELATION:
         return None
+    everywhere = np.ones((SIDE, SIDE), np.uint8)
     try:
         _, warp = cv2.findTransformECC(
-            part[..., 0], whole[..., 0], warp, cv2.MOTION_AFFINE, _REFINING, None, 3
+            part[..., 0], whole[..., 0], warp, cv2.MOTION_AFFINE, _REFINING, everywhere, 3
         )
     except cv2.error:  # The refinement did not converge.
         return None

@@ -123,6 +123,49 @@ def read_keywords(
     packet: Packet, *fallbacks: Sequence[str], tool: str | None = None, is_sidecar: bool = True
 ) -> Keywords:
     """Those of the XMP fields. Where they have none, those of the first flat list that has any."""
+    owned, machine, proposed, has_flat_copy = _by_origin(packet, fallbacks)
+    has_empty_list = any(packet.has(name) and not packet.items(name) for name in FIELDS)
+    is_whole, accepted = has_empty_list or (is_sidecar and speaks_for_all(packet)), recorded(packet, ACCEPTED)
+    deletions, left_out = deletions_in(packet, tool), recorded(packet, DELETED)
+    others = without(_other_hierarchies(packet), left_out)
+    owned = _with_places(owned, others) if is_whole or without(owned, accepted) else owned + others
+    owned = other_fields.without_face_marks(packet, owned)
+    owned, deleted = _less(owned, deletions.keys), deletions.keys | leaves(left_out)
+    people = [[name] for name in other_fields.people(packet) if tag_key(name) not in deleted]
+    has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))
+    is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
+    answered = leaves(
+        entry.keyword for entry in recorded_revisions(packet, ANSWERED) + recorded_in_image(packet)
+    )
+    doubts = {
+        FIELDS_DISAGREE: deletions.fields_disagree,
+        FLAT_COPY: has_flat_copy,
+        PROPOSALS_DROPPED: bool(dropped_by_tool(packet)),
+    }
+    return Keywords(
+        once_each(owned + people),
+        once_each(machine),
+        recorded(packet, CARRIED),
+        doubts=[doubt for doubt, applies in doubts.items() if applies],
+        is_emptied=is_emptied,
+        edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
+        has_only_people=bool(people) and not (owned or is_emptied),
+        fields=_keys_by_field(packet, without(owned, accepted)),
+        faces=sorted(leaves(people)),
+        proposed=sorted(proposed | answered | leaves(accepted)),
+        rejected=list(deleted_by_owner(packet)),
+    )
+
+
+class _ByOrigin(NamedTuple):
+    owned: list[Keyword]
+    machine: list[Keyword]
+    proposed: set[str]  # The keys of our proposals.
+    has_flat_copy: bool  # Whether a flat keyword was passed over as a tool's copy of a proposal.
+
+
+def _by_origin(packet: Packet, fallbacks: Sequence[Sequence[str]]) -> _ByOrigin:
+    """Tell the owner's keywords from other programs' and from ours."""
     flat, tree = _usual_fields(packet)
     proposals, machine, owned = list[Keyword](), list[Keyword](), list[Keyword]()
     for keyword in tree:
@@ -147,38 +190,8 @@ def read_keywords(
                 owned.append([text])
         if owned:
             break
-    has_empty_list = any(packet.has(name) and not packet.items(name) for name in FIELDS)
-    is_whole, accepted = has_empty_list or (is_sidecar and speaks_for_all(packet)), recorded(packet, ACCEPTED)
-    deletions, left_out = deletions_in(packet, tool), recorded(packet, DELETED)
-    others = without(_other_hierarchies(packet), left_out)
-    owned = _with_places(owned, others) if is_whole or without(owned, accepted) else owned + others
-    owned = other_fields.without_face_marks(packet, owned)
-    owned, deleted = _less(owned, deletions.keys), deletions.keys | leaves(left_out)
-    people = [[name] for name in other_fields.people(packet) if tag_key(name) not in deleted]
-    has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))
-    is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
     proposed = {*map(tag_key, noted), *leaves(proposals)} - {tag_key(BRANCH)}
-    answered = leaves(
-        entry.keyword for entry in recorded_revisions(packet, ANSWERED) + recorded_in_image(packet)
-    )
-    doubts = {
-        FIELDS_DISAGREE: deletions.fields_disagree,
-        FLAT_COPY: not (proposed & copies).isdisjoint(map(tag_key, flat)),
-        PROPOSALS_DROPPED: bool(dropped_by_tool(packet)),
-    }
-    return Keywords(
-        once_each(owned + people),
-        once_each(machine),
-        recorded(packet, CARRIED),
-        doubts=[doubt for doubt, applies in doubts.items() if applies],
-        is_emptied=is_emptied,
-        edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
-        has_only_people=bool(people) and not (owned or is_emptied),
-        fields=_keys_by_field(packet, without(owned, accepted)),
-        faces=sorted(leaves(people)),
-        proposed=sorted(proposed | answered | leaves(accepted)),
-        rejected=list(deleted_by_owner(packet)),
-    )
+    return _ByOrigin(owned, machine, proposed, not (proposed & copies).isdisjoint(map(tag_key, flat)))
 
 
 def _keys_by_field(packet: Packet, owned: list[Keyword]) -> dict[str, list[str]]:
@@ -197,10 +210,9 @@ def _keys_by_field(packet: Packet, owned: list[Keyword]) -> dict[str, list[str]]
         if packet.has(name) or name in kept_up
     }
     # Keywords from IPTC or another program's field are in none of the three.
-    elsewhere = keys.difference(*in_fields.values())
-    return {name: sorted(keys & found) for name, found in in_fields.items()} | (
-        {"": sorted(elsewhere)} if elsewhere else {}
-    )
+    if elsewhere := keys.difference(*in_fields.values()):
+        in_fields["other"] = elsewhere
+    return {name: sorted(keys & found) for name, found in in_fields.items()}
 
 
 def speaks_for_all(sidecar: Packet) -> bool:

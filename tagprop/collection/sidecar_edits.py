@@ -74,10 +74,10 @@ def seed(packet: Packet, metadata: Packet, embedded: Keywords) -> None:
 
 
 def withdraw(
-    packet: Packet, embedded: Keywords, tool: str | None = None, deleted: Collection[str] = ()
+    packet: Packet, embedded: Keywords, tool: str | None = None, deleted_keys: Collection[str] = ()
 ) -> None:
     """Undo an export. An edited sidecar will replace the image's keywords, so it keeps an up-to-date copy."""
-    _replace(packet, embedded, [], [], tool, deleted)
+    _replace(packet, embedded, [], [], tool, deleted_keys)
     packet.clear(DROPPED)
     before = keywords.read_keywords(packet, tool=tool)
     keep_carried = bool(before.carried) and _must_carry(packet, before)
@@ -93,14 +93,14 @@ def propose(
     proposals: Sequence[Keyword],
     accepted: Sequence[Keyword] = (),
     tool: str | None = None,
-    deleted: Collection[str] = (),
+    deleted_keys: Collection[str] = (),
     min_revision: int = 1,
 ) -> None:
     """Replace our proposals and the accepted tags, leaving the owner's keywords as they read before.
 
-    `deleted` has the keys of keywords that the owner has deleted, though some field still holds them.
+    `deleted_keys` are those of keywords that the owner has deleted, though some field still holds them.
     """
-    _replace(packet, embedded, proposals, accepted, tool, deleted, min_revision)
+    _replace(packet, embedded, proposals, accepted, tool, deleted_keys, min_revision)
     if not any(packet.items(name) for name in (PROPOSED, ACCEPTED, CARRIED)):
         seeding.release(packet)
 
@@ -111,7 +111,7 @@ def _replace(
     proposals: Sequence[Keyword],
     accepted: Sequence[Keyword],
     tool: str | None,
-    deleted: Collection[str],
+    deleted_keys: Collection[str],
     min_revision: int = 1,
 ) -> None:
     earlier, rejected = rejections.last_written(packet), set(rejections.deleted_by_owner(packet))
@@ -123,7 +123,7 @@ def _replace(
         packet.remove(name, [written(keyword, name) for keyword in recorded(packet, ACCEPTED)])
     before = keywords.read_keywords(packet, tool=tool)
     packet.clear(ACCEPTED)
-    owned = keywords.without(keywords.combine(embedded, before), ([key] for key in deleted))
+    owned = keywords.without(keywords.combine(embedded, before), ([key] for key in deleted_keys))
     proposals, accepted = keywords.without(proposals, owned), keywords.without(accepted, owned)
     _write_keywords(packet, embedded, before, owned, proposals, accepted, tool)
 

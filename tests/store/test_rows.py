@@ -73,7 +73,7 @@ def test_some_rows_are_what_was_written(seed, share_kept):
         some = catalog.at(rows)
         assert some.ids.tolist() == ids[rows].tolist() and np.array_equal(some.training, training[rows])
         assert np.array_equal(some.truth.toarray(), truth[rows])
-        assert np.array_equal(some.given_in_training.toarray(), (truth & training[:, None])[rows])
+        assert np.array_equal(some.given_outside_test.toarray(), (truth & ~test[:, None])[rows])
         assert some.hash_suffixes.tolist() == [int(records[row]["content"][48:], 16) for row in rows]
         assert np.array_equal(some.reviewed.done, (complete & ~truth.any(axis=1))[rows] | (rows == 0))
         assert catalog.at(rows[:0]).truth.shape == (0, N_TAGS)

@@ -191,7 +191,9 @@ class SidecarExport:
         target = (self.out if self.out and self._is_apart else self._root) / name
         current = read_if_there(target) if self._is_apart else source
         before = Packet() if current is None else Packet(current)
-        proposals = select(wanted.candidates, before, self.proposals.top if self.proposals else None)
+        # A new file in a separate tree begins as the photo's own sidecar, with the answers recorded there.
+        earlier = Packet(source) if source and current is None else before
+        proposals = select(wanted.candidates, earlier, self.proposals.top if self.proposals else None)
         has_keywords = bool(proposals or wanted.accepted)
         if not has_keywords and not edits.has_our_records(before):
             return None

@@ -15,6 +15,7 @@ from tagprop.collection.keywords import Keywords
 from tagprop.collection.xmp import Packet
 from tagprop.export.selection import Candidate, select
 from tagprop.query.answers import Answers
+from tagprop.store.locations import Location
 
 FACE = "-RegionInfo={RegionList=[{Name=Bo,Type=Face}]}"
 
@@ -77,6 +78,9 @@ def test_a_no_lasts_until_it_is_undone_and_a_yes_costs_nothing(photos):
         files = contents(photos.images)
         night(photos)
         assert contents(photos.images) == files and not details(photos, "029.jpg")["tagged"]
+
+    tree = Location(str(photos.folder / "tree"))
+    assert [export(photos, out=tree) for _ in range(2)] == [{"create": 4}, {"unchanged": 4}]
 
     Answers(photos.snapshot).deciding.undo()
     export(photos)

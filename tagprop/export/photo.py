@@ -21,7 +21,6 @@ from tagprop.collection.keywords import (
 )
 from tagprop.collection.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
 from tagprop.collection.seeding import overlaid
-from tagprop.collection.sidecar_edits import has_our_records
 from tagprop.collection.sidecar_names import name_for, name_key, stem_name
 from tagprop.collection.sidecars import Holder
 from tagprop.collection.xmp import Packet
@@ -36,10 +35,6 @@ class Photo:
     existing: Mapping[str, bytes]  # Its sidecars.
     rules: Rules
     deleted: Collection[str] = ()  # The keys of keywords that the scans saw deleted, and a file still has.
-
-    @property
-    def has_our_records(self) -> bool:
-        return any(has_our_records(Packet(data)) for data in self.existing.values())
 
     def rejected(self) -> list[Written]:
         """What the owner has deleted of an earlier export's, and has not given the photo as a keyword."""

@@ -96,6 +96,10 @@ class SidecarExport:
         for shown, keywords in wanted_by_path(self.proposals) if self.proposals else ():
             if shown in waiting:
                 yield from self._settle(waiting.pop(shown), keywords, listing)
+        if self.proposals and not self._is_apart:
+            # A photo that has moved since the run keeps its proposals until the next.
+            known = self.snapshot.catalog.rows_at(list(waiting))
+            waiting = {shown: path for shown, path in waiting.items() if shown in known}
         # The rest may have proposals from before they were tagged.
         for path in waiting.values():
             if sidecars.of(path) or sidecars.raws_of(path) or self._is_apart:
@@ -112,8 +116,6 @@ class SidecarExport:
         try:
             photo = photo_with(path, sidecars.of(path))
             raws = [photo_with(raw, sidecars.of(raw)) for raw in sidecars.raws_of(path)]
-            if self.proposals and not any(wanted) and photo.has_our_records and not self._is_known(path):
-                return  # It has moved since the run, and keeps its proposals until the next.
             wanted = wanted.without(self._reject(path, [photo, *raws]))
             yield from self._settle_photo(photo, wanted)
             for raw in raws:
@@ -124,9 +126,6 @@ class SidecarExport:
                     f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
                 )
                 yield Outcome("skip", path, cause)
-
-    def _is_known(self, path: str) -> bool:
-        return bool(self.snapshot.catalog.rows_at([printable(path)]))
 
     def _reject(self, path: str, photos: list[Photo]) -> list[Decision]:
         """Record what the owner has deleted since the last run, before our edit removes the evidence."""

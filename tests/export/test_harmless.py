@@ -135,7 +135,7 @@ def settle(folder, wanted, tool=None, photo_tool=None):
     """An export to one photo, or with nothing `wanted` an undo."""
     manifest = Manifest(settings=Settings(images=folder, photo_tool=photo_tool).remembered())
     job = SidecarExport(
-        SimpleNamespace(manifest=manifest, catalog=SimpleNamespace(keyword_edits=list, rows_at=list)),
+        SimpleNamespace(manifest=manifest, catalog=SimpleNamespace(keyword_edits=list)),
         wanted and SimpleNamespace(top=None),
         tool=tool,
     )

@@ -59,12 +59,11 @@ class SidecarExport:
     dry_run: bool = False
     tool: str | None = None
     folder: str = ""  # The sidecars of images elsewhere stay as they are.
-    _hard_linked: set[str] = field(default_factory=set, init=False)
-    review: Review | None = None  # By default, that of the store's own settings.
+    review: Review = field(kw_only=True)  # Its log gets the rejections.
     rejections: list[Decision] = field(default_factory=list, init=False)  # Those found so far.
-    lacking_text: list[str] = field(
-        default_factory=list, init=False
-    )  # Sidecars that were written without it.
+    # The sidecars that were written without a text whose encoding is unknown.
+    lacking_text: list[str] = field(default_factory=list, init=False)
+    _hard_linked: set[str] = field(default_factory=set, init=False)
 
     @property
     def is_for_lightroom(self) -> bool:
@@ -131,9 +130,9 @@ class SidecarExport:
         """Record what the owner has deleted since the last run, before our edit removes the evidence."""
         if not (deletions := [deletion for photo in photos for deletion in photo.rejected()]):
             return []
-        new = new_rejections(self._review, {printable(path): deletions})
+        new = new_rejections(self.review, {printable(path): deletions})
         if not self.dry_run:
-            self._review.log.add(new)
+            self.review.log.add(new)
         self.rejections.extend(new)
         return new
 
@@ -161,10 +160,6 @@ class SidecarExport:
         else:
             names = []
         yield from filter(None, (self._edit(raw, name, wanted) for name in names))
-
-    @cached_property
-    def _review(self) -> Review:
-        return self.review or Review(self.snapshot)
 
     @cached_property
     def _deleted_keywords(self) -> dict[str, list[str]]:
@@ -205,7 +200,7 @@ class SidecarExport:
             edits.withdraw(packet, beneath, self._rules.tool, photo.deleted)
         else:
             # A rejection's id has its revision, which must not come again in a sidecar that is begun anew.
-            revision = 1 + (self.review.log.n_owners if self.review and not self._is_apart else 0)
+            revision = 1 if self._is_apart else 1 + self.review.log.n_owners
             edits.propose(
                 packet, beneath, proposals, wanted.accepted, self._rules.tool, photo.deleted, revision
             )

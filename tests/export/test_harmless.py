@@ -138,6 +138,7 @@ def settle(folder, wanted, tool=None, photo_tool=None):
         SimpleNamespace(manifest=manifest, catalog=SimpleNamespace(keyword_edits=list)),
         wanted and SimpleNamespace(top=None),
         tool=tool,
+        review=SimpleNamespace(log=SimpleNamespace(n_owners=0)),
     )
     outcomes = job._settle("a.jpg", wanted or Wanted(), list_folder(Location(str(folder)), None, [], []))
     assert "skip" not in [outcome.action for outcome in outcomes]

@@ -13,6 +13,7 @@ from tagprop.collection import sidecar_edits
 from tagprop.collection.keywords import Keywords, combine, leaves, once_each, read_keywords
 from tagprop.collection.xmp import Packet
 from tagprop.export.sidecar_export import SidecarExport
+from tagprop.query.review import Review
 from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 
@@ -37,7 +38,8 @@ def photos(tmp_path, client):
 
 def export(photos, top=5, include_tagged=False, undo=False, **options):
     wanted = None if undo else proposals(photos.store, top, include_tagged)
-    return Counter(outcome.action for outcome in SidecarExport(photos.snapshot, wanted, **options).run())
+    job = SidecarExport(photos.snapshot, wanted, review=Review(photos.snapshot), **options)
+    return Counter(outcome.action for outcome in job.run())
 
 
 def fields(path):
@@ -147,7 +149,8 @@ def test_shared_broken_linked_and_changing_sidecars_are_left_alone(photos, monke
 
     (photos.images / "039.jpg.xmp").write_bytes(sidecar(lr=["darktable|changed"]))
     monkeypatch.setattr(sidecar_edits, "propose", while_a_tool_writes)
-    outcomes = list(SidecarExport(photos.snapshot, proposals(photos.store, 5, False)).run())
+    job = SidecarExport(photos.snapshot, proposals(photos.store, 5, False), review=Review(photos.snapshot))
+    outcomes = list(job.run())
     assert [(outcome.action, outcome.path) for outcome in outcomes] == [("skip", name) for name in UNTAGGED]
     for outcome, cause in zip(
         outcomes, ["another image", "well-formed", "is a link", "changed during"], strict=True

@@ -18,34 +18,14 @@ _LIBRARIES = (
 _ORIGINALS = ("originals", "masters")
 # A folder by its parent's name: the caches of Capture One, PhotoPrism, Piwigo and Kodi.
 _BY_PARENT = {("captureone", "cache"), ("cache", "thumbnails"), ("_data", "i"), ("userdata", "thumbnails")}
-_BY_PARENT |= {
-    ("storage", "sidecar"),
-    ("photoprism", "sidecar"),
-}  # PhotoPrism's JPEG copies of other formats.
+# PhotoPrism's JPEG copies of other formats.
+_BY_PARENT |= {("storage", "sidecar"), ("photoprism", "sidecar")}
 _BY_PARENT |= {("__groupfolders", "trash"), ("__groupfolders", "versions")}  # Nextcloud's.
 # Google Takeout names its folders in the language of the account.
-_GOOGLES_BINS = {"bin", "trash", "papierkorb", "corbeille", "papelera", "paperera", "cestino", "prullenbak"}
-_GOOGLES_BINS |= {
-    "lixeira",
-    "lixo",
-    "kosz",
-    "koš",
-    "kôš",
-    "kuka",
-    "papperskorg",
-    "papperskorgen",
-    "papirkurv",
-}
-_GOOGLES_BINS |= {
-    "roskakori",
-    "çöp kutusu",
-    "sampah",
-    "корзина",
-    "кошик",
-    "ゴミ箱",
-    "휴지통",
-    "回收站",
-    "垃圾桶",
+_GOOGLES_BINS = {
+    *("bin", "trash", "papierkorb", "corbeille", "papelera", "paperera", "cestino", "prullenbak"),
+    *("lixeira", "lixo", "kosz", "koš", "kôš", "kuka", "papperskorg", "papperskorgen", "papirkurv"),
+    *("roskakori", "çöp kutusu", "sampah", "корзина", "кошик", "ゴミ箱", "휴지통", "回收站", "垃圾桶"),
 }
 # A file that marks a folder as a cache, with the names that the folder must then have, if any.
 _MARKERS = {"CACHEDIR.TAG": (), ".immich": ("thumbs", "encoded-video", "profile")}

@@ -83,6 +83,11 @@ class Keywords:
     def has_a_say(self) -> bool:
         return (bool(self.owned) and not self.has_only_people) or self.is_emptied
 
+    @property
+    def replaces_others(self) -> bool:
+        """Whether they can stand for the photo's. Those that we carried over only edit the image's."""
+        return self.has_a_say and not self.carried
+
     def to_text(self) -> str:
         filled = {_STORED_NAMES.get(name, name): value for name, value in vars(self).items() if value}
         return json.dumps(filled) if filled else ""
@@ -107,9 +112,12 @@ def without(keywords: Iterable[Keyword], others: Iterable[Keyword]) -> list[Keyw
     return [keyword for keyword in keywords if _leaf_key(keyword) not in unwanted]
 
 
-def not_moved(deletions: Iterable[Written], owned: Iterable[Keyword]) -> list[Written]:
-    """A proposal that left our branch to become one of the photo's keywords was accepted, not rejected."""
-    keys = leaves(owned)
+def rejected_in(files: Iterable[Keywords], owned: Iterable[Keyword]) -> list[Written]:
+    """What the owner has deleted of ours in a photo's files, given the keywords that the photo has.
+
+    A proposal that left our branch to become one of those keywords was accepted, not rejected.
+    """
+    keys, deletions = leaves(owned), (Written(*entry) for file in files for entry in file.rejected)
     return [entry for entry in deletions if not (entry.is_proposal and tag_key(entry.keyword[-1]) in keys)]
 
 

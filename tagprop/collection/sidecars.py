@@ -37,7 +37,7 @@ def deciding_file(image: Holder, sidecars: Sequence[Holder], preferred: str = ""
 
     A sidecar into which we carried keywords is not among them: `owned` applies its edits to the winner's.
     """
-    speaking = [holder for holder in sidecars if holder.keywords.has_a_say and not holder.keywords.carried]
+    speaking = [holder for holder in sidecars if holder.keywords.replaces_others]
     speaking = [holder for holder in speaking if holder.name == preferred] or speaking
     return min(speaking, key=lambda holder: not holder.keywords.owned, default=image)
 

@@ -15,7 +15,7 @@ from tagprop.collection import images, other_fields
 from tagprop.collection.decoding.limits import Undecodable
 from tagprop.collection.embedded import Embedded
 from tagprop.collection.folders import list_folder
-from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, leaves, not_moved, without
+from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, leaves, rejected_in, without
 from tagprop.collection.our_records import BRANCH, SEPARATORS, is_proposal, written
 from tagprop.collection.rejections import (
     IN_IMAGE,
@@ -114,7 +114,7 @@ def _takes_keywords(path: str) -> bool:
 
 def _reject(review: Review, path: str, inside: Keywords) -> list[Decision]:
     """Record what the owner has deleted inside the image since the last run."""
-    if not (deletions := not_moved((Written(*entry) for entry in inside.rejected), inside.owned)):
+    if not (deletions := rejected_in([inside], inside.owned)):
         return []
     review.log.add(new := new_rejections(review, {path: deletions}))
     return new

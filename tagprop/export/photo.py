@@ -14,9 +14,9 @@ from tagprop.collection.keywords import (
     Keywords,
     Rules,
     leaves,
-    not_moved,
     once_each,
     read_keywords,
+    rejected_in,
     without,
 )
 from tagprop.collection.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
@@ -38,11 +38,11 @@ class Photo:
 
     def rejected(self) -> list[Written]:
         """What the owner has deleted of an earlier export's, and has not given the photo as a keyword."""
-        deletions = [Written(*entry) for holder in self._holders for entry in holder.keywords.rejected]
-        if not deletions:
+        files = [holder.keywords for holder in self._holders]
+        if not any(file.rejected for file in files):  # The image need not be opened.
             return []
         winner = self._deciding(self._image, self._holders)
-        return not_moved(deletions, sidecars.owned(winner, self._holders))
+        return rejected_in(files, sidecars.owned(winner, self._holders))
 
     def sidecar_that_counts(self) -> str:
         """Else one that we have filled, and else the first."""
@@ -65,7 +65,7 @@ class Photo:
     @cached_property
     def uncopied_keywords(self) -> list[Keyword]:
         """The image's keywords that no sidecar gets, as their encoding is unknown."""
-        if any(holder.keywords.has_a_say and not holder.keywords.carried for holder in self._holders):
+        if any(holder.keywords.replaces_others for holder in self._holders):
             return []  # The image's keywords do not count.
         # One that an earlier export carried must stay, or it would read as deleted.
         carried = [keyword for holder in self._holders for keyword in holder.keywords.carried]
@@ -87,11 +87,7 @@ class Photo:
 
         So where the photo's files disagree, our edit must not change which of them is the newer.
         """
-        speaking = [
-            holder
-            for holder in (self._image, *self._holders)
-            if holder.keywords.has_a_say and not holder.keywords.carried
-        ]
+        speaking = [holder for holder in (self._image, *self._holders) if holder.keywords.replaces_others]
         winner = self._deciding(self._image, self._holders)
         counted = leaves(winner.keywords.owned)
         others = [holder for holder in speaking if leaves(holder.keywords.owned) - counted]

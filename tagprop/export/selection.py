@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.collection.hierarchy import keyword_of
-from tagprop.collection.keywords import Keyword, leaves, read_keywords
+from tagprop.collection.keywords import Keyword, leaves, read_keywords, rejected_in
 from tagprop.collection.our_records import ANSWERED, DROPPED
 from tagprop.collection.rejections import (
-    deleted_by_owner,
     last_written,
     path_key,
     recorded_revisions,
@@ -89,8 +88,10 @@ def select(candidates: Sequence[Candidate], packet: Packet, top: int | None) -> 
 
 def _answered(packet: Packet) -> set[str]:
     """The proposals that the owner has deleted from the packet, or has made keywords of."""
-    entries = last_written(packet)
-    owned = leaves(read_keywords(packet).owned) if entries else set()
-    accepted = [entry for entry in entries if tag_key(entry.keyword[-1]) in owned]
-    answered = [*recorded_revisions(packet, ANSWERED), *deleted_by_owner(packet), *accepted]
+    answered = recorded_revisions(packet, ANSWERED)
+    if entries := last_written(packet):
+        found = read_keywords(packet)
+        owned = leaves(found.owned)
+        answered += rejected_in([found], found.owned)
+        answered += [entry for entry in entries if tag_key(entry.keyword[-1]) in owned]
     return {path_key(entry.levels) for entry in answered if entry.is_proposal}

@@ -16,12 +16,11 @@ from tagprop.collection.keywords import (
     Keywords,
     Rules,
     leaves,
-    not_moved,
     once_each,
     partial_keys,
+    rejected_in,
     without,
 )
-from tagprop.collection.rejections import Written
 from tagprop.collection.sidecar_names import name_for
 from tagprop.collection.sidecars import Holder
 from tagprop.collection.sources.flat_items import unpacked
@@ -83,9 +82,7 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
             findings.partial[path] = partial_ones
         if answers:
             findings.answered.add(path)
-        if rejected := not_moved(
-            (Written(*entry) for source in in_all for entry in source.rejected), keywords
-        ):
+        if rejected := rejected_in(in_all, keywords):
             findings.rejected[path] = rejected
         if embedded.problem:
             findings.unreadable.append(f"{path}: {embedded.problem}")

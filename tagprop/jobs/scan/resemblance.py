@@ -118,15 +118,15 @@ def _judge_share(
         ],
         axis=0,
     )
-    verdicts = [
+    are_edits = [
         is_edit(to_all[ids == old_id][0], to_all[ids != old_id])
         for old_id, to_all in zip(old_ids, distances, strict=True)
     ]
     # The old files are gone, so a version without miniatures has only its descriptors to go by.
     if previous.manifest.miniatures:
         old = miniatures_of(previous, np.array(old_ids))
-        verdicts = [
+        are_edits = [
             is_near and is_same_picture(old[old_id], new, FOR_TAGS)
-            for is_near, old_id, new in zip(verdicts, old_ids, vectors[MINIATURES.name], strict=True)
+            for is_near, old_id, new in zip(are_edits, old_ids, vectors[MINIATURES.name], strict=True)
         ]
-    return [None if row in described.failures else verdict for row, verdict in enumerate(verdicts)]
+    return [None if row in described.failures else is_an_edit for row, is_an_edit in enumerate(are_edits)]

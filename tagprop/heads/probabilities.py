@@ -17,6 +17,7 @@ from tagprop.store.artifacts.model import FittedCalibration
 from tagprop.store.artifacts.rows import Check
 from tagprop.store.artifacts.votes import Corrections, Votes
 
+LIKELY = 0.5  # From this probability on, a tag is probably right.
 OF_A_COPY = 0.97
 MOST_OF_A_GUESS = 0.49  # So that no guess passes for a likely tag.
 _EPSILON, _ABOVE_ALL = 1e-9, 1e6

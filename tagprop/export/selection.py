@@ -48,8 +48,8 @@ class Wanted(NamedTuple):
 
 def wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
     """Each image's accepted tags, and its best proposals with some to spare, for `select` to choose from."""
-    tally, top = proposals.standing.tally, proposals.top
-    parents = tally.vocabulary.parents if tally else proposals.standing.catalog.summary.parents
+    tally, top = proposals.scorer.tally, proposals.top
+    parents = tally.vocabulary.parents if tally else proposals.scorer.catalog.summary.parents
     for table in replace(proposals, top=top and top + _SPARE_RANKS):
         for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
             candidates, accepted = [], []

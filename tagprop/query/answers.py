@@ -16,6 +16,8 @@ from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
 from tagprop.query import checks, newcomers, queues, teaching
 from tagprop.query.audit import audit
+from tagprop.query.batches import NewBatch
+from tagprop.query.copies import Copies
 from tagprop.query.criteria import Criteria
 from tagprop.query.deciding import Choice, Deciding, well_formed
 from tagprop.query.duplicates import Group, as_they_stand, duplicate_groups
@@ -26,8 +28,8 @@ from tagprop.query.pictures import Pictures
 from tagprop.query.proposals import Proposals, require_share
 from tagprop.query.queues import Queue
 from tagprop.query.review import Review
+from tagprop.query.scorer import Scorer
 from tagprop.query.space import Space, Vectors
-from tagprop.query.standing import Standing
 from tagprop.query.tally import Tally
 from tagprop.query.texts import Texts
 from tagprop.settings import Settings
@@ -49,16 +51,16 @@ class Answers:
         self.snapshot, self.catalog, self.review = snapshot, snapshot.catalog, Review(snapshot, settings)
         self.pictures, self.deciding = Pictures(snapshot), Deciding(self.review)
         self._settings, self._functions = settings, settings.functions if settings else {}
-        self._standing: Standing | None = None
+        self._scorer: Scorer | None = None
 
-    def now(self) -> Standing:
-        tally, last = self.review.current(), self._standing
+    def now(self) -> Scorer:
+        tally, last = self.review.current(), self._scorer
         if last is None or last.tally is not tally:
             answered = tally.reviewed.checks
-            is_kept = last is not None and last.probabilities.checks == answered
-            probabilities = last.probabilities if last and is_kept else Probabilities(self._head, answered)
-            last = Standing(probabilities, tally.tags, tally.merged, tally, self._teacher)
-            self._standing = last
+            is_kept = last is not None and last.calibration.checks == answered
+            calibration = last.calibration if last and is_kept else Probabilities(self._head, answered)
+            last = Scorer(calibration, self._copies, tally.tags, tally.merged, tally, self._teacher)
+            self._scorer = last
         return last
 
     def latest(self) -> "Answers":
@@ -92,8 +94,8 @@ class Answers:
 
     def find(self, tags: Sequence[str], criteria: Criteria, top: int, order: Order = "score") -> Found:
         require_positive(top)
-        standing, rank = self.now(), partial(criteria.rank, self._space, self.texts)
-        return find(standing, self.branches(tags, standing.tally), criteria, rank, top, order)
+        scorer, rank = self.now(), partial(criteria.rank, self._space, self.texts)
+        return find(scorer, self.branches(tags, scorer.tally), criteria, rank, top, order)
 
     def hits(
         self, tags: Sequence[str], criteria: Criteria, page: slice, order: Order = "score"
@@ -103,23 +105,23 @@ class Answers:
         Where a name has tags below it, an image answers with the best of those.
         """
         found = self.find(tags, criteria, page.stop, order)
-        standing, rows, results, wanted = found.search.standing, found.rows[page], [], []
+        scorer, rows, results, wanted = found.search.scorer, found.rows[page], [], []
         ascending, positions = np.unique(rows, return_inverse=True)
         for branch in found.search.branches:
             _, _, tag_ids, votes = (column[positions] for column in found.search.matches(branch, ascending))
-            wanted.append((tag_ids, standing.chances(votes, rows, tag_ids)))
+            wanted.append((tag_ids, scorer.of_pairs(votes, rows, tag_ids)))
         for position, (picture, score) in enumerate(
-            zip(self._tagged_pictures(standing, rows), found.scores[page], strict=True)
+            zip(self._tagged_pictures(scorer, rows), found.scores[page], strict=True)
         ):
             chances = {
-                standing.tags[tag_ids[position]]: float(of_rows[position]) for tag_ids, of_rows in wanted
+                scorer.tags[tag_ids[position]]: float(of_rows[position]) for tag_ids, of_rows in wanted
             }
             proposed = {tag: chance for tag, chance in chances.items() if tag not in picture["tags"]}
             results.append(picture | {"score": score, "proposed": proposed})
         return {
             "results": results,
             "more": found.total > page.stop,
-            "basis": standing.basis(*{tag_id for tag_ids, _ in wanted for tag_id in tag_ids.tolist()}),
+            "basis": scorer.basis(*{tag_id for tag_ids, _ in wanted for tag_id in tag_ids.tolist()}),
             "total": found.total,
             "tagged": found.n_given,
             "unlikely": found.n_unlikely,
@@ -127,17 +129,17 @@ class Answers:
         }
 
     def queues(self, tag: str, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
-        return queues.queues(*self._standing_of(tag), kinds)
+        return queues.queues(*self._scorer_of(tag), kinds)
 
     def queue(self, tag: str, rows: Array, chances: Array, page: slice) -> dict[str, Any]:
         """A page of one of `queues`."""
-        standing, tag_id = self._standing_of(tag)
-        results = self._with_chances(standing, rows[page], chances[page])
+        scorer, tag_id = self._scorer_of(tag)
+        results = self._with_chances(scorer, rows[page], chances[page])
         return {
-            "tag": standing.tags[tag_id],
+            "tag": scorer.tags[tag_id],
             "total": len(rows),
             "results": results,
-            "basis": standing.basis(tag_id),
+            "basis": scorer.basis(tag_id),
         }
 
     def teaching(
@@ -149,36 +151,35 @@ class Answers:
         """
         if not 1 <= n_questions <= teaching.MOST_QUESTIONS:
             raise InputError(f"The count must be from 1 to {teaching.MOST_QUESTIONS}, and is {n_questions}.")
-        standing = self.now()
-        assert standing.tally
-        if (tag_id := standing.tally.find(tag)) is None:
+        scorer = self.now()
+        assert scorer.tally
+        if (tag_id := scorer.tally.find(tag)) is None:
             name = well_formed(tag)
             subject = Subject(None, name, 0, (), ())
         else:
-            name, subject = standing.tags[tag_id], self._teacher.subject(standing.tally, tag_id)
-        lesson = self._teacher.lesson(subject, standing.probabilities)
+            name, subject = scorer.tags[tag_id], self._teacher.subject(scorer.tally, tag_id)
+        lesson = self._teacher.lesson(subject, scorer.calibration)
         chosen = {
-            "questions": teaching.questions(
-                standing, lesson, n_questions, self.pictures.rows_starting(passed)
-            ),
-            "finds": teaching.best_finds(standing, lesson, n_finds),
+            "questions": teaching.questions(scorer, lesson, n_questions, self.pictures.rows_starting(passed)),
+            "finds": teaching.best_finds(scorer, lesson, n_finds),
         }
         about = {"tag": name, "basis": "guess" if lesson.is_guess else "answers"}
         lists = {
             kind: [
                 entry | about
-                for entry in self._with_chances(standing, lesson.rows[found], lesson.chances[found])
+                for entry in self._with_chances(scorer, lesson.rows[found], lesson.chances[found])
             ]
             for kind, found in chosen.items()
         }
         description = subject.text if subject.text != name else ""
-        return about | lists | {"description": description, "progress": teaching.progress(standing, lesson)}
+        return about | lists | {"description": description, "progress": teaching.progress(scorer, lesson)}
 
     def scored(self, row: int) -> Scored:
         """A stored image. Neither its own tags nor its rejected ones are proposed."""
-        standing = self.now()
-        barred = [*standing.owner_tag_ids(row), *standing.reviewed.rejected[[row]].indices]
-        [scored] = Scored.each_of(standing, self._head.images(np.array([row])), [barred])
+        scorer = self.now()
+        barred = [*scorer.owner_tag_ids(row), *scorer.reviewed.rejected[[row]].indices]
+        rows = np.array([row])
+        [scored] = Scored.each_of(scorer, scorer.batch_at(rows), self._head.images(rows), [barred])
         return scored
 
     def scored_files(
@@ -207,13 +208,14 @@ class Answers:
             yield from (found.failures.get(position) or next(scored) for position in positions)
 
     def _scored_newcomers(self, described: Mapping[str, Array], sha256s: Sequence[str]) -> Iterator[Scored]:
-        standing = self.now()
-        rejected = standing.reviewed.rejected
+        scorer = self.now()
+        rejected = scorer.reviewed.rejected
         rows = self.catalog.rows_of(list(filter(None, sha256s))) if rejected.nnz else {}
         barred: list[list[int]] = [
             rejected[[rows[sha256]]].indices.tolist() if sha256 in rows else [] for sha256 in sha256s
         ]
-        yield from Scored.each_of(standing, newcomers.as_images(self._head, described), barred)
+        images = newcomers.as_images(self._head, described)
+        yield from Scored.each_of(scorer, NewBatch(self.snapshot, self._copies, images), images, barred)
 
     def vectors_of_file(self, name: str, data: bytes) -> Vectors:
         newcomers.checked_vectors(self.snapshot, {}, 1)
@@ -225,11 +227,11 @@ class Answers:
     def details(self, row: int, top: int, also: Sequence[str] = ()) -> dict[str, Any]:
         """An image's tags and decisions, and its best proposals and those of `also`, with their reasons."""
         catalog, scored = self.catalog, self.scored(row)
-        standing = scored.standing
-        reviewed, tally = standing.reviewed, standing.tally
+        scorer = scored.scorer
+        reviewed, tally = scorer.reviewed, scorer.tally
         assert tally
-        owner_tag_ids = standing.owner_tag_ids(row)
-        shown = {*range(standing.n_modelled), *owner_tag_ids, *reviewed.rejected[[row]].indices.tolist()}
+        owner_tag_ids = scorer.owner_tag_ids(row)
+        shown = {*range(scorer.n_modelled), *owner_tag_ids, *reviewed.rejected[[row]].indices.tolist()}
         rare = [tag for tag in catalog.tags_in_files(row) if shown.isdisjoint(tally.vocabulary.ids_of([tag]))]
         return {
             **self.pictures.named([row])[0],
@@ -237,10 +239,10 @@ class Answers:
             "asked_for": [scored.explain(tally.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
             "taken": catalog.taken_at(row),
-            "tags": standing.names(owner_tag_ids),
+            "tags": scorer.names(owner_tag_ids),
             "rare_tags": list(filter(None, map(tally.vocabulary.spelt, rare))),
-            "accepted": standing.names(reviewed.accepted[[row]].indices),
-            "rejected": standing.names(reviewed.rejected[[row]].indices),
+            "accepted": scorer.names(reviewed.accepted[[row]].indices),
+            "rejected": scorer.names(reviewed.rejected[[row]].indices),
             "tagged": bool(catalog.tagged[row]),
             "test": bool(catalog.test[row]),
             "done": bool(reviewed.done[row]),
@@ -260,10 +262,10 @@ class Answers:
     ) -> Proposals:
         """Every image's proposals, as tables. A `top` of None is every tag."""
         require_share(min_precision)
-        standing = self.now()
-        tag_ids = [tag_id for branch in self.branches(tags, standing.tally) for tag_id in branch.tag_ids]
-        only_tags, folder = tuple(standing.names(tag_ids)), self.folder(folder)
-        proposals = Proposals(standing, top, include_tagged, min_precision, None, only_tags, folder)
+        scorer = self.now()
+        tag_ids = [tag_id for branch in self.branches(tags, scorer.tally) for tag_id in branch.tag_ids]
+        only_tags, folder = tuple(scorer.names(tag_ids)), self.folder(folder)
+        proposals = Proposals(scorer, top, include_tagged, min_precision, None, only_tags, folder)
         n_tags = len(only_tags or self.catalog.vocabulary)
         n_an_image = min(top or n_tags, n_tags)
         # A short list is what the largest collections need every night, so its rows have no limit.
@@ -298,27 +300,25 @@ class Answers:
                 f"The count of checks must be from 1 to {checks.MOST_CHECKS:,}, and is {n_checks}."
             )
         with self.review.log.lock:
-            standing = self.now()
-            if (n_new := n_checks - len(standing.reviewed.waiting)) > 0:
-                self.deciding.ask(checks.draw_checks(standing, n_new), standing.tags)
+            scorer = self.now()
+            if (n_new := n_checks - len(scorer.reviewed.waiting)) > 0:
+                self.deciding.ask(checks.draw_checks(scorer, n_new), scorer.tags)
         return self.waiting_checks(slice(n_checks))
 
     def waiting_checks(self, page: slice) -> list[dict[str, Any]]:
         """They come in the order of their images' hashes, so that the first few are a fair sample too."""
-        standing, prefixes = self.now(), self.catalog.hash_prefixes
-        chosen = sorted(standing.reviewed.waiting, key=lambda check: (prefixes[check.row], check.tag_id))[
-            page
-        ]
+        scorer, prefixes = self.now(), self.catalog.hash_prefixes
+        chosen = sorted(scorer.reviewed.waiting, key=lambda check: (prefixes[check.row], check.tag_id))[page]
         pictures, chances = (
             self.pictures.named([check.row for check in chosen]),
-            checks.chances_of(standing, chosen),
+            checks.chances_of(scorer, chosen),
         )
         return [
             picture
             | {
-                "tag": standing.tags[check.tag_id],
+                "tag": scorer.tags[check.tag_id],
                 "probability": chance,
-                "basis": standing.basis(check.tag_id),
+                "basis": scorer.basis(check.tag_id),
             }
             for check, picture, chance in zip(chosen, pictures, chances.tolist(), strict=True)
         ]
@@ -330,15 +330,15 @@ class Answers:
         """Accept, unseen and as one step, the undecided proposals whose probability is `least` or more."""
         require_share(least)
         with self.review.log.lock:
-            standing = self.now()
-            if standing.probabilities.basis == "guess":
+            scorer = self.now()
+            if scorer.calibration.basis == "guess":
                 raise InputError("The probabilities are guesses. First answer some of `tagprop checks`.")
-            if len(pairs := checks.above_the_line(standing, least)) > MOST_ACCEPTED_IN_BULK:
+            if len(pairs := checks.above_the_line(scorer, least)) > MOST_ACCEPTED_IN_BULK:
                 raise InputError(
                     f"That is {len(pairs):,} tags, past the limit of {MOST_ACCEPTED_IN_BULK:,} for one step. "
                     "Choose a higher probability, or export with --min-precision."
                 )
-            choices = [Choice(row, "accept", standing.tags[tag_id]) for row, tag_id in pairs]
+            choices = [Choice(row, "accept", scorer.tags[tag_id]) for row, tag_id in pairs]
             return self.deciding.decide(choices, step, bulk=True)
 
     def duplicates(self, page: slice = slice(None)) -> list[dict[str, Any]]:
@@ -353,22 +353,26 @@ class Answers:
     def texts(self) -> Texts:
         return Texts(self._space)
 
-    def _standing_of(self, tag: str) -> tuple[Standing, int]:
-        standing = self.now()
-        assert standing.tally
-        return standing, standing.tally.tag_id(tag)
+    def _scorer_of(self, tag: str) -> tuple[Scorer, int]:
+        scorer = self.now()
+        assert scorer.tally
+        return scorer, scorer.tally.tag_id(tag)
 
-    def _tagged_pictures(self, standing: Standing, rows: Array) -> list[dict[str, Any]]:
+    def _tagged_pictures(self, scorer: Scorer, rows: Array) -> list[dict[str, Any]]:
         named = zip(self.pictures.named(rows), rows.tolist(), strict=True)
-        return [picture | {"tags": standing.names(standing.owner_tag_ids(row))} for picture, row in named]
+        return [picture | {"tags": scorer.names(scorer.owner_tag_ids(row))} for picture, row in named]
 
-    def _with_chances(self, standing: Standing, rows: Array, chances: Array) -> list[dict[str, Any]]:
-        pairs = zip(self._tagged_pictures(standing, rows), chances.tolist(), strict=True)
+    def _with_chances(self, scorer: Scorer, rows: Array, chances: Array) -> list[dict[str, Any]]:
+        pairs = zip(self._tagged_pictures(scorer, rows), chances.tolist(), strict=True)
         return [picture | {"probability": chance} for picture, chance in pairs]
 
     @cached_property
     def _head(self) -> Head:
         return open_head(self.snapshot)
+
+    @cached_property
+    def _copies(self) -> Copies:
+        return Copies(self._head)
 
     @cached_property
     def _space(self) -> Space:

@@ -7,28 +7,25 @@ from typing import Any
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.heads.probabilities import Probabilities
 from tagprop.model import dense
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import Votes
 
 _FLOOR = 0.002  # Below this, a smaller probability says nothing more.
 
 
-def audit(standing: Standing, top: int) -> dict[str, list[dict[str, Any]]]:
+def audit(scorer: Scorer, top: int) -> dict[str, list[dict[str, Any]]]:
     """A tag that is hard to see is improbable on all its images. So a present tag is suspect by how far it
     falls below the probability that it usually has where it is present."""
-    probabilities, reviewed, catalog = standing.probabilities, standing.reviewed, standing.catalog
+    reviewed, catalog = scorer.reviewed, scorer.catalog
     if not catalog.training.any():
         return {"missing": [], "wrong": []}
     missing: list[tuple[float, int, int]] = []
     present = []
-    decided = (reviewed.accepted + reviewed.rejected)[:, : standing.n_modelled]
-    for rows, chances, truth in _scored(probabilities):
+    decided = (reviewed.accepted + reviewed.rejected)[:, : scorer.n_modelled]
+    for rows, chances, truth in _scored(scorer):
         settled = decided[rows].toarray()
-        settled[:, [*standing.merged, *standing.merged.values()]] = (
-            True  # Only a run can judge the two as one.
-        )
+        settled[:, [*scorer.merged, *scorer.merged.values()]] = True  # Only a run can judge the two as one.
         absent = np.where(truth | settled | reviewed.done[rows, None], -1, chances).ravel()
         best = np.argpartition(absent, -min(top, absent.size))[-top:]
         found = [
@@ -47,9 +44,9 @@ def audit(standing: Standing, top: int) -> dict[str, list[dict[str, Any]]]:
         name: [
             {
                 "path": catalog.first_paths([row])[0],
-                "tag": standing.tags[tag_id],
+                "tag": scorer.tags[tag_id],
                 "probability": float(chance),
-                "basis": probabilities.basis,
+                "basis": scorer.basis(tag_id),
             }
             for chance, row, tag_id in entries
         ]
@@ -57,17 +54,11 @@ def audit(standing: Standing, top: int) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _scored(probabilities: Probabilities) -> Iterator[tuple[Array, Array, Array]]:
-    """Copies count only by their votes, or every tag on which two frames differ would head the list."""
-    catalog, stored = probabilities.head.snapshot.catalog, probabilities.head.snapshot[Votes]
+def _scored(scorer: Scorer) -> Iterator[tuple[Array, Array, Array]]:
+    """A few training rows at a time, with their probabilities and labels for the run's tags."""
+    catalog, stored = scorer.catalog, scorer.head.snapshot[Votes]
     for rows in stored.bands.group(np.flatnonzero(catalog.training)):
         votes = stored.of_rows(rows)
-        for positions in dense.slabs(np.arange(len(rows)), votes.shape[1]):
-            slab, slab_votes = rows[positions], votes[positions]
-            truth = catalog.truth[slab].toarray()
-            chances = dense.scores(slab_votes, probabilities.of_rows(slab, with_copies=False))
-            images, tag_ids = np.nonzero(truth)
-            chances[truth] = probabilities.of_rows(slab, is_given=True, with_copies=False)(
-                slab_votes.toarray()[truth], images, tag_ids
-            )
-            yield slab, chances, truth
+        for slab in dense.slabs(np.arange(len(rows)), len(scorer.tags)):
+            probabilities = scorer.of_all_tags(scorer.batch_at(rows[slab]), votes[slab])
+            yield rows[slab], probabilities[:, : scorer.n_modelled], catalog.truth[rows[slab]].toarray()

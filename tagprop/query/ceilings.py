@@ -5,21 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.heads.probabilities import OF_A_COPY
-from tagprop.query.standing import Standing
+from tagprop.query.copies import PROBABILITY_OF_A_COPY
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import Votes
 
 
-def most_chances(standing: Standing, tag_id: int) -> Array:
-    """For each strip, a bound on `Standing.chances`."""
-    votes = standing.head.snapshot[Votes]
+def most_chances(scorer: Scorer, tag_id: int) -> Array:
+    """For each strip, a bound on `Scorer.probabilities`."""
+    votes = scorer.head.snapshot[Votes]
     if len(votes.stretches) == 1:
         return np.ones(len(votes.strips))
     chances = np.zeros(len(votes.strips))
-    if tag_id < standing.n_modelled:
-        chances = standing.probabilities.most_with(votes.ceilings[:, tag_id], tag_id)
-        np.maximum.at(chances, votes.strips.of(standing.probabilities.copies_with(tag_id)), OF_A_COPY)
-    if lesson := standing.lesson(tag_id):
+    if tag_id < scorer.n_modelled:
+        chances = scorer.calibration.most_with(votes.ceilings[:, tag_id], tag_id)
+        np.maximum.at(chances, votes.strips.of(scorer.copies.rows_with(tag_id)), PROBABILITY_OF_A_COPY)
+    if lesson := scorer.lesson(tag_id):
         np.maximum.at(chances, votes.strips.of(lesson.rows), lesson.chances)
     return chances
 

@@ -39,23 +39,23 @@ def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterat
         settings=stored.manifest.settings | {"decisions": log.location and log.location.url}
     )
     earlier = Answers(stored)
-    standing = earlier.now()
-    if not standing.taught_ids and not standing.merged:
-        standing = replace(standing, tags=earlier.catalog.vocabulary, tally=None)
-    standing = replace(standing, probabilities=Probabilities.of_run(standing.head))
+    scorer = earlier.now()
+    if not scorer.taught_ids and not scorer.merged:
+        scorer = replace(scorer, tags=earlier.catalog.vocabulary, tally=None)
+    scorer = replace(scorer, calibration=Probabilities.of_run(scorer.head))
     in_doubt, all_in_doubt = _decided_since(answers, earlier)
     in_doubt = set(filter(current.covers, in_doubt))
-    return _changes(replace(current, standing=standing), current, in_doubt, all_in_doubt)
+    return _changes(replace(current, scorer=scorer), current, in_doubt, all_in_doubt)
 
 
 def _decided_since(answers: Answers, earlier: Answers) -> tuple[set[str], bool]:
     """The images' paths, and whether a lesson or a name has changed, which reaches every image."""
     n_learnt = earlier.catalog.summary.n_decisions
-    standing, ledger = answers.now(), answers.review.ledger
+    scorer, ledger = answers.now(), answers.review.ledger
     later = [entry for entry in answers.review.log_entries() if entry.is_owners][n_learnt:]
     later += [entry for undo in later for entry in ledger.steps.get(undo.undoes, ())]
     # A lesson may have come and gone since, so this goes by the answers that there have ever been.
-    modelled = set(standing.tags[: standing.n_modelled]) - set(standing.names(standing.taught_ids))
+    modelled = set(scorer.tags[: scorer.n_modelled]) - set(scorer.names(scorer.taught_ids))
     answered = Counter(
         ledger.name_in(entry) for entry in later if entry.action in ("accept", "reject") and not entry.bulk
     )

@@ -11,7 +11,7 @@ from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.heads.completeness import is_partial
 from tagprop.model.odds import LEAST_CHECKS
 from tagprop.query.proposals import Proposals
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.rows import Check
 
 SAMPLE_IMAGES = 5000
@@ -21,10 +21,10 @@ THRESHOLDS = (0.5, 0.8, 0.9)
 _LINES, _DOUBT = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95), 0.15
 
 
-def draw_checks(standing: Standing, n_checks: int) -> list[Check]:
+def draw_checks(scorer: Scorer, n_checks: int) -> list[Check]:
     """New checks, from the best undecided proposals of a fair sample of the images."""
-    reviewed, rows = standing.reviewed, standing.catalog.sample(_is_checked(standing), SAMPLE_IMAGES)
-    if not (entries := _undecided(standing, rows)):
+    reviewed, rows = scorer.reviewed, scorer.catalog.sample(_is_checked(scorer), SAMPLE_IMAGES)
+    if not (entries := _undecided(scorer, rows)):
         return []
     rows, tag_ids, scores, ranks, chances = entries
     ranked = np.lexsort((-scores, -chances))
@@ -36,42 +36,42 @@ def draw_checks(standing: Standing, n_checks: int) -> list[Check]:
     ]
 
 
-def above_the_line(standing: Standing, least: float) -> list[tuple[int, int]]:
+def above_the_line(scorer: Scorer, least: float) -> list[tuple[int, int]]:
     """The row and tag id of each proposal that checks stand for, whose probability is `least` or more."""
-    entries = _undecided(standing, np.flatnonzero(_is_checked(standing)), least)
+    entries = _undecided(scorer, np.flatnonzero(_is_checked(scorer)), least)
     return list(zip(entries[0].tolist(), entries[1].tolist(), strict=True)) if entries else []
 
 
-def _undecided(standing: Standing, rows: Array, least: float = 0) -> list[Array]:
+def _undecided(scorer: Scorer, rows: Array, least: float = 0) -> list[Array]:
     """As `Proposals.entries`, less the checks that wait, and the tags that no run has seen yet."""
-    proposals = Proposals(standing, TAGS_AN_IMAGE, min_precision=least, only_rows=rows)
+    proposals = Proposals(scorer, TAGS_AN_IMAGE, min_precision=least, only_rows=rows)
     if not (slabs := list(proposals.entries())):
         return []
     columns = list(map(np.concatenate, zip(*slabs, strict=True)))
-    (rows, tag_ids, _, ranks, _), n_tags = columns, len(standing.tags)
-    asked = [check.row * n_tags + check.tag_id for check in standing.reviewed.waiting]
-    is_kept = (ranks > 0) & (tag_ids < standing.n_modelled) & ~np.isin(rows * n_tags + tag_ids, asked)
+    (rows, tag_ids, _, ranks, _), n_tags = columns, len(scorer.tags)
+    asked = [check.row * n_tags + check.tag_id for check in scorer.reviewed.waiting]
+    is_kept = (ranks > 0) & (tag_ids < scorer.n_modelled) & ~np.isin(rows * n_tags + tag_ids, asked)
     return [column[is_kept] for column in columns] if is_kept.any() else []
 
 
-def _is_checked(standing: Standing) -> Array:
+def _is_checked(scorer: Scorer) -> Array:
     """Tagged images are asked about where their tags are incomplete, or where there are hardly any others."""
-    catalog = standing.catalog
-    usable = ~catalog.test & ~standing.reviewed.done
+    catalog = scorer.catalog
+    usable = ~catalog.test & ~scorer.reviewed.done
     untagged = usable & ~catalog.training
-    with_tagged = is_partial(standing.head.snapshot) or np.count_nonzero(untagged) < LEAST_CHECKS
+    with_tagged = is_partial(scorer.head.snapshot) or np.count_nonzero(untagged) < LEAST_CHECKS
     return usable if with_tagged else untagged
 
 
-def chances_of(standing: Standing, drawn: Sequence[Check]) -> Array:
-    return standing.chances(*standing.probabilities.votes_of(drawn)) if drawn else np.empty(0)
+def chances_of(scorer: Scorer, drawn: Sequence[Check]) -> Array:
+    return scorer.of_pairs(*scorer.calibration.votes_of(drawn)) if drawn else np.empty(0)
 
 
-def checked_precision(standing: Standing) -> dict[str, Any]:
+def checked_precision(scorer: Scorer) -> dict[str, Any]:
     """How many proposals are right, by the answers: among the best five, and above some probabilities."""
-    reviewed = standing.reviewed
+    reviewed = scorer.reviewed
     answered = np.array([(check.chance, check.rank, check.right) for check in reviewed.checks], float)
-    (chances, ranks, right), current = answered.reshape(-1, 3).T, chances_of(standing, reviewed.checks)
+    (chances, ranks, right), current = answered.reshape(-1, 3).T, chances_of(scorer, reviewed.checks)
 
     def among(chosen: Array) -> dict[str, Any]:
         return checks.precision(right[chosen], chances[chosen])

@@ -20,7 +20,7 @@ from tagprop.errors import InputError, RunError
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.answers import Answers
 from tagprop.query.proposals import SCHEMA, Proposals
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import ProposalTable
 from tagprop.store.locations import Location
 from tagprop.store.partitions import id_ranges
@@ -131,22 +131,22 @@ def _confirm(answers: Answers, state: str) -> None:
         raise _Overtaken
 
 
-def _tables(standing: Standing) -> Iterator[pa.Table]:
+def _tables(scorer: Scorer) -> Iterator[pa.Table]:
     """One for each range of ids. The run's own serves where no decision has reached the range since."""
-    stored, proposals = standing.head.snapshot[ProposalTable], Proposals(standing, TAGS_PER_IMAGE)
-    is_reached = _reached(standing) | (stored.summary is None)  # Format 1 has other ranges.
-    for number, rows in enumerate(id_ranges(standing.catalog.ids)):
+    stored, proposals = scorer.head.snapshot[ProposalTable], Proposals(scorer, TAGS_PER_IMAGE)
+    is_reached = _reached(scorer) | (stored.summary is None)  # Format 1 has other ranges.
+    for number, rows in enumerate(id_ranges(scorer.catalog.ids)):
         if is_reached[rows].any():
             yield pa.concat_tables([SCHEMA.empty_table(), *proposals.tables(rows)])
         else:
             yield stored.file(number)
 
 
-def _reached(standing: Standing) -> np.ndarray:
+def _reached(scorer: Scorer) -> np.ndarray:
     """Whether each row's proposals may differ from those that the run stored."""
-    catalog, now, then = standing.catalog, standing.reviewed, standing.catalog.reviewed
-    has_other_tags = list(standing.tags) != list(catalog.vocabulary) or standing.merged
-    if has_other_tags or standing.taught_ids or list(now.checks) != list(then.checks):
+    catalog, now, then = scorer.catalog, scorer.reviewed, scorer.catalog.reviewed
+    has_other_tags = list(scorer.tags) != list(catalog.vocabulary) or scorer.merged
+    if has_other_tags or scorer.taught_ids or list(now.checks) != list(then.checks):
         return np.ones(len(catalog.ids), bool)
     reached = now.done != then.done
     for decided, before in ((now.accepted, then.accepted), (now.rejected, then.rejected)):

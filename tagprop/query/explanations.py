@@ -1,6 +1,6 @@
 """An image with its neighbours and votes, and what follows from those: proposals, and their reasons."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -11,10 +11,10 @@ from scipy.special import expit
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import best_tags
 from tagprop.heads.head import Images
-from tagprop.heads.probabilities import odds_of
 from tagprop.model.blend import INPUTS
-from tagprop.model.calibration import remoteness
-from tagprop.query.standing import Standing
+from tagprop.query.batches import Batch
+from tagprop.query.lessons import Lesson
+from tagprop.query.scorer import Scorer
 
 SIMILAR = 12
 
@@ -23,9 +23,9 @@ SIMILAR = 12
 class Scored:
     """One image. The arrays from `votes` to `probabilities` have an entry for each tag."""
 
-    standing: Standing
-    inputs: Callable[[], dict[str, Array]]  # Those of all the images that were scored with it.
-    supports: Mapping[int, Array]  # For each taught tag, the same images × its accepted ones.
+    scorer: Scorer
+    images: Images  # All that were scored with it.
+    inputs: Callable[[], dict[str, Array]]  # Of the same.
     position: int  # Among those.
     neighbour_ids: Array
     neighbour_weights: Array
@@ -36,37 +36,23 @@ class Scored:
     barred: Sequence[int]  # The ids of tags that are not to be proposed.
 
     @classmethod
-    def each_of(cls, standing: Standing, images: Images, barred: Sequence[Sequence[int]]) -> list["Scored"]:
-        head, probabilities = standing.head, standing.probabilities
-        votes, originals = head.votes(images).toarray(), probabilities.originals_of(images)
-        remote, everyone = remoteness(images.neighbourhoods), np.arange(len(votes))[:, None]
-        is_tagged = standing.catalog.are_references(images.ids)
-        new_tags = (0, 0), (0, len(standing.tags) - standing.n_modelled)
-        logits = np.pad(head.logits(votes), new_tags, constant_values=-np.inf)
-        chances = np.pad(
-            probabilities.of(remote, is_tagged, originals)(votes, everyone, slice(None)), new_tags
-        )
-        supports = {}
-        if standing.lessons:
-            vectors = list(map(images.reading(), range(len(head.snapshot.manifest.descriptors))))
-            by_model = probabilities.of(remote, is_tagged & False, originals)(votes, everyone, slice(None))
-            by_model = np.pad(by_model, new_tags)
-            for tag_id, lesson in standing.lessons.items():
-                taught, supports[tag_id] = lesson.of_images(vectors, by_model[:, tag_id])
-                chances[:, tag_id] = standing.raised_for_copies(taught, originals, tag_id)
-                logits[:, tag_id] = odds_of(chances[:, tag_id])
-        logits[:, list(standing.merged)] = -np.inf
+    def each_of(
+        cls, scorer: Scorer, batch: Batch, images: Images, barred: Sequence[Sequence[int]]
+    ) -> list["Scored"]:
+        head, votes = scorer.head, scorer.head.votes(images)
+        probabilities = scorer.of_all_tags(batch, votes)
+        logits = scorer.logits(votes, probabilities)
         columns = (
-            range(len(votes)),
+            range(len(images.ids)),
             images.neighbourhoods.ids,
             head.neighbour_weights(images),
-            votes,
+            votes.toarray(),
             logits,
-            probabilities.copies_first(logits, originals),
-            chances,
+            scorer.ranking(batch, logits),
+            probabilities,
         )
         inputs = cache(partial(head.inputs, images))
-        return [cls(standing, inputs, supports, *fields) for fields in zip(*columns, barred, strict=True)]
+        return [cls(scorer, images, inputs, *fields) for fields in zip(*columns, barred, strict=True)]
 
     def proposals(self, top: int, min_precision: float = 0) -> list[dict[str, Any]]:
         return [self._proposal(tag_id) for tag_id in self._best(top, min_precision)]
@@ -80,10 +66,10 @@ class Scored:
 
     def explain(self, tag_id: int) -> dict[str, Any]:
         """One tag's score, and what led to it. A neighbour's `image` is its hash."""
-        if tag_id in self.supports:
-            return self._explain_lesson(tag_id)
+        if lesson := self.scorer.lesson(tag_id):
+            return self._explain_lesson(tag_id, lesson)
         (positions, labels), vote = (
-            self.standing.catalog.labels_of(self.neighbour_ids),
+            self.scorer.catalog.labels_of(self.neighbour_ids),
             float(self.votes[tag_id]),
         )
         have_it = np.isin(positions, labels[:, [tag_id]].nonzero()[0])
@@ -92,19 +78,23 @@ class Scored:
         return self._proposal(tag_id) | {
             "vote": vote,
             "inputs": dict.fromkeys(INPUTS, 0.0) | parts,
-            "background_score": float(expit(self.standing.head.logits(np.zeros(()), tag_id))),
+            "background_score": float(expit(self.scorer.head.logits(np.zeros(()), tag_id))),
             "neighbours": self._heaviest(self.neighbour_ids, weights),
         }
 
-    def _explain_lesson(self, tag_id: int) -> dict[str, Any]:
-        subject, chance = self.standing.lessons[tag_id].subject, float(self.probabilities[tag_id])
-        accepted = self.standing.catalog.ids[list(subject.accepted)]
+    def _explain_lesson(self, tag_id: int, lesson: Lesson) -> dict[str, Any]:
+        subject, chance = lesson.subject, float(self.probabilities[tag_id])
+        read = self.images.reading(np.array([self.position]))
+        [support] = lesson.support(
+            list(map(read, range(len(self.scorer.head.snapshot.manifest.descriptors))))
+        )
+        accepted = self.scorer.catalog.ids[list(subject.accepted)]
         return self._proposal(tag_id) | {
             "vote": chance,
             "inputs": dict.fromkeys(INPUTS, 0.0)
             | {"answers" if subject.accepted or subject.rejected else "name": chance},
             "background_score": 0.0,
-            "neighbours": self._heaviest(accepted, self.supports[tag_id][self.position]),
+            "neighbours": self._heaviest(accepted, support),
         }
 
     def _best(self, top: int, min_precision: float) -> list[int]:
@@ -114,14 +104,14 @@ class Scored:
 
     def _proposal(self, tag_id: int) -> dict[str, Any]:
         return {
-            "tag": self.standing.tags[tag_id],
+            "tag": self.scorer.tags[tag_id],
             "score": float(expit(self.logits[tag_id])),
             "probability": float(self.probabilities[tag_id]),
-            "basis": self.standing.basis(tag_id),
+            "basis": self.scorer.basis(tag_id),
         }
 
     def _heaviest(self, ids: Array, weights: Array) -> list[dict[str, Any]]:
-        catalog = self.standing.catalog
+        catalog = self.scorer.catalog
         ranks = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
         rows = np.searchsorted(catalog.ids, ids[ranks])
         named = zip(catalog.first_paths(rows), catalog.sha256s(rows), weights[ranks], strict=True)

@@ -9,7 +9,7 @@ from tagprop.catalog.branches import Branch
 from tagprop.compiled import Array
 from tagprop.query.criteria import Criteria
 from tagprop.query.rankings import Ranked, TagSearch, at_the_top
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.catalog import Catalog
 
 # By the model's score, by the probability that all tags are right, or the same but only the likely images.
@@ -32,15 +32,15 @@ class Found(NamedTuple):
 
 
 def find(
-    standing: Standing, branches: Sequence[Branch], criteria: Criteria, rank: Rank, top: int, order: Order
+    scorer: Scorer, branches: Sequence[Branch], criteria: Criteria, rank: Rank, top: int, order: Order
 ) -> Found:
     """`rank` is the criteria's."""
-    catalog, allowed = standing.catalog, criteria.allowed(standing.head.snapshot)
-    search, likely, n_unlikely = TagSearch(standing, branches, order != "score"), None, 0
+    catalog, allowed = scorer.catalog, criteria.allowed(scorer.head.snapshot)
+    search, likely, n_unlikely = TagSearch(scorer, branches, order != "score"), None, 0
     if branches:
         given, allowed[search.rejected()] = search.given(), False
     else:
-        given = catalog.tagged | (np.diff(standing.reviewed.accepted.indptr) > 0)
+        given = catalog.tagged | (np.diff(scorer.reviewed.accepted.indptr) > 0)
         allowed &= ~given if criteria.untagged else True
     in_period, undated = criteria.by_date(catalog)
     n_undated = int(np.count_nonzero(allowed & undated))

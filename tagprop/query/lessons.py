@@ -73,14 +73,15 @@ class Lesson:
         known, positions = shared_positions(rows, self.rows)
         return known, self.chances[positions]
 
-    def of_images(self, vectors: Vectors, by_model: Array) -> tuple[Array, Array]:
-        """The probabilities of any images, and images × accepted rows: how much each speaks for the tag."""
-        distances, n_accepted = (
-            self.space.between(vectors, self.space.vectors(self.fitted_on)),
-            len(self.subject.accepted),
-        )
-        chances = self._as_chances(self.fit.odds(distances, self.prior_of_images(vectors, by_model)))
-        return chances, blend.nearest_weights(distances[:, :n_accepted], blend.NEIGHBOURS)
+    def of_images(self, vectors: Vectors, by_model: Array) -> Array:
+        """The probabilities of any images, given the model's."""
+        distances = self.space.between(vectors, self.space.vectors(self.fitted_on))
+        return self._as_chances(self.fit.odds(distances, self.prior_of_images(vectors, by_model)))
+
+    def support(self, vectors: Vectors) -> Array:
+        """Images × accepted rows: how much each of those speaks for the tag."""
+        distances = self.space.between(vectors, self.space.vectors(self.fitted_on))
+        return blend.nearest_weights(distances[:, : len(self.subject.accepted)], blend.NEIGHBOURS)
 
     def odds_without(self, left_out: Array) -> Array:
         """As `odds`, if the answers on some rows had not been given."""
@@ -172,7 +173,8 @@ class Teacher:
 
             def read(rows: Array) -> Array:
                 [votes] = stored.at(np.array([tag_id]), rows)
-                return toned(probabilities.of_pairs(votes, rows, tag_id, is_given=True))
+                calibrated = probabilities.of(stored.remoteness.take(rows), lambda *_: np.zeros((), bool))
+                return toned(calibrated(votes, np.arange(len(rows)), tag_id))
 
             def read_once(rows: Array) -> Array:
                 new = np.setdiff1d(rows, np.fromiter(known, int))

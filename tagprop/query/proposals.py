@@ -15,9 +15,8 @@ from tagprop.errors import InputError
 from tagprop.evaluation.measures import best_tags
 from tagprop.heads.completeness import declared
 from tagprop.heads.head import Head
-from tagprop.heads.probabilities import odds_of
 from tagprop.model import dense
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.locations import printable
 
@@ -60,7 +59,7 @@ class Proposals:
     No tag that is decided is proposed. An accepted one comes first, as the owner's own, with the rank 0.
     """
 
-    standing: Standing
+    scorer: Scorer
     top: int | None  # None is every tag.
     include_tagged: bool = False
     min_precision: float = 0
@@ -71,12 +70,12 @@ class Proposals:
 
     @property
     def head(self) -> Head:
-        return self.standing.head
+        return self.scorer.head
 
     def n_wanted(self) -> int:
         """The number of images that get proposals."""
-        catalog = self.standing.catalog
-        wanted = self._are_wanted(np.arange(catalog.n_rows), catalog.training, self.standing.reviewed.done)
+        catalog = self.scorer.catalog
+        wanted = self._are_wanted(np.arange(catalog.n_rows), catalog.training, self.scorer.reviewed.done)
         return int(np.count_nonzero(wanted))
 
     def _are_wanted(self, rows: Array, training: Array, done: Array) -> Array:
@@ -88,7 +87,7 @@ class Proposals:
 
     @cached_property
     def _is_in_folder(self) -> Array:
-        return self.standing.catalog.rows_under(self.folder)
+        return self.scorer.catalog.rows_under(self.folder)
 
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(printable(f"{self.folder}/"))
@@ -98,7 +97,7 @@ class Proposals:
 
     def tables(self, row_range: slice = slice(None)) -> Iterator[pa.Table]:
         catalog = self.head.snapshot.catalog
-        vocabulary = pa.array(self.standing.tags)
+        vocabulary = pa.array(self.scorer.tags)
         for rows, tag_ids, *figures in self.entries(row_range):
             slab, images = np.unique(rows, return_inverse=True)
             copies = catalog.paths(slab)
@@ -122,52 +121,34 @@ class Proposals:
 
     def entries(self, row_range: slice = slice(None)) -> Iterator[list[Array]]:
         """For a few images at a time, each entry's row, tag id, score, rank and probability."""
-        standing, stored = self.standing, self.head.snapshot[Votes]
+        scorer, stored = self.scorer, self.head.snapshot[Votes]
         for rows in stored.bands.within(row_range):
-            reviewed = standing.reviewed_at(rows)
-            wanted = self._are_wanted(rows, standing.catalog.at(rows).training, reviewed.done)
+            reviewed = scorer.reviewed_at(rows)
+            wanted = self._are_wanted(rows, scorer.catalog.at(rows).training, reviewed.done)
             is_listed = wanted | (np.diff(reviewed.accepted.indptr) > 0)
             rows = rows[is_listed]
-            arrays = (
-                wanted[is_listed],
-                stored.of_rows(rows),
-                stored.remoteness.take(rows),
-                self.standing.probabilities.originals_at(rows),
-            )
-            for slab in dense.slabs(np.arange(len(rows)), len(self.standing.tags)):
-                images, *columns = self._best(rows[slab], *(array[slab] for array in arrays))
+            wanted, votes = wanted[is_listed], stored.of_rows(rows)
+            for slab in dense.slabs(np.arange(len(rows)), len(self.scorer.tags)):
+                images, *columns = self._best(rows[slab], wanted[slab], votes[slab])
                 if len(images):
                     yield [rows[slab][images], *columns]
 
-    def _best(
-        self, rows: Array, wanted: Array, votes: sparse.csr_array, remote: Array, originals: Array
-    ) -> list[Array]:
+    def _best(self, rows: Array, wanted: Array, votes: sparse.csr_array) -> list[Array]:
         """As `entries`, with positions among the rows. An image's entries come by rank."""
-        standing, probabilities = self.standing, self.standing.probabilities
-        labelled, reviewed = standing.catalog.at(rows), standing.reviewed_at(rows)
-        probability = probabilities.of(remote, labelled.training, originals)
-        logits = self.head.all_logits(votes)
-        if self.min_precision:
-            logits[dense.scores(votes, probability) < self.min_precision] = -np.inf
-        n_new = len(standing.tags) - standing.n_modelled
-        logits = np.pad(logits, ((0, 0), (0, n_new)), constant_values=-np.inf) if n_new else logits
-        if standing.lessons:
-            taught = standing.taught(rows)
-            is_taught = ~np.isnan(taught)
-            logits[is_taught] = np.where(taught < self.min_precision, -np.inf, odds_of(taught))[is_taught]
+        scorer, batch = self.scorer, self.scorer.batch_at(rows)
+        labelled, reviewed = scorer.catalog.at(rows), scorer.reviewed_at(rows)
+        probabilities = scorer.of_all_tags(batch, votes)
+        logits = scorer.logits(votes, probabilities)
+        logits[probabilities < self.min_precision] = -np.inf
         accepted, given = reviewed.accepted, labelled.given_outside_test
         for known in (given, accepted, reviewed.rejected):
             logits[known.nonzero()] = -np.inf
-        for tag_id, into in standing.merged.items():
-            logits[:, tag_id], logits[given[:, [tag_id]].nonzero()[0], into] = -np.inf, -np.inf
-        best = best_tags(probabilities.copies_first(logits, originals), self.top or logits.shape[1])
+        for tag_id, into in scorer.merged.items():
+            logits[given[:, [tag_id]].nonzero()[0], into] = -np.inf
+        best = best_tags(scorer.ranking(batch, logits), self.top or logits.shape[1])
         images, ranks = np.nonzero(np.isfinite(np.take_along_axis(logits, best, axis=1)) & wanted[:, None])
         tag_ids, ones = best[images, ranks], np.ones(accepted.nnz, int)
-        modelled = np.minimum(tag_ids, standing.n_modelled - 1)
-        chances = probability(votes.toarray()[images, modelled], images, modelled)
-        if standing.lessons:
-            chances = np.where(is_taught[images, tag_ids], taught[images, tag_ids], chances)
-        proposed = images, tag_ids, expit(logits[images, tag_ids]), ranks + 1, chances
+        proposed = images, tag_ids, expit(logits[images, tag_ids]), ranks + 1, probabilities[images, tag_ids]
         return list(
             map(np.concatenate, zip((*accepted.nonzero(), ones, 0 * ones, ones), proposed, strict=True))
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.query.ceilings import most_chances, rows_in
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
@@ -16,12 +16,12 @@ Queue = Literal["proposals", "missing", "wrong"]
 LEAST_QUEUED = 0.02  # The probability below which an absent tag is not worth a look.
 
 
-def queues(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
+def queues(scorer: Scorer, tag_id: int, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
     """For each kind, the undecided rows, most urgent first, and their probabilities."""
-    stored, lesson = standing.head.snapshot[Votes], standing.lesson(tag_id)
-    waiting = _waiting(standing, tag_id, kinds)
+    stored, lesson = scorer.head.snapshot[Votes], scorer.lesson(tag_id)
+    waiting = _waiting(scorer, tag_id, kinds)
     parts: dict[Queue, list[tuple[Array, Array]]] = {kind: [] for kind in kinds}
-    is_worth_reading = most_chances(standing, tag_id) >= LEAST_QUEUED
+    is_worth_reading = most_chances(scorer, tag_id) >= LEAST_QUEUED
     if "wrong" in waiting:  # These are queued whatever their votes.
         is_worth_reading[stored.strips.of(np.flatnonzero(waiting["wrong"]))] = True
     for rows in rows_in(stored, is_worth_reading, reduce(np.logical_or, waiting.values())):
@@ -32,21 +32,21 @@ def queues(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> list[tupl
         for kind, is_waiting in waiting.items():
             is_given = kind == "wrong"
             chosen = is_waiting[rows] & (is_scored | is_given)
-            chances = standing.chances(votes[chosen], rows[chosen], tag_id, is_given)
+            chances = scorer.of_pairs(votes[chosen], rows[chosen], tag_id)
             is_queued = (chances >= LEAST_QUEUED) | is_given
             parts[kind].append((rows[chosen][is_queued], chances[is_queued]))
     return [_in_order(kind, parts[kind]) for kind in kinds]
 
 
-def _waiting(standing: Standing, tag_id: int, kinds: Sequence[Queue]) -> dict[Queue, Array]:
+def _waiting(scorer: Scorer, tag_id: int, kinds: Sequence[Queue]) -> dict[Queue, Array]:
     """Whether each row may be in each queue, whatever its vote."""
-    catalog, reviewed = standing.catalog, standing.reviewed
+    catalog, reviewed = scorer.catalog, scorer.reviewed
     given = np.zeros(len(catalog.ids), bool)
-    for member in standing.members(tag_id):
-        given[np.concatenate(standing.rows_given(member))] = True
+    for member in scorer.members(tag_id):
+        given[np.concatenate(scorer.rows_given(member))] = True
     lacking, decided = ~given & ~reviewed.done, reviewed.decided_rows(tag_id)
     given[decided] = lacking[decided] = False
-    if tag_id < standing.n_modelled and len(tests := np.flatnonzero(catalog.test)):
+    if tag_id < scorer.n_modelled and len(tests := np.flatnonzero(catalog.test)):
         lacking[tests[catalog.given[tests][:, [tag_id]].nonzero()[0]]] = False  # They have the tag already.
     return {
         kind: given if kind == "wrong" else lacking & (catalog.training == (kind == "missing"))

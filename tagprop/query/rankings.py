@@ -13,7 +13,7 @@ from tagprop.model import dense
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.query.ceilings import most_chances, rows_in
 from tagprop.query.queues import LEAST_QUEUED
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
@@ -65,13 +65,13 @@ class Ranked(NamedTuple):
 class TagSearch:
     """The images that have all of some branches. `allowed` and `given` have an entry for each row."""
 
-    standing: Standing
+    scorer: Scorer
     branches: Sequence[Branch]
     by_probability: bool
 
     def rejected(self) -> Array:
         """The rows on which the owner has rejected a branch's own tag, or all of its tags."""
-        rows_of = self.standing.reviewed.rejected_rows
+        rows_of = self.scorer.reviewed.rejected_rows
         of_all = (reduce(np.intersect1d, map(rows_of, branch.tag_ids)) for branch in self.branches)
         of_own = (rows_of(branch.own_id) for branch in self.branches if branch.own_id is not None)
         return np.concatenate([*of_all, *of_own])
@@ -117,7 +117,7 @@ class TagSearch:
 
     @property
     def _votes(self) -> Votes:
-        return self.standing.head.snapshot[Votes]
+        return self.scorer.head.snapshot[Votes]
 
     def _ranked(self, rows: Array) -> Ranked:
         matches = [self.matches(branch, rows) for branch in self.branches]
@@ -125,55 +125,53 @@ class TagSearch:
         return Ranked(rows, scores, opinions)
 
     def _of_tags(self, tag_ids: Array, rows: Array) -> Iterator[Matches]:
-        standing = self.standing
+        scorer = self.scorer
         for group in dense.slabs(tag_ids, max(len(rows), self._votes.bands.block_rows)):
             for tag_id, votes in zip(group.tolist(), self._votes.at(group, rows), strict=True):
                 opinions = self._opinions(tag_id, rows, votes)
                 scores = opinions.copy()
                 copied = _among(rows, self._copies(tag_id))
                 scores[copied] = np.maximum(scores[copied], _OF_A_COPY)
-                for given in standing.rows_given(tag_id):
+                for given in scorer.rows_given(tag_id):
                     scores[_among(rows, given)] = 0
-                scores[_among(rows, standing.reviewed.rejected_rows(tag_id))] = -np.inf
-                named = np.broadcast_to(standing.merged.get(tag_id, tag_id), len(rows))
+                scores[_among(rows, scorer.reviewed.rejected_rows(tag_id))] = -np.inf
+                named = np.broadcast_to(scorer.merged.get(tag_id, tag_id), len(rows))
                 yield Matches(opinions, scores, named, votes)
 
     def _opinions(self, tag_id: int, rows: Array, votes: Array) -> Array:
-        standing, is_scored = self.standing, votes > 0
+        scorer, is_scored = self.scorer, votes > 0
         if self._goes_by_votes(tag_id):
             opinions = np.full(len(rows), self._log_score(np.zeros(()), tag_id))
             opinions[is_scored] = self._log_score(votes[is_scored], tag_id)
             return opinions
-        if lesson := standing.lesson(tag_id):
+        if lesson := scorer.lesson(tag_id):
             is_scored[_among(rows, lesson.rows)] = True
         opinions, chances = (
             np.full(len(rows), np.log(_TINY)),
-            standing.chances(votes[is_scored], rows[is_scored], tag_id),
+            scorer.of_pairs(votes[is_scored], rows[is_scored], tag_id),
         )
         opinions[is_scored] = _log_of(chances)
         return opinions
 
     def _goes_by_votes(self, tag_id: int) -> bool:
         """A lesson has only probabilities, which must compare with those of the rows that it leaves."""
-        return not (
-            self.by_probability or tag_id >= self.standing.n_modelled or self.standing.is_taught(tag_id)
-        )
+        return not (self.by_probability or tag_id >= self.scorer.n_modelled or self.scorer.is_taught(tag_id))
 
     def _log_score(self, votes: Array, tag_id: int) -> Array:
-        return log_sigmoid(self.standing.head.logits(votes, tag_id))[0]
+        return log_sigmoid(self.scorer.head.logits(votes, tag_id))[0]
 
     def _copies(self, tag_id: int) -> Array:
         """The copies of images that have a tag. Probabilities are raised for those already."""
-        if self.by_probability or tag_id >= self.standing.n_modelled:
+        if self.by_probability or tag_id >= self.scorer.n_modelled:
             return np.empty(0, int)
-        return self.standing.probabilities.copies_with(tag_id)
+        return self.scorer.copies.rows_with(tag_id)
 
     def _given(self, branch: Branch) -> Array:
-        given = np.zeros(len(self.standing.catalog.ids), bool)
+        given = np.zeros(len(self.scorer.catalog.ids), bool)
         for tag_id in branch.tag_ids:
-            rejected = self.standing.reviewed.rejected_rows(tag_id)
+            rejected = self.scorer.reviewed.rejected_rows(tag_id)
             by_others = given[rejected]
-            for rows in self.standing.rows_given(tag_id):
+            for rows in self.scorer.rows_given(tag_id):
                 given[rows] = True
             given[rejected] = by_others
         return given
@@ -190,10 +188,10 @@ class TagSearch:
             ends = np.zeros(()), self._votes.ceilings[:, tag_id]
             opinions = np.maximum(*(self._log_score(votes, tag_id) for votes in ends))
         else:
-            opinions = _log_of(most_chances(self.standing, tag_id))
+            opinions = _log_of(most_chances(self.scorer, tag_id))
         scores, strips = opinions.copy(), self._votes.strips
         np.maximum.at(scores, strips.of(self._copies(tag_id)), _OF_A_COPY)
-        for rows in self.standing.rows_given(tag_id):
+        for rows in self.scorer.rows_given(tag_id):
             scores[strips.of(rows)] = 0
         return np.stack([scores, opinions])
 

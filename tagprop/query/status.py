@@ -13,7 +13,7 @@ from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import checked_precision
 from tagprop.query.health import current_failure
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
 from tagprop.store.manifest import NOT_RECORDED, Manifest
@@ -28,9 +28,9 @@ _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 def status_of(answers: Answers) -> dict[str, Any]:
     snapshot, catalog, to_come = answers.snapshot, answers.catalog, answers.snapshot.manifest.to_come
     try:
-        standing = answers.now()
+        scorer = answers.now()
     except (InputError, OSError):  # The status must be at hand also when the log is not.
-        standing = Standing.of_run(open_head(snapshot))
+        scorer = Scorer.of_run(open_head(snapshot))
     runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
     finished = [run for run in runs if run["version"]]
     return {
@@ -46,8 +46,8 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "skipped": catalog.skipped(),
         "measures": measures_of(snapshot),
         "baselines": baselines_of(snapshot),
-        "probabilities": {"basis": standing.basis(), "statement": standing.statement()},
-        "checks": checked_precision(standing),
+        "probabilities": {"basis": scorer.basis(), "statement": scorer.statement()},
+        "checks": checked_precision(scorer),
         "tags": [{name: row.get(name) for name in _OF_EACH_TAG} for row in tag_figures(snapshot)],
         "reliability": reliability_of(snapshot),
         "search_loss": search_loss_of(snapshot),

@@ -3,6 +3,8 @@
 import base64
 from typing import Any
 
+import numpy as np
+
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
 from tagprop.heads.held_out import HeldOut
@@ -10,7 +12,7 @@ from tagprop.heads.registry import open_head
 from tagprop.model import dense
 from tagprop.query.advice import baselines_of
 from tagprop.query.checks import checked_precision
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.query.status import measures_of, reliability_of, search_loss_of, still_to_come, tag_figures
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Thumbnails
@@ -30,7 +32,7 @@ def example_rows(catalog: Catalog) -> Array:
 
 def render(snapshot: Snapshot, record: RunRecord) -> str:
     head = open_head(snapshot)
-    standing = Standing.of_run(head)
+    scorer = Scorer.of_run(head)
     return fill(
         "report.html",
         record=record,
@@ -41,27 +43,27 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         learnt=head.learnt(),
         measures=measures_of(snapshot),
         rivals=baselines_of(snapshot),
-        statement=standing.statement(),
-        checks=checked_precision(standing),
+        statement=scorer.statement(),
+        checks=checked_precision(scorer),
         reliability=reliability_of(snapshot),
         loss=search_loss_of(snapshot),
         tags=tag_figures(snapshot),
-        examples=_examples(standing),
+        examples=_examples(scorer),
         skipped=snapshot.catalog.skipped(),
         most_skipped=MOST_SKIPPED_SHOWN,
     )
 
 
-def _examples(standing: Standing) -> list[dict[str, Any]]:
-    catalog, snapshot = standing.catalog, standing.head.snapshot
+def _examples(scorer: Scorer) -> list[dict[str, Any]]:
+    catalog, snapshot = scorer.catalog, scorer.head.snapshot
     thumbnails = snapshot[Thumbnails].by_sha256() if Thumbnails in snapshot else {}
     rows, vocabulary, examples = example_rows(catalog), catalog.vocabulary, []
     if not len(rows):
         return []
-    votes = (
-        HeldOut(standing.head).votes_of(rows) if HeldOutVotes in snapshot else snapshot[Votes].of_rows(rows)
+    votes = HeldOut(scorer.head).votes_of(rows) if HeldOutVotes in snapshot else snapshot[Votes].of_rows(rows)
+    all_chances = dense.scores(
+        votes, scorer.calibration.of(snapshot[Votes].remoteness.take(rows), lambda *_: np.zeros((), bool))
     )
-    all_chances = dense.scores(votes, standing.probabilities.of_rows(rows, is_given=True))
     for row, chances, best in zip(rows, all_chances, best_tags(all_chances, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(

@@ -77,10 +77,10 @@ def test_a_writer_that_is_overtaken_writes_again(collection, monkeypatch):
     collection.run()
     tables, waiting = current._tables, [("019.jpg", "sea", "accept")]
 
-    def overtaken(standing):
+    def overtaken(scorer):
         if waiting:
             collection.stored.decide([waiting.pop()])
-        return tables(standing)
+        return tables(scorer)
 
     monkeypatch.setattr(current, "_tables", overtaken)
     collection.stored.decide([("009.jpg", "sea", "accept")])

@@ -77,7 +77,7 @@ def test_only_a_copy_gets_its_originals_tags(collection):
     assert snapshot[Votes].originals.take(rows).tolist() == [original, -1]
     found = newcomers.describe(snapshot, {}, names, lambda name: (collection.images / name).read_bytes())
     as_new = newcomers.as_images(collection.head, found.vectors)
-    assert answers.now().probabilities.originals_of(as_new).tolist() == [original, -1]
+    assert answers.now().copies.originals_of_new(as_new).tolist() == [original, -1]
 
 
 def test_a_version_without_miniatures_confirms_on_the_files(collection, tmp_path, client):

@@ -70,11 +70,11 @@ def test_stretches_and_their_ceilings_change_no_result(cloud, monkeypatch):
 
 
 def test_no_probability_passes_the_ceiling_of_its_strip(cloud, monkeypatch):
-    standing = answers_of(cloud, monkeypatch, 1)[0].now()
-    stored, rows, n_passed_over = standing.head.snapshot[votes.Votes], np.arange(4500), 0
-    for tag_id in range(len(standing.tags)):
-        ceilings = most_chances(standing, tag_id)
-        chances = standing.chances(stored.at(np.array([tag_id]), rows)[0], rows, tag_id)
+    scorer = answers_of(cloud, monkeypatch, 1)[0].now()
+    stored, rows, n_passed_over = scorer.head.snapshot[votes.Votes], np.arange(4500), 0
+    for tag_id in range(len(scorer.tags)):
+        ceilings = most_chances(scorer, tag_id)
+        chances = scorer.of_pairs(stored.at(np.array([tag_id]), rows)[0], rows, tag_id)
         assert (chances <= ceilings[stored.strips.of(rows)]).all()
         n_passed_over += np.count_nonzero(ceilings < 0.25)
     assert n_passed_over > len(stored.strips)
@@ -83,8 +83,8 @@ def test_no_probability_passes_the_ceiling_of_its_strip(cloud, monkeypatch):
 def test_a_lesson_from_the_highest_votes_has_the_prior_of_a_small_collection(cloud, monkeypatch):
     def lesson_of():
         answers = answers_of(cloud, monkeypatch, 1)[0]
-        standing, teacher = answers.now(), answers._teacher
-        return teacher.lesson(teacher.subject(standing.tally, answers.tag_id("t7")), standing.probabilities)
+        scorer, teacher = answers.now(), answers._teacher
+        return teacher.lesson(teacher.subject(scorer.tally, answers.tag_id("t7")), scorer.calibration)
 
     small = lesson_of()
     monkeypatch.setattr(Space, "is_small", False)

@@ -161,7 +161,7 @@ def test_own_vectors_are_taught_among_the_neighbours_in_a_large_collection(
     for collection in (stored, tagprop.StoredCollection(tmp_path / "store")):
         finds = [hit["path"] for hit in collection.search(["heron"], 600) if not hit["tagged"]][:15]
         assert sum("heron" in begun.truth[path] for path in finds) >= 12
-    assert 100 < len(stored._answers.now().lessons[len(OTHERS)].rows) < 400
+    assert 100 < len(stored._answers.now().lesson(len(OTHERS)).rows) < 400
 
 
 def test_a_tag_is_renamed_and_merged_at_once_and_in_the_next_run_and_both_are_undone(things):

@@ -30,10 +30,11 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 def _count(head: Head, rows: Array) -> Array:
     (votes, remote), truth = head.votes_apart(rows), head.snapshot.catalog.at(rows).truth
-    probabilities, is_tagged = Probabilities.of_run(head), np.zeros(len(rows), bool)
+    probabilities = Probabilities.of_run(head)
     counts = [
         reliability.counts(
-            dense.scores(votes[slab], probabilities.of(remote[slab], is_tagged)), truth[slab].toarray()
+            dense.scores(votes[slab], probabilities.of(remote[slab], lambda *_: np.zeros((), bool))),
+            truth[slab].toarray(),
         )
         for slab in dense.slabs(np.arange(len(rows)), votes.shape[1])
     ]

@@ -12,7 +12,7 @@ from tagprop.heads.head import Head
 from tagprop.heads.registry import open_head
 from tagprop.jobs.sharing import as_base
 from tagprop.query.proposals import SCHEMA, Proposals
-from tagprop.query.standing import Standing
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import ProposalsSummary, ProposalTable, Votes
 from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import Part
@@ -44,5 +44,5 @@ def write_proposals(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | No
 
 
 def _propose(head: Head, part: Part, row_range: slice) -> None:
-    tables = Proposals(Standing.of_run(head), TAGS_PER_IMAGE).tables(row_range)
+    tables = Proposals(Scorer.of_run(head), TAGS_PER_IMAGE).tables(row_range)
     ProposalTable.write_file(part, pa.concat_tables([SCHEMA.empty_table(), *tables]))

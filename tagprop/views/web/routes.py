@@ -245,8 +245,8 @@ def decisions(answers: Current) -> HTMLResponse:
 @router.get("/overview")
 def overview(answers: Current) -> HTMLResponse:
     snapshot, runs = answers.snapshot, history.past_runs(answers.snapshot.store, RUNS_SHOWN)
-    links, standing = next((run.links for run in runs[::-1] if run.links), {}), answers.now()
-    names = dict(zip(answers.catalog.vocabulary, standing.tags, strict=False))
+    links, scorer = next((run.links for run in runs[::-1] if run.links), {}), answers.now()
+    names = dict(zip(answers.catalog.vocabulary, scorer.tags, strict=False))
     return _page_of(
         answers,
         "overview",
@@ -255,7 +255,7 @@ def overview(answers: Current) -> HTMLResponse:
         measures=measures_of(snapshot),
         rivals=baselines_of(snapshot),
         checks=answers.checked_precision(),
-        statement=standing.statement(),
+        statement=scorer.statement(),
         loss=search_loss_of(snapshot),
         tags=[row | {"tag": names[row["tag"]]} for row in tag_figures(snapshot)],
         runs=runs[::-1],

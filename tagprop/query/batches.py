@@ -1,0 +1,95 @@
+"""What the scorer needs to know of some images, besides their votes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.heads.head import Images
+from tagprop.model.calibration import remoteness
+from tagprop.query.copies import Copies
+from tagprop.query.lessons import Lesson
+from tagprop.query.space import Vectors
+from tagprop.store.artifacts.rows import Rows
+from tagprop.store.artifacts.votes import Votes
+from tagprop.store.snapshot import Snapshot
+
+
+class Batch(Protocol):
+    """The arrays have an entry for each image, and `images` are positions in them."""
+
+    @property
+    def remoteness(self) -> Array: ...
+
+    @property
+    def originals(self) -> Array: ...
+
+    def lack(self, images: Any, tag_ids: Any) -> Array:
+        """Whether the owner has tagged an image, but not with that tag. The two broadcast together."""
+
+    def refined(self, lesson: Lesson, images: Array, probabilities: Array) -> Array:
+        """The model's probabilities of a taught tag, as its lesson has them."""
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    """Rows of the catalog, which ascend."""
+
+    snapshot: Snapshot
+    copies: Copies
+    rows: Array
+
+    @cached_property
+    def remoteness(self) -> Array:
+        return self.snapshot[Votes].remoteness.take(self.rows)
+
+    @cached_property
+    def originals(self) -> Array:
+        return self.copies.originals_at(self.rows)
+
+    def lack(self, images: Any, tag_ids: Any) -> Array:
+        images, tag_ids = np.broadcast_arrays(images, tag_ids)
+        lack = np.asarray(self._labelled.training[images])
+        if lack.any():
+            lack[lack] = ~self._labelled.truth[images[lack], tag_ids[lack]]
+        return lack
+
+    def refined(self, lesson: Lesson, images: Array, probabilities: Array) -> Array:
+        """In a large collection, the rows that the lesson leaves keep the model's."""
+        known, of_known = lesson.at(self.rows[images])
+        refined = probabilities.copy()
+        refined[known] = of_known
+        return refined
+
+    @cached_property
+    def _labelled(self) -> Rows:
+        return self.snapshot.catalog.at(self.rows)
+
+
+@dataclass(frozen=True)
+class NewBatch:
+    """Images that are not in the collection."""
+
+    snapshot: Snapshot
+    copies: Copies
+    images: Images
+
+    @cached_property
+    def remoteness(self) -> Array:
+        return remoteness(self.images.neighbourhoods)
+
+    @cached_property
+    def originals(self) -> Array:
+        return self.copies.originals_of_new(self.images)
+
+    def lack(self, images: Any, tag_ids: Any) -> Array:
+        return np.zeros((), bool)
+
+    def refined(self, lesson: Lesson, images: Array, probabilities: Array) -> Array:
+        return lesson.of_images([matrix[images] for matrix in self._vectors], probabilities)
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        return list(map(self.images.reading(), range(len(self.snapshot.manifest.descriptors))))

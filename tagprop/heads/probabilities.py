@@ -129,14 +129,7 @@ class Probabilities:
     def votes_of(self, checks: Sequence[Check]) -> tuple[Array, Array, Array]:
         """The vote, the row and the tag id of each check. No stored vote owes anything to its own answer."""
         rows, tag_ids = (np.array(column) for column in list(zip(*checks, strict=True))[:2])
-        votes, stored = np.zeros(len(rows)), self.head.snapshot[Votes]
-        for in_stretch in stored.stretches.group(np.unique(rows)):
-            here = np.isin(rows, in_stretch)
-            for wanted in dense.slabs(np.unique(tag_ids[here]), stored.bands.block_rows):
-                among = here & np.isin(tag_ids, wanted)
-                positions = np.searchsorted(wanted, tag_ids[among]), np.searchsorted(in_stretch, rows[among])
-                votes[among] = stored.at(wanted, in_stretch)[positions]
-        return votes, rows, tag_ids
+        return self.head.snapshot[Votes].of_pairs(rows, tag_ids), rows, tag_ids
 
 
 def odds_of(chances: Array) -> Array:

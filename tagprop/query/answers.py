@@ -56,7 +56,7 @@ class Answers:
     def now(self) -> Scorer:
         tally, last = self.review.current(), self._scorer
         if last is None or last.tally is not tally:
-            answered = tally.reviewed.checks
+            answered = [check for check in tally.reviewed.checks if check.tag_id < tally.n_modelled]
             is_kept = last is not None and last.calibration.checks == answered
             calibration = last.calibration if last and is_kept else Probabilities(self._head, answered)
             last = Scorer(calibration, self._copies, tally.tags, tally.merged, tally, self._teacher)

@@ -43,14 +43,14 @@ def above_the_line(scorer: Scorer, least: float) -> list[tuple[int, int]]:
 
 
 def _undecided(scorer: Scorer, rows: Array, least: float = 0) -> list[Array]:
-    """As `Proposals.entries`, less the checks that wait, and the tags that no run has seen yet."""
+    """As `Proposals.entries`, less the accepted tags and the checks that wait."""
     proposals = Proposals(scorer, TAGS_AN_IMAGE, min_precision=least, only_rows=rows)
     if not (slabs := list(proposals.entries())):
         return []
     columns = list(map(np.concatenate, zip(*slabs, strict=True)))
     (rows, tag_ids, _, ranks, _), n_tags = columns, len(scorer.tags)
     asked = [check.row * n_tags + check.tag_id for check in scorer.reviewed.waiting]
-    is_kept = (ranks > 0) & (tag_ids < scorer.n_modelled) & ~np.isin(rows * n_tags + tag_ids, asked)
+    is_kept = (ranks > 0) & ~np.isin(rows * n_tags + tag_ids, asked)
     return [column[is_kept] for column in columns] if is_kept.any() else []
 
 

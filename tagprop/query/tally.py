@@ -40,7 +40,7 @@ class Tally:
             done[row], is_test = verdicts.done, catalog.test[row]
             checks = [Check(row, *rest) for rest in checks_of(verdicts, self.vocabulary) if not is_test]
             if checks or row in drawn:
-                drawn[row] = [check for check in checks if check.tag_id < self.n_modelled]
+                drawn[row] = checks
             asked, seen = {check.tag_id for check in checks}, self.vocabulary.decided(verdicts.tags.values())
             decided = dict.fromkeys(self.vocabulary.ids_of(verdicts.unseen.values()), True) | seen
             entries += [
@@ -95,7 +95,9 @@ class Tally:
     def reviewed(self) -> Reviewed:
         drawn = [check for checks in self.drawn.values() for check in checks]
         answered = sorted(check for check in drawn if check.right is not None)
-        waiting = [check for check in drawn if check.right is None and not self.done[check.row]]
+        in_use = set(filter(self.is_in_use, {check.tag_id for check in drawn}))
+        unanswered = (check for check in drawn if check.right is None)
+        waiting = [check for check in unanswered if check.tag_id in in_use and not self.done[check.row]]
         holds = self.columns["holds"]
         return Reviewed(self._matrix(holds), self._matrix(~holds), self.done, answered, waiting)
 

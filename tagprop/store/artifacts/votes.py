@@ -10,6 +10,7 @@ from pydantic import Field
 from scipy import sparse
 
 from tagprop.compiled import Array
+from tagprop.model import dense
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import ArrayField, Artifact, Record
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
@@ -108,6 +109,17 @@ class VoteTable(Partitioned[SomeSummary]):
             firsts = (np.arange(len(tag_ids)) - number) * piece.summary.block_rows
             band.ravel()[np.repeat(firsts, lengths) + stored_rows] = values
             votes[:, positions] = band[:, within]
+        return votes
+
+    def of_pairs(self, rows: Array, tag_ids: Array) -> Array:
+        """The vote of each pair of a row and a tag, in any order. It is 0 for a tag newer than the run."""
+        votes, is_stored = np.zeros(len(rows)), tag_ids < self.summary.n_tags
+        for in_stretch in self.stretches.group(np.unique(rows[is_stored])):
+            here = is_stored & np.isin(rows, in_stretch)
+            for wanted in dense.slabs(np.unique(tag_ids[here]), self.bands.block_rows):
+                among = here & np.isin(tag_ids, wanted)
+                positions = np.searchsorted(wanted, tag_ids[among]), np.searchsorted(in_stretch, rows[among])
+                votes[among] = self.at(wanted, in_stretch)[positions]
         return votes
 
     def _in_bands(self, rows: Array) -> Iterator[tuple[Self, int, Array, Array]]:

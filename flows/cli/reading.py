@@ -89,6 +89,8 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
     print()
     shown = [[row["tag"], row["trust"], row["examples"]] for row in state["tags"][:_TAGS_SHOWN]]
     show_table(["Tag", "Trust", "Examples"], shown, text_columns=2)
+    if any(row["trust"] == "few events" for row in state["tags"][:_TAGS_SHOWN]):
+        print('"few events": given in only one or two events, such as trips, so untested on others.')
     if len(state["tags"]) > len(shown):
         print(f"The report and --json have the other {len(state['tags']) - len(shown):,} tags.")
     print()

@@ -125,11 +125,30 @@ class BlendHead(Head):
         return has_its_names and bool(np.isin(landmarks, later.catalog.ids).all())
 
     def votes(self, images: Images) -> sparse.csr_array:
+        return self._votes(images)
+
+    def event_sample(self) -> Array:
+        """The regression's landmarks, among which it can be solved without each event at little cost."""
+        catalog = self.snapshot.catalog
+        rows = catalog.find(self._stored.landmarks.whole())[1] if self._has_regression else np.empty(0, int)
+        return rows[catalog.training[rows]]
+
+    def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
+        strength, gains = (
+            self.summary.parameters["ridge"],
+            self.summary.parameters["name_gain"] * self._name_trust,
+        )
+        predicted = regression.without_own_event(
+            self.snapshot, self._shares, strength, gains, images.ids, events
+        )
+        return self._votes(images, predicted)
+
+    def _votes(self, images: Images, predicted: Array | None = None) -> sparse.csr_array:
         order, blocks = (
             [np.empty(0, int)],
             [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)],
         )
-        for rows, inputs in self._inputs(images):
+        for rows, inputs in self._inputs(images, predicted):
             order.append(rows)
             blocks.append(self._blend.votes(inputs))
         return sparse.vstack(blocks, "csr")[np.argsort(np.concatenate(order))]
@@ -187,8 +206,11 @@ class BlendHead(Head):
             odds.odds_of(coefficients, blend.evidence_of(votes), self.frequencies[tag_ids])
         )
 
-    def _inputs(self, images: Images) -> Iterator[tuple[Array, Array]]:
-        """Positions among the images, a few at a time, with their inputs as 3 × images × tags."""
+    def _inputs(self, images: Images, predicted: Array | None = None) -> Iterator[tuple[Array, Array]]:
+        """Positions among the images, a few at a time, with their inputs as 3 × images × tags.
+
+        `predicted`, as images × tags, takes the place of the stored regression.
+        """
         ids, weights = images.neighbourhoods.ids, self.neighbour_weights(images)
         positions, labels = self.snapshot.catalog.labels_of(ids[weights > 0])
         voters, n_tags = (weights[weights > 0], (np.nonzero(weights)[0], positions)), labels.shape[1]
@@ -199,7 +221,7 @@ class BlendHead(Head):
             if names:
                 seen = tag_names.seen(self.snapshot, read)
                 nearest = names.nearest(seen)
-            if self._has_regression:
+            if self._has_regression and predicted is None:
                 features = regression.open_landmarks(self.snapshot, self._shares).features(read, len(batch))
             for fit in np.unique(fits).tolist():
                 for slab in dense.slabs(np.flatnonzero(fits == fit), n_tags):
@@ -207,12 +229,14 @@ class BlendHead(Head):
                     if names:
                         inputs[0] = names.scores(seen.vectors[slab], nearest[slab])
                     inputs[1] = by_neighbours[batch[slab]].toarray()
-                    if self._has_regression:
+                    if predicted is not None:
+                        inputs[2] = predicted[batch[slab]]
+                    elif self._has_regression:
                         digest = self.summary.parameters["coefficients"]
                         coefficients = regression.open_coefficients(self._stored, fit, digest)
                         inputs[2] = features[slab].astype(np.float32) @ coefficients
-                    if names and (gain := self.summary.parameters["name_gain"]):
-                        inputs[2] += gain * self._name_trust * names.matches(seen.vectors[slab])
+                        if names and (gain := self.summary.parameters["name_gain"]):
+                            inputs[2] += gain * self._name_trust * names.matches(seen.vectors[slab])
                     yield batch[slab], inputs
 
     def _fits_for(self, ids: Array) -> Array:

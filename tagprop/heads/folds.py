@@ -87,15 +87,25 @@ def keep_apart(snapshot: Snapshot, rows: Array, neighbourhoods: Neighbourhoods) 
     """Where the snapshot has folds, each row's near-duplicates leave its neighbours, and others move up."""
     if Folds not in snapshot:
         return neighbourhoods
-    (ids, distances), twins = neighbourhoods, _twins(snapshot[Folds], snapshot.catalog)
-    with_twins, positions = shared_positions(snapshot.catalog.at(rows).ids, twins.ids)
-    neighbour_groups = np.full((len(with_twins), ids.shape[1]), -1)
-    found, neighbour_positions = shared_positions(ids[with_twins].ravel(), twins.ids)
-    neighbour_groups.flat[found] = twins.groups[neighbour_positions]
-    barred = np.zeros(ids.shape, bool)
-    barred[with_twins] = neighbour_groups == twins.groups[positions, None]
+    groups = near_duplicate_groups(snapshot, snapshot.catalog.at(rows).ids)
+    is_grouped, barred = groups >= 0, np.zeros(neighbourhoods.ids.shape, bool)
+    of_neighbours = near_duplicate_groups(snapshot, neighbourhoods.ids[is_grouped])
+    barred[is_grouped] = of_neighbours == groups[is_grouped, None]
+    return without_neighbours(neighbourhoods, barred)
+
+
+def near_duplicate_groups(snapshot: Snapshot, ids: Array) -> Array:
+    """The group of each id, in any shape, or −1 for an image that has no near-duplicate."""
+    twins, groups = _twins(snapshot[Folds], snapshot.catalog), np.full(ids.shape, -1)
+    found, positions = shared_positions(ids.ravel(), twins.ids)
+    groups.flat[found] = twins.groups[positions]
+    return groups
+
+
+def without_neighbours(neighbourhoods: Neighbourhoods, barred: Array) -> Neighbourhoods:
+    """The barred neighbours, as images × K, leave empty places at the end."""
     if not barred.any():
         return neighbourhoods
-    order = np.argsort(barred, axis=1, kind="stable")
+    (ids, distances), order = neighbourhoods, np.argsort(barred, axis=1, kind="stable")
     ids = np.take_along_axis(np.where(barred, -1, ids), order, axis=1)
     return Neighbourhoods(ids, np.take_along_axis(distances, order[:, :, None], axis=1))

@@ -30,6 +30,8 @@ from tagprop.store.pieces import Part
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
 
+EVENT_SAMPLE_IMAGES = 5000
+
 Read = Callable[[int], Array]  # Gives some images' vectors, for the descriptor at a position.
 
 
@@ -217,6 +219,18 @@ class Head(ABC):
         """The votes and the remoteness of `images_apart`."""
         images = self.images_apart(rows)
         return self.votes(images), remoteness(images.neighbourhoods)
+
+    def event_sample(self) -> Array:
+        """The training rows, ascending, on which the head is tried with whole events left out."""
+        catalog = self.snapshot.catalog
+        return catalog.sample(catalog.training, EVENT_SAMPLE_IMAGES)
+
+    def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
+        """The votes of the `event_sample`, whose neighbours are all from other events.
+
+        A head that also learns from other images than the neighbours must leave each image's event out.
+        """
+        return self.votes(images)
 
     def all_logits(self, votes: sparse.csr_array) -> Array:
         return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))

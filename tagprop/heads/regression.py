@@ -112,6 +112,24 @@ def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> 
     }
 
 
+def without_own_event(
+    snapshot: Snapshot, shares: tuple[float, ...], strength: float, gains: Array, ids: Array, events: Array
+) -> Array:
+    """Images × tags: for some of the landmarks, the regression on those of them that are in other events."""
+    rows, positions = (
+        snapshot.catalog.find(ids)[1],
+        np.searchsorted(open_landmarks(snapshot, shares).ids, ids),
+    )
+    kernel = _among_landmarks(snapshot, shares, None)[np.ix_(positions, positions)]
+    labels, prior = (
+        snapshot.catalog.at(rows).truth.toarray().astype(np.float32),
+        _prior(snapshot, gains, rows),
+    )
+    return labels - ridge.group_residuals(
+        kernel, labels if prior is None else labels - prior, events, strength
+    )
+
+
 def even_shares(by_fold: list[Array], n_threads: int) -> list[tuple[int, Array]]:
     """Each fold's rows, cut where one thread's equal part of them all would end. The largest come first."""
     starts = np.cumsum([0, *map(len, by_fold)])

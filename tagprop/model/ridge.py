@@ -111,6 +111,19 @@ class LeftOut:
         return self._vectors @ (inverse[:, None] * turned) / (self._squares @ inverse)[:, None]
 
 
+def group_residuals(kernel: Array, targets: Array, groups: Array, ridge: float) -> Array:
+    """Images × tags: what the regression misses at each image, when the image's whole group is left out.
+
+    With G the inverse of the regularised kernel, a group g has the residuals inv(G[g, g]) (G targets)[g]. So
+    one inverse serves every group. Groups are numbered from 0.
+    """
+    inverse = linalg.inv(kernel + ridge * np.eye(len(kernel)), overwrite_a=True, check_finite=False)
+    residuals = inverse @ targets
+    for members in np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]):
+        residuals[members] = np.linalg.solve(inverse[np.ix_(members, members)], residuals[members])
+    return residuals
+
+
 def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answers) -> Array:
     """The coefficients, as landmarks × tags. All tags share one factorisation, which answers then update."""
     factor = _factorised(moments.gram, among_landmarks, ridge)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tagprop.errors import InputError
 from tagprop.heads.completeness import is_partial
+from tagprop.heads.events import has_events
 from tagprop.heads.registry import open_head
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
@@ -16,12 +17,16 @@ from tagprop.query.health import current_failure
 from tagprop.query.scorer import Scorer
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
+from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.manifest import NOT_RECORDED, Manifest
 from tagprop.store.snapshot import Snapshot
 
 _RUNS_SHOWN = 20
-_OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust")
+_OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust", "events", "event_map")
 LEAST_MEASURED = 5
+MIN_EVENTS = 3  # In fewer, a tag that is seen cannot be told from one that names the occasion.
+# A large collection's events are left out among a sample, where a tag needs this many examples to be learnt.
+_MIN_SAMPLED_EXAMPLES = 20
 _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
@@ -103,24 +108,47 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     measured, n_examples = {row["word"]: row for row in rows}, catalog.examples.sum(axis=0).tolist()
     name_trust = dict(enumerate(open_head(snapshot).learnt().name_trust))
+    by_events = _event_figures(snapshot)
     figures = [
         {
             "tag": tag,
             "examples": n_examples[tag_id],
             "name_trust": name_trust.get(tag_id),
+            **by_events.get(tag_id, {}),
             **measured.get(tag_id, {}),
         }
         for tag_id, tag in enumerate(catalog.vocabulary)
     ]
-    lower_bound = measures_of(snapshot)["lower_bound"]
-    return sorted(
-        (row | {"trust": _trust(row, lower_bound)} for row in figures), key=lambda row: -row["examples"]
-    )
+    lacks_tags, has_test_split = is_partial(snapshot), snapshot[Evaluation].summary.measured_on == "test"
+    for row in figures:
+        row["trust"] = _trust(row, lacks_tags, has_test_split)
+    return sorted(figures, key=lambda row: -row["examples"])
 
 
-def _trust(figures: dict[str, Any], lower_bound: bool) -> str:
-    if figures.get("present", 0) < LEAST_MEASURED:
+def _event_figures(snapshot: Snapshot) -> dict[int, dict[str, Any]]:
+    """By tag id: the events that have examples, and the average precision with whole events left out."""
+    if not has_events(snapshot):
+        return {}
+    figures: list[dict[str, Any]] = [{"events": count} for count in snapshot[Events].summary.by_tag]
+    if EventVotes in snapshot:
+        held_out = snapshot[EventVotes].summary
+        is_sample = 2 * held_out.rows < snapshot.catalog.n_references
+        for row, present, precision in zip(
+            figures, held_out.present, held_out.average_precision, strict=True
+        ):
+            if present >= (_MIN_SAMPLED_EXAMPLES if is_sample else LEAST_MEASURED):
+                row["event_map"] = precision
+    return dict(enumerate(figures))
+
+
+def _trust(figures: dict[str, Any], lacks_tags: bool, has_test_split: bool) -> str:
+    if "event_map" not in figures and figures.get("present", 0) < LEAST_MEASURED:
         return "unmeasured" if figures["examples"] else "name only" if figures["name_trust"] else "no example"
-    if figures["map"] >= _FAIR:
-        return "good" if figures["map"] >= _GOOD else "fair"
+    if 0 < figures.get("events", 0) < MIN_EVENTS:
+        return "few events"
+    precision = figures["event_map"] if "event_map" in figures else figures["map"]
+    if precision >= _FAIR:
+        return "good" if precision >= _GOOD else "fair"
+    # Only training images are taken to lack true tags, which then count as mistakes.
+    lower_bound = lacks_tags and ("event_map" in figures or not has_test_split)
     return "unmeasured" if lower_bound else "poor"

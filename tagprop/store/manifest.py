@@ -11,6 +11,7 @@ from tagprop.store.artifacts.base import Artifact, Record, raised_versions
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, SegmentRows
 from tagprop.store.artifacts.evaluation import Baselines, Evaluation, Reliability, SearchLoss, Thumbnails
+from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNames
 from tagprop.store.artifacts.neighbours import Candidates, Cells, Centroids, Folds, Neighbours, Sketcher
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTable, Votes
@@ -175,6 +176,8 @@ class Manifest(Entry):
     neighbours: Annotated[str, Neighbours] = ""
     tag_names: Annotated[str, TagNames] = ""
     model: Annotated[str, FittedModel] = ""
+    events: Annotated[str, Events] = ""
+    event_votes: Annotated[str, EventVotes] = ""
     calibration: Annotated[str, FittedCalibration] = ""
     votes: Annotated[str, Votes] = ""
     corrections: Annotated[str, Corrections] = ""

@@ -17,6 +17,7 @@ _TRUSTS = {
     "Trust the best proposals of:": ("good",),
     "Look over those of:": ("fair",),
     "Not to be trusted until they are taught:": ("poor",),
+    "Given in only one or two events, such as trips, so untested on others:": ("few events",),
     "Too few images to tell:": ("unmeasured", "name only", "no example"),
 }
 

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+from tagprop.heads.event_votes import hold_out_events
+from tagprop.heads.events import assign_events
 from tagprop.heads.probabilities import Probabilities
 from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
@@ -13,7 +15,8 @@ from tagprop.store.manifest import Manifest
 
 
 def predict(context: Context, draft: Manifest) -> Manifest:
-    store, cluster, head = context.store, context.cluster, open_head(context.open(draft))
+    store, cluster = context.store, context.cluster
+    head = open_head(hold_out_events(cluster, open_head(assign_events(context.open(draft)))))
     catalog, digest = head.snapshot.catalog, head.summary.digest
     calibration = store.artifact_for(
         FittedCalibration, digest, draft.search_key(), catalog.training_key, *head.calibration_inputs()

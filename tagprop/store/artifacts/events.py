@@ -1,0 +1,32 @@
+"""Artifacts of events: the one that each image belongs to, and votes that owe nothing to an image's own."""
+
+from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.artifacts.votes import VotesSummary, VoteTable
+
+
+class EventsSummary(Record):
+    n_tagged: int  # The events that have a training image. With 0 there are no events, and no arrays.
+    by_tag: list[int] = []  # The number of events in which each tag has an example.
+
+
+class Events(Artifact[EventsSummary]):
+    """The arrays have an entry for each row of the catalog."""
+
+    kind = "events"
+    events = ArrayField()  # A number, or −1 for an image that belongs to no event.
+    is_new = ArrayField()  # Whether the image's event has no training image.
+
+
+class EventVotesSummary(VotesSummary):
+    present: list[int]  # For each tag, how many of these images have it.
+    average_precision: list[float]  # For each tag, and 0 where none has it.
+
+
+class EventVotes(VoteTable[EventVotesSummary]):
+    """For a sample of the training images, the votes that each would have if its event were untagged."""
+
+    kind = "event-votes"
+    made_from = (FittedModel, Events)
+    ids = ArrayField()
+    remoteness = ArrayField()

@@ -1,0 +1,72 @@
+"""A trip that nobody has tagged yet must not be judged by folds that split the tagged trips."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from helpers import in_process
+from tagprop.heads.events import in_new_event
+from tagprop.store import upkeep
+from things import SIDE, WORDS, Things, direction
+
+PLACES = ["alba", "bhutan", "chile", "denmark", "england"]
+THINGS, IMAGES_A_TRIP = WORDS[:6], 40
+
+
+class Trips(Things):
+    """Each trip has a look of its own, and its place as a tag. England is untagged, and looks like Alba."""
+
+    def __init__(self, folder, client, name_of):
+        super().__init__(folder, client, 0)
+        random = np.random.default_rng(0)
+        for trip, place in enumerate(PLACES):
+            look = direction(f"{place} look")
+            if place == "england":
+                look = direction("alba look") + look / 2
+            for number in range(IMAGES_A_TRIP):
+                name, tags = name_of(trip, number), random.choice(THINGS, 2, replace=False).tolist()
+                vector = sum(map(direction, tags)) + look + random.normal(scale=0.1, size=SIDE**2)
+                pixels = np.clip(128 + 90 * vector, 0, 255).astype(np.uint8).reshape(SIDE, SIDE)
+                (self.images / name).parent.mkdir(exist_ok=True)
+                Image.fromarray(pixels).save(self.images / name)
+                self.truth[name] = [*tags, place]
+                self.rows[name] = (self.truth[name] * (trip < 4), "train" if number < 30 else "test")
+        self.words.write_text("\n".join(THINGS))
+
+    def of_trip(self, place):
+        return {name for name, tags in self.truth.items() if place in tags}
+
+
+def dated(trip, number):
+    return f"201{trip}-05-{10 + number // 4}-{number}.png"
+
+
+def in_folders(trip, number):
+    return f"trip {trip}/{number}.png"
+
+
+@pytest.fixture(
+    scope="module", params=[(dated, "sigma-kernel"), (in_folders, "sigma-ml")], ids=lambda p: p[1]
+)
+def trips(request, tmp_path_factory, client):
+    name_of, variant = request.param
+    trips = Trips(tmp_path_factory.mktemp("trips"), client, name_of)
+    trips.run(variant=variant, neighbours=100)
+    return trips
+
+
+def test_only_the_untagged_trip_is_a_new_event(trips):
+    catalog = trips.snapshot.catalog
+    rows = np.flatnonzero(in_new_event(trips.snapshot, np.arange(catalog.n_rows)))
+    assert set(catalog.first_paths(rows)) == trips.of_trip("england")
+    assert not upkeep.verify_version(trips.snapshot) and trips.run()["outcome"] == "unchanged"
+
+
+def test_a_place_is_not_trusted_though_its_test_images_are_all_found(trips):
+    tags = {row["tag"]: row for row in trips.stored.status()["tags"]}
+    for row in map(tags.get, PLACES[:4]):
+        assert row["map"] > 0.9 and row["event_map"] < 0.4
+        assert (row["events"], row["trust"]) == (1, "few events")
+    assert {(tags[thing]["events"], tags[thing]["trust"]) for thing in THINGS} == {(4, "good")}
+    assert "only one or two events" in in_process("status", "--store", trips.store)
+    assert "only one or two events" in (trips.store / "report.html").read_text()

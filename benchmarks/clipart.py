@@ -59,7 +59,10 @@ def prepare(folder: Path, one_in: int = 1) -> tuple[Path, Path]:
 
 def measure(folder: Path) -> dict[str, Any]:
     images, table = prepare(folder)
-    status = tagprop.run(tagprop.Settings(images=images, tags=table, store=folder / "clipart-store")).status()
+    settings = tagprop.Settings(
+        images=images, tags=table, store=folder / "clipart-store", descriptors="paper"
+    )
+    status = tagprop.run(settings).status()
     return {
         name: status[name]
         for name in ("images", "training", "test", "words", "measures", "skipped", "last_run")

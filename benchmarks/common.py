@@ -21,7 +21,8 @@ COREL = DATA / "corel5k"
 
 
 def corel_settings(store: Path, **more: Any) -> Any:
-    return tagprop.Settings(**{"images": COREL / "images", "tags": COREL / "tags.csv", "store": store} | more)
+    source = {"images": COREL / "images", "tags": COREL / "tags.csv", "store": store}
+    return tagprop.Settings(**source | {"descriptors": "paper"} | more)
 
 
 def corel_store(folder: Path) -> Snapshot:

@@ -34,7 +34,7 @@ def measure(folder: Path) -> dict[str, Any]:
             times.append(seconds(status=status))
         return min(times)
 
-    seconds(images, "--tags", COREL / "tags.csv")
+    seconds(images, "--tags", COREL / "tags.csv", "--descriptors", "paper")
     figures = {"no change": best(), "one file touched": best(before=next(images.rglob("*.jp*g")).touch)}
     images.rename(folder / "away")
     return figures | {"a missing folder": best(status=2)}

@@ -15,7 +15,16 @@ from .common import COREL, peak_memory, size_on_disk
 def measure(folder: Path) -> dict[str, Any]:
     store = folder / "corel"
     shutil.rmtree(store, ignore_errors=True)
-    command = ["run", COREL / "images", "--tags", COREL / "tags.csv", "--store", store]
+    command = [
+        "run",
+        COREL / "images",
+        "--tags",
+        COREL / "tags.csv",
+        "--store",
+        store,
+        "--descriptors",
+        "paper",
+    ]
     started = time.perf_counter()
     command = [sys.executable, "-m", "tagprop_flows.cli", *map(str, command)]
     with subprocess.Popen(command, stdout=sys.stderr) as process, peak_memory(process.pid) as peaks:

@@ -18,6 +18,7 @@ from prefect.types.entrypoint import EntrypointType
 from tagprop.errors import InputError, RunError, unknown
 from tagprop.jobs.notices import check_addresses
 from tagprop.jobs.pipeline import check_early
+from tagprop.jobs.planning.resolving import default_descriptors
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 from tagprop.store.records import fingerprint
@@ -43,6 +44,8 @@ def serve(config: Path) -> None:
             raise
         # After a reboot a share may come late, and that must not end a schedule that has worked.
         print(f"Warning: a run would fail now. {error}", file=sys.stderr)
+    if not settings.scheduler and (choice := default_descriptors(settings)[1]):
+        print(choice, file=sys.stderr)  # Now, since nobody watches the first run.
     hand_down(config)
     with _server(settings.prefect_port) as api:
         print(

@@ -52,6 +52,8 @@ def checkout(shared, tmp_path_factory):
         corel / "tags.csv",
         "--store",
         "corel5k-store",
+        "--descriptors",
+        "paper",
         cwd=folder,
         env=home,
     )

@@ -38,7 +38,8 @@ def demo(
         raise InputError(f"{store} holds something else. Give the demo a folder of its own with --store.")
     tell(f"This demo is synthetic: its images are drawn by a program, into {folder}.")
     images, table = write_collection(folder)
-    run_and_show(None, {"images": images, "tags": table, "store": store, "workers": workers})
+    flags = {"images": images, "tags": table, "store": store, "workers": workers}
+    run_and_show(None, flags | {"descriptors": None if published else "paper"})
     print(
         f"These measures are of synthetic images, and say nothing of photographs. Next, try:\n"
         f"  tagprop search boat sunset --store {store}"
@@ -54,7 +55,8 @@ def run(
         str | None,
         Option(
             metavar="NAMES",
-            help="{descriptor_sets}, none, some of the paper's 15, or encoders' models, with commas.",
+            help="{descriptor_sets}, none, some of the paper's 15, or encoders' models, with commas. "
+            "Default for a new store: fast where it is installed, else paper.",
         ),
     ] = None,
     vectors: Annotated[
@@ -129,7 +131,7 @@ def run(
         str | None, Option(metavar="DIR", help="Also sweep the variants and K into this folder.")
     ] = None,
 ) -> None:
-    """Learn from the tagged images or a list of words, and propose tags for the rest.
+    """Propose tags for the images: from those that have some, from your list, or from everyday words.
 
     The store remembers the source and the method, so later runs need only --store.
     """
@@ -146,7 +148,9 @@ def run(
 def _show_estimate(settings: "Settings", as_json: bool) -> None:
     from tagprop.jobs.planning.estimate import estimate
 
-    found = estimate(settings)
+    from ..progress import ConsoleObserver
+
+    found = estimate(settings, ConsoleObserver(settings.quiet))
     sizes, seconds = found.sizes, found.seconds | {"in all": sum(found.seconds.values())}
     if as_json:
         memory = {

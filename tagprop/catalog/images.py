@@ -6,13 +6,6 @@ from dataclasses import dataclass
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.collection.spelling import tag_key
 
-HOW_TO_BEGIN = (
-    "There is no tagged image to learn from, test images aside, and no list of words. To begin, put the "
-    "words that you want in a text file, one on each line, and run again with `--vocabulary words.txt "
-    "--descriptors fast`, or `--descriptors deep`. Or give a few images keywords in your photo tool, "
-    "name a table with --tags, or take the folders' names as tags with --folder-tags."
-)
-
 
 @dataclass(slots=True)
 class Image:

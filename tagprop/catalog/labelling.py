@@ -12,7 +12,7 @@ import pyarrow as pa
 from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.decisions.verdicts import Verdicts
 from tagprop.catalog.engine import Engine
-from tagprop.catalog.images import HOW_TO_BEGIN, Image, Sizes
+from tagprop.catalog.images import Image, Sizes
 from tagprop.catalog.rows import LABEL_SCHEMA, Labels, checks_of, labels_of
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.collection.thesaurus import Thesaurus
@@ -125,7 +125,10 @@ def _vocabulary_of(
     if vocabulary.too_rare and not vocabulary.tags:
         raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
     if not vocabulary.tags:
-        raise InputError(HOW_TO_BEGIN)
+        raise InputError(
+            "There is no tagged image to learn from, test images aside, and no word to tag with. Name a list "
+            "with --vocabulary, or exclude fewer tags."
+        )
     return vocabulary
 
 
@@ -167,6 +170,7 @@ def _summary_of(
         n_decisions=0,
         listed=vocabulary.listed,
         synonyms=vocabulary.thesaurus.synonyms,
+        has_everyday_words=vocabulary.thesaurus.has_everyday_words,
         done_tagged=[sha256 for (sha256, image), its_labels in pairs if its_labels.given and image.is_done],
         checks={sha256: checks for sha256, checks in answered.items() if checks},
     )

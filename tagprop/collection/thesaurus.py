@@ -17,6 +17,7 @@ class Thesaurus:
     synonyms: dict[str, str] = field(default_factory=dict)
     renamed: dict[str, str] = field(default_factory=dict)  # By the key of an earlier name: the one now.
     order: list[str] = field(default_factory=list)  # Tags that have had numbers, which others come after.
+    has_everyday_words: bool = False  # Whether `listed` holds the built-in list.
 
     @classmethod
     def of(cls, hierarchy: Hierarchy, words: Sequence[ListedWord], tags: Iterable[str]) -> "Thesaurus":

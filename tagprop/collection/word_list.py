@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 from tagprop.collection.grids.delimited import DELIMITERS, MOST_TITLE_ROWS, numbered_rows
 from tagprop.collection.grids.grid import column_key
@@ -58,6 +59,11 @@ def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
     if not words:
         raise InputError(f"{location} lists no words. Put one on each line.")
     return words
+
+
+def read_everyday_words() -> list[ListedWord]:
+    """The built-in list. None of its words has levels or synonyms."""
+    return read_word_list(Location(str(Path(__file__).with_name("everyday_words.txt"))), "utf-8")
 
 
 def _without_markup(text: str) -> str:

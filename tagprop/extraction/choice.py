@@ -8,7 +8,7 @@ from tagprop.extraction.encoders.protocol import short_name
 from tagprop.extraction.encoders.registry import chosen_models, presets
 from tagprop.settings import NONE, Remembered
 
-PAPER = "paper"
+PAPER, FAST = "paper", "fast"
 
 
 def set_names() -> list[str]:

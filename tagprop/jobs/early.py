@@ -85,5 +85,5 @@ def _training_tags(
 
     training = search(deadline)
     n_examples = Counter(chain.from_iterable(training.values()))
-    can_begin = (found.words and reads_text) or max(n_examples.values(), default=0) >= settings.min_count
+    can_begin = reads_text or max(n_examples.values(), default=0) >= settings.min_count
     return training if can_begin or time.monotonic() < deadline else search(math.inf)

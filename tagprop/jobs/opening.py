@@ -19,7 +19,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.full_disk import locked
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.memory import usual_worker_gb
-from tagprop.jobs.planning.resolving import resolve
+from tagprop.jobs.planning.resolving import default_descriptors, resolve
 from tagprop.settings import Remembered, Settings
 from tagprop.store import history, upkeep
 from tagprop.store.artifacts.base import raised_versions
@@ -53,6 +53,9 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
             cluster.check_reach("the store", lock.lease_location, also_later=False)
             cluster.check_reach("the store", store.marker)
             journal.record.links["Dask dashboard"] = cluster.client.dashboard_link
+            if choice := default_descriptors(given, cluster)[1]:
+                journal.note(choice)
+                settings = resolve(given, cluster)[0]
             previous, pieces = to_build_on(store), frozenset(store.piece_names())
             context = Context(settings, store, cluster, journal, lock, previous, folder, pieces_before=pieces)
             try:

@@ -48,7 +48,9 @@ def test_the_whole_flow_with_only_s3_in_common(
     store, logs = ("--store", bucket / "store"), tmp_path_factory.mktemp("logs")
     with dask_cluster(logs, env=s3, prefix=hiding(tmp_path)) as address:
         flags = ["--tags", bucket / "tags.csv", *store, "--scheduler", address, "--neighbours", 10]
-        result = cli("run", bucket / "images", *flags, env=prefect_api, cwd=tmp_path)
+        result = cli(
+            "run", bucket / "images", *flags, "--descriptors", "paper", env=prefect_api, cwd=tmp_path
+        )
         assert_same_scores(scores(bucket / "store"), scores(collection.store))
         (bucket / "images/009.jpg").remove()
         (bucket / "images/new [1].jpg").write((collection.images / "019.jpg").read_bytes() + b"\0")

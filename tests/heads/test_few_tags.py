@@ -234,7 +234,7 @@ def test_a_faulty_choice_records_nothing(finished, choice, message):
 def test_a_run_that_cannot_begin_says_what_helps(tmp_path, client):
     things = Things(tmp_path, client, 12)
     for settings, advice in (
-        ({"vocabulary": None}, "--vocabulary words.txt --descriptors fast"),
+        ({"vocabulary": None, "descriptors": "rgb"}, "built-in list"),
         ({"descriptors": "rgb"}, "reads text: use `--descriptors fast`"),
         ({"variant": "sigma-ml"}, "use `--variant sigma-kernel`"),
     ):

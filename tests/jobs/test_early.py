@@ -153,8 +153,8 @@ def test_a_portion_whose_tags_are_too_rare_does_not_end_the_run(things):
 
 
 def test_a_long_run_with_nothing_to_learn_from_says_so_early(things, counts):
-    with pytest.raises(tagprop.InputError, match=r"--vocabulary words\.txt"):
-        things.tag(0).run(early_minutes=AT_ONCE, vocabulary=None)
+    with pytest.raises(tagprop.InputError, match="--variant sigma-kernel"):
+        things.tag(0).run(early_minutes=AT_ONCE, vocabulary=None, variant="sigma-ml")
     assert counts()["embedded"] < N_IMAGES / 4
 
 

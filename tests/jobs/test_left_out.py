@@ -3,7 +3,7 @@
 import pytest
 
 import tagprop
-from helpers import sidecar
+from helpers import QUICK, sidecar
 from tagprop.collection.tag_limits import MAX_TAGS_AN_IMAGE
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.scan import listing
@@ -38,6 +38,8 @@ def test_a_run_refuses_an_image_with_too_many_rows_before_it_reads_any(collectio
     collection.save_table()
     with collection.table.open("a") as table:
         table.writelines(f"000.jpg,tag {number},train\n" for number in range(MAX_TAGS_AN_IMAGE))
-    settings = tagprop.Settings(images=collection.images, tags=collection.table, store=collection.store)
+    settings = tagprop.Settings(
+        images=collection.images, tags=collection.table, store=collection.store, **QUICK
+    )
     with pytest.raises(tagprop.InputError, match=r"the rows of 000\.jpg"):
         tagprop.run(settings, collection.client)

@@ -14,6 +14,10 @@ from tagprop.errors import InputError, RunError
 _PROGRESS_SECONDS = 5
 _REFUSALS = (400, 401, 403, 404, 410)
 _VISIBLE = "[!.]*"
+_WITHOUT_THE_HUB = (
+    "Or copy the model from another machine into a folder, and name that in --descriptors, as in "
+    "`fast:./model`. With tagged images, `--descriptors paper` needs no model."
+)
 
 
 def is_folder(model: str) -> bool:
@@ -95,12 +99,14 @@ def _explained(model: str) -> Iterator[None]:
         is_refused = any(getattr(response, "status_code", 0) in _REFUSALS for response in responses)
         problem = f"Cannot get the model {model} from Hugging Face: {first_line(cause).rstrip('.')}."
         if is_refused or isinstance(error, HFValidationError):
-            raise InputError(f"{problem} Check its name, and set HF_TOKEN if it is not public.") from None
+            advice = "Check its name, and set HF_TOKEN if it is not public."
+            raise InputError(f"{problem} {advice} {_WITHOUT_THE_HUB}") from None
         if constants.HF_HUB_OFFLINE:
-            raise InputError(f"{problem} It is not cached, so run once without HF_HUB_OFFLINE.") from None
+            advice = "It is not cached, so run once without HF_HUB_OFFLINE."
+            raise InputError(f"{problem} {advice} {_WITHOUT_THE_HUB}") from None
         raise RunError(
             f"{problem} Check the connection and the free space in {constants.HF_HUB_CACHE}, and run again. "
-            "Or copy the model from another machine into a folder, and name that in --descriptors."
+            f"{_WITHOUT_THE_HUB}"
         ) from None
 
 

@@ -1,8 +1,12 @@
 """What a run can do with few tagged images or none, and what it says where it cannot."""
 
+import shlex
+
 import numpy as np
 
 from tagprop.errors import InputError
+from tagprop.extraction.choice import FAST
+from tagprop.extraction.encoders.fast import encoder as fast
 from tagprop.heads.registry import head_of
 from tagprop.model.variants import READS_NAMES
 from tagprop.settings import Settings
@@ -15,8 +19,17 @@ _ENOUGH_TO_FIT_ON = 100
 
 def check_beginning(settings: Settings, has_examples: bool, reads_text: bool) -> None:
     """Without an example, only the names can tell the tags apart."""
-    if not has_examples and (obstacle := _obstacle(settings, reads_text)):
-        raise InputError(f"There is no tagged image to learn from, so the words must be read. {obstacle}")
+    if has_examples or not (obstacle := _obstacle(settings, reads_text)):
+        return
+    lines = [f"There is no tagged image to learn from, so the words must be read. {obstacle}"]
+    if settings.images:
+        words = "your list" if settings.vocabulary else "a built-in list of everyday words"
+        lines += [f"This tags from {words}:", *(f"  {line}" for line in _commands(settings, reads_text))]
+    lines.append(
+        "Or give some images keywords in your photo tool, name a table with --tags, or take the folders' "
+        "names as tags with --folder-tags."
+    )
+    raise InputError("\n".join(lines))
 
 
 def unscored_words(settings: Settings, snapshot: Snapshot) -> str:
@@ -32,6 +45,22 @@ def unscored_words(settings: Settings, snapshot: Snapshot) -> str:
 def fits_on_untagged(settings: Settings, n_training: int) -> bool:
     """Whether the codebooks and scales take untagged images too. The paper's variants avoid that."""
     return n_training < (_ENOUGH_TO_FIT_ON if head_of(settings.variant).reads_names else 2)
+
+
+def _commands(settings: Settings, reads_text: bool) -> list[str]:
+    """Those that begin from words alone. A refused first run leaves no settings, so they name the source."""
+    words = ["tagprop", "run", settings.images or "", "--store", settings.require_store()]
+    for flag, value in (("--tags", settings.tags), ("--vocabulary", settings.vocabulary)):
+        words += [flag, value] if value else []
+    for flag, patterns in (("--include", settings.include), ("--exclude", settings.exclude)):
+        words += [word for pattern in patterns for word in (flag, pattern)]
+    words += ["--allow-loss"] if settings.allow_loss else []
+    if reads_text:
+        return [
+            shlex.join([*words, "--descriptors", ",".join(settings.descriptors), "--variant", READS_NAMES])
+        ]
+    installing = [] if fast.is_installed() else [fast.INSTALL_COMMAND]
+    return [*installing, shlex.join([*words, "--descriptors", FAST])]
 
 
 def _obstacle(settings: Settings, reads_text: bool) -> str:

@@ -15,7 +15,7 @@ from tagprop.extraction.recipes import MINIATURES, miniatures_with
 from tagprop.heads.registry import head_of
 from tagprop.heads.vote import METRIC_SAMPLE
 from tagprop.jobs.planning import memory
-from tagprop.jobs.planning.resolving import resolve
+from tagprop.jobs.planning.resolving import default_descriptors, resolve
 from tagprop.jobs.planning.sampling import Sample, take_sample
 from tagprop.jobs.planning.search import EXACT_SAMPLE, LEAST_MEASURED, SPARE_DEPTH, is_approximate
 from tagprop.model import training
@@ -62,14 +62,18 @@ class _Rates:
     row_bytes: float
 
 
-def estimate(given: Settings) -> Estimate:
+def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     """The cost of a run, found without changing anything. A plan that would not fit is refused."""
     settings, store, published = resolve(given)
     if settings.scheduler:
         with connect(settings, Observer(), memory.usual_worker_gb(settings)) as cluster:
             threads, (budget, each) = cluster.threads, cluster.worker_budget(settings.memory)
+            settings, choice = resolve(given, cluster)[0], default_descriptors(given, cluster)[1]
     else:
+        choice = default_descriptors(given)[1]
         (threads, budget), each = local_workers(settings, memory.usual_worker_gb(settings)), 1
+    if choice:  # Before the sample, which downloads any model.
+        (observer or Observer()).note(choice)
     set_up_worker()
     sample = take_sample(settings, store, published)
     sizes, images, references = sample.sizes, sample.sizes.n_images, sample.sizes.n_references

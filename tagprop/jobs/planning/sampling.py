@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagprop.catalog.images import HOW_TO_BEGIN, Sizes
+from tagprop.catalog.images import Sizes
 from tagprop.catalog.preview import read_annotations
 from tagprop.collection.decoding.limits import Undecodable, check_size
 from tagprop.collection.files import Unavailable, read_image_file, sha256_of
@@ -21,6 +21,7 @@ from tagprop.extraction.encoders.registry import chosen_models
 from tagprop.extraction.extractors import extractors
 from tagprop.extraction.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.jobs.planning.beginning import check_beginning
+from tagprop.jobs.planning.everyday_words import uses_everyday_words, with_everyday_words
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest, text_descriptor
@@ -53,15 +54,17 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
     annotations, vocabulary, _ = read_annotations(settings, found, read)
     tagged = [annotation for annotation in annotations.values() if annotation.tags]
     training = [annotation.tags for annotation in tagged if not annotation.test]
-    if not training and not vocabulary.listed:
-        raise InputError(f"{len(read):,} images were looked at. {HOW_TO_BEGIN}")
     check_choice(settings)
     read_files, read_seconds = _read(settings, found, paths)
     codebooks, codebook_seconds = _codebooks(settings, read_files)
     descriptors = pixel_descriptors(settings, codebooks)
     for model, encoder in chosen_models(settings).items():
         descriptors += encoder_descriptors(encoder, model, None)
-    check_beginning(settings, bool(training), reads_text=text_descriptor(descriptors) is not None)
+    reads_text, listed = text_descriptor(descriptors) is not None, set(vocabulary.listed)
+    check_beginning(settings, bool(training), reads_text)
+    earlier = Snapshot(store, published).catalog.summary if published else None
+    if uses_everyday_words(settings, reads_text, earlier, training, len(read)):
+        listed.update(with_everyday_words(vocabulary.thesaurus).listed)
     described, describe_seconds = _describe(settings, descriptors, codebooks, read_files)
     for name, file in vector_files(settings).items():
         described[name] = file.take(np.arange(min(DESCRIBED, sum(1 for _ in file.paths())))).astype(
@@ -69,7 +72,7 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
         )
         descriptors.append(vector_descriptor(settings, name, described[name].shape[1], ""))
     scale, known = len(paths) / len(read), _known_files(settings, store, published, found)
-    n_tags, n_labels = len(set(vocabulary.listed).union(*training)), sum(map(len, training))
+    n_tags, n_labels = len(listed.union(*training)), sum(map(len, training))
     size = min(map(len, described.values()))
     return Sample(
         Sizes(len(paths), round(scale * len(training)), n_tags, n_labels / max(len(training), 1)),

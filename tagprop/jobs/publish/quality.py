@@ -47,7 +47,8 @@ def check_quality(context: Context, new: Snapshot) -> None:
         new_head.variant,
         new_head.name,
     ) and new.catalog.examples.nnz
-    if is_alike and not context.settings.allow_worse:
+    has_other_words = old.catalog.summary.has_everyday_words != new.catalog.summary.has_everyday_words
+    if is_alike and not has_other_words and not context.settings.allow_worse:
         raise InputError(f"{finding} It was not published. To publish it, run again with --allow-worse.")
     context.journal.warn(f"{finding} `tagprop rollback` returns to the earlier one.")
 

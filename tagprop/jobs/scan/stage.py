@@ -21,6 +21,7 @@ from tagprop.jobs.scan.losses import check_listing, check_losses
 from tagprop.jobs.scan.reviewing import read_decisions
 from tagprop.jobs.scan.supplied import check_vectors, match_vectors
 from tagprop.jobs.scan.tagging import load_table, tag_files
+from tagprop.jobs.scan.words import choose_words
 from tagprop.store.manifest import Manifest, text_descriptor
 
 
@@ -58,12 +59,14 @@ def scan(context: Context, draft: Manifest) -> Manifest:
         check_losses(context, engine)
         match_vectors(context, engine)
         decided = read_decisions(context, engine, seen, thesaurus)
-        labelling = label_images(engine, decided.verdicts, settings, decided.thesaurus)
+        reads_text = text_descriptor(draft.descriptors) is not None
+        thesaurus = choose_words(context, engine, decided, reads_text)
+        labelling = label_images(engine, decided.verdicts, settings, thesaurus)
         vector_descriptors, stamps = check_vectors(context, engine, draft)
         read = Sources(key=key, folders=listed.folders, listing_seconds=listed.seconds)
         summary = InventorySummary(
             labelling=labelling,
-            thesaurus=decided.thesaurus,
+            thesaurus=thesaurus,
             changes=changed_files(engine, earlier),
             keyword_rules=rules_of(settings).key,
             n_decisions=decided.n_decisions,
@@ -72,7 +75,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
             vector_descriptors=vector_descriptors,
             sources=read if is_settled and not decided.moves else None,
         )
-        check_beginning(settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
+        check_beginning(settings, labelling.has_examples, reads_text)
         draft = draft.changed(inventory=f"inventory-{context.journal.record.id}", vector_stamps=stamps)
         context.inventory(draft).write(engine, decided.verdicts, summary)
     return draft

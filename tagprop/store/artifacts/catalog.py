@@ -44,6 +44,7 @@ class CatalogSummary(Record):
     renames: list[str] = []  # The ids of the log's renames that the vocabulary has had.
     listed: dict[str, str] = {}  # The tags that a list of words gave, each with any description.
     synonyms: dict[str, str] = {}  # Those of that list.
+    has_everyday_words: bool = False  # Whether that list is the built-in one.
     done_tagged: list[str] = []  # The hashes of the images that have given tags, and were marked as done.
     checks: dict[str, list[tuple[int, float, int, bool]]] = {}  # By hash: the rest of each answered `Check`.
     partitions: list[str] = []  # One for each range of ids. A catalog of format 1 holds its tables itself.

@@ -11,7 +11,12 @@ from tagprop.extraction.encoders.protocol import Network, TextReader
 
 PREFIX = "fast:"
 MODEL, REVISION = "google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+INSTALL_COMMAND = 'pip install ".[fast]"'
 _LOADING = threading.Lock()
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, ("onnxruntime", "onnx", "huggingface_hub", "safetensors", "sentencepiece")))
 
 
 class Fast:
@@ -28,10 +33,8 @@ class Fast:
         return model.startswith(PREFIX)
 
     def check_installed(self) -> None:
-        if not all(
-            map(find_spec, ("onnxruntime", "onnx", "huggingface_hub", "safetensors", "sentencepiece"))
-        ):
-            raise InputError('`fast` needs ONNX Runtime. Install it with: pip install ".[fast]"')
+        if not is_installed():
+            raise InputError(f"`fast` needs ONNX Runtime. Install it with: {INSTALL_COMMAND}")
 
     def can_use_gpus(self) -> bool:
         from tagprop.extraction.encoders.fast.networks import can_use_gpus

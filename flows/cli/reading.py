@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tagprop.query.stored import StoredCollection
 
 _NEIGHBOURS_SHOWN, _TAGS_SHOWN = 15, 15
+_PAST_THE_END = 20
 
 
 def _open(store: str | None, config: "Path | None") -> "StoredCollection":
@@ -149,14 +150,21 @@ def search(
         list[str] | None, Argument(metavar="[TAG]...", help="The tags that an image must all have.")
     ] = None,
     store: options.Store = None,
-    top: Annotated[int, Option(metavar="N", help="Images to show.")] = 20,
+    without: Annotated[
+        list[str] | None, Option(metavar="TAG", help="Leave out the images with this tag. May be repeated.")
+    ] = None,
+    any_tag: Annotated[bool, Option("--any", help="One of the tags is enough.")] = False,
+    top: Annotated[
+        int | None,
+        Option(metavar="N", help="Show the best N images, whether they match or not. Default: all matches."),
+    ] = None,
     untagged: Annotated[
         bool, Option("--untagged", help="Leave out the images that you have tagged.")
     ] = False,
     text: Annotated[
-        str, Option(metavar="WORDS", help="Rank by any words. Needs an encoder that reads.")
+        str, Option(metavar="WORDS", help="Find images by any words. Needs an encoder that reads.")
     ] = "",
-    like: Annotated[str | None, Option(metavar="IMAGE", help="Rank by the likeness to this image.")] = None,
+    like: Annotated[str | None, Option(metavar="IMAGE", help="Find images that are like this one.")] = None,
     folder: Annotated[str, Option(metavar="PATH", help="Only images below this folder.")] = "",
     since: Annotated[
         str, Option(metavar="DATE", help="Only those taken from 2019, 2019-06 or 2019-06-03.")
@@ -167,16 +175,32 @@ def search(
 ) -> None:
     """Find images by their own and their proposed tags, by words, by likeness, by folder and by date."""
     found = _open(store, config).search(
-        wanted or (), top, untagged, text=text, like=like, folder=folder, since=since, until=until
+        wanted or (),
+        top,
+        untagged,
+        without=without or (),
+        any=any_tag,
+        text=text,
+        like=like,
+        folder=folder,
+        since=since,
+        until=until,
     )
-    if found.n_undated:
-        tell(f"Images that were left out, as they have no date: {found.n_undated:,}.")
     if as_json:
         show_json(found)
-        return
-    for image in found:
-        kind = "tagged" if image["tagged"] else "proposed" if wanted else "untagged"
-        print(safe(f"{image['score']:.3f}  {kind:8}  {image['path']}"))
+    else:
+        for image in found:
+            kind = "tagged" if image["tagged"] else "proposed" if wanted else "untagged"
+            print(safe(f"{image['score']:.3f}  {kind:8}  {image['path']}"))
+    if found.n_undated:
+        tell(f"Images that were left out, as they have no date: {found.n_undated:,}.")
+    if not found.n_unlikely:
+        if not found:
+            tell("Nothing matches.")
+    elif found:
+        tell(f"Matches: {len(found):,}. `--top {len(found) + _PAST_THE_END}` shows less likely images too.")
+    else:
+        tell(f"Nothing matches. `--top {_PAST_THE_END}` shows the closest images all the same.")
 
 
 def duplicates(

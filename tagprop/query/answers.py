@@ -22,11 +22,12 @@ from tagprop.query.criteria import Criteria
 from tagprop.query.deciding import Choice, Deciding, well_formed
 from tagprop.query.duplicates import Group, as_they_stand, duplicate_groups
 from tagprop.query.explanations import Scored
-from tagprop.query.finding import Found, Order, find
+from tagprop.query.finding import Found, Order, Search
 from tagprop.query.lessons import Subject, Teacher
 from tagprop.query.pictures import Pictures
 from tagprop.query.proposals import Proposals, require_share
 from tagprop.query.queues import Queue
+from tagprop.query.rankings import TagSearch
 from tagprop.query.review import Review
 from tagprop.query.scorer import Scorer
 from tagprop.query.space import Space, Vectors
@@ -92,24 +93,29 @@ class Answers:
             {branch.name: branch for branch in map(named, names)}.values(), key=lambda branch: branch.tag_ids
         )
 
-    def find(self, tags: Sequence[str], criteria: Criteria, top: int, order: Order = "score") -> Found:
-        require_positive(top)
-        scorer, rank = self.now(), partial(criteria.rank, self._space, self.texts)
-        return find(scorer, self.branches(tags, scorer.tally), criteria, rank, top, order)
+    def find(self, tags: Sequence[str], criteria: Criteria, top: int | None, order: Order = "score") -> Found:
+        """The first `top` images in an order, or with None all of them."""
+        if top is not None:
+            require_positive(top)
+        scorer, words = self.now(), " ".join(criteria.text.split())
+        wanted, unwanted = (self.branches(names, scorer.tally) for names in (tags, criteria.without))
+        by_tags = TagSearch(scorer, wanted, by_probability=order != "score", needs_all=not criteria.any)
+        text = self.texts.match(words) if words else None
+        return Search(by_tags, unwanted, text, criteria, self._space).find(top, order)
 
     def hits(
         self, tags: Sequence[str], criteria: Criteria, page: slice, order: Order = "score"
     ) -> dict[str, Any]:
         """A page of `find`, with each image's tags and the probabilities of the wanted ones it lacks.
 
-        Where a name has tags below it, an image answers with the best of those.
+        Where a name has tags below it, or any of the tags is enough, an image answers with the best of those.
         """
         found = self.find(tags, criteria, page.stop, order)
         scorer, rows, results, wanted = found.search.scorer, found.rows[page], [], []
         ascending, positions = np.unique(rows, return_inverse=True)
-        for branch in found.search.branches:
-            _, _, tag_ids, votes = (column[positions] for column in found.search.matches(branch, ascending))
-            wanted.append((tag_ids, scorer.of_pairs(votes, rows, tag_ids)))
+        for term in found.search.terms(ascending):
+            tag_ids = term.tag_ids[positions]
+            wanted.append((tag_ids, scorer.of_pairs(term.votes[positions], rows, tag_ids)))
         for position, (picture, score) in enumerate(
             zip(self._tagged_pictures(scorer, rows), found.scores[page], strict=True)
         ):

@@ -1,7 +1,7 @@
-"""What a search asks for besides tags: a text, a similar image, a folder and dates."""
+"""What a search asks for besides its tags: a text, a similar image, a folder, dates and unwanted tags."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,16 +9,10 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.model.likelihood import log_sigmoid
-from tagprop.query.space import Space, Vectors
-from tagprop.query.texts import Texts
+from tagprop.query.space import Vectors
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
-
-MOST_SIMILAR = 2000
-_EVEN_MATCH = 2  # The evidence at which a text's score is 0.5.
-_TEXT_SLOPE, _SHARPNESS = 2, 3  # How far a poor match and a distance count, beside a tag.
 
 
 @dataclass(frozen=True)
@@ -29,6 +23,8 @@ class Criteria:
     since: str = ""
     until: str = ""
     untagged: bool = False
+    without: Sequence[str] = ()  # Names of tags, none of which an image may have.
+    any: bool = False  # Whether one of the search's tags is enough.
 
     @property
     def ranks(self) -> bool:
@@ -67,31 +63,6 @@ class Criteria:
         in_period, undated = np.zeros(len(catalog.ids), bool), np.ones(len(catalog.ids), bool)
         in_period[rows[is_within]], undated[rows] = True, False
         return in_period, undated
-
-    def rank(
-        self, space: Space, texts: Texts, allowed: Array, best_by_tags: Callable[[int], Array]
-    ) -> tuple[Array, Array]:
-        """Rows, ascending, with their log-scores by the text and the similar image.
-
-        They are the most similar, or else those that are worth comparing with the text.
-        """
-        match = texts.match(text) if (text := " ".join(self.text.split())) else None
-        if not allowed.any():
-            return np.empty(0, int), np.empty(0)
-        if self.like is not None:
-            vectors = space.vectors(np.array([self.like])) if isinstance(self.like, int) else self.like
-            rows = np.sort(space.nearest(vectors, MOST_SIMILAR, allowed)[0])
-            distances = space.between(vectors, space.vectors(rows))[0] if len(rows) else np.empty(0)
-            scores = -_SHARPNESS * distances.astype(float)
-        else:
-            assert match
-            rows = match.candidates(allowed)
-            if len(rows) < np.count_nonzero(allowed):
-                rows = np.union1d(rows, best_by_tags(MOST_SIMILAR))
-            scores = np.zeros(len(rows))
-        if match:
-            scores += log_sigmoid(_TEXT_SLOPE * (match.at(rows).astype(float) - _EVEN_MATCH))[0]
-        return rows, scores
 
 
 def _period(written: str) -> np.datetime64:

@@ -14,6 +14,7 @@ from tagprop.store.artifacts.votes import Votes
 
 Queue = Literal["proposals", "missing", "wrong"]
 LEAST_QUEUED = 0.02  # The probability below which an absent tag is not worth a look.
+_USUAL_END, _FRACTION_OF_BEST = 0.25, 1 / 3
 
 
 def queues(scorer: Scorer, tag_id: int, kinds: Sequence[Queue]) -> list[tuple[Array, Array]]:
@@ -36,6 +37,11 @@ def queues(scorer: Scorer, tag_id: int, kinds: Sequence[Queue]) -> list[tuple[Ar
             is_queued = (chances >= LEAST_QUEUED) | is_given
             parts[kind].append((rows[chosen][is_queued], chances[is_queued]))
     return [_in_order(kind, parts[kind]) for kind in kinds]
+
+
+def least_likely(chances: Array) -> float:
+    """Where the page ends a queue. It follows the best proposal, so that a weak tag has some to review."""
+    return float(np.clip(_FRACTION_OF_BEST * chances.max(initial=0), LEAST_QUEUED, _USUAL_END))
 
 
 def _waiting(scorer: Scorer, tag_id: int, kinds: Sequence[Queue]) -> dict[Queue, Array]:

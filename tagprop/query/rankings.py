@@ -12,12 +12,11 @@ from tagprop.compiled import Array
 from tagprop.model import dense
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.query.ceilings import most_chances, rows_in
-from tagprop.query.queues import LEAST_QUEUED
+from tagprop.query.cutoffs import Cutoff
 from tagprop.query.scorer import Scorer
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
-_LIKELY, _SHARE_OF_BEST = 0.25, 1 / 3
 _OF_A_COPY = -1e-6  # The logarithm of a score that comes just after the owner's own tags.
 _TINY = 1e-12
 
@@ -46,6 +45,10 @@ class Ranked(NamedTuple):
     def only(self, chosen: Array) -> "Ranked":
         return Ranked(*(column[chosen] for column in self))
 
+    def at(self, rows: Array) -> "Ranked":
+        """Some of the rows. Both they and all rows ascend."""
+        return self.only(np.searchsorted(self.rows, rows))
+
     def before_last_of(self, other: "Ranked") -> Array:
         """Whether each row would come before that one."""
         row, score, opinion = (column[-1] for column in other)
@@ -63,33 +66,33 @@ class Ranked(NamedTuple):
 
 @dataclass(frozen=True)
 class TagSearch:
-    """The images that have all of some branches. `allowed` and `given` have an entry for each row."""
+    """The images that have all of some branches, or any of them. `allowed` has an entry for each row."""
 
     scorer: Scorer
     branches: Sequence[Branch]
     by_probability: bool
+    needs_all: bool = True
+
+    @property
+    def n_terms(self) -> int:
+        """How many scores a row's score is the product of. Of alternatives, only the best one counts."""
+        return len(self.branches) if self.needs_all else min(1, len(self.branches))
 
     def rejected(self) -> Array:
-        """The rows on which the owner has rejected a branch's own tag, or all of its tags."""
-        rows_of = self.scorer.reviewed.rejected_rows
-        of_all = (reduce(np.intersect1d, map(rows_of, branch.tag_ids)) for branch in self.branches)
-        of_own = (rows_of(branch.own_id) for branch in self.branches if branch.own_id is not None)
-        return np.concatenate([*of_all, *of_own])
+        """The rows that the owner's rejections rule out."""
+        return reduce(np.union1d if self.needs_all else np.intersect1d, map(self._rejected, self.branches))
 
     def given(self) -> Array:
-        """Whether each row has every branch from the owner."""
-        return reduce(np.logical_and, map(self._given, self.branches))
+        """Whether the owner's own tags satisfy the search, for each row."""
+        return reduce(np.logical_and if self.needs_all else np.logical_or, map(self._given, self.branches))
 
     def best(self, allowed: Array, top: int) -> Ranked:
-        return self._best_under(self._ceilings(), allowed, top)
-
-    def _best_under(self, ceilings: Array, allowed: Array, top: int, enough: float = np.inf) -> Ranked:
-        """The stretches come by the most that any of their strips can reach, until that is too little, or
-        until a row has `enough` of a score."""
-        best, strips, (scores, opinions) = Ranked.joined([]), self._votes.strips, ceilings
+        """The stretches come by the most that any of their strips can reach, until that is too little."""
+        best, strips = Ranked.joined([]), self._votes.strips
+        scores, opinions = reduce(np.add, self._ceilings_of_terms())
         order = np.lexsort((-opinions, -scores))
         order = order[np.logical_or.reduceat(allowed, strips.starts)[order]]
-        while len(order) and not (best.scores >= enough).any():
+        while len(order):
             is_next = strips.stretch_of[order] == strips.stretch_of[order[0]]
             rows, order = strips.rows_of(np.sort(order[is_next])), order[~is_next]
             best = Ranked.joined([best, self._ranked(rows[allowed[rows]])]).best(top)
@@ -99,30 +102,35 @@ class TagSearch:
                 ]
         return best
 
-    def likely(self, allowed: Array, given: Array) -> Ranked:
-        """The rows down to `least_likely`."""
-        ceilings = self._ceilings()
-        best = self._best_under(ceilings, allowed & ~given, 1, enough=np.log(_LIKELY / _SHARE_OF_BEST))
-        least = np.log(least_likely(np.exp(best.scores)))
-        stretches = map(self._ranked, rows_in(self._votes, ceilings[0] >= least, allowed))
-        return Ranked.joined([ranked.only(ranked.scores >= least) for ranked in stretches])
+    def reaching(self, cutoff: Cutoff, allowed: Array) -> Ranked:
+        """The rows that reach a cutoff, ascending. Strips whose ceilings stay below it are not read."""
+        is_worth_reading = cutoff.is_reached([scores for scores, _ in self._ceilings_of_terms()])
+        found = []
+        for rows in rows_in(self._votes, is_worth_reading, allowed):
+            terms = self.terms(rows)
+            found.append(_product(rows, terms).only(cutoff.is_reached([term.scores for term in terms])))
+        return Ranked.joined(found)
 
     def at(self, rows: Array) -> Ranked:
         """The rows ascend."""
         return Ranked.joined(list(map(self._ranked, self._votes.stretches.group(rows))))
 
-    def matches(self, branch: Branch, rows: Array) -> Matches:
-        """The rows ascend."""
-        return reduce(_better, self._of_tags(np.array(branch.tag_ids), rows))
+    def terms(self, rows: Array) -> list[Matches]:
+        """How some rows, which ascend, match each branch, or only the best where any of them is enough."""
+        matches = [self._matches(branch, rows) for branch in self.branches]
+        return [reduce(_better, matches)] if matches and not self.needs_all else matches
 
     @property
     def _votes(self) -> Votes:
         return self.scorer.head.snapshot[Votes]
 
     def _ranked(self, rows: Array) -> Ranked:
-        matches = [self.matches(branch, rows) for branch in self.branches]
-        opinions, scores = (reduce(np.add, columns) for columns in list(zip(*matches, strict=True))[:2])
-        return Ranked(rows, scores, opinions)
+        return _product(rows, self.terms(rows))
+
+    def _matches(self, branch: Branch, rows: Array) -> Matches:
+        matches = reduce(_better, self._of_tags(np.array(branch.tag_ids), rows))
+        matches.scores[_among(rows, self._rejected(branch))] = -np.inf
+        return matches
 
     def _of_tags(self, tag_ids: Array, rows: Array) -> Iterator[Matches]:
         scorer = self.scorer
@@ -150,7 +158,7 @@ class TagSearch:
             np.full(len(rows), np.log(_TINY)),
             scorer.of_pairs(votes[is_scored], rows[is_scored], tag_id),
         )
-        opinions[is_scored] = _log_of(chances)
+        opinions[is_scored] = log_of(chances)
         return opinions
 
     def _goes_by_votes(self, tag_id: int) -> bool:
@@ -166,6 +174,12 @@ class TagSearch:
             return np.empty(0, int)
         return self.scorer.copies.rows_with(tag_id)
 
+    def _rejected(self, branch: Branch) -> Array:
+        """The rows on which the owner has rejected the branch's own tag, or all of its tags. They ascend."""
+        rows_of = self.scorer.reviewed.rejected_rows
+        of_all = reduce(np.intersect1d, map(rows_of, branch.tag_ids))
+        return of_all if branch.own_id is None else np.union1d(of_all, rows_of(branch.own_id))
+
     def _given(self, branch: Branch) -> Array:
         given = np.zeros(len(self.scorer.catalog.ids), bool)
         for tag_id in branch.tag_ids:
@@ -174,31 +188,27 @@ class TagSearch:
             for rows in self.scorer.rows_given(tag_id):
                 given[rows] = True
             given[rejected] = by_others
+        given[self._rejected(branch)] = False
         return given
 
-    def _ceilings(self) -> Array:
-        """2 × strips: the scores and the opinions that no row exceeds."""
+    def _ceilings_of_terms(self) -> list[Array]:
+        """For each term, 2 × strips: the scores and the opinions that no row exceeds."""
         if len(self._votes.stretches) == 1:
-            return np.zeros((2, len(self._votes.strips)))
-        of_branches = (reduce(np.maximum, map(self._ceilings_of, branch.tag_ids)) for branch in self.branches)
-        return reduce(np.add, of_branches)
+            return [np.zeros((2, len(self._votes.strips)))]
+        ceilings = [reduce(np.maximum, map(self._ceilings_of, branch.tag_ids)) for branch in self.branches]
+        return ceilings if self.needs_all else [reduce(np.maximum, ceilings)]
 
     def _ceilings_of(self, tag_id: int) -> Array:
         if self._goes_by_votes(tag_id):  # A sigmoid may fall as the vote rises.
             ends = np.zeros(()), self._votes.ceilings[:, tag_id]
             opinions = np.maximum(*(self._log_score(votes, tag_id) for votes in ends))
         else:
-            opinions = _log_of(most_chances(self.scorer, tag_id))
+            opinions = log_of(most_chances(self.scorer, tag_id))
         scores, strips = opinions.copy(), self._votes.strips
         np.maximum.at(scores, strips.of(self._copies(tag_id)), _OF_A_COPY)
         for rows in self.scorer.rows_given(tag_id):
             scores[strips.of(rows)] = 0
         return np.stack([scores, opinions])
-
-
-def least_likely(chances: Array) -> float:
-    """Where a list of proposals sensibly ends. It follows the best, as all may be guesses or lower bounds."""
-    return float(np.clip(_SHARE_OF_BEST * chances.max(initial=0), LEAST_QUEUED, _LIKELY))
 
 
 def at_the_top(values: Array, top: int) -> Array:
@@ -210,8 +220,13 @@ def at_the_top(values: Array, top: int) -> Array:
     return above[values[above] >= np.partition(values[above], -top)[-top]]
 
 
-def _log_of(chances: Array) -> Array:
+def log_of(chances: Array) -> Array:
     return np.log(np.clip(chances, _TINY, np.exp(_OF_A_COPY)))
+
+
+def _product(rows: Array, terms: Sequence[Matches]) -> Ranked:
+    scores = reduce(np.add, (term.scores for term in terms))
+    return Ranked(rows, scores, reduce(np.add, (term.opinions for term in terms)))
 
 
 def _among(rows: Array, others: Array) -> Array:

@@ -9,6 +9,7 @@ from tagprop.compiled import Array
 from tagprop.model.names import unit
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Prepared
+from tagprop.query import cutoffs
 from tagprop.query.search_index import SketchIndex
 from tagprop.store.arrays import shared_positions
 from tagprop.store.snapshot import Snapshot
@@ -18,6 +19,7 @@ Vectors = Sequence[Array]  # Some images' matrix of each descriptor.
 MOST_KEPT_BYTES = 256_000_000
 _ALWAYS_SMALL, _NEVER_SMALL, _MOST_SMALL_NUMBERS = 5000, 20_000, 200_000_000
 _PAIRS_A_PASS = 512
+_SAMPLE_IMAGES = 200
 
 
 class Space:
@@ -34,6 +36,12 @@ class Space:
         return len(self._catalog.ids) <= np.clip(
             _MOST_SMALL_NUMBERS // self._length, _ALWAYS_SMALL, _NEVER_SMALL
         )
+
+    @cached_property
+    def max_distance_of_alike(self) -> float:
+        """Where a search by likeness ends. It follows the distances within a sample of the collection."""
+        sample = self.vectors(self._catalog.sample_of(np.arange(len(self._catalog.ids)), _SAMPLE_IMAGES))
+        return cutoffs.max_distance_of_alike(self.between(sample, sample)[np.triu_indices(len(sample[0]), 1)])
 
     def vectors(self, rows: Array) -> Vectors:
         """Of some rows, in any order. A few rows cost whole chunks, so those that were read are kept."""

@@ -38,9 +38,10 @@ _MOST_IMAGES_WAITED_FOR = 10_000
 
 
 class SearchResults(list[dict[str, Any]]):
-    """A list of images. `n_undated` counts those that a search by date left out, as they have no date."""
+    """A list of images, with the counts of those that the search left out."""
 
-    n_undated = 0
+    n_unlikely = 0  # They lie past the last match. A search with `top` goes on into them.
+    n_undated = 0  # They have no date, and the search asked for one.
 
 
 class StoredCollection:
@@ -153,30 +154,37 @@ class StoredCollection:
     def search(
         self,
         tags: Sequence[str] = (),
-        top: int = 20,
+        top: int | None = None,
         untagged: bool = False,
         *,
+        without: Sequence[str] = (),
+        any: bool = False,
         text: str = "",
         like: str | os.PathLike[str] | None = None,
         folder: str | os.PathLike[str] = "",
         since: str | date = "",
         until: str | date = "",
     ) -> SearchResults:
-        """The images most likely to have all the tags: [{"path", "score", "tagged"}], best first.
+        """The images that match, however many or few: [{"path", "score", "tagged"}], best first.
+
+        An image must probably have all the `tags`, or with `any` one of them, and none of those in `without`.
+        Its `score` is that probability. With `top`, the list has the best so many by the model's score
+        instead, whether they match or not.
 
         A tag that the owner gave a training image, or accepted, counts as certain, and `tagged` says that
-        all of them were. With `untagged`, training images are left out. A name also stands for all the
-        tags below it in a hierarchy.
+        such tags satisfy the search. With `untagged`, training images are left out. A name also stands for
+        all the tags below it in a hierarchy.
 
-        `text` and `like` rank as in `search_text` and `similar`. `folder` keeps the images below it, and
-        `since` and `until` those taken then, each given as a year, a month or a day. With nothing to rank
-        by, the images come by their paths. The list's `n_undated` counts the images that `since` and `until`
-        left out for having no date.
+        `text` and `like` must match too, as in `search_text` and `similar`. `folder` keeps the images below
+        it, and `since` and `until` those taken then, each given as a year, a month or a day. With nothing to
+        rank by, the images come by their paths. The list's `n_unlikely` counts the images past its end, and
+        `n_undated` those that `since` and `until` left out for having no date.
         """
         likeness = None if like is None else self._row_or(os.fspath(like), self._answers.vectors_of_file)
         first, last = (str(day)[:10] if isinstance(day, date) else str(day or "") for day in (since, until))
-        criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged)
-        found = self._answers.find([tags] if isinstance(tags, str) else tags, criteria, top)
+        wanted, unwanted = ([names] if isinstance(names, str) else list(names) for names in (tags, without))
+        criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged, unwanted, any)
+        found = self._answers.find(wanted, criteria, top, "likely" if top is None else "score")
         above = criteria.folder_in(self._snapshot)
         images = [
             {"path": printable(path), "score": float(score), "tagged": bool(is_given)}
@@ -187,17 +195,17 @@ class StoredCollection:
             if not above or path.startswith(f"{above}/")
         ]
         results = SearchResults(images[:top])
-        results.n_undated = found.n_undated
+        results.n_unlikely, results.n_undated = found.n_unlikely, found.n_undated
         return results
 
-    def search_text(self, text: str, top: int = 20) -> list[dict[str, Any]]:
-        """The images that best match any words, as `search` gives them. The descriptors must read text."""
+    def search_text(self, text: str, top: int | None = None) -> SearchResults:
+        """The images that match any words, as `search` gives them. The descriptors must read text."""
         if not text.strip():
             raise InputError("Give some words to search for.")
         return self.search(top=top, text=text)
 
-    def similar(self, image: str | os.PathLike[str], top: int = 20) -> list[dict[str, Any]]:
-        """The other images most like a path in the collection, or like any image file."""
+    def similar(self, image: str | os.PathLike[str], top: int | None = None) -> SearchResults:
+        """The other images that are like any image file, or like the one at a path in the collection."""
         return self.search(top=top, like=image)
 
     def duplicates(self) -> list[dict[str, Any]]:

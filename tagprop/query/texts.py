@@ -5,6 +5,7 @@ import threading
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -44,6 +45,10 @@ class TextMatch:
         if self._all is None:
             return self._as_evidence(self._space.cosines(self._position, self._direction, rows))
         return self._as_evidence(self._all[rows])
+
+    def probabilities(self, rows: Array) -> Array:
+        """The probability that the text describes each row's image. The rows ascend."""
+        return expit(2 * (self.at(rows).astype(float) - 2))
 
     def of_images(self, images: Vectors) -> Array:
         return self._as_evidence(names.unit(images[self._position]) @ self._direction)

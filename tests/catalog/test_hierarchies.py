@@ -51,6 +51,13 @@ def test_namesakes_are_two_tags_and_a_level_finds_all_below_it(archive):
     ]
     assert by_tag[2] == {path: max(by_tag[0][path], by_tag[1][path]) for path in by_tag[2]}
 
+    def found(*tags, **criteria):
+        return {hit["path"] for hit in archive.stored.search(tags, **criteria)}
+
+    assert found("Birds", without="Heron") == found("Animals|Birds|Turkey") - found("Heron") != set()
+    assert found("Night", without="Animals") == found("Night") - found("Birds") != found("Night")
+    assert found("Birds", "Water", any=True) == found("Heron") | found("Turkey")
+
     archive.stored.decide([("009.jpg", "Animals|Birds|Turkey", "accept")])
     in_process("export", "--store", archive.store, "--format", "xmp")
     written = (archive.images / "009.jpg.xmp").read_text()

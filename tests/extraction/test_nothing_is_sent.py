@@ -67,7 +67,7 @@ def test_a_whole_run_reaches_no_other_host_and_its_temporary_server_admits_no_st
     with running([*command, *collection.arguments(), *options], tmp_path / "log") as run:
         assert_closed_to_strangers(wait_until(lambda: temporary_server(run), pause=0.2))
         assert run.wait(600) == 0, (tmp_path / "log").read_text()
-    search = [*command, "search", "--text", "boat", "--store", collection.store]
+    search = [*command, "search", "--text", "boat", "--top", "1", "--store", collection.store]
     assert ".jpg" in subprocess.check_output(search, text=True)
     assert not refused()
     assert not list(home.rglob("Microsoft"))  # Where ONNX Runtime keeps its id of the device.

@@ -1,18 +1,19 @@
-"""Search by words, likeness, folder and date, and the list of duplicates."""
+"""Search by tags, words, likeness, folder and date, where it ends, and the list of duplicates."""
 
 import json
 import shutil
 from datetime import date
+from itertools import combinations
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from scipy.spatial.distance import cdist
 
-from helpers import in_process
+from helpers import ending, in_process
 from tagprop import InputError
 from tagprop.errors import unknown
-from things import SIDE, Things
+from things import SIDE, WORDS, Things
 
 TAKEN = {
     "0020.png": "2019:06:03 10:00:00",
@@ -56,6 +57,85 @@ def things(tmp_path_factory, client):
 
 def paths(hits):
     return [hit["path"] for hit in hits]
+
+
+def found_by(stored, *tags, **criteria):
+    return {hit["path"]: hit["score"] for hit in stored.search(tags, **criteria)}
+
+
+def exported(stored):
+    """{tag: {path: probability}} for the untagged images."""
+    by_tag = {}
+    for row in stored.proposals(top="all").to_pylist():
+        by_tag.setdefault(row["tag"], {})[row["path"]] = row["probability"]
+    return by_tag
+
+
+def test_a_search_for_one_tag_lists_the_images_on_which_it_is_probably_right(things):
+    n_found = 0
+    for tag, probabilities in exported(things.stored).items():
+        found = found_by(things.stored, tag, untagged=True)
+        assert found == pytest.approx({path: p for path, p in probabilities.items() if p >= 0.5}, abs=1e-4)
+        assert list(found.values()) == sorted(found.values(), reverse=True)
+        n_found += len(found)
+    assert n_found > 50
+
+
+def test_a_search_for_two_tags_ends_by_their_probabilities(things):
+    by_tag, n_found = exported(things.stored), 0
+    for first, second in combinations(WORDS[:6], 2):
+        products = {path: p * by_tag[second][path] for path, p in by_tag[first].items()}
+        found = found_by(things.stored, first, second, untagged=True)
+        assert found == pytest.approx({path: p for path, p in products.items() if p >= 0.25}, abs=1e-4)
+        n_found += len(found)
+    assert n_found > 10
+
+
+def test_any_is_the_union_of_single_searches_and_without_their_difference(things):
+    stored = things.stored
+    [best, *_], [other, *_] = (found_by(stored, tag, untagged=True) for tag in ("dog", "rose"))
+    taught = [
+        (path, "K-7", "accept" if "tram" in things.truth[path] else "reject") for path in stored.paths[20:90]
+    ]
+    stored.decide([(best, "dog", "reject"), (other, "dog", "accept"), (other, "rose", "reject"), *taught])
+    try:
+        single = {tag: found_by(stored, tag) for tag in ("dog", "rose", "K-7")}
+        assert best not in single["dog"] and single["dog"][other] == 1 and min(single["K-7"].values()) < 1
+        for first, second in combinations(single, 2):
+            ones, others = single[first], single[second]
+            either = {path: max(ones.get(path, 0), others.get(path, 0)) for path in ones | others}
+            assert found_by(stored, first, second, any=True) == either
+            assert found_by(stored, first, without=second).keys() == ones.keys() - others.keys()
+        unwanted = single["dog"].keys() | single["K-7"].keys()
+        for criteria in (
+            {},
+            {"text": "a castle", "top": 999},
+            {"like": "0007.png"},
+            {"tags": "rose", "top": 999},
+        ):
+            everything = paths(stored.search(**criteria))
+            rest = paths(stored.search(**criteria, without=["dog", "K-7"]))
+            assert rest == [path for path in everything if path not in unwanted]
+    finally:
+        stored.undo()
+
+
+def test_the_command_says_where_the_matches_end_and_how_to_go_on(things, tmp_path):
+    def search(*arguments):
+        return ending("search", *arguments, "--store", things.store, status=0)
+
+    expected = paths(things.stored.search(["dog", "rose"], any=True, without=["lake", "tram"]))
+    result = search("dog", "rose", "--any", "--without", "lake", "--without", "tram")
+    assert [line.split(maxsplit=2)[2] for line in result.stdout.splitlines()] == expected
+    assert f"Matches: {len(expected)}. `--top {len(expected) + 20}`" in result.stderr
+    Image.new("L", (SIDE, SIDE), 255).save(tmp_path / "blank.png")
+    for nothing in (["dog", "--without", "dog"], WORDS[:8], ["--like", tmp_path / "blank.png"]):
+        result = search(*nothing)
+        assert not result.stdout and "Nothing matches. `--top 20`" in result.stderr
+        assert json.loads(search(*nothing, "--json").stdout) == []
+        result = search(*nothing, "--top", 20)
+        assert len(result.stdout.splitlines()) == 20 and not result.stderr
+    assert search("--since", 2030).stderr.endswith("Nothing matches.\n")
 
 
 def test_any_words_find_tagged_and_untagged_images(things):
@@ -108,6 +188,8 @@ def test_folders_dates_and_browsing(things, criteria, expected):
         ({"folder": "tri"}, "no image in the folder tri"),
         ({"since": "03/06/2019"}, "Write it as 2019"),
         ({"until": "2019-02-30"}, "not a date"),
+        ({"without": "dgo"}, "Unknown tag 'dgo'"),
+        ({"top": 0}, "at least 1"),
         ({"like": "nowhere.png"}, "neither a file nor"),
         ({"text": "a" * 1001}, "past the limit"),
     ],

@@ -53,12 +53,18 @@ def test_stretches_and_their_ceilings_change_no_result(cloud, monkeypatch):
     assert one == 1 and many > 10
     queries = [*QUERIES, [f"t{cloud.tags[0, 0]}"]]  # The last is a tag that a copy has from its original.
     for tags in queries:
-        for criteria in (Criteria(), Criteria(untagged=True), Criteria(like=5)):
+        for criteria in (
+            Criteria(),
+            Criteria(untagged=True),
+            Criteria(like=5),
+            Criteria(any=True, without=["t5", "new"]),
+        ):
             for order, page in [
                 ("score", slice(0, 1)),
                 ("score", slice(5, 40)),
                 ("likely", slice(0, 10)),
                 ("probability", slice(0, 5)),
+                ("unlikely", slice(0, 5)),
             ]:
                 assert in_stretches.hits(tags, criteria, page, order) == whole.hits(
                     tags, criteria, page, order

@@ -9,6 +9,7 @@ import socket
 
 import httpx
 import pyarrow.parquet as pq
+import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -110,6 +111,42 @@ def test_a_search_by_date_says_how_many_undated_images_it_left_out(odd, site, pa
     expect(page.locator("#undated")).to_have_count(0)
 
 
+def test_a_search_takes_unwanted_tags_and_alternatives_and_says_when_nothing_matches(odd, site, page):
+    def assert_shows(*tags, **criteria):
+        expected = [hit["path"] for hit in odd.stored.search(tags, **criteria)]
+        expect(page.locator("#results .path")).to_have_text(expected[:24])
+        hits = site.get("/api/search", params={"tag": tags, "limit": 200, **criteria}).json()
+        assert [hit["path"] for hit in hits["results"]] == expected and hits["total"] == len(expected)
+
+    page.goto(f"{site.url}/?tag=boat&tag=night")
+    assert_shows("boat", "night")
+    page.get_by_label("Any of the tags").check()
+    page.wait_for_url("**any=true")
+    assert_shows("boat", "night", any=True)
+    page.get_by_label("Without a tag").fill(ODD_TAG)
+    page.keyboard.press("Enter")
+    expect(page.locator(".unwanted bdi")).to_have_text(ODD_TAG)
+    assert_shows("boat", "night", any=True, without=[ODD_TAG])
+    page.goto(f"{site.url}/?tag=boat&without=boat&without=bot")
+    expect(page.locator("#count")).to_contain_text("Nothing matches.")
+    expect(page.get_by_role("alert").first).to_contain_text("Did you mean 'boat'?")
+    assert_shows("boat", without=["boat"])
+    page.locator("#unlikely").click()
+    expect(page.locator("#results figure")).to_have_count(24)
+    assert site.get("/api/search", params={"without": "bot"}).status_code == 400
+    assert site.get("/api/search").status_code == 422
+
+
+def test_a_dropped_image_that_is_like_none_has_the_closest_one_step_away(site):
+    noise = io.BytesIO()
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)).save(noise, "PNG")
+    for order, n_results in {"likely": 0, "score": 20}.items():
+        hits = site.post("/api/similar", params={"order": order}, content=noise.getvalue()).json()
+        assert len(hits["results"]) == n_results
+    shown = site.post("/new", params={"name": "noise.png"}, content=noise.getvalue()).text
+    assert shown.partition("None is like it.")[2].count('class="picture"') == 6
+
+
 def test_pages_of_results_follow_the_ranking_and_fit_a_phone(odd, site, page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(f"{site.url}/?tag=boat&tag=night&unlikely=true")
@@ -117,7 +154,7 @@ def test_pages_of_results_follow_the_ranking_and_fit_a_phone(odd, site, page):
     page.locator("a[rel=next]").click()
     page.wait_for_url(re.compile("offset=24"))
     shown += page.locator("#results .path").all_text_contents()
-    ranked = site.get("/api/images", params={"tag": ["boat", "night"], "order": "probability", "limit": 48})
+    ranked = site.get("/api/images", params={"tag": ["boat", "night"], "order": "unlikely", "limit": 48})
     assert shown == [hit["path"] for hit in ranked.json()["results"]]
     paths = [
         "/",
@@ -197,7 +234,9 @@ def test_the_api_agrees_with_the_library(odd, site):
         site.get("/openapi.json").json()["paths"]
     )
     hits = site.get("/api/search", params={"tag": "BOAT", "untagged": True}).json()["results"]
-    assert [hit["path"] for hit in hits] == [hit["path"] for hit in stored.search(["boat"], untagged=True)]
+    assert [hit["path"] for hit in hits] == [hit["path"] for hit in stored.search(["boat"], untagged=True)][
+        :20
+    ]
     explained = site.get("/api/explain", params={"image": identity(file), "tag": "boat"}).json()
     assert explained == stored.explain("019.jpg", "boat")
     proposals = site.post("/api/annotate", content=file.read_bytes()).json()["proposals"]

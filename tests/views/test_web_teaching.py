@@ -391,10 +391,10 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
         page.goto(site.url)
         page.get_by_label("Or by any words").fill("an old tram")
         assert last_notice_after_enter(page) == ""
-        assert (
-            sum("tram" in things.truth[name] for name in page.locator("#results .path").all_inner_texts())
-            >= 20
-        )
+        shown = page.locator("#results .path").all_inner_texts()
+        assert sum("tram" in things.truth[name] for name in shown) >= 0.8 * len(shown) > 0
+        hits = site.get("/api/search", params={"text": "an old tram", "limit": 24}).json()["results"]
+        assert [hit["path"] for hit in hits] == shown
 
         things.truth = {name: [*tags, *["K-114"] * ("heron" in tags)] for name, tags in things.truth.items()}
         things.answer(things.stored.checks(150))

@@ -2,23 +2,22 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from tagprop.catalog.decisions.entries import Sha256
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.criteria import Criteria
-from tagprop.query.finding import Order
 from tagprop.query.queues import Queue
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (
     AN_IMAGE_FILE,
     DECODING,
-    MOST_TAGS,
     Asked,
     ImageInPath,
     Limit,
     Offset,
+    SearchOrder,
     Tags,
     Upload,
     UploadName,
@@ -36,13 +35,16 @@ def tags(answers: Current, containing: str = "", limit: Limit = 20) -> list[str]
 @router.get("/search")
 def search(
     answers: Current,
-    tag: Annotated[list[str], Query(min_length=1, max_length=MOST_TAGS)],
     criteria: Asked,
+    tag: Tags = None,
+    order: SearchOrder = "likely",
     offset: Offset = 0,
     limit: Limit = 20,
 ) -> shapes.Hits:
-    """The images most likely to have every `tag`, best first. `untagged` leaves out the training images."""
-    return shapes.Hits(**answers.hits(tag, criteria, slice(offset, offset + limit)))
+    """A page of the images that match, best first. `untagged` leaves out the training images."""
+    if not (tag or criteria.without or criteria.ranks):
+        raise HTTPException(422, "Give a `tag`, `text`, `like` or `without`. /api/images lists every image.")
+    return shapes.Hits(**answers.hits(tag or [], criteria, slice(offset, offset + limit), order))
 
 
 @router.get("/images")
@@ -50,22 +52,26 @@ def find(
     answers: Current,
     criteria: Asked,
     tag: Tags = None,
-    order: Order = "score",
+    order: SearchOrder = "score",
     offset: Offset = 0,
     limit: Limit = 20,
 ) -> shapes.Hits:
-    """As `search`, but no tag is needed. With nothing to rank by, all images come by their paths."""
+    """As `search`, but by default with no end. With nothing to rank by, all images come by their paths."""
     return shapes.Hits(**answers.hits(tag or [], criteria, slice(offset, offset + limit), order))
 
 
 @router.post("/similar", openapi_extra=AN_IMAGE_FILE)
 def similar(
-    answers: Current, data: Upload, name: UploadName = "the upload", limit: Limit = 20
+    answers: Current,
+    data: Upload,
+    name: UploadName = "the upload",
+    limit: Limit = 20,
+    order: SearchOrder = "likely",
 ) -> shapes.Hits:
-    """The images most like the file that is the request's body. It is not stored."""
+    """The images that are like the file that is the request's body. It is not stored."""
     with DECODING:
         vectors = answers.vectors_of_file(name, data)
-    return shapes.Hits(**answers.hits([], Criteria(like=vectors), slice(0, limit)))
+    return shapes.Hits(**answers.hits([], Criteria(like=vectors), slice(0, limit), order))
 
 
 @router.get("/duplicates")

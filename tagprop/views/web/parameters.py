@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect
 
 from tagprop.catalog.decisions.entries import Sha256
 from tagprop.query.criteria import Criteria
+from tagprop.query.finding import Order
 from tagprop.views.web.latest import Current
 
 MOST_TAGS, MOST_RESULTS = 20, 200
@@ -30,14 +31,19 @@ async def _body(request: Request) -> bytes:
 
 def _criteria(
     answers: Current,
-    text: Annotated[str, Query(description="Rank by any words.")] = "",
-    like: Annotated[Sha256 | None, Query(description="Rank by the likeness to this image.")] = None,
+    text: Annotated[str, Query(description="Find images by any words.")] = "",
+    like: Annotated[Sha256 | None, Query(description="Find images that are like this one.")] = None,
     folder: str = "",
     since: Annotated[str, Query(description="The date taken, as 2019, 2019-06 or 2019-06-03.")] = "",
     until: str = "",
     untagged: bool = False,
+    without: Annotated[
+        list[str] | None, Query(max_length=MOST_TAGS, description="Leave out the images with these tags.")
+    ] = None,
+    any_tag: Annotated[bool, Query(alias="any", description="One `tag` is enough.")] = False,
 ) -> Criteria:
-    return Criteria(text, answers.pictures.row_of(like) if like else None, folder, since, until, untagged)
+    row = answers.pictures.row_of(like) if like else None
+    return Criteria(text, row, folder, since, until, untagged, without or (), any_tag)
 
 
 ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's file.")]
@@ -46,4 +52,11 @@ UploadName = Annotated[str, Query(description="The file's name, which camera RAW
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
 Tags = Annotated[list[str] | None, Query(max_length=MOST_TAGS)]
+SearchOrder = Annotated[
+    Order,
+    Query(
+        description="`likely` gives the images that match, and `unlikely` the others. "
+        "`probability` and `score` rank all images."
+    ),
+]
 Asked = Annotated[Criteria, Depends(_criteria)]

@@ -15,10 +15,10 @@ from tagprop.query import matching
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import above_the_line
+from tagprop.query.finding import Order
 from tagprop.query.health import current_failure
 from tagprop.query.pictures import START_DIGITS
-from tagprop.query.queues import Queue
-from tagprop.query.rankings import least_likely
+from tagprop.query.queues import Queue, least_likely
 from tagprop.query.status import measures_of, search_loss_of, still_to_come, tag_figures
 from tagprop.store import history
 from tagprop.views import report
@@ -93,14 +93,13 @@ def search(
     limit: Limit = PAGE_SIZE,
 ) -> HTMLResponse:
     (tags, stranger, problem), hits = _understood(answers, tag or []), None
+    without, _, problem_of_without = _understood(answers, list(criteria.without))
+    criteria = replace(criteria, without=without)
     try:
         if tags or not problem:
-            hits = answers.hits(
-                tags,
-                criteria,
-                slice(offset, offset + limit),
-                "probability" if unlikely and not criteria.ranks else "likely",
-            )
+            order: Order = "unlikely" if unlikely else "likely"
+            hits = answers.hits(tags, criteria, slice(offset, offset + limit), order)
+        problem = problem or problem_of_without
     except InputError as error:
         problem = str(error)
     tag_ids = [tag_id for branch in answers.branches(tags) for tag_id in branch.tag_ids]
@@ -144,9 +143,18 @@ def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
         api.annotate(answers, data, name, PROPOSALS),
         api.similar(answers, data, name, PROPOSALS),
     )
+    closest = [] if alike.results else api.similar(answers, data, name, PROPOSALS, "unlikely").results
     with DECODING:  # A browser cannot show TIFF or RAW.
         preview = base64.b64encode(thumbnail(data, _PREVIEW_SIDE, name)).decode()
-    return _page_of(answers, "new", name=name, annotation=annotation, alike=alike.results, preview=preview)
+    return _page_of(
+        answers,
+        "new",
+        name=name,
+        annotation=annotation,
+        alike=alike.results,
+        closest=closest,
+        preview=preview,
+    )
 
 
 @router.get("/new")

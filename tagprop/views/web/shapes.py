@@ -48,7 +48,7 @@ class Hits(BaseModel):
     more: bool
     total: int
     tagged: int = Field(description="Of the total, those that have the tags from the owner.")
-    unlikely: int = Field(description="Those that the order `likely` leaves out.")
+    unlikely: int = Field(description="The images past the last match, which `order=unlikely` gives.")
     undated: int = Field(description="Those that `since` and `until` leave out, as they have no date.")
     basis: RestsOn
 

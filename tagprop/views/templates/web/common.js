@@ -6,7 +6,7 @@ for (const field of all("input[list=completions]")) {
     if (containing === field.value) one("#completions").replaceChildren(...tags.map(tag => new Option("", tag)));
   });
 }
-one("#untagged")?.addEventListener("change", event => event.target.form.requestSubmit());
+for (const box of all("#untagged, #any")) box.addEventListener("change", () => box.form.requestSubmit());
 
 for (const element of all("[data-loads-text]")) {
   element.addEventListener(element.matches("form") ? "submit" : "click", () => {

@@ -1,0 +1,40 @@
+"""Where a search ends: the rule that says which images match."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.heads.probabilities import LIKELY
+
+_CLOSEST_PAIRS, _ALWAYS_ALIKE, _NEVER_ALIKE = 0.02, 0.6, 0.8
+
+
+class Cutoff(NamedTuple):
+    """The lowest probabilities of an image that matches some terms. A term is a tag or a text."""
+
+    of_each: float
+    of_product: float
+
+    def is_reached(self, log_probabilities: Sequence[Array]) -> Array:
+        """Whether each image matches. There is one array for each term."""
+        has_each = np.min(log_probabilities, axis=0) >= np.log(self.of_each)
+        return has_each & (np.sum(log_probabilities, axis=0) >= np.log(self.of_product))
+
+
+def cutoff_for(n_terms: int) -> Cutoff:
+    """One term must be probably right, as in an export."""
+    return Cutoff(LIKELY**n_terms, LIKELY**n_terms)
+
+
+def max_distance_of_alike(pair_distances: Array) -> float:
+    """How far an image may be from one that it is like, given the distances of a collection's pairs.
+
+    The two must be as near as the closest pairs are. That alone would end too early in a collection of few
+    kinds, and would pass chance matches in one with no kinds, so fractions of the usual distance bound it.
+    """
+    if not len(pair_distances):
+        return 0.0
+    closest, usual = np.quantile(pair_distances, [_CLOSEST_PAIRS, 0.5])
+    return float(np.clip(closest, _ALWAYS_ALIKE * usual, _NEVER_ALIKE * usual))

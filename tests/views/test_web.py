@@ -8,8 +8,8 @@ import shutil
 import socket
 
 import httpx
-import pyarrow.parquet as pq
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from playwright.sync_api import expect

@@ -34,13 +34,17 @@ def test_the_tutorial(shared, tmp_path):
     environment |= {"PREFECT_HOME": str(tmp_path / "prefect"), "TAGPROP_WORKERS": "1"}
 
     script = "".join(re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL))
-    printed, accepted = {}, Path(flowers[0]).name
+    printed, accepted = {}, ""
     for command in re.findall(r"cat > (?s:.*?)\nEND$|^tagprop .*", script, re.MULTILINE):
         if greeting := SERVING.get(" ".join(command.split()[:2])):
             with running(["bash", "-c", command], tmp_path / "log", environment, work):
                 wait_until(lambda greeting=greeting: greeting in (tmp_path / "log").read_text())
             continue
         if "--per-image" in command:  # As a photo tool would, when a proposal is accepted there.
+            with_flower = (
+                path for path in sorted(photos.glob("*.xmp")) if "TagProp/flower" in path.read_text()
+            )
+            accepted = next(with_flower).stem
             edits = [
                 "-XMP-digiKam:TagsList+=flower",
                 "-XMP-lr:HierarchicalSubject+=flower",
@@ -52,10 +56,16 @@ def test_the_tutorial(shared, tmp_path):
         assert result.returncode == 0, command + result.stderr
         printed[command] = result.stdout
 
+    first, with_own_words = [
+        output for command, output in printed.items() if command.startswith("tagprop run")
+    ][:2]
+    assert int(re.search(rf"(\d+) of {len(originals)} photos got keywords", first)[1]) > len(originals) / 2
+    assert "unchecked" in first and "mAP" not in first + with_own_words
+    assert len(tagprop.StoredCollection(work / "my-store").vocabulary) == 7
     [found] = [output for command, output in printed.items() if command.startswith("tagprop search flower")]
     assert sum(Path(path).name in found for path in flowers) >= 4
     assert "TagProp/flower" in exiftool("-TagsList", *photos.glob("*.xmp"))
-    assert len((work / "proposals.csv").read_text().splitlines()) == 1 + len(originals)
+    assert accepted in (work / "proposals.csv").read_text()
     [best] = tagprop.StoredCollection(work / "my-store").search(["flower"], 1)
     assert (best["path"], best["tagged"]) == (accepted, True)
     assert originals.items() <= contents(photos).items()

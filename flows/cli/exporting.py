@@ -66,8 +66,6 @@ def export(
     result = chosen.write(
         request, Output(sys.stdout.buffer, tell if as_json else lambda line: print(safe(line)), tell)
     )
-    if not undo:
-        tell(answers.now().statement())
     if as_json:
         show_json(result)
     failure = failure_in(result)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .output import safe, show_json, show_quality
+from .output import safe, show_json, show_measures
 
 if TYPE_CHECKING:
     from tagprop.settings import Settings
@@ -52,8 +52,10 @@ def _up_to_date_version(settings: "Settings") -> int:
 
 
 def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> None:
+    from tagprop.model.variants import PAPER_VARIANTS
     from tagprop.query.answers import Answers
-    from tagprop.query.status import measures_of, status_of
+    from tagprop.query.outcome import outcome_in_words
+    from tagprop.query.status import measures_of, scorer_of
     from tagprop.store import history
     from tagprop.store.artifacts.votes import ProposalTable
     from tagprop.store.locations import Location
@@ -72,7 +74,8 @@ def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> Non
             | {name: str(location) for name, location in locations.items()}
         )
         return
-    show_quality(status_of(Answers(snapshot, settings)))
+    if (variant := snapshot.manifest.settings["variant"]) in PAPER_VARIANTS:
+        show_measures({variant: measures_of(snapshot)})
     lines = {
         "Store": f"{store.location} (version {version})",
         "Proposals": table,
@@ -83,3 +86,4 @@ def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> Non
     for name, location in lines.items():
         if location:
             print(f"{name + ':':12}{safe(location)}")
+    print("", *outcome_in_words(scorer_of(Answers(snapshot, settings))), sep="\n")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from tagprop.query.stored import StoredCollection
 
-_NEIGHBOURS_SHOWN, _TAGS_SHOWN = 15, 15
+_NEIGHBOURS_SHOWN, _TAGS_SHOWN = 5, 15
 _PAST_THE_END = 20
 
 
@@ -130,7 +130,6 @@ def annotate(
     )
     if len(failures) == 1 and not proposals:
         raise failures[0]
-    tell(collection.probability_statement)
     if as_json:
         show_json(proposals)
     else:
@@ -226,28 +225,19 @@ def explain(
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Show what led to an image's score for a tag: its name, the tagged images and the regression."""
-    from tagprop.views.pages import parts_in_words
+    """Show the probability that a tag is right for an image, and the reasons for it."""
+    from tagprop.views.pages import reasons_in_words
 
-    collection = _open(store, config)
-    found = collection.explain(image, tag)
-    tell(collection.probability_statement)
+    found = _open(store, config).explain(image, tag)
     if as_json:
         show_json(found)
         return
-    print(
-        safe(
-            f"{found['tag']}: score {found['score']:.2f}, and right with probability "
-            f"{found['probability']:.0%}."
-        )
-    )
-    print(f"Its vote is {found['vote']:.3f}. {parts_in_words(found['inputs'])}")
-    print(f"With no vote, the score would be {found['background_score']:.2f}.")
-    shown, rest = found["neighbours"][:_NEIGHBOURS_SHOWN], found["neighbours"][_NEIGHBOURS_SHOWN:]
-    for neighbour in shown:
-        print(safe(f"{neighbour['share']:6.1%}  {neighbour['path']}"))
-    if rest:
-        print(f"{sum(neighbour['share'] for neighbour in rest):6.1%}  {len(rest)} more")
+    print(safe(f"{found['tag']}: the probability that it is right is {found['probability']:.0%}."))
+    print(reasons_in_words(found))
+    if found["neighbours"]:
+        print("The photos with this tag that count most:")
+    for neighbour in found["neighbours"][:_NEIGHBOURS_SHOWN]:
+        print(safe(f"  {neighbour['path']}"))
 
 
 def audit(
@@ -257,9 +247,7 @@ def audit(
     config: options.Config = None,
 ) -> None:
     """List the training images' tags that are probably missing, and probably wrong."""
-    collection = _open(store, config)
-    lists = collection.audit(top)
-    tell(collection.probability_statement)
+    lists = _open(store, config).audit(top)
     if as_json:
         show_json(lists)
         return

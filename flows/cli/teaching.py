@@ -74,14 +74,12 @@ def checks(
     with open_to_decide(store, config) as opened:
         if answers:
             _record_sheet(opened, answers, config)
-            tell(opened.now().statement())
             (show_json if as_json else show_checks)(opened.checked_precision())
         if accept_above is not None:
             n_accepted = len(opened.accept_above(accept_above))
             tell(f"Accepted {n_accepted:,} proposals.{' `tagprop undo` takes them back.' * bool(n_accepted)}")
         elif not answers:
             _show_asked(opened.checks(count), as_csv, as_json)
-            tell(opened.now().statement())
             tell("Answer from the top and pass over none: in `tagprop ui`, or with --csv and then --answers.")
 
 

@@ -1,4 +1,4 @@
-"""Whether the model beats guessing and the names alone, and what would help where it does not."""
+"""Whether the model beats guessing and the names alone, and what would help it most."""
 
 from typing import Any
 
@@ -7,11 +7,12 @@ import numpy as np
 from tagprop.heads.completeness import is_partial
 from tagprop.heads.registry import open_head
 from tagprop.model.variants import READS_NAMES
+from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.evaluation import Baselines
-from tagprop.store.locations import some_of
 from tagprop.store.snapshot import Snapshot
 
 FEW_EXAMPLES = 10
+FIRST_CHECKS, ENOUGH_CHECKS = 24, 96
 
 
 def baselines_of(snapshot: Snapshot) -> dict[str, Any] | None:
@@ -36,17 +37,36 @@ def warnings_of(snapshot: Snapshot) -> list[str]:
     return warnings
 
 
+def next_step(scorer: Scorer, n_checks: int, has_proposals: bool) -> str:
+    """The one thing that would help most. It continues a sentence, and `n_checks` are the answered ones."""
+    snapshot, catalog = scorer.head.snapshot, scorer.catalog
+    settings = snapshot.manifest.settings
+    if settings["images"] and not _has_embeddings(snapshot):
+        return "`--descriptors fast`, which sees far better what a photo shows, and needs the extra `fast`."
+    if catalog.training.all():
+        if is_partial(snapshot):
+            return "let the tagged photos get keywords too, with `--completeness partial`."
+        return "every photo has your tags, so look for missing and wrong ones with `tagprop audit`."
+    checking = "on the page Checks of `tagprop ui`. Each answer corrects the keywords of all photos."
+    is_uncalibrated = scorer.basis() == "guess" or is_partial(snapshot) or not has_proposals
+    if n_checks < FIRST_CHECKS and is_uncalibrated:
+        return f"say yes or no to {FIRST_CHECKS} proposals {checking}"
+    if catalog.summary.has_everyday_words:
+        return "list the words that you want in a text file, one on each line, and name it with --vocabulary."
+    if n_checks < ENOUGH_CHECKS and (n_checks or is_uncalibrated):
+        return f"say yes or no to {ENOUGH_CHECKS - n_checks} more proposals {checking}"
+    return "teach the tag that you miss most, on the page Teach of `tagprop ui`."
+
+
+def _has_embeddings(snapshot: Snapshot) -> bool:
+    return any(descriptor.distance == "cosine" for descriptor in snapshot.manifest.descriptors)
+
+
 def _cure(snapshot: Snapshot) -> str:
-    catalog, descriptors = snapshot.catalog, snapshot.manifest.descriptors
-    rare = [
-        catalog.vocabulary[tag_id] for tag_id in np.flatnonzero(catalog.examples.sum(axis=0) < FEW_EXAMPLES)
-    ]
-    has_embeddings = any(descriptor.distance == "cosine" for descriptor in descriptors)
-    if 2 * len(rare) > len(catalog.vocabulary):
-        also = "" if has_embeddings else " `--descriptors fast` needs far fewer."
-        return f"Give more examples of the tags that have under {FEW_EXAMPLES}: {some_of(rare)}.{also}"
-    if not has_embeddings:
+    if not _has_embeddings(snapshot):
         return "These descriptors may not see what the tags mean: try `--descriptors fast`."
+    if np.median(snapshot.catalog.n_examples) < FEW_EXAMPLES:
+        return "Most tags have few examples: teach those that matter to you in `tagprop ui`."
     if is_partial(snapshot):
         return "Missing tags count as mistakes here: `tagprop checks` measures the true precision."
     return "Try other descriptors, and look for wrong tags with `tagprop audit`."

@@ -30,12 +30,17 @@ _MIN_SAMPLED_EXAMPLES = 20
 _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
+def scorer_of(answers: Answers) -> Scorer:
+    """A status must be at hand also when the log of decisions is not."""
+    try:
+        return answers.now()
+    except (InputError, OSError):
+        return Scorer.of_run(open_head(answers.snapshot))
+
+
 def status_of(answers: Answers) -> dict[str, Any]:
     snapshot, catalog, to_come = answers.snapshot, answers.catalog, answers.snapshot.manifest.to_come
-    try:
-        scorer = answers.now()
-    except (InputError, OSError):  # The status must be at hand also when the log is not.
-        scorer = Scorer.of_run(open_head(snapshot))
+    scorer = scorer_of(answers)
     runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
     finished = [run for run in runs if run["version"]]
     return {

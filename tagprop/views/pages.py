@@ -7,11 +7,18 @@ from typing import Any
 import jinja2
 
 from tagprop.evaluation.measures import TITLES
+from tagprop.heads.probabilities import LIKELY
 from tagprop.query.status import LEAST_MEASURED
 
 CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
 _FEW_IMAGES = 20
-_LEAST_PART = 0.005
+_MIN_SHARE_OF_A_REASON = 0.05
+_REASONS = {
+    "name": "the photo's match with the word",
+    "neighbours": "similar photos that have the tag",
+    "regression": "what the tag's photos have in common",
+    "answers": "your answers about the tag",
+}
 _TAGS_NAMED = 8
 _TRUSTS = {
     "Trust the best proposals of:": ("good",),
@@ -66,16 +73,20 @@ def checked(found: Mapping[str, Any]) -> list[tuple[str, int, str, str]]:
     ]
 
 
-def parts_in_words(inputs: Mapping[str, float]) -> str:
-    """The parts of a vote in words: the share of each that speaks for the tag, and those against it."""
-    parts = {name: value for name, value in inputs.items() if name != "baseline"}
-    least = _LEAST_PART * sum(map(abs, parts.values()))
-    in_favour = {name: value for name, value in parts.items() if value > least}
-    shares = ", ".join(
-        f"the {name} {value / sum(in_favour.values()):.0%}" for name, value in in_favour.items()
-    )
-    against = " and ".join(f"the {name}" for name, value in parts.items() if value < -least)
-    return f"For it: {shares or 'nothing'}." + (f" Against it: {against}." if against else "")
+def reasons_in_words(explanation: Mapping[str, Any]) -> str:
+    """What speaks for a tag and what against it, with the strongest reason first."""
+    parts = {
+        _REASONS.get(name, f"the {name}"): value
+        for name, value in explanation["inputs"].items()
+        if name != "baseline"
+    }
+    strongest_first = sorted(parts, key=lambda reason: -abs(parts[reason]))
+    least = _MIN_SHARE_OF_A_REASON * sum(map(abs, parts.values()))
+    in_favour = [reason for reason in strongest_first if parts[reason] > least]
+    against = [reason for reason in strongest_first if parts[reason] < -least]
+    opening = "For it" if explanation["probability"] >= LIKELY or not in_favour else "For it, but too weakly"
+    text = f"{opening}: {', then '.join(in_favour) or 'nothing'}."
+    return f"{text} Against it: {', then '.join(against)}." if against else text
 
 
 def trust_in_words(tags: Sequence[Mapping[str, Any]]) -> str:
@@ -109,7 +120,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(figure=figure, basis=basis, search_loss=search_loss, titles=TITLES)
     environment.globals.update(
-        baselines=baselines, checked=checked, checked_titles=CHECKED_TITLES, parts_in_words=parts_in_words
+        baselines=baselines, checked=checked, checked_titles=CHECKED_TITLES, reasons_in_words=reasons_in_words
     )
     environment.globals.update(trust_in_words=trust_in_words, least_measured=LEAST_MEASURED)
     environment.filters["thousands"] = "{:,}".format

@@ -12,6 +12,7 @@ from hosts import Loopback, star
 
 from helpers import COMMAND, Collection, assert_same_scores, scores, wait_until
 from servers import free_ports, running, s3_server, self_signed
+from tagprop_flows.progress import STAGE_TITLES
 
 CUT_SECONDS = 8
 UPLOAD = """
@@ -66,7 +67,7 @@ def test_a_run_outlives_a_killed_worker_and_a_cut_link_with_the_same_scores(host
             )
 
         def wait_for_stage(stage):
-            wait_until(lambda: f"\n{stage}\n" in log("driver") or run.poll() is not None)
+            wait_until(lambda: f"\n{STAGE_TITLES[stage]}\n" in log("driver") or run.poll() is not None)
             assert run.poll() is None, log("driver")
 
         stack.enter_context(start_dask("scheduler", hub, "scheduler", "--port", port))

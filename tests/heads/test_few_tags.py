@@ -65,7 +65,7 @@ def test_every_query_works_with_no_tagged_image_with_one_and_with_none_again(tmp
         assert len(stored.checks(5)) == 5 and not upkeep.verify_version(things.snapshot)
 
         assert status["probabilities"]["statement"] in in_process("status", *store)
-        assert "For it: the name" in in_process("explain", hits[0]["path"], "heron", *store)
+        assert "the photo's match with the word" in in_process("explain", hits[0]["path"], "heron", *store)
         assert "Probably missing" in in_process("audit", *store)
         assert ("Nothing is measured" in in_process("evaluate", *store)) == (n_tagged < 2)
         assert len(list(csv.DictReader(io.StringIO(in_process("export", *store))))) == 5 * (80 - n_tagged)

@@ -212,4 +212,6 @@ def test_a_passing_failure_is_retried_and_bad_input_is_not(collection, tmp_path,
         collection.delete(name)
     before = results_in(collection.store)
     result = cli(*collection.arguments(), status=2, env=environment)
-    assert result.stderr.splitlines().count("scan") == 1 and results_in(collection.store) == before
+    assert (
+        result.stderr.splitlines().count("Reading the photos") == 1 and results_in(collection.store) == before
+    )

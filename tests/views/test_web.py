@@ -329,7 +329,9 @@ def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, clien
         page.goto(f"{site.link}&tag=heron")
         expect(page.locator("#statement")).to_contain_text("guesses")
         page.locator("#results a").first.click()
-        expect(page.locator('.proposal[data-tag="heron"]')).to_contain_text("For it: the name 100%.")
+        expect(page.locator('.proposal[data-tag="heron"]')).to_contain_text(
+            "the photo's match with the word."
+        )
         page.goto(f"{site.url}/review?tag=heron")
         expect(page.locator("#queue figure").first).to_be_visible()
         page.goto(f"{site.url}/overview")

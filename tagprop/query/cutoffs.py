@@ -8,7 +8,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.heads.probabilities import LIKELY
 
-_CLOSEST_PAIRS, _ALWAYS_ALIKE, _NEVER_ALIKE = 0.02, 0.6, 0.8
+_CLOSEST_PAIRS, _ALWAYS_ALIKE, _NEVER_ALIKE = 0.02, 0.65, 0.8
 
 
 class Cutoff(NamedTuple):

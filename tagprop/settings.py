@@ -139,9 +139,9 @@ class Export(_Strict):
 
     format: str | None = None
     out: PathOrUrl = None
-    top: Annotated[int, Field(ge=1)] | Literal["all"] = 5
+    top: Annotated[int, Field(ge=1)] | Literal["all"] | None = None
     include_tagged: bool = False
-    min_precision: Share = 0
+    min_precision: Share | None = None
     tags: Names = []
     folder: str = ""
     per_image: bool = False

@@ -22,11 +22,11 @@ def export(
         str | None,
         Option(metavar="PATH", help="Default: standard output, proposals.parquet, or beside the images."),
     ] = None,
-    top: Annotated[str, Option(metavar="N|all", help="Tags for each image.")] = "5",
+    top: options.Top = None,
     include_tagged: Annotated[
         bool, Option("--include-tagged", help="Add the tags that training images may lack.")
     ] = False,
-    min_precision: options.MinPrecision = 0,
+    min_precision: options.MinPrecision = None,
     tags: Annotated[
         list[str] | None, Option("--tag", metavar="TAG", help="Only this tag's rows. May be repeated.")
     ] = None,
@@ -45,7 +45,7 @@ def export(
     as_json: Annotated[bool, Option("--json", help="Print what was written and skipped, as JSON.")] = False,
     config: options.Config = None,
 ) -> None:
-    """Write the proposed tags and the accepted ones as a table, or into XMP sidecars."""
+    """Write the tags that are probably right, and the accepted ones, as a table, or into XMP sidecars."""
     from tagprop.export.protocol import Output, Request
     from tagprop.export.registry import format_for
     from tagprop.export.tables import FileFormat, is_standard_output
@@ -53,15 +53,14 @@ def export(
     from tagprop.settings import Settings
     from tagprop.store.failed_exports import failure_in
 
-    if top != "all" and not (top.isdecimal() and int(top)):
-        raise InputError(f"--top must be a positive number or 'all', and is {top!r}.")
+    n_tags = options.parse_top(top)
     particular: dict[str, Any] = {"since": since, "dry_run": dry_run, "undo": undo, "stem_names": stem_names}
     particular["tool"] = Settings.load(photo_tool=tool).photo_tool if tool else None
     particular["per_image"] = per_image
     chosen = format_for(kind, out, particular)
     if as_json and isinstance(chosen, FileFormat) and is_standard_output(out or chosen.default_out):
         raise InputError("--json sums up an export to a file. For rows as JSON, give --format jsonl.")
-    answers, n_tags = open_answers(store, config), None if top == "all" else int(top)
+    answers = open_answers(store, config)
     request = Request(answers, out, n_tags, include_tagged, min_precision, tags or (), folder, **particular)
     result = chosen.write(
         request, Output(sys.stdout.buffer, tell if as_json else lambda line: print(safe(line)), tell)

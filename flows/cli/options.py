@@ -1,9 +1,11 @@
 """The flags that several commands share. A flag that is left out is None, and the settings decide."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
+
+from tagprop.errors import InputError
 
 Images = Annotated[str | None, Argument(metavar="IMAGES", help="The folder of images, as a path or a URL.")]
 Store = Annotated[str | None, Option(metavar="DIR", help="The store, as a path or a URL.")]
@@ -59,6 +61,24 @@ MinCount = Annotated[int | None, Option(metavar="N", help="Learn only tags that 
 FolderTags = Annotated[
     bool | None, Option("--folder-tags/--no-folder-tags", help="Use folder names as tags too.")
 ]
-MinPrecision = Annotated[
-    float, Option(metavar="P", help="Give only tags that are at least this likely to be right.")
+Top = Annotated[
+    str | None,
+    Option(
+        metavar="N|all",
+        help="Each image's best tags, however unlikely. For keywords, only a cap on the likely ones.",
+    ),
 ]
+MinPrecision = Annotated[
+    float | None,
+    Option(metavar="P", help="Give the tags that are at least this likely to be right. Default: 0.5."),
+]
+
+
+def parse_top(text: str | None) -> int | Literal["all"] | None:
+    if text is None:
+        return None
+    if text == "all":
+        return "all"
+    if not (text.isdecimal() and int(text)):
+        raise InputError(f"--top must be a positive number or 'all', and is {text!r}.")
+    return int(text)

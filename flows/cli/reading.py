@@ -118,15 +118,18 @@ def annotate(
         list[str], Argument(metavar="IMAGE...", help="Image files or folders, in the store or not.")
     ],
     store: options.Store = None,
-    top: Annotated[int, Option(metavar="N", help="Tags for each image.")] = 5,
-    min_precision: options.MinPrecision = 0,
+    top: options.Top = None,
+    min_precision: options.MinPrecision = None,
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Propose tags for image files, each with the probability that it is right."""
+    """Give the tags that are probably right for any image files, each with its probability."""
     collection, failures = _open(store, config), []
     proposals = collection.annotate(
-        images, top, min_precision=min_precision, on_error=lambda _, error: failures.append(error)
+        images,
+        options.parse_top(top),
+        min_precision=min_precision,
+        on_error=lambda _, error: failures.append(error),
     )
     if len(failures) == 1 and not proposals:
         raise failures[0]
@@ -135,6 +138,11 @@ def annotate(
     else:
         for path, proposed in proposals.items():
             print(safe(f"{path}: {'; '.join(map('{tag} {probability:.0%}'.format_map, proposed))}"))
+    if (n_without := sum(not proposed for proposed in proposals.values())) and top is None:
+        tell(
+            f"Images with no tag that is likely enough: {n_without:,} of {len(proposals):,}. "
+            "`--top 5` alone shows their best tags, however unlikely."
+        )
     for error in failures:
         tell(f"Warning: {error}")
     if failures:

@@ -34,6 +34,7 @@ from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
 from tagprop.export.selection import select, wanted_by_path
 from tagprop.export.sidecar_files import LeftAlone
+from tagprop.export.silence import explain_silence
 from tagprop.export.tables import STANDARD_OUTPUT, FileFormat
 from tagprop.query.photo_tool_rejections import new_rejections
 from tagprop.query.review import Review
@@ -62,7 +63,7 @@ class ExifToolArguments(FileFormat):
     suffixes = (".args",)
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:
-        snapshot, proposals = request.answers.snapshot, request.proposals()
+        snapshot, proposals = request.answers.snapshot, request.keyword_proposals()
         settings = Remembered(**snapshot.manifest.settings)
         if not settings.images or not (root := Location(settings.images)).is_local:
             raise InputError("ExifTool needs image files on this machine, and this store has none there.")
@@ -75,17 +76,20 @@ class ExifToolArguments(FileFormat):
                 if (path := paths.get(shown)) is None:  # It has been deleted since the run.
                     continue
                 if not _takes_keywords(path):
-                    counts["for_sidecars"] += 1
+                    counts["for_sidecars"] += wanted.adds_keywords
                     continue
                 try:
                     image = embedded_in(root / path, rules)
                     beside = [sidecar_keywords(rules, root / name) for name in listing.sidecar_names.of(path)]
                     wanted = wanted.without(_reject(request.answers.review, shown, image.keywords()))
                     proposed = select(wanted.candidates, image.as_xmp(), proposals.top)
+                    if not (proposed or wanted.accepted):
+                        continue
                     command = _command(root / path, image, beside, proposed, wanted.accepted)
                 except (Undecodable, LeftAlone, OSError) as error:
-                    skipped.append({"path": shown, "reason": printable(str(error))})
-                    output.tell(f"Warning: skipped {shown}: {error}")
+                    if wanted.adds_keywords:
+                        skipped.append({"path": shown, "reason": printable(str(error))})
+                        output.tell(f"Warning: skipped {shown}: {error}")
                     continue
                 sink.write(b"-execute\n" * bool(command and counts["images"]) + command)
                 counts["images" if command else "unchanged"] += 1
@@ -97,6 +101,8 @@ class ExifToolArguments(FileFormat):
         )
         if counts["for_sidecars"]:
             output.tell(f"RAW and BMP files, which need --format xmp instead: {counts['for_sidecars']:,}.")
+        if not (counts.total() or skipped):
+            output.tell(explain_silence(proposals))
         return {
             "format": self.name,
             "version": snapshot.manifest.version,

@@ -1,10 +1,12 @@
 """What an export format is asked for, and where it writes."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, Protocol
 
+from tagprop.heads.probabilities import LIKELY
 from tagprop.query.answers import Answers
+from tagprop.query.cutoff import Top
 from tagprop.query.proposals import Proposals
 
 
@@ -12,9 +14,9 @@ from tagprop.query.proposals import Proposals
 class Request:
     answers: Answers
     out: str | None = None
-    top: int | None = 5  # None is every tag.
+    top: Top = None
     include_tagged: bool = False
-    min_precision: float = 0
+    min_precision: float | None = None
     tags: Sequence[str] = ()
     folder: str = ""
     # Each format lists those of the rest that it takes.
@@ -29,6 +31,11 @@ class Request:
         return self.answers.proposals(
             self.top, self.include_tagged, self.min_precision, self.tags, self.folder
         )
+
+    def keyword_proposals(self) -> Proposals:
+        """A photo tool shows a keyword without its probability, so there `top` only caps the likely tags."""
+        threshold = LIKELY if self.min_precision is None else self.min_precision
+        return replace(self, min_precision=threshold).proposals()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Which of an image's best proposals go into its keywords.
+"""Which of an image's proposals go into its keywords.
 
 Every run moves the probabilities a little. A sidecar that followed each move would be rewritten most nights,
-and so be backed up, synchronised and read by the owner's tools again.
+and so be backed up, synchronised and read by the owner's tools again. So a proposal that is there already
+stays a little below the threshold, and under a cap it gives way only to a clearly better one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,29 +14,31 @@ from tagprop.catalog.decisions.entries import Decision
 from tagprop.collection.hierarchy import keyword_of
 from tagprop.collection.keywords import Keyword, leaves, read_keywords, rejected_in
 from tagprop.collection.our_records import ANSWERED, DROPPED
-from tagprop.collection.rejections import (
-    last_written,
-    path_key,
-    recorded_revisions,
-)
+from tagprop.collection.rejections import last_written, path_key, recorded_revisions
 from tagprop.collection.spelling import tag_key
 from tagprop.collection.xmp import Packet
+from tagprop.heads.probabilities import LIKELY
 from tagprop.query.proposals import Proposals
 
-_SPARE_RANKS = 10  # A proposal that is in a sidecar may stay until it is this far below the cut.
-_MARGIN = 0.1  # By how much another tag must be more probable to take its place.
-_LIKELY = 0.5
+_THRESHOLD_MARGIN = 0.05  # How far a written proposal may fall below the threshold.
+_SPARE_RANKS = 10  # How far a written proposal may fall below a cap.
+_CAP_MARGIN = 0.1  # By how much another tag must be more probable to take its place under a cap.
 
 
 class Candidate(NamedTuple):
     keyword: Keyword
-    rank: int
     probability: float
+    qualifies: bool  # It is within the threshold and the cap. Any other candidate can only stay.
 
 
 class Wanted(NamedTuple):
-    candidates: Sequence[Candidate] = ()
+    candidates: Sequence[Candidate] = ()  # By rank.
     accepted: Sequence[Keyword] = ()
+
+    @property
+    def adds_keywords(self) -> bool:
+        """Whether a file without any of our keywords would get some."""
+        return bool(self.accepted) or any(candidate.qualifies for candidate in self.candidates)
 
     def without(self, rejections: Iterable[Decision]) -> "Wanted":
         # A tag whose leaf is shared is named by its whole path.
@@ -47,43 +50,52 @@ class Wanted(NamedTuple):
 
 
 def wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
-    """Each image's accepted tags, and its best proposals with some to spare, for `select` to choose from."""
-    tally, top = proposals.scorer.tally, proposals.top
+    """Each image's accepted tags, and its proposals with those just past the cutoff, for `select`."""
+    tally, top, threshold = proposals.scorer.tally, proposals.top, proposals.min_precision
     parents = tally.vocabulary.parents if tally else proposals.scorer.catalog.summary.parents
-    for table in replace(proposals, top=top and top + _SPARE_RANKS):
+    widened = replace(
+        proposals, top=top and top + _SPARE_RANKS, min_precision=max(threshold - _THRESHOLD_MARGIN, 0)
+    )
+    for table in widened:
         for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
-            candidates, accepted = [], []
+            candidates, accepted, n_too_unlikely = [], [], 0
             for row in rows:
-                keyword = keyword_of(row["tag"], parents)
+                keyword, is_likely = keyword_of(row["tag"], parents), row["probability"] >= threshold
                 if row["source"] == "owner":
                     accepted.append(keyword)
-                else:
-                    candidates.append(Candidate(keyword, row["rank"], row["probability"]))
+                    continue
+                # Ranks follow the scores, so a tag below the threshold may rank above one that reaches it.
+                n_too_unlikely += not is_likely
+                is_within_cap = top is None or row["rank"] - n_too_unlikely <= top
+                candidates.append(Candidate(keyword, row["probability"], is_likely and is_within_cap))
             yield path, Wanted(candidates, accepted)
 
 
 def select(candidates: Sequence[Candidate], packet: Packet, top: int | None) -> list[Keyword]:
-    """Give at most `top` of the candidates, which lack the tags that the owner has answered, by rank."""
-    if top is None:
-        return [candidate.keyword for candidate in candidates]
+    """The candidates that qualify or that the packet was given before, by rank, and at most `top` of them."""
     entries = (
         last_written(packet) + recorded_revisions(packet, ANSWERED) + recorded_revisions(packet, DROPPED)
     )
     offered = {path_key(entry.levels) for entry in entries if entry.is_proposal}
 
-    def merit(candidate: Candidate) -> float:
-        return candidate.probability + _MARGIN * (path_key(candidate.keyword) in offered)
+    def is_offered(candidate: Candidate) -> bool:
+        return path_key(candidate.keyword) in offered
 
-    eligible = [one for one in candidates if one.rank <= top or path_key(one.keyword) in offered]
-    best = sorted(eligible, key=merit, reverse=True)[:top]
+    eligible = [candidate for candidate in candidates if candidate.qualifies or is_offered(candidate)]
+    if top is None:
+        return [candidate.keyword for candidate in eligible]
+
+    def merit(candidate: Candidate) -> float:
+        return candidate.probability + _CAP_MARGIN * is_offered(candidate)
+
     # An answer leaves a free place. The owner has not asked for the next unlikely tag to fill it.
     n_places = top - len(_answered(packet).difference(path_key(one.keyword) for one in candidates))
     chosen = [
         candidate
-        for place, candidate in enumerate(best)
-        if place < n_places or candidate.probability >= _LIKELY
+        for place, candidate in enumerate(sorted(eligible, key=merit, reverse=True)[:top])
+        if place < n_places or candidate.probability >= LIKELY - _THRESHOLD_MARGIN * is_offered(candidate)
     ]
-    return [candidate.keyword for candidate in sorted(chosen, key=lambda candidate: candidate.rank)]
+    return [candidate.keyword for candidate in eligible if candidate in chosen]
 
 
 def _answered(packet: Packet) -> set[str]:

@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
     path: str
     reason: str = ""
     changes: Sequence[str] = ()  # Each keyword that comes, after a plus, or goes, after a minus.
+    has_keywords: bool = False  # Whether the sidecar now has proposals or accepted tags.
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class SidecarExport:
             for raw in raws:
                 yield from self._settle_raw(raw, photo, wanted)
         except (BrokenXmp, Undecodable, LeftAlone, OSError) as error:
-            if any(wanted) or self.proposals is None or isinstance(error, LeftAlone):
+            if wanted.adds_keywords or self.proposals is None or isinstance(error, LeftAlone):
                 cause = (
                     f"its sidecar is left alone, as {error}" if isinstance(error, BrokenXmp) else str(error)
                 )
@@ -142,7 +143,7 @@ class SidecarExport:
         others = [] if self.tool and any(wanted) else photo.existing
         for sidecar_name in dict.fromkeys([name, *others]):
             its_keywords = wanted if sidecar_name == name else Wanted()
-            if any(its_keywords) and photo.listing.sidecar_names.is_shared(sidecar_name, photo.path):
+            if its_keywords.adds_keywords and photo.listing.sidecar_names.is_shared(sidecar_name, photo.path):
                 raise LeftAlone(
                     f"{sidecar_name} is the sidecar of another image too. "
                     f"Give each its own, as {photo.path}.xmp."
@@ -216,7 +217,7 @@ class SidecarExport:
         elif source is not None and edits.state(packet) == edits.state(before):
             data = source
         if data == current:
-            return Outcome("unchanged", name)
+            return Outcome("unchanged", name, has_keywords=has_keywords)
         check_replaceable(target)
         if data and name in self._hard_linked:
             raise LeftAlone(f"{target} is a hard link to the sidecar of a different image.")
@@ -229,7 +230,7 @@ class SidecarExport:
         was, now = edits.shown_keywords(before), edits.shown_keywords(packet) if data else set()
         changes = [f"+{text}" for text in sorted(now - was)] + [f"-{text}" for text in sorted(was - now)]
         action: Action = "delete" if data is None else "create" if current is None else "update"
-        return Outcome(action, name, changes=changes)
+        return Outcome(action, name, changes=changes, has_keywords=has_keywords)
 
 
 def _signed(data: bytes) -> bytes:

@@ -13,6 +13,7 @@ from tagprop.collection.folders import suffix_of
 from tagprop.collection.images import IMAGE_SUFFIXES
 from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
+from tagprop.export.silence import explain_silence
 from tagprop.query.answers import Answers
 from tagprop.query.changes import tables_of
 from tagprop.settings import locate
@@ -48,7 +49,8 @@ class TableFormat(FileFormat):
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:
         version, n_rows = request.answers.snapshot.manifest.version, 0
-        schema, tables = tables_of(request.answers, request.proposals(), request.since, request.per_image)
+        proposals = request.proposals()
+        schema, tables = tables_of(request.answers, proposals, request.since, request.per_image)
 
         def counted() -> Iterator[pa.Table]:
             nonlocal n_rows
@@ -59,14 +61,11 @@ class TableFormat(FileFormat):
         out = request.out or self.default_out
         with self.opened(request, output) as (sink, target):
             self.write_tables(schema, counted(), sink)
-        is_misnamed = self.suffixes and suffix_of(out) not in ("", *self.suffixes)
+        is_misnamed = self.suffixes and out != STANDARD_OUTPUT and suffix_of(out) not in ("", *self.suffixes)
         kind = f", as {self.name}" if is_misnamed else ""
         output.tell(f"Wrote {n_rows:,} rows of version {version} to {target}{kind}.")
-        is_narrowed = request.since is not None or request.min_precision or request.tags or request.folder
-        if not n_rows and not (request.include_tagged or is_narrowed):
-            output.tell(
-                "Every image is a training image. --include-tagged gives the tags that they may lack."
-            )
+        if not n_rows and request.since is None:
+            output.tell(explain_silence(proposals))
         return {
             "format": self.name,
             "version": version,

@@ -6,6 +6,7 @@ from typing import Any
 from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
 from tagprop.export.sidecar_export import SidecarExport
+from tagprop.export.silence import explain_silence
 from tagprop.settings import locate
 from tagprop.store.locations import Location, printable, some_of
 
@@ -28,7 +29,7 @@ class Xmp:
             raise InputError("--undo removes all that we added to a sidecar, and so takes no --tag.")
         job = SidecarExport(
             request.answers.snapshot,
-            None if request.undo else request.proposals(),
+            None if request.undo else request.keyword_proposals(),
             Location(locate(request.out)) if request.out else None,
             request.stem_names,
             request.dry_run,
@@ -37,9 +38,10 @@ class Xmp:
             review=request.answers.review,
         )
         counts: Counter[str] = Counter()
-        skipped = []
-        for action, path, reason, changes in job.run():
+        skipped, n_with_keywords = [], 0
+        for action, path, reason, changes, has_keywords in job.run():
             counts[action] += 1
+            n_with_keywords += has_keywords
             if action == "skip":
                 skipped.append({"path": printable(path), "reason": printable(reason)})
                 output.tell(f"Warning: skipped {path}: {reason}")
@@ -63,6 +65,8 @@ class Xmp:
             )
         summary = ", ".join(f"{counts[action]:,} {done}" for action, done in _PAST_TENSES.items())
         output.tell(f"Dry run. Sidecars would be: {summary}." if job.dry_run else f"Sidecars: {summary}.")
+        if job.proposals and not (n_with_keywords or skipped):
+            output.tell(explain_silence(job.proposals))
         return {
             "format": self.name,
             "version": job.snapshot.manifest.version,

@@ -49,8 +49,7 @@ def exports(context: Context, published: Manifest) -> Manifest:
 
 
 def _write(context: Context, answers: Answers, export: Export) -> dict[str, Any]:
-    top = None if export.top == "all" else export.top
-    request = Request(answers, top=top, **export.model_dump(exclude={"format", "top"}))
+    request = Request(answers, **export.model_dump(exclude={"format"}))
 
     def tell(line: str) -> None:
         if not line.startswith("Warning: "):  # Those are summed up in one.

@@ -1,6 +1,7 @@
 """Every question that the page, the command line and Python ask of one version of a store."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,13 +20,14 @@ from tagprop.query.audit import audit
 from tagprop.query.batches import NewBatch
 from tagprop.query.copies import Copies
 from tagprop.query.criteria import Criteria
+from tagprop.query.cutoff import Cutoff, Top, require_positive, require_share
 from tagprop.query.deciding import Choice, Deciding, well_formed
 from tagprop.query.duplicates import Group, as_they_stand, duplicate_groups
 from tagprop.query.explanations import Scored
 from tagprop.query.finding import Found, Order, Search
 from tagprop.query.lessons import Subject, Teacher
 from tagprop.query.pictures import Pictures
-from tagprop.query.proposals import Proposals, require_share
+from tagprop.query.proposals import Proposals
 from tagprop.query.queues import Queue
 from tagprop.query.rankings import TagSearch
 from tagprop.query.review import Review
@@ -230,8 +232,13 @@ class Answers:
             raise found.failures[0]
         return [found.vectors[descriptor.name] for descriptor in self.snapshot.manifest.descriptors]
 
-    def details(self, row: int, top: int, also: Sequence[str] = ()) -> dict[str, Any]:
-        """An image's tags and decisions, and its best proposals and those of `also`, with their reasons."""
+    def details(
+        self, row: int, top: Top = None, also: Sequence[str] = (), n_less_likely: int = 0
+    ) -> dict[str, Any]:
+        """An image's tags and decisions, and its proposals and those of `also`, with their reasons.
+
+        An image that is marked as done has all its tags, so it gets proposals only where `top` asks for some.
+        """
         catalog, scored = self.catalog, self.scored(row)
         scorer = scored.scorer
         reviewed, tally = scorer.reviewed, scorer.tally
@@ -239,9 +246,11 @@ class Answers:
         owner_tag_ids = scorer.owner_tag_ids(row)
         shown = {*range(scorer.n_modelled), *owner_tag_ids, *reviewed.rejected[[row]].indices.tolist()}
         rare = [tag for tag in catalog.tags_in_files(row) if shown.isdisjoint(tally.vocabulary.ids_of([tag]))]
+        if reviewed.done[row] and top is None:
+            scored = replace(scored, barred=range(len(scored.probabilities)))
         return {
             **self.pictures.named([row])[0],
-            **scored.with_reasons(top),
+            **scored.with_reasons(Cutoff.of_options(top), n_less_likely),
             "asked_for": [scored.explain(tally.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
             "taken": catalog.taken_at(row),
@@ -260,14 +269,14 @@ class Answers:
 
     def proposals(
         self,
-        top: int | None,
+        top: Top,
         include_tagged: bool,
-        min_precision: float,
+        min_precision: float | None,
         tags: Sequence[str] = (),
         folder: str = "",
     ) -> Proposals:
-        """Every image's proposals, as tables. A `top` of None is every tag."""
-        require_share(min_precision)
+        """Every image's proposals, as tables. `Cutoff` says what `top` and `min_precision` mean."""
+        top, min_precision = Cutoff.of_options(top, min_precision)
         scorer = self.now()
         tag_ids = [tag_id for branch in self.branches(tags, scorer.tally) for tag_id in branch.tag_ids]
         only_tags, folder = tuple(scorer.names(tag_ids)), self.folder(folder)
@@ -387,8 +396,3 @@ class Answers:
     @cached_property
     def _teacher(self) -> Teacher:
         return Teacher(self._space, self.texts)
-
-
-def require_positive(top: int) -> None:
-    if top < 1:
-        raise InputError(f"`top` must be at least 1, and is {top}.")

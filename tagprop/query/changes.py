@@ -16,7 +16,9 @@ from tagprop.query.proposals import SCHEMA, Proposals, by_image
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
-CHANGES_SCHEMA = SCHEMA.append(pa.field("change", pa.string()))
+# Programs read `change` by its position too, so it stays before the columns that came later.
+_CHANGE_POSITION = SCHEMA.get_field_index("source") + 1
+CHANGES_SCHEMA = SCHEMA.insert(_CHANGE_POSITION, pa.field("change", pa.string()))
 
 
 def tables_of(
@@ -28,7 +30,7 @@ def tables_of(
 
 
 def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterator[pa.Table]:
-    """The rows of the images whose ordered tags differ, and one row for each image that has none any more.
+    """The rows of the images that differ, and one row for each image that has no tag any more.
 
     The earlier export may have been made at any time after its version's run. So an image that has been
     decided on since that run is given again, even where the decision was taken back.
@@ -84,17 +86,21 @@ def _changes(
             if old != tags or all_in_doubt or path in in_doubt:
                 kinds[path] = "added" if old is None else "changed"
         changed = table.filter(pc.is_in(table["path"], pa.array(list(kinds), pa.string())))
-        yield changed.append_column(
-            "change", pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string())
+        yield changed.add_column(
+            _CHANGE_POSITION,
+            "change",
+            pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string()),
         )
     removed = dict.fromkeys([*before, *chain.from_iterable(unread), *sorted(unlisted)])
     yield pa.Table.from_pylist([{"path": path, "change": "removed"} for path in removed], CHANGES_SCHEMA)
 
 
 def _tag_lists(table: pa.Table) -> dict[str, int]:
-    """A hash for each path stands in for its ordered tags, which would not fit in memory for millions."""
-    grouped = (
-        table.group_by("path", use_threads=False).aggregate([("tag", "list"), ("rank", "list")]).to_pydict()
-    )
-    lists = zip(grouped["path"], grouped["tag_list"], grouped["rank_list"], strict=True)
-    return {path: hash((*tags, *ranks)) for path, tags, ranks in lists}
+    """A hash for each path stands in for its ordered tags, content and date, to spare memory for millions."""
+    files = table.group_by(["path", "sha256", "taken"], use_threads=False)
+    grouped = files.aggregate([("tag", "list"), ("rank", "list")]).to_pydict()
+    columns = (grouped[name] for name in ("path", "sha256", "taken", "tag_list", "rank_list"))
+    return {
+        path: hash((sha256, taken, *tags, *ranks))
+        for path, sha256, taken, tags, ranks in zip(*columns, strict=True)
+    }

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tagprop.errors import InputError, RunError
-from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.answers import Answers
 from tagprop.query.proposals import SCHEMA, Proposals
 from tagprop.query.scorer import Scorer
@@ -32,7 +31,7 @@ _NUMBERS = ["score", "probability"]
 _SCHEMA = pa.schema(field.with_type(pa.float32()) if field.name in _NUMBERS else field for field in SCHEMA)
 _OPTIONS = {
     "compression": "zstd",
-    "use_dictionary": ["tag", "rank", "source"],
+    "use_dictionary": ["tag", "rank", "source", "basis"],
     "use_byte_stream_split": _NUMBERS,
 }
 _STATE, _VERSION = b"tagprop.state", b"tagprop.version"
@@ -45,10 +44,13 @@ class _Overtaken(Exception):
 
 
 def state_of(answers: Answers) -> str:
-    """It changes with the version, and with every decision."""
+    """It changes with the version, with every decision, and with a release whose tables differ."""
     entries = answers.review.log_entries()
     return fingerprint(
-        answers.snapshot.manifest.model_dump(), len(entries), [entry.id for entry in entries[-1:]]
+        ProposalTable.version,
+        answers.snapshot.manifest.model_dump(),
+        len(entries),
+        [entry.id for entry in entries[-1:]],
     )
 
 
@@ -133,8 +135,9 @@ def _confirm(answers: Answers, state: str) -> None:
 
 def _tables(scorer: Scorer) -> Iterator[pa.Table]:
     """One for each range of ids. The run's own serves where no decision has reached the range since."""
-    stored, proposals = scorer.head.snapshot[ProposalTable], Proposals(scorer, TAGS_PER_IMAGE)
-    is_reached = _reached(scorer) | (stored.summary is None)  # Format 1 has other ranges.
+    stored, proposals = scorer.head.snapshot[ProposalTable], Proposals(scorer)
+    # An earlier release's table has other rows and columns.
+    is_reached = _reached(scorer) | (not scorer.head.snapshot.manifest.is_current(ProposalTable))
     for number, rows in enumerate(id_ranges(scorer.catalog.ids)):
         if is_reached[rows].any():
             yield pa.concat_tables([SCHEMA.empty_table(), *proposals.tables(rows)])

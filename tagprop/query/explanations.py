@@ -9,10 +9,10 @@ import numpy as np
 from scipy.special import expit
 
 from tagprop.compiled import Array
-from tagprop.evaluation.measures import best_tags
 from tagprop.heads.head import Images
 from tagprop.model.blend import INPUTS
 from tagprop.query.batches import Batch
+from tagprop.query.cutoff import Cutoff
 from tagprop.query.lessons import Lesson
 from tagprop.query.scorer import Scorer
 
@@ -54,13 +54,17 @@ class Scored:
         inputs = cache(partial(head.inputs, images))
         return [cls(scorer, images, inputs, *fields) for fields in zip(*columns, barred, strict=True)]
 
-    def proposals(self, top: int, min_precision: float = 0) -> list[dict[str, Any]]:
-        return [self._proposal(tag_id) for tag_id in self._best(top, min_precision)]
+    def proposals(self, cutoff: Cutoff) -> list[dict[str, Any]]:
+        return [self._proposal(tag_id) for tag_id in self._within(cutoff)]
 
-    def with_reasons(self, top: int, min_precision: float = 0) -> dict[str, Any]:
-        """The proposals explained, and the tagged images that weigh most."""
+    def with_reasons(self, cutoff: Cutoff, n_less_likely: int = 0) -> dict[str, Any]:
+        """The proposals and the likeliest other tags, explained, and the tagged images that weigh most."""
+        falls_short = (self.probabilities < cutoff.min_precision) & np.isfinite(self.ranking)
+        less_likely = self._best(np.where(falls_short, self.probabilities, -np.inf))[:n_less_likely]
         return {
-            "proposals": [self.explain(tag_id) for tag_id in self._best(top, min_precision)],
+            "proposals": list(map(self.explain, self._within(cutoff))),
+            # Without a vote, a tag has only the probability that it has on any image.
+            "less_likely": [reason for reason in map(self.explain, less_likely) if reason["vote"]],
             "similar": self._heaviest(self.neighbour_ids, self.neighbour_weights)[:SIMILAR],
         }
 
@@ -97,10 +101,14 @@ class Scored:
             "neighbours": self._heaviest(accepted, support),
         }
 
-    def _best(self, top: int, min_precision: float) -> list[int]:
-        logits = np.where(self.probabilities < min_precision, -np.inf, self.ranking)
-        logits[list(self.barred)] = -np.inf
-        return [tag_id for tag_id in best_tags(logits[None], top)[0].tolist() if np.isfinite(logits[tag_id])]
+    def _within(self, cutoff: Cutoff) -> list[int]:
+        ranking = np.where(self.probabilities < cutoff.min_precision, -np.inf, self.ranking)
+        return self._best(ranking)[: cutoff.top]
+
+    def _best(self, ranking: Array) -> list[int]:
+        """The ids of the tags that have a finite ranking and are not barred. Ties go to the earlier tag."""
+        tag_ids = np.setdiff1d(np.flatnonzero(np.isfinite(ranking)), list(self.barred))
+        return tag_ids[np.argsort(-ranking[tag_ids], kind="stable")].tolist()
 
     def _proposal(self, tag_id: int) -> dict[str, Any]:
         return {

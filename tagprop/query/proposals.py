@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,10 @@ from scipy import sparse
 from scipy.special import expit
 
 from tagprop.compiled import Array
-from tagprop.errors import InputError
 from tagprop.evaluation.measures import best_tags
 from tagprop.heads.completeness import declared
 from tagprop.heads.head import Head
+from tagprop.heads.probabilities import LIKELY, Basis
 from tagprop.model import dense
 from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import Votes
@@ -28,9 +29,19 @@ SCHEMA = pa.schema(
         "rank": pa.int32(),
         "probability": pa.float64(),
         "source": pa.string(),
+        "basis": pa.string(),
+        "sha256": pa.string(),
+        "taken": pa.string(),
     }
 )
-_AS_LISTS = {"tag": "tags", "score": "scores", "probability": "probabilities", "source": "sources"}
+_AS_LISTS = {
+    "tag": "tags",
+    "score": "scores",
+    "probability": "probabilities",
+    "source": "sources",
+    "basis": "bases",
+}
+_BASIS_OF_ACCEPTED: Basis = "answers"
 
 
 def by_image(table: pa.Table) -> pa.Table:
@@ -38,31 +49,28 @@ def by_image(table: pa.Table) -> pa.Table:
     paths, has_tag = table["path"].to_numpy(), table["tag"].is_valid().to_numpy()
     firsts = np.flatnonzero(np.append(True, paths[1:] != paths[:-1])[: len(paths)])
     offsets = pa.array(np.append(0, np.cumsum(has_tag))[np.append(firsts, len(paths))], pa.int32())
-    lists = {
-        plural: pa.ListArray.from_arrays(offsets, table[name].filter(has_tag).combine_chunks())
-        for name, plural in _AS_LISTS.items()
-    }
-    further = {name: table[name].take(firsts) for name in table.column_names if name not in SCHEMA.names}
-    return pa.table({"path": table["path"].take(firsts), **lists, **further})
-
-
-def require_share(min_precision: float) -> None:
-    if not 0 <= min_precision <= 1:
-        raise InputError(f"The least precision must be between 0 and 1, such as 0.8, and is {min_precision}.")
+    columns = {}
+    for name in table.drop_columns("rank").column_names:
+        if name in _AS_LISTS:
+            entries = table[name].filter(has_tag).combine_chunks()
+            columns[_AS_LISTS[name]] = pa.ListArray.from_arrays(offsets, entries)
+        else:
+            columns[name] = table[name].take(firsts)
+    return pa.table(columns)
 
 
 @dataclass(frozen=True)
 class Proposals:
-    """The `top` best tags of each file. Training images come on request, or where their tags are said to be
-    partial, and less the tags that they have.
+    """The tags of each file that reach `min_precision`, and by default those that are probably right.
 
-    No tag that is decided is proposed. An accepted one comes first, as the owner's own, with the rank 0.
+    Training images come on request, or where their tags are said to be partial, and less the tags that they
+    have. No tag that is decided is proposed. An accepted one comes first, as the owner's own, with rank 0.
     """
 
     scorer: Scorer
-    top: int | None  # None is every tag.
+    top: int | None = None  # Only so many of an image's best.
     include_tagged: bool = False
-    min_precision: float = 0
+    min_precision: float = LIKELY
     only_rows: Array | None = None
     # These two leave out some of the table's rows, and change none.
     only_tags: tuple[str, ...] = ()
@@ -89,6 +97,11 @@ class Proposals:
     def _is_in_folder(self) -> Array:
         return self.scorer.catalog.rows_under(self.folder)
 
+    @cached_property
+    def _bases(self) -> pa.Array:
+        """For each tag, what its probabilities rest on."""
+        return pa.array(map(self.scorer.basis, range(len(self.scorer.tags))), pa.string())
+
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(printable(f"{self.folder}/"))
 
@@ -109,9 +122,12 @@ class Proposals:
             names = pa.array([printable(path) for paths in copies for path in paths])
             scores, ranks, chances = (column[entries] for column in figures)
             sources = pa.array(["owner", "proposed"]).take(np.sign(ranks))
+            bases = pc.if_else(ranks > 0, self._bases.take(tag_ids[entries]), _BASIS_OF_ACCEPTED)
+            sha256s = pa.array(catalog.sha256s(slab)).take(image_of_file[files])
+            dates = pa.array(chain.from_iterable(catalog.dates(slab)), pa.string()).take(files)
+            paths, tags = names.take(files), vocabulary.take(tag_ids[entries])
             table = pa.table(
-                [names.take(files), vocabulary.take(tag_ids[entries]), scores, ranks, chances, sources],
-                schema=SCHEMA,
+                [paths, tags, scores, ranks, chances, sources, bases, sha256s, dates], schema=SCHEMA
             )
             if self.folder:  # An image there may have copies elsewhere.
                 table = table.filter(pc.starts_with(table["path"], printable(f"{self.folder}/")))
@@ -145,7 +161,9 @@ class Proposals:
             logits[known.nonzero()] = -np.inf
         for tag_id, into in scorer.merged.items():
             logits[given[:, [tag_id]].nonzero()[0], into] = -np.inf
-        best = best_tags(scorer.ranking(batch, logits), self.top or logits.shape[1])
+        # Few tags reach a threshold, and to pick those is much quicker than to sort all.
+        n_best = self.top or max(int(np.isfinite(logits).sum(axis=1).max()), 1)
+        best = best_tags(scorer.ranking(batch, logits), n_best)
         images, ranks = np.nonzero(np.isfinite(np.take_along_axis(logits, best, axis=1)) & wanted[:, None])
         tag_ids, ones = best[images, ranks], np.ones(accepted.nnz, int)
         proposed = images, tag_ids, expit(logits[images, tag_ids]), ranks + 1, probabilities[images, tag_ids]

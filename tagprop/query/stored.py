@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
@@ -15,15 +15,14 @@ from tagprop.collection.folders import list_folder
 from tagprop.collection.user_files import read_bytes
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError, InputError
-from tagprop.evaluation.measures import TAGS_PER_IMAGE
-from tagprop.query.answers import Answers, require_positive
+from tagprop.query.answers import Answers
 from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
 from tagprop.query.changes import tables_of
 from tagprop.query.criteria import Criteria
 from tagprop.query.current import Follower
+from tagprop.query.cutoff import Cutoff, Top
 from tagprop.query.health import health_of
 from tagprop.query.keeping import check_log, roll_back
-from tagprop.query.proposals import require_share
 from tagprop.query.status import measures_of, status_of
 from tagprop.settings import Settings, locate
 from tagprop.store import upkeep
@@ -118,20 +117,20 @@ class StoredCollection:
     def annotate(
         self,
         images: Sequence[str | os.PathLike[str]],
-        top: int = TAGS_PER_IMAGE,
+        top: Top = None,
         vectors: dict[str, Array] | None = None,
-        min_precision: float = 0,
+        min_precision: float | None = None,
         on_error: Callable[[str, Exception], None] | None = None,
     ) -> dict[str, list[dict[str, Any]]]:
-        """The best tags of any image files and folders: {path: [{"tag", "score", "probability", "basis"}]}.
+        """The tags of any image files and folders: {path: [{"tag", "score", "probability", "basis"}]}.
 
         A file that cannot be used raises. With `on_error`, that is given its path and the error instead.
 
-        Only tags whose probability is at least `min_precision` are given.
+        By default an image has every tag that is probably right, which may be none. `top` gives its best
+        tags whatever their probability, and `min_precision` those whose probability is at least that.
         Where the store uses ready-made vectors, `vectors` gives a matrix of each kind, a row an image.
         """
-        require_positive(top)
-        require_share(min_precision)
+        cutoff = Cutoff.of_options(top, min_precision)
         names, found = [], {}
 
         def fail(name: str, error: Exception) -> None:
@@ -148,7 +147,7 @@ class StoredCollection:
             if isinstance(scored, Exception):
                 fail(name, scored)
             else:
-                found[printable(name)] = scored.proposals(top, min_precision)
+                found[printable(name)] = scored.proposals(cutoff)
         return found
 
     def search(
@@ -218,9 +217,9 @@ class StoredCollection:
 
     def proposals(
         self,
-        top: int | Literal["all"] = TAGS_PER_IMAGE,
+        top: Top = None,
         include_tagged: bool = False,
-        min_precision: float = 0,
+        min_precision: float | None = None,
         since: int | None = None,
         *,
         tags: Sequence[str] = (),
@@ -228,12 +227,8 @@ class StoredCollection:
         per_image: bool = False,
     ) -> pa.Table:
         """The table that `tagprop export` writes with these options."""
-        if top != "all":
-            require_positive(top)
         narrowing = [tags] if isinstance(tags, str) else tags, os.fspath(folder)
-        proposals = self._answers.proposals(
-            None if top == "all" else top, include_tagged, min_precision, *narrowing
-        )
+        proposals = self._answers.proposals(top, include_tagged, min_precision, *narrowing)
         schema, tables = tables_of(self._answers, proposals, since, per_image)
         return pa.concat_tables([schema.empty_table(), *tables])
 

@@ -59,7 +59,7 @@ def test_namesakes_are_two_tags_and_a_level_finds_all_below_it(archive):
     assert found("Birds", "Water", any=True) == found("Heron") | found("Turkey")
 
     archive.stored.decide([("009.jpg", "Animals|Birds|Turkey", "accept")])
-    in_process("export", "--store", archive.store, "--format", "xmp")
+    in_process("export", "--store", archive.store, "--format", "xmp", "--top", 5, "--min-precision", 0)
     written = (archive.images / "009.jpg.xmp").read_text()
     assert ">Animals|Birds|Turkey<" in written and ">TagProp|Places|Water|Turkey<" in written
     assert tags_in(archive.images)["009.jpg"] == ["Animals|Birds|Turkey"]

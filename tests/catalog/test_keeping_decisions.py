@@ -144,7 +144,7 @@ def test_an_export_spares_the_log_and_tells_of_a_decision_that_was_taken_back(de
     assert not len(stored.proposals(since=stored.version))
     stored.decide([("019.jpg", "boat", "accept"), ("000.jpg", "boat", "accept")])
     stored.undo()
-    changes = {row["path"]: row["change"] for row in stored.proposals(since=stored.version).to_pylist()}
+    changes = {row["path"]: row["change"] for row in stored.proposals(5, since=stored.version).to_pylist()}
     assert changes == {"019.jpg": "changed", "000.jpg": "removed"}
 
 

@@ -63,7 +63,7 @@ def test_the_whole_flow_with_only_s3_in_common(
     last = cli_json("status", *store)["last_run"]
     assert (last["read"], last["described"], last["changes"]["deleted"]) == (1, 1, 1)
     assert "whole" in cli("verify", *store).stdout and cli_json("annotate", bucket / "images/019.jpg", *store)
-    cli("export", *store, "--format", "csv", "--out", bucket / "out.csv")
+    cli("export", *store, "--format", "csv", "--top", 5, "--out", bucket / "out.csv")
     assert b"new [1].jpg" in (bucket / "out.csv").read()
     seen = [result.stdout, result.stderr, *(path.read_text() for path in logs.iterdir())]
     seen += [str(prefect_query(prefect_api, kind)) for kind in ("flow_runs", "logs", "artifacts")]

@@ -39,6 +39,8 @@ def exported_photo(folder, client, tool):
         "--include-tagged",
         "--top",
         "all",
+        "--min-precision",
+        0,
     )
     assert tags_in(collection.images)[NAME] == ["Bay", "Bo", "holiday", "mistake"]
     rows = collection.stored.proposals("all", include_tagged=True).to_pylist()

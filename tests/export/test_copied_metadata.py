@@ -90,6 +90,7 @@ def test_no_date_is_added_beside_the_owners_correction(tmp_path):
 def test_an_export_says_what_it_could_not_copy_and_loses_no_keyword(tmp_path, client):
     collection = Collection(tmp_path, client).populate(12)
     images, command = collection.images, ["export", "--store", collection.store, "--format", "xmp"]
+    command += ["--top", 5, "--min-precision", 0]
     exiftool("-overwrite_original", *CYRILLIC, images / "009.jpg")
     keywords = ["-charset", "iptc=cyrillic", "-IPTC:Keywords=море", "-IPTC:Keywords=sea"]
     exiftool("-overwrite_original", *keywords, images / "000.jpg", images / "001.jpg")

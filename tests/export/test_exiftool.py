@@ -107,9 +107,10 @@ def test_a_collection_gets_its_proposals_once_and_learns_nothing_from_them(tmp_p
     stored = run(Settings(images=images, store=collection.store, **QUICK), client)
     stored.decide([("009.jpg", "Grandma", "accept")])
     before, tags = contents(images), tags_in(images)
+    command = ["export", "--store", collection.store, "--top", 5, "--min-precision", 0]
 
     def export():
-        return json.loads(in_process("export", "--store", collection.store, "--out", arguments, "--json"))
+        return json.loads(in_process(*command, "--out", arguments, "--json"))
 
     result = export()
     assert (result["images"], result["for_sidecars"], result["skipped"]) == (10, 1, [])
@@ -119,7 +120,7 @@ def test_a_collection_gets_its_proposals_once_and_learns_nothing_from_them(tmp_p
     exiftool("-@", arguments, "-common_args", "-overwrite_original_in_place")
     assert {path.name: path.read_bytes() for path in images.iterdir()} == once
 
-    proposed = stored.proposals(per_image=True).to_pylist()
+    proposed = stored.proposals(5, per_image=True).to_pylist()
     for row in (row for row in proposed if row["path"] in ("009.jpg", *ODD_NAMES[:2])):
         expected = {tag if tag == "Grandma" else f"TagProp|{tag}" for tag in row["tags"]}
         assert set(keywords_in(images / row["path"])["HierarchicalSubject"]) == expected
@@ -135,7 +136,7 @@ def test_a_collection_gets_its_proposals_once_and_learns_nothing_from_them(tmp_p
     assert export()["images"] == 0
     n_tagged = stored.status()["tagged"]
     assert run(Settings(store=collection.store), client).status()["tagged"] == n_tagged
-    in_process("export", "--store", collection.store, "--format", "xmp")
+    in_process(*command, "--format", "xmp")
     assert set(others) <= set(keywords_in(f"{path}.xmp")["HierarchicalSubject"]) - {no, yes}
     assert b"relation" not in path.with_suffix(".jpg.xmp").read_bytes()
     steps = [step["summary"] for step in Answers(collection.snapshot).deciding.steps(9)]

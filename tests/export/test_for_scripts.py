@@ -55,8 +55,10 @@ def test_filters_only_leave_out_rows_and_python_gives_the_same(albums):
 def test_one_row_for_each_image(albums):
     by_path = {path: list(rows) for path, rows in groupby(exported(albums), lambda row: row["path"])}
     lists = {"tags": "tag", "scores": "score", "probabilities": "probability", "sources": "source"}
+    lists["bases"] = "basis"
     expected = [
-        {"path": path} | {plural: [row[name] for row in rows] for plural, name in lists.items()}
+        {"path": path, "sha256": rows[0]["sha256"], "taken": None}
+        | {plural: [row[name] for row in rows] for plural, name in lists.items()}
         for path, rows in by_path.items()
     ]
     assert exported(albums, "--per-image") == albums.stored.proposals(per_image=True).to_pylist() == expected
@@ -69,7 +71,7 @@ def test_an_image_that_has_left_has_one_row_with_empty_lists(collection):
     collection.run()
     collection.delete("009.jpg")
     collection.run()
-    [row] = collection.stored.proposals(since=1, per_image=True).to_pylist()
+    [row] = collection.stored.proposals(5, since=1, per_image=True).to_pylist()
     assert (row["path"], row["tags"], row["change"]) == ("009.jpg", [], "removed")
 
 

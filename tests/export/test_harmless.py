@@ -95,6 +95,7 @@ def test_a_tag_that_immich_removes_is_not_learnt_or_put_back(photos):
 
 def test_each_tool_gets_the_name_that_it_reads_and_no_keyword_changes(photos):
     command = ["export", "--store", photos.store, "--format", "xmp", "--include-tagged"]
+    command += ["--top", 5, "--min-precision", 0]
     os.utime(photos.images / "001.jpg.xmp", (10**9, 10**9))  # So the image's keywords are the later.
     before, tags = set(contents(photos.images)), tags_in(photos.images)
     assert set(draw_scene(1)[1]) < set(tags["001.jpg"])

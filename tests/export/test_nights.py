@@ -10,10 +10,6 @@ import pytest
 from test_xmp import export, fields, photos  # noqa: F401 (a fixture)
 
 from helpers import Collection, contents, exiftool, in_process, scores, sidecar
-from tagprop.collection import sidecar_edits
-from tagprop.collection.keywords import Keywords
-from tagprop.collection.xmp import Packet
-from tagprop.export.selection import Candidate, select
 from tagprop.query.answers import Answers
 from tagprop.store.locations import Location
 
@@ -87,7 +83,9 @@ def test_a_no_lasts_until_it_is_undone_and_a_yes_costs_nothing(photos):
     assert rejected in branch(no)
     # An export that comes before any run must not lose a deletion either, and a dry one records nothing.
     write(no, f"-TagsList-={before[no][rejected].replace('|', '/')}")
-    shown = in_process("export", "--store", photos.store, "--format", "xmp", "--dry-run")
+    shown = in_process(
+        "export", "--store", photos.store, "--format", "xmp", "--dry-run", "--top", 5, "--min-precision", 0
+    )
     assert shown == f"update 019.jpg.xmp: -{before[no][rejected]}\n" and ("019.jpg", rejected) in scores(
         photos.store
     )
@@ -162,21 +160,3 @@ def test_the_raw_file_of_a_pair_gets_the_proposals_too(shared, tmp_path, client)
     assert branch(raws) and branch(raws) == branch(collection.images / "a.jpg.xmp")
     export(collection, undo=True)
     assert fields(raws) == before
-
-
-@pytest.mark.parametrize(
-    ("probabilities", "top", "expected"),
-    [
-        ({"a": 0.6, "c": 0.25, "b": 0.2}, 2, "ab"),
-        ({"a": 0.6, "c": 0.45, "b": 0.2}, 2, "ac"),
-        ({"a": 0.6, "c": 0.25}, 2, "ac"),
-        ({"a": 0.6, "c": 0.25, "b": 0.2}, 1, "a"),
-        ({"a": 0.6, "c": 0.25, "b": 0.2, "d": 0.1}, 3, "acb"),
-    ],
-)
-def test_a_proposal_gives_way_only_to_a_clearly_better_one(probabilities, top, expected):
-    sidecar_edits.propose(packet := Packet(), Keywords(), [["a"], ["b"]])
-    candidates = [
-        Candidate([tag], rank, chance) for rank, (tag, chance) in enumerate(probabilities.items(), 1)
-    ]
-    assert select(candidates, packet, top) == [[tag] for tag in expected]

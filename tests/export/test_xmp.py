@@ -57,10 +57,11 @@ def canonical(folder):
 def test_exiftool_reads_what_is_written_and_an_undo_removes_it(photos):
     before, sidecars, tags = contents(photos.images), canonical(photos.images), tags_in(photos.images)
     command = ["export", "--store", photos.store, "--format", "xmp", "--include-tagged"]
+    command += ["--top", 5, "--min-precision", 0]
     assert len(cli(*command, "--dry-run").stdout.splitlines()) == 40 and contents(photos.images) == before
     assert "38 created, 2 updated" in cli(*command).stderr
     proposed = [
-        proposal["tag"] for proposal in photos.stored.annotate([photos.images / "009.jpg"]).popitem()[1]
+        proposal["tag"] for proposal in photos.stored.annotate([photos.images / "009.jpg"], 5).popitem()[1]
     ]
     expected = [
         f"TagProp|{'Sky|' * (tag in ('day', 'night', 'sunset', 'overcast'))}{tag}" for tag in proposed

@@ -106,7 +106,7 @@ def test_a_function_is_never_loaded_on_the_stores_word(collection):
             attempt()
     [proposals] = (
         StoredCollection(collection.store, Settings(functions=function("band_colours")))
-        .annotate(image)
+        .annotate(image, 1)
         .values()
     )
     assert proposals[0]["score"] == pytest.approx(

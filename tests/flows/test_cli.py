@@ -81,7 +81,7 @@ def test_the_reading_commands_load_neither_prefect_nor_dask(finished):
 
 def test_export(finished, tmp_path):
     store = ("--store", finished.store)
-    rows = list(csv.DictReader(io.StringIO(cli("export", *store, "--format", "csv").stdout)))
+    rows = list(csv.DictReader(io.StringIO(cli("export", *store, "--format", "csv", "--top", 5).stdout)))
     cli(
         "export",
         *store,
@@ -95,7 +95,17 @@ def test_export(finished, tmp_path):
     )
     everything = pq.read_table(tmp_path / "all.parquet").to_pylist()
     assert len(rows) == 45 * 5
-    assert list(rows[0]) == ["path", "tag", "score", "rank", "probability", "source"]
+    assert list(rows[0]) == [
+        "path",
+        "tag",
+        "score",
+        "rank",
+        "probability",
+        "source",
+        "basis",
+        "sha256",
+        "taken",
+    ]
     found = scores(finished.store)
     assert all(float(row["score"]) == found[row["path"], row["tag"]] for row in rows)
     given = {(name, tag) for name in finished.names("train") for tag in finished.rows[name][0]}

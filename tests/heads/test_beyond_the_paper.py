@@ -118,7 +118,7 @@ def test_an_image_unlike_any_tagged_one_gets_nothing(finished, tmp_path):
     noise, store = tmp_path / "noise.png", ("--store", finished.store)
     Image.fromarray(np.random.default_rng(0).integers(256, size=(128, 192, 3), dtype=np.uint8)).save(noise)
     found = cli_json("annotate", noise, finished.images / "019.jpg", *store, "--min-precision", 0.8)
-    assert found[str(noise)] == [] and finished.stored.annotate([noise])[str(noise)][0]["score"] > 0.8
+    assert found[str(noise)] == [] and finished.stored.annotate([noise], 1)[str(noise)][0]["score"] > 0.8
     exported = csv.DictReader(io.StringIO(cli("export", *store, "--min-precision", 0.8).stdout))
     assert (
         [row["tag"] for row in exported if row["path"] == "019.jpg"]

@@ -155,7 +155,7 @@ def test_export_since_gives_only_what_changed(collection):
     collection.add(101, "019.jpg", tagged=False)
     collection.delete("009.jpg")
     collection.run()
-    rows = collection.stored.proposals(since=1).to_pylist()
+    rows = collection.stored.proposals(5, since=1).to_pylist()
     assert {row["path"]: row["change"] for row in rows} == {
         "100.jpg": "added",
         "019.jpg": "changed",

@@ -106,7 +106,7 @@ def test_an_untagged_image_costs_its_own_rows(cloud, search, variant):
     stored, after = cloud.run(rows, **settings), files_of(cloud.store / "pieces")
     assert n_rows_written(published(cloud)) == [1, 1, 1]
     assert sum(after[file] for file in after.keys() - before.keys()) < 0.02 * sum(before.values())
-    assert set(stored.proposals(since=1)["path"].to_pylist()) == {"4409"}
+    assert set(stored.proposals(5, since=1)["path"].to_pylist()) == {"4409"}
     rows.remove(19)
     cloud.run(rows, **settings)
     assert n_rows_written(published(cloud)) == [0, 0, 0]

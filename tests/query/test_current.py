@@ -29,7 +29,8 @@ def test_it_follows_runs_decisions_renames_and_rollbacks(collection):
     assert_is_current(collection)
     opened, store = collection.stored, ("--store", collection.store)
     query = f"SELECT tag, source FROM '{table_of(collection)}' WHERE path = '009.jpg' ORDER BY rank"
-    (best, _), (second, _), *_ = duckdb.sql(query).fetchall()
+    [(best, _), *_] = duckdb.sql(query).fetchall()
+    second = next(tag for tag in opened.vocabulary if tag != best)
     opened.decide([("009.jpg", best, "reject")])
     in_process("accept", second, "009.jpg", *store)
     assert duckdb.sql(query).fetchall()[0] == (second, "owner")

@@ -19,6 +19,8 @@ from typer.testing import CliRunner
 from tagprop_flows.cli import app
 
 TOKEN = "a-token-for-the-probe"
+# An export as the releases made it by default. A flag that is given again later overrules these.
+EXPORT = ("export", "--top", 5, "--min-precision", 0)
 
 
 def command(*arguments):

@@ -16,6 +16,7 @@ import release_surface
 import release_teaching
 from distributed import Client, LocalCluster
 from release_asking import (
+    EXPORT,
     TOKEN,
     command,
     csv_table,
@@ -67,9 +68,9 @@ def write_stores(folder, client):
     (exact / "images/moved").mkdir()
     (exact / "images" / MOVED).rename(exact / "images/moved" / MOVED)
     run(exact)
-    must("export", "--store", exact / "store", "--format", "xmp", "--include-tagged")
+    must(*EXPORT, "--store", exact / "store", "--format", "xmp", "--include-tagged")
     run(exact)  # The store has then seen the exported sidecars, and a later run has nothing left to do.
-    must("export", "--store", exact / "store", "--format", "xmp", "--out", exact / "tree")
+    must(*EXPORT, "--store", exact / "store", "--format", "xmp", "--out", exact / "tree")
 
     run(
         approximate,
@@ -117,7 +118,7 @@ def command_answers(collection, scheduler):
     if collection.name != "vectors":
         questions += [
             ["annotate", newcomer, collection / "images" / REJECTED, "--top", 8],
-            ["annotate", newcomer, "--min-precision", 0.5],
+            ["annotate", newcomer, "--top", 5, "--min-precision", 0.5],
             ["explain", newcomer, "sea"],
         ]
     answers = {
@@ -138,7 +139,7 @@ def actions_and_files(dry_run):
 
 
 def export_answers(collection):
-    export, file = ["export", "--store", collection / "store"], collection / "proposals.parquet"
+    export, file = [*EXPORT, "--store", collection / "store"], collection / "proposals.parquet"
     tables = ["", "--top all --include-tagged", "--min-precision 0.5", "--since 1"]
     tables += [f"--format {spelling}" for spelling in ("csv", "CSV", "Csv")]
     answers = {f"export {flags}": parsed(csv_table, command(*export, *flags.split())) for flags in tables}
@@ -158,9 +159,11 @@ def python_answers(collection):
         name: stored.descriptor(name).compute(scheduler="sync") for name in stored.descriptor_names
     }
     if collection.name == "vectors":
-        annotated = stored.annotate(["a", "b"], vectors={"embeddings": descriptors["embeddings"][:2] + 0.1})
+        annotated = stored.annotate(
+            ["a", "b"], 5, vectors={"embeddings": descriptors["embeddings"][:2] + 0.1}
+        )
     else:
-        annotated = stored.annotate([collection.parent / "newcomer.jpg"])
+        annotated = stored.annotate([collection.parent / "newcomer.jpg"], 5)
     return {
         **{name: getattr(stored, name) for name in ("version", "vocabulary", "paths", "descriptor_names")},
         **{name: getattr(stored, name)() for name in ("status", "measures", "audit")},
@@ -240,13 +243,13 @@ def change_answers(collection):
     if collection.name == "exact":
         for name, flags in (("images", ["--include-tagged"]), ("tree", ["--out", collection / "tree"])):
             for action, more in (("export", []), ("undo", ["--undo"])):
-                output = command("export", *store, "--format", "xmp", *flags, *more)
+                output = command(*EXPORT, *store, "--format", "xmp", *flags, *more)
                 answers[f"{action} {name}"] = parsed(lambda _, name=name: sidecars(collection / name), output)
                 restore(collection.parent)
     answers["rollback"] = parsed(
         lambda _: {
             "version": tagprop.StoredCollection(collection / "store").version,
-            "export": parsed(csv_table, command("export", *store, "--top", "all", "--include-tagged")),
+            "export": parsed(csv_table, command(*EXPORT, *store, "--top", "all", "--include-tagged")),
             "verify": command("verify", *store),
         },
         command("rollback", *store, "--to", 1),
@@ -256,7 +259,7 @@ def change_answers(collection):
         reply["body"] = [entry | {"id": "id" in entry, "time": "time" in entry} for entry in reply["body"]]
     answers["decide"] = {
         "reply": reply,
-        "export": parsed(csv_table, command("export", *store)),
+        "export": parsed(csv_table, command(*EXPORT, *store)),
         "entries": parsed(lambda text: len(json_lines(text)), command("decisions", *store, "--export", "-")),
     }
     return answers

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 from release_asking import (
+    EXPORT,
     command,
     csv_table,
     json_lines,
@@ -53,7 +54,7 @@ def delete_a_keyword(images, name):
 
 def write_store(collection, client):
     images, store = collection / "images", collection / "store"
-    export = ["export", "--store", store, "--format", "xmp", "--include-tagged"]
+    export = [*EXPORT, "--store", store, "--format", "xmp", "--include-tagged"]
     settings = tagprop.Settings(
         images=images, store=store, descriptors="gist,rgb", neighbours=10, working_size=64
     )
@@ -110,7 +111,8 @@ def _without_the_age(health):
 def command_answers(collection):
     store = ["--store", collection / "store"]
     questions = ["checks --count 8", "questions coast", "duplicates", "search dusk daylight", "status"]
-    questions += [f"export --out {collection / 'proposals.csv'}", "export --format xmp --top 1 --dry-run"]
+    questions += [f"export --top 5 --out {collection / 'proposals.csv'}"]
+    questions += ["export --format xmp --top 1 --min-precision 0 --dry-run"]
     answers = {text: parsed(json.loads, command(*text.split(), *store, "--json")) for text in questions}
     return answers | {
         "health": _without_the_age(json.loads(must("health", *store, "--json"))),
@@ -120,10 +122,11 @@ def command_answers(collection):
 
 def export_answers(collection):
     store = ["--store", collection / "store"]
-    tables = ["export", "export --per-image", "export --tag coast --top all", "export --folder copies"]
+    tables = ["export --top 5", "export --top 5 --per-image", "export --top 5 --folder copies"]
+    tables += ["export --tag coast --top all"]
     tables += ["checks --count 8 --csv", "questions dusk --csv"]
     return {text: parsed(csv_table, command(*text.split(), *store)) for text in tables} | {
-        "export --format jsonl": parsed(json_lines, command("export", *store, "--format", "jsonl")),
+        "export --format jsonl": parsed(json_lines, command(*EXPORT, *store, "--format", "jsonl")),
         "decisions": parsed(json_lines, command("decisions", *store, "--export", "-")),
     }
 
@@ -133,7 +136,7 @@ def web_answers(collection):
     requests = [
         "GET /api/images?tag=dusk&order=likely",
         "GET /api/images?since=2019-03&until=2019-06",
-        f"GET /api/images/{sha256_of(collection, EDITED)}",
+        f"GET /api/images/{sha256_of(collection, EDITED)}?top=5",
         "GET /api/questions?tag=coast",
         "GET /api/checks",
         "POST /api/checks?count=8",
@@ -157,7 +160,7 @@ def sidecar_answers(collection):
     """The sidecars after another export, and after its undo."""
     answers = {}
     for action, flags in (("export", []), ("undo", ["--undo"])):
-        export = ["export", "--store", collection / "store", "--format", "xmp", "--include-tagged", *flags]
+        export = [*EXPORT, "--store", collection / "store", "--format", "xmp", "--include-tagged", *flags]
         answers[action] = parsed(lambda _: sidecars(collection / "images"), command(*export))
         restore(collection.parent)
     return answers
@@ -210,7 +213,7 @@ def decision_answers(collection):
             ]
     return {
         "replies": replies,
-        "export": parsed(csv_table, command("export", "--store", collection / "store")),
+        "export": parsed(csv_table, command(*EXPORT, "--store", collection / "store")),
     }
 
 

@@ -63,6 +63,7 @@ def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection
         page.wait_for_url("**untagged=true")
         page.locator('#results a[title$="9.jpg"]').first.click()
         name = page.locator("article h1").inner_text()
+        page.get_by_text("Less likely tags").click()
         accepted, rejected = (page.locator(".proposal").nth(n).get_attribute("data-tag") for n in (0, 1))
         page.locator(f'.proposal[data-tag="{accepted}"]').get_by_text("Accept").click()
         expect(page.locator("#own")).to_contain_text(accepted)
@@ -226,6 +227,35 @@ def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):
     assert page.locator("h1").inner_text() == ODD_NAME and contents(odd.folder) == before
     page.locator("#upload").set_input_files(odd.table)
     expect(page.locator("#troubles")).to_contain_text("not an image")
+
+
+def test_an_images_page_has_the_likely_tags_and_the_others_one_step_away(odd, site, page, tmp_path):
+    def shown():
+        return {section.get_attribute("data-tag") for section in page.locator(".proposal:visible").all()}
+
+    file = odd.images / "019.jpg"
+    everything = site.get(f"/api/images/{identity(file)}", params={"top": "all"}).json()["proposals"]
+    likely = {entry["tag"] for entry in everything if entry["probability"] >= 0.5}
+    assert {entry["tag"] for entry in site.get(f"/api/images/{identity(file)}").json()["proposals"]} == likely
+    page.goto(f"{site.url}/images/{identity(file)}")
+    assert shown() == likely != set()
+    page.get_by_text("Less likely tags").click()
+    with_less_likely = shown()
+    assert likely < with_less_likely
+
+    page.get_by_role("button", name="Mark as done").click()
+    expect(page.get_by_text("None, as you marked this image as done.")).to_be_visible()
+    assert not shown() and site.get(f"/api/images/{identity(file)}").json()["proposals"] == []
+    page.reload()
+    assert not page.locator(".proposal").count()
+    page.get_by_role("button", name="Reopen").click()
+    page.get_by_text("Less likely tags").click()
+    assert shown() == with_less_likely
+
+    Image.effect_noise((192, 128), 100).save(tmp_path / "noise.png")
+    page.locator("#upload").set_input_files(tmp_path / "noise.png")
+    expect(page.get_by_text("No tag is probably right for this image.")).to_be_visible()
+    assert not shown()
 
 
 def test_the_api_agrees_with_the_library(odd, site):

@@ -235,6 +235,7 @@ def test_any_tag_is_explained_and_added_on_an_images_page(scenes, site, page):
 def test_an_images_page_queues_what_is_clicked_and_typed_while_the_server_hangs(scenes, site, page):
     image = identity(scenes.images / "later/100.jpg")
     page.goto(f"{site.url}/images/{image}")
+    page.get_by_text("Less likely tags").click()
     proposals = page.locator(".proposal")
     tags = proposals.evaluate_all("sections => sections.map(section => section.dataset.tag)")
     site.process.send_signal(signal.SIGSTOP)

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.cluster.mapping import Cluster
-from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.heads.completeness import declared
 from tagprop.heads.head import Head
 from tagprop.heads.registry import open_head
@@ -44,5 +43,5 @@ def write_proposals(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | No
 
 
 def _propose(head: Head, part: Part, row_range: slice) -> None:
-    tables = Proposals(Scorer.of_run(head), TAGS_PER_IMAGE).tables(row_range)
+    tables = Proposals(Scorer.of_run(head)).tables(row_range)
     ProposalTable.write_file(part, pa.concat_tables([SCHEMA.empty_table(), *tables]))

@@ -324,8 +324,13 @@ class Catalog(Artifact[CatalogSummary], Rows):
 
     def taken_at(self, row: int) -> str:
         """A row's date as text, or empty. Of identical files with different dates, the earliest counts."""
-        dates = self._look_up(FILES, "taken", [row])[0] if self.has_dates else []
-        return min(filter(None, dates), default="")
+        return min(filter(None, self.dates([row])[0]), default="")
+
+    def dates(self, rows: Array | Sequence[int]) -> list[list[str | None]]:
+        """As `paths`: each copy's date as text, or None where it has none."""
+        if not self.has_dates:
+            return [[None] * len(copies) for copies in self.paths(rows)]
+        return [[date or None for date in dates] for dates in self._look_up(FILES, "taken", rows)]
 
     def _look_up(self, key: str, column: str, rows: Array | Sequence[int]) -> list[list[Any]]:
         """For each of the given rows, a column's values in the rows of a table that have its id."""
@@ -364,7 +369,7 @@ class Catalog(Artifact[CatalogSummary], Rows):
         is_dated = (self.file_ids >= 0) & ~np.isnat(days)
         return np.searchsorted(self.ids, self.file_ids[is_dated]), days[is_dated]
 
-    @property
+    @cached_property
     def has_dates(self) -> bool:
         """Release 0.1.0 read no dates, so its versions have none."""
         return self._has(FILES, "taken")

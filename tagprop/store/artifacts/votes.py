@@ -271,12 +271,13 @@ class ProposalsSummary(Record):
 
 
 class ProposalTable(Artifact[ProposalsSummary | None]):
-    """The best tags of the images that were not trained on. Those of format 1 have no summary.
+    """The likely tags of the images that were not trained on. Those of format 1 have no summary.
 
     Other programs read its folder as one table, so it cannot borrow, and has every file itself.
     """
 
     kind = "proposals"
+    version = 2
     made_from = (Corrections,)
 
     @property

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from tagprop.catalog.decisions.entries import Sha256
-from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.criteria import Criteria
+from tagprop.query.cutoff import Cutoff
 from tagprop.query.queues import Queue
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
@@ -19,6 +19,7 @@ from tagprop.views.web.parameters import (
     Offset,
     SearchOrder,
     Tags,
+    Top,
     Upload,
     UploadName,
 )
@@ -81,7 +82,7 @@ def duplicates(answers: Current, offset: Offset = 0, limit: Limit = 20) -> list[
 
 
 @router.get("/images/{image}")
-def image(answers: Current, image: ImageInPath, top: Limit = TAGS_PER_IMAGE) -> shapes.ImageDetails:
+def image(answers: Current, image: ImageInPath, top: Top = None) -> shapes.ImageDetails:
     """An image's tags, its proposals with their reasons, and similar tagged images."""
     return shapes.ImageDetails(**answers.details(answers.pictures.row_of(image), top))
 
@@ -110,13 +111,13 @@ def annotate(
     answers: Current,
     data: Upload,
     name: UploadName = "the upload",
-    top: Limit = TAGS_PER_IMAGE,
-    min_precision: Annotated[float, Query(ge=0, le=1)] = 0,
+    top: Top = None,
+    min_precision: Annotated[float | None, Query(ge=0, le=1)] = None,
 ) -> shapes.Annotation:
     """Proposals for the image file that is the request's body. It is not stored."""
     with DECODING:
         [scored] = answers.scored_files([name], lambda _: data)
-    return shapes.Annotation(**scored.with_reasons(top, min_precision))
+    return shapes.Annotation(**scored.with_reasons(Cutoff.of_options(top, min_precision)))
 
 
 @router.get("/queue")

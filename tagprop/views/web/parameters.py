@@ -1,9 +1,10 @@
 """What the API's routes and the pages take alike."""
 
 import threading
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends, HTTPException, Path, Query, Request
+from pydantic import Field
 from starlette.requests import ClientDisconnect
 
 from tagprop.catalog.decisions.entries import Sha256
@@ -51,6 +52,10 @@ Upload = Annotated[bytes, Depends(_body)]
 UploadName = Annotated[str, Query(description="The file's name, which camera RAW needs.")]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
+Top = Annotated[
+    Annotated[int, Field(ge=1, le=MOST_RESULTS)] | Literal["all"] | None,
+    Query(description="The best tags, however unlikely. Without it, all that are probably right."),
+]
 Tags = Annotated[list[str] | None, Query(max_length=MOST_TAGS)]
 SearchOrder = Annotated[
     Order,

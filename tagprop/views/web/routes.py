@@ -15,6 +15,7 @@ from tagprop.query import matching
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
 from tagprop.query.checks import above_the_line
+from tagprop.query.cutoff import Cutoff
 from tagprop.query.finding import Order
 from tagprop.query.health import current_failure
 from tagprop.query.pictures import START_DIGITS
@@ -38,7 +39,8 @@ from tagprop.views.web.parameters import (
     Upload,
 )
 
-PAGE_SIZE, QUESTIONS, PROPOSALS, TAGS_OFFERED, RUNS_SHOWN, STEPS_SHOWN = 24, 12, 6, 120, 50, 50
+PAGE_SIZE, QUESTIONS, TAGS_OFFERED, RUNS_SHOWN, STEPS_SHOWN = 24, 12, 120, 50, 50
+LESS_LIKELY_SHOWN, ALIKE_SHOWN = 6, 6
 CHECKS_DRAWN = 2 * PAGE_SIZE
 _PREVIEW_SIDE = 480
 
@@ -130,7 +132,7 @@ def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLRespons
     return _page_of(
         answers,
         "image",
-        image=answers.details(answers.pictures.row_of(image), PROPOSALS, asked_for),
+        image=answers.details(answers.pictures.row_of(image), None, asked_for, LESS_LIKELY_SHOWN),
         problem=problem,
         shares_decisions=bool(lineage and len(lineage.sha256s) > 1),
         statement=answers.now().statement(),
@@ -139,11 +141,11 @@ def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLRespons
 
 @router.post("/new")
 def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
-    annotation, alike = (
-        api.annotate(answers, data, name, PROPOSALS),
-        api.similar(answers, data, name, PROPOSALS),
-    )
-    closest = [] if alike.results else api.similar(answers, data, name, PROPOSALS, "unlikely").results
+    with DECODING:
+        [scored] = answers.scored_files([name], lambda _: data)
+    annotation = scored.with_reasons(Cutoff(), LESS_LIKELY_SHOWN)
+    alike = api.similar(answers, data, name, ALIKE_SHOWN)
+    closest = [] if alike.results else api.similar(answers, data, name, ALIKE_SHOWN, "unlikely").results
     with DECODING:  # A browser cannot show TIFF or RAW.
         preview = base64.b64encode(thumbnail(data, _PREVIEW_SIDE, name)).decode()
     return _page_of(

@@ -27,7 +27,14 @@ function startImagePage(article) {
     const states = new Map(all(".tag[data-state]", article).map(chip => [tagOf(chip), stateOf(chip)]));
     const proposals = all(".proposal", article), proposed = new Set(proposals.map(tagOf));
     for (const proposal of proposals) show(proposal, states.get(tagOf(proposal)) ?? "clear");
-    one(".proposals").append(...all(".proposals .proposal", freshPage).filter(proposal => !proposed.has(tagOf(proposal))));
+    const newIn = list => all(`${list} .proposal`, freshPage).filter(proposal => !proposed.has(tagOf(proposal)));
+    const lessLikely = one(".less-likely"), lastList = one(".less-likely .proposals");
+    // A new proposal above an open list would move that list's buttons.
+    (lessLikely.open ? lastList : one(".likely")).append(...newIn(".likely"));
+    lastList.append(...newIn(".less-likely"));
+    for (const part of [".when-done", ".until-done"]) one(part).hidden = freshPage.querySelector(part).hidden;
+    if (one(".likely .proposal")) [one(".when-none").hidden, one(".unless-none").hidden] = [true, false];
+    lessLikely.hidden = !one(".less-likely .proposal");
   }
 
   article.addEventListener("click", event => {

@@ -93,9 +93,12 @@ def show_checks(found: Mapping[str, Any]) -> None:
     if rows := checked(found):
         show_table(CHECKED_TITLES, rows)
     if line := found["line"]:
-        print(
-            f"{line['statement']} `tagprop checks --accept-above {line['min_precision']}` accepts them all."
-        )
+        print(line_in_words(line))
+
+
+def line_in_words(line: Mapping[str, Any]) -> str:
+    command = f"tagprop checks --accept-above {line['min_precision']} --preview"
+    return f"{line['statement']} `{command}` shows what you can accept in bulk."
 
 
 def show_quality(status: Mapping[str, Any]) -> None:

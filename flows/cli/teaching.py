@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from tagprop.errors import InputError
+
 from . import options
 from .opening import in_collection, open_to_decide
-from .output import show_checks, show_json, show_table, tell
+from .output import line_in_words, safe, show_checks, show_json, show_table, tell
 
 if TYPE_CHECKING:
     from tagprop.catalog.decisions.entries import OwnersAction
@@ -65,22 +67,50 @@ def checks(
     as_csv: AsCsv = False,
     answers: Sheet = None,
     accept_above: Annotated[
-        float | None, Option(metavar="P", help="Accept, unseen, every proposal that is at least this likely.")
+        float | None,
+        Option(
+            metavar="P", help="Accept the proposals that are this likely, of tags that your answers back."
+        ),
+    ] = None,
+    preview: Annotated[bool, Option("--preview", help="Only show what --accept-above would do.")] = False,
+    tags: Annotated[
+        list[str] | None,
+        Option("--tag", metavar="TAG", help="Accept only this tag, whatever its answers. May be repeated."),
+    ] = None,
+    without: Annotated[
+        list[str] | None, Option(metavar="TAG", help="Do not accept this tag. May be repeated.")
     ] = None,
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
     """Draw proposals to check. Your answers set the probabilities, and show how many proposals are right."""
+    from tagprop.query import bulk
+
+    if accept_above is None and (preview or tags or without):
+        raise InputError("--preview, --tag and --without need --accept-above P.")
     with open_to_decide(store, config) as opened:
+        figures: dict[str, Any] = {}
         if answers:
             _record_sheet(opened, answers, config)
-            (show_json if as_json else show_checks)(opened.checked_precision())
+            figures = opened.checked_precision()
+            if not as_json:
+                show_checks(figures)
         if accept_above is not None:
-            n_accepted = len(opened.accept_above(accept_above))
-            tell(f"Accepted {n_accepted:,} proposals.{' `tagprop undo` takes them back.' * bool(n_accepted)}")
-        elif not answers:
+            if preview:
+                by_tag = bulk.preview_above(opened, accept_above, tags, without or ())
+            else:
+                _, by_tag = bulk.accept_above(opened, accept_above, tags, without or ())
+            figures["tags"] = by_tag
+            if not as_json:
+                _show_tags_above(by_tag)
+            _tell_what_is_accepted(by_tag, preview)
+        if not figures:
             _show_asked(opened.checks(count), as_csv, as_json)
+            if line := opened.checked_precision()["line"]:
+                tell(line_in_words(line))
             tell("Answer from the top and pass over none: in `tagprop ui`, or with --csv and then --answers.")
+        elif as_json:
+            show_json(figures)
 
 
 def rename(
@@ -131,6 +161,29 @@ def _record_sheet(answers: "Answers", file: str, config: Path | None) -> None:
     tell(f"Recorded {len(answers.decide_at(choices)):,} answers.")
     if new := [tag for tag in answers.vocabulary() if tag not in known]:
         tell(f"New tags: {', '.join(new)}. If that is a slip, `tagprop undo` takes the sheet back.")
+
+
+def _show_tags_above(by_tag: Sequence[dict[str, Any]]) -> None:
+    """Each tag's count and answers, and below them its sample, with the tags that are left out last."""
+    for tag in sorted(by_tag, key=lambda tag: bool(tag["left_out"])):
+        heading = f"{tag['tag']} on {tag['count']:,}."
+        if tag["left_out"]:
+            heading = f"Left out: {heading} {tag['left_out']}"
+        elif tag["answers"]:
+            heading += f" You accepted it on {tag['right']:,} of {tag['answers']:,} near or above the line."
+        print(safe(heading))
+        for picture in tag["sample"]:
+            print(f"  {picture['probability']:4.0%}  {safe(picture['path'])}")
+
+
+def _tell_what_is_accepted(by_tag: Sequence[dict[str, Any]], is_preview: bool) -> None:
+    n_accepted = sum(tag["count"] for tag in by_tag if not tag["left_out"])
+    if is_preview:
+        tell(f"Nothing was changed. Without --preview, this accepts {n_accepted:,} proposals.")
+    else:
+        tell(f"Accepted {n_accepted:,} proposals.{' `tagprop undo` takes them back.' * bool(n_accepted)}")
+    if n_left_out := sum(tag["count"] for tag in by_tag if tag["left_out"]):
+        tell(f"Left out: {n_left_out:,} proposals. --tag TAG accepts a tag all the same.")
 
 
 def _show_asked(asked: Sequence[dict[str, Any]], as_csv: bool, as_json: bool) -> None:

@@ -39,7 +39,7 @@ from tagprop.settings import Settings
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
-MOST_ROWS_OF_ALL, MOST_ACCEPTED_IN_BULK = 50_000_000, 200_000
+MOST_ROWS_OF_ALL = 50_000_000
 MAX_TOP_WITHOUT_LIMIT = 20
 _IMAGES_A_PASS = 512
 
@@ -340,21 +340,6 @@ class Answers:
 
     def checked_precision(self) -> dict[str, Any]:
         return checks.checked_precision(self.now())
-
-    def accept_above(self, least: float, step: str = "") -> list[Decision]:
-        """Accept, unseen and as one step, the undecided proposals whose probability is `least` or more."""
-        require_share(least)
-        with self.review.log.lock:
-            scorer = self.now()
-            if scorer.calibration.basis == "guess":
-                raise InputError("The probabilities are guesses. First answer some of `tagprop checks`.")
-            if len(pairs := checks.above_the_line(scorer, least)) > MOST_ACCEPTED_IN_BULK:
-                raise InputError(
-                    f"That is {len(pairs):,} tags, past the limit of {MOST_ACCEPTED_IN_BULK:,} for one step. "
-                    "Choose a higher probability, or export with --min-precision."
-                )
-            choices = [Choice(row, "accept", scorer.tags[tag_id]) for row, tag_id in pairs]
-            return self.deciding.decide(choices, step, bulk=True)
 
     def duplicates(self, page: slice = slice(None)) -> list[dict[str, Any]]:
         """Some of `duplicate_groups`, each with those of its files that are gone by now."""

@@ -1,5 +1,6 @@
 """A stored collection, from Python and from the command line."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from tagprop.collection.folders import list_folder
 from tagprop.collection.user_files import read_bytes
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError, InputError
+from tagprop.query import bulk
 from tagprop.query.answers import Answers
 from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
 from tagprop.query.changes import tables_of
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     import dask.array
 
 Other = TypeVar("Other")
+_LOG = logging.getLogger("tagprop")
 _MOST_IMAGES_WAITED_FOR = 10_000
 
 
@@ -254,12 +257,28 @@ class StoredCollection:
         """
         return self._answers.checks(count)
 
-    def accept_above(self, min_precision: float) -> int:
-        """Accept every proposal that is at least this likely, as one step. Gives how many there were.
+    def preview_above(self, min_precision: float) -> list[dict[str, Any]]:
+        """What `accept_above` would do, by tag: [{"tag", "count", "answers", "right", "left_out", "sample"}].
+
+        `answers` counts the owner's answers near or above the line, and `right` the acceptances among them.
+        `left_out` is the reason why the tag would not be accepted, or None.
+        """
+        return bulk.preview_above(self._answers, min_precision)
+
+    def accept_above(self, min_precision: float, tags: Sequence[str] | None = None) -> int:
+        """Accept the proposals that are at least this likely, as one step. Gives how many there were.
+
+        A tag that the owner's answers do not vouch for is left out, with a warning in the log `tagprop`.
+        With `tags`, just those are accepted, whatever their answers.
 
         They are exported as the owner's, but nothing is learnt from them, as no one has seen them.
         """
-        return len(self._followed(self._answers.accept_above(min_precision)))
+        named = [tags] if isinstance(tags, str) else tags
+        recorded, preview = bulk.accept_above(self._answers, min_precision, named)
+        for tag in preview:
+            if tag["left_out"] and tags is None:
+                _LOG.warning("Left out %r (%d proposals). %s", tag["tag"], tag["count"], tag["left_out"])
+        return len(self._followed(recorded))
 
     def questions(self, tag: str, count: int = 12, description: str | None = None) -> list[dict[str, Any]]:
         """The images whose answers would teach a tag most: [{"path", "tag", "probability"}].

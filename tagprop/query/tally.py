@@ -16,7 +16,9 @@ from tagprop.errors import InputError, unknown
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.rows import Check, Reviewed
 
-_ENTRY = np.dtype([("row", np.int32), ("tag_id", np.int32), ("holds", bool), ("teaches", bool)], align=True)
+_ENTRY = np.dtype(
+    [("row", np.int32), ("tag_id", np.int32), ("holds", bool), ("seen", bool), ("teaches", bool)], align=True
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Tally:
             asked, seen = {check.tag_id for check in checks}, self.vocabulary.decided(verdicts.tags.values())
             decided = dict.fromkeys(self.vocabulary.ids_of(verdicts.unseen.values()), True) | seen
             entries += [
-                (row, tag_id, holds, tag_id in seen and tag_id not in asked and not is_test)
+                (row, tag_id, holds, tag_id in seen, tag_id in seen and tag_id not in asked and not is_test)
                 for tag_id, holds in sorted(decided.items())
             ]
         changed, new = np.array(sorted(by_row), np.int32), _columns(entries)
@@ -61,6 +63,11 @@ class Tally:
         entries = np.flatnonzero(self.columns["tag_id"] == tag_id)
         entries = entries[self.columns["teaches"][entries]]
         return self.columns["row"][entries], self.columns["holds"][entries]
+
+    def seen_answers(self) -> tuple[Array, Array, Array]:
+        """The row and the tag id of every decision but those in bulk, and whether the tag holds."""
+        columns, is_seen = self.columns, self.columns["seen"]
+        return columns["row"][is_seen], columns["tag_id"][is_seen], columns["holds"][is_seen]
 
     def state(self, row: int, tag: str | None) -> OwnersAction:
         """The action that stands on an image and a tag, or on the image as a whole."""
@@ -108,7 +115,7 @@ class Tally:
         return sparse.csr_array(parts, (len(self.done), len(self.tags)))
 
 
-def _columns(entries: list[tuple[int, int, bool, bool]]) -> dict[str, Array]:
+def _columns(entries: list[tuple[int, int, bool, bool, bool]]) -> dict[str, Array]:
     table = np.array(entries, _ENTRY)
     return {name: np.ascontiguousarray(table[name]) for name in _ENTRY.names or ()}
 

@@ -1,10 +1,15 @@
 """Checks and acceptances in bulk, tag by tag."""
 
 import copy
+import json
 import shutil
+from collections import Counter
 
 import pytest
 
+from helpers import ending, in_process
+from tagprop import InputError
+from tagprop.query.bulk import reason_to_leave_out
 from things import WORDS, Things
 
 
@@ -44,3 +49,97 @@ def test_the_checks_of_a_new_tag_go_with_its_last_decision(things):
     things.stored.undo()
     assert things.stored.status()["checks"]["waiting"] == n_others < 200
     assert "heron" not in {check["tag"] for check in things.stored.checks(200)}
+
+
+def accepted_in_bulk(things):
+    entries = things.stored._answers.review.log_entries()
+    return Counter(entry.tag for entry in entries if entry.bulk)
+
+
+@pytest.fixture
+def misled(things):
+    """To this owner, two in three of the things that pass for trams are something else."""
+    things.truth = {
+        path: [tag for tag in tags if tag != "tram" or number % 3 == 0]
+        for number, (path, tags) in enumerate(things.truth.items())
+    }
+    things.answer(things.stored.checks(200))
+    return things
+
+
+def test_a_tag_that_its_answers_speak_against_is_not_accepted_in_bulk(misled, caplog):
+    stored = misled.stored
+    by_tag = {tag["tag"]: tag for tag in stored.preview_above(0.3)}
+    assert "You rejected it" in by_tag["tram"]["left_out"] and not accepted_in_bulk(misled)
+    table = stored.proposals("all", min_precision=0.3).to_pylist()
+    for name, tag in by_tag.items():
+        proposed = {
+            row["path"]: row["probability"]
+            for row in table
+            if (row["tag"], row["source"]) == (name, "proposed")
+        }
+        sample = {picture["path"]: picture["probability"] for picture in tag["sample"]}
+        assert tag["count"] == len(proposed) and len(sample) == min(6, len(proposed))
+        assert sample.items() <= proposed.items()
+        assert {min(proposed.values()), max(proposed.values())} <= set(sample.values())
+
+    caplog.set_level("WARNING")  # The cluster has silenced its handler.
+    backed = {name: tag["count"] for name, tag in by_tag.items() if not tag["left_out"]}
+    assert len(backed) >= 5 and stored.accept_above(0.3) == sum(backed.values())
+    assert accepted_in_bulk(misled) == backed and "Left out 'tram'" in caplog.text
+    assert stored.accept_above(0.3, tags="Tram") == by_tag["tram"]["count"]
+
+
+def test_a_tag_with_many_proposals_and_no_answer_waits_for_some(things):
+    things.answer(things.stored.checks(100))
+    things.stored.questions("K-1", description="a heron")
+
+    def previewed():
+        return next(tag for tag in things.stored.preview_above(0.2) if tag["tag"] == "K-1")
+
+    assert previewed()["count"] >= 10 and previewed()["left_out"] and not previewed()["answers"]
+    things.stored.accept_above(0.2)
+    assert "K-1" not in accepted_in_bulk(things)
+
+
+@pytest.mark.parametrize(
+    ("n_proposals", "n_answers", "n_right", "is_measured", "is_left_out"),
+    [
+        (5, 0, 0, False, False),
+        (5, 1, 0, False, True),
+        (400, 0, 0, False, True),
+        (400, 1, 1, False, True),
+        (400, 3, 3, False, False),
+        (400, 0, 0, True, False),
+        (400, 6, 2, True, True),
+        (400, 20, 18, False, False),
+    ],
+)
+def test_which_tags_are_left_out(n_proposals, n_answers, n_right, is_measured, is_left_out):
+    assert bool(reason_to_leave_out(n_proposals, n_answers, n_right, is_measured, False)) == is_left_out
+
+
+def test_the_command_line_previews_and_accepts_without_a_prompt(misled):
+    command = "checks", "--store", misled.store, "--accept-above", 0.3
+    by_tag = {tag["tag"]: tag for tag in json.loads(in_process(*command, "--preview", "--json"))["tags"]}
+    shown = in_process(*command, "--preview")
+    assert f"Left out: tram on {by_tag['tram']['count']}. You rejected it" in shown
+    assert all(picture["path"] in shown for tag in by_tag.values() for picture in tag["sample"])
+    with pytest.raises(InputError, match="Unknown tag 'dgo'"):
+        in_process(*command, "--without", "dgo")
+    with pytest.raises(InputError, match="need --accept-above"):
+        in_process(*command[:3], "--preview")
+    assert not accepted_in_bulk(misled)
+
+    first, *others = (name for name, tag in by_tag.items() if not tag["left_out"])
+    in_process(*command, "--without", first)
+    assert set(accepted_in_bulk(misled)) == set(others)
+    in_process(*command, "--tag", "tram")
+    assert set(accepted_in_bulk(misled)) == {*others, "tram"}
+
+
+def test_the_line_is_told_while_checks_wait(things):
+    things.answer(things.stored.checks(220)[:200])
+    line = things.stored.status()["checks"]["line"]
+    said = ending("checks", "--store", things.store, "--count", 20, "--json", status=0)
+    assert len(json.loads(said.stdout)) == 20 and line["statement"] in said.stderr

@@ -398,12 +398,22 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
         assert [hit["path"] for hit in hits] == shown
 
         things.truth = {name: [*tags, *["K-114"] * ("heron" in tags)] for name, tags in things.truth.items()}
-        things.answer(things.stored.checks(150))
+        things.answer(things.stored.checks(160)[:150])
         page.goto(f"{site.url}/checks")
+        expect(page.locator("#queue figure")).to_have_count(10)
         expect(page.locator("#line")).to_contain_text("in 10 are right")
         with next_page(page):
-            page.locator("#accept-above").click()
-        assert site.get("/api/steps").json()[0]["summary"].endswith("unseen.")
+            page.locator("#preview").click()
+        line = {"min_precision": site.get("/api/checks").json()["line"]["min_precision"]}
+        preview = site.get("/api/checks/accept", params=line).json()
+        expect(page.locator("#bulk img")).to_have_count(sum(len(tag["sample"]) for tag in preview))
+        unticked, *ticked = (tag for tag in preview if not tag["left_out"])
+        page.get_by_label(f"{unticked['tag']} on {unticked['count']}").uncheck()
+        expect(page.locator("#accept-above")).to_contain_text(f"{sum(tag['count'] for tag in ticked):,}")
         with next_page(page):
-            page.get_by_role("button", name="Undo").click()
-        expect(page.locator("#accept-above")).to_be_visible()
+            page.locator("#accept-above").click()
+        left = site.get("/api/checks/accept", params=line).json()
+        assert ticked and left == [tag for tag in preview if tag not in ticked]
+        with next_page(page):
+            page.locator("form", has_text="unseen.").get_by_role("button", name="Undo").click()
+        assert site.get("/api/checks/accept", params=line).json() == preview

@@ -11,10 +11,9 @@ from fastapi.responses import HTMLResponse
 
 from tagprop.collection.images import thumbnail
 from tagprop.errors import InputError
-from tagprop.query import matching
+from tagprop.query import bulk, matching
 from tagprop.query.advice import baselines_of
 from tagprop.query.answers import Answers
-from tagprop.query.checks import above_the_line
 from tagprop.query.cutoff import Cutoff
 from tagprop.query.finding import Order
 from tagprop.query.health import current_failure
@@ -212,18 +211,20 @@ def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
 
 @router.get("/checks")
 def checks(answers: Current) -> HTMLResponse:
-    waiting, precision = answers.waiting_checks(slice(PAGE_SIZE)), answers.checked_precision()
-    line = None if waiting else precision["line"]
     return _page_of(
         answers,
         "checks",
-        waiting=waiting,
-        checks=precision,
-        n_above=len(above_the_line(answers.now(), line["min_precision"])) if line else 0,
+        waiting=answers.waiting_checks(slice(PAGE_SIZE)),
+        checks=answers.checked_precision(),
         n_drawn=CHECKS_DRAWN,
         last_steps=[step for step in answers.deciding.steps(1) if step["summary"].endswith("unseen.")],
         statement=answers.now().statement(),
     )
+
+
+@router.get("/checks/accept")
+def accept_in_bulk(answers: Current, min_precision: Annotated[float, Query(gt=0, le=1)]) -> HTMLResponse:
+    return _page_of(answers, "accept", line=min_precision, tags=bulk.preview_above(answers, min_precision))
 
 
 @router.get("/duplicates")

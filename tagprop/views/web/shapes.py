@@ -147,6 +147,26 @@ class Outcome(BaseModel):
 class Line(BaseModel):
     step: StepId
     min_precision: Annotated[float, Field(gt=0, le=1)]
+    tags: list[str] | None = Field(
+        None, description="Accept just these, also one that would be left out. Default: all the others."
+    )
+
+
+class SampledPicture(Picture):
+    probability: float
+
+
+class TagAboveLine(BaseModel):
+    tag: str
+    count: int = Field(description="Its undecided proposals above the line.")
+    answers: int = Field(description="The owner's answers on it, near or above the line.")
+    right: int = Field(description="Those of the answers that accept it.")
+    left_out: str | None = Field(description="Why it is not accepted, or null if it is.")
+    sample: list[SampledPicture] = Field(description="From its likeliest proposal to its least likely.")
+
+
+class BulkOutcome(Outcome):
+    tags: list[TagAboveLine] = Field(description="Every tag that had proposals above the line.")
 
 
 class Definition(BaseModel):

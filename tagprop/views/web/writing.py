@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Query
 
 from tagprop.catalog.decisions.entries import Decision, OwnersAction
-from tagprop.query import matching
+from tagprop.query import bulk, matching
 from tagprop.query.answers import Answers
 from tagprop.query.deciding import Choice
 from tagprop.views.web import shapes
@@ -28,11 +28,23 @@ def checked(answers: Current) -> dict[str, Any]:
     return answers.checked_precision()
 
 
+@router.get("/checks/accept")
+def preview_above(
+    answers: Current, min_precision: Annotated[float, Query(gt=0, le=1)]
+) -> list[shapes.TagAboveLine]:
+    """What a post here would accept and leave out: a count and a sample for each tag."""
+    return [shapes.TagAboveLine(**tag) for tag in bulk.preview_above(answers, min_precision)]
+
+
 @router.post("/checks/accept")
-def accept_above(answers: Current, line: shapes.Line) -> shapes.Outcome:
-    """Accept every proposal that is at least this likely, as one step. Nothing is learnt from them."""
-    recorded = answers.accept_above(line.min_precision, line.step)
-    return shapes.Outcome(step=line.step, recorded=len(recorded), states=[])
+def accept_above(answers: Current, line: shapes.Line) -> shapes.BulkOutcome:
+    """Accept the proposals that are at least this likely, as one step. Nothing is learnt from them.
+
+    A tag that the owner's answers do not vouch for is left out, unless `tags` names it.
+    """
+    recorded, preview = bulk.accept_above(answers, line.min_precision, line.tags, step=line.step)
+    tags = [shapes.TagAboveLine(**tag) for tag in preview]
+    return shapes.BulkOutcome(step=line.step, recorded=len(recorded), states=[], tags=tags)
 
 
 @router.get("/decisions")

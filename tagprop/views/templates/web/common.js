@@ -70,5 +70,20 @@ one("#draw")?.addEventListener("click", event =>
   work(async () => {
     if (!(await post("/api/checks?count=" + event.target.dataset.count)).length) throw new Error("No proposal is left to check.");
   }));
-one("#accept-above")?.addEventListener("click", event =>
-  work(() => post("/api/checks/accept", { step: newId(), min_precision: Number(event.target.dataset.least) })));
+
+function startBulk(form) {
+  const ticked = () => all(":checked", form), button = one("#accept-above");
+  function showTotal() {
+    const total = ticked().reduce((sum, box) => sum + Number(box.dataset.count), 0);
+    button.textContent = `Accept the ${total.toLocaleString("en")} ticked`;
+    button.disabled = !total;
+  }
+  form.addEventListener("change", showTotal);
+  form.addEventListener("submit", event => {
+    event.preventDefault();
+    const body = { step: newId(), min_precision: Number(form.dataset.line), tags: ticked().map(box => box.value) };
+    work(() => post("/api/checks/accept", body), () => location.assign("/checks"));
+  });
+  showTotal();
+}
+if (one("#bulk")) startBulk(one("#bulk"));

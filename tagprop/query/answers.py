@@ -20,7 +20,7 @@ from tagprop.query.audit import audit
 from tagprop.query.batches import NewBatch
 from tagprop.query.copies import Copies
 from tagprop.query.criteria import Criteria
-from tagprop.query.cutoff import Cutoff, Top, require_positive, require_share
+from tagprop.query.cutoff import Cutoff, Top, require_positive
 from tagprop.query.deciding import Choice, Deciding, well_formed
 from tagprop.query.duplicates import Group, as_they_stand, duplicate_groups
 from tagprop.query.explanations import Scored

@@ -14,9 +14,9 @@ from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.query import checks
 from tagprop.query.answers import Answers
+from tagprop.query.cutoff import require_share
 from tagprop.query.deciding import Choice
 from tagprop.query.pictures import Pictures
-from tagprop.query.proposals import require_share
 from tagprop.query.scorer import Scorer
 from tagprop.query.status import tag_figures
 from tagprop.store.artifacts.votes import Votes

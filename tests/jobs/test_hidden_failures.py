@@ -218,6 +218,6 @@ def test_a_full_disk_is_named_and_costs_a_hard_linked_file_nothing(small_disk):
 
 
 def test_redirected_output_is_utf8_whatever_the_code_page(original):
-    command = [*COMMAND, "search", "sea", "--store", original.store, "--folder", "trip"]
+    command = [*COMMAND, "search", "sea", "--store", original.store, "--folder", "trip", "--top", "5"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert "trip/Łódź.jpg" in printed.decode("utf-8")

@@ -33,10 +33,12 @@ def cloud(request, tmp_path_factory, client):
     stored.decide(
         [(str(row), "new", "accept" if 4 in cloud.tags[row] else "reject") for row in range(9, 400, 10)]
     )
-    asked = ((check["path"], check["tag"]) for check in stored.checks(60))
-    stored.decide(
-        [(path, tag, "accept" if int(tag[1:]) in cloud.tags[int(path)] else "reject") for path, tag in asked]
-    )
+    choices = []
+    for check in stored.checks(60):
+        number = 4 if check["tag"] == "new" else int(check["tag"][1:])
+        is_right = number in cloud.tags[int(check["path"])]
+        choices.append((check["path"], check["tag"], "accept" if is_right else "reject"))
+    stored.decide(choices)
     assert "checks" in stored.probability_statement
     return cloud
 

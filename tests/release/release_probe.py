@@ -105,7 +105,7 @@ def command_answers(collection, scheduler):
     store, newcomer = collection / "store", collection.parent / "newcomer.jpg"
     questions = [
         ["status"],
-        ["search", "sea"],
+        ["search", "sea", "--top", 20],
         ["search", "sea", "day", "--untagged", "--top", 7],
         ["explain", ACCEPTED, "sea"],
         ["explain", TAGGED, "day"],
@@ -168,7 +168,7 @@ def python_answers(collection):
         **{name: getattr(stored, name) for name in ("version", "vocabulary", "paths", "descriptor_names")},
         **{name: getattr(stored, name)() for name in ("status", "measures", "audit")},
         "annotate": annotated,
-        "search": stored.search(["sea"]),
+        "search": stored.search(["sea"], 20),
         "explain": stored.explain(MOVED if collection.name != "exact" else f"moved/{MOVED}", "night"),
         "descriptors": {
             name: {"type": str(matrix.dtype), "values": matrix.tolist()}
@@ -184,8 +184,8 @@ def web_answers(collection):
     requests = [
         "GET /api/tags",
         "GET /api/tags?containing=s&limit=3",
-        "GET /api/search?tag=sea",
-        "GET /api/search?tag=sea&tag=day&untagged=true&offset=1&limit=3",
+        "GET /api/search?tag=sea&order=score",
+        "GET /api/search?tag=sea&tag=day&untagged=true&offset=1&limit=3&order=score",
         "GET /api/search?tag=no-such-tag",
         "GET /api/search",
         *(

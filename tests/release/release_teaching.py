@@ -110,7 +110,13 @@ def _without_the_age(health):
 
 def command_answers(collection):
     store = ["--store", collection / "store"]
-    questions = ["checks --count 8", "questions coast", "duplicates", "search dusk daylight", "status"]
+    questions = [
+        "checks --count 8",
+        "questions coast",
+        "duplicates",
+        "search dusk daylight --top 20",
+        "status",
+    ]
     questions += [f"export --top 5 --out {collection / 'proposals.csv'}"]
     questions += ["export --format xmp --top 1 --min-precision 0 --dry-run"]
     answers = {text: parsed(json.loads, command(*text.split(), *store, "--json")) for text in questions}
@@ -143,7 +149,7 @@ def web_answers(collection):
         "GET /api/duplicates",
         "GET /api/steps",
         "GET /api/unmatched",
-        "POST /api/similar?limit=5",
+        "POST /api/similar?limit=5&order=score",
         "GET /api/health",
         "GET /metrics",
         *(f"GET /{page}" for page in ("teach", "teach?tag=dusk", "checks", "duplicates", "decisions")),

@@ -1,8 +1,8 @@
 """Proposed tags as a table, from the stored votes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 
 import numpy as np
@@ -97,10 +97,14 @@ class Proposals:
     def _is_in_folder(self) -> Array:
         return self.scorer.catalog.rows_under(self.folder)
 
+    def _bases(self, tag_ids: Array) -> pa.Array:
+        """What each tag's probabilities rest on."""
+        distinct, positions = np.unique(tag_ids, return_inverse=True)
+        return pa.array(map(self._basis_of, distinct.tolist()), pa.string()).take(positions)
+
     @cached_property
-    def _bases(self) -> pa.Array:
-        """For each tag, what its probabilities rest on."""
-        return pa.array(map(self.scorer.basis, range(len(self.scorer.tags))), pa.string())
+    def _basis_of(self) -> Callable[[int], Basis]:
+        return cache(self.scorer.basis)
 
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(printable(f"{self.folder}/"))
@@ -122,7 +126,7 @@ class Proposals:
             names = pa.array([printable(path) for paths in copies for path in paths])
             scores, ranks, chances = (column[entries] for column in figures)
             sources = pa.array(["owner", "proposed"]).take(np.sign(ranks))
-            bases = pc.if_else(ranks > 0, self._bases.take(tag_ids[entries]), _BASIS_OF_ACCEPTED)
+            bases = pc.if_else(ranks > 0, self._bases(tag_ids[entries]), _BASIS_OF_ACCEPTED)
             sha256s = pa.array(catalog.sha256s(slab)).take(image_of_file[files])
             dates = pa.array(chain.from_iterable(catalog.dates(slab)), pa.string()).take(files)
             paths, tags = names.take(files), vocabulary.take(tag_ids[entries])

@@ -7,15 +7,17 @@ import numpy as np
 from tagprop.compiled import Array
 
 _Z = 1.96
+_MIN_WEIGHT = 0.03  # Answers must be able to show that the probabilities are far too low.
 
 
-def draw(n_ranked: int, n_images: int, n_checks: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Positions in a ranking of proposals, and each one's chance of being any one check.
+def draw(probabilities: Array, n_checks: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Positions among proposals whose probabilities descend, and each one's chance of being any one check.
 
-    The chance falls with the rank, as the best proposals are those that are acted on. The draw is systematic,
-    so it covers the whole range.
+    The chance grows with the probability, as the likely proposals are those that are acted on. The draw is
+    systematic, so it covers the whole range.
     """
-    n_checks, weights = min(n_checks, n_ranked), 1 / (np.arange(n_ranked) + n_images / 2)
+    n_ranked, weights = len(probabilities), np.sqrt(probabilities) + _MIN_WEIGHT
+    n_checks = min(n_checks, n_ranked)
     # The first `n_certain` would be due more than one draw each. The others share what is left.
     left = n_checks - np.arange(n_checks + 1)
     totals = np.append(np.cumsum(weights[::-1])[::-1], 0)[: n_checks + 1]

@@ -1,31 +1,28 @@
 """The head of `sigma-kernel`, which serves from no example to thousands: a name, a vote and a regression."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.heads import balance, regression, tag_names
-from tagprop.heads.calibration import sample_pairs
+from tagprop.heads import balance, blend_curves, regression, tag_names
 from tagprop.heads.completeness import is_partial
-from tagprop.heads.folds import FOLDS, assign_folds
-from tagprop.heads.head import Fitting, Head, Images, Learnt
+from tagprop.heads.folds import FOLDS
+from tagprop.heads.head import Curve, FittedCurve, Fitting, Head, Images, Labelled, Learnt
 from tagprop.heads.regression import BlendModel
 from tagprop.heads.vote import fit_metric
-from tagprop.model import blend, blend_cost, dense, odds, ridge
-from tagprop.store.artifacts.model import FittedCalibration, ModelSummary, TagNames
+from tagprop.model import blend, blend_cost, dense, ridge
+from tagprop.store.artifacts.model import ModelSummary, TagNames
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
-LEAST_CALIBRATING_IMAGES = 20
 _METRIC_IMAGES = 300  # With this many tagged images, the learnt metric and the equal one count the same.
 _TAGGED_SAMPLE = 1024
 _EXAMPLES_A_NAME = 50
@@ -184,27 +181,13 @@ class BlendHead(Head):
             name_trust=self._name_trust.tolist() if TagNames in self.snapshot else (),
         )
 
-    def calibration_inputs(self) -> list[object]:
-        catalog = self.snapshot.catalog
-        return [self._calibrates_on_done and np.sort(catalog.hash_prefixes[catalog.reviewed.done])]
-
-    def calibrate(self, cluster: Cluster) -> dict[str, Any]:
-        catalog, on_done = self.snapshot.catalog, self._calibrates_on_done
-        among = catalog.training & catalog.reviewed.done if on_done else catalog.training
-        if np.count_nonzero(among) < LEAST_CALIBRATING_IMAGES:
-            return {"on": "guess", "coefficients": odds.GUESS}
-        in_folds = type(self)(assign_folds(cluster, self.snapshot))
-        votes, tag_ids, _, present = sample_pairs(
-            cluster, self.snapshot, among, in_folds.votes_apart, self.logits
+    def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
+        return blend_curves.fit_curve(
+            cluster, self, labelled, self._name_trust, self.summary.parameters["balance"]
         )
-        coefficients = odds.fit_odds(blend.evidence_of(votes), self.frequencies[tag_ids], present)
-        return {"on": "done" if on_done else "tags", "coefficients": coefficients}
 
-    def probability(self, remote: Array) -> dense.Score:
-        coefficients = self.snapshot[FittedCalibration].summary["coefficients"]
-        return lambda votes, images, tag_ids: expit(
-            odds.odds_of(coefficients, blend.evidence_of(votes), self.frequencies[tag_ids])
-        )
+    def curve(self, stored: Mapping[str, Any]) -> Curve:
+        return blend_curves.open_curve(stored, self.frequencies)
 
     def _inputs(self, images: Images, predicted: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """Positions among the images, a few at a time, with their inputs as 3 × images × tags.
@@ -254,13 +237,6 @@ class BlendHead(Head):
             sums.append(blend.Sums.of(inputs, is_sampled[slab], tagged, labels))
             trials.append(balance.Trial(inputs[:, :, judging][:, tagged], labels[tagged][:, judging] > 0))
         return reduce(operator.add, sums), balance.Trial.joined(trials)
-
-    @property
-    def _calibrates_on_done(self) -> bool:
-        """Where tags are incomplete, the images that the owner is done with have the only true negatives."""
-        catalog = self.snapshot.catalog
-        n_done = int(np.count_nonzero(catalog.training & catalog.reviewed.done))
-        return is_partial(self.snapshot) and n_done >= LEAST_CALIBRATING_IMAGES
 
     @property
     def _shares(self) -> tuple[float, ...]:

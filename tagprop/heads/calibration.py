@@ -1,53 +1,67 @@
-"""Fitting the probabilities on a sample of the training images."""
+"""Fitting a run's calibration: the head's curve, and then a shift for each tag from its own labels."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
-from tagprop.evaluation.measures import best_tags
-from tagprop.model import dense
-from tagprop.model.calibration import Calibration, frequencies
+from tagprop.heads.completeness import is_partial
+from tagprop.heads.folds import assign_folds
+from tagprop.heads.head import Head, Labelled
+from tagprop.heads.pairs import SAMPLE_IMAGES, sample_pairs
+from tagprop.model.adjustment import Adjustment, Spreads
 from tagprop.store.snapshot import Snapshot
 
-SAMPLE_IMAGES = 20_000
-BEST_TAGS, OTHER_TAGS = 10, 5
+MIN_IMAGES = 20  # With fewer tagged images, the probabilities count as guesses.
+_TAG_SPREAD = 0.8
+# Where tags are incomplete, the chance that one is given follows the curve more loosely.
+_INCOMPLETE_SPREADS = Spreads(0.5, 0.2, _TAG_SPREAD)
 
-# From rows of the catalog to their votes and their remoteness.
-Vote = Callable[[Array], tuple[sparse.csr_array, Array]]
+
+def calibration_inputs(snapshot: Snapshot) -> list[object]:
+    """What the calibration follows from, besides the model and the training images' labels."""
+    catalog = snapshot.catalog
+    done = _has_enough_done(snapshot) and np.sort(catalog.hash_prefixes[catalog.reviewed.done])
+    return [is_partial(snapshot), done]
 
 
-def fit_calibration(cluster: Cluster, snapshot: Snapshot, vote: Vote) -> Calibration:
-    votes, tag_ids, remote, present = sample_pairs(
-        cluster, snapshot, snapshot.catalog.training, vote, np.asarray
+def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
+    """The summary of a `FittedCalibration`."""
+    snapshot, catalog, on_done = head.snapshot, head.snapshot.catalog, _has_enough_done(head.snapshot)
+    rows = catalog.sample(
+        catalog.training & catalog.reviewed.done if on_done else catalog.training, SAMPLE_IMAGES
     )
-    return Calibration.fit(votes, frequencies(*snapshot.catalog.totals)[tag_ids], remote, present)
+    in_folds = type(head)(assign_folds(cluster, snapshot)) if len(rows) else head
+    pairs = sample_pairs(cluster, snapshot, rows, in_folds.votes_apart, head.logits)
+    labelled = Labelled(pairs, len(rows), is_partial(snapshot) and not on_done)
+    basis = "done" if on_done else "tags" if len(rows) >= MIN_IMAGES else "guess"
+    return {"on": basis, **fit_to(cluster, head, labelled)}
 
 
-def sample_pairs(
-    cluster: Cluster, snapshot: Snapshot, among: Array, vote: Vote, rank: Callable[[Array], Array]
-) -> tuple[Array, Array, Array, Array]:
-    """The vote, tag id, remoteness and truth of some pairs. `rank` gives what dense votes rank by."""
-    blocks = snapshot.blocks.group(snapshot.catalog.sample(among, SAMPLE_IMAGES))
-    pairs = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
-    votes, tag_ids, remote, present = np.concatenate(pairs, axis=1)
-    return votes, tag_ids.astype(int), remote, present > 0
+def fit_to(cluster: Cluster, head: Head, labelled: Labelled) -> dict[str, Any]:
+    fitted = head.fit_curve(cluster, labelled)
+    pairs = labelled.pairs.only(
+        labelled.pairs.is_sampled & ~np.isin(labelled.pairs.tag_ids, fitted.unlabelled)
+    )
+    logits = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
+    spreads = _INCOMPLETE_SPREADS if labelled.may_be_incomplete else Spreads(0, 0, _TAG_SPREAD)
+    given = Adjustment.fit(
+        logits + np.log(fitted.label_frequency),
+        pairs.tag_ids,
+        pairs.labels,
+        spreads,
+        offsets=fitted.selection[pairs.tag_ids],
+    )
+    return fitted.curve | {
+        "given": asdict(given),
+        "are_incomplete": labelled.may_be_incomplete,
+        "label_frequency": fitted.label_frequency,
+        "unlabelled": fitted.unlabelled.tolist(),
+    }
 
 
-def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], rows: Array) -> Array:
-    """Each image's best tags, which decide what is proposed, and a few others for the rest of the range."""
-    catalog, (votes, remote), pairs = snapshot.catalog, vote(rows), []
-    n_tags = len(catalog.vocabulary)
-    for slab in dense.slabs(np.arange(len(rows)), n_tags):
-        sampled = catalog.at(rows[slab])
-        slab_votes, truth = votes[slab].toarray(), sampled.truth.toarray()
-        starts = (sampled.hash_suffixes % 2**24).astype(np.int64)
-        others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
-        chosen = np.zeros(slab_votes.shape, bool)
-        np.put_along_axis(chosen, np.hstack([best_tags(rank(slab_votes), BEST_TAGS), others]), True, axis=1)
-        images, tag_ids = np.nonzero(chosen)
-        pairs.append([slab_votes[chosen], tag_ids, remote[slab][images], truth[chosen]])
-    return np.concatenate(pairs, axis=1)
+def _has_enough_done(snapshot: Snapshot) -> bool:
+    """Where tags are incomplete, the images that the owner is done with have the only true negatives."""
+    catalog = snapshot.catalog
+    return is_partial(snapshot) and np.count_nonzero(catalog.training & catalog.reviewed.done) >= MIN_IMAGES

@@ -1,10 +1,10 @@
 """What a head is: a way to score tags, fitted once and then opened on a version of the store."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,16 +13,17 @@ from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.extraction.miniatures import confirmed_originals
-from tagprop.heads.calibration import fit_calibration
-from tagprop.heads.folds import assign_folds, keep_apart
+from tagprop.heads.folds import keep_apart
+from tagprop.heads.pairs import Pairs
 from tagprop.model import dense
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
-from tagprop.model.calibration import Calibration, frequencies, remoteness
+from tagprop.model.calibration import VoteCurve, frequencies, remoteness
+from tagprop.model.logistic import logits_of
 from tagprop.model.parameters import plain_logits
 from tagprop.model.variants import VARIANTS, Variant
 from tagprop.neighbours import copies
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.model import FittedCalibration, FittedModel, ModelSummary
+from tagprop.store.artifacts.model import FittedModel, ModelSummary
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import Votes, bands
 from tagprop.store.manifest import Descriptor
@@ -33,6 +34,8 @@ from tagprop.store.snapshot import Snapshot
 EVENT_SAMPLE_IMAGES = 5000
 
 Read = Callable[[int], Array]  # Gives some images' vectors, for the descriptor at a position.
+# From votes, their images' remoteness and their tag ids, which broadcast together, to logits.
+Curve = Callable[[Array, Array, Any], Array]
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,21 @@ class Learnt:
     converged: bool = True
     ridge: float | None = None
     name_trust: Sequence[float] = ()  # From 0 to 1 for each tag, where names count.
+
+
+class Labelled(NamedTuple):
+    """What a curve is fitted on."""
+
+    pairs: Pairs
+    n_images: int
+    may_be_incomplete: bool
+
+
+class FittedCurve(NamedTuple):
+    curve: dict[str, Any]  # As JSON.
+    selection: Array  # For each tag, how much higher its logit is among the tagged images than elsewhere.
+    unlabelled: Array  # The ids of the tags that the labels say nothing of.
+    label_frequency: float = 1  # The fraction of the right tags that the owner gives.
 
 
 class Head(ABC):
@@ -154,20 +172,19 @@ class Head(ABC):
     def learnt(self) -> Learnt:
         return Learnt()
 
-    def calibration_inputs(self) -> list[object]:
-        """What the calibration follows from, besides the model and the training images' labels."""
-        return []
+    def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
+        """Fit what turns the votes into logits. The calibration then shifts each tag by its own labels."""
+        pairs = labelled.pairs.only(labelled.pairs.is_sampled)
+        fitted = VoteCurve.fit(pairs.votes, self.frequencies[pairs.tag_ids], pairs.remoteness, pairs.labels)
+        return FittedCurve(asdict(fitted), np.zeros(len(self.frequencies)), np.empty(0, int))
 
-    def calibrate(self, cluster: Cluster) -> dict[str, Any]:
-        """Fit the probabilities, and give what `probability` needs, as JSON."""
-        in_folds = type(self)(assign_folds(cluster, self.snapshot))
-        return asdict(fit_calibration(cluster, self.snapshot, in_folds.votes_apart))
-
-    def probability(self, remote: Array) -> dense.Score:
-        """A function from votes to the chance that a tag is right, given each image's remoteness."""
-        calibration, frequency = Calibration(**self.snapshot[FittedCalibration].summary), self.frequencies
-        return lambda votes, images, tag_ids: calibration.probabilities(
-            votes, frequency[tag_ids], remote[images]
+    def curve(self, stored: Mapping[str, Any]) -> Curve:
+        """`stored` holds what `fit_curve` gave."""
+        fitted = VoteCurve(
+            **{part.name: stored[part.name] for part in fields(VoteCurve) if part.name in stored}
+        )
+        return lambda votes, remoteness, tag_ids: logits_of(
+            fitted.probabilities(votes, self.frequencies[tag_ids], remoteness)
         )
 
     def originals(self, images: Images) -> Array:

@@ -1,136 +1,171 @@
-"""The probabilities that people see: a head's, corrected by the owner's checks."""
+"""A version's calibration: from its votes to the logit that a tag is right, with the owner's checks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy import sparse
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.heads.completeness import declared, is_partial
-from tagprop.heads.head import Head
+from tagprop.heads.head import Curve, Head
 from tagprop.model import dense
-from tagprop.model.odds import Correction
+from tagprop.model.adjustment import Adjustment
+from tagprop.model.correction import Checked, Correction, Logits
+from tagprop.model.curves import NEVER
 from tagprop.store.artifacts.model import FittedCalibration
 from tagprop.store.artifacts.rows import Check
 from tagprop.store.artifacts.votes import Corrections, Votes
 
 LIKELY = 0.5  # From this probability on, a tag is probably right.
-MOST_OF_A_GUESS = 0.49  # So that no guess passes for a likely tag.
-_EPSILON = 1e-9
+MIN_CHECKS = 20  # Each check counts, but with fewer the probabilities are not said to rest on them.
+_MIN_FRACTION_MISSING = 0.05  # Where tags may be incomplete, checks must be able to show that they are.
+_CHECK_FOLDS = 10
 _VOTE_GRID, _REMOTENESS_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 17)
-_GRID_MARGIN = 0.5  # In log-odds.
+_GRID_MARGIN = 0.5  # In logits.
 
 Basis = Literal["checks", "answers", "tags", "done", "incomplete tags", "guess"]
 
 
 @dataclass(frozen=True)
-class Probabilities:
+class Calibration:
     head: Head
-    checks: Sequence[Check]  # Those that are answered.
+    checks: Sequence[Check]  # The answered ones, on tags that the model speaks for.
 
     @classmethod
-    def of_run(cls, head: Head) -> "Probabilities":
+    def of_run(cls, head: Head) -> "Calibration":
         """With the checks that the run found."""
         return cls(head, head.snapshot.catalog.checks)
+
+    def logits(self, votes: Array, remoteness: Array, tag_ids: Any, is_lacking: Any = False) -> Array:
+        """The logit that each tag is right. The arguments broadcast together.
+
+        `is_lacking` says that the image has tags from the owner, and that this one is not among them.
+        """
+        return self.correction.apply(self._unchecked(votes, remoteness, tag_ids), tag_ids, is_lacking)
+
+    def of_untagged(self, votes: sparse.csr_array, remoteness: Array) -> Array:
+        """Images × tags: the probabilities of measured images, taken as if they had no tags."""
+        return expit(
+            dense.scores(
+                votes, lambda values, images, tag_ids: self.logits(values, remoteness[images], tag_ids)
+            )
+        )
+
+    def max_logits(self, votes: Array, tag_id: int) -> Array:
+        """What no image exceeds with each vote, or with any lower one.
+
+        A head's curve may have any smooth shape, so it is tried on a grid, with a margin for the gaps.
+        """
+        corners = [self._stored[end] for end in ("nearest", "farthest") if end in self._stored]
+        remoteness, is_lacking = (
+            axis.ravel() for axis in np.meshgrid([*_REMOTENESS_GRID, *corners], [False, True])
+        )
+        logits = self.logits(_VOTE_GRID[:, None], remoteness, tag_id, is_lacking).max(axis=1)
+        bounds = np.maximum.accumulate(logits) + _GRID_MARGIN
+        return np.append(bounds, np.inf)[np.searchsorted(_VOTE_GRID, votes)]
 
     @cached_property
     def correction(self) -> Correction:
         """The run's, unless checks have been answered or taken back since."""
         snapshot = self.head.snapshot
         if not self.checks:
-            return Correction()
-        if Corrections in snapshot and self.checks == snapshot.catalog.checks:
-            return Correction(**snapshot[Corrections].summary)
-        rows, _, _, _, right = map(np.array, zip(*self.checks, strict=True))
-        odds = odds_of(self.head.probability(self._remoteness)(*self.votes_of(self.checks)))
-        return Correction.fit(odds, snapshot.catalog.training[rows], right, self._calibrated_on != "done")
-
-    @property
-    def basis(self) -> Basis:
-        if self.correction:
-            return "checks"
-        return (
-            "incomplete tags"
-            if self._calibrated_on == "tags" and is_partial(self.head.snapshot)
-            else self._calibrated_on
-        )
-
-    @property
-    def statement(self) -> str:
-        """What the probabilities rest on, for wherever one is shown."""
-        catalog = self.head.snapshot.catalog
-        tagged, cure = (
-            f"{catalog.n_references:,} tagged images",
-            "Answer `tagprop checks` to measure them.",
-        )
-        if self.basis == "checks":
-            return f"Probabilities rest on your answers to {len(self.checks):,} checks."
-        if self.basis == "guess":
-            return f"Probabilities are guesses, kept under 50 %: too few images are tagged. {cure}"
-        if self.basis == "done":
-            n_done = np.count_nonzero(catalog.training & catalog.reviewed.done)
-            return f"Probabilities rest on the {n_done:,} images that you marked as done."
-        if self.basis == "incomplete tags":
-            reason = "are incomplete" if declared(self.head.snapshot) == "partial" else "seem incomplete"
-            return f"Probabilities are lower bounds: they rest on {tagged}, whose tags {reason}. {cure}"
-        caveat = (
-            ""
-            if declared(self.head.snapshot) == "complete"
-            else " If tags are missing there, they are too low."
-        )
-        return f"Probabilities rest on {tagged}.{caveat}"
-
-    def of(self, remote: Array, is_lacking: Callable[[Any, Any], Array]) -> dense.Score:
-        """A function from votes to probabilities. `remote` has an entry for each image in question.
-
-        `is_lacking` says of images and tags that the image has tags, and that this one is not among them.
-        """
-        of_head = self.head.probability(remote)
-
-        def probabilities(votes: Array, images: Any, tag_ids: Any) -> Array:
-            chances = of_head(votes, images, tag_ids)
-            is_tagged = is_lacking(images, tag_ids) if self.correction else np.zeros((), bool)
-            if self.correction:
-                chances = expit(self.correction.apply(odds_of(chances), is_tagged))
-            if self._calibrated_on == "guess":
-                is_checked = np.where(
-                    is_tagged, bool(self.correction.of_tagged), bool(self.correction.of_untagged)
-                )
-                chances = np.where(is_checked, chances, MOST_OF_A_GUESS * chances)
-            return chances
-
-        return probabilities
-
-    def most_with(self, votes: Array, tag_id: int) -> Array:
-        """What an image that is no copy does not exceed with each vote, or with any lower one.
-
-        A head's function may have any smooth shape, so it is tried on a grid, with a margin for the gaps.
-        """
-        fitted = self.head.snapshot[FittedCalibration].summary
-        corners = [fitted[end] for end in ("nearest", "farthest") if end in fitted]
-        remote, is_tagged = (
-            axis.ravel() for axis in np.meshgrid([*_REMOTENESS_GRID, *corners], [False, True])
-        )
-        chances = self.of(remote, lambda *_: is_tagged)(_VOTE_GRID[:, None], slice(None), tag_id).max(axis=1)
-        bounds = expit(odds_of(np.maximum.accumulate(chances)) + _GRID_MARGIN)
-        return np.append(bounds, 1)[np.searchsorted(_VOTE_GRID, votes)]
-
-    @property
-    def _calibrated_on(self) -> Basis:
-        return self.head.snapshot[FittedCalibration].summary.get("on", "tags")
+            return Correction(self._are_incomplete)
+        is_stored = Corrections in snapshot and snapshot.manifest.is_current(Corrections)
+        if is_stored and self.checks == snapshot.catalog.checks:
+            return Correction.from_json(snapshot[Corrections].summary)
+        return self._corrected_by(self._checked)
 
     @cached_property
-    def _remoteness(self) -> Array:
-        return self.head.snapshot[Votes].remoteness.whole()
+    def held_out_logits(self) -> Array:
+        """Of the checks, each without its own answer, which would flatter a precision by probability."""
+        logits, folds = np.zeros(len(self.checks)), np.arange(len(self.checks)) % _CHECK_FOLDS
+        for fold in np.unique(folds):
+            left_out, correction = (
+                self._checked.only(folds == fold),
+                self._corrected_by(self._checked.only(folds != fold)),
+            )
+            logits[folds == fold] = correction.apply(left_out.logits, left_out.tag_ids, left_out.is_lacking)
+        return logits
 
-    def votes_of(self, checks: Sequence[Check]) -> tuple[Array, Array, Array]:
-        """The vote, the row and the tag id of each check. No stored vote owes anything to its own answer."""
-        rows, tag_ids = (np.array(column) for column in list(zip(*checks, strict=True))[:2])
-        return self.head.snapshot[Votes].of_pairs(rows, tag_ids), rows, tag_ids
+    def basis(self, tag_id: int | None = None) -> Basis:
+        """What one tag's probabilities rest on, or else those of most."""
+        if len(self.checks) >= MIN_CHECKS:
+            return "checks"
+        if self.is_guess(tag_id):
+            return "guess"
+        basis: Basis = self._stored.get("on", "tags")
+        return "incomplete tags" if basis == "tags" and is_partial(self.head.snapshot) else basis
 
+    def is_guess(self, tag_id: int | None) -> bool:
+        """Whether the tagged images say next to nothing of a tag's probabilities, or else of all."""
+        return self._stored.get("on") == "guess" or (tag_id is not None and bool(self._is_unlabelled[tag_id]))
 
-def odds_of(chances: Array) -> Array:
-    return logit(np.clip(chances, _EPSILON, 1 - _EPSILON))
+    def statement(self, tag_id: int | None = None) -> str:
+        """The same as a sentence."""
+        catalog, basis = self.head.snapshot.catalog, self.basis(tag_id)
+        tagged, cure = f"{catalog.n_references:,} tagged images", "Answer `tagprop checks` to measure them."
+        if basis == "checks":
+            return f"Probabilities rest on your answers to {len(self.checks):,} checks."
+        if basis == "guess":
+            return f"Probabilities are unchecked estimates: too few images are tagged. {cure}"
+        if basis == "done":
+            n_done = np.count_nonzero(catalog.training & catalog.reviewed.done)
+            return f"Probabilities rest on the {n_done:,} images that you marked as done."
+        if basis == "incomplete tags":
+            return f"Probabilities are estimates from {tagged}, whose tags may be incomplete. {cure}"
+        is_complete = declared(self.head.snapshot) == "complete"
+        return f"Probabilities rest on {tagged}." + (
+            "" if is_complete else " If tags are missing there, they are too low."
+        )
+
+    def _unchecked(self, votes: Array, remoteness: Array, tag_ids: Any) -> Logits:
+        right, is_unlabelled = self._curve(votes, remoteness, tag_ids), self._is_unlabelled[tag_ids]
+        label_frequency = self._stored.get("label_frequency", 1)
+        given = self._given.apply(right + np.log(label_frequency), tag_ids)
+        if not self._are_incomplete:
+            given = np.where(is_unlabelled, right, given)
+            return Logits(given, given)
+        missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
+        return Logits(np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing))
+
+    def _corrected_by(self, checked: Checked) -> Correction:
+        return Correction.fit(checked, self._are_incomplete, self.head.snapshot.catalog.n_examples)
+
+    @cached_property
+    def _checked(self) -> Checked:
+        """No stored vote owes anything to its own answer."""
+        snapshot, (rows, tag_ids, _, _, is_right) = (
+            self.head.snapshot,
+            map(np.array, zip(*self.checks, strict=True)),
+        )
+        distinct, positions = np.unique(rows, return_inverse=True)
+        votes, remoteness = snapshot[Votes].of_pairs(rows, tag_ids), snapshot[Votes].remoteness.take(distinct)
+        is_lacking = snapshot.catalog.at(distinct).training[positions]
+        return Checked(self._unchecked(votes, remoteness[positions], tag_ids), tag_ids, is_lacking, is_right)
+
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        """That of an earlier release has only the head's curve."""
+        return self.head.snapshot[FittedCalibration].summary
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return self.head.curve(self._stored)
+
+    @cached_property
+    def _given(self) -> Adjustment:
+        return Adjustment.from_json(self._stored["given"]) if "given" in self._stored else Adjustment()
+
+    @cached_property
+    def _is_unlabelled(self) -> Array:
+        return np.isin(
+            np.arange(len(self.head.snapshot.catalog.vocabulary)), self._stored.get("unlabelled", [])
+        )
+
+    @property
+    def _are_incomplete(self) -> bool:
+        return bool(self._stored.get("are_incomplete", False))

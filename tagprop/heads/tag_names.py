@@ -1,16 +1,18 @@
 """The tags' names, read by an encoder that reads text, and set beside a sample of the collection."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from itertools import chain
 
 import numpy as np
 
 from tagprop.cluster.mapping import Cluster
+from tagprop.collection.word_list import read_everyday_words
 from tagprop.compiled import Array
 from tagprop.extraction.encoders.protocol import TextReader
 from tagprop.extraction.encoders.registry import ENCODERS
-from tagprop.model.names import Names, Seen, directions, unit
+from tagprop.model.name_probabilities import Matches
+from tagprop.model.names import Names, Seen, directions, nearest_in, unit
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
 from tagprop.store.manifest import Descriptor, text_descriptor
@@ -19,6 +21,7 @@ from tagprop.store.snapshot import Snapshot
 
 SAMPLE_IMAGES = 4096
 PROMPTS = ("{}", "a photo of {}.", "a picture with {} in it")
+REFERENCE_PROMPTS = PROMPTS[1:2]  # There are many, and two more prompts each would gain little.
 # What all of these share is what any word shares with any image.
 COMMON_WORDS = (
     *(
@@ -37,7 +40,7 @@ COMMON_WORDS = (
     ),
     *("car", "boat", "food", "table", "sign", "tool", "night", "party", "sport", "drawing", "red", "pattern"),
 )
-_NAMES_A_TASK = 64  # Each task loads the text model, and then lets it go.
+_PROMPTS_A_TASK = 192  # Each task loads the text model, and then lets it go.
 
 
 def sample_rows(catalog: Catalog) -> Array:
@@ -58,43 +61,69 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
         return snapshot
     descriptor = snapshot.manifest.descriptors[position]
     texts = [catalog.summary.listed.get(tag) or tag for tag in catalog.vocabulary] + list(COMMON_WORDS)
-    names = snapshot.store.artifact_for(TagNames, snapshot.manifest.space(), texts, sample_key(catalog))
+    references = reference_texts()
+    names = snapshot.store.artifact_for(
+        TagNames, snapshot.manifest.space(), texts, references, sample_key(catalog)
+    )
     snapshot = snapshot.holding(names)
     if not names.is_whole():
         part = names.part(0)
-        names.texts.write_whole(part, _embedded(cluster, descriptor, texts, _known(earlier, descriptor)))
+        known_names, known_references = _known(earlier, descriptor)
+        names.texts.write_whole(part, _embedded(cluster, descriptor, texts, known_names, PROMPTS))
+        names.references.write_whole(
+            part, _embedded(cluster, descriptor, references, known_references, REFERENCE_PROMPTS)
+        )
         part.finish()
         write = partial(_write_sample, snapshot, catalog.ids[sample_rows(catalog)])
         cluster.fill("train-names-sample", names, 2, write)
-        names.seal(2, TagNamesSummary(recipe=descriptor.recipe, texts=texts))
+        names.seal(2, TagNamesSummary(recipe=descriptor.recipe, texts=texts, references=references))
     return snapshot
 
 
-def _known(earlier: Snapshot | None, descriptor: Descriptor) -> dict[str, Array]:
+@cache
+def reference_texts() -> list[str]:
+    """The everyday words, beside which a name's match on an image is high or low."""
+    return [word.description or word.keyword[-1] for word in read_everyday_words()]
+
+
+def _known(earlier: Snapshot | None, descriptor: Descriptor) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The vectors of the names and of the references that an earlier version has read."""
     if not (earlier and earlier.has_whole(TagNames) and earlier.manifest.is_current(TagNames)):
-        return {}
-    names = earlier[TagNames]
-    is_alike = names.summary.recipe == descriptor.recipe
-    return dict(zip(names.summary.texts, names.texts.whole(), strict=True)) if is_alike else {}
+        return {}, {}
+    names, summary = earlier[TagNames], earlier[TagNames].summary
+    if summary.recipe != descriptor.recipe:
+        return {}, {}
+    references = names.references.whole() if summary.references else []
+    return dict(zip(summary.texts, names.texts.whole(), strict=True)), dict(
+        zip(summary.references, references, strict=True)
+    )
 
 
-def _embedded(cluster: Cluster, descriptor: Descriptor, texts: list[str], known: dict[str, Array]) -> Array:
-    new = [text for text in dict.fromkeys(texts) if text not in known]
-    shares = [new[first : first + _NAMES_A_TASK] for first in range(0, len(new), _NAMES_A_TASK)]
-    found = chain(*cluster.map("train-names", partial(_read_share, descriptor), shares))
+def _embedded(
+    cluster: Cluster,
+    descriptor: Descriptor,
+    texts: list[str],
+    known: dict[str, Array],
+    prompts: Sequence[str],
+) -> Array:
+    new, step = [text for text in dict.fromkeys(texts) if text not in known], _PROMPTS_A_TASK // len(prompts)
+    shares = [new[first : first + step] for first in range(0, len(new), step)]
+    found = chain(*cluster.map("train-names", partial(_read_share, descriptor, prompts), shares))
     vectors = known | dict(zip(new, found, strict=True))
     return np.stack([vectors[text] for text in texts])
 
 
-def _read_share(descriptor: Descriptor, texts: list[str]) -> Array:
+def _read_share(descriptor: Descriptor, prompts: Sequence[str], texts: list[str]) -> Array:
     assert descriptor.encoder
     model = descriptor.encoder
-    return mean_of_prompts(ENCODERS[descriptor.source].text_reader(model.model, model.revision), texts)
+    return mean_of_prompts(
+        ENCODERS[descriptor.source].text_reader(model.model, model.revision), texts, prompts
+    )
 
 
-def mean_of_prompts(read: TextReader, texts: list[str]) -> Array:
-    vectors = unit(read([prompt.format(text) for text in texts for prompt in PROMPTS]))
-    return unit(vectors.reshape(len(texts), len(PROMPTS), -1).mean(axis=1))
+def mean_of_prompts(read: TextReader, texts: list[str], prompts: Sequence[str] = PROMPTS) -> Array:
+    vectors = unit(read([prompt.format(text) for text in texts for prompt in prompts]))
+    return unit(vectors.reshape(len(texts), len(prompts), -1).mean(axis=1))
 
 
 def _write_sample(snapshot: Snapshot, ids: Array, part: Part) -> None:
@@ -108,7 +137,7 @@ def _write_sample(snapshot: Snapshot, ids: Array, part: Part) -> None:
         array.write_whole(part, values.astype(np.float16))
     contrasted = directions(texts, common.mean(axis=0))
     stored.directions.write_whole(part, contrasted)
-    stored.usual.write_whole(part, Names(contrasted, _sample_of(stored)).usual_scores())
+    stored.usual.write_whole(part, Names(contrasted, stored_sample(stored)).usual_scores())
 
 
 def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Seen:
@@ -123,7 +152,7 @@ def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Seen:
 @lru_cache(maxsize=1)
 def open_names(stored: TagNames) -> Names:
     """Pieces never change, so a process may keep this from task to task."""
-    return Names(stored.directions.whole(), _sample_of(stored), stored.usual.whole())
+    return Names(stored.directions.whole(), stored_sample(stored), stored.usual.whole())
 
 
 def name_scores(snapshot: Snapshot, rows: Array) -> Array:
@@ -141,7 +170,15 @@ def name_matches(snapshot: Snapshot, rows: Array) -> Array:
     return open_names(snapshot[TagNames]).matches(unit(vectors))
 
 
-def _sample_of(stored: TagNames) -> Seen:
+def sample_matches(snapshot: Snapshot, rows: Array) -> Matches:
+    """How some rows of the catalog match the tags' names, beside the everyday words."""
+    stored, catalog = snapshot[TagNames], snapshot.catalog
+    images = seen(snapshot, partial(snapshot.descriptors().read, catalog.at(rows).ids))
+    texts = stored.texts.whole()[: len(catalog.vocabulary)]
+    return Matches(images.vectors, nearest_in(images, images), texts, stored.references.whole())
+
+
+def stored_sample(stored: TagNames) -> Seen:
     return Seen(
         *(array.whole().astype(np.float32) for array in (stored.sample_vectors, stored.sample_points))
     )

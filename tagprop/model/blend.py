@@ -88,6 +88,17 @@ def name_trust(lifts: Array, n_seen: Array, n_images: int) -> Array:
     return np.clip((lift - _CHANCE_LIFT) / (_FULL_LIFT - _CHANCE_LIFT), _LEAST_TRUST, 1)
 
 
+def example_weights(n_examples: Array, n_images: int, balance: float) -> Array:
+    """What each tag's examples count for beside its name. `n_images` have an example of any tag."""
+    return balance * np.sqrt(maturity(n_images) * n_examples)
+
+
+def name_weights(trust: Array, n_examples: Array, n_images: int, balance: float) -> Array:
+    """The name's part in each tag's evidence, from 0 to 1."""
+    of_names = _NAME_WEIGHT * trust
+    return of_names / (of_names + example_weights(n_examples, n_images, balance) + _TINY)
+
+
 class Blend(NamedTuple):
     means: Array  # 3 × tags
     weights: Array  # 3 × tags
@@ -116,7 +127,7 @@ class Blend(NamedTuple):
         # Half of the share with the least squared error, as ranking gains less from the vote than that does.
         share = np.clip(sums.gaps[0] / (sums.gaps[1] + _TINY) / 2, _LEAST_SHARE, most_share)
         weights = at_unit_spread(np.outer([0, share, 1 - share], np.ones(len(trust))))
-        weights *= balance * np.sqrt(maturity(n_images) * n_examples)
+        weights *= example_weights(n_examples, n_images, balance)
         weights[0] = _NAME_WEIGHT * trust
         # That a listed word has few examples does not yet show that it is rare.
         frequency = n_examples + _PSEUDO_EXAMPLES + is_listed * n_examples.mean() / (1 + n_examples) ** 2

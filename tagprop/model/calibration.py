@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
+from tagprop.model.logistic import Observations, fit_logistic
 
 FAMILIAR_SHARE = 0.99  # An image that is more remote than this share of the training images is a stranger.
 _FADING = 0.4  # Of the familiar range. Unusual photos lie within it, and noise or a page of text beyond.
@@ -34,30 +35,20 @@ def frequencies(n_examples: Array, n_labelled: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class VoteCurve:
     coefficients: list[float]
     nearest: float  # The range of remoteness that it was fitted on.
     farthest: float
     fading: float = 0  # How much farther an image is wholly a stranger. Release 0.1.0 knew no such middle.
 
     @classmethod
-    def fit(cls, votes: Array, frequency: Array, remote: Array, present: Array) -> "Calibration":
+    def fit(cls, votes: Array, frequency: Array, remote: Array, present: Array) -> "VoteCurve":
         """A logistic regression, on (image, tag) pairs whose votes owe nothing to the image or its twins."""
-        from sklearn.linear_model import LogisticRegression  # Slow to load, and readers do without it.
-
         nearest, farthest = np.quantile(remote, [1 - FAMILIAR_SHARE, FAMILIAR_SHARE])
         inputs = np.stack(
             np.broadcast_arrays(*_inputs(votes, frequency, np.clip(remote, nearest, farthest))), axis=1
         )
-        # scikit-learn wants both classes. A row of zeros for each adds only a constant to the loss.
-        inputs, present = (
-            np.vstack([inputs, np.zeros((2, inputs.shape[1]))]),
-            np.append(present, [False, True]),
-        )
-        regression = LogisticRegression(
-            C=1 / _RIDGE, fit_intercept=False, solver="newton-cholesky", tol=1e-10
-        )
-        coefficients = regression.fit(inputs, present).coef_[0].tolist()
+        coefficients = fit_logistic(Observations(inputs, present), 0, _RIDGE**-0.5).coefficients.tolist()
         return cls(coefficients, float(nearest), float(farthest), _FADING * float(farthest - nearest))
 
     def probabilities(self, votes: Array, frequency: Array, remote: Array) -> Array:

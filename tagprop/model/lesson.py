@@ -7,26 +7,46 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit
 
 from tagprop.compiled import Array
+from tagprop.model.logistic import Observations, fit_logistic
 from tagprop.model.ridge import similarities
 
-_NAME_SLOPE, _USUAL_ODDS = 0.8, -2.0
+_NAME_SLOPE, _USUAL_LOGIT = 0.8, -2.0
 _VARIANCE, _SHIFT_VARIANCE = 20.0, 4.0
 _HALVING_EXAMPLES = 50  # With this many given examples of a tag, answers move its model half as far.
-_ANCHOR_WEIGHT, _ANCHORING_REJECTIONS = 0.2, 12
-_MOST_STEPS, _TOLERANCE, _TINY = 50, 1e-4, 1e-6
+_ANCHOR_WEIGHT, _ANCHORING_REJECTIONS = 0.3, 12
+_DOUBLING_ANSWERS, _MAX_DOUBLINGS = 1.5, 40
+_MAX_PRIOR, _TINY = 14, 1e-6
 _SAME_SCENE = 0.25
 
 
-def prior_of_name(evidence: Array, trust: float) -> Array:
-    return _NAME_SLOPE * trust * evidence + _USUAL_ODDS
+def prior_of_name(evidence: Array, by_name: Array, trust: float) -> Array:
+    """`by_name` has the logits from the name alone, which count as far as the examples bear the name out."""
+    return trust * by_name + (1 - trust) * (_NAME_SLOPE * trust * evidence + _USUAL_LOGIT)
 
 
-def prior_of_model(chances: Array, n_examples: int) -> Array:
+def prior_of_model(logits: Array, n_examples: int) -> Array:
     """A model with few examples is toned down, or the images that it misses would never be asked about."""
-    return (1 - _doubt(n_examples) / 2) * logit(np.clip(chances, _TINY, 1 - _TINY))
+    return (1 - _doubt(n_examples) / 2) * np.clip(logits, -_MAX_PRIOR, _MAX_PRIOR)
+
+
+def restraint(logits: Array, n_likely_before: int, n_accepted: int, n_rejected: int) -> float:
+    """The shift that keeps answers of one kind from flooding a tag, or from silencing it.
+
+    `logits` are those of the images without an answer. Acceptances alone do not show where a tag ends, so
+    each adds only one likely image, until rejections come. The same holds the other way round.
+    """
+    at_most = (n_likely_before + n_accepted) * 2 ** min(n_rejected / _DOUBLING_ANSWERS, _MAX_DOUBLINGS)
+    at_least = (n_likely_before - 2 * n_rejected) / 2 ** min(n_accepted / _DOUBLING_ANSWERS, _MAX_DOUBLINGS)
+    n_likely = np.count_nonzero(logits >= 0)
+    allowed = int(np.clip(n_likely, int(at_least), int(at_most)))
+    if allowed == n_likely:
+        return 0.0
+    descending = np.sort(logits)[::-1]
+    descending = np.concatenate([descending[:1] + 1, descending, descending[-1:] - 1])
+    return -float(descending[allowed : allowed + 2].mean())
 
 
 def _doubt(n_examples: int) -> float:
@@ -60,30 +80,12 @@ def _kernel(distances: Array, variance: float) -> Array:
 
 
 def _most_probable(kernel: Array, prior: Array, labels: Array, weights: Array) -> Array:
-    """Newton's method, with each step halved until it gains."""
-
-    def loss(coefficients: Array) -> float:
-        shifts = kernel @ coefficients
-        odds = prior + shifts
-        return coefficients @ shifts / 2 - weights @ (
-            labels * log_expit(odds) + (1 - labels) * log_expit(-odds)
-        )
-
-    coefficients = np.zeros(len(labels))
-    least = loss(coefficients)
-    for _ in range(_MOST_STEPS if len(labels) else 0):
-        shifts = kernel @ coefficients
-        chances = expit(prior + shifts)
-        curvature = np.maximum(chances * (1 - chances), _TINY)
-        system = kernel + np.diag(1 / (weights * curvature))
-        solved = linalg.lu_solve(linalg.lu_factor(system), shifts + (labels - chances) / curvature)
-        step = solved - coefficients
-        while (tried := loss(coefficients + step)) > least and np.abs(step).max() > _TINY:
-            step /= 2
-        coefficients, gain, least = coefficients + step, least - tried, tried
-        if gain < _TOLERANCE:
-            break
-    return coefficients
+    """The kernel's coefficients, from a regression on its principal components."""
+    variances, components = linalg.eigh(kernel, check_finite=False)
+    is_kept = variances > _TINY  # Not every distance gives a positive definite kernel.
+    components, spreads = components[:, is_kept], np.sqrt(variances[is_kept])
+    fit = fit_logistic(Observations(components * spreads, labels, prior, weights), 0, 1)
+    return components @ (fit.coefficients / spreads)
 
 
 def varied(distances: Array, n_chosen: int) -> Array:

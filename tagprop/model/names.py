@@ -40,13 +40,23 @@ class Seen(NamedTuple):
         return Seen(self.vectors[chosen], self.points[chosen])
 
 
+def nearest_in(sample: Seen, images: Seen) -> sparse.csr_array:
+    """Images × sample: the weights of each image's nearest."""
+    halves, blocks = np.einsum("id,id->i", sample.points, sample.points) / 2, []
+    for slab in dense.slabs(np.arange(len(images.points)), len(halves)):
+        points = images.points[slab]
+        distances = np.einsum("id,id->i", points, points)[:, None] / 2 + halves - points @ sample.points.T
+        distances[distances < _SAME_IMAGE] = np.inf
+        blocks.append(sparse.csr_array(nearest_weights(_FLATTENING * distances, _NEAREST).astype(np.float32)))
+    return sparse.vstack(blocks, "csr")
+
+
 class Names:
     """A match is taken beside a sample of the collection, and averaged with that of the nearest in it."""
 
     def __init__(self, directions: Array, sample: Seen, usual: Array | None = None) -> None:
         """`usual` is what `usual_scores` gave, without which scores have no fixed scale."""
         self._directions, self._sample = directions, sample
-        self._half_norms = np.einsum("id,id->i", sample.points, sample.points) / 2
         cosines = sample.vectors @ directions
         self._cosines = _mean_and_gain(cosines)
         self._of_sample = _matches(cosines, self._cosines)
@@ -54,10 +64,7 @@ class Names:
 
     def nearest(self, images: Seen) -> sparse.csr_array:
         """Images × sample: the weights of each image's nearest."""
-        own_halves = np.einsum("id,id->i", images.points, images.points)[:, None] / 2
-        distances = own_halves + self._half_norms - images.points @ self._sample.points.T
-        distances[distances < _SAME_IMAGE] = np.inf
-        return sparse.csr_array(nearest_weights(_FLATTENING * distances, _NEAREST).astype(np.float32))
+        return nearest_in(self._sample, images)
 
     def matches(self, vectors: Array) -> Array:
         """Images × tags, from each image alone. They are positive, and about 0.7 for a usual image."""
@@ -72,7 +79,7 @@ class Names:
     def usual_scores(self) -> Array:
         """The mean of each tag's scores over the sample, and the inverse of their spread."""
         slabs = map(
-            self._sample.of_images, dense.slabs(np.arange(len(self._half_norms)), len(self._half_norms))
+            self._sample.of_images, dense.slabs(np.arange(len(self._of_sample)), len(self._of_sample))
         )
         return _mean_and_gain(np.vstack([self.scores(seen.vectors, self.nearest(seen)) for seen in slabs]))
 

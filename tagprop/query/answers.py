@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from tagprop.catalog.branches import Branch
 from tagprop.catalog.decisions.entries import Decision, OwnersAction
@@ -13,7 +14,7 @@ from tagprop.collection.spelling import tag_key
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.heads.head import Head
-from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.probabilities import Calibration
 from tagprop.heads.registry import open_head
 from tagprop.query import checks, newcomers, queues, teaching
 from tagprop.query.audit import audit
@@ -59,11 +60,16 @@ class Answers:
     def now(self) -> Scorer:
         tally, last = self.review.current(), self._scorer
         if last is None or last.tally is not tally:
+            calibration = last.calibration if last else Calibration(self._head, [])
+            scorer = Scorer(calibration, self._copies, tally.tags, tally.merged, tally, self._teacher)
+            # A taught tag's checks say nothing of the model, whose place its lesson has taken.
             answered = [check for check in tally.reviewed.checks if check.tag_id < tally.n_modelled]
-            is_kept = last is not None and last.calibration.checks == answered
-            calibration = last.calibration if last and is_kept else Probabilities(self._head, answered)
-            last = Scorer(calibration, self._copies, tally.tags, tally.merged, tally, self._teacher)
-            self._scorer = last
+            taught = set(filter(scorer.is_taught, {check.tag_id for check in answered}))
+            if (
+                of_model := [check for check in answered if check.tag_id not in taught]
+            ) != calibration.checks:
+                scorer = replace(scorer, calibration=Calibration(self._head, of_model))
+            last = self._scorer = scorer
         return last
 
     def latest(self) -> "Answers":
@@ -172,13 +178,15 @@ class Answers:
             "finds": teaching.best_finds(scorer, lesson, n_finds),
         }
         about = {"tag": name, "basis": "guess" if lesson.is_guess else "answers"}
-        lists = {
-            kind: [
-                entry | about
-                for entry in self._with_chances(scorer, lesson.rows[found], lesson.chances[found])
-            ]
-            for kind, found in chosen.items()
-        }
+
+        def listed(found: Array) -> list[dict[str, Any]]:
+            rows = lesson.rows[found]
+            if tag_id is None:  # The scorer knows a new tag from its first answer on.
+                return self._with_chances(scorer, rows, expit(lesson.logits[found]))
+            tag_ids = np.full(len(rows), tag_id)
+            return self._with_chances(scorer, rows, scorer.of_stored(rows, tag_ids))
+
+        lists = {kind: [entry | about for entry in listed(found)] for kind, found in chosen.items()}
         description = subject.text if subject.text != name else ""
         return about | lists | {"description": description, "progress": teaching.progress(scorer, lesson)}
 
@@ -216,14 +224,32 @@ class Answers:
             yield from (found.failures.get(position) or next(scored) for position in positions)
 
     def _scored_newcomers(self, described: Mapping[str, Array], sha256s: Sequence[str]) -> Iterator[Scored]:
-        scorer = self.now()
-        rejected = scorer.reviewed.rejected
-        rows = self.catalog.rows_of(list(filter(None, sha256s))) if rejected.nnz else {}
-        barred: list[list[int]] = [
-            rejected[[rows[sha256]]].indices.tolist() if sha256 in rows else [] for sha256 in sha256s
-        ]
-        images = newcomers.as_images(self._head, described)
-        yield from Scored.each_of(scorer, NewBatch(self.snapshot, self._copies, images), images, barred)
+        """An untagged image of the collection is scored as it is stored, so that every command agrees on it."""
+        scorer, row_of = self.now(), self.catalog.rows_of(list(filter(None, sha256s)))
+        rows = np.array([row_of.get(sha256, -1) for sha256 in sha256s], int)
+        is_new = (rows < 0) | self.catalog.training[rows]
+
+        def rejected(chosen: Array) -> list[list[int]]:
+            return [scorer.reviewed.rejected[[row]].indices.tolist() if row >= 0 else [] for row in chosen]
+
+        new, stored, distinct = iter(list[Scored]()), {}, np.unique(rows[~is_new])
+        if is_new.any():
+            images = newcomers.as_images(
+                self._head, {name: matrix[is_new] for name, matrix in described.items()}
+            )
+            new = iter(
+                Scored.each_of(
+                    scorer, NewBatch(self.snapshot, self._copies, images), images, rejected(rows[is_new])
+                )
+            )
+        if len(distinct):
+            scored = Scored.each_of(
+                scorer, scorer.batch_at(distinct), self._head.images(distinct), rejected(distinct)
+            )
+            stored = dict(zip(distinct.tolist(), scored, strict=True))
+        yield from (
+            next(new) if unseen else stored[row] for row, unseen in zip(rows.tolist(), is_new, strict=True)
+        )
 
     def vectors_of_file(self, name: str, data: bytes) -> Vectors:
         newcomers.checked_vectors(self.snapshot, {}, 1)

@@ -29,8 +29,8 @@ class Batch(Protocol):
     def lack(self, images: Any, tag_ids: Any) -> Array:
         """Whether the owner has tagged an image, but not with that tag. The two broadcast together."""
 
-    def refined(self, lesson: Lesson, images: Array, probabilities: Array) -> Array:
-        """The model's probabilities of a taught tag, as its lesson has them."""
+    def refined(self, lesson: Lesson, images: Array, logits: Array) -> Array:
+        """The model's logits of a taught tag, as its lesson has them."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ class StoredBatch:
             lack[lack] = ~self._labelled.truth[images[lack], tag_ids[lack]]
         return lack
 
-    def refined(self, lesson: Lesson, images: Array, probabilities: Array) -> Array:
+    def refined(self, lesson: Lesson, images: Array, logits: Array) -> Array:
         """In a large collection, the rows that the lesson leaves keep the model's."""
         known, of_known = lesson.at(self.rows[images])
-        refined = probabilities.copy()
+        refined = logits.copy()
         refined[known] = of_known
         return refined
 
@@ -87,8 +87,8 @@ class NewBatch:
     def lack(self, images: Any, tag_ids: Any) -> Array:
         return np.zeros((), bool)
 
-    def refined(self, lesson: Lesson, images: Array, probabilities: Array) -> Array:
-        return lesson.of_images([matrix[images] for matrix in self._vectors], probabilities)
+    def refined(self, lesson: Lesson, images: Array, logits: Array) -> Array:
+        return lesson.of_images([matrix[images] for matrix in self._vectors], logits)
 
     @cached_property
     def _vectors(self) -> Vectors:

@@ -106,7 +106,7 @@ def _tags_above(
     """The tags that have proposals with a probability of `line` or more, those with the most first."""
     require_share(line)
     scorer = answers.now()
-    if scorer.calibration.basis == "guess":
+    if scorer.calibration.basis() == "guess":
         raise InputError("The probabilities are guesses. First answer some of `tagprop checks`.")
     # A tag that was merged since the owner saw it is refused, as its name now stands for other proposals.
     chosen = {answers.tag_id(answers.deciding.same_tag_now(tag)) for tag in only or ()}

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.special import expit
 
 from tagprop.compiled import Array
+from tagprop.model.curves import NEVER
 from tagprop.query.copies import PROBABILITY_OF_A_COPY
 from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.votes import Votes
@@ -15,12 +17,14 @@ def most_chances(scorer: Scorer, tag_id: int) -> Array:
     votes = scorer.head.snapshot[Votes]
     if len(votes.stretches) == 1:
         return np.ones(len(votes.strips))
-    chances = np.zeros(len(votes.strips))
+    logits = np.full(len(votes.strips), NEVER)
     if tag_id < scorer.n_modelled:
-        chances = scorer.calibration.most_with(votes.ceilings[:, tag_id], tag_id)
-        np.maximum.at(chances, votes.strips.of(scorer.copies.rows_with(tag_id)), PROBABILITY_OF_A_COPY)
+        logits = scorer.calibration.max_logits(votes.ceilings[:, tag_id], tag_id)
     if lesson := scorer.lesson(tag_id):
-        np.maximum.at(chances, votes.strips.of(lesson.rows), lesson.chances)
+        np.maximum.at(logits, votes.strips.of(lesson.rows), lesson.logits)
+    chances = expit(logits + scorer.shift(tag_id))
+    if tag_id < scorer.n_modelled:
+        np.maximum.at(chances, votes.strips.of(scorer.copies.rows_with(tag_id)), PROBABILITY_OF_A_COPY)
     return chances
 
 

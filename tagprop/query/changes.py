@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tagprop.catalog.decisions.entries import ON_TAGS
-from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.probabilities import Calibration
 from tagprop.query.answers import Answers
 from tagprop.query.lessons import LEAST_ANSWERS
 from tagprop.query.proposals import SCHEMA, Proposals, by_image
@@ -44,7 +44,7 @@ def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterat
     scorer = earlier.now()
     if not scorer.taught_ids and not scorer.merged:
         scorer = replace(scorer, tags=earlier.catalog.vocabulary, tally=None)
-    scorer = replace(scorer, calibration=Probabilities.of_run(scorer.head))
+    scorer = replace(scorer, calibration=Calibration.of_run(scorer.head))
     in_doubt, all_in_doubt = _decided_since(answers, earlier)
     in_doubt = set(filter(current.covers, in_doubt))
     return _changes(replace(current, scorer=scorer), current, in_doubt, all_in_doubt)

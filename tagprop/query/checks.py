@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.evaluation import checks
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.heads.completeness import is_partial
-from tagprop.model.odds import LEAST_CHECKS
+from tagprop.heads.probabilities import MIN_CHECKS
 from tagprop.query.proposals import Proposals
 from tagprop.query.scorer import Scorer
 from tagprop.store.artifacts.rows import Check
@@ -29,7 +30,7 @@ def draw_checks(scorer: Scorer, n_checks: int) -> list[Check]:
     rows, tag_ids, scores, ranks, chances = entries
     ranked = np.lexsort((-scores, -chances))
     random = np.random.default_rng([len(reviewed.checks), len(reviewed.waiting)])
-    positions, drawn_by = checks.draw(len(ranked), len(np.unique(rows)), n_checks, random)
+    positions, drawn_by = checks.draw(chances[ranked], n_checks, random)
     return [
         Check(int(rows[entry]), int(tag_ids[entry]), chance, int(ranks[entry]))
         for entry, chance in zip(ranked[positions], drawn_by.tolist(), strict=True)
@@ -61,19 +62,32 @@ def _is_checked(scorer: Scorer) -> Array:
     catalog = scorer.catalog
     usable = ~catalog.test & ~scorer.reviewed.done
     untagged = usable & ~catalog.training
-    with_tagged = is_partial(scorer.head.snapshot) or np.count_nonzero(untagged) < LEAST_CHECKS
+    with_tagged = is_partial(scorer.head.snapshot) or np.count_nonzero(untagged) < MIN_CHECKS
     return usable if with_tagged else untagged
 
 
 def chances_of(scorer: Scorer, drawn: Sequence[Check]) -> Array:
-    return scorer.of_pairs(*scorer.calibration.votes_of(drawn)) if drawn else np.empty(0)
+    rows, tag_ids = np.array([check[:2] for check in drawn], int).reshape(-1, 2).T
+    return scorer.of_stored(rows, tag_ids)
+
+
+def _held_out_chances(scorer: Scorer) -> Array:
+    """Of the answered checks. A wrong one must not fall below the line by its own answer."""
+    answered, calibration = scorer.reviewed.checks, scorer.calibration
+    held_out = dict(zip(calibration.checks, expit(calibration.held_out_logits), strict=True))
+    return np.array(
+        [
+            held_out.get(check, chance)
+            for check, chance in zip(answered, chances_of(scorer, answered), strict=True)
+        ]
+    )
 
 
 def checked_precision(scorer: Scorer) -> dict[str, Any]:
     """How many proposals are right, by the answers: among the best five, and above some probabilities."""
     reviewed = scorer.reviewed
     answered = np.array([(check.chance, check.rank, check.right) for check in reviewed.checks], float)
-    (chances, ranks, right), current = answered.reshape(-1, 3).T, chances_of(scorer, reviewed.checks)
+    (chances, ranks, right), current = answered.reshape(-1, 3).T, _held_out_chances(scorer)
 
     def among(chosen: Array) -> dict[str, Any]:
         return checks.precision(right[chosen], chances[chosen])

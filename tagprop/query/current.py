@@ -149,7 +149,7 @@ def _reached(scorer: Scorer) -> np.ndarray:
     """Whether each row's proposals may differ from those that the run stored."""
     catalog, now, then = scorer.catalog, scorer.reviewed, scorer.catalog.reviewed
     has_other_tags = list(scorer.tags) != list(catalog.vocabulary) or scorer.merged
-    if has_other_tags or scorer.taught_ids or list(now.checks) != list(then.checks):
+    if has_other_tags or scorer.differs_from_run:
         return np.ones(len(catalog.ids), bool)
     reached = now.done != then.done
     for decided, before in ((now.accepted, then.accepted), (now.rejected, then.rejected)):

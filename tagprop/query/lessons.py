@@ -8,11 +8,10 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.heads.probabilities import MOST_OF_A_GUESS, Probabilities
+from tagprop.heads.probabilities import Calibration
 from tagprop.model import blend, lesson
 from tagprop.query.space import Space, Vectors
 from tagprop.query.tally import Tally
@@ -29,11 +28,12 @@ _BEST_BY_PRIOR, _NEIGHBOURS, _SEEDS, _NEIGHBOURS_A_SEED = 1024, 3072, 64, 256
 
 
 class Prior(NamedTuple):
-    """The log-odds before any answer: of some rows, and of other images, given the model's probabilities."""
+    """The log-odds before any answer: of some rows, and of other images, given the model's."""
 
     of_rows: Callable[[Array], Array]
     of_images: Callable[[Vectors, Array], Array]
     best: Array  # In a large collection, the rows with the highest.
+    before: Callable[[Array], Array]  # The logits that some rows had before the tag was taught.
 
 
 class Subject(NamedTuple):
@@ -56,7 +56,8 @@ class Lesson:
     fit: lesson.Fit
     rows: Array
     prior: Array
-    odds: Array
+    odds: Array  # As they were fitted. Questions go by these.
+    restraint: float  # What is added to them, for as long as nearly all answers are of one kind.
     prior_of_images: Callable[[Vectors, Array], Array]
 
     @property
@@ -65,18 +66,18 @@ class Lesson:
         return not subject.n_examples and min(len(subject.accepted), len(subject.rejected)) < LEAST_OF_EACH
 
     @cached_property
-    def chances(self) -> Array:
-        return self._as_chances(self.odds)
+    def logits(self) -> Array:
+        return self.odds + self.restraint
 
     def at(self, rows: Array) -> tuple[Array, Array]:
-        """The positions among some rows of those that it scores, and their probabilities."""
+        """The positions among some rows of those that it scores, and their logits."""
         known, positions = shared_positions(rows, self.rows)
-        return known, self.chances[positions]
+        return known, self.logits[positions]
 
     def of_images(self, vectors: Vectors, by_model: Array) -> Array:
-        """The probabilities of any images, given the model's."""
+        """The logits of any images, given the model's."""
         distances = self.space.between(vectors, self.space.vectors(self.fitted_on))
-        return self._as_chances(self.fit.odds(distances, self.prior_of_images(vectors, by_model)))
+        return self.fit.odds(distances, self.prior_of_images(vectors, by_model)) + self.restraint
 
     def support(self, vectors: Vectors) -> Array:
         """Images × accepted rows: how much each of those speaks for the tag."""
@@ -94,9 +95,6 @@ class Lesson:
         return _fitted(
             self.space, self.rows, self.prior, self.fitted_on[kept], holds, self.subject.n_examples
         )[1]
-
-    def _as_chances(self, odds: Array) -> Array:
-        return expit(odds) * (MOST_OF_A_GUESS if self.is_guess else 1)
 
 
 class Teacher:
@@ -128,33 +126,31 @@ class Teacher:
         )
         return Subject(tag_id, tally.descriptions.get(tag) or listed or tag, n_examples, *kinds)
 
-    def is_taught(self, subject: Subject, probabilities: Probabilities) -> bool:
+    def is_taught(self, subject: Subject, calibration: Calibration) -> bool:
         """Whether the answers are a large enough part of what is known of a tag."""
         vocabulary, n_answers = self._catalog.vocabulary, len(subject.accepted) + len(subject.rejected)
         if subject.tag_id is None or subject.tag_id >= len(vocabulary):
             return True
         is_listed = vocabulary[subject.tag_id] in self._catalog.summary.listed
-        if not subject.n_examples and not (is_listed and probabilities.head.reads_names):
+        if not subject.n_examples and not (is_listed and calibration.head.reads_names):
             return n_answers > 0
-        # Acceptances alone would raise every image's probability, which only matters where it is no guess.
-        if len(subject.rejected) < LEAST_OF_EACH and probabilities.basis != "guess":
+        # Acceptances alone say less of a tag than a model that was fitted on whole images does.
+        if len(subject.rejected) < LEAST_OF_EACH and not calibration.is_guess(subject.tag_id):
             return False
         return n_answers >= max(LEAST_ANSWERS, subject.n_examples / EXAMPLES_AN_ANSWER)
 
-    def lesson(self, subject: Subject, probabilities: Probabilities) -> Lesson:
-        key = subject, subject.n_examples and probabilities.correction
+    def lesson(self, subject: Subject, calibration: Calibration) -> Lesson:
+        key = subject, subject.n_examples and calibration.correction
         with self._lock:
             if subject.tag_id not in self._kept or self._kept[subject.tag_id][0] != key:
-                self._kept[subject.tag_id] = key, self._fit(subject, probabilities)
+                self._kept[subject.tag_id] = key, self._fit(subject, calibration)
             return self._kept[subject.tag_id][1]
 
-    def _fit(self, subject: Subject, probabilities: Probabilities) -> Lesson:
+    def _fit(self, subject: Subject, calibration: Calibration) -> Lesson:
         answered = np.array([*subject.accepted, *subject.rejected], int)
         fitted_on = np.concatenate([answered, np.setdiff1d(self._anchors, answered)])
         prior = (
-            self._prior_of_model(subject, probabilities)
-            if subject.n_examples
-            else self._prior_of_name(subject)
+            self._prior_of_model(subject, calibration) if subject.n_examples else self._prior_of_name(subject)
         )
         if self._space.is_small:
             rows = np.arange(len(self._catalog.ids))
@@ -162,19 +158,21 @@ class Teacher:
             rows = np.unique(np.concatenate([fitted_on, prior.best, *self._around(subject)]))
         holds, of_rows = np.arange(len(answered)) < len(subject.accepted), prior.of_rows(rows)
         fit, odds = _fitted(self._space, rows, of_rows, fitted_on, holds, subject.n_examples)
-        return Lesson(self._space, subject, fitted_on, fit, rows, of_rows, odds, prior.of_images)
+        is_open = ~np.isin(rows, answered)
+        n_likely = int(np.count_nonzero(prior.before(rows[is_open]) >= 0))
+        restraint = lesson.restraint(odds[is_open], n_likely, len(subject.accepted), len(subject.rejected))
+        return Lesson(self._space, subject, fitted_on, fit, rows, of_rows, odds, restraint, prior.of_images)
 
-    def _prior_of_model(self, subject: Subject, probabilities: Probabilities) -> Prior:
+    def _prior_of_model(self, subject: Subject, calibration: Calibration) -> Prior:
         assert subject.tag_id is not None
-        key = subject.tag_id, subject.n_examples, probabilities.correction
+        key = subject.tag_id, subject.n_examples, calibration.correction
         if self._priors is None or self._priors[0] != key:
             stored, tag_id, known = self._space.snapshot[Votes], subject.tag_id, dict[int, float]()
             toned = partial(lesson.prior_of_model, n_examples=subject.n_examples)
 
             def read(rows: Array) -> Array:
                 [votes] = stored.at(np.array([tag_id]), rows)
-                calibrated = probabilities.of(stored.remoteness.take(rows), lambda *_: np.zeros((), bool))
-                return toned(calibrated(votes, np.arange(len(rows)), tag_id))
+                return calibration.logits(votes, stored.remoteness.take(rows), tag_id)
 
             def read_once(rows: Array) -> Array:
                 new = np.setdiff1d(rows, np.fromiter(known, int))
@@ -186,7 +184,10 @@ class Teacher:
                 of_rows, best = read(np.arange(self._catalog.n_rows)).take, np.empty(0, int)
             else:
                 of_rows, best = read_once, stored.highest(tag_id, _BEST_BY_PRIOR)
-            self._priors = key, Prior(of_rows, lambda _, by_model: toned(by_model), best)
+            self._priors = (
+                key,
+                Prior(lambda rows: toned(of_rows(rows)), lambda _, by_model: toned(by_model), best, of_rows),
+            )
         return self._priors[1]
 
     def _prior_of_name(self, subject: Subject) -> Prior:
@@ -198,15 +199,25 @@ class Teacher:
                 self._best_by_name = match, rows[self._highest(match.at(rows))]
             lift = self._evidence_at(match, np.array(subject.accepted, int)).sum(keepdims=True)
             [trust] = blend.name_trust(lift, np.array([n_accepted]), n_accepted)
+
+            def prior(evidence: Array) -> Array:
+                return lesson.prior_of_name(evidence, match.logits(evidence), trust)
+
             return Prior(
-                lambda rows: lesson.prior_of_name(self._evidence_at(match, rows), trust),
-                lambda vectors, _: lesson.prior_of_name(match.of_images(vectors), trust),
+                lambda rows: prior(self._evidence_at(match, rows)),
+                lambda vectors, _: prior(match.of_images(vectors)),
                 self._best_by_name[1],
+                lambda rows: match.logits(self._evidence_at(match, rows)),
             )
+
+        def without_name(n_images: int) -> Array:
+            return lesson.prior_of_name(np.zeros(n_images), np.zeros(n_images), 0)
+
         return Prior(
-            lambda rows: lesson.prior_of_name(np.zeros(len(rows), np.float32), 0),
-            lambda vectors, _: lesson.prior_of_name(np.zeros(len(vectors[0])), 0),
+            lambda rows: without_name(len(rows)),
+            lambda vectors, _: without_name(len(vectors[0])),
             np.empty(0, int),
+            lambda rows: without_name(len(rows)),
         )
 
     def _evidence_at(self, match: TextMatch, rows: Array) -> Array:

@@ -3,30 +3,39 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.heads.head import Head
-from tagprop.heads.probabilities import Basis, Probabilities, odds_of
+from tagprop.heads.probabilities import Basis, Calibration
 from tagprop.model import dense
+from tagprop.model.adjustment import Adjustment, Spreads
+from tagprop.model.correction import answer_weights, tag_spreads
+from tagprop.model.curves import NEVER
+from tagprop.model.logistic import logits_of
 from tagprop.query.batches import Batch, StoredBatch
 from tagprop.query.copies import PROBABILITY_OF_A_COPY, Copies
 from tagprop.query.lessons import Lesson, Subject, Teacher
 from tagprop.query.tally import Tally
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.rows import Reviewed
+from tagprop.store.artifacts.votes import Votes
 
-_ABOVE_ALL_LOGITS = 1e6
+_ABOVE_ALL_LOGITS, _MAX_SHIFT = 1e6, 5
+# Past this, a tag's answers would hardly shift it, and only make every proposal be written again.
+_MAX_EXAMPLES_AN_ANSWER = 20
 
 
 @dataclass(frozen=True)
 class Scorer:
     """What holds at one moment: the run's model, its calibration, and the owner's decisions."""
 
-    calibration: Probabilities
+    calibration: Calibration
     copies: Copies
     tags: Sequence[str]  # The model scores those that the catalog has, which come first.
     merged: Mapping[int, int] = field(default_factory=dict)
@@ -36,24 +45,31 @@ class Scorer:
     @classmethod
     def of_run(cls, head: Head) -> "Scorer":
         """With the decisions that the run found, and the model alone."""
-        return cls(Probabilities.of_run(head), Copies(head), head.snapshot.catalog.vocabulary)
+        return cls(Calibration.of_run(head), Copies(head), head.snapshot.catalog.vocabulary)
 
     def probabilities(self, batch: Batch, votes: Array, images: Any, tag_ids: Any) -> Array:
         """The probability that each tag is right on each image. The other methods call this one.
 
         `votes`, `images` and `tag_ids` broadcast together, and `images` are positions in the batch. The
-        calibration turns a vote into a probability, a taught tag's lesson refines that, and a copy's tags
-        are raised last.
+        calibration turns a vote into a logit, a taught tag's lesson refines that, the tag's other answers
+        shift it, and a copy's tags are raised last.
         """
-        calibrated = self.calibration.of(batch.remoteness, batch.lack)
-        of_model = calibrated(votes, images, np.minimum(tag_ids, self.n_modelled - 1))
-        probabilities = np.where(np.less(tag_ids, self.n_modelled), of_model, 0.0)
-        probabilities = probabilities + np.zeros(np.broadcast_shapes(np.shape(images), np.shape(tag_ids)))
-        for lesson, pairs in self._taught_pairs(tag_ids, probabilities.shape):
-            positions = np.broadcast_to(images, probabilities.shape)[pairs]
-            probabilities[pairs] = batch.refined(lesson, positions, probabilities[pairs])
+        logits = self._unshifted(batch, votes, images, tag_ids)
+        logits = self._shifts(np.unique(tag_ids)).apply(logits, tag_ids)
         are_copied = self.copies.are_copied(batch.originals, images, tag_ids)
-        return np.maximum(probabilities, PROBABILITY_OF_A_COPY * are_copied)
+        return np.maximum(expit(logits), PROBABILITY_OF_A_COPY * are_copied)
+
+    def shift(self, tag_id: int) -> float:
+        """What a tag's answers add to its logits, of those that neither a lesson nor the checks' fit used."""
+        return self._shifts(np.array([tag_id])).tag_shifts.get(tag_id, 0.0)
+
+    @property
+    def differs_from_run(self) -> bool:
+        """Whether answers have changed some tag's probabilities since the run stored its proposals."""
+        has_other_checks = list(self.calibration.checks) != list(self.catalog.checks)
+        return bool(
+            has_other_checks or self.taught_ids or any(map(self._shifting_answers, self._decided_ids))
+        )
 
     def batch_at(self, rows: Array) -> Batch:
         """The rows ascend."""
@@ -65,6 +81,10 @@ class Scorer:
             return np.empty(0)
         ascending, images = np.unique(rows, return_inverse=True)
         return self.probabilities(self.batch_at(ascending), votes, images, tag_ids)
+
+    def of_stored(self, rows: Array, tag_ids: Array) -> Array:
+        """As `of_pairs`, with the stored votes."""
+        return self.of_pairs(self.head.snapshot[Votes].of_pairs(rows, tag_ids), rows, tag_ids)
 
     def of_all_tags(self, batch: Batch, votes: sparse.csr_array) -> Array:
         """Images × tags: the probabilities of all tags, also of those that are new since the run."""
@@ -78,7 +98,7 @@ class Scorer:
         logits = np.full(probabilities.shape, -np.inf)
         logits[:, : self.n_modelled] = self.head.all_logits(votes)
         taught = probabilities[:, self.taught_ids]
-        logits[:, self.taught_ids] = np.where(taught > 0, odds_of(taught), -np.inf)
+        logits[:, self.taught_ids] = np.where(taught > expit(NEVER + _MAX_SHIFT), logits_of(taught), -np.inf)
         logits[:, list(self.merged)] = -np.inf
         return logits
 
@@ -86,6 +106,65 @@ class Scorer:
         """What an image's tags rank by: the logits, with the tags of its original above the rest."""
         images, tag_ids = np.ogrid[: logits.shape[0], : logits.shape[1]]
         return logits + _ABOVE_ALL_LOGITS * self.copies.are_copied(batch.originals, images, tag_ids)
+
+    def _unshifted(self, batch: Batch, votes: Array, images: Any, tag_ids: Any) -> Array:
+        modelled = np.minimum(tag_ids, self.n_modelled - 1)
+        logits = self.calibration.logits(
+            votes, batch.remoteness[images], modelled, batch.lack(images, modelled)
+        )
+        logits = np.where(np.less(tag_ids, self.n_modelled), logits, NEVER)
+        logits = logits + np.zeros(np.broadcast_shapes(np.shape(images), np.shape(tag_ids)))
+        for lesson, pairs in self._taught_pairs(tag_ids, logits.shape):
+            logits[pairs] = batch.refined(lesson, np.broadcast_to(images, logits.shape)[pairs], logits[pairs])
+        return logits
+
+    def _shifts(self, asked: Array) -> Adjustment:
+        """Of some tags, and of those that were asked about before. Each is fitted once."""
+        new = [
+            tag_id
+            for tag_id in np.intersect1d(asked, self._decided_ids).tolist()
+            if tag_id not in self._fitted_shifts
+        ]
+        answers = [answer for tag_id in new for answer in self._shifting_answers(tag_id)]
+        shifts = dict.fromkeys(new, 0.0)
+        if answers:
+            rows, tag_ids, holds, weights = map(np.array, zip(*answers, strict=True))
+            ascending, images = np.unique(rows, return_inverse=True)
+            votes = self.head.snapshot[Votes].of_pairs(rows, tag_ids)
+            logits = self._unshifted(self.batch_at(ascending), votes, images, tag_ids)
+            n_examples = np.pad(self.catalog.n_examples, (0, len(self.tags) - self.n_modelled))
+            spreads = Spreads(0, 0, tag_spreads(n_examples))
+            shifts |= Adjustment.fit(logits, tag_ids, holds, spreads, weights=weights).tag_shifts
+        self._fitted_shifts.update(shifts)
+        return Adjustment(tag_shifts=dict(self._fitted_shifts))
+
+    def _shifting_answers(self, tag_id: int) -> list[tuple[int, int, bool, float]]:
+        """Each one's row, tag id, label and weight: a taught tag's checks, or another's other answers."""
+        if not (self.teacher and self.tally and self.tally.is_in_use(tag_id)):
+            return []
+        if self.is_taught(tag_id):
+            return [
+                (check.row, tag_id, bool(check.right), 1.0)
+                for check in self.reviewed.checks
+                if check.tag_id == tag_id
+            ]
+        subject = self._subject(tag_id)
+        rows = [*subject.accepted, *subject.rejected]
+        if len(rows) * _MAX_EXAMPLES_AN_ANSWER < subject.n_examples:
+            return []
+        holds = np.arange(len(rows)) < len(subject.accepted)
+        return list(zip(rows, repeat(tag_id), holds.tolist(), answer_weights(holds).tolist()))
+
+    @cached_property
+    def _fitted_shifts(self) -> dict[int, float]:
+        return {}
+
+    @cached_property
+    def _decided_ids(self) -> list[int]:
+        """The tags with a decision since they were made, or none where the decisions are the run's."""
+        if not self.tally:
+            return []
+        return np.flatnonzero(np.bincount(self.tally.columns["tag_id"])).tolist()
 
     def _taught_pairs(
         self, tag_ids: Any, shape: tuple[int, ...]
@@ -140,28 +219,32 @@ class Scorer:
     def taught_ids(self) -> list[int]:
         if not self.tally:
             return []
-        decided = np.union1d(self.reviewed.accepted.indices, self.reviewed.rejected.indices)
         return list(
-            filter(self.is_taught, sorted({*decided.tolist(), *range(self.n_modelled, len(self.tags))}))
+            filter(self.is_taught, sorted({*self._decided_ids, *range(self.n_modelled, len(self.tags))}))
         )
 
     def basis(self, *tag_ids: int) -> Basis:
         """What the probabilities of some tags rest on. The least certain of them decides."""
-        lessons = [self.lesson(tag_id) for tag_id in tag_ids]
-        if any(lesson and lesson.is_guess for lesson in lessons):
-            return "guess"
-        return "answers" if lessons and all(lessons) else self.calibration.basis
+        bases = set(map(self._basis_of, tag_ids)) or {self.calibration.basis()}
+        return (
+            "guess" if "guess" in bases else "answers" if bases == {"answers"} else self.calibration.basis()
+        )
+
+    def _basis_of(self, tag_id: int) -> Basis:
+        if lesson := self.lesson(tag_id):
+            return "guess" if lesson.is_guess else "answers"
+        return self.calibration.basis(tag_id if tag_id < self.n_modelled else None)
 
     def statement(self, *tag_ids: int) -> str:
         """What the probabilities of some tags rest on, or else those of all."""
         taught = list(filter(self.is_taught, tag_ids)) if tag_ids else self.taught_ids
         if not taught:
-            return self.calibration.statement
+            return self.calibration.statement(tag_ids[0] if len(tag_ids) == 1 else None)
         if len(taught) < len(tag_ids or self.tags):
             others = f"Those of the tags that you have taught ({len(taught):,}) rest on your answers."
-            return f"{self.calibration.statement} {others}"
+            return f"{self.calibration.statement()} {others}"
         if tag_ids and self.basis(*tag_ids) == "guess":
-            return "Probabilities are guesses, kept under 50 %, until you have taught the tag some more."
+            return "Probabilities are unchecked estimates, until you have taught the tag some more."
         return "Probabilities rest on your answers, and are not measured."
 
     def members(self, tag_id: int) -> list[int]:

@@ -2,17 +2,21 @@
 
 import logging
 import threading
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.extraction.encoders.protocol import TextReader
 from tagprop.extraction.encoders.registry import ENCODERS
-from tagprop.heads.tag_names import COMMON_WORDS, mean_of_prompts
+from tagprop.heads import tag_names
 from tagprop.model import names
+from tagprop.model.curves import Curves, name_curves
+from tagprop.model.name_probabilities import Matches
 from tagprop.query.space import Space, Vectors
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.manifest import EncoderModel, text_descriptor
@@ -28,9 +32,19 @@ _LOADING = threading.Lock()
 class TextMatch:
     """One text's evidence, which has a mean of 0 and a spread of 1 over the collection."""
 
-    def __init__(self, space: Space, position: int, direction: Array, sample: Array | None) -> None:
-        """With a `sample` of unit vectors to tell what is usual, images are read only when asked about."""
-        self._space, self._position, self._direction = space, position, direction
+    def __init__(
+        self,
+        space: Space,
+        position: int,
+        direction: Array,
+        sample: Array | None,
+        by_name: Callable[[], tuple[Array, Array]],
+    ) -> None:
+        """With a `sample` of unit vectors to tell what is usual, images are read only when asked about.
+
+        `by_name` gives the unit vectors of some images, and the probability that the text describes each.
+        """
+        self._space, self._position, self._direction, self._by_name = space, position, direction, by_name
         usual = space.cosines(position, direction) if sample is None else sample @ direction
         self._all, self._as_evidence = usual if sample is None else None, names.evidence_beside(usual)
 
@@ -48,7 +62,15 @@ class TextMatch:
 
     def probabilities(self, rows: Array) -> Array:
         """The probability that the text describes each row's image. The rows ascend."""
-        return expit(2 * (self.at(rows).astype(float) - 2))
+        return expit(self.logits(self.at(rows)))
+
+    def logits(self, evidence: Array) -> Array:
+        return self._curve.logits(evidence.astype(float), 0)
+
+    @cached_property
+    def _curve(self) -> Curves:
+        vectors, probabilities = self._by_name()
+        return name_curves(self._as_evidence(vectors @ self._direction)[:, None], probabilities[:, None])
 
     def of_images(self, images: Vectors) -> Array:
         return self._as_evidence(names.unit(images[self._position]) @ self._direction)
@@ -81,7 +103,16 @@ class Texts:
         others = [known[other] for other in known if other != text]
         direction = names.directions(np.stack([*others, vector]), common)[:, -1]
         is_large = self._snapshot.manifest.search_index and len(self._snapshot.catalog.ids) > MOST_READ_WHOLE
-        return TextMatch(self._space, position, direction, self._sample if is_large else None)
+        # Only the run's own names have rivals. Other words may well be broader than a tag that wins.
+        by_name = partial(self._by_name, np.stack([*others, vector]) if text in known else vector[None])
+        return TextMatch(
+            self._space, position, direction, self._sample.vectors if is_large else None, by_name
+        )
+
+    def _by_name(self, texts: Array) -> tuple[Array, Array]:
+        """The sample's vectors, and their probabilities for the last of some texts."""
+        matches = Matches(self._sample.vectors, self._nearest, texts, self._references)
+        return self._sample.vectors, matches.probabilities(np.array([len(texts) - 1]))[:, 0]
 
     @property
     def _names(self) -> TagNames | None:
@@ -89,24 +120,37 @@ class Texts:
         return self._snapshot[TagNames] if is_usable else None
 
     @cached_property
-    def _sample(self) -> Array | None:
-        return self._names.sample_vectors.whole().astype(np.float32) if self._names else None
+    def _sample(self) -> names.Seen:
+        if self._names:
+            return tag_names.stored_sample(self._names)
+        ids = self._snapshot.catalog.ids[tag_names.sample_rows(self._snapshot.catalog)]
+        return tag_names.seen(self._snapshot, partial(self._space.reader.read, ids))
+
+    @cached_property
+    def _nearest(self) -> sparse.csr_array:
+        return names.nearest_in(self._sample, self._sample)
+
+    @cached_property
+    def _references(self) -> Array:
+        if self._names and self._names.summary.references:
+            return self._names.references.whole()
+        return self._read(tag_names.reference_texts(), tag_names.REFERENCE_PROMPTS)
 
     @cached_property
     def _known(self) -> tuple[dict[str, Array], Array]:
         """The tags' names that the run has read, and the mean of the common words."""
         if (stored := self._names) is None:
-            return {}, self._read(list(COMMON_WORDS)).mean(axis=0)
+            return {}, self._read(list(tag_names.COMMON_WORDS)).mean(axis=0)
         of_tags, of_common = np.split(stored.texts.whole(), [len(self._snapshot.catalog.vocabulary)])
         return dict(zip(stored.summary.texts, of_tags, strict=False)), of_common.mean(axis=0)
 
-    def _read(self, texts: list[str]) -> Array:
+    def _read(self, texts: list[str], prompts: Sequence[str] = tag_names.PROMPTS) -> Array:
         source, model = self._encoder
         with _LOADING:
             if (source, model) not in _READERS:
                 logging.getLogger("tagprop").info("Loading the text model of %s, once.", model.model)
                 _READERS[source, model] = ENCODERS[source].text_reader(model.model, model.revision)
-            return mean_of_prompts(_READERS[source, model], texts)
+            return tag_names.mean_of_prompts(_READERS[source, model], texts, prompts)
 
     @property
     def _encoder(self) -> tuple[str, EncoderModel]:

@@ -3,13 +3,10 @@
 import base64
 from typing import Any
 
-import numpy as np
-
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
 from tagprop.heads.held_out import HeldOut
 from tagprop.heads.registry import open_head
-from tagprop.model import dense
 from tagprop.query.advice import baselines_of
 from tagprop.query.checks import checked_precision
 from tagprop.query.scorer import Scorer
@@ -61,9 +58,7 @@ def _examples(scorer: Scorer) -> list[dict[str, Any]]:
     if not len(rows):
         return []
     votes = HeldOut(scorer.head).votes_of(rows) if HeldOutVotes in snapshot else snapshot[Votes].of_rows(rows)
-    all_chances = dense.scores(
-        votes, scorer.calibration.of(snapshot[Votes].remoteness.take(rows), lambda *_: np.zeros((), bool))
-    )
+    all_chances = scorer.calibration.of_untagged(votes, snapshot[Votes].remoteness.take(rows))
     for row, chances, best in zip(rows, all_chances, best_tags(all_chances, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(

@@ -15,7 +15,7 @@ from tagprop import InputError, Settings, run
 from tagprop.heads.registry import open_head
 from tagprop.heads.regression import BlendModel
 from tagprop.model import blend
-from tagprop.model.calibration import Calibration
+from tagprop.model.calibration import VoteCurve
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_calibration_recovers_known_chances():
     random = np.random.default_rng(0)
     votes, remote = random.random(50_000), random.uniform(0.2, 0.8, 50_000)
     chances, frequency = expit(5 * votes - 4 * remote), np.full(50_000, 0.1)
-    fitted = Calibration.fit(votes, frequency, remote, random.random(50_000) < chances)
+    fitted = VoteCurve.fit(votes, frequency, remote, random.random(50_000) < chances)
     familiar = remote <= fitted.farthest
     assert abs(fitted.probabilities(votes, frequency, remote) - chances)[familiar].mean() < 0.01
     at_the_edge, just_past, far_off = fitted.probabilities(1, 0.1, fitted.farthest + np.array([0, 0.02, 0.3]))

@@ -5,13 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.special import expit, logit
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from tagprop.evaluation import checks
-from tagprop.model import blend, names, odds, ridge
+from tagprop.model import blend, names, ridge
 from tagprop.neighbours import copies
 
 
@@ -120,26 +118,9 @@ def test_one_image_or_blank_ones_match_names_finitely(vectors):
     assert np.isfinite(scored.scores(seen.vectors, scored.nearest(seen))).all()
 
 
-def test_the_logistic_regression_is_scikit_learns_where_its_prior_is_centred():
-    random = np.random.default_rng(0)
-    inputs = random.normal(size=(200, 3))
-    right = random.random(200) < expit(inputs @ [2, -1, 0])
-    peer = LogisticRegression(C=4, fit_intercept=False, tol=1e-10).fit(inputs, right)
-    assert odds.logistic_regression(inputs, right, [0] * 3, [2] * 3) == pytest.approx(peer.coef_[0], abs=1e-3)
-
-
-def test_checks_recover_true_chances_from_those_of_being_given():
-    random = np.random.default_rng(0)
-    true = random.uniform(0.02, 0.98, 3000)
-    given_odds, untagged = logit(true) - 2, np.zeros(3000, bool)
-    correction = odds.Correction.fit(given_odds, untagged, random.random(3000) < true, True)
-    assert expit(correction.apply(given_odds, untagged)) == pytest.approx(true, abs=0.04)
-    assert not odds.Correction.fit(given_odds[:5], untagged[:5], untagged[:5], True)
-
-
-@given(st.integers(0, 300), st.integers(1, 100), st.integers(1, 300), st.integers(0, 99))
-def test_a_draw_gives_distinct_checks_as_far_as_there_are_any(n_ranked, n_images, n_checks, seed):
-    positions, chances = checks.draw(n_ranked, n_images, n_checks, np.random.default_rng(seed))
+@given(st.integers(0, 300), st.integers(1, 300), st.integers(0, 99))
+def test_a_draw_gives_distinct_checks_as_far_as_there_are_any(n_ranked, n_checks, seed):
+    positions, chances = checks.draw(np.linspace(1, 0, n_ranked), n_checks, np.random.default_rng(seed))
     assert len(set(positions)) == len(positions) == min(n_checks, n_ranked)
     assert all(0 < chance * len(positions) <= 1 + 1e-9 for chance in chances)
 
@@ -148,7 +129,7 @@ def test_checks_are_drawn_by_their_chances_and_give_an_unbiased_precision():
     random, drawn, found = np.random.default_rng(0), np.zeros(1000), []
     right, stated = random.random(1000) < np.linspace(0.95, 0.05, 1000), np.zeros(1000)
     for _ in range(1000):
-        positions, chances = checks.draw(1000, 100, 100, random)
+        positions, chances = checks.draw(np.geomspace(0.95, 0.001, 1000), 100, random)
         drawn[positions] += 1 / 1000
         stated[positions] = 100 * chances
         found.append(checks.precision(right[positions], chances))

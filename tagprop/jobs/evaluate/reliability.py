@@ -7,9 +7,9 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import reliability
-from tagprop.heads.calibration import SAMPLE_IMAGES
 from tagprop.heads.head import Head
-from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.pairs import SAMPLE_IMAGES
+from tagprop.heads.probabilities import Calibration
 from tagprop.heads.registry import open_head
 from tagprop.model import dense
 from tagprop.store.artifacts.evaluation import Reliability
@@ -30,12 +30,9 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 def _count(head: Head, rows: Array) -> Array:
     (votes, remote), truth = head.votes_apart(rows), head.snapshot.catalog.at(rows).truth
-    probabilities = Probabilities.of_run(head)
+    calibration = Calibration.of_run(head)
     counts = [
-        reliability.counts(
-            dense.scores(votes[slab], probabilities.of(remote[slab], lambda *_: np.zeros((), bool))),
-            truth[slab].toarray(),
-        )
+        reliability.counts(calibration.of_untagged(votes[slab], remote[slab]), truth[slab].toarray())
         for slab in dense.slabs(np.arange(len(rows)), votes.shape[1])
     ]
     return np.sum(counts, axis=0)

@@ -2,9 +2,10 @@
 
 from dataclasses import asdict
 
+from tagprop.heads.calibration import calibration_inputs, fit_calibration
 from tagprop.heads.event_votes import hold_out_events
 from tagprop.heads.events import assign_events
-from tagprop.heads.probabilities import Probabilities
+from tagprop.heads.probabilities import Calibration
 from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
 from tagprop.jobs.predict.proposing import write_proposals
@@ -19,16 +20,20 @@ def predict(context: Context, draft: Manifest) -> Manifest:
     head = open_head(hold_out_events(cluster, open_head(assign_events(context.open(draft)))))
     catalog, digest = head.snapshot.catalog, head.summary.digest
     calibration = store.artifact_for(
-        FittedCalibration, digest, draft.search_key(), catalog.training_key, *head.calibration_inputs()
+        FittedCalibration,
+        digest,
+        draft.search_key(),
+        catalog.training_key,
+        *calibration_inputs(head.snapshot),
     )
     if not calibration.is_whole():
-        calibration.seal(0, head.calibrate(cluster))
+        calibration.seal(0, fit_calibration(cluster, head))
     snapshot = head.snapshot.holding(calibration).holding(write_votes(cluster, head, context.previous))
 
     if checks := catalog.checks:
         answers = [(int(catalog.ids[row]), *rest) for row, *rest in checks]
         corrections = store.artifact_for(Corrections, calibration.name, answers)
         if not corrections.is_whole():
-            corrections.seal(0, asdict(Probabilities.of_run(open_head(snapshot)).correction))
+            corrections.seal(0, asdict(Calibration.of_run(open_head(snapshot)).correction))
         snapshot = snapshot.holding(corrections)
     return snapshot.holding(write_proposals(cluster, snapshot, context.previous)).manifest

@@ -11,6 +11,7 @@ from tagprop.store.artifacts.neighbours import Folds, Neighbours
 class TagNamesSummary(Record):
     recipe: str  # That of the descriptor whose encoder read them.
     texts: list[str]  # For each tag, and then some common words.
+    references: list[str] = []  # The everyday words. Releases before 0.3.0 read none.
 
 
 class TagNames(Artifact[TagNamesSummary]):
@@ -18,6 +19,7 @@ class TagNames(Artifact[TagNamesSummary]):
 
     kind = "tag-names"
     texts = ArrayField()
+    references = ArrayField()
     directions = ArrayField()  # Length × tags.
     usual = ArrayField()
     sample_vectors = ArrayField()
@@ -42,8 +44,8 @@ class FittedModel(Artifact[ModelSummary]):
 
 
 class FittedCalibration(Artifact[dict[str, Any]]):
-    """The summary is the head's own."""
+    """The summary has the head's curve, and what `heads/calibration.py` adds to it."""
 
     kind = "calibration"
-    version = 2
+    version = 3
     made_from = (FittedModel,)

@@ -248,6 +248,7 @@ class Corrections(Artifact[dict[str, Any]]):
     """The summary says how the owner's checks correct the calibration."""
 
     kind = "corrections"
+    version = 2
     made_from = (Votes, FittedCalibration)
 
 

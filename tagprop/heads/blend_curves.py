@@ -1,0 +1,111 @@
+"""Fitting the curves of `sigma-kernel`, from the tags' names and from the tagged images."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.heads import tag_names
+from tagprop.heads.head import Curve, FittedCurve, Head, Labelled
+from tagprop.heads.pairs import Pairs
+from tagprop.model import blend, curves, dense
+from tagprop.model.curves import Curves
+from tagprop.store.artifacts.model import TagNames
+
+# A tag is hardly in use where its name foretells this many times its examples, and fits those that it has.
+_UNUSED_RATIO, _UNUSED_RATIO_IF_INCOMPLETE, _MIN_TRUST = 5, 25, 0.5
+
+
+class _Sampled(NamedTuple):
+    """What a sample of the collection shows of each tag."""
+
+    by_name: Curves
+    name_prevalence: Array
+    max_prevalence: Array
+
+
+def fit_curve(
+    cluster: Cluster, head: Head, labelled: Labelled, name_trust: Array, balance: float
+) -> FittedCurve:
+    catalog, pairs = head.snapshot.catalog, labelled.pairs
+    n_tags, n_examples = len(catalog.vocabulary), catalog.examples.sum(axis=0)
+    rows = tag_names.sample_rows(catalog)
+    votes = cluster.map("predict-sample", partial(_votes, head), head.snapshot.blocks.group(rows))
+    summarise = partial(_summarised, head, sparse.vstack(votes, "csr"), _median_evidence(pairs, n_tags))
+    [sampled] = cluster.map("predict-names", summarise, [rows])
+
+    n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags)
+    ratio = _UNUSED_RATIO_IF_INCOMPLETE if labelled.may_be_incomplete else _UNUSED_RATIO
+    is_unused = (labelled.n_images * sampled.name_prevalence > ratio * (n_given + 1)) & (
+        name_trust > _MIN_TRUST
+    )
+    is_unlabelled = is_unused | (n_given == 0)
+    n_images = int(np.count_nonzero(np.diff(catalog.examples.indptr)))
+    tags = curves.Tags(
+        sampled.by_name,
+        blend.name_weights(name_trust, n_examples, n_images, balance),
+        n_given,
+        np.maximum(n_examples / catalog.n_rows, is_unlabelled * name_trust * sampled.name_prevalence),
+        sampled.max_prevalence,
+    )
+    pairs = pairs.only(pairs.is_sampled & ~is_unlabelled[pairs.tag_ids])
+    evidence = blend.evidence_of(pairs.votes)
+    fitted = curves.fit_curves(
+        tags, labelled.n_images, evidence, pairs.tag_ids, pairs.labels, labelled.may_be_incomplete
+    )
+    # Labels say nothing of a word that the owner has not been using, such as one that is new in the list.
+    goes_by_name = is_unlabelled & ((name_trust > _MIN_TRUST) | (n_examples == 0))
+    stored = np.where(goes_by_name, sampled.by_name, fitted.curves)
+    return FittedCurve(
+        {"curves": stored.tolist()}, fitted.selection, np.flatnonzero(is_unlabelled), fitted.label_frequency
+    )
+
+
+def open_curve(stored: Mapping[str, Any], frequencies: Array) -> Curve:
+    if "curves" in stored:
+        of_tags = Curves(*np.array(stored["curves"]))
+        return lambda votes, _, tag_ids: of_tags.logits(blend.evidence_of(votes), tag_ids)
+    return partial(_curve_of_format_2, stored["coefficients"], np.log(frequencies / (1 - frequencies)))
+
+
+def _curve_of_format_2(
+    coefficients: list[float], common: Array, votes: Array, _: Array, tag_ids: Any
+) -> Array:
+    """Release 0.2.0 stored one curve for all tags. It serves until the next run."""
+    evidence = blend.evidence_of(votes)
+    terms = 1, evidence, np.arcsinh(evidence), common[tag_ids], np.arcsinh(evidence) * common[tag_ids]
+    return np.asarray(sum(weight * values for weight, values in zip(coefficients, terms, strict=True)))
+
+
+def _votes(head: Head, rows: Array) -> sparse.csr_array:
+    return head.votes(head.images(rows))
+
+
+def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
+    """Of each tag's examples, or −inf."""
+    examples, medians = pairs.only(pairs.labels), np.full(n_tags, -np.inf)
+    order = np.lexsort((examples.votes, examples.tag_ids))
+    tag_ids, starts, counts = np.unique(examples.tag_ids[order], return_index=True, return_counts=True)
+    votes = examples.votes[order]
+    medians[tag_ids] = blend.evidence_of(
+        (votes[starts + counts // 2] + votes[starts + (counts - 1) // 2]) / 2
+    )
+    return medians
+
+
+def _summarised(head: Head, votes: sparse.csr_array, medians: Array, rows: Array) -> _Sampled:
+    matches = tag_names.sample_matches(head.snapshot, rows) if TagNames in head.snapshot else None
+    by_tag, parts = votes.tocsc(), []
+    for tag_ids in dense.slabs(np.arange(votes.shape[1]), max(votes.shape)):
+        evidence, zeros = blend.evidence_of(by_tag[:, tag_ids].toarray()), np.zeros(len(tag_ids))
+        by_name, prevalence = Curves(zeros + curves.NEVER, zeros), zeros
+        if matches:
+            probabilities = matches.probabilities(tag_ids)
+            by_name, prevalence = curves.name_curves(evidence, probabilities), probabilities.mean(axis=0)
+        parts.append([*by_name, prevalence, curves.max_prevalence(evidence, medians[tag_ids])])
+    intercepts, slopes, *prevalences = np.concatenate(parts, axis=1)
+    return _Sampled(Curves(intercepts, slopes), *prevalences)

@@ -12,6 +12,7 @@ NAMES += ["copies"]
 # Only by name: they take long and need much disk, or need the encoders of `deep` or `fast`.
 SLOW_NAMES = ["choice", "audit", "few-tags", "teaching", "designs", "encoders", "agreement"]
 SLOW_NAMES += ["nights", "tenfold", "queries", "listing", "indexes", "traffic", "soak"]
+SLOW_NAMES += ["name-constants", "yes-or-no"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -43,6 +43,7 @@ class Archive:
     descriptors: str
     tags: dict[str, list[str]]
     test: set[str]
+    absent_words: tuple[str, ...] = ()  # They are listed too.
 
     @classmethod
     def of(cls, folder: Path, images: Path, table: Path, descriptors: str) -> "Archive":
@@ -93,7 +94,7 @@ class Archive:
         )
         self.folder.mkdir(parents=True, exist_ok=True)
         table.write_text("".join(json.dumps(line) + "\n" for line in lines))
-        words.write_text("".join(f"{word}\n" for word in self.words))
+        words.write_text("".join(f"{word}\n" for word in (*self.words, *self.absent_words)))
         source = {"images": self.images, "tags": table, "vocabulary": words, "descriptors": self.descriptors}
         tagprop.run(
             tagprop.Settings(store=store, **source, allow_loss=True, allow_worse=True, early_minutes=0),
@@ -108,9 +109,9 @@ class Archive:
         right = [row["tag"] in self.tags[row["path"]] for row in rows]
         return {"tags": len(right), "right": float(np.mean(right)) if right else None}
 
-    def answer_checks(self, store: Path) -> None:
+    def answer_checks(self, store: Path, n_checks: int = CHECKS) -> None:
         stored = tagprop.StoredCollection(store)
-        asked = [(check["path"], check["tag"]) for check in stored.checks(CHECKS)]
+        asked = [(check["path"], check["tag"]) for check in stored.checks(n_checks)]
         stored.decide([(path, tag, "accept" if tag in self.tags[path] else "reject") for path, tag in asked])
 
 
@@ -129,7 +130,7 @@ def regression_figures(store: Path, strength: float | None = None) -> dict[str, 
     snapshot = Snapshot.published(str(store))
     catalog, vectors = snapshot.catalog, peers.joined_vectors(snapshot)
     known = vectors[catalog.training], catalog.truth[catalog.training].toarray()
-    strength = strength or peers.choose_strength(STRENGTHS, *known)
+    strength = strength or peers.cross_validate(STRENGTHS, *known)[0]
     [scores] = peers.regression(*known, vectors[catalog.evaluated], [strength])
     return {"map": _map_of(scores, snapshot), "strength": strength}
 

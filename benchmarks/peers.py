@@ -35,8 +35,8 @@ def _unit(vectors: Any) -> Any:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def choose_strength(strengths: Any, vectors: Any, truth: Any) -> float:
-    """The regression's, by mAP in cross-validation on the training images."""
+def cross_validate(strengths: Any, vectors: Any, truth: Any) -> tuple[float, Any]:
+    """The regression's strength with the highest mAP on the training images, and its held-out scores."""
     folds, scores = (
         np.random.default_rng(0).permutation(len(vectors)) % FOLDS,
         np.empty((len(strengths), *truth.shape)),
@@ -45,7 +45,8 @@ def choose_strength(strengths: Any, vectors: Any, truth: Any) -> float:
         scores[:, folds == fold] = regression(
             vectors[folds != fold], truth[folds != fold], vectors[folds == fold], strengths
         )
-    return strengths[int(np.argmax([measures.by_tag(tried, truth)["map"].mean() for tried in scores]))]
+    best = int(np.argmax([measures.by_tag(tried, truth)["map"].mean() for tried in scores]))
+    return strengths[best], scores[best]
 
 
 def regression(known: Any, truth: Any, queries: Any, strengths: Any) -> list[Any]:

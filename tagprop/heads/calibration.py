@@ -10,6 +10,7 @@ from tagprop.heads.completeness import is_partial
 from tagprop.heads.folds import assign_folds
 from tagprop.heads.head import Head, Labelled
 from tagprop.heads.pairs import SAMPLE_IMAGES, sample_pairs
+from tagprop.model import name_probabilities
 from tagprop.model.adjustment import Adjustment, Spreads
 from tagprop.store.snapshot import Snapshot
 
@@ -23,7 +24,7 @@ def calibration_inputs(snapshot: Snapshot) -> list[object]:
     """What the calibration follows from, besides the model and the training images' labels."""
     catalog = snapshot.catalog
     done = _has_enough_done(snapshot) and np.sort(catalog.hash_prefixes[catalog.reviewed.done])
-    return [is_partial(snapshot), done]
+    return [is_partial(snapshot), done, name_probabilities.CONSTANTS]
 
 
 def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
@@ -64,4 +65,4 @@ def fit_to(cluster: Cluster, head: Head, labelled: Labelled) -> dict[str, Any]:
 def _has_enough_done(snapshot: Snapshot) -> bool:
     """Where tags are incomplete, the images that the owner is done with have the only true negatives."""
     catalog = snapshot.catalog
-    return is_partial(snapshot) and np.count_nonzero(catalog.training & catalog.reviewed.done) >= MIN_IMAGES
+    return is_partial(snapshot) and int(np.sum(catalog.training & catalog.reviewed.done)) >= MIN_IMAGES

@@ -93,7 +93,7 @@ def _known(earlier: Snapshot | None, descriptor: Descriptor) -> tuple[dict[str, 
     names, summary = earlier[TagNames], earlier[TagNames].summary
     if summary.recipe != descriptor.recipe:
         return {}, {}
-    references = names.references.whole() if summary.references else []
+    references = names.references.whole() if summary.references else np.empty(0)
     return dict(zip(summary.texts, names.texts.whole(), strict=True)), dict(
         zip(summary.references, references, strict=True)
     )

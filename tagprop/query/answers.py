@@ -224,7 +224,7 @@ class Answers:
             yield from (found.failures.get(position) or next(scored) for position in positions)
 
     def _scored_newcomers(self, described: Mapping[str, Array], sha256s: Sequence[str]) -> Iterator[Scored]:
-        """An untagged image of the collection is scored as it is stored, so that every command agrees on it."""
+        """An untagged image of the collection is scored as it is stored, so that all commands agree."""
         scorer, row_of = self.now(), self.catalog.rows_of(list(filter(None, sha256s)))
         rows = np.array([row_of.get(sha256, -1) for sha256 in sha256s], int)
         is_new = (rows < 0) | self.catalog.training[rows]

@@ -38,7 +38,7 @@ BROAD = {
     "animal": "bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe",
     "food": "banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake",
     "furniture": "chair,couch,bed,dining table,bench",
-    "sports": "frisbee,skis,snowboard,sports ball,baseball bat,baseball glove,skateboard,surfboard,tennis racket",
+    "sports": "frisbee,skis,snowboard,sports ball,baseball bat,skateboard,surfboard,tennis racket",
     "tableware": "wine glass,cup,fork,knife,spoon,bowl",
     "electronics": "tv,laptop,mouse,remote,keyboard,cell phone",
     "appliance": "microwave,oven,toaster,refrigerator",

@@ -38,9 +38,8 @@ def sample_pairs(
     cluster: Cluster, snapshot: Snapshot, rows: Array, vote: Vote, rank: Callable[[Array], Array]
 ) -> Pairs:
     """Of some training rows, which ascend. `rank` gives what dense votes rank by."""
-    parts = cluster.map(
-        "predict-calibrate", partial(_pairs, snapshot, vote, rank), snapshot.blocks.group(rows)
-    )
+    blocks = snapshot.blocks.group(rows) if len(rows) else []
+    parts = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
     votes, tag_ids, remoteness, labels, is_sampled = np.concatenate([np.empty((5, 0)), *parts], axis=1)
     return Pairs(votes, tag_ids.astype(int), remoteness, labels > 0, is_sampled > 0)
 

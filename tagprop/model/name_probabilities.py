@@ -27,7 +27,7 @@ class Constants(NamedTuple):
 
 
 # From `python -m benchmarks name-constants`.
-CONSTANTS = Constants((5.65, 1.76, -0.62, 0.13, 1.74, -1.39, 0.95, 1.08), (2.19, -1.25, -3.07))
+CONSTANTS = Constants((3.8, 1.86, -0.58, 0.39, 1.84, -1.01, 0.41, 0.26), (2.08, -1.55, -2.4))
 
 
 class Features(NamedTuple):

@@ -58,7 +58,8 @@ def questions(
     found = opened.teaching(tag, count)
     _show_asked(found["questions"], as_csv, as_json)
     tell("So far {accepted:,} fit and {rejected:,} do not. {statement}".format(**found["progress"]))
-    tell("Answer in `tagprop ui`, with `tagprop accept` and `reject`, or with --csv and then --answers.")
+    if not found["progress"]["settled"]:
+        tell("Answer in `tagprop ui`, with `tagprop accept` and `reject`, or with --csv and then --answers.")
 
 
 def checks(

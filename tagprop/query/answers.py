@@ -173,8 +173,10 @@ class Answers:
         else:
             name, subject = scorer.tags[tag_id], self._teacher.subject(scorer.tally, tag_id)
         lesson = self._teacher.lesson(subject, scorer.calibration)
+        passed_rows = self.pictures.rows_starting(passed)
+        latest = self.review.latest_answers(scorer.tally, tag_id, teaching.LATEST_ANSWERS)
         chosen = {
-            "questions": teaching.questions(scorer, lesson, n_questions, self.pictures.rows_starting(passed)),
+            "questions": teaching.questions(scorer, lesson, n_questions, passed_rows),
             "finds": teaching.best_finds(scorer, lesson, n_finds),
         }
         about = {"tag": name, "basis": "guess" if lesson.is_guess else "answers"}
@@ -188,7 +190,8 @@ class Answers:
 
         lists = {kind: [entry | about for entry in listed(found)] for kind, found in chosen.items()}
         description = subject.text if subject.text != name else ""
-        return about | lists | {"description": description, "progress": teaching.progress(scorer, lesson)}
+        progress = teaching.progress(scorer, lesson, latest, passed_rows)
+        return about | lists | {"description": description, "progress": progress}
 
     def scored(self, row: int) -> Scored:
         """A stored image. Neither its own tags nor its rejected ones are proposed."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tagprop.catalog.decisions.ledger import Ledger, Lineage
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.collection.spelling import tag_key
+from tagprop.compiled import Array
 from tagprop.query.tally import Tally
 from tagprop.settings import Remembered, Settings
 from tagprop.store.snapshot import Snapshot
@@ -50,6 +52,27 @@ class Review:
         if branch and any(map(tally.is_in_use, branch.tag_ids)):
             return branch
         raise tally.unknown(name)
+
+    def latest_answers(self, tally: Tally, tag_id: int | None, n_answers: int) -> Array:
+        """The rows of the latest answers that teach a tag, or none if it has fewer than `n_answers`."""
+        if tag_id is None or len(teaching := tally.answers(tag_id)[0]) < n_answers:
+            return np.empty(0, int)
+        key, teaching_rows, latest = tag_key(tally.tags[tag_id]), set(teaching.tolist()), dict[int, None]()
+        with self.log.lock:
+            ledger = self.ledger
+            sha256s = (
+                ledger.lineage_of[entry.content].sha256
+                for step in ledger.standing_steps()
+                if not step[0].bulk
+                for entry in reversed(step)
+                if entry.action in ("accept", "reject") and tag_key(ledger.name_in(entry)) == key
+            )
+            # The log is read from its end, and only as far as is needed.
+            while len(latest) < n_answers and (batch := list(islice(sha256s, n_answers))):
+                row_of = self.catalog.rows_of(batch)
+                rows = (row_of[sha256] for sha256 in batch if sha256 in row_of)
+                latest |= dict.fromkeys(row for row in rows if row in teaching_rows)
+        return np.array(list(latest)[:n_answers], int)
 
     def log_entries(self) -> list[Decision]:
         with self.log.lock:

@@ -1,22 +1,28 @@
-"""Checks and acceptances in bulk, tag by tag."""
+"""Checks, acceptances in bulk and the end of teaching, tag by tag."""
 
 import copy
 import json
 import shutil
 from collections import Counter
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from helpers import ending, in_process
 from tagprop import InputError
 from tagprop.query.bulk import reason_to_leave_out
-from things import WORDS, Things
+from things import SIDE, WORDS, Things, direction
 
 
 @pytest.fixture(scope="module")
 def begun(tmp_path_factory, client):
-    """No image is tagged, and the list of words lacks herons."""
+    """No image is tagged. The list of words lacks herons, and comets, which are on eight images."""
     things = Things(tmp_path_factory.mktemp("begun"), client, 500)
+    for path in list(things.truth)[100:108]:
+        pixels = np.asarray(Image.open(things.images / path)) + 150 * direction("comet").reshape(SIDE, SIDE)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(things.images / path)
+        things.truth[path].append("comet")
     things.words.write_text("\n".join(word for word in WORDS if word != "heron"))
     things.run()
     return things
@@ -143,3 +149,37 @@ def test_the_line_is_told_while_checks_wait(things):
     line = things.stored.status()["checks"]["line"]
     said = ending("checks", "--store", things.store, "--count", 20, "--json", status=0)
     assert len(json.loads(said.stdout)) == 20 and line["statement"] in said.stderr
+
+
+def teach_until_told_to_stop(things, tag):
+    for n_rounds in range(12):
+        teaching = things.stored._answers.teaching(tag, 12)
+        if teaching["progress"]["settled"]:
+            return n_rounds, teaching["progress"]
+        things.answer(teaching["questions"])
+    pytest.fail(f"It still asks about {tag}.")
+
+
+def test_teaching_stops_for_a_word_that_no_image_shows(things):
+    things.stored.questions("K-1", description="a penguin")
+    n_rounds, progress = teach_until_told_to_stop(things, "K-1")
+    assert 3 <= n_rounds <= 6 and progress["statement"].startswith("No photo seems to show it.")
+    things.stored.rename("K-1", "auk")
+    things.stored.decide([("0000.png", "dog", "accept")])
+    assert "No photo seems" in ending("questions", "auk", "--store", things.store, status=0).stderr
+    things.stored.decide([("0001.png", "auk", "accept")])
+    assert things.stored._answers.teaching("auk", 1)["progress"]["statement"] == "More answers still help."
+
+
+def test_teaching_stops_once_the_images_of_a_rare_tag_are_found(things):
+    things.truth = {path: ["K-1"] * ("comet" in tags) for path, tags in things.truth.items()}
+    things.stored.decide([(path, "K-1", "accept") for path in ("0100.png", "0101.png")])
+    _, progress = teach_until_told_to_stop(things, "K-1")
+    assert progress["statement"].startswith("All its photos seem to be found.") and progress["accepted"] == 8
+
+
+def test_rejecting_images_that_were_never_in_doubt_does_not_end_teaching(things):
+    things.stored.questions("K-1", description="a heron")
+    unlikeliest = things.stored._answers.teaching("K-1", 1, n_finds=500)["finds"][-60:]
+    things.stored.decide([(image["path"], "K-1", "reject") for image in unlikeliest])
+    assert not things.stored._answers.teaching("K-1", 1)["progress"]["settled"]

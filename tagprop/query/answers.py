@@ -51,8 +51,9 @@ class Answers:
     An image is named by its row in the catalog, which `pictures` gives.
     """
 
-    def __init__(self, snapshot: Snapshot, settings: Settings | None = None) -> None:
-        self.snapshot, self.catalog, self.review = snapshot, snapshot.catalog, Review(snapshot, settings)
+    def __init__(self, snapshot: Snapshot, settings: Settings | None = None, as_of_run: bool = False) -> None:
+        self.snapshot, self.catalog = snapshot, snapshot.catalog
+        self.review = Review(snapshot, settings, as_of_run)
         self.pictures, self.deciding = Pictures(snapshot), Deciding(self.review)
         self._settings, self._functions = settings, settings.functions if settings else {}
         self._scorer: Scorer | None = None

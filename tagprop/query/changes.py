@@ -8,24 +8,31 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tagprop.catalog.decisions.entries import ON_TAGS
-from tagprop.heads.probabilities import Calibration
+from tagprop.catalog.decisions.entries import ON_TAGS, Decision
 from tagprop.query.answers import Answers
+from tagprop.query.current import default_tables
 from tagprop.query.lessons import LEAST_ANSWERS
 from tagprop.query.proposals import SCHEMA, Proposals, by_image
+from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 # Programs read `change` by its position too, so it stays before the columns that came later.
 _CHANGE_POSITION = SCHEMA.get_field_index("source") + 1
 CHANGES_SCHEMA = SCHEMA.insert(_CHANGE_POSITION, pa.field("change", pa.string()))
+_ANSWERS = ("accept", "reject", "clear", "undo")
 
 
 def tables_of(
     answers: Answers, proposals: Proposals, since: int | None, per_image: bool = False
 ) -> tuple[pa.Schema, Iterator[pa.Table]]:
     schema = SCHEMA if since is None else CHANGES_SCHEMA
-    tables = iter(proposals) if since is None else _changes_since(answers, proposals, since)
+    if since is not None:
+        tables = _changes_since(answers, proposals, since)
+    elif proposals.is_default:
+        tables = filter(len, default_tables(proposals.scorer))
+    else:
+        tables = iter(proposals)
     return (by_image(schema.empty_table()).schema, map(by_image, tables)) if per_image else (schema, tables)
 
 
@@ -40,22 +47,35 @@ def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterat
     stored = stored.changed(
         settings=stored.manifest.settings | {"decisions": log.location and log.location.url}
     )
-    earlier = Answers(stored)
-    scorer = earlier.now()
-    if not scorer.taught_ids and not scorer.merged:
-        scorer = replace(scorer, tags=earlier.catalog.vocabulary, tally=None)
-    scorer = replace(scorer, calibration=Calibration.of_run(scorer.head))
-    in_doubt, all_in_doubt = _decided_since(answers, earlier)
+    earlier = Answers(stored, as_of_run=True)
+    later = [entry for entry in answers.review.log_entries() if entry.is_owners]
+    later = later[earlier.catalog.summary.n_decisions :]
+    in_doubt, all_in_doubt = _decided_since(answers, later)
+    if current.min_precision and (all_in_doubt or _moved_meanwhile(later, answers.snapshot, version)):
+        # Any image may have had a tag above the threshold in between, even one that has none at either end.
+        in_doubt = {*_paths_of(earlier.catalog), *_paths_of(answers.catalog)}
     in_doubt = set(filter(current.covers, in_doubt))
-    return _changes(replace(current, scorer=scorer), current, in_doubt, all_in_doubt)
+    return _changes(replace(current, scorer=earlier.now()), current, in_doubt, all_in_doubt)
 
 
-def _decided_since(answers: Answers, earlier: Answers) -> tuple[set[str], bool]:
+def _moved_meanwhile(later: list[Decision], snapshot: Snapshot, version: int) -> bool:
+    """Whether the version had probabilities that were neither those of its run nor today's.
+
+    Each answer may move a tag on all images. Today's probabilities are those after the last step, unless
+    another version has been published.
+    """
+    steps = {entry.its_step for entry in later if entry.action in _ANSWERS and not entry.bulk}
+    return len(steps) > (snapshot.manifest.version == version)
+
+
+def _paths_of(catalog: Catalog) -> Iterator[str]:
+    return (printable(file.path) for file in catalog.files() if file.id >= 0)
+
+
+def _decided_since(answers: Answers, later: list[Decision]) -> tuple[set[str], bool]:
     """The images' paths, and whether a lesson or a name has changed, which reaches every image."""
-    n_learnt = earlier.catalog.summary.n_decisions
     scorer, ledger = answers.now(), answers.review.ledger
-    later = [entry for entry in answers.review.log_entries() if entry.is_owners][n_learnt:]
-    later += [entry for undo in later for entry in ledger.steps.get(undo.undoes, ())]
+    later = later + [entry for undo in later for entry in ledger.steps.get(undo.undoes, ())]
     # A lesson may have come and gone since, so this goes by the answers that there have ever been.
     modelled = set(scorer.tags[: scorer.n_modelled]) - set(scorer.names(scorer.taught_ids))
     answered = Counter(

@@ -123,7 +123,7 @@ def _write(answers: Answers, location: Location, state: str, is_last: bool) -> N
         replacing(location, partial(_confirm, answers, state if is_last else "")) as sink,
         pq.ParquetWriter(sink, schema, **_OPTIONS) as writer,
     ):
-        for table in _tables(answers.now()):
+        for table in default_tables(answers.now()):
             writer.write_table(table.cast(schema))
 
 
@@ -133,8 +133,11 @@ def _confirm(answers: Answers, state: str) -> None:
         raise _Overtaken
 
 
-def _tables(scorer: Scorer) -> Iterator[pa.Table]:
-    """One for each range of ids. The run's own serves where no decision has reached the range since."""
+def default_tables(scorer: Scorer) -> Iterator[pa.Table]:
+    """The proposals with no options, in a table for each range of ids.
+
+    The run's own table serves where no decision has reached the range since, which spares scoring every pair.
+    """
     stored, proposals = scorer.head.snapshot[ProposalTable], Proposals(scorer)
     # An earlier release's table has other rows and columns.
     is_reached = _reached(scorer) | (not scorer.head.snapshot.manifest.is_current(ProposalTable))

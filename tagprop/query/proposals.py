@@ -80,6 +80,12 @@ class Proposals:
     def head(self) -> Head:
         return self.scorer.head
 
+    @property
+    def is_default(self) -> bool:
+        """Whether these are the proposals with no options, which a run stores."""
+        is_narrowed = self.only_rows is not None or self.only_tags or self.folder
+        return self.min_precision == LIKELY and not (self.top or self.include_tagged or is_narrowed)
+
     def n_wanted(self) -> int:
         """The number of images that get proposals."""
         catalog = self.scorer.catalog

@@ -19,8 +19,10 @@ from tagprop.store.snapshot import Snapshot
 
 
 class Review:
-    def __init__(self, snapshot: Snapshot, settings: Settings | None = None) -> None:
-        self.snapshot, self.catalog = snapshot, snapshot.catalog
+    """With `as_of_run`, it has only the decisions that the version's run found, and is only for reading."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings | None = None, as_of_run: bool = False) -> None:
+        self.snapshot, self.catalog, self._as_of_run = snapshot, snapshot.catalog, as_of_run
         folder = (settings and settings.decisions) or snapshot.manifest.settings["decisions"]
         self.log = DecisionLog(snapshot.store.location, folder)
         self.ledger = Ledger([])  # Both are as `current` last found them.
@@ -31,7 +33,11 @@ class Review:
     def current(self) -> Tally:
         """The same one comes back while the log is unchanged, and a new entry costs only its own image."""
         with self.log.lock:
-            decisions = self.log.read(self.catalog.summary.n_decisions)
+            n_learnt = self.catalog.summary.n_decisions
+            decisions = self.log.read(n_learnt)
+            if self._as_of_run:
+                owners = [position for position, entry in enumerate(decisions) if entry.is_owners]
+                decisions = decisions[: min(owners[n_learnt:], default=len(decisions))]
             is_grown = self._generation == self.log.generation
             if is_grown and len(decisions) == self._n_entries:
                 return self.latest

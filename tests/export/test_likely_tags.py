@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from typer.testing import CliRunner
 
 from helpers import Collection, contents, identity, in_process
-from tagprop import InputError
+from tagprop import InputError, Settings, StoredCollection
 from tagprop.collection import sidecar_edits
 from tagprop.collection.keywords import Keywords
 from tagprop.collection.xmp import LIGHTROOM, Packet
@@ -161,6 +161,25 @@ def test_a_broken_sidecar_fails_no_export_that_has_nothing_to_add_to_it(photos):
     (photos.images / "100.jpg.xmp").write_text("<broken")
     summary = export(photos, "--format", "xmp", "--min-precision", (best + min(best + 0.04, 1)) / 2, "--json")
     assert json.loads(summary)["skipped"] == []
+
+
+def test_the_changes_bring_any_earlier_export_up_to_date_as_answers_move_the_threshold(scenes, tmp_path):
+    stored = StoredCollection(
+        shutil.copytree(scenes.store, tmp_path / "store"), Settings(decisions=tmp_path / "log")
+    )
+    unsure = sorted(scenes.everything, key=lambda row: abs(row["probability"] - 0.5))
+    tag = unsure[0]["tag"]
+    paths = [row["path"] for row in unsure if row["tag"] == tag]
+    exports = [tags_by_path(stored.proposals().to_pylist())]
+    for action, some in (("reject", paths[1:3]), ("accept", paths[1:3]), ("clear", paths[1:3])):
+        stored.decide((path, tag, action) for path in some)
+        exports.append(tags_by_path(stored.proposals().to_pylist()))
+        changes = {row["path"]: row["tags"] for row in stored.proposals(since=1, per_image=True).to_pylist()}
+        for earlier in exports:
+            assert {path: tags for path, tags in (earlier | changes).items() if tags} == exports[-1]
+        assert len(exports) > 2 or len(changes) < len(exports[0]) / 2
+    unanswered = [{path: export[path] for path in export.keys() - paths[1:3]} for export in exports]
+    assert any(export != unanswered[0] for export in unanswered)
 
 
 def selected(packet, probabilities, top, threshold=0):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from cloud import Cloud
-from helpers import assert_same_scores, scores
+from helpers import assert_same_scores, proposals, scores
 from tagprop.cluster.mapping import Cluster
 from tagprop.errors import InputError
 from tagprop.store import upkeep
@@ -93,7 +94,9 @@ def assert_as_if_nothing_were_shared(cloud, rows, **settings):
             score == pytest.approx(expected.get(path, score), abs=1e-4) for path, score in found.items()
         )
     in_folder = pd.read_parquet(published(cloud)[ProposalTable].folder.url)
-    pd.testing.assert_frame_equal(in_folder, stored.proposals().to_pandas())
+    pd.testing.assert_frame_equal(
+        in_folder, pa.concat_tables(proposals(cloud.store, None, False, 0.5)).to_pandas()
+    )
 
 
 @pytest.mark.slow

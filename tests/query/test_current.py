@@ -6,11 +6,12 @@ import sys
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from cloud import Cloud
-from helpers import in_process, wait_until
+from helpers import in_process, proposals, wait_until
 from tagprop import InputError
 from tagprop.query import current, stored
 
@@ -20,7 +21,12 @@ def table_of(collection):
 
 
 def assert_is_current(collection):
-    found, expected = pd.read_parquet(table_of(collection)), collection.stored.proposals().to_pandas()
+    """Against every image scored anew, since the default export takes the same shortcuts as the file."""
+    scored = pa.concat_tables(proposals(collection.store, None, False, 0.5))
+    assert collection.stored.proposals().select(["path", "tag", "rank"]) == scored.select(
+        ["path", "tag", "rank"]
+    )
+    found, expected = pd.read_parquet(table_of(collection)), scored.to_pandas()
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-6, atol=1e-9)
 
 
@@ -76,14 +82,14 @@ stored.StoredCollection({str(collection.store)!r}).decide([("019.jpg", "sea", "a
 
 def test_a_writer_that_is_overtaken_writes_again(collection, monkeypatch):
     collection.run()
-    tables, waiting = current._tables, [("019.jpg", "sea", "accept")]
+    tables, waiting = current.default_tables, [("019.jpg", "sea", "accept")]
 
     def overtaken(scorer):
         if waiting:
             collection.stored.decide([waiting.pop()])
         return tables(scorer)
 
-    monkeypatch.setattr(current, "_tables", overtaken)
+    monkeypatch.setattr(current, "default_tables", overtaken)
     collection.stored.decide([("009.jpg", "sea", "accept")])
     assert not waiting
     assert_is_current(collection)

@@ -47,8 +47,10 @@ def fit_curve(
     n_images = int(np.count_nonzero(np.diff(catalog.examples.indptr)))
     tags = curves.Tags(
         sampled.by_name,
+        name_trust,
         blend.name_weights(name_trust, n_examples, n_images, balance),
         n_given,
+        sampled.name_prevalence,
         np.maximum(n_examples / catalog.n_rows, is_unlabelled * name_trust * sampled.name_prevalence),
         sampled.max_prevalence,
     )

@@ -12,6 +12,7 @@ from tagprop.heads.head import Head, Labelled
 from tagprop.heads.pairs import SAMPLE_IMAGES, sample_pairs
 from tagprop.model import name_probabilities
 from tagprop.model.adjustment import Adjustment, Spreads
+from tagprop.model.curves import label_weights
 from tagprop.store.snapshot import Snapshot
 
 MIN_IMAGES = 20  # With fewer tagged images, the probabilities count as guesses.
@@ -47,12 +48,14 @@ def fit_to(cluster: Cluster, head: Head, labelled: Labelled) -> dict[str, Any]:
     )
     logits = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
     spreads = _INCOMPLETE_SPREADS if labelled.may_be_incomplete else Spreads(0, 0, _TAG_SPREAD)
+    n_given = np.bincount(labelled.pairs.tag_ids[labelled.pairs.labels], minlength=len(fitted.selection))
     given = Adjustment.fit(
         logits + np.log(fitted.label_frequency),
         pairs.tag_ids,
         pairs.labels,
         spreads,
         offsets=fitted.selection[pairs.tag_ids],
+        weights=label_weights(pairs.labels, pairs.tag_ids, n_given, labelled.n_images),
     )
     return fitted.curve | {
         "given": asdict(given),

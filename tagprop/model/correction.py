@@ -9,7 +9,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.model.adjustment import Adjustment, Spreads
 
-_SHIFT_SPREAD, _SLOPE_SPREAD = 0.7, 0.3
+_SHIFT_SPREAD, _SLOPE_SPREAD = 0.55, 0.3
 # A tag that a fully tagged image lacks is right far less often than the model thinks.
 _MISSING_SHIFT_SPREAD, _UNEXPECTED_SHIFT_SPREAD = 1.0, 3.0
 _HALVING_CHECKS = 150  # With this many checks on tagged images, those on others move everything half as far.

@@ -21,7 +21,9 @@ _NAME_SHARPENING = 1.2  # The evidence knows more than the names' probabilities 
 _PRIOR_MEAN, _PRIOR_SPREAD = (1.05, 0, -2, 2, 1), (0.2, 0.5, 0.5, 0.25, 0.2)
 _PSEUDO_IMAGES = 100  # A few tagged images seldom show how common a tag is.
 _SELECTION_GAIN = 1.5
-_LABEL_FREQUENCIES, _INCOMPLETENESS_COST = (1, 0.6, 0.35, 0.2, 0.12), 1.0
+_LABEL_FREQUENCIES = (1, 0.8, 0.6, 0.45, 0.33, 0.25, 0.18, 0.12)
+_PULL_OF_NAMES = 30  # On the label frequency, towards what the names foretell.
+_INCOMPLETE_NARROWING = 0.5  # Incomplete labels cannot tell a low curve from a low label frequency.
 
 
 def compressed(evidence: Array) -> Array:
@@ -65,10 +67,13 @@ class Tags(NamedTuple):
     """What is known of each tag before the fit."""
 
     by_name: Curves
-    name_weights: Array  # The name's part in the evidence, from 0 to 1.
+    name_trust: Array  # From 0 to 1, as is the next.
+    name_weights: Array  # The name's part in the evidence.
     n_given: Array  # Among the images that the fit is on.
-    min_prevalence: Array  # Of the collection, the fraction that has the tag: at least,
-    max_prevalence: Array  # and at most.
+    # The fraction of the collection that has the tag: by its name, at least, and at most.
+    name_prevalence: Array
+    min_prevalence: Array
+    max_prevalence: Array
 
 
 class FittedCurves(NamedTuple):
@@ -83,10 +88,12 @@ def fit_curves(
     """The last three arrays have an entry for each of some pairs on `n_images` tagged images.
 
     Where tags may be incomplete, the label frequency is the one that explains the labels best. It shows in
-    how often even the clearest cases were not given their tag.
+    how often even the clearest cases were not given their tag, and in how many more the names foretell.
     """
-    fits = []
-    for label_frequency in _LABEL_FREQUENCIES if may_be_incomplete and len(labels) else (1,):
+    fits, weights = [], label_weights(labels, tag_ids, tags.n_given, n_images)
+    is_estimated = may_be_incomplete and len(labels) > 0
+    spreads = np.multiply(_PRIOR_SPREAD, _INCOMPLETE_NARROWING if is_estimated else 1)
+    for label_frequency in _LABEL_FREQUENCIES if is_estimated else (1,):
         n_true = tags.n_given / label_frequency + 0.5
         prevalence = np.maximum(n_true / (n_images + _PSEUDO_IMAGES), tags.min_prevalence)
         terms = _mixed(tags, logit(np.minimum(prevalence, tags.max_prevalence)))
@@ -94,12 +101,27 @@ def fit_curves(
         among_tagged = logit(np.minimum(n_true / (n_images + 1), 0.99))
         selection = _SELECTION_GAIN * np.maximum(among_tagged - logit(tags.max_prevalence), 0)
         inputs = np.stack([term.logits(evidence, tag_ids) for term in terms], axis=1)
-        observations = Observations(inputs, labels, selection[tag_ids], label_frequency=label_frequency)
-        coefficients, loss = fit_logistic(observations, _PRIOR_MEAN, _PRIOR_SPREAD)
+        observations = Observations(inputs, labels, selection[tag_ids], weights, label_frequency)
+        coefficients, loss = fit_logistic(observations, _PRIOR_MEAN, spreads)
         intercepts, slopes = np.tensordot(coefficients, np.array(terms), 1)
-        fitted = FittedCurves(Curves(intercepts, np.maximum(slopes, 0)), label_frequency, selection)
-        fits.append((loss - _INCOMPLETENESS_COST * np.log(label_frequency), fitted))
+        loss += _disagreement_with_names(tags, n_images, label_frequency) if is_estimated else 0
+        fits.append(
+            (loss, FittedCurves(Curves(intercepts, np.maximum(slopes, 0)), label_frequency, selection))
+        )
     return min(fits, key=lambda fit: fit[0])[1]
+
+
+def label_weights(labels: Array, tag_ids: Array, n_given: Array, n_images: int) -> Array:
+    """A few examples do not show where a tag ends. So they count as far as other images lack the tag."""
+    n_counted = n_images - n_given + n_given**2 / (n_given + _PSEUDO_IMAGES)
+    return np.where(labels, np.minimum(n_counted / np.maximum(n_given, 1), 1)[tag_ids], 1)
+
+
+def _disagreement_with_names(tags: Tags, n_images: int, label_frequency: float) -> float:
+    n_given, n_foretold = tags.n_given.sum(), n_images * tags.name_prevalence[tags.n_given > 0].sum()
+    expected = n_given / max(n_foretold, n_given)
+    trust = np.average(tags.name_trust, weights=tags.n_given)
+    return float(_PULL_OF_NAMES * trust * np.log(label_frequency / expected) ** 2)
 
 
 def max_prevalence(evidence: Array, of_examples: Array) -> Array:

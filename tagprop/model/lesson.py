@@ -14,7 +14,7 @@ from tagprop.model.logistic import Observations, fit_logistic
 from tagprop.model.ridge import similarities
 
 _NAME_SLOPE, _USUAL_LOGIT = 0.8, -2.0
-_VARIANCE, _SHIFT_VARIANCE = 20.0, 4.0
+_VARIANCE, _SHIFT_VARIANCE, _NAME_SPREAD = 20.0, 4.0, 0.4
 _HALVING_EXAMPLES = 50  # With this many given examples of a tag, answers move its model half as far.
 _ANCHOR_WEIGHT, _ANCHORING_REJECTIONS = 0.3, 12
 _DOUBLING_ANSWERS, _MAX_DOUBLINGS = 1.5, 40
@@ -56,6 +56,7 @@ def _doubt(n_examples: int) -> float:
 class Fit(NamedTuple):
     coefficients: Array  # One for each answered image, and then for each anchor.
     variance: float
+    prior_gain: float  # What the answers add to the slope on the prior.
 
     @classmethod
     def of(cls, distances: Array, prior: Array, holds: Array, n_examples: int) -> "Fit":
@@ -68,11 +69,16 @@ class Fit(NamedTuple):
         anchoring = _ANCHOR_WEIGHT / (1 + np.count_nonzero(~holds) / _ANCHORING_REJECTIONS) ** 2
         labels = np.concatenate([holds, expit(prior[len(holds) :])])
         weights = np.concatenate([np.ones(len(holds)), np.full(n_anchors, anchoring)])
-        return cls(_most_probable(_kernel(distances, variance), prior, labels, weights), variance)
+        # A name may fit the first examples by chance, so the answers can take back some of its weight.
+        of_name = (0 if n_examples else _NAME_SPREAD) * (prior - _USUAL_LOGIT)
+        kernel = _kernel(distances, variance) + np.outer(of_name, of_name)
+        coefficients = _most_probable(kernel, prior, labels, weights)
+        return cls(coefficients, variance, _NAME_SPREAD * float(of_name @ coefficients))
 
     def odds(self, distances: Array, prior: Array) -> Array:
         """Of any images, from their distances to those that were fitted on."""
-        return prior + _kernel(distances, self.variance) @ self.coefficients
+        by_answers = _kernel(distances, self.variance) @ self.coefficients
+        return prior + self.prior_gain * (prior - _USUAL_LOGIT) + by_answers
 
 
 def _kernel(distances: Array, variance: float) -> Array:

@@ -109,8 +109,10 @@ class Archive:
         right = [row["tag"] in self.tags[row["path"]] for row in rows]
         return {"tags": len(right), "right": float(np.mean(right)) if right else None}
 
-    def answer_checks(self, store: Path, n_checks: int = CHECKS) -> None:
+    def answer_checks(self, store: Path, n_checks: int = CHECKS, seed: int = 0) -> None:
         stored = tagprop.StoredCollection(store)
+        if seed:  # The draw follows from the number of checks that wait.
+            stored.checks(seed)
         asked = [(check["path"], check["tag"]) for check in stored.checks(n_checks)]
         stored.decide([(path, tag, "accept" if tag in self.tags[path] else "reject") for path, tag in asked])
 

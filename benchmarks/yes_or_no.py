@@ -7,6 +7,7 @@ import json
 import shutil
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from tagprop.store.snapshot import Snapshot
 
 from . import peers
 from .described import described_with_fast
-from .few_tags import ALL_TAGS, FEW_IMAGES, LIKELY, NO_TAGS, ONE_TAG, STRENGTHS, Archive, seeds_of
+from .few_tags import ALL_TAGS, FEW_IMAGES, LIKELY, NO_TAGS, ONE_TAG, SEEDS, STRENGTHS, Archive, seeds_of
 from .name_constants import fit_all
 
 CHECKS = {NO_TAGS: (24, 96), ONE_TAG: (96, 200)}
@@ -111,11 +112,11 @@ def measure_archive(archive: Archive, client: Client, with_peers: bool = True) -
                     f"{row}, peer",
                     by_cosine(archive, snapshot) if row == NO_TAGS else by_regression(snapshot),
                 )
-            for n_checks in CHECKS.get(row, ()):
+            for n_checks, draw in product(CHECKS.get(row, ()), SEEDS if row == NO_TAGS else [seed]):
                 checked = archive.folder / "checked"
                 for folder in (checked, archive.folder / "checked-decisions"):
                     shutil.rmtree(folder, ignore_errors=True)
-                archive.answer_checks(shutil.copytree(store, checked), n_checks)
+                archive.answer_checks(shutil.copytree(store, checked), n_checks, draw)
                 note(f"{row}, {n_checks} checks", default_export(archive, checked))
     note("meaningless tag", with_meaningless_tag(archive, client))
     return figures

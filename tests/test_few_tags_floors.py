@@ -6,11 +6,14 @@ import pytest
 
 import tagprop
 from benchmarks.few_tags import ALL_TAGS, FEW_IMAGES, NO_TAGS, ONE_TAG, Archive, names_map, regression_figures
+from benchmarks.yes_or_no import default_export
 
 pytestmark = pytest.mark.slow
 
 # With all tags: the mAP of release 0.1.0, and the F1 that must hold.
 RELEASED_MAP, LEAST_F1 = {"flickr": 0.871, "corel5k": 0.680}, {"corel5k": 0.56}
+# The F1 of Flickr's default export. Corel's truth is too incomplete to measure names alone by.
+MIN_EXPORTED_F1 = {NO_TAGS: 0.48, FEW_IMAGES: 0.62, ONE_TAG: 0.62, ALL_TAGS: 0.72}
 # Those that cross-validation chooses in the benchmark, which takes too long for a test.
 STRENGTHS = {
     "flickr": {FEW_IMAGES: 30, ONE_TAG: 0.3, ALL_TAGS: 30},
@@ -34,8 +37,17 @@ def map_of(store):
     return tagprop.StoredCollection(store).measures()["map"]
 
 
+def assert_default_export_holds(archive, store, row):
+    found = default_export(archive, store)
+    if archive.folder.name == "flickr":
+        assert found["precision"] >= 0.7 and found["f1"] >= MIN_EXPORTED_F1[row]
+    if row != NO_TAGS:
+        assert found["sure_right"] >= 0.75
+
+
 def test_a_list_of_words_does_as_well_as_the_names_alone(archive, by_names):
     assert map_of(archive.folder / "start") >= by_names - 0.005 > 0.45
+    assert_default_export_holds(archive, archive.folder / "start", NO_TAGS)
 
 
 @pytest.mark.parametrize("row", [FEW_IMAGES, ONE_TAG, ALL_TAGS])
@@ -47,6 +59,7 @@ def test_each_row_holds_its_floors(archive, by_names, row, client):
         archive.answer_checks(store)
         likely = archive.likely_tags(store)
         assert likely["tags"] > len(archive.test) / 2 and likely["right"] >= 0.75
+    assert_default_export_holds(archive, store, row)
     if row == ALL_TAGS:
         assert map_of(store) >= RELEASED_MAP[name] - 0.005
         assert tagprop.StoredCollection(store).measures()["f1"] >= LEAST_F1.get(name, 0)

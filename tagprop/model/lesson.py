@@ -13,7 +13,7 @@ from tagprop.compiled import Array
 from tagprop.model.logistic import Observations, fit_logistic
 from tagprop.model.ridge import similarities
 
-_NAME_SLOPE, _USUAL_LOGIT = 0.8, -2.0
+_NAME_SLOPE, _USUAL_LOGIT, _LIFT_GAIN = 0.8, -2.0, 3
 _VARIANCE, _SHIFT_VARIANCE, _NAME_SPREAD = 20.0, 4.0, 0.4
 _HALVING_EXAMPLES = 50  # With this many given examples of a tag, answers move its model half as far.
 _ANCHOR_WEIGHT, _ANCHORING_REJECTIONS = 0.3, 12
@@ -22,9 +22,18 @@ _MAX_PRIOR, _TINY = 14, 1e-6
 _SAME_SCENE = 0.25
 
 
-def prior_of_name(evidence: Array, by_name: Array, trust: float) -> Array:
-    """`by_name` has the logits from the name alone, which count as far as the examples bear the name out."""
-    return trust * by_name + (1 - trust) * (_NAME_SLOPE * trust * evidence + _USUAL_LOGIT)
+def prior_of_name(evidence: Array, by_name: Array, trust: float, weight: float) -> Array:
+    """`by_name` has the logits from the name alone, and `weight` is their `name_weight`."""
+    return weight * by_name + (1 - weight) * (_NAME_SLOPE * trust * evidence + _USUAL_LOGIT)
+
+
+def name_weight(trust: float, of_accepted: Array, prevalence: float) -> float:
+    """From 0 to 1: how far the accepted images bear out the probabilities that the name gives them.
+
+    Trust alone would undervalue the name of a common tag, whose examples cannot stand far above the rest.
+    """
+    lift = (of_accepted.sum() + 1) / (len(of_accepted) + 1) - prevalence
+    return float(np.clip(_LIFT_GAIN * lift, trust**3, 1))
 
 
 def prior_of_model(logits: Array, n_examples: int) -> Array:

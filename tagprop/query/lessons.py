@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -197,11 +198,12 @@ class Teacher:
             if self._best_by_name is None or self._best_by_name[0] is not match:
                 rows = match.candidates(np.ones(len(self._catalog.ids), bool))
                 self._best_by_name = match, rows[self._highest(match.at(rows))]
-            lift = self._evidence_at(match, np.array(subject.accepted, int)).sum(keepdims=True)
-            [trust] = blend.name_trust(lift, np.array([n_accepted]), n_accepted)
+            of_accepted = self._evidence_at(match, np.array(subject.accepted, int))
+            [trust] = blend.name_trust(of_accepted.sum(keepdims=True), np.array([n_accepted]), n_accepted)
+            weight = lesson.name_weight(trust, expit(match.logits(of_accepted)), match.prevalence)
 
             def prior(evidence: Array) -> Array:
-                return lesson.prior_of_name(evidence, match.logits(evidence), trust)
+                return lesson.prior_of_name(evidence, match.logits(evidence), trust, weight)
 
             return Prior(
                 lambda rows: prior(self._evidence_at(match, rows)),
@@ -211,7 +213,7 @@ class Teacher:
             )
 
         def without_name(n_images: int) -> Array:
-            return lesson.prior_of_name(np.zeros(n_images), np.zeros(n_images), 0)
+            return lesson.prior_of_name(np.zeros(n_images), np.zeros(n_images), 0, 0)
 
         return Prior(
             lambda rows: without_name(len(rows)),

@@ -48,7 +48,7 @@ def test_every_query_works_with_no_tagged_image_with_one_and_with_none_again(tmp
         assert record["described"] == 80 * (stored.version == 1)
         assert status["measures"]["measured_on"] == ("folds" if n_tagged > 1 else "nothing")
         assert status["probabilities"]["basis"] == ("tags" if n_tagged > 1 else "guess")
-        assert bool(likely(things, 0.5)) == (n_tagged > 1)
+        assert len(right := likely(things, 0.5)) > 25 and np.mean(right) > 0.7
 
         hits = stored.search(["heron"], 5, untagged=True)
         assert sum("heron" in things.truth[hit["path"]] for hit in hits) >= 4
@@ -68,8 +68,10 @@ def test_every_query_works_with_no_tagged_image_with_one_and_with_none_again(tmp
         assert "the photo's match with the word" in in_process("explain", hits[0]["path"], "heron", *store)
         assert "Probably missing" in in_process("audit", *store)
         assert ("Nothing is measured" in in_process("evaluate", *store)) == (n_tagged < 2)
-        assert len(list(csv.DictReader(io.StringIO(in_process("export", *store))))) == 5 * (80 - n_tagged)
-        assert in_process("export", *store, "--format", "xmp", "--dry-run").count("create") == 80 - n_tagged
+        exported = list(csv.DictReader(io.StringIO(in_process("export", *store))))
+        assert len(exported) == len(right)
+        sidecars = in_process("export", *store, "--format", "xmp", "--dry-run")
+        assert sidecars.count("create") == len({row["path"] for row in exported})
         assert "Probabilities" in (things.store / "report.html").read_text()
     assert things.run()["outcome"] == "unchanged"
 
@@ -115,13 +117,14 @@ def test_a_tag_that_no_neighbour_has_is_proposed(tmp_path, client):
     assert things.stored.explain(proposed[0], "heron")["neighbours"] == []
 
 
-def test_checks_lift_the_probabilities_of_incomplete_tags_and_measure_their_precision(tmp_path, client):
+def test_incomplete_tags_give_estimates_and_checks_measure_their_precision(tmp_path, client):
     things = Things(tmp_path, client, 900).tag(600, tags_each=1)
     things.run()
     status = things.stored.status()
     assert status["probabilities"]["basis"] == "incomplete tags" and status["measures"]["lower_bound"]
     assert "lower bounds" in in_process("evaluate", "--store", things.store)
-    assert status["checks"]["best_five"]["precision"] is None and len(likely(things)) < 30
+    assert status["checks"]["best_five"]["precision"] is None
+    assert len(right := likely(things)) > 120 and np.mean(right) > 0.8
 
     best_five = [row["tag"] in things.truth[row["path"]] for row in rows_of(proposals(things.store, 5))]
     checks = things.stored.checks(200)
@@ -151,9 +154,9 @@ def test_the_owner_says_whether_tags_are_complete_or_marks_images_as_done(tmp_pa
 
     things.run(completeness="complete")
     assert things.stored.status()["probabilities"]["basis"] == "tags" and len(proposed_for()) == 100
-    assert not things.stored.measures()["lower_bound"]
+    assert not things.stored.measures()["lower_bound"] and len(likely(things)) < 30
     things.run(completeness="partial")
-    assert len(proposed_for()) == 400 and len(likely(things)) < 30
+    assert len(proposed_for()) == 400 and len(likely(things)) > 30
 
     done = list(things.truth)[:80]
     things.stored.decide([(name, tag, "accept") for name in done for tag in things.truth[name]])

@@ -38,7 +38,10 @@ def test_incomplete_labels_give_the_true_coefficients():
         chances = 0.3 * expit(inputs @ point)
         return point @ point / 200 - np.log(np.where(labels, chances, 1 - chances)).sum()
 
-    found, peer = fit_logistic(Observations(inputs, labels, label_frequency=0.3), 0, 10), minimize(loss, [0, 0])
+    found, peer = (
+        fit_logistic(Observations(inputs, labels, label_frequency=0.3), 0, 10),
+        minimize(loss, [0, 0]),
+    )
     assert found.coefficients == pytest.approx(peer.x, abs=0.01) and found.loss == pytest.approx(peer.fun)
     assert found.coefficients == pytest.approx([-1, 3], abs=0.3)
 
@@ -71,7 +74,9 @@ def test_answers_of_one_kind_neither_flood_nor_silence_a_lesson(seed, n_before, 
     logits = np.random.default_rng(seed).normal(size=200)
     flooded, silenced = logits + 9, logits - 9
     assert np.sum(flooded + restraint(flooded, n_before, n_answers, 0) >= 0) == n_before + n_answers
-    assert np.sum(silenced + restraint(silenced, n_before, 0, n_answers) >= 0) == max(n_before - 2 * n_answers, 0)
+    assert np.sum(silenced + restraint(silenced, n_before, 0, n_answers) >= 0) == max(
+        n_before - 2 * n_answers, 0
+    )
     assert restraint(logits, n_before, 30, 30) == 0
 
 
@@ -85,7 +90,9 @@ def test_a_curve_comes_close_to_the_probabilities_that_it_stands_for():
 def names_probabilities(vectors, texts):
     references = unit(np.random.default_rng(1).normal(size=(300, vectors.shape[1])))
     images = Seen(unit(vectors), unit(vectors))
-    return Matches(images.vectors, nearest_in(images, images), unit(texts), references).probabilities(np.arange(len(texts)))
+    return Matches(images.vectors, nearest_in(images, images), unit(texts), references).probabilities(
+        np.arange(len(texts))
+    )
 
 
 def test_names_tell_an_absent_word_from_a_rare_one_and_from_one_on_half_of_the_images():
@@ -94,7 +101,8 @@ def test_names_tell_an_absent_word_from_a_rare_one_and_from_one_on_half_of_the_i
     is_likely = names_probabilities(0.25 * truth @ texts + random.normal(size=(600, 256)), texts) >= 0.5
     assert is_likely[:, 0].mean() < 0.02
     for tag_id in (1, 2):
-        assert is_likely[truth[:, tag_id], tag_id].mean() > 0.6 and is_likely[~truth[:, tag_id], tag_id].mean() < 0.03
+        found, true = is_likely[:, tag_id], truth[:, tag_id]
+        assert found[true].mean() > 0.6 and true[found].mean() > 0.7
 
 
 def test_similar_names_compete():

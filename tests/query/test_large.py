@@ -125,7 +125,7 @@ def test_the_index_finds_the_best_matches_of_a_direction_among_a_fifth_of_the_im
     among, recalls = np.arange(len(vectors)) % 7 > 0, []
     for direction in np.random.default_rng(0).normal(size=(10, 40)).astype(np.float32):
         exact, sampled = (
-            TextMatch(space, position, direction, sample, None) for sample in (None, vectors[::3])
+            TextMatch(space, position, direction, sample, tuple) for sample in (None, vectors[::3])
         )
         rows = sampled.candidates(among)
         assert 900 <= len(rows) < 1400 and among[rows].all()

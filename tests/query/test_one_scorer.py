@@ -31,7 +31,9 @@ def exported(stored):
 
 
 def decide(things, stored, paths, tag, word=None):
-    stored.decide([(path, tag, "accept" if (word or tag) in things.truth[path] else "reject") for path in paths])
+    stored.decide(
+        [(path, tag, "accept" if (word or tag) in things.truth[path] else "reject") for path in paths]
+    )
 
 
 def test_every_place_gives_a_pair_the_same_probability(things):
@@ -49,7 +51,9 @@ def test_every_place_gives_a_pair_the_same_probability(things):
     shown["checks"], shown["audit"] = pairs(stored.checks(40)), pairs(stored.audit(40)["missing"])
     for tag in ("heron", "Aunt Ada", "dog", "tram"):
         hits = answers.hits([tag], Criteria(), slice(0, 60), "probability")["results"]
-        shown[f"search {tag}"] = pairs([hit | {"probability": hit["proposed"][tag]} for hit in hits if hit["proposed"]], tag=tag)
+        shown[f"search {tag}"] = pairs(
+            [hit | {"probability": hit["proposed"][tag]} for hit in hits if hit["proposed"]], tag=tag
+        )
         shown[f"questions {tag}"] = pairs(stored.questions(tag))
         [queue] = answers.queues(tag, ["proposals"])
         shown[f"queue {tag}"] = pairs(answers.queue(tag, *queue, slice(0, 10))["results"], tag=tag)
@@ -61,7 +65,9 @@ def test_every_place_gives_a_pair_the_same_probability(things):
     for place, fields in shown.items():
         paths, tags, probabilities = (fields[start::3] for start in range(3))
         assert len(paths) >= 3, place
-        assert probabilities == pytest.approx([expected[pair] for pair in zip(paths, tags, strict=True)], abs=1e-4), place
+        assert probabilities == pytest.approx(
+            [expected[pair] for pair in zip(paths, tags, strict=True)], abs=1e-4
+        ), place
 
 
 @pytest.mark.parametrize("action", ["accept", "reject"])

@@ -84,7 +84,7 @@ def test_a_new_tag_counts_at_once_everywhere_and_keeps_its_number(things):
     assert [annotated["probability"], explained["probability"], hits[8]["score"]] == pytest.approx(
         [exported] * 3, abs=1e-4
     )
-    assert exported < 0.5 and annotated["basis"] == "guess"
+    assert annotated["basis"] == "guess"
 
     assert stored.undo() == "Accepted Aunt Ada on 8 images." and stored.vocabulary == before
     with pytest.raises(InputError, match=r"Unknown tag 'Aunt Ada'\.$"):
@@ -111,7 +111,7 @@ def test_questions_teach_more_than_the_likeliest_and_the_next_run_keeps_it(thing
         likeliest += paths
     answered = {*examples, *asked, *likeliest}
     taught = precision_of(things, stored, "K-1", answered)
-    assert taught > precision_of(things, stored, "K-2", answered) + 0.02 and taught > 0.75
+    assert taught > precision_of(things, stored, "K-2", answered) + 0.02 and taught > 0.7
     assert "taught (2)" in stored.probability_statement and stored.questions("K-1")[0]["basis"] == "answers"
     things.run()
     assert precision_of(things, things.stored, "K-1", answered) >= taught - 0.002

@@ -54,7 +54,7 @@ MAX_IMAGES, ROUNDS, WEAK_MATCH, KEPT_OF_WEAK, RIDGE = 1000, 3, 1.0, 0.1, 3e-5
 class Labelled:
     images: Seen
     words: np.ndarray
-    truth: np.ndarray  # Images × words.
+    truth: np.ndarray  # Images × words. Words past its last column are listed, but their truth is unknown.
 
     def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Labelled":
         return Labelled(self.images.of_images(rows), self.words[columns], self.truth[rows][:, columns])
@@ -62,6 +62,13 @@ class Labelled:
     def with_absent(self, n_words: int, random: np.random.Generator) -> "Labelled":
         words = np.append(self.words, random.choice(ABSENT, n_words, replace=False))
         return replace(self, words=words, truth=np.pad(self.truth, ((0, 0), (0, n_words))))
+
+    def with_everyday_words(self) -> "Labelled":
+        """The built-in list, of which only the words that this collection has can be judged."""
+        known = self.part(columns=np.isin(self.words, tag_names.reference_texts()))
+        return replace(
+            known, words=np.append(known.words, np.setdiff1d(tag_names.reference_texts(), known.words))
+        )
 
     def broadened(self, people_on_all: bool) -> "Labelled":
         columns = {
@@ -119,7 +126,7 @@ def observations(collection: Labelled, read: Any, references: Any, random: np.ra
     """Both lists of features, the labels, and weights that count the true tags as 1 in all."""
     texts, images, truth = np.stack(list(map(read, collection.words))), collection.images, collection.truth
     features = Matches(images.vectors, nearest_in(images, images), texts, references).features(
-        np.arange(len(texts))
+        np.arange(truth.shape[1])
     )
     chances = np.where(truth | (features.shown[1] > WEAK_MATCH), 1, KEPT_OF_WEAK)
     is_kept = random.random(truth.shape) < chances
@@ -173,6 +180,7 @@ def fit_all(archives: dict[str, Archive], client: Client) -> dict[str, Constants
     for name, whole in wholes.items():
         lists = [whole, whole.broadened(name == "objects")] if name in RELATED else [whole]
         whole_lists = [listed.with_absent(max(3, len(listed.words) // 10), random) for listed in lists]
+        whole_lists += [whole.with_everyday_words()] if name in ("flickr", "objects") else []
         parts = [part for listed in lists * ROUNDS * (name in snapshots) for part in parts_of(listed, random)]
         weights = [0.4 / len(whole_lists)] * len(whole_lists) + [0.6 / max(len(parts), 1)] * len(parts)
         observed = [observations(part, read, references, random) for part in whole_lists + parts]

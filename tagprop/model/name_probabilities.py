@@ -27,7 +27,7 @@ class Constants(NamedTuple):
 
 
 # From `python -m benchmarks name-constants`.
-CONSTANTS = Constants((3.8, 1.86, -0.58, 0.39, 1.84, -1.01, 0.41, 0.26), (2.08, -1.55, -2.4))
+CONSTANTS = Constants((3.05, 1.85, -0.52, 0.4, 1.76, -1.0, 0.37, 0.33), (2.2, -3.05, -2.22))
 
 
 class Features(NamedTuple):
@@ -57,8 +57,10 @@ class Matches:
         self._best_listed = _soft_maximum(self._matches)
         self._best = _soft_maximum(np.hstack([self._best_listed, _soft_maximum(of_references)]))
         # A list that describes the images better than everyday words do is a specialist's, in which similar
-        # names exclude each other. In an everyday list, sea and water go together.
-        self._specialism = expit(_SHARPNESS * np.mean(self._matches.max(axis=1) - of_references.max(axis=1)))
+        # names exclude each other. In an everyday list, sea and water go together. Far ahead of the everyday
+        # words, a list holds kinds of one thing, and all of its names compete.
+        lead = np.mean(self._matches.max(axis=1) - of_references.max(axis=1))
+        self._rivalries = expit(2 * lead), expit(3 * (lead - 1))
         centre = references.mean(axis=0)
         self._meanings, typical = unit(texts - centre), references @ centre
         self._typicality = (texts @ centre - typical.mean()) / (typical.std() + _TINY)
@@ -83,8 +85,8 @@ class Matches:
         similarities = np.maximum(self._meanings @ self._meanings[name_ids].T, 0) ** 2
         own = self._strengths[:, name_ids] + np.finfo(np.float32).tiny
         rivals = (self._strengths @ (similarities * is_other), self._strengths @ is_other.astype(np.float32))
-        leads = [(np.log(own + strengths) - np.log(own)) / _SHARPNESS for strengths in rivals]
-        return Features(shown, [one, *(self._specialism * lead for lead in leads)])
+        deficits = [(np.log(own + strengths) - np.log(own)) / _SHARPNESS for strengths in rivals]
+        return Features(shown, [one, *map(np.multiply, self._rivalries, deficits)])
 
 
 def _soft_maximum(matches: Array) -> Array:

@@ -11,12 +11,12 @@ from tagprop.compiled import Array
 # From votes, their images and their tags, which broadcast together.
 Score = Callable[[Array, Any, Any], Array]
 
-_MOST_DENSE_SCORES = 1_000_000
+MAX_SCORES = 1_000_000
 
 
 def slabs(items: Array, width: int) -> list[Array]:
     """Rows or tags in groups whose dense scores, `width` for each, stay small."""
-    step = max(1, _MOST_DENSE_SCORES // max(width, 1))
+    step = max(1, MAX_SCORES // max(width, 1))
     return [items[first : first + step] for first in range(0, len(items), step)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.heads.head import Images
+from tagprop.model import dense
 from tagprop.model.calibration import remoteness
 from tagprop.query.copies import Copies
 from tagprop.query.lessons import Lesson
@@ -50,11 +51,14 @@ class StoredBatch:
         return self.copies.originals_at(self.rows)
 
     def lack(self, images: Any, tag_ids: Any) -> Array:
+        is_tagged = self._labelled.training
+        if not (is_tagged.any() and np.size(images)):
+            return np.zeros((), bool)
+        truth = self._labelled.truth
+        if np.prod(truth.shape) <= dense.MAX_SCORES:  # To index a dense matrix is many times quicker.
+            return is_tagged[images] & ~truth.toarray()[images, tag_ids]
         images, tag_ids = np.broadcast_arrays(images, tag_ids)
-        lack = np.asarray(self._labelled.training[images])
-        if lack.any():
-            lack[lack] = ~self._labelled.truth[images[lack], tag_ids[lack]]
-        return lack
+        return is_tagged[images] & ~truth[images.ravel(), tag_ids.ravel()].reshape(images.shape)
 
     def refined(self, lesson: Lesson, images: Array, logits: Array) -> Array:
         """In a large collection, the rows that the lesson leaves keep the model's."""

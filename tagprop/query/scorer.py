@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,18 @@ from tagprop.compiled import Array
 from tagprop.heads.head import Head
 from tagprop.heads.probabilities import Basis, Calibration
 from tagprop.model import dense
-from tagprop.model.adjustment import Adjustment, Spreads
-from tagprop.model.correction import answer_weights, tag_spreads
 from tagprop.model.curves import NEVER
 from tagprop.model.logistic import logits_of
 from tagprop.query.batches import Batch, StoredBatch
 from tagprop.query.copies import PROBABILITY_OF_A_COPY, Copies
 from tagprop.query.lessons import Lesson, Subject, Teacher
+from tagprop.query.shifts import Answer, Shifts, checks_as_answers, early_answers
 from tagprop.query.tally import Tally
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.rows import Reviewed
 from tagprop.store.artifacts.votes import Votes
 
 _ABOVE_ALL_LOGITS, _MAX_SHIFT = 1e6, 5
-# Past this, a tag's answers would hardly shift it, and only make every proposal be written again.
-_MAX_EXAMPLES_AN_ANSWER = 20
 
 
 @dataclass(frozen=True)
@@ -55,13 +51,14 @@ class Scorer:
         shift it, and a copy's tags are raised last.
         """
         logits = self._unshifted(batch, votes, images, tag_ids)
-        logits = self._shifts(np.unique(tag_ids)).apply(logits, tag_ids)
+        if decided := self._decided_ids and np.intersect1d(tag_ids, self._decided_ids).tolist():
+            logits = self._shifts.of_tags(decided).apply(logits, tag_ids)
         are_copied = self.copies.are_copied(batch.originals, images, tag_ids)
         return np.maximum(expit(logits), PROBABILITY_OF_A_COPY * are_copied)
 
     def shift(self, tag_id: int) -> float:
         """What a tag's answers add to its logits, of those that neither a lesson nor the checks' fit used."""
-        return self._shifts(np.array([tag_id])).tag_shifts.get(tag_id, 0.0)
+        return self._shifts.of_tags([tag_id]).tag_shifts[tag_id]
 
     @property
     def differs_from_run(self) -> bool:
@@ -118,50 +115,26 @@ class Scorer:
             logits[pairs] = batch.refined(lesson, np.broadcast_to(images, logits.shape)[pairs], logits[pairs])
         return logits
 
-    def _shifts(self, asked: Array) -> Adjustment:
-        """Of some tags, and of those that were asked about before. Each is fitted once."""
-        new = [
-            tag_id
-            for tag_id in np.intersect1d(asked, self._decided_ids).tolist()
-            if tag_id not in self._fitted_shifts
-        ]
-        answers = [answer for tag_id in new for answer in self._shifting_answers(tag_id)]
-        shifts = dict.fromkeys(new, 0.0)
-        if answers:
-            rows, tag_ids, holds, weights = map(np.array, zip(*answers, strict=True))
-            ascending, images = np.unique(rows, return_inverse=True)
-            votes = self.head.snapshot[Votes].of_pairs(rows, tag_ids)
-            logits = self._unshifted(self.batch_at(ascending), votes, images, tag_ids)
-            n_examples = np.pad(self.catalog.n_examples, (0, len(self.tags) - self.n_modelled))
-            spreads = Spreads(0, 0, tag_spreads(n_examples))
-            shifts |= Adjustment.fit(logits, tag_ids, holds, spreads, weights=weights).tag_shifts
-        self._fitted_shifts.update(shifts)
-        return Adjustment(tag_shifts=dict(self._fitted_shifts))
+    def _unshifted_at(self, rows: Array, tag_ids: Array) -> Array:
+        ascending, images = np.unique(rows, return_inverse=True)
+        votes = self.head.snapshot[Votes].of_pairs(rows, tag_ids)
+        return self._unshifted(self.batch_at(ascending), votes, images, tag_ids)
 
-    def _shifting_answers(self, tag_id: int) -> list[tuple[int, int, bool, float]]:
-        """Each one's row, tag id, label and weight: a taught tag's checks, or another's other answers."""
+    @cached_property
+    def _shifts(self) -> Shifts:
+        n_examples = np.pad(self.catalog.n_examples, (0, len(self.tags) - self.n_modelled))
+        return Shifts(self._shifting_answers, self._unshifted_at, n_examples)
+
+    def _shifting_answers(self, tag_id: int) -> list[Answer]:
         if not (self.teacher and self.tally and self.tally.is_in_use(tag_id)):
             return []
         if self.is_taught(tag_id):
-            return [
-                (check.row, tag_id, bool(check.right), 1.0)
-                for check in self.reviewed.checks
-                if check.tag_id == tag_id
-            ]
-        subject = self._subject(tag_id)
-        rows = [*subject.accepted, *subject.rejected]
-        if len(rows) * _MAX_EXAMPLES_AN_ANSWER < subject.n_examples:
-            return []
-        holds = np.arange(len(rows)) < len(subject.accepted)
-        return list(zip(rows, repeat(tag_id), holds.tolist(), answer_weights(holds).tolist()))
-
-    @cached_property
-    def _fitted_shifts(self) -> dict[int, float]:
-        return {}
+            return checks_as_answers(self.reviewed.checks, tag_id)
+        return early_answers(self._subject(tag_id), tag_id)
 
     @cached_property
     def _decided_ids(self) -> list[int]:
-        """The tags with a decision since they were made, or none where the decisions are the run's."""
+        """The tags that have a decision, or none where the decisions are the run's."""
         if not self.tally:
             return []
         return np.flatnonzero(np.bincount(self.tally.columns["tag_id"])).tolist()
@@ -170,7 +143,7 @@ class Scorer:
         self, tag_ids: Any, shape: tuple[int, ...]
     ) -> Iterator[tuple[Lesson, tuple[Array, ...]]]:
         """Each lesson among some tags, with the indices of its pairs in an array of that shape."""
-        asked = np.unique(tag_ids).tolist()
+        asked = np.unique(tag_ids).tolist() if self.tally else []
         taught = (
             list(filter(self.is_taught, asked)) if len(asked) == 1 else np.intersect1d(asked, self.taught_ids)
         )

@@ -16,6 +16,10 @@ MAX_EVENT_DAYS = 31
 # explain more are the classes of a dataset, and a folder of new images then holds the same classes again.
 MIN_EXPLAINED, MAX_EXPLAINED_BY_FOLDERS = 0.03, 0.8
 MIN_GROUPED = 0.2  # The fraction of the tagged images that must share an event with another tagged one.
+MIN_EVENTS = 3  # With examples in fewer, folds cannot tell a thing that is seen from the name of an occasion.
+# Across each of these ranges, a tag passes between a thing that is seen and the name of an occasion.
+_COVERAGE_RANGE, _DISTANCE_RANGE, _BY_NAME_RANGE = (0.5, 0.8), (0.35, 0.55), (0.3, 0.6)
+_FIRST_EVENT_DISCOUNT = 0.75  # A tag's first event is little sign that it will occur in another.
 
 
 def find_events(days: Array, folders: Array, is_tagged: Array, labels: sparse.csr_array) -> Array:
@@ -115,6 +119,38 @@ def count_events(events: Array, labels: sparse.csr_array) -> Array:
     """For each tag, the number of events in which it has an example. `labels` is images × tags."""
     counts = _membership(each_alone(events)) @ labels.astype(np.float64)
     return (counts > 0).sum(axis=0)
+
+
+def coverage(groups: Array, labels: sparse.csr_array) -> Array:
+    """For each tag, the fraction of its examples' companions in their groups that have the tag too."""
+    membership = _membership(each_alone(groups))
+    counts = membership @ labels.astype(np.float64)
+    n_pairs = (membership.sum(axis=1) - 1) @ counts
+    # One more pair, without the tag, keeps a chance meeting of two examples from counting as certainty.
+    return (counts.power(2).sum(axis=0) - counts.sum(axis=0)) / (n_pairs + 1)
+
+
+def probability_limits(
+    n_events: Array, n_tagged_events: int, coverages: Array, distances: Array, by_name: Array
+) -> Array:
+    """For each tag, the probability that it cannot exceed in a new event.
+
+    `distances` has the mean distance among a tag's examples, and `by_name` its mean probability on them from
+    its name alone. A tag that names an occasion is only as likely as it is to recur from event to event.
+    """
+    names_occasion = (
+        np.interp(coverages, _COVERAGE_RANGE, (0, 1))
+        * np.interp(distances, _DISTANCE_RANGE, (0, 1))
+        * np.interp(by_name, _BY_NAME_RANGE, (1, 0))
+    )
+    recurrence = np.clip((n_events - _FIRST_EVENT_DISCOUNT) / n_tagged_events, 0, 1)
+    return np.where(n_events < MIN_EVENTS, 1 - names_occasion * (1 - recurrence), 1)
+
+
+def limited(logits: Array, limits: Array) -> Array:
+    """The logits of the probabilities times the limits, which keeps their order."""
+    with np.errstate(divide="ignore"):
+        return logits + np.log(limits) - np.logaddexp(0, logits + np.log1p(-limits))
 
 
 def _membership(groups: Array, n_groups: int | None = None) -> sparse.csr_array:

@@ -1,4 +1,4 @@
-"""Fitting a run's calibration: the head's curve, and then a shift for each tag from its own labels."""
+"""Fitting a run's calibration: the head's curve, a shift for each tag, and what changes in a new event."""
 
 from dataclasses import asdict
 from typing import Any
@@ -7,62 +7,77 @@ import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.heads.completeness import is_partial
+from tagprop.heads.event_votes import labelled_in_new_events
+from tagprop.heads.events import has_events
 from tagprop.heads.folds import assign_folds
-from tagprop.heads.head import Head, Labelled
+from tagprop.heads.head import FittedCurve, Head, Labelled
+from tagprop.heads.occasions import limits_in_new_events
 from tagprop.heads.pairs import SAMPLE_IMAGES, sample_pairs
 from tagprop.model import name_probabilities
 from tagprop.model.adjustment import Adjustment, Spreads
 from tagprop.model.curves import label_weights
+from tagprop.store.artifacts.events import Events
 from tagprop.store.snapshot import Snapshot
 
 MIN_IMAGES = 20  # With fewer tagged images, the probabilities count as guesses.
 _TAG_SPREAD = 0.8
 # Where tags are incomplete, the chance that one is given follows the curve more loosely.
 _INCOMPLETE_SPREADS = Spreads(0.5, 0.2, _TAG_SPREAD)
+_NEW_EVENT_SPREADS = Spreads(0.3, 0.1, _TAG_SPREAD, 0.3)
 
 
 def calibration_inputs(snapshot: Snapshot) -> list[object]:
     """What the calibration follows from, besides the model and the training images' labels."""
     catalog = snapshot.catalog
     done = _has_enough_done(snapshot) and np.sort(catalog.hash_prefixes[catalog.reviewed.done])
-    return [is_partial(snapshot), done, name_probabilities.CONSTANTS]
+    events = has_events(snapshot) and [snapshot[Events].summary.model_dump(), snapshot.manifest.event_votes]
+    return [is_partial(snapshot), done, name_probabilities.CONSTANTS, events]
 
 
 def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
     """The summary of a `FittedCalibration`."""
     snapshot, catalog, on_done = head.snapshot, head.snapshot.catalog, _has_enough_done(head.snapshot)
-    rows = catalog.sample(
-        catalog.training & catalog.reviewed.done if on_done else catalog.training, SAMPLE_IMAGES
-    )
+    is_eligible = catalog.training & catalog.reviewed.done if on_done else catalog.training
+    rows = catalog.sample(is_eligible, SAMPLE_IMAGES)
     in_folds = type(head)(assign_folds(cluster, snapshot)) if len(rows) else head
     pairs = sample_pairs(cluster, snapshot, rows, in_folds.votes_apart, head.logits)
     labelled = Labelled(pairs, len(rows), is_partial(snapshot) and not on_done)
     basis = "done" if on_done else "tags" if len(rows) >= MIN_IMAGES else "guess"
-    return {"on": basis, **fit_to(cluster, head, labelled)}
-
-
-def fit_to(cluster: Cluster, head: Head, labelled: Labelled) -> dict[str, Any]:
     fitted = head.fit_curve(cluster, labelled)
-    pairs = labelled.pairs.only(
-        labelled.pairs.is_sampled & ~np.isin(labelled.pairs.tag_ids, fitted.unlabelled)
-    )
-    logits = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
     spreads = _INCOMPLETE_SPREADS if labelled.may_be_incomplete else Spreads(0, 0, _TAG_SPREAD)
-    n_given = np.bincount(labelled.pairs.tag_ids[labelled.pairs.labels], minlength=len(fitted.selection))
-    given = Adjustment.fit(
-        logits + np.log(fitted.label_frequency),
+    given = _adjusted_to(labelled, head, fitted, Adjustment(), spreads)
+    summary = fitted.curve | {
+        "on": basis,
+        "given": asdict(given),
+        "are_incomplete": labelled.may_be_incomplete,
+        "label_frequency": fitted.label_frequency,
+        "unlabelled": fitted.unlabelled.tolist(),
+    }
+    if has_events(snapshot):
+        held_out = labelled_in_new_events(cluster, head, is_eligible, labelled.may_be_incomplete)
+        summary["new_events"] = {
+            "adjustment": asdict(_adjusted_to(held_out, head, fitted, given, _NEW_EVENT_SPREADS)),
+            "limits": limits_in_new_events(cluster, snapshot).tolist(),
+        }
+    return summary
+
+
+def _adjusted_to(
+    labelled: Labelled, head: Head, fitted: FittedCurve, so_far: Adjustment, spreads: Spreads
+) -> Adjustment:
+    """What, after the curve and an adjustment so far, gives the logit that the pairs' tags are given."""
+    pairs = labelled.pairs
+    n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=len(fitted.selection))
+    pairs = pairs.only(pairs.is_sampled & ~np.isin(pairs.tag_ids, fitted.unlabelled))
+    right = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
+    return Adjustment.fit(
+        so_far.apply(right + np.log(fitted.label_frequency), pairs.tag_ids),
         pairs.tag_ids,
         pairs.labels,
         spreads,
         offsets=fitted.selection[pairs.tag_ids],
         weights=label_weights(pairs.labels, pairs.tag_ids, n_given, labelled.n_images),
     )
-    return fitted.curve | {
-        "given": asdict(given),
-        "are_incomplete": labelled.may_be_incomplete,
-        "label_frequency": fitted.label_frequency,
-        "unlabelled": fitted.unlabelled.tolist(),
-    }
 
 
 def _has_enough_done(snapshot: Snapshot) -> bool:

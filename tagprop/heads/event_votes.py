@@ -8,11 +8,12 @@ from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.evaluation.events import NO_EVENT, each_alone
+from tagprop.evaluation.events import MIN_EVENTS, NO_EVENT, each_alone
 from tagprop.evaluation.measures import ranking_quality
 from tagprop.heads.events import events_of_ids
 from tagprop.heads.folds import assign_folds, near_duplicate_groups, without_neighbours
-from tagprop.heads.head import Head
+from tagprop.heads.head import Head, Labelled
+from tagprop.heads.pairs import sample_pairs
 from tagprop.model.calibration import remoteness
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.events import Events, EventVotes, EventVotesSummary
@@ -35,6 +36,25 @@ def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
         n_tags = len(catalog.vocabulary)
         stored.seal(1, EventVotesSummary(rows=len(rows), block_rows=len(rows), n_tags=n_tags, **by_tag))
     return snapshot.holding(stored)
+
+
+def labelled_in_new_events(
+    cluster: Cluster, head: Head, is_eligible: Array, may_be_incomplete: bool
+) -> Labelled:
+    """Pairs of the eligible rows with `EventVotes`, and the tags that are in enough events to be tried."""
+    snapshot, rows = head.snapshot, np.empty(0, int)
+    if EventVotes in snapshot:
+        rows = snapshot.catalog.find(snapshot[EventVotes].ids.whole())[1]
+    rows = rows[is_eligible[rows]]
+    pairs = sample_pairs(cluster, snapshot, rows, partial(_read, snapshot), head.logits)
+    can_be_tried = np.array(snapshot[Events].summary.by_tag) >= MIN_EVENTS
+    return Labelled(pairs.only(can_be_tried[pairs.tag_ids]), len(rows), may_be_incomplete)
+
+
+def _read(snapshot: Snapshot, rows: Array) -> tuple[sparse.csr_array, Array]:
+    stored = snapshot[EventVotes]
+    positions = np.searchsorted(stored.ids.whole(), snapshot.catalog.at(rows).ids)
+    return stored.of_rows(positions), stored.remoteness.take(positions)
 
 
 def _write(head: Head, stored: EventVotes, rows: Array, part: Part) -> dict[str, list[float]]:

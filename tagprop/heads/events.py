@@ -4,22 +4,24 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tagprop.compiled import Array
-from tagprop.evaluation.events import NO_EVENT, count_events, each_alone, find_events
+from tagprop.evaluation.events import NO_EVENT, count_events, coverage, each_alone, find_events
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.events import Events, EventsSummary
 from tagprop.store.snapshot import Snapshot
 
 _ROWS_A_CHUNK = 65_536
+_FIRST_DAY = np.datetime64("0001-01-01")
 
 
 def assign_events(snapshot: Snapshot) -> Snapshot:
     """The snapshot with its events. The driver finds them, from the catalog alone."""
     catalog, folder_tags = snapshot.catalog, snapshot.manifest.settings.get("folder_tags", False)
-    stored = snapshot.store.artifact_for(Events, catalog.name, folder_tags)
+    stored = snapshot.store.artifact_for(Events, folder_tags, catalog.name)
     if stored.is_whole():
         return snapshot.holding(stored)
     folders = np.zeros(catalog.n_rows, np.int32) if folder_tags else _folder_numbers(catalog)
-    events = find_events(_first_days(catalog), folders, catalog.training, catalog.truth[catalog.training])
+    days, labels = _first_days(catalog), catalog.truth[catalog.training]
+    events = find_events(days, folders, catalog.training, labels)
     if (events == NO_EVENT).all():
         stored.seal(0, EventsSummary(n_tagged=0))
         return snapshot.holding(stored)
@@ -29,9 +31,11 @@ def assign_events(snapshot: Snapshot) -> Snapshot:
         array.write_whole(part, values, min(len(values), _ROWS_A_CHUNK))
     part.finish()
     rows = np.flatnonzero(np.diff(catalog.examples.indptr))
+    on_one_day = np.where(np.isnat(days), NO_EVENT, (days - _FIRST_DAY).astype(np.int64))[catalog.training]
     summary = EventsSummary(
         n_tagged=each_alone(of_training).max() + 1,
         by_tag=count_events(events[rows], catalog.examples[rows]).tolist(),
+        coverage=np.maximum(coverage(of_training, labels), coverage(on_one_day, labels)).tolist(),
     )
     stored.seal(1, summary)
     return snapshot.holding(stored)

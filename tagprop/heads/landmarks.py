@@ -26,6 +26,10 @@ class Landmarks:
 
     def features(self, read: Read, n_images: int) -> Array:
         """Images × landmarks."""
+        return ridge.similarities(self.distances(read, n_images))
+
+    def distances(self, read: Read, n_images: int) -> Array:
+        """Images × landmarks, where 1 is the distance of a random pair."""
         distances = np.zeros((n_images, len(self.ids)), np.float32)
         for position, share in self._shares.items() if n_images else ():
             metric = self._metrics[position]
@@ -33,4 +37,4 @@ class Landmarks:
             distances += share * np.hstack(
                 [metric.between(queries, chunk) for chunk in self._prepared[position]]
             )
-        return ridge.similarities(distances)
+        return distances

@@ -10,7 +10,9 @@ from scipy import sparse
 from scipy.special import expit
 
 from tagprop.compiled import Array
+from tagprop.evaluation.events import limited
 from tagprop.heads.completeness import declared, is_partial
+from tagprop.heads.events import in_new_event
 from tagprop.heads.head import Curve, Head
 from tagprop.model import dense
 from tagprop.model.adjustment import Adjustment
@@ -40,18 +42,24 @@ class Calibration:
         """With the checks that the run found."""
         return cls(head, head.snapshot.catalog.checks)
 
-    def logits(self, votes: Array, remoteness: Array, tag_ids: Any, is_lacking: Any = False) -> Array:
+    def logits(
+        self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any, is_lacking: Any = False
+    ) -> Array:
         """The logit that each tag is right. The arguments broadcast together.
 
-        `is_lacking` says that the image has tags from the owner, and that this one is not among them.
+        `is_new` says that the image lies in a new event. `is_lacking` says that it has tags from the owner,
+        and that this one is not among them.
         """
-        return self.correction.apply(self._unchecked(votes, remoteness, tag_ids), tag_ids, is_lacking)
+        return self.correction.apply(self._unchecked(votes, remoteness, is_new, tag_ids), tag_ids, is_lacking)
 
-    def of_untagged(self, votes: sparse.csr_array, remoteness: Array) -> Array:
+    def of_untagged(self, votes: sparse.csr_array, remoteness: Array, is_new: Array) -> Array:
         """Images × tags: the probabilities of measured images, taken as if they had no tags."""
         return expit(
             dense.scores(
-                votes, lambda values, images, tag_ids: self.logits(values, remoteness[images], tag_ids)
+                votes,
+                lambda values, images, tag_ids: self.logits(
+                    values, remoteness[images], is_new[images], tag_ids
+                ),
             )
         )
 
@@ -64,7 +72,10 @@ class Calibration:
         remoteness, is_lacking = (
             axis.ravel() for axis in np.meshgrid([*_REMOTENESS_GRID, *corners], [False, True])
         )
-        logits = self.logits(_VOTE_GRID[:, None], remoteness, tag_id, is_lacking).max(axis=1)
+        # A new event only lowers a logit.
+        logits = self.logits(_VOTE_GRID[:, None], remoteness, np.zeros((), bool), tag_id, is_lacking).max(
+            axis=1
+        )
         bounds = np.maximum.accumulate(logits) + _GRID_MARGIN
         return np.append(bounds, np.inf)[np.searchsorted(_VOTE_GRID, votes)]
 
@@ -122,15 +133,29 @@ class Calibration:
             "" if is_complete else " If tags are missing there, they are too low."
         )
 
-    def _unchecked(self, votes: Array, remoteness: Array, tag_ids: Any) -> Logits:
+    def _unchecked(self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any) -> Logits:
         right, is_unlabelled = self._curve(votes, remoteness, tag_ids), self._is_unlabelled[tag_ids]
         label_frequency = self._stored.get("label_frequency", 1)
         given = self._given.apply(right + np.log(label_frequency), tag_ids)
-        if not self._are_incomplete:
-            given = np.where(is_unlabelled, right, given)
-            return Logits(given, given)
-        missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
-        return Logits(np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing))
+        if self._are_incomplete:
+            missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
+            given, missing = np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing)
+        else:
+            given = missing = np.where(is_unlabelled, right, given)
+        logits = Logits(given, missing, np.zeros(np.shape(given)))
+        if "new_events" not in self._stored or not is_new.any():
+            return logits
+        return logits._replace(in_new_event=is_new * self._loss_in_new_event(logits, tag_ids))
+
+    def _loss_in_new_event(self, logits: Logits, tag_ids: Any) -> Array:
+        """What a new event adds to a logit, which is 0 or less.
+
+        Only tags that have recurred can be tried in event folds, so a gain there would flatter the others.
+        """
+        right = Correction(self._are_incomplete).apply(logits, tag_ids, np.zeros((), bool))
+        adjustment, limits = self._new_events
+        by_folds = np.minimum(adjustment.apply(logits.given, tag_ids) - logits.given, 0)
+        return limited(right + by_folds * ~self._is_unlabelled[tag_ids], limits[tag_ids]) - right
 
     def _corrected_by(self, checked: Checked) -> Correction:
         return Correction.fit(checked, self._are_incomplete, self.head.snapshot.catalog.n_examples)
@@ -145,7 +170,10 @@ class Calibration:
         distinct, positions = np.unique(rows, return_inverse=True)
         votes, remoteness = snapshot[Votes].of_pairs(rows, tag_ids), snapshot[Votes].remoteness.take(distinct)
         is_lacking = snapshot.catalog.at(distinct).training[positions]
-        return Checked(self._unchecked(votes, remoteness[positions], tag_ids), tag_ids, is_lacking, is_right)
+        logits = self._unchecked(
+            votes, remoteness[positions], in_new_event(snapshot, distinct)[positions], tag_ids
+        )
+        return Checked(logits, tag_ids, is_lacking, is_right)
 
     @cached_property
     def _stored(self) -> dict[str, Any]:
@@ -159,6 +187,11 @@ class Calibration:
     @cached_property
     def _given(self) -> Adjustment:
         return Adjustment.from_json(self._stored["given"]) if "given" in self._stored else Adjustment()
+
+    @cached_property
+    def _new_events(self) -> tuple[Adjustment, Array]:
+        stored = self._stored["new_events"]
+        return Adjustment.from_json(stored["adjustment"]), np.array(stored["limits"])
 
     @cached_property
     def _is_unlabelled(self) -> Array:

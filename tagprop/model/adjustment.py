@@ -20,15 +20,17 @@ class Spreads(NamedTuple):
     shift: float
     slope: float
     tag_shift: Any  # One number, or one for each tag.
+    tag_slope: float = 0.0
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """logit → slope × logit + shift + the tag's own shift. The default changes nothing."""
+    """logit → slope × logit + shift. A tag may add its own to both. The default changes nothing."""
 
     shift: float = 0.0
     slope: float = 1.0
     tag_shifts: Mapping[int, float] = field(default_factory=dict)
+    tag_slopes: Mapping[int, float] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -49,28 +51,41 @@ class Adjustment:
         shared = sparse.csr_array(np.stack([spreads.shift * ones, spreads.slope * logits], axis=1))
         of_tags = spreads.tag_shift[distinct] if np.ndim(spreads.tag_shift) else spreads.tag_shift
         # The inputs are scaled in the place of the prior, so that a spread may be 0.
-        inputs = sparse.hstack([shared, by_tag.multiply(of_tags)], "csr")
-        shift, slope, *tag_shifts = fit_logistic(
+        slopes = [by_tag.multiply(spreads.tag_slope * logits[:, None])] if spreads.tag_slope else []
+        inputs = sparse.hstack([shared, by_tag.multiply(of_tags), *slopes], "csr")
+        shift, slope, *by_tags = fit_logistic(
             Observations(inputs, labels, logits + offsets, weights), 0, 1
         ).coefficients.tolist()
+        tag_shifts, tag_slopes = np.split(by_tags, [len(distinct)])
         return cls(
             spreads.shift * shift,
             max(1 + spreads.slope * slope, _MIN_SLOPE),
             dict(zip(distinct.tolist(), np.multiply(of_tags, tag_shifts).tolist(), strict=True)),
+            dict(zip(distinct.tolist(), (spreads.tag_slope * tag_slopes).tolist(), strict=False)),
         )
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        tag_shifts = {int(tag_id): shift for tag_id, shift in stored["tag_shifts"].items()}
-        return cls(stored["shift"], stored["slope"], tag_shifts)
+        by_tag = (
+            {int(tag_id): value for tag_id, value in stored.get(name, {}).items()}
+            for name in ("tag_shifts", "tag_slopes")
+        )
+        return cls(stored["shift"], stored["slope"], *by_tag)
 
     def apply(self, logits: Array, tag_ids: Any) -> Array:
         """The two broadcast together."""
-        return self.slope * logits + (self.shift + self._by_tag[np.minimum(tag_ids, len(self._by_tag) - 1)])
+        shifts, slopes = (values[np.minimum(tag_ids, len(values) - 1)] for values in self._by_tag)
+        return slopes * logits + shifts
 
     @cached_property
-    def _by_tag(self) -> Array:
-        """The last entry, 0, is that of all later tags."""
-        shifts = np.zeros(max(self.tag_shifts, default=-1) + 2)
-        shifts[list(self.tag_shifts)] = list(self.tag_shifts.values())
-        return shifts
+    def _by_tag(self) -> tuple[Array, Array]:
+        """The whole shifts and slopes. The last entry of each is that of all later tags."""
+        slopes = np.maximum(self.slope + _as_array(self.tag_slopes), _MIN_SLOPE)
+        return self.shift + _as_array(self.tag_shifts), slopes
+
+
+def _as_array(by_tag: Mapping[int, float]) -> Array:
+    """It ends with a 0."""
+    values = np.zeros(max(by_tag, default=-1) + 2)
+    values[list(by_tag)] = list(by_tag.values())
+    return values

@@ -22,6 +22,7 @@ class Logits(NamedTuple):
 
     given: Array  # That the owner would give the tag.
     missing: Array  # That the tag is right, on a tagged image that was not given it.
+    in_new_event: Array  # What is added where no image of the event is tagged. Elsewhere it is 0.
 
 
 class Checked(NamedTuple):
@@ -75,7 +76,7 @@ class Correction:
         right, missing = logits.given, self.of_tagged.apply(logits.missing, tag_ids)
         if self.are_incomplete:
             right = np.logaddexp(right, missing + np.logaddexp(0, right))
-        return np.where(is_lacking, missing, self.of_untagged.apply(right, tag_ids))
+        return np.where(is_lacking, missing, self.of_untagged.apply(right + logits.in_new_event, tag_ids))
 
 
 def tag_spreads(n_examples: Array) -> Array:

@@ -241,11 +241,9 @@ class Answers:
             images = newcomers.as_images(
                 self._head, {name: matrix[is_new] for name, matrix in described.items()}
             )
-            new = iter(
-                Scored.each_of(
-                    scorer, NewBatch(self.snapshot, self._copies, images), images, rejected(rows[is_new])
-                )
-            )
+            # A file from outside the collection is taken to come from a new event.
+            batch = NewBatch(self.snapshot, self._copies, images, in_new_event=rows[is_new] < 0)
+            new = iter(Scored.each_of(scorer, batch, images, rejected(rows[is_new])))
         if len(distinct):
             scored = Scored.each_of(
                 scorer, scorer.batch_at(distinct), self._head.images(distinct), rejected(distinct)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tagprop.compiled import Array
+from tagprop.heads.events import in_new_event
 from tagprop.heads.head import Images
 from tagprop.model import dense
 from tagprop.model.calibration import remoteness
@@ -23,6 +24,9 @@ class Batch(Protocol):
 
     @property
     def remoteness(self) -> Array: ...
+
+    @property
+    def in_new_event(self) -> Array: ...
 
     @property
     def originals(self) -> Array: ...
@@ -45,6 +49,10 @@ class StoredBatch:
     @cached_property
     def remoteness(self) -> Array:
         return self.snapshot[Votes].remoteness.take(self.rows)
+
+    @cached_property
+    def in_new_event(self) -> Array:
+        return in_new_event(self.snapshot, self.rows)
 
     @cached_property
     def originals(self) -> Array:
@@ -79,6 +87,7 @@ class NewBatch:
     snapshot: Snapshot
     copies: Copies
     images: Images
+    in_new_event: Array
 
     @cached_property
     def remoteness(self) -> Array:

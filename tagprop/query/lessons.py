@@ -12,6 +12,7 @@ from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
+from tagprop.heads.events import in_new_event
 from tagprop.heads.probabilities import Calibration
 from tagprop.model import blend, lesson
 from tagprop.query.space import Space, Vectors
@@ -173,7 +174,8 @@ class Teacher:
 
             def read(rows: Array) -> Array:
                 [votes] = stored.at(np.array([tag_id]), rows)
-                return calibration.logits(votes, stored.remoteness.take(rows), tag_id)
+                is_new = in_new_event(self._space.snapshot, rows)
+                return calibration.logits(votes, stored.remoteness.take(rows), is_new, tag_id)
 
             def read_once(rows: Array) -> Array:
                 new = np.setdiff1d(rows, np.fromiter(known, int))

@@ -107,7 +107,11 @@ class Scorer:
     def _unshifted(self, batch: Batch, votes: Array, images: Any, tag_ids: Any) -> Array:
         modelled = np.minimum(tag_ids, self.n_modelled - 1)
         logits = self.calibration.logits(
-            votes, batch.remoteness[images], modelled, batch.lack(images, modelled)
+            votes,
+            batch.remoteness[images],
+            batch.in_new_event[images],
+            modelled,
+            batch.lack(images, modelled),
         )
         logits = np.where(np.less(tag_ids, self.n_modelled), logits, NEVER)
         logits = logits + np.zeros(np.broadcast_shapes(np.shape(images), np.shape(tag_ids)))

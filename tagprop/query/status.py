@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tagprop.errors import InputError
+from tagprop.evaluation.events import MIN_EVENTS
 from tagprop.heads.completeness import is_partial
 from tagprop.heads.events import has_events
 from tagprop.heads.registry import open_head
@@ -24,7 +25,6 @@ from tagprop.store.snapshot import Snapshot
 _RUNS_SHOWN = 20
 _OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust", "events", "event_map")
 LEAST_MEASURED = 5
-MIN_EVENTS = 3  # In fewer, a tag that is seen cannot be told from one that names the occasion.
 # A large collection's events are left out among a sample, where a tag needs this many examples to be learnt.
 _MIN_SAMPLED_EXAMPLES = 20
 _GOOD, _FAIR = 0.7, 0.4  # Average precisions.

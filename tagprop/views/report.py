@@ -5,6 +5,7 @@ from typing import Any
 
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
+from tagprop.heads.events import in_new_event
 from tagprop.heads.held_out import HeldOut
 from tagprop.heads.registry import open_head
 from tagprop.query.advice import baselines_of
@@ -58,7 +59,9 @@ def _examples(scorer: Scorer) -> list[dict[str, Any]]:
     if not len(rows):
         return []
     votes = HeldOut(scorer.head).votes_of(rows) if HeldOutVotes in snapshot else snapshot[Votes].of_rows(rows)
-    all_chances = scorer.calibration.of_untagged(votes, snapshot[Votes].remoteness.take(rows))
+    all_chances = scorer.calibration.of_untagged(
+        votes, snapshot[Votes].remoteness.take(rows), in_new_event(snapshot, rows)
+    )
     for row, chances, best in zip(rows, all_chances, best_tags(all_chances, TAGS_PER_IMAGE), strict=True):
         true = catalog.truth[[row]].indices
         examples.append(

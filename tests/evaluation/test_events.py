@@ -3,16 +3,21 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import expit
 
 from tagprop.evaluation.events import (
     MAX_EVENT_DAYS,
     NO_EVENT,
     by_time,
     count_events,
+    coverage,
     explained_variance,
     find_events,
+    limited,
+    probability_limits,
 )
 from tagprop.model import ridge
+from tagprop.model.adjustment import Adjustment, Spreads
 
 
 def days_from(first, offsets):
@@ -113,6 +118,46 @@ def test_an_example_without_an_event_counts_as_an_event_of_its_own():
         np.array([[1, 1, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 0]])
     )
     assert count_events(np.array([4, 4, 0, NO_EVENT, NO_EVENT]), labels).tolist() == [1, 3, 2, 0]
+
+
+def test_coverage_is_the_fraction_of_an_examples_companions_that_have_its_tag():
+    random = np.random.default_rng(0)
+    groups, labels = random.integers(-1, 4, size=50), random.random((50, 3)) < [0.1, 0.5, 1]
+    companions = (groups[:, None] == groups) & (groups != NO_EVENT) & ~np.eye(50, dtype=bool)
+    expected = [companions[has][:, has].sum() / (companions[has].sum() + 1) for has in labels.T]
+    np.testing.assert_allclose(coverage(groups, sparse.csr_array(labels)), expected)
+
+
+@pytest.mark.parametrize(
+    ("n_events", "n_tagged", "covered", "distance", "by_name", "can_be_likely"),
+    [
+        pytest.param(1, 5, 1, 0.9, 0.1, False, id="a country"),
+        pytest.param(1, 1, 1, 0.9, 0.1, False, id="the only tagged trip's country"),
+        pytest.param(2, 5, 1, 0.6, 0.1, False, id="a town that was visited twice"),
+        pytest.param(2, 2, 1, 1.0, 0.0, True, id="the camera of every event"),
+        pytest.param(1, 5, 0.2, 0.9, 0.1, True, id="on a few of a day's photos"),
+        pytest.param(1, 5, 1, 0.3, 0.1, True, id="a day of one kind of apple"),
+        pytest.param(1, 5, 1, 0.6, 0.8, True, id="a day with the dog"),
+        pytest.param(3, 50, 1, 0.9, 0.1, True, id="the folds can tell"),
+    ],
+)
+def test_only_the_name_of_an_occasion_is_limited(
+    n_events, n_tagged, covered, distance, by_name, can_be_likely
+):
+    assert (probability_limits(n_events, n_tagged, covered, distance, by_name) > 0.5) == can_be_likely
+
+
+def test_a_limit_multiplies_the_probability():
+    logits, limits = np.linspace(-30, 30, 13)[:, None], np.array([0.05, 0.5, 1])
+    np.testing.assert_allclose(expit(limited(logits, limits)), expit(logits) * limits)
+
+
+def test_a_tag_whose_logits_say_nothing_in_the_folds_loses_its_slope_and_the_others_keep_theirs():
+    random = np.random.default_rng(0)
+    logits, tag_ids = random.normal(scale=3, size=6000), np.arange(6000) % 3
+    labels = random.random(6000) < np.where(tag_ids == 1, 0.2, expit(logits))
+    adjustment = Adjustment.fit(logits, tag_ids, labels, Spreads(0.3, 0.1, 0.8, 0.3))
+    np.testing.assert_allclose(expit(adjustment.apply(3.0, np.arange(3))), [0.95, 0.2, 0.95], atol=0.06)
 
 
 def test_one_inverse_gives_what_a_regression_without_each_group_misses():

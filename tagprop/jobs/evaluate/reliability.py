@@ -7,6 +7,7 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import reliability
+from tagprop.heads.events import in_new_event
 from tagprop.heads.head import Head
 from tagprop.heads.pairs import SAMPLE_IMAGES
 from tagprop.heads.probabilities import Calibration
@@ -19,7 +20,11 @@ from tagprop.store.snapshot import Snapshot
 def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     manifest, catalog = snapshot.manifest, snapshot.catalog
     checked = snapshot.store.artifact_for(
-        Reliability, manifest.calibration, manifest.corrections, manifest.evaluation
+        Reliability,
+        manifest.calibration,
+        manifest.corrections,
+        manifest.evaluation,
+        np.flatnonzero(in_new_event(snapshot, np.flatnonzero(catalog.evaluated))),
     )
     if not checked.is_whole():
         blocks = snapshot.blocks.group(catalog.sample(catalog.evaluated, SAMPLE_IMAGES))
@@ -30,9 +35,11 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 def _count(head: Head, rows: Array) -> Array:
     (votes, remote), truth = head.votes_apart(rows), head.snapshot.catalog.at(rows).truth
-    calibration = Calibration.of_run(head)
+    calibration, is_new = Calibration.of_run(head), in_new_event(head.snapshot, rows)
     counts = [
-        reliability.counts(calibration.of_untagged(votes[slab], remote[slab]), truth[slab].toarray())
+        reliability.counts(
+            calibration.of_untagged(votes[slab], remote[slab], is_new[slab]), truth[slab].toarray()
+        )
         for slab in dense.slabs(np.arange(len(rows)), votes.shape[1])
     ]
     return np.sum(counts, axis=0)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.heads.completeness import declared
+from tagprop.heads.events import in_new_event
 from tagprop.heads.head import Head
 from tagprop.heads.registry import open_head
 from tagprop.jobs.sharing import as_base
@@ -23,7 +24,13 @@ def write_proposals(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | No
     manifest, catalog, ranges = snapshot.manifest, snapshot.catalog, id_ranges(snapshot.catalog.ids)
     shared = manifest.calibration, manifest.corrections, declared(snapshot)
     keys = [
-        fingerprint(shared, name, snapshot[Votes].key_of(rows), catalog.reviewed.done[rows])
+        fingerprint(
+            shared,
+            name,
+            snapshot[Votes].key_of(rows),
+            catalog.reviewed.done[rows],
+            in_new_event(snapshot, rows),
+        )
         for name, rows in zip(
             catalog.summary.partitions, (np.arange(span.start, span.stop) for span in ranges), strict=True
         )

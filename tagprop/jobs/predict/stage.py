@@ -2,9 +2,11 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from tagprop.heads.calibration import calibration_inputs, fit_calibration
 from tagprop.heads.event_votes import hold_out_events
-from tagprop.heads.events import assign_events
+from tagprop.heads.events import assign_events, in_new_event
 from tagprop.heads.probabilities import Calibration
 from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
@@ -32,7 +34,8 @@ def predict(context: Context, draft: Manifest) -> Manifest:
 
     if checks := catalog.checks:
         answers = [(int(catalog.ids[row]), *rest) for row, *rest in checks]
-        corrections = store.artifact_for(Corrections, calibration.name, answers)
+        are_new = in_new_event(snapshot, np.unique([check.row for check in checks]))
+        corrections = store.artifact_for(Corrections, calibration.name, answers, are_new)
         if not corrections.is_whole():
             corrections.seal(0, asdict(Calibration.of_run(open_head(snapshot)).correction))
         snapshot = snapshot.holding(corrections)

@@ -8,6 +8,7 @@ from tagprop.store.artifacts.votes import VotesSummary, VoteTable
 class EventsSummary(Record):
     n_tagged: int  # The events that have a training image. With 0 there are no events, and no arrays.
     by_tag: list[int] = []  # The number of events in which each tag has an example.
+    coverage: list[float] = []  # How fully each tag covers the events, or else the days, in which it occurs.
 
 
 class Events(Artifact[EventsSummary]):

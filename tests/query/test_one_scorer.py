@@ -59,7 +59,7 @@ def test_every_place_gives_a_pair_the_same_probability(things):
         shown[f"queue {tag}"] = pairs(answers.queue(tag, *queue, slice(0, 10))["results"], tag=tag)
         open_paths = [path for path in (*things.truth,)[100::10] if (path, tag) in expected]
         shown[f"explain {tag}"] = pairs([stored.explain(path, tag) | {"path": path} for path in open_paths])
-    last = untagged[-1]
+    last = next(path for path in untagged[::-1] if all((path, tag) in expected for tag in stored.vocabulary))
     shown["annotate"] = pairs(stored.annotate([things.images / last], 99).popitem()[1], path=last)
     shown["page"] = pairs(answers.details(stored.paths.index(last), 99)["proposals"], path=last)
     for place, fields in shown.items():

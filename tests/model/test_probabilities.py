@@ -58,7 +58,7 @@ def test_checks_recover_true_chances_from_those_of_being_given(on_tagged):
     random = np.random.default_rng(0)
     true, tag_ids = random.uniform(0.02, 0.98, 4000), random.integers(0, 3, 4000)
     given = logit(0.3 * true) if on_tagged else logit(true) - 2
-    logits, is_lacking = Logits(given, logit(true) - 2), np.full(4000, on_tagged)
+    logits, is_lacking = Logits(given, logit(true) - 2, np.zeros(4000)), np.full(4000, on_tagged)
     is_right = random.random(4000) < (0.7 * true / (1 - 0.3 * true) if on_tagged else true)
     correction = Correction.fit(Checked(logits, tag_ids, is_lacking, is_right), on_tagged, np.zeros(3))
     assert expit(correction.apply(logits, tag_ids, False)) == pytest.approx(true, abs=0.05)

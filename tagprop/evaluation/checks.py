@@ -41,4 +41,4 @@ def precision(right: Array, chances: Array) -> dict[str, Any]:
     centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
     reach = _Z * np.sqrt(max(share * (1 - share), 0) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
     interval = [float(max(centre - reach, 0)), float(min(centre + reach, 1))]
-    return {"checks": len(right), "precision": float(share), "interval": interval}
+    return {"checks": len(right), "precision": min(float(share), 1.0), "interval": interval}

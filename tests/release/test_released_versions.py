@@ -22,12 +22,17 @@ from release_comparison import differences, fields, incompatibilities
 from release_estimators import CASES, behaviour
 from release_files import DEEP_GREY, STORES, TAUGHT, restore, sidecars
 from release_history import FIRST_RELEASE, RELEASES, install, probe, public_names
+from release_recalibration import Recalibration
 from release_teaching import LESSONS, RENAMED
+from scipy.special import logit
+from scipy.stats import spearmanr
 from sklearn.base import clone
 
 import tagprop
-from helpers import Collection, assert_same_scores, in_process, scores, sidecar
+from helpers import Collection, assert_same_scores, in_process, scores, sidecar, tags_in
 from servers import ON_LOOPBACK, running
+from tagprop.collection import sidecar_edits
+from tagprop.collection.our_records import is_proposal
 from tagprop.collection.xmp import Packet
 from tagprop.store import upkeep
 from tagprop.store.artifacts.neighbours import Neighbours
@@ -41,6 +46,24 @@ IMAGES = 60
 STEM_NAMES = "export --format XMP --stem-names --dry-run"
 # The first release wrote CSV into `--out p.parquet`. Without such an ending it is still CSV.
 FORMAT_BY_ENDING = "/export/--format/default was 'csv', and is None"
+# Lists of tags and of images now end where the likely ones end, unless one of these options is given.
+ENDS_WITH_THE_LIKELY = re.compile(
+    r"(/(export|annotate|search)/--|/exports/.*/fields/|(/api/annotate|/api/images/\{\})/parameters/query "
+    r"|/members/(annotate|proposals|search|search_text|similar)/parameters/)"
+    r"(top|min.precision)/default (was \S+, and is None|is gone)$"
+)
+# What the taught store's answers derive from probabilities. Other tests look at the first three.
+FROM_PROBABILITIES = "|".join(
+    [
+        "/current proposals/rows$",
+        "/search [^/]*/#/score$",
+        "/POST /api/checks/accept/body/recorded$|^/export/rows/#/(source|score)$",
+        "^/audit/.*/basis$",  # The audit now knows the lessons.
+        "--per-image/rows/#/(tags|scores|probabilities)$",
+        "order=likely/body/(more|total|unlikely|results)$",
+        "/(thresholds|line|statement|probability_statement|settled)$",
+    ]
+)
 first_release_only = pytest.mark.parametrize("release", [FIRST_RELEASE], indirect=True)
 later_releases_only = pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
 KILLED_RUN = """
@@ -177,6 +200,17 @@ def log_of(store):
     ]
 
 
+def answered_in(found):
+    """The tags whose probabilities a store's answers move."""
+    return {
+        entry["tag"] for entry in found["exports"]["decisions"] if entry["action"] in ("accept", "reject")
+    }
+
+
+def by_pair(rows):
+    return {(row["path"], row["tag"]): row for row in rows}
+
+
 def n_skipped(collection):
     """More can be decoded than the release could, so the files that it skipped are read once more."""
     return len(list(collection.glob("images/broken.jpg")))
@@ -243,7 +277,9 @@ def test_the_probe_asked_every_json_command_and_every_route_of_the_api(release):
 def test_the_released_interface_is_kept(release, today, part):
     assert release.found["interface"][part]
     found = incompatibilities(release.found["interface"][part], today["interface"][part])
-    assert [complaint for complaint in found if complaint != FORMAT_BY_ENDING] == []
+    assert [
+        text for text in found if text != FORMAT_BY_ENDING and not ENDS_WITH_THE_LIKELY.search(text)
+    ] == []
 
 
 @pytest.mark.parametrize("kind", ANSWERS)
@@ -258,13 +294,79 @@ def test_a_released_store_gives_the_same_answers(release, today, store, kind):
     released = {
         question: answer for question, answer in release.found[store][kind].items() if question != STEM_NAMES
     }
-    assert differences(released, today[store][kind]) == []
+    # The audit now raises a copy's tags as all else does, and only the store of vectors has copies.
+    derived = ["queue=missing/body/total$", *["/audit.*/probability$"] * (store == "vectors")]
+    # With approximate search, a file of the collection now gets its stored scores.
+    derived += [r"/annotate .*/019\.jpg$"] * (store == "approximate")
+    intended = Recalibration(
+        answered_in(release.found[store]), "/audit|queue=missing", derived="|".join(derived)
+    )
+    assert intended.differences(released, today[store][kind]) == []
+
+
+@pytest.mark.parametrize("store", ["exact", "approximate"])
+def test_a_tags_answers_shift_all_its_probabilities_alike_and_by_little(release, today, store):
+    released, current = (
+        by_pair(found[store]["exports"]["export --top all --include-tagged"]["rows"])
+        for found in (release.found, today)
+    )
+    for tag in answered_in(release.found[store]):
+        shifts = [
+            logit(current[pair]["probability"]) - logit(row["probability"])
+            for pair, row in released.items()
+            if pair[1] == tag and 0.001 < row["probability"] < 0.9
+        ]
+        assert np.ptp(shifts) < 1e-4 and abs(shifts[0]) < 1
 
 
 @later_releases_only
 @pytest.mark.parametrize("kind", TAUGHT_ANSWERS)
 def test_a_taught_store_gives_the_same_answers(release, today, kind):
-    assert differences(release.found[TAUGHT][kind], today[TAUGHT][kind]) == []
+    released = release.found[TAUGHT]
+    reordered = "/(audit|search|questions|annotate|proposals|export|GET /api/questions|GET /api/images/)"
+    reordered = rf"^{reordered}(?!.*/#)"
+    tags = set(released["python"]["vocabulary"]) | {"shore", "winter"}
+    intended = Recalibration(tags, reordered, {*LESSONS, "favourite", "shore", "winter"}, FROM_PROBABILITIES)
+    assert intended.differences(released[kind], today[TAUGHT][kind]) == []
+
+
+@later_releases_only
+@pytest.mark.parametrize("kind", ["python", "next run"])
+def test_every_decision_stands_and_the_lessons_rank_as_they_did(release, today, kind):
+    released, current = (by_pair(found[TAUGHT][kind]["proposals"]) for found in (release.found, today))
+    assert {pair: row["source"] for pair, row in current.items()} == {
+        pair: row["source"] for pair, row in released.items()
+    }
+    for tag in LESSONS:
+        pairs = [pair for pair, row in released.items() if pair[1] == tag and row["source"] == "proposed"]
+        before, after = ([rows[pair]["probability"] for pair in pairs] for rows in (released, current))
+        assert spearmanr(before, after).statistic > 0.8
+
+
+@later_releases_only
+def test_the_pages_steps_lead_to_the_same_accepted_tags_but_for_a_few_in_bulk(release, today):
+    released, current = (found[TAUGHT]["decisions"] for found in (release.found, today))
+    before, after = (
+        {pair for pair, row in by_pair(found["export"]["rows"]).items() if row["source"] == "owner"}
+        for found in (released, current)
+    )
+    n_before, n_after = (
+        found["replies"]["POST /api/checks/accept"]["body"]["recorded"] for found in (released, current)
+    )
+    assert len(after) - n_after == len(before) - n_before
+    assert len(before ^ after) < n_before / 2 and not any(tag == "favourite" for _, tag in before ^ after)
+
+
+@later_releases_only
+def test_the_releases_current_proposals_give_way_to_the_likely_tags(release, today):
+    found, released = today[TAUGHT]["python"], release.found[TAUGHT]["python"]["current proposals"]
+    current, everything = by_pair(found["current proposals"]["rows"]), by_pair(found["proposals"])
+    paths = {row["path"] for row in released["rows"] if row["source"] == "proposed"}
+    likely = {pair for pair, row in everything.items() if pair[0] in paths and row["probability"] >= 0.5}
+    assert {pair for pair in current if pair[0] in paths} == likely != set()
+    assert list(found["current proposals"]["columns"])[: len(released["columns"])] == list(
+        released["columns"]
+    )
 
 
 @later_releases_only
@@ -273,9 +375,16 @@ def test_no_taught_image_gains_or_loses_tags(release, today):
 
 
 @later_releases_only
-def test_the_taught_sidecars_need_no_rewriting_and_are_undone_as_before(release, today):
+def test_the_taught_sidecars_change_only_in_a_few_proposals_and_are_undone_as_before(release, today):
     written, released = sidecars(release.folder / TAUGHT / "images"), release.found[TAUGHT]["sidecars"]
-    assert today[TAUGHT]["sidecars"]["export"] == written
+    current = today[TAUGHT]["sidecars"]["export"]
+    changed = [name for name in written if current[name] != written[name]]
+    assert current.keys() == written.keys() and len(changed) < len(written) / 4
+    for name in changed:
+        before, after = (
+            sidecar_edits.shown_keywords(Packet(texts[name].encode())) for texts in (written, current)
+        )
+        assert before != after and all(map(is_proposal, before ^ after))
     assert today[TAUGHT]["sidecars"]["undo"] == released["undo"] != written
 
 
@@ -301,7 +410,8 @@ def test_a_released_store_is_whole(today, store):
 @pytest.mark.parametrize("store", STORES)
 def test_a_released_store_rolls_back(release, today, store):
     released, current = (found[store]["changes"]["rollback"] for found in (release.found, today))
-    assert differences(released["export"], current["export"]) == []
+    intended = Recalibration(answered_in(release.found[store]))
+    assert intended.differences(released["export"], current["export"]) == []
     assert current["version"] == release.found[store]["python"]["version"] + 1
     assert "is whole" in current["verify"]
 
@@ -309,7 +419,8 @@ def test_a_released_store_rolls_back(release, today, store):
 @pytest.mark.parametrize("store", STORES)
 def test_a_released_log_takes_new_decisions(release, today, store):
     released, current = (found[store]["changes"]["decide"] for found in (release.found, today))
-    assert differences(released, current) == []
+    intended = Recalibration(answered_in(release.found[store]) | {"day"})
+    assert intended.differences(released, current) == []
     assert current["entries"] == len(release.found[store]["exports"]["decisions"]) + 1
 
 
@@ -337,6 +448,29 @@ def test_an_export_adds_to_a_released_tree_only_the_record_of_revisions(release,
         before, after = (Packet(texts[name].encode()) for texts in (written, current))
         after.clear("tagprop:Written")
         assert after.properties() == before.properties()
+
+
+def test_the_default_export_takes_only_unlikely_proposals_out_of_the_released_sidecars(release):
+    images, store = (release.folder / "exact" / name for name in ("images", "store"))
+
+    def proposed():
+        return {
+            (name.partition(".")[0], text.rpartition("|")[2])
+            for name, content in sidecars(images).items()
+            for text in filter(is_proposal, sidecar_edits.shown_keywords(Packet(content.encode())))
+        }
+
+    def reaching(threshold):
+        rows = tagprop.StoredCollection(store).proposals(include_tagged=True, min_precision=threshold)
+        return {(row["path"].partition(".")[0], row["tag"]) for row in rows.to_pylist() if row["rank"]}
+
+    try:
+        before, tags, log = proposed(), tags_in(images), log_of(store)
+        in_process("export", "--store", store, "--format", "xmp", "--include-tagged")
+        assert proposed() == reaching(0.5) | (before & reaching(0.45)) and before - proposed()
+        assert tags_in(images) == tags and log_of(store) == log
+    finally:
+        restore(release.folder)
 
 
 def test_a_proposal_that_is_deleted_from_a_released_sidecar_is_rejected(release, client):

@@ -114,6 +114,13 @@ class BlendHead(Head):
         fitted = blend_at(parameters["balance"])
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
             array.write_whole(fitting.part, values)
+        if head._has_regression:
+            measure = partial(regression.fold_gaps, snapshot, head._shares, parameters["coefficients"])
+            [gaps] = cluster.map(
+                "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.ROWS_A_PASS)]
+            )
+            stored.fold_gaps.write_whole(fitting.part, gaps)
+            parameters = parameters | {"has_fold_gaps": True}
         return parameters
 
     def still_serves(self, later: Snapshot) -> bool:
@@ -217,7 +224,7 @@ class BlendHead(Head):
                     elif self._has_regression:
                         digest = self.summary.parameters["coefficients"]
                         coefficients = regression.open_coefficients(self._stored, fit, digest)
-                        inputs[2] = features[slab].astype(np.float32) @ coefficients
+                        inputs[2] = features[slab].astype(np.float32) @ coefficients + self._fold_gaps[fit]
                         if names and (gain := self.summary.parameters["name_gain"]):
                             inputs[2] += gain * self._name_trust * names.matches(seen.vectors[slab])
                     yield batch[slab], inputs
@@ -249,6 +256,12 @@ class BlendHead(Head):
     @cached_property
     def _stored(self) -> BlendModel:
         return BlendModel.of(self.snapshot)
+
+    @cached_property
+    def _fold_gaps(self) -> Array:
+        if self.summary.parameters.get("has_fold_gaps"):
+            return self._stored.fold_gaps.whole()
+        return np.zeros(regression.ALL_FOLDS + 1, np.float32)
 
     @cached_property
     def _name_trust(self) -> Array:

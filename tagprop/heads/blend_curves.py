@@ -12,12 +12,14 @@ from tagprop.compiled import Array
 from tagprop.heads import tag_names
 from tagprop.heads.head import Curve, FittedCurve, Head, Labelled
 from tagprop.heads.pairs import Pairs
+from tagprop.heads.probabilities import LIKELY
 from tagprop.model import blend, curves, dense
 from tagprop.model.curves import Curves
 from tagprop.store.artifacts.model import TagNames
 
 # A tag is hardly in use where its name foretells this many times its examples, and fits those that it has.
 _UNUSED_RATIO, _UNUSED_RATIO_IF_INCOMPLETE, _MIN_TRUST = 5, 25, 0.5
+_COMMON = 0.05  # A name that is likely on this fraction of the images is no code.
 
 
 class _Sampled(NamedTuple):
@@ -25,6 +27,7 @@ class _Sampled(NamedTuple):
 
     by_name: Curves
     name_prevalence: Array
+    likely_by_name: Array  # The fraction of the images on which the name alone makes the tag likely.
     max_prevalence: Array
 
 
@@ -38,6 +41,8 @@ def fit_curve(
     summarise = partial(_summarised, head, sparse.vstack(votes, "csr"), _median_evidence(pairs, n_tags))
     [sampled] = cluster.map("predict-names", summarise, [rows])
 
+    # Trust is how far examples stand above other images, which those of a common tag cannot do.
+    name_trust = np.clip(sampled.likely_by_name / _COMMON, name_trust, 1)
     n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags)
     ratio = _UNUSED_RATIO_IF_INCOMPLETE if labelled.may_be_incomplete else _UNUSED_RATIO
     is_unused = (labelled.n_images * sampled.name_prevalence > ratio * (n_given + 1)) & (
@@ -100,14 +105,19 @@ def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
 
 
 def _summarised(head: Head, votes: sparse.csr_array, medians: Array, rows: Array) -> _Sampled:
-    matches = tag_names.sample_matches(head.snapshot, rows) if TagNames in head.snapshot else None
+    if has_names := TagNames in head.snapshot:
+        matches, scores = (
+            tag_names.sample_matches(head.snapshot, rows),
+            tag_names.name_scores(head.snapshot, rows),
+        )
     by_tag, parts = votes.tocsc(), []
     for tag_ids in dense.slabs(np.arange(votes.shape[1]), max(votes.shape)):
         evidence, zeros = blend.evidence_of(by_tag[:, tag_ids].toarray()), np.zeros(len(tag_ids))
-        by_name, prevalence = Curves(zeros + curves.NEVER, zeros), zeros
-        if matches:
+        by_name, probabilities = Curves(zeros + curves.NEVER, zeros), zeros[None]
+        if has_names:
             probabilities = matches.probabilities(tag_ids)
-            by_name, prevalence = curves.name_curves(evidence, probabilities), probabilities.mean(axis=0)
-        parts.append([*by_name, prevalence, curves.max_prevalence(evidence, medians[tag_ids])])
+            by_name = curves.name_curves(evidence, scores[:, tag_ids], probabilities)
+        prevalence, likely = probabilities.mean(axis=0), np.mean(probabilities >= LIKELY, axis=0)
+        parts.append([*by_name, prevalence, likely, curves.max_prevalence(evidence, medians[tag_ids])])
     intercepts, slopes, *prevalences = np.concatenate(parts, axis=1)
     return _Sampled(Curves(intercepts, slopes), *prevalences)

@@ -41,6 +41,7 @@ class BlendModel(FittedModel):
     weights = ArrayField()
     offsets = ArrayField()
     name_trust = ArrayField()
+    fold_gaps = ArrayField()  # Fits × tags. Models of earlier releases have none.
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "BlendModel":
@@ -110,6 +111,20 @@ def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> 
         "name_gain": gain,
         "coefficients": fingerprint(cluster.results(solving, "train-regression")),
     }
+
+
+def fold_gaps(snapshot: Snapshot, shares: tuple[float, ...], digest: str, rows: Array) -> Array:
+    """Fits × tags: how far each fit lies below the one with all folds, on average over some rows.
+
+    Without one of a tag's few examples, a fit is lower everywhere. That example would then look far less
+    likely than a new image of the same kind, and the calibration would make up for it by far too much.
+    """
+    usual, stored = (
+        _features(snapshot, shares, snapshot.catalog.at(rows).ids).mean(axis=0),
+        BlendModel.of(snapshot),
+    )
+    means = np.stack([usual @ open_coefficients(stored, fit, digest) for fit in range(ALL_FOLDS + 1)])
+    return (means[ALL_FOLDS] - means).astype(np.float32)
 
 
 def without_own_event(

@@ -42,20 +42,21 @@ class Curves(NamedTuple):
         return self.intercepts[tag_ids] + self.slopes[tag_ids] * compressed(evidence)
 
 
-def name_curves(evidence: Array, probabilities: Array) -> Curves:
-    """The curves that come closest to the names' probabilities. Both are a sample of images × tags.
+def name_curves(evidence: Array, name_scores: Array, probabilities: Array) -> Curves:
+    """The curves that come closest to the names' probabilities. All three are a sample of images × tags.
 
-    A search reads one stored number for each pair, so a probability must follow from the evidence.
+    A search reads one stored number for each pair, so a probability must follow from the evidence. Examples
+    change the order of a tag's images, and each rank keeps the probability that it has by the name's scores.
     """
     n_images, n_tags = evidence.shape
-    order = np.argsort(-evidence, axis=0)
+    ranked = (
+        -np.sort(-compressed(evidence), axis=0),
+        np.take_along_axis(probabilities, np.argsort(-name_scores, axis=0), axis=0),
+    )
     # Each tag's images are pooled by rank: the best ones singly, and the others in ever larger bins.
     starts = np.unique(np.geomspace(1, n_images, _RANK_BINS).astype(int) - 1)
     sizes = np.diff(starts, append=n_images)[:, None]
-    inputs, labels = (
-        np.add.reduceat(np.take_along_axis(values, order, axis=0), starts, dtype=float) / sizes
-        for values in (compressed(evidence), probabilities)
-    )
+    inputs, labels = (np.add.reduceat(values, starts, dtype=float) / sizes for values in ranked)
     by_tag = sparse.vstack([sparse.eye_array(n_tags)] * len(starts), "csr")
     design = sparse.hstack([by_tag, by_tag.multiply(inputs.reshape(-1, 1))], "csr")
     observations = Observations(design, labels.ravel(), weights=np.repeat(sizes, n_tags))

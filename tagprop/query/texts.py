@@ -80,7 +80,8 @@ class TextMatch:
     @cached_property
     def _curve(self) -> Curves:
         vectors, probabilities = self._by_name()
-        return name_curves(self._as_evidence(vectors @ self._direction)[:, None], probabilities[:, None])
+        evidence = self._as_evidence(vectors @ self._direction)[:, None]
+        return name_curves(evidence, evidence, probabilities[:, None])
 
     def of_images(self, images: Vectors) -> Array:
         return self._as_evidence(names.unit(images[self._position]) @ self._direction)

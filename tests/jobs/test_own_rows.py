@@ -7,6 +7,7 @@ import pytest
 from cloud import Cloud
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.descriptors import SegmentRows
+from trips import Trips, dated
 
 pytestmark = pytest.mark.slow
 
@@ -43,6 +44,13 @@ def test_a_first_run_and_nights_with_new_images_tags_and_decisions(tmp_path, cli
         stored = cloud.run([0, *range(900, 2400)], variant=variant, allow_loss=True)
     assert stored.version == 3 and stored.measures()["map"] > 0.5
     cloud.assert_neighbours_are_true_and_near(stored)
+
+
+def test_a_run_that_leaves_out_whole_events(tmp_path, client):
+    trips = Trips(tmp_path, client, dated)
+    with whole_arrays_refused(client):
+        trips.run()
+    assert trips.snapshot.manifest.event_votes
 
 
 def test_the_refusal_is_noticed_where_a_head_does_need_every_label(tmp_path, client):

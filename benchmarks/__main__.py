@@ -10,7 +10,17 @@ NAMES = ["whole_run", "distances", "peak", "description", "training", "increment
 NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting", "products"]
 NAMES += ["copies"]
 # Only by name: they take long and need much disk, or need the encoders of `deep` or `fast`.
-SLOW_NAMES = ["choice", "audit", "few-tags", "teaching", "stopping", "designs", "encoders", "agreement"]
+SLOW_NAMES = [
+    "choice",
+    "audit",
+    "few-tags",
+    "teaching",
+    "searches",
+    "stopping",
+    "designs",
+    "encoders",
+    "agreement",
+]
 SLOW_NAMES += ["nights", "tenfold", "queries", "listing", "indexes", "traffic", "soak"]
 SLOW_NAMES += ["name-constants", "yes-or-no"]
 

@@ -8,6 +8,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.heads.probabilities import LIKELY
 
+_MIN_PROBABILITY_OF_A_TERM = 0.25
 _CLOSEST_PAIRS, _ALWAYS_ALIKE, _NEVER_ALIKE = 0.02, 0.65, 0.8
 
 
@@ -24,8 +25,12 @@ class Cutoff(NamedTuple):
 
 
 def cutoff_for(n_terms: int) -> Cutoff:
-    """One term must be probably right, as in an export."""
-    return Cutoff(LIKELY**n_terms, LIKELY**n_terms)
+    """A single term must be probably right, as in an export, and several must be so on their geometric mean.
+
+    A fixed cutoff on the product would empty most searches for several tags. The floor for each term keeps
+    many certain tags from carrying an absent one. `python -m benchmarks searches` compares such rules.
+    """
+    return Cutoff(_MIN_PROBABILITY_OF_A_TERM, LIKELY**n_terms)
 
 
 def max_distance_of_alike(pair_distances: Array) -> float:

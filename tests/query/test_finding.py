@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from scipy.spatial.distance import cdist
+from scipy.stats import gmean
 
 from helpers import ending, in_process
 from tagprop import InputError
@@ -81,14 +82,26 @@ def test_a_search_for_one_tag_lists_the_images_on_which_it_is_probably_right(thi
     assert n_found > 50
 
 
-def test_a_search_for_two_tags_ends_by_their_probabilities(things):
+@pytest.mark.parametrize("n_tags", [2, 3])
+def test_a_search_for_several_tags_ends_by_their_probabilities(things, n_tags):
     by_tag, n_found = exported(things.stored), 0
-    for first, second in combinations(WORDS[:6], 2):
-        products = {path: p * by_tag[second][path] for path, p in by_tag[first].items()}
-        found = found_by(things.stored, first, second, untagged=True)
-        assert found == pytest.approx({path: p for path, p in products.items() if p >= 0.25}, abs=1e-4)
-        n_found += len(found)
-    assert n_found > 10
+    for tags in combinations(WORDS[:7], n_tags):
+        of_images = {path: [by_tag[tag][path] for tag in tags] for path in by_tag[tags[0]]}
+        expected = {path: np.prod(p) for path, p in of_images.items() if gmean(p) >= 0.5 and min(p) >= 0.25}
+        assert found_by(things.stored, *tags, untagged=True) == pytest.approx(expected, abs=1e-4)
+        n_found += len(expected)
+    assert n_found > 0
+
+
+def test_words_end_by_their_probability_and_count_as_one_more_tag(things):
+    stored = things.stored
+    of_words, of_tag = found_by(stored, text="a tram"), found_by(stored, "dog")
+    assert min(of_words.values()) >= 0.5
+    assert np.mean(["tram" in things.truth.get(path, ()) for path in of_words]) >= 0.7
+    both = found_by(stored, "dog", text="a tram")
+    expected = {path: of_words[path] * of_tag[path] for path in of_words.keys() & of_tag.keys()}
+    assert {path: both[path] for path in expected} == pytest.approx(expected) and min(both.values()) >= 0.25
+    assert stored.search_text("a tram").n_unlikely == len(set(stored.paths) - of_words.keys()) > 100
 
 
 def test_any_is_the_union_of_single_searches_and_without_their_difference(things):

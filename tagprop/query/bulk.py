@@ -5,13 +5,14 @@ The line is measured over all tags together, so one tag can be mostly wrong abov
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.compiled import Array
 from tagprop.errors import InputError
+from tagprop.heads.probabilities import MIN_CHECKS
 from tagprop.query import checks
 from tagprop.query.answers import Answers
 from tagprop.query.cutoff import require_share
@@ -24,7 +25,7 @@ from tagprop.store.artifacts.votes import Votes
 MAX_ACCEPTED = 200_000
 SAMPLE_SIZE = 6
 # An answer is near the line from this fraction of the line's probability up.
-_NEAR = 0.5
+_NEAR = 0.75
 _MIN_FRACTION_RIGHT = 2 / 3
 _PROPOSALS_PER_ANSWER, _MAX_ANSWERS_NEEDED = 10, 3
 
@@ -52,6 +53,20 @@ class TagAboveLine:
             "left_out": self.left_out,
             "sample": [picture | {"probability": float(probability)} for picture, probability in sample],
         }
+
+
+class _Pairs(NamedTuple):
+    """Pairs of a row and a tag, with the run's vote and today's probability of each."""
+
+    rows: Array
+    tag_ids: Array
+    votes: Array
+    probabilities: Array
+
+    @classmethod
+    def of(cls, scorer: Scorer, rows: Array, tag_ids: Array) -> "_Pairs":
+        votes = scorer.head.snapshot[Votes].of_pairs(rows, tag_ids)
+        return cls(rows, tag_ids, votes, scorer.of_pairs(votes, rows, tag_ids))
 
 
 def preview_above(
@@ -92,8 +107,8 @@ def reason_to_leave_out(
     """`is_measured` says that the tag does well on the owner's tagged images, which then vouch for it."""
     if n_right < _MIN_FRACTION_RIGHT * n_answers:
         return f"You rejected it on {n_answers - n_right:,} of {n_answers:,} near or above the line."
-    if is_guess:
-        return "Its probabilities are still guesses."
+    if is_guess and n_answers < _MAX_ANSWERS_NEEDED:
+        return "Its probabilities are still guesses. Teach it some more, or answer more checks."
     n_needed = 0 if is_measured else min(n_proposals // _PROPOSALS_PER_ANSWER, _MAX_ANSWERS_NEEDED)
     if n_answers < n_needed:
         return f"Too few answers vouch for it: {n_answers} near or above the line, and it needs {n_needed}."
@@ -106,39 +121,36 @@ def _tags_above(
     """The tags that have proposals with a probability of `line` or more, those with the most first."""
     require_share(line)
     scorer = answers.now()
-    if scorer.calibration.basis() == "guess":
+    if scorer.calibration.basis() == "guess" and len(scorer.reviewed.checks) < MIN_CHECKS:
         raise InputError("The probabilities are guesses. First answer some of `tagprop checks`.")
     # A tag that was merged since the owner saw it is refused, as its name now stands for other proposals.
     chosen = {answers.tag_id(answers.deciding.same_tag_now(tag)) for tag in only or ()}
     unwanted = set(map(answers.tag_id, without))
 
-    rows, tag_ids, probabilities = checks.above_the_line(scorer, line)
-    n_answers, n_right = _count_answers_near(scorer, line)
+    assert scorer.tally
+    proposed = _Pairs.of(scorer, *checks.above_the_line(scorer, line))
+    answered_rows, answered_tag_ids, is_right = scorer.tally.seen_answers()
+    answered = _Pairs.of(scorer, answered_rows, answered_tag_ids)
     measured, tags = _measured_tag_ids(scorer), []
-    for tag_id in np.unique(tag_ids).tolist():
-        entries = np.flatnonzero(tag_ids == tag_id)
-        entries = entries[np.argsort(-probabilities[entries], kind="stable")]
-        counts = int(n_answers[tag_id]), int(n_right[tag_id])
+    for tag_id in np.unique(proposed.tag_ids).tolist():
+        entries = np.flatnonzero(proposed.tag_ids == tag_id)
+        entries = entries[np.argsort(-proposed.probabilities[entries], kind="stable")]
+        # A rejection lowers its own image's probability, but not the vote that the run gave it.
+        is_near = (answered.tag_ids == tag_id) & (
+            (answered.probabilities >= _NEAR * line) | (answered.votes > np.median(proposed.votes[entries]))
+        )
+        if is_guess := scorer.basis(tag_id) == "guess":
+            # The examples that the owner picked to start a tag say nothing of its proposals.
+            unchecked_rows, _ = scorer.tally.answers(tag_id)
+            is_near &= ~(is_right & np.isin(answered.rows, unchecked_rows))
+        counts = int(np.count_nonzero(is_near)), int(np.count_nonzero(is_near & is_right))
         if only is None and tag_id not in unwanted:
-            is_guess = scorer.basis(tag_id) == "guess"
             reason = reason_to_leave_out(len(entries), *counts, tag_id in measured, is_guess)
         else:
             reason = None if tag_id in chosen - unwanted else "You did not choose it."
-        tags.append(TagAboveLine(scorer.tags[tag_id], rows[entries], probabilities[entries], *counts, reason))
+        rows, probabilities = proposed.rows[entries], proposed.probabilities[entries]
+        tags.append(TagAboveLine(scorer.tags[tag_id], rows, probabilities, *counts, reason))
     return sorted(tags, key=lambda tag: -len(tag.rows))
-
-
-def _count_answers_near(scorer: Scorer, line: float) -> tuple[Array, Array]:
-    """For each tag, its answers near or above the line, and how many of those are acceptances."""
-    assert scorer.tally
-    rows, tag_ids, is_right = scorer.tally.seen_answers()
-    votes = scorer.head.snapshot[Votes].of_pairs(rows, tag_ids)
-    is_near = scorer.of_pairs(votes, rows, tag_ids) >= _NEAR * line
-    n_tags = len(scorer.tags)
-    return (
-        np.bincount(tag_ids[is_near], minlength=n_tags),
-        np.bincount(tag_ids[is_near & is_right], minlength=n_tags),
-    )
 
 
 def _measured_tag_ids(scorer: Scorer) -> set[int]:

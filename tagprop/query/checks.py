@@ -37,12 +37,10 @@ def draw_checks(scorer: Scorer, n_checks: int) -> list[Check]:
     ]
 
 
-def above_the_line(scorer: Scorer, least: float) -> tuple[Array, Array, Array]:
-    """The rows, tag ids and probabilities of the proposals that checks stand for, from `least` up."""
-    if not (entries := _undecided(scorer, np.flatnonzero(_is_checked(scorer)), least)):
-        return np.empty(0, int), np.empty(0, int), np.empty(0)
-    rows, tag_ids, _, _, probabilities = entries
-    return rows, tag_ids, probabilities
+def above_the_line(scorer: Scorer, least: float) -> tuple[Array, Array]:
+    """The rows and tag ids of the proposals that checks stand for, whose probability is `least` or more."""
+    entries = _undecided(scorer, np.flatnonzero(_is_checked(scorer)), least)
+    return (entries[0], entries[1]) if entries else (np.empty(0, int), np.empty(0, int))
 
 
 def _undecided(scorer: Scorer, rows: Array, least: float = 0) -> list[Array]:

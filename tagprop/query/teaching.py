@@ -60,7 +60,7 @@ def progress(scorer: Scorer, lesson: Lesson, latest: Array, passed: Array) -> di
         statement = "More answers still help."
     elif not has_examples:
         statement = "No photo seems to show it. You can stop. If you know of one, give it this tag."
-    elif (lesson.odds[askable] > 0).any():
+    elif (lesson.logits[askable] >= 0).any():
         statement = "More answers now change little. You can stop."
     else:
         statement = "All its photos seem to be found. You can stop."

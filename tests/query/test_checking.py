@@ -96,16 +96,29 @@ def test_a_tag_that_its_answers_speak_against_is_not_accepted_in_bulk(misled, ca
     assert stored.accept_above(0.3, tags="Tram") == by_tag["tram"]["count"]
 
 
-def test_a_tag_with_many_proposals_and_no_answer_waits_for_some(things):
-    things.answer(things.stored.checks(100))
-    things.stored.questions("K-1", description="a heron")
+def test_a_new_tag_is_left_out_until_checks_vouch_for_it(things):
+    stored = things.stored
+    things.answer(stored.checks(40))
+    stored.questions("heron", description="a heron")
+    examples = [path for path, tags in things.truth.items() if "heron" in tags][:5]
+    stored.decide([(path, "heron", "accept") for path in examples])
 
     def previewed():
-        return next(tag for tag in things.stored.preview_above(0.2) if tag["tag"] == "K-1")
+        return next(tag for tag in stored.preview_above(0.5) if tag["tag"] == "heron")
 
-    assert previewed()["count"] >= 10 and previewed()["left_out"] and not previewed()["answers"]
-    things.stored.accept_above(0.2)
-    assert "K-1" not in accepted_in_bulk(things)
+    assert previewed()["left_out"] and not previewed()["answers"]
+    things.answer(stored.checks(400))
+    assert previewed()["answers"] >= 3 and not previewed()["left_out"]
+
+
+def test_rejections_in_review_speak_against_a_tag_though_they_lower_their_images(things):
+    things.answer(things.stored.checks(40))
+    best = [hit["path"] for hit in things.stored.search(["dog"], 60) if not hit["tagged"]][:18]
+    things.stored.decide(
+        [(path, "dog", "reject" if rank % 3 else "accept") for rank, path in enumerate(best)]
+    )
+    [dog] = [tag for tag in things.stored.preview_above(0.5) if tag["tag"] == "dog"]
+    assert dog["answers"] - dog["right"] >= 8 and "You rejected it" in dog["left_out"]
 
 
 @pytest.mark.parametrize(

@@ -357,7 +357,7 @@ def test_a_list_of_words_alone_is_searched_explained_and_checked(tmp_path, clien
     things.run()
     with serving(things) as site:
         page.goto(f"{site.link}&tag=heron")
-        expect(page.locator("#statement")).to_contain_text("guesses")
+        expect(page.locator("#statement")).to_contain_text("unchecked")
         page.locator("#results a").first.click()
         expect(page.locator('.proposal[data-tag="heron"]')).to_contain_text(
             "the photo's match with the word."

@@ -21,7 +21,7 @@ from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
 from tagprop.extraction.encoders.registry import ENCODERS
 from tagprop.heads import tag_names
-from tagprop.model.name_probabilities import CONSTANTS, Constants, Matches
+from tagprop.model.name_probabilities import CONSTANTS, NONSENSE, Constants, Matches
 from tagprop.model.names import Seen, nearest_in
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
@@ -32,6 +32,7 @@ from .few_tags import NO_TAGS, Archive
 ABSENT = ["submarine", "igloo", "volcano", "astronaut", "kangaroo", "microscope", "bagpipes", "octopus"]
 ABSENT += ["chandelier", "tuba", "lawn mower", "walrus", "pyramid", "sewing machine", "totem pole"]
 ABSENT += ["K-114", "zxq", "Project Nimbus", "Aunt May", "misc", "2019 favourites"]
+ABSENT += ["best of", "Sam", "job 12", "blorp", "rejects", "tbd", "important", "B52x", "unsorted"]
 # Owners use broad words too. These follow COCO's own groups.
 BROAD = {
     "vehicle": "bicycle,car,motorcycle,airplane,bus,train,truck,boat",
@@ -65,10 +66,9 @@ class Labelled:
 
     def with_everyday_words(self) -> "Labelled":
         """The built-in list, of which only the words that this collection has can be judged."""
-        known = self.part(columns=np.isin(self.words, tag_names.reference_texts()))
-        return replace(
-            known, words=np.append(known.words, np.setdiff1d(tag_names.reference_texts(), known.words))
-        )
+        everyday = tag_names.reference_texts()[: -len(NONSENSE)]
+        known = self.part(columns=np.isin(self.words, everyday))
+        return replace(known, words=np.append(known.words, np.setdiff1d(everyday, known.words)))
 
     def broadened(self, people_on_all: bool) -> "Labelled":
         columns = {

@@ -7,6 +7,7 @@ import numpy as np
 from tagprop.compiled import Array
 
 _Z = 1.96
+_EXPONENT = 0.75
 _MIN_WEIGHT = 0.03  # Answers must be able to show that the probabilities are far too low.
 
 
@@ -16,7 +17,7 @@ def draw(probabilities: Array, n_checks: int, random: np.random.Generator) -> tu
     The chance grows with the probability, as the likely proposals are those that are acted on. The draw is
     systematic, so it covers the whole range.
     """
-    n_ranked, weights = len(probabilities), np.sqrt(probabilities) + _MIN_WEIGHT
+    n_ranked, weights = len(probabilities), probabilities**_EXPONENT + _MIN_WEIGHT
     n_checks = min(n_checks, n_ranked)
     # The first `n_certain` would be due more than one draw each. The others share what is left.
     left = n_checks - np.arange(n_checks + 1)

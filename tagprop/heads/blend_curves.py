@@ -41,14 +41,14 @@ def fit_curve(
     summarise = partial(_summarised, head, sparse.vstack(votes, "csr"), _median_evidence(pairs, n_tags))
     [sampled] = cluster.map("predict-names", summarise, [rows])
 
-    # Trust is how far examples stand above other images, which those of a common tag cannot do.
-    name_trust = np.clip(sampled.likely_by_name / _COMMON, name_trust, 1)
     n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags)
     ratio = _UNUSED_RATIO_IF_INCOMPLETE if labelled.may_be_incomplete else _UNUSED_RATIO
     is_unused = (labelled.n_images * sampled.name_prevalence > ratio * (n_given + 1)) & (
         name_trust > _MIN_TRUST
     )
     is_unlabelled = is_unused | (n_given == 0)
+    # Trust is how far examples stand above other images, which those of a common tag cannot do.
+    name_trust = np.clip(sampled.likely_by_name / _COMMON, name_trust, 1)
     n_images = int(np.count_nonzero(np.diff(catalog.examples.indptr)))
     tags = curves.Tags(
         sampled.by_name,

@@ -11,7 +11,7 @@ from tagprop.collection.word_list import read_everyday_words
 from tagprop.compiled import Array
 from tagprop.extraction.encoders.protocol import TextReader
 from tagprop.extraction.encoders.registry import ENCODERS
-from tagprop.model.name_probabilities import Matches
+from tagprop.model.name_probabilities import NONSENSE, Matches
 from tagprop.model.names import Names, Seen, directions, nearest_in, unit
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
@@ -82,8 +82,8 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
 
 @cache
 def reference_texts() -> list[str]:
-    """The everyday words, beside which a name's match on an image is high or low."""
-    return [word.description or word.keyword[-1] for word in read_everyday_words()]
+    """The everyday words, beside which a name's match on an image is high or low, and some nonsense."""
+    return [word.description or word.keyword[-1] for word in read_everyday_words()] + list(NONSENSE)
 
 
 def _known(earlier: Snapshot | None, descriptor: Descriptor) -> tuple[dict[str, Array], dict[str, Array]]:

@@ -21,6 +21,7 @@ class Spreads(NamedTuple):
     slope: float
     tag_shift: Any  # One number, or one for each tag.
     tag_slope: float = 0.0
+    upper_slope: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Adjustment:
     slope: float = 1.0
     tag_shifts: Mapping[int, float] = field(default_factory=dict)
     tag_slopes: Mapping[int, float] = field(default_factory=dict)
+    upper_slope: float = 0.0  # Added to the slope above 0, as the surest tags may be wrong in their own way.
 
     @classmethod
     def fit(
@@ -48,12 +50,13 @@ class Adjustment:
         distinct, columns = np.unique(tag_ids, return_inverse=True)
         ones = np.ones(len(logits))
         by_tag = sparse.csr_array((ones, (np.arange(len(logits)), columns)))
-        shared = sparse.csr_array(np.stack([spreads.shift * ones, spreads.slope * logits], axis=1))
+        terms = spreads.shift * ones, spreads.slope * logits, spreads.upper_slope * np.maximum(logits, 0)
+        shared = sparse.csr_array(np.stack(terms, axis=1))
         of_tags = spreads.tag_shift[distinct] if np.ndim(spreads.tag_shift) else spreads.tag_shift
         # The inputs are scaled in the place of the prior, so that a spread may be 0.
         slopes = [by_tag.multiply(spreads.tag_slope * logits[:, None])] if spreads.tag_slope else []
         inputs = sparse.hstack([shared, by_tag.multiply(of_tags), *slopes], "csr")
-        shift, slope, *by_tags = fit_logistic(
+        shift, slope, upper_slope, *by_tags = fit_logistic(
             Observations(inputs, labels, logits + offsets, weights), 0, 1
         ).coefficients.tolist()
         tag_shifts, tag_slopes = np.split(by_tags, [len(distinct)])
@@ -62,19 +65,22 @@ class Adjustment:
             max(1 + spreads.slope * slope, _MIN_SLOPE),
             dict(zip(distinct.tolist(), np.multiply(of_tags, tag_shifts).tolist(), strict=True)),
             dict(zip(distinct.tolist(), (spreads.tag_slope * tag_slopes).tolist(), strict=False)),
+            spreads.upper_slope * upper_slope,
         )
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        by_tag = (
-            {int(tag_id): value for tag_id, value in stored.get(name, {}).items()}
+        tag_shifts, tag_slopes = (
+            {int(tag_id): value for tag_id, value in stored[name].items()}
             for name in ("tag_shifts", "tag_slopes")
         )
-        return cls(stored["shift"], stored["slope"], *by_tag)
+        return cls(stored["shift"], stored["slope"], tag_shifts, tag_slopes, stored["upper_slope"])
 
     def apply(self, logits: Array, tag_ids: Any) -> Array:
         """The two broadcast together."""
         shifts, slopes = (values[np.minimum(tag_ids, len(values) - 1)] for values in self._by_tag)
+        if self.upper_slope:
+            slopes = np.maximum(slopes + self.upper_slope * (logits > 0), _MIN_SLOPE)
         return slopes * logits + shifts
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.model.adjustment import Adjustment, Spreads
 
-_SHIFT_SPREAD, _SLOPE_SPREAD = 0.55, 0.3
+_SHIFT_SPREAD, _SLOPE_SPREAD, _UPPER_SLOPE_SPREAD = 0.55, 0.2, 0.6
 # A tag that a fully tagged image lacks is right far less often than the model thinks.
 _MISSING_SHIFT_SPREAD, _UNEXPECTED_SHIFT_SPREAD = 1.0, 3.0
 _HALVING_CHECKS = 150  # With this many checks on tagged images, those on others move everything half as far.
@@ -59,7 +59,12 @@ class Correction:
         )
         so_far = cls(are_incomplete, of_tagged).apply(untagged.logits, untagged.tag_ids, untagged.is_lacking)
         doubt = 1 / (1 + are_incomplete * len(tagged.tag_ids) / _HALVING_CHECKS)
-        spreads = Spreads(doubt * _SHIFT_SPREAD, doubt * _SLOPE_SPREAD, tag_spreads(n_examples))
+        spreads = Spreads(
+            doubt * _SHIFT_SPREAD,
+            doubt * _SLOPE_SPREAD,
+            tag_spreads(n_examples),
+            upper_slope=doubt * _UPPER_SLOPE_SPREAD,
+        )
         return cls(
             are_incomplete, of_tagged, Adjustment.fit(so_far, untagged.tag_ids, untagged.is_right, spreads)
         )

@@ -16,6 +16,10 @@ from tagprop.model.names import unit
 _SHARPNESS = 2  # Of the soft maxima of matches. It is about that of the softmax that SigLIP was trained with.
 _CLEAR_MATCH, _MIN_FRACTION = 2.5, 1e-3
 _MIN_SPREAD = 0.3  # A handful of images, or copies of one, would otherwise have next to none.
+# An encoder reads these as a caption with no content, which fits any photo better than most words do. So it
+# does codes, first names and words such as "favourite".
+NONSENSE = ("vrkx", "plomf", "R-52", "jjq", "snerb", "7hd", "yeblo", "wz9")
+_USUAL_VAGUENESS = 0.25  # Hardly an everyday word is more like nonsense than this.
 _TINY = 1e-7
 
 
@@ -27,7 +31,7 @@ class Constants(NamedTuple):
 
 
 # From `python -m benchmarks name-constants`.
-CONSTANTS = Constants((3.05, 1.85, -0.52, 0.4, 1.76, -1.0, 0.37, 0.33), (2.2, -3.05, -2.22))
+CONSTANTS = Constants((3.12, 1.85, -0.55, 0.37, 2.12, -1.03, 0.3, 0.33, -8.27), (2.17, -3.01, -2.25))
 
 
 class Features(NamedTuple):
@@ -49,7 +53,8 @@ class Matches:
 
     def __init__(self, vectors: Array, nearest: sparse.csr_array, texts: Array, references: Array) -> None:
         """`vectors`, `texts` and `references` are unit vectors of the images, the names and the everyday
-        words. `nearest` is images × images, with the weights of each image's nearest others."""
+        words followed by `NONSENSE`. `nearest` is images × images: the weights of each one's nearest."""
+        references, nonsense = np.split(references, [-len(NONSENSE)])
         cosines = vectors @ references.T
         mean, spread = cosines.mean(axis=1, keepdims=True), cosines.std(axis=1, keepdims=True) + _TINY
         of_references = (cosines - mean) / spread
@@ -64,6 +69,9 @@ class Matches:
         centre = references.mean(axis=0)
         self._meanings, typical = unit(texts - centre), references @ centre
         self._typicality = (texts @ centre - typical.mean()) / (typical.std() + _TINY)
+        self._vagueness = np.maximum(
+            self._meanings @ unit(nonsense.mean(axis=0) - centre) - _USUAL_VAGUENESS, 0
+        )
         self._strengths = np.exp(_SHARPNESS * (self._matches - self._best_listed))
 
     def probabilities(self, name_ids: Array) -> Array:
@@ -80,6 +88,7 @@ class Matches:
         fraction = np.log(expit(_SHARPNESS * (alone - _CLEAR_MATCH)).mean(axis=0) + _MIN_FRACTION)
         skew = np.arcsinh(np.mean(((alone - alone.mean(axis=0)) / (alone.std(axis=0) + _TINY)) ** 3, axis=0))
         shown = [one, matches, self._best, self._typicality[name_ids], spread, peak, fraction, skew]
+        shown.append(self._vagueness[name_ids])
 
         is_other = np.arange(len(self._meanings))[:, None] != name_ids
         similarities = np.maximum(self._meanings @ self._meanings[name_ids].T, 0) ** 2

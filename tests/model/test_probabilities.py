@@ -88,7 +88,7 @@ def test_a_curve_comes_close_to_the_probabilities_that_it_stands_for():
 
 
 def names_probabilities(vectors, texts):
-    references = unit(np.random.default_rng(1).normal(size=(300, vectors.shape[1])))
+    references = unit(np.random.default_rng(1).normal(size=(308, vectors.shape[1])))
     images = Seen(unit(vectors), unit(vectors))
     return Matches(images.vectors, nearest_in(images, images), unit(texts), references).probabilities(
         np.arange(len(texts))

@@ -13,27 +13,18 @@ from tagprop.compiled import Array
 from tagprop.model.logistic import Observations, fit_logistic
 from tagprop.model.ridge import similarities
 
-_NAME_SLOPE, _USUAL_LOGIT, _LIFT_GAIN = 0.8, -2.0, 3
-_VARIANCE, _SHIFT_VARIANCE, _NAME_SPREAD = 20.0, 4.0, 0.4
+_NAME_SLOPE, _USUAL_LOGIT = 0.8, -2.0
+_VARIANCE, _SHIFT_VARIANCE = 20.0, 4.0
 _HALVING_EXAMPLES = 50  # With this many given examples of a tag, answers move its model half as far.
-_ANCHOR_WEIGHT, _ANCHORING_REJECTIONS = 0.3, 12
-_DOUBLING_ANSWERS, _MAX_DOUBLINGS = 1.5, 40
+_ANCHOR_WEIGHT, _ANCHORING_REJECTIONS = 0.2, 12
+_DOUBLING_ANSWERS, _MAX_DOUBLINGS, _HALVING_ANSWERS = 1.5, 40, 6
 _MAX_PRIOR, _TINY = 14, 1e-6
 _SAME_SCENE = 0.25
 
 
-def prior_of_name(evidence: Array, by_name: Array, trust: float, weight: float) -> Array:
-    """`by_name` has the logits from the name alone, and `weight` is their `name_weight`."""
-    return weight * by_name + (1 - weight) * (_NAME_SLOPE * trust * evidence + _USUAL_LOGIT)
-
-
-def name_weight(trust: float, of_accepted: Array, prevalence: float) -> float:
-    """From 0 to 1: how far the accepted images bear out the probabilities that the name gives them.
-
-    Trust alone would undervalue the name of a common tag, whose examples cannot stand far above the rest.
-    """
-    lift = (of_accepted.sum() + 1) / (len(of_accepted) + 1) - prevalence
-    return float(np.clip(_LIFT_GAIN * lift, trust**3, 1))
+def prior_of_name(evidence: Array, trust: float) -> Array:
+    """It is flatter than the name's own probabilities, as the questions then teach more."""
+    return _NAME_SLOPE * trust * evidence + _USUAL_LOGIT
 
 
 def prior_of_model(logits: Array, n_examples: int) -> Array:
@@ -42,13 +33,13 @@ def prior_of_model(logits: Array, n_examples: int) -> Array:
 
 
 def restraint(logits: Array, n_likely_before: int, n_accepted: int, n_rejected: int) -> float:
-    """The shift that keeps answers of one kind from flooding a tag, or from silencing it.
+    """The shift that keeps a tag's likely images about as many as before, until answers show otherwise.
 
     `logits` are those of the images without an answer. Acceptances alone do not show where a tag ends, so
-    each adds only one likely image, until rejections come. The same holds the other way round.
+    each adds only one likely image, until rejections come. Rejections alone each take two away.
     """
     at_most = (n_likely_before + n_accepted) * 2 ** min(n_rejected / _DOUBLING_ANSWERS, _MAX_DOUBLINGS)
-    at_least = (n_likely_before - 2 * n_rejected) / 2 ** min(n_accepted / _DOUBLING_ANSWERS, _MAX_DOUBLINGS)
+    at_least = (n_likely_before - 2 * n_rejected) / 2 ** (min(n_accepted, n_rejected) / _HALVING_ANSWERS)
     n_likely = np.count_nonzero(logits >= 0)
     allowed = int(np.clip(n_likely, int(at_least), int(at_most)))
     if allowed == n_likely:
@@ -65,7 +56,6 @@ def _doubt(n_examples: int) -> float:
 class Fit(NamedTuple):
     coefficients: Array  # One for each answered image, and then for each anchor.
     variance: float
-    prior_gain: float  # What the answers add to the slope on the prior.
 
     @classmethod
     def of(cls, distances: Array, prior: Array, holds: Array, n_examples: int) -> "Fit":
@@ -78,16 +68,11 @@ class Fit(NamedTuple):
         anchoring = _ANCHOR_WEIGHT / (1 + np.count_nonzero(~holds) / _ANCHORING_REJECTIONS) ** 2
         labels = np.concatenate([holds, expit(prior[len(holds) :])])
         weights = np.concatenate([np.ones(len(holds)), np.full(n_anchors, anchoring)])
-        # A name may fit the first examples by chance, so the answers can take back some of its weight.
-        of_name = (0 if n_examples else _NAME_SPREAD) * (prior - _USUAL_LOGIT)
-        kernel = _kernel(distances, variance) + np.outer(of_name, of_name)
-        coefficients = _most_probable(kernel, prior, labels, weights)
-        return cls(coefficients, variance, _NAME_SPREAD * float(of_name @ coefficients))
+        return cls(_most_probable(_kernel(distances, variance), prior, labels, weights), variance)
 
     def odds(self, distances: Array, prior: Array) -> Array:
         """Of any images, from their distances to those that were fitted on."""
-        by_answers = _kernel(distances, self.variance) @ self.coefficients
-        return prior + self.prior_gain * (prior - _USUAL_LOGIT) + by_answers
+        return prior + _kernel(distances, self.variance) @ self.coefficients
 
 
 def _kernel(distances: Array, variance: float) -> Array:

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -202,26 +201,18 @@ class Teacher:
                 self._best_by_name = match, rows[self._highest(match.at(rows))]
             of_accepted = self._evidence_at(match, np.array(subject.accepted, int))
             [trust] = blend.name_trust(of_accepted.sum(keepdims=True), np.array([n_accepted]), n_accepted)
-            weight = lesson.name_weight(trust, expit(match.logits(of_accepted)), match.prevalence)
-
-            def prior(evidence: Array) -> Array:
-                return lesson.prior_of_name(evidence, match.logits(evidence), trust, weight)
-
             return Prior(
-                lambda rows: prior(self._evidence_at(match, rows)),
-                lambda vectors, _: prior(match.of_images(vectors)),
+                lambda rows: lesson.prior_of_name(self._evidence_at(match, rows), trust),
+                lambda vectors, _: lesson.prior_of_name(match.of_images(vectors), trust),
                 self._best_by_name[1],
                 lambda rows: match.logits(self._evidence_at(match, rows)),
             )
 
-        def without_name(n_images: int) -> Array:
-            return lesson.prior_of_name(np.zeros(n_images), np.zeros(n_images), 0, 0)
+        def without_name(images: Array) -> Array:
+            return lesson.prior_of_name(np.zeros(len(images), np.float32), 0)
 
         return Prior(
-            lambda rows: without_name(len(rows)),
-            lambda vectors, _: without_name(len(vectors[0])),
-            np.empty(0, int),
-            lambda rows: without_name(len(rows)),
+            without_name, lambda vectors, _: without_name(vectors[0]), np.empty(0, int), without_name
         )
 
     def _evidence_at(self, match: TextMatch, rows: Array) -> Array:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -48,7 +48,7 @@ class TextMatch:
             space,
             position,
             direction,
-            cache(by_name),
+            by_name,
         )
         usual = space.cosines(position, direction) if sample is None else sample @ direction
         self._all, self._as_evidence = usual if sample is None else None, names.evidence_beside(usual)
@@ -71,11 +71,6 @@ class TextMatch:
 
     def logits(self, evidence: Array) -> Array:
         return self._curve.logits(evidence.astype(float), 0)
-
-    @property
-    def prevalence(self) -> float:
-        """The fraction of the images that the text is expected to describe."""
-        return float(self._by_name()[1].mean())
 
     @cached_property
     def _curve(self) -> Curves:

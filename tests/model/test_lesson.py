@@ -16,7 +16,7 @@ def test_the_fit_is_the_most_probable_function(seed, n_answers, spread):
     random = np.random.default_rng(seed)
     points, holds = random.normal(size=(n_answers, 3)), random.random(n_answers) < 0.4
     distances, prior = cdist(points, points), spread * random.normal(size=n_answers)
-    kernel = 20 * np.exp(-distances) + 4 + 0.4**2 * np.outer(prior + 2, prior + 2)
+    kernel = 20 * np.exp(-distances) + 4
     root, signs = np.linalg.cholesky(kernel), np.where(holds, 1, -1)
     best = minimize(
         lambda point: point @ point / 2 - log_expit(signs * (prior + root @ point)).sum(), 0 * prior

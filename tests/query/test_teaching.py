@@ -111,7 +111,7 @@ def test_questions_teach_more_than_the_likeliest_and_the_next_run_keeps_it(thing
         likeliest += paths
     answered = {*examples, *asked, *likeliest}
     taught = precision_of(things, stored, "K-1", answered)
-    assert taught > precision_of(things, stored, "K-2", answered) + 0.02 and taught > 0.7
+    assert taught > precision_of(things, stored, "K-2", answered) + 0.02 and taught > 0.75
     assert "taught (2)" in stored.probability_statement and stored.questions("K-1")[0]["basis"] == "answers"
     things.run()
     assert precision_of(things, things.stored, "K-1", answered) >= taught - 0.002

@@ -49,7 +49,7 @@ def test_a_first_run_and_nights_with_new_images_tags_and_decisions(tmp_path, cli
 def test_a_run_that_leaves_out_whole_events(tmp_path, client):
     trips = Trips(tmp_path, client, dated)
     with whole_arrays_refused(client):
-        trips.run()
+        trips.run(search="approximate")
     assert trips.snapshot.manifest.event_votes
 
 

@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.query.cutoffs import Cutoff, cutoff_for
+from tagprop.query.search_end import SearchEnd, cutoff_for
 
 from .common import DATA
 from .few_tags import ALL_TAGS, FEW_IMAGES, NO_TAGS, Archive
@@ -29,10 +29,10 @@ SAME_KIND = 1 / 3  # Two photos are of a kind if this fraction of their tags is 
 
 # From the number of tags to a cutoff.
 RULES = {
-    "product 0.5": lambda n: Cutoff(0.5, 0.5),
-    "product 0.25": lambda n: Cutoff(0.25, 0.25),
-    "each 0.5": lambda n: Cutoff(0.5, 0.5**n),
-    "product 0.5^n": lambda n: Cutoff(0.5**n, 0.5**n),
+    "product 0.5": lambda n: SearchEnd(0.5, 0.5),
+    "product 0.25": lambda n: SearchEnd(0.25, 0.25),
+    "each 0.5": lambda n: SearchEnd(0.5, 0.5**n),
+    "product 0.5^n": lambda n: SearchEnd(0.5**n, 0.5**n),
     "product 0.5^n, each 0.25": cutoff_for,
 }
 

@@ -19,6 +19,7 @@ from tagprop.store.artifacts.model import TagNames
 
 # A tag is hardly in use where its name foretells this many times its examples, and fits those that it has.
 _UNUSED_RATIO, _UNUSED_RATIO_IF_INCOMPLETE, _MIN_TRUST = 5, 25, 0.5
+_EXAMPLE_IMAGES = 1024
 _COMMON = 0.05  # A name that is likely on this fraction of the images is no code.
 
 
@@ -48,7 +49,12 @@ def fit_curve(
     )
     is_unlabelled = is_unused | (n_given == 0)
     # Trust is how far examples stand above other images, which those of a common tag cannot do.
-    name_trust = np.clip(sampled.likely_by_name / _COMMON, name_trust, 1)
+    if TagNames in head.snapshot and len(
+        taught := catalog.sample(np.diff(catalog.examples.indptr) > 0, _EXAMPLE_IMAGES)
+    ):
+        judge = partial(_name_support, head, rows, catalog.examples[taught])
+        [support] = cluster.map("predict-names-support", judge, [taught])
+        name_trust = np.maximum(name_trust, support * np.minimum(sampled.likely_by_name / _COMMON, 1))
     n_images = int(np.count_nonzero(np.diff(catalog.examples.indptr)))
     tags = curves.Tags(
         sampled.by_name,
@@ -102,6 +108,18 @@ def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
         (votes[starts + counts // 2] + votes[starts + (counts - 1) // 2]) / 2
     )
     return medians
+
+
+def _name_support(head: Head, sampled: Array, examples: sparse.csr_array, taught: Array) -> Array:
+    """`examples` has the tags of the rows `taught`."""
+    rows = np.union1d(sampled, taught)
+    matches, positions = tag_names.sample_matches(head.snapshot, rows), np.searchsorted(rows, taught)
+    slabs = dense.slabs(np.arange(examples.shape[1]), max(len(rows), examples.shape[1]))
+    totals = [
+        examples[:, tag_ids].multiply(matches.probabilities(tag_ids)[positions]).sum(axis=0)
+        for tag_ids in slabs
+    ]
+    return curves.name_support(np.concatenate(totals), examples.sum(axis=0))
 
 
 def _summarised(head: Head, votes: sparse.csr_array, medians: Array, rows: Array) -> _Sampled:

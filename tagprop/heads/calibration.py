@@ -1,5 +1,6 @@
 """Fitting a run's calibration: the head's curve, a shift for each tag, and what changes in a new event."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -17,10 +18,12 @@ from tagprop.model import name_probabilities
 from tagprop.model.adjustment import Adjustment, Spreads
 from tagprop.model.curves import label_weights
 from tagprop.store.artifacts.events import Events
+from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 
 MIN_IMAGES = 20  # With fewer tagged images, the probabilities count as guesses.
 _TAG_SPREAD = 0.8
+_GROWTH = 1.05
 # Where tags are incomplete, the chance that one is given follows the curve more loosely.
 _INCOMPLETE_SPREADS = Spreads(0.5, 0.2, _TAG_SPREAD)
 _NEW_EVENT_SPREADS = Spreads(0.3, 0.1, _TAG_SPREAD, 0.3)
@@ -31,7 +34,9 @@ def calibration_inputs(snapshot: Snapshot) -> list[object]:
     catalog = snapshot.catalog
     done = _has_enough_done(snapshot) and np.sort(catalog.hash_prefixes[catalog.reviewed.done])
     events = has_events(snapshot) and [snapshot[Events].summary.model_dump(), snapshot.manifest.event_votes]
-    return [is_partial(snapshot), done, name_probabilities.CONSTANTS, events]
+    # New images may show a word that was absent, so the names are judged again as the collection grows.
+    names = TagNames in snapshot and [name_probabilities.CONSTANTS, int(math.log(catalog.n_rows, _GROWTH))]
+    return [is_partial(snapshot), done, names, events]
 
 
 def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:

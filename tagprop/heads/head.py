@@ -17,7 +17,7 @@ from tagprop.heads.folds import keep_apart
 from tagprop.heads.pairs import Pairs
 from tagprop.model import dense
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
-from tagprop.model.calibration import VoteCurve, frequencies, remoteness
+from tagprop.model.calibration import VoteCurve, frequencies, remoteness, vote_limits
 from tagprop.model.logistic import logits_of
 from tagprop.model.parameters import plain_logits
 from tagprop.model.variants import VARIANTS, Variant
@@ -176,15 +176,18 @@ class Head(ABC):
         """Fit what turns the votes into logits. The calibration then shifts each tag by its own labels."""
         pairs = labelled.pairs.only(labelled.pairs.is_sampled)
         fitted = VoteCurve.fit(pairs.votes, self.frequencies[pairs.tag_ids], pairs.remoteness, pairs.labels)
-        return FittedCurve(asdict(fitted), np.zeros(len(self.frequencies)), np.empty(0, int))
+        n_given = np.bincount(labelled.pairs.tag_ids[labelled.pairs.labels], minlength=len(self.frequencies))
+        limits = vote_limits(n_given, labelled.n_images).tolist()
+        return FittedCurve(asdict(fitted) | {"limits": limits}, np.zeros(len(limits)), np.empty(0, int))
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
         """`stored` holds what `fit_curve` gave."""
         fitted = VoteCurve(
             **{part.name: stored[part.name] for part in fields(VoteCurve) if part.name in stored}
         )
+        limits = np.array(stored.get("limits", np.ones(len(self.frequencies))))
         return lambda votes, remoteness, tag_ids: logits_of(
-            fitted.probabilities(votes, self.frequencies[tag_ids], remoteness)
+            limits[tag_ids] * fitted.probabilities(votes, self.frequencies[tag_ids], remoteness)
         )
 
     def originals(self, images: Images) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.collection.word_list import read_everyday_words
 from tagprop.compiled import Array
+from tagprop.errors import InputError
 from tagprop.extraction.encoders.protocol import TextReader
 from tagprop.extraction.encoders.registry import ENCODERS
 from tagprop.model.name_probabilities import NONSENSE, Matches
@@ -59,6 +60,10 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
     catalog, position = snapshot.catalog, text_descriptor(snapshot.manifest.descriptors)
     if position is None or TagNames in snapshot:
         return snapshot
+    if catalog.test.all():
+        raise InputError(
+            "Every image is in the test split. Names are judged on other images, so give it some."
+        )
     descriptor = snapshot.manifest.descriptors[position]
     texts = [catalog.summary.listed.get(tag) or tag for tag in catalog.vocabulary] + list(COMMON_WORDS)
     references = reference_texts()

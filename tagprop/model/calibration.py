@@ -19,6 +19,7 @@ _FADING = 0.4  # Of the familiar range. Unusual photos lie within it, and noise 
 _NEAREST = 3
 _VOTE_FLOOR = 0.01
 _RIDGE = 0.1
+_ENOUGH_LACKING, _ENOUGH_EXAMPLES = 10, 500
 
 
 def remoteness(neighbourhoods: Neighbourhoods) -> Array:
@@ -32,6 +33,17 @@ def remoteness(neighbourhoods: Neighbourhoods) -> Array:
 def frequencies(n_examples: Array, n_labelled: int) -> Array:
     """Each tag's frequency among the rows that have any, kept away from 0 and 1."""
     return (n_examples + 0.5) / (n_labelled + 1)
+
+
+def vote_limits(n_given: Array, n_images: int) -> Array:
+    """What each tag's probability cannot exceed.
+
+    Neighbours vote for a tag everywhere unless some lack it. A few photos of one dog do not show that every
+    photo has the dog, as hundreds would.
+    """
+    return np.clip(
+        np.maximum((n_images - n_given) / _ENOUGH_LACKING, n_given / _ENOUGH_EXAMPLES), _VOTE_FLOOR, 1
+    )
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ _NAME_CAUTION = 0.2  # The names' constants come from other collections, and a w
 _PRIOR_MEAN, _PRIOR_SPREAD = (1.05, 0, -2, 2, 1), (0.2, 0.5, 0.5, 0.25, 0.2)
 _PSEUDO_IMAGES = 100  # A few tagged images seldom show how common a tag is.
 _SELECTION_GAIN = 1.5
+_SUPPORT_RANGE = 0.15, 0.3
 _LABEL_FREQUENCIES = (1, 0.8, 0.6, 0.45, 0.33, 0.25, 0.18, 0.12)
 _PULL_OF_NAMES = 30  # On the label frequency, towards what the names foretell.
 _INCOMPLETE_NARROWING = 0.5  # Incomplete labels cannot tell a low curve from a low label frequency.
@@ -111,6 +112,14 @@ def fit_curves(
             (loss, FittedCurves(Curves(intercepts, np.maximum(slopes, 0)), label_frequency, selection))
         )
     return min(fits, key=lambda fit: fit[0])[1]
+
+
+def name_support(total: Array, n_examples: Array | int) -> Array:
+    """From 0 to 1: whether examples bear their name out, as those of an aunt called Rose do not.
+
+    `total` sums the probabilities that the name alone gives them.
+    """
+    return np.interp((total + _SUPPORT_RANGE[1]) / (n_examples + 1), _SUPPORT_RANGE, (0, 1))
 
 
 def label_weights(labels: Array, tag_ids: Array, n_given: Array, n_images: int) -> Array:

@@ -32,14 +32,15 @@ def prior_of_model(logits: Array, n_examples: int) -> Array:
     return (1 - _doubt(n_examples) / 2) * np.clip(logits, -_MAX_PRIOR, _MAX_PRIOR)
 
 
-def restraint(logits: Array, n_likely_before: int, n_accepted: int, n_rejected: int) -> float:
+def restraint(logits: Array, n_likely_before: int, n_accepted: int, n_rejected: int, n_refuted: int) -> float:
     """The shift that keeps a tag's likely images about as many as before, until answers show otherwise.
 
     `logits` are those of the images without an answer. Acceptances alone do not show where a tag ends, so
-    each adds only one likely image, until rejections come. Rejections alone each take two away.
+    each adds only one likely image, until rejections come. Rejections take some away only where they
+    refute a likely image, two for each.
     """
     at_most = (n_likely_before + n_accepted) * 2 ** min(n_rejected / _DOUBLING_ANSWERS, _MAX_DOUBLINGS)
-    at_least = (n_likely_before - 2 * n_rejected) / 2 ** (min(n_accepted, n_rejected) / _HALVING_ANSWERS)
+    at_least = (n_likely_before - 2 * n_refuted) / 2 ** (min(n_accepted, n_rejected) / _HALVING_ANSWERS)
     n_likely = np.count_nonzero(logits >= 0)
     allowed = int(np.clip(n_likely, int(at_least), int(at_most)))
     if allowed == n_likely:

@@ -9,8 +9,8 @@ from tagprop.catalog.branches import Branch
 from tagprop.compiled import Array
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.query.criteria import Criteria
-from tagprop.query.cutoffs import cutoff_for
 from tagprop.query.rankings import Ranked, TagSearch, at_the_top, log_of
+from tagprop.query.search_end import cutoff_for
 from tagprop.query.space import Space
 from tagprop.query.texts import TextMatch
 from tagprop.store.artifacts.catalog import Catalog

@@ -8,12 +8,14 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.heads.events import in_new_event
 from tagprop.heads.probabilities import Calibration
 from tagprop.model import blend, lesson
+from tagprop.model.curves import NEVER, name_support
 from tagprop.query.space import Space, Vectors
 from tagprop.query.tally import Tally
 from tagprop.query.texts import TextMatch, Texts
@@ -159,9 +161,14 @@ class Teacher:
             rows = np.unique(np.concatenate([fitted_on, prior.best, *self._around(subject)]))
         holds, of_rows = np.arange(len(answered)) < len(subject.accepted), prior.of_rows(rows)
         fit, odds = _fitted(self._space, rows, of_rows, fitted_on, holds, subject.n_examples)
-        is_open = ~np.isin(rows, answered)
-        n_likely = int(np.count_nonzero(prior.before(rows[is_open]) >= 0))
-        restraint = lesson.restraint(odds[is_open], n_likely, len(subject.accepted), len(subject.rejected))
+        is_open, was_likely = ~np.isin(rows, answered), prior.before(rows) >= 0
+        n_likely, n_refuted = (
+            int(was_likely[is_open].sum()),
+            int(was_likely[np.isin(rows, subject.rejected)].sum()),
+        )
+        restraint = lesson.restraint(
+            odds[is_open], n_likely, len(subject.accepted), len(subject.rejected), n_refuted
+        )
         return Lesson(self._space, subject, fitted_on, fit, rows, of_rows, odds, restraint, prior.of_images)
 
     def _prior_of_model(self, subject: Subject, calibration: Calibration) -> Prior:
@@ -201,11 +208,12 @@ class Teacher:
                 self._best_by_name = match, rows[self._highest(match.at(rows))]
             of_accepted = self._evidence_at(match, np.array(subject.accepted, int))
             [trust] = blend.name_trust(of_accepted.sum(keepdims=True), np.array([n_accepted]), n_accepted)
+            is_borne_out = name_support(expit(match.logits(of_accepted)).sum(), n_accepted) >= 0.5
             return Prior(
                 lambda rows: lesson.prior_of_name(self._evidence_at(match, rows), trust),
                 lambda vectors, _: lesson.prior_of_name(match.of_images(vectors), trust),
                 self._best_by_name[1],
-                lambda rows: match.logits(self._evidence_at(match, rows)),
+                lambda rows: match.logits(self._evidence_at(match, rows)) + (0 if is_borne_out else NEVER),
             )
 
         def without_name(images: Array) -> Array:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tagprop.heads.probabilities import LIKELY
+from tagprop.heads.probabilities import LIKELY, MIN_CHECKS
 from tagprop.query.advice import next_step
 from tagprop.query.checks import checked_precision
 from tagprop.query.scorer import Scorer
@@ -15,7 +15,6 @@ from tagprop.store.artifacts.votes import ProposalTable
 from tagprop.store.snapshot import Snapshot
 
 # With fewer checks of likely tags, their share of right ones is less certain than the probabilities are.
-MIN_CHECKS = 20
 _COLUMNS = ["path", "probability", "source"]
 
 

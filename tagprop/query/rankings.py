@@ -12,8 +12,8 @@ from tagprop.compiled import Array
 from tagprop.model import dense
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.query.ceilings import most_chances, rows_in
-from tagprop.query.cutoffs import Cutoff
 from tagprop.query.scorer import Scorer
+from tagprop.query.search_end import SearchEnd
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.votes import Votes
 
@@ -102,7 +102,7 @@ class TagSearch:
                 ]
         return best
 
-    def reaching(self, cutoff: Cutoff, allowed: Array) -> Ranked:
+    def reaching(self, cutoff: SearchEnd, allowed: Array) -> Ranked:
         """The rows that reach a cutoff, ascending. Strips whose ceilings stay below it are not read."""
         is_worth_reading = cutoff.is_reached([scores for scores, _ in self._ceilings_of_terms()])
         found = []

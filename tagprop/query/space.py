@@ -9,7 +9,7 @@ from tagprop.compiled import Array
 from tagprop.model.names import unit
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Prepared
-from tagprop.query import cutoffs
+from tagprop.query import search_end
 from tagprop.query.search_index import SketchIndex
 from tagprop.store.arrays import shared_positions
 from tagprop.store.snapshot import Snapshot
@@ -41,7 +41,9 @@ class Space:
     def max_distance_of_alike(self) -> float:
         """Where a search by likeness ends. It follows the distances within a sample of the collection."""
         sample = self.vectors(self._catalog.sample_of(np.arange(len(self._catalog.ids)), _SAMPLE_IMAGES))
-        return cutoffs.max_distance_of_alike(self.between(sample, sample)[np.triu_indices(len(sample[0]), 1)])
+        return search_end.max_distance_of_alike(
+            self.between(sample, sample)[np.triu_indices(len(sample[0]), 1)]
+        )
 
     def vectors(self, rows: Array) -> Vectors:
         """Of some rows, in any order. A few rows cost whole chunks, so those that were read are kept."""

@@ -73,11 +73,11 @@ def test_answers_of_one_kind_count_as_less_than_one(n_answers, holds):
 def test_answers_of_one_kind_neither_flood_nor_silence_a_lesson(seed, n_before, n_answers):
     logits = np.random.default_rng(seed).normal(size=200)
     flooded, silenced = logits + 9, logits - 9
-    assert np.sum(flooded + restraint(flooded, n_before, n_answers, 0) >= 0) == n_before + n_answers
-    assert np.sum(silenced + restraint(silenced, n_before, 0, n_answers) >= 0) == max(
-        n_before - 2 * n_answers, 0
-    )
-    assert restraint(logits, n_before, 30, 30) == 0
+    assert np.sum(flooded + restraint(flooded, n_before, n_answers, 0, 0) >= 0) == n_before + n_answers
+    for n_refuted in (0, n_answers):
+        shift = restraint(silenced, n_before, 0, n_answers, n_refuted)
+        assert np.sum(silenced + shift >= 0) == max(n_before - 2 * n_refuted, 0)
+    assert restraint(logits, n_before, 30, 30, 15) == 0
 
 
 def test_a_curve_comes_close_to_the_probabilities_that_it_stands_for():

@@ -12,7 +12,7 @@ _MIN_PROBABILITY_OF_A_TERM = 0.25
 _CLOSEST_PAIRS, _ALWAYS_ALIKE, _NEVER_ALIKE = 0.02, 0.65, 0.8
 
 
-class Cutoff(NamedTuple):
+class SearchEnd(NamedTuple):
     """The lowest probabilities of an image that matches some terms. A term is a tag or a text."""
 
     of_each: float
@@ -24,13 +24,13 @@ class Cutoff(NamedTuple):
         return has_each & (np.sum(log_probabilities, axis=0) >= np.log(self.of_product))
 
 
-def cutoff_for(n_terms: int) -> Cutoff:
+def cutoff_for(n_terms: int) -> SearchEnd:
     """A single term must be probably right, as in an export, and several must be so on their geometric mean.
 
     A fixed cutoff on the product would empty most searches for several tags. The floor for each term keeps
     many certain tags from carrying an absent one. `python -m benchmarks searches` compares such rules.
     """
-    return Cutoff(_MIN_PROBABILITY_OF_A_TERM, LIKELY**n_terms)
+    return SearchEnd(_MIN_PROBABILITY_OF_A_TERM, LIKELY**n_terms)
 
 
 def max_distance_of_alike(pair_distances: Array) -> float:

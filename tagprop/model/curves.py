@@ -17,7 +17,7 @@ NEVER = -30.0  # The logit of a tag that nothing can find.
 _LINEAR_PART = 0.3
 _RANK_BINS = 32
 _NAME_SHARPENING = 1.2  # The evidence knows more than the names' probabilities that a curve is fitted to.
-_NAME_CAUTION = 0.2  # The names' constants come from other collections, and a wrong tag costs more than none.
+_NAME_CAUTION = 0.3  # The names' constants come from other collections, and a wrong tag costs more than none.
 # The five shared coefficients: see `_mixed`.
 _PRIOR_MEAN, _PRIOR_SPREAD = (1.05, 0, -2, 2, 1), (0.2, 0.5, 0.5, 0.25, 0.2)
 _PSEUDO_IMAGES = 100  # A few tagged images seldom show how common a tag is.

@@ -84,7 +84,7 @@ def test_a_curve_comes_close_to_the_probabilities_that_it_stands_for():
     evidence = np.random.default_rng(0).exponential(size=(3000, 2)) - 1
     true = curves.Curves(np.array([-5, 0.5]), np.array([3, 1.0])).logits(evidence)
     found = curves.name_curves(evidence, evidence, expit(true)).logits(evidence)
-    assert found == pytest.approx(1.2 * true - 0.2, abs=0.2)  # It is a little sharper, and more cautious.
+    assert found == pytest.approx(1.2 * true - 0.3, abs=0.2)  # It is a little sharper, and more cautious.
 
 
 def names_probabilities(vectors, texts):

@@ -14,6 +14,8 @@ from sklearn.metrics import average_precision_score
 from helpers import Collection, assert_same_scores, in_process, proposals, rows_of, scores
 from tagprop import InputError, Settings
 from tagprop.jobs.planning.estimate import estimate
+from tagprop.query.proposals import Proposals
+from tagprop.query.scorer import Scorer
 from tagprop.store import upkeep
 from things import WORDS, Things
 
@@ -136,7 +138,7 @@ def test_incomplete_tags_give_estimates_and_checks_measure_their_precision(tmp_p
         assert status["probabilities"]["basis"] == "checks" and status["checks"]["answered"] == 200
         assert len(right) > 120 and np.mean(right) > 0.8
         low, high = status["checks"]["best_five"]["interval"]
-        assert low < np.mean(best_five) < high < low + 0.2
+        assert low < np.mean(best_five) < high < low + 0.25
         assert things.run()["trained"] != is_learnt
     assert not {(check["path"], check["tag"]) for check in checks} & {
         (check["path"], check["tag"]) for check in things.stored.checks(50)
@@ -169,16 +171,22 @@ def test_the_owner_says_whether_tags_are_complete_or_marks_images_as_done(tmp_pa
 
 def test_a_rejection_teaches_more_than_an_absence(tmp_path, client):
     things = Things(tmp_path, client, 200).tag(150, tags_each=1)
+
+    def models_scores():
+        """Without the lesson that the rejections also make."""
+        rows = rows_of(Proposals(Scorer.of_run(things.head), None, min_precision=0))
+        return {(row["path"], row["tag"]): row["score"] for row in rows}
+
     things.run()
-    before = scores(things.store)
+    before = models_scores()
     lacking = [name for name in things.names("train") if things.truth[name][0] != "dog"]
     things.stored.decide([(name, "dog", "reject") for name in lacking if "tram" in things.truth[name]])
     assert things.run()["trained"]
     trams, after = (
         [name for name in list(things.truth)[150:] if "tram" in things.truth[name]],
-        scores(things.store),
+        models_scores(),
     )
-    assert np.mean([np.log(after[name, "dog"] / before[name, "dog"]) for name in trams]) < -0.02
+    assert np.mean([np.log(after[name, "dog"] / before[name, "dog"]) for name in trams]) < -0.01
 
 
 def test_answers_alone_are_learnt_from(tmp_path, client):

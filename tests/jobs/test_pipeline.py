@@ -24,7 +24,7 @@ def test_a_run_learns_and_measures_what_it_exports(finished):
     table = pq.read_table(
         finished.store / "pieces" / finished.snapshot.manifest.proposals / "table"
     ).to_pylist()
-    proposed = {(row["path"], row["tag"]) for row in table}
+    proposed = {(row["path"], row["tag"]) for row in stored.proposals(5).to_pylist()}
     measures = stored.measures()
     assert len(stored.descriptor_names) == 15 and measures["measured_on"] == "test"
     assert measures["map"] > 0.75

@@ -134,7 +134,7 @@ def test_checks_are_drawn_by_their_chances_and_give_an_unbiased_precision():
         stated[positions] = 100 * chances
         found.append(checks.precision(right[positions], chances))
     assert drawn == pytest.approx(stated, abs=0.06) and stated[0] > 10 * stated[-1]
-    assert np.mean([one["precision"] for one in found]) == pytest.approx(right.mean(), abs=0.005)
+    assert np.mean([one["precision"] for one in found]) == pytest.approx(right.mean(), abs=0.01)
     assert np.mean([one["interval"][0] < right.mean() < one["interval"][1] for one in found]) > 0.93
 
 

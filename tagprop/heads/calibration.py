@@ -24,6 +24,7 @@ from tagprop.store.snapshot import Snapshot
 MIN_IMAGES = 20  # With fewer tagged images, the probabilities count as guesses.
 _TAG_SPREAD = 0.8
 _GROWTH = 1.05
+_RARE_EXAMPLES, _MAX_UNLABELLED, _RARE_SPREADS = 3, 0.75, Spreads(0, 0.4, 0)
 # Where tags are incomplete, the chance that one is given follows the curve more loosely.
 _INCOMPLETE_SPREADS = Spreads(0.5, 0.2, _TAG_SPREAD)
 _NEW_EVENT_SPREADS = Spreads(0.3, 0.1, _TAG_SPREAD, 0.3)
@@ -57,6 +58,7 @@ def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
         "are_incomplete": labelled.may_be_incomplete,
         "label_frequency": fitted.label_frequency,
         "unlabelled": fitted.unlabelled.tolist(),
+        "unlabelled_slope": _slope_of_rare_words(labelled, head, fitted),
     }
     if has_events(snapshot):
         held_out = labelled_in_new_events(cluster, head, is_eligible, labelled.may_be_incomplete)
@@ -82,6 +84,26 @@ def _adjusted_to(
         spreads,
         offsets=fitted.selection[pairs.tag_ids],
         weights=label_weights(pairs.labels, pairs.tag_ids, n_given, labelled.n_images),
+    )
+
+
+def _slope_of_rare_words(labelled: Labelled, head: Head, fitted: FittedCurve) -> float:
+    """For logits above 0: how sure a word without an example may be, by how the rarest words fare here.
+
+    That needs complete tags, and a list that the owner has been using.
+    """
+    pairs, n_tags = labelled.pairs, len(fitted.selection)
+    if labelled.may_be_incomplete or len(fitted.unlabelled) > _MAX_UNLABELLED * n_tags:
+        return 1.0
+    is_rare = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags) <= _RARE_EXAMPLES
+    logits = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
+    is_kept = pairs.is_sampled & is_rare[pairs.tag_ids] & (logits > 0)
+    pairs = pairs.only(is_kept)
+    # One word that is new in the list must not speak for all.
+    weights = np.minimum(_RARE_EXAMPLES / np.bincount(pairs.tag_ids)[pairs.tag_ids], 1)
+    return min(
+        Adjustment.fit(logits[is_kept], pairs.tag_ids, pairs.labels, _RARE_SPREADS, weights=weights).slope,
+        1.0,
     )
 
 

@@ -141,7 +141,8 @@ class Calibration:
             missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
             given, missing = np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing)
         else:
-            given = missing = np.where(is_unlabelled, right, given)
+            by_name = np.minimum(right, self._stored.get("unlabelled_slope", 1) * np.maximum(right, 0))
+            given = missing = np.where(is_unlabelled, by_name, given)
         logits = Logits(given, missing, np.zeros(np.shape(given)))
         if "new_events" not in self._stored or not is_new.any():
             return logits

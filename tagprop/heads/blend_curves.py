@@ -17,9 +17,9 @@ from tagprop.model import blend, curves, dense
 from tagprop.model.curves import Curves
 from tagprop.store.artifacts.model import TagNames
 
-# A tag is hardly in use where its name foretells this many times its examples, and fits those that it has.
+# A tag is hardly in use where its name is likely on this many times its few examples, and fits those.
 _UNUSED_RATIO, _UNUSED_RATIO_IF_INCOMPLETE, _MIN_TRUST = 5, 25, 0.5
-_EXAMPLE_IMAGES = 1024
+_MAX_UNUSED_EXAMPLES, _EXAMPLE_IMAGES = 5, 1024
 _COMMON = 0.05  # A name that is likely on this fraction of the images is no code.
 
 
@@ -44,9 +44,8 @@ def fit_curve(
 
     n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags)
     ratio = _UNUSED_RATIO_IF_INCOMPLETE if labelled.may_be_incomplete else _UNUSED_RATIO
-    is_unused = (labelled.n_images * sampled.name_prevalence > ratio * (n_given + 1)) & (
-        name_trust > _MIN_TRUST
-    )
+    is_foretold = labelled.n_images * sampled.likely_by_name > ratio * (n_given + 1)
+    is_unused = is_foretold & (n_given <= _MAX_UNUSED_EXAMPLES) & (name_trust > _MIN_TRUST)
     is_unlabelled = is_unused | (n_given == 0)
     # Trust is how far examples stand above other images, which those of a common tag cannot do.
     if TagNames in head.snapshot and len(

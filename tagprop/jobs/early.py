@@ -18,6 +18,7 @@ from distributed import span
 from tagprop.catalog.preview import read_annotations
 from tagprop.collection.survey import Survey, survey
 from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.heads.registry import head_of
 from tagprop.jobs.context import Caller, Context, Portion
 from tagprop.jobs.opening import first_draft
 from tagprop.jobs.planning.encoders import with_encoders
@@ -60,7 +61,8 @@ def portions(context: Context, call: Caller) -> Iterator[Portion]:
     n_next = max(round(60 * settings.early_minutes / read(waiting[:n_timed])), len(done))
     if len(spread) - len(done) < 2 * n_next:
         return
-    training = _training_tags(context, found, spread, text_descriptor(draft.descriptors) is not None)
+    reads_names = text_descriptor(draft.descriptors) is not None and head_of(settings.variant).reads_names
+    training = _training_tags(context, found, spread, reads_names)
     turns = zip_longest(training, (path for path in spread if path not in training))
     waiting = [path for path in chain.from_iterable(turns) if path and path not in done]
     while len(waiting) >= 2 * n_next:
@@ -73,7 +75,7 @@ def portions(context: Context, call: Caller) -> Iterator[Portion]:
 
 
 def _training_tags(
-    context: Context, found: Survey, paths: list[str], reads_text: bool
+    context: Context, found: Survey, paths: list[str], reads_names: bool
 ) -> dict[str, list[str]]:
     """Of the training images among `paths`, or of enough of them to begin with. Only headers are read."""
     settings, deadline = context.settings, time.monotonic() + _SEARCH_SECONDS
@@ -85,5 +87,5 @@ def _training_tags(
 
     training = search(deadline)
     n_examples = Counter(chain.from_iterable(training.values()))
-    can_begin = reads_text or max(n_examples.values(), default=0) >= settings.min_count
+    can_begin = reads_names or max(n_examples.values(), default=0) >= settings.min_count
     return training if can_begin or time.monotonic() < deadline else search(math.inf)

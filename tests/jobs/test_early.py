@@ -203,11 +203,13 @@ def test_the_wrong_folder_is_refused_before_it_is_described_and_a_moved_one_is_n
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("has_words", [True, False])
-def test_the_search_for_tagged_files_ends_in_time_if_the_run_can_begin(things, has_words, monkeypatch):
+@pytest.mark.parametrize("reads_names", [True, False])
+def test_the_search_for_tagged_files_ends_in_time_if_the_run_can_begin(things, reads_names, monkeypatch):
     monkeypatch.setattr(early, "_SEARCH_SECONDS", 0)
     for name in list(things.rows)[-12:]:
         (things.images / f"{name}.xmp").write_bytes(sidecar(dc=things.truth[name]))
-    run_until_the_first_version(things, tags=None, vocabulary=things.words if has_words else None)
+    run_until_the_first_version(
+        things, tags=None, vocabulary=None, variant="sigma-kernel" if reads_names else "sigma-ml"
+    )
     status = things.stored.status()
-    assert status["to_come"] and (status["training"] < 6 if has_words else status["training"] == 12)
+    assert status["to_come"] and (status["training"] < 6 if reads_names else status["training"] == 12)

@@ -59,11 +59,13 @@ class Correction:
         )
         so_far = cls(are_incomplete, of_tagged).apply(untagged.logits, untagged.tag_ids, untagged.is_lacking)
         doubt = 1 / (1 + are_incomplete * len(tagged.tag_ids) / _HALVING_CHECKS)
+        # Where nearly all images are tagged, the few others are odd ones, and say little of the surest tags.
+        fraction = len(untagged.tag_ids) / max(len(checked.tag_ids), 1)
         spreads = Spreads(
             doubt * _SHIFT_SPREAD,
             doubt * _SLOPE_SPREAD,
             tag_spreads(n_examples),
-            upper_slope=doubt * _UPPER_SLOPE_SPREAD,
+            upper_slope=fraction * _UPPER_SLOPE_SPREAD,
         )
         return cls(
             are_incomplete, of_tagged, Adjustment.fit(so_far, untagged.tag_ids, untagged.is_right, spreads)

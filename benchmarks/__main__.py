@@ -16,7 +16,6 @@ SLOW_NAMES = [
     "few-tags",
     "teaching",
     "searches",
-    "stopping",
     "designs",
     "encoders",
     "agreement",

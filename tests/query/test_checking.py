@@ -107,7 +107,7 @@ def test_a_new_tag_is_left_out_until_checks_vouch_for_it(things):
         return next(tag for tag in stored.preview_above(0.5) if tag["tag"] == "heron")
 
     assert previewed()["left_out"] and not previewed()["answers"]
-    things.answer(stored.checks(400))
+    things.answer(stored.checks(1000))
     assert previewed()["answers"] >= 3 and not previewed()["left_out"]
 
 

@@ -12,14 +12,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from tagprop.collection.images import decode
-from tagprop.extraction.agreement import trial_vector
-from tagprop.extraction.encoders import hub, hugging_face
-from tagprop.extraction.encoders.fast.checkpoint import Checkpoint
-from tagprop.extraction.encoders.fast.encoder import MODEL, REVISION
-from tagprop.extraction.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
-from tagprop.heads.tag_names import mean_of_prompts
+from tagprop.features.agreement import trial_vector
+from tagprop.features.encoders import hub, hugging_face
+from tagprop.features.encoders.fast.checkpoint import Checkpoint
+from tagprop.features.encoders.fast.encoder import MODEL, REVISION
+from tagprop.features.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
 from tagprop.model.names import unit
+from tagprop.scoring.tag_names import mean_of_prompts
+from tagprop.sources.decoding.images import decode
 
 from . import designs, recorded
 from .common import DATA

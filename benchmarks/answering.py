@@ -10,8 +10,8 @@ import numpy as np
 
 import tagprop
 from tagprop.query.answers import Answers
-from tagprop.query.criteria import Criteria
-from tagprop.query.deciding import Choice
+from tagprop.query.review.deciding import Choice
+from tagprop.query.search.criteria import Criteria
 from tagprop.store.snapshot import Snapshot
 
 from . import million

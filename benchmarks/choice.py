@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tagprop
-from tagprop.extraction.encoders.hugging_face import HuggingFace
+from tagprop.features.encoders.hugging_face import HuggingFace
 from tagprop.store.snapshot import Snapshot
 
 from .clipart import prepare

@@ -15,7 +15,7 @@ from typing import Any
 import tagprop
 
 SOURCE = Path("/usr/share/openclipart")
-LEAST_DRAWINGS = 10
+MIN_DRAWINGS = 10
 
 
 def prepare(folder: Path, one_in: int = 1) -> tuple[Path, Path]:
@@ -48,7 +48,7 @@ def prepare(folder: Path, one_in: int = 1) -> tuple[Path, Path]:
     rows = [
         {
             "path": path,
-            "tags": sorted(keyword for keyword in keywords if counts[keyword] >= LEAST_DRAWINGS),
+            "tags": sorted(keyword for keyword in keywords if counts[keyword] >= MIN_DRAWINGS),
             "split": split,
         }
         for path, (keywords, split) in drawings.items()

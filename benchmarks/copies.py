@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 from benchmarks.common import DATA
-from tagprop.collection.images import decode
 from tagprop.compiled import Array
 from tagprop.neighbours.miniatures import (
     FOR_DUPLICATES,
@@ -21,6 +20,7 @@ from tagprop.neighbours.miniatures import (
     is_same_picture,
     miniature,
 )
+from tagprop.sources.decoding.images import decode
 
 WORKING_SIZE, N_PHOTOS = 192, 100
 

@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from tagprop.collection.images import decode
 from tagprop.descriptors import paper, points
+from tagprop.sources.decoding.images import decode
 
 from .common import COREL, corel_store, seconds
 

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tagprop.collection.images import decode
 from tagprop.evaluation import measures
-from tagprop.extraction.encoders import hub
-from tagprop.extraction.encoders.fast.checkpoint import Checkpoint
-from tagprop.extraction.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
-from tagprop.extraction.encoders.fast.towers import Design
-from tagprop.heads.tag_names import mean_of_prompts
+from tagprop.features.encoders import hub
+from tagprop.features.encoders.fast.checkpoint import Checkpoint
+from tagprop.features.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
+from tagprop.features.encoders.fast.towers import Design
 from tagprop.model.names import unit
+from tagprop.scoring.tag_names import mean_of_prompts
+from tagprop.sources.decoding.images import decode
 
 from . import peers, recorded
 from .common import DATA
@@ -35,7 +35,7 @@ DESIGNS = {
     "SigLIP 2, merged early": (SECOND, MERGED_EARLY),
     "fast": (SECOND, DESIGN),
 }
-FOLDS, RIDGE, LEAST_EXAMPLES = 5, 0.2, 3
+FOLDS, RIDGE, MIN_EXAMPLES = 5, 0.2, 3
 
 
 def training_rows(collection: str) -> Any:
@@ -73,7 +73,7 @@ def accuracy(collection: str, descriptors: list[Any], texts: Any) -> dict[str, f
         system = kernel[np.ix_(~out, ~out)] + RIDGE * np.eye(np.count_nonzero(~out))
         scores[out] = kernel[np.ix_(out, ~out)] @ np.linalg.solve(system, truth[~out])
     joined = np.hstack([unit(part - part.mean(axis=0)) for part in parts])
-    judged = truth.sum(axis=0) >= LEAST_EXAMPLES
+    judged = truth.sum(axis=0) >= MIN_EXAMPLES
     return {
         method: float(measures.by_tag(found[:, judged], truth[:, judged])["map"].mean())
         for method, found in {

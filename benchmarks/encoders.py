@@ -21,18 +21,18 @@ from threadpoolctl import threadpool_limits
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.collection.embedded import Embedded
-from tagprop.collection.files import sha256_of
-from tagprop.collection.images import decode
-from tagprop.collection.keywords import Rules
-from tagprop.extraction.describing import describe_files
-from tagprop.extraction.encoders import hub
-from tagprop.extraction.encoders.fast.checkpoint import Checkpoint
-from tagprop.extraction.encoders.fast.networks import ImageNetwork
-from tagprop.extraction.encoders.fast.towers import Design
-from tagprop.extraction.encoders.registry import chosen_models
-from tagprop.extraction.extractors import Extractor, extractors
-from tagprop.extraction.recipes import encoder_descriptors
+from tagprop.features.describing import describe_files
+from tagprop.features.encoders import hub
+from tagprop.features.encoders.fast.checkpoint import Checkpoint
+from tagprop.features.encoders.fast.networks import ImageNetwork
+from tagprop.features.encoders.fast.towers import Design
+from tagprop.features.encoders.registry import chosen_models
+from tagprop.features.extractors import Extractor, extractors
+from tagprop.features.recipes import encoder_descriptors
+from tagprop.sources.decoding.images import decode
+from tagprop.sources.files import sha256_of
+from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.manifest import Manifest
 
 from . import clipart, photos, recorded

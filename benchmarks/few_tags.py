@@ -17,9 +17,9 @@ from distributed import Client
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.collection.tables import read_table
 from tagprop.evaluation import measures
 from tagprop.query.answers import Answers
+from tagprop.sources.tables.tag_tables import read_table
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.locations import Location
 from tagprop.store.manifest import text_descriptor

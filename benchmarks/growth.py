@@ -14,18 +14,18 @@ from tagprop.catalog.file_tables import table_of
 from tagprop.catalog.labelling import label_images
 from tagprop.catalog.writing import write_catalog
 from tagprop.cluster.observer import Observer
-from tagprop.collection.files import sha256_of
-from tagprop.collection.thesaurus import Thesaurus
 from tagprop.descriptors.paper import KINDS
 from tagprop.jobs.opening import first_draft, open_run
 from tagprop.jobs.pipeline import STAGES, run_stage
 from tagprop.jobs.planning.memory import most_block_rows
-from tagprop.query.status import search_loss_of
+from tagprop.query.status.summary import search_loss_of
+from tagprop.sources.files import sha256_of
+from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.files import File
 from tagprop.store.digests import digests_of
 from tagprop.store.manifest import Descriptor
-from tagprop.store.segments import MOST_CHUNK_ROWS, create_segment, segment_vectors
+from tagprop.store.segments import MAX_CHUNK_ROWS, create_segment, segment_vectors
 
 from . import synthetic
 from .common import peak_memory
@@ -64,14 +64,14 @@ def run_on(store: Path, images: int, search: str = "approximate") -> dict[str, A
 
 def _points(chunk: int) -> tuple[Any, Any]:
     random = np.random.default_rng(chunk)
-    return random, synthetic.latents(random, MOST_CHUNK_ROWS)
+    return random, synthetic.latents(random, MAX_CHUNK_ROWS)
 
 
 def _described(context: Any, n_images: int) -> Any:
     """The draft that scanning and describing would have left."""
     sha256s = [sha256_of(str(row).encode()) for row in range(n_images)]
     segment = create_segment(
-        context.store, range(n_images), digests_of(pa.chunked_array([sha256s])), MOST_CHUNK_ROWS
+        context.store, range(n_images), digests_of(pa.chunked_array([sha256s])), MAX_CHUNK_ROWS
     )
     descriptors = [
         Descriptor(

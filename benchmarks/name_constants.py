@@ -1,4 +1,4 @@
-"""Fits the constants of tagprop/model/name_probabilities.py, on training images. Needs `fast`.
+"""Fits the constants of tagprop/model/probability/name_probabilities.py, on training images. Needs `fast`.
 
 Besides each whole collection, it takes parts of it with short lists, few subjects or few images, and adds
 words that no image shows. It prints the constants from all collections, and those without each in turn.
@@ -19,10 +19,10 @@ from scipy.special import expit, log_expit
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.extraction.encoders.registry import ENCODERS
-from tagprop.heads import tag_names
-from tagprop.model.name_probabilities import CONSTANTS, NONSENSE, Constants, Matches
+from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.names import Seen, nearest_in
+from tagprop.model.probability.name_probabilities import CONSTANTS, NONSENSE, Constants, Matches
+from tagprop.scoring import tag_names
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 

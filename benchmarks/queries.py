@@ -16,10 +16,10 @@ import psutil
 
 import tagprop
 from tagprop.model.names import unit
-from tagprop.query.criteria import Criteria
-from tagprop.query.queues import Queue
-from tagprop.query.space import Space
-from tagprop.query.texts import Texts
+from tagprop.query.review.queues import Queue
+from tagprop.query.search.criteria import Criteria
+from tagprop.scoring.similarity.space import Space
+from tagprop.scoring.similarity.texts import Texts
 from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.snapshot import Snapshot
 

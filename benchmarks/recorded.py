@@ -9,9 +9,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from tagprop.collection.images import decode
-from tagprop.extraction.encoders.hugging_face import HuggingFace
-from tagprop.extraction.encoders.registry import ENCODERS
+from tagprop.features.encoders.hugging_face import HuggingFace
+from tagprop.features.encoders.registry import ENCODERS
+from tagprop.sources.decoding.images import decode
 
 from .common import DATA
 

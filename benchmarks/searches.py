@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.query.search_end import SearchEnd, cutoff_for
+from tagprop.scoring.similarity.search_end import SearchEnd, cutoff_for
 
 from .common import DATA
 from .few_tags import ALL_TAGS, FEW_IMAGES, NO_TAGS, Archive

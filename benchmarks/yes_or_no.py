@@ -18,9 +18,9 @@ from sklearn.metrics import precision_recall_curve
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
-from tagprop.heads import tag_names
-from tagprop.model import name_probabilities
-from tagprop.model.name_probabilities import Constants
+from tagprop.model.probability import name_probabilities
+from tagprop.model.probability.name_probabilities import Constants
+from tagprop.scoring import tag_names
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 

@@ -13,14 +13,14 @@ from prefect.artifacts import (
 
 from tagprop.evaluation.measures import TITLES
 from tagprop.jobs.pipeline import STAGES
-from tagprop.query.status import measures_of
+from tagprop.query.status.summary import measures_of
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.pages import basis, figure
 
 from .progress import ConsoleObserver
 
 _UPDATE_SECONDS = 5
-_MOST_SKIPPED_SHOWN = 500
+_MAX_SKIPPED_SHOWN = 500
 
 
 class FlowObserver(ConsoleObserver):
@@ -56,7 +56,7 @@ class FlowObserver(ConsoleObserver):
         row = {title: figure(name, measures[name]) for name, title in TITLES.items()}
         create_table_artifact([row], key="tagprop-measures", description=basis(measures))
         create_table_artifact(
-            skipped[:_MOST_SKIPPED_SHOWN],
+            skipped[:_MAX_SKIPPED_SHOWN],
             key="tagprop-skipped",
             description=f"Skipped files: {len(skipped):,}",
         )

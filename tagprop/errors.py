@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-_LEAST_LIKENESS = 0.6
+_MIN_LIKENESS = 0.6
 _PATTERNS_IN_WORDS = {
     "[0-9a-f]{64}": "it must be an image's SHA-256, which has 64 letters and digits, and may be cut off",
     "{16,}": "it must have 16 or more letters, digits or signs from `._~+/=-`",
@@ -31,7 +31,7 @@ class DiskFullError(OSError):
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, suggesting one that is like it."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=_LEAST_LIKENESS)
+    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=_MIN_LIKENESS)
     advice = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{advice}")
 

@@ -18,8 +18,8 @@ from typer.testing import CliRunner
 import tagprop
 from tagprop.catalog.preview import preview
 from tagprop.errors import InputError
-from tagprop.heads.registry import open_head
 from tagprop.query.answers import Answers
+from tagprop.scoring.heads.registry import open_head
 from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
 from tagprop_flows.cli import app

@@ -12,8 +12,8 @@ from sklearn.metrics.pairwise import paired_cosine_distances
 
 from benchmarks import recorded as recorded_deep
 from helpers import cli, cli_json
-from tagprop.collection.images import decode
-from tagprop.extraction.encoders.hugging_face import HuggingFace
+from tagprop.features.encoders.hugging_face import HuggingFace
+from tagprop.sources.decoding.images import decode
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from benchmarks.yes_or_no import default_export
 pytestmark = pytest.mark.slow
 
 # With all tags: the mAP of release 0.1.0, and the F1 that must hold.
-RELEASED_MAP, LEAST_F1 = {"flickr": 0.871, "corel5k": 0.680}, {"corel5k": 0.56}
+RELEASED_MAP, MIN_F1 = {"flickr": 0.871, "corel5k": 0.680}, {"corel5k": 0.56}
 # The F1 of Flickr's default export. Corel's truth is too incomplete to measure names alone by.
 MIN_EXPORTED_F1 = {NO_TAGS: 0.48, FEW_IMAGES: 0.62, ONE_TAG: 0.62, ALL_TAGS: 0.72}
 # Those that cross-validation chooses in the benchmark, which takes too long for a test.
@@ -62,6 +62,6 @@ def test_each_row_holds_its_floors(archive, by_names, row, client):
     assert_default_export_holds(archive, store, row)
     if row == ALL_TAGS:
         assert map_of(store) >= RELEASED_MAP[name] - 0.005
-        assert tagprop.StoredCollection(store).measures()["f1"] >= LEAST_F1.get(name, 0)
+        assert tagprop.StoredCollection(store).measures()["f1"] >= MIN_F1.get(name, 0)
     if name == "flickr":  # Corel's codes would take minutes to read.
         assert map_of(archive.with_codes(client).run(row, 0, client)) >= by_regression - 0.01

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from helpers import Collection
-from tagprop.extraction.encoders.registry import ENCODERS
+from tagprop.features.encoders.registry import ENCODERS
 
 WORDS = [
     "beach",

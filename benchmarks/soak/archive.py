@@ -33,7 +33,7 @@ class Archive:
         self.images, self.table, self.store = (folder / name for name in ("images", "tags.csv", "store"))
         self.pictures: dict[str, Picture] = {}
         self.states: list[dict[str, Picture]] = []  # Since the one that is published, which comes first.
-        self.verdicts: dict[tuple[str, str], str] = {}
+        self.decided_labels: dict[tuple[str, str], str] = {}
         self.decision_ids: set[str] = set()
         self.n_changes: Counter[str] = Counter()
         for _ in range(n_images):
@@ -75,7 +75,7 @@ class Archive:
         return choices
 
     def note_decision(self, choice: Choice, entry_ids: list[str]) -> None:
-        self.verdicts[choice.sha256, choice.tag] = choice.action
+        self.decided_labels[choice.sha256, choice.tag] = choice.action
         self.decision_ids.update(entry_ids)
 
     def _new_path(self) -> str:

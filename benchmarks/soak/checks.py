@@ -56,7 +56,7 @@ def _check_decisions(archive: Archive, stored: Any) -> None:
         for row in stored.proposals("all", include_tagged=True).to_pylist()
     }
     present = {picture.sha256 for picture in archive.states[0].values()}
-    for (sha256, tag), action in archive.verdicts.items():
+    for (sha256, tag), action in archive.decided_labels.items():
         if sha256 in present:
             assert sources.get((sha256, tag)) == {"accept": "owner", "reject": None}[action], (sha256, tag)
 

@@ -31,7 +31,7 @@ def health(
 ) -> None:
     """Exit with 1 if the last run failed, with 3 if the last success is too old, and else with 0."""
     from tagprop.jobs.notices import send_notice
-    from tagprop.query.health import health_of
+    from tagprop.query.status.health import health_of
     from tagprop.settings import Settings
     from tagprop.store.locations import Location
     from tagprop.store.root import Store

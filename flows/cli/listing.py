@@ -10,7 +10,7 @@ class ListingCommand(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         from tagprop.export.registry import FORMATS
-        from tagprop.extraction.choice import set_names
+        from tagprop.features.choice import set_names
         from tagprop.model.variants import VARIANTS
 
         lists = {"formats": list(FORMATS), "variants": list(VARIANTS), "descriptor_sets": set_names()}

@@ -54,8 +54,8 @@ def _up_to_date_version(settings: "Settings") -> int:
 def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> None:
     from tagprop.model.variants import PAPER_VARIANTS
     from tagprop.query.answers import Answers
-    from tagprop.query.outcome import outcome_in_words
-    from tagprop.query.status import measures_of, scorer_of
+    from tagprop.query.status.outcome import outcome_in_words
+    from tagprop.query.status.summary import measures_of, scorer_of
     from tagprop.store import history
     from tagprop.store.artifacts.votes import ProposalTable
     from tagprop.store.locations import Location

@@ -64,7 +64,7 @@ def decisions(
     from tagprop.catalog.decisions.log import DecisionLog
     from tagprop.query.answers import Answers
     from tagprop.query.current import try_keeping_current
-    from tagprop.query.matching import take_in
+    from tagprop.query.review.matching import take_in
     from tagprop.settings import Settings, locate
     from tagprop.store.locations import Location
     from tagprop.store.root import Store
@@ -106,7 +106,7 @@ def decisions(
 
 
 def _match(answers: "Answers", attach: tuple[str, str] | None, part: str | None, unmatched: bool) -> None:
-    from tagprop.query import matching
+    from tagprop.query.review import matching
 
     if part:
         n_others = matching.part(answers.review, answers.pictures.row_at(in_collection(answers, part)))

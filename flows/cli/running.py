@@ -210,7 +210,7 @@ def evaluate(
 ) -> None:
     """Measure the published model, or other variants on the same descriptors. Nothing is published."""
     from tagprop.model.variants import VARIANTS, all_beside
-    from tagprop.query.status import measures_of
+    from tagprop.query.status.summary import measures_of
     from tagprop.settings import Settings
     from tagprop.store.snapshot import Snapshot
 
@@ -222,8 +222,8 @@ def evaluate(
         results = {published: measures_of(snapshot)}
     else:
         from tagprop.cluster.connection import connect
-        from tagprop.heads.registry import head_of
         from tagprop.jobs.experiments.comparison import compare_variants
+        from tagprop.scoring.heads.registry import head_of
 
         from ..progress import ConsoleObserver
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tagprop.collection.hierarchy import SEPARATOR, keys_of, keyword_of
+from tagprop.sources.names.hierarchy import SEPARATOR, keys_of, keyword_of
 
 
 class Branch(NamedTuple):

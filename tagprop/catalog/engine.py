@@ -23,7 +23,7 @@ from tagprop.store.locations import EXAMPLES, some_of
 
 Result = TypeVar("Result")
 
-MEGABYTES, MOST_BUDGETS = 500, 4
+MEGABYTES, MAX_BUDGETS = 500, 4
 _LOG = logging.getLogger("tagprop")
 ROWS_A_BATCH = 65_536
 _COPIES = "copies"
@@ -144,7 +144,7 @@ class Engine:
             return work()
         except duckdb.OutOfMemoryException as error:
             _LOG.debug("The engine takes more than its budget: %s", error)
-        self._connection.execute(f"SET memory_limit = '{MOST_BUDGETS * MEGABYTES}MB'")
+        self._connection.execute(f"SET memory_limit = '{MAX_BUDGETS * MEGABYTES}MB'")
         try:
             return work()
         finally:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tagprop.catalog.decisions.verdicts import Verdicts
-from tagprop.collection.spelling import tag_key
+from tagprop.catalog.decisions.decided_labels import DecidedLabels
+from tagprop.sources.names.spelling import tag_key
 
 
 @dataclass(slots=True)
@@ -13,7 +13,7 @@ class Image:
 
     tags_in_files: Sequence[str]
     test: bool
-    verdicts: Verdicts | None = None
+    decided_labels: DecidedLabels | None = None
     # Faces' names, and keywords that answer our proposals. Each is true, but says nothing of other tags.
     partial: Sequence[str] = ()
 
@@ -21,11 +21,11 @@ class Image:
     def owner_tags(self) -> list[str]:
         """The tags in the owner's table or files, less those that only echo an export of decisions."""
         tags = list(self.tags_in_files)
-        if self.verdicts is None:
+        if self.decided_labels is None:
             return tags
-        uncounted = self.verdicts.struck.union(self.verdicts.unseen)
-        if self.verdicts.added.issuperset(map(tag_key, set(tags).difference(self.partial))):
-            uncounted |= self.verdicts.added
+        uncounted = self.decided_labels.struck.union(self.decided_labels.unseen)
+        if self.decided_labels.added.issuperset(map(tag_key, set(tags).difference(self.partial))):
+            uncounted |= self.decided_labels.added
         return [tag for tag in tags if tag_key(tag) not in uncounted]
 
     @property
@@ -36,7 +36,7 @@ class Image:
 
     @property
     def is_done(self) -> bool:
-        return bool(self.verdicts and self.verdicts.done) and not self.test
+        return bool(self.decided_labels and self.decided_labels.done) and not self.test
 
     @property
     def tags(self) -> list[str]:
@@ -44,16 +44,21 @@ class Image:
         if not (self.tags_that_complete or self.is_done):
             return []
         tags = self.owner_tags
-        if self.verdicts is None or self.test:
+        if self.decided_labels is None or self.test:
             return tags
-        return [tag for tag in tags if tag_key(tag) not in self.verdicts.tags] + self.verdicts.that_are(True)
+        return [
+            tag for tag in tags if tag_key(tag) not in self.decided_labels.tags
+        ] + self.decided_labels.that_are(True)
 
     @property
     def examples(self) -> list[str]:
         """The tags that it is an example of, though they may not be all that it has."""
         if self.test:
             return []
-        return self.tags or [*self.owner_tags, *(self.verdicts.that_are(True) if self.verdicts else [])]
+        return self.tags or [
+            *self.owner_tags,
+            *(self.decided_labels.that_are(True) if self.decided_labels else []),
+        ]
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.labelling import Labelling
-from tagprop.collection.thesaurus import Thesaurus
+from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.manifest import Descriptor
 
 TABLES = ("files", "images", "vector_rows")  # The last has each content's row in each file of vectors.
 _VERDICTS = "verdicts.json"
-_VERDICTS_BY_SHA256 = TypeAdapter(dict[str, Verdicts])
+_VERDICTS_BY_SHA256 = TypeAdapter(dict[str, DecidedLabels])
 
 
 class Sources(Record):
@@ -40,9 +40,11 @@ class InventorySummary(Record):
 class Inventory(Artifact[InventorySummary]):
     kind = "inventory"
 
-    def write(self, engine: Engine, verdicts: Mapping[str, Verdicts], summary: InventorySummary) -> None:
+    def write(
+        self, engine: Engine, decided_labels: Mapping[str, DecidedLabels], summary: InventorySummary
+    ) -> None:
         part = self.part(0)
-        part.write(_VERDICTS, _VERDICTS_BY_SHA256.dump_json(dict(verdicts)))
+        part.write(_VERDICTS, _VERDICTS_BY_SHA256.dump_json(dict(decided_labels)))
         for name in TABLES:
             engine.save(name, self._file_of(name))
         part.finish()
@@ -53,7 +55,7 @@ class Inventory(Artifact[InventorySummary]):
         for name in TABLES:
             engine.view(name, self._file_of(name))
 
-    def verdicts(self) -> dict[str, Verdicts]:
+    def decided_labels(self) -> dict[str, DecidedLabels]:
         return _VERDICTS_BY_SHA256.validate_json(self.read(_VERDICTS))
 
     def _file_of(self, name: str) -> str:

@@ -10,14 +10,14 @@ from itertools import chain
 import pyarrow as pa
 
 from tagprop.catalog.bulk import collector_paused
-from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.images import Image, Sizes
 from tagprop.catalog.rows import LABEL_SCHEMA, Labels, checks_of, labels_of
 from tagprop.catalog.vocabulary import Vocabulary
-from tagprop.collection.thesaurus import Thesaurus
 from tagprop.errors import InputError
 from tagprop.settings import Remembered
+from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.artifacts.base import Record
 from tagprop.store.artifacts.catalog import CatalogSummary
 from tagprop.store.artifacts.files import as_table
@@ -46,7 +46,7 @@ class _Totals:
 
 @collector_paused()
 def label_images(
-    engine: Engine, verdicts: Mapping[str, Verdicts], settings: Remembered, thesaurus: Thesaurus
+    engine: Engine, decided_labels: Mapping[str, DecidedLabels], settings: Remembered, thesaurus: Thesaurus
 ) -> Labelling:
     _merge_copies(engine)
     if not thesaurus.listed and not engine.count("merged WHERE NOT list_has_all(partial, tags)"):
@@ -55,9 +55,9 @@ def label_images(
             """UPDATE merged SET partial = []
             WHERE len(partial) > 0 AND content NOT IN (SELECT content FROM files WHERE answered)"""
         )
-    engine.put_texts("decided", "content", verdicts)
+    engine.put_texts("decided", "content", decided_labels)
     reviewed = {
-        sha256: Image(tags, test, verdicts[sha256], partial)
+        sha256: Image(tags, test, decided_labels[sha256], partial)
         for sha256, tags, partial, test in engine.each(
             "SELECT content, tags, partial, test FROM merged SEMI JOIN decided USING (content) ORDER BY path"
         )
@@ -114,9 +114,9 @@ def _merge_copies(engine: Engine) -> None:
 def _vocabulary_of(
     engine: Engine, reviewed: Iterable[Image], settings: Remembered, thesaurus: Thesaurus
 ) -> Vocabulary:
-    all_verdicts = [image.verdicts for image in reviewed if image.verdicts]
-    decided = [tag for verdicts in all_verdicts for tag, _ in verdicts.tags.values()]
-    decided += [tag for verdicts in all_verdicts for tag in verdicts.unseen.values()]
+    all_decided_labels = [image.decided_labels for image in reviewed if image.decided_labels]
+    decided = [tag for decided_labels in all_decided_labels for tag, _ in decided_labels.tags.values()]
+    decided += [tag for decided_labels in all_decided_labels for tag in decided_labels.unseen.values()]
     tag_lists = chain(
         engine.each("SELECT tags, n_images FROM tag_lists WHERE NOT test"),
         ((image.tags or image.owner_tags, 1) for image in reviewed if not image.test),
@@ -157,10 +157,12 @@ def _summary_of(
 ) -> CatalogSummary:
     answered = {
         sha256: [
-            (*drawn, right) for *drawn, right in checks_of(image.verdicts, vocabulary) if right is not None
+            (*drawn, right)
+            for *drawn, right in checks_of(image.decided_labels, vocabulary)
+            if right is not None
         ]
         for sha256, image in reviewed.items()
-        if image.verdicts and not image.test
+        if image.decided_labels and not image.test
     }
     pairs = zip(reviewed.items(), labels, strict=True)
     return CatalogSummary(

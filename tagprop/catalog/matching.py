@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
-from tagprop.collection.grids.grid import in_batches
-from tagprop.collection.matching import loose_forms, roots_of, written_forms
-from tagprop.collection.path_ends import match_ends, name_of
+from tagprop.sources.tables.formats.grid import in_batches
+from tagprop.sources.tables.matching import loose_forms, roots_of, written_forms
+from tagprop.sources.tables.path_ends import match_ends, name_of
 
 _FORMS = pa.schema({"path": pa.binary(), "tidy": pa.string(), "folded": pa.string(), "stem": pa.string()})
 _NAMES = pa.schema(

@@ -9,15 +9,15 @@ from functools import partial
 from itertools import chain
 
 from tagprop.catalog.vocabulary import Vocabulary
-from tagprop.collection.decoding.limits import Undecodable
-from tagprop.collection.keyword_edits import Edits
-from tagprop.collection.keywords import Keywords, Rules
-from tagprop.collection.sidecars import embedded_in, unread
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.sources.protocol import Findings
-from tagprop.collection.survey import Survey, survey
-from tagprop.collection.tables import Annotation
 from tagprop.settings import Settings
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.metadata.sidecars import embedded_in, unread
+from tagprop.sources.survey import Survey, survey
+from tagprop.sources.tables.tag_tables import Annotation
+from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.tags.protocol import Findings
+from tagprop.sources.xmp.keyword_edits import Edits
+from tagprop.sources.xmp.keywords import Keywords, Rules
 from tagprop.store.locations import Location, printable
 
 _THREADS = 4  # The time goes in waiting for files.

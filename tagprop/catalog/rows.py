@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.images import Image
 from tagprop.catalog.vocabulary import Vocabulary
 
@@ -28,19 +28,19 @@ class Labels:
 
 def labels_of(image: Image, vocabulary: Vocabulary) -> Labels:
     given = vocabulary.ids_of(image.owner_tags)
-    echoes = set(vocabulary.ids_of(image.verdicts.added)) if image.verdicts else set()
+    echoes = set(vocabulary.ids_of(image.decided_labels.added)) if image.decided_labels else set()
     # Keywords outside the vocabulary make no image tagged.
     is_tagged = bool(set(vocabulary.ids_of(image.tags_that_complete) if image.partial else given) - echoes)
     if not is_tagged:
         given = [tag_id for tag_id in given if tag_id not in echoes]
     implied, is_complete = vocabulary.with_ancestors(given), is_tagged or image.is_done
     labels = Labels(is_complete, is_tagged and not image.test, implied if is_complete else [], implied)
-    if image.verdicts:
-        decided = vocabulary.decided(image.verdicts.tags.values())
+    if image.decided_labels:
+        decided = vocabulary.decided(image.decided_labels.tags.values())
         labels.accepted, labels.rejected = (
             sorted(tag_id for tag_id in decided if decided[tag_id] == holds) for holds in (True, False)
         )
-        labels.unseen = vocabulary.ids_of(image.verdicts.unseen.values())
+        labels.unseen = vocabulary.ids_of(image.decided_labels.unseen.values())
         labels.training = not image.test and bool(vocabulary.ids_of(image.tags))
         if labels.complete and not image.test:
             standing = vocabulary.with_ancestors({*given, *labels.accepted} - set(labels.rejected))
@@ -49,10 +49,14 @@ def labels_of(image: Image, vocabulary: Vocabulary) -> Labels:
     return labels
 
 
-def checks_of(verdicts: Verdicts, vocabulary: Vocabulary) -> list[tuple[int, float, int, bool | None]]:
+def checks_of(
+    decided_labels: DecidedLabels, vocabulary: Vocabulary
+) -> list[tuple[int, float, int, bool | None]]:
     """The tag id, the chance, the rank and any answer of each check that was drawn of one image."""
-    decided = vocabulary.decided(verdicts.tags.values())
-    asked = {tag_id: drawn for tag, *drawn in verdicts.asked.values() for tag_id in vocabulary.ids_of([tag])}
+    decided = vocabulary.decided(decided_labels.tags.values())
+    asked = {
+        tag_id: drawn for tag, *drawn in decided_labels.asked.values() for tag_id in vocabulary.ids_of([tag])
+    }
     return [
         (tag_id, chance, int(rank), decided.get(tag_id)) for tag_id, (chance, rank) in sorted(asked.items())
     ]

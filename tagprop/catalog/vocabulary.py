@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
-from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed, renamed_levels
-from tagprop.collection.hierarchy import keyword_of
-from tagprop.collection.spelling import spelling, tag_key
-from tagprop.collection.thesaurus import Thesaurus
+from tagprop.catalog.decisions.log_state import LogState, merged_away, renamed, renamed_levels
 from tagprop.errors import InputError
 from tagprop.settings import Remembered
+from tagprop.sources.names.hierarchy import keyword_of
+from tagprop.sources.names.spelling import spelling, tag_key
+from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.artifacts.catalog import CatalogSummary
 
 
@@ -57,16 +57,16 @@ class Vocabulary:
         self._ids = {key: tag_id for tag_id, key in enumerate(keys)}
 
     @classmethod
-    def of_catalog(cls, summary: CatalogSummary, settings: Remembered, ledger: Ledger) -> "Vocabulary":
+    def of_catalog(cls, summary: CatalogSummary, settings: Remembered, log_state: LogState) -> "Vocabulary":
         """A vocabulary that was learnt before, with the names that its tags have now.
 
         Tags that were merged since share a name, which stands for the one that the others went into.
         """
-        since, earlier = ledger.renames_since(summary.renames), summary.vocabulary
+        since, earlier = log_state.renames_since(summary.renames), summary.vocabulary
         names = [renamed(tag, since) for tag in earlier]
         parents = renamed_levels(summary.parents, since)
         vocabulary = cls(
-            [], settings, Thesaurus(parents=parents, synonyms=summary.synonyms, renamed=ledger.aliases)
+            [], settings, Thesaurus(parents=parents, synonyms=summary.synonyms, renamed=log_state.aliases)
         )
         vocabulary.tags = names
         for tag_id in sorted(range(len(names)), key=lambda tag_id: bool(merged_away(earlier[tag_id], since))):
@@ -105,14 +105,14 @@ class Vocabulary:
         entries = sorted(self.thesaurus.listed.items(), key=lambda entry: bool(entry[1]))
         return {self.tags[tag_id]: text for word, text in entries for tag_id in self.ids_of([word])}
 
-    def decided(self, verdicts: Iterable[tuple[str, bool]]) -> dict[int, bool]:
+    def decided(self, decided_labels: Iterable[tuple[str, bool]]) -> dict[int, bool]:
         """Whether each tag holds, by its id. Among synonyms, the last verdict counts.
 
         To reject `Turkey` is to reject `Places|Turkey` and `Birds|Turkey`, which were once that one tag.
         """
         return {
             tag_id: holds
-            for tag, holds in verdicts
+            for tag, holds in decided_labels
             for tag_id in self.ids_of([tag, *([] if holds else self.ending_in(tag))])
         }
 

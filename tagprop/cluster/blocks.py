@@ -23,11 +23,11 @@ class ClusterBlocks:
 
     @classmethod
     def load(
-        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any], least_groups: int
+        cls, cluster: Cluster, label: str, load: Callable[[Any], Any], items: Sequence[Any], min_groups: int
     ) -> "ClusterBlocks":
         """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
-        when they outgrow a worker, so there are at least `least_groups`."""
-        n_groups = min(len(items), max(cluster.threads, least_groups))
+        when they outgrow a worker, so there are at least `min_groups`."""
+        n_groups = min(len(items), max(cluster.threads, min_groups))
         shares = [items[first::n_groups] for first in range(n_groups)]
         return cls(cluster, label, cluster.submit_opaque(f"{label}-load", partial(_load_group, load), shares))
 

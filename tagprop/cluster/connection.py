@@ -15,7 +15,7 @@ from tagprop.cluster.dashboard import only_our_origins
 from tagprop.cluster.mapping import GPU, Cluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError, RunError
-from tagprop.extraction.encoders.devices import THREADS, VISIBLE_GPUS
+from tagprop.features.encoders.devices import THREADS, VISIBLE_GPUS
 from tagprop.settings import Settings
 from tagprop.store.locations import Location
 

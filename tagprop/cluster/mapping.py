@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 GPU = "GPU"  # The name of a worker's resource.
 _POLL_SECONDS = 0.25
 _FAN_IN = 4
-_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD = 512, 16
+_MAX_TASKS_A_PIECE, _MAX_TASKS_A_THREAD = 512, 16
 _TASKS_A_GRAPH = 32  # Tasks may list their files, and one message with all of them would stall the scheduler.
 _USUAL_GRAPH = "100 MB"  # So many tasks with their rows' labels. Dask would warn users of a tenth of that.
 
@@ -265,7 +265,7 @@ class Cluster:
         if not missing:  # Counting the threads would start a worker on a cluster that has scaled to zero.
             return [piece.result(number) for number in range(n_parts)]
         # Sharing out small parts by the handful keeps the graph, and the scheduler's work, small.
-        step = -(-len(missing) // max(_MOST_TASKS_A_PIECE, _MOST_TASKS_A_THREAD * self.threads))
+        step = -(-len(missing) // max(_MAX_TASKS_A_PIECE, _MAX_TASKS_A_THREAD * self.threads))
         items = [(number, item_of(number)) for number in missing]
         shares = [items[first : first + step] for first in range(0, len(items), step)]
         results = self.map(label, partial(_write_parts, piece, write), shares)

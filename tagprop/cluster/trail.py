@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tagprop.collection.images import Undecodable
+from tagprop.sources.decoding.images import Undecodable
 from tagprop.store.locations import Location
 
 # One death may be chance.

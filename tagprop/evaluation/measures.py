@@ -7,14 +7,14 @@ import numpy as np
 from tagprop.compiled import Array, jit
 
 TAGS_PER_IMAGE = 5
-_MOST_BY_INSERTION = 32
+_MAX_BY_INSERTION = 32
 RESAMPLES, _BATCH = 2000, 100
 TITLES = {"precision": "P", "recall": "R", "f1": "F1", "n_plus": "N+", "bep": "BEP", "map": "mAP"}
 
 
 def best_tags(logits: Array, top: int) -> Array:
     """Each image's `top` best tags, best first. Ties go to the earlier tag."""
-    if top > _MOST_BY_INSERTION:
+    if top > _MAX_BY_INSERTION:
         return np.argsort(-logits, axis=1, kind="stable")[:, :top]
     return _best_by_insertion(np.ascontiguousarray(logits, np.float64), min(top, logits.shape[1]))
 

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 
-MOST_QUERIES = 10_000
-MOST_ENUMERATED = 1_000_000
-MOST_DIFFICULT_HITS = 2
+MAX_QUERIES = 10_000
+MAX_ENUMERATED = 1_000_000
+MAX_DIFFICULT_HITS = 2
 
 Query = tuple[int, ...]
 
@@ -17,14 +17,14 @@ Query = tuple[int, ...]
 def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
     """Every set of tags that some image has in full, among the tags that occur at least twice.
 
-    An image with n tags has 2ⁿ − 1 such sets. Past MOST_QUERIES a seeded sample is drawn, and the second
+    An image with n tags has 2ⁿ − 1 such sets. Past MAX_QUERIES a seeded sample is drawn, and the second
     result is True.
     """
     usable = truth.sum(axis=0) >= 2
     rows = np.split(truth.indices, truth.indptr[1:-1])
     tag_sets = sorted({tuple(sorted(tag_ids[usable[tag_ids]].tolist())) for tag_ids in rows} - {()})
     random = np.random.default_rng(0)
-    if sum(2 ** len(tag_ids) for tag_ids in tag_sets) <= MOST_ENUMERATED:
+    if sum(2 ** len(tag_ids) for tag_ids in tag_sets) <= MAX_ENUMERATED:
         found = {
             query
             for tag_ids in tag_sets
@@ -32,14 +32,14 @@ def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
             for query in combinations(tag_ids, size + 1)
         }
         queries = sorted(found)
-        if len(queries) <= MOST_QUERIES:
+        if len(queries) <= MAX_QUERIES:
             return queries, False
-        return sorted(queries[position] for position in random.permutation(len(queries))[:MOST_QUERIES]), True
+        return sorted(queries[position] for position in random.permutation(len(queries))[:MAX_QUERIES]), True
     drawn: set[Query] = set()
-    for position in random.integers(len(tag_sets), size=5 * MOST_QUERIES):
+    for position in random.integers(len(tag_sets), size=5 * MAX_QUERIES):
         size = random.integers(1, min(len(tag_sets[position]), 5) + 1)
         drawn.add(tuple(sorted(random.choice(tag_sets[position], size, replace=False).tolist())))
-        if len(drawn) == MOST_QUERIES:
+        if len(drawn) == MAX_QUERIES:
             break
     return sorted(drawn), True
 
@@ -56,7 +56,7 @@ def summarise_queries(results: Array) -> dict[str, float | None]:
         "map": mean(precision),
         "single": mean(precision[sizes == 1]),
         "multi": mean(precision[sizes > 1]),
-        "easy": mean(precision[hits > MOST_DIFFICULT_HITS]),
-        "difficult": mean(precision[hits <= MOST_DIFFICULT_HITS]),
+        "easy": mean(precision[hits > MAX_DIFFICULT_HITS]),
+        "difficult": mean(precision[hits <= MAX_DIFFICULT_HITS]),
         "bep": mean(break_even),
     }

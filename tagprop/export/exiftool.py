@@ -11,13 +11,28 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tagprop.catalog.decisions.entries import Decision
-from tagprop.collection import images, other_fields
-from tagprop.collection.decoding.limits import Undecodable
-from tagprop.collection.embedded import Embedded
-from tagprop.collection.folders import list_folder
-from tagprop.collection.keywords import GUESSED_ENCODING, Keyword, Keywords, leaves, rejected_in, without
-from tagprop.collection.our_records import BRANCH, SEPARATORS, is_proposal, written
-from tagprop.collection.rejections import (
+from tagprop.errors import InputError
+from tagprop.export.protocol import Output, Request
+from tagprop.export.selection import select, wanted_by_path
+from tagprop.export.sidecar_files import LeftAlone
+from tagprop.export.silence import explain_silence
+from tagprop.export.tables import STANDARD_OUTPUT, FileFormat
+from tagprop.query.review.photo_tool_rejections import new_rejections
+from tagprop.query.review.state import Review
+from tagprop.settings import Remembered
+from tagprop.sources.decoding import images
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.folders.listing import list_folder
+from tagprop.sources.folders.walking import suffix_of
+from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.metadata.sidecars import embedded_in, sidecar_keywords
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.xmp import other_fields
+from tagprop.sources.xmp.keywords import GUESSED_ENCODING, Keyword, Keywords, leaves, rejected_in, without
+from tagprop.sources.xmp.our_records import BRANCH, SEPARATORS, is_proposal, written
+from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet, clean
+from tagprop.sources.xmp.rejections import (
     IN_IMAGE,
     Written,
     as_item_in_image,
@@ -25,20 +40,6 @@ from tagprop.collection.rejections import (
     path_key,
     recorded_in_image,
 )
-from tagprop.collection.sidecars import embedded_in, sidecar_keywords
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.spelling import tag_key
-from tagprop.collection.walking import suffix_of
-from tagprop.collection.xmp import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet, clean
-from tagprop.errors import InputError
-from tagprop.export.protocol import Output, Request
-from tagprop.export.selection import select, wanted_by_path
-from tagprop.export.sidecar_files import LeftAlone
-from tagprop.export.silence import explain_silence
-from tagprop.export.tables import STANDARD_OUTPUT, FileFormat
-from tagprop.query.photo_tool_rejections import new_rejections
-from tagprop.query.review import Review
-from tagprop.settings import Remembered
 from tagprop.store.locations import Location, printable
 
 _EXIFTOOL_NAMES = {

@@ -6,10 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from tagprop.collection import sidecars
-from tagprop.collection.embedded import Embedded
-from tagprop.collection.folders import Listing
-from tagprop.collection.keywords import (
+from tagprop.sources.folders.listing import Listing
+from tagprop.sources.folders.sidecar_names import name_for, name_key, stem_name
+from tagprop.sources.metadata import sidecars
+from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.metadata.seeding import overlaid
+from tagprop.sources.metadata.sidecars import Holder
+from tagprop.sources.xmp.keywords import (
     Keyword,
     Keywords,
     Rules,
@@ -19,11 +22,8 @@ from tagprop.collection.keywords import (
     rejected_in,
     without,
 )
-from tagprop.collection.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
-from tagprop.collection.seeding import overlaid
-from tagprop.collection.sidecar_names import name_for, name_key, stem_name
-from tagprop.collection.sidecars import Holder
-from tagprop.collection.xmp import Packet
+from tagprop.sources.xmp.packets import Packet
+from tagprop.sources.xmp.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
 from tagprop.store.locations import Location
 
 

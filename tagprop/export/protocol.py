@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any, Protocol
 
-from tagprop.heads.probabilities import LIKELY
 from tagprop.query.answers import Answers
-from tagprop.query.cutoff import Top
-from tagprop.query.proposals import Proposals
+from tagprop.query.proposals.cutoff import Top
+from tagprop.query.proposals.table import Proposals
+from tagprop.scoring.calibration.probabilities import LIKELY
 
 
 @dataclass(frozen=True)

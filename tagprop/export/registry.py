@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from tagprop.collection.walking import suffix_of
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV
 from tagprop.export.exiftool import ExifToolArguments
@@ -11,6 +10,7 @@ from tagprop.export.parquet import PARQUET
 from tagprop.export.protocol import Format
 from tagprop.export.xmp import Xmp
 from tagprop.registry import Registry
+from tagprop.sources.folders.walking import suffix_of
 
 FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Xmp(), ExifToolArguments())
 

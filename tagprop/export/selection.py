@@ -11,14 +11,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tagprop.catalog.decisions.entries import Decision
-from tagprop.collection.hierarchy import keyword_of
-from tagprop.collection.keywords import Keyword, leaves, read_keywords, rejected_in
-from tagprop.collection.our_records import ANSWERED, DROPPED
-from tagprop.collection.rejections import last_written, path_key, recorded_revisions
-from tagprop.collection.spelling import tag_key
-from tagprop.collection.xmp import Packet
-from tagprop.heads.probabilities import LIKELY
-from tagprop.query.proposals import Proposals
+from tagprop.query.proposals.table import Proposals
+from tagprop.scoring.calibration.probabilities import LIKELY
+from tagprop.sources.names.hierarchy import keyword_of
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.xmp.keywords import Keyword, leaves, read_keywords, rejected_in
+from tagprop.sources.xmp.our_records import ANSWERED, DROPPED
+from tagprop.sources.xmp.packets import Packet
+from tagprop.sources.xmp.rejections import last_written, path_key, recorded_revisions
 
 _THRESHOLD_MARGIN = 0.05  # How far a written proposal may fall below the threshold.
 _SPARE_RANKS = 10  # How far a written proposal may fall below a cap.
@@ -51,8 +51,8 @@ class Wanted(NamedTuple):
 
 def wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
     """Each image's accepted tags, and its proposals with those just past the cutoff, for `select`."""
-    tally, top, threshold = proposals.scorer.tally, proposals.top, proposals.min_precision
-    parents = tally.vocabulary.parents if tally else proposals.scorer.catalog.summary.parents
+    label_table, top, threshold = proposals.scorer.label_table, proposals.top, proposals.min_precision
+    parents = label_table.vocabulary.parents if label_table else proposals.scorer.catalog.summary.parents
     widened = replace(
         proposals, top=top and top + _SPARE_RANKS, min_precision=max(threshold - _THRESHOLD_MARGIN, 0)
     )

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tagprop.catalog.decisions.entries import OwnersAction
-from tagprop.collection.grids.cells import cell_text, tick_in
-from tagprop.collection.grids.grid import column_key
-from tagprop.collection.grids.opening import read_grid
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV, as_text
 from tagprop.query.answers import Answers
+from tagprop.sources.tables.formats.cells import cell_text, tick_in
+from tagprop.sources.tables.formats.grid import column_key
+from tagprop.sources.tables.formats.opening import read_grid
 from tagprop.store.locations import Location, printable
 
 _NEEDED_COLUMNS = ("path", "tag", "answer")

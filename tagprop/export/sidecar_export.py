@@ -9,15 +9,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tagprop.catalog.decisions.entries import Decision
-from tagprop.collection import sidecar_edits as edits
-from tagprop.collection.decoding.limits import Undecodable
-from tagprop.collection.folders import Listing, list_folder
-from tagprop.collection.keywords import Rules
-from tagprop.collection.our_records import SEEDED
-from tagprop.collection.sidecar_names import name_for, stem_name
-from tagprop.collection.sidecars import read_sidecar
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.xmp import TOOLKIT, BrokenXmp, Packet
 from tagprop.errors import InputError
 from tagprop.export.photo import Photo
 from tagprop.export.selection import Wanted, select, wanted_by_path
@@ -29,10 +20,19 @@ from tagprop.export.sidecar_files import (
     replace_sidecar,
     shared_by_hard_link,
 )
-from tagprop.query.photo_tool_rejections import new_rejections
-from tagprop.query.proposals import Proposals
-from tagprop.query.review import Review
+from tagprop.query.proposals.table import Proposals
+from tagprop.query.review.photo_tool_rejections import new_rejections
+from tagprop.query.review.state import Review
 from tagprop.settings import Remembered
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.folders.listing import Listing, list_folder
+from tagprop.sources.folders.sidecar_names import name_for, stem_name
+from tagprop.sources.metadata import sidecar_edits as edits
+from tagprop.sources.metadata.sidecars import read_sidecar
+from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.xmp.keywords import Rules
+from tagprop.sources.xmp.our_records import SEEDED
+from tagprop.sources.xmp.packets import TOOLKIT, BrokenXmp, Packet
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from tagprop.collection.folders import Listing
-from tagprop.collection.sidecars import read_sidecar
-from tagprop.collection.xmp import BrokenXmp, Packet
+from tagprop.sources.folders.listing import Listing
+from tagprop.sources.metadata.sidecars import read_sidecar
+from tagprop.sources.xmp.packets import BrokenXmp, Packet
 from tagprop.store import local_files
 from tagprop.store.locations import Location
 

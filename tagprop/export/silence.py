@@ -1,7 +1,7 @@
 """Why an export holds no proposal, and what would help."""
 
-from tagprop.query.advice import next_step
-from tagprop.query.proposals import Proposals
+from tagprop.query.proposals.table import Proposals
+from tagprop.query.status.advice import next_step
 
 
 def explain_silence(proposals: Proposals) -> str:

@@ -9,14 +9,14 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from tagprop.collection.folders import suffix_of
-from tagprop.collection.images import IMAGE_SUFFIXES
 from tagprop.errors import InputError
 from tagprop.export.protocol import Output, Request
 from tagprop.export.silence import explain_silence
 from tagprop.query.answers import Answers
 from tagprop.query.changes import tables_of
 from tagprop.settings import locate
+from tagprop.sources.decoding.images import IMAGE_SUFFIXES
+from tagprop.sources.folders.listing import suffix_of
 from tagprop.store.locations import Location, printable
 from tagprop.store.replacing import replacing
 

@@ -10,10 +10,10 @@ from typing import Any
 from tagprop.catalog.engine import Engine, open_engine
 from tagprop.catalog.inventory import Inventory
 from tagprop.cluster.mapping import Cluster
-from tagprop.collection import images
-from tagprop.collection.sources.keywords import rules_of
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
+from tagprop.sources.decoding import images
+from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import history
 from tagprop.store.artifacts.base import Artifact
 from tagprop.store.artifacts.catalog import Catalog

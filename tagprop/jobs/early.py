@@ -16,17 +16,17 @@ from os import fsencode
 from distributed import span
 
 from tagprop.catalog.preview import read_annotations
-from tagprop.collection.survey import Survey, survey
-from tagprop.extraction.encoders.registry import chosen_models
-from tagprop.heads.registry import head_of
+from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Caller, Context, Portion
 from tagprop.jobs.opening import first_draft
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.scan.reading import kept_readings, read_files
+from tagprop.scoring.heads.registry import head_of
+from tagprop.sources.survey import Survey, survey
 from tagprop.store.manifest import text_descriptor
 
 GROWTH = 4
-_LEAST_FILES = 256  # Fewer are described within minutes by any model.
+_MIN_FILES = 256  # Fewer are described within minutes by any model.
 _TIMED_FILES_A_THREAD = 32
 _SEARCH_SECONDS = 60  # For tagged images. On a slow share, to open every file would take hours.
 
@@ -37,7 +37,7 @@ def portions(context: Context, call: Caller) -> Iterator[Portion]:
     if context.previous or not (settings.early_minutes and chosen_models(settings)):
         return
     found, draft = survey(settings), first_draft(context)
-    if draft.segments or len(found.listing.images) < _LEAST_FILES:
+    if draft.segments or len(found.listing.images) < _MIN_FILES:
         return
     context.cluster.observer.stage("scan")
     draft = call("scan", partial(with_encoders, context, draft))

@@ -4,7 +4,6 @@ import io
 from contextlib import suppress
 from typing import Any
 
-from tagprop.collection.walking import suffix_of
 from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.export.protocol import Format, Output, Request
 from tagprop.export.registry import format_for
@@ -13,6 +12,7 @@ from tagprop.jobs.context import Context
 from tagprop.query.answers import Answers
 from tagprop.query.current import state_of
 from tagprop.settings import Export, Settings
+from tagprop.sources.folders.walking import suffix_of
 from tagprop.store import records
 from tagprop.store.failed_exports import failed_exports, failure_in, note_export
 from tagprop.store.locations import Location
@@ -27,10 +27,10 @@ def check_exports(settings: Settings) -> None:
 def exports(context: Context, published: Manifest) -> Manifest:
     """One is passed over where it was made from the same version and decisions, and left nothing out."""
     answers = Answers(context.open(published), context.settings)
-    ledger, state = context.store.location / "exported.json", state_of(answers)
+    log_state, state = context.store.location / "exported.json", state_of(answers)
     before, done, failures = [], [], []
     with suppress(DamagedError):
-        before = records.read(ledger)
+        before = records.read(log_state)
     for export in context.settings.exports:
         key = records.fingerprint(state, export.model_dump())
         is_gone = export.out and not Location(export.out).exists()
@@ -42,7 +42,7 @@ def exports(context: Context, published: Manifest) -> Manifest:
             note_export(context.store, _format_of(export).name, answers.folder(export.folder))
         done.append(key)
     if done != before:
-        ledger.write(records.encode(done))
+        log_state.write(records.encode(done))
     if failures:
         raise RunError(" ".join(failures))
     return published

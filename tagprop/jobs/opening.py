@@ -13,8 +13,8 @@ from distributed.diskutils import WorkSpace
 from tagprop.cluster.connection import connect, start_local
 from tagprop.cluster.observer import Observer
 from tagprop.errors import DamagedError, InputError
-from tagprop.extraction.encoders.devices import visible_gpus
-from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.features.encoders.devices import visible_gpus
+from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.full_disk import locked
 from tagprop.jobs.journal import Journal

@@ -9,11 +9,9 @@ from functools import partial
 from distributed import Client, span
 
 from tagprop.cluster.observer import Observer
-from tagprop.collection.folders import TooManyFiles
-from tagprop.collection.survey import survey
 from tagprop.errors import DamagedError
-from tagprop.extraction.choice import check_choice, vector_files
-from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.features.choice import check_choice, vector_files
+from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Caller, Context, Stage
 from tagprop.jobs.describe.codebooks import codebooks
 from tagprop.jobs.describe.stage import describe
@@ -32,14 +30,16 @@ from tagprop.jobs.publish.stage import publish
 from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.train import train
 from tagprop.jobs.watch import watched
-from tagprop.query.status import still_to_come
+from tagprop.query.status.summary import still_to_come
 from tagprop.query.stored import StoredCollection
 from tagprop.settings import Remembered, Settings
+from tagprop.sources.folders.listing import TooManyFiles
+from tagprop.sources.survey import survey
 from tagprop.store import upkeep
 from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.manifest import Manifest
 
-_MOST_FILES_CHECKED_EARLY = 100_000  # More would take longer to list than the cluster takes to start.
+_MAX_FILES_CHECKED_EARLY = 100_000  # More would take longer to list than the cluster takes to start.
 
 STAGES: Mapping[str, Stage] = {
     stage.__name__: stage
@@ -52,7 +52,7 @@ def check_early(given: Settings) -> None:
     settings, _, published = resolve(given)
     if published is None or Remembered(**published.settings).model_dump() != settings.remembered():
         with suppress(TooManyFiles):
-            survey(settings, _MOST_FILES_CHECKED_EARLY)
+            survey(settings, _MAX_FILES_CHECKED_EARLY)
     check_choice(settings)
     check_exports(settings)
     vector_files(settings)

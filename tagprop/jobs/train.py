@@ -4,12 +4,12 @@ import numpy as np
 
 from tagprop.catalog.changes import changed_examples
 from tagprop.cluster.mapping import Cluster
-from tagprop.heads.head import Fitting
-from tagprop.heads.registry import head_of, open_head
-from tagprop.heads.tag_names import read_names
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import unscored_words
 from tagprop.model.variants import VARIANTS
+from tagprop.scoring.head import Fitting
+from tagprop.scoring.heads.registry import head_of, open_head
+from tagprop.scoring.tag_names import read_names
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
 from tagprop.store.manifest import Manifest

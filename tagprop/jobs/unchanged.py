@@ -24,7 +24,7 @@ from tagprop.store.manifest import Manifest
 from tagprop.store.snapshot import Snapshot, damaged_versions
 
 # Where something has changed the folders are listed twice. Past both of these, that costs more than a start.
-MOST_FILES, MOST_LISTING_SECONDS = 50_000, 60
+MAX_FILES, MAX_LISTING_SECONDS = 50_000, 60
 
 
 class _Quiet(Observer):
@@ -78,7 +78,7 @@ def _is_worth_a_look(settings: Settings, previous: Snapshot) -> bool:
 def _through_stages(context: Context, previous: Snapshot) -> Manifest:
     """Nothing is written to the log or published: a run does that."""
     draft = first_draft(context)
-    first = scan if len(previous.catalog.ids) <= MOST_FILES else _scan_by_fingerprints
+    first = scan if len(previous.catalog.ids) <= MAX_FILES else _scan_by_fingerprints
     for name, stage in {**STAGES, "scan": first}.items():
         if name == "publish":
             finished = draft.changed(thumbnails=previous.manifest.thumbnails)
@@ -94,7 +94,7 @@ def _through_stages(context: Context, previous: Snapshot) -> Manifest:
 
 def _scan_by_fingerprints(context: Context, draft: Manifest) -> Manifest:
     last = standstill.last_scan(context, draft, standstill.inputs_key(context))
-    if not last or last.sources.listing_seconds > MOST_LISTING_SECONDS:
+    if not last or last.sources.listing_seconds > MAX_LISTING_SECONDS:
         raise WorkNeeded
     if context.settings.images and not has_folders(context.settings, last.sources.folders):
         raise WorkNeeded

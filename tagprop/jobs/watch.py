@@ -9,7 +9,7 @@ from functools import partial
 from tagprop.errors import InputError, RunError
 from tagprop.jobs.journal import RUN_ID
 from tagprop.jobs.notices import check_addresses, send_notice
-from tagprop.query.health import Health, health_of, last_verdict
+from tagprop.query.status.health import Health, health_of, last_verdict
 from tagprop.settings import Settings
 from tagprop.store import history
 from tagprop.store.failed_exports import failed_exports, note_export

@@ -13,7 +13,7 @@ from tagprop.compiled import Array
 
 INPUTS = ("name", "neighbours", "regression")
 NEIGHBOURS = 50
-MOST_VOTES = 300  # Of an image.
+MAX_VOTES = 300  # Of an image.
 # The evidence for a tag has a mean of 0 and a spread of 1 over the collection. Votes span this much of it.
 LOWEST, SPAN = -4, 64
 
@@ -22,10 +22,10 @@ _NAME_WEIGHT = 4.5  # A trusted name counts as the square of this many examples.
 # By how many spreads a tag's examples match its name better than other images do: by chance, and at best.
 _CHANCE_LIFT, _FULL_LIFT = 0.3, 2.0
 _USUAL_LIFT_EXAMPLES = 2  # The other names' lift counts as this many examples of each.
-_LEAST_TRUST = 0.02
+_MIN_TRUST = 0.02
 _FEW_IMAGES = 10  # Until about this many images have examples, names keep the benefit of the doubt.
 _PRIOR_IMAGES, _BALANCE_WITH_PRIOR = 30, 3
-_LEAST_SHARE, MOST_SHARE, MOST_SHARE_OF_EMBEDDINGS = 0.05, 0.5, 0.1
+_MIN_SHARE, MAX_SHARE, MAX_SHARE_OF_EMBEDDINGS = 0.05, 0.5, 0.1
 _FREQUENCY_WEIGHT, _PSEUDO_EXAMPLES = 1.5, 3
 _EVEN_EVIDENCE = 4  # What gives a tag of the usual frequency the score 0.5.
 _BEST_KEPT = 32
@@ -85,7 +85,7 @@ def name_trust(lifts: Array, n_seen: Array, n_images: int) -> Array:
     seen = (lifts / np.maximum(n_seen, 1)).sum() / max(np.count_nonzero(n_seen), 1)
     usual = maturity(n_images) * seen + (1 - maturity(n_images)) * _FULL_LIFT
     lift = (lifts + _USUAL_LIFT_EXAMPLES * usual) / (n_seen + _USUAL_LIFT_EXAMPLES)
-    return np.clip((lift - _CHANCE_LIFT) / (_FULL_LIFT - _CHANCE_LIFT), _LEAST_TRUST, 1)
+    return np.clip((lift - _CHANCE_LIFT) / (_FULL_LIFT - _CHANCE_LIFT), _MIN_TRUST, 1)
 
 
 def example_weights(n_examples: Array, n_images: int, balance: float) -> Array:
@@ -112,11 +112,11 @@ class Blend(NamedTuple):
         n_examples: Array,
         n_images: int,
         is_listed: Array,
-        most_share: float,
+        max_share: float,
         balance: float,
     ) -> "Blend":
         """`n_images` have an example of any tag. `balance` multiplies the examples' weight, of which the
-        neighbours have up to `most_share`."""
+        neighbours have up to `max_share`."""
         means = sums.inputs / sums.n_sampled
         covariance = sums.products / sums.n_sampled - means[:, None] * means
 
@@ -125,7 +125,7 @@ class Blend(NamedTuple):
             return weights * (spread > _TINY) / np.maximum(spread, _TINY)
 
         # Half of the share with the least squared error, as ranking gains less from the vote than that does.
-        share = np.clip(sums.gaps[0] / (sums.gaps[1] + _TINY) / 2, _LEAST_SHARE, most_share)
+        share = np.clip(sums.gaps[0] / (sums.gaps[1] + _TINY) / 2, _MIN_SHARE, max_share)
         weights = at_unit_spread(np.outer([0, share, 1 - share], np.ones(len(trust))))
         weights *= example_weights(n_examples, n_images, balance)
         weights[0] = _NAME_WEIGHT * trust
@@ -142,12 +142,10 @@ class Blend(NamedTuple):
         """An image keeps its strongest votes, and those of its likeliest tags."""
         evidence = self.evidence(inputs).sum(axis=0)
         votes = np.clip((evidence - LOWEST) / SPAN, 0, 1) * self.weights.any(axis=0)
-        if votes.shape[1] > MOST_VOTES:
+        if votes.shape[1] > MAX_VOTES:
             best = np.argpartition(-(evidence + self.offsets), _BEST_KEPT, axis=1)[:, :_BEST_KEPT]
             np.put_along_axis(evidence, best, np.inf, axis=1)
-            np.put_along_axis(
-                votes, np.argpartition(-evidence, MOST_VOTES, axis=1)[:, MOST_VOTES:], 0, axis=1
-            )
+            np.put_along_axis(votes, np.argpartition(-evidence, MAX_VOTES, axis=1)[:, MAX_VOTES:], 0, axis=1)
         return sparse.csr_array(votes.astype(np.float32))
 
 

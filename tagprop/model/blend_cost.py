@@ -8,15 +8,15 @@ from scipy import sparse
 from tagprop.model import blend, ridge
 from tagprop.model.timing import seconds_of
 
-_IMAGES, _MOST_LANDMARKS, _MOST_TAGS = 512, 2048, 512
+_IMAGES, _MAX_LANDMARKS, _MAX_TAGS = 512, 2048, 512
 
 
 def seconds_an_image(n_landmarks: int, n_tags: int) -> tuple[float, float]:
     """In fitting and in voting, without the distances. Larger sizes than are timed are scaled up."""
     random, landmarks, tags = (
         np.random.default_rng(0),
-        min(max(n_landmarks, 1), _MOST_LANDMARKS),
-        min(n_tags, _MOST_TAGS),
+        min(max(n_landmarks, 1), _MAX_LANDMARKS),
+        min(n_tags, _MAX_TAGS),
     )
     distances, inputs = (
         random.random(shape, np.float32) for shape in ((_IMAGES, landmarks), (3, _IMAGES, tags))

@@ -14,7 +14,7 @@ Score = Callable[[Array, Any, Any], Array]
 MAX_SCORES = 1_000_000
 
 
-def slabs(items: Array, width: int) -> list[Array]:
+def batches(items: Array, width: int) -> list[Array]:
     """Rows or tags in groups whose dense scores, `width` for each, stay small."""
     step = max(1, MAX_SCORES // max(width, 1))
     return [items[first : first + step] for first in range(0, len(items), step)]

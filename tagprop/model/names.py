@@ -43,8 +43,8 @@ class Seen(NamedTuple):
 def nearest_in(sample: Seen, images: Seen) -> sparse.csr_array:
     """Images × sample: the weights of each image's nearest."""
     halves, blocks = np.einsum("id,id->i", sample.points, sample.points) / 2, []
-    for slab in dense.slabs(np.arange(len(images.points)), len(halves)):
-        points = images.points[slab]
+    for batch in dense.batches(np.arange(len(images.points)), len(halves)):
+        points = images.points[batch]
         distances = np.einsum("id,id->i", points, points)[:, None] / 2 + halves - points @ sample.points.T
         distances[distances < _SAME_IMAGE] = np.inf
         blocks.append(sparse.csr_array(nearest_weights(_FLATTENING * distances, _NEAREST).astype(np.float32)))
@@ -78,10 +78,10 @@ class Names:
 
     def usual_scores(self) -> Array:
         """The mean of each tag's scores over the sample, and the inverse of their spread."""
-        slabs = map(
-            self._sample.of_images, dense.slabs(np.arange(len(self._of_sample)), len(self._of_sample))
+        batches = map(
+            self._sample.of_images, dense.batches(np.arange(len(self._of_sample)), len(self._of_sample))
         )
-        return _mean_and_gain(np.vstack([self.scores(seen.vectors, self.nearest(seen)) for seen in slabs]))
+        return _mean_and_gain(np.vstack([self.scores(seen.vectors, self.nearest(seen)) for seen in batches]))
 
 
 def evidence_beside(cosines: Array) -> Callable[[Array], Array]:

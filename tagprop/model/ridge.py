@@ -12,23 +12,23 @@ from scipy import linalg, sparse
 
 from tagprop.compiled import Array
 
-MOST_LANDMARKS = 5000
-_MOST_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
+MAX_LANDMARKS = 5000
+_MAX_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
 RIDGES = 0.025 * 2.0 ** np.arange(12)
 USUAL_RIDGE = 0.1
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
 _JUDGING_TAGS = 256
-_MOST_ANSWERS_A_TAG = 512
-_LEAST_ANSWER_NOISE = 0.3
+_MAX_ANSWERS_A_TAG = 512
+_MIN_ANSWER_NOISE = 0.3
 
 # Some images' kernel features and labels. With a prior, as images × tags, the regression learns what that
 # leaves of the labels.
 Batch = tuple[Array, sparse.csr_array, Array | None]
 
 
-def most_landmarks(n_tags: int) -> int:
+def max_landmarks(n_tags: int) -> int:
     """As many as keep landmarks × (landmarks + tags) within its limit."""
-    return min(MOST_LANDMARKS, int((n_tags**2 / 4 + _MOST_MOMENTS) ** 0.5 - n_tags / 2))
+    return min(MAX_LANDMARKS, int((n_tags**2 / 4 + _MAX_MOMENTS) ** 0.5 - n_tags / 2))
 
 
 def metric_shares(theta: Array) -> Array:
@@ -132,12 +132,12 @@ def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answe
     doubts = ridge * linalg.cho_solve(factor, answers.features.T, check_finite=False)
     signs, prior = answers.signs.tocsc(), None if answers.prior is None else answers.prior.tocsc()
     for tag_id in np.flatnonzero(np.diff(signs.indptr)):
-        entries = np.arange(*signs.indptr[tag_id : tag_id + 2])[:_MOST_ANSWERS_A_TAG]
+        entries = np.arange(*signs.indptr[tag_id : tag_id + 2])[:_MAX_ANSWERS_A_TAG]
         features, doubt = answers.features[signs.indices[entries]], doubts[:, signs.indices[entries]]
         misses = (signs.data[entries] > 0) - features @ coefficients[:, tag_id]
         if prior is not None:
             misses -= prior[:, [tag_id]].toarray()[signs.indices[entries], 0]
-        noise = max(ridge, _LEAST_ANSWER_NOISE) * np.eye(len(entries))
+        noise = max(ridge, _MIN_ANSWER_NOISE) * np.eye(len(entries))
         coefficients[:, tag_id] += doubt @ np.linalg.solve(features @ doubt + noise, misses)
     return coefficients
 

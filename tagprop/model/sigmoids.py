@@ -16,8 +16,8 @@ from tagprop.model.parameters import Model
 PRIOR_SPREAD = 100.0
 # A tag whose few examples never see each other would get a negative slope, and would then be proposed
 # for the images that look least like its examples.
-LEAST_SLOPE = 0.1
-MOST_STEPS = 100
+MIN_SLOPE = 0.1
+MAX_STEPS = 100
 TOLERANCE = 1e-4  # Of the weight of one present label.
 NO_FOLD = -1
 
@@ -54,7 +54,7 @@ def fit_sigmoids(blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_o
 
     Fit f leaves out the images of fold `left_out[f]`. All fits share their round trips to the blocks.
     """
-    point = np.stack([np.maximum(alpha, LEAST_SLOPE), beta])
+    point = np.stack([np.maximum(alpha, MIN_SLOPE), beta])
     active = np.ones(alpha.shape, bool)
 
     def statistics_at(trial: Array) -> Array:
@@ -65,7 +65,7 @@ def fit_sigmoids(blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_o
         return sums
 
     current, reach = statistics_at(point), np.ones(alpha.shape)
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         step = _newton_step(current, point[0])
         active &= -(step * current[1:3]).sum(axis=0) * reach > TOLERANCE * costs.present
         if not active.any():
@@ -79,10 +79,10 @@ def fit_sigmoids(blocks: Blocks, alpha: Array, beta: Array, costs: Costs, left_o
 
 
 def _newton_step(sums: Array, alpha: Array) -> Array:
-    """The minimum of each tag's quadratic model, with α kept at or above LEAST_SLOPE."""
+    """The minimum of each tag's quadratic model, with α kept at or above MIN_SLOPE."""
     _, by_alpha, by_beta, alpha_alpha, alpha_beta, beta_beta = sums
     curvature = alpha_alpha - alpha_beta**2 / beta_beta
-    alpha_step = np.maximum((alpha_beta * by_beta / beta_beta - by_alpha) / curvature, LEAST_SLOPE - alpha)
+    alpha_step = np.maximum((alpha_beta * by_beta / beta_beta - by_alpha) / curvature, MIN_SLOPE - alpha)
     return np.stack([alpha_step, -(by_beta + alpha_beta * alpha_step) / beta_beta])
 
 

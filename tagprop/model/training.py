@@ -13,8 +13,8 @@ from tagprop.model.likelihood import Costs, likelihood_and_gradient
 from tagprop.model.parameters import Model
 from tagprop.model.variants import Variant
 
-MOST_ROUNDS = 20
-MOST_ITERATIONS = 200
+MAX_ROUNDS = 20
+MAX_ITERATIONS = 200
 ROUND_TOLERANCE = 1e-4  # The objective is about −0.5, whatever the size of the collection.
 STEP_TOLERANCE = 1e-6
 ITERATIONS_A_ROUND = 15
@@ -44,10 +44,10 @@ def train(
 
     if not start.variant.sigmoids:
         return replace(
-            _climb(blocks, start, np.empty((3, 0)), costs, MOST_ITERATIONS, record), curve=tuple(curve)
+            _climb(blocks, start, np.empty((3, 0)), costs, MAX_ITERATIONS, record), curve=tuple(curve)
         )
     model, curvature = _fit_sigmoids(blocks, start, costs)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         before = len(curve)
         model = _climb(blocks, model, curvature, costs, ITERATIONS_A_ROUND, record)
         model, curvature = _fit_sigmoids(blocks, model, costs)
@@ -109,7 +109,7 @@ def _climb(
 
     least = [
         np.full(len(start.theta), -np.inf if is_rank else 0),
-        np.minimum((sigmoids.LEAST_SLOPE - start.alpha) / alpha_unit, 0),
+        np.minimum((sigmoids.MIN_SLOPE - start.alpha) / alpha_unit, 0),
         np.full(len(start.beta), -np.inf),
     ]
     result = minimize(

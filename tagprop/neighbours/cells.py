@@ -8,13 +8,13 @@ from tagprop.compiled import Array
 from tagprop.neighbours import candidates
 
 REFERENCES_A_CELL = 128
-MOST_CELLS = 65_536
+MAX_CELLS = 65_536
 SAMPLE_A_CELL = 32
-_LEAST_PROBES = 16
+_MIN_PROBES = 16
 _SCANNED_A_CANDIDATE = 16
 _BRANCHES = 8
-_MOST_CELLS_COMPARED = 4096
-_CELLS_A_GROUP, _LEAST_GROUPS = 64, 32
+_MAX_CELLS_COMPARED = 4096
+_CELLS_A_GROUP, _MIN_GROUPS = 64, 32
 
 
 def _faiss() -> Any:
@@ -25,12 +25,12 @@ def _faiss() -> Any:
 
 
 def cell_count(n_references: int) -> int:
-    return min(max(n_references // REFERENCES_A_CELL, 1), MOST_CELLS)
+    return min(max(n_references // REFERENCES_A_CELL, 1), MAX_CELLS)
 
 
 def probe_count(depth: int) -> int:
     """Cells do not grow with the collection, so neither does the cost of one image's search."""
-    return max(_LEAST_PROBES, -(-_SCANNED_A_CANDIDATE * depth // REFERENCES_A_CELL))
+    return max(_MIN_PROBES, -(-_SCANNED_A_CANDIDATE * depth // REFERENCES_A_CELL))
 
 
 def fit_centroids(sample: Array, n_cells: int) -> Array:
@@ -64,13 +64,13 @@ class CellFinder:
 
     def __init__(self, centroids: Array) -> None:
         self.centroids = centroids
-        self._grouped = _in_groups(centroids) if len(centroids) > _MOST_CELLS_COMPARED else None
+        self._grouped = _in_groups(centroids) if len(centroids) > _MAX_CELLS_COMPARED else None
 
     def nearest(self, sketches: Array, n_probes: int) -> Array:
         if self._grouped is None:
             return nearest_cells(sketches, self.centroids, n_probes)
         n_probes = min(n_probes, len(self.centroids))
-        options = _faiss().SearchParametersIVF(nprobe=max(_LEAST_GROUPS, n_probes))  # No group is empty.
+        options = _faiss().SearchParametersIVF(nprobe=max(_MIN_GROUPS, n_probes))  # No group is empty.
         return self._grouped.search(sketches.astype(np.float32), n_probes, params=options)[1]
 
 

@@ -8,8 +8,8 @@ from tagprop.compiled import Array
 GREATEST_DISTANCE, GREATEST_RATIO = 0.35, 0.6
 # Where vectors have few dimensions, a nearest neighbour is often that much nearer than the next by chance.
 GREATEST_CHANCE = 0.002
-_MOST_COPIES, _ORDINARY_RANK = 8, 32
-_LEAST_FOR_DIMENSION, _USUAL_DIMENSION = 4, 5.0
+_MAX_COPIES, _ORDINARY_RANK = 8, 32
+_MIN_FOR_DIMENSION, _USUAL_DIMENSION = 4, 5.0
 _TINY = 1e-9
 _SAME_PIXELS, _GREATEST_EDIT, _EDIT_RATIO = 0.02, 0.6, 0.8
 
@@ -32,10 +32,10 @@ def originals(ids: Array, distances: Array) -> Array:
     if not ids.shape[1]:
         return np.full(len(ids), -1, np.int32)
     combined = np.where(ids >= 0, distances.mean(axis=2), np.nan)
-    order = np.argsort(combined, axis=1)[:, : _MOST_COPIES + _ORDINARY_RANK]
+    order = np.argsort(combined, axis=1)[:, : _MAX_COPIES + _ORDINARY_RANK]
     nearest = np.maximum(np.take_along_axis(combined, order, axis=1), _TINY)
     is_copy = np.zeros(len(ids), bool)
-    for n_copies in range(1, min(_MOST_COPIES, nearest.shape[1]) + 1):
+    for n_copies in range(1, min(_MAX_COPIES, nearest.shape[1]) + 1):
         others = nearest[:, n_copies : n_copies + _ORDINARY_RANK]
         n_others = np.isfinite(others).sum(axis=1)
         # With no other image to go by, the next lies at the mean distance.
@@ -44,7 +44,7 @@ def originals(ids: Array, distances: Array) -> Array:
             np.log(np.fmax.reduce(others, axis=1, initial=_TINY, keepdims=True) / others), axis=1
         )
         dimension = np.where(
-            n_others >= _LEAST_FOR_DIMENSION, (n_others - 2) / np.maximum(spread, _TINY), _USUAL_DIMENSION
+            n_others >= _MIN_FOR_DIMENSION, (n_others - 2) / np.maximum(spread, _TINY), _USUAL_DIMENSION
         )
         last = nearest[:, n_copies - 1]
         is_close = (last <= GREATEST_DISTANCE) & (last <= GREATEST_RATIO * following)

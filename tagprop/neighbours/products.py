@@ -16,11 +16,11 @@ _HEIGHT, _WIDTH = 6, 64 if get_host_cpu_features().get("avx512f") else 16
 _load, _fill = loader(_WIDTH), filler(_WIDTH)
 
 # A panel is some tiles of references. It stays in the second cache while all the queries pass it.
-_MOST_PANEL_NUMBERS, _MOST_TILES = 65_536, 16
+_MAX_PANEL_NUMBERS, _MAX_TILES = 65_536, 16
 
 # Below this share of Σa² + Σb², the subtraction has cancelled too many digits. Such a pair is summed term by
 # term, which also puts equal vectors at exactly 0.
-_LEAST_SHARE = np.float32(1 / 64)
+_MIN_SHARE = np.float32(1 / 64)
 
 
 def distances(queries: Array, references: Array, is_squared: bool, factor: np.float32) -> Array:
@@ -37,7 +37,7 @@ def _write_distances(
 ) -> None:
     n_queries, length = queries.shape
     query_squares = _sums_of_squares(queries)
-    n_tiles = min(max(1, _MOST_PANEL_NUMBERS // (max(length, 1) * _WIDTH)), _MOST_TILES)
+    n_tiles = min(max(1, _MAX_PANEL_NUMBERS // (max(length, 1) * _WIDTH)), _MAX_TILES)
     panel, products = new_tile(n_tiles * length, _WIDTH, 0.0), new_tile(_HEIGHT * n_tiles, _WIDTH, 0.0)
     by_query = products.reshape(_HEIGHT, n_tiles * _WIDTH)
     for first in range(0, len(references), n_tiles * _WIDTH):
@@ -52,9 +52,9 @@ def _write_distances(
                 for lane in range(len(row)):
                     both = square + squares[lane]
                     sums[lane] = both - np.float32(2.0) * sums[lane]
-                    is_doubtful |= not sums[lane] > _LEAST_SHARE * both
+                    is_doubtful |= not sums[lane] > _MIN_SHARE * both
                 for lane in range(len(row) if is_doubtful else 0):
-                    if not sums[lane] > _LEAST_SHARE * (square + squares[lane]):
+                    if not sums[lane] > _MIN_SHARE * (square + squares[lane]):
                         sums[lane] = _term_by_term(queries[query], in_panel[lane])
                 for lane in range(len(row)):
                     row[lane] = (sums[lane] if is_squared else np.sqrt(sums[lane])) * factor

@@ -14,7 +14,7 @@ from tagprop.compiled import Array
 from tagprop.neighbours.metric import Metric
 
 LENGTH = 128
-_LEAST_PART_LENGTH = 48
+_MIN_PART_LENGTH = 48
 _POWER_ROUNDS, _OVERSAMPLING = 3, 16
 _NEGLIGIBLE = 1e-3  # Beside the strongest direction. Sketches have about three digits.
 
@@ -46,7 +46,7 @@ class Projection(NamedTuple):
 
 
 def part_length(n_metrics: int) -> int:
-    return max(_LEAST_PART_LENGTH, min(LENGTH, 4 * LENGTH // n_metrics))
+    return max(_MIN_PART_LENGTH, min(LENGTH, 4 * LENGTH // n_metrics))
 
 
 def euclidean_form(metric: Metric, vectors: Array) -> Any:

@@ -10,37 +10,39 @@ from scipy.special import expit
 
 from tagprop.catalog.branches import Branch
 from tagprop.catalog.decisions.entries import Decision, OwnersAction
-from tagprop.collection.spelling import tag_key
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.heads.head import Head
-from tagprop.heads.probabilities import Calibration
-from tagprop.heads.registry import open_head
-from tagprop.query import checks, newcomers, queues, teaching
-from tagprop.query.audit import audit
-from tagprop.query.batches import NewBatch
-from tagprop.query.copies import Copies
-from tagprop.query.criteria import Criteria
-from tagprop.query.cutoff import Cutoff, Top, require_positive
-from tagprop.query.deciding import Choice, Deciding, well_formed
-from tagprop.query.duplicates import Group, as_they_stand, duplicate_groups
-from tagprop.query.explanations import Scored
-from tagprop.query.finding import Found, Order, Search
-from tagprop.query.lessons import Subject, Teacher
+from tagprop.query import newcomers
 from tagprop.query.pictures import Pictures
-from tagprop.query.proposals import Proposals
-from tagprop.query.queues import Queue
-from tagprop.query.rankings import TagSearch
-from tagprop.query.review import Review
-from tagprop.query.scorer import Scorer
-from tagprop.query.space import Space, Vectors
-from tagprop.query.tally import Tally
-from tagprop.query.texts import Texts
+from tagprop.query.proposals.cutoff import Cutoff, Top, require_positive
+from tagprop.query.proposals.explanations import Scored
+from tagprop.query.proposals.table import Proposals
+from tagprop.query.review import queues
+from tagprop.query.review.audit import audit
+from tagprop.query.review.deciding import Choice, Deciding, well_formed
+from tagprop.query.review.queues import Queue
+from tagprop.query.review.state import Review
+from tagprop.query.search.criteria import Criteria
+from tagprop.query.search.duplicates import Group, as_they_stand, duplicate_groups
+from tagprop.query.search.finding import Found, Order, Search
+from tagprop.query.search.rankings import TagSearch
+from tagprop.query.teaching import checks, questions
+from tagprop.scoring.answers.classifiers import Subject, Teacher
+from tagprop.scoring.answers.label_table import LabelTable
+from tagprop.scoring.batches import NewBatch
+from tagprop.scoring.calibration.probabilities import Calibration
+from tagprop.scoring.copies import Copies
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.scorer import Scorer
+from tagprop.scoring.similarity.space import Space, Vectors
+from tagprop.scoring.similarity.texts import Texts
 from tagprop.settings import Settings
+from tagprop.sources.names.spelling import tag_key
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 
-MOST_ROWS_OF_ALL = 50_000_000
+MAX_ROWS_OF_ALL = 50_000_000
 MAX_TOP_WITHOUT_LIMIT = 20
 _IMAGES_A_PASS = 512
 
@@ -59,12 +61,16 @@ class Answers:
         self._scorer: Scorer | None = None
 
     def now(self) -> Scorer:
-        tally, last = self.review.current(), self._scorer
-        if last is None or last.tally is not tally:
+        label_table, last = self.review.current(), self._scorer
+        if last is None or last.label_table is not label_table:
             calibration = last.calibration if last else Calibration(self._head, [])
-            scorer = Scorer(calibration, self._copies, tally.tags, tally.merged, tally, self._teacher)
+            scorer = Scorer(
+                calibration, self._copies, label_table.tags, label_table.merged, label_table, self._teacher
+            )
             # A taught tag's checks say nothing of the model, whose place its lesson has taken.
-            answered = [check for check in tally.reviewed.checks if check.tag_id < tally.n_modelled]
+            answered = [
+                check for check in label_table.reviewed.checks if check.tag_id < label_table.n_modelled
+            ]
             taught = set(filter(scorer.is_taught, {check.tag_id for check in answered}))
             if (
                 of_model := [check for check in answered if check.tag_id not in taught]
@@ -82,8 +88,8 @@ class Answers:
         return self.review.current().tag_id(tag)
 
     def vocabulary(self) -> list[str]:
-        tally = self.review.current()
-        return [tally.tags[tag_id] for tag_id in tally.tag_ids()]
+        label_table = self.review.current()
+        return [label_table.tags[tag_id] for tag_id in label_table.tag_ids()]
 
     def tags(self, containing: str, limit: int) -> list[str]:
         """Tags for completion: those that start with the text come first, then new ones and the most used."""
@@ -96,8 +102,8 @@ class Answers:
             :limit
         ]
 
-    def branches(self, names: Sequence[str], tally: Tally | None = None) -> list[Branch]:
-        named = partial(self.review.branch, tally or self.review.current())
+    def branches(self, names: Sequence[str], label_table: LabelTable | None = None) -> list[Branch]:
+        named = partial(self.review.branch, label_table or self.review.current())
         return sorted(
             {branch.name: branch for branch in map(named, names)}.values(), key=lambda branch: branch.tag_ids
         )
@@ -107,7 +113,7 @@ class Answers:
         if top is not None:
             require_positive(top)
         scorer, words = self.now(), " ".join(criteria.text.split())
-        wanted, unwanted = (self.branches(names, scorer.tally) for names in (tags, criteria.without))
+        wanted, unwanted = (self.branches(names, scorer.label_table) for names in (tags, criteria.without))
         by_tags = TagSearch(scorer, wanted, by_probability=order != "score", needs_all=not criteria.any)
         text = self.texts.match(words) if words else None
         return Search(by_tags, unwanted, text, criteria, self._space).find(top, order)
@@ -164,34 +170,34 @@ class Answers:
 
         `passed` has the starts of the hashes of images that are not to be asked about.
         """
-        if not 1 <= n_questions <= teaching.MOST_QUESTIONS:
-            raise InputError(f"The count must be from 1 to {teaching.MOST_QUESTIONS}, and is {n_questions}.")
+        if not 1 <= n_questions <= questions.MAX_QUESTIONS:
+            raise InputError(f"The count must be from 1 to {questions.MAX_QUESTIONS}, and is {n_questions}.")
         scorer = self.now()
-        assert scorer.tally
-        if (tag_id := scorer.tally.find(tag)) is None:
+        assert scorer.label_table
+        if (tag_id := scorer.label_table.find(tag)) is None:
             name = well_formed(tag)
             subject = Subject(None, name, 0, (), ())
         else:
-            name, subject = scorer.tags[tag_id], self._teacher.subject(scorer.tally, tag_id)
-        lesson = self._teacher.lesson(subject, scorer.calibration)
+            name, subject = scorer.tags[tag_id], self._teacher.subject(scorer.label_table, tag_id)
+        classifier = self._teacher.classifier(subject, scorer.calibration)
         passed_rows = self.pictures.rows_starting(passed)
-        latest = self.review.latest_answers(scorer.tally, tag_id, teaching.LATEST_ANSWERS)
+        latest = self.review.latest_answers(scorer.label_table, tag_id, questions.LATEST_ANSWERS)
         chosen = {
-            "questions": teaching.questions(scorer, lesson, n_questions, passed_rows),
-            "finds": teaching.best_finds(scorer, lesson, n_finds),
+            "questions": questions.questions(scorer, classifier, n_questions, passed_rows),
+            "finds": questions.best_finds(scorer, classifier, n_finds),
         }
-        about = {"tag": name, "basis": "guess" if lesson.is_guess else "answers"}
+        about = {"tag": name, "basis": "guess" if classifier.is_guess else "answers"}
 
         def listed(found: Array) -> list[dict[str, Any]]:
-            rows = lesson.rows[found]
+            rows = classifier.rows[found]
             if tag_id is None:  # The scorer knows a new tag from its first answer on.
-                return self._with_chances(scorer, rows, expit(lesson.logits[found]))
+                return self._with_chances(scorer, rows, expit(classifier.logits[found]))
             tag_ids = np.full(len(rows), tag_id)
             return self._with_chances(scorer, rows, scorer.of_stored(rows, tag_ids))
 
         lists = {kind: [entry | about for entry in listed(found)] for kind, found in chosen.items()}
         description = subject.text if subject.text != name else ""
-        progress = teaching.progress(scorer, lesson, latest, passed_rows)
+        progress = questions.progress(scorer, classifier, latest, passed_rows)
         return about | lists | {"description": description, "progress": progress}
 
     def scored(self, row: int) -> Scored:
@@ -269,21 +275,25 @@ class Answers:
         """
         catalog, scored = self.catalog, self.scored(row)
         scorer = scored.scorer
-        reviewed, tally = scorer.reviewed, scorer.tally
-        assert tally
+        reviewed, label_table = scorer.reviewed, scorer.label_table
+        assert label_table
         owner_tag_ids = scorer.owner_tag_ids(row)
         shown = {*range(scorer.n_modelled), *owner_tag_ids, *reviewed.rejected[[row]].indices.tolist()}
-        rare = [tag for tag in catalog.tags_in_files(row) if shown.isdisjoint(tally.vocabulary.ids_of([tag]))]
+        rare = [
+            tag
+            for tag in catalog.tags_in_files(row)
+            if shown.isdisjoint(label_table.vocabulary.ids_of([tag]))
+        ]
         if reviewed.done[row] and top is None:
             scored = replace(scored, barred=range(len(scored.probabilities)))
         return {
             **self.pictures.named([row])[0],
             **scored.with_reasons(Cutoff.of_options(top), n_less_likely),
-            "asked_for": [scored.explain(tally.tag_id(tag)) for tag in also],
+            "asked_for": [scored.explain(label_table.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths([row])[0])),
             "taken": catalog.taken_at(row),
             "tags": scorer.names(owner_tag_ids),
-            "rare_tags": list(filter(None, map(tally.vocabulary.spelt, rare))),
+            "rare_tags": list(filter(None, map(label_table.vocabulary.spelt, rare))),
             "accepted": scorer.names(reviewed.accepted[[row]].indices),
             "rejected": scorer.names(reviewed.rejected[[row]].indices),
             "tagged": bool(catalog.tagged[row]),
@@ -306,7 +316,7 @@ class Answers:
         """Every image's proposals, as tables. `Cutoff` says what `top` and `min_precision` mean."""
         top, min_precision = Cutoff.of_options(top, min_precision)
         scorer = self.now()
-        tag_ids = [tag_id for branch in self.branches(tags, scorer.tally) for tag_id in branch.tag_ids]
+        tag_ids = [tag_id for branch in self.branches(tags, scorer.label_table) for tag_id in branch.tag_ids]
         only_tags, folder = tuple(scorer.names(tag_ids)), self.folder(folder)
         proposals = Proposals(scorer, top, include_tagged, min_precision, None, only_tags, folder)
         n_tags = len(only_tags or self.catalog.vocabulary)
@@ -314,10 +324,10 @@ class Answers:
         # A short list is what the largest collections need every night, so its rows have no limit.
         is_short = top is not None and top <= MAX_TOP_WITHOUT_LIMIT
         n_rows = 0 if is_short or min_precision else proposals.n_wanted() * n_an_image
-        if n_rows > MOST_ROWS_OF_ALL:
+        if n_rows > MAX_ROWS_OF_ALL:
             raise InputError(
                 f"{n_an_image:,} tags for each image make {n_rows:,} rows, past the limit of "
-                f"{MOST_ROWS_OF_ALL:,}. Use a smaller --top N, or --min-precision."
+                f"{MAX_ROWS_OF_ALL:,}. Use a smaller --top N, or --min-precision."
             )
         return proposals
 
@@ -338,9 +348,9 @@ class Answers:
 
     def checks(self, n_checks: int) -> list[dict[str, Any]]:
         """Proposals to answer: those that wait from earlier, and new ones where they are too few."""
-        if not 1 <= n_checks <= checks.MOST_CHECKS:
+        if not 1 <= n_checks <= checks.MAX_CHECKS:
             raise InputError(
-                f"The count of checks must be from 1 to {checks.MOST_CHECKS:,}, and is {n_checks}."
+                f"The count of checks must be from 1 to {checks.MAX_CHECKS:,}, and is {n_checks}."
             )
         with self.review.log.lock:
             scorer = self.now()
@@ -383,8 +393,8 @@ class Answers:
 
     def _scorer_of(self, tag: str) -> tuple[Scorer, int]:
         scorer = self.now()
-        assert scorer.tally
-        return scorer, scorer.tally.tag_id(tag)
+        assert scorer.label_table
+        return scorer, scorer.label_table.tag_id(tag)
 
     def _tagged_pictures(self, scorer: Scorer, rows: Array) -> list[dict[str, Any]]:
         named = zip(self.pictures.named(rows), rows.tolist(), strict=True)

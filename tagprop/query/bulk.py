@@ -12,14 +12,14 @@ import numpy as np
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.heads.probabilities import MIN_CHECKS
-from tagprop.query import checks
 from tagprop.query.answers import Answers
-from tagprop.query.cutoff import require_share
-from tagprop.query.deciding import Choice
 from tagprop.query.pictures import Pictures
-from tagprop.query.scorer import Scorer
-from tagprop.query.status import tag_figures
+from tagprop.query.proposals.cutoff import require_share
+from tagprop.query.review.deciding import Choice
+from tagprop.query.status.summary import tag_figures
+from tagprop.query.teaching import checks
+from tagprop.scoring.calibration.probabilities import MIN_CHECKS
+from tagprop.scoring.scorer import Scorer
 from tagprop.store.artifacts.votes import Votes
 
 MAX_ACCEPTED = 200_000
@@ -127,9 +127,9 @@ def _tags_above(
     chosen = {answers.tag_id(answers.deciding.same_tag_now(tag)) for tag in only or ()}
     unwanted = set(map(answers.tag_id, without))
 
-    assert scorer.tally
+    assert scorer.label_table
     proposed = _Pairs.of(scorer, *checks.above_the_line(scorer, line))
-    answered_rows, answered_tag_ids, is_right = scorer.tally.seen_answers()
+    answered_rows, answered_tag_ids, is_right = scorer.label_table.seen_answers()
     answered = _Pairs.of(scorer, answered_rows, answered_tag_ids)
     measured, tags = _measured_tag_ids(scorer), []
     for tag_id in np.unique(proposed.tag_ids).tolist():
@@ -141,7 +141,7 @@ def _tags_above(
         )
         if is_guess := scorer.basis(tag_id) == "guess":
             # The examples that the owner picked to start a tag say nothing of its proposals.
-            unchecked_rows, _ = scorer.tally.answers(tag_id)
+            unchecked_rows, _ = scorer.label_table.answers(tag_id)
             is_near &= ~(is_right & np.isin(answered.rows, unchecked_rows))
         counts = int(np.count_nonzero(is_near)), int(np.count_nonzero(is_near & is_right))
         if only is None and tag_id not in unwanted:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from tagprop.catalog.decisions.entries import ON_TAGS, Decision
 from tagprop.query.answers import Answers
 from tagprop.query.current import default_tables
-from tagprop.query.lessons import LEAST_ANSWERS
-from tagprop.query.proposals import SCHEMA, Proposals, by_image
+from tagprop.query.proposals.table import SCHEMA, Proposals, by_image
+from tagprop.scoring.answers.classifiers import MIN_ANSWERS
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
@@ -74,17 +74,19 @@ def _paths_of(catalog: Catalog) -> Iterator[str]:
 
 def _decided_since(answers: Answers, later: list[Decision]) -> tuple[set[str], bool]:
     """The images' paths, and whether a lesson or a name has changed, which reaches every image."""
-    scorer, ledger = answers.now(), answers.review.ledger
-    later = later + [entry for undo in later for entry in ledger.steps.get(undo.undoes, ())]
+    scorer, log_state = answers.now(), answers.review.log_state
+    later = later + [entry for undo in later for entry in log_state.steps.get(undo.undoes, ())]
     # A lesson may have come and gone since, so this goes by the answers that there have ever been.
     modelled = set(scorer.tags[: scorer.n_modelled]) - set(scorer.names(scorer.taught_ids))
     answered = Counter(
-        ledger.name_in(entry) for entry in later if entry.action in ("accept", "reject") and not entry.bulk
+        log_state.name_in(entry) for entry in later if entry.action in ("accept", "reject") and not entry.bulk
     )
     reaches_all = any(entry.action in ON_TAGS for entry in later) or any(
-        tag not in modelled or count >= LEAST_ANSWERS for tag, count in answered.items()
+        tag not in modelled or count >= MIN_ANSWERS for tag, count in answered.items()
     )
-    lineages = {ledger.lineage_of[entry.content] for entry in later if entry.content in ledger.lineage_of}
+    lineages = {
+        log_state.lineage_of[entry.content] for entry in later if entry.content in log_state.lineage_of
+    }
     rows = answers.catalog.rows_of([sha256 for lineage in lineages for sha256 in lineage.sha256s])
     return {
         printable(path) for paths in answers.catalog.paths(list(rows.values())) for path in paths

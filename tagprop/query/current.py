@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 
 from tagprop.errors import InputError, RunError
 from tagprop.query.answers import Answers
-from tagprop.query.proposals import SCHEMA, Proposals
-from tagprop.query.scorer import Scorer
+from tagprop.query.proposals.table import SCHEMA, Proposals
+from tagprop.scoring.scorer import Scorer
 from tagprop.store.artifacts.votes import ProposalTable
 from tagprop.store.locations import Location
 from tagprop.store.partitions import id_ranges
@@ -35,8 +35,8 @@ _OPTIONS = {
     "use_byte_stream_split": _NUMBERS,
 }
 _STATE, _VERSION = b"tagprop.state", b"tagprop.version"
-_MOST_TRIES = 3  # After that, whoever keeps changing things will write it.
-_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR = 1, 4
+_MAX_TRIES = 3  # After that, whoever keeps changing things will write it.
+_MIN_PAUSE_SECONDS, _PAUSE_FACTOR = 1, 4
 
 
 class _Overtaken(Exception):
@@ -56,7 +56,7 @@ def state_of(answers: Answers) -> str:
 
 def keep_current(answers: Answers) -> None:
     location = answers.snapshot.store.current_proposals
-    for n_left in reversed(range(_MOST_TRIES)):
+    for n_left in reversed(range(_MAX_TRIES)):
         answers = answers.latest()
         if not answers.snapshot.manifest.settings.get("current_proposals", True):
             location.remove()
@@ -83,7 +83,7 @@ class Follower:
     """Keeps the table current in the background, and spends at most a fifth of the time on that."""
 
     def __init__(self, answers: Callable[[], Answers]) -> None:
-        self._answers, self._pause = answers, float(_LEAST_PAUSE_SECONDS)
+        self._answers, self._pause = answers, float(_MIN_PAUSE_SECONDS)
         self._timer: threading.Timer | None = None
         self._timing, self._writing = threading.Lock(), threading.Lock()
 
@@ -105,7 +105,7 @@ class Follower:
                 timer.cancel()
                 started = time.monotonic()
                 try_keeping_current(self._answers())
-                self._pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - started))
+                self._pause = max(_MIN_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - started))
             with self._timing:
                 if self._timer is None:
                     atexit.unregister(self.finish)

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagprop.collection.files import sha256_of
 from tagprop.compiled import Array
 from tagprop.errors import InputError, RunError
-from tagprop.extraction.describing import describe_files
-from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import MINIATURES, VECTORS, miniatures_with
-from tagprop.extraction.values import value_fault
-from tagprop.heads.head import Head, Images
+from tagprop.features.describing import describe_files
+from tagprop.features.extractors import extractors
+from tagprop.features.recipes import MINIATURES, VECTORS, miniatures_with
+from tagprop.features.values import value_fault
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.neighbours import search
-from tagprop.query.search_index import SketchIndex
+from tagprop.scoring.head import Head, Images
+from tagprop.scoring.similarity.search_index import SketchIndex
 from tagprop.settings import Function
+from tagprop.sources.files import sha256_of
 from tagprop.store.artifacts.neighbours import Candidates, Neighbours
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot

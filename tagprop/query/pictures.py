@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tagprop.collection import images
-from tagprop.collection.decoding.limits import MOST_BYTES, Undecodable
-from tagprop.collection.files import sha256_of
-from tagprop.collection.matching import PathMatcher
 from tagprop.compiled import Array
 from tagprop.errors import InputError
+from tagprop.sources.decoding import images
+from tagprop.sources.decoding.limits import MAX_BYTES, Undecodable
+from tagprop.sources.files import sha256_of
+from tagprop.sources.tables.matching import PathMatcher
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
@@ -65,7 +65,7 @@ class Pictures:
             raise NotFound("This store has vectors, and no image files to show.")
         for path in paths:
             with suppress(OSError, Undecodable), (Location(self._folder) / path).open() as file:
-                data = file.read(MOST_BYTES)
+                data = file.read(MAX_BYTES)
                 if sha256_of(data) == sha256:
                     return images.thumbnail(data, side, path)
         with suppress(OSError):

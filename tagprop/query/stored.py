@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pyarrow as pa
 
 from tagprop.catalog.decisions.entries import OwnersAction
-from tagprop.collection.files import sha256_of
-from tagprop.collection.folders import list_folder
-from tagprop.collection.user_files import read_bytes
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError, InputError
 from tagprop.query import bulk
 from tagprop.query.answers import Answers
 from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
 from tagprop.query.changes import tables_of
-from tagprop.query.criteria import Criteria
 from tagprop.query.current import Follower
-from tagprop.query.cutoff import Cutoff, Top
-from tagprop.query.health import health_of
 from tagprop.query.keeping import check_log, roll_back
-from tagprop.query.status import measures_of, status_of
+from tagprop.query.proposals.cutoff import Cutoff, Top
+from tagprop.query.search.criteria import Criteria
+from tagprop.query.status.health import health_of
+from tagprop.query.status.summary import measures_of, status_of
 from tagprop.settings import Settings, locate
+from tagprop.sources.files import sha256_of
+from tagprop.sources.folders.listing import list_folder
+from tagprop.sources.user_files import read_bytes
 from tagprop.store import upkeep
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 Other = TypeVar("Other")
 _LOG = logging.getLogger("tagprop")
-_MOST_IMAGES_WAITED_FOR = 10_000
+_MAX_IMAGES_WAITED_FOR = 10_000
 
 
 class SearchResults(list[dict[str, Any]]):
@@ -319,7 +319,7 @@ class StoredCollection:
         """In a large collection, a loop of decisions must not wait for the table of proposals each time."""
         if recorded:
             self._follower.soon()
-            if len(self._snapshot.catalog.ids) <= _MOST_IMAGES_WAITED_FOR:
+            if len(self._snapshot.catalog.ids) <= _MAX_IMAGES_WAITED_FOR:
                 self._follower.finish()
         return recorded
 

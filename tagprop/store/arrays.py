@@ -20,7 +20,7 @@ from tagprop.errors import DamagedError
 from tagprop.store.pieces import Part, Piece
 
 _METADATA = "zarr.json"
-_MOST_BLOCKS_WANTED = 8
+_MAX_BLOCKS_WANTED = 8
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Chunking:
     @classmethod
     def of(cls, rows: int, block_size: int, most: int) -> "Chunking":
         """`block_size` rows a block where set. Else enough blocks to share out, each of at most `most`."""
-        blocks = max(_MOST_BLOCKS_WANTED, -(-rows // most))
+        blocks = max(_MAX_BLOCKS_WANTED, -(-rows // most))
         return cls(rows, block_size or max(32, -(-rows // (blocks + blocks % 2))))
 
     def __len__(self) -> int:

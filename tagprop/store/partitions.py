@@ -13,8 +13,8 @@ import numpy as np
 
 from tagprop.compiled import Array
 
-MOST_PARTITIONS = 6
-MOST_DEAD_SHARE = 1 / 3
+MAX_PARTITIONS = 6
+MAX_DEAD_SHARE = 1 / 3
 WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
 
 
@@ -102,12 +102,12 @@ def plan_rows(earlier: Layout, stored_sizes: Sequence[int], earlier_rows: Array)
 
 
 def has_many_dead(n_live: int, n_stored: int) -> bool:
-    return n_live < (1 - MOST_DEAD_SHARE) * n_stored
+    return n_live < (1 - MAX_DEAD_SHARE) * n_stored
 
 
 def first_to_merge(sizes: Sequence[int]) -> int:
     """A partition joins those after it once they are half its size, so rows are seldom rewritten."""
-    if len(sizes) <= MOST_PARTITIONS:
+    if len(sizes) <= MAX_PARTITIONS:
         return len(sizes)
     joining = (position for position, size in enumerate(sizes[:-1]) if size <= 2 * sum(sizes[position + 1 :]))
     return next(joining, len(sizes) - 2)

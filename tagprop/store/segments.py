@@ -14,11 +14,11 @@ from tagprop.store.artifacts.descriptors import Descriptors, SegmentRows
 from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.root import Store
 
-MOST_CHUNK_ROWS = 512
+MAX_CHUNK_ROWS = 512
 
 
 def create_segment(store: Store, ids: Sequence[int] | Array, digests: Array, block_size: int) -> Segment:
-    chunking, ids = Chunking.of(len(ids), block_size, MOST_CHUNK_ROWS), np.asarray(ids, np.int32)
+    chunking, ids = Chunking.of(len(ids), block_size, MAX_CHUNK_ROWS), np.asarray(ids, np.int32)
     rows = store.artifact_for(SegmentRows, ids, digests, chunking.block_rows)
     if not rows.is_whole():
         rows.write(ids, digests)
@@ -127,7 +127,7 @@ class DescriptorReader:
         for segment, rows in self._locate(ids):
             chunks = rows // self._segments[segment].block_rows
             for chunk in np.split(self._ids[segment].at(rows), np.flatnonzero(np.diff(chunks)) + 1):
-                if len(group) and len(group) + len(chunk) > MOST_CHUNK_ROWS:
+                if len(group) and len(group) + len(chunk) > MAX_CHUNK_ROWS:
                     yield group
                     group = ids[:0]
                 group = np.concatenate([group, chunk])

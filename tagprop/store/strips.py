@@ -5,21 +5,21 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.store.arrays import Chunking, ranges
 
-LEAST_STRIP = 256
-_MOST_PEAKS_A_ROW = 2
+MIN_STRIP = 256
+_MAX_PEAKS_A_ROW = 2
 
 
 def strip_rows(n_tags: int) -> int:
     """A process holds every strip's highest vote for every tag, so strips grow with the vocabulary."""
-    return max(LEAST_STRIP, n_tags // _MOST_PEAKS_A_ROW)
+    return max(MIN_STRIP, n_tags // _MAX_PEAKS_A_ROW)
 
 
 class Strips:
     """Those of a version's rows. None lies in two stretches."""
 
-    def __init__(self, stretches: Chunking, most_rows: int) -> None:
+    def __init__(self, stretches: Chunking, max_rows: int) -> None:
         self.starts = np.union1d(
-            *(np.arange(0, stretches.rows, step) for step in (most_rows, stretches.block_rows))
+            *(np.arange(0, stretches.rows, step) for step in (max_rows, stretches.block_rows))
         )
         self._lengths = np.diff(self.starts, append=stretches.rows)
         self.stretch_of = self.starts // stretches.block_rows

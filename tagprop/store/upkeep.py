@@ -108,9 +108,9 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         store.version_location(version).remove()
     kept = (Snapshot(store, store.manifest(version)) for version in versions[-keep_versions:])
     used = {name for snapshot in kept for name in snapshot.pieces()}
-    ledger = store.location / "unused.json"
+    log_state = store.location / "unused.json"
     try:
-        seen = records.read(ledger)
+        seen = records.read(log_state)
     except DamagedError:
         seen = {}
     waiting, is_early = {}, store.published().to_come
@@ -125,7 +125,7 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         else:
             waiting[name] = since
     if waiting != seen:
-        ledger.write(records.encode(waiting))
+        log_state.write(records.encode(waiting))
 
 
 def free_space(store: Store, keep_versions: int, needed: set[str], confirm: Callable[[], None]) -> bool:

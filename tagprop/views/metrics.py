@@ -6,7 +6,7 @@ from datetime import datetime
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge, generate_latest
 
 from tagprop.errors import InputError, RunError
-from tagprop.query.health import Health
+from tagprop.query.status.health import Health
 from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot

@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 
 from tagprop.evaluation.measures import TITLES
-from tagprop.heads.probabilities import LIKELY
-from tagprop.query.status import LEAST_MEASURED
+from tagprop.query.status.summary import MIN_MEASURED
+from tagprop.scoring.calibration.probabilities import LIKELY
 
 CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
 _FEW_IMAGES = 20
@@ -122,7 +122,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         baselines=baselines, checked=checked, checked_titles=CHECKED_TITLES, reasons_in_words=reasons_in_words
     )
-    environment.globals.update(trust_in_words=trust_in_words, least_measured=LEAST_MEASURED)
+    environment.globals.update(trust_in_words=trust_in_words, min_measured=MIN_MEASURED)
     environment.filters["thousands"] = "{:,}".format
     return environment
 

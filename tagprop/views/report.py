@@ -5,13 +5,19 @@ from typing import Any
 
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
-from tagprop.heads.events import in_new_event
-from tagprop.heads.held_out import HeldOut
-from tagprop.heads.registry import open_head
-from tagprop.query.advice import baselines_of
-from tagprop.query.checks import checked_precision
-from tagprop.query.scorer import Scorer
-from tagprop.query.status import measures_of, reliability_of, search_loss_of, still_to_come, tag_figures
+from tagprop.query.status.advice import baselines_of
+from tagprop.query.status.summary import (
+    measures_of,
+    reliability_of,
+    search_loss_of,
+    still_to_come,
+    tag_figures,
+)
+from tagprop.query.teaching.checks import checked_precision
+from tagprop.scoring.calibration.events import in_new_event
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.held_out import HeldOut
+from tagprop.scoring.scorer import Scorer
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes
@@ -20,7 +26,7 @@ from tagprop.store.snapshot import Snapshot
 from tagprop.views.pages import fill
 
 EXAMPLES = 12
-MOST_SKIPPED_SHOWN = 1000
+MAX_SKIPPED_SHOWN = 1000
 
 
 def example_rows(catalog: Catalog) -> Array:
@@ -48,7 +54,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         tags=tag_figures(snapshot),
         examples=_examples(scorer),
         skipped=snapshot.catalog.skipped(),
-        most_skipped=MOST_SKIPPED_SHOWN,
+        max_skipped=MAX_SKIPPED_SHOWN,
     )
 
 

@@ -10,8 +10,8 @@ from helpers import cli, proposals, rows_of, sidecar
 from tagprop import InputError
 from tagprop.catalog.decisions.entries import Decision, as_lines, read_file
 from tagprop.catalog.decisions.log import DecisionLog
-from tagprop.query.matching import take_in
-from tagprop.query.review import Review
+from tagprop.query.review.matching import take_in
+from tagprop.query.review.state import Review
 from tagprop.store import upkeep
 from tagprop.store.locations import Location
 

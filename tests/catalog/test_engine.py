@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from tagprop.catalog import engine as engines
 from tagprop.catalog.file_tables import changed_files, table_of
 from tagprop.catalog.matching import match_paths
-from tagprop.collection.files import sha256_of
-from tagprop.collection.matching import PathMatcher
 from tagprop.errors import RunError
+from tagprop.sources.files import sha256_of
+from tagprop.sources.tables.matching import PathMatcher
 from tagprop.store.artifacts.files import File
 from tagprop.store.digests import as_text, digests_of
 
@@ -108,7 +108,7 @@ def test_a_statement_that_cannot_spill_gets_more_memory_once(tmp_path, monkeypat
         budget = engine.value("SELECT current_setting('memory_limit')")
         assert engine.value(query.format(1_000_000)) == 1_000_000
         assert engine.value("SELECT current_setting('memory_limit')") == budget
-    monkeypatch.setattr(engines, "MOST_BUDGETS", 1)
+    monkeypatch.setattr(engines, "MAX_BUDGETS", 1)
     with pytest.raises(RunError, match="Out of Memory"), engines.open_engine(tmp_path) as engine:
         engine.value(query.format(1_000_000))
 

@@ -10,7 +10,7 @@ import tagprop
 from helpers import Collection, cli, identity, in_process
 from tagprop import InputError
 from tagprop.catalog.decisions.following import follow
-from tagprop.query.matching import unmatched
+from tagprop.query.review.matching import unmatched
 from tagprop.synthetic import draw_scene
 
 A, B = "009.jpg", "copy.jpg"

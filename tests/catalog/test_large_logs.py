@@ -9,7 +9,7 @@ import pytest
 
 from helpers import ending, in_process
 from tagprop.catalog.decisions.entries import Decision, as_lines, read_file
-from tagprop.catalog.decisions.ledger import Ledger
+from tagprop.catalog.decisions.log_state import LogState
 from tagprop.store.locations import Location
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -81,7 +81,7 @@ def test_a_tags_name_follows_the_renames_that_stand(seed):
         else:
             log.append(rename(number, *draw.sample("abcde", 2)))
             not_undone.append(log[-1])
-    ledger = Ledger(log)
+    log_state = LogState(log)
     for first in range(len(log)):
         later = log[first:]
         pairs = [(one, undo) for one in later for undo in later if undo.undoes == one.id]
@@ -90,12 +90,12 @@ def test_a_tags_name_follows_the_renames_that_stand(seed):
             for change in later:
                 if change.tag == name and not any(change in pair for pair in pairs):
                     name = change.to
-            assert ledger.name_now(tag, START + timedelta(seconds=first - 0.5)) == name
+            assert log_state.name_now(tag, START + timedelta(seconds=first - 0.5)) == name
 
 
 def test_the_decisions_of_edited_images_come_together_in_their_order():
     a, b, c = (letter * 64 for letter in "abc")
     log = [entry(number, content=content) for number, content in enumerate((b, a, c, b, a))]
     log += [entry(5, action="follow", was=a, content=b), entry(6, action="follow", was=b, content=c)]
-    [lineage] = Ledger(log).lineages()
+    [lineage] = LogState(log).lineages()
     assert (lineage.entries, lineage.sha256s, lineage.sha256) == (log, {a, b, c}, c)

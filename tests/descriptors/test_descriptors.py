@@ -9,9 +9,9 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
-from tagprop.collection.images import decode
-from tagprop.collection.inria import read_matrix
 from tagprop.descriptors import colour, gist, paper, patches, points, visual_words
+from tagprop.sources.decoding.images import decode
+from tagprop.sources.tables.inria import read_matrix
 from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 

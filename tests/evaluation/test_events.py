@@ -17,7 +17,7 @@ from tagprop.evaluation.events import (
     probability_limits,
 )
 from tagprop.model import ridge
-from tagprop.model.adjustment import Adjustment, Spreads
+from tagprop.model.probability.adjustment import Adjustment, Spreads
 
 
 def days_from(first, offsets):

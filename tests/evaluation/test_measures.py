@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import average_precision_score, precision_score, recall_score
 
-from tagprop.collection.inria import read_matrix
 from tagprop.evaluation import measures, queries
+from tagprop.sources.tables.inria import read_matrix
 from tagprop.store.locations import Location
 
 
@@ -84,7 +84,7 @@ def test_the_corel_protocol_has_the_papers_queries(shared):
     hits = np.array([truth[:, query].all(axis=1).sum() for query in found])
     assert (len(found), sampled) == (2241, False)
     assert sum(len(query) == 1 for query in found) == 179
-    assert (np.sum(hits <= queries.MOST_DIFFICULT_HITS), hits.min()) == (1822, 1)
+    assert (np.sum(hits <= queries.MAX_DIFFICULT_HITS), hits.min()) == (1822, 1)
 
 
 def test_queries_are_all_subsets_of_repeated_words():
@@ -96,5 +96,5 @@ def test_queries_are_all_subsets_of_repeated_words():
 def test_queries_are_bounded_where_images_have_many_tags(tags_an_image):
     truth = np.random.default_rng(0).random((40, 80)).argsort(axis=1) < tags_an_image
     found, sampled = queries.protocol_queries(sparse.csr_array(truth))
-    assert sampled and len(set(found)) == queries.MOST_QUERIES
+    assert sampled and len(set(found)) == queries.MAX_QUERIES
     assert all(truth[:, query].all(axis=1).any() for query in found)

@@ -16,9 +16,9 @@ from round_trip import NAME, WITH_COMMA, exported_photo
 
 from helpers import in_process, tags_in, wait_until
 from servers import running
-from tagprop.collection import sidecar_edits
-from tagprop.collection.keywords import Keywords
-from tagprop.collection.xmp import Packet
+from tagprop.sources.metadata import sidecar_edits
+from tagprop.sources.xmp.keywords import Keywords
+from tagprop.sources.xmp.packets import Packet
 
 SETTINGS = """
 [General Settings]

@@ -7,10 +7,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from helpers import Collection, exiftool, in_process, tags_in
-from tagprop.collection.keywords import Rules
-from tagprop.collection.seeding import overlaid, seed
-from tagprop.collection.sidecars import embedded_in
-from tagprop.collection.xmp import FLAT, Packet
+from tagprop.sources.metadata.seeding import overlaid, seed
+from tagprop.sources.metadata.sidecars import embedded_in
+from tagprop.sources.xmp.keywords import Rules
+from tagprop.sources.xmp.packets import FLAT, Packet
 from tagprop.store.locations import Location
 from tagprop_flows.cli import app
 

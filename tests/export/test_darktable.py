@@ -10,8 +10,8 @@ import pytest
 from round_trip import NAME, OWN, WITH_COMMA, exported_photo
 
 from helpers import in_process, sidecar, tags_in
-from tagprop.collection.xmp import SMALL_COMMA, Packet
 from tagprop.query.answers import Answers
+from tagprop.sources.xmp.packets import SMALL_COMMA, Packet
 
 pytestmark = [
     pytest.mark.slow,

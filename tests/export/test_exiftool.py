@@ -8,11 +8,11 @@ from PIL import Image
 
 from helpers import QUICK, Collection, contents, exiftool, in_process, tags_in
 from tagprop import Settings, run
-from tagprop.collection.keywords import Rules
-from tagprop.collection.sidecars import embedded_in, sidecar_keywords
 from tagprop.export.exiftool import _command
 from tagprop.export.sidecar_files import LeftAlone
 from tagprop.query.answers import Answers
+from tagprop.sources.metadata.sidecars import embedded_in, sidecar_keywords
+from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.locations import Location
 
 FIELDS = ["-XMP:Subject", "-HierarchicalSubject", "-TagsList", "-IPTC:Keywords"]

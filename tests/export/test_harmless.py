@@ -12,12 +12,12 @@ from test_xmp import export, fields, photos  # noqa: F401 (a fixture)
 
 from helpers import contents, exiftool, in_process, sidecar, tags_in
 from tagprop import Settings
-from tagprop.collection import sidecar_edits
-from tagprop.collection.folders import list_folder
-from tagprop.collection.keywords import Keywords, combine, leaves, read_keywords
-from tagprop.collection.xmp import Packet
 from tagprop.export.selection import Candidate, Wanted
 from tagprop.export.sidecar_export import SidecarExport
+from tagprop.sources.folders.listing import list_folder
+from tagprop.sources.metadata import sidecar_edits
+from tagprop.sources.xmp.keywords import Keywords, combine, leaves, read_keywords
+from tagprop.sources.xmp.packets import Packet
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.synthetic import draw_scene

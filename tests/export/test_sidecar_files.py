@@ -16,9 +16,9 @@ from pathlib import Path
 import pytest
 
 from helpers import sidecar
-from tagprop.collection.files import Unavailable, read_image_file
-from tagprop.collection.folders import list_folder
 from tagprop.export.sidecar_files import LeftAlone, clear_up, replace_sidecar, shared_by_hard_link
+from tagprop.sources.files import Unavailable, read_image_file
+from tagprop.sources.folders.listing import list_folder
 from tagprop.store import local_files
 from tagprop.store.locations import Location
 from tagprop.store.replacing import replacing

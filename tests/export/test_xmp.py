@@ -9,11 +9,11 @@ from lxml import etree
 
 from helpers import Collection, cli, contents, exiftool, proposals, sidecar, tags_in
 from tagprop import StoredCollection
-from tagprop.collection import sidecar_edits
-from tagprop.collection.keywords import Keywords, combine, leaves, once_each, read_keywords
-from tagprop.collection.xmp import Packet
 from tagprop.export.sidecar_export import SidecarExport
-from tagprop.query.review import Review
+from tagprop.query.review.state import Review
+from tagprop.sources.metadata import sidecar_edits
+from tagprop.sources.xmp.keywords import Keywords, combine, leaves, once_each, read_keywords
+from tagprop.sources.xmp.packets import Packet
 from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
 

@@ -117,7 +117,7 @@ def test_export(finished, tmp_path):
 
 
 def test_exporting_everything_is_refused_past_its_limit(finished, monkeypatch):
-    monkeypatch.setattr(answers, "MOST_ROWS_OF_ALL", 100)
+    monkeypatch.setattr(answers, "MAX_ROWS_OF_ALL", 100)
     for top in (None, 9999):
         with pytest.raises(InputError, match="765 rows"):
             proposals(finished.store, top, False)

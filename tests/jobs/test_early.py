@@ -12,10 +12,10 @@ from PIL import Image
 import tagprop
 from helpers import assert_same_scores, in_process, scores, sidecar
 from tagprop.cluster.observer import Observer
-from tagprop.heads import tag_names
 from tagprop.jobs import early, pipeline
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.planning import beginning
+from tagprop.scoring import tag_names
 from tagprop.store import upkeep
 from tagprop.store.locations import Location
 from tagprop.store.snapshot import Snapshot

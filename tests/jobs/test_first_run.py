@@ -9,14 +9,14 @@ from helpers import in_process, sidecar
 from tagprop import InputError, Settings
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
-from tagprop.collection.spelling import tag_key
-from tagprop.collection.word_list import read_everyday_words
-from tagprop.extraction.encoders.fast import encoder
+from tagprop.features.encoders.fast import encoder
 from tagprop.jobs import pipeline
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.planning.estimate import estimate
 from tagprop.jobs.planning.everyday_words import uses_everyday_words
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.artifacts.catalog import CatalogSummary
 from things import Things
 
@@ -77,7 +77,7 @@ def test_so_it_has_where_one_worker_lacks_the_extra(tmp_path, client):
     def hide(is_hidden):
         from importlib.util import find_spec
 
-        from tagprop.extraction.encoders.fast import encoder
+        from tagprop.features.encoders.fast import encoder
 
         encoder.find_spec = (lambda name: None) if is_hidden else find_spec
 

@@ -14,7 +14,7 @@ from servers import inbox
 from tagprop import Settings
 from tagprop.errors import DiskFullError, RunError
 from tagprop.jobs.watch import after_crash
-from tagprop.query.health import health_of
+from tagprop.query.status.health import health_of
 from tagprop.store import history, records
 from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.local_files import replacing_file

@@ -11,14 +11,14 @@ from scipy.spatial.distance import cdist
 from helpers import assert_same_scores, contents, results_in, scores
 from tagprop import InputError
 from tagprop.cluster.trail import Trail
-from tagprop.collection.images import decode
 from tagprop.descriptors import colour, gist
 from tagprop.jobs.describe.chunks import Chunk, describe_chunk
 from tagprop.neighbours import candidates
+from tagprop.sources.decoding.images import decode
 from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
-from tagprop.store.partitions import MOST_PARTITIONS
+from tagprop.store.partitions import MAX_PARTITIONS
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
 
@@ -192,7 +192,7 @@ def test_many_small_runs_leave_a_small_store(collection):
         collection.run(allow_worse=True)
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
     assert (
-        len(manifest.segments) <= MOST_PARTITIONS and sum(segment.rows for segment in manifest.segments) < 60
+        len(manifest.segments) <= MAX_PARTITIONS and sum(segment.rows for segment in manifest.segments) < 60
     )
     assert store.versions() == [12, 13]
     assert set(store.piece_names()) == {

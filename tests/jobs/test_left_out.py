@@ -4,9 +4,9 @@ import pytest
 
 import tagprop
 from helpers import QUICK, sidecar
-from tagprop.collection.tag_limits import MAX_TAGS_AN_IMAGE
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.scan import listing
+from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE
 
 
 def test_a_run_in_the_smallest_shares_reads_what_folders_share_and_tells_what_it_left_out(

@@ -229,6 +229,6 @@ def test_the_full_distances_on_request(collection, tmp_path, monkeypatch):
     assert pq.read_table(tmp_path / "full.zarr/rows.parquet")["path"].to_pylist() == collection.stored.paths
     with pytest.raises(InputError, match="something other than distances"):
         collection.run(distances=collection.images)
-    monkeypatch.setattr("tagprop.jobs.experiments.matrices.MOST_BYTES", 1000)
+    monkeypatch.setattr("tagprop.jobs.experiments.matrices.MAX_BYTES", 1000)
     with pytest.raises(InputError, match=r"60 images under 2 descriptors take .* GB, past the limit"):
         collection.run(distances=tmp_path / "full.zarr")

@@ -17,14 +17,14 @@ from servers import ON_LOOPBACK
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
-from tagprop.heads import vote
-from tagprop.heads.held_out import HeldOut
-from tagprop.heads.registry import open_head
-from tagprop.heads.regression import even_shares
 from tagprop.jobs.evaluate import ranking
 from tagprop.jobs.neighbours import renumbering
 from tagprop.jobs.planning import search
 from tagprop.neighbours import candidates, cells
+from tagprop.scoring.heads import vote
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.heads.regression import even_shares
+from tagprop.scoring.held_out import HeldOut
 from tagprop.store import upkeep
 from tagprop.store.arrays import StoredArray
 from tagprop.store.artifacts import votes
@@ -123,12 +123,12 @@ def test_a_catalog_that_several_tasks_renumber_is_the_one_that_a_scan_writes(clo
 def test_rankings_that_are_counted_in_stretches_and_groups_are_scikit_learns(
     tmp_path, client, monkeypatch, variant
 ):
-    monkeypatch.setattr(votes, "LEAST_STRETCH", 150)
-    monkeypatch.setattr(ranking, "_MOST_HITS_A_TASK", 300)
+    monkeypatch.setattr(votes, "MIN_STRETCH", 150)
+    monkeypatch.setattr(ranking, "_MAX_HITS_A_TASK", 300)
     snapshot = Cloud(tmp_path, client, has_tests=False).run(range(800), variant=variant)._snapshot
     held_out, measured = HeldOut(open_head(snapshot)), snapshot[Evaluation].summary.by_tag
-    slabs = held_out.in_slabs(held_out.rows, held_out.places_of(held_out.rows))
-    logits, truth = np.concatenate([logits for _, logits in slabs]), held_out.truth.toarray()
+    batches = held_out.in_batches(held_out.rows, held_out.places_of(held_out.rows))
+    logits, truth = np.concatenate([logits for _, logits in batches]), held_out.truth.toarray()
     assert len(held_out.votes.stretches) > 3 and not list((tmp_path / "store/pieces").glob("hits-*"))
     assert measured["map"] == pytest.approx(
         average_precision_score(truth, logits, average=None)[measured["word"]]

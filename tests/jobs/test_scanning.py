@@ -19,10 +19,10 @@ SMALL = {
     "collection.walking.FIRST_STEP": 3,
     "collection.walking.LATER_STEPS": 9,
     "catalog.engine.ROWS_A_BATCH": 7,
-    "jobs.scan.reading._MOST_FILES_A_BATCH": 20,
+    "jobs.scan.reading._MAX_FILES_A_BATCH": 20,
     "jobs.scan.tagging._SHARES_A_THREAD": 2,
     "jobs.scan.tagging._ROWS_A_PASS": 4,
-    "jobs.describe.unfinished.MOST_ROWS_A_BATCH": 20,
+    "jobs.describe.unfinished.MAX_ROWS_A_BATCH": 20,
 }
 
 

@@ -17,7 +17,7 @@ from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates, Neighbours
 from tagprop.store.artifacts.votes import ProposalTable, Votes
-from tagprop.store.partitions import MOST_PARTITIONS
+from tagprop.store.partitions import MAX_PARTITIONS
 from tagprop.store.snapshot import Snapshot
 
 BY_ROW = (Candidates, Neighbours, Votes)
@@ -178,7 +178,7 @@ def test_many_nights_leave_few_partitions_and_the_same_answers(cloud, seed):
             else:
                 cloud.untagged ^= {row}
         cloud.run(rows, **settings)
-        assert all(len(published(cloud)[kind].partitions) <= MOST_PARTITIONS for kind in BY_ROW)
+        assert all(len(published(cloud)[kind].partitions) <= MAX_PARTITIONS for kind in BY_ROW)
         n_shared += all(published(cloud)[kind].borrowed() for kind in BY_ROW)
     snapshot = published(cloud)
     store, earlier = (

@@ -7,10 +7,10 @@ import pytest
 from helpers import cli, contents, in_process, sidecar
 from tagprop import InputError, Settings
 from tagprop.cluster.observer import Observer
-from tagprop.collection import sidecars
 from tagprop.jobs import unchanged
 from tagprop.jobs.scan import stage
 from tagprop.jobs.unchanged import confirm_unchanged
+from tagprop.sources.metadata import sidecars
 from tagprop.store.artifacts.votes import Votes
 
 
@@ -102,7 +102,7 @@ def test_a_night_with_no_change_joins_nothing_and_says_all_that_a_full_scan_woul
         "a decision": lambda: collection.stored.decide([("029.jpg", "new", "accept")]),
         "a rollback": lambda: in_process("rollback", "--store", collection.store),
     }
-    monkeypatch.setattr(unchanged, "MOST_FILES", 0)
+    monkeypatch.setattr(unchanged, "MAX_FILES", 0)
     for name, change in changes.items():
         assert confirmed(collection), name
         change()

@@ -92,8 +92,8 @@ def test_the_ridge_is_the_best_when_each_image_is_left_out():
 
 @given(st.integers(1, 50_000))
 def test_the_regressions_memory_is_bounded_whatever_the_vocabulary(n_tags):
-    assert ridge.most_landmarks(n_tags) >= 500
-    assert ridge.working_bytes(ridge.most_landmarks(n_tags), n_tags, 5) < 2.2e9
+    assert ridge.max_landmarks(n_tags) >= 500
+    assert ridge.working_bytes(ridge.max_landmarks(n_tags), n_tags, 5) < 2.2e9
 
 
 def test_a_name_loses_its_trust_by_its_own_examples():
@@ -106,7 +106,7 @@ def test_many_tags_keep_each_images_best_votes():
     inputs, tags = np.random.default_rng(0).normal(size=(3, 5, 2000)).astype(np.float32), np.ones((3, 2000))
     votes = blend.Blend(0 * tags, tags, np.zeros(2000)).votes(inputs).toarray()
     for image_votes, evidence in zip(votes, inputs.sum(axis=0), strict=True):
-        assert set(np.flatnonzero(image_votes)) == set(np.argsort(-evidence)[: blend.MOST_VOTES])
+        assert set(np.flatnonzero(image_votes)) == set(np.argsort(-evidence)[: blend.MAX_VOTES])
         assert blend.evidence_of(image_votes.max()) == pytest.approx(evidence.max(), abs=1e-4)
 
 

@@ -9,13 +9,13 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from tagprop.model import curves
-from tagprop.model.adjustment import Adjustment, Spreads
-from tagprop.model.correction import Checked, Correction, Logits, answer_weights
-from tagprop.model.lesson import restraint
-from tagprop.model.logistic import Observations, fit_logistic
-from tagprop.model.name_probabilities import Matches
 from tagprop.model.names import Seen, nearest_in, unit
+from tagprop.model.probability import curves
+from tagprop.model.probability.adjustment import Adjustment, Spreads
+from tagprop.model.probability.correction import Checked, Correction, Logits, answer_weights
+from tagprop.model.probability.logistic import Observations, fit_logistic
+from tagprop.model.probability.name_probabilities import Matches
+from tagprop.model.tag_classifier import restraint
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

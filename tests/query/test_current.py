@@ -70,11 +70,11 @@ def test_any_decisions_give_the_export_though_only_their_ranges_are_computed(tmp
 @pytest.mark.slow
 def test_a_large_collection_is_followed_in_the_background_and_at_exit(collection, monkeypatch):
     collection.run()
-    monkeypatch.setattr(stored, "_MOST_IMAGES_WAITED_FOR", 0)
+    monkeypatch.setattr(stored, "_MAX_IMAGES_WAITED_FOR", 0)
     collection.stored.decide([("009.jpg", "sea", "accept")])
     wait_until(lambda: "owner" in pq.read_table(table_of(collection))["source"].to_pylist(), 60)
     code = f"""from tagprop.query import current, stored
-current._LEAST_PAUSE_SECONDS, stored._MOST_IMAGES_WAITED_FOR = 3600, 0
+current._MIN_PAUSE_SECONDS, stored._MAX_IMAGES_WAITED_FOR = 3600, 0
 stored.StoredCollection({str(collection.store)!r}).decide([("019.jpg", "sea", "accept")])"""
     subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
     assert_is_current(collection)

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from cloud import Cloud
-from tagprop.query import texts
 from tagprop.query.answers import Answers
-from tagprop.query.ceilings import most_chances
-from tagprop.query.criteria import Criteria
-from tagprop.query.space import Space
-from tagprop.query.texts import TextMatch
+from tagprop.query.search.criteria import Criteria
+from tagprop.query.search.upper_bounds import max_chances
+from tagprop.scoring.similarity import texts
+from tagprop.scoring.similarity.space import Space
+from tagprop.scoring.similarity.texts import TextMatch
 from tagprop.store.artifacts import votes
 from tagprop.store.snapshot import Snapshot
 
@@ -44,7 +44,7 @@ def cloud(request, tmp_path_factory, client):
 
 
 def answers_of(cloud, monkeypatch, stretch):
-    monkeypatch.setattr(votes, "LEAST_STRETCH", stretch)
+    monkeypatch.setattr(votes, "MIN_STRETCH", stretch)
     answers = Answers(Snapshot.published(str(cloud.store)))
     assert answers.snapshot[votes.Votes].borrowed()
     return answers, len(answers.snapshot[votes.Votes].stretches)
@@ -81,7 +81,7 @@ def test_no_probability_passes_the_ceiling_of_its_strip(cloud, monkeypatch):
     scorer = answers_of(cloud, monkeypatch, 1)[0].now()
     stored, rows, n_passed_over = scorer.head.snapshot[votes.Votes], np.arange(4500), 0
     for tag_id in range(len(scorer.tags)):
-        ceilings = most_chances(scorer, tag_id)
+        ceilings = max_chances(scorer, tag_id)
         chances = scorer.of_pairs(stored.at(np.array([tag_id]), rows)[0], rows, tag_id)
         assert (chances <= ceilings[stored.strips.of(rows)]).all()
         n_passed_over += np.count_nonzero(ceilings < 0.25)
@@ -92,7 +92,9 @@ def test_a_lesson_from_the_highest_votes_has_the_prior_of_a_small_collection(clo
     def lesson_of():
         answers = answers_of(cloud, monkeypatch, 1)[0]
         scorer, teacher = answers.now(), answers._teacher
-        return teacher.lesson(teacher.subject(scorer.tally, answers.tag_id("t7")), scorer.calibration)
+        return teacher.classifier(
+            teacher.subject(scorer.label_table, answers.tag_id("t7")), scorer.calibration
+        )
 
     small = lesson_of()
     monkeypatch.setattr(Space, "is_small", False)
@@ -116,8 +118,8 @@ def test_the_best_are_those_of_the_exported_scores_and_most_votes_are_not_read(c
 
 
 def test_the_index_finds_the_best_matches_of_a_direction_among_a_fifth_of_the_images(cloud, monkeypatch):
-    monkeypatch.setattr(texts, "MOST_CANDIDATES", 900)
-    monkeypatch.setattr("tagprop.query.search_index._CELLS_A_STEP", 1)
+    monkeypatch.setattr(texts, "MAX_CANDIDATES", 900)
+    monkeypatch.setattr("tagprop.scoring.similarity.search_index._CELLS_A_STEP", 1)
     space = Space(Snapshot.published(str(cloud.store)))
     vectors = cloud.vectors["plain"][np.array(space.snapshot.catalog.row_paths.to_pylist(), int)]
     position = [descriptor.name for descriptor in space.reader.descriptors].index("plain")

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tagprop.query.criteria import Criteria
+from tagprop.query.search.criteria import Criteria
 from things import Things
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from helpers import ending
 from tagprop.query.answers import Answers
-from tagprop.query.outcome import count_keywords, outcome_in_words
+from tagprop.query.status.outcome import count_keywords, outcome_in_words
 from tagprop.views.pages import reasons_in_words
 from tagprop_flows.progress import ConsoleObserver
 from things import Things

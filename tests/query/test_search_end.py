@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from tagprop.query.search_end import cutoff_for, max_distance_of_alike
+from tagprop.scoring.similarity.search_end import cutoff_for, max_distance_of_alike
 
 
 def matches(*probabilities):

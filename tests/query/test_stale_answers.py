@@ -7,7 +7,7 @@ import pytest
 from helpers import ending
 from tagprop import InputError, Settings
 from tagprop.query.answers import Answers
-from tagprop.query.deciding import Choice
+from tagprop.query.review.deciding import Choice
 from tagprop.store.snapshot import Snapshot
 
 HEADER = "path,tag,probability,answer\n009.jpg,sea,0.5,yes\n"

@@ -13,7 +13,8 @@ from sklearn.metrics import average_precision_score
 import tagprop
 from helpers import in_process, rows_of
 from tagprop import InputError
-from tagprop.query import lessons, space
+from tagprop.scoring.answers import classifiers
+from tagprop.scoring.similarity import space
 from things import WORDS, Things
 
 OTHERS = [word for word in WORDS if word != "heron"]
@@ -152,7 +153,7 @@ def test_own_vectors_are_taught_among_the_neighbours_in_a_large_collection(
     for name, value in {"_ALWAYS_SMALL": 100, "_NEVER_SMALL": 100}.items():
         monkeypatch.setattr(space, name, value)
     for name, value in {"_BEST_BY_PRIOR": 50, "_NEIGHBOURS": 300}.items():
-        monkeypatch.setattr(lessons, name, value)
+        monkeypatch.setattr(classifiers, name, value)
     stored, examples = tagprop.StoredCollection(tmp_path / "store"), having(begun, "heron")[:5]
     assert [hit["path"] for hit in stored.similar("0100.png", 5)] == nearest
     stored.decide([(path, "heron", "accept") for path in examples])
@@ -161,7 +162,7 @@ def test_own_vectors_are_taught_among_the_neighbours_in_a_large_collection(
     for collection in (stored, tagprop.StoredCollection(tmp_path / "store")):
         finds = [hit["path"] for hit in collection.search(["heron"], 600) if not hit["tagged"]][:15]
         assert sum("heron" in begun.truth[path] for path in finds) >= 12
-    assert 100 < len(stored._answers.now().lesson(len(OTHERS)).rows) < 400
+    assert 100 < len(stored._answers.now().classifier(len(OTHERS)).rows) < 400
 
 
 def test_a_tag_is_renamed_and_merged_at_once_and_in_the_next_run_and_both_are_undone(things):

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagprop.store.partitions import MOST_PARTITIONS, NARROW_RANGE, WIDE_RANGE, Layout, id_ranges, plan_rows
+from tagprop.store.partitions import MAX_PARTITIONS, NARROW_RANGE, WIDE_RANGE, Layout, id_ranges, plan_rows
 
 
 class Table:
@@ -36,7 +36,7 @@ def test_a_layout_finds_every_row_after_any_changes(seed, changing, leaving):
         for position, stored in enumerate(table.partitions):
             found = table.layout.rows_at(position, np.arange(len(stored)))
             assert found.tolist() == [row_of.get(value, -1) for value in stored]
-        assert len(table.partitions) <= MOST_PARTITIONS
+        assert len(table.partitions) <= MAX_PARTITIONS
         assert sum(map(len, table.partitions)) <= 1.5 * len(table.values)
 
 
@@ -45,7 +45,7 @@ def test_three_years_of_nights_write_a_new_row_a_few_times_and_the_first_rows_on
     first = table.partitions[0]
     for _ in range(1000):
         table.change(np.concatenate([np.arange(len(table.values)), np.full(10, -1)]))
-    assert table.partitions[0] is first and len(table.layout.runs) <= MOST_PARTITIONS
+    assert table.partitions[0] is first and len(table.layout.runs) <= MAX_PARTITIONS
     assert table.n_written <= 10 * 10_000
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from helpers import assert_same_scores, scores
 from tagprop import InputError
-from tagprop.extraction.encoders import hub
+from tagprop.features.encoders import hub
 from tagprop.store.locations import Location
 
 

@@ -43,8 +43,8 @@ def drawn(random, n_rows):
 def test_ceilings_hold_after_rows_have_left_and_changed(seed, strip_rows, band_rows, had_peaks):
     random = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strips, "LEAST_STRIP", strip_rows)
-        patch.setattr(stored_votes, "LEAST_STRETCH", 30)
+        patch.setattr(strips, "MIN_STRIP", strip_rows)
+        patch.setattr(stored_votes, "MIN_STRETCH", 30)
         old = drawn(random, 120)
         written(Location(folder) / "old", old, band_rows, had_peaks)
         earlier_rows = np.append(np.flatnonzero(random.random(120) > 0.1), [-1] * 10)

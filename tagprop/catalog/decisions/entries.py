@@ -9,8 +9,8 @@ import webencodings
 from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
-from tagprop.collection.user_files import read_bytes
 from tagprop.errors import InputError, in_plain_words
+from tagprop.sources.user_files import read_bytes
 from tagprop.store.locations import Location
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tagprop.catalog.decisions.ledger import Ledger
+from tagprop.catalog.decisions.log_state import LogState
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import printable
 
@@ -19,7 +19,7 @@ def follow(was: str, sha256: str, path: str) -> dict[str, Any]:
     return {"action": "follow", "was": was, "content": sha256, "path": path}
 
 
-def possible_edits(ledger: Ledger, files: Sequence[File], earlier: Mapping[str, File]) -> list[Edit]:
+def possible_edits(log_state: LogState, files: Sequence[File], earlier: Mapping[str, File]) -> list[Edit]:
     usable = {printable(file.path): file for file in files if not file.problem}
     present, known = {file.sha256 for file in usable.values()}, {file.sha256 for file in earlier.values()}
     edits = [
@@ -27,9 +27,9 @@ def possible_edits(ledger: Ledger, files: Sequence[File], earlier: Mapping[str, 
         for file in usable.values()
         if file.sha256 not in known
         and file.path in earlier
-        and earlier[file.path].sha256 in ledger.lineage_of
+        and earlier[file.path].sha256 in log_state.lineage_of
     ]
-    for lineage in ledger.lineages():
+    for lineage in log_state.lineages():
         if lineage.sha256s.isdisjoint(present):
             # A decision may have been made on an older version, after a run had seen the edit.
             edits += [
@@ -38,7 +38,7 @@ def possible_edits(ledger: Ledger, files: Sequence[File], earlier: Mapping[str, 
                 if (file := usable.get(path))
                 and (file.sha256 not in known or (path == lineage.path and _has_stayed(file, earlier)))
             ]
-    once_each = {(ledger.lineage_of[edit.old], edit.file.sha256): edit for edit in reversed(edits)}
+    once_each = {(log_state.lineage_of[edit.old], edit.file.sha256): edit for edit in reversed(edits)}
     return [edit for (lineage, sha256), edit in once_each.items() if sha256 not in lineage.sha256s]
 
 
@@ -47,7 +47,7 @@ def _has_stayed(file: File, earlier: Mapping[str, File]) -> bool:
 
 
 def moves(
-    ledger: Ledger, files: Sequence[File], judged: Sequence[tuple[Edit, bool | None]]
+    log_state: LogState, files: Sequence[File], judged: Sequence[tuple[Edit, bool | None]]
 ) -> list[dict[str, Any]]:
     """Entries for the log: the edits that are the same picture, and the images that have moved or gone.
 
@@ -57,9 +57,9 @@ def moves(
     path_of = {file.sha256: printable(file.path) for file in reversed(usable)}
     at_path = {printable(file.path): file.sha256 for file in usable}
     skipped = {printable(file.path) for file in files if file.problem}
-    settled = {ledger.lineage_of[edit.old] for edit, is_same in judged if is_same is not False}
+    settled = {log_state.lineage_of[edit.old] for edit, is_same in judged if is_same is not False}
     entries = []
-    for lineage in ledger.lineages():
+    for lineage in log_state.lineages():
         there = at_path.get(lineage.path)
         if lineage in settled or lineage.path in skipped or there == lineage.sha256:
             continue

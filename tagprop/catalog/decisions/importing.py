@@ -1,9 +1,9 @@
 """A file of decisions that is to be imported, and the limits within which every later command stays quick."""
 
 from tagprop.catalog.decisions.entries import Lines, parse_lines
-from tagprop.collection.spelling import tag_key
-from tagprop.collection.user_files import read_bytes, size_of
 from tagprop.errors import InputError
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.user_files import read_bytes, size_of
 from tagprop.store.locations import Location
 
 # Every command holds the whole log in memory. Each new tag gets a model of its own until the next run, and

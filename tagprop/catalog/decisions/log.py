@@ -19,7 +19,7 @@ from tagprop.errors import InputError
 from tagprop.store.locations import Location
 from tagprop.store.root import Store
 
-_MOST_FILE_BYTES = 64_000
+_MAX_FILE_BYTES = 64_000
 _CURES = (
     "If they have moved, name their folder in the setting `decisions`. To go on without them, run with "
     "--allow-loss."
@@ -201,7 +201,7 @@ class DecisionLog:
         written = self._files[name][1].decisions if data else []
         data += as_lines(decisions)
         (self.location / name).write(data)
-        self._current_name, self._current_data = (name, data) if len(data) <= _MOST_FILE_BYTES else ("", b"")
+        self._current_name, self._current_data = (name, data) if len(data) <= _MAX_FILE_BYTES else ("", b"")
         self._files[name] = len(data), Lines(written + decisions)
         self._take(decisions)
         self.mark_store()

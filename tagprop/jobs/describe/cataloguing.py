@@ -33,7 +33,7 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         _set_aside(journal, engine, earlier, holes)
         check_losses(context, engine)
         engine.run("DROP VIEW images")
-        labelling = label_images(engine, inventory.verdicts(), context.settings, found.thesaurus)
+        labelling = label_images(engine, inventory.decided_labels(), context.settings, found.thesaurus)
         changes = changed_files(engine, earlier)
     for note in labelling.notes:
         journal.note(note)

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tagprop.cluster.trail import Trail
-from tagprop.collection.files import read_image_file
-from tagprop.collection.vectors import VectorFile
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError
-from tagprop.extraction.describing import Described, describe_files
-from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import MINIATURES, VECTORS
+from tagprop.features.describing import Described, describe_files
+from tagprop.features.extractors import extractors
+from tagprop.features.recipes import MINIATURES, VECTORS
 from tagprop.settings import Function
+from tagprop.sources.files import read_image_file
+from tagprop.sources.tables.vectors import VectorFile
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.artifacts.readings import Readings
 from tagprop.store.locations import Location

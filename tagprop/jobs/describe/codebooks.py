@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
-from tagprop.collection.decoding.limits import Undecodable
-from tagprop.collection.files import Unavailable, read_image_file
-from tagprop.collection.images import decode
 from tagprop.descriptors import paper, visual_words
 from tagprop.descriptors.visual_words import SAMPLE_IMAGES, SAMPLE_PATCHES
 from tagprop.errors import InputError, RunError
-from tagprop.extraction.choice import needs_codebooks
+from tagprop.features.choice import needs_codebooks
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import fits_on_untagged
+from tagprop.sources.decoding.images import decode
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.descriptors import Codebooks, CodebooksSummary, Patches
 from tagprop.store.locations import Location, some_of

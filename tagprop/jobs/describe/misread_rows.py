@@ -4,8 +4,8 @@ import os
 from itertools import chain, compress
 
 from tagprop.catalog.engine import Engine
-from tagprop.collection.images import READING_VERSION, may_have_been_misread
 from tagprop.jobs.context import Context
+from tagprop.sources.decoding.images import READING_VERSION, may_have_been_misread
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 

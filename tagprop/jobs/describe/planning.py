@@ -1,6 +1,6 @@
 """Which descriptors a run makes."""
 
-from tagprop.extraction.recipes import pixel_descriptors
+from tagprop.features.recipes import pixel_descriptors
 from tagprop.jobs.context import Context
 from tagprop.store.manifest import Descriptor, Manifest
 

@@ -10,8 +10,8 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.segment_tables import add_segment, find_ids, load_segments
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import Trail
-from tagprop.extraction.choice import vector_files
-from tagprop.extraction.recipes import MINIATURES, miniatures_with
+from tagprop.features.choice import vector_files
+from tagprop.features.recipes import MINIATURES, miniatures_with
 from tagprop.jobs.context import Context
 from tagprop.jobs.describe.blank_rows import find_blank_rows
 from tagprop.jobs.describe.cataloguing import catalogue

@@ -12,7 +12,7 @@ from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_vectors
 
-MOST_ROWS_A_BATCH = 131_072
+MAX_ROWS_A_BATCH = 131_072
 _KEPT = pa.schema({"content": pa.string(), "kept_part": pa.int64(), "kept_row": pa.int64()})
 
 Lacking = dict[tuple[int, int], list[str]]  # The recipes, by the segment's position and the chunk's number.
@@ -55,7 +55,7 @@ def batches_of(
     for (position, number), rows in engine.groups(query, ["segment", "chunk"]):
         kept = {part: parts[part] for part in rows["kept_part"].drop_null().unique().to_pylist()}
         batch.append(Chunk(draft.segments[position], number, lacking[position, number], rows, kept))
-        if (n_rows := n_rows + len(rows)) >= MOST_ROWS_A_BATCH:
+        if (n_rows := n_rows + len(rows)) >= MAX_ROWS_A_BATCH:
             yield batch
             batch, n_rows = [], 0
     if batch:

@@ -7,16 +7,16 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
-from tagprop.heads.head import Head
-from tagprop.heads.held_out import HeldOut
-from tagprop.heads.registry import open_head
-from tagprop.heads.tag_names import name_scores
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.held_out import HeldOut
+from tagprop.scoring.tag_names import name_scores
 from tagprop.store.artifacts.evaluation import Baselines, BaselinesSummary
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 
 SAMPLE_IMAGES = 2000
-_MOST_SCORES = 5_000_000
+_MAX_SCORES = 5_000_000
 
 
 def compare_with_baselines(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
@@ -25,7 +25,7 @@ def compare_with_baselines(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     )
     if not baselines.is_whole():
         catalog, head = snapshot.catalog, open_head(snapshot)
-        n_images = min(SAMPLE_IMAGES, _MOST_SCORES // len(catalog.vocabulary))
+        n_images = min(SAMPLE_IMAGES, _MAX_SCORES // len(catalog.vocabulary))
         rows = catalog.sample(catalog.evaluated & (np.diff(catalog.truth.indptr) > 0), n_images)
         places = HeldOut(head).places_of(rows)
         [summary] = cluster.map("evaluate-baselines", partial(_compare, head, places), [rows])
@@ -35,7 +35,7 @@ def compare_with_baselines(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 def _compare(head: Head, places: Array, rows: Array) -> BaselinesSummary:
     snapshot, truth = head.snapshot, head.snapshot.catalog.at(rows).truth.toarray()
-    logits = np.concatenate([logits for _, logits in HeldOut(head).in_slabs(rows, places)])
+    logits = np.concatenate([logits for _, logits in HeldOut(head).in_batches(rows, places)])
     model = measures.by_tag(logits, truth)["map"]
     # Frequency is the same for every image, so it ranks them at random.
     by_chance = measures.by_tag(np.random.default_rng(0).random(truth.shape), truth)["map"]

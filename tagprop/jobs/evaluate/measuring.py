@@ -7,10 +7,10 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
-from tagprop.heads.head import Head
-from tagprop.heads.held_out import HeldOut, score_held_out
-from tagprop.heads.registry import open_head
 from tagprop.jobs.evaluate.ranking import rank_tags
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.held_out import HeldOut, score_held_out
 from tagprop.store.artifacts.evaluation import Evaluation, EvaluationSummary
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.snapshot import Snapshot
@@ -60,6 +60,6 @@ def _unmeasured(snapshot: Snapshot) -> Snapshot:
 def _count(head: Head, share: tuple[Array, Array]) -> Array:
     catalog = head.snapshot.catalog
     counts = np.zeros((3, len(catalog.vocabulary)), np.int64)
-    for rows, logits in HeldOut(head).in_slabs(*share):
+    for rows, logits in HeldOut(head).in_batches(*share):
         counts += measures.annotation_counts(logits, catalog.at(rows).truth.toarray())
     return counts

@@ -13,14 +13,14 @@ from scipy import sparse
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import Ranking
-from tagprop.heads.head import Head
-from tagprop.heads.held_out import HeldOut
 from tagprop.model import dense
+from tagprop.scoring.head import Head
+from tagprop.scoring.held_out import HeldOut
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.votes import Hits, VotesSummary
 from tagprop.store.pieces import Part
 
-_MOST_HITS_A_TASK, _MOST_SCORES_A_TASK = 1_000_000, 25_000_000
+_MAX_HITS_A_TASK, _MAX_SCORES_A_TASK = 1_000_000, 25_000_000
 
 
 class _Share(NamedTuple):
@@ -56,7 +56,7 @@ def rank_tags(
         len(stretches), VotesSummary(rows=stretches.rows, block_rows=stretches.block_rows, n_tags=n_tags)
     )
     n_hits = np.bincount(truth.indices, minlength=len(tag_ids))
-    work = np.cumsum(np.maximum(n_hits / _MOST_HITS_A_TASK, stretches.rows / _MOST_SCORES_A_TASK))
+    work = np.cumsum(np.maximum(n_hits / _MAX_HITS_A_TASK, stretches.rows / _MAX_SCORES_A_TASK))
     groups = np.split(tag_ids, np.flatnonzero(np.diff(work.astype(int))) + 1)
     qualities = np.concatenate(cluster.map(label, partial(_rank, head, hits), groups))
     hits.remove()
@@ -73,10 +73,10 @@ def _write_hits(
         np.repeat(np.arange(len(tag_ids)), np.diff(by_tag.indptr)),
         np.empty(by_tag.nnz, np.float32),
     )
-    for slab in dense.slabs(np.arange(len(tag_ids)), stretches.block_rows):
-        entries = slice(by_tag.indptr[slab[0]], by_tag.indptr[slab[-1] + 1])
-        of_slab = held_out.votes.at(tag_ids[slab], share.places)
-        votes[entries] = of_slab[columns[entries] - slab[0], by_tag.indices[entries]]
+    for batch in dense.batches(np.arange(len(tag_ids)), stretches.block_rows):
+        entries = slice(by_tag.indptr[batch[0]], by_tag.indptr[batch[-1] + 1])
+        of_batch = held_out.votes.at(tag_ids[batch], share.places)
+        votes[entries] = of_batch[columns[entries] - batch[0], by_tag.indices[entries]]
     shape = n_rows, held_out.votes.summary.n_tags
     hits.write_band(
         part, [sparse.csr_array((votes, (within[by_tag.indices], tag_ids[columns])), shape)], stretches
@@ -103,7 +103,7 @@ def _rank(head: Head, hits: Hits, tag_ids: Array) -> Array:
     for number in range(len(stretches)):
         folds = hits.folds.chunk(number)
         places, folds = stretches.rows_of(number)[folds >= 0], folds[folds >= 0]
-        for slab in dense.slabs(tag_ids, stretches.block_rows):
-            for tag_id, votes in zip(slab, held_out.votes.at(slab, places), strict=True):
+        for batch in dense.batches(tag_ids, stretches.block_rows):
+            for tag_id, votes in zip(batch, held_out.votes.at(batch, places), strict=True):
                 rankings[tag_id].count(held_out.logits(votes, folds, tag_id))
     return np.array([ranking.quality() for ranking in rankings.values()])

@@ -7,12 +7,12 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import reliability
-from tagprop.heads.events import in_new_event
-from tagprop.heads.head import Head
-from tagprop.heads.pairs import SAMPLE_IMAGES
-from tagprop.heads.probabilities import Calibration
-from tagprop.heads.registry import open_head
 from tagprop.model import dense
+from tagprop.scoring.calibration.events import in_new_event
+from tagprop.scoring.calibration.probabilities import Calibration
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.pairs import SAMPLE_IMAGES
 from tagprop.store.artifacts.evaluation import Reliability
 from tagprop.store.snapshot import Snapshot
 
@@ -38,8 +38,8 @@ def _count(head: Head, rows: Array) -> Array:
     calibration, is_new = Calibration.of_run(head), in_new_event(head.snapshot, rows)
     counts = [
         reliability.counts(
-            calibration.of_untagged(votes[slab], remote[slab], is_new[slab]), truth[slab].toarray()
+            calibration.of_untagged(votes[batch], remote[batch], is_new[batch]), truth[batch].toarray()
         )
-        for slab in dense.slabs(np.arange(len(rows)), votes.shape[1])
+        for batch in dense.batches(np.arange(len(rows)), votes.shape[1])
     ]
     return np.sum(counts, axis=0)

@@ -9,18 +9,18 @@ from distributed import Future
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
-from tagprop.heads.head import Head
-from tagprop.heads.registry import open_head
 from tagprop.jobs.planning.search import EXACT_SAMPLE
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import candidates, search
 from tagprop.neighbours.metric import Prepared
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
 from tagprop.store.artifacts.evaluation import SearchLoss
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.snapshot import Snapshot
 
 NOTABLE_LOSS = 0.02  # Of mAP.
-_MOST_REFERENCES_A_TASK = 65_536
+_MAX_REFERENCES_A_TASK = 65_536
 
 
 def estimate_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
@@ -38,7 +38,7 @@ def _exact(cluster: Cluster, head: Head, rows: Array) -> tuple[Future, Future]:
     """The rows' exact neighbours and distances, which stay on the workers. A task takes some references."""
     snapshot = head.snapshot
     ids, references = snapshot.catalog.ids[rows], snapshot.catalog.reference_ids
-    spans = np.array_split(references, max(cluster.threads, -(-len(references) // _MOST_REFERENCES_A_TASK)))
+    spans = np.array_split(references, max(cluster.threads, -(-len(references) // _MAX_REFERENCES_A_TASK)))
     [queries] = cluster.submit("evaluate-exact-load", partial(_prepare, snapshot), [ids])
     lists = cluster.submit(
         "evaluate-exact", partial(_search, snapshot, ids), [(queries, span) for span in spans]

@@ -5,7 +5,7 @@ from tagprop.jobs.evaluate.baselines import compare_with_baselines
 from tagprop.jobs.evaluate.measuring import measure
 from tagprop.jobs.evaluate.reliability import check_calibration
 from tagprop.jobs.evaluate.search_loss import NOTABLE_LOSS, estimate_loss
-from tagprop.query.advice import warnings_of
+from tagprop.query.status.advice import warnings_of
 from tagprop.store.artifacts.evaluation import Evaluation, SearchLoss
 from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.manifest import Manifest

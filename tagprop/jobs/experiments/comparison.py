@@ -5,13 +5,13 @@ from typing import Any
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.errors import InputError
-from tagprop.evaluation.queries import MOST_QUERIES
+from tagprop.evaluation.queries import MAX_QUERIES
 from tagprop.jobs.evaluate.measuring import measure
 from tagprop.jobs.experiments.queries import measure_queries
 from tagprop.jobs.neighbours.searching import find_candidates, select_and_measure
 from tagprop.jobs.train import fit_model
 from tagprop.model.variants import VARIANTS
-from tagprop.query.status import measures_of
+from tagprop.query.status.summary import measures_of
 from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.snapshot import Snapshot
 
@@ -48,7 +48,7 @@ def compare_variants(
             results[name]["queries"] = measure_queries(cluster, snapshot)
     if queries and results[variants[0]]["queries"]["sampled"]:
         cluster.observer.warn(
-            f"The images have too many sets of tags to try all, so at most {MOST_QUERIES:,} were "
+            f"The images have too many sets of tags to try all, so at most {MAX_QUERIES:,} were "
             "drawn at random."
         )
     return results

@@ -15,18 +15,18 @@ from tagprop.store.manifest import Manifest
 from tagprop.store.pieces import parquet_of
 from tagprop.store.snapshot import Snapshot
 
-MOST_BYTES = 8 * 10**9
-_MOST_BLOCK_ROWS = 1024
+MAX_BYTES = 8 * 10**9
+_MAX_BLOCK_ROWS = 1024
 _OUR_ATTRIBUTE = "tagprop_distances"
 
 
 def check_request(target: Location, n_images: int, n_descriptors: int) -> None:
     size = 4 * n_images**2 * n_descriptors
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise InputError(
             f"The full distances of {n_images:,} images under {n_descriptors} descriptors take "
             f"{size / 1e9:,.1f} GB, "
-            f"past the limit of {MOST_BYTES / 1e9:g} GB. The neighbourhoods hold the distances "
+            f"past the limit of {MAX_BYTES / 1e9:g} GB. The neighbourhoods hold the distances "
             "that the model uses."
         )
     marker = target / "zarr.json"
@@ -38,7 +38,7 @@ def distances(context: Context, manifest: Manifest) -> Manifest:
     snapshot, target = context.open(manifest), Location(context.settings.distances or "")
     descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids
     check_request(target, len(ids), len(descriptors))
-    chunking = Chunking.of(len(ids), 0, _MOST_BLOCK_ROWS)
+    chunking = Chunking.of(len(ids), 0, _MAX_BLOCK_ROWS)
     group = zarr.create_group(
         target.url, overwrite=True, attributes={_OUR_ATTRIBUTE: snapshot.manifest.version}
     )

@@ -9,15 +9,15 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.evaluation import measures
 from tagprop.evaluation.queries import Query, protocol_queries, summarise_queries
-from tagprop.heads.head import Head
-from tagprop.heads.held_out import HeldOut
-from tagprop.heads.registry import open_head
 from tagprop.model.likelihood import log_sigmoid
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.held_out import HeldOut
 from tagprop.store.artifacts.evaluation import QueryMeasures
 from tagprop.store.snapshot import Snapshot
 
-_MOST_QUERIES_A_TASK = 500
-_MOST_QUERY_SCORES = 10_000_000
+_MAX_QUERIES_A_TASK = 500
+_MAX_QUERY_SCORES = 10_000_000
 
 
 def measure_queries(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
@@ -25,17 +25,17 @@ def measure_queries(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
     measured = snapshot.store.artifact_for(QueryMeasures, snapshot.manifest.evaluation)
     if not measured.is_whole():
         queries, sampled = protocol_queries(catalog.truth[catalog.evaluated])
-        batches = _batches(queries, max(1, _MOST_QUERY_SCORES // len(catalog.ids)))
+        batches = _batches(queries, max(1, _MAX_QUERY_SCORES // len(catalog.ids)))
         results = cluster.map("evaluate-queries", partial(_answer, open_head(snapshot)), batches)
         measured.seal(0, {**summarise_queries(np.array(list(chain(*results)))), "sampled": sampled})
     return measured.summary
 
 
-def _batches(queries: list[Query], most_tags: int) -> list[list[Query]]:
+def _batches(queries: list[Query], max_tags: int) -> list[list[Query]]:
     batches: list[list[Query]] = []
     tag_ids: set[int] = set()
     for query in queries:
-        if not batches or len(batches[-1]) == _MOST_QUERIES_A_TASK or len(tag_ids.union(query)) > most_tags:
+        if not batches or len(batches[-1]) == _MAX_QUERIES_A_TASK or len(tag_ids.union(query)) > max_tags:
             batches.append([])
             tag_ids = set()
         batches[-1].append(query)

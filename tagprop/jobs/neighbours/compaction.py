@@ -13,7 +13,7 @@ from tagprop.store.partitions import first_to_merge, has_many_dead
 from tagprop.store.pieces import Part
 from tagprop.store.root import Store
 from tagprop.store.segments import (
-    MOST_CHUNK_ROWS,
+    MAX_CHUNK_ROWS,
     DescriptorReader,
     create_segment,
     segment_ids,
@@ -41,7 +41,7 @@ def compact(context: Context, draft: Manifest) -> Manifest:
 
 def _rewrite(context: Context, snapshot: Snapshot, group: list[Segment], rows: Array) -> Segment:
     store, catalog = context.store, snapshot.catalog
-    chunk_rows = context.settings.block_size or min(len(rows), MOST_CHUNK_ROWS)
+    chunk_rows = context.settings.block_size or min(len(rows), MAX_CHUNK_ROWS)
     segment = create_segment(store, catalog.ids[rows], catalog.digests[rows], chunk_rows)
     for recipe in snapshot.manifest.recipes():
         target = segment_vectors(store, segment, recipe)

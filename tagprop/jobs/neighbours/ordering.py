@@ -23,8 +23,8 @@ from tagprop.store.root import Store
 from tagprop.store.segments import DescriptorReader, create_segment, segment_rows, segment_vectors
 
 _BYTES_A_BLOCK_ROW = 65_536  # So a run of one descriptor takes about as much memory as a block's search.
-_MOST_RUN_ROWS = 262_144
-_LEAST_CHUNK_ROWS, _CHUNKS_A_STRETCH = 256, 4
+_MAX_RUN_ROWS = 262_144
+_MIN_CHUNK_ROWS, _CHUNKS_A_STRETCH = 256, 4
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _rewrite(
         for recipe, family in families.items()
         for descriptor in family
     )
-    most = min(draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, _MOST_RUN_ROWS)
+    most = min(draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, _MAX_RUN_ROWS)
     most = min(most, len(positions) // cluster.threads + 1)
     chunking = Chunking(len(positions), -(-most // target.block_rows) * target.block_rows)
     runs = store.artifact_for(SortedRuns, target.name, list(families), old_ids, chunking.block_rows)
@@ -118,7 +118,7 @@ def _sort_run(sort: _Sort, number: int) -> None:
         return
     ids, positions = sort.runs.moves.chunk(number).T.copy()
     part, order = sort.runs.part(number), np.argsort(positions)
-    chunk_rows = max(_LEAST_CHUNK_ROWS, len(ids) // (sort.n_runs * _CHUNKS_A_STRETCH))
+    chunk_rows = max(_MIN_CHUNK_ROWS, len(ids) // (sort.n_runs * _CHUNKS_A_STRETCH))
     sort.runs.positions(number).write_whole(part, positions[order], chunk_rows)
     for recipe, family in sort.families.items():
         reader = DescriptorReader(sort.store, sort.sources, family)

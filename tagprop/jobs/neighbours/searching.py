@@ -6,10 +6,10 @@ import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.jobs.planning.search import LEAST_MEASURED, SPARE_DEPTH
+from tagprop.jobs.planning.search import MIN_MEASURED, SPARE_DEPTH
 from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
 from tagprop.neighbours import candidates, duplicates, search
-from tagprop.query.search_index import SketchIndex
+from tagprop.scoring.similarity.search_index import SketchIndex
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary, Neighbours, NeighboursSummary
@@ -17,7 +17,7 @@ from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 # Past this many expected changes to a list, looking for the lists that stay would cost more than it saves.
-_MOST_CHANGES_A_LIST = 0.4
+_MAX_CHANGES_A_LIST = 0.4
 
 
 def find_candidates(
@@ -25,7 +25,7 @@ def find_candidates(
 ) -> tuple[Snapshot, int]:
     """The snapshot with lists that serve up to `n_neighbours`, and the number of pairs compared."""
     manifest, base = snapshot.manifest, as_base(snapshot, earlier, Candidates)
-    needed = max(n_neighbours, LEAST_MEASURED if manifest.search_index else duplicates.ORDINARY_RANK)
+    needed = max(n_neighbours, MIN_MEASURED if manifest.search_index else duplicates.ORDINARY_RANK)
     unchanged, n_pairs = _unchanged_lists(cluster, snapshot, base, needed)
     inputs = manifest.search_key(), snapshot.catalog.rows_key, needed
     writing = Writing.plan(snapshot, Candidates, inputs, unchanged)
@@ -44,7 +44,7 @@ def _unchanged_lists(
     n_lists, earlier_depth = earlier.keys.row_shape
     n_changed = len(np.setxor1d(references, base.catalog.reference_ids, assume_unique=True))
     # An image's lists have many references in common, so they count as the root of their number.
-    reaches_many = n_changed * depth * n_lists**0.5 > _MOST_CHANGES_A_LIST * len(references)
+    reaches_many = n_changed * depth * n_lists**0.5 > _MAX_CHANGES_A_LIST * len(references)
     if reaches_many or (earlier.summary.serves, earlier_depth) != (needed, depth):
         return None, 0
     earlier_rows, n_pairs = earlier_rows_of(snapshot, base), 0
@@ -136,7 +136,7 @@ def select_and_measure(
     earlier: Snapshot | None,
 ) -> Snapshot:
     if snapshot.manifest.search_index:
-        selection, n_neighbours = "combined", max(n_neighbours, LEAST_MEASURED)
+        selection, n_neighbours = "combined", max(n_neighbours, MIN_MEASURED)
     n_neighbours = min(n_neighbours, snapshot.catalog.n_references)
     base, unchanged = as_base(snapshot, earlier, Neighbours), None
     summary = NeighboursSummary(selection=selection, n_neighbours=n_neighbours)

@@ -3,7 +3,6 @@
 from functools import partial
 
 from tagprop.compiled import Array
-from tagprop.heads.registry import head_of
 from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import compact
 from tagprop.jobs.neighbours.search_index import file_segments, order_by_index
@@ -11,6 +10,7 @@ from tagprop.jobs.neighbours.searching import find_candidates, select_and_measur
 from tagprop.jobs.planning.beginning import fits_on_untagged
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours.metric import mean_distance
+from tagprop.scoring.heads.registry import head_of
 from tagprop.store.manifest import Manifest
 from tagprop.store.snapshot import Snapshot
 

@@ -5,10 +5,10 @@ import shlex
 import numpy as np
 
 from tagprop.errors import InputError
-from tagprop.extraction.choice import FAST
-from tagprop.extraction.encoders.fast import encoder as fast
-from tagprop.heads.registry import head_of
+from tagprop.features.choice import FAST
+from tagprop.features.encoders.fast import encoder as fast
 from tagprop.model.variants import READS_NAMES
+from tagprop.scoring.heads.registry import head_of
 from tagprop.settings import Settings
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.locations import some_of

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from tagprop.extraction.agreement import trial_of
-from tagprop.extraction.encoders.protocol import Encoder
-from tagprop.extraction.encoders.registry import ENCODERS, chosen_models
-from tagprop.extraction.recipes import encoder_descriptors, encoder_recipe
+from tagprop.features.agreement import trial_of
+from tagprop.features.encoders.protocol import Encoder
+from tagprop.features.encoders.registry import ENCODERS, chosen_models
+from tagprop.features.recipes import encoder_descriptors, encoder_recipe
 from tagprop.jobs.context import Context
 from tagprop.store.manifest import NOT_RECORDED, Descriptor, Manifest, Provenance
 

@@ -11,21 +11,21 @@ from tagprop.cluster.connection import connect, local_workers
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
-from tagprop.extraction.recipes import MINIATURES, miniatures_with
-from tagprop.heads.registry import head_of
-from tagprop.heads.vote import METRIC_SAMPLE
+from tagprop.features.recipes import MINIATURES, miniatures_with
 from tagprop.jobs.planning import memory
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
 from tagprop.jobs.planning.sampling import Sample, take_sample
-from tagprop.jobs.planning.search import EXACT_SAMPLE, LEAST_MEASURED, SPARE_DEPTH, is_approximate
+from tagprop.jobs.planning.search import EXACT_SAMPLE, MIN_MEASURED, SPARE_DEPTH, is_approximate
 from tagprop.model import training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs, likelihood_and_gradient
 from tagprop.model.timing import seconds_of
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours import candidates, cells, search, sketch
+from tagprop.scoring.heads.registry import head_of
+from tagprop.scoring.heads.vote import METRIC_SAMPLE
 from tagprop.settings import Settings
-from tagprop.store.segments import MOST_CHUNK_ROWS as CHUNK_ROWS
+from tagprop.store.segments import MAX_CHUNK_ROWS as CHUNK_ROWS
 
 # What a sample cannot show, as counted in the benchmarks' runs.
 _TRAINING_PASSES, _SIGMOID_PASSES, _VOTING_PASSES = 50, 15, 5
@@ -34,7 +34,7 @@ _LISTINGS = {"scan": 4, "describe": 3}  # The driver's work on the files, in uni
 _INDEX_SLOWDOWN = 2.5  # A sample's rows stay in the processor's cache, and an index's do not.
 _STAGE_SECONDS = 2
 _DRIVER_BYTES, _DRIVER_BYTES_A_ROW = 0.5e9, 200
-_JOINS_BYTES_A_FILE, _MOST_JOINS_BYTES = 2000, 0.7e9  # Past that they spill.
+_JOINS_BYTES_A_FILE, _MAX_JOINS_BYTES = 2000, 0.7e9  # Past that they spill.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     block_rows = memory.most_block_rows(settings, sizes, sample.descriptors, budget, each)
     has_index = bool(published and published.search_index)
     approximate = is_approximate(settings.search, references, has_index)
-    n_neighbours = min(max(settings.neighbours, LEAST_MEASURED * approximate), references)
+    n_neighbours = min(max(settings.neighbours, MIN_MEASURED * approximate), references)
     rates, metrics = _time_kernels(sample, max(n_neighbours, 1)), len(sample.descriptors)
     # Old images meet only the new references, unless the kind of search changes.
     fresh = sample.new_images / images if approximate == has_index else 1
@@ -129,7 +129,7 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
         seconds,
         memory.worker_need(settings, sizes, sample.descriptors, block_rows, each),
         budget,
-        _DRIVER_BYTES + _DRIVER_BYTES_A_ROW * images + min(_JOINS_BYTES_A_FILE * images, _MOST_JOINS_BYTES),
+        _DRIVER_BYTES + _DRIVER_BYTES_A_ROW * images + min(_JOINS_BYTES_A_FILE * images, _MAX_JOINS_BYTES),
         images * (row + votes + 600 * approximate + 250),
     )
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tagprop.collection.spelling import tag_key
-from tagprop.collection.thesaurus import Thesaurus
-from tagprop.collection.word_list import read_everyday_words
-from tagprop.heads.registry import head_of
+from tagprop.scoring.heads.registry import head_of
 from tagprop.settings import Settings
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.tags.thesaurus import Thesaurus
+from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.artifacts.catalog import CatalogSummary
 
 # Fewer images with keywords are strays, such as downloaded pictures, and make no vocabulary.

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 from tagprop.catalog.images import Sizes
 from tagprop.errors import InputError
-from tagprop.extraction.encoders.registry import ENCODERS, chosen_models
-from tagprop.heads.registry import head_of
+from tagprop.features.encoders.registry import ENCODERS, chosen_models
+from tagprop.scoring.heads.registry import head_of
 from tagprop.settings import Settings
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.votes import bands
 from tagprop.store.manifest import Descriptor
-from tagprop.store.segments import MOST_CHUNK_ROWS
+from tagprop.store.segments import MAX_CHUNK_ROWS
 
 BLOCK_SIZES = (2048, 1024, 512, 256, 128, 64, 32)
 USABLE_SHARE = 0.8  # Dask pauses a worker that passes this share of its limit.
 _PROCESS = 450e6  # Python with its libraries, and what the allocator keeps.
 _TASK = 120e6  # Dense scores, shards of the index and the like, which have limits of their own.
-_CATALOG_ROW, _MOST_OF_THE_CATALOG = 200, 200e6  # A worker keeps the row groups that it has read last.
+_CATALOG_ROW, _MAX_OF_THE_CATALOG = 200, 200e6  # A worker keeps the row groups that it has read last.
 _GB_WITH_ENCODERS = 6
 
 
@@ -34,8 +34,8 @@ def worker_need(
     block_rows = min(block_rows, sizes.n_images)
     vectors = 4 * sum(lengths) + 4 * max(lengths)
     lists, pairs = 16 * (n_metrics + 1) * n_neighbours, (12 * n_metrics + 40) * n_neighbours
-    searching = block_rows * (vectors + max(lists, pairs) + 16 * MOST_CHUNK_ROWS)
-    searching += 12 * MOST_CHUNK_ROWS * max(lengths)
+    searching = block_rows * (vectors + max(lists, pairs) + 16 * MAX_CHUNK_ROWS)
+    searching += 12 * MAX_CHUNK_ROWS * max(lengths)
     ballots = n_neighbours * sizes.tags_an_image
     band_rows = min(bands(Chunking(sizes.n_images, block_rows)).block_rows, sizes.n_images)
     n_votes = max(min(sizes.n_tags, ballots / 3), head_of(settings.variant).votes_an_image(sizes.n_tags))
@@ -43,7 +43,7 @@ def worker_need(
     models = {descriptor.encoder.model: descriptor.source for descriptor in descriptors if descriptor.encoder}
     fixed = (
         _PROCESS
-        + min(_CATALOG_ROW * sizes.n_images, _MOST_OF_THE_CATALOG)
+        + min(_CATALOG_ROW * sizes.n_images, _MAX_OF_THE_CATALOG)
         + sum(ENCODERS[name].worker_bytes for name in models.values())
     )
     head = head_of(settings.variant).worker_bytes(sizes, descriptors)

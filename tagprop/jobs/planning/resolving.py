@@ -1,8 +1,8 @@
 """From the settings that were given to those that a run works with."""
 
 from tagprop.cluster.mapping import Cluster
-from tagprop.extraction.choice import FAST, PAPER
-from tagprop.extraction.encoders.fast import encoder as fast
+from tagprop.features.choice import FAST, PAPER
+from tagprop.features.encoders.fast import encoder as fast
 from tagprop.model.variants import PAPER_VARIANTS
 from tagprop.settings import Settings
 from tagprop.store.locations import Location

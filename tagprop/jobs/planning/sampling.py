@@ -8,27 +8,27 @@ import numpy as np
 
 from tagprop.catalog.images import Sizes
 from tagprop.catalog.preview import read_annotations
-from tagprop.collection.decoding.limits import Undecodable, check_size
-from tagprop.collection.files import Unavailable, read_image_file, sha256_of
-from tagprop.collection.images import decode
-from tagprop.collection.survey import Survey, survey
 from tagprop.compiled import Array
 from tagprop.descriptors import visual_words
 from tagprop.errors import InputError
-from tagprop.extraction.choice import check_choice, needs_codebooks, vector_files
-from tagprop.extraction.describing import describe_files
-from tagprop.extraction.encoders.registry import chosen_models
-from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
+from tagprop.features.choice import check_choice, needs_codebooks, vector_files
+from tagprop.features.describing import describe_files
+from tagprop.features.encoders.registry import chosen_models
+from tagprop.features.extractors import extractors
+from tagprop.features.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.everyday_words import uses_everyday_words, with_everyday_words
 from tagprop.settings import Settings
+from tagprop.sources.decoding.images import decode
+from tagprop.sources.decoding.limits import Undecodable, check_size
+from tagprop.sources.files import Unavailable, read_image_file, sha256_of
+from tagprop.sources.survey import Survey, survey
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest, text_descriptor
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
 
-DESCRIBED, MOST_KEYWORDS_READ = 32, 2000
+DESCRIBED, MAX_KEYWORDS_READ = 32, 2000
 _PATCHES_AN_IMAGE = 100
 
 
@@ -50,7 +50,7 @@ def take_sample(settings: Settings, store: Store, published: Manifest | None) ->
     found = survey(settings)
     listing_seconds, paths = time.perf_counter() - started, list(found.listing.images)
     paths = [paths[position] for position in np.random.default_rng(0).permutation(len(paths))]
-    read = paths[:MOST_KEYWORDS_READ] if settings.reads_keywords else paths
+    read = paths[:MAX_KEYWORDS_READ] if settings.reads_keywords else paths
     annotations, vocabulary, _ = read_annotations(settings, found, read)
     tagged = [annotation for annotation in annotations.values() if annotation.tags]
     training = [annotation.tags for annotation in tagged if not annotation.test]

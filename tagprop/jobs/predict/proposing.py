@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.cluster.mapping import Cluster
-from tagprop.heads.completeness import declared
-from tagprop.heads.events import in_new_event
-from tagprop.heads.head import Head
-from tagprop.heads.registry import open_head
 from tagprop.jobs.sharing import as_base
-from tagprop.query.proposals import SCHEMA, Proposals
-from tagprop.query.scorer import Scorer
+from tagprop.query.proposals.table import SCHEMA, Proposals
+from tagprop.scoring.calibration.events import in_new_event
+from tagprop.scoring.completeness import declared
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.scorer import Scorer
 from tagprop.store.artifacts.votes import ProposalsSummary, ProposalTable, Votes
 from tagprop.store.partitions import id_ranges
 from tagprop.store.pieces import Part

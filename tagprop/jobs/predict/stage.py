@@ -4,14 +4,14 @@ from dataclasses import asdict
 
 import numpy as np
 
-from tagprop.heads.calibration import calibration_inputs, fit_calibration
-from tagprop.heads.event_votes import hold_out_events
-from tagprop.heads.events import assign_events, in_new_event
-from tagprop.heads.probabilities import Calibration
-from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
 from tagprop.jobs.predict.proposing import write_proposals
 from tagprop.jobs.predict.voting import write_votes
+from tagprop.scoring.calibration.event_votes import hold_out_events
+from tagprop.scoring.calibration.events import assign_events, in_new_event
+from tagprop.scoring.calibration.fitting import calibration_inputs, fit_calibration
+from tagprop.scoring.calibration.probabilities import Calibration
+from tagprop.scoring.heads.registry import open_head
 from tagprop.store.artifacts.model import FittedCalibration
 from tagprop.store.artifacts.votes import Corrections
 from tagprop.store.manifest import Manifest

@@ -7,8 +7,8 @@ import numpy as np
 from tagprop.catalog.changes import relabelled_ids
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.heads.head import Head
 from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
+from tagprop.scoring.head import Head
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import AllVotesSummary, Votes, bands

@@ -6,18 +6,18 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.evaluation import measures
-from tagprop.heads.head import Head
-from tagprop.heads.held_out import HeldOut
-from tagprop.heads.registry import open_head
 from tagprop.jobs.context import Context
 from tagprop.jobs.evaluate.ranking import rank_tags
+from tagprop.scoring.head import Head
+from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.held_out import HeldOut
 from tagprop.store.artifacts.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.snapshot import Snapshot
 
-LEAST_SHARED_IMAGES = 20
+MIN_SHARED_IMAGES = 20
 GREATEST_DROP = 0.1  # Of the published model's mAP.
 
 
@@ -29,7 +29,7 @@ def check_quality(context: Context, new: Snapshot) -> None:
     if HeldOutVotes not in old or HeldOutVotes not in new:
         return
     shared = _shared(*(side.catalog.hash_prefixes[side.catalog.evaluated] for side in (old, new)))
-    if (n_images := len(shared[0])) < LEAST_SHARED_IMAGES:
+    if (n_images := len(shared[0])) < MIN_SHARED_IMAGES:
         return
     old_head, new_head = open_head(old), open_head(new)
     pairs = _compare(context.cluster, (old_head, new_head), shared)

@@ -4,15 +4,15 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from tagprop.collection.decoding.limits import Undecodable
-from tagprop.collection.files import Unavailable, read_image_file
-from tagprop.collection.images import thumbnail
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.jobs.publish.quality import check_quality
 from tagprop.jobs.scan import standstill
 from tagprop.query.answers import Answers
 from tagprop.query.current import keep_current
+from tagprop.sources.decoding.images import thumbnail
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store import history, upkeep
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.locations import Location

@@ -11,17 +11,17 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import SCHEMA, table_of
 from tagprop.cluster.trail import ENDS_ITS_WORKER
-from tagprop.collection.decoding.limits import Undecodable
-from tagprop.collection.embedded import Embedded
-from tagprop.collection.keywords import Rules
-from tagprop.collection.sidecar_names import SUFFIXES
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.walking import suffix_of
-from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.encoders import with_trials
 from tagprop.jobs.scan.listing import IMAGE
-from tagprop.jobs.scan.reading import MOST_FILES_A_TASK, read_wanted
+from tagprop.jobs.scan.reading import MAX_FILES_A_TASK, read_wanted
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.folders.sidecar_names import SUFFIXES
+from tagprop.sources.folders.walking import suffix_of
+from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location, some_of
 from tagprop.store.manifest import Manifest
@@ -103,7 +103,7 @@ def _read_headers(context: Context, engine: Engine) -> None:
     for table in engine.batches("SELECT path FROM untagged WHERE taken IS NULL AND problem = ''"):
         locations = [context.images_folder / os.fsdecode(path) for path in table[0].to_pylist()]
         shares = [
-            locations[first : first + MOST_FILES_A_TASK] for first in range(0, len(table), MOST_FILES_A_TASK)
+            locations[first : first + MAX_FILES_A_TASK] for first in range(0, len(table), MAX_FILES_A_TASK)
         ]
         found = chain(*context.cluster.map("scan-headers", read, shares))
         engine.append("headers", pa.table([table[0], *zip(*found, strict=True)], schema=_HEADERS))

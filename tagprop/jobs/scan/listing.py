@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import with_shown
-from tagprop.collection.folders import Listing, listing_of, no_images, note_on_other_kinds
-from tagprop.collection.grids.grid import in_batches
-from tagprop.collection.sidecar_names import family_of
-from tagprop.collection.survey import folders_of, vector_paths
-from tagprop.collection.walking import Entry, Found, Leg, Step, Walk
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.settings import Settings
+from tagprop.sources.folders.listing import Listing, listing_of, no_images, note_on_other_kinds
+from tagprop.sources.folders.sidecar_names import family_of
+from tagprop.sources.folders.walking import Entry, Found, Leg, Step, Walk
+from tagprop.sources.survey import folders_of, vector_paths
+from tagprop.sources.tables.formats.grid import in_batches
 from tagprop.store.locations import Location, some_of
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"

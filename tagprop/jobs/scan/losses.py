@@ -5,13 +5,13 @@ import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import load_files
-from tagprop.collection.spelling import tag_key
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.listing import IMAGE
+from tagprop.sources.names.spelling import tag_key
 from tagprop.store.artifacts.catalog import Catalog
 
-LEAST_LOSS = 5  # Losing fewer images or tags is never "many".
+MIN_LOSS = 5  # Losing fewer images or tags is never "many".
 
 
 def check_listing(context: Context, engine: Engine, seen: str) -> None:
@@ -66,7 +66,7 @@ def _find_echoes(engine: Engine, catalog: Catalog, files: str) -> None:
 
 
 def _refuse_many(context: Context, what: str, n_before: int, n_lost: int, bound: str = "") -> None:
-    if n_lost >= LEAST_LOSS and n_lost > context.settings.max_loss * n_before:
+    if n_lost >= MIN_LOSS and n_lost > context.settings.max_loss * n_before:
         raise InputError(
             f"{bound}{n_lost:,} of the {n_before:,} {what} of the last run are gone, so nothing was "
             "published. If that is intended, run again with --allow-loss."

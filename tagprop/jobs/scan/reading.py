@@ -18,22 +18,22 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
-from tagprop.collection.decoding.limits import check_size
-from tagprop.collection.embedded import Embedded
-from tagprop.collection.files import (
+from tagprop.compiled import Array
+from tagprop.features.describing import Described, describe_files
+from tagprop.features.extractors import extractors
+from tagprop.features.recipes import miniatures_with
+from tagprop.jobs.context import Context
+from tagprop.sources.decoding.limits import check_size
+from tagprop.sources.files import (
     N_READERS,
     in_advance,
     read_image_file,
     sha256_of,
 )
-from tagprop.collection.keywords import Rules
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.walking import Entry
-from tagprop.compiled import Array
-from tagprop.extraction.describing import Described, describe_files
-from tagprop.extraction.extractors import extractors
-from tagprop.extraction.recipes import miniatures_with
-from tagprop.jobs.context import Context
+from tagprop.sources.folders.walking import Entry
+from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
 from tagprop.store.digests import digests_of
@@ -43,8 +43,8 @@ from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_rows
 
-MOST_FILES_A_TASK, _MOST_DESCRIBED_A_TASK = 1000, 256
-_MOST_FILES_A_BATCH = 131_072
+MAX_FILES_A_TASK, _MAX_DESCRIBED_A_TASK = 1000, 256
+_MAX_FILES_A_BATCH = 131_072
 _SCHEMA = pa.schema(
     {"path": pa.binary(), "size": pa.int64()}
     | dict.fromkeys(["stamp", "content", "problem", "embedded", "taken"], pa.string())
@@ -66,7 +66,7 @@ def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
     engine.make("unread", "SELECT path, size, stamp FROM wanted ANTI JOIN readings USING (path)")
     n_files = engine.count("unread")
     chunking = _chunking(context, draft, n_files)
-    n_tasks = max(1, _MOST_FILES_A_BATCH // chunking.block_rows)
+    n_tasks = max(1, _MAX_FILES_A_BATCH // chunking.block_rows)
     unread = engine.each("FROM unread ORDER BY path")
     for first in range(0, len(chunking), n_tasks):
         batch = islice(unread, n_tasks * chunking.block_rows)
@@ -95,8 +95,8 @@ def _table_of(readings: list[Reading]) -> pa.Table:
 
 def _chunking(context: Context, draft: Manifest, n_files: int) -> Chunking:
     has_encoders = any(descriptor.encoder for descriptor in draft.descriptors)
-    most_files = _MOST_DESCRIBED_A_TASK if has_encoders else MOST_FILES_A_TASK
-    return Chunking.of(n_files, context.settings.block_size, most_files)
+    max_files = _MAX_DESCRIBED_A_TASK if has_encoders else MAX_FILES_A_TASK
+    return Chunking.of(n_files, context.settings.block_size, max_files)
 
 
 def _read(

@@ -8,17 +8,17 @@ import numpy as np
 from tagprop.catalog.decisions.following import Edit
 from tagprop.catalog.engine import Engine
 from tagprop.cluster.trail import Trail
-from tagprop.collection.files import read_image_file
 from tagprop.compiled import Array
-from tagprop.extraction.choice import vector_files
-from tagprop.extraction.describing import describe_files
-from tagprop.extraction.extractors import extractors
-from tagprop.extraction.miniatures import miniatures_of
-from tagprop.extraction.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
+from tagprop.features.choice import vector_files
+from tagprop.features.describing import describe_files
+from tagprop.features.extractors import extractors
+from tagprop.features.miniatures import miniatures_of
+from tagprop.features.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
 from tagprop.jobs.context import Context
 from tagprop.neighbours.copies import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
 from tagprop.settings import Function
+from tagprop.sources.files import read_image_file
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor
@@ -56,8 +56,8 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
     ]
     task = partial(_judge_share, previous, other_ids, context.images_folder, context.settings.functions)
     found = context.cluster.map_files("scan-edits", task, shares, context.store.scratch)
-    verdicts = dict(zip(known, (verdict for share in found for verdict in share), strict=True))
-    return [(edit, verdicts.get(position, False)) for position, edit in enumerate(edits)]
+    decided_labels = dict(zip(known, (verdict for share in found for verdict in share), strict=True))
+    return [(edit, decided_labels.get(position, False)) for position, edit in enumerate(edits)]
 
 
 def _supplied(context: Context, engine: Engine, edits: Sequence[Edit]) -> dict[str, Array]:

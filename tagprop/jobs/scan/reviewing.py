@@ -4,25 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.decisions.following import moves, possible_edits
-from tagprop.catalog.decisions.ledger import Ledger, merged_away, renamed, renamed_levels
 from tagprop.catalog.decisions.log import DecisionLog, LogMissing
-from tagprop.catalog.decisions.verdicts import Verdicts
+from tagprop.catalog.decisions.log_state import LogState, merged_away, renamed, renamed_levels
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import files_from
-from tagprop.collection.rejections import Written
-from tagprop.collection.thesaurus import Thesaurus
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.resemblance import judge
-from tagprop.query.photo_tool_rejections import new_rejections
-from tagprop.query.review import Review
+from tagprop.query.review.photo_tool_rejections import new_rejections
+from tagprop.query.review.state import Review
+from tagprop.sources.tags.thesaurus import Thesaurus
+from tagprop.sources.xmp.rejections import Written
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import printable, some_of
 
 
 @dataclass(frozen=True)
 class Decided:
-    verdicts: dict[str, Verdicts]  # By hash.
+    decided_labels: dict[str, DecidedLabels]  # By hash.
     thesaurus: Thesaurus
     n_decisions: int
     renames: list[str]  # The ids of their entries.
@@ -58,41 +58,43 @@ def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesa
     decisions = log.read(catalog.summary.n_decisions if catalog and not settings.allow_loss else 0)
     for torn in log.torn:
         context.journal.warn(torn)
-    ledger, entries = Ledger(decisions), []
+    log_state, entries = LogState(decisions), []
     if decisions:
-        files, earlier = _concerned(engine, ledger, seen)
-        entries = moves(ledger, files, judge(context, engine, possible_edits(ledger, files, earlier)))
+        files, earlier = _concerned(engine, log_state, seen)
+        entries = moves(log_state, files, judge(context, engine, possible_edits(log_state, files, earlier)))
     if context.portion:  # An image that seems gone may be still to come.
         entries = [entry for entry in entries if entry["path"]]
     if entries:
-        _tell_of_lost_images(context, ledger, entries)
-        ledger = Ledger(decisions + log.drafted(entries))
-    verdicts: dict[str, Verdicts] = {}
-    for lineage in ledger.lineages():
-        verdicts |= dict.fromkeys(lineage.sha256s, standing := ledger.verdicts(lineage))
+        _tell_of_lost_images(context, log_state, entries)
+        log_state = LogState(decisions + log.drafted(entries))
+    decided_labels: dict[str, DecidedLabels] = {}
+    for lineage in log_state.lineages():
+        decided_labels |= dict.fromkeys(lineage.sha256s, standing := log_state.decided_labels(lineage))
         if not settings.reads_keywords:  # Only a sidecar can echo an export.
             standing.added.clear()
 
     order = []
     if catalog:
-        since = ledger.renames_since(catalog.summary.renames)
+        since = log_state.renames_since(catalog.summary.renames)
         order = [renamed(tag, since) for tag in catalog.vocabulary if not merged_away(tag, since)]
-        order += ledger.tags.values()
+        order += log_state.tags.values()
     thesaurus = replace(
         thesaurus,
-        listed=thesaurus.listed | ledger.descriptions,
-        parents=renamed_levels(thesaurus.parents, ledger.renames_since([])),
-        ancestors=renamed_levels(thesaurus.ancestors, ledger.renames_since([])),
-        renamed=ledger.aliases,
+        listed=thesaurus.listed | log_state.descriptions,
+        parents=renamed_levels(thesaurus.parents, log_state.renames_since([])),
+        ancestors=renamed_levels(thesaurus.ancestors, log_state.renames_since([])),
+        renamed=log_state.aliases,
         order=order,
     )
-    return Decided(verdicts, thesaurus, log.n_owners, [rename.id for rename in ledger.renames], entries)
+    return Decided(
+        decided_labels, thesaurus, log.n_owners, [rename.id for rename in log_state.renames], entries
+    )
 
 
-def _concerned(engine: Engine, ledger: Ledger, seen: str) -> tuple[list[File], dict[str, File]]:
+def _concerned(engine: Engine, log_state: LogState, seen: str) -> tuple[list[File], dict[str, File]]:
     """The files that have or had an image with decisions, or lie where one lay, and what was seen of them."""
-    engine.put_texts("followed", "content", ledger.lineage_of)
-    paths = {path for lineage in ledger.lineages() for path in (lineage.path, *lineage.paths)}
+    engine.put_texts("followed", "content", log_state.lineage_of)
+    paths = {path for lineage in log_state.lineages() for path in (lineage.path, *lineage.paths)}
     engine.put_texts("followed_paths", "shown", paths)
     engine.make(
         "concerned",
@@ -105,9 +107,9 @@ def _concerned(engine: Engine, ledger: Ledger, seen: str) -> tuple[list[File], d
     return list(files_from(engine, "concerned")), {file.path: file for file in files_from(engine, earlier)}
 
 
-def _tell_of_lost_images(context: Context, ledger: Ledger, entries: list[dict[str, Any]]) -> None:
-    gone = [ledger.lineage_of[entry["was"]] for entry in entries if not entry["path"]]
-    if lost := [lineage.path for lineage in gone if ledger.verdicts(lineage).says_anything]:
+def _tell_of_lost_images(context: Context, log_state: LogState, entries: list[dict[str, Any]]) -> None:
+    gone = [log_state.lineage_of[entry["was"]] for entry in entries if not entry["path"]]
+    if lost := [lineage.path for lineage in gone if log_state.decided_labels(lineage).says_anything]:
         context.journal.warn(
             f"Images with decisions that are gone, or look like another picture now: {some_of(lost)}. The "
             "decisions wait for them. `tagprop decisions --unmatched` lists those, to attach them again."

@@ -15,18 +15,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tagprop.cluster.idle import WorkNeeded
-from tagprop.collection.dating import dates_of
-from tagprop.collection.folders import Listing
-from tagprop.collection.keyword_edits import Edits
-from tagprop.collection.keywords import Keywords
-from tagprop.collection.rejections import Written
-from tagprop.collection.sidecars import unread
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.sources.limits import within_limits
-from tagprop.collection.sources.protocol import Findings, TagSource
-from tagprop.collection.spelling import tag_key
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
+from tagprop.sources.dating import dates_of
+from tagprop.sources.folders.listing import Listing
+from tagprop.sources.metadata.sidecars import unread
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.tags.limits import within_limits
+from tagprop.sources.tags.protocol import Findings, TagSource
+from tagprop.sources.xmp.keyword_edits import Edits
+from tagprop.sources.xmp.keywords import Keywords
+from tagprop.sources.xmp.rejections import Written
 from tagprop.store.locations import Location
 
 TAGGED = pa.schema(

@@ -6,11 +6,8 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, load_files
 from tagprop.catalog.inventory import InventorySummary, Sources
 from tagprop.catalog.labelling import label_images
-from tagprop.collection.folders import Listing
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.survey import sources_of, words_of
-from tagprop.extraction.choice import check_choice
-from tagprop.extraction.encoders.registry import chosen_models
+from tagprop.features.choice import check_choice
+from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.encoders import with_encoders
@@ -22,6 +19,9 @@ from tagprop.jobs.scan.reviewing import read_decisions
 from tagprop.jobs.scan.supplied import check_vectors, match_vectors
 from tagprop.jobs.scan.tagging import load_table, tag_files
 from tagprop.jobs.scan.words import choose_words
+from tagprop.sources.folders.listing import Listing
+from tagprop.sources.survey import sources_of, words_of
+from tagprop.sources.tags.keywords import rules_of
 from tagprop.store.manifest import Manifest, text_descriptor
 
 
@@ -61,7 +61,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
         decided = read_decisions(context, engine, seen, thesaurus)
         reads_text = text_descriptor(draft.descriptors) is not None
         thesaurus = choose_words(context, engine, decided, reads_text)
-        labelling = label_images(engine, decided.verdicts, settings, thesaurus)
+        labelling = label_images(engine, decided.decided_labels, settings, thesaurus)
         vector_descriptors, stamps = check_vectors(context, engine, draft)
         read = Sources(key=key, folders=listed.folders, listing_seconds=listed.seconds)
         summary = InventorySummary(
@@ -77,7 +77,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
         )
         check_beginning(settings, labelling.has_examples, reads_text)
         draft = draft.changed(inventory=f"inventory-{context.journal.record.id}", vector_stamps=stamps)
-        context.inventory(draft).write(engine, decided.verdicts, summary)
+        context.inventory(draft).write(engine, decided.decided_labels, summary)
     return draft
 
 

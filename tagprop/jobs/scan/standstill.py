@@ -14,14 +14,14 @@ from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.file_tables import CHANGES
 from tagprop.catalog.images import Sizes
 from tagprop.catalog.inventory import Sources
-from tagprop.collection.sources.keywords import rules_of
-from tagprop.collection.survey import sources_of
 from tagprop.descriptors import paper
 from tagprop.errors import DamagedError
-from tagprop.extraction.choice import vector_files
+from tagprop.features.choice import vector_files
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.planning.memory import most_block_rows
+from tagprop.sources.survey import sources_of
+from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import records
 from tagprop.store.artifacts.base import Record
 from tagprop.store.locations import Location

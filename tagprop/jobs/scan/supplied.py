@@ -10,14 +10,14 @@ import pyarrow as pa
 from tagprop.catalog.engine import ROWS_A_BATCH, Engine
 from tagprop.catalog.matching import match_paths
 from tagprop.catalog.segment_tables import load_segments
-from tagprop.collection.grids.grid import in_batches
-from tagprop.collection.vectors import VectorFile, path_at
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.extraction.choice import vector_files
-from tagprop.extraction.recipes import vector_descriptor
-from tagprop.extraction.values import value_fault
+from tagprop.features.choice import vector_files
+from tagprop.features.recipes import vector_descriptor
+from tagprop.features.values import value_fault
 from tagprop.jobs.context import Context
+from tagprop.sources.tables.formats.grid import in_batches
+from tagprop.sources.tables.vectors import VectorFile, path_at
 from tagprop.store.arrays import StoredArray
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest

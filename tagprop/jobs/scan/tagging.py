@@ -15,17 +15,17 @@ import pyarrow.compute as pc
 from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.matching import match_paths, match_rest_by_ends
-from tagprop.collection.hierarchy import Hierarchy
-from tagprop.collection.rejections import Written
-from tagprop.collection.sources.protocol import Findings, TagSource
-from tagprop.collection.sources.table import Table, check_matches, note_on_ends, table_of, too_many_tags
-from tagprop.collection.tag_limits import MAX_TAGS_AN_IMAGE
-from tagprop.collection.thesaurus import Thesaurus
-from tagprop.collection.word_list import ListedWord
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan import listing
 from tagprop.jobs.scan.reviewing import record_rejections
 from tagprop.jobs.scan.shares import TAGGED, Tagged, tag_share
+from tagprop.sources.names.hierarchy import Hierarchy
+from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE
+from tagprop.sources.tags.protocol import Findings, TagSource
+from tagprop.sources.tags.table import Table, check_matches, note_on_ends, table_of, too_many_tags
+from tagprop.sources.tags.thesaurus import Thesaurus
+from tagprop.sources.tags.word_list import ListedWord
+from tagprop.sources.xmp.rejections import Written
 
 _SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
 _TABLE = pa.schema(

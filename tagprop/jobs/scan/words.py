@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.images import Image
-from tagprop.collection.thesaurus import Thesaurus
-from tagprop.collection.word_list import read_everyday_words
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.everyday_words import uses_everyday_words, with_everyday_words
 from tagprop.jobs.scan.reviewing import Decided
+from tagprop.sources.tags.thesaurus import Thesaurus
+from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.artifacts.catalog import Catalog
 
 _TRAINING = "files WHERE problem = '' AND NOT test AND len(tags) > 0"
@@ -25,7 +25,7 @@ def choose_words(context: Context, engine: Engine, decided: Decided, reads_text:
         for sha256, tags, partial in engine.each(f"SELECT content, tags, partial FROM {_TRAINING}"):
             if sha256 not in seen:
                 seen.add(sha256)
-                yield Image(tags, False, decided.verdicts.get(sha256), partial).tags_that_complete
+                yield Image(tags, False, decided.decided_labels.get(sha256), partial).tags_that_complete
 
     n_images = engine.count("files WHERE problem = ''")
     if uses_everyday_words(context.settings, reads_text, earlier, keywords(), n_images):

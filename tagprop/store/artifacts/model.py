@@ -44,7 +44,7 @@ class FittedModel(Artifact[ModelSummary]):
 
 
 class FittedCalibration(Artifact[dict[str, Any]]):
-    """The summary has the head's curve, and what `heads/calibration.py` adds to it."""
+    """The summary has the head's curve, and what `scoring/calibration/fitting.py` adds to it."""
 
     kind = "calibration"
     version = 3

@@ -20,16 +20,16 @@ from tagprop.store.lookup import spans_of
 from tagprop.store.pieces import Part
 from tagprop.store.strips import Strips, strip_rows
 
-MOST_BLOCKS_A_BAND = 32
-LEAST_STRETCH = 32_768
-_LEAST_BANDS = 16
+MAX_BLOCKS_A_BAND = 32
+MIN_STRETCH = 32_768
+_MIN_BANDS = 16
 _ROW_GROUP, _ENTRIES_A_PASS = 32768, 262_144
 
 
 def bands(blocks: Chunking) -> Chunking:
     """A search opens every file, so in a large collection each holds several blocks of rows."""
     return Chunking(
-        blocks.rows, blocks.block_rows * min(max(len(blocks) // _LEAST_BANDS, 1), MOST_BLOCKS_A_BAND)
+        blocks.rows, blocks.block_rows * min(max(len(blocks) // _MIN_BANDS, 1), MAX_BLOCKS_A_BAND)
     )
 
 
@@ -68,7 +68,7 @@ class VoteTable(Partitioned[SomeSummary]):
     def stretches(self) -> Chunking:
         """The rows, as many at a time as are read together for a few tags."""
         band_rows = self.bands.block_rows
-        return Chunking(self.bands.rows, -(-LEAST_STRETCH // band_rows) * band_rows)
+        return Chunking(self.bands.rows, -(-MIN_STRETCH // band_rows) * band_rows)
 
     @staticmethod
     def write_band(part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
@@ -116,7 +116,7 @@ class VoteTable(Partitioned[SomeSummary]):
         votes, is_stored = np.zeros(len(rows)), tag_ids < self.summary.n_tags
         for in_stretch in self.stretches.group(np.unique(rows[is_stored])):
             here = is_stored & np.isin(rows, in_stretch)
-            for wanted in dense.slabs(np.unique(tag_ids[here]), self.bands.block_rows):
+            for wanted in dense.batches(np.unique(tag_ids[here]), self.bands.block_rows):
                 among = here & np.isin(tag_ids, wanted)
                 positions = np.searchsorted(wanted, tag_ids[among]), np.searchsorted(in_stretch, rows[among])
                 votes[among] = self.at(wanted, in_stretch)[positions]

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from tagprop.catalog.decisions.entries import Sha256
-from tagprop.query.criteria import Criteria
-from tagprop.query.cutoff import Cutoff
-from tagprop.query.queues import Queue
+from tagprop.query.proposals.cutoff import Cutoff
+from tagprop.query.review.queues import Queue
+from tagprop.query.search.criteria import Criteria
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (

@@ -14,7 +14,7 @@ from tagprop.errors import InputError
 from tagprop.settings import Settings
 from tagprop.views.web.sessions import Sessions
 
-MOST_UPLOAD_BYTES, MOST_OTHER_BYTES = 100_000_000, 1_000_000
+MAX_UPLOAD_BYTES, MAX_OTHER_BYTES = 100_000_000, 1_000_000
 SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 HEADERS = {
     "Content-Security-Policy": (
@@ -95,7 +95,7 @@ class Guard:
             raise HTTPException(401, _HOW_SCRIPTS_SIGN_IN, {"WWW-Authenticate": "Bearer"})
         if "transfer-encoding" in request.headers:
             raise HTTPException(411, "Give the body's Content-Length.")
-        most = MOST_UPLOAD_BYTES if path in UPLOADS else MOST_OTHER_BYTES
+        most = MAX_UPLOAD_BYTES if path in UPLOADS else MAX_OTHER_BYTES
         if int(request.headers.get("content-length", 0)) > most:
             raise HTTPException(413, f"That is past the limit of {most / 1e6:.0f} MB.")
 

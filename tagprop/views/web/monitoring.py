@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from tagprop.errors import InputError, RunError
-from tagprop.query.health import Health, health_of
+from tagprop.query.status.health import Health, health_of
 from tagprop.store.root import Store
 from tagprop.views.metrics import CONTENT_TYPE, metrics_of
 

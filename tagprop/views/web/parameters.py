@@ -8,11 +8,11 @@ from pydantic import Field
 from starlette.requests import ClientDisconnect
 
 from tagprop.catalog.decisions.entries import Sha256
-from tagprop.query.criteria import Criteria
-from tagprop.query.finding import Order
+from tagprop.query.search.criteria import Criteria
+from tagprop.query.search.finding import Order
 from tagprop.views.web.latest import Current
 
-MOST_TAGS, MOST_RESULTS = 20, 200
+MAX_TAGS, MAX_RESULTS = 20, 200
 AN_IMAGE_FILE: dict[str, Any] = {
     "requestBody": {
         "required": True,
@@ -39,7 +39,7 @@ def _criteria(
     until: str = "",
     untagged: bool = False,
     without: Annotated[
-        list[str] | None, Query(max_length=MOST_TAGS, description="Leave out the images with these tags.")
+        list[str] | None, Query(max_length=MAX_TAGS, description="Leave out the images with these tags.")
     ] = None,
     any_tag: Annotated[bool, Query(alias="any", description="One `tag` is enough.")] = False,
 ) -> Criteria:
@@ -51,12 +51,12 @@ ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's fil
 Upload = Annotated[bytes, Depends(_body)]
 UploadName = Annotated[str, Query(description="The file's name, which camera RAW needs.")]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
-Limit = Annotated[int, Query(ge=1, le=MOST_RESULTS)]
+Limit = Annotated[int, Query(ge=1, le=MAX_RESULTS)]
 Top = Annotated[
-    Annotated[int, Field(ge=1, le=MOST_RESULTS)] | Literal["all"] | None,
+    Annotated[int, Field(ge=1, le=MAX_RESULTS)] | Literal["all"] | None,
     Query(description="The best tags, however unlikely. Without it, all that are probably right."),
 ]
-Tags = Annotated[list[str] | None, Query(max_length=MOST_TAGS)]
+Tags = Annotated[list[str] | None, Query(max_length=MAX_TAGS)]
 SearchOrder = Annotated[
     Order,
     Query(

@@ -9,27 +9,28 @@ import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from tagprop.collection.images import thumbnail
 from tagprop.errors import InputError
-from tagprop.query import bulk, matching
-from tagprop.query.advice import baselines_of
+from tagprop.query import bulk
 from tagprop.query.answers import Answers
-from tagprop.query.cutoff import Cutoff
-from tagprop.query.finding import Order
-from tagprop.query.health import current_failure
 from tagprop.query.pictures import START_DIGITS
-from tagprop.query.queues import Queue, least_likely
-from tagprop.query.status import measures_of, search_loss_of, still_to_come, tag_figures
+from tagprop.query.proposals.cutoff import Cutoff
+from tagprop.query.review import matching
+from tagprop.query.review.queues import Queue, least_likely
+from tagprop.query.search.finding import Order
+from tagprop.query.status.advice import baselines_of
+from tagprop.query.status.health import current_failure
+from tagprop.query.status.summary import measures_of, search_loss_of, still_to_come, tag_figures
+from tagprop.sources.decoding.images import thumbnail
 from tagprop.store import history
 from tagprop.views import report
 from tagprop.views.pages import fill
 from tagprop.views.web import api
-from tagprop.views.web.guard import MOST_UPLOAD_BYTES
+from tagprop.views.web.guard import MAX_UPLOAD_BYTES
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (
     DECODING,
-    MOST_RESULTS,
-    MOST_TAGS,
+    MAX_RESULTS,
+    MAX_TAGS,
     Asked,
     ImageInPath,
     Limit,
@@ -50,7 +51,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    shared = {"link": _link, "most_upload": MOST_UPLOAD_BYTES, "start_digits": START_DIGITS}
+    shared = {"link": _link, "most_upload": MAX_UPLOAD_BYTES, "start_digits": START_DIGITS}
     return HTMLResponse(fill(f"web/{template}.html", **shared, **values), status)
 
 
@@ -76,7 +77,7 @@ def _understood(answers: Answers, typed: list[str]) -> tuple[list[str], str, str
             names.append(answers.branches([text])[0].name)
         except InputError as error:
             if "," in text or ";" in text:
-                parts, stranger, problem = _understood(answers, text.replace(";", ",").split(",")[:MOST_TAGS])
+                parts, stranger, problem = _understood(answers, text.replace(";", ",").split(",")[:MAX_TAGS])
                 names += parts
             else:
                 stranger, problem = text.strip(), str(error)
@@ -114,7 +115,7 @@ def search(
         problem=problem,
         offset=offset,
         limit=limit,
-        most_results=MOST_RESULTS,
+        max_results=MAX_RESULTS,
         hits=hits,
         teachable=[name for name in tags if answers.review.current().find(name) is not None],
         texts=answers.texts,
@@ -125,9 +126,9 @@ def search(
 
 @router.get("/images/{image}")
 def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLResponse:
-    (names, _, problem), tally = _understood(answers, tag or []), answers.review.current()
-    asked_for = [name for name in names if tally.find(name) is not None]
-    lineage = answers.review.ledger.lineage_of.get(image)
+    (names, _, problem), label_table = _understood(answers, tag or []), answers.review.current()
+    asked_for = [name for name in names if label_table.find(name) is not None]
+    lineage = answers.review.log_state.lineage_of.get(image)
     return _page_of(
         answers,
         "image",
@@ -204,7 +205,7 @@ def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
     return _page_of(
         answers,
         "teach",
-        lesson=answers.teaching(tag, QUESTIONS, QUESTIONS, _starts(passed)),
+        teaching=answers.teaching(tag, QUESTIONS, QUESTIONS, _starts(passed)),
         texts=answers.texts,
     )
 
@@ -247,7 +248,7 @@ def decisions(answers: Current) -> HTMLResponse:
         "decisions",
         steps=steps,
         unmatched=matching.unmatched(answers.review),
-        most_unmatched=MOST_RESULTS,
+        max_unmatched=MAX_RESULTS,
         log=log,
         unlearnt=log.n_owners - answers.catalog.summary.n_decisions,
     )
@@ -272,7 +273,7 @@ def overview(answers: Current) -> HTMLResponse:
         runs=runs[::-1],
         links={name: url for name, url in links.items() if url.startswith(("http://", "https://"))},
         skipped=answers.catalog.skipped(),
-        most_skipped=report.MOST_SKIPPED_SHOWN,
+        max_skipped=report.MAX_SKIPPED_SHOWN,
     )
 
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from tagprop.catalog.decisions.entries import OwnersAction, Sha256
-from tagprop.heads.probabilities import Basis
+from tagprop.scoring.calibration.probabilities import Basis
 
-MOST_CHOICES = 1000
+MAX_CHOICES = 1000
 
 StepId = Annotated[str, Field(min_length=16, max_length=64, description="Random, and new for each step.")]
 Identity = Annotated[Sha256, Field(description="The SHA-256 of the image's file.")]
@@ -126,7 +126,7 @@ class ShownChoice(Choice):
 
 class Step(BaseModel):
     step: StepId
-    choices: Annotated[list[ShownChoice], Field(max_length=MOST_CHOICES)]
+    choices: Annotated[list[ShownChoice], Field(max_length=MAX_CHOICES)]
     shown_at: AwareDatetime | None = Field(
         None, description="The time of the log's latest entry when the owner saw the tags' names."
     )

@@ -6,12 +6,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Query
 
 from tagprop.catalog.decisions.entries import Decision, OwnersAction
-from tagprop.query import bulk, matching
+from tagprop.query import bulk
 from tagprop.query.answers import Answers
-from tagprop.query.deciding import Choice
+from tagprop.query.review import matching
+from tagprop.query.review.deciding import Choice
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
-from tagprop.views.web.parameters import MOST_RESULTS, ImageInPath, Limit, Offset
+from tagprop.views.web.parameters import MAX_RESULTS, ImageInPath, Limit, Offset
 
 router = APIRouter(prefix="/api")
 
@@ -48,14 +49,14 @@ def accept_above(answers: Current, line: shapes.Line) -> shapes.BulkOutcome:
 
 
 @router.get("/decisions")
-def decisions(answers: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[Decision]:
+def decisions(answers: Current, offset: Offset = 0, limit: Limit = MAX_RESULTS) -> list[Decision]:
     """The log, oldest first."""
     return answers.review.log_entries()[offset : offset + limit]
 
 
 @router.post("/decisions")
 def decide(
-    answers: Current, choices: Annotated[list[shapes.Choice], Body(max_length=shapes.MOST_CHOICES)]
+    answers: Current, choices: Annotated[list[shapes.Choice], Body(max_length=shapes.MAX_CHOICES)]
 ) -> list[Decision]:
     """Record all of the choices, or none. `clear` takes back a decision, and `reopen` takes back `done`."""
     rows = [answers.pictures.row_of(choice.image) for choice in choices]
@@ -92,8 +93,8 @@ def take_step(answers: Current, step: shapes.Step) -> shapes.Outcome:
 def undo(answers: Current, step: str) -> shapes.Outcome:
     """What stood before the step stands again, also on an image that is gone. Later decisions stay."""
     answers.deciding.undo(step)
-    entries = [entry for entry in answers.review.ledger.steps[step] if entry.content and not entry.bulk]
-    pairs = [(entry.content, entry.tag or None) for entry in entries[: shapes.MOST_CHOICES]]
+    entries = [entry for entry in answers.review.log_state.steps[step] if entry.content and not entry.bulk]
+    pairs = [(entry.content, entry.tag or None) for entry in entries[: shapes.MAX_CHOICES]]
     states = _states(answers, pairs, entries[0].time if entries else None)
     return shapes.Outcome(step=step, recorded=0, states=states)
 
@@ -111,7 +112,7 @@ def rename(answers: Current, change: shapes.Rename) -> list[Decision]:
 
 
 @router.get("/unmatched")
-def unmatched(answers: Current, offset: Offset = 0, limit: Limit = MOST_RESULTS) -> list[dict[str, Any]]:
+def unmatched(answers: Current, offset: Offset = 0, limit: Limit = MAX_RESULTS) -> list[dict[str, Any]]:
     """The images that have decisions, and are not in the collection."""
     return matching.unmatched(answers.review)[offset : offset + limit]
 
@@ -132,11 +133,11 @@ def _states(
     answers: Answers, pairs: list[tuple[str, str | None]], named_at: datetime | None
 ) -> list[shapes.State]:
     """The state of each pair of an image and a tag, which had its name at the time `named_at`."""
-    rows, tally = answers.catalog.rows_of([sha256 for sha256, _ in pairs]), answers.review.current()
-    ledger = answers.review.ledger
-    names = {tag: ledger.name_now(tag, named_at) if tag and named_at else tag for _, tag in pairs}
+    rows, label_table = answers.catalog.rows_of([sha256 for sha256, _ in pairs]), answers.review.current()
+    log_state = answers.review.log_state
+    names = {tag: log_state.name_now(tag, named_at) if tag and named_at else tag for _, tag in pairs}
     states: list[OwnersAction | None] = [
-        tally.state(rows[sha256], names[tag]) if sha256 in rows else None for sha256, tag in pairs
+        label_table.state(rows[sha256], names[tag]) if sha256 in rows else None for sha256, tag in pairs
     ]
     return [
         shapes.State(image=sha256, tag=tag, state=state or "gone")

@@ -1,5 +1,5 @@
 // New images. The tab keeps the last few results, so that Back and a reload find them.
-const MOST_DROPPED = 20, DROPS_KEPT = 3;
+const MAX_DROPPED = 20, DROPS_KEPT = 3;
 let latestDrop = null;
 
 async function resultOf(file, signal) {
@@ -15,9 +15,9 @@ async function tagNewImages(files, folders = []) {
   latestDrop?.abort();
   const { signal } = (latestDrop = new AbortController()), results = [];
   const faults = folders.map(name => `${name} is a folder. Drop the images in it, or add it to your collection.`);
-  if (files.length > MOST_DROPPED) faults.push(`Only the first ${MOST_DROPPED} files were tagged.`);
-  for (const [position, file] of files.slice(0, MOST_DROPPED).entries()) {
-    say(`Tagging ${position + 1} of ${Math.min(files.length, MOST_DROPPED)}…`);
+  if (files.length > MAX_DROPPED) faults.push(`Only the first ${MAX_DROPPED} files were tagged.`);
+  for (const [position, file] of files.slice(0, MAX_DROPPED).entries()) {
+    say(`Tagging ${position + 1} of ${Math.min(files.length, MAX_DROPPED)}…`);
     await resultOf(file, signal).then(result => results.push(result), error => faults.push(error.message));
     if (signal.aborted) return;
   }

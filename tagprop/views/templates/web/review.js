@@ -1,5 +1,5 @@
 // The cards of a review, of checks and of teaching, and their keys.
-const MOST_PASSED = 600, THE_END = "This is the end of the page. N goes to the next.";
+const MAX_PASSED = 600, THE_END = "This is the end of the page. N goes to the next.";
 
 function startReview(grid) {
   const cards = all("figure", grid), undoable = [];
@@ -67,7 +67,7 @@ function startReview(grid) {
     onceSaved(() => {
       const address = new URL(location), digits = Number(grid.dataset.startDigits);
       const passed = inState("clear", "unsure").map(card => card.dataset.image.slice(0, digits)).join("");
-      if (digits && passed) address.searchParams.set("passed", ((address.searchParams.get("passed") ?? "") + passed).slice(-MOST_PASSED * digits));
+      if (digits && passed) address.searchParams.set("passed", ((address.searchParams.get("passed") ?? "") + passed).slice(-MAX_PASSED * digits));
       history.scrollRestoration = "manual";
       scrollTo(0, 0);
       location.assign(address);

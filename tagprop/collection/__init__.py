@@ -1,1 +1,0 @@
-"""What users bring and take away: folders, images, tag tables and vector files."""

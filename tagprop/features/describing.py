@@ -1,0 +1,128 @@
+"""Files to descriptors: decoding and batching, for a run, a dry run and new images alike."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.features.extractors import Extractor
+from tagprop.sources.decoding.images import decode
+from tagprop.sources.decoding.limits import Undecodable, check_size
+from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, in_advance
+from tagprop.store.locations import printable
+
+Watch = Callable[[str], AbstractContextManager[object]]
+_Pixels = dict[tuple[int, bool], Array]  # By size, and by whether a preview may serve.
+
+
+class Failure(NamedTuple):
+    reason: str
+    lasting: bool  # The fault is in the file, so another try would fail too.
+
+
+class Described:
+    """Arrays with a row for each file. A row that is not among `rows` holds zeros."""
+
+    def __init__(self, extractors: Mapping[str, Extractor], n_rows: int) -> None:
+        self.rows: set[int] = set()
+        self.failures: dict[int, Failure] = {}
+        self.runtimes: dict[str, str] = {}  # By recipe, for the encoders that were used.
+        self.by_recipe = {
+            recipe: {
+                name: np.zeros((n_rows, length), extractor.dtype)
+                for name, length in extractor.lengths.items()
+            }
+            for recipe, extractor in extractors.items()
+        }
+
+    @property
+    def by_name(self) -> dict[str, Array]:
+        return {name: vectors for arrays in self.by_recipe.values() for name, vectors in arrays.items()}
+
+    @contextmanager
+    def noting_failure(self, row: int) -> Iterator[None]:
+        try:
+            yield
+        except (Undecodable, Unavailable) as error:
+            self.failures[row] = Failure(str(error), lasting=isinstance(error, Undecodable))
+        except MemoryError:
+            self.failures[row] = Failure(OUT_OF_MEMORY, lasting=False)
+
+
+def describe_files(
+    extractors: Mapping[str, Extractor],
+    paths: Sequence[str],
+    read: Callable[[int], bytes | None],
+    watch: Watch = nullcontext,
+    one_by_one: bool = False,
+    n_decoders: int = 1,
+) -> Described:
+    """`read` gives the bytes of the file at a position in `paths`, or None to pass it over. With no
+    extractors, it is never called.
+
+    Threads read and decode the next files while a batch is described. `watch` is entered with the first path
+    of each batch. `one_by_one` does without both, so that all the work on a file lies inside its `watch`.
+    """
+    described, decoding = Described(extractors, len(paths)), threading.Semaphore(n_decoders)
+    forms = {(extractor.size, extractor.takes_previews) for extractor in extractors.values()}
+    is_managed = all(extractor.is_managed for extractor in extractors.values())
+
+    def load(row: int) -> _Pixels | None:
+        if (data := read(row)) is None:
+            return None
+        check_size(len(data))
+        with decoding:
+            return {
+                (size, coarse): decode(data, size, paths[row], coarse, is_managed) for size, coarse in forms
+            }
+
+    def describe_batch(pixels: Mapping[int, _Pixels]) -> None:
+        rows, found = list(pixels), {}
+        for recipe, extractor in extractors.items():
+            described.runtimes |= {recipe: extractor.runtime()} if extractor.runtime else {}
+            form = extractor.size, extractor.takes_previews
+            try:
+                found[recipe] = extractor.describe([by_form[form] for by_form in pixels.values()])
+            except InputError as error:
+                raise InputError(f"{printable(paths[rows[0]])}: {error}") from error
+        for recipe, by_name in found.items():
+            for name, vectors in by_name.items():
+                described.by_recipe[recipe][name][rows] = vectors
+        described.rows.update(rows)
+
+    def describe_together(loaded: Sequence[tuple[int, Callable[[], _Pixels | None]]]) -> Iterator[int]:
+        """Gives the rows to try again alone, as a batch that fails does not say which file is at fault."""
+        pixels: dict[int, _Pixels] = {}
+        for row, result in loaded:
+            with described.noting_failure(row):
+                try:
+                    pixels |= {row: found} if (found := result()) else {}
+                except MemoryError:
+                    yield row
+        try:
+            with watch(paths[loaded[0][0]]):
+                if pixels:
+                    describe_batch(pixels)
+        except MemoryError:
+            yield from pixels
+        except InputError:
+            for row, alone in pixels.items():  # Which names the right file.
+                describe_batch({row: alone})
+
+    every_row = range(len(paths) if extractors else 0)
+    again = list(every_row) if one_by_one else []
+    batch = max((extractor.batch for extractor in extractors.values()), default=1)
+    n_threads = N_READERS + n_decoders
+    with closing(in_advance(load, [] if one_by_one else every_row, n_threads, batch + n_threads)) as ahead:
+        while loaded := list(islice(ahead, batch)):
+            again += describe_together(loaded)
+    for row in again:
+        with described.noting_failure(row), watch(paths[row]):
+            if pixels := load(row):
+                describe_batch({row: pixels})
+    return described

@@ -1,0 +1,242 @@
+"""Learnt embeddings from Hugging Face image encoders, on PyTorch. Needs the `deep` extra."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.features.encoders import hub
+from tagprop.features.encoders.devices import ShrinkingBatches, unusable_gpu, visible_gpus
+from tagprop.features.encoders.protocol import TextReader, as_words, short_name
+
+_BATCH = 16
+_LOADING = threading.Lock()
+_TEXT_MODELS = {"siglip": "SiglipTextModel", "siglip2": "Siglip2TextModel"}
+# A classifier's checkpoint lacks these, and no descriptor is made with them.
+_UNUSED_WEIGHTS = ("pooler.", "mask_token", "num_batches_tracked")
+
+
+class HuggingFace:
+    name = "encoder"
+    version = 1
+    presets: Mapping[str, Sequence[str]] = {
+        "deep": ("facebook/dinov2-base", "google/siglip-base-patch16-224")
+    }
+    batch = _BATCH
+    takes_previews = False
+    worker_bytes = 0.8e9
+
+    def runs(self, model: str) -> bool:
+        return "/" in model or "\\" in model
+
+    def check_installed(self) -> None:
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise InputError(
+                'Learnt embeddings need PyTorch and Transformers. Install them with: pip install ".[deep]"'
+            )
+
+    def can_use_gpus(self) -> bool:
+        import torch
+
+        return bool(torch.backends.cuda.is_built())
+
+    def current_revision(self, model: str) -> str:
+        self.check_installed()
+        return hub.current_revision(model)
+
+    def check_revision(self, model: str, revision: str) -> None:
+        hub.check_revision(model, revision)
+
+    def load(self, model: str, revision: str) -> "_Network":
+        """A model is loaded once for each process, however many threads ask."""
+        with _LOADING:
+            return _load(model, revision)
+
+    def text_reader(self, model: str, revision: str) -> TextReader:
+        self.check_installed()
+        self.check_revision(model, revision)
+        return _text_reader(model, revision)
+
+
+@cache
+def _load(model: str, revision: str) -> "_Network":
+    HuggingFace().check_installed()
+    hub.check_revision(model, revision)
+    return _Network(model, revision)
+
+
+class _Network:
+    def __init__(self, model: str, revision: str) -> None:
+        import transformers
+
+        self._device, self._type = _device_and_type()
+        if self._device == "cpu" and HuggingFace().can_use_gpus() and visible_gpus():
+            raise unusable_gpu(f"PyTorch {version('torch')}", "CUDA did not start. Check NVIDIA's driver")
+        folder = _fetched(model, revision, "preprocessor_config.json", "processor_config.json")
+        try:
+            self._processor = transformers.AutoImageProcessor.from_pretrained(folder, **_loading_options())
+            network = _with_all_weights(transformers.AutoModel, folder, "vision_model")
+        except (OSError, ValueError, ImportError, RuntimeError) as error:
+            raise InputError(f"Cannot load {model} as an image encoder: {hub.first_line(error)}") from None
+        self._name, kind = short_name(model), network.config.model_type
+        has_tokenizer = not hub.is_folder(model) or Path(model, "tokenizer_config.json").exists()
+        self.reads_text: bool = kind in _TEXT_MODELS and has_tokenizer
+        precision, device = str(self._type).removeprefix("torch."), "CPU" if self._device == "cpu" else "GPU"
+        self.runtime = f"PyTorch {version('torch')}, {precision}, {device}"
+        self._network = getattr(network, "vision_model", network).to(self._device, self._type).eval()
+        # DINOv2 takes any grid of patches, so it can see an image undistorted, and with fewer of them.
+        self._patch = network.config.patch_size if kind.startswith("dinov2") else None
+        self._is_flexible = kind == "siglip2"  # NaFlex, whose processor chooses the grid.
+        self.side = _side_for(self._processor, self._is_flexible)
+        self._batches = ShrinkingBatches(self._embed_batch, _BATCH)
+
+    def embed(self, images: Sequence[Array]) -> dict[str, Array]:
+        """The model's own summary of each image, and the mean of its patches where that is something else."""
+        return self._batches(images)
+
+    def _embed_batch(self, images: Sequence[Array]) -> dict[str, Array]:
+        if self._is_flexible:
+            return self._embed_flexibly(images)
+        by_shape = defaultdict(list)
+        for row, rgb in enumerate(images):
+            by_shape[self._shape_for(rgb)].append(row)
+        parts = [self._embed_alike([images[row] for row in rows], shape) for shape, rows in by_shape.items()]
+        order = np.argsort(np.concatenate(list(by_shape.values())))
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def _shape_for(self, rgb: Array) -> tuple[int, int]:
+        if self._patch is None:
+            return self.side, self.side  # The whole image: a crop would lose what is at its edges.
+        height, width = (max(1, round(side / self._patch)) * self._patch for side in rgb.shape[:2])
+        return width, height
+
+    def _embed_alike(self, images: list[Array], shape: tuple[int, int]) -> dict[str, Array]:
+        import torch
+
+        resized = [Image.fromarray(rgb).resize(shape, Image.Resampling.BICUBIC) for rgb in images]
+        pixels = self._processor(resized, do_resize=False, do_center_crop=False, return_tensors="pt")[
+            "pixel_values"
+        ]
+        with torch.inference_mode():
+            output = self._network(pixel_values=pixels.to(self._device, self._type))
+            states = output.last_hidden_state.float()
+            if states.ndim == 4:  # A convolutional network, whose summary is the mean already.
+                vectors = {self._name: states.mean(dim=(2, 3))}
+            else:
+                # A classifier's checkpoint has no weights for this pooler, which would then be random.
+                is_trained = getattr(output, "pooler_output", None) is not None and not hasattr(
+                    getattr(self._network, "pooler", None), "dense"
+                )
+                summary = output.pooler_output.float() if is_trained else states[:, 0]
+                vectors = {self._name: summary, f"{self._name}-patches": states[:, 1:].mean(dim=1)}
+        return {name: vector.cpu().numpy() for name, vector in vectors.items()}
+
+    def _embed_flexibly(self, images: Sequence[Array]) -> dict[str, Array]:
+        import torch
+
+        inputs = self._processor(list(map(Image.fromarray, images)), return_tensors="pt").to(self._device)
+        is_patch = inputs["pixel_attention_mask"]
+        with torch.inference_mode():
+            output = self._network(inputs["pixel_values"].to(self._type), is_patch, inputs["spatial_shapes"])
+            shares = is_patch / is_patch.sum(dim=1, keepdim=True)
+            patches = (output.last_hidden_state.float() * shares[:, :, None]).sum(dim=1)
+        vectors = {self._name: output.pooler_output.float(), f"{self._name}-patches": patches}
+        return {name: vector.cpu().numpy() for name, vector in vectors.items()}
+
+
+def _side_for(processor: Any, is_flexible: bool) -> int:
+    if is_flexible:  # Enough to fill its patches with a photo of 16 to 9.
+        return int(processor.patch_size * (processor.max_num_patches * 16 / 9) ** 0.5)
+    sizes = dict(
+        (getattr(processor, "do_center_crop", False) and processor.crop_size) or processor.size or {}
+    )
+    return int(sizes.get("height") or sizes.get("shortest_edge") or 224)
+
+
+def _text_reader(model: str, revision: str) -> TextReader:
+    import transformers
+
+    folder, (device, number_type) = _fetched(model, revision, "tokenizer_config.json"), _device_and_type()
+    hub.file_of(model, revision, "spiece.model", "tokenizer.json", "tokenizer.model")
+    kind = getattr(transformers, _TEXT_MODELS[hub.settings_of(model, revision, "config.json")["model_type"]])
+    try:
+        with _LOADING:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_loading_options())
+            network = _with_all_weights(kind, folder)
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
+        raise InputError(f"Cannot load the text encoder of {model}: {hub.first_line(error)}") from None
+    return partial(_embed_texts, tokenizer, network.to(device, number_type).eval(), device)
+
+
+def _embed_texts(tokenizer: Any, network: Any, device: str, names: Sequence[str]) -> Array:
+    import torch
+
+    # SigLIP reads its answer from the last token, so the padding must be what it was trained with.
+    length, texts = network.config.max_position_embeddings, list(map(as_words, names))
+    tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+    with torch.inference_mode():
+        vectors = [network(batch.to(device)).pooler_output for batch in tokens["input_ids"].split(_BATCH)]
+    return torch.cat(vectors).float().cpu().numpy()
+
+
+def _fetched(model: str, revision: str, *further_file: str) -> Path:
+    """The folder with the model's settings and weights. Transformers itself would ask the hub every time."""
+    folder = hub.file_of(model, revision, "config.json").parent
+    hub.file_of(model, revision, *further_file)
+    weights = hub.file_of(model, revision, "model.safetensors", "model.safetensors.index.json")
+    if weights.suffix == ".json":
+        for shard in set(hub.settings_of(model, revision, weights.name)["weight_map"].values()):
+            hub.file_of(model, revision, shard)
+    return folder
+
+
+def _with_all_weights(kind: Any, folder: Path, side: str = "") -> Any:
+    """Transformers fills what it does not find with random numbers. Only the named side has to be whole."""
+    from safetensors import SafetensorError
+
+    try:
+        network, report = kind.from_pretrained(
+            folder, use_safetensors=True, output_loading_info=True, **_loading_options()
+        )
+    except SafetensorError as error:
+        raise ValueError(f"its weights are damaged ({error}).") from None
+    prefix = side if hasattr(network, side) else ""
+    if missing := sorted(
+        name
+        for name in report["missing_keys"]
+        if name.startswith(prefix) and not any(part in name for part in _UNUSED_WEIGHTS)
+    ):
+        raise ValueError(
+            f"{len(missing):,} of its weights, such as {missing[0]}, are not in its files, so its vectors "
+            "would be random."
+        )
+    return network
+
+
+def _loading_options() -> dict[str, Any]:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    # A store names its models, so loading one must never run code or unpickle anything.
+    return {"local_files_only": True, "trust_remote_code": False}
+
+
+def _device_and_type() -> tuple[str, Any]:
+    """In hardware, bfloat16 is three times as fast, and moves a distance by about a thousandth."""
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+    capabilities: Any = torch.cpu.get_capabilities()
+    is_fast = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return "cpu", torch.bfloat16 if is_fast else torch.float32

@@ -1,0 +1,108 @@
+"""From a store's descriptors to the code that makes each from pixels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.descriptors import paper
+from tagprop.errors import InputError
+from tagprop.features.agreement import agreeing_network
+from tagprop.features.encoders.protocol import Encoder
+from tagprop.features.encoders.registry import ENCODERS
+from tagprop.features.functions import call_function
+from tagprop.features.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
+from tagprop.neighbours.miniatures import miniature
+from tagprop.settings import Function
+from tagprop.store.manifest import Descriptor, EncoderModel, Manifest, Provenance
+
+_FLOAT = np.dtype(np.float32)
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Makes the descriptors of one recipe from pixels, at `size` on the longer side, in batches."""
+
+    size: int
+    lengths: Mapping[str, int]
+    dtype: np.dtype
+    describe: Callable[[Sequence[Array]], Mapping[str, Array]]
+    batch: int = 1
+    takes_previews: bool = False
+    runtime: Callable[[], str] | None = None  # An encoder's. To ask for it is to load and check the model.
+    is_managed: bool = True  # The store's `colour_profiles`.
+
+
+def extractors(
+    manifest: Manifest, codebooks: Mapping[str, Array], functions: Mapping[str, Function]
+) -> dict[str, Extractor]:
+    """The extractor of each recipe. `functions` must come from the user's settings, never the store's."""
+    size, by_recipe = manifest.settings["working_size"], {}
+    for descriptor in manifest.descriptors:
+        recipe, source = descriptor.recipe, descriptor.source
+        if source == FUNCTION:
+            describe = partial(_call_on_each, descriptor, _checked_function(manifest, descriptor, functions))
+            by_recipe[recipe] = Extractor(size, {descriptor.name: descriptor.length}, _FLOAT, describe)
+        elif descriptor.encoder:
+            lengths = {other.name: other.length for other in manifest.descriptors if other.recipe == recipe}
+            provenance = manifest.provenance.get(recipe)
+            by_recipe[recipe] = _embedding(ENCODERS[source], descriptor.encoder, provenance, lengths)
+        elif source != VECTORS:
+            lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
+            describe = partial(_describe_each, source, codebooks)
+            by_recipe[recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
+    if manifest.miniatures:
+        by_recipe[MINIATURES.recipe] = _miniatures(list(by_recipe.values()), size)
+    is_managed = manifest.settings["colour_profiles"]
+    return {recipe: replace(extractor, is_managed=is_managed) for recipe, extractor in by_recipe.items()}
+
+
+def _miniatures(others: Sequence[Extractor], working_size: int) -> Extractor:
+    """They take the pixels that another extractor needs, so that no file is decoded once more for them."""
+    shared = max(others, key=lambda other: other.runtime is not None, default=None)
+    return Extractor(
+        shared.size if shared else working_size,
+        {MINIATURES.name: MINIATURES.length},
+        np.dtype(np.uint8),
+        lambda images: {MINIATURES.name: np.stack([miniature(rgb) for rgb in images])},
+        takes_previews=bool(shared and shared.takes_previews),
+    )
+
+
+def _checked_function(
+    manifest: Manifest, descriptor: Descriptor, functions: Mapping[str, Function]
+) -> Function:
+    name, size = descriptor.name, manifest.settings["working_size"]
+    if name not in functions or function_recipe(name, functions[name], size) != descriptor.recipe:
+        stored = manifest.settings["functions"][name]
+        raise InputError(
+            f"This store's descriptor {name!r} needs {stored['function']}, version {stored['version']}. "
+            "Code is never loaded because a store names it: give the settings that name it with --config."
+        )
+    return functions[name]
+
+
+def _call_on_each(descriptor: Descriptor, spec: Function, images: Sequence[Array]) -> dict[str, Array]:
+    return {descriptor.name: np.stack([call_function(spec, descriptor.length, rgb) for rgb in images])}
+
+
+def _describe_each(family: str, codebooks: Mapping[str, Array], images: Sequence[Array]) -> dict[str, Array]:
+    rows = [paper.describe(family, rgb, codebooks) for rgb in images]
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def _embedding(
+    encoder: Encoder, source: EncoderModel, provenance: Provenance | None, lengths: Mapping[str, int]
+) -> Extractor:
+    network = partial(agreeing_network, encoder, source, provenance)
+    return Extractor(
+        source.side,
+        lengths,
+        _FLOAT,
+        lambda images: network().embed(images),
+        encoder.batch,
+        encoder.takes_previews,
+        lambda: network().runtime,
+    )

@@ -1,0 +1,53 @@
+"""The miniatures of a version's images, and the copies of tagged images that they confirm."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from tagprop.compiled import Array
+from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture, miniature
+from tagprop.sources.decoding.images import decode
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.files import Unavailable, read_image_file
+from tagprop.store.locations import Location
+from tagprop.store.segments import DescriptorReader
+from tagprop.store.snapshot import Snapshot
+
+
+def miniatures_of(snapshot: Snapshot, ids: Array) -> dict[int, Array]:
+    """By id. A version that stores none has them made from the files, and an unreadable file gives none."""
+    manifest, ids = snapshot.manifest, np.unique(ids)
+    if manifest.miniatures:
+        stored = DescriptorReader(snapshot.store, manifest.segments, [manifest.miniatures]).read(ids, 0)
+        return dict(zip(ids.tolist(), stored, strict=True))
+    if not (folder := manifest.settings["images"]):
+        return {}
+    catalog, found = snapshot.catalog, {}
+    rows = catalog.find(ids)[1]
+    for row_id, paths, sha256 in zip(ids.tolist(), catalog.paths(rows), catalog.sha256s(rows), strict=True):
+        for path in paths:
+            with suppress(Unavailable, Undecodable):
+                data = read_image_file(Location(folder) / path, sha256)
+                found[row_id] = miniature(decode(data, manifest.settings["working_size"], path))
+                break
+    return found
+
+
+def confirmed_originals(snapshot: Snapshot, originals: Array, ids: Array, own: Array | None = None) -> Array:
+    """`originals`, with −1 for each image whose pixels are not those of its supposed original.
+
+    The images are those with `ids`. New ones have the id −1, and their `own` miniatures. Where there are
+    only vectors and no pixels, the distances stand.
+    """
+    suspected = np.flatnonzero(originals >= 0)
+    has_pixels = own is not None or (snapshot.manifest.settings["images"] and (ids >= 0).all())
+    if not (len(suspected) and has_pixels):
+        return originals
+    stored = miniatures_of(snapshot, np.setdiff1d([originals[suspected], ids[suspected]], -1))
+    confirmed = np.full_like(originals, -1)
+    for position in suspected:
+        copy = stored.get(ids[position]) if own is None else own[position]
+        original = stored.get(originals[position])
+        if copy is not None and original is not None and is_same_picture(original, copy, FOR_TAGS):
+            confirmed[position] = originals[position]
+    return confirmed

@@ -1,1 +1,0 @@
-"""Ways to score tags, and their calibration."""

@@ -1,0 +1,1 @@
+"""The arithmetic that turns votes into calibrated probabilities."""

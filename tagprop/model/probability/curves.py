@@ -1,0 +1,155 @@
+"""Each tag's curve from the blend's evidence to the logit that the tag is right.
+
+A curve starts from the tag's name, and moves towards what the tagged images show as the tag gains examples.
+docs/accuracy.md gives the formulas. Their constants were chosen on training images.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from tagprop.compiled import Array
+from tagprop.model.probability.logistic import Observations, fit_logistic
+
+NEVER = -30.0  # The logit of a tag that nothing can find.
+_LINEAR_PART = 0.3
+_RANK_BINS = 32
+_NAME_SHARPENING = 1.2  # The evidence knows more than the names' probabilities that a curve is fitted to.
+_NAME_CAUTION = 0.3  # The names' constants come from other collections, and a wrong tag costs more than none.
+# The five shared coefficients: see `_mixed`.
+_PRIOR_MEAN, _PRIOR_SPREAD = (1.05, 0, -2, 2, 1), (0.2, 0.5, 0.5, 0.25, 0.2)
+_PSEUDO_IMAGES = 100  # A few tagged images seldom show how common a tag is.
+_SELECTION_GAIN = 1.5
+_SUPPORT_RANGE = 0.15, 0.3
+_LABEL_FREQUENCIES = (1, 0.8, 0.6, 0.45, 0.33, 0.25, 0.18, 0.12)
+_PULL_OF_NAMES = 30  # On the label frequency, towards what the names foretell.
+_INCOMPLETE_NARROWING = 0.5  # Incomplete labels cannot tell a low curve from a low label frequency.
+
+
+def compressed(evidence: Array) -> Array:
+    """What a logit is linear in. Evidence has a long tail, in which a step says less."""
+    return np.arcsinh(evidence) + _LINEAR_PART * evidence
+
+
+class Curves(NamedTuple):
+    """Both have an entry for each tag."""
+
+    intercepts: Array
+    slopes: Array
+
+    def logits(self, evidence: Array, tag_ids: Any = slice(None)) -> Array:
+        return self.intercepts[tag_ids] + self.slopes[tag_ids] * compressed(evidence)
+
+
+def name_curves(evidence: Array, name_scores: Array, probabilities: Array) -> Curves:
+    """The curves that come closest to the names' probabilities. All three are a sample of images × tags.
+
+    A search reads one stored number for each pair, so a probability must follow from the evidence. Examples
+    change the order of a tag's images, and each rank keeps the probability that it has by the name's scores.
+    """
+    n_images, n_tags = evidence.shape
+    ranked = (
+        -np.sort(-compressed(evidence), axis=0),
+        np.take_along_axis(probabilities, np.argsort(-name_scores, axis=0), axis=0),
+    )
+    # Each tag's images are pooled by rank: the best ones singly, and the others in ever larger bins.
+    starts = np.unique(np.geomspace(1, n_images, _RANK_BINS).astype(int) - 1)
+    sizes = np.diff(starts, append=n_images)[:, None]
+    inputs, labels = (np.add.reduceat(values, starts, dtype=float) / sizes for values in ranked)
+    by_tag = sparse.vstack([sparse.eye_array(n_tags)] * len(starts), "csr")
+    design = sparse.hstack([by_tag, by_tag.multiply(inputs.reshape(-1, 1))], "csr")
+    observations = Observations(design, labels.ravel(), weights=np.repeat(sizes, n_tags))
+    fit = fit_logistic(observations, np.repeat([-4, 1], n_tags), np.repeat([10, 5], n_tags))
+    intercepts, slopes = np.split(_NAME_SHARPENING * fit.coefficients, 2)
+    return Curves(intercepts - _NAME_CAUTION, np.maximum(slopes, 0))
+
+
+class Tags(NamedTuple):
+    """What is known of each tag before the fit."""
+
+    by_name: Curves
+    name_trust: Array  # From 0 to 1, as is the next.
+    name_weights: Array  # The name's part in the evidence.
+    n_given: Array  # Among the images that the fit is on.
+    # The fraction of the collection that has the tag: by its name, at least, and at most.
+    name_prevalence: Array
+    min_prevalence: Array
+    max_prevalence: Array
+
+
+class FittedCurves(NamedTuple):
+    curves: Curves
+    label_frequency: float  # The fraction of the right tags that the owner gives.
+    selection: Array  # For each tag, how much higher its logit is among the tagged images than elsewhere.
+
+
+def fit_curves(
+    tags: Tags, n_images: int, evidence: Array, tag_ids: Array, labels: Array, may_be_incomplete: bool
+) -> FittedCurves:
+    """The last three arrays have an entry for each of some pairs on `n_images` tagged images.
+
+    Where tags may be incomplete, the label frequency is the one that explains the labels best. It shows in
+    how often even the clearest cases were not given their tag, and in how many more the names foretell.
+    """
+    fits, weights = [], label_weights(labels, tag_ids, tags.n_given, n_images)
+    is_estimated = may_be_incomplete and len(labels) > 0
+    spreads = np.multiply(_PRIOR_SPREAD, _INCOMPLETE_NARROWING if is_estimated else 1)
+    for label_frequency in _LABEL_FREQUENCIES if is_estimated else (1,):
+        n_true = tags.n_given / label_frequency + 0.5
+        prevalence = np.maximum(n_true / (n_images + _PSEUDO_IMAGES), tags.min_prevalence)
+        terms = _mixed(tags, logit(np.minimum(prevalence, tags.max_prevalence)))
+        # An owner who tags twenty photos of one dog has not shown that every photo has it.
+        among_tagged = logit(np.minimum(n_true / (n_images + 1), 0.99))
+        selection = _SELECTION_GAIN * np.maximum(among_tagged - logit(tags.max_prevalence), 0)
+        inputs = np.stack([term.logits(evidence, tag_ids) for term in terms], axis=1)
+        observations = Observations(inputs, labels, selection[tag_ids], weights, label_frequency)
+        coefficients, loss = fit_logistic(observations, _PRIOR_MEAN, spreads)
+        intercepts, slopes = np.tensordot(coefficients, np.array(terms), 1)
+        loss += _disagreement_with_names(tags, n_images, label_frequency) if is_estimated else 0
+        fits.append(
+            (loss, FittedCurves(Curves(intercepts, np.maximum(slopes, 0)), label_frequency, selection))
+        )
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def name_support(total: Array, n_examples: Array | int) -> Array:
+    """From 0 to 1: whether examples bear their name out, as those of an aunt called Rose do not.
+
+    `total` sums the probabilities that the name alone gives them.
+    """
+    return np.interp((total + _SUPPORT_RANGE[1]) / (n_examples + 1), _SUPPORT_RANGE, (0, 1))
+
+
+def label_weights(labels: Array, tag_ids: Array, n_given: Array, n_images: int) -> Array:
+    """A few examples do not show where a tag ends. So they count as far as other images lack the tag."""
+    n_counted = n_images - n_given + n_given**2 / (n_given + _PSEUDO_IMAGES)
+    return np.where(labels, np.minimum(n_counted / np.maximum(n_given, 1), 1)[tag_ids], 1)
+
+
+def _disagreement_with_names(tags: Tags, n_images: int, label_frequency: float) -> float:
+    n_given, n_foretold = tags.n_given.sum(), n_images * tags.name_prevalence[tags.n_given > 0].sum()
+    expected = n_given / max(n_foretold, n_given)
+    trust = np.average(tags.name_trust, weights=tags.n_given)
+    return float(_PULL_OF_NAMES * trust * np.log(label_frequency / expected) ** 2)
+
+
+def max_prevalence(evidence: Array, of_examples: Array) -> Array:
+    """From a sample of images × tags, and each tag's median evidence on examples that it did not learn from.
+
+    Half of the images that have a tag lie above that median, so at most twice as many have it as lie there.
+    """
+    return np.clip(2 * np.mean(evidence >= of_examples, axis=0), 0.5 / len(evidence), 0.99)
+
+
+def _mixed(tags: Tags, prior_logits: Array) -> list[Curves]:
+    """The terms that a curve is the weighted sum of: two for the name's part, and three for the examples'."""
+    name, examples, zeros = tags.name_weights, 1 - tags.name_weights, np.zeros(len(prior_logits))
+    return [
+        Curves(name * tags.by_name.intercepts, name * tags.by_name.slopes),
+        Curves(name, zeros),
+        Curves(examples, zeros),
+        Curves(zeros, examples),
+        Curves(examples * prior_logits, zeros),
+    ]

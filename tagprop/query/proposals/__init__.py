@@ -1,0 +1,1 @@
+"""The tags that are proposed for an image, and the reasons for them."""

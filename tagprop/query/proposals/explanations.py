@@ -1,0 +1,129 @@
+"""An image with its neighbours and votes, and what follows from those: proposals, and their reasons."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from tagprop.compiled import Array
+from tagprop.model.blend import INPUTS
+from tagprop.query.proposals.cutoff import Cutoff
+from tagprop.scoring.answers.classifiers import TagClassifier
+from tagprop.scoring.batches import Batch
+from tagprop.scoring.head import Images
+from tagprop.scoring.scorer import Scorer
+
+SIMILAR = 12
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One image. The arrays from `votes` to `probabilities` have an entry for each tag."""
+
+    scorer: Scorer
+    images: Images  # All that were scored with it.
+    inputs: Callable[[], dict[str, Array]]  # Of the same.
+    position: int  # Among those.
+    neighbour_ids: Array
+    neighbour_weights: Array
+    votes: Array
+    logits: Array
+    ranking: Array
+    probabilities: Array
+    barred: Sequence[int]  # The ids of tags that are not to be proposed.
+
+    @classmethod
+    def each_of(
+        cls, scorer: Scorer, batch: Batch, images: Images, barred: Sequence[Sequence[int]]
+    ) -> list["Scored"]:
+        head, votes = scorer.head, scorer.head.votes(images)
+        probabilities = scorer.of_all_tags(batch, votes)
+        logits = scorer.logits(votes, probabilities)
+        columns = (
+            range(len(images.ids)),
+            images.neighbourhoods.ids,
+            head.neighbour_weights(images),
+            votes.toarray(),
+            logits,
+            scorer.ranking(batch, logits),
+            probabilities,
+        )
+        inputs = cache(partial(head.inputs, images))
+        return [cls(scorer, images, inputs, *fields) for fields in zip(*columns, barred, strict=True)]
+
+    def proposals(self, cutoff: Cutoff) -> list[dict[str, Any]]:
+        return [self._proposal(tag_id) for tag_id in self._within(cutoff)]
+
+    def with_reasons(self, cutoff: Cutoff, n_less_likely: int = 0) -> dict[str, Any]:
+        """The proposals and the likeliest other tags, explained, and the tagged images that weigh most."""
+        falls_short = (self.probabilities < cutoff.min_precision) & np.isfinite(self.ranking)
+        less_likely = self._best(np.where(falls_short, self.probabilities, -np.inf))[:n_less_likely]
+        return {
+            "proposals": list(map(self.explain, self._within(cutoff))),
+            # Without a vote, a tag has only the probability that it has on any image.
+            "less_likely": [reason for reason in map(self.explain, less_likely) if reason["vote"]],
+            "similar": self._heaviest(self.neighbour_ids, self.neighbour_weights)[:SIMILAR],
+        }
+
+    def explain(self, tag_id: int) -> dict[str, Any]:
+        """One tag's score, and what led to it. A neighbour's `image` is its hash."""
+        if classifier := self.scorer.classifier(tag_id):
+            return self._explain_classifier(tag_id, classifier)
+        (positions, labels), vote = (
+            self.scorer.catalog.labels_of(self.neighbour_ids),
+            float(self.votes[tag_id]),
+        )
+        have_it = np.isin(positions, labels[:, [tag_id]].nonzero()[0])
+        weights = np.where(have_it, self.neighbour_weights, 0)
+        parts = {name: float(values[self.position, tag_id]) for name, values in self.inputs().items()}
+        return self._proposal(tag_id) | {
+            "vote": vote,
+            "inputs": dict.fromkeys(INPUTS, 0.0) | parts,
+            "background_score": float(expit(self.scorer.head.logits(np.zeros(()), tag_id))),
+            "neighbours": self._heaviest(self.neighbour_ids, weights),
+        }
+
+    def _explain_classifier(self, tag_id: int, classifier: TagClassifier) -> dict[str, Any]:
+        subject, chance = classifier.subject, float(self.probabilities[tag_id])
+        read = self.images.reading(np.array([self.position]))
+        [support] = classifier.support(
+            list(map(read, range(len(self.scorer.head.snapshot.manifest.descriptors))))
+        )
+        accepted = self.scorer.catalog.ids[list(subject.accepted)]
+        return self._proposal(tag_id) | {
+            "vote": chance,
+            "inputs": dict.fromkeys(INPUTS, 0.0)
+            | {"answers" if subject.accepted or subject.rejected else "name": chance},
+            "background_score": 0.0,
+            "neighbours": self._heaviest(accepted, support),
+        }
+
+    def _within(self, cutoff: Cutoff) -> list[int]:
+        ranking = np.where(self.probabilities < cutoff.min_precision, -np.inf, self.ranking)
+        return self._best(ranking)[: cutoff.top]
+
+    def _best(self, ranking: Array) -> list[int]:
+        """The ids of the tags that have a finite ranking and are not barred. Ties go to the earlier tag."""
+        tag_ids = np.setdiff1d(np.flatnonzero(np.isfinite(ranking)), list(self.barred))
+        return tag_ids[np.argsort(-ranking[tag_ids], kind="stable")].tolist()
+
+    def _proposal(self, tag_id: int) -> dict[str, Any]:
+        return {
+            "tag": self.scorer.tags[tag_id],
+            "score": float(expit(self.logits[tag_id])),
+            "probability": float(self.probabilities[tag_id]),
+            "basis": self.scorer.basis(tag_id),
+        }
+
+    def _heaviest(self, ids: Array, weights: Array) -> list[dict[str, Any]]:
+        catalog = self.scorer.catalog
+        ranks = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+        rows = np.searchsorted(catalog.ids, ids[ranks])
+        named = zip(catalog.first_paths(rows), catalog.sha256s(rows), weights[ranks], strict=True)
+        return [
+            {"path": path, "image": sha256, "share": float(weight / weights.sum())}
+            for path, sha256, weight in named
+        ]

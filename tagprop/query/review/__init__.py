@@ -1,0 +1,1 @@
+"""The owner's decisions: the queues that ask for them, and recording them."""

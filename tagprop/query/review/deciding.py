@@ -1,0 +1,242 @@
+"""Writing to the log. Each call is one step, which is recorded whole or not at all, and can be undone."""
+
+import unicodedata
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple, get_args
+
+from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, OwnersAction
+from tagprop.catalog.decisions.log_state import merged_away
+from tagprop.errors import InputError, unknown
+from tagprop.query.review.state import Review
+from tagprop.scoring.answers.label_table import LabelTable
+from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.xmp.keywords import is_proposal
+from tagprop.store.artifacts.rows import Check
+
+MAX_TAG_LETTERS, MAX_DESCRIPTION_LETTERS = 200, 1000
+_TAGS_NAMED = 3
+_PAST_TENSES = {
+    "accept": "Accepted {tags} on {images}",
+    "reject": "Rejected {tags} on {images}",
+    "clear": "Took back {tags} on {images}",
+    "done": "Marked {images} as done",
+    "reopen": "Reopened {images}",
+    "follow": "Attached earlier decisions to {images}",
+}
+
+
+class Choice(NamedTuple):
+    row: int
+    action: OwnersAction
+    tag: str | None = None
+    shown: OwnersAction | None = None  # The state that the owner saw. If it has changed, this is left out.
+
+
+class Deciding:
+    def __init__(self, review: Review) -> None:
+        self._review, self._log, self._catalog = review, review.log, review.catalog
+
+    def decide(
+        self, choices: Sequence[Choice], step: str = "", bulk: bool = False, shown_at: datetime | None = None
+    ) -> list[Decision]:
+        """A `step` that the log has already is not recorded again, so a caller may repeat itself.
+
+        The choices that were `shown` name their tags as those were named at `shown_at`, a time in the log.
+        """
+        for choice in choices:
+            if choice.action not in get_args(OwnersAction):
+                raise unknown("action", str(choice.action), get_args(OwnersAction))
+            if (choice.action in ("done", "reopen")) == bool(choice.tag):
+                raise InputError(
+                    "`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none."
+                )
+        with self._log.lock:
+            label_table = self._review.current()
+            if step in self._review.log_state.steps:
+                return self._review.log_state.steps[step]
+            shown_tags = {choice.tag for choice in choices if choice.shown and choice.tag}
+            names_now = {tag: self.same_tag_now(tag, shown_at) for tag in shown_tags}
+            choices = [
+                choice._replace(tag=names_now[choice.tag]) if choice.shown and choice.tag else choice
+                for choice in choices
+            ]
+            asked = dict.fromkeys((choice.tag, choice.action) for choice in choices)
+            names = {
+                (tag, action): self._name(label_table, tag, action) if tag else "" for tag, action in asked
+            }
+            standing = [
+                choice
+                for choice in choices
+                if not choice.shown or choice.shown == label_table.state(choice.row, choice.tag)
+            ]
+            entries = [
+                image | {"action": choice.action, "tag": names[choice.tag, choice.action], "bulk": bulk}
+                for choice, image in zip(
+                    standing, self._images([choice.row for choice in standing]), strict=True
+                )
+            ]
+            return self._log.record(entries, step or uuid.uuid4().hex * (len(entries) > 1))
+
+    def same_tag_now(self, tag: str, shown_at: datetime | None = None) -> str:
+        """Today's name of a tag that the owner saw earlier, on a page or in a sheet.
+
+        A tag that has since been merged into another is refused: no puppy does not mean no dog.
+        """
+        with self._log.lock:
+            vocabulary, log_state = self._review.current().vocabulary, self._review.log_state
+            name, merge = tag, None
+            if shown_at:
+                name, merge = (
+                    log_state.name_now(tag, shown_at),
+                    merged_away(tag, log_state.renames_of(tag, shown_at)),
+                )
+            if not merge and tag_key(vocabulary.spelt(name) or name) != tag_key(name):  # An earlier name.
+                merge = merged_away(name, log_state.renames_of(name, BEFORE_ALL))
+        if merge:
+            raise InputError(
+                f"{tag!r} has been merged into {merge.to!r} since it was shown. "
+                f"Decide on {merge.to!r} itself, or undo the merge."
+            )
+        return name
+
+    def check_tag(self, tag: str, action: OwnersAction) -> None:
+        """Raise what `decide` would raise for this tag."""
+        with self._log.lock:
+            self._name(self._review.current(), tag, action)
+
+    def ask(self, checks: Sequence[Check], tags: Sequence[str]) -> None:
+        """Note how the checks were drawn, so that their answers can be weighed whenever they come."""
+        entries = [
+            image | {"action": "ask", "tag": tags[check.tag_id], "chance": check.chance, "rank": check.rank}
+            for check, image in zip(checks, self._images([check.row for check in checks]), strict=True)
+        ]
+        self._log.record(entries)
+
+    def define(self, tag: str, description: str) -> list[Decision]:
+        """Make a tag that no image need have, or say what it looks like."""
+        if len(description := " ".join(description.split())) > MAX_DESCRIPTION_LETTERS:
+            raise InputError(f"The description is past the limit of {MAX_DESCRIPTION_LETTERS:,} characters.")
+        with self._log.lock:
+            label_table = self._review.current()
+            if label_table.descriptions.get(name := self._name(label_table, tag, "accept")) == description:
+                return []
+            return self._log.record([{"action": "define", "tag": name, "description": description}])
+
+    def rename(self, tag: str, new_name: str) -> list[Decision]:
+        """Where another tag has the new name, the two become one."""
+        with self._log.lock:
+            label_table = self._review.current()
+            tag_id, other = label_table.tag_id(tag), label_table.find(new_name)
+            merges, name = other not in (None, tag_id), well_formed(new_name)
+            taken = self._name(label_table, new_name, "accept")
+            if other != tag_id and tag_key(taken) != tag_key(name):
+                raise InputError(
+                    f"{name!r} is another name for {taken!r}. Use that, or choose a different one."
+                )
+            if name == label_table.tags[tag_id]:
+                return []
+            entry = {"action": "rename", "tag": label_table.tags[tag_id], "to": taken if merges else name}
+            return self._log.record([entry | {"merges": merges}])
+
+    def undo(self, step: str | None = None) -> dict[str, Any]:
+        """Take back a step, or else the latest, and describe it. Decisions that came after it stay."""
+        with self._log.lock:
+            self._review.current()
+            log_state = self._review.log_state
+            entries = log_state.steps.get(step) if step else next(log_state.standing_steps(), None)
+            if not entries or entries[0].undoes:
+                raise InputError(
+                    f"The log has no step {step} to undo." if step else "There is nothing to undo."
+                )
+            first = entries[0]
+            if first.its_step not in log_state.undone:
+                entry: dict[str, Any] = {"action": "undo"}
+                if first.action == "rename" and not first.merges:
+                    self._check_name_is_kept(first)
+                    entry = {"action": "rename", "tag": first.to, "to": first.tag}
+                self._log.record([entry | {"undoes": first.its_step}])
+            return _described(entries)
+
+    def steps(self, n_steps: int) -> list[dict[str, Any]]:
+        """The latest steps that can be undone, newest first."""
+        with self._log.lock:
+            self._review.current()
+            return list(map(_described, islice(self._review.log_state.standing_steps(), n_steps)))
+
+    def _check_name_is_kept(self, rename: Decision) -> None:
+        log_state = self._review.log_state
+        for later in log_state.renames:
+            is_about_it = tag_key(rename.to) in (tag_key(later.tag), tag_key(later.to))
+            if (
+                later.time > rename.time
+                and is_about_it
+                and not later.undoes
+                and later.its_step not in log_state.undone
+            ):
+                raise InputError(f"First undo the later step: {_described([later])['summary']}")
+
+    def _name(self, label_table: LabelTable, tag: str, action: OwnersAction) -> str:
+        """As the log is to have it."""
+        if action == "clear" or label_table.find(tag) is not None:
+            return label_table.tags[label_table.tag_id(tag)]
+        if (name := label_table.vocabulary.spelt(well_formed(tag))) is None:
+            raise InputError(f"{tag!r} is among the setting `exclude_tags`.")
+        if action == "accept" and (namesakes := label_table.vocabulary.ending_in(name)):
+            raise InputError(f"{name!r} may mean {' or '.join(map(repr, namesakes))}. Say which.")
+        return name
+
+    def _images(self, rows: Sequence[int]) -> list[dict[str, Any]]:
+        catalog = self._catalog
+        return [
+            {"content": sha256, "path": path, "untagged": not catalog.tagged[row]}
+            for row, sha256, path in zip(rows, catalog.sha256s(rows), catalog.first_paths(rows), strict=True)
+        ]
+
+
+def well_formed(tag: str) -> str:
+    """A new tag must be able to go into a sidecar, and to come back from it as the owner's."""
+    name = unicodedata.normalize("NFC", " ".join(tag.split()))
+    if not name or len(name) > MAX_TAG_LETTERS:
+        raise InputError(f"A tag needs a name of 1 to {MAX_TAG_LETTERS} characters.")
+    if any(unicodedata.category(letter) in ("Cc", "Cs") or letter in "\ufffe\uffff" for letter in name):
+        raise InputError(f"The tag {name!r} has a character that cannot be written.")
+    if is_proposal(name):
+        raise InputError(f"The tag {name!r} would pass for one of our proposals. Choose another name.")
+    return name
+
+
+def _described(entries: Sequence[Decision]) -> dict[str, Any]:
+    first = entries[0]
+    if first.action == "rename":
+        summary = (
+            f"Merged {first.tag} into {first.to}" if first.merges else f"Renamed {first.tag} to {first.to}"
+        )
+    elif first.action == "define":
+        summary = (
+            f"Described {first.tag} as {first.description}"
+            if first.description
+            else f"Made the tag {first.tag}"
+        )
+    else:
+        actions = dict.fromkeys(entry.action for entry in entries if entry.action in _PAST_TENSES)
+        summary = ". ".join(
+            _of_one_action([entry for entry in entries if entry.action == action]) for action in actions
+        )
+    return {
+        "step": first.its_step,
+        "time": first.time.isoformat(timespec="seconds"),
+        "summary": f"{summary}.",
+    }
+
+
+def _of_one_action(entries: Sequence[Decision]) -> str:
+    tags, n_images = Counter(entry.tag for entry in entries), len({entry.content for entry in entries})
+    named = ", ".join(tag for tag, _ in tags.most_common(_TAGS_NAMED)) + " and others" * (
+        len(tags) > _TAGS_NAMED
+    )
+    images = entries[0].path if n_images == 1 else f"{n_images:,} images"
+    return _PAST_TENSES[entries[0].action].format(tags=named, images=images) + ", unseen" * entries[0].bulk

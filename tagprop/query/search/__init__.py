@@ -1,0 +1,1 @@
+"""Finding images by tags, text, likeness, folder and date."""

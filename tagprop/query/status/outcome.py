@@ -1,0 +1,90 @@
+"""What a run came to, in plain words: how many photos got keywords, and about how many of those are right."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tagprop.query.status.advice import next_step
+from tagprop.query.teaching.checks import checked_precision
+from tagprop.scoring.calibration.probabilities import LIKELY, MIN_CHECKS
+from tagprop.scoring.scorer import Scorer
+from tagprop.store.artifacts.votes import ProposalTable
+from tagprop.store.snapshot import Snapshot
+
+# With fewer checks of likely tags, their share of right ones is less certain than the probabilities are.
+_COLUMNS = ["path", "probability", "source"]
+
+
+@dataclass
+class Counts:
+    n_photos: int = 0  # The files with a likely or an accepted tag.
+    n_accepted: int = 0
+    n_proposed: int = 0
+    expected_right: float = 0  # The sum of the proposed tags' probabilities.
+
+
+def outcome_in_words(scorer: Scorer) -> list[str]:
+    """The lines that end a run. They come from the stored table of proposals, so no image is scored again."""
+    counts, checks = count_keywords(_tables(scorer.head.snapshot)), checked_precision(scorer)
+    found = _how_many(scorer, counts)
+    if counts.n_proposed:
+        [checked] = [row for row in checks["thresholds"] if row["min_precision"] == LIKELY]
+        found += f" {_how_right(scorer, counts, checked['checks'], checked['precision'])}"
+    advice = next_step(scorer, checks["answered"], bool(counts.n_proposed))
+    n_tagged = scorer.catalog.n_references
+    learnt = [f"Photos that have your own tags, and were learnt from: {n_tagged:,}."] if n_tagged else []
+    return [*learnt, found, f"What would help most: {advice}"]
+
+
+def count_keywords(tables: Iterable[pa.Table | pa.RecordBatch]) -> Counts:
+    """The rows of one path lie together, though the end of a table may part them."""
+    counts, last_path = Counts(), None
+    for table in tables:
+        likely = table.filter(pc.greater_equal(table["probability"], LIKELY))
+        if not len(likely):
+            continue
+        paths, proposed = likely["path"], likely.filter(pc.equal(likely["source"], "proposed"))
+        counts.n_photos += pc.count_distinct(paths).as_py() - (paths[0].as_py() == last_path)
+        counts.n_accepted += len(likely) - len(proposed)
+        counts.n_proposed += len(proposed)
+        counts.expected_right += pc.sum(proposed["probability"], min_count=0).as_py()
+        last_path = paths[-1].as_py()
+    return counts
+
+
+def _tables(snapshot: Snapshot) -> Iterator[pa.Table | pa.RecordBatch]:
+    """The current table also knows the taught tags. Without it, the run's own table is read."""
+    current = snapshot.store.current_proposals
+    if current.exists():
+        with current.open() as file:
+            yield from pq.ParquetFile(file).iter_batches(columns=_COLUMNS)
+    else:
+        stored = snapshot[ProposalTable]
+        yield from map(stored.file, sorted(stored.finished_parts()))
+
+
+def _how_many(scorer: Scorer, counts: Counts) -> str:
+    n_files, n_keywords = int((scorer.catalog.file_ids >= 0).sum()), counts.n_proposed + counts.n_accepted
+    text = f"{counts.n_photos:,} of {n_files:,} photos got keywords"
+    text += f", {n_keywords:,} in all." if n_keywords else "."
+    if counts.n_accepted:
+        text += f" You have accepted {counts.n_accepted:,} of those."
+    return text
+
+
+def _how_right(scorer: Scorer, counts: Counts, n_checks: int, checked_share: float) -> str:
+    if n_checks >= MIN_CHECKS:
+        share, source = checked_share, f"by {n_checks:,} of your checks"
+    else:
+        share = counts.expected_right / counts.n_proposed
+        if n_checks:
+            source = "by an estimate that too few checks have confirmed yet"
+        elif scorer.basis() == "guess":
+            source = "by an unchecked guess"
+        else:
+            source = "by an unchecked estimate from your tags"
+    amount = "More than 9" if share > 0.95 else "Fewer than 1" if share < 0.05 else f"About {10 * share:.0f}"
+    return f"{amount} in 10 {'of the others ' * bool(counts.n_accepted)}are right, {source}."

@@ -1,0 +1,1 @@
+"""From an image's vectors to the probability of each tag: the heads, their calibration and the scorer."""

@@ -1,0 +1,1 @@
+"""How the owner's answers change the probabilities between two runs."""

@@ -1,0 +1,1 @@
+"""From a head's votes to the probability that a tag is right."""

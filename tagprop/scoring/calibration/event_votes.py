@@ -1,0 +1,91 @@
+"""Cross-validation that leaves out one whole event at a time, on a sample of the training images."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.evaluation.events import MIN_EVENTS, NO_EVENT, each_alone
+from tagprop.evaluation.measures import ranking_quality
+from tagprop.model.probability.calibration import remoteness
+from tagprop.scoring.calibration.events import events_of_ids
+from tagprop.scoring.folds import assign_folds, near_duplicate_groups, without_neighbours
+from tagprop.scoring.head import Head, Labelled
+from tagprop.scoring.pairs import sample_pairs
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.events import Events, EventVotes, EventVotesSummary
+from tagprop.store.pieces import Part
+from tagprop.store.snapshot import Snapshot
+
+
+def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
+    """The head's snapshot, which holds its events, with `EventVotes` if two or more of those are tagged."""
+    snapshot, catalog = head.snapshot, head.snapshot.catalog
+    if snapshot[Events].summary.n_tagged < 2 or not len(rows := head.event_sample()):
+        return snapshot
+    grouping = each_alone(snapshot[Events].events.whole()[catalog.training])
+    stored = snapshot.store.artifact_for(
+        EventVotes, head.summary.digest, snapshot.manifest.search_key(), catalog.training_key, grouping
+    )
+    if not stored.is_whole():
+        in_folds = type(head)(assign_folds(cluster, snapshot))
+        [by_tag] = cluster.fill("predict-events", stored, 1, partial(_write, in_folds, stored, rows))
+        n_tags = len(catalog.vocabulary)
+        stored.seal(1, EventVotesSummary(rows=len(rows), block_rows=len(rows), n_tags=n_tags, **by_tag))
+    return snapshot.holding(stored)
+
+
+def labelled_in_new_events(
+    cluster: Cluster, head: Head, is_eligible: Array, may_be_incomplete: bool
+) -> Labelled:
+    """Pairs of the eligible rows with `EventVotes`, and the tags that are in enough events to be tried."""
+    snapshot, rows = head.snapshot, np.empty(0, int)
+    if EventVotes in snapshot:
+        rows = snapshot.catalog.find(snapshot[EventVotes].ids.whole())[1]
+    rows = rows[is_eligible[rows]]
+    pairs = sample_pairs(cluster, snapshot, rows, partial(_read, snapshot), head.logits)
+    can_be_tried = np.array(snapshot[Events].summary.by_tag) >= MIN_EVENTS
+    return Labelled(pairs.only(can_be_tried[pairs.tag_ids]), len(rows), may_be_incomplete)
+
+
+def _read(snapshot: Snapshot, rows: Array) -> tuple[sparse.csr_array, Array]:
+    stored = snapshot[EventVotes]
+    positions = np.searchsorted(stored.ids.whole(), snapshot.catalog.at(rows).ids)
+    return stored.of_rows(positions), stored.remoteness.take(positions)
+
+
+def _write(head: Head, stored: EventVotes, rows: Array, part: Part) -> dict[str, list[float]]:
+    snapshot, images = head.snapshot, head.images_apart(rows)
+    events = _joined(snapshot[Events].events.take(rows), near_duplicate_groups(snapshot, images.ids))
+    is_of_its_event = events_of_ids(snapshot, images.neighbourhoods.ids) == events[:, None]
+    neighbourhoods = without_neighbours(
+        images.neighbourhoods, is_of_its_event & (events != NO_EVENT)[:, None]
+    )
+    votes = head.votes_without_own_event(replace(images, neighbourhoods=neighbourhoods), each_alone(events))
+    stored.write_band(part, [votes], Chunking(len(rows), len(rows)))
+    stored.ids.write_whole(part, images.ids)
+    stored.remoteness.write_whole(part, remoteness(neighbourhoods))
+    return _measures(votes, snapshot.catalog.at(rows).truth)
+
+
+def _joined(events: Array, groups: Array) -> Array:
+    """Near-duplicates take one event. To merge their events would let one stray copy join two trips."""
+    is_grouped, events = groups >= 0, events.copy()
+    of_group = np.full(groups.max() + 1, NO_EVENT)
+    np.maximum.at(of_group, groups[is_grouped], events[is_grouped])
+    # Numbers below NO_EVENT keep together the near-duplicates of which none has an event.
+    of_group = np.where(of_group == NO_EVENT, NO_EVENT - 1 - np.arange(len(of_group)), of_group)
+    events[is_grouped] = of_group[groups[is_grouped]]
+    return events
+
+
+def _measures(votes: sparse.csr_array, truth: sparse.csr_array) -> dict[str, list[float]]:
+    present, by_tag, truth_by_tag = truth.sum(axis=0), votes.tocsc(), truth.tocsc()
+    precisions = np.zeros(len(present))
+    for tag_id in np.flatnonzero(present):
+        scores, relevant = (matrix[:, [tag_id]].toarray()[:, 0] for matrix in (by_tag, truth_by_tag))
+        precisions[tag_id] = ranking_quality(scores, relevant)[0]
+    return {"present": present.tolist(), "average_precision": precisions.tolist()}

@@ -1,0 +1,205 @@
+"""A version's calibration: from its votes to the logit that a tag is right, with the owner's checks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from tagprop.compiled import Array
+from tagprop.evaluation.events import limited
+from tagprop.model import dense
+from tagprop.model.probability.adjustment import Adjustment
+from tagprop.model.probability.correction import Checked, Correction, Logits
+from tagprop.model.probability.curves import NEVER
+from tagprop.scoring.calibration.events import in_new_event
+from tagprop.scoring.completeness import declared, is_partial
+from tagprop.scoring.head import Curve, Head
+from tagprop.store.artifacts.model import FittedCalibration
+from tagprop.store.artifacts.rows import Check
+from tagprop.store.artifacts.votes import Corrections, Votes
+
+LIKELY = 0.5  # From this probability on, a tag is probably right.
+MIN_CHECKS = 20  # Each check counts, but with fewer the probabilities are not said to rest on them.
+_MIN_FRACTION_MISSING = 0.05  # Where tags may be incomplete, checks must be able to show that they are.
+_CHECK_FOLDS = 10
+_VOTE_GRID, _REMOTENESS_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 17)
+_GRID_MARGIN = 0.5  # In logits.
+
+Basis = Literal["checks", "answers", "tags", "done", "incomplete tags", "guess"]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    head: Head
+    checks: Sequence[Check]  # The answered ones, on tags that the model speaks for.
+
+    @classmethod
+    def of_run(cls, head: Head) -> "Calibration":
+        """With the checks that the run found."""
+        return cls(head, head.snapshot.catalog.checks)
+
+    def logits(
+        self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any, is_lacking: Any = False
+    ) -> Array:
+        """The logit that each tag is right. The arguments broadcast together.
+
+        `is_new` says that the image lies in a new event. `is_lacking` says that it has tags from the owner,
+        and that this one is not among them.
+        """
+        return self.correction.apply(self._unchecked(votes, remoteness, is_new, tag_ids), tag_ids, is_lacking)
+
+    def of_untagged(self, votes: sparse.csr_array, remoteness: Array, is_new: Array) -> Array:
+        """Images × tags: the probabilities of measured images, taken as if they had no tags."""
+        return expit(
+            dense.scores(
+                votes,
+                lambda values, images, tag_ids: self.logits(
+                    values, remoteness[images], is_new[images], tag_ids
+                ),
+            )
+        )
+
+    def max_logits(self, votes: Array, tag_id: int) -> Array:
+        """What no image exceeds with each vote, or with any lower one.
+
+        A head's curve may have any smooth shape, so it is tried on a grid, with a margin for the gaps.
+        """
+        corners = [self._stored[end] for end in ("nearest", "farthest") if end in self._stored]
+        remoteness, is_lacking = (
+            axis.ravel() for axis in np.meshgrid([*_REMOTENESS_GRID, *corners], [False, True])
+        )
+        # A new event only lowers a logit.
+        logits = self.logits(_VOTE_GRID[:, None], remoteness, np.zeros((), bool), tag_id, is_lacking).max(
+            axis=1
+        )
+        bounds = np.maximum.accumulate(logits) + _GRID_MARGIN
+        return np.append(bounds, np.inf)[np.searchsorted(_VOTE_GRID, votes)]
+
+    @cached_property
+    def correction(self) -> Correction:
+        """The run's, unless checks have been answered or taken back since."""
+        snapshot = self.head.snapshot
+        if not self.checks:
+            return Correction(self._are_incomplete)
+        is_stored = Corrections in snapshot and snapshot.manifest.is_current(Corrections)
+        if is_stored and self.checks == snapshot.catalog.checks:
+            return Correction.from_json(snapshot[Corrections].summary)
+        return self._corrected_by(self._checked)
+
+    @cached_property
+    def held_out_logits(self) -> Array:
+        """Of the checks, each without its own answer, which would flatter a precision by probability."""
+        logits, folds = np.zeros(len(self.checks)), np.arange(len(self.checks)) % _CHECK_FOLDS
+        for fold in np.unique(folds):
+            left_out, correction = (
+                self._checked.only(folds == fold),
+                self._corrected_by(self._checked.only(folds != fold)),
+            )
+            logits[folds == fold] = correction.apply(left_out.logits, left_out.tag_ids, left_out.is_lacking)
+        return logits
+
+    def basis(self, tag_id: int | None = None) -> Basis:
+        """What one tag's probabilities rest on, or else those of most."""
+        if len(self.checks) >= MIN_CHECKS:
+            return "checks"
+        if self.is_guess(tag_id):
+            return "guess"
+        basis: Basis = self._stored.get("on", "tags")
+        return "incomplete tags" if basis == "tags" and is_partial(self.head.snapshot) else basis
+
+    def is_guess(self, tag_id: int | None) -> bool:
+        """Whether the tagged images say next to nothing of a tag's probabilities, or else of all."""
+        return self._stored.get("on") == "guess" or (tag_id is not None and bool(self._is_unlabelled[tag_id]))
+
+    def statement(self, tag_id: int | None = None) -> str:
+        """The same as a sentence."""
+        catalog, basis = self.head.snapshot.catalog, self.basis(tag_id)
+        tagged, cure = f"{catalog.n_references:,} tagged images", "Answer `tagprop checks` to measure them."
+        if basis == "checks":
+            return f"Probabilities rest on your answers to {len(self.checks):,} checks."
+        if basis == "guess":
+            return f"Probabilities are unchecked estimates: too few images are tagged. {cure}"
+        if basis == "done":
+            n_done = np.count_nonzero(catalog.training & catalog.reviewed.done)
+            return f"Probabilities rest on the {n_done:,} images that you marked as done."
+        if basis == "incomplete tags":
+            return f"Probabilities are estimates from {tagged}, whose tags may be incomplete. {cure}"
+        is_complete = declared(self.head.snapshot) == "complete"
+        return f"Probabilities rest on {tagged}." + (
+            "" if is_complete else " If tags are missing there, they are too low."
+        )
+
+    def _unchecked(self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any) -> Logits:
+        right, is_unlabelled = self._curve(votes, remoteness, tag_ids), self._is_unlabelled[tag_ids]
+        label_frequency = self._stored.get("label_frequency", 1)
+        given = self._given.apply(right + np.log(label_frequency), tag_ids)
+        if self._are_incomplete:
+            missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
+            given, missing = np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing)
+        else:
+            by_name = np.minimum(right, self._stored.get("unlabelled_slope", 1) * np.maximum(right, 0))
+            given = missing = np.where(is_unlabelled, by_name, given)
+        logits = Logits(given, missing, np.zeros(np.shape(given)))
+        if "new_events" not in self._stored or not is_new.any():
+            return logits
+        return logits._replace(in_new_event=is_new * self._loss_in_new_event(logits, tag_ids))
+
+    def _loss_in_new_event(self, logits: Logits, tag_ids: Any) -> Array:
+        """What a new event adds to a logit, which is 0 or less.
+
+        Only tags that have recurred can be tried in event folds, so a gain there would flatter the others.
+        """
+        right = Correction(self._are_incomplete).apply(logits, tag_ids, np.zeros((), bool))
+        adjustment, limits = self._new_events
+        by_folds = np.minimum(adjustment.apply(logits.given, tag_ids) - logits.given, 0)
+        return limited(right + by_folds * ~self._is_unlabelled[tag_ids], limits[tag_ids]) - right
+
+    def _corrected_by(self, checked: Checked) -> Correction:
+        return Correction.fit(checked, self._are_incomplete, self.head.snapshot.catalog.n_examples)
+
+    @cached_property
+    def _checked(self) -> Checked:
+        """No stored vote owes anything to its own answer."""
+        snapshot, (rows, tag_ids, _, _, is_right) = (
+            self.head.snapshot,
+            map(np.array, zip(*self.checks, strict=True)),
+        )
+        distinct, positions = np.unique(rows, return_inverse=True)
+        votes, remoteness = snapshot[Votes].of_pairs(rows, tag_ids), snapshot[Votes].remoteness.take(distinct)
+        is_lacking = snapshot.catalog.at(distinct).training[positions]
+        logits = self._unchecked(
+            votes, remoteness[positions], in_new_event(snapshot, distinct)[positions], tag_ids
+        )
+        return Checked(logits, tag_ids, is_lacking, is_right)
+
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        """That of an earlier release has only the head's curve."""
+        return self.head.snapshot[FittedCalibration].summary
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return self.head.curve(self._stored)
+
+    @cached_property
+    def _given(self) -> Adjustment:
+        return Adjustment.from_json(self._stored["given"]) if "given" in self._stored else Adjustment()
+
+    @cached_property
+    def _new_events(self) -> tuple[Adjustment, Array]:
+        stored = self._stored["new_events"]
+        return Adjustment.from_json(stored["adjustment"]), np.array(stored["limits"])
+
+    @cached_property
+    def _is_unlabelled(self) -> Array:
+        return np.isin(
+            np.arange(len(self.head.snapshot.catalog.vocabulary)), self._stored.get("unlabelled", [])
+        )
+
+    @property
+    def _are_incomplete(self) -> bool:
+        return bool(self._stored.get("are_incomplete", False))

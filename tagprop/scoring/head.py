@@ -1,0 +1,263 @@
+"""What a head is: a way to score tags, fitted once and then opened on a version of the store."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.catalog.images import Sizes
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.features.miniatures import confirmed_originals
+from tagprop.model import dense
+from tagprop.model.blocks import Neighbourhoods, no_neighbours
+from tagprop.model.parameters import plain_logits
+from tagprop.model.probability.calibration import VoteCurve, frequencies, remoteness, vote_limits
+from tagprop.model.probability.logistic import logits_of
+from tagprop.model.variants import VARIANTS, Variant
+from tagprop.neighbours import copies
+from tagprop.scoring.folds import keep_apart
+from tagprop.scoring.pairs import Pairs
+from tagprop.store.arrays import Chunking
+from tagprop.store.artifacts.model import FittedModel, ModelSummary
+from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.store.artifacts.votes import Votes, bands
+from tagprop.store.manifest import Descriptor
+from tagprop.store.pieces import Part
+from tagprop.store.segments import DescriptorReader
+from tagprop.store.snapshot import Snapshot
+
+EVENT_SAMPLE_IMAGES = 5000
+
+Read = Callable[[int], Array]  # Gives some images' vectors, for the descriptor at a position.
+# From votes, their images' remoteness and their tag ids, which broadcast together, to logits.
+Curve = Callable[[Array, Array, Any], Array]
+
+
+@dataclass(frozen=True)
+class Images:
+    """Some images as a head sees them, whether they are in the store or not."""
+
+    ids: Array  # −1 for an image that is not.
+    neighbourhoods: Neighbourhoods  # With K = 0 where no neighbours were searched for.
+    vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
+    miniatures: Array | None = None  # Of images that are not in the store, where their files were decoded.
+
+    def reading(self, chosen: Array | slice = slice(None)) -> Read:
+        return partial(self.vectors, chosen)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What a head is fitted from. It writes its arrays into `part`, of the model that `snapshot` holds."""
+
+    cluster: Cluster
+    snapshot: Snapshot
+    variant: Variant
+    n_neighbours: int
+    part: Part
+    last: Snapshot | None  # A version with the same variant and distances, to start from.
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What the report shows of a head's training."""
+
+    descriptor_weights: dict[str, float] = field(default_factory=dict)
+    rank_weights: list[float] = field(default_factory=list)
+    distance_weight: float | None = None
+    curve: Sequence[float] = ()
+    converged: bool = True
+    ridge: float | None = None
+    name_trust: Sequence[float] = ()  # From 0 to 1 for each tag, where names count.
+
+
+class Labelled(NamedTuple):
+    """What a curve is fitted on."""
+
+    pairs: Pairs
+    n_images: int
+    may_be_incomplete: bool
+
+
+class FittedCurve(NamedTuple):
+    curve: dict[str, Any]  # As JSON.
+    selection: Array  # For each tag, how much higher its logit is among the tagged images than elsewhere.
+    unlabelled: Array  # The ids of the tags that the labels say nothing of.
+    label_frequency: float = 1  # The fraction of the right tags that the owner gives.
+
+
+class Head(ABC):
+    """A head must `fit` and give `votes`. The rest has defaults, which it may replace.
+
+    A vote is a number from 0 to 1 for an image and a tag. Most are 0, and only the others are stored.
+    """
+
+    name: ClassVar[str]
+    needs_neighbours: ClassVar[bool] = True  # Whether a run searches for each image's nearest tagged ones.
+    reads_names: ClassVar[bool] = False  # Whether it scores a tag by its name, and so needs no tagged image.
+    usual_worker_gb: ClassVar[float] = 2  # A local cluster has no more workers than can each have this.
+
+    def __init__(self, snapshot: Snapshot, unsealed: ModelSummary | None = None) -> None:
+        """`unsealed` stands for the model's summary while the head is still being fitted."""
+        self.snapshot, self._unsealed = snapshot, unsealed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What has been read stays behind when a head is sent to a worker."""
+        return type(self), (self.snapshot, self._unsealed)
+
+    @classmethod
+    def worker_bytes(cls, sizes: Sizes, descriptors: Sequence[Descriptor]) -> float:
+        """The memory that fitting and voting take in one worker, beside a block of neighbourhoods."""
+        return 0
+
+    @classmethod
+    def comparisons_an_image(cls, sizes: Sizes) -> int:
+        """The number of images that each is compared with, besides its neighbours, for the dry run."""
+        return 0
+
+    @classmethod
+    def seconds_an_image(cls, sizes: Sizes) -> tuple[float, float]:
+        """What one core takes in fitting and in voting, besides any distances, for the dry run."""
+        return 0, 0
+
+    @classmethod
+    def votes_an_image(cls, n_tags: int) -> int:
+        """The votes that an image has whatever its neighbours' tags, for the memory plan."""
+        return 0
+
+    @classmethod
+    def further_inputs(cls, snapshot: Snapshot) -> list[object]:
+        """What a fit follows from, besides the distances and the training images' labels."""
+        return []
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, fitting: Fitting) -> dict[str, Any]:
+        """Fit the head, and give its parameters, as JSON. Test rows must have no part in them."""
+
+    @abstractmethod
+    def votes(self, images: Images) -> sparse.csr_array:
+        """Images × tags, as float32. A training image's votes must owe nothing to its own tags."""
+
+    def still_serves(self, later: Snapshot) -> bool:
+        """Whether this fit can score a later version, which has the same vocabulary."""
+        return True
+
+    @property
+    def votes_are_local(self) -> bool:
+        """Whether, once it is fitted, the only labels that an image's votes follow are its neighbours'."""
+        return False
+
+    def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
+        """What dense votes for the given tags rank by. A score is its sigmoid."""
+        return plain_logits(votes)
+
+    def fold_sigmoids(self, cluster: Cluster) -> list[list[list[float]]] | None:
+        """Where `logits` was fitted to the tags: α and β without each fold in turn, as folds × tags."""
+        return None
+
+    def neighbour_weights(self, images: Images) -> Array:
+        """Images × K: what each neighbour counts for, in an explanation."""
+        return np.zeros(images.neighbourhoods.ids.shape)
+
+    def inputs(self, images: Images) -> dict[str, Array]:
+        """The named parts that the votes are the sum of, each as images × tags."""
+        return {self.name: self.votes(images).toarray()}
+
+    def learnt(self) -> Learnt:
+        return Learnt()
+
+    def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
+        """Fit what turns the votes into logits. The calibration then shifts each tag by its own labels."""
+        pairs = labelled.pairs.only(labelled.pairs.is_sampled)
+        fitted = VoteCurve.fit(pairs.votes, self.frequencies[pairs.tag_ids], pairs.remoteness, pairs.labels)
+        n_given = np.bincount(labelled.pairs.tag_ids[labelled.pairs.labels], minlength=len(self.frequencies))
+        limits = vote_limits(n_given, labelled.n_images).tolist()
+        return FittedCurve(asdict(fitted) | {"limits": limits}, np.zeros(len(limits)), np.empty(0, int))
+
+    def curve(self, stored: Mapping[str, Any]) -> Curve:
+        """`stored` holds what `fit_curve` gave."""
+        fitted = VoteCurve(
+            **{part.name: stored[part.name] for part in fields(VoteCurve) if part.name in stored}
+        )
+        limits = np.array(stored.get("limits", np.ones(len(self.frequencies))))
+        return lambda votes, remoteness, tag_ids: logits_of(
+            limits[tag_ids] * fitted.probabilities(votes, self.frequencies[tag_ids], remoteness)
+        )
+
+    def originals(self, images: Images) -> Array:
+        """For each image, the id of the tagged one that it is a copy of, or −1."""
+        suspected = copies.originals(*images.neighbourhoods)
+        return confirmed_originals(self.snapshot, suspected, images.ids, images.miniatures)
+
+    def write_band(self, votes: Votes, chunks: Chunking, part: Part, rows: Array) -> None:
+        """Store the votes, the remoteness and the originals of some rows. `chunks` are the piece's blocks."""
+        chunking, blocks, remote, originals = bands(chunks), [], [], []
+        for block in chunks.split(rows):
+            images = self.images(block)
+            blocks.append(self.votes(images))
+            remote.append(remoteness(images.neighbourhoods))
+            originals.append(self.originals(images))
+        votes.write_band(part, blocks, chunking)
+        votes.write_peaks(part, blocks, chunking)
+        votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)
+        votes.originals.write_chunk(part, np.concatenate(originals), chunking)
+
+    @property
+    def summary(self) -> ModelSummary:
+        return self._unsealed or self.snapshot[FittedModel].summary
+
+    @property
+    def variant(self) -> Variant:
+        return VARIANTS[self.summary.parameters["variant"]]
+
+    @property
+    def has_neighbours(self) -> bool:
+        return self.needs_neighbours and Neighbours in self.snapshot
+
+    @cached_property
+    def reader(self) -> DescriptorReader:
+        return self.snapshot.descriptors()
+
+    def images(self, rows: Array, neighbourhoods: Neighbourhoods | None = None) -> Images:
+        """Rows of the catalog, which ascend, with their stored neighbourhoods unless others are given."""
+        if neighbourhoods is None and self.has_neighbours:
+            neighbourhoods = self.snapshot[Neighbours].of_rows(rows, self.summary.n_neighbours)
+        ids = self.snapshot.catalog.at(rows).ids
+        return Images(ids, neighbourhoods or no_neighbours(len(rows)), partial(self._read, ids))
+
+    def images_apart(self, rows: Array) -> Images:
+        """As `images`, but in a fold, where near-duplicates do not vote for each other."""
+        return self.images(rows, keep_apart(self.snapshot, rows, self.images(rows).neighbourhoods))
+
+    def votes_apart(self, rows: Array) -> tuple[sparse.csr_array, Array]:
+        """The votes and the remoteness of `images_apart`."""
+        images = self.images_apart(rows)
+        return self.votes(images), remoteness(images.neighbourhoods)
+
+    def event_sample(self) -> Array:
+        """The training rows, ascending, on which the head is tried with whole events left out."""
+        catalog = self.snapshot.catalog
+        return catalog.sample(catalog.training, EVENT_SAMPLE_IMAGES)
+
+    def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
+        """The votes of the `event_sample`, whose neighbours are all from other events.
+
+        A head that also learns from other images than the neighbours must leave each image's event out.
+        """
+        return self.votes(images)
+
+    def all_logits(self, votes: sparse.csr_array) -> Array:
+        return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))
+
+    def _read(self, ids: Array, chosen: Array | slice, position: int) -> Array:
+        return self.reader.read(ids[chosen], position)
+
+    @cached_property
+    def frequencies(self) -> Array:
+        return frequencies(*self.snapshot.catalog.totals)

@@ -1,0 +1,1 @@
+"""The heads: each is one way to score tags."""

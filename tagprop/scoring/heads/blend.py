@@ -1,0 +1,314 @@
+"""The head of `sigma-kernel`, which serves from no example to thousands: a name, a vote and a regression."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.catalog.images import Sizes
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.model import blend, blend_cost, dense, ridge
+from tagprop.scoring import tag_names
+from tagprop.scoring.completeness import is_partial
+from tagprop.scoring.folds import FOLDS
+from tagprop.scoring.head import Curve, FittedCurve, Fitting, Head, Images, Labelled, Learnt
+from tagprop.scoring.heads import balance, blend_curves, regression
+from tagprop.scoring.heads.regression import BlendModel
+from tagprop.scoring.heads.vote import fit_metric
+from tagprop.store.artifacts.model import ModelSummary, TagNames
+from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
+from tagprop.store.snapshot import Snapshot
+
+_METRIC_IMAGES = 300  # With this many tagged images, the learnt metric and the equal one count the same.
+_TAGGED_SAMPLE = 1024
+_EXAMPLES_A_NAME = 50
+
+
+class BlendHead(Head):
+    name = "blend"
+    usual_worker_gb = 6
+    reads_names = True
+
+    @classmethod
+    def worker_bytes(cls, sizes: Sizes, descriptors: Sequence[Descriptor]) -> float:
+        n_landmarks, length = (
+            cls.comparisons_an_image(sizes),
+            sum(descriptor.length for descriptor in descriptors),
+        )
+        n_sampled = (
+            0 if text_descriptor(descriptors) is None else min(sizes.n_images, tag_names.SAMPLE_IMAGES)
+        )
+        embedded = sum(descriptor.length for descriptor in descriptors if descriptor.encoder)
+        kept = 4 * n_landmarks * length + 4 * n_sampled * (2 * embedded + 3 * sizes.n_tags)
+        return ridge.working_bytes(n_landmarks, sizes.n_tags, FOLDS) + kept
+
+    @classmethod
+    def comparisons_an_image(cls, sizes: Sizes) -> int:
+        return min(sizes.n_references, ridge.max_landmarks(sizes.n_tags))
+
+    @classmethod
+    def seconds_an_image(cls, sizes: Sizes) -> tuple[float, float]:
+        return blend_cost.seconds_an_image(cls.comparisons_an_image(sizes), sizes.n_tags)
+
+    @classmethod
+    def votes_an_image(cls, n_tags: int) -> int:
+        return min(n_tags, blend.MAX_VOTES)
+
+    @classmethod
+    def further_inputs(cls, snapshot: Snapshot) -> list[object]:
+        catalog = snapshot.catalog
+        answers = regression.single_answers(catalog).tocoo()
+        return [
+            snapshot.manifest.tag_names,
+            tag_names.sample_key(catalog),
+            sorted(catalog.summary.listed),
+            is_partial(snapshot),
+            [catalog.ids[answers.row], answers.col.astype(np.int32), answers.data],
+        ]
+
+    @classmethod
+    def fit(cls, fitting: Fitting) -> dict[str, Any]:
+        cluster, snapshot, catalog = fitting.cluster, fitting.snapshot, fitting.snapshot.catalog
+        parameters: dict[str, Any] = {
+            "variant": fitting.variant.name,
+            "names": snapshot.manifest.tag_names,
+            "shares": _metric_shares(fitting),
+        }
+        examples, stored = catalog.examples, BlendModel.of(snapshot)
+        n_images = int(np.count_nonzero(np.diff(examples.indptr)))
+        trust = _name_trust(cluster, snapshot, examples, n_images)
+        stored.name_trust.write_whole(fitting.part, trust)
+        parameters |= regression.fit_regression(fitting, parameters["shares"], trust)
+        head = cls(
+            snapshot,
+            ModelSummary(parameters=parameters, digest="", n_neighbours=fitting.n_neighbours, n_images=0),
+        )
+        sampled = tag_names.sample_rows(catalog)
+        rows = np.union1d(sampled, catalog.sample(catalog.training, _TAGGED_SAMPLE))
+        judging = balance.judging_tags(catalog.n_examples)
+        sums, trials = zip(
+            *cluster.map("train-blend", partial(head._summarised, judging, sampled), _in_passes(rows)),
+            strict=True,
+        )
+        is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
+        max_share = (
+            blend.MAX_SHARE_OF_EMBEDDINGS
+            if are_embeddings(snapshot.manifest.descriptors)
+            else blend.MAX_SHARE
+        )
+        blend_at = partial(
+            blend.Blend.fit,
+            reduce(operator.add, sums),
+            trust,
+            examples.sum(axis=0),
+            n_images,
+            is_listed,
+            max_share,
+        )
+        usual = blend.usual_balance(catalog.n_references)
+        parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
+        fitted = blend_at(parameters["balance"])
+        for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
+            array.write_whole(fitting.part, values)
+        if head._has_regression:
+            measure = partial(regression.fold_gaps, snapshot, head._shares, parameters["coefficients"])
+            [gaps] = cluster.map(
+                "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.ROWS_A_PASS)]
+            )
+            stored.fold_gaps.write_whole(fitting.part, gaps)
+            parameters = parameters | {"has_fold_gaps": True}
+        return parameters
+
+    def still_serves(self, later: Snapshot) -> bool:
+        has_its_names = later.manifest.tag_names == self.snapshot.manifest.tag_names
+        landmarks = self._stored.landmarks.whole() if self._has_regression else np.empty(0)
+        return has_its_names and bool(np.isin(landmarks, later.catalog.ids).all())
+
+    def votes(self, images: Images) -> sparse.csr_array:
+        return self._votes(images)
+
+    def event_sample(self) -> Array:
+        """The regression's landmarks, among which it can be solved without each event at little cost."""
+        catalog = self.snapshot.catalog
+        rows = catalog.find(self._stored.landmarks.whole())[1] if self._has_regression else np.empty(0, int)
+        return rows[catalog.training[rows]]
+
+    def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
+        strength, gains = (
+            self.summary.parameters["ridge"],
+            self.summary.parameters["name_gain"] * self._name_trust,
+        )
+        predicted = regression.without_own_event(
+            self.snapshot, self._shares, strength, gains, images.ids, events
+        )
+        return self._votes(images, predicted)
+
+    def _votes(self, images: Images, predicted: Array | None = None) -> sparse.csr_array:
+        order, blocks = (
+            [np.empty(0, int)],
+            [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)],
+        )
+        for rows, inputs in self._inputs(images, predicted):
+            order.append(rows)
+            blocks.append(self._blend.votes(inputs))
+        return sparse.vstack(blocks, "csr")[np.argsort(np.concatenate(order))]
+
+    @property
+    def votes_are_local(self) -> bool:
+        return True
+
+    def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
+        return blend.evidence_of(votes) + self._blend.offsets[tag_ids]
+
+    def neighbour_weights(self, images: Images) -> Array:
+        ids, distances = images.neighbourhoods
+        combined = distances @ np.array(self._shares, np.float32) if ids.shape[1] else distances[:, :, 0]
+        return blend.nearest_weights(np.where(ids >= 0, combined, np.inf), blend.NEIGHBOURS)
+
+    def inputs(self, images: Images) -> dict[str, Array]:
+        """Each part is what it adds to a usual image's vote, the `baseline`. It may be negative."""
+        parts = np.empty((len(blend.INPUTS), len(images.ids), len(self._blend.offsets)))
+        votes = np.empty(parts.shape[1:])
+        for rows, inputs in self._inputs(images):
+            parts[:, rows], votes[rows] = (
+                self._blend.evidence(inputs) / blend.SPAN,
+                self._blend.votes(inputs).toarray(),
+            )
+        return {**dict(zip(blend.INPUTS, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
+
+    def learnt(self) -> Learnt:
+        names = [descriptor.name for descriptor in self.snapshot.manifest.descriptors]
+        return Learnt(
+            descriptor_weights=dict(zip(names, self._shares, strict=True)),
+            ridge=self.summary.parameters["ridge"],
+            name_trust=self._name_trust.tolist() if TagNames in self.snapshot else (),
+        )
+
+    def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
+        return blend_curves.fit_curve(
+            cluster, self, labelled, self._name_trust, self.summary.parameters["balance"]
+        )
+
+    def curve(self, stored: Mapping[str, Any]) -> Curve:
+        return blend_curves.open_curve(stored, self.frequencies)
+
+    def _inputs(self, images: Images, predicted: Array | None = None) -> Iterator[tuple[Array, Array]]:
+        """Positions among the images, a few at a time, with their inputs as 3 × images × tags.
+
+        `predicted`, as images × tags, takes the place of the stored regression.
+        """
+        ids, weights = images.neighbourhoods.ids, self.neighbour_weights(images)
+        positions, labels = self.snapshot.catalog.labels_of(ids[weights > 0])
+        voters, n_tags = (weights[weights > 0], (np.nonzero(weights)[0], positions)), labels.shape[1]
+        by_neighbours = sparse.csr_array(voters, (len(ids), labels.shape[0]), np.float32) @ labels
+        names = tag_names.open_names(self.snapshot[TagNames]) if TagNames in self.snapshot else None
+        for batch in _in_passes(np.arange(len(ids))):
+            read, fits = images.reading(batch), self._fits_for(images.ids[batch])
+            if names:
+                seen = tag_names.seen(self.snapshot, read)
+                nearest = names.nearest(seen)
+            if self._has_regression and predicted is None:
+                features = regression.open_landmarks(self.snapshot, self._shares).features(read, len(batch))
+            for fit in np.unique(fits).tolist():
+                for chosen in dense.batches(np.flatnonzero(fits == fit), n_tags):
+                    inputs = np.zeros((len(blend.INPUTS), len(chosen), n_tags), np.float32)
+                    if names:
+                        inputs[0] = names.scores(seen.vectors[chosen], nearest[chosen])
+                    inputs[1] = by_neighbours[batch[chosen]].toarray()
+                    if predicted is not None:
+                        inputs[2] = predicted[batch[chosen]]
+                    elif self._has_regression:
+                        digest = self.summary.parameters["coefficients"]
+                        coefficients = regression.open_coefficients(self._stored, fit, digest)
+                        inputs[2] = features[chosen].astype(np.float32) @ coefficients + self._fold_gaps[fit]
+                        if names and (gain := self.summary.parameters["name_gain"]):
+                            inputs[2] += gain * self._name_trust * names.matches(seen.vectors[chosen])
+                    yield batch[chosen], inputs
+
+    def _fits_for(self, ids: Array) -> Array:
+        """An image that was learnt from takes the regression that was fitted without its fold."""
+        if not self._has_regression:
+            return np.full(len(ids), regression.ALL_FOLDS)
+        return regression.fits_for(self._stored, self.summary.parameters["coefficients"], ids)
+
+    def _summarised(self, judging: Array, sampled: Array, rows: Array) -> tuple[blend.Sums, balance.Trial]:
+        chosen = self.snapshot.catalog.at(rows)
+        is_sampled, is_tagged = np.isin(rows, sampled), chosen.training
+        sums, trials = [], []
+        for batch, inputs in self._inputs(self.images(rows)):
+            labels, tagged = chosen.truth[batch].toarray(), is_tagged[batch]
+            sums.append(blend.Sums.of(inputs, is_sampled[batch], tagged, labels))
+            trials.append(balance.Trial(inputs[:, :, judging][:, tagged], labels[tagged][:, judging] > 0))
+        return reduce(operator.add, sums), balance.Trial.joined(trials)
+
+    @property
+    def _shares(self) -> tuple[float, ...]:
+        return tuple(self.summary.parameters["shares"])
+
+    @property
+    def _has_regression(self) -> bool:
+        return self.summary.parameters["ridge"] is not None
+
+    @cached_property
+    def _stored(self) -> BlendModel:
+        return BlendModel.of(self.snapshot)
+
+    @cached_property
+    def _fold_gaps(self) -> Array:
+        if self.summary.parameters.get("has_fold_gaps"):
+            return self._stored.fold_gaps.whole()
+        return np.zeros(regression.ALL_FOLDS + 1, np.float32)
+
+    @cached_property
+    def _name_trust(self) -> Array:
+        return self._stored.name_trust.whole()
+
+    @cached_property
+    def _blend(self) -> blend.Blend:
+        return blend.Blend(
+            self._stored.means.whole(), self._stored.weights.whole(), self._stored.offsets.whole()
+        )
+
+
+def _in_passes(rows: Array) -> list[Array]:
+    return [
+        rows[first : first + regression.ROWS_A_PASS] for first in range(0, len(rows), regression.ROWS_A_PASS)
+    ]
+
+
+def _metric_shares(fitting: Fitting) -> list[float]:
+    """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
+    snapshot = fitting.snapshot
+    n_descriptors, n_tagged = len(snapshot.manifest.descriptors), snapshot.catalog.n_references
+    equal, trust = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
+    if are_embeddings(snapshot.manifest.descriptors):
+        trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
+    if n_descriptors == 1 or n_tagged < 2 or not trust:
+        return equal.tolist()
+    learnt = ridge.metric_shares(fit_metric(replace(fitting, last=None)).theta)
+    return (trust * learnt + (1 - trust) * equal).tolist()
+
+
+def _name_trust(cluster: Cluster, snapshot: Snapshot, examples: sparse.csr_array, n_images: int) -> Array:
+    """How much better each name fits its tag's examples than other images, by some of those examples."""
+    if TagNames not in snapshot:
+        return np.zeros(examples.shape[1])
+    shuffled = np.argsort(snapshot.catalog.hash_prefixes)
+    by_tag = examples[shuffled].tocsc()
+    ranks = np.arange(by_tag.nnz) - np.repeat(by_tag.indptr[:-1], np.diff(by_tag.indptr))
+    rows = np.unique(shuffled[by_tag.indices[ranks < _EXAMPLES_A_NAME]])
+    shares = [(batch, examples[batch]) for batch in _in_passes(rows)]
+    lifts = sum(
+        cluster.map("train-names-trust", partial(_lifts, snapshot), shares), np.zeros(examples.shape[1])
+    )
+    return blend.name_trust(lifts, examples[rows].sum(axis=0), n_images)
+
+
+def _lifts(snapshot: Snapshot, share: tuple[Array, sparse.csr_array]) -> Array:
+    rows, examples = share
+    return examples.multiply(tag_names.name_scores(snapshot, rows)).sum(axis=0)

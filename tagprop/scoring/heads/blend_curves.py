@@ -1,0 +1,141 @@
+"""Fitting the curves of `sigma-kernel`, from the tags' names and from the tagged images."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.model import blend, dense
+from tagprop.model.probability import curves
+from tagprop.model.probability.curves import Curves
+from tagprop.scoring import tag_names
+from tagprop.scoring.calibration.probabilities import LIKELY
+from tagprop.scoring.head import Curve, FittedCurve, Head, Labelled
+from tagprop.scoring.pairs import Pairs
+from tagprop.store.artifacts.model import TagNames
+
+# A tag is hardly in use where its name is likely on this many times its few examples, and fits those.
+_UNUSED_RATIO, _UNUSED_RATIO_IF_INCOMPLETE, _MIN_TRUST = 5, 25, 0.5
+_MAX_UNUSED_EXAMPLES, _EXAMPLE_IMAGES = 5, 1024
+_COMMON = 0.05  # A name that is likely on this fraction of the images is no code.
+
+
+class _Sampled(NamedTuple):
+    """What a sample of the collection shows of each tag."""
+
+    by_name: Curves
+    name_prevalence: Array
+    likely_by_name: Array  # The fraction of the images on which the name alone makes the tag likely.
+    max_prevalence: Array
+
+
+def fit_curve(
+    cluster: Cluster, head: Head, labelled: Labelled, name_trust: Array, balance: float
+) -> FittedCurve:
+    catalog, pairs = head.snapshot.catalog, labelled.pairs
+    n_tags, n_examples = len(catalog.vocabulary), catalog.examples.sum(axis=0)
+    rows = tag_names.sample_rows(catalog)
+    votes = cluster.map("predict-sample", partial(_votes, head), head.snapshot.blocks.group(rows))
+    summarise = partial(_summarised, head, sparse.vstack(votes, "csr"), _median_evidence(pairs, n_tags))
+    [sampled] = cluster.map("predict-names", summarise, [rows])
+
+    n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags)
+    ratio = _UNUSED_RATIO_IF_INCOMPLETE if labelled.may_be_incomplete else _UNUSED_RATIO
+    is_foretold = labelled.n_images * sampled.likely_by_name > ratio * (n_given + 1)
+    is_unused = is_foretold & (n_given <= _MAX_UNUSED_EXAMPLES) & (name_trust > _MIN_TRUST)
+    is_unlabelled = is_unused | (n_given == 0)
+    # Trust is how far examples stand above other images, which those of a common tag cannot do.
+    if TagNames in head.snapshot and len(
+        taught := catalog.sample(np.diff(catalog.examples.indptr) > 0, _EXAMPLE_IMAGES)
+    ):
+        judge = partial(_name_support, head, rows, catalog.examples[taught])
+        [support] = cluster.map("predict-names-support", judge, [taught])
+        name_trust = np.maximum(name_trust, support * np.minimum(sampled.likely_by_name / _COMMON, 1))
+    n_images = int(np.count_nonzero(np.diff(catalog.examples.indptr)))
+    tags = curves.Tags(
+        sampled.by_name,
+        name_trust,
+        blend.name_weights(name_trust, n_examples, n_images, balance),
+        n_given,
+        sampled.name_prevalence,
+        np.maximum(n_examples / catalog.n_rows, is_unlabelled * name_trust * sampled.name_prevalence),
+        sampled.max_prevalence,
+    )
+    pairs = pairs.only(pairs.is_sampled & ~is_unlabelled[pairs.tag_ids])
+    evidence = blend.evidence_of(pairs.votes)
+    fitted = curves.fit_curves(
+        tags, labelled.n_images, evidence, pairs.tag_ids, pairs.labels, labelled.may_be_incomplete
+    )
+    # Labels say nothing of a word that the owner has not been using, such as one that is new in the list.
+    goes_by_name = is_unlabelled & ((name_trust > _MIN_TRUST) | (n_examples == 0))
+    stored = np.where(goes_by_name, sampled.by_name, fitted.curves)
+    return FittedCurve(
+        {"curves": stored.tolist()}, fitted.selection, np.flatnonzero(is_unlabelled), fitted.label_frequency
+    )
+
+
+def open_curve(stored: Mapping[str, Any], frequencies: Array) -> Curve:
+    if "curves" in stored:
+        of_tags = Curves(*np.array(stored["curves"]))
+        return lambda votes, _, tag_ids: of_tags.logits(blend.evidence_of(votes), tag_ids)
+    return partial(_curve_of_format_2, stored["coefficients"], np.log(frequencies / (1 - frequencies)))
+
+
+def _curve_of_format_2(
+    coefficients: list[float], common: Array, votes: Array, _: Array, tag_ids: Any
+) -> Array:
+    """Release 0.2.0 stored one curve for all tags. It serves until the next run."""
+    evidence = blend.evidence_of(votes)
+    terms = 1, evidence, np.arcsinh(evidence), common[tag_ids], np.arcsinh(evidence) * common[tag_ids]
+    return np.asarray(sum(weight * values for weight, values in zip(coefficients, terms, strict=True)))
+
+
+def _votes(head: Head, rows: Array) -> sparse.csr_array:
+    return head.votes(head.images(rows))
+
+
+def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
+    """Of each tag's examples, or −inf."""
+    examples, medians = pairs.only(pairs.labels), np.full(n_tags, -np.inf)
+    order = np.lexsort((examples.votes, examples.tag_ids))
+    tag_ids, starts, counts = np.unique(examples.tag_ids[order], return_index=True, return_counts=True)
+    votes = examples.votes[order]
+    medians[tag_ids] = blend.evidence_of(
+        (votes[starts + counts // 2] + votes[starts + (counts - 1) // 2]) / 2
+    )
+    return medians
+
+
+def _name_support(head: Head, sampled: Array, examples: sparse.csr_array, taught: Array) -> Array:
+    """`examples` has the tags of the rows `taught`."""
+    rows = np.union1d(sampled, taught)
+    matches, positions = tag_names.sample_matches(head.snapshot, rows), np.searchsorted(rows, taught)
+    batches = dense.batches(np.arange(examples.shape[1]), max(len(rows), examples.shape[1]))
+    totals = [
+        examples[:, tag_ids].multiply(matches.probabilities(tag_ids)[positions]).sum(axis=0)
+        for tag_ids in batches
+    ]
+    return curves.name_support(np.concatenate(totals), examples.sum(axis=0))
+
+
+def _summarised(head: Head, votes: sparse.csr_array, medians: Array, rows: Array) -> _Sampled:
+    if has_names := TagNames in head.snapshot:
+        matches, scores = (
+            tag_names.sample_matches(head.snapshot, rows),
+            tag_names.name_scores(head.snapshot, rows),
+        )
+    by_tag, parts = votes.tocsc(), []
+    for tag_ids in dense.batches(np.arange(votes.shape[1]), max(votes.shape)):
+        evidence, zeros = blend.evidence_of(by_tag[:, tag_ids].toarray()), np.zeros(len(tag_ids))
+        by_name, probabilities = Curves(zeros + curves.NEVER, zeros), zeros[None]
+        if has_names:
+            probabilities = matches.probabilities(tag_ids)
+            by_name = curves.name_curves(evidence, scores[:, tag_ids], probabilities)
+        prevalence, likely = probabilities.mean(axis=0), np.mean(probabilities >= LIKELY, axis=0)
+        parts.append([*by_name, prevalence, likely, curves.max_prevalence(evidence, medians[tag_ids])])
+    intercepts, slopes, *prevalences = np.concatenate(parts, axis=1)
+    return _Sampled(Curves(intercepts, slopes), *prevalences)

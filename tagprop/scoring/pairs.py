@@ -1,0 +1,62 @@
+"""Pairs of a training image and a tag, whose votes owe nothing to the image's own tags."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.evaluation.measures import best_tags
+from tagprop.model import dense
+from tagprop.store.snapshot import Snapshot
+
+SAMPLE_IMAGES = 20_000
+BEST_TAGS, OTHER_TAGS = 10, 5
+
+# From rows of the catalog, which ascend, to their votes and their remoteness.
+Vote = Callable[[Array], tuple[sparse.csr_array, Array]]
+
+
+class Pairs(NamedTuple):
+    """Each array has an entry for each pair."""
+
+    votes: Array
+    tag_ids: Array
+    remoteness: Array
+    labels: Array
+    # Whether it was chosen without a look at its label, as a fit needs. The others are tags that were given.
+    is_sampled: Array
+
+    def only(self, chosen: Array) -> "Pairs":
+        return Pairs(*(values[chosen] for values in self))
+
+
+def sample_pairs(
+    cluster: Cluster, snapshot: Snapshot, rows: Array, vote: Vote, rank: Callable[[Array], Array]
+) -> Pairs:
+    """Of some training rows, which ascend. `rank` gives what dense votes rank by."""
+    blocks = snapshot.blocks.group(rows) if len(rows) else []
+    parts = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
+    votes, tag_ids, remoteness, labels, is_sampled = np.concatenate([np.empty((5, 0)), *parts], axis=1)
+    return Pairs(votes, tag_ids.astype(int), remoteness, labels > 0, is_sampled > 0)
+
+
+def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], rows: Array) -> Array:
+    """Each image's best tags, which decide what is proposed, and a few others for the rest of the range."""
+    catalog, (votes, remote), pairs = snapshot.catalog, vote(rows), []
+    n_tags = len(catalog.vocabulary)
+    for batch in dense.batches(np.arange(len(rows)), n_tags):
+        sampled = catalog.at(rows[batch])
+        batch_votes, truth = votes[batch].toarray(), sampled.truth.toarray()
+        starts = (sampled.hash_suffixes % 2**24).astype(np.int64)
+        others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
+        is_sampled = np.zeros(batch_votes.shape, bool)
+        np.put_along_axis(
+            is_sampled, np.hstack([best_tags(rank(batch_votes), BEST_TAGS), others]), True, axis=1
+        )
+        images, tag_ids = chosen = np.nonzero(is_sampled | truth)
+        pairs.append([batch_votes[chosen], tag_ids, remote[batch][images], truth[chosen], is_sampled[chosen]])
+    return np.concatenate(pairs, axis=1)

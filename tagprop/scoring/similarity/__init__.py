@@ -1,0 +1,1 @@
+"""Comparing any images of a version with each other, and with text."""

@@ -1,0 +1,189 @@
+"""The tags' names, read by an encoder that reads text, and set beside a sample of the collection."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from itertools import chain
+
+import numpy as np
+
+from tagprop.cluster.mapping import Cluster
+from tagprop.compiled import Array
+from tagprop.errors import InputError
+from tagprop.features.encoders.protocol import TextReader
+from tagprop.features.encoders.registry import ENCODERS
+from tagprop.model.names import Names, Seen, directions, nearest_in, unit
+from tagprop.model.probability.name_probabilities import NONSENSE, Matches
+from tagprop.sources.tags.word_list import read_everyday_words
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.artifacts.model import TagNames, TagNamesSummary
+from tagprop.store.manifest import Descriptor, text_descriptor
+from tagprop.store.pieces import Part
+from tagprop.store.snapshot import Snapshot
+
+SAMPLE_IMAGES = 4096
+PROMPTS = ("{}", "a photo of {}.", "a picture with {} in it")
+REFERENCE_PROMPTS = PROMPTS[1:2]  # There are many, and two more prompts each would gain little.
+# What all of these share is what any word shares with any image.
+COMMON_WORDS = (
+    *(
+        "person",
+        "child",
+        "dog",
+        "bird",
+        "tree",
+        "flower",
+        "water",
+        "mountain",
+        "sky",
+        "house",
+        "street",
+        "room",
+    ),
+    *("car", "boat", "food", "table", "sign", "tool", "night", "party", "sport", "drawing", "red", "pattern"),
+)
+_PROMPTS_A_TASK = 192  # Each task loads the text model, and then lets it go.
+
+
+def sample_rows(catalog: Catalog) -> Array:
+    """The rows that show what is usual in the collection, tagged or not."""
+    return catalog.sample(~catalog.test, SAMPLE_IMAGES)
+
+
+def sample_key(catalog: Catalog) -> list[object]:
+    """What has the sample drawn again: a doubling or halving of a small collection, or other test images."""
+    n_sampled = min(int(np.count_nonzero(~catalog.test)), SAMPLE_IMAGES)
+    return [n_sampled.bit_length(), np.sort(catalog.hash_prefixes[catalog.test])]
+
+
+def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -> Snapshot:
+    """The snapshot with its tags' names, where an encoder reads text. `earlier` lends those it has."""
+    catalog, position = snapshot.catalog, text_descriptor(snapshot.manifest.descriptors)
+    if position is None or TagNames in snapshot:
+        return snapshot
+    if catalog.test.all():
+        raise InputError(
+            "Every image is in the test split. Names are judged on other images, so give it some."
+        )
+    descriptor = snapshot.manifest.descriptors[position]
+    texts = [catalog.summary.listed.get(tag) or tag for tag in catalog.vocabulary] + list(COMMON_WORDS)
+    references = reference_texts()
+    names = snapshot.store.artifact_for(
+        TagNames, snapshot.manifest.space(), texts, references, sample_key(catalog)
+    )
+    snapshot = snapshot.holding(names)
+    if not names.is_whole():
+        part = names.part(0)
+        known_names, known_references = _known(earlier, descriptor)
+        names.texts.write_whole(part, _embedded(cluster, descriptor, texts, known_names, PROMPTS))
+        names.references.write_whole(
+            part, _embedded(cluster, descriptor, references, known_references, REFERENCE_PROMPTS)
+        )
+        part.finish()
+        write = partial(_write_sample, snapshot, catalog.ids[sample_rows(catalog)])
+        cluster.fill("train-names-sample", names, 2, write)
+        names.seal(2, TagNamesSummary(recipe=descriptor.recipe, texts=texts, references=references))
+    return snapshot
+
+
+@cache
+def reference_texts() -> list[str]:
+    """The everyday words, beside which a name's match on an image is high or low, and some nonsense."""
+    return [word.description or word.keyword[-1] for word in read_everyday_words()] + list(NONSENSE)
+
+
+def _known(earlier: Snapshot | None, descriptor: Descriptor) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The vectors of the names and of the references that an earlier version has read."""
+    if not (earlier and earlier.has_whole(TagNames) and earlier.manifest.is_current(TagNames)):
+        return {}, {}
+    names, summary = earlier[TagNames], earlier[TagNames].summary
+    if summary.recipe != descriptor.recipe:
+        return {}, {}
+    references = names.references.whole() if summary.references else np.empty(0)
+    return dict(zip(summary.texts, names.texts.whole(), strict=True)), dict(
+        zip(summary.references, references, strict=True)
+    )
+
+
+def _embedded(
+    cluster: Cluster,
+    descriptor: Descriptor,
+    texts: list[str],
+    known: dict[str, Array],
+    prompts: Sequence[str],
+) -> Array:
+    new, step = [text for text in dict.fromkeys(texts) if text not in known], _PROMPTS_A_TASK // len(prompts)
+    shares = [new[first : first + step] for first in range(0, len(new), step)]
+    found = chain(*cluster.map("train-names", partial(_read_share, descriptor, prompts), shares))
+    vectors = known | dict(zip(new, found, strict=True))
+    return np.stack([vectors[text] for text in texts])
+
+
+def _read_share(descriptor: Descriptor, prompts: Sequence[str], texts: list[str]) -> Array:
+    assert descriptor.encoder
+    model = descriptor.encoder
+    return mean_of_prompts(
+        ENCODERS[descriptor.source].text_reader(model.model, model.revision), texts, prompts
+    )
+
+
+def mean_of_prompts(read: TextReader, texts: list[str], prompts: Sequence[str] = PROMPTS) -> Array:
+    vectors = unit(read([prompt.format(text) for text in texts for prompt in prompts]))
+    return unit(vectors.reshape(len(texts), len(prompts), -1).mean(axis=1))
+
+
+def _write_sample(snapshot: Snapshot, ids: Array, part: Part) -> None:
+    """The sample's vectors are kept here, as its images may leave the collection."""
+    catalog, stored = snapshot.catalog, snapshot[TagNames]
+    texts, common = np.split(stored.texts.whole(), [len(catalog.vocabulary)])
+    read = partial(snapshot.descriptors().read, ids)
+    for array, values in zip(
+        (stored.sample_vectors, stored.sample_points), seen(snapshot, read), strict=True
+    ):
+        array.write_whole(part, values.astype(np.float16))
+    contrasted = directions(texts, common.mean(axis=0))
+    stored.directions.write_whole(part, contrasted)
+    stored.usual.write_whole(part, Names(contrasted, stored_sample(stored)).usual_scores())
+
+
+def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Seen:
+    """Some images, from their vectors. They are compared by all of the store's encoders."""
+    descriptors, position = snapshot.manifest.descriptors, text_descriptor(snapshot.manifest.descriptors)
+    vectors = {other: unit(read(other)) for other, descriptor in enumerate(descriptors) if descriptor.encoder}
+    assert position is not None
+    scales = {other: np.float32(len(vectors) * descriptors[other].metric.scale) ** 0.5 for other in vectors}
+    return Seen(vectors[position], np.hstack([vectors[other] / scales[other] for other in vectors]))
+
+
+@lru_cache(maxsize=1)
+def open_names(stored: TagNames) -> Names:
+    """Pieces never change, so a process may keep this from task to task."""
+    return Names(stored.directions.whole(), stored_sample(stored), stored.usual.whole())
+
+
+def name_scores(snapshot: Snapshot, rows: Array) -> Array:
+    """Some rows of the catalog × tags."""
+    names = open_names(snapshot[TagNames])
+    images = seen(snapshot, partial(snapshot.descriptors().read, snapshot.catalog.at(rows).ids))
+    return names.scores(images.vectors, names.nearest(images))
+
+
+def name_matches(snapshot: Snapshot, rows: Array) -> Array:
+    """As `name_scores`, without the support of the nearest images."""
+    position = text_descriptor(snapshot.manifest.descriptors)
+    assert position is not None
+    vectors = snapshot.descriptors().read(snapshot.catalog.at(rows).ids, position)
+    return open_names(snapshot[TagNames]).matches(unit(vectors))
+
+
+def sample_matches(snapshot: Snapshot, rows: Array) -> Matches:
+    """How some rows of the catalog match the tags' names, beside the everyday words."""
+    stored, catalog = snapshot[TagNames], snapshot.catalog
+    images = seen(snapshot, partial(snapshot.descriptors().read, catalog.at(rows).ids))
+    texts = stored.texts.whole()[: len(catalog.vocabulary)]
+    return Matches(images.vectors, nearest_in(images, images), texts, stored.references.whole())
+
+
+def stored_sample(stored: TagNames) -> Seen:
+    return Seen(
+        *(array.whole().astype(np.float32) for array in (stored.sample_vectors, stored.sample_points))
+    )

@@ -1,0 +1,1 @@
+"""Users' files: finding them, decoding them, and reading their tags and dates."""

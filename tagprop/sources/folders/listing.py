@@ -1,0 +1,137 @@
+"""Finding the images in an untidy folder."""
+
+import math
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from tagprop.errors import InputError
+from tagprop.sources.decoding.images import IMAGE_SUFFIXES
+from tagprop.sources.folders.pairs import companions_among
+from tagprop.sources.folders.picasa import is_picasa_file, section_name
+from tagprop.sources.folders.sidecar_names import SUFFIXES, Sidecars
+from tagprop.sources.folders.sidecar_owners import owners_of
+from tagprop.sources.folders.walking import Entry, Found, Walk, matches, suffix_of
+from tagprop.sources.sightings import Sightings
+from tagprop.store.locations import EXAMPLES, Location, printable
+
+
+class TooManyFiles(Exception):
+    """There are more than the caller cares to list."""
+
+
+@dataclass
+class Listing:
+    """Paths are relative to the root and use "/"."""
+
+    images: dict[str, Entry] = field(default_factory=dict)
+    sidecars: dict[str, Entry] = field(default_factory=dict)  # XMP, text, JSON and Picasa's sections.
+    raw_files: dict[str, Entry] = field(default_factory=dict)  # Those among `companions`.
+    # From a RAW file to the JPEG or HEIC file that stands for it.
+    companions: dict[str, str] = field(default_factory=dict)
+    owners: dict[str, str] = field(default_factory=dict)  # From `a.xmp` to the one of several that it names.
+    left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
+    failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
+    passed_over: Sightings = field(default_factory=Sightings)
+    other_kinds: Counter[str] = field(default_factory=Counter)  # Files that are not read, by their extension.
+
+    @cached_property
+    def sidecar_names(self) -> Sidecars:
+        photos = [*self.images, *self.left_out]
+        return Sidecars([*self.sidecars, *self.failures], photos, self.companions, self.owners)
+
+    def entry(self, path: str) -> Entry | None:
+        return self.sidecars.get(path) or self.images.get(path) or self.raw_files.get(path)
+
+    def modified(self, path: str) -> float | None:
+        """In seconds. Only a local file's stamp is its time, in nanoseconds."""
+        stamp = entry.stamp if (entry := self.entry(path)) else ""
+        return int(stamp) / 1e9 if stamp.isdecimal() and len(stamp) in (18, 19) else None
+
+    def failed_at(self, path: str) -> bool:
+        if not self.failures:
+            return False
+        return path in self.failures or any(
+            f"{folder}/" in self.failures for folder in PurePosixPath(path).parents
+        )
+
+
+def list_folder(
+    root: Location,
+    store: Location | None,
+    include: Sequence[str],
+    exclude: Sequence[str],
+    most: float = math.inf,
+) -> Listing:
+    """In this process."""
+    everything = Found()
+    for found in Walk(root, store, exclude, lambda found: found).findings():
+        everything.files += found.files
+        everything.failures |= found.failures
+        everything.ignored |= found.ignored
+        if len(everything.files) > most:
+            raise TooManyFiles
+    listing = listing_of(root, everything, include, exclude)
+    if not listing.images:
+        raise no_images(root, include, exclude, listing.other_kinds)
+    return listing
+
+
+def listing_of(root: Location, found: Found, include: Sequence[str], exclude: Sequence[str]) -> Listing:
+    """Of some whole folders."""
+    listing, picasa_files = Listing(failures=found.failures), {}
+    for path, size, stamp in sorted(found.files):
+        if (suffix := suffix_of(path)) == ".xmp" or (suffix in SUFFIXES and not matches(path, exclude)):
+            listing.sidecars[path] = Entry(size, stamp)
+        elif suffix in IMAGE_SUFFIXES:
+            if (not include or matches(path, include)) and not matches(path, exclude):
+                listing.images[path] = Entry(size, stamp)
+            else:
+                listing.left_out.append(path)
+                listing.passed_over.see("images that `include` or `exclude` leave out", path)
+        elif is_picasa_file(path):
+            if not matches(path, exclude):
+                picasa_files[path] = Entry(size, stamp)
+        else:
+            listing.passed_over.see("files of other kinds", path)
+            if not matches(path, exclude):
+                listing.other_kinds[posixpath.splitext(path)[1].lower() or "without an extension"] += 1
+    for folder in found.ignored:
+        listing.passed_over.see("folders that hold no originals", folder)
+    _pair_raw_files(listing)
+    photos = [*listing.images, *listing.left_out]
+    listing.owners = owners_of(root, listing.sidecars, photos, listing.companions)
+    _list_sections(listing, picasa_files)
+    return listing
+
+
+def no_images(
+    root: Location, include: Sequence[str], exclude: Sequence[str], other_kinds: Counter[str]
+) -> InputError:
+    advice = "Check `include` and `exclude`." if include or exclude else "If it is a share, is it mounted?"
+    left_out = f" {note_on_other_kinds(other_kinds)}" if other_kinds else ""
+    return InputError(f"{root} holds no images. {advice}{left_out}")
+
+
+def note_on_other_kinds(counts: Counter[str]) -> str:
+    kinds = sorted(counts, key=lambda kind: (-counts[kind], kind))
+    shown = [f"{counts[kind]:,} {printable(kind)}" for kind in kinds[:EXAMPLES]]
+    more = ", …" if len(kinds) > EXAMPLES else ""
+    return f"Files that were left out for their kind: {counts.total():,} ({', '.join(shown)}{more})."
+
+
+def _pair_raw_files(listing: Listing) -> None:
+    listing.companions = companions_among(listing.images)
+    listing.raw_files = {path: listing.images.pop(path) for path in listing.companions}
+
+
+def _list_sections(listing: Listing, picasa_files: dict[str, Entry]) -> None:
+    by_folder = defaultdict(list)
+    for name in picasa_files:
+        by_folder[posixpath.dirname(name)].append(name)
+    for path in [*listing.images, *listing.companions] if picasa_files else ():
+        for name in by_folder.get(posixpath.dirname(path), ()):
+            listing.sidecars[section_name(name, path)] = picasa_files[name]

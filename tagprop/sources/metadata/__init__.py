@@ -1,0 +1,1 @@
+"""A photo's metadata, from inside its file and from its sidecars: EXIF, IPTC and XMP together."""

@@ -1,0 +1,51 @@
+"""The metadata inside an image file: its keywords and date, and all that a sidecar would hide."""
+
+import copy
+from typing import IO
+
+from PIL import ExifTags
+
+from tagprop.sources.metadata import dates
+from tagprop.sources.metadata.containers import blocks_in
+from tagprop.sources.metadata.exif import exif_text
+from tagprop.sources.metadata.iptc import KEYWORDS, Iptc
+from tagprop.sources.metadata.reconciling import reconcile
+from tagprop.sources.xmp import packets
+from tagprop.sources.xmp.keywords import GUESSED_ENCODING, Keyword, Keywords, Rules, read_keywords
+
+
+class Embedded:
+    def __init__(self, file: IO[bytes], name: str, rules: Rules) -> None:
+        blocks, self._packet, self._rules = blocks_in(file, name), packets.Packet(), rules
+        for number, data in enumerate(blocks.xmp):
+            with blocks.reading_xmp():
+                if data and number:
+                    self._packet.absorb(packets.Packet(data))
+                elif data:
+                    self._packet = packets.Packet(data)
+        self._iptc, self._blocks = Iptc(blocks.iptc, rules.encoding), blocks
+
+    def keywords(self) -> Keywords:
+        exif, problem, of_iptc = self._blocks.exif, self._blocks.problem, self._iptc.texts(KEYWORDS)
+        of_windows = (exif_text(exif, ExifTags.Base.XPKeywords, self._iptc) or "").split(";")
+        keywords = read_keywords(self._packet, of_iptc, of_windows, tool=self._rules.tool, is_sidecar=False)
+        if self.guessed_among(keywords.owned):
+            keywords.doubts.append(GUESSED_ENCODING)
+        keywords.problem = problem and f"its XMP was passed over, as {problem}"
+        keywords.taken = dates.date_in_image(exif, self._packet, self._iptc)
+        return keywords
+
+    def guessed_among(self, keywords: list[Keyword]) -> list[Keyword]:
+        """Those that were read from IPTC in a code page that may be the wrong one."""
+        guessed = self._iptc.guessed_texts(KEYWORDS)
+        return [keyword for keyword in keywords if len(keyword) == 1 and keyword[0] in guessed]
+
+    def as_xmp(self) -> packets.Packet:
+        """Its XMP, made to agree with its EXIF and IPTC, as a new sidecar is to begin."""
+        packet = copy.deepcopy(self._packet)
+        reconcile(packet, self._blocks, self._iptc)
+        return packet
+
+    def text_of_unknown_encoding(self) -> list[str]:
+        """The properties that `as_xmp` lacks, as the image does not say how their text is encoded."""
+        return reconcile(copy.deepcopy(self._packet), self._blocks, self._iptc)

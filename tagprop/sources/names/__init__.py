@@ -1,0 +1,1 @@
+"""The names of tags: their spelling, hierarchies, separators and limits."""

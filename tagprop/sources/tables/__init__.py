@@ -1,0 +1,1 @@
+"""Tables of tags and of vectors, and matching their paths to the files."""

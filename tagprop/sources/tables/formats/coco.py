@@ -1,0 +1,34 @@
+"""COCO's JSON. An image's tags are the categories of its annotations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from tagprop.errors import InputError
+from tagprop.sources.tables.formats.grid import Labelled
+from tagprop.store.locations import Location
+
+KEYS = frozenset(["info", "licenses", "images", "annotations", "categories"])
+
+
+def images_in(location: Location, lists: Callable[[str], Iterable[Any]]) -> Iterator[Labelled]:
+    """`lists` gives the items of the document's list of a name. Only each image's categories are held."""
+    try:
+        categories = {str(category["id"]): category["name"] for category in lists("categories")}
+        tags: dict[str, list[str]] = defaultdict(list)
+        for annotation in lists("annotations"):
+            its_tags = tags[str(annotation["image_id"])]
+            for segment in annotation.get("segments_info", [annotation]):  # The panoptic form has several.
+                if (tag := categories[str(segment["category_id"])]) not in its_tags:
+                    its_tags.append(tag)
+        for image in lists("images"):
+            yield (
+                image.get("file_name") or image["coco_url"],
+                tags.pop(str(image["id"]), []),
+                image.get("split"),
+            )
+        if tags:
+            raise KeyError(f"the image with the id {next(iter(tags))}")
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else "a value has the wrong type"
+        raise InputError(f"{location} is neither a list of records nor whole COCO JSON: {cause}.") from None

@@ -1,0 +1,47 @@
+"""The XML of "CVAT for images". An image's tags are the labels of its tags and of its shapes."""
+
+from collections.abc import Iterator
+from xml.parsers import expat
+
+from tagprop.errors import InputError
+from tagprop.sources.tables.formats.grid import Labelled
+from tagprop.sources.user_files import open_feed
+from tagprop.store.locations import Location
+
+_MAX_DEPTH = 100
+_SPLITS = ("train", "test", "validation", "val")  # A subset may have any name.
+
+
+def images_in(location: Location, encoding: str) -> Iterator[Labelled]:
+    """A stream of events, so no tree is built and no entity is defined."""
+    open_names: list[str] = []
+    images: list[Labelled] = []
+
+    def refuse(cause: str) -> None:
+        raise InputError(f'{location} {cause}. In CVAT, export the task as "CVAT for images".')
+
+    def enter(name: str, attributes: dict[str, str]) -> None:
+        if (not open_names and name != "annotations") or len(open_names) > _MAX_DEPTH:
+            refuse("is XML, but not CVAT's")
+        if open_names == ["annotations"] and name == "track":
+            refuse("has the tracks of a video")
+        if open_names == ["annotations"] and name == "image":
+            subset = attributes.get("subset", "").casefold()
+            images.append((attributes.get("name"), [], subset if subset in _SPLITS else None))
+        elif open_names == ["annotations", "image"] and attributes.get("label") not in images[-1][1]:
+            images[-1][1].append(attributes.get("label"))
+        open_names.append(name)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = enter, lambda _: open_names.pop()
+    parser.StartDoctypeDeclHandler = lambda *_: refuse("has a document type declaration")
+    try:
+        with open_feed(location, encoding) as feed:
+            for text in feed.chunks(row_mark="<"):
+                parser.Parse(text)
+                yield from images[:-1]  # The last may go on in the next chunk.
+                del images[:-1]
+        parser.Parse("", True)
+    except expat.ExpatError as error:
+        raise InputError(f"{location} is not well-formed XML ({error}).") from None
+    yield from images

@@ -1,0 +1,20 @@
+"""Datumaro's JSON, which CVAT exports too."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tagprop.errors import InputError
+from tagprop.sources.tables.formats.grid import Labelled
+from tagprop.store.locations import Location
+
+
+def images_in(location: Location, document: dict[str, Any]) -> Iterator[Labelled]:
+    try:
+        names = [label["name"] for label in document["categories"]["label"]["labels"]]
+        for item in document["items"]:
+            numbers = (annotation.get("label_id") for annotation in item.get("annotations", ()))
+            yield item["id"], [names[number] for number in numbers if number is not None], None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{location} is not whole Datumaro JSON ({type(error).__name__}: {error})."
+        ) from None

@@ -1,0 +1,41 @@
+"""Parquet."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tagprop.errors import InputError
+from tagprop.sources.tables.formats.grid import Grid, Row
+from tagprop.sources.user_files import naming_the_cause
+from tagprop.store.locations import Location
+
+_MAX_CELLS, _MAX_ROWS, _BUFFER_BYTES = 2**18, 2048, 2**20
+
+
+def parquet_grid(location: Location) -> Grid:
+    with _opened(location) as file:
+        # A data set's table may hold the pictures too.
+        names = [field.name for field in file.schema_arrow if "bytes: binary" not in str(field.type)]
+    return Grid(location, names, partial(_batches, location, names))
+
+
+@contextmanager
+def _opened(location: Location) -> Iterator[pq.ParquetFile]:
+    try:
+        with naming_the_cause(location), location.open() as source:
+            yield pq.ParquetFile(source, pre_buffer=False, buffer_size=_BUFFER_BYTES)
+    except pa.ArrowException as error:
+        raise InputError(f"{location} is not a Parquet file: {error}") from None
+
+
+def _batches(location: Location, names: list[str]) -> Iterator[list[Row]]:
+    n_rows, batch_rows = 0, min(_MAX_ROWS, max(1, _MAX_CELLS // max(len(names), 1)))
+    with _opened(location) as file:
+        for batch in file.iter_batches(batch_rows, columns=names, use_threads=False):
+            yield list(
+                enumerate(zip(*(column.to_pylist() for column in batch.columns), strict=True), n_rows + 1)
+            )
+            n_rows += len(batch)

@@ -1,0 +1,111 @@
+"""Keywords in XMP outside the three usual fields: other programs' hierarchies, and the names of people."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+from lxml import etree
+
+from tagprop.sources.xmp.our_records import BRANCH, is_proposal
+from tagprop.sources.xmp.packets import Packet, member_of, qualified
+
+WINDOWS_FIELDS = ("MicrosoftPhoto:LastKeywordXMP", "MicrosoftPhotoOld:LastKeywordXMP")
+_WINDOWS_IPTC_FIELDS = ("MicrosoftPhoto:LastKeywordIPTC", "MicrosoftPhotoOld:LastKeywordIPTC")
+_SEPARATORS = dict.fromkeys([*WINDOWS_FIELDS, *_WINDOWS_IPTC_FIELDS], "/")
+_SEPARATORS |= dict.fromkeys(["mediapro:CatalogSets", "expressionmedia:CatalogSets", "acdsee:keywords"], "|")
+_CATEGORIES = "acdsee:categories"
+# A region's name, and the member that says what kind of region it is.
+_REGIONS = {"mwg-rs:Name": "mwg-rs:Type", "acdsee-rs:Name": "acdsee-rs:Type", "MPReg:PersonDisplayName": ""}
+_NAMED_KINDS = ("", "face", "pet")
+# digiKam's marks for a face that no one has named, and the tag that it keeps them under. It translates both.
+_FACE_MARKS = {
+    *("unknown", "unconfirmed", "ignored"),
+    *("unbekannt", "unbestätigt", "nicht bestätigt", "ignoriert"),
+    *("inconnu", "non confirmé", "ignoré"),
+    *("desconocido", "sin confirmar", "ignorado"),
+}
+_PEOPLE_TAGS = ("people", "personen", "personnes", "personas")
+# Fields that hold all of a photo's keywords in one text. ExifTool's `-XMP:Keywords` writes the first.
+JOINED_FIELDS = ("pdf:Keywords", "xmp:Keywords")
+
+
+def other_hierarchies(packet: Packet) -> list[list[str]]:
+    """Those of Windows, iView and its heirs, ACDSee, the Metadata Working Group, and the fields for PDF."""
+    found = [
+        text.split(separator)
+        for name, separator in _SEPARATORS.items()
+        if packet.may_have(name.partition(":")[0])
+        for text in packet.items(name)
+    ]
+    for text in packet.items(_CATEGORIES) if packet.may_have("acdsee") else ():
+        found += _categories(text)
+    if packet.may_have("mwg-kw"):
+        level_of = cache(partial(member_of, name="mwg-kw:Keyword"))  # Many keywords share their ancestors.
+        for keyword in filter(_is_applied, packet.structures("mwg-kw:Keyword")):
+            found.append([level_of(level) for level in [keyword, *keyword.iterancestors()]][::-1])
+    joined = (text for name in JOINED_FIELDS for text in packet.items(name))
+    found += (item.split("|") for text in joined for item in re.split("[;,]", text.replace('"', "")))
+    return list(filter(None, ([part.strip() for part in keyword if part.strip()] for keyword in found)))
+
+
+def remove_our_branch(packet: Packet) -> None:
+    """digiKam copies every tag into these fields, and reads them where its own is empty."""
+    for name in _SEPARATORS:
+        packet.remove(name, list(filter(is_proposal, packet.items(name))))
+    for text in packet.items(_CATEGORIES):
+        root = _parsed_categories(text)
+        if ours := [category for category in root if category.text == BRANCH]:
+            for category in ours:
+                root.remove(category)
+            packet.clear(_CATEGORIES)
+            packet.put(_CATEGORIES, "", [etree.tostring(root, encoding="unicode")])
+
+
+def people(packet: Packet) -> list[str]:
+    return [name for name in _names_on_faces(packet) if name and name.casefold() not in _FACE_MARKS]
+
+
+def without_face_marks(packet: Packet, keywords: list[list[str]]) -> list[list[str]]:
+    """digiKam copies its marks for unnamed faces into the keywords, as `People|Ignored` and as `Ignored`.
+
+    The same word in another branch is the owner's, and so is a flat one where nothing shows it to be a mark.
+    """
+
+    def is_mark(keyword: list[str]) -> bool:
+        is_under_people = len(keyword) == 2 and keyword[0].casefold() in _PEOPLE_TAGS
+        return is_under_people and keyword[-1].casefold() in _FACE_MARKS
+
+    if not any(keyword[-1].casefold() in _FACE_MARKS for keyword in keywords):
+        return keywords
+    marks = _FACE_MARKS.intersection(map(str.casefold, _names_on_faces(packet)))
+    marks.update(keyword[-1].casefold() for keyword in filter(is_mark, keywords))
+    kept = [keyword for keyword in keywords if not is_mark(keyword)]
+    return [keyword for keyword in kept if len(keyword) > 1 or keyword[0].casefold() not in marks]
+
+
+def _names_on_faces(packet: Packet) -> list[str]:
+    names = packet.items("Iptc4xmpExt:PersonInImage") if packet.may_have("Iptc4xmpExt") else []
+    for name, kind in _REGIONS.items():
+        for region in packet.structures(name) if packet.may_have(name.partition(":")[0]) else ():
+            if not kind or member_of(region, kind).casefold() in _NAMED_KINDS:
+                names.append(member_of(region, name))
+    return names
+
+
+def _parsed_categories(text: str) -> Any:
+    """ACDSee keeps a document of its own in the property."""
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, recover=True)
+    root = etree.fromstring(text.encode(), parser) if text.startswith("<Categories") else None
+    return etree.Element("Categories") if root is None else root
+
+
+def _categories(text: str) -> Iterator[list[str]]:
+    for category in _parsed_categories(text).iter("Category"):
+        if category.get("Assigned") == "1":
+            yield [level.text or "" for level in [category, *category.iterancestors("Category")]][::-1]
+
+
+def _is_applied(keyword: Any) -> bool:
+    is_leaf = keyword.find(qualified("mwg-kw:Children")) is None
+    return (member_of(keyword, "mwg-kw:Applied") or str(is_leaf)).casefold() == "true"

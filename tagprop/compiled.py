@@ -7,6 +7,9 @@ import numba
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Ids = Array  # Whole numbers: the ids of images or of tags.
+Mask = Array  # Booleans.
+Vectors = Array  # Images × dimensions.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled loops are serial and release the GIL: Dask supplies the parallelism.

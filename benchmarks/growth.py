@@ -17,12 +17,12 @@ from tagprop.cluster.observer import Observer
 from tagprop.descriptors.paper import KINDS
 from tagprop.jobs.opening import first_draft, open_run
 from tagprop.jobs.pipeline import STAGES, run_stage
-from tagprop.jobs.planning.memory import most_block_rows
+from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.query.status.summary import search_loss_of
 from tagprop.sources.files import sha256_of
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
-from tagprop.store.artifacts.files import File
+from tagprop.store.catalog.files import File
 from tagprop.store.digests import digests_of
 from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import MAX_CHUNK_ROWS, create_segment, segment_vectors
@@ -107,7 +107,7 @@ def _described(context: Any, n_images: int) -> Any:
         descriptors=descriptors,
         segments=[segment],
         next_id=n_images,
-        most_block_rows=most_block_rows(context.settings, labelling.sizes, descriptors, *budget),
+        max_block_rows=max_block_rows(context.settings, labelling.sizes, descriptors, *budget),
     )
 
 

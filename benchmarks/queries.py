@@ -20,7 +20,7 @@ from tagprop.query.review.queues import Queue
 from tagprop.query.search.criteria import Criteria
 from tagprop.scoring.similarity.space import Space
 from tagprop.scoring.similarity.texts import Texts
-from tagprop.store.artifacts.catalog import open_catalog
+from tagprop.store.catalog.catalog import open_catalog
 from tagprop.store.snapshot import Snapshot
 
 from . import mixed, nights, tenfold

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 
 
 def changed_examples(before: Catalog, after: Catalog) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
-from tagprop.store.artifacts.catalog import Catalog
-from tagprop.store.artifacts.files import FILE_SCHEMA, File, as_table, files_in
+from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table, files_in
 from tagprop.store.locations import printable
 
 SCHEMA = FILE_SCHEMA.append(pa.field("shown", pa.string()))

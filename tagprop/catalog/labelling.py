@@ -19,8 +19,8 @@ from tagprop.errors import InputError
 from tagprop.settings import Remembered
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.artifacts.base import Record
-from tagprop.store.artifacts.catalog import CatalogSummary
-from tagprop.store.artifacts.files import as_table
+from tagprop.store.catalog.catalog import CatalogSummary
+from tagprop.store.catalog.files import as_table
 from tagprop.store.locations import some_of
 
 _NUMBERED = LABEL_SCHEMA.append(pa.field("number", pa.int64()))

@@ -10,7 +10,7 @@ from tagprop.settings import Remembered
 from tagprop.sources.names.hierarchy import keyword_of
 from tagprop.sources.names.spelling import spelling, tag_key
 from tagprop.sources.tags.thesaurus import Thesaurus
-from tagprop.store.artifacts.catalog import CatalogSummary
+from tagprop.store.catalog.catalog import CatalogSummary
 
 
 class Vocabulary:

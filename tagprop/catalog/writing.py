@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import COLUMNS
-from tagprop.store.artifacts.catalog import FILES, Catalog, CatalogPartition, CatalogSummary
-from tagprop.store.artifacts.files import FILE_SCHEMA
+from tagprop.store.catalog.catalog import FILES, Catalog, CatalogPartition, CatalogSummary
+from tagprop.store.catalog.files import FILE_SCHEMA
 from tagprop.store.artifacts.rows import ROW_SCHEMA, ROWS
 from tagprop.store.lookup import ROW_GROUP, footer_checksums
 from tagprop.store.partitions import id_ranges

@@ -16,7 +16,7 @@ from tagprop.sources.decoding import images
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import history
 from tagprop.store.artifacts.base import Artifact
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest

@@ -36,7 +36,7 @@ from tagprop.settings import Remembered, Settings
 from tagprop.sources.folders.listing import TooManyFiles
 from tagprop.sources.survey import survey
 from tagprop.store import upkeep
-from tagprop.store.artifacts.catalog import open_catalog
+from tagprop.store.catalog.catalog import open_catalog
 from tagprop.store.manifest import Manifest
 
 _MAX_FILES_CHECKED_EARLY = 100_000  # More would take longer to list than the cluster takes to start.

@@ -11,7 +11,7 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.store.arrays import Chunking, shared_positions
 from tagprop.store.artifacts.base import Artifact
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.partitioned import Partitioned, PartitionedSummary
 from tagprop.store.partitions import Layout, plan_rows
 from tagprop.store.pieces import Part

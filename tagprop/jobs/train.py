@@ -10,7 +10,7 @@ from tagprop.model.variants import VARIANTS
 from tagprop.scoring.head import Fitting
 from tagprop.scoring.heads.registry import head_of, open_head
 from tagprop.scoring.tag_names import read_names
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
 from tagprop.store.manifest import Manifest
 from tagprop.store.records import fingerprint

@@ -19,7 +19,7 @@ from tagprop.jobs.scan import standstill
 from tagprop.jobs.scan.listing import has_folders
 from tagprop.jobs.scan.stage import scan
 from tagprop.settings import Remembered, Settings
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Manifest
 from tagprop.store.snapshot import Snapshot, damaged_versions
 

@@ -13,7 +13,7 @@ from tagprop.query.answers import Answers
 from tagprop.query.current import default_tables
 from tagprop.query.proposals.table import SCHEMA, Proposals, by_image
 from tagprop.scoring.answers.classifiers import MIN_ANSWERS
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 

@@ -10,7 +10,7 @@ from tagprop.compiled import Array
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import candidates, duplicates
 from tagprop.store.arrays import shared_positions
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, Folds, FoldsSummary, Neighbours
 from tagprop.store.artifacts.rows import Rows
 from tagprop.store.snapshot import Snapshot

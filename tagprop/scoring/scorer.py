@@ -20,7 +20,7 @@ from tagprop.scoring.batches import Batch, StoredBatch
 from tagprop.scoring.calibration.probabilities import Basis, Calibration
 from tagprop.scoring.copies import PROBABILITY_OF_A_COPY, Copies
 from tagprop.scoring.head import Head
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.rows import Reviewed
 from tagprop.store.artifacts.votes import Votes
 

@@ -14,7 +14,7 @@ from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.names import Names, Seen, directions, nearest_in, unit
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
 from tagprop.sources.tags.word_list import read_everyday_words
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
 from tagprop.store.manifest import Descriptor, text_descriptor
 from tagprop.store.pieces import Part

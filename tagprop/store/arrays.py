@@ -6,16 +6,16 @@ would take a missing chunk for zeros, and spends longer on a small chunk than th
 
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import google_crc32c
 import numpy as np
+import pyarrow.parquet as pq
 from numcodecs import blosc
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError
 from tagprop.store.pieces import Part, Piece
 
@@ -44,32 +44,41 @@ class Chunking:
         row_range = self.row_range(number)
         return np.arange(row_range.start, row_range.stop)
 
-    def within(self, row_range: slice) -> Iterator[Array]:
-        """The rows of a range, a block at a time."""
-        start, stop, _ = row_range.indices(self.rows)
-        for first in range(start - start % self.block_rows, stop, self.block_rows):
-            yield np.arange(max(first, start), min(first + self.block_rows, stop))
-
-    def split(self, rows: Array) -> list[Array]:
-        """Any rows, as many at a time as a block has."""
-        return np.split(rows, range(self.block_rows, len(rows), self.block_rows))
-
-    def group(self, rows: Array) -> list[Array]:
-        """Rows that ascend, split where a block ends. No rows give one empty group."""
-        return np.split(rows, np.flatnonzero(np.diff(rows // self.block_rows)) + 1)
+    def split(self, values: Array) -> list[Array]:
+        """Any values, as many at a time as a block has rows."""
+        return in_batches(values, self.block_rows)
 
 
-def shared_positions(ids: Array, among: Array) -> tuple[Array, Array]:
-    """Where the ids that are also `among` stand in each. `among` ascends, and may be far longer."""
-    positions = np.searchsorted(among, ids.astype(among.dtype, copy=False))
+def in_batches(values: Array, size: int) -> list[Array]:
+    """Consecutive values, `size` at a time. No values give no batch."""
+    return [values[first : first + size] for first in range(0, len(values), size)]
+
+
+def shared_positions(ids: Ids, among: Ids) -> tuple[Array, Array]:
+    """For the ids that are also in `among`: their positions in `ids`, and their positions in `among`.
+
+    `among` ascends and has no id twice. It may be far longer than `ids`.
+    """
     if not len(among):
-        return positions[:0], positions[:0]
+        return np.empty(0, int), np.empty(0, int)
+    if int(among[-1]) - int(among[0]) == len(among) - 1:  # Consecutive ids are usual, and need no search.
+        found = np.flatnonzero((ids >= among[0]) & (ids <= among[-1]))
+        return found, (ids[found] - among[0]).astype(int)
+    positions = np.searchsorted(among, ids.astype(among.dtype, copy=False))
     found = np.flatnonzero(among[np.minimum(positions, len(among) - 1)] == ids)
     return found, positions[found]
 
 
+def row_group_spans(metadata: pq.FileMetaData, column: str) -> Array:
+    """Row groups × 2: the least of a Parquet column's whole numbers, and one more than the greatest."""
+    position = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)].index(column)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    statistics = [group.column(position).statistics for group in groups]
+    return np.reshape([(span.min, span.max + 1) if span else (0, 0) for span in statistics], (-1, 2))
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
-    """So many numbers from each start on, in one array."""
+    """`arange(start, start + length)` for each start and length, in one array."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
@@ -78,9 +87,9 @@ class StoredArray:
     piece: Piece
     name: str
 
-    def write_chunk(self, part: Part, values: Array, chunking: Chunking) -> None:
-        """Write the chunk that has the part's number. Each part writes the metadata, as any may be first."""
-        self._write(part, values, chunking, chunking.row_range(part.number))
+    def write_chunk(self, part: Part, values: Array, chunking: Chunking, number: int | None = None) -> None:
+        """Write one chunk, by default the task's own. Each task writes the metadata, as any may be first."""
+        self._write(part, values, chunking, chunking.row_range(part.number if number is None else number))
 
     def write_whole(self, part: Part, values: Array, chunk_rows: int = 0) -> None:
         self._write(
@@ -127,6 +136,9 @@ class StoredArray:
     def row_bytes(self) -> int:
         return math.prod(self.row_shape) * self._layout[2].itemsize
 
+    def empty(self, n_rows: int) -> Array:
+        return np.empty((n_rows, *self.row_shape), self._layout[2])
+
     def chunk(self, number: int) -> Array:
         chunking, row_shape, dtype = self._layout
         key = f"{self.name}/c.{number}" + ".0" * len(row_shape)
@@ -144,10 +156,9 @@ class StoredArray:
 
     def take(self, rows: Array) -> Array:
         """The given rows, which ascend. Only their chunks are read."""
-        chunking, row_shape, dtype = self._layout
-        chunks, within = np.divmod(rows, chunking.block_rows)
+        chunks, within = np.divmod(rows, self.chunking.block_rows)
         numbers, starts = np.unique(chunks, return_index=True)
-        taken = np.empty((len(rows), *row_shape), dtype)
+        taken = self.empty(len(rows))
         for number, start, stop in zip(numbers, starts, [*starts[1:], len(rows)], strict=False):
             chunk = self.chunk(int(number))
             if len(rows) == len(chunk) == stop - start:

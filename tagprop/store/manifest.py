@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from tagprop.neighbours.metric import VERSION, Histogram, Metric
+from tagprop.neighbours.search import Selection
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact, Record, raised_versions
-from tagprop.store.artifacts.catalog import Catalog
-from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, SegmentRows
+from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, Items
 from tagprop.store.artifacts.evaluation import Baselines, Evaluation, Reliability, SearchLoss, Thumbnails
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNames
-from tagprop.store.artifacts.neighbours import Candidates, Cells, Centroids, Folds, Neighbours, Sketcher
+from tagprop.store.artifacts.neighbours import Candidates, Centroids, Folds, InvertedLists, Neighbours, Sketcher
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTable, Votes
 
-FORMAT = 2
+FORMAT = 3
 SKETCH = "sketch"
 NOT_RECORDED = "not recorded"  # The runtime of what release 0.1.0 described.
 
@@ -96,11 +97,12 @@ def are_embeddings(descriptors: Sequence[Descriptor]) -> bool:
 
 
 class Segment(Entry):
-    """Rows that were described together."""
+    """Items that were described together. Their ids are above those of the segments before."""
 
-    name: Annotated[str, SegmentRows]
+    name: Annotated[str, Items]
     rows: int
     block_rows: int
+    is_ordered: bool = False  # Whether the ids were given in the order of an index's cells.
 
     @property
     def chunking(self) -> Chunking:
@@ -111,13 +113,14 @@ class Segment(Entry):
 
 
 class SearchIndex(Entry):
-    """What approximate search has learnt. Each segment has sketches and cells that follow from it."""
+    """What approximate search has learnt. Each segment has sketches and inverted lists that follow from it."""
 
     space: str
     sketcher: Annotated[str, Sketcher]
     centroids: Annotated[str, Centroids] = ""
-    references: int  # When the index was built.
-    ordered_until: int = 0  # Rows with lower ids have been put in the order of their cells.
+    size: int  # The number of images that the cells were sized for.
+    # Whether neighbours are found through it too. With few training images, it only serves the queries.
+    finds_neighbours: bool
 
     @property
     def sketch(self) -> Descriptor:
@@ -125,8 +128,16 @@ class SearchIndex(Entry):
         recipe = self.sketcher.partition("-")[2]
         return Descriptor(name=SKETCH, source=SKETCH, recipe=recipe, length=0, distance="l2", histogram=None)
 
-    def cells_piece(self, segment: Segment) -> str:
-        return segment.piece_for(self.centroids.partition("-")[2], Cells)
+    def lists_piece(self, segment: Segment) -> str:
+        return segment.piece_for(self.centroids.partition("-")[2], InvertedLists)
+
+
+class NeighbourPlan(Entry):
+    """How an image's neighbours are chosen, whether they are stored or searched for when they are needed."""
+
+    selection: Selection
+    n_neighbours: int
+    depth: int  # The length of the candidate lists that they are chosen from.
 
 
 class Fit(Entry):
@@ -135,7 +146,7 @@ class Fit(Entry):
     codebooks: Annotated[str, Codebooks] = ""
     recipe: str = ""
     # A prefix of the hash of each image that had a part in the codebooks or scales.
-    sampled: list[str] = Field([], alias="contents")
+    sampled: list[str] = []
     training_images: int = 0
 
     PREFIX_LENGTH: ClassVar[int] = 16
@@ -167,11 +178,12 @@ class Manifest(Entry):
     blank_ids: dict[str, list[int]] = {}
     reading_version: int = 1  # Of the way from files to pixels that the descriptors were made by.
     crash_budget: int = 0  # The bytes that a worker had when a skipped file ended it.
-    search_index: SearchIndex | None = Field(None, alias="index")
-    most_block_rows: int = 0
+    search_index: SearchIndex | None = None
+    max_block_rows: int = 0
     changed_since_training: int = 0
     inventory: str = Field("", exclude=True)  # On the driver's disk, from the scan until the catalog.
     catalog: Annotated[str, Catalog] = ""
+    neighbour_plan: NeighbourPlan | None = None  # None where the head uses no neighbours.
     candidates: Annotated[str, Candidates] = ""
     neighbours: Annotated[str, Neighbours] = ""
     tag_names: Annotated[str, TagNames] = ""
@@ -190,12 +202,6 @@ class Manifest(Entry):
     search_loss: Annotated[str, SearchLoss] = ""
     thumbnails: Annotated[str, Thumbnails] = ""
 
-    @field_validator("settings")
-    @classmethod
-    def _with_colours_as_stored(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        """A store that does not name the setting was described before profiles were applied."""
-        return settings and settings | {"colour_profiles": settings.get("colour_profiles", False)}
-
     def stored_descriptors(self) -> list[Descriptor]:
         """All that each segment holds of its images."""
         return [*self.descriptors, *filter(None, [self.miniatures])]
@@ -213,7 +219,12 @@ class Manifest(Entry):
 
     def search_key(self) -> list[Any]:
         """All that decides which images are found as neighbours."""
-        return [self.space(), self.search_index and self.search_index.centroids]
+        return [self.space(), self.neighbour_index and self.neighbour_index.centroids]
+
+    @property
+    def neighbour_index(self) -> SearchIndex | None:
+        """The index, if neighbours are found through it."""
+        return self.search_index if self.search_index and self.search_index.finds_neighbours else None
 
     def is_current(self, kind: type[Artifact[Any]]) -> bool:
         """Whether today's algorithms made this version's artifact of a kind, so that it may be built on."""
@@ -226,7 +237,7 @@ class Manifest(Entry):
         for segment in self.segments:
             names += map(segment.piece_for, self.recipes())
             if search_index := self.search_index:
-                names += [segment.piece_for(search_index.sketch.recipe), search_index.cells_piece(segment)]
+                names += [segment.piece_for(search_index.sketch.recipe), search_index.lists_piece(segment)]
         return names
 
     def results(self) -> dict[str, Any]:

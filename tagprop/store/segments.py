@@ -1,32 +1,40 @@
-"""Descriptors by row id, across the segments that hold them."""
+"""Descriptors by id, across the segments that hold them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Vectors
 from tagprop.errors import DamagedError
 from tagprop.neighbours.metric import Prepared
 from tagprop.neighbours.search import References
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.descriptors import Descriptors, SegmentRows
+from tagprop.store.artifacts.descriptors import Descriptors, Items
+from tagprop.store.cache import cached_read
 from tagprop.store.manifest import Descriptor, Manifest, Segment
+from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 
 MAX_CHUNK_ROWS = 512
 
 
-def create_segment(store: Store, ids: Sequence[int] | Array, digests: Array, block_size: int) -> Segment:
-    chunking, ids = Chunking.of(len(ids), block_size, MAX_CHUNK_ROWS), np.asarray(ids, np.int32)
-    rows = store.artifact_for(SegmentRows, ids, digests, chunking.block_rows)
-    if not rows.is_whole():
-        rows.write(ids, digests)
-    return Segment(name=rows.name, rows=chunking.rows, block_rows=chunking.block_rows)
+def create_segment(store: Store, items: Callable[[], Iterable[pa.Table]], block_size: int) -> Segment:
+    """`items` gives the segment's items, a batch at a time. It is called once to name them, and once more."""
+    keys, n_items = [], 0
+    for table in items():
+        keys.append(fingerprint(table["id"].to_numpy(), "".join(table["content"].to_pylist())))
+        n_items += len(table)
+    chunking = Chunking.of(n_items, block_size, MAX_CHUNK_ROWS)
+    stored = store.artifact_for(Items, keys, chunking.block_rows)
+    if not stored.is_whole():
+        stored.write(items())
+    return Segment(name=stored.name, rows=chunking.rows, block_rows=chunking.block_rows)
 
 
-def segment_rows(store: Store, segment: Segment) -> SegmentRows:
-    return store.open(SegmentRows, segment.name)
+def segment_rows(store: Store, segment: Segment) -> Items:
+    return store.open(Items, segment.name)
 
 
 def segment_vectors(store: Store, segment: Segment, recipe: str) -> Descriptors:
@@ -34,7 +42,7 @@ def segment_vectors(store: Store, segment: Segment, recipe: str) -> Descriptors:
 
 
 class SegmentIds:
-    """Ids follow each other but where a deleted image has left a gap, so only each run's first is held."""
+    """Between a segment's ids and its rows. Ids are consecutive but for gaps, so only the gaps take memory."""
 
     def __init__(self, batches: Iterable[Array]) -> None:
         first_ids, first_rows, n_before = [], [], 0
@@ -56,9 +64,8 @@ class SegmentIds:
         return self._first_rows[runs] + ids - self._first_ids[runs]
 
 
-@lru_cache(maxsize=16)
+@cached_read
 def segment_ids(store: Store, segment: Segment) -> SegmentIds:
-    """A segment is named by its rows, so a worker may keep their ids from task to task."""
     return SegmentIds(table["id"].to_numpy() for table in segment_rows(store, segment).batches(["id"]))
 
 
@@ -109,7 +116,7 @@ class DescriptorReader:
         if self._holes and len(absent := np.intersect1d(ids, list(self._holes))):
             raise DamagedError.of(f"Row {absent[0]} of {self._holes[absent[0]].location}")
 
-    def read(self, ids: Array, position: int) -> Array:
+    def read(self, ids: Ids, position: int) -> Vectors:
         """The given rows of the descriptor at `position`."""
         self.check_present(ids)
         arrays = self._arrays[position]

@@ -4,13 +4,14 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError, InputError
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact
-from tagprop.store.artifacts.catalog import Catalog, open_catalog
+from tagprop.store.catalog.catalog import Catalog, IdRange, open_catalog
+from tagprop.store.catalog.schema import Flag
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
@@ -68,6 +69,8 @@ class Snapshot:
 
     def __getitem__(self, kind: type[SomeArtifact]) -> SomeArtifact:
         """This version's artifact of a kind, as in `snapshot[Votes]`."""
+        if kind is Catalog:
+            return cast(SomeArtifact, self.catalog)
         if kind not in self._opened:
             self._opened[kind] = self.store.open(kind, getattr(self.manifest, _FIELDS[kind]))
         return self._opened[kind]
@@ -96,20 +99,19 @@ class Snapshot:
 
     @property
     def catalog(self) -> Catalog:
-        return open_catalog(self[Catalog].location)
+        return open_catalog(self.store.piece(self.manifest.catalog).location)
 
-    @property
-    def blocks(self) -> Chunking:
-        """How the catalog's rows are shared among tasks."""
-        return self.blocks_of(self.catalog.n_rows)
+    def blocks_of(self, n_images: int) -> Chunking:
+        """How so many images are divided among tasks."""
+        return Chunking.of(n_images, self.manifest.settings["block_size"], self.manifest.max_block_rows)
 
-    def blocks_of(self, n_rows: int) -> Chunking:
-        return Chunking.of(n_rows, self.manifest.settings["block_size"], self.manifest.most_block_rows)
+    def id_ranges(self, flag: Flag) -> list[IdRange]:
+        """The images with a flag, as the blocks of tasks."""
+        return self.catalog.id_ranges(flag, self.blocks_of(self.catalog.count(flag)).block_rows)
 
-    @property
-    def images_key(self) -> object:
-        """A name for all that a head is shown: the rows, and any neighbours."""
-        return self.manifest.neighbours or self.catalog.rows_key
+    def split(self, ids: Ids) -> list[Ids]:
+        """Some images, as the blocks of tasks."""
+        return self.blocks_of(len(ids)).split(ids)
 
     def descriptors(self) -> DescriptorReader:
         return DescriptorReader(self.store, self.manifest.segments, self.manifest.descriptors)

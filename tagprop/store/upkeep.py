@@ -11,6 +11,7 @@ import numpy as np
 from tagprop.errors import DamagedError, InputError
 from tagprop.store import history, records
 from tagprop.store.artifacts.readings import Readings
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.local_files import remove_abandoned
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
@@ -61,13 +62,15 @@ def verify_version(snapshot: Snapshot) -> list[str]:
     if faults := verify(store, snapshot.pieces()):
         return faults
     try:
-        snapshot.descriptors().check_present(snapshot.catalog.ids)
+        reader = snapshot.descriptors()
+        for ids in snapshot.catalog.id_batches(IdRange()):
+            reader.check_present(ids)
     except DamagedError:
         return ["the descriptors of images that have left the collection since"]
     for descriptor, segment in product(unchecked_descriptors(manifest), manifest.segments):
         chunks = range(len(segment.chunking))
         blank = [row_id for chunk in chunks for row_id in blank_ids(store, segment, descriptor, chunk)]
-        if n_blank := len(np.intersect1d(blank, snapshot.catalog.ids)):
+        if n_blank := np.count_nonzero(snapshot.catalog.has(np.array(blank, np.int32))):
             faults.append(f"pieces/{segment.piece_for(descriptor.recipe)}: {n_blank:,} rows of zeros")
     return faults
 

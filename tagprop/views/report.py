@@ -18,7 +18,7 @@ from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.held_out import HeldOut
 from tagprop.scoring.scorer import Scorer
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes
 from tagprop.store.history import RunRecord

@@ -17,7 +17,7 @@ from tagprop.catalog.matching import match_paths
 from tagprop.errors import RunError
 from tagprop.sources.files import sha256_of
 from tagprop.sources.tables.matching import PathMatcher
-from tagprop.store.artifacts.files import File
+from tagprop.store.catalog.files import File
 from tagprop.store.digests import as_text, digests_of
 
 NAMES = ["a.jpg", "A.jpg", "a.png", "b/é.jpg", "b/e\u0301.jpg", "it's \\x.jpg", os.fsdecode(b"\xff.jpg")]

@@ -17,7 +17,7 @@ from tagprop.jobs.planning.everyday_words import uses_everyday_words
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.tags.word_list import read_everyday_words
-from tagprop.store.artifacts.catalog import CatalogSummary
+from tagprop.store.catalog.catalog import CatalogSummary
 from things import Things
 
 EVERYDAY = {word.keyword[-1] for word in read_everyday_words()}

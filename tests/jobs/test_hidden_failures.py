@@ -16,7 +16,7 @@ from tagprop.errors import DiskFullError, RunError
 from tagprop.jobs.watch import after_crash
 from tagprop.query.status.health import health_of
 from tagprop.store import history, records
-from tagprop.store.artifacts.catalog import open_catalog
+from tagprop.store.catalog.catalog import open_catalog
 from tagprop.store.local_files import replacing_file
 from tagprop.store.locations import Location
 from tagprop.store.root import Store, now

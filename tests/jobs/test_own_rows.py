@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from cloud import Cloud
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.descriptors import SegmentRows
 from trips import Trips, dated
 

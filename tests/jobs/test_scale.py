@@ -206,7 +206,7 @@ def test_blocks_shrink_to_the_budget_and_what_cannot_fit_is_refused(cloud):
     tight = cloud.run(
         range(600), search="exact", neighbours=400, memory=need + 0.006, store=cloud.folder / "tight"
     )
-    assert tight._snapshot.manifest.most_block_rows < 600 <= roomy._snapshot.manifest.most_block_rows
+    assert tight._snapshot.manifest.max_block_rows < 600 <= roomy._snapshot.manifest.max_block_rows
     assert_same_scores(scores(cloud.folder / "tight"), scores(cloud.store), 1e-3)
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagprop.errors import DamagedError
-from tagprop.store.artifacts.catalog import Catalog, CatalogSummary
+from tagprop.store.catalog.catalog import Catalog, CatalogSummary
 from tagprop.store.artifacts.rows import ROW_SCHEMA, ROWS
 from tagprop.store.locations import Location
 from tagprop.store.lookup import footer_checksums, footer_of

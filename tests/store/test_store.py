@@ -13,7 +13,7 @@ from tagprop import InputError
 from tagprop.errors import DamagedError, RunError
 from tagprop.store import lock as locking
 from tagprop.store import upkeep
-from tagprop.store.artifacts.catalog import open_catalog
+from tagprop.store.catalog.catalog import open_catalog
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Manifest

@@ -17,7 +17,7 @@ from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan import standstill
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.store.artifacts.descriptors import Hole
-from tagprop.store.artifacts.files import File
+from tagprop.store.catalog.files import File
 from tagprop.store.locations import printable
 from tagprop.store.manifest import Manifest, text_descriptor
 

@@ -21,7 +21,7 @@ from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.describe.unfinished import batches_of, lacking_recipes
 from tagprop.jobs.experiments.matrices import check_request
 from tagprop.jobs.planning.encoders import with_trials
-from tagprop.jobs.planning.memory import most_block_rows
+from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole
 from tagprop.store.digests import digests_of
 from tagprop.store.locations import Location
@@ -53,7 +53,7 @@ def _planned(context: Context, draft: Manifest) -> Manifest:
         descriptors=descriptors,
         miniatures=miniatures_with(descriptors),
         segments=[segment for segment in draft.segments if segment_rows(context.store, segment).is_whole()],
-        most_block_rows=most_block_rows(settings, found.labelling.sizes, descriptors, *budget),
+        max_block_rows=max_block_rows(settings, found.labelling.sizes, descriptors, *budget),
     )
 
 

@@ -27,7 +27,7 @@ def estimate_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     loss = snapshot.store.artifact_for(SearchLoss, snapshot.manifest.evaluation)
     if not loss.is_whole():
         head, rows = open_head(snapshot), snapshot.catalog.sample(snapshot.catalog.evaluated, EXACT_SAMPLE)
-        batches = np.array_split(rows, -(-len(rows) // snapshot.manifest.most_block_rows))
+        batches = np.array_split(rows, -(-len(rows) // snapshot.manifest.max_block_rows))
         exact = [_exact(cluster, head, batch) for batch in batches]
         [summary] = cluster.results(cluster.submit("evaluate-loss", partial(_compare, head, rows), [exact]))
         loss.seal(0, summary)

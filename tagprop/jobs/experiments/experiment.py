@@ -13,7 +13,7 @@ from tagprop.jobs.experiments.comparison import sweep
 from tagprop.jobs.experiments.queries import measure_queries
 from tagprop.model.variants import all_beside
 from tagprop.query.status.summary import measures_of
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest

@@ -15,7 +15,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.neighbours.compaction import family_of
 from tagprop.jobs.neighbours.renumbering import renumbered
 from tagprop.store.arrays import Chunking, shared_positions
-from tagprop.store.artifacts.catalog import open_catalog
+from tagprop.store.catalog.catalog import open_catalog
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.neighbours import Cells, SortedRuns
 from tagprop.store.manifest import Descriptor, Manifest, Segment
@@ -91,7 +91,7 @@ def _rewrite(
         for recipe, family in families.items()
         for descriptor in family
     )
-    most = min(draft.most_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, _MAX_RUN_ROWS)
+    most = min(draft.max_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, _MAX_RUN_ROWS)
     most = min(most, len(positions) // cluster.threads + 1)
     chunking = Chunking(len(positions), -(-most // target.block_rows) * target.block_rows)
     runs = store.artifact_for(SortedRuns, target.name, list(families), old_ids, chunking.block_rows)

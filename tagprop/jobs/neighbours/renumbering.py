@@ -10,7 +10,7 @@ import pyarrow as pa
 from tagprop.catalog.writing import sealed, write_partition
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
-from tagprop.store.artifacts.catalog import FILES, Catalog
+from tagprop.store.catalog.catalog import FILES, Catalog
 from tagprop.store.artifacts.neighbours import SortedRuns
 from tagprop.store.artifacts.rows import ROWS
 from tagprop.store.partitions import id_ranges

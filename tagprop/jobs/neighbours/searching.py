@@ -11,7 +11,7 @@ from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
 from tagprop.neighbours import candidates, duplicates, search
 from tagprop.scoring.similarity.search_index import SketchIndex
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary, Neighbours, NeighboursSummary
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot

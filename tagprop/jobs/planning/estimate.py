@@ -77,7 +77,7 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     set_up_worker()
     sample = take_sample(settings, store, published)
     sizes, images, references = sample.sizes, sample.sizes.n_images, sample.sizes.n_references
-    block_rows = memory.most_block_rows(settings, sizes, sample.descriptors, budget, each)
+    block_rows = memory.max_block_rows(settings, sizes, sample.descriptors, budget, each)
     has_index = bool(published and published.search_index)
     approximate = is_approximate(settings.search, references, has_index)
     n_neighbours = min(max(settings.neighbours, MIN_MEASURED * approximate), references)

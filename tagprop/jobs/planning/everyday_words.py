@@ -8,7 +8,7 @@ from tagprop.settings import Settings
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.tags.word_list import read_everyday_words
-from tagprop.store.artifacts.catalog import CatalogSummary
+from tagprop.store.catalog.catalog import CatalogSummary
 
 # Fewer images with keywords are strays, such as downloaded pictures, and make no vocabulary.
 MIN_IMAGES_WITH_OWN_KEYWORDS = 10

@@ -50,7 +50,7 @@ def worker_need(
     return (fixed + threads * (_TASK + max(searching, voting)) + head) / USABLE_SHARE
 
 
-def most_block_rows(
+def max_block_rows(
     settings: Settings, sizes: Sizes, descriptors: Sequence[Descriptor], budget: float, threads: int
 ) -> int:
     """The largest block that fits. Where none does, the run is refused."""

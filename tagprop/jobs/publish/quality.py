@@ -11,7 +11,7 @@ from tagprop.jobs.evaluate.ranking import rank_tags
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.held_out import HeldOut
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.artifacts.votes import HeldOutVotes

@@ -22,7 +22,7 @@ from tagprop.sources.folders.walking import suffix_of
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
-from tagprop.store.artifacts.files import File
+from tagprop.store.catalog.files import File
 from tagprop.store.locations import Location, some_of
 from tagprop.store.manifest import Manifest
 

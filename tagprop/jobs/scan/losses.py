@@ -9,7 +9,7 @@ from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.listing import IMAGE
 from tagprop.sources.names.spelling import tag_key
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 
 MIN_LOSS = 5  # Losing fewer images or tags is never "many".
 

@@ -19,7 +19,7 @@ from tagprop.neighbours.copies import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
 from tagprop.settings import Function
 from tagprop.sources.files import read_image_file
-from tagprop.store.artifacts.files import File
+from tagprop.store.catalog.files import File
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import segment_rows, segment_vectors

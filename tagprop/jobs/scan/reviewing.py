@@ -16,7 +16,7 @@ from tagprop.query.review.photo_tool_rejections import new_rejections
 from tagprop.query.review.state import Review
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.xmp.rejections import Written
-from tagprop.store.artifacts.files import File
+from tagprop.store.catalog.files import File
 from tagprop.store.locations import printable, some_of
 
 

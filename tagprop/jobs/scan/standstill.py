@@ -19,7 +19,7 @@ from tagprop.errors import DamagedError
 from tagprop.features.choice import vector_files
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.encoders import with_encoders
-from tagprop.jobs.planning.memory import most_block_rows
+from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.sources.survey import sources_of
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import records
@@ -89,7 +89,7 @@ def as_before(context: Context, draft: Manifest, last: LastScan) -> Manifest:
         catalog=manifest.catalog,
         vector_stamps=manifest.vector_stamps,
         crash_budget=manifest.crash_budget,
-        most_block_rows=most_block_rows(settings, last.sizes, draft.descriptors, *budget),
+        max_block_rows=max_block_rows(settings, last.sizes, draft.descriptors, *budget),
     )
     context.journal.record.changes = dict.fromkeys(CHANGES, 0)
     for warning in last.warnings:

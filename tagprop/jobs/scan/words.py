@@ -10,7 +10,7 @@ from tagprop.jobs.planning.everyday_words import uses_everyday_words, with_every
 from tagprop.jobs.scan.reviewing import Decided
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.tags.word_list import read_everyday_words
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 
 _TRAINING = "files WHERE problem = '' AND NOT test AND len(tags) > 0"
 

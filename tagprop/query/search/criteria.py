@@ -10,7 +10,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.scoring.similarity.space import Vectors
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 

@@ -13,7 +13,7 @@ from tagprop.query.search.rankings import Ranked, TagSearch, at_the_top, log_of
 from tagprop.scoring.similarity.search_end import cutoff_for
 from tagprop.scoring.similarity.space import Space
 from tagprop.scoring.similarity.texts import TextMatch
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 
 # "likely" lists the images that match and "unlikely" the others, both by their probability. "probability"
 # lists the two together, and "score" does so by the model's score.

@@ -13,7 +13,7 @@ from tagprop.catalog.rows import checks_of
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.compiled import Array
 from tagprop.errors import InputError, unknown
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.rows import Check, Reviewed
 
 _ENTRY = np.dtype(

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from tagprop.compiled import Array
 from tagprop.evaluation.events import NO_EVENT, count_events, coverage, each_alone, find_events
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.events import Events, EventsSummary
 from tagprop.store.snapshot import Snapshot
 

@@ -17,7 +17,7 @@ from tagprop.scoring.head import Fitting
 from tagprop.scoring.landmarks import Landmarks
 from tagprop.store.arrays import StoredArray, shared_positions
 from tagprop.store.artifacts.base import ArrayField
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot

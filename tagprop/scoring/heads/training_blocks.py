@@ -10,7 +10,7 @@ from scipy import sparse
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model.blocks import Block, Blocks, LocalBlocks, Neighbourhoods
-from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 
 Result = TypeVar("Result")
@@ -47,7 +47,7 @@ def optimise(
         n_steps += 1
         cluster.observer.progress(label, n_steps, max(_USUAL_STEPS, n_steps + 5))
 
-    min_groups = len(rows) // (_BLOCKS_A_GROUP * snapshot.manifest.most_block_rows)
+    min_groups = len(rows) // (_BLOCKS_A_GROUP * snapshot.manifest.max_block_rows)
     result = optimiser(ClusterBlocks.load(cluster, label, load, shares, min_groups), on_step)
     if n_steps:
         cluster.observer.progress(label, n_steps, n_steps)

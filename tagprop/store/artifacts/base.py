@@ -65,7 +65,12 @@ class Artifact(Piece, Generic[Summary]):
         vars(self).pop("summary", None)
 
     def array(self, name: str) -> StoredArray:
-        return StoredArray(self, name)
+        return self._arrays.setdefault(name, StoredArray(Piece(self.location), name))
+
+    @cached_property
+    def _arrays(self) -> dict[str, StoredArray]:
+        """Each array reads its metadata once."""
+        return {}
 
 
 class ArrayField:
@@ -75,7 +80,7 @@ class ArrayField:
         self._name = name
 
     def __get__(self, artifact: Artifact[Any], owner: type) -> StoredArray:
-        return vars(artifact).setdefault(self._name, artifact.array(self._name))
+        return artifact.array(self._name)
 
 
 def raised_versions() -> dict[str, int]:

@@ -1,21 +1,17 @@
-"""Artifacts of describing: codebooks, the rows of a segment, and their vectors."""
+"""Artifacts of describing: codebooks, the items of a segment, and their vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.store.arrays import StoredArray
 from tagprop.store.artifacts.base import Artifact, Record
-from tagprop.store.artifacts.files import ROW_GROUP
-from tagprop.store.digests import as_text
-from tagprop.store.pieces import PARQUET_OPTIONS, Part
+from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 
-_ROWS, _RUNTIMES = "rows.parquet", "runtimes"
-_SCHEMA = pa.schema({"id": pa.int32(), "content": pa.string()})
+_RUNTIMES = "runtimes"
 
 
 class Patches(Artifact[None]):
@@ -41,32 +37,49 @@ class Codebooks(Artifact[CodebooksSummary]):
         return {kind: self.array(kind).whole() for kind in self.summary.kinds}
 
 
-class SegmentRows(Artifact[None]):
-    """The id and the hash of each row of a segment."""
+ITEM_SCHEMA = pa.schema(
+    {
+        "id": pa.int32(),  # The item that is a whole image has its image's id.
+        "image_id": pa.int32(),
+        "content": pa.string(),  # The hash of the image.
+        "kind": pa.string(),
+        "box": pa.list_(pa.float32()),  # x0, y0, x1, y1 as fractions of the upright image, or null for all.
+        "time": pa.float32(),  # Seconds into a film, or null.
+    }
+)
+WHOLE_IMAGE = "image"
 
-    kind = "segment"
 
-    def write(self, ids: Array, digests: Array) -> None:
-        part, sink = self.part(0), pa.BufferOutputStream()
-        with pq.ParquetWriter(sink, _SCHEMA, **PARQUET_OPTIONS) as writer:
-            for first in range(0, len(ids), ROW_GROUP):
-                group = slice(first, first + ROW_GROUP)
-                writer.write_table(pa.table([ids[group], as_text(digests[group])], schema=_SCHEMA))
-        part.write(_ROWS, sink.getvalue().to_pybytes())
+def whole_images(ids: Ids | pa.ChunkedArray, sha256s: pa.ChunkedArray) -> pa.Table:
+    """The items that are whole images."""
+    columns = [ids, ids, sha256s, pa.repeat(WHOLE_IMAGE, len(ids))]
+    nulls = [pa.nulls(len(ids), field.type) for field in list(ITEM_SCHEMA)[len(columns) :]]
+    return pa.table([*columns, *nulls], schema=ITEM_SCHEMA)
+
+
+class Items(Artifact[int]):
+    """What each row of a segment's vectors describes, in the order of the ids. The summary counts the files."""
+
+    kind = "items"
+
+    def write(self, tables: Iterable[pa.Table]) -> None:
+        part = self.part(0)
+        for number, table in enumerate(tables):
+            part.write_table(_items_key(number), table.cast(ITEM_SCHEMA), use_dictionary=["kind"])
         part.finish()
-        self.seal(1, None)
+        self.seal(1, len(part.checksums))
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        with self.parquet(_ROWS) as file:
-            for batch in file.iter_batches(ROW_GROUP, columns=columns, use_threads=False):
-                yield pa.Table.from_batches([batch])
-
-    def ids(self) -> Array:
-        return self.table(_ROWS, ["id"])["id"].to_numpy()
+        return (self.table(_items_key(number), columns) for number in range(self.summary))
 
     def rows(self) -> Iterator[tuple[int, str]]:
-        for table in self.batches():
+        """Each item's id and hash."""
+        for table in self.batches(["id", "content"]):
             yield from zip(*table.to_pydict().values(), strict=True)
+
+
+def _items_key(number: int) -> str:
+    return f"items/{number:06}.parquet"
 
 
 class Hole(NamedTuple):

@@ -6,17 +6,20 @@ from tagprop.store.artifacts.votes import VotesSummary, VoteTable
 
 
 class EventsSummary(Record):
-    n_tagged: int  # The events that have a training image. With 0 there are no events, and no arrays.
+    n_tagged: int  # The events that have a training image. With 0 there are no events, and no table.
     by_tag: list[int] = []  # The number of events in which each tag has an example.
     coverage: list[float] = []  # How fully each tag covers the events, or else the days, in which it occurs.
 
 
 class Events(Artifact[EventsSummary]):
-    """The arrays have an entry for each row of the catalog."""
+    """An image's event follows from its day and its folder.
+
+    The table has a row for each pair of those: `day`, `folder`, `event` (−1 for none), and `is_new`, which
+    says that the event has no training image.
+    """
 
     kind = "events"
-    events = ArrayField()  # A number, or −1 for an image that belongs to no event.
-    is_new = ArrayField()  # Whether the image's event has no training image.
+    TABLE = "events.parquet"
 
 
 class EventVotesSummary(VotesSummary):
@@ -29,5 +32,4 @@ class EventVotes(VoteTable[EventVotesSummary]):
 
     kind = "event-votes"
     made_from = (FittedModel, Events)
-    ids = ArrayField()
     remoteness = ArrayField()

@@ -40,7 +40,6 @@ class FittedModel(Artifact[ModelSummary]):
 
     kind = "model"
     made_from = (Neighbours, Folds, TagNames)
-    trained_on = ArrayField()  # Hash prefixes.
 
 
 class FittedCalibration(Artifact[dict[str, Any]]):

@@ -1,15 +1,15 @@
 """Artifacts of the search for neighbours: the search index, the candidates, the neighbours and the folds."""
 
 import numpy as np
-from pydantic import Field
+import pyarrow as pa
 
-from tagprop.compiled import Array
-from tagprop.model.blocks import Neighbourhoods
-from tagprop.store.arrays import Chunking, StoredArray
+from tagprop.compiled import Array, Ids
+from tagprop.store.arrays import StoredArray, ranges
 from tagprop.store.artifacts.base import ArrayField, Artifact, Record
-from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, PartitionedSummary
-
-_ROWS_A_CHUNK = 262_144
+from tagprop.store.artifacts.layers import Layer, LayerSummary
+from tagprop.store.cache import cached_read
+from tagprop.store.catalog.schema import Flag
+from tagprop.store.pieces import Part
 
 
 class Sketcher(Artifact[None]):
@@ -33,71 +33,79 @@ class Centroids(Artifact[None]):
     fitted_on = ArrayField()  # Hash prefixes.
 
 
-class Cells(Artifact[None]):
-    """For one segment, the cell of each row."""
+class InvertedLists(Artifact[list[tuple[int, int]]]):
+    """For one segment, the ids in each cell of the index. The summary has each shard's first and last cell."""
 
-    kind = "cells"
-    cells = ArrayField()
+    kind = "inverted-lists"
 
-    def write(self, cells: Array) -> None:
-        part = self.part(0)
-        self.cells.write_whole(part, cells, min(len(cells), _ROWS_A_CHUNK))
-        part.finish()
-        self.seal(1, None)
+    @staticmethod
+    def write_shard(part: Part, ids: Ids, cells: Array) -> tuple[int, int]:
+        order = np.argsort(cells, kind="stable")
+        table = pa.table({"cell": cells[order].astype(np.int32), "id": ids[order].astype(np.int32)})
+        part.write_table(f"{part.number:06}.parquet", table)
+        return int(cells.min()), int(cells.max())
+
+    def shard(self, number: int) -> pa.Table:
+        """The columns `cell` and `id`, sorted by cell."""
+        return _inverted_shard(self, number)
+
+    def in_cells(self, cells: Array) -> tuple[Ids, Array]:
+        """The ids in some cells, which ascend, and the cell of each."""
+        found = [np.empty((2, 0), np.int32)]
+        for number, (first, last) in enumerate(self.summary):
+            if len(wanted := cells[(cells >= first) & (cells <= last)].astype(np.int32)):
+                stored_cells, ids = (column.to_numpy() for column in self.shard(number).columns)
+                starts = np.searchsorted(stored_cells, wanted, "left")
+                rows = ranges(starts, np.searchsorted(stored_cells, wanted, "right") - starts)
+                found.append(np.stack([ids[rows], stored_cells[rows]]))
+        ids, of_ids = np.concatenate(found, axis=1)
+        return ids, of_ids
+
+
+@cached_read
+def _inverted_shard(lists: InvertedLists, number: int) -> pa.Table:
+    return lists.table(f"{number:06}.parquet").combine_chunks()
 
 
 class SortedRuns(Artifact[None]):
-    """Working data: the first pass of putting descriptors, or a catalog, in the order of the cells."""
+    """Working data: the first pass of putting new images' descriptors in the order of their cells."""
 
     kind = "runs"
     moves = ArrayField()  # A chunk for each run: its rows' ids, and where each goes in the new segment.
 
     def positions(self, run: int) -> StoredArray:
         """Where each of a run's rows goes in the new segment."""
-        return self.array(f"{run}/places")
+        return self.array(f"{run}/positions")
 
     def vectors(self, run: int, recipe: str, name: str) -> StoredArray:
         return self.array(f"{run}/{recipe}-{name}")
 
 
-class CandidatesSummary(PartitionedSummary):
-    serves: int  # The most neighbours that can be chosen from the lists.
+class CandidatesSummary(LayerSummary):
+    flag: Flag  # The images that have lists.
+    n_needed: int  # The most neighbours that can be chosen from a list.
+    depth: int
 
 
-class Candidates(Partitioned[CandidatesSummary]):
+class Candidates(Layer[CandidatesSummary]):
     kind = "candidates"
     made_from = (Centroids,)
-    keys = PartitionedField()  # Images × lists × depth.
-
-    @property
-    def own_chunking(self) -> Chunking:
-        return self.keys.own.chunking
+    keys = ArrayField()  # Images × lists × depth.
 
 
-class NeighboursSummary(PartitionedSummary):
-    selection: str
-    n_neighbours: int = Field(alias="count")
+class NeighboursSummary(LayerSummary):
+    flag: Flag  # The images whose neighbours are stored.
 
 
-class Neighbours(Partitioned[NeighboursSummary]):
+class Neighbours(Layer[NeighboursSummary]):
     kind = "neighbours"
     made_from = (Candidates,)
-    ids = PartitionedField()  # Images × K.
-    distances = PartitionedField()  # Images × K × descriptors.
-
-    @property
-    def own_chunking(self) -> Chunking:
-        return self.ids.own.chunking
-
-    def of_rows(self, rows: Array, n_neighbours: int) -> Neighbourhoods:
-        """The first neighbours of the given rows of the catalog."""
-        ids, distances = (array.take(rows)[:, :n_neighbours] for array in (self.ids, self.distances))
-        return Neighbourhoods(np.ascontiguousarray(ids), distances)
+    neighbour_ids = ArrayField()  # Images × K, with −1 in empty places.
+    distances = ArrayField()  # Images × K × descriptors.
 
 
 class FoldsSummary(Record):
     near_duplicates: int
-    lists_every_row: bool = True  # As those of format 1 do, in the catalog's order and without `ids`.
 
 
 class Folds(Artifact[FoldsSummary]):

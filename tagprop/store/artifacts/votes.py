@@ -1,247 +1,166 @@
-"""Votes in Parquet: a file for each band of rows, sorted by tag so that one tag can be read alone."""
+"""Votes in Parquet: a file for each shard, sorted by tag so that one tag can be read alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
+import pyarrow.parquet as pq
 from scipy import sparse
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model import dense
-from tagprop.store.arrays import Chunking
+from tagprop.store.arrays import Chunking, row_group_spans, shared_positions
 from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifacts.layers import Layer, LayerSummary
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
-from tagprop.store.artifacts.partitioned import Partitioned, PartitionedField, PartitionedSummary
+from tagprop.store.cache import cached_read
 from tagprop.store.locations import Location
-from tagprop.store.lookup import spans_of
 from tagprop.store.pieces import Part
-from tagprop.store.strips import Strips, strip_rows
 
-MAX_BLOCKS_A_BAND = 32
-MIN_STRETCH = 32_768
-_MIN_BANDS = 16
+MAX_BLOCKS_A_SHARD = 32
+MIN_BATCH_IMAGES = 32_768  # So many images are read together for a few tags.
+MIN_ZONE_IDS = 256
+_MIN_SHARDS = 16
 _ROW_GROUP, _ENTRIES_A_PASS = 32768, 262_144
 
 
-def bands(blocks: Chunking) -> Chunking:
-    """A search opens every file, so in a large collection each holds several blocks of rows."""
-    return Chunking(
-        blocks.rows, blocks.block_rows * min(max(len(blocks) // _MIN_BANDS, 1), MAX_BLOCKS_A_BAND)
-    )
+def shard_size(blocks: Chunking) -> int:
+    """A search opens many files, so in a large collection each shard holds several blocks of images."""
+    return blocks.block_rows * min(max(len(blocks) // _MIN_SHARDS, 1), MAX_BLOCKS_A_SHARD)
 
 
-class VotesSummary(PartitionedSummary):
-    rows: int  # Those that the piece holds itself.
-    block_rows: int
-    n_tags: int = Field(alias="words")
+def zone_size(n_tags: int) -> int:
+    """A zone is this many consecutive ids. Zones grow with the vocabulary, which keeps the zone map small."""
+    return max(MIN_ZONE_IDS, n_tags // 2)
 
 
-class AllVotesSummary(VotesSummary):
-    has_originals: bool = False  # Release 0.1.0 did not look for copies.
-    has_peaks: bool = False
+class VotesSummary(LayerSummary):
+    n_tags: int
     model_digest: str = ""  # A damaged model is fitted again under its name, with other parameters.
 
 
 class HeldOutSummary(VotesSummary):
-    fold_sigmoids: list[list[list[float]]] | None  # α and β, each as folds × tags.
-    counts_every_row: bool = True  # As those of format 1 do. Later ones count only the evaluated rows.
+    fold_sigmoids: list[list[list[float]]] | None = None  # α and β, each as folds × tags.
 
 
 SomeSummary = TypeVar("SomeSummary", bound=VotesSummary)
 
 
-class VoteTable(Partitioned[SomeSummary]):
-    """A pair that is not listed has the vote 0."""
-
-    @property
-    def own_chunking(self) -> Chunking:
-        return Chunking(self.summary.rows, self.summary.block_rows)
-
-    @property
-    def bands(self) -> Chunking:
-        return self.chunking
-
-    @cached_property
-    def stretches(self) -> Chunking:
-        """The rows, as many at a time as are read together for a few tags."""
-        band_rows = self.bands.block_rows
-        return Chunking(self.bands.rows, -(-MIN_STRETCH // band_rows) * band_rows)
+class VoteTable(Layer[SomeSummary]):
+    """A pair of an image and a tag that is not listed has the vote 0."""
 
     @staticmethod
-    def write_band(part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
-        """The blocks hold the rows of the band that has the part's number."""
-        by_tag, rows = sparse.vstack(blocks, "csr").tocsc(), chunking.rows_of(part.number)
-        table = pa.table(
-            {
-                "word": np.repeat(np.arange(by_tag.shape[1], dtype=np.int32), np.diff(by_tag.indptr)),
-                "row": rows.astype(np.int32)[by_tag.indices],
-                "vote": by_tag.data,
-            }
-        )
+    def write_shard(part: Part, ids: Ids, blocks: Sequence[sparse.csr_array]) -> None:
+        """Together, the blocks are the shard's images × tags."""
+        by_tag = sparse.vstack(blocks, "csr").tocsc()
+        tag_ids = np.repeat(np.arange(by_tag.shape[1], dtype=np.int32), np.diff(by_tag.indptr))
         part.write_table(
-            _key(part.number),
-            table,
+            _votes_key(part.number),
+            pa.table({"tag_id": tag_ids, "id": ids.astype(np.int32)[by_tag.indices], "vote": by_tag.data}),
             row_group_size=_ROW_GROUP,
-            use_dictionary=["word"],
-            column_encoding={"row": "DELTA_BINARY_PACKED", "vote": "BYTE_STREAM_SPLIT"},
+            use_dictionary=["tag_id"],
+            column_encoding={"id": "DELTA_BINARY_PACKED", "vote": "BYTE_STREAM_SPLIT"},
         )
-
-    def of_rows(self, rows: Array) -> sparse.csr_array:
-        """Some rows, which ascend, × all tags. It takes as long to read one row of a band as all."""
-        positions, shares = [rows[:0]], [sparse.csr_array((0, self.summary.n_tags), dtype=np.float32)]
-        for partition, its_positions, stored_rows in self.layout.places(rows).by_partition():
-            positions.append(its_positions)
-            piece = self.partitions[partition]
-            shares += map(piece._of_band, piece.own_chunking.group(stored_rows))
-        votes = sparse.vstack(shares, "csr")
-        return votes[np.argsort(np.concatenate(positions))] if len(positions) > 2 else votes
-
-    def at(self, tag_ids: Array, rows: Array) -> Array:
-        """The given tags × the given rows, which both ascend. Only the bands of those rows are read."""
-        votes = np.zeros((len(tag_ids), len(rows)), np.float32)
-        for piece, number, positions, within in self._in_bands(rows):
-            found, stored_rows, values = piece.entries(number, tag_ids)
-            band = np.zeros((len(tag_ids), piece.summary.block_rows), np.float32)
-            lengths = np.diff(np.searchsorted(found, tag_ids.astype(found.dtype)), append=len(found))
-            firsts = (np.arange(len(tag_ids)) - number) * piece.summary.block_rows
-            band.ravel()[np.repeat(firsts, lengths) + stored_rows] = values
-            votes[:, positions] = band[:, within]
-        return votes
-
-    def of_pairs(self, rows: Array, tag_ids: Array) -> Array:
-        """The vote of each pair of a row and a tag, in any order. It is 0 for a tag newer than the run."""
-        votes, is_stored = np.zeros(len(rows)), tag_ids < self.summary.n_tags
-        for in_stretch in self.stretches.group(np.unique(rows[is_stored])):
-            here = is_stored & np.isin(rows, in_stretch)
-            for wanted in dense.batches(np.unique(tag_ids[here]), self.bands.block_rows):
-                among = here & np.isin(tag_ids, wanted)
-                positions = np.searchsorted(wanted, tag_ids[among]), np.searchsorted(in_stretch, rows[among])
-                votes[among] = self.at(wanted, in_stretch)[positions]
-        return votes
-
-    def _in_bands(self, rows: Array) -> Iterator[tuple[Self, int, Array, Array]]:
-        """Each stored band with any of the rows: its piece, its number, and their places here and there."""
-        for partition, positions, stored_rows in self.layout.places(rows).by_partition():
-            piece = self.partitions[partition]
-            numbers, within = np.divmod(stored_rows, piece.summary.block_rows)
-            bounds = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
-            for share in map(slice, bounds, bounds[1:]):
-                yield piece, int(numbers[share.start]), positions[share], within[share]
-
-    def _of_band(self, stored_rows: Array) -> sparse.csr_array:
-        number = int(stored_rows[0]) // self.summary.block_rows
-        first, position_of = number * self.summary.block_rows, np.full(self.summary.block_rows, -1, np.int32)
-        position_of[stored_rows - first] = np.arange(len(stored_rows))
-        found = [(np.empty(0, np.float32), position_of[:0], position_of[:0])]
-        with self.parquet(_key(number)) as file:
-            for batch in file.iter_batches(_ENTRIES_A_PASS, use_threads=False):
-                tag_ids, rows, votes = (column.to_numpy() for column in batch.columns)
-                positions = position_of[rows - first]
-                kept = np.flatnonzero(positions >= 0)
-                found.append((votes[kept], positions[kept], tag_ids[kept]))
-        votes, *places = map(np.concatenate, zip(*found, strict=True))
-        return sparse.csr_array((votes, tuple(places)), shape=(len(stored_rows), self.summary.n_tags))
 
     @cached_property
-    def _footers(self) -> dict[int, tuple[Any, Array]]:
-        """For each band that was opened, its file's metadata and each row group's span of tag ids."""
-        return {}
+    def batch_starts(self) -> Ids:
+        """Where to cut ids into batches that are quick to read: at the starts of the oldest layer's shards."""
+        oldest = self.layers[0].summary
+        n_shards = -(-MIN_BATCH_IMAGES * len(oldest.first_ids) // max(oldest.n_images, 1))
+        return np.array([0, *oldest.first_ids[n_shards :: max(n_shards, 1)]], np.int32)
 
-    def entries(self, number: int, tag_ids: Array) -> list[Array]:
-        """The tag id, the stored row and the vote of some tags' entries in one of this piece's own bands."""
-        footer, spans = self._footers.get(number, (None, np.empty(0)))
-        with self.parquet(_key(number), footer) as file:
-            if footer is None:
-                spans = spans_of(file.metadata, "word")
-                self._footers[number] = file.metadata, spans
-            groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, spans)))
-            table = file.read_row_groups(groups.tolist(), use_threads=False)
-        columns = [column.to_numpy() for column in table.columns]
-        starts, stops = (
-            np.searchsorted(columns[0], tag_ids.astype(np.int32), side) for side in ("left", "right")
-        )
-        return [
-            np.concatenate([column[:0], *map(column.__getitem__, map(slice, starts, stops))])
-            for column in columns
-        ]
+    def batches(self, ids: Ids) -> list[Ids]:
+        """Ids that ascend, cut at `batch_starts`. No batch is empty."""
+        return [batch for batch in np.split(ids, np.searchsorted(ids, self.batch_starts)) if len(batch)]
+
+    def of_images(self, ids: Ids) -> sparse.csr_array:
+        """Some images, whose ids ascend, × all tags. One image of a shard takes as long to read as all."""
+        entries = [(np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32))]
+        for layer, shard, positions, _ in self.locate(ids):
+            wanted = ids[positions]
+            with layer.parquet(_votes_key(shard)) as file:
+                for batch in file.iter_batches(_ENTRIES_A_PASS, use_threads=False):
+                    tag_ids, stored_ids, votes = (column.to_numpy() for column in batch.columns)
+                    kept, images = shared_positions(stored_ids, wanted)
+                    entries.append((votes[kept], positions[images].astype(np.int32), tag_ids[kept]))
+        votes, images, tag_ids = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((votes, (images, tag_ids)), shape=(len(ids), self.summary.n_tags))
+
+    def of_tags(self, tag_ids: Ids, ids: Ids) -> Array:
+        """Some tags × some images, whose ids both ascend. Only those tags' row groups are read."""
+        votes = np.zeros((len(tag_ids), len(ids)), np.float32)
+        for layer, shard, positions, _ in self.locate(ids):
+            footer, wanted = _footer(layer, shard), ids[positions]
+            groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, footer.tag_spans))).tolist()
+            with layer.parquet(_votes_key(shard), footer.metadata) as file:
+                table = file.read_row_groups(groups, use_threads=False)
+            stored_tags, stored_ids, values = (column.to_numpy() for column in table.columns)
+            spans = np.searchsorted(stored_tags, np.stack([tag_ids, tag_ids + 1], axis=1).astype(np.int32))
+            for of_tag, (first, stop) in zip(votes, spans, strict=True):
+                kept, images = shared_positions(stored_ids[first:stop], wanted)
+                of_tag[positions[images]] = values[first:stop][kept]
+        return votes
+
+    def of_pairs(self, ids: Ids, tag_ids: Ids) -> Array:
+        """The vote of each pair of an image and a tag, in any order. It is 0 for a tag newer than the run."""
+        votes, is_stored = np.zeros(len(ids)), tag_ids < self.summary.n_tags
+        for batch in self.batches(np.unique(ids[is_stored])):
+            in_batch = is_stored & np.isin(ids, batch)
+            for wanted in dense.batches(np.unique(tag_ids[in_batch]), len(batch)):
+                pairs = in_batch & np.isin(tag_ids, wanted)
+                positions = np.searchsorted(wanted, tag_ids[pairs]), np.searchsorted(batch, ids[pairs])
+                votes[pairs] = self.of_tags(wanted, batch)[positions]
+        return votes
 
 
-class Votes(VoteTable[AllVotesSummary]):
-    """Every image's votes."""
+class Votes(VoteTable[VotesSummary]):
+    """Every image's votes, with a zone map: each tag's highest vote in each zone of ids.
+
+    The index gives like images neighbouring ids, so most zones have no high vote for a tag.
+    """
 
     kind = "votes"
     version = 3
     made_from = (FittedModel,)
-    remoteness = PartitionedField()  # Chunked by band, as is the next.
-    originals = PartitionedField()  # The id of the training image that a row is a copy of, or −1.
-    peaks = ArrayField()  # Strips × tags: the highest vote. A chunk has the equal strips of one band.
+    remoteness = ArrayField()
+    originals = ArrayField()  # The id of the training image that an image is a copy of, or −1.
 
-    def write_peaks(self, part: Part, blocks: Sequence[sparse.csr_array], chunking: Chunking) -> None:
-        """As `write_band`."""
+    @staticmethod
+    def write_zone_map(part: Part, ids: Ids, blocks: Sequence[sparse.csr_array]) -> None:
+        """The arguments are those of `write_shard`."""
         n_tags, n_before = blocks[0].shape[1], 0
-        n_strips = -(-chunking.block_rows // strip_rows(n_tags))
-        peaks, length = np.zeros(n_strips * n_tags, np.float32), -(-chunking.block_rows // n_strips)
+        zones, zone_of_image = np.unique(ids // zone_size(n_tags), return_inverse=True)
+        max_votes = np.zeros(len(zones) * n_tags, np.float32)
         for block in blocks:
-            strips = (n_before + np.arange(block.shape[0])) // length
-            np.maximum.at(
-                peaks, np.repeat(strips * n_tags, np.diff(block.indptr)) + block.indices, block.data
-            )
+            starts = n_tags * zone_of_image[n_before : n_before + block.shape[0]]
+            np.maximum.at(max_votes, np.repeat(starts, np.diff(block.indptr)) + block.indices, block.data)
             n_before += block.shape[0]
-        self.peaks.write_chunk(
-            part, peaks.reshape(n_strips, n_tags), Chunking(len(chunking) * n_strips, n_strips)
-        )
+        table = pa.table({"zone": zones, "max_votes": pa.FixedSizeListArray.from_arrays(max_votes, n_tags)})
+        part.write_table(_zones_key(part.number), table)
+
+    @property
+    def zone_size(self) -> int:
+        return zone_size(self.summary.n_tags)
 
     @cached_property
-    def strips(self) -> Strips:
-        return Strips(self.stretches, strip_rows(self.summary.n_tags))
+    def n_zones(self) -> int:
+        layers = (layer for layer in self.layers if layer.summary.n_images)
+        return max(int(layer.shard_ids(len(layer.summary.first_ids) - 1)[-1]) for layer in layers) // self.zone_size + 1
+
+    def max_votes(self, tag_id: int) -> Array:
+        """For each zone, an upper bound on one tag's votes. It is 0 where a zone has no image."""
+        return _max_votes(self, tag_id)
 
     @cached_property
-    def ceilings(self) -> Array:
-        """The version's strips × tags: what no vote exceeds."""
-        ceilings = np.zeros((len(self.strips), self.summary.n_tags), np.float32)
-        # From each of these rows to the next, neither the version's strip nor the stored one changes.
-        firsts = [self.strips.starts, self.layout.starts[:-1]]
-        firsts += [
-            self.layout.rows_at(number, piece._stored_strips())
-            for number, piece in enumerate(self.partitions)
-        ]
-        rows = np.setdiff1d(np.concatenate(firsts), [-1])
-        for piece, number, positions, within in self._in_bands(rows):
-            peaks = piece.peaks.chunk(number) if piece.summary.has_peaks else np.ones((1, 1), np.float32)
-            strips, starts = np.unique(self.strips.of(rows[positions]), return_index=True)
-            highest = np.maximum.reduceat(peaks[within // piece._stored_strip_rows], starts)
-            ceilings[strips] = np.maximum(ceilings[strips], highest)
-        return ceilings
-
-    @cached_property
-    def _stored_strip_rows(self) -> int:
-        return -(
-            -self.summary.block_rows // (self.peaks.chunking.block_rows if self.summary.has_peaks else 1)
-        )
-
-    def _stored_strips(self) -> Array:
-        """The first stored row of each."""
-        bands = self.own_chunking
-        return np.concatenate(
-            [bands.rows_of(number)[:: self._stored_strip_rows].copy() for number in range(len(bands))]
-        )
-
-    def highest(self, tag_id: int, n_rows: int) -> Array:
-        """The rows with a tag's highest votes, in any order. None has the vote 0."""
-        ceilings, rows, votes = self.ceilings[:, tag_id], np.empty(0, int), np.empty(0, np.float32)
-        by_stretch = self.strips.by_stretch(np.arange(len(self.strips)))
-        for strips in sorted(by_stretch, key=lambda strips: -ceilings[strips].max()):
-            least = votes.min() if len(votes) == n_rows else 0
-            more = self.strips.rows_of(strips[ceilings[strips] > least])
-            [of_more] = self.at(np.array([tag_id]), more)
-            rows, votes = np.append(rows, more[of_more > least]), np.append(votes, of_more[of_more > least])
-            if len(rows) > n_rows:
-                kept = np.argpartition(-votes, n_rows)[:n_rows]
-                rows, votes = rows[kept], votes[kept]
-        return rows
+    def copy_ids(self) -> Ids:
+        """The images that some layer has as copies, ascending. Some may be so no longer, or be deleted."""
+        found = [np.empty(0, np.int32)]
+        for layer in self.layers:
+            for shard in range(len(layer.summary.first_ids)):
+                found.append(layer.shard_ids(shard)[layer.originals.chunk(shard) >= 0])
+        return np.unique(np.concatenate(found))
 
 
 class Corrections(Artifact[dict[str, Any]]):
@@ -253,28 +172,23 @@ class Corrections(Artifact[dict[str, Any]]):
 
 
 class HeldOutVotes(VoteTable[HeldOutSummary]):
-    """The votes that are measured, which owe nothing to an image's near-duplicates."""
+    """The votes that are measured, which owe nothing to an image's near-duplicates.
+
+    In a run it is a layer on top of `Votes`, with only the images that have near-duplicates.
+    """
 
     kind = "held-out"
     made_from = (FittedModel,)
-
-
-class Hits(VoteTable[VotesSummary]):
-    """Working data: of some held-out votes, those for the tags that the images have, even if they are 0."""
-
-    kind = "hits"
-    made_from = (HeldOutVotes,)
-    folds = ArrayField()  # Chunked by band, with −1 for a row that does not count.
 
 
 class ProposalsSummary(Record):
     keys: list[str]  # For each file, a fingerprint of all that it follows from.
 
 
-class ProposalTable(Artifact[ProposalsSummary | None]):
-    """The likely tags of the images that were not trained on. Those of format 1 have no summary.
+class ProposalTable(Artifact[ProposalsSummary]):
+    """The likely tags of the images that were not trained on, in a file for each partition of the catalog.
 
-    Other programs read its folder as one table, so it cannot borrow, and has every file itself.
+    Other programs read its folder as one table, so it cannot have layers, and holds every file itself.
     """
 
     kind = "proposals"
@@ -293,6 +207,7 @@ class ProposalTable(Artifact[ProposalsSummary | None]):
         return self.table(_table_key(number))
 
     def take_over(self, number: int, earlier: "ProposalTable", earlier_number: int) -> None:
+        """Make one file a hard link to an earlier version's, or a copy of it."""
         [(earlier_key, checksum)], part = earlier.checksums(earlier_number).items(), self.part(number)
         try:
             (self.location / _table_key(number)).share(earlier.location / earlier_key)
@@ -302,9 +217,41 @@ class ProposalTable(Artifact[ProposalsSummary | None]):
         part.finish()
 
 
+class _Footer(NamedTuple):
+    metadata: pq.FileMetaData
+    tag_spans: Array  # Row groups × 2.
+
+
+@cached_read
+def _footer(layer: VoteTable[Any], shard: int) -> _Footer:
+    with layer.parquet(_votes_key(shard)) as file:
+        return _Footer(file.metadata, row_group_spans(file.metadata, "tag_id"))
+
+
+@cached_read
+def _zone_map(layer: Votes, shard: int) -> tuple[Array, Array]:
+    """One shard's zones, and zones × tags."""
+    table = layer.table(_zones_key(shard))
+    return table["zone"].to_numpy(), table["max_votes"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+
+
+@cached_read
+def _max_votes(votes: Votes, tag_id: int) -> Array:
+    bounds = np.zeros(votes.n_zones, np.float32)
+    for layer in votes.layers:
+        for shard in range(len(layer.summary.first_ids)):
+            zones, max_votes = _zone_map(layer, shard)
+            bounds[zones] = np.maximum(bounds[zones], max_votes[:, tag_id])
+    return bounds
+
+
 def _table_key(number: int) -> str:
     return f"table/{number:06}.parquet"
 
 
-def _key(number: int) -> str:
-    return f"votes/{number:06}.parquet"
+def _votes_key(shard: int) -> str:
+    return f"votes/{shard:06}.parquet"
+
+
+def _zones_key(shard: int) -> str:
+    return f"zones/{shard:06}.parquet"

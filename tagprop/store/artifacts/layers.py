@@ -1,0 +1,122 @@
+"""Results by image id, of which a version writes only those that have changed.
+
+Such an artifact is a *layer*. It holds the results of some images, in shards of ascending ids, and names the
+earlier layers that hold the others. The newest layer that has an id counts.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from tagprop.compiled import Array, Ids
+from tagprop.store.arrays import shared_positions
+from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.cache import cached_read
+
+MAX_LAYERS = 6
+_MAX_DEAD_FRACTION = 1 / 3
+
+
+class LayerSummary(Record):
+    earlier: list[str] = []  # The names of the earlier layers, oldest first.
+    n_images: int = 0  # In this layer.
+    first_ids: list[int] = []  # The first id of each of its shards.
+
+
+SomeSummary = TypeVar("SomeSummary", bound=LayerSummary)
+SomeLayer = TypeVar("SomeLayer", bound="Layer[Any]")
+
+
+class Located(NamedTuple, Generic[SomeLayer]):
+    """Those of the ids that were asked for which lie in one shard."""
+
+    layer: SomeLayer
+    shard: int
+    positions: Array  # Among the ids that were asked for.
+    rows: Array  # In the shard.
+
+
+class Layer(Artifact[SomeSummary]):
+    """One task writes one shard, which is one chunk of each array."""
+
+    ids = ArrayField()
+
+    def borrowed(self) -> list[str]:
+        return self.summary.earlier
+
+    @property
+    def layers(self) -> list[Self]:
+        """Oldest first. Not cached, as the cycle would keep a task's objects until a full collection."""
+        return [*self._earlier, self]
+
+    @cached_property
+    def _earlier(self) -> list[Self]:
+        return [type(self)(self.location.parent / name) for name in self.borrowed()]
+
+    @cached_property
+    def _first_ids(self) -> Ids:
+        return np.array(self.summary.first_ids, np.int32)
+
+    def shard_ids(self, shard: int) -> Ids:
+        return _shard_ids(self, shard)
+
+    def locate(self, ids: Ids) -> Iterator[Located[Self]]:
+        """Each shard that has the current results of any of some ids, which ascend."""
+        missing = np.arange(len(ids))
+        for layer in reversed(self.layers):
+            wanted, is_found = ids[missing], np.zeros(len(missing), bool)
+            bounds = np.append(np.searchsorted(wanted, layer._first_ids), len(wanted))
+            for shard in np.flatnonzero(np.diff(bounds)).tolist():
+                found, rows = shared_positions(wanted[bounds[shard] : bounds[shard + 1]], layer.shard_ids(shard))
+                if len(found):
+                    is_found[bounds[shard] + found] = True
+                    yield Located(layer, shard, missing[bounds[shard] + found], rows)
+            missing = missing[~is_found]
+        assert not len(missing), f"{self.name} has no result for the image {ids[missing[0]]}."
+
+    def take(self, name: str, ids: Ids) -> Array:
+        """The rows of one array for some ids, which ascend."""
+        taken = self._with_rows.array(name).empty(len(ids))
+        for layer, shard, positions, rows in self.locate(ids):
+            taken[positions] = layer.array(name).chunk(shard)[rows]
+        return taken
+
+    @property
+    def _with_rows(self) -> Self:
+        return next(layer for layer in self.layers if layer.summary.n_images)
+
+    def ids_written_since(self, earlier: "Layer[Any]") -> Ids | None:
+        """The ids whose results may differ from an earlier version's. None where the two share no layer."""
+        shared = {layer.name for layer in earlier.layers}
+        return ids_in([layer for layer in self.layers if layer.name not in shared]) if (
+            self.layers[0].name in shared
+        ) else None
+
+
+def ids_in(layers: Sequence[Layer[Any]]) -> Ids:
+    """The ids that any of some layers hold, ascending."""
+    of_layers = (layer.ids.whole() for layer in layers if layer.summary.n_images)
+    return np.unique(np.concatenate([np.empty(0, np.int32), *of_layers]))
+
+
+def has_many_dead(n_live: int, n_stored: int) -> bool:
+    """Whether so much of what is stored is of deleted images, or outdated, that it is worth writing again."""
+    return n_live < (1 - _MAX_DEAD_FRACTION) * n_stored
+
+
+def first_to_merge(sizes: Sequence[int]) -> int:
+    """Of layers or segments, oldest first: the position from which they are merged into one.
+
+    One joins those after it once they are half its size, so that an image is seldom written again.
+    """
+    if len(sizes) <= MAX_LAYERS:
+        return len(sizes)
+    joining = (position for position, size in enumerate(sizes[:-1]) if size <= 2 * sum(sizes[position + 1 :]))
+    return next(joining, len(sizes) - 2)
+
+
+@cached_read
+def _shard_ids(layer: Layer[Any], shard: int) -> Ids:
+    return layer.ids.chunk(shard)

@@ -1,0 +1,49 @@
+"""What a process keeps of the store between tasks and between queries.
+
+An artifact never changes, so nothing here can go stale. These are the only caches that outlive their object.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from cachetools import LRUCache, cached
+from cachetools.keys import hashkey
+from scipy import sparse
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MAX_BYTES = 200_000_000
+_BYTES_OF_AN_ENTRY = 1000
+
+
+def _size_of(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return sum(map(_size_of, value))
+    if sparse.issparse(value):
+        return _size_of((value.data, value.indices, value.indptr))
+    return _BYTES_OF_AN_ENTRY + getattr(value, "nbytes", 0)
+
+
+_READS: LRUCache[Any, Any] = LRUCache(MAX_BYTES, getsizeof=_size_of)
+_MODELS: list[LRUCache[Any, Any]] = []
+_LOCK = threading.Lock()
+
+
+def cached_read(function: Function) -> Function:
+    """Keep a function's results in the one cache that all reads share. The least recently used go first."""
+    return cast(Function, cached(_READS, key=partial(hashkey, function), lock=_LOCK)(function))
+
+
+def cached_model(function: Function) -> Function:
+    """Keep a function's latest result, whatever its size: for a model, which every task needs whole."""
+    _MODELS.append(LRUCache(1))
+    return cast(Function, cached(_MODELS[-1], lock=_LOCK)(function))
+
+
+def clear() -> None:
+    """Forget everything, before damaged artifacts are written again under their names."""
+    with _LOCK:
+        for cache in (_READS, *_MODELS):
+            cache.clear()

@@ -1,0 +1,191 @@
+"""Reading the catalog's tables: by SQL for questions about all images, and by id for a few of them."""
+
+import re
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tagprop.compiled import Array, Ids
+from tagprop.store import sql
+from tagprop.store.arrays import ranges, row_group_spans
+from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.cache import cached_read
+from tagprop.store.catalog.schema import SCHEMAS, Table
+from tagprop.store.locations import Location
+
+NO_ID = -1  # That of a file which is skipped.
+
+
+class CatalogPartition(Artifact[None]):
+    """The tables of one range of ids. It is named by what it holds, so versions share it."""
+
+    kind = "catalog-partition"
+
+    def file(self, table: Table) -> sql.LocalFile:
+        return sql.local_file(self, f"{table}.parquet")
+
+
+class Partition(Record):
+    """A catalog's entry for one of its partitions."""
+
+    name: str
+    first_id: int
+    stop_id: int
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Some partitions, in the order of their ids."""
+
+    folder: Location  # The folder of the store's artifacts.
+    partitions: Sequence[Partition]
+
+    def open(self, partition: Partition) -> CatalogPartition:
+        return CatalogPartition(self.folder / partition.name)
+
+    def files_of(self, table: Table) -> list[sql.LocalFile]:
+        return [self.open(partition).file(table) for partition in self.partitions]
+
+    def without(self, other: "Tables") -> "Tables":
+        """The partitions that another version does not have. All differences between the two lie in them."""
+        shared = set(other.partitions)
+        return Tables(self.folder, [partition for partition in self.partitions if partition not in shared])
+
+    def sql(self, query: str, **values: Any) -> pa.Table:
+        """The result of a query on `files`, `images`, `facts` and `labels`. It must be small.
+
+        Users' text reaches a query only through `values`. An Arrow table among them becomes a view of that
+        name, and so do other `Tables`, as in `earlier_images`. Any other value is a `$parameter`.
+        """
+        with self._result(query, values) as result:
+            return result.to_arrow_table()
+
+    def sql_batches(self, query: str, n_rows: int, **values: Any) -> Iterator[pa.Table]:
+        """As `sql`, for a result of any length, a batch of rows at a time."""
+        with self._result(query, values) as result:
+            for batch in result.to_arrow_reader(n_rows):
+                yield pa.Table.from_batches([batch])
+
+    @contextmanager
+    def _result(self, query: str, values: dict[str, Any]) -> Iterator[duckdb.DuckDBPyConnection]:
+        words, parameters = set(re.findall(r"\w+", query)), {}
+        by_prefix, files = {"": self}, list[sql.LocalFile]()
+        with _connection().cursor() as cursor, _naming_damage(files):
+            for name, value in values.items():
+                if isinstance(value, Tables):
+                    by_prefix[f"{name}_"] = value
+                elif isinstance(value, pa.Table):
+                    cursor.register(name, value)
+                else:
+                    parameters[name] = value
+            for prefix, tables in by_prefix.items():
+                for table in (table for table in SCHEMAS if prefix + table in words):
+                    files += (of_table := tables.files_of(table))
+                    cursor.register(prefix + table, relation_of(cursor, table, of_table))
+            yield cursor.execute(query, parameters)
+
+    def rows_of(self, table: Table, ids: Ids) -> "TableRows":
+        """The rows of a table that belong to some images, whose ids ascend. Only their row groups are read."""
+        found, owners = [], [np.empty(0, np.int64)]
+        ids = ids.astype(np.int32, copy=False)
+        in_partitions = np.searchsorted(ids, self._id_spans)
+        for number in np.flatnonzero(np.diff(in_partitions)).tolist():
+            partition = self.open(self.partitions[number])
+            for group, (first, stop) in enumerate(np.searchsorted(ids, _footer(partition, table).id_spans)):
+                if first == stop:
+                    continue
+                stored, wanted = _column(partition, table, group, "id").to_numpy(), ids[first:stop]
+                starts = np.searchsorted(stored, wanted, "left")
+                counts = np.searchsorted(stored, wanted, "right") - starts
+                found.append(_Found(partition, group, pa.array(ranges(starts, counts))))
+                owners.append(np.repeat(np.arange(first, stop), counts))
+        return TableRows(table, found, np.concatenate(owners))
+
+    def image_columns(self, first_id: int, stop_id: int, names: list[str]) -> Iterator[list[Array]]:
+        """Some columns of `images`, for each row group that may have ids of a range."""
+        for entry in self.partitions:
+            if entry.first_id >= stop_id or entry.stop_id <= max(first_id, 0):
+                continue
+            partition = self.open(entry)
+            for group, (first, stop) in enumerate(_footer(partition, "images").id_spans):
+                if first < stop_id and stop > first_id:
+                    columns = (_column(partition, "images", group, name) for name in names)
+                    yield [column.to_numpy(zero_copy_only=False) for column in columns]
+
+    @cached_property
+    def _id_spans(self) -> Array:
+        spans = [(partition.first_id, partition.stop_id) for partition in self.partitions]
+        return np.array(spans, np.int32).reshape(-1, 2)
+
+
+class _Found(NamedTuple):
+    partition: CatalogPartition
+    group: int
+    rows: pa.Array
+
+
+class TableRows(NamedTuple):
+    """Some rows of one table, in the order of their ids. A column is read when it is asked for."""
+
+    table: Table
+    found: list[_Found]
+    owners: Array  # For each row, the position of its image among the ids that were asked for.
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        taken = [_column(partition, self.table, group, name).take(rows) for partition, group, rows in self.found]
+        return pa.chunked_array(taken, SCHEMAS[self.table].field(name).type)
+
+
+def relation_of(connection: duckdb.DuckDBPyConnection, table: Table, files: list[sql.LocalFile]) -> Any:
+    """One table over some partitions' files, for DuckDB to register under a name."""
+    if not files:
+        return SCHEMAS[table].empty_table()
+    return connection.read_parquet([file.path for file in files], hive_partitioning=False)
+
+
+@cache
+def _connection() -> duckdb.DuckDBPyConnection:
+    return sql.connect(Path(tempfile.gettempdir(), f"tagprop-{uuid.uuid4().hex}"))
+
+
+@contextmanager
+def _naming_damage(files: list[sql.LocalFile]) -> Iterator[None]:
+    """A file may be lost or damaged after this process has verified it."""
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, OSError):
+        for file in files:
+            file.verify()
+        raise
+
+
+class _Footer(NamedTuple):
+    metadata: pq.FileMetaData
+    id_spans: Array  # Row groups × 2.
+
+
+@cached_read
+def _footer(partition: CatalogPartition, table: Table) -> _Footer:
+    with _naming_damage([file := partition.file(table)]):
+        metadata = pq.read_metadata(file.path)
+    return _Footer(metadata, row_group_spans(metadata, "id").astype(np.int32))
+
+
+@cached_read
+def _column(partition: CatalogPartition, table: Table, group: int, name: str) -> pa.Array:
+    file, metadata = partition.file(table), _footer(partition, table).metadata
+    with (
+        _naming_damage([file]),
+        pq.ParquetFile(file.path, metadata=metadata, page_checksum_verification=True) as parquet,
+    ):
+        return parquet.read_row_group(group, [name], use_threads=False)[0].combine_chunks()

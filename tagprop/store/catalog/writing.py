@@ -1,0 +1,137 @@
+"""Writing a catalog, one range of ids at a time. A partition that the store has already is left as it is."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals, tag_counts
+from tagprop.store.catalog.schema import SCHEMAS, Table
+from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
+from tagprop.store.pieces import parquet_of
+from tagprop.store.root import Store
+
+WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
+ROW_GROUP = 8192
+_WRITERS = 2
+# Ids, hashes and paths never repeat, and to find that out would take most of the time.
+_ENCODING = {"use_dictionary": False, "write_statistics": ["id"], "row_group_size": ROW_GROUP}
+
+_TAG_LISTS = ("truth", "given", "accepted", "accepted_in_bulk", "rejected")
+LABELLED_SCHEMA = pa.schema(
+    {"id": pa.int32(), "content": pa.string(), "path": pa.string()}
+    | dict.fromkeys(["test", "complete", "marked_done"], pa.bool_())
+    | dict.fromkeys(_TAG_LISTS, pa.list_(pa.int32()))
+)
+
+_IS_OPEN = "NOT complete AND NOT test"
+_QUERIES: dict[Table, str] = {
+    "images": f"""
+        SELECT id, content, ('0x' || content[:16])::UBIGINT, ('0x' || content[53:])::BIGINT, path, test,
+            complete, complete AND NOT test, complete AND test, complete AND len(given) > 0,
+            marked_done OR complete AND len(given) = 0,
+            NOT test AND (complete OR len(given) + len(accepted) + len(rejected) > 0)
+        FROM labelled ORDER BY id""",
+    "facts": """
+        SELECT id, min(nullif(taken, '')), min(try_strptime(taken[:10], '%Y-%m-%d'))::DATE,
+            regexp_replace(any_value(labelled.path), '/?[^/]+$', '')
+        FROM labelled JOIN found USING (id) GROUP BY id ORDER BY id""",
+    "labels": f"""
+        SELECT id, tag_id, tag_id IN given, tag_id IN accepted, tag_id IN accepted_in_bulk, tag_id IN rejected,
+            tag_id IN truth,
+            CASE WHEN NOT ({_IS_OPEN}) THEN 0 WHEN tag_id IN rejected THEN -1
+                WHEN tag_id IN given OR tag_id IN accepted THEN 1 ELSE 0 END AS partial_label,
+            partial_label = 1 OR tag_id IN truth AND NOT test
+        FROM (SELECT *, unnest(list_distinct(list_concat({", ".join(_TAG_LISTS)}))) AS tag_id FROM labelled)
+        ORDER BY id, tag_id""",
+}
+
+
+class PartitionRows(NamedTuple):
+    """What one partition is made from. Both tables are sorted by id, and an image's files by path."""
+
+    files: pa.Table
+    labelled: pa.Table  # A row for each image, in LABELLED_SCHEMA.
+
+
+def partition_starts(last_id: int) -> list[int]:
+    """The first id of each partition, and then the end of the last. A new image moves none of them.
+
+    The newest partitions are narrow, as they are written again with each new image, until they fill a wide
+    one. The first is that of the skipped files.
+    """
+    newest = (last_id + 1) // WIDE_RANGE * WIDE_RANGE
+    return [NO_ID, *range(0, newest, WIDE_RANGE), *range(newest, last_id + 1 + NARROW_RANGE, NARROW_RANGE)]
+
+
+def write_catalog(
+    store: Store,
+    summary: CatalogSummary,
+    checks: Mapping[str, Sequence[tuple[int, float, int, bool]]],
+    rows: Iterable[PartitionRows],
+) -> Catalog:
+    """`checks` has, by an image's hash, the other fields of each of its answered checks."""
+    partitions, writing = list[Partition](), deque[Future[Partition]]()
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        for of_partition in rows:
+            if len(of_partition.files):
+                writing.append(pool.submit(_write_partition, store, of_partition))
+            if len(writing) > _WRITERS:
+                partitions.append(writing.popleft().result())
+        partitions += [future.result() for future in writing]
+    catalog = store.artifact_for(Catalog, summary.model_dump(), [entry.name for entry in partitions], checks)
+    if not catalog.is_whole():
+        tables = Tables(catalog.location.parent, partitions)
+        stored = StoredSummary(
+            **summary.model_dump(),
+            partitions=partitions,
+            checks=_checks_by_id(tables, checks),
+            totals=_totals(tables, len(summary.vocabulary)),
+        )
+        catalog.seal(0, stored)
+    return catalog
+
+
+def _write_partition(store: Store, rows: PartitionRows) -> Partition:
+    files, labelled = _encoded(rows.files, SCHEMAS["files"]), _encoded(rows.labelled, LABELLED_SCHEMA)
+    partition = store.artifact_for(CatalogPartition, [hashlib.sha256(data).hexdigest() for data in (files, labelled)])
+    if not partition.is_whole():
+        part, no_tables = partition.part(0), Tables(partition.location.parent, [])
+        part.write("files.parquet", files)
+        for table, query in _QUERIES.items():
+            derived = no_tables.sql(query, labelled=rows.labelled, found=rows.files)
+            part.write(f"{table}.parquet", _encoded(derived.rename_columns(SCHEMAS[table].names), SCHEMAS[table]))
+        part.finish()
+        partition.seal(1, None)
+    ids = rows.files["id"]
+    return Partition(name=partition.name, first_id=ids[0].as_py(), stop_id=ids[-1].as_py() + 1)
+
+
+def _encoded(table: pa.Table, schema: pa.Schema) -> bytes:
+    return parquet_of(table.cast(schema).combine_chunks(), **_ENCODING)
+
+
+def _checks_by_id(tables: Tables, checks: Mapping[str, Sequence[tuple[int, float, int, bool]]]) -> list[Check]:
+    if not checks:
+        return []
+    checked = pa.table({"content": list(checks)})
+    found = tables.sql("SELECT id, content FROM images SEMI JOIN checked USING (content)", checked=checked)
+    return sorted(Check(image["id"], *rest) for image in found.to_pylist() for rest in checks[image["content"]])
+
+
+def _totals(tables: Tables, n_tags: int) -> Totals:
+    [counts] = tables.sql("""
+        SELECT count(*) AS n_images, count(*) FILTER (test) AS n_test,
+            count(*) FILTER (tagged_test) AS n_tagged_test, count(*) FILTER (training) AS n_training,
+            count(*) FILTER (teaches) AS n_teaching, count(example_id) FILTER (training) AS n_labelled,
+            count(example_id) AS n_example_images
+        FROM images LEFT JOIN (SELECT DISTINCT id AS example_id FROM labels WHERE example) ON id = example_id
+    """).to_pylist()
+    return Totals(
+        **counts,
+        training_counts=tag_counts(tables, n_tags, "truth", "training").tolist(),
+        example_counts=tag_counts(tables, n_tags, "example").tolist(),
+    )

@@ -1,0 +1,56 @@
+"""Connecting to DuckDB, and the local files that it reads."""
+
+import os
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from tagprop.store.cache import cached_read
+from tagprop.store.pieces import Piece
+
+MAX_MEGABYTES = 500
+_THREADS = 2  # Each thread needs a part of the memory, and the other cores belong to the workers.
+_WILDCARDS = frozenset("*?[\\") - {os.sep}
+
+
+def connect(spill_folder: Path) -> duckdb.DuckDBPyConnection:
+    """A database in memory. Past MAX_MEGABYTES it spills to the folder, which it makes when it needs it."""
+    config: dict[str, Any] = {
+        "memory_limit": f"{MAX_MEGABYTES}MB",
+        "threads": _THREADS,
+        "temp_directory": str(spill_folder),
+        "autoinstall_known_extensions": False,  # That would call out.
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+    }
+    return duckdb.connect(config=config)
+
+
+class LocalFile:
+    """A file of an artifact on this machine's disk, whose checksum has been verified.
+
+    DuckDB checks no checksum itself, reads no URL, and takes some characters of a path for wildcards. So a
+    file is copied where it cannot be read in place. The copy lasts as long as this object.
+    """
+
+    def __init__(self, artifact: Piece, key: str) -> None:
+        self._artifact, self._key = artifact, key
+        source, data = artifact.location / key, self.verify()
+        self.path, self.nbytes = source.url, 0
+        if not (source.is_local and self.path.isprintable() and _WILDCARDS.isdisjoint(self.path)):
+            with tempfile.NamedTemporaryFile(prefix="tagprop-", suffix=".parquet", delete=False) as copy:
+                weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
+                copy.write(data)
+            self.path, self.nbytes = copy.name, len(data)
+
+    def verify(self) -> bytes:
+        """Read the store's file, and raise DamagedError if it is not what was written."""
+        return self._artifact.read_verified(self._key, 0)
+
+
+@cached_read
+def local_file(artifact: Piece, key: str) -> LocalFile:
+    return LocalFile(artifact, key)

@@ -1,25 +1,27 @@
-"""What differs between two states of a collection."""
+"""What differs between two catalogs. Only the partitions that they do not share are read."""
 
-import numpy as np
-
-from tagprop.compiled import Array
-from tagprop.store.catalog.catalog import Catalog
-
-
-def changed_examples(before: Catalog, after: Catalog) -> int:
-    """How many images teach something else than they did. The catalogs have the same vocabulary."""
-    came_or_went = np.setxor1d(before.reference_ids, after.reference_ids, assume_unique=True)
-    decided_anew = [row_id for row_id, _, _ in _decisions(before) ^ _decisions(after)]
-    return len({*relabelled_ids(before, after).tolist(), *came_or_went.tolist(), *decided_anew})
+from tagprop.compiled import Ids
+from tagprop.store.catalog.catalog import LEARNT, Catalog, ids_from
+from tagprop.store.catalog.schema import Flag
 
 
-def relabelled_ids(before: Catalog, after: Catalog) -> Array:
-    """The training images of both catalogs whose tags differ."""
-    both = np.intersect1d(before.reference_ids, after.reference_ids, assume_unique=True)
-    return both[(before.labels[both] != after.labels[both]).sum(axis=1) > 0]
+def added_ids(before: Catalog, after: Catalog, flag: Flag = "all") -> Ids:
+    """The images that have a flag now, and did not have it or were not there."""
+    condition = "true" if flag == "all" else flag
+    query = f"SELECT id FROM images WHERE {condition} EXCEPT SELECT id FROM earlier_images WHERE {condition}"
+    return _select(before, after, query)
 
 
-def _decisions(catalog: Catalog) -> set[tuple[int, int, int]]:
-    """The id, tag id and sign of each label of the rows that are not complete."""
-    labels = catalog.partial_labels.tocoo()
-    return set(zip(catalog.ids[labels.row].tolist(), labels.col.tolist(), labels.data.tolist(), strict=True))
+def changed_examples(before: Catalog, after: Catalog) -> Ids:
+    """The images that teach something else than they did. The catalogs have the same vocabulary."""
+    earlier = LEARNT.replace("FROM ", "FROM earlier_")
+    return _select(before, after, f"(({LEARNT}) EXCEPT ({earlier})) UNION ALL (({earlier}) EXCEPT ({LEARNT}))")
+
+
+def has_new_test_images(before: Catalog, after: Catalog) -> bool:
+    query = "SELECT id FROM images WHERE test EXCEPT SELECT id FROM earlier_images WHERE test LIMIT 1"
+    return len(_select(before, after, query)) > 0
+
+
+def _select(before: Catalog, after: Catalog, query: str) -> Ids:
+    return ids_from(after.tables.without(before.tables).sql(query, earlier=before.tables.without(after.tables)))

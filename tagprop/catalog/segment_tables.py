@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tagprop.catalog.engine import Engine
+from tagprop.store.artifacts.descriptors import WHOLE_IMAGE
 from tagprop.store.manifest import Segment
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_rows
@@ -14,7 +16,7 @@ _SCHEMA = pa.schema({"id": pa.int32(), "content": pa.string(), "segment": pa.int
 
 
 def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> None:
-    """Make the table `segments`: each row's id and content, its segment's position, and its place there."""
+    """Make the table `segments`: each whole image's id and content, its segment's position, and its row."""
     engine.put("segments", _SCHEMA)
     for position, segment in enumerate(segments):
         if segment_rows(store, segment).is_whole():
@@ -23,12 +25,10 @@ def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> 
 
 def add_segment(store: Store, engine: Engine, segment: Segment, position: int) -> None:
     n_before = 0
-    for table in segment_rows(store, segment).batches():
-        places = n_before + np.arange(len(table))
-        engine.append(
-            "segments", pa.table([*table.columns, np.full(len(table), position), places], schema=_SCHEMA)
-        )
-        n_before += len(table)
+    for items in segment_rows(store, segment).batches(["id", "content", "kind"]):
+        columns = [items["id"], items["content"], np.full(len(items), position), n_before + np.arange(len(items))]
+        engine.append("segments", pa.table(columns, schema=_SCHEMA).filter(pc.equal(items["kind"], WHOLE_IMAGE)))
+        n_before += len(items)
 
 
 def find_ids(engine: Engine, unusable: Iterable[int]) -> None:

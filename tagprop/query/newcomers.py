@@ -14,7 +14,7 @@ from tagprop.features.values import value_fault
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.neighbours import search
 from tagprop.scoring.head import Head, Images
-from tagprop.scoring.similarity.search_index import SketchIndex
+from tagprop.scoring.search_index import SketchIndex
 from tagprop.settings import Function
 from tagprop.sources.files import sha256_of
 from tagprop.store.artifacts.neighbours import Candidates, Neighbours

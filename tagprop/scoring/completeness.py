@@ -15,4 +15,4 @@ def is_partial(snapshot: Snapshot) -> bool:
     catalog = snapshot.catalog
     if declared(snapshot) != "auto":
         return declared(snapshot) == "partial"
-    return bool(catalog.n_examples.sum() < FEW_TAGS_AN_IMAGE * catalog.n_references)
+    return bool(catalog.training_counts.sum() < FEW_TAGS_AN_IMAGE * catalog.n_training)

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
+from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
@@ -24,8 +26,7 @@ from tagprop.scoring.folds import keep_apart
 from tagprop.scoring.pairs import Pairs
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
-from tagprop.store.artifacts.neighbours import Neighbours
-from tagprop.store.artifacts.votes import Votes, bands
+from tagprop.store.artifacts.votes import Votes
 from tagprop.store.manifest import Descriptor
 from tagprop.store.pieces import Part
 from tagprop.store.segments import DescriptorReader
@@ -33,7 +34,6 @@ from tagprop.store.snapshot import Snapshot
 
 EVENT_SAMPLE_IMAGES = 5000
 
-Read = Callable[[int], Array]  # Gives some images' vectors, for the descriptor at a position.
 # From votes, their images' remoteness and their tag ids, which broadcast together, to logits.
 Curve = Callable[[Array, Array, Any], Array]
 
@@ -42,7 +42,7 @@ Curve = Callable[[Array, Array, Any], Array]
 class Images:
     """Some images as a head sees them, whether they are in the store or not."""
 
-    ids: Array  # −1 for an image that is not.
+    ids: Ids  # −1 for an image that is not in the store.
     neighbourhoods: Neighbourhoods  # With K = 0 where no neighbours were searched for.
     vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
     miniatures: Array | None = None  # Of images that are not in the store, where their files were decoded.
@@ -138,7 +138,7 @@ class Head(ABC):
     @classmethod
     @abstractmethod
     def fit(cls, fitting: Fitting) -> dict[str, Any]:
-        """Fit the head, and give its parameters, as JSON. Test rows must have no part in them."""
+        """Fit the head, and give its parameters, as JSON. Test images must have no part in them."""
 
     @abstractmethod
     def votes(self, images: Images) -> sparse.csr_array:
@@ -176,7 +176,7 @@ class Head(ABC):
         """Fit what turns the votes into logits. The calibration then shifts each tag by its own labels."""
         pairs = labelled.pairs.only(labelled.pairs.is_sampled)
         fitted = VoteCurve.fit(pairs.votes, self.frequencies[pairs.tag_ids], pairs.remoteness, pairs.labels)
-        n_given = np.bincount(labelled.pairs.tag_ids[labelled.pairs.labels], minlength=len(self.frequencies))
+        n_given = labelled.pairs.n_given(len(self.frequencies))
         limits = vote_limits(n_given, labelled.n_images).tolist()
         return FittedCurve(asdict(fitted) | {"limits": limits}, np.zeros(len(limits)), np.empty(0, int))
 
@@ -195,18 +195,18 @@ class Head(ABC):
         suspected = copies.originals(*images.neighbourhoods)
         return confirmed_originals(self.snapshot, suspected, images.ids, images.miniatures)
 
-    def write_band(self, votes: Votes, chunks: Chunking, part: Part, rows: Array) -> None:
-        """Store the votes, the remoteness and the originals of some rows. `chunks` are the piece's blocks."""
-        chunking, blocks, remote, originals = bands(chunks), [], [], []
-        for block in chunks.split(rows):
+    def write_shard(self, votes: Votes, blocks: Chunking, part: Part, ids: Ids, shards: Chunking) -> None:
+        """Store the votes, the remoteness and the originals of one shard's images, a block at a time."""
+        voted, remote, originals = [], [], []
+        for block in blocks.split(ids):
             images = self.images(block)
-            blocks.append(self.votes(images))
+            voted.append(self.votes(images))
             remote.append(remoteness(images.neighbourhoods))
             originals.append(self.originals(images))
-        votes.write_band(part, blocks, chunking)
-        votes.write_peaks(part, blocks, chunking)
-        votes.remoteness.write_chunk(part, np.concatenate(remote), chunking)
-        votes.originals.write_chunk(part, np.concatenate(originals), chunking)
+        votes.write_shard(part, ids, voted)
+        votes.write_zone_map(part, ids, voted)
+        votes.remoteness.write_chunk(part, np.concatenate(remote), shards)
+        votes.originals.write_chunk(part, np.concatenate(originals), shards)
 
     @property
     def summary(self) -> ModelSummary:
@@ -218,32 +218,30 @@ class Head(ABC):
 
     @property
     def has_neighbours(self) -> bool:
-        return self.needs_neighbours and Neighbours in self.snapshot
+        return self.needs_neighbours and self.snapshot.manifest.neighbour_plan is not None
 
     @cached_property
     def reader(self) -> DescriptorReader:
         return self.snapshot.descriptors()
 
-    def images(self, rows: Array, neighbourhoods: Neighbourhoods | None = None) -> Images:
-        """Rows of the catalog, which ascend, with their stored neighbourhoods unless others are given."""
+    def images(self, ids: Ids, neighbourhoods: Neighbourhoods | None = None) -> Images:
+        """Stored images, whose ids ascend, with their own neighbourhoods unless others are given."""
         if neighbourhoods is None and self.has_neighbours:
-            neighbourhoods = self.snapshot[Neighbours].of_rows(rows, self.summary.n_neighbours)
-        ids = self.snapshot.catalog.at(rows).ids
-        return Images(ids, neighbourhoods or no_neighbours(len(rows)), partial(self._read, ids))
+            neighbourhoods = neighbourhoods_of(self.snapshot, ids, self.summary.n_neighbours)
+        return Images(ids, neighbourhoods or no_neighbours(len(ids)), partial(self._read, ids))
 
-    def images_apart(self, rows: Array) -> Images:
+    def images_apart(self, ids: Ids) -> Images:
         """As `images`, but in a fold, where near-duplicates do not vote for each other."""
-        return self.images(rows, keep_apart(self.snapshot, rows, self.images(rows).neighbourhoods))
+        return self.images(ids, keep_apart(self.snapshot, ids, self.images(ids).neighbourhoods))
 
-    def votes_apart(self, rows: Array) -> tuple[sparse.csr_array, Array]:
+    def votes_apart(self, ids: Ids) -> tuple[sparse.csr_array, Array]:
         """The votes and the remoteness of `images_apart`."""
-        images = self.images_apart(rows)
+        images = self.images_apart(ids)
         return self.votes(images), remoteness(images.neighbourhoods)
 
-    def event_sample(self) -> Array:
-        """The training rows, ascending, on which the head is tried with whole events left out."""
-        catalog = self.snapshot.catalog
-        return catalog.sample(catalog.training, EVENT_SAMPLE_IMAGES)
+    def event_sample(self) -> Ids:
+        """The training images, by ascending id, on which the head is tried with whole events left out."""
+        return self.snapshot.catalog.sample("training", EVENT_SAMPLE_IMAGES)
 
     def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
         """The votes of the `event_sample`, whose neighbours are all from other events.
@@ -260,4 +258,4 @@ class Head(ABC):
 
     @cached_property
     def frequencies(self) -> Array:
-        return frequencies(*self.snapshot.catalog.totals)
+        return frequencies(self.snapshot.catalog.training_counts, self.snapshot.catalog.totals.n_labelled)

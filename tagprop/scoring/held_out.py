@@ -1,60 +1,58 @@
-"""The scores that measures are taken from: of the test rows, or of the training rows, fold by fold."""
+"""The scores that measures are taken from: of the test images, or of the training images, fold by fold."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model import dense
-from tagprop.scoring.folds import assign_folds, folds_of
+from tagprop.scoring.folds import assign_folds, folds_of, near_duplicates
 from tagprop.scoring.head import Head
+from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.neighbours import Folds
-from tagprop.store.artifacts.votes import HeldOutSummary, HeldOutVotes, bands
+from tagprop.store.artifacts.votes import MIN_BATCH_IMAGES, HeldOutSummary, HeldOutVotes, Votes
+from tagprop.store.catalog.catalog import Block, IdRange
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 
 def score_held_out(cluster: Cluster, head: Head) -> Snapshot:
-    """The head's snapshot, with votes for the evaluated rows that owe nothing to those rows' own tags."""
+    """The head's snapshot, with votes for the evaluated images that owe nothing to those images' own tags.
+
+    No vote of a head owes anything to its image's tags. So where the run has this model's votes, only the
+    images with near-duplicates are voted on again.
+    """
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     snapshot = snapshot.changed(folds="") if catalog.has_test_split else assign_folds(cluster, snapshot)
-    head, manifest = type(head)(snapshot), snapshot.manifest
-    rows = np.flatnonzero(catalog.evaluated)
-    blocks = snapshot.blocks_of(len(rows))
-    inputs = (
-        head.summary.digest,
-        manifest.search_key(),
-        manifest.folds,
-        catalog.training_key,
-        blocks.block_rows,
-    )
-    held_out = snapshot.store.artifact_for(HeldOutVotes, *inputs, catalog.ids[rows], catalog.digests[rows])
+    head, manifest, digest = type(head)(snapshot), snapshot.manifest, head.summary.digest
+    inputs = digest, manifest.search_key(), manifest.folds, catalog.training_key, catalog.evaluated_key
+    images: Block = IdRange(catalog.evaluated)
+    earlier = []
+    if Votes in snapshot and snapshot[Votes].summary.model_digest == digest:
+        images = near_duplicates(snapshot[Folds]).ids if Folds in snapshot else np.empty(0, np.int32)
+        earlier = [layer.name for layer in snapshot[Votes].layers]
+    # The name leaves out the earlier layers, so that a new untagged image has nothing measured again.
+    held_out = LayerWriter.of(snapshot, HeldOutVotes, inputs, images, []).artifact
     if not held_out.is_whole():
-        chunking, write = bands(blocks), partial(_write_band, head, blocks)
-        cluster.fill_from("evaluate-votes", held_out, len(chunking), chunking.split(rows).__getitem__, write)
         summary = HeldOutSummary(
-            rows=chunking.rows,
-            block_rows=chunking.block_rows,
             n_tags=len(catalog.vocabulary),
             fold_sigmoids=head.fold_sigmoids(cluster) if Folds in snapshot else None,
-            counts_every_row=False,
         )
-        held_out.seal(len(chunking), summary)
+        writer = LayerWriter(snapshot, held_out, images, earlier)
+        writer.write(cluster, "evaluate-votes", partial(_write_shard, head, writer.blocks), summary)
     return snapshot.holding(held_out)
 
 
-def _write_band(head: Head, blocks: Chunking, part: Part, rows: Array) -> None:
-    votes = [head.votes(head.images_apart(block)) for block in blocks.split(rows)]
-    HeldOutVotes.write_band(part, votes, bands(blocks))
+def _write_shard(head: Head, blocks: Chunking, part: Part, ids: Ids, _: Chunking) -> None:
+    HeldOutVotes.write_shard(part, ids, [head.votes(head.images_apart(block)) for block in blocks.split(ids)])
 
 
 class HeldOut:
-    """A row's *place* is where the held-out votes have it. The driver finds those for the tasks."""
+    """The held-out logits of the evaluated images. All ids that it takes ascend."""
 
     def __init__(self, head: Head) -> None:
         self._head, self._catalog = head, head.snapshot.catalog
@@ -62,51 +60,34 @@ class HeldOut:
         sigmoids = self.votes.summary.fold_sigmoids
         self._sigmoids = None if sigmoids is None else np.array(sigmoids)
 
-    @cached_property
-    def rows(self) -> Array:
-        return np.flatnonzero(self._catalog.evaluated).astype(np.int32)
+    def id_ranges(self) -> list[IdRange]:
+        """The evaluated images, as many at a time as are read together for a few tags."""
+        return self._catalog.id_ranges(self._catalog.evaluated, MIN_BATCH_IMAGES)
 
-    def places_of(self, rows: Array) -> Array:
-        if self.votes.summary.counts_every_row:
-            return rows
-        return np.searchsorted(self.rows, rows.astype(np.int32)).astype(np.int32)
+    def of_tags(self, tag_ids: Ids, ids: Ids) -> Iterator[Array]:
+        """The logits of some images, for each of some tags in turn."""
+        folds = self._folds(ids)
+        for batch in dense.batches(tag_ids, len(ids)):
+            for tag_id, votes in zip(batch, self.votes.of_tags(batch, ids), strict=True):
+                yield self._logits(votes, folds, tag_id)
 
-    @cached_property
-    def truth(self) -> sparse.csc_array:
-        """Evaluated rows × tags."""
-        return self._catalog.truth[self.rows].tocsc()
+    def in_batches(self, ids: Ids) -> Iterator[tuple[Ids, Array]]:
+        """Some images, a few at a time, with their logits as images × all tags."""
+        votes, folds = self.votes.of_images(ids), self._folds(ids)
+        for batch in dense.batches(np.arange(len(ids)), votes.shape[1]):
+            yield ids[batch], dense.scores(votes[batch], partial(self._of_images, folds[batch]))
 
-    def columns(self, tag_ids: Array) -> Iterator[Array]:
-        """The logits of the evaluated rows, for each in turn of the given tags, whose ids ascend."""
-        folds = self.folds(self.rows)
-        for tag_id, votes in zip(tag_ids, self.votes.at(tag_ids, self.places_of(self.rows)), strict=True):
-            yield self.logits(votes, folds, tag_id)
-
-    def relevant(self, tag_id: int) -> Array:
-        present = np.zeros(len(self.rows), bool)
-        present[self.truth.indices[slice(*self.truth.indptr[tag_id : tag_id + 2])]] = True
-        return present
-
-    def votes_of(self, rows: Array) -> sparse.csr_array:
-        return self.votes.of_rows(self.places_of(rows))
-
-    def in_batches(self, rows: Array, places: Array) -> Iterator[tuple[Array, Array]]:
-        """Some evaluated rows, which ascend, a few at a time, with their logits for every tag."""
-        votes = self.votes.of_rows(places)
-        for batch in dense.batches(np.arange(len(rows)), votes.shape[1]):
-            yield rows[batch], dense.scores(votes[batch], partial(self._of_images, self.folds(rows[batch])))
-
-    def folds(self, rows: Array) -> Array:
+    def _folds(self, ids: Ids) -> Array:
         """All are 0 where the logits do not depend on them."""
         if self._sigmoids is None:
-            return np.zeros(len(rows), np.int8)
-        return folds_of(self._head.snapshot, self._catalog.at(rows))
+            return np.zeros(len(ids), np.int8)
+        return folds_of(self._head.snapshot, self._catalog.at(ids))
 
-    def logits(self, votes: Array, folds: Any, tag_ids: Any) -> Array:
+    def _logits(self, votes: Array, folds: Any, tag_ids: Any) -> Array:
         if self._sigmoids is None:
             return self._head.logits(votes, tag_ids)
         alpha, beta = self._sigmoids
         return alpha[folds, tag_ids] * (2 * votes.astype(np.float64) - 1) + beta[folds, tag_ids]
 
-    def _of_images(self, folds: Array, votes: Array, images: Array, tag_ids: Array) -> Array:
-        return self.logits(votes, folds[images], tag_ids)
+    def _of_images(self, folds: Array, votes: Array, images: Array, tag_ids: Ids) -> Array:
+        return self._logits(votes, folds[images], tag_ids)

@@ -6,22 +6,22 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.model import ridge
-from tagprop.scoring.head import Read
+from tagprop.scoring.neighbour_search import Read
 from tagprop.store.segments import DescriptorReader
 
 
 class Landmarks:
-    def __init__(self, reader: DescriptorReader, ids: Array, shares: Sequence[float]) -> None:
-        """`shares` weighs the descriptors' distances, and sums to 1."""
+    def __init__(self, reader: DescriptorReader, ids: Array, weights: Sequence[float]) -> None:
+        """`weights` weighs the descriptors' distances, and sums to 1."""
         self.ids, self._metrics = ids, reader.metrics
-        self._shares = {
-            position: np.float32(share) for position, share in enumerate(shares) if share and len(ids)
+        self._weights = {
+            position: np.float32(weight) for position, weight in enumerate(weights) if weight and len(ids)
         }
         self._prepared = {
             position: [
                 reader.metrics[position].prepare(chunk.read(position)) for chunk in reader.references(ids)
             ]
-            for position in self._shares
+            for position in self._weights
         }
 
     def features(self, read: Read, n_images: int) -> Array:
@@ -31,10 +31,10 @@ class Landmarks:
     def distances(self, read: Read, n_images: int) -> Array:
         """Images × landmarks, where 1 is the distance of a random pair."""
         distances = np.zeros((n_images, len(self.ids)), np.float32)
-        for position, share in self._shares.items() if n_images else ():
+        for position, weight in self._weights.items() if n_images else ():
             metric = self._metrics[position]
             queries = metric.prepare(read(position))
-            distances += share * np.hstack(
+            distances += weight * np.hstack(
                 [metric.between(queries, chunk) for chunk in self._prepared[position]]
             )
         return distances

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import best_tags
@@ -16,8 +17,8 @@ from tagprop.store.snapshot import Snapshot
 SAMPLE_IMAGES = 20_000
 BEST_TAGS, OTHER_TAGS = 10, 5
 
-# From rows of the catalog, which ascend, to their votes and their remoteness.
-Vote = Callable[[Array], tuple[sparse.csr_array, Array]]
+# From the ids of images, which ascend, to their votes and their remoteness.
+Vote = Callable[[Ids], tuple[sparse.csr_array, Array]]
 
 
 class Pairs(NamedTuple):
@@ -30,28 +31,32 @@ class Pairs(NamedTuple):
     # Whether it was chosen without a look at its label, as a fit needs. The others are tags that were given.
     is_sampled: Array
 
+    def n_given(self, n_tags: int) -> Array:
+        """For each tag, how many of the images were given it."""
+        return np.bincount(self.tag_ids[self.labels], minlength=n_tags)
+
     def only(self, chosen: Array) -> "Pairs":
         return Pairs(*(values[chosen] for values in self))
 
 
 def sample_pairs(
-    cluster: Cluster, snapshot: Snapshot, rows: Array, vote: Vote, rank: Callable[[Array], Array]
+    cluster: Cluster, snapshot: Snapshot, ids: Ids, vote: Vote, rank: Callable[[Array], Array]
 ) -> Pairs:
-    """Of some training rows, which ascend. `rank` gives what dense votes rank by."""
-    blocks = snapshot.blocks.group(rows) if len(rows) else []
+    """Of some training images, whose ids ascend. `rank` gives what dense votes rank by."""
+    blocks = snapshot.split(ids)
     parts = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
     votes, tag_ids, remoteness, labels, is_sampled = np.concatenate([np.empty((5, 0)), *parts], axis=1)
     return Pairs(votes, tag_ids.astype(int), remoteness, labels > 0, is_sampled > 0)
 
 
-def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], rows: Array) -> Array:
+def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], ids: Ids) -> Array:
     """Each image's best tags, which decide what is proposed, and a few others for the rest of the range."""
-    catalog, (votes, remote), pairs = snapshot.catalog, vote(rows), []
+    catalog, (votes, remote), pairs = snapshot.catalog, vote(ids), []
     n_tags = len(catalog.vocabulary)
-    for batch in dense.batches(np.arange(len(rows)), n_tags):
-        sampled = catalog.at(rows[batch])
+    for batch in dense.batches(np.arange(len(ids)), n_tags):
+        sampled = catalog.at(ids[batch])
         batch_votes, truth = votes[batch].toarray(), sampled.truth.toarray()
-        starts = (sampled.hash_suffixes % 2**24).astype(np.int64)
+        starts = sampled.fold_hashes % 2**24
         others = (starts[:, None] + np.arange(OTHER_TAGS) * n_tags // OTHER_TAGS) % n_tags
         is_sampled = np.zeros(batch_votes.shape, bool)
         np.put_along_axis(

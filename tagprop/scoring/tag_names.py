@@ -1,11 +1,13 @@
 """The tags' names, read by an encoder that reads text, and set beside a sample of the collection."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
 
+from tagprop.compiled import Ids
+from tagprop.store.cache import cached_model
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -23,7 +25,7 @@ from tagprop.store.snapshot import Snapshot
 SAMPLE_IMAGES = 4096
 PROMPTS = ("{}", "a photo of {}.", "a picture with {} in it")
 REFERENCE_PROMPTS = PROMPTS[1:2]  # There are many, and two more prompts each would gain little.
-# What all of these share is what any word shares with any image.
+# What all of these share is what any word batches with any image.
 COMMON_WORDS = (
     *(
         "person",
@@ -44,15 +46,15 @@ COMMON_WORDS = (
 _PROMPTS_A_TASK = 192  # Each task loads the text model, and then lets it go.
 
 
-def sample_rows(catalog: Catalog) -> Array:
-    """The rows that show what is usual in the collection, tagged or not."""
-    return catalog.sample(~catalog.test, SAMPLE_IMAGES)
+def sample_ids(catalog: Catalog) -> Ids:
+    """The images that show what is usual in the collection, tagged or not."""
+    return catalog.sample("NOT test", SAMPLE_IMAGES)
 
 
 def sample_key(catalog: Catalog) -> list[object]:
     """What has the sample drawn again: a doubling or halving of a small collection, or other test images."""
-    n_sampled = min(int(np.count_nonzero(~catalog.test)), SAMPLE_IMAGES)
-    return [n_sampled.bit_length(), np.sort(catalog.hash_prefixes[catalog.test])]
+    n_sampled = min(catalog.n_images - catalog.totals.n_test, SAMPLE_IMAGES)
+    return [n_sampled.bit_length(), catalog.fingerprint("SELECT hash_prefix FROM images WHERE test")]
 
 
 def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -> Snapshot:
@@ -60,7 +62,7 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
     catalog, position = snapshot.catalog, text_descriptor(snapshot.manifest.descriptors)
     if position is None or TagNames in snapshot:
         return snapshot
-    if catalog.test.all():
+    if catalog.totals.n_test == catalog.n_images:
         raise InputError(
             "Every image is in the test split. Names are judged on other images, so give it some."
         )
@@ -79,7 +81,7 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
             part, _embedded(cluster, descriptor, references, known_references, REFERENCE_PROMPTS)
         )
         part.finish()
-        write = partial(_write_sample, snapshot, catalog.ids[sample_rows(catalog)])
+        write = partial(_write_sample, snapshot, sample_ids(catalog))
         cluster.fill("train-names-sample", names, 2, write)
         names.seal(2, TagNamesSummary(recipe=descriptor.recipe, texts=texts, references=references))
     return snapshot
@@ -112,13 +114,13 @@ def _embedded(
     prompts: Sequence[str],
 ) -> Array:
     new, step = [text for text in dict.fromkeys(texts) if text not in known], _PROMPTS_A_TASK // len(prompts)
-    shares = [new[first : first + step] for first in range(0, len(new), step)]
-    found = chain(*cluster.map("train-names", partial(_read_share, descriptor, prompts), shares))
+    batches = [new[first : first + step] for first in range(0, len(new), step)]
+    found = chain(*cluster.map("train-names", partial(_read_texts, descriptor, prompts), batches))
     vectors = known | dict(zip(new, found, strict=True))
     return np.stack([vectors[text] for text in texts])
 
 
-def _read_share(descriptor: Descriptor, prompts: Sequence[str], texts: list[str]) -> Array:
+def _read_texts(descriptor: Descriptor, prompts: Sequence[str], texts: list[str]) -> Array:
     assert descriptor.encoder
     model = descriptor.encoder
     return mean_of_prompts(
@@ -154,31 +156,30 @@ def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Seen:
     return Seen(vectors[position], np.hstack([vectors[other] / scales[other] for other in vectors]))
 
 
-@lru_cache(maxsize=1)
+@cached_model
 def open_names(stored: TagNames) -> Names:
-    """Pieces never change, so a process may keep this from task to task."""
     return Names(stored.directions.whole(), stored_sample(stored), stored.usual.whole())
 
 
-def name_scores(snapshot: Snapshot, rows: Array) -> Array:
-    """Some rows of the catalog × tags."""
+def name_scores(snapshot: Snapshot, ids: Ids) -> Array:
+    """Images × tags: how well each name fits, with the support of the nearest images."""
     names = open_names(snapshot[TagNames])
-    images = seen(snapshot, partial(snapshot.descriptors().read, snapshot.catalog.at(rows).ids))
+    images = seen(snapshot, partial(snapshot.descriptors().read, ids))
     return names.scores(images.vectors, names.nearest(images))
 
 
-def name_matches(snapshot: Snapshot, rows: Array) -> Array:
+def name_matches(snapshot: Snapshot, ids: Ids) -> Array:
     """As `name_scores`, without the support of the nearest images."""
     position = text_descriptor(snapshot.manifest.descriptors)
     assert position is not None
-    vectors = snapshot.descriptors().read(snapshot.catalog.at(rows).ids, position)
+    vectors = snapshot.descriptors().read(ids, position)
     return open_names(snapshot[TagNames]).matches(unit(vectors))
 
 
-def sample_matches(snapshot: Snapshot, rows: Array) -> Matches:
-    """How some rows of the catalog match the tags' names, beside the everyday words."""
+def sample_matches(snapshot: Snapshot, ids: Ids) -> Matches:
+    """How some images match the tags' names, beside the everyday words."""
     stored, catalog = snapshot[TagNames], snapshot.catalog
-    images = seen(snapshot, partial(snapshot.descriptors().read, catalog.at(rows).ids))
+    images = seen(snapshot, partial(snapshot.descriptors().read, ids))
     texts = stored.texts.whole()[: len(catalog.vocabulary)]
     return Matches(images.vectors, nearest_in(images, images), texts, stored.references.whole())
 

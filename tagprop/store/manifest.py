@@ -121,6 +121,7 @@ class SearchIndex(Entry):
     size: int  # The number of images that the cells were sized for.
     # Whether neighbours are found through it too. With few training images, it only serves the queries.
     finds_neighbours: bool
+    dilution: float = 1  # That size over the number of training images, when the index was built.
 
     @property
     def sketch(self) -> Descriptor:

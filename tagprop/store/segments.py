@@ -94,7 +94,7 @@ class DescriptorReader:
     def __init__(self, store: Store, segments: Sequence[Segment], descriptors: Sequence[Descriptor]) -> None:
         self.descriptors = descriptors
         self.metrics = [descriptor.metric for descriptor in descriptors]
-        self._segments = segments
+        self._segments, self._key = segments, (store, tuple(segments), tuple(descriptors))
         self._ids = [segment_ids(store, segment) for segment in segments]
         by_recipe = {
             recipe: [segment_vectors(store, segment, recipe) for segment in segments]
@@ -110,6 +110,13 @@ class DescriptorReader:
             for vectors in artifacts
             for hole in vectors.summary.holes
         }
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        """Readers of the same vectors are equal, so that one can be a key in a cache."""
+        return isinstance(other, DescriptorReader) and self._key == other._key
 
     def check_present(self, ids: Array) -> None:
         """A row without a descriptor holds zeros, which must never pass for one."""

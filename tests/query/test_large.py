@@ -119,7 +119,7 @@ def test_the_best_are_those_of_the_exported_scores_and_most_votes_are_not_read(c
 
 def test_the_index_finds_the_best_matches_of_a_direction_among_a_fifth_of_the_images(cloud, monkeypatch):
     monkeypatch.setattr(texts, "MAX_CANDIDATES", 900)
-    monkeypatch.setattr("tagprop.scoring.similarity.search_index._CELLS_A_STEP", 1)
+    monkeypatch.setattr("tagprop.scoring.search_index._CELLS_A_STEP", 1)
     space = Space(Snapshot.published(str(cloud.store)))
     vectors = cloud.vectors["plain"][np.array(space.snapshot.catalog.row_paths.to_pylist(), int)]
     position = [descriptor.name for descriptor in space.reader.descriptors].index("plain")

@@ -11,7 +11,7 @@ from tagprop.jobs.neighbours.ordering import put_in_order
 from tagprop.jobs.neighbours.sketcher import fit_sketcher
 from tagprop.jobs.planning.search import is_approximate
 from tagprop.neighbours import cells
-from tagprop.scoring.similarity.search_index import SketchIndex, cells_of
+from tagprop.scoring.search_index import SketchIndex, cells_of
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.descriptors import Descriptors, DescriptorsSummary
 from tagprop.store.artifacts.neighbours import Cells, Centroids, Sketcher

@@ -9,7 +9,7 @@ from tagprop.compiled import Array
 from tagprop.jobs.planning.search import MIN_MEASURED, SPARE_DEPTH
 from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
 from tagprop.neighbours import candidates, duplicates, search
-from tagprop.scoring.similarity.search_index import SketchIndex
+from tagprop.scoring.search_index import SketchIndex
 from tagprop.store.arrays import Chunking
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary, Neighbours, NeighboursSummary

@@ -10,7 +10,7 @@ from tagprop.compiled import Array
 from tagprop.features.miniatures import miniatures_of
 from tagprop.neighbours import candidates, cells, duplicates, sketch
 from tagprop.neighbours.miniatures import FOR_DUPLICATES, is_same_picture
-from tagprop.scoring.similarity.search_index import SketchIndex
+from tagprop.scoring.search_index import SketchIndex
 from tagprop.scoring.similarity.space import Space
 from tagprop.store.locations import Location, printable
 from tagprop.store.manifest import are_embeddings

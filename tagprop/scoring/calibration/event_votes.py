@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
+from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation.events import MIN_EVENTS, NO_EVENT, each_alone
 from tagprop.evaluation.measures import ranking_quality
 from tagprop.model.probability.calibration import remoteness
-from tagprop.scoring.calibration.events import events_of_ids
+from tagprop.scoring.calibration.events import events_of
 from tagprop.scoring.folds import assign_folds, near_duplicate_groups, without_neighbours
 from tagprop.scoring.head import Head, Labelled
 from tagprop.scoring.pairs import sample_pairs
@@ -24,51 +26,48 @@ from tagprop.store.snapshot import Snapshot
 def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
     """The head's snapshot, which holds its events, with `EventVotes` if two or more of those are tagged."""
     snapshot, catalog = head.snapshot, head.snapshot.catalog
-    if snapshot[Events].summary.n_tagged < 2 or not len(rows := head.event_sample()):
+    if snapshot[Events].summary.n_tagged < 2 or not len(ids := head.event_sample()):
         return snapshot
-    grouping = each_alone(snapshot[Events].events.whole()[catalog.training])
+    grouping = [each_alone(events_of(snapshot, ids)), snapshot[Events].summary.model_dump()]
     stored = snapshot.store.artifact_for(
         EventVotes, head.summary.digest, snapshot.manifest.search_key(), catalog.training_key, grouping
     )
     if not stored.is_whole():
         in_folds = type(head)(assign_folds(cluster, snapshot))
-        [by_tag] = cluster.fill("predict-events", stored, 1, partial(_write, in_folds, stored, rows))
-        n_tags = len(catalog.vocabulary)
-        stored.seal(1, EventVotesSummary(rows=len(rows), block_rows=len(rows), n_tags=n_tags, **by_tag))
+        [by_tag] = cluster.fill("predict-events", stored, 1, partial(_write, in_folds, stored, ids))
+        summary = EventVotesSummary(
+            n_images=len(ids), first_ids=[int(ids[0])], n_tags=len(catalog.vocabulary), **by_tag
+        )
+        stored.seal(1, summary)
     return snapshot.holding(stored)
 
 
-def labelled_in_new_events(
-    cluster: Cluster, head: Head, is_eligible: Array, may_be_incomplete: bool
-) -> Labelled:
-    """Pairs of the eligible rows with `EventVotes`, and the tags that are in enough events to be tried."""
-    snapshot, rows = head.snapshot, np.empty(0, int)
-    if EventVotes in snapshot:
-        rows = snapshot.catalog.find(snapshot[EventVotes].ids.whole())[1]
-    rows = rows[is_eligible[rows]]
-    pairs = sample_pairs(cluster, snapshot, rows, partial(_read, snapshot), head.logits)
+def labelled_in_new_events(cluster: Cluster, head: Head, only_done: bool, may_be_incomplete: bool) -> Labelled:
+    """Pairs of the images with `EventVotes`, and the tags that are in enough events to be tried."""
+    snapshot = head.snapshot
+    ids = snapshot[EventVotes].ids.whole() if EventVotes in snapshot else np.empty(0, np.int32)
+    ids = ids[snapshot.catalog.at(ids).done] if only_done else ids
+    pairs = sample_pairs(cluster, snapshot, ids, partial(_read, snapshot), head.logits)
     can_be_tried = np.array(snapshot[Events].summary.by_tag) >= MIN_EVENTS
-    return Labelled(pairs.only(can_be_tried[pairs.tag_ids]), len(rows), may_be_incomplete)
+    return Labelled(pairs.only(can_be_tried[pairs.tag_ids]), len(ids), may_be_incomplete)
 
 
-def _read(snapshot: Snapshot, rows: Array) -> tuple[sparse.csr_array, Array]:
-    stored = snapshot[EventVotes]
-    positions = np.searchsorted(stored.ids.whole(), snapshot.catalog.at(rows).ids)
-    return stored.of_rows(positions), stored.remoteness.take(positions)
+def _read(snapshot: Snapshot, ids: Ids) -> tuple[sparse.csr_array, Array]:
+    return snapshot[EventVotes].of_images(ids), snapshot[EventVotes].take("remoteness", ids)
 
 
-def _write(head: Head, stored: EventVotes, rows: Array, part: Part) -> dict[str, list[float]]:
-    snapshot, images = head.snapshot, head.images_apart(rows)
-    events = _joined(snapshot[Events].events.take(rows), near_duplicate_groups(snapshot, images.ids))
-    is_of_its_event = events_of_ids(snapshot, images.neighbourhoods.ids) == events[:, None]
+def _write(head: Head, stored: EventVotes, ids: Ids, part: Part) -> dict[str, list[float]]:
+    snapshot, images = head.snapshot, head.images_apart(ids)
+    events = _joined(events_of(snapshot, ids), near_duplicate_groups(snapshot, ids))
+    is_of_its_event = events_of(snapshot, images.neighbourhoods.ids) == events[:, None]
     neighbourhoods = without_neighbours(
         images.neighbourhoods, is_of_its_event & (events != NO_EVENT)[:, None]
     )
     votes = head.votes_without_own_event(replace(images, neighbourhoods=neighbourhoods), each_alone(events))
-    stored.write_band(part, [votes], Chunking(len(rows), len(rows)))
+    stored.write_shard(part, ids, [votes])
     stored.ids.write_whole(part, images.ids)
     stored.remoteness.write_whole(part, remoteness(neighbourhoods))
-    return _measures(votes, snapshot.catalog.at(rows).truth)
+    return _measures(votes, snapshot.catalog.at(ids).truth)
 
 
 def _joined(events: Array, groups: Array) -> Array:

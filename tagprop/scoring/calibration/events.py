@@ -1,71 +1,99 @@
 """A version's events, and which of its images lie in a new one, where no image is tagged yet."""
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from tagprop.compiled import Array
-from tagprop.evaluation.events import NO_EVENT, count_events, coverage, each_alone, find_events
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.compiled import Array, Ids, Mask
+from tagprop.evaluation.events import NO_EVENT, TagCounts, find_events
+from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.events import Events, EventsSummary
+from tagprop.store.cache import cached_read
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 
-_ROWS_A_CHUNK = 65_536
 _FIRST_DAY = np.datetime64("0001-01-01")
 
 
 def assign_events(snapshot: Snapshot) -> Snapshot:
-    """The snapshot with its events. The driver finds them, from the catalog alone."""
+    """The snapshot with its events. They are found among the groups of images that share a day and a folder."""
     catalog, folder_tags = snapshot.catalog, snapshot.manifest.settings.get("folder_tags", False)
     stored = snapshot.store.artifact_for(Events, folder_tags, catalog.name)
     if stored.is_whole():
         return snapshot.holding(stored)
-    folders = np.zeros(catalog.n_rows, np.int32) if folder_tags else _folder_numbers(catalog)
-    days, labels = _first_days(catalog), catalog.truth[catalog.training]
-    events = find_events(days, folders, catalog.training, labels)
+    groups = catalog.tables.sql("""
+        SELECT day, folder, count(*) AS n_images, count(*) FILTER (training) AS n_training,
+            row_number() OVER (ORDER BY day, folder) - 1 AS number, dense_rank() OVER (ORDER BY folder) - 1 AS place
+        FROM facts JOIN images USING (id) GROUP BY day, folder ORDER BY number
+    """)
+    days, n_training = groups["day"].to_numpy(), groups["n_training"].to_numpy()
+    folders = groups["place"].to_numpy() * (not folder_tags)
+    tagged = TagCounts(n_training, _examples_by_group(catalog, groups, "truth"))
+    events = find_events(days, folders, groups["n_images"].to_numpy(), tagged)
     if (events == NO_EVENT).all():
         stored.seal(0, EventsSummary(n_tagged=0))
         return snapshot.holding(stored)
-    part, of_training = stored.part(0), events[catalog.training]
-    is_new = (events != NO_EVENT) & ~np.isin(events, of_training)
-    for array, values in ((stored.events, events), (stored.is_new, is_new)):
-        array.write_whole(part, values, min(len(values), _ROWS_A_CHUNK))
+    is_new = (events != NO_EVENT) & ~np.isin(events, events[n_training > 0])
+    part = stored.part(0)
+    part.write_table(
+        Events.TABLE, pa.table({"day": groups["day"], "folder": groups["folder"], "event": events, "is_new": is_new})
+    )
     part.finish()
-    rows = np.flatnonzero(np.diff(catalog.examples.indptr))
-    on_one_day = np.where(np.isnat(days), NO_EVENT, (days - _FIRST_DAY).astype(np.int64))[catalog.training]
+    day_numbers = np.where(np.isnat(days), NO_EVENT, (days - _FIRST_DAY).astype(np.int64))
+    examples = tagged._replace(counts=_examples_by_group(catalog, groups, "true"))
     summary = EventsSummary(
-        n_tagged=each_alone(of_training).max() + 1,
-        by_tag=count_events(events[rows], catalog.examples[rows]).tolist(),
-        coverage=np.maximum(coverage(of_training, labels), coverage(on_one_day, labels)).tolist(),
+        n_tagged=tagged.by_event(events).n_events,
+        by_tag=examples.by_event(events).events_by_tag().tolist(),
+        coverage=np.maximum(tagged.by_event(events).coverage(), tagged.by_event(day_numbers).coverage()).tolist(),
     )
     stored.seal(1, summary)
     return snapshot.holding(stored)
+
+
+def _examples_by_group(catalog: Catalog, groups: pa.Table, condition: str) -> sparse.csr_array:
+    """Groups × tags: how many examples meet a condition on their label."""
+    counted = catalog.tables.sql(
+        f"""SELECT number, tag_id, count(*) FROM labels JOIN facts USING (id)
+        JOIN groups ON groups.day IS NOT DISTINCT FROM facts.day AND groups.folder = facts.folder
+        WHERE example AND {condition} GROUP BY ALL""",
+        groups=groups,
+    )
+    numbers, tag_ids, counts = (column.to_numpy() for column in counted.columns)
+    return sparse.csr_array((counts, (numbers, tag_ids)), (len(groups), len(catalog.vocabulary)))
 
 
 def has_events(snapshot: Snapshot) -> bool:
     return Events in snapshot and snapshot[Events].summary.n_tagged > 0
 
 
-def in_new_event(snapshot: Snapshot, rows: Array) -> Array:
-    """Whether each of some rows, which ascend, lies in an event without a training image."""
-    return snapshot[Events].is_new.take(rows) if has_events(snapshot) else np.zeros(len(rows), bool)
+def in_new_event(snapshot: Snapshot, ids: Ids) -> Mask:
+    """Whether each of some images, whose ids ascend, lies in an event without a training image."""
+    if not (has_events(snapshot) and (is_new := _table(snapshot[Events])["is_new"].to_numpy()).any()):
+        return np.zeros(len(ids), bool)
+    return is_new[_groups_of(snapshot, ids)]
 
 
-def events_of_ids(snapshot: Snapshot, ids: Array) -> Array:
+def events_of(snapshot: Snapshot, ids: Ids) -> Array:
     """The event of each id, in any shape. An empty place among neighbours, −1, has NO_EVENT."""
-    distinct, positions = np.unique(ids, return_inverse=True)
-    (found, rows), events = snapshot.catalog.find(distinct), np.full(len(distinct), NO_EVENT)
-    events[found] = snapshot[Events].events.take(rows)
-    return events[positions].reshape(ids.shape)
+    distinct, events = np.unique(ids[ids >= 0]), np.full(ids.shape, NO_EVENT)
+    found, positions = shared_positions(ids.ravel(), distinct)
+    events.flat[found] = _table(snapshot[Events])["event"].to_numpy()[_groups_of(snapshot, distinct)][positions]
+    return events
 
 
-def _first_days(catalog: Catalog) -> Array:
-    """Each row's day, or NaT. Of identical files with different dates, the earliest counts."""
-    days = np.full(catalog.n_rows, np.datetime64("NaT", "D"))
-    if catalog.has_dates:
-        np.fmin.at(days, *catalog.days_taken)
-    return days
+def _groups_of(snapshot: Snapshot, ids: Ids) -> Array:
+    """Each image's row in the table of events."""
+    facts = snapshot.catalog.tables.rows_of("facts", ids)
+    keys = _keys(facts.column("day"), facts.column("folder"))
+    return pc.index_in(keys, _table(snapshot[Events])["key"].combine_chunks()).to_numpy()
 
 
-def _folder_numbers(catalog: Catalog) -> Array:
-    folders = pc.replace_substring_regex(catalog.row_paths, "[^/]+$", "")
-    return pc.index_in(folders, pc.unique(folders)).to_numpy()
+@cached_read
+def _table(events: Events) -> pa.Table:
+    table = events.table(Events.TABLE)
+    return table.append_column("key", _keys(table["day"], table["folder"]))
+
+
+def _keys(days: pa.ChunkedArray, folders: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(days.cast(pa.string()), folders, "/", null_handling="replace")

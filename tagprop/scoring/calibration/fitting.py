@@ -33,22 +33,21 @@ _NEW_EVENT_SPREADS = Spreads(0.3, 0.1, _TAG_SPREAD, 0.3)
 def calibration_inputs(snapshot: Snapshot) -> list[object]:
     """What the calibration follows from, besides the model and the training images' labels."""
     catalog = snapshot.catalog
-    done = _has_enough_done(snapshot) and np.sort(catalog.hash_prefixes[catalog.reviewed.done])
+    done = _has_enough_done(snapshot) and catalog.fingerprint("SELECT hash_prefix FROM images WHERE done")
     events = has_events(snapshot) and [snapshot[Events].summary.model_dump(), snapshot.manifest.event_votes]
     # New images may show a word that was absent, so the names are judged again as the collection grows.
-    names = TagNames in snapshot and [name_probabilities.CONSTANTS, int(math.log(catalog.n_rows, _GROWTH))]
+    names = TagNames in snapshot and [name_probabilities.CONSTANTS, int(math.log(catalog.n_images, _GROWTH))]
     return [is_partial(snapshot), done, names, events]
 
 
 def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
     """The summary of a `FittedCalibration`."""
     snapshot, catalog, on_done = head.snapshot, head.snapshot.catalog, _has_enough_done(head.snapshot)
-    is_eligible = catalog.training & catalog.reviewed.done if on_done else catalog.training
-    rows = catalog.sample(is_eligible, SAMPLE_IMAGES)
-    in_folds = type(head)(assign_folds(cluster, snapshot)) if len(rows) else head
-    pairs = sample_pairs(cluster, snapshot, rows, in_folds.votes_apart, head.logits)
-    labelled = Labelled(pairs, len(rows), is_partial(snapshot) and not on_done)
-    basis = "done" if on_done else "tags" if len(rows) >= MIN_IMAGES else "guess"
+    ids = catalog.sample("training AND done" if on_done else "training", SAMPLE_IMAGES)
+    in_folds = type(head)(assign_folds(cluster, snapshot)) if len(ids) else head
+    pairs = sample_pairs(cluster, snapshot, ids, in_folds.votes_apart, head.logits)
+    labelled = Labelled(pairs, len(ids), is_partial(snapshot) and not on_done)
+    basis = "done" if on_done else "tags" if len(ids) >= MIN_IMAGES else "guess"
     fitted = head.fit_curve(cluster, labelled)
     spreads = _INCOMPLETE_SPREADS if labelled.may_be_incomplete else Spreads(0, 0, _TAG_SPREAD)
     given = _adjusted_to(labelled, head, fitted, Adjustment(), spreads)
@@ -61,7 +60,7 @@ def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
         "unlabelled_slope": _slope_of_rare_words(labelled, head, fitted),
     }
     if has_events(snapshot):
-        held_out = labelled_in_new_events(cluster, head, is_eligible, labelled.may_be_incomplete)
+        held_out = labelled_in_new_events(cluster, head, on_done, labelled.may_be_incomplete)
         summary["new_events"] = {
             "adjustment": asdict(_adjusted_to(held_out, head, fitted, given, _NEW_EVENT_SPREADS)),
             "limits": limits_in_new_events(cluster, snapshot).tolist(),
@@ -74,7 +73,7 @@ def _adjusted_to(
 ) -> Adjustment:
     """What, after the curve and an adjustment so far, gives the logit that the pairs' tags are given."""
     pairs = labelled.pairs
-    n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=len(fitted.selection))
+    n_given = pairs.n_given(len(fitted.selection))
     pairs = pairs.only(pairs.is_sampled & ~np.isin(pairs.tag_ids, fitted.unlabelled))
     right = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
     return Adjustment.fit(
@@ -95,7 +94,7 @@ def _slope_of_rare_words(labelled: Labelled, head: Head, fitted: FittedCurve) ->
     pairs, n_tags = labelled.pairs, len(fitted.selection)
     if labelled.may_be_incomplete or len(fitted.unlabelled) > _MAX_UNLABELLED * n_tags:
         return 1.0
-    is_rare = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags) <= _RARE_EXAMPLES
+    is_rare = pairs.n_given(n_tags) <= _RARE_EXAMPLES
     logits = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
     is_kept = pairs.is_sampled & is_rare[pairs.tag_ids] & (logits > 0)
     pairs = pairs.only(is_kept)
@@ -109,5 +108,4 @@ def _slope_of_rare_words(labelled: Labelled, head: Head, fitted: FittedCurve) ->
 
 def _has_enough_done(snapshot: Snapshot) -> bool:
     """Where tags are incomplete, the images that the owner is done with have the only true negatives."""
-    catalog = snapshot.catalog
-    return is_partial(snapshot) and int(np.sum(catalog.training & catalog.reviewed.done)) >= MIN_IMAGES
+    return is_partial(snapshot) and snapshot.catalog.totals.n_done_training >= MIN_IMAGES

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation.events import probability_limits
@@ -29,11 +30,8 @@ def limits_in_new_events(cluster: Cluster, snapshot: Snapshot) -> Array:
     distances, by_name = np.ones(len(catalog.vocabulary)), np.zeros(len(catalog.vocabulary))
     if not len(suspects := np.flatnonzero(limits(distances, by_name) < 1)):
         return limits(distances, by_name)
-    by_tag = catalog.examples[:, suspects].tocsc()
-    examples = [
-        (tag_id, catalog.sample_of(rows, _EXAMPLES_A_TAG))
-        for tag_id, rows in zip(suspects, np.split(by_tag.indices, by_tag.indptr[1:-1]), strict=True)
-    ]
+    sampled_tags, ids = (column.to_numpy() for column in catalog.sample_of_examples(_EXAMPLES_A_TAG).columns)
+    examples = [(tag_id, ids[sampled_tags == tag_id]) for tag_id in suspects]
     batches = [
         dict(examples[first : first + _TAGS_A_TASK]) for first in range(0, len(examples), _TAGS_A_TASK)
     ]
@@ -41,27 +39,26 @@ def limits_in_new_events(cluster: Cluster, snapshot: Snapshot) -> Array:
         cluster.map("predict-occasions", partial(_distances, snapshot), batches)
     )
     if TagNames in snapshot:
-        match = partial(_name_probabilities, snapshot, tag_names.sample_rows(catalog))
+        match = partial(_name_probabilities, snapshot, tag_names.sample_ids(catalog))
         by_name[suspects] = np.concatenate(cluster.map("predict-occasions-names", match, batches))
     return limits(distances, by_name)
 
 
-def _distances(snapshot: Snapshot, examples: dict[int, Array]) -> list[float]:
-    """The mean distance among each tag's rows, where 1 is that of a random pair."""
+def _distances(snapshot: Snapshot, examples: dict[int, Ids]) -> list[float]:
+    """The mean distance among each tag's examples, where 1 is that of a random pair."""
     reader, n_descriptors = snapshot.descriptors(), len(snapshot.manifest.descriptors)
-    rows = np.unique(np.concatenate(list(examples.values())))
-    ids = snapshot.catalog.at(rows).ids
+    ids = np.unique(np.concatenate(list(examples.values())))
     landmarks = Landmarks(reader, ids, [1 / n_descriptors] * n_descriptors)
     distances = landmarks.distances(partial(reader.read, ids), len(ids))
-    positions = (np.searchsorted(rows, of_tag) for of_tag in examples.values())
+    positions = (np.searchsorted(ids, of_tag) for of_tag in examples.values())
     return [distances[np.ix_(at, at)].sum() / (len(at) * (len(at) - 1)) for at in positions]
 
 
-def _name_probabilities(snapshot: Snapshot, sampled: Array, examples: dict[int, Array]) -> list[float]:
-    """The mean probability of each tag on its rows, from its name alone."""
-    rows = np.unique(np.concatenate([sampled, *examples.values()]))
-    probabilities = tag_names.sample_matches(snapshot, rows).probabilities(np.array(list(examples)))
+def _name_probabilities(snapshot: Snapshot, sampled: Ids, examples: dict[int, Ids]) -> list[float]:
+    """The mean probability of each tag on its examples, from its name alone."""
+    ids = np.unique(np.concatenate([sampled, *examples.values()]))
+    probabilities = tag_names.sample_matches(snapshot, ids).probabilities(np.array(list(examples)))
     return [
-        of_tag[np.searchsorted(rows, its_rows)].mean()
-        for of_tag, its_rows in zip(probabilities.T, examples.values(), strict=True)
+        of_tag[np.searchsorted(ids, its_ids)].mean()
+        for of_tag, its_ids in zip(probabilities.T, examples.values(), strict=True)
     ]

@@ -19,7 +19,7 @@ from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.completeness import declared, is_partial
 from tagprop.scoring.head import Curve, Head
 from tagprop.store.artifacts.model import FittedCalibration
-from tagprop.store.artifacts.rows import Check
+from tagprop.store.catalog.catalog import Check
 from tagprop.store.artifacts.votes import Corrections, Votes
 
 LIKELY = 0.5  # From this probability on, a tag is probably right.
@@ -118,13 +118,13 @@ class Calibration:
     def statement(self, tag_id: int | None = None) -> str:
         """The same as a sentence."""
         catalog, basis = self.head.snapshot.catalog, self.basis(tag_id)
-        tagged, cure = f"{catalog.n_references:,} tagged images", "Answer `tagprop checks` to measure them."
+        tagged, cure = f"{catalog.n_training:,} tagged images", "Answer `tagprop checks` to measure them."
         if basis == "checks":
             return f"Probabilities rest on your answers to {len(self.checks):,} checks."
         if basis == "guess":
             return f"Probabilities are unchecked estimates: too few images are tagged. {cure}"
         if basis == "done":
-            n_done = np.count_nonzero(catalog.training & catalog.reviewed.done)
+            n_done = catalog.totals.n_done_training
             return f"Probabilities rest on the {n_done:,} images that you marked as done."
         if basis == "incomplete tags":
             return f"Probabilities are estimates from {tagged}, whose tags may be incomplete. {cure}"
@@ -159,17 +159,15 @@ class Calibration:
         return limited(right + by_folds * ~self._is_unlabelled[tag_ids], limits[tag_ids]) - right
 
     def _corrected_by(self, checked: Checked) -> Correction:
-        return Correction.fit(checked, self._are_incomplete, self.head.snapshot.catalog.n_examples)
+        return Correction.fit(checked, self._are_incomplete, self.head.snapshot.catalog.training_counts)
 
     @cached_property
     def _checked(self) -> Checked:
         """No stored vote owes anything to its own answer."""
-        snapshot, (rows, tag_ids, _, _, is_right) = (
-            self.head.snapshot,
-            map(np.array, zip(*self.checks, strict=True)),
-        )
-        distinct, positions = np.unique(rows, return_inverse=True)
-        votes, remoteness = snapshot[Votes].of_pairs(rows, tag_ids), snapshot[Votes].remoteness.take(distinct)
+        snapshot = self.head.snapshot
+        ids, tag_ids, _, _, is_right = map(np.array, zip(*self.checks, strict=True))
+        distinct, positions = np.unique(ids, return_inverse=True)
+        votes, remoteness = snapshot[Votes].of_pairs(ids, tag_ids), snapshot[Votes].take("remoteness", distinct)
         is_lacking = snapshot.catalog.at(distinct).training[positions]
         logits = self._unchecked(
             votes, remoteness[positions], in_new_event(snapshot, distinct)[positions], tag_ids

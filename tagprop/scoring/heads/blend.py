@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
+from tagprop.store.arrays import in_batches
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
@@ -62,13 +64,12 @@ class BlendHead(Head):
     @classmethod
     def further_inputs(cls, snapshot: Snapshot) -> list[object]:
         catalog = snapshot.catalog
-        answers = regression.single_answers(catalog).tocoo()
         return [
             snapshot.manifest.tag_names,
             tag_names.sample_key(catalog),
             sorted(catalog.summary.listed),
             is_partial(snapshot),
-            [catalog.ids[answers.row], answers.col.astype(np.int32), answers.data],
+            catalog.fingerprint(regression.SINGLE_ANSWERS),
         ]
 
     @classmethod
@@ -77,22 +78,20 @@ class BlendHead(Head):
         parameters: dict[str, Any] = {
             "variant": fitting.variant.name,
             "names": snapshot.manifest.tag_names,
-            "shares": _metric_shares(fitting),
+            "shares": _learn_metric_weights(fitting),
         }
-        examples, stored = catalog.examples, BlendModel.of(snapshot)
-        n_images = int(np.count_nonzero(np.diff(examples.indptr)))
-        trust = _name_trust(cluster, snapshot, examples, n_images)
+        stored, trust = BlendModel.of(snapshot), _name_trust(cluster, snapshot)
         stored.name_trust.write_whole(fitting.part, trust)
         parameters |= regression.fit_regression(fitting, parameters["shares"], trust)
         head = cls(
             snapshot,
             ModelSummary(parameters=parameters, digest="", n_neighbours=fitting.n_neighbours, n_images=0),
         )
-        sampled = tag_names.sample_rows(catalog)
-        rows = np.union1d(sampled, catalog.sample(catalog.training, _TAGGED_SAMPLE))
-        judging = balance.judging_tags(catalog.n_examples)
+        sampled = tag_names.sample_ids(catalog)
+        ids = np.union1d(sampled, catalog.sample("training", _TAGGED_SAMPLE))
+        judging = balance.judging_tags(catalog.training_counts)
         sums, trials = zip(
-            *cluster.map("train-blend", partial(head._summarised, judging, sampled), _in_passes(rows)),
+            *cluster.map("train-blend", partial(head._summarised, judging, sampled), _in_passes(ids)),
             strict=True,
         )
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
@@ -105,12 +104,12 @@ class BlendHead(Head):
             blend.Blend.fit,
             reduce(operator.add, sums),
             trust,
-            examples.sum(axis=0),
-            n_images,
+            catalog.example_counts,
+            catalog.totals.n_example_images,
             is_listed,
             max_share,
         )
-        usual = blend.usual_balance(catalog.n_references)
+        usual = blend.usual_balance(catalog.n_training)
         parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
         fitted = blend_at(parameters["balance"])
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
@@ -118,7 +117,7 @@ class BlendHead(Head):
         if head._has_regression:
             measure = partial(regression.fold_gaps, snapshot, head._shares, parameters["coefficients"])
             [gaps] = cluster.map(
-                "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.ROWS_A_PASS)]
+                "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.IMAGES_A_PASS)]
             )
             stored.fold_gaps.write_whole(fitting.part, gaps)
             parameters = parameters | {"has_fold_gaps": True}
@@ -127,16 +126,16 @@ class BlendHead(Head):
     def still_serves(self, later: Snapshot) -> bool:
         has_its_names = later.manifest.tag_names == self.snapshot.manifest.tag_names
         landmarks = self._stored.landmarks.whole() if self._has_regression else np.empty(0)
-        return has_its_names and bool(np.isin(landmarks, later.catalog.ids).all())
+        return has_its_names and bool(later.catalog.has(landmarks).all())
 
     def votes(self, images: Images) -> sparse.csr_array:
         return self._votes(images)
 
-    def event_sample(self) -> Array:
+    def event_sample(self) -> Ids:
         """The regression's landmarks, among which it can be solved without each event at little cost."""
         catalog = self.snapshot.catalog
-        rows = catalog.find(self._stored.landmarks.whole())[1] if self._has_regression else np.empty(0, int)
-        return rows[catalog.training[rows]]
+        ids = self._stored.landmarks.whole() if self._has_regression else np.empty(0, np.int32)
+        return ids[catalog.has(ids, "training")]
 
     def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
         strength, gains = (
@@ -144,7 +143,7 @@ class BlendHead(Head):
             self.summary.parameters["name_gain"] * self._name_trust,
         )
         predicted = regression.without_own_event(
-            self.snapshot, self._shares, strength, gains, images.ids, events
+            self.snapshot, self._metric_weights, strength, gains, images.ids, events
         )
         return self._votes(images, predicted)
 
@@ -167,7 +166,7 @@ class BlendHead(Head):
 
     def neighbour_weights(self, images: Images) -> Array:
         ids, distances = images.neighbourhoods
-        combined = distances @ np.array(self._shares, np.float32) if ids.shape[1] else distances[:, :, 0]
+        combined = distances @ np.array(self._metric_weights, np.float32) if ids.shape[1] else distances[:, :, 0]
         return blend.nearest_weights(np.where(ids >= 0, combined, np.inf), blend.NEIGHBOURS)
 
     def inputs(self, images: Images) -> dict[str, Array]:
@@ -184,7 +183,7 @@ class BlendHead(Head):
     def learnt(self) -> Learnt:
         names = [descriptor.name for descriptor in self.snapshot.manifest.descriptors]
         return Learnt(
-            descriptor_weights=dict(zip(names, self._shares, strict=True)),
+            descriptor_weights=dict(zip(names, self._metric_weights, strict=True)),
             ridge=self.summary.parameters["ridge"],
             name_trust=self._name_trust.tolist() if TagNames in self.snapshot else (),
         )
@@ -213,7 +212,7 @@ class BlendHead(Head):
                 seen = tag_names.seen(self.snapshot, read)
                 nearest = names.nearest(seen)
             if self._has_regression and predicted is None:
-                features = regression.open_landmarks(self.snapshot, self._shares).features(read, len(batch))
+                features = regression.open_landmarks(self.snapshot, self._metric_weights).features(read, len(batch))
             for fit in np.unique(fits).tolist():
                 for chosen in dense.batches(np.flatnonzero(fits == fit), n_tags):
                     inputs = np.zeros((len(blend.INPUTS), len(chosen), n_tags), np.float32)
@@ -236,18 +235,18 @@ class BlendHead(Head):
             return np.full(len(ids), regression.ALL_FOLDS)
         return regression.fits_for(self._stored, self.summary.parameters["coefficients"], ids)
 
-    def _summarised(self, judging: Array, sampled: Array, rows: Array) -> tuple[blend.Sums, balance.Trial]:
-        chosen = self.snapshot.catalog.at(rows)
-        is_sampled, is_tagged = np.isin(rows, sampled), chosen.training
+    def _summarised(self, judging: Array, sampled: Ids, ids: Ids) -> tuple[blend.Sums, balance.Trial]:
+        chosen = self.snapshot.catalog.at(ids)
+        is_sampled, is_tagged = np.isin(ids, sampled), chosen.training
         sums, trials = [], []
-        for batch, inputs in self._inputs(self.images(rows)):
+        for batch, inputs in self._inputs(self.images(ids)):
             labels, tagged = chosen.truth[batch].toarray(), is_tagged[batch]
             sums.append(blend.Sums.of(inputs, is_sampled[batch], tagged, labels))
             trials.append(balance.Trial(inputs[:, :, judging][:, tagged], labels[tagged][:, judging] > 0))
         return reduce(operator.add, sums), balance.Trial.joined(trials)
 
     @property
-    def _shares(self) -> tuple[float, ...]:
+    def _metric_weights(self) -> tuple[float, ...]:
         return tuple(self.summary.parameters["shares"])
 
     @property
@@ -275,16 +274,14 @@ class BlendHead(Head):
         )
 
 
-def _in_passes(rows: Array) -> list[Array]:
-    return [
-        rows[first : first + regression.ROWS_A_PASS] for first in range(0, len(rows), regression.ROWS_A_PASS)
-    ]
+def _in_passes(values: Array) -> list[Array]:
+    return in_batches(values, regression.IMAGES_A_PASS)
 
 
-def _metric_shares(fitting: Fitting) -> list[float]:
+def _learn_metric_weights(fitting: Fitting) -> list[float]:
     """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
     snapshot = fitting.snapshot
-    n_descriptors, n_tagged = len(snapshot.manifest.descriptors), snapshot.catalog.n_references
+    n_descriptors, n_tagged = len(snapshot.manifest.descriptors), snapshot.catalog.n_training
     equal, trust = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
     if are_embeddings(snapshot.manifest.descriptors):
         trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
@@ -294,21 +291,18 @@ def _metric_shares(fitting: Fitting) -> list[float]:
     return (trust * learnt + (1 - trust) * equal).tolist()
 
 
-def _name_trust(cluster: Cluster, snapshot: Snapshot, examples: sparse.csr_array, n_images: int) -> Array:
+def _name_trust(cluster: Cluster, snapshot: Snapshot) -> Array:
     """How much better each name fits its tag's examples than other images, by some of those examples."""
+    catalog = snapshot.catalog
     if TagNames not in snapshot:
-        return np.zeros(examples.shape[1])
-    shuffled = np.argsort(snapshot.catalog.hash_prefixes)
-    by_tag = examples[shuffled].tocsc()
-    ranks = np.arange(by_tag.nnz) - np.repeat(by_tag.indptr[:-1], np.diff(by_tag.indptr))
-    rows = np.unique(shuffled[by_tag.indices[ranks < _EXAMPLES_A_NAME]])
-    shares = [(batch, examples[batch]) for batch in _in_passes(rows)]
-    lifts = sum(
-        cluster.map("train-names-trust", partial(_lifts, snapshot), shares), np.zeros(examples.shape[1])
-    )
-    return blend.name_trust(lifts, examples[rows].sum(axis=0), n_images)
+        return np.zeros(len(catalog.vocabulary))
+    ids = catalog.sample_of_examples(_EXAMPLES_A_NAME)["id"].to_numpy()
+    sums = cluster.map("train-names-trust", partial(_lifts, snapshot), _in_passes(np.unique(ids)))
+    lifts, counts = sum(sums, np.zeros((2, len(catalog.vocabulary))))
+    return blend.name_trust(lifts, counts, catalog.totals.n_example_images)
 
 
-def _lifts(snapshot: Snapshot, share: tuple[Array, sparse.csr_array]) -> Array:
-    rows, examples = share
-    return examples.multiply(tag_names.name_scores(snapshot, rows)).sum(axis=0)
+def _lifts(snapshot: Snapshot, ids: Ids) -> Array:
+    """2 × tags: the sum of each name's scores on its examples among some images, and their number."""
+    examples = snapshot.catalog.at(ids).examples
+    return np.stack([examples.multiply(tag_names.name_scores(snapshot, ids)).sum(axis=0), examples.sum(axis=0)])

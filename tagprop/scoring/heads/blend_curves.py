@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model import blend, dense
@@ -37,32 +38,30 @@ def fit_curve(
     cluster: Cluster, head: Head, labelled: Labelled, name_trust: Array, balance: float
 ) -> FittedCurve:
     catalog, pairs = head.snapshot.catalog, labelled.pairs
-    n_tags, n_examples = len(catalog.vocabulary), catalog.examples.sum(axis=0)
-    rows = tag_names.sample_rows(catalog)
-    votes = cluster.map("predict-sample", partial(_votes, head), head.snapshot.blocks.group(rows))
+    n_tags, n_examples = len(catalog.vocabulary), catalog.example_counts
+    ids = tag_names.sample_ids(catalog)
+    votes = cluster.map("predict-sample", partial(_votes, head), head.snapshot.split(ids))
     summarise = partial(_summarised, head, sparse.vstack(votes, "csr"), _median_evidence(pairs, n_tags))
-    [sampled] = cluster.map("predict-names", summarise, [rows])
+    [sampled] = cluster.map("predict-names", summarise, [ids])
 
-    n_given = np.bincount(pairs.tag_ids[pairs.labels], minlength=n_tags)
+    n_given = pairs.n_given(n_tags)
     ratio = _UNUSED_RATIO_IF_INCOMPLETE if labelled.may_be_incomplete else _UNUSED_RATIO
     is_foretold = labelled.n_images * sampled.likely_by_name > ratio * (n_given + 1)
     is_unused = is_foretold & (n_given <= _MAX_UNUSED_EXAMPLES) & (name_trust > _MIN_TRUST)
     is_unlabelled = is_unused | (n_given == 0)
     # Trust is how far examples stand above other images, which those of a common tag cannot do.
-    if TagNames in head.snapshot and len(
-        taught := catalog.sample(np.diff(catalog.examples.indptr) > 0, _EXAMPLE_IMAGES)
-    ):
-        judge = partial(_name_support, head, rows, catalog.examples[taught])
-        [support] = cluster.map("predict-names-support", judge, [taught])
+    if TagNames in head.snapshot and n_examples.any():
+        taught = catalog.sample("id IN (SELECT id FROM labels WHERE example)", _EXAMPLE_IMAGES)
+        [support] = cluster.map("predict-names-support", partial(_name_support, head, ids), [taught])
         name_trust = np.maximum(name_trust, support * np.minimum(sampled.likely_by_name / _COMMON, 1))
-    n_images = int(np.count_nonzero(np.diff(catalog.examples.indptr)))
+    n_images = catalog.totals.n_example_images
     tags = curves.Tags(
         sampled.by_name,
         name_trust,
         blend.name_weights(name_trust, n_examples, n_images, balance),
         n_given,
         sampled.name_prevalence,
-        np.maximum(n_examples / catalog.n_rows, is_unlabelled * name_trust * sampled.name_prevalence),
+        np.maximum(n_examples / catalog.n_images, is_unlabelled * name_trust * sampled.name_prevalence),
         sampled.max_prevalence,
     )
     pairs = pairs.only(pairs.is_sampled & ~is_unlabelled[pairs.tag_ids])
@@ -94,8 +93,8 @@ def _curve_of_format_2(
     return np.asarray(sum(weight * values for weight, values in zip(coefficients, terms, strict=True)))
 
 
-def _votes(head: Head, rows: Array) -> sparse.csr_array:
-    return head.votes(head.images(rows))
+def _votes(head: Head, ids: Ids) -> sparse.csr_array:
+    return head.votes(head.images(ids))
 
 
 def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
@@ -110,11 +109,11 @@ def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
     return medians
 
 
-def _name_support(head: Head, sampled: Array, examples: sparse.csr_array, taught: Array) -> Array:
-    """`examples` has the tags of the rows `taught`."""
-    rows = np.union1d(sampled, taught)
-    matches, positions = tag_names.sample_matches(head.snapshot, rows), np.searchsorted(rows, taught)
-    batches = dense.batches(np.arange(examples.shape[1]), max(len(rows), examples.shape[1]))
+def _name_support(head: Head, sampled: Ids, taught: Ids) -> Array:
+    """For each tag, how far its name bears out its examples among the images `taught`."""
+    ids, examples = np.union1d(sampled, taught), head.snapshot.catalog.at(taught).examples
+    matches, positions = tag_names.sample_matches(head.snapshot, ids), np.searchsorted(ids, taught)
+    batches = dense.batches(np.arange(examples.shape[1]), max(len(ids), examples.shape[1]))
     totals = [
         examples[:, tag_ids].multiply(matches.probabilities(tag_ids)[positions]).sum(axis=0)
         for tag_ids in batches
@@ -122,11 +121,11 @@ def _name_support(head: Head, sampled: Array, examples: sparse.csr_array, taught
     return curves.name_support(np.concatenate(totals), examples.sum(axis=0))
 
 
-def _summarised(head: Head, votes: sparse.csr_array, medians: Array, rows: Array) -> _Sampled:
+def _summarised(head: Head, votes: sparse.csr_array, medians: Array, ids: Ids) -> _Sampled:
     if has_names := TagNames in head.snapshot:
         matches, scores = (
-            tag_names.sample_matches(head.snapshot, rows),
-            tag_names.name_scores(head.snapshot, rows),
+            tag_names.sample_matches(head.snapshot, ids),
+            tag_names.name_scores(head.snapshot, ids),
         )
     by_tag, parts = votes.tocsc(), []
     for tag_ids in dense.batches(np.arange(votes.shape[1]), max(votes.shape)):

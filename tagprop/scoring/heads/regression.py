@@ -1,13 +1,19 @@
 """Fitting the blend's kernel regression on the workers, once without each fold and once with all."""
 
-from collections.abc import Iterator
-from functools import lru_cache, partial
-from itertools import compress
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from tagprop.store.pieces import Part
+from tagprop.compiled import Ids
+from tagprop.store.cache import cached_model, cached_read
+from tagprop.store.catalog.catalog import IdRange
+from tagprop.store.catalog.images import CatalogImages
+from tagprop.store.arrays import Chunking, in_batches
+from tagprop.store.segments import DescriptorReader
 from tagprop.compiled import Array
 from tagprop.model import blend, ridge
 from tagprop.scoring import tag_names
@@ -23,10 +29,10 @@ from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
 ALL_FOLDS = FOLDS  # The number of the fit that leaves no fold out.
-ROWS_A_PASS = 1024
+IMAGES_A_PASS = 1024
 MAX_ANSWERED_IMAGES = 4096
 # A task's result is landmarks², so small tasks would spend their time sending it.
-_MIN_ROWS_A_TASK = 20_000
+_MIN_IMAGES_A_TASK = 20_000
 _RIDGE_IMAGES = 2000
 _FOLDS_A_CHUNK = 65_536
 _PARTIAL_RIDGE = 2  # Ranking the true tags takes a smoother fit than foretelling which of them were given.
@@ -52,58 +58,49 @@ class BlendModel(FittedModel):
         return self.array(f"coefficients-{fit}")
 
 
-def single_answers(catalog: Catalog) -> sparse.csr_array:
-    """Rows × tags: 1 or −1 for the decisions that the training images' labels do not stand for.
+# The decisions that the training images' labels do not stand for. A rejection on a training image is among
+# them, as a tag that is only absent may yet be true.
+SINGLE_ANSWERS = """
+    SELECT id, tag_id, partial_label FROM labels JOIN images USING (id)
+    WHERE partial_label != 0 OR rejected AND training
+"""
 
-    A rejection on a training image is among them, as a tag that is only absent may yet be true.
-    """
-    rejected = catalog.reviewed.rejected.astype(np.int8).multiply(catalog.training[:, None])
-    answers = sparse.csr_array(catalog.partial_labels - rejected)
+
+def _single_answers(images: CatalogImages) -> sparse.csr_array:
+    """Images × tags: 1 for yes and −1 for no."""
+    rejected = images.reviewed.rejected.astype(np.int8).multiply(images.training[:, None])
+    answers = sparse.csr_array(images.partial_labels - rejected)
     answers.eliminate_zeros()
     return answers
 
 
-def teaching_rows(catalog: Catalog) -> Array:
-    """Whether anything is learnt from each row."""
-    return catalog.training | (np.diff(catalog.partial_labels.indptr) > 0)
-
-
-def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> dict[str, Any]:
+def fit_regression(fitting: Fitting, metric_weights: list[float], name_trust: Array) -> dict[str, Any]:
     """Write the landmarks and the coefficients, and give the ridge, the prior's gain and a digest.
 
     A tag's regression starts from its name's match, times its trust and that gain.
     """
     cluster, catalog, stored = fitting.cluster, fitting.snapshot.catalog, BlendModel.of(fitting.snapshot)
-    teaches = teaching_rows(catalog)
-    if not teaches.any():
+    if not catalog.count("teaches"):
         return {"ridge": None, "name_gain": 0, "coefficients": ""}
     snapshot = assign_folds(cluster, fitting.snapshot)
-    folds = folds_of(snapshot, catalog)
-    landmark_rows = catalog.sample(teaches, ridge.max_landmarks(len(catalog.vocabulary)))
-    stored.landmarks.write_whole(fitting.part, catalog.ids[landmark_rows])
-    learnt = np.stack([catalog.ids[teaches], folds[teaches]], axis=1)
-    stored.folds.write_whole(fitting.part, learnt, min(len(learnt), _FOLDS_A_CHUNK))
-    basis = snapshot, tuple(shares)
-    [kernel] = cluster.submit("train-regression-kernel", partial(_among_landmarks, *basis), [None])
-    judges = catalog.sample_of(landmark_rows[catalog.training[landmark_rows]], _RIDGE_IMAGES)
-    choose = partial(_choose, snapshot, judges, np.searchsorted(landmark_rows, judges), name_trust)
+    landmarks = catalog.sample("teaches", ridge.max_landmarks(len(catalog.vocabulary)))
+    stored.landmarks.write_whole(fitting.part, landmarks)
+    _write_folds(snapshot, stored, fitting.part)
+    [kernel] = cluster.submit(
+        "train-regression-kernel", partial(_among_landmarks, snapshot, tuple(metric_weights)), [None]
+    )
+    judges = catalog.sample_of(landmarks[catalog.at(landmarks).training], _RIDGE_IMAGES)
+    choose = partial(_choose, snapshot, judges, np.searchsorted(landmarks, judges), name_trust)
     [(strength, gain)] = cluster.results(cluster.submit("train-ridge", choose, [kernel]), "train-ridge")
-    with_prior = snapshot, tuple(shares), gain * name_trust
+    with_prior = snapshot, tuple(metric_weights), gain * name_trust
 
-    by_fold = [np.flatnonzero(catalog.training & (folds == fold)).astype(np.int32) for fold in range(FOLDS)]
-    share_folds, row_shares = zip(*even_shares(by_fold, cluster.threads), strict=True)
-    sums = cluster.submit("train-regression", partial(_moments, *with_prior), row_shares)
-    moments = [
-        cluster.reduce(
-            "train-regression-sum", ridge.add_up, list(compress(sums, np.equal(share_folds, fold)))
-        )
-        for fold in range(FOLDS)
-    ]
+    id_ranges, moments = _ranges_of_tasks(catalog, cluster.threads), []
+    for fold in range(FOLDS):
+        sums = cluster.submit("train-regression", partial(_moments, *with_prior, fold), id_ranges)
+        moments.append(cluster.reduce("train-regression-sum", ridge.add_up, sums))
     del sums
-    signs = single_answers(catalog)
-    answered = catalog.sample(np.diff(signs.indptr) > 0, MAX_ANSWERED_IMAGES)
-    answering = partial(_answers, *with_prior, signs[answered], folds[answered])
-    [answers] = cluster.submit("train-regression-answers", answering, [answered])
+    answered = catalog.sample(f"id IN (SELECT id FROM ({SINGLE_ANSWERS}))", MAX_ANSWERED_IMAGES)
+    [answers] = cluster.submit("train-regression-answers", partial(_answers, *with_prior), [answered])
     tasks = [(fit, moments, kernel, answers) for fit in range(ALL_FOLDS + 1)]
     solving = cluster.submit("train-regression-solve", partial(_solve, stored, strength), tasks)
     return {
@@ -113,70 +110,66 @@ def fit_regression(fitting: Fitting, shares: list[float], name_trust: Array) -> 
     }
 
 
-def fold_gaps(snapshot: Snapshot, shares: tuple[float, ...], digest: str, rows: Array) -> Array:
-    """Fits × tags: how far each fit lies below the one with all folds, on average over some rows.
+def _write_folds(snapshot: Snapshot, stored: BlendModel, part: Part) -> None:
+    catalog, n_images = snapshot.catalog, snapshot.catalog.count("teaches")
+    chunking = Chunking(n_images, min(n_images, _FOLDS_A_CHUNK))
+    for number, id_range in enumerate(catalog.id_ranges("teaches", chunking.block_rows)):
+        images = catalog.at(catalog.ids_in(id_range))
+        learnt = np.stack([images.ids, folds_of(snapshot, images)], axis=1)
+        stored.folds.write_chunk(part, learnt, chunking, number)
+
+
+def _ranges_of_tasks(catalog: Catalog, n_threads: int) -> list[IdRange]:
+    """Each fold has a task for each range. Two ranges let two threads divide the five folds evenly."""
+    n_ranges = min(max(2, -(-n_threads // FOLDS)), catalog.n_training // (FOLDS * _MIN_IMAGES_A_TASK))
+    if n_ranges < 2:
+        return [IdRange("training")]
+    return catalog.id_ranges("training", -(-catalog.n_training // n_ranges))
+
+
+def fold_gaps(snapshot: Snapshot, metric_weights: tuple[float, ...], digest: str, ids: Ids) -> Array:
+    """Fits × tags: how far each fit lies below the one with all folds, on average over some images.
 
     Without one of a tag's few examples, a fit is lower everywhere. That example would then look far less
     likely than a new image of the same kind, and the calibration would make up for it by far too much.
     """
-    usual, stored = (
-        _features(snapshot, shares, snapshot.catalog.at(rows).ids).mean(axis=0),
-        BlendModel.of(snapshot),
-    )
+    usual, stored = _features(snapshot, metric_weights, ids).mean(axis=0), BlendModel.of(snapshot)
     means = np.stack([usual @ open_coefficients(stored, fit, digest) for fit in range(ALL_FOLDS + 1)])
     return (means[ALL_FOLDS] - means).astype(np.float32)
 
 
 def without_own_event(
-    snapshot: Snapshot, shares: tuple[float, ...], strength: float, gains: Array, ids: Array, events: Array
+    snapshot: Snapshot, metric_weights: tuple[float, ...], strength: float, gains: Array, ids: Ids, events: Array
 ) -> Array:
     """Images × tags: for some of the landmarks, the regression on those of them that are in other events."""
-    rows, positions = (
-        snapshot.catalog.find(ids)[1],
-        np.searchsorted(open_landmarks(snapshot, shares).ids, ids),
-    )
-    kernel = _among_landmarks(snapshot, shares, None)[np.ix_(positions, positions)]
-    labels, prior = (
-        snapshot.catalog.at(rows).truth.toarray().astype(np.float32),
-        _prior(snapshot, gains, rows),
-    )
+    positions = np.searchsorted(open_landmarks(snapshot, metric_weights).ids, ids)
+    kernel = _among_landmarks(snapshot, metric_weights, None)[np.ix_(positions, positions)]
+    labels, prior = snapshot.catalog.at(ids).truth.toarray().astype(np.float32), _prior(snapshot, gains, ids)
     return labels - ridge.group_residuals(
         kernel, labels if prior is None else labels - prior, events, strength
     )
 
 
-def even_shares(by_fold: list[Array], n_threads: int) -> list[tuple[int, Array]]:
-    """Each fold's rows, cut where one thread's equal part of them all would end. The largest come first."""
-    starts = np.cumsum([0, *map(len, by_fold)])
-    n_parts = max(1, min(n_threads, starts[-1] // (FOLDS * _MIN_ROWS_A_TASK) * FOLDS))
-    cuts = np.arange(1, n_parts) * starts[-1] // n_parts
-    shares = []
-    for fold, rows in enumerate(by_fold):
-        within = cuts - starts[fold]
-        is_inside = np.minimum(within, len(rows) - within) >= ROWS_A_PASS
-        shares += [(fold, share) for share in np.split(rows, within[is_inside])]
-    return sorted(shares, key=lambda share: -len(share[1]))
+def open_landmarks(snapshot: Snapshot, metric_weights: tuple[float, ...]) -> Landmarks:
+    return _landmarks(BlendModel.of(snapshot), snapshot.descriptors(), metric_weights)
 
 
-def open_landmarks(snapshot: Snapshot, shares: tuple[float, ...]) -> Landmarks:
-    """A model's name fixes its landmarks, so a process may keep them from task to task."""
-    key = BlendModel.of(snapshot), shares
-    if (landmarks := _OPENED.get(key)) is None:
-        _OPENED.clear()
-        landmarks = _OPENED[key] = Landmarks(snapshot.descriptors(), key[0].landmarks.whole(), shares)
-    return landmarks
+@cached_model
+def _landmarks(stored: BlendModel, reader: DescriptorReader, metric_weights: tuple[float, ...]) -> Landmarks:
+    return Landmarks(reader, stored.landmarks.whole(), metric_weights)
 
 
-_OPENED: dict[tuple[BlendModel, tuple[float, ...]], Landmarks] = {}
-
-
-@lru_cache(maxsize=ALL_FOLDS + 1)
 def open_coefficients(stored: BlendModel, fit: int, digest: str) -> Array:
     """`digest` tells two fits of one model apart, as when a damaged one is made again."""
-    return stored.coefficients(fit).whole()
+    return _coefficients(stored, digest)(fit)
 
 
-def fits_for(stored: BlendModel, digest: str, ids: Array) -> Array:
+@cached_model
+def _coefficients(stored: BlendModel, digest: str) -> Callable[[int], Array]:
+    return cache(lambda fit: stored.coefficients(fit).whole())
+
+
+def fits_for(stored: BlendModel, digest: str, ids: Ids) -> Array:
     """The fold of each image that was learnt from, and ALL_FOLDS for any other."""
     fits = np.full(len(ids), ALL_FOLDS)
     chunks = np.searchsorted(_first_learnt_ids(stored, digest), ids, "right") - 1
@@ -187,65 +180,64 @@ def fits_for(stored: BlendModel, digest: str, ids: Array) -> Array:
     return fits
 
 
-@lru_cache(maxsize=1)
+@cached_read
 def _first_learnt_ids(stored: BlendModel, digest: str) -> Array:
     return np.array([stored.folds.chunk(number)[0, 0] for number in range(len(stored.folds.chunking))])
 
 
-@lru_cache(maxsize=8)
+@cached_read
 def _learnt(stored: BlendModel, digest: str, number: int) -> Array:
     return np.ascontiguousarray(stored.folds.chunk(number).T)
 
 
-def _features(snapshot: Snapshot, shares: tuple[float, ...], ids: Array) -> Array:
-    return open_landmarks(snapshot, shares).features(partial(snapshot.descriptors().read, ids), len(ids))
+def _features(snapshot: Snapshot, metric_weights: tuple[float, ...], ids: Ids) -> Array:
+    return open_landmarks(snapshot, metric_weights).features(partial(snapshot.descriptors().read, ids), len(ids))
 
 
-def _prior(snapshot: Snapshot, gains: Array, rows: Array) -> Array | None:
-    return tag_names.name_matches(snapshot, rows) * gains.astype(np.float32) if gains.any() else None
+def _prior(snapshot: Snapshot, gains: Array, ids: Ids) -> Array | None:
+    return tag_names.name_matches(snapshot, ids) * gains.astype(np.float32) if gains.any() else None
 
 
-def _moments(snapshot: Snapshot, shares: tuple[float, ...], gains: Array, rows: Array) -> ridge.Moments:
-    def batches() -> Iterator[ridge.Batch]:
-        for batch in np.split(rows, range(ROWS_A_PASS, len(rows), ROWS_A_PASS)):
-            taught = snapshot.catalog.at(batch)
-            yield _features(snapshot, shares, taught.ids), taught.truth, _prior(snapshot, gains, batch)
+def _moments(
+    snapshot: Snapshot, metric_weights: tuple[float, ...], gains: Array, fold: int, id_range: IdRange
+) -> ridge.Moments:
+    """The sums over one fold's images in a range."""
+    catalog = snapshot.catalog
+    in_fold = [ids[folds_of(snapshot, catalog.at(ids)) == fold] for ids in catalog.id_batches(id_range)]
+    ids = np.concatenate([np.empty(0, np.int32), *in_fold])
+    return ridge.Moments.summed(
+        (_features(snapshot, metric_weights, batch), catalog.at(batch).truth, _prior(snapshot, gains, batch))
+        for batch in in_batches(ids, IMAGES_A_PASS) or [ids]
+    )
 
-    return ridge.Moments.summed(batches())
 
-
-def _among_landmarks(snapshot: Snapshot, shares: tuple[float, ...], _: None) -> Array:
-    ids = open_landmarks(snapshot, shares).ids
-    batches = np.split(ids, range(ROWS_A_PASS, len(ids), ROWS_A_PASS))
-    kernel = np.vstack([_features(snapshot, shares, batch) for batch in batches])
+def _among_landmarks(snapshot: Snapshot, metric_weights: tuple[float, ...], _: None) -> Array:
+    ids = open_landmarks(snapshot, metric_weights).ids
+    kernel = np.vstack([_features(snapshot, metric_weights, batch) for batch in in_batches(ids, IMAGES_A_PASS)])
     return (kernel + kernel.T) / 2
 
 
 def _answers(
-    snapshot: Snapshot,
-    shares: tuple[float, ...],
-    gains: Array,
-    signs: sparse.csr_array,
-    folds: Array,
-    rows: Array,
+    snapshot: Snapshot, metric_weights: tuple[float, ...], gains: Array, ids: Ids
 ) -> tuple[ridge.Answers, Array]:
-    """The single decisions on some rows, and the rows' folds."""
-    prior = _prior(snapshot, gains, rows)
+    """The single decisions on some images, and the images' folds."""
+    images, prior = snapshot.catalog.at(ids), _prior(snapshot, gains, ids)
+    signs = _single_answers(images)
     answered = None if prior is None else sparse.csr_array(abs(signs).multiply(prior))
-    return ridge.Answers(_features(snapshot, shares, snapshot.catalog.at(rows).ids), signs, answered), folds
+    return ridge.Answers(_features(snapshot, metric_weights, ids), signs, answered), folds_of(snapshot, images)
 
 
 def _choose(
-    snapshot: Snapshot, rows: Array, positions: Array, name_trust: Array, kernel: Array
+    snapshot: Snapshot, ids: Ids, positions: Array, name_trust: Array, kernel: Array
 ) -> tuple[float, float]:
-    """The ridge, and the gain of the names' prior, by some rows that have these positions as landmarks."""
+    """The ridge, and the gain of the names' prior, by some images that have these positions as landmarks."""
     factor = _PARTIAL_RIDGE if is_partial(snapshot) else 1
-    if not len(rows):
+    if not len(ids):
         return factor * ridge.USUAL_RIDGE, 0
-    left_out = ridge.LeftOut(kernel[np.ix_(positions, positions)], snapshot.catalog.at(rows).truth)
-    strength, prior = factor * left_out.best_ridge(), _prior(snapshot, name_trust, rows)
+    left_out = ridge.LeftOut(kernel[np.ix_(positions, positions)], snapshot.catalog.at(ids).truth)
+    strength, prior = factor * left_out.best_ridge(), _prior(snapshot, name_trust, ids)
     gain = 0 if prior is None else left_out.best_gain(prior[:, left_out.tag_ids], strength)
-    return strength, gain * blend.prior_maturity(len(rows))
+    return strength, gain * blend.prior_maturity(len(ids))
 
 
 def _solve(
@@ -258,6 +250,6 @@ def _solve(
     moments = ridge.add_up([moments for fold, moments in enumerate(by_fold) if fold != fit])
     part = stored.part(1 + fit)
     coefficients = ridge.solve(moments, kernel, strength, answers.of_images(np.flatnonzero(folds != fit)))
-    stored.coefficients(fit).write_whole(part, coefficients.astype(np.float32), ROWS_A_PASS)
+    stored.coefficients(fit).write_whole(part, coefficients.astype(np.float32), IMAGES_A_PASS)
     part.finish()
     return part.checksums

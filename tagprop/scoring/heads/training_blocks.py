@@ -1,4 +1,4 @@
-"""The training rows as blocks, for an optimiser that passes over them many times."""
+"""The training images as blocks, for an optimiser that passes over them many times."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model.blocks import Block, Blocks, LocalBlocks, Neighbourhoods
@@ -17,7 +19,7 @@ Result = TypeVar("Result")
 OnStep = Callable[[float], None]
 
 _BLOCKS_A_GROUP = 4
-_FEW_ROWS = 256  # A pass over these takes a small part of the time of a round trip to the workers.
+_FEW_IMAGES = 256  # A pass over these takes a small part of the time of a round trip to the workers.
 _USUAL_STEPS = 40
 
 
@@ -25,21 +27,28 @@ def optimise(
     cluster: Cluster,
     label: str,
     snapshot: Snapshot,
-    load: Callable[[Array], Any],
-    rows: Array,
+    load: Callable[[Ids], Any],
+    sample: Ids | None,
     optimiser: Callable[[Blocks, OnStep], Result],
     with_decided: bool = True,
 ) -> Result:
-    """Run an optimiser here, on blocks that stay on the workers. With few rows, it all is one task.
+    """Run an optimiser here, on blocks that stay on the workers. With few images, it all is one task.
 
-    `load` is called on a worker with each block's share of `rows`, and then of the partly decided rows.
+    `load` is called on a worker with each block of the `sample`, or else of all training images, and then
+    with each block of the images that have only partial labels.
     """
     from tagprop.cluster.blocks import ClusterBlocks  # It loads Dask, which readers do without.
 
-    decided = np.flatnonzero(np.diff(snapshot.catalog.partial_labels.indptr) * with_decided)
-    shares = [share for chosen in (rows, decided) for share in snapshot.blocks.group(chosen) if len(share)]
-    if len(rows) + len(decided) <= min(_FEW_ROWS, snapshot.manifest.settings["block_size"] or _FEW_ROWS):
-        return cluster.map(label, partial(_optimise_alone, load, optimiser), [shares])[0]
+    catalog = snapshot.catalog
+    n_images = catalog.n_training if sample is None else len(sample)
+    decided = catalog.select(f"SELECT id FROM images WHERE teaches AND NOT training AND {with_decided}")
+    blocks: list[IdRange | Ids] = [
+        *(snapshot.id_ranges("training") if sample is None else snapshot.split(sample)),
+        *snapshot.split(decided),
+    ]
+    load_block = partial(_load, catalog, load)
+    if n_images + len(decided) <= min(_FEW_IMAGES, snapshot.manifest.settings["block_size"] or _FEW_IMAGES):
+        return cluster.map(label, partial(_optimise_alone, load_block, optimiser), [blocks])[0]
     n_steps = 0
 
     def on_step(likelihood: float) -> None:
@@ -47,22 +56,26 @@ def optimise(
         n_steps += 1
         cluster.observer.progress(label, n_steps, max(_USUAL_STEPS, n_steps + 5))
 
-    min_groups = len(rows) // (_BLOCKS_A_GROUP * snapshot.manifest.max_block_rows)
-    result = optimiser(ClusterBlocks.load(cluster, label, load, shares, min_groups), on_step)
+    min_groups = n_images // (_BLOCKS_A_GROUP * snapshot.manifest.max_block_rows)
+    result = optimiser(ClusterBlocks.load(cluster, label, load_block, blocks, min_groups), on_step)
     if n_steps:
         cluster.observer.progress(label, n_steps, n_steps)
     return result
 
 
+def _load(catalog: Catalog, load: Callable[[Ids], Any], block: IdRange | Ids) -> Any:
+    return load(catalog.ids_in(block))
+
+
 def _optimise_alone(
-    load: Callable[[Array], Any], optimiser: Callable[[Blocks, OnStep], Result], shares: list[Array]
+    load: Callable[[Any], Any], optimiser: Callable[[Blocks, OnStep], Result], blocks: list[IdRange | Ids]
 ) -> Result:
-    return optimiser(LocalBlocks([load(share) for share in shares]), lambda likelihood: None)
+    return optimiser(LocalBlocks([load(block) for block in blocks]), lambda likelihood: None)
 
 
-def training_block(catalog: Catalog, rows: Array, neighbourhoods: Neighbourhoods) -> Block:
-    """The rows are all complete, or all have only a few decisions."""
-    block = catalog.at(rows)
+def training_block(catalog: Catalog, ids: Ids, neighbourhoods: Neighbourhoods) -> Block:
+    """The images are all complete, or all have only partial labels."""
+    block = catalog.at(ids)
     complete = bool(block.complete.all())
     known = block.truth if complete else block.partial_labels
     return Block.build(*with_own_labels(catalog, neighbourhoods), known, complete)

@@ -9,6 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from tagprop.compiled import Ids
+from tagprop.scoring.neighbour_search import neighbourhoods_of
+from tagprop.store.cache import cached_model
+from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model import sigmoids, training
@@ -20,7 +24,6 @@ from tagprop.scoring.folds import FOLDS, folds_of
 from tagprop.scoring.head import Fitting, Head, Images, Learnt
 from tagprop.scoring.heads.training_blocks import optimise, training_block, with_own_labels
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
-from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.snapshot import Snapshot
 
 # The metric has a few parameters, which more images than this do not move. The sigmoids take every image.
@@ -33,7 +36,7 @@ class VoteHead(Head):
     @classmethod
     def fit(cls, fitting: Fitting) -> dict[str, Any]:
         model = fit_metric(fitting)
-        if fitting.variant.sigmoids and fitting.snapshot.catalog.n_references > METRIC_SAMPLE:
+        if fitting.variant.sigmoids and fitting.snapshot.catalog.n_training > METRIC_SAMPLE:
             model = cls.refit_sigmoids(fitting, model)
         return model.to_json()
 
@@ -86,23 +89,26 @@ class VoteHead(Head):
             converged=self.model.converged,
         )
 
-    def voted_block(self, rows: Array, images: Images, folds: Array | None = None) -> sigmoids.Voted:
-        """Training rows with their votes, laid out for fitting the sigmoids."""
+    def voted_block(self, ids: Ids, images: Images, folds: Array | None = None) -> sigmoids.Voted:
+        """Training images with their votes, laid out for fitting the sigmoids."""
         return sigmoids.voted(
-            training_block(self.snapshot.catalog, rows, images.neighbourhoods), self.model, folds
+            training_block(self.snapshot.catalog, ids, images.neighbourhoods), self.model, folds
         )
 
     def _with_labels(self, images: Images) -> tuple[Neighbourhoods, sparse.csr_array]:
         if not self.votes_are_local:
-            return images.neighbourhoods, self.snapshot.catalog.labels
+            training_ids, labels = _all_labels(self.snapshot.catalog)
+            ids = images.neighbourhoods.ids
+            positions = np.where(ids >= 0, np.searchsorted(training_ids, ids), -1).astype(np.int32)
+            return images.neighbourhoods._replace(ids=positions), labels
         return with_own_labels(self.snapshot.catalog, images.neighbourhoods)
 
-    def _voted(self, rows: Array) -> sigmoids.Voted:
-        return self.voted_block(rows, self.images(rows))
+    def _voted(self, ids: Ids) -> sigmoids.Voted:
+        return self.voted_block(ids, self.images(ids))
 
-    def _voted_in_folds(self, rows: Array) -> sigmoids.Voted:
+    def _voted_in_folds(self, ids: Ids) -> sigmoids.Voted:
         return self.voted_block(
-            rows, self.images_apart(rows), folds_of(self.snapshot, self.snapshot.catalog.at(rows))
+            ids, self.images_apart(ids), folds_of(self.snapshot, self.snapshot.catalog.at(ids))
         )
 
     def _fit_sigmoids(
@@ -111,13 +117,14 @@ class VoteHead(Head):
         catalog = self.snapshot.catalog
         with_decided = left_out == [sigmoids.NO_FOLD]  # Images with only a few decisions are in no fold.
         # Starting from the model's own sigmoids would let a fold's tags decide where a flat optimum is left.
-        shape, costs = (len(left_out), self.model.n_tags), Costs.of(catalog.truth[catalog.training])
+        shape = len(left_out), self.model.n_tags
+        costs = Costs.of_counts(catalog.n_training, catalog.training_counts)
         return optimise(
             cluster,
             label,
             self.snapshot,
             load,
-            np.flatnonzero(catalog.training),
+            None,
             lambda blocks, _: sigmoids.fit_sigmoids(
                 blocks, np.ones(shape), np.zeros(shape), costs, np.array(left_out)
             ),
@@ -135,14 +142,14 @@ def fit_metric(fitting: Fitting) -> Model:
         return model
     if fitting.last is not None:
         model = _resumed(model, catalog.vocabulary, fitting.last)
-    rows = catalog.sample(catalog.training, METRIC_SAMPLE)
-    load, costs = partial(_load_block, snapshot, fitting.n_neighbours), Costs.of(catalog.truth[rows])
+    ids = catalog.sample("training", METRIC_SAMPLE)
+    load, costs = partial(_load_block, snapshot, fitting.n_neighbours), Costs.of(catalog.at(ids).truth)
     return optimise(
         cluster,
         "train",
         snapshot,
         load,
-        rows,
+        ids,
         lambda blocks, on_step: training.train(blocks, model, costs, on_step),
     )
 
@@ -155,5 +162,12 @@ def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:
     return replace(fresh, theta=old.theta)
 
 
-def _load_block(snapshot: Snapshot, n_neighbours: int, rows: Array) -> Block:
-    return training_block(snapshot.catalog, rows, snapshot[Neighbours].of_rows(rows, n_neighbours))
+def _load_block(snapshot: Snapshot, n_neighbours: int, ids: Ids) -> Block:
+    return training_block(snapshot.catalog, ids, neighbourhoods_of(snapshot, ids, n_neighbours))
+
+
+@cached_model
+def _all_labels(catalog: Catalog) -> tuple[Ids, sparse.csr_array]:
+    """For JEC, which counts how often tags occur together on any training image."""
+    ids = catalog.ids_in(IdRange("training"))
+    return ids, catalog.at(ids).truth

@@ -53,6 +53,7 @@ class Totals(Record):
     n_tagged_test: int
     n_training: int
     n_teaching: int
+    n_done_training: int
     n_labelled: int  # The training images that have any tag.
     n_example_images: int
     training_counts: list[int]  # For each tag, the training images that have it.
@@ -79,6 +80,7 @@ class StoredSummary(CatalogSummary):
 
 class Catalog(Artifact[StoredSummary]):
     kind = "catalog"
+    nbytes = 1_000_000  # What an open catalog counts for in the cache of reads.
 
     def borrowed(self) -> list[str]:
         return [partition.name for partition in self.summary.partitions]
@@ -175,8 +177,7 @@ class Catalog(Artifact[StoredSummary]):
         return is_found
 
     def select(self, query: str, **values: Any) -> Ids:
-        """The ids that a query gives in its first column, ascending and without repeats."""
-        return np.unique(self.tables.sql(query, **values)[0].to_numpy()).astype(np.int32)
+        return ids_from(self.tables.sql(query, **values))
 
     def sample(self, condition: str, n_images: int) -> Ids:
         """The ids of some of the images that meet a condition in SQL, by the order of their hashes."""
@@ -187,6 +188,13 @@ class Catalog(Artifact[StoredSummary]):
         if len(ids) <= n_images:
             return ids
         return np.sort(ids[np.argpartition(self.at(ids).hash_prefixes, n_images)[:n_images]])
+
+    def sample_of_examples(self, n_examples: int) -> pa.Table:
+        """The columns `tag_id` and `id`, sorted: up to so many of each tag's examples, by their hashes."""
+        return self.tables.sql(f"""
+            SELECT tag_id, unnest(min_by(id, hash_prefix, {n_examples})) AS id
+            FROM labels JOIN images USING (id) WHERE example GROUP BY tag_id ORDER BY tag_id, id
+        """)
 
     def ids_of(self, sha256s: Sequence[str]) -> dict[str, int]:
         """The id of each hash that the collection has."""
@@ -282,6 +290,18 @@ class Catalog(Artifact[StoredSummary]):
         return self.fingerprint("SELECT id, hash_prefix, training FROM images")
 
     @cached_property
+    def training_images_key(self) -> str:
+        return self.fingerprint("SELECT id, hash_prefix FROM images WHERE training")
+
+    @cached_property
+    def evaluated_key(self) -> str:
+        """Of the test images that are measured, and of their tags. `training_key` covers any others."""
+        return self.fingerprint("""
+            SELECT id, hash_prefix, tag_id FROM images LEFT JOIN (FROM labels WHERE truth) USING (id)
+            WHERE tagged_test
+        """)
+
+    @cached_property
     def training_key(self) -> str:
         """Of all that is learnt from. Untagged images, test images and paths are not."""
         return fingerprint(self.vocabulary, self.fingerprint(LEARNT))
@@ -292,6 +312,11 @@ LEARNT = """
     SELECT id, hash_prefix, -1 AS tag_id, 0 AS label FROM images WHERE training
     UNION ALL SELECT id, 0, tag_id, partial_label FROM labels WHERE example OR partial_label != 0
 """
+
+
+def ids_from(result: pa.Table) -> Ids:
+    """The ids in the first column of a query's result, ascending and without repeats."""
+    return np.unique(result[0].to_numpy()).astype(np.int32)
 
 
 def tag_counts(tables: Tables, n_tags: int, label: str, condition: str = "true") -> Array:

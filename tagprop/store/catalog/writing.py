@@ -127,7 +127,7 @@ def _totals(tables: Tables, n_tags: int) -> Totals:
         SELECT count(*) AS n_images, count(*) FILTER (test) AS n_test,
             count(*) FILTER (tagged_test) AS n_tagged_test, count(*) FILTER (training) AS n_training,
             count(*) FILTER (teaches) AS n_teaching, count(example_id) FILTER (training) AS n_labelled,
-            count(example_id) AS n_example_images
+            count(*) FILTER (training AND done) AS n_done_training, count(example_id) AS n_example_images
         FROM images LEFT JOIN (SELECT DISTINCT id AS example_id FROM labels WHERE example) ON id = example_id
     """).to_pylist()
     return Totals(

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
-from tagprop.sources.tables.formats.grid import in_batches
+from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tables.matching import loose_forms, roots_of, written_forms
 from tagprop.sources.tables.path_ends import match_ends, name_of
 

@@ -34,7 +34,7 @@ class _MetadataFromFiles:
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
         return self.pool.map(partial(self._parsed, self._inside), paths)
 
-    def beside(
+    def parse_sidecars(
         self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
     ) -> Mapping[str, Keywords]:
         wanted = sorted(set(chain.from_iterable(names.values())))
@@ -67,8 +67,8 @@ def preview_with_summary(settings: Settings) -> tuple[dict[str, list[str]], list
     annotations, _, findings = read_annotations(settings, found, list(found.listing.images))
     failures = [f"{printable(path)} {reason}." for path, reason in found.listing.failures.items()]
     findings.passed_over.add(found.listing.passed_over)
-    summary = [f"Images with {kind}: {count}." for kind, count in findings.read.described()]
-    summary += [f"Passed over, {kind}: {count}." for kind, count in findings.passed_over.described()]
+    summary = [f"Images with {kind}: {count}." for kind, count in findings.read.summaries()]
+    summary += [f"Passed over, {kind}: {count}." for kind, count in findings.passed_over.summaries()]
     tags = {printable(path): annotation.tags for path, annotation in annotations.items()}
     return tags, findings.all_notes() + failures, summary
 
@@ -85,7 +85,7 @@ def read_annotations(
         findings, thesaurus = found.read_tags(paths, metadata)
     for name in found.listing.sidecars.keys() - metadata.claimed:
         kind = "that match no image" if settings.reads_keywords else "as the tags come from a table"
-        findings.passed_over.see(f"XMP, text and JSON files {kind}", name)
+        findings.passed_over.count(f"XMP, text and JSON files {kind}", name)
     given = {path: findings.annotations.get(path, Annotation()) for path in paths}
     vocabulary = Vocabulary(((annotation.tags, 1) for annotation in given.values()), settings, thesaurus)
     spelt = {

@@ -34,7 +34,7 @@ from tagprop.sources.xmp.our_records import BRANCH, SEPARATORS, is_proposal, wri
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet, clean
 from tagprop.sources.xmp.rejections import (
     IN_IMAGE,
-    Written,
+    ExportedKeyword,
     as_item_in_image,
     deleted_by_owner,
     path_key,
@@ -173,7 +173,7 @@ def _changes_to_record(packet: Packet, keywords: Sequence[Keyword]) -> tuple[lis
         for entry in earlier
         if path_key(entry.keyword) in new or not (tag_key(entry.keyword[-1]) in in_field or entry in rejected)
     ]
-    entries = [Written(revision, list(map(clean, keyword))) for keyword in new.values()]
+    entries = [ExportedKeyword(revision, list(map(clean, keyword))) for keyword in new.values()]
     return list(map(as_item_in_image, outdated)), list(map(as_item_in_image, entries))
 
 

@@ -9,9 +9,9 @@ from functools import cached_property
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.sidecar_names import name_for, name_key, stem_name
 from tagprop.sources.metadata import sidecars
+from tagprop.sources.metadata.copied_metadata import overlaid
 from tagprop.sources.metadata.embedded import Embedded
-from tagprop.sources.metadata.seeding import overlaid
-from tagprop.sources.metadata.sidecars import Holder
+from tagprop.sources.metadata.sidecars import KeywordFile
 from tagprop.sources.xmp.keywords import (
     Keyword,
     Keywords,
@@ -23,7 +23,7 @@ from tagprop.sources.xmp.keywords import (
     without,
 )
 from tagprop.sources.xmp.packets import Packet
-from tagprop.sources.xmp.rejections import IN_IMAGE, Written, as_item_in_image, recorded_in_image
+from tagprop.sources.xmp.rejections import IN_IMAGE, ExportedKeyword, as_item_in_image, recorded_in_image
 from tagprop.store.locations import Location
 
 
@@ -36,22 +36,22 @@ class Photo:
     rules: Rules
     deleted: Collection[str] = ()  # The keys of keywords that the scans saw deleted, and a file still has.
 
-    def rejected(self) -> list[Written]:
+    def rejected(self) -> list[ExportedKeyword]:
         """What the owner has deleted of an earlier export's, and has not given the photo as a keyword."""
-        files = [holder.keywords for holder in self._holders]
+        files = [file.keywords for file in self._sidecar_files]
         if not any(file.rejected for file in files):  # The image need not be opened.
             return []
-        winner = self._deciding(self._image, self._holders)
-        return rejected_in(files, sidecars.owned(winner, self._holders))
+        winner = self._deciding(self._image, self._sidecar_files)
+        return rejected_in(files, sidecars.owned(winner, self._sidecar_files))
 
     def sidecar_that_counts(self) -> str:
         """Else one that we have filled, and else the first."""
-        winner = self._deciding(Holder("", Keywords()), self._holders)
-        return winner.name or max(self._holders, key=lambda holder: bool(holder.keywords.carried)).name
+        winner = self._deciding(KeywordFile("", Keywords()), self._sidecar_files)
+        return winner.name or max(self._sidecar_files, key=lambda file: bool(file.keywords.carried)).name
 
     def beneath(self, name: str) -> Keywords:
         """The keywords that the photo would have without one sidecar."""
-        others = [holder for holder in self._holders if holder.name != name]
+        others = [file for file in self._sidecar_files if file.name != name]
         winner = self._deciding(self._image, others)
         of_raw = raw.keywords().owned if winner is self._image and (raw := self._raw_behind(name)) else []
         owned = sidecars.owned(winner._replace(keywords=Keywords(winner.keywords.owned + of_raw)), others)
@@ -65,10 +65,10 @@ class Photo:
     @cached_property
     def uncopied_keywords(self) -> list[Keyword]:
         """The image's keywords that no sidecar gets, as their encoding is unknown."""
-        if any(holder.keywords.replaces_others for holder in self._holders):
+        if any(file.keywords.replaces_others for file in self._sidecar_files):
             return []  # The image's keywords do not count.
         # One that an earlier export carried must stay, or it would read as deleted.
-        carried = [keyword for holder in self._holders for keyword in holder.keywords.carried]
+        carried = [keyword for file in self._sidecar_files for keyword in file.keywords.carried]
         return without(self._embedded.guessed_among(self._image.keywords.owned), carried)
 
     def has_uncopied_text(self) -> bool:
@@ -87,19 +87,19 @@ class Photo:
 
         So where the photo's files disagree, our edit must not change which of them is the newer.
         """
-        speaking = [holder for holder in (self._image, *self._holders) if holder.keywords.replaces_others]
-        winner = self._deciding(self._image, self._holders)
+        speaking = [file for file in (self._image, *self._sidecar_files) if file.keywords.replaces_others]
+        winner = self._deciding(self._image, self._sidecar_files)
         counted = leaves(winner.keywords.owned)
-        others = [holder for holder in speaking if leaves(holder.keywords.owned) - counted]
+        others = [file for file in speaking if leaves(file.keywords.owned) - counted]
         matters = [*others, winner] if any(other.is_later_than(winner) for other in others) else others
-        for holder in matters:
-            if holder.name == name and holder.modified:
+        for file in matters:
+            if file.name == name and file.modified:
                 with suppress(OSError):  # Some shares let no time be set.
-                    os.utime((self.root / name).url, (holder.modified, holder.modified))
+                    os.utime((self.root / name).url, (file.modified, file.modified))
 
-    def _deciding(self, image: Holder, holders: list[Holder]) -> Holder:
+    def _deciding(self, image: KeywordFile, files: list[KeywordFile]) -> KeywordFile:
         return sidecars.deciding_file(
-            image, holders, name_for(self.rules.tool, self.path) if self.rules.tool else ""
+            image, files, name_for(self.rules.tool, self.path) if self.rules.tool else ""
         )
 
     def _raw_behind(self, name: str) -> Embedded | None:
@@ -114,12 +114,12 @@ class Photo:
         return sidecars.embedded_in(self.root / self.path, self.rules)
 
     @cached_property
-    def _image(self) -> Holder:
-        return Holder(self.path, self._embedded.keywords(), self.listing.modified(self.path))
+    def _image(self) -> KeywordFile:
+        return KeywordFile(self.path, self._embedded.keywords(), self.listing.modified(self.path))
 
     @cached_property
-    def _holders(self) -> list[Holder]:
+    def _sidecar_files(self) -> list[KeywordFile]:
         return [
-            Holder(name, read_keywords(Packet(data), tool=self.rules.tool), self.listing.modified(name))
+            KeywordFile(name, read_keywords(Packet(data), tool=self.rules.tool), self.listing.modified(name))
             for name, data in self.existing.items()
         ]

@@ -11,9 +11,9 @@ from tagprop.catalog.decisions.entries import OwnersAction
 from tagprop.errors import InputError
 from tagprop.export.csv import CSV, as_text
 from tagprop.query.answers import Answers
+from tagprop.sources.tables.formats.by_suffix import open_table
 from tagprop.sources.tables.formats.cells import cell_text, tick_in
-from tagprop.sources.tables.formats.grid import column_key
-from tagprop.sources.tables.formats.opening import read_grid
+from tagprop.sources.tables.formats.raw_table import column_key
 from tagprop.store.locations import Location, printable
 
 _NEEDED_COLUMNS = ("path", "tag", "answer")
@@ -31,8 +31,8 @@ def read_sheet(
     location: Location, encoding: str, answers: Answers
 ) -> list[tuple[str, str | None, OwnersAction]]:
     """The path, tag and action of each row that has an answer. The first faulty row is an error."""
-    grid = read_grid(location, ["path"], encoding)
-    keys = list(map(column_key, grid.header))
+    table = open_table(location, ["path"], encoding)
+    keys = list(map(column_key, table.header))
     if missing := [name for name in _NEEDED_COLUMNS if name not in keys]:
         raise InputError(
             f"{location} needs the columns `path`, `tag` and `answer`, and its header lacks `{missing[0]}`."
@@ -44,7 +44,7 @@ def read_sheet(
     choices: list[tuple[str, str | None, OwnersAction]] = []
     first_row_of_path: dict[str, int] = {}
     checked_tags: set[tuple[str, OwnersAction]] = set()
-    for number, cells in grid.rows():
+    for number, cells in table.rows():
         with _naming_the_row(location, number):
             path, tag, answer = (cell_text(cells[keys.index(name)]) for name in _NEEDED_COLUMNS)
             if tick_in(answer) is None:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.errors import InputError
+from tagprop.export import sidecar_edits as edits
 from tagprop.export.photo import Photo
 from tagprop.export.selection import Wanted, select, wanted_by_path
 from tagprop.export.sidecar_files import (
@@ -27,7 +28,6 @@ from tagprop.settings import Remembered
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.folders.listing import Listing, list_folder
 from tagprop.sources.folders.sidecar_names import name_for, stem_name
-from tagprop.sources.metadata import sidecar_edits as edits
 from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules

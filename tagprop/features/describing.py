@@ -13,7 +13,7 @@ from tagprop.errors import InputError
 from tagprop.features.extractors import Extractor
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable, check_size
-from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, in_advance
+from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, prefetch
 from tagprop.store.locations import printable
 
 Watch = Callable[[str], AbstractContextManager[object]]
@@ -118,7 +118,7 @@ def describe_files(
     again = list(every_row) if one_by_one else []
     batch = max((extractor.batch for extractor in extractors.values()), default=1)
     n_threads = N_READERS + n_decoders
-    with closing(in_advance(load, [] if one_by_one else every_row, n_threads, batch + n_threads)) as ahead:
+    with closing(prefetch(load, [] if one_by_one else every_row, n_threads, batch + n_threads)) as ahead:
         while loaded := list(islice(ahead, batch)):
             again += describe_together(loaded)
     for row in again:

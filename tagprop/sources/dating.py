@@ -27,9 +27,9 @@ def dates_of(listing: Listing, rules: Rules, paths: Sequence[str], metadata: Met
     undated = [path for path in paths if not inside[path]] if names.has_any(".json") else []
     json_files = {path: takeout.file_of(names, path) for path in undated}
     parsed = {
-        **metadata.beside(sidecars, parse),
-        **metadata.beside(raws, parse),
-        **metadata.beside(json_files, read_json),
+        **metadata.parse_sidecars(sidecars, parse),
+        **metadata.parse_sidecars(raws, parse),
+        **metadata.parse_sidecars(json_files, read_json),
     }
     away = _unavailable(listing, parsed)
 

@@ -33,7 +33,7 @@ def read_image_file(location: Location, expected_sha256: str | None = None) -> b
     return data
 
 
-def in_advance(
+def prefetch(
     work: Callable[[int], Result], rows: Iterable[int], n_threads: int, n_ahead: int = 0
 ) -> Generator[tuple[int, Callable[[], Result]], None, None]:
     """Each row, with a call that gives its result or raises. With no threads, that call does the work."""

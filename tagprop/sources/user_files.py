@@ -59,7 +59,7 @@ def _decoding(location: Location, encoding: str, n_earlier_lines: int) -> Iterat
         ) from None
 
 
-class Feed:
+class TextStream:
     """A file's text, a chunk at a time. It stops a parser that takes too much for one row."""
 
     def __init__(self, location: Location, file: IO[bytes], encoding: str) -> None:
@@ -108,8 +108,8 @@ class Feed:
 
 
 @contextmanager
-def open_feed(location: Location, encoding: str) -> Iterator[Feed]:
+def open_text_stream(location: Location, encoding: str) -> Iterator[TextStream]:
     with naming_the_cause(location):
         file = location.open()
     with file:
-        yield Feed(location, file, encoding)
+        yield TextStream(location, file, encoding)

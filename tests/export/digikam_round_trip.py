@@ -16,7 +16,7 @@ from round_trip import NAME, WITH_COMMA, exported_photo
 
 from helpers import in_process, tags_in, wait_until
 from servers import running
-from tagprop.sources.metadata import sidecar_edits
+from tagprop.export import sidecar_edits
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.packets import Packet
 

@@ -7,7 +7,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from helpers import Collection, exiftool, in_process, tags_in
-from tagprop.sources.metadata.seeding import overlaid, seed
+from tagprop.sources.metadata.copied_metadata import overlaid, seed
 from tagprop.sources.metadata.sidecars import embedded_in
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.sources.xmp.packets import FLAT, Packet

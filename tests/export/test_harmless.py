@@ -12,10 +12,10 @@ from test_xmp import export, fields, photos  # noqa: F401 (a fixture)
 
 from helpers import contents, exiftool, in_process, sidecar, tags_in
 from tagprop import Settings
+from tagprop.export import sidecar_edits
 from tagprop.export.selection import Candidate, Wanted
 from tagprop.export.sidecar_export import SidecarExport
 from tagprop.sources.folders.listing import list_folder
-from tagprop.sources.metadata import sidecar_edits
 from tagprop.sources.xmp.keywords import Keywords, combine, leaves, read_keywords
 from tagprop.sources.xmp.packets import Packet
 from tagprop.store.locations import Location

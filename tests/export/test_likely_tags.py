@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 from helpers import Collection, contents, identity, in_process
 from tagprop import InputError, Settings, StoredCollection
+from tagprop.export import sidecar_edits
 from tagprop.export.selection import Candidate, select
-from tagprop.sources.metadata import sidecar_edits
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.packets import LIGHTROOM, Packet
 from tagprop.synthetic import draw_scene

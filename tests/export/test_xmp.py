@@ -9,9 +9,9 @@ from lxml import etree
 
 from helpers import Collection, cli, contents, exiftool, proposals, sidecar, tags_in
 from tagprop import StoredCollection
+from tagprop.export import sidecar_edits
 from tagprop.export.sidecar_export import SidecarExport
 from tagprop.query.review.state import Review
-from tagprop.sources.metadata import sidecar_edits
 from tagprop.sources.xmp.keywords import Keywords, combine, leaves, once_each, read_keywords
 from tagprop.sources.xmp.packets import Packet
 from tagprop.store.locations import Location

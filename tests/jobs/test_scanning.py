@@ -16,8 +16,8 @@ from tagprop.jobs.scan import listing
 from tagprop.store.locations import Location
 
 SMALL = {
-    "collection.walking.FIRST_STEP": 3,
-    "collection.walking.LATER_STEPS": 9,
+    "sources.folders.walking.MAX_FILES_FIRST_TASK": 3,
+    "sources.folders.walking.MAX_FILES_PER_TASK": 9,
     "catalog.engine.ROWS_A_BATCH": 7,
     "jobs.scan.reading._MAX_FILES_A_BATCH": 20,
     "jobs.scan.tagging._SHARES_A_THREAD": 2,

@@ -31,7 +31,7 @@ from sklearn.base import clone
 import tagprop
 from helpers import Collection, assert_same_scores, in_process, scores, sidecar, tags_in
 from servers import ON_LOOPBACK, running
-from tagprop.sources.metadata import sidecar_edits
+from tagprop.export import sidecar_edits
 from tagprop.sources.xmp.our_records import is_proposal
 from tagprop.sources.xmp.packets import Packet
 from tagprop.store import upkeep

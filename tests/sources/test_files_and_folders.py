@@ -13,7 +13,7 @@ from tagprop.catalog.preview import preview
 from tagprop.errors import InputError
 from tagprop.sources.folders.listing import list_folder
 from tagprop.sources.folders.pairs import companions_among
-from tagprop.sources.folders.sidecar_names import family_of
+from tagprop.sources.folders.sidecar_names import photo_group_key
 from tagprop.sources.names.spelling import spelling, tag_key
 from tagprop.sources.tags.json_files import read_json
 from tagprop.sources.tags.registry import SOURCES
@@ -109,7 +109,7 @@ def test_each_raw_file_goes_with_the_image_of_its_shot():
         "c.png",
     ]
     assert companions_among({*pairs, *pairs.values(), *others}) == pairs
-    assert all(family_of(raw) == family_of(photo) for raw, photo in pairs.items())
+    assert all(photo_group_key(raw) == photo_group_key(photo) for raw, photo in pairs.items())
 
 
 def test_a_photo_has_what_lies_beside_each_of_its_raw_files(tmp_path):
@@ -202,7 +202,8 @@ def test_the_json_that_exiftool_prints_gives_the_tags_of_the_image_itself(tmp_pa
 def test_an_edited_copy_shares_the_json_of_its_original(tmp_path, image, json_name, belongs):
     write(tmp_path, {image: None, json_name: json.dumps({"people": [{"name": "Ann"}]})})
     assert tags_in(tmp_path) == {image: ["Ann"] * belongs}
-    assert family_of(image) == family_of(json_name)  # Or a run might give them to different tasks.
+    # Or a run might give them to different tasks.
+    assert photo_group_key(image) == photo_group_key(json_name)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +230,7 @@ def test_picasas_faces_and_keywords(tmp_path, name):
 
 def test_names_of_faces_alone_leave_a_photos_tags_open(tmp_path):
     class Files:
-        def beside(self, names, parse):
+        def parse_sidecars(self, names, parse):
             parsed = {name: parse(Location(str(tmp_path / name))) for its in names.values() for name in its}
             return {name: Keywords.from_text(keywords.to_text()) for name, keywords in parsed.items()}
 

@@ -14,10 +14,10 @@ from test_labelling_tools import EXPORTS, text_of
 
 from helpers import exiftool, sidecar
 from tagprop import InputError, Settings
+from tagprop.export import sidecar_edits
 from tagprop.sources.decoding.limits import Undecodable
-from tagprop.sources.metadata import sidecar_edits
+from tagprop.sources.metadata.copied_metadata import seed
 from tagprop.sources.metadata.embedded import Embedded
-from tagprop.sources.metadata.seeding import seed
 from tagprop.sources.tables.tag_tables import read_table
 from tagprop.sources.xmp.keywords import Keywords, Rules
 from tagprop.sources.xmp.packets import BrokenXmp, Packet

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tagprop.sources.metadata import sidecar_edits
+from tagprop.export import sidecar_edits
 from tagprop.sources.xmp.keywords import PROPOSALS_DROPPED, Keywords, read_keywords
 from tagprop.sources.xmp.our_records import ANSWERED, WRITTEN
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet

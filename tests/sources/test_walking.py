@@ -16,9 +16,9 @@ from tagprop.store.locations import Location
 FOLDERS = st.lists(st.lists(st.sampled_from(["a", "ab", "b", "é"]), max_size=3), min_size=1, max_size=12)
 
 
-def walked(root, n_legs=1):
+def walked(root, n_tasks=1):
     walk = walking.Walk(Location(str(root)), None, (), lambda found: found.files)
-    return sorted(path for files in walk.findings(map, n_legs) for path, _, _ in files)
+    return sorted(path for files in walk.run(map, n_tasks) for path, _, _ in files)
 
 
 def touch(path):
@@ -27,8 +27,11 @@ def touch(path):
 
 
 @given(FOLDERS, st.integers(1, 4), st.integers(1, 4))
-def test_any_steps_find_each_file_once(folders, step, n_legs):
-    with tempfile.TemporaryDirectory() as root, patch.multiple(walking, FIRST_STEP=step, LATER_STEPS=step):
+def test_any_steps_find_each_file_once(folders, step, n_tasks):
+    with (
+        tempfile.TemporaryDirectory() as root,
+        patch.multiple(walking, MAX_FILES_FIRST_TASK=step, MAX_FILES_PER_TASK=step),
+    ):
         for number, parts in enumerate(folders):
             touch(Path(root, *parts, f"{number}.jpg"))
         expected = sorted(
@@ -38,13 +41,13 @@ def test_any_steps_find_each_file_once(folders, step, n_legs):
         )
         for number, parts in enumerate(folders):  # Links to what is there anyway, and loops.
             Path(root, *parts, f"link-{number}").symlink_to(Path(root, *folders[number - 1]))
-        assert walked(root, n_legs) == expected
+        assert walked(root, n_tasks) == expected
 
 
 @pytest.mark.parametrize("step", [1, 1000])
 def test_of_several_links_to_one_folder_the_same_one_always_names_it(tmp_path, monkeypatch, step):
-    monkeypatch.setattr(walking, "FIRST_STEP", step)
-    monkeypatch.setattr(walking, "LATER_STEPS", step)
+    monkeypatch.setattr(walking, "MAX_FILES_FIRST_TASK", step)
+    monkeypatch.setattr(walking, "MAX_FILES_PER_TASK", step)
     for path in ("outside/inner/x.jpg", "outside/y.jpg", "root/z.jpg", "root/a/z.jpg", "root/ab/z.jpg"):
         touch(tmp_path / path)
     for link, target in (("a/link", "outside"), ("ab/link", "outside"), ("inner", "outside/inner")):

@@ -16,10 +16,10 @@ from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing, listing_of, no_images, note_on_other_kinds
-from tagprop.sources.folders.sidecar_names import family_of
-from tagprop.sources.folders.walking import Entry, Found, Leg, Step, Walk
+from tagprop.sources.folders.sidecar_names import photo_group_key
+from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, WalkResult, WalkTask
 from tagprop.sources.survey import folders_of, vector_paths
-from tagprop.sources.tables.formats.grid import in_batches
+from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.store.locations import Location, some_of
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
@@ -76,7 +76,7 @@ def list_files(context: Context, engine: Engine) -> Listed:
 def has_folders(settings: Settings, fingerprints: list[int]) -> bool:
     """Whether a listing would give these. It is made in this process, and ends at the first difference."""
     expected, n_found = set(fingerprints), 0
-    for found in Walk(*folders_of(settings), settings.exclude, Found.fingerprints).findings():
+    for found in Walk(*folders_of(settings), settings.exclude, FoundFiles.fingerprints).run():
         if not expected.issuperset(found):
             return False
         n_found += len(found)
@@ -87,7 +87,7 @@ def _list_folders(context: Context, engine: Engine) -> list[int]:
     settings, folders = context.settings, []
     root, store = folders_of(settings)
     walk = Walk(root, store, settings.exclude, partial(_digest, root, settings.include, settings.exclude))
-    findings = walk.findings(partial(_on_workers, context), _n_legs(context))
+    findings = walk.run(partial(_on_workers, context), _n_tasks(context))
     other_kinds, ignored = Counter[str](), set[str]()
     for number, digest in enumerate(findings):
         shares = pa.array(digest.table["share"].to_numpy() + (number << 32))
@@ -126,17 +126,19 @@ def listing_in(table: pa.Table) -> Listing:
     return listing
 
 
-def _n_legs(context: Context) -> int:
+def _n_tasks(context: Context) -> int:
     return _LEGS_A_THREAD * context.cluster.threads
 
 
-def _on_workers(context: Context, step: Callable[[Leg], Step], legs: list[Leg]) -> list[Step]:
+def _on_workers(
+    context: Context, step: Callable[[WalkTask], WalkResult], tasks: list[WalkTask]
+) -> list[WalkResult]:
     if context.images_folder.is_local:  # A worker would take a share that it lacks for failed folders.
         context.cluster.check_reach("the images", context.images_folder)
-    return context.cluster.map_light("scan-folders", step, legs)
+    return context.cluster.map_light("scan-folders", step, tasks)
 
 
-def _digest(root: Location, include: Sequence[str], exclude: Sequence[str], found: Found) -> _Digest:
+def _digest(root: Location, include: Sequence[str], exclude: Sequence[str], found: FoundFiles) -> _Digest:
     listing = listing_of(root, found, include, exclude)
     return _Digest(_table_of(listing), found.fingerprints(), listing.other_kinds, found.ignored)
 
@@ -153,7 +155,7 @@ def _table_of(listing: Listing) -> pa.Table:
         return _SCHEMA.empty_table()
     (paths, kinds, sizes, stamps, notes), n_shares = zip(*rows, strict=True), -(-len(rows) // FILES_A_SHARE)
     shares = (
-        [zlib.crc32(os.fsencode(family_of(path))) % n_shares for path in paths]
+        [zlib.crc32(os.fsencode(photo_group_key(path))) % n_shares for path in paths]
         if n_shares > 1
         else [0] * len(rows)
     )

@@ -26,7 +26,7 @@ from tagprop.jobs.context import Context
 from tagprop.sources.decoding.limits import check_size
 from tagprop.sources.files import (
     N_READERS,
-    in_advance,
+    prefetch,
     read_image_file,
     sha256_of,
 )
@@ -170,7 +170,7 @@ def _read_share(
         described = describe_files(by_recipe, paths, read, trail.at, trail.is_recording, n_decoders)
     else:
         described = Described({}, 0)
-        with closing(in_advance(read, range(len(files)), 0 if trail.is_recording else N_READERS)) as ahead:
+        with closing(prefetch(read, range(len(files)), 0 if trail.is_recording else N_READERS)) as ahead:
             for row, result in ahead:
                 with described.noting_failure(row), trail.at(paths[row]):
                     result()

@@ -15,7 +15,7 @@ from tagprop.jobs.scan.resemblance import judge
 from tagprop.query.review.photo_tool_rejections import new_rejections
 from tagprop.query.review.state import Review
 from tagprop.sources.tags.thesaurus import Thesaurus
-from tagprop.sources.xmp.rejections import Written
+from tagprop.sources.xmp.rejections import ExportedKeyword
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import printable, some_of
 
@@ -29,7 +29,7 @@ class Decided:
     moves: list[dict[str, Any]]
 
 
-def record_rejections(context: Context, deleted: Mapping[str, list[Written]]) -> None:
+def record_rejections(context: Context, deleted: Mapping[str, list[ExportedKeyword]]) -> None:
     """Put the proposals that the owner has deleted in a photo tool into the log. `deleted` is by path."""
     if not deleted or not (exported := context.last_seen()):
         return

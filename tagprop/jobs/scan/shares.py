@@ -26,7 +26,7 @@ from tagprop.sources.tags.limits import within_limits
 from tagprop.sources.tags.protocol import Findings, TagSource
 from tagprop.sources.xmp.keyword_edits import Edits
 from tagprop.sources.xmp.keywords import Keywords
-from tagprop.sources.xmp.rejections import Written
+from tagprop.sources.xmp.rejections import ExportedKeyword
 from tagprop.store.locations import Location
 
 TAGGED = pa.schema(
@@ -50,7 +50,7 @@ class Tagged(NamedTuple):
     tags: set[str]
     keywords: Counter[tuple[str, ...]]
     first: dict[tuple[str, ...], tuple[str, int]]  # The first path with each keyword, and its place there.
-    rejected: dict[str, list[Written]]  # By path.
+    rejected: dict[str, list[ExportedKeyword]]  # By path.
     has_unread: bool = False  # Whether a sidecar could not be read this time.
 
 
@@ -124,7 +124,7 @@ class _ScannedMetadata:
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
         return (self._parse(self._embedded[path]) for path in paths)
 
-    def beside(
+    def parse_sidecars(
         self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
     ) -> Mapping[str, Keywords]:
         for path, its_names in names.items():

@@ -16,7 +16,7 @@ from tagprop.features.choice import vector_files
 from tagprop.features.recipes import vector_descriptor
 from tagprop.features.values import value_fault
 from tagprop.jobs.context import Context
-from tagprop.sources.tables.formats.grid import in_batches
+from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tables.vectors import VectorFile, path_at
 from tagprop.store.arrays import StoredArray
 from tagprop.store.locations import Location

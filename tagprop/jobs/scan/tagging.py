@@ -25,7 +25,7 @@ from tagprop.sources.tags.protocol import Findings, TagSource
 from tagprop.sources.tags.table import Table, check_matches, note_on_ends, table_of, too_many_tags
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.tags.word_list import ListedWord
-from tagprop.sources.xmp.rejections import Written
+from tagprop.sources.xmp.rejections import ExportedKeyword
 
 _SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
 _TABLE = pa.schema(
@@ -141,7 +141,7 @@ class _Totals:
     keywords: Counter[tuple[str, ...]] = field(default_factory=Counter)
     # Of equally common spellings the first counts, however the files were shared out.
     first: dict[tuple[str, ...], tuple[str, int]] = field(default_factory=dict)
-    rejected: dict[str, list[Written]] = field(default_factory=dict)
+    rejected: dict[str, list[ExportedKeyword]] = field(default_factory=dict)
     has_unread: bool = False
 
     def add(self, tagged: Tagged) -> None:

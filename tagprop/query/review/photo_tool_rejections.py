@@ -7,10 +7,10 @@ from tagprop.catalog.decisions.entries import Decision
 from tagprop.query.review.state import Review
 from tagprop.sources.names.hierarchy import SEPARATOR
 from tagprop.sources.names.spelling import tag_key
-from tagprop.sources.xmp.rejections import Written, path_key
+from tagprop.sources.xmp.rejections import ExportedKeyword, path_key
 
 
-def new_rejections(review: Review, deleted: Mapping[str, Iterable[Written]]) -> list[Decision]:
+def new_rejections(review: Review, deleted: Mapping[str, Iterable[ExportedKeyword]]) -> list[Decision]:
     """An entry for each deletion that the log lacks. `deleted` is by path, as `printable` gives it.
 
     A sidecar shows a deletion until the next export. An entry's id follows from the deletion, so the log gets

@@ -10,12 +10,12 @@ from pathlib import PurePosixPath
 
 from tagprop.errors import InputError
 from tagprop.sources.decoding.images import IMAGE_SUFFIXES
+from tagprop.sources.example_counter import ExampleCounter
 from tagprop.sources.folders.pairs import companions_among
 from tagprop.sources.folders.picasa import is_picasa_file, section_name
-from tagprop.sources.folders.sidecar_names import SUFFIXES, Sidecars
+from tagprop.sources.folders.sidecar_names import SUFFIXES, SidecarIndex
 from tagprop.sources.folders.sidecar_owners import owners_of
-from tagprop.sources.folders.walking import Entry, Found, Walk, matches, suffix_of
-from tagprop.sources.sightings import Sightings
+from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, matches, suffix_of
 from tagprop.store.locations import EXAMPLES, Location, printable
 
 
@@ -35,13 +35,13 @@ class Listing:
     owners: dict[str, str] = field(default_factory=dict)  # From `a.xmp` to the one of several that it names.
     left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
     failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
-    passed_over: Sightings = field(default_factory=Sightings)
+    passed_over: ExampleCounter = field(default_factory=ExampleCounter)
     other_kinds: Counter[str] = field(default_factory=Counter)  # Files that are not read, by their extension.
 
     @cached_property
-    def sidecar_names(self) -> Sidecars:
+    def sidecar_names(self) -> SidecarIndex:
         photos = [*self.images, *self.left_out]
-        return Sidecars([*self.sidecars, *self.failures], photos, self.companions, self.owners)
+        return SidecarIndex([*self.sidecars, *self.failures], photos, self.companions, self.owners)
 
     def entry(self, path: str) -> Entry | None:
         return self.sidecars.get(path) or self.images.get(path) or self.raw_files.get(path)
@@ -67,8 +67,8 @@ def list_folder(
     most: float = math.inf,
 ) -> Listing:
     """In this process."""
-    everything = Found()
-    for found in Walk(root, store, exclude, lambda found: found).findings():
+    everything = FoundFiles()
+    for found in Walk(root, store, exclude, lambda found: found).run():
         everything.files += found.files
         everything.failures |= found.failures
         everything.ignored |= found.ignored
@@ -80,7 +80,7 @@ def list_folder(
     return listing
 
 
-def listing_of(root: Location, found: Found, include: Sequence[str], exclude: Sequence[str]) -> Listing:
+def listing_of(root: Location, found: FoundFiles, include: Sequence[str], exclude: Sequence[str]) -> Listing:
     """Of some whole folders."""
     listing, picasa_files = Listing(failures=found.failures), {}
     for path, size, stamp in sorted(found.files):
@@ -91,16 +91,16 @@ def listing_of(root: Location, found: Found, include: Sequence[str], exclude: Se
                 listing.images[path] = Entry(size, stamp)
             else:
                 listing.left_out.append(path)
-                listing.passed_over.see("images that `include` or `exclude` leave out", path)
+                listing.passed_over.count("images that `include` or `exclude` leave out", path)
         elif is_picasa_file(path):
             if not matches(path, exclude):
                 picasa_files[path] = Entry(size, stamp)
         else:
-            listing.passed_over.see("files of other kinds", path)
+            listing.passed_over.count("files of other kinds", path)
             if not matches(path, exclude):
                 listing.other_kinds[posixpath.splitext(path)[1].lower() or "without an extension"] += 1
     for folder in found.ignored:
-        listing.passed_over.see("folders that hold no originals", folder)
+        listing.passed_over.count("folders that hold no originals", folder)
     _pair_raw_files(listing)
     photos = [*listing.images, *listing.left_out]
     listing.owners = owners_of(root, listing.sidecars, photos, listing.companions)

@@ -19,7 +19,7 @@ def name_key(path: str) -> str:
     return folder + slash + unicodedata.normalize("NFC", name).casefold()
 
 
-def family_of(path: str) -> str:
+def photo_group_key(path: str) -> str:
     """The same for a photo, its RAW file, and every file that may belong to them."""
     family = name_key(path.rpartition("/")[2]).partition(".")[0][:_FAMILY_LETTERS]
     while addition := _ADDITION.search(family):
@@ -36,7 +36,7 @@ def name_for(tool: str | None, path: str) -> str:
     return stem_name(path) if tool == "lightroom" else f"{path}.xmp"
 
 
-class Sidecars:
+class SidecarIndex:
     """`companions` leads from a RAW file to its photo, and `owners` from a sidecar that names its photo."""
 
     def __init__(

@@ -17,7 +17,10 @@ from tagprop.sources.folders.ignored import holds_no_originals, is_marked
 from tagprop.sources.folders.picasa import is_picasa_file
 from tagprop.store.locations import Location, as_os_errors
 
-FIRST_STEP, LATER_STEPS = 2000, 20_000  # A step begins no folder once it has found so many files.
+MAX_FILES_FIRST_TASK, MAX_FILES_PER_TASK = (
+    2000,
+    20_000,
+)  # A step begins no folder once it has found so many files.
 _FOLDERS_A_LEG = 2000
 # The time to resolve a path grows with the square of its depth, and systems refuse very long ones anyway.
 MAX_DEPTH = 200
@@ -30,7 +33,7 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Found:
+class FoundFiles:
     """Paths are relative to the root and use "/". Those of folders end in one."""
 
     files: list[tuple[str, int, str]] = field(default_factory=list)  # The path, the size and the stamp.
@@ -49,20 +52,20 @@ class Found:
         return [int.from_bytes(hashlib.sha256(os.fsencode(text)).digest()[:8]) for text in texts]
 
 
-class Step(NamedTuple):
-    found: Any  # What the walk's `digest` makes of a `Found`.
+class WalkResult(NamedTuple):
+    found: Any  # What the walk's `digest` makes of a `FoundFiles`.
     folders: list[str]  # Those that are left.
     links: list[str]
     seen: list[str]  # Real paths.
 
 
-class Leg(NamedTuple):
+class WalkTask(NamedTuple):
     folders: list[str]
     seen: AbstractSet[str]
     max_files: int
 
 
-MapLegs = Callable[[Callable[[Leg], Step], list[Leg]], Iterable[Step]]
+MapTasks = Callable[[Callable[[WalkTask], WalkResult], list[WalkTask]], Iterable[WalkResult]]
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,14 @@ class Walk:
     root: Location
     store: Location | None
     exclude: Sequence[str]
-    digest: Callable[[Found], Any]
+    digest: Callable[[FoundFiles], Any]
 
-    def findings(self, map_legs: MapLegs = map, n_legs: int = 1) -> Iterator[Any]:
+    def run(self, map_tasks: MapTasks = map, n_tasks: int = 1) -> Iterator[Any]:
         """Links are followed last, and only to folders not yet seen, which also ends loops."""
         seen = {os.path.realpath(self.store.url)} if self.store and self.store.is_local else set()
         starts = [""]
         for start in starts:
-            steps: Iterable[Step] = [self.step(Leg([start], seen, FIRST_STEP))]
+            steps: Iterable[WalkResult] = [self.step(WalkTask([start], seen, MAX_FILES_FIRST_TASK))]
             top, folders, links = os.path.realpath(Path(self.root.url, start)), list[str](), []
             passed = None
             while True:
@@ -90,20 +93,21 @@ class Walk:
                     break
                 if passed is None:  # No folder is reached twice from one start.
                     passed = {real for real in seen if real.startswith(top)}
-                now, folders = folders[: n_legs * _FOLDERS_A_LEG], folders[n_legs * _FOLDERS_A_LEG :]
-                legs = [
-                    Leg(now[first::n_legs], passed, LATER_STEPS) for first in range(min(n_legs, len(now)))
+                now, folders = folders[: n_tasks * _FOLDERS_A_LEG], folders[n_tasks * _FOLDERS_A_LEG :]
+                tasks = [
+                    WalkTask(now[first::n_tasks], passed, MAX_FILES_PER_TASK)
+                    for first in range(min(n_tasks, len(now)))
                 ]
-                steps = map_legs(self.step, legs)
+                steps = map_tasks(self.step, tasks)
             starts += sorted(links, key=_order_of_discovery)
 
-    def step(self, leg: Leg) -> Step:
-        found, step = Found(), Step(None, list(leg.folders), [], [])
+    def step(self, task: WalkTask) -> WalkResult:
+        found, step = FoundFiles(), WalkResult(None, list(task.folders), [], [])
         try:
             with as_os_errors():
-                while step.folders and len(found.files) < leg.max_files:
+                while step.folders and len(found.files) < task.max_files:
                     if self.root.is_local:
-                        self._scan(step.folders.pop(), leg.seen, found, step)
+                        self._scan(step.folders.pop(), task.seen, found, step)
                     else:
                         self._find(step.folders.pop(), found, step)
         except (FileNotFoundError, NotADirectoryError):
@@ -112,7 +116,7 @@ class Walk:
             raise InputError(f"No permission to list {self.root}.") from None
         return step._replace(found=self.digest(found))
 
-    def _scan(self, prefix: str, seen: AbstractSet[str], found: Found, step: Step) -> None:
+    def _scan(self, prefix: str, seen: AbstractSet[str], found: FoundFiles, step: WalkResult) -> None:
         if prefix.count("/") > MAX_DEPTH:
             found.failures[prefix] = _TOO_DEEP
             return
@@ -153,7 +157,7 @@ class Walk:
                 is_file = suffix_of(path) in {*IMAGE_SUFFIXES, ".xmp"}
                 found.failures[path if is_file else f"{path}/"] = f"cannot be read: {error.strerror}"
 
-    def _find(self, prefix: str, found: Found, step: Step) -> None:
+    def _find(self, prefix: str, found: FoundFiles, step: WalkResult) -> None:
         """Below the root, one listing has every key of a prefix. Folder by folder takes far more requests."""
         filesystem, url = self.root.filesystem, f"{self.root.url}/{prefix}"
         top = filesystem._strip_protocol(self.root.url).rstrip("/") + "/"

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tagprop.sources.decoding.limits import Undecodable
-from tagprop.sources.metadata import dates, seeding
+from tagprop.sources.metadata import copied_metadata, dates
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.xmp import packets
 from tagprop.sources.xmp.keywords import Keyword, Keywords, Rules, combine, read_keywords
@@ -17,37 +17,37 @@ UNREAD = "it cannot be read"  # The start of a problem that may pass.
 MIN_SECONDS_LATER = 3600
 
 
-class Holder(NamedTuple):
+class KeywordFile(NamedTuple):
     """An image or a sidecar, with its keywords."""
 
     name: str
     keywords: Keywords
     modified: float | None = None
 
-    def is_later_than(self, other: "Holder") -> bool:
+    def is_later_than(self, other: "KeywordFile") -> bool:
         """By the dates that their tools noted, and else by the files' times."""
         with suppress(ValueError, TypeError):
-            ours, theirs = (datetime.fromisoformat(holder.keywords.edited) for holder in (self, other))
+            ours, theirs = (datetime.fromisoformat(file.keywords.edited) for file in (self, other))
             if ours != theirs:
                 return ours > theirs
         return bool(self.modified and other.modified and self.modified > other.modified + MIN_SECONDS_LATER)
 
 
-def deciding_file(image: Holder, sidecars: Sequence[Holder], preferred: str = "") -> Holder:
+def deciding_file(image: KeywordFile, sidecars: Sequence[KeywordFile], preferred: str = "") -> KeywordFile:
     """The file whose keywords count: the first sidecar that has any, or says that it has none, or the image.
 
     A sidecar into which we carried keywords is not among them: `owned` applies its edits to the winner's.
     """
-    speaking = [holder for holder in sidecars if holder.keywords.replaces_others]
-    speaking = [holder for holder in speaking if holder.name == preferred] or speaking
-    return min(speaking, key=lambda holder: not holder.keywords.owned, default=image)
+    speaking = [file for file in sidecars if file.keywords.replaces_others]
+    speaking = [file for file in speaking if file.name == preferred] or speaking
+    return min(speaking, key=lambda file: not file.keywords.owned, default=image)
 
 
-def owned(winner: Holder, sidecars: Sequence[Holder]) -> list[Keyword]:
+def owned(winner: KeywordFile, sidecars: Sequence[KeywordFile]) -> list[Keyword]:
     keywords = winner.keywords.owned
-    for holder in sidecars:
-        if holder.keywords.carried or holder.keywords.has_only_people:
-            keywords = combine(Keywords(keywords), holder.keywords)
+    for file in sidecars:
+        if file.keywords.carried or file.keywords.has_only_people:
+            keywords = combine(Keywords(keywords), file.keywords)
     return keywords
 
 
@@ -64,7 +64,7 @@ def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
         packet = packets.Packet(read_sidecar(location))
     except (packets.BrokenXmp, Undecodable) as error:
         return Keywords(problem=str(error))
-    keywords, our_copies = read_keywords(packet, tool=rules.tool), seeding.untouched_copies(packet)
+    keywords, our_copies = read_keywords(packet, tool=rules.tool), copied_metadata.untouched_copies(packet)
     keywords.taken = dates.date_in_xmp(packet, dates.ORIGINAL, our_copies)
     keywords.digitised = dates.date_in_xmp(packet, dates.DIGITISED, our_copies)
     return keywords

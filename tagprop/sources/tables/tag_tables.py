@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
 from tagprop.sources.names.tag_limits import problem_with
+from tagprop.sources.tables.formats.by_suffix import open_table
 from tagprop.sources.tables.formats.cells import NotTags, cell_text, number_in, tags_in, tick_in
-from tagprop.sources.tables.formats.grid import Grid, column_key
-from tagprop.sources.tables.formats.opening import read_grid
 from tagprop.sources.tables.formats.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
+from tagprop.sources.tables.formats.raw_table import RawTable, column_key
 from tagprop.store.locations import Location
 
 _PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile", "imagename"]
@@ -77,48 +77,48 @@ class TagTable(NamedTuple):
 
 def read_table(location: Location, settings: Remembered) -> TagTable:
     path_names = [settings.path_column] if settings.path_column else _PATH_NAMES
-    grid, notes = read_grid(location, path_names, settings.encoding), list[str]()
-    is_of_exiftool = grid.header[:1] == ["SourceFile"]  # Its `FileName` has no folders.
-    path_column = _column(grid, settings.path_column, ["sourcefile"] if is_of_exiftool else _PATH_NAMES)
+    table, notes = open_table(location, path_names, settings.encoding), list[str]()
+    is_of_exiftool = table.header[:1] == ["SourceFile"]  # Its `FileName` has no folders.
+    path_column = _column(table, settings.path_column, ["sourcefile"] if is_of_exiftool else _PATH_NAMES)
     if path_column is None:
         raise InputError(f"{location} has no column named `path`. Name the right one with --path-column.")
-    split_column = _column(grid, settings.split_column, ["split"])
-    of_exiftool = _exiftool_columns(grid) if is_of_exiftool and not settings.tags_column else []
-    named = of_exiftool[0] if of_exiftool else _tags_column(grid, settings.tags_column)
-    profile = profile_of(grid, path_column, split_column, of_exiftool or ([] if named is None else [named]))
+    split_column = _column(table, settings.split_column, ["split"])
+    of_exiftool = _exiftool_columns(table) if is_of_exiftool and not settings.tags_column else []
+    named = of_exiftool[0] if of_exiftool else _tags_column(table, settings.tags_column)
+    profile = profile_of(table, path_column, split_column, of_exiftool or ([] if named is None else [named]))
     with_ticks, confidence_column = (
         [column for column, ticks in enumerate(profile.ticks) if ticks.is_all],
         None,
     )
     # A column such as `label` may itself be a tag, in a table with a 0/1 column for each.
     if named is None or (not settings.tags_column and named in with_ticks and len(with_ticks) > 1):
-        tags_of = _ticked_tags(grid, profile, {path_column, split_column}, notes)
+        tags_of = _ticked_tags(table, profile, {path_column, split_column}, notes)
     elif of_exiftool:
-        has_ours = profile.n_separated[SEPARATOR] >= profile.n_separated[","] * (not grid.has_lists)
+        has_ours = profile.n_separated[SEPARATOR] >= profile.n_separated[","] * (not table.has_lists)
         tags_of = partial(
             _listed_tags, of_exiftool, settings.tag_separator or (SEPARATOR if has_ours else ", ")
         )
     else:
         if not settings.tags_column:
-            _refuse_rival_columns(grid, named)
-        tags_of = partial(_listed_tags, [named], settings.tag_separator or _separator(grid, profile, notes))
+            _refuse_rival_columns(table, named)
+        tags_of = partial(_listed_tags, [named], settings.tag_separator or _separator(table, profile, notes))
         # Another table's confidence may be that of a model, beside what a person has said.
-        confidence = _column(grid, None, ["confidence"])
-        if confidence in with_ticks or column_key(grid.header[named]) == "labelname":
+        confidence = _column(table, None, ["confidence"])
+        if confidence in with_ticks or column_key(table.header[named]) == "labelname":
             confidence_column = confidence
-        unused = (grid.header[column] for column in with_ticks if column not in (named, confidence_column))
+        unused = (table.header[column] for column in with_ticks if column not in (named, confidence_column))
         if others := [name for name in unused if column_key(name) not in _BOOKKEEPING]:
             notes.append(
-                f"Tags come from {grid.header[named]!r}, and not from the 0/1 columns {', '.join(others)}."
+                f"Tags come from {table.header[named]!r}, and not from the 0/1 columns {', '.join(others)}."
             )
     held_out = _held_out(profile, notes)
     return TagTable(
-        _rows(grid, path_column, split_column, confidence_column, tags_of, held_out, notes), notes
+        _rows(table, path_column, split_column, confidence_column, tags_of, held_out, notes), notes
     )
 
 
 def _rows(
-    grid: Grid,
+    table: RawTable,
     path_column: int,
     split_column: int | None,
     confidence_column: int | None,
@@ -127,22 +127,22 @@ def _rows(
     notes: list[str],
 ) -> Iterator[tuple[str, Sequence[str], bool]]:
     n_absent = 0
-    for line, cells in grid.rows():
+    for line, cells in table.rows():
         try:
             path, tags, split = cell_text(cells[path_column]), tags_of(cells), "train"
         except NotTags as error:
-            raise InputError(f"{grid.location}, row {line}: {error}.") from None
+            raise InputError(f"{table.location}, row {line}: {error}.") from None
         if problem := problem_with(tags):
-            raise InputError(f"{grid.location}, row {line}: {problem}.")
+            raise InputError(f"{table.location}, row {line}: {problem}.")
         if not path:
             if tags:
-                raise InputError(f"{grid.location}, row {line}: there are tags but no path.")
+                raise InputError(f"{table.location}, row {line}: there are tags but no path.")
             continue
         if split_column is not None and not (
             split := _split_named(written := cell_text(cells[split_column]))
         ):
             raise InputError(
-                f"{grid.location}, row {line}: the split is {written.casefold()!r}, and must be "
+                f"{table.location}, row {line}: the split is {written.casefold()!r}, and must be "
                 "train, val, test or empty."
             )
         confidence = None if confidence_column is None else number_in(cells[confidence_column])
@@ -174,38 +174,38 @@ def _held_out(profile: Profile, notes: list[str]) -> set[str]:
     return {"test", "val"}
 
 
-def _column(grid: Grid, chosen: str | None, usual: Sequence[str]) -> int | None:
-    keys = [column_key(name) for name in grid.header]
+def _column(table: RawTable, chosen: str | None, usual: Sequence[str]) -> int | None:
+    keys = [column_key(name) for name in table.header]
     for name in [chosen] if chosen else usual:
         if keys.count(column_key(name)) > 1:
-            raise InputError(f"{grid.location} has more than one column named {name!r}.")
+            raise InputError(f"{table.location} has more than one column named {name!r}.")
         if column_key(name) in keys:
             return keys.index(column_key(name))
     if chosen:
-        raise unknown(f"column of {grid.location}", chosen, grid.header)
+        raise unknown(f"column of {table.location}", chosen, table.header)
     return None
 
 
-def _tags_column(grid: Grid, chosen: str | None) -> int | None:
+def _tags_column(table: RawTable, chosen: str | None) -> int | None:
     """Label Studio's names for it are ordinary words, so they count only beside its `annotator`."""
-    is_of_studio = "annotator" in map(column_key, grid.header)
-    return _column(grid, chosen, [*_TAG_NAMES, "labelname", *_STUDIO_TAG_NAMES * is_of_studio])
+    is_of_studio = "annotator" in map(column_key, table.header)
+    return _column(table, chosen, [*_TAG_NAMES, "labelname", *_STUDIO_TAG_NAMES * is_of_studio])
 
 
-def _exiftool_columns(grid: Grid) -> list[int]:
+def _exiftool_columns(table: RawTable) -> list[int]:
     """It may put a group before each name."""
-    keys = [column_key(name.rpartition(":")[2]) for name in grid.header]
+    keys = [column_key(name.rpartition(":")[2]) for name in table.header]
     names = () if "tags" in keys else _EXIFTOOL_NAMES
     return [column for name in names for column, key in enumerate(keys) if key == name]
 
 
-def _refuse_rival_columns(grid: Grid, chosen: int) -> None:
+def _refuse_rival_columns(table: RawTable, chosen: int) -> None:
     """A column that is named `tags` is the plain format's, and has no rival."""
-    key = column_key(grid.header[chosen])
-    rivals = [name for name in grid.header if column_key(name) in _TAG_NAMES]
+    key = column_key(table.header[chosen])
+    rivals = [name for name in table.header if column_key(name) in _TAG_NAMES]
     if len(rivals) > 1 and key != "tags":
         raise InputError(
-            f"{grid.location} has the columns {' and '.join(rivals)}. Choose one with --tags-column."
+            f"{table.location} has the columns {' and '.join(rivals)}. Choose one with --tags-column."
         )
 
 
@@ -216,14 +216,14 @@ def _listed_tags(columns: list[int], separator: str, cells: Sequence[Any]) -> Se
     return ()
 
 
-def _separator(grid: Grid, profile: Profile, notes: list[str]) -> str:
+def _separator(table: RawTable, profile: Profile, notes: list[str]) -> str:
     """Where some cells are lists, any other is one tag, as Label Studio writes a single choice."""
-    n_ours = profile.n_separated[SEPARATOR] + profile.n_separated["list"] * (not grid.has_lists)
+    n_ours = profile.n_separated[SEPARATOR] + profile.n_separated["list"] * (not table.has_lists)
     for other in filter(profile.first_separated.__contains__, OTHER_SEPARATORS):
         line, cell = profile.first_separated[other]
         if profile.n_separated[other] > n_ours:
             raise InputError(
-                f"{grid.location}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
+                f"{table.location}, row {line}: the tags {cell!r} look separated by {other!r}. If so, pass "
                 f"--tag-separator {other!r}. If that is a single tag, pass --tag-separator ';'."
             )
         notes.append(
@@ -262,9 +262,9 @@ def _are_spaced(profile: Profile, notes: list[str]) -> bool:
     return False
 
 
-def _ticked_tags(grid: Grid, profile: Profile, taken: set[int | None], notes: list[str]) -> TagsOf:
+def _ticked_tags(table: RawTable, profile: Profile, taken: set[int | None], notes: list[str]) -> TagsOf:
     used, others = [], []
-    for column, (name, ticks) in enumerate(zip(grid.header, profile.ticks, strict=True)):
+    for column, (name, ticks) in enumerate(zip(table.header, profile.ticks, strict=True)):
         if column in taken or not name:
             continue
         if (ticks.n_others > ticks.n_ticks and not ticks.has_any_set) or column_key(name) in _NEVER_TAGS:
@@ -272,16 +272,16 @@ def _ticked_tags(grid: Grid, profile: Profile, taken: set[int | None], notes: li
         elif ticks.first_other:
             line, cell = ticks.first_other
             raise InputError(
-                f"{grid.location}, row {line}: column {name!r} holds {cell!r} where 0 or 1 is expected. "
+                f"{table.location}, row {line}: column {name!r} holds {cell!r} where 0 or 1 is expected. "
                 "If that column lists the tags, name it with --tags-column."
             )
         else:
             used.append((column, name))
     if not used:
-        found = ", ".join(grid.header)
-        raise InputError(f"{grid.location} has no `tags` column, only: {found}. Name it with --tags-column.")
+        found = ", ".join(table.header)
+        raise InputError(f"{table.location} has no `tags` column, only: {found}. Name it with --tags-column.")
     if others:
-        notes.append(f"Columns of {grid.location.name} that are not 0/1 were left out: {', '.join(others)}.")
+        notes.append(f"Columns of {table.location.name} that are not 0/1 were left out: {', '.join(others)}.")
     return lambda cells: [
         name for column, name in used if cells[column] not in ("0", "") and tick_in(cells[column])
     ]

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.settings import Vectors
-from tagprop.sources.user_files import open_feed
+from tagprop.sources.user_files import open_text_stream
 from tagprop.store.locations import Location
 
 
@@ -65,7 +65,7 @@ class MatrixVectors:
             raise InputError(f"{self.location} needs {self.listing}, with the path of each row on a line.")
         with _reading(self.location):
             shape, n_paths = self._matrix().shape, 0
-        with open_feed(self.listing, "utf-8") as feed:
+        with open_text_stream(self.listing, "utf-8") as feed:
             for batch in feed.batched(filter(None, map(str.strip, feed.lines()))):
                 n_paths += len(batch)
                 yield from batch

@@ -25,10 +25,10 @@ def unpacked(keywords: Iterable[Keyword], settings: Remembered, findings: Findin
         yield from filter(None, (_levels(item, settings.hierarchy_separator) for item in items))
         for mark in COMMAS + SEMICOLONS if settings.tag_separator is None else "":
             if mark in keyword[0]:
-                findings.doubts.see(_JOINED.format(mark, mark), keyword[0])
+                findings.doubts.count(_JOINED.format(mark, mark), keyword[0])
         for mark in "/\\" if settings.hierarchy_separator is None else "":
             if mark in keyword[0]:
-                findings.passed_over.see(_PATHS.format(mark, mark), keyword[0])
+                findings.passed_over.count(_PATHS.format(mark, mark), keyword[0])
 
 
 def _levels(text: str, separator: str | None) -> Keyword:

@@ -23,5 +23,5 @@ class FolderNames:
 def _read(paths: Sequence[str], metadata: Metadata) -> Findings:
     findings = Findings({path: Annotation(list(PurePosixPath(printable(path)).parts[:-1])) for path in paths})
     for path in filter(lambda path: "/" in path, paths):
-        findings.read.see("the names of folders", path)
+        findings.read.count("the names of folders", path)
     return findings

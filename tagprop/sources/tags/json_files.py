@@ -7,9 +7,9 @@ from functools import partial
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.tags import exiftool_json, takeout
-from tagprop.sources.tags.beside import add_keywords, is_readable
 from tagprop.sources.tags.flat_items import unpacked
 from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.tags.sidecar_tags import add_keywords, is_readable
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.packets import BrokenXmp
 from tagprop.store.locations import Location
@@ -36,22 +36,22 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
     if not names.has_any(".json"):
         return findings
     beside = {path: names.of_all_files(path, partial(takeout.file_of, names)) for path in paths}
-    parsed = metadata.beside(beside, read_json)
+    parsed = metadata.parse_sidecars(beside, read_json)
     for path, files in beside.items():
         for name in files:
             found = parsed[name]
             if not is_readable(findings, path, name, found):
                 continue
             if takeout.IN_THE_BIN in found.doubts:
-                findings.doubts.see(_IN_THE_BIN, path)
+                findings.doubts.count(_IN_THE_BIN, path)
             if not found.owned:
-                findings.passed_over.see("JSON files in which no keyword or person was found", name)
+                findings.passed_over.count("JSON files in which no keyword or person was found", name)
             elif found.has_only_people:
                 add_keywords(findings, path, found.owned, are_people=True)
-                findings.read.see("people in a JSON file", path)
+                findings.read.count("people in a JSON file", path)
             else:
                 add_keywords(findings, path, unpacked(found.owned, settings, findings))
-                findings.read.see("keywords in ExifTool's JSON", path)
+                findings.read.count("keywords in ExifTool's JSON", path)
     return findings
 
 

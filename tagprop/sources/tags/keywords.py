@@ -8,7 +8,7 @@ from tagprop.settings import Remembered, Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.sidecar_names import name_for
 from tagprop.sources.metadata import sidecars
-from tagprop.sources.metadata.sidecars import Holder
+from tagprop.sources.metadata.sidecars import KeywordFile
 from tagprop.sources.tags.flat_items import unpacked
 from tagprop.sources.tags.protocol import Findings, Metadata, Reader
 from tagprop.sources.xmp.keyword_edits import Edits, apply_edits, edits_since
@@ -55,7 +55,7 @@ class FileKeywords:
 
 def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
     findings, beside = Findings(), {path: _files_beside(listing, path) for path in paths}
-    parsed = metadata.beside(beside, partial(sidecars.sidecar_keywords, rules_of(settings)))
+    parsed = metadata.parse_sidecars(beside, partial(sidecars.sidecar_keywords, rules_of(settings)))
     findings.unreadable = [
         f"{name}: {keywords.problem}" for name, keywords in parsed.items() if keywords.problem
     ]
@@ -106,7 +106,7 @@ class _Photo:
     last_edits: Edits
     # The keywords of newer files that no scan has read before. Nothing shows that they were deleted.
     newer: list[Keyword] = field(default_factory=list)
-    overruled: list[Holder] = field(default_factory=list)
+    overruled: list[KeywordFile] = field(default_factory=list)
 
     def keywords(self) -> list[Keyword]:
         """Those of the files that count, with the owner's edits to any of the photo's files."""
@@ -121,12 +121,12 @@ class _Photo:
             edits = self.last_edits
         if edits:
             self.findings.edits[self.path] = edits
-        for holder in self.overruled:
-            if without(holder.keywords.owned, keywords):
-                self.findings.passed_over.see("files with keywords that another file overrules", holder.name)
+        for file in self.overruled:
+            if without(file.keywords.owned, keywords):
+                self.findings.passed_over.count("files with keywords that another file overrules", file.name)
         for name in versions:
             if self.parsed[name].owned:
-                self.findings.read.see("keywords in the sidecar of a duplicate in darktable", self.path)
+                self.findings.read.count("keywords in the sidecar of a duplicate in darktable", self.path)
                 keywords += self.parsed[name].owned
         return keywords
 
@@ -147,23 +147,23 @@ class _Photo:
         return self.parsed[name].is_emptied and not self.parsed[name].carried
 
     def _of_file(self, path: str, embedded: Keywords, names: list[str]) -> Iterator[Keyword]:
-        image = Holder(path, embedded, self.listing.modified(path))
-        holders = [Holder(name, self.parsed[name], self.listing.modified(name)) for name in names]
-        winner = sidecars.deciding_file(image, holders, name_for(self.tool, path) if self.tool else "")
-        keywords = sidecars.owned(winner, holders)
+        image = KeywordFile(path, embedded, self.listing.modified(path))
+        files = [KeywordFile(name, self.parsed[name], self.listing.modified(name)) for name in names]
+        winner = sidecars.deciding_file(image, files, name_for(self.tool, path) if self.tool else "")
+        keywords = sidecars.owned(winner, files)
         if keywords:
             is_inside = winner is image and embedded.owned
-            self.findings.read.see(
+            self.findings.read.count(
                 "keywords inside the image" if is_inside else "keywords in a sidecar", self.path
             )
         about_proposals = {FLAT_COPY, PROPOSALS_DROPPED} & {
-            doubt for one in holders for doubt in one.keywords.doubts
+            doubt for one in files for doubt in one.keywords.doubts
         }
         for doubt in sorted(about_proposals.union(winner.keywords.doubts)):
-            self.findings.doubts.see(_DOUBTS[doubt], self.path)
-        for holder in (image, *holders):
-            if holder is not winner and not holder.keywords.carried:
-                self.overruled.append(holder)
-                if holder.name not in self.last_parsed and holder.is_later_than(winner):
-                    self.newer += holder.keywords.owned
+            self.findings.doubts.count(_DOUBTS[doubt], self.path)
+        for file in (image, *files):
+            if file is not winner and not file.keywords.carried:
+                self.overruled.append(file)
+                if file.name not in self.last_parsed and file.is_later_than(winner):
+                    self.newer += file.keywords.owned
         yield from keywords

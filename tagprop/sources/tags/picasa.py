@@ -9,8 +9,8 @@ import webencodings
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.picasa import PicasaFile, is_picasa_file
-from tagprop.sources.tags.beside import add_keywords, is_readable
 from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.tags.sidecar_tags import add_keywords, is_readable
 from tagprop.sources.xmp.keywords import Keywords, once_each
 from tagprop.store.locations import Location
 
@@ -42,17 +42,17 @@ def _read(listing: Listing, encoding: str, paths: Sequence[str], metadata: Metad
     beside = {path: sections[path] for path in paths if path in sections}
     # Sections are read in the order of their names, so a folder's file is parsed once for all of them.
     parsed_file = lru_cache(maxsize=8)(partial(_parsed_file, encoding))
-    parsed = metadata.beside(beside, partial(_keywords, parsed_file))
+    parsed = metadata.parse_sidecars(beside, partial(_keywords, parsed_file))
     for path, names in beside.items():
         for name in names:
             found = parsed[name]
             if not is_readable(findings, path, posixpath.dirname(name), found):
                 continue
             if _UNKNOWN_PEOPLE in found.doubts:
-                findings.doubts.see(_NOTE_ON_UNKNOWN_PEOPLE, path)
+                findings.doubts.count(_NOTE_ON_UNKNOWN_PEOPLE, path)
             if found.owned:
                 add_keywords(findings, path, found.owned, found.has_only_people)
-                findings.read.see("people or keywords in Picasa's files", path)
+                findings.read.count("people or keywords in Picasa's files", path)
     return findings
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from tagprop.settings import Settings
+from tagprop.sources.example_counter import ExampleCounter
 from tagprop.sources.folders.listing import Listing
-from tagprop.sources.sightings import Sightings
 from tagprop.sources.tables.tag_tables import Annotation
 from tagprop.sources.xmp.keyword_edits import Edits
 from tagprop.sources.xmp.keywords import Keyword, Keywords
-from tagprop.sources.xmp.rejections import Written
+from tagprop.sources.xmp.rejections import ExportedKeyword
 from tagprop.store.locations import Location, some_of
 
 
@@ -27,14 +27,18 @@ class Findings:
     partial: dict[str, set[str]] = field(default_factory=dict)
     answered: set[str] = field(default_factory=set)  # The paths where one of those answers a proposal.
     edits: dict[str, Edits] = field(default_factory=dict)  # By path, for the next scan to remember.
-    rejected: dict[str, list[Written]] = field(default_factory=dict)  # By path: deleted in a photo tool.
+    rejected: dict[str, list[ExportedKeyword]] = field(
+        default_factory=dict
+    )  # By path: deleted in a photo tool.
     notes: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # Metadata: each file's name, and what is wrong.
     left_out: Counter[str] = field(default_factory=Counter)  # Other programs' keywords, by their branch.
-    doubts: Sightings = field(default_factory=Sightings)  # Each kind is a note, with a place for the count.
+    doubts: ExampleCounter = field(
+        default_factory=ExampleCounter
+    )  # Each kind is a note, with a place for the count.
     # For `tagprop tags`: the images that got tags in each way, and what gave none.
-    read: Sightings = field(default_factory=Sightings)
-    passed_over: Sightings = field(default_factory=Sightings)
+    read: ExampleCounter = field(default_factory=ExampleCounter)
+    passed_over: ExampleCounter = field(default_factory=ExampleCounter)
 
     def add_remarks(self, other: "Findings") -> None:
         self.notes += [note for note in other.notes if note not in self.notes]
@@ -45,7 +49,7 @@ class Findings:
         self.passed_over.add(other.passed_over)
 
     def all_notes(self) -> list[str]:
-        notes = self.notes + [note.format(count) for note, count in self.doubts.described()]
+        notes = self.notes + [note.format(count) for note, count in self.doubts.summaries()]
         if self.unreadable:
             notes.append(f"Metadata that could not be read: {some_of(sorted(self.unreadable))}.")
         if self.left_out:
@@ -63,7 +67,7 @@ class Metadata(Protocol):
 
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]: ...
 
-    def beside(
+    def parse_sidecars(
         self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
     ) -> Mapping[str, Keywords]:
         """What `parse` makes of each image's files. A run remembers that while a file stays as it is."""

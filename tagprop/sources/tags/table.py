@@ -63,7 +63,7 @@ class Table:
         for photo in filter(
             lambda photo: photo in listing.images and findings.annotations[photo].tags, findings.annotations
         ):
-            findings.read.see("tags in the table", photo)
+            findings.read.count("tags in the table", photo)
         if by_ends:
             findings.notes.append(note_on_ends(len(by_ends), *min(by_ends.items())))
         if examples := list(unmatched)[:EXAMPLES]:

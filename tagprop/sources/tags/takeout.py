@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from tagprop.sources.folders.sidecar_names import Sidecars
+from tagprop.sources.folders.sidecar_names import SidecarIndex
 from tagprop.sources.xmp.keywords import Keywords, once_each
 
 IN_THE_BIN = "in the bin"  # A doubt.
@@ -25,7 +25,7 @@ _SUFFIXES_OF_ORIGINALS = (".heic", ".jpg", ".jpeg", ".png", ".dng")
 _NUMBERED = re.compile(r"(.*?)(\([0-9]+\))?", re.DOTALL)
 
 
-def file_of(names: Sidecars, path: str) -> list[str]:
+def file_of(names: SidecarIndex, path: str) -> list[str]:
     """The photo's JSON file, in a list that is empty where it has none."""
     folder, name = posixpath.split(path)
     for original, number in _originals(unicodedata.normalize("NFC", name)):

@@ -8,11 +8,11 @@ import webencodings
 
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
-from tagprop.sources.folders.sidecar_names import Sidecars, stem_name
+from tagprop.sources.folders.sidecar_names import SidecarIndex, stem_name
 from tagprop.sources.names.separators import holds, split_at
-from tagprop.sources.tags.beside import add_keywords, is_readable
 from tagprop.sources.tags.flat_items import unpacked
 from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.tags.sidecar_tags import add_keywords, is_readable
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.store.locations import Location
 
@@ -45,22 +45,22 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
     if not names.has_any(".txt"):
         return findings
     beside = {path: names.of_all_files(path, partial(_files_of, names)) for path in paths}
-    parsed = metadata.beside(beside, partial(_lines, settings.encoding))
+    parsed = metadata.parse_sidecars(beside, partial(_lines, settings.encoding))
     for path, files in beside.items():
         tags = []
         for name in files:
             if is_readable(findings, path, name, parsed[name]):
                 items, has_prose = _items([line for [line] in parsed[name].owned], settings.tag_separator)
                 if has_prose or "too long" in parsed[name].doubts:
-                    findings.doubts.see(_NO_TAGS, name)
+                    findings.doubts.count(_NO_TAGS, name)
                 tags += items
         if tags:
             add_keywords(findings, path, unpacked(([tag] for tag in tags), settings, findings))
-            findings.read.see("tags in a text file", path)
+            findings.read.count("tags in a text file", path)
     return findings
 
 
-def _files_of(names: Sidecars, path: str) -> list[str]:
+def _files_of(names: SidecarIndex, path: str) -> list[str]:
     return names.named(f"{path}.txt") + names.named(stem_name(path, ".txt"))
 
 

@@ -11,7 +11,7 @@ from tagprop.sources.names.separators import COMMAS, SEMICOLONS
 from tagprop.sources.names.spelling import spelling
 from tagprop.sources.names.tag_limits import problem_with
 from tagprop.sources.tables.formats.delimited import DELIMITERS, MAX_TITLE_ROWS, numbered_rows
-from tagprop.sources.tables.formats.grid import column_key
+from tagprop.sources.tables.formats.raw_table import column_key
 from tagprop.sources.user_files import read_text
 from tagprop.store.locations import Location
 

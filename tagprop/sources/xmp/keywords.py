@@ -32,7 +32,7 @@ from tagprop.sources.xmp.our_records import (
 )
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet
 from tagprop.sources.xmp.rejections import (
-    Written,
+    ExportedKeyword,
     deleted_by_owner,
     dropped_by_tool,
     recorded_in_image,
@@ -77,7 +77,9 @@ class Keywords:
     # The keys of faces' names, and of all that we have proposed. Such keywords leave a photo untagged.
     faces: list[str] = field(default_factory=list)
     proposed: list[str] = field(default_factory=list)
-    rejected: list[tuple[int, Sequence[str]]] = field(default_factory=list)  # As `rejections.Written`.
+    rejected: list[tuple[int, Sequence[str]]] = field(
+        default_factory=list
+    )  # As `rejections.ExportedKeyword`.
 
     @property
     def has_a_say(self) -> bool:
@@ -112,12 +114,12 @@ def without(keywords: Iterable[Keyword], others: Iterable[Keyword]) -> list[Keyw
     return [keyword for keyword in keywords if _leaf_key(keyword) not in unwanted]
 
 
-def rejected_in(files: Iterable[Keywords], owned: Iterable[Keyword]) -> list[Written]:
+def rejected_in(files: Iterable[Keywords], owned: Iterable[Keyword]) -> list[ExportedKeyword]:
     """What the owner has deleted of ours in a photo's files, given the keywords that the photo has.
 
     A proposal that left our branch to become one of those keywords was accepted, not rejected.
     """
-    keys, deletions = leaves(owned), (Written(*entry) for file in files for entry in file.rejected)
+    keys, deletions = leaves(owned), (ExportedKeyword(*entry) for file in files for entry in file.rejected)
     return [entry for entry in deletions if not (entry.is_proposal and tag_key(entry.keyword[-1]) in keys)]
 
 

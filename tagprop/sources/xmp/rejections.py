@@ -30,11 +30,11 @@ from tagprop.sources.xmp.our_records import (
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, TOOLKIT, Packet
 
 # ExifTool writes no property of ours without a configuration file. So inside an image, each entry of the
-# record `Written` is an item of this standard list, after the record's name.
+# record `ExportedKeyword` is an item of this standard list, after the record's name.
 IN_IMAGE = "dc:relation"
 
 
-class Written(NamedTuple):
+class ExportedKeyword(NamedTuple):
     """A keyword that an export wrote: a proposal, which begins with our branch, or an accepted tag."""
 
     revision: int
@@ -55,32 +55,32 @@ def path_key(levels: Iterable[str]) -> str:
     return tag_key("|".join(levels).replace("/", "|"))
 
 
-def recorded_revisions(packet: Packet, name: str) -> list[Written]:
+def recorded_revisions(packet: Packet, name: str) -> list[ExportedKeyword]:
     return _with_revisions(recorded(packet, name))
 
 
-def recorded_in_image(packet: Packet) -> list[Written]:
+def recorded_in_image(packet: Packet) -> list[ExportedKeyword]:
     return _with_revisions(entry for name, *entry in recorded(packet, IN_IMAGE) if name == WRITTEN)
 
 
-def as_item_in_image(entry: Written) -> str:
+def as_item_in_image(entry: ExportedKeyword) -> str:
     return json.dumps([WRITTEN, str(entry.revision), *entry.keyword])
 
 
-def _with_revisions(entries: Iterable[Sequence[str]]) -> list[Written]:
+def _with_revisions(entries: Iterable[Sequence[str]]) -> list[ExportedKeyword]:
     return [
-        Written(int(revision), tuple(keyword))
+        ExportedKeyword(int(revision), tuple(keyword))
         for revision, *keyword in filter(None, entries)
         if keyword and re.fullmatch("[0-9]{1,9}", revision)
     ]
 
 
-def record_revisions(packet: Packet, name: str, entries: Iterable[Written]) -> None:
+def record_revisions(packet: Packet, name: str, entries: Iterable[ExportedKeyword]) -> None:
     packet.clear(name)
     record(packet, name, ([str(entry.revision), *entry.keyword] for entry in entries))
 
 
-def last_written(packet: Packet) -> list[Written]:
+def last_written(packet: Packet) -> list[ExportedKeyword]:
     """What the last export left in the packet."""
     if packet.has(WRITTEN):
         return recorded_revisions(packet, WRITTEN)
@@ -97,15 +97,15 @@ def last_written(packet: Packet) -> list[Written]:
     gone = [(BRANCH, name) for name in names if not in_use.issuperset(path_key([name]).split("|"))]
     # darktable cut the names that had commas.
     keywords = [keyword for keyword in (*proposals.values(), *gone) if "," not in keyword[-1]]
-    return [Written(0, tuple(keyword)) for keyword in (*keywords, *recorded(packet, ACCEPTED))]
+    return [ExportedKeyword(0, tuple(keyword)) for keyword in (*keywords, *recorded(packet, ACCEPTED))]
 
 
-def deleted_by_owner(packet: Packet) -> list[Written]:
+def deleted_by_owner(packet: Packet) -> list[ExportedKeyword]:
     """A proposal that the owner has moved out of our branch is among them. Its tag is then the photo's."""
     return list(dict.fromkeys(entry for field in _written_fields(packet) for entry in field.deleted()))
 
 
-def dropped_by_tool(packet: Packet) -> list[Written]:
+def dropped_by_tool(packet: Packet) -> list[ExportedKeyword]:
     """What a tool's own fields lack, though nothing shows that the tool had read it."""
     fields = _written_fields(packet)
     if not any(field.missing for field in fields):
@@ -123,7 +123,7 @@ def dropped_by_tool(packet: Packet) -> list[Written]:
     return list(dict.fromkeys(dropped))
 
 
-def dropped_twice(packet: Packet) -> list[Written]:
+def dropped_twice(packet: Packet) -> list[ExportedKeyword]:
     """Either the owner does not want these, or their tool does not read them."""
     if not (dropped_before := recorded_revisions(packet, DROPPED)):
         return []
@@ -145,9 +145,13 @@ def _written_fields(packet: Packet) -> list["_Field"]:
 class _Field:
     """One keyword field, compared with what an export wrote into it."""
 
-    def __init__(self, packet: Packet, name: str, entries: list[Written]) -> None:
+    def __init__(self, packet: Packet, name: str, entries: list[ExportedKeyword]) -> None:
         self.name, self._packet, self._entries = name, packet, entries
-        self.kept, self.missing, self.moved = list[Written](), list[Written](), list[Written]()
+        self.kept, self.missing, self.moved = (
+            list[ExportedKeyword](),
+            list[ExportedKeyword](),
+            list[ExportedKeyword](),
+        )
         texts = packet.items(name)
         self._branch = [text[len(BRANCH) + 1 :] for text in texts if is_proposal(text)]
         in_branch = _path_endings(self._branch)
@@ -162,7 +166,7 @@ class _Field:
             if entry.is_proposal and path_key(entry.levels[-1:]) in outside:
                 self.moved.append(entry)
 
-    def deleted(self) -> list[Written]:
+    def deleted(self) -> list[ExportedKeyword]:
         if not self.missing:
             return []
         # A name that is the only one of ours in the flat field is no tool's copy, and may be meant as a yes.
@@ -174,7 +178,7 @@ class _Field:
             if has_copies or not (entry.is_proposal and path_key(entry.levels[-1:]) in flat)
         ]
 
-    def _seen_and_missing(self) -> list[Written]:
+    def _seen_and_missing(self) -> list[ExportedKeyword]:
         answered = recorded_revisions(self._packet, ANSWERED)
         ours = {_leaf(entry.levels[-1]) for entry in self._entries + answered}
         is_outdated = any(_leaf(text) not in ours for text in self._branch)
@@ -186,7 +190,7 @@ class _Field:
         certain = [entry for entry in self.missing if entry.revision <= newest_seen]
         return self.missing if not is_outdated and self._is_edited_in_place(certain) else certain
 
-    def _is_edited_in_place(self, certain: list[Written]) -> bool:
+    def _is_edited_in_place(self, certain: list[ExportedKeyword]) -> bool:
         """Whether a program that reads the file first has changed the field, as ExifTool and editors do."""
         toolkit = self._packet.toolkit
         if toolkit not in ("", TOOLKIT) and "ExifTool" not in toolkit:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.grid import Labelled
+from tagprop.sources.tables.formats.raw_table import LabelledImage
 from tagprop.store.locations import Location
 
 KEYS = frozenset(["info", "licenses", "images", "annotations", "categories"])
 
 
-def images_in(location: Location, lists: Callable[[str], Iterable[Any]]) -> Iterator[Labelled]:
+def images_in(location: Location, lists: Callable[[str], Iterable[Any]]) -> Iterator[LabelledImage]:
     """`lists` gives the items of the document's list of a name. Only each image's categories are held."""
     try:
         categories = {str(category["id"]): category["name"] for category in lists("categories")}

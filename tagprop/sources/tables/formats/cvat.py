@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from xml.parsers import expat
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.grid import Labelled
-from tagprop.sources.user_files import open_feed
+from tagprop.sources.tables.formats.raw_table import LabelledImage
+from tagprop.sources.user_files import open_text_stream
 from tagprop.store.locations import Location
 
 _MAX_DEPTH = 100
 _SPLITS = ("train", "test", "validation", "val")  # A subset may have any name.
 
 
-def images_in(location: Location, encoding: str) -> Iterator[Labelled]:
+def images_in(location: Location, encoding: str) -> Iterator[LabelledImage]:
     """A stream of events, so no tree is built and no entity is defined."""
     open_names: list[str] = []
-    images: list[Labelled] = []
+    images: list[LabelledImage] = []
 
     def refuse(cause: str) -> None:
         raise InputError(f'{location} {cause}. In CVAT, export the task as "CVAT for images".')
@@ -36,7 +36,7 @@ def images_in(location: Location, encoding: str) -> Iterator[Labelled]:
     parser.StartElementHandler, parser.EndElementHandler = enter, lambda _: open_names.pop()
     parser.StartDoctypeDeclHandler = lambda *_: refuse("has a document type declaration")
     try:
-        with open_feed(location, encoding) as feed:
+        with open_text_stream(location, encoding) as feed:
             for text in feed.chunks(row_mark="<"):
                 parser.Parse(text)
                 yield from images[:-1]  # The last may go on in the next chunk.

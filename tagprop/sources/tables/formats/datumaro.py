@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.grid import Labelled
+from tagprop.sources.tables.formats.raw_table import LabelledImage
 from tagprop.store.locations import Location
 
 
-def images_in(location: Location, document: dict[str, Any]) -> Iterator[Labelled]:
+def images_in(location: Location, document: dict[str, Any]) -> Iterator[LabelledImage]:
     try:
         names = [label["name"] for label in document["categories"]["label"]["labels"]]
         for item in document["items"]:

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import islice
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.grid import Grid, Row, column_key
-from tagprop.sources.user_files import MAX_ROW_LETTERS, open_feed
+from tagprop.sources.tables.formats.raw_table import RawTable, Row, column_key
+from tagprop.sources.user_files import MAX_ROW_LETTERS, open_text_stream
 from tagprop.store.locations import Location
 
 DELIMITERS = ",;\t|"
@@ -19,9 +19,9 @@ _MAX_CELLS = 2**18
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LETTERS))
 
 
-def delimited_grid(location: Location, encoding: str, path_keys: set[str]) -> Grid:
+def open_delimited(location: Location, encoding: str, path_keys: set[str]) -> RawTable:
     """The header is the first row that names the path column, which also settles the delimiter."""
-    with open_feed(location, encoding) as feed:
+    with open_text_stream(location, encoding) as feed:
         start = _first_lines(feed.batched(feed.lines()))
     headers = [
         (line, delimiter, cells)
@@ -37,7 +37,7 @@ def delimited_grid(location: Location, encoding: str, path_keys: set[str]) -> Gr
     header_line, delimiter, header = min(headers, key=lambda found: (found[0], -len(found[2])))
     while not header[-1]:
         header.pop()
-    return Grid(
+    return RawTable(
         location, header, partial(_batches, location, encoding, delimiter, header_line, header), False
     )
 
@@ -70,7 +70,7 @@ def _batches(
     location: Location, encoding: str, delimiter: str, header_line: int, header: list[str]
 ) -> Iterator[list[Row]]:
     width = len(header)
-    with open_feed(location, encoding) as feed:
+    with open_text_stream(location, encoding) as feed:
         for batch in feed.batched(_numbered(location, feed.lines(), delimiter, strict=True)):
             rows = (
                 (line, cells if len(cells) == width else _fitted(location, line, cells, width))

@@ -5,14 +5,14 @@ from typing import Any
 
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.cells import number_in
-from tagprop.sources.tables.formats.grid import Labelled
+from tagprop.sources.tables.formats.raw_table import LabelledImage
 from tagprop.store.locations import Location
 
 _LISTS = ("classifications", "detections", "polylines", "keypoints")
 _SPLITS = ("train", "test", "validation", "val")
 
 
-def images_in(location: Location, document: dict[str, Any]) -> Iterator[Labelled]:
+def images_in(location: Location, document: dict[str, Any]) -> Iterator[LabelledImage]:
     """A label is a name, or a position among the classes."""
     for path, targets in document["labels"].items():
         labels = [
@@ -38,7 +38,7 @@ def _named(label: Any, classes: Any) -> Any:
     return classes[int(number)]
 
 
-def samples_in(lists: Callable[[str], Iterable[Any]]) -> Iterator[Labelled]:
+def samples_in(lists: Callable[[str], Iterable[Any]]) -> Iterator[LabelledImage]:
     """A sample's `tags` hold its split and other marks. They are labels only in a set that has no others."""
     has_labels = any(map(_labels_of, lists("samples")))
     for sample in lists("samples"):

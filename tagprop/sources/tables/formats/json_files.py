@@ -10,8 +10,8 @@ import ijson
 
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats import coco, datumaro, fiftyone, label_studio
-from tagprop.sources.tables.formats.grid import Grid, Row, in_batches
-from tagprop.sources.user_files import Feed, open_feed, read_text, size_of
+from tagprop.sources.tables.formats.raw_table import RawTable, Row, in_batches
+from tagprop.sources.user_files import TextStream, open_text_stream, read_text, size_of
 from tagprop.store.locations import Location
 
 MAX_WHOLE_BYTES, MAX_COLUMNS = 64 * 2**20, 100_000
@@ -20,17 +20,17 @@ _MAX_WHOLE_LIST_BYTES = 32 * 2**20  # The streaming parser refuses NaN, which Py
 Records = Callable[[], Iterable[list[tuple[int, Any]]]]  # In batches, each with its number.
 
 
-def json_lines_grid(location: Location, encoding: str) -> Grid:
+def open_json_lines(location: Location, encoding: str) -> RawTable:
     def records() -> Iterator[list[tuple[int, Any]]]:
-        with open_feed(location, encoding) as feed:
+        with open_text_stream(location, encoding) as feed:
             for batch in feed.batched(enumerate(feed.lines(), 1)):
                 yield [(number, _parsed(location, line, number)) for number, line in batch if line.strip()]
 
     return _of_records(location, records)
 
 
-def json_grid(location: Location, encoding: str) -> Grid:
-    with open_feed(location, encoding) as feed:
+def open_json(location: Location, encoding: str) -> RawTable:
+    with open_text_stream(location, encoding) as feed:
         start = next(feed.chunks()).lstrip()
     size = size_of(location)
     if start.startswith("[") and size > _MAX_WHOLE_LIST_BYTES:
@@ -39,25 +39,25 @@ def json_grid(location: Location, encoding: str) -> Grid:
         return _of_document(location, _parsed(location, read_text(location, encoding), 1))
     first_key, lists = start.partition('"')[2].partition('"')[0], partial(_streamed_list, location, encoding)
     if first_key in coco.KEYS:
-        return Grid.of_labelled(location, partial(coco.images_in, location, lists))
+        return RawTable.from_images(location, partial(coco.images_in, location, lists))
     if first_key == "samples":
-        return Grid.of_labelled(location, partial(fiftyone.samples_in, lists))
+        return RawTable.from_images(location, partial(fiftyone.samples_in, lists))
     raise InputError(
         f"{location} is past the limit of {MAX_WHOLE_BYTES:,} bytes for a document that must be read whole. "
         "A list of records, JSON Lines, CSV and COCO may have any size."
     )
 
 
-def _of_document(location: Location, document: Any) -> Grid:
+def _of_document(location: Location, document: Any) -> RawTable:
     if isinstance(document, dict):
         if "items" in document and "categories" in document:
-            return Grid.of_labelled(location, partial(datumaro.images_in, location, document))
+            return RawTable.from_images(location, partial(datumaro.images_in, location, document))
         if isinstance(document.get("samples"), list):
-            return Grid.of_labelled(location, partial(fiftyone.samples_in, document.__getitem__))
+            return RawTable.from_images(location, partial(fiftyone.samples_in, document.__getitem__))
         if isinstance(document.get("labels"), dict) and "classes" in document:
-            return Grid.of_labelled(location, partial(fiftyone.images_in, location, document))
+            return RawTable.from_images(location, partial(fiftyone.images_in, location, document))
         if any(isinstance(document.get(key), list) for key in coco.KEYS):
-            return Grid.of_labelled(location, partial(coco.images_in, location, document.__getitem__))
+            return RawTable.from_images(location, partial(coco.images_in, location, document.__getitem__))
     records = (
         _as_records(document)
         if isinstance(document, dict)
@@ -97,7 +97,7 @@ def _are_paths(labels: Iterable[Any]) -> bool:
     return all(isinstance(label, str) and "." in label for label in labels)
 
 
-def _of_records(location: Location, records: Records) -> Grid:
+def _of_records(location: Location, records: Records) -> RawTable:
     def flattened() -> Iterator[list[tuple[int, dict[str, Any]]]]:
         return ([(line, _flat(location, line, record)) for line, record in batch] for batch in records())
 
@@ -117,7 +117,7 @@ def _of_records(location: Location, records: Records) -> Grid:
                 (line, list(map(cells.get, names))) for (line, _), cells in zip(batch, by_key, strict=True)
             ]
 
-    return Grid(location, list(names.values()), batches)
+    return RawTable(location, list(names.values()), batches)
 
 
 def _flat(location: Location, line: int, record: Any) -> dict[str, Any]:
@@ -151,9 +151,9 @@ class _AsBytes:
 
 
 @contextmanager
-def _streaming(location: Location, encoding: str) -> Iterator[Feed]:
+def _streaming(location: Location, encoding: str) -> Iterator[TextStream]:
     try:
-        with open_feed(location, encoding) as feed:
+        with open_text_stream(location, encoding) as feed:
             yield feed
     except ijson.JSONError as error:
         raise InputError(

@@ -8,18 +8,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.grid import Grid, Row
+from tagprop.sources.tables.formats.raw_table import RawTable, Row
 from tagprop.sources.user_files import naming_the_cause
 from tagprop.store.locations import Location
 
 _MAX_CELLS, _MAX_ROWS, _BUFFER_BYTES = 2**18, 2048, 2**20
 
 
-def parquet_grid(location: Location) -> Grid:
+def open_parquet(location: Location) -> RawTable:
     with _opened(location) as file:
         # A data set's table may hold the pictures too.
         names = [field.name for field in file.schema_arrow if "bytes: binary" not in str(field.type)]
-    return Grid(location, names, partial(_batches, location, names))
+    return RawTable(location, names, partial(_batches, location, names))
 
 
 @contextmanager

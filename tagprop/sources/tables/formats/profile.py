@@ -7,7 +7,7 @@ from typing import Any
 
 from tagprop.sources.names.separators import COMMAS, holds
 from tagprop.sources.tables.formats.cells import LIST_STARTS, cell_text, list_in, tick_in
-from tagprop.sources.tables.formats.grid import Grid
+from tagprop.sources.tables.formats.raw_table import RawTable
 
 SEPARATOR, OTHER_SEPARATORS = ";", f"{COMMAS}|\t"
 _MAX_CELLS_KEPT, _MAX_LETTERS_KEPT = 20_000, 300
@@ -37,18 +37,18 @@ class Profile:
 
 
 def profile_of(
-    grid: Grid, path_column: int, split_column: int | None, tags_columns: Collection[int]
+    table: RawTable, path_column: int, split_column: int | None, tags_columns: Collection[int]
 ) -> Profile:
     """Each batch is counted first, as most cells of a column are alike."""
-    profile = Profile([Ticks() for _ in grid.header])
-    for batch in filter(None, grid.batches()):
+    profile = Profile([Ticks() for _ in table.header])
+    for batch in filter(None, table.batches()):
         lines, rows = zip(*batch, strict=True)
         columns = list(zip(*rows, strict=True))
         profile.first_path = profile.first_path or cell_text(columns[path_column][0])
         for column, (cells, ticks) in enumerate(zip(columns, profile.ticks, strict=True)):
             if column == path_column or (tags_columns and ticks.n_others and column not in tags_columns):
                 continue
-            if grid.has_lists:
+            if table.has_lists:
                 cells = tuple("[]" if isinstance(cell, dict | list) else cell for cell in cells)
             counts = Counter(cells)
             if not (tags_columns and ticks.n_others):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from tagprop.sources.metadata import seeding
+from tagprop.sources.metadata import copied_metadata
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.xmp import keywords, other_fields, rejections
 from tagprop.sources.xmp.deletions import lost_copies
@@ -30,7 +30,7 @@ from tagprop.sources.xmp.our_records import (
     written,
 )
 from tagprop.sources.xmp.packets import FLAT, LIGHTROOM, Packet, clean, qualified
-from tagprop.sources.xmp.rejections import Written, path_key
+from tagprop.sources.xmp.rejections import ExportedKeyword, path_key
 
 
 def state(packet: Packet) -> dict[str, list[str]]:
@@ -63,13 +63,13 @@ def _must_carry(packet: Packet, sidecar: Keywords) -> bool:
     people = [[name] for name in other_fields.people(packet)]
     owned, carried = (keywords.without(some, people) for some in (sidecar.owned, sidecar.carried))
     has_edits = set(map(tuple, owned)) != set(map(tuple, carried))
-    return has_edits or keywords.speaks_for_all(packet) or seeding.is_edited(packet)
+    return has_edits or keywords.speaks_for_all(packet) or copied_metadata.is_edited(packet)
 
 
 def seed(packet: Packet, metadata: Packet, embedded: Keywords) -> None:
     """A face comes along with the rest, though its name may no longer be among the photo's keywords."""
     before = set(other_fields.people(packet))
-    seeding.seed(packet, metadata)
+    copied_metadata.seed(packet, metadata)
     new = [[name] for name in other_fields.people(packet) if name not in before]
     record(packet, DELETED, keywords.without(new, embedded.owned))
 
@@ -85,7 +85,7 @@ def withdraw(
     _strip(packet, before, keep_carried)
     _complete(packet, FIELDS if keep_carried else (), before.owned)
     _keep_emptied(packet, before)
-    seeding.release(packet)
+    copied_metadata.release(packet)
 
 
 def propose(
@@ -103,7 +103,7 @@ def propose(
     """
     _replace(packet, embedded, proposals, accepted, tool, deleted_keys, min_revision)
     if not any(packet.items(name) for name in (PROPOSED, ACCEPTED, CARRIED)):
-        seeding.release(packet)
+        copied_metadata.release(packet)
 
 
 def _replace(
@@ -147,13 +147,18 @@ def _replace(
 
 
 def _record_revisions(
-    packet: Packet, now: list[Keyword], earlier: list[Written], answered: list[Written], min_revision: int
+    packet: Packet,
+    now: list[Keyword],
+    earlier: list[ExportedKeyword],
+    answered: list[ExportedKeyword],
+    min_revision: int,
 ) -> None:
     """A keyword keeps its revision for as long as it stays, and new ones share the next."""
     revisions = {path_key(entry.keyword): entry.revision for entry in earlier}
     new_revision = max([min_revision, *(entry.revision + 1 for entry in (*earlier, *answered))])
     entries = {
-        path_key(keyword): Written(revisions.get(path_key(keyword), new_revision), keyword) for keyword in now
+        path_key(keyword): ExportedKeyword(revisions.get(path_key(keyword), new_revision), keyword)
+        for keyword in now
     }
     latest_answers = {path_key(entry.keyword): entry for entry in answered}
     rejections.record_revisions(packet, WRITTEN, entries.values())

@@ -8,12 +8,12 @@ from typing import Any
 from tagprop.store.locations import Location
 
 Row = tuple[int, Sequence[Any]]  # Its number, for messages, and a cell for each column.
-Labelled = tuple[Any, Any, Any]  # An image's path, its tags and its split.
+LabelledImage = tuple[Any, Any, Any]  # An image's path, its tags and its split.
 _ROWS_A_BATCH = 1024
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     """Each call of `batches` reads the file from its start, so memory does not follow its size."""
 
     location: Location
@@ -22,7 +22,7 @@ class Grid:
     has_lists: bool = True  # Whether the format can hold a list in a cell.
 
     @classmethod
-    def of_labelled(cls, location: Location, images: Callable[[], Iterable[Labelled]]) -> "Grid":
+    def from_images(cls, location: Location, images: Callable[[], Iterable[LabelledImage]]) -> "RawTable":
         return cls(location, ["path", "tags", "split"], lambda: in_batches(enumerate(images(), 1)))
 
     def rows(self) -> Iterator[Row]:

@@ -15,7 +15,7 @@ from tagprop.jobs.opening import first_draft, to_build_on, workspace
 from tagprop.jobs.pipeline import STAGES, run_stage
 from tagprop.jobs.planning.memory import usual_worker_gb
 from tagprop.jobs.planning.resolving import resolve
-from tagprop.jobs.scan import standstill
+from tagprop.jobs.scan import fingerprints
 from tagprop.jobs.scan.listing import has_folders
 from tagprop.jobs.scan.stage import scan
 from tagprop.settings import Remembered, Settings
@@ -93,9 +93,9 @@ def _through_stages(context: Context, previous: Snapshot) -> Manifest:
 
 
 def _scan_by_fingerprints(context: Context, draft: Manifest) -> Manifest:
-    last = standstill.last_scan(context, draft, standstill.inputs_key(context))
+    last = fingerprints.reusable_scan(context, draft, fingerprints.inputs_key(context))
     if not last or last.sources.listing_seconds > MAX_LISTING_SECONDS:
         raise WorkNeeded
     if context.settings.images and not has_folders(context.settings, last.sources.folders):
         raise WorkNeeded
-    return standstill.as_before(context, draft, last)
+    return fingerprints.reuse_catalog(context, draft, last)

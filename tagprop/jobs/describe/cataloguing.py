@@ -14,7 +14,7 @@ from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.jobs.context import Context
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
-from tagprop.jobs.scan import standstill
+from tagprop.jobs.scan import fingerprints
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.artifacts.files import File
@@ -71,8 +71,8 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         and all(holes[row_id].lasting for _, row_id in engine.each("FROM undescribed"))
     ):
         warnings = journal.record.warnings
-        standstill.note(
-            context, standstill.LastScan(sources=found.sources, sizes=labelling.sizes, warnings=warnings)
+        fingerprints.set_pending(
+            context, fingerprints.LastScan(sources=found.sources, sizes=labelling.sizes, warnings=warnings)
         )
     return draft.changed(catalog=catalog.name, inventory="", crash_budget=context.worker_bytes * has_crashes)
 

@@ -7,7 +7,7 @@ from functools import partial
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.jobs.publish.quality import check_quality
-from tagprop.jobs.scan import standstill
+from tagprop.jobs.scan import fingerprints
 from tagprop.query.answers import Answers
 from tagprop.query.current import keep_current
 from tagprop.sources.decoding.images import thumbnail
@@ -28,7 +28,7 @@ def publish(context: Context, draft: Manifest) -> Manifest:
     started, store, record = time.perf_counter(), context.store, context.journal.record
     # Where this is a retry and the version is out, only the clearing up is left.
     published = store.manifest(record.version) if record.version else _publish(context, draft)
-    standstill.keep(context, published)
+    fingerprints.save_pending(context, published)
     _keep_table_current(context, published)
     upkeep.remove_unused(store, context.settings.keep_versions, context.settings.grace_hours, context.lock)
     store.draft_location.remove()

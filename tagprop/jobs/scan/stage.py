@@ -11,7 +11,7 @@ from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.encoders import with_encoders
-from tagprop.jobs.scan import standstill
+from tagprop.jobs.scan import fingerprints
 from tagprop.jobs.scan.hashing import identify, identify_vectors
 from tagprop.jobs.scan.listing import IMAGE, list_files
 from tagprop.jobs.scan.losses import check_listing, check_losses
@@ -31,19 +31,19 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     check_choice(settings)
     context.lock.confirm()
     context.store.scratch.remove()  # What a killed run left there.
-    standstill.note(context, None)
+    fingerprints.set_pending(context, None)
     # The warnings of an earlier try, and those of damage, must not be kept as this scan's.
     is_usual = not context.journal.record.warnings and bool(context.previous) == bool(
         context.previous_catalog()
     )
-    sources, words, key = sources_of(settings), words_of(settings), standstill.inputs_key(context)
-    last = standstill.last_scan(context, draft, key)
+    sources, words, key = sources_of(settings), words_of(settings), fingerprints.inputs_key(context)
+    last = fingerprints.reusable_scan(context, draft, key)
     if last and not settings.images:
-        return standstill.as_before(context, draft, last)
+        return fingerprints.reuse_catalog(context, draft, last)
     with context.engine() as engine:
         listed = list_files(context, engine)
         if last and last.sources.folders == listed.folders:
-            return standstill.as_before(context, draft, last)
+            return fingerprints.reuse_catalog(context, draft, last)
         earlier = load_files(engine, context.previous_catalog())
         # Nothing is built on an early version, but its files can be lost or edited like any others.
         last_seen = context.last_seen()

@@ -1,7 +1,7 @@
-"""Knowing that a scan would find just what the last one did, without joining a single table.
+"""The test for "nothing has changed", which compares fingerprints and joins no table.
 
-A run leaves a fingerprint of all that its catalog followed from. Where the next finds the same, it takes that
-catalog as it is. No fingerprint is left while any file waits to be tried again.
+A run saves fingerprints of all the inputs of its catalog. If the next run finds the same fingerprints, it
+reuses that catalog. No fingerprints are saved while a file waits to be tried again.
 """
 
 import hashlib
@@ -35,14 +35,14 @@ _KEPT_BY_A_DRAFT = {"settings", "algorithms", "fit", "descriptors", "segments", 
 class LastScan(Record):
     sources: Sources
     sizes: Sizes
-    warnings: list[str]  # Of the stages up to the catalog, which would all be given again.
-    manifest: str = ""  # A fingerprint of the version that came of it.
+    warnings: list[str]  # From the stages up to the catalog. A run that reuses the catalog repeats them.
+    manifest: str = ""  # A fingerprint of the version that the run published.
 
 
 def inputs_key(context: Context) -> str:
-    """Of all that a scan reads outside the images' folder. It is empty where that cannot be told cheaply.
+    """A fingerprint of the inputs outside the images' folder, or "" if there is no cheap one.
 
-    It is taken before anything is read, so that an edit during the run shows in the next.
+    Take it before reading the inputs, so that the next run notices an edit made during this one.
     """
     settings = context.settings
     if context.portion or settings.inria:
@@ -63,25 +63,25 @@ def _sha256_of(location: Location) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def last_scan(context: Context, draft: Manifest, key: str) -> LastScan | None:
-    """The one behind the published version, if only the images' folder can make another differ from it."""
+def reusable_scan(context: Context, draft: Manifest, key: str) -> LastScan | None:
+    """The last scan, if every input outside the images' folder is unchanged. The caller lists that."""
     settings, previous = context.settings, context.previous
     asks_for_more = settings.refit or settings.retry_skipped or settings.allow_loss or settings.distances
     if not (key and previous and (last := _read(context.store.location / _FILE))) or asks_for_more:
         return None
     manifest = previous.manifest
-    is_alike = (
-        (last.sources.key, last.manifest) == (key, _key_of(manifest))
+    is_unchanged = (
+        (last.sources.key, last.manifest) == (key, _fingerprint_of(manifest))
         and draft.model_dump(include=_KEPT_BY_A_DRAFT) == manifest.model_dump(include=_KEPT_BY_A_DRAFT)
         and manifest.crash_budget in (0, context.worker_bytes)
         and all(context.store.piece(name).is_whole() for name in previous.pieces())
         and set(with_encoders(context, draft).descriptors) == set(manifest.descriptors)
     )
-    return last if is_alike else None
+    return last if is_unchanged else None
 
 
-def as_before(context: Context, draft: Manifest, last: LastScan) -> Manifest:
-    """The draft as the describe stage would leave it."""
+def reuse_catalog(context: Context, draft: Manifest, last: LastScan) -> Manifest:
+    """Give the draft the published catalog, which skips the describe stage."""
     assert context.previous
     settings, manifest = context.settings, context.previous.manifest
     budget = context.cluster.worker_budget(settings.memory)
@@ -95,25 +95,26 @@ def as_before(context: Context, draft: Manifest, last: LastScan) -> Manifest:
     for warning in last.warnings:
         context.journal.warn(warning)
     context.begin_work(draft)
-    note(context, last)
+    set_pending(context, last)
     return draft
 
 
-def note(context: Context, scan: LastScan | None) -> None:
-    """Put it by until the run has its version."""
-    waiting = Location(str(context.workspace / _FILE))
+def set_pending(context: Context, scan: LastScan | None) -> None:
+    """Keep a scan's fingerprints in the workspace until the run publishes, or with None forget them."""
+    pending = Location(str(context.workspace / _FILE))
     if scan:
-        waiting.write(records.encode(scan.model_dump()))
+        pending.write(records.encode(scan.model_dump()))
     else:
-        waiting.remove()
+        pending.remove()
 
 
-def keep(context: Context, published: Manifest) -> None:
+def save_pending(context: Context, published: Manifest) -> None:
+    """Copy the pending fingerprints into the store, for the next run to compare with."""
     stored = context.store.location / _FILE
-    if noted := _read(Location(str(context.workspace / _FILE))):
-        noted = noted.model_copy(update={"manifest": _key_of(published)})
-        if noted != _read(stored):
-            stored.write(records.encode(noted.model_dump()))
+    if pending := _read(Location(str(context.workspace / _FILE))):
+        pending = pending.model_copy(update={"manifest": _fingerprint_of(published)})
+        if pending != _read(stored):
+            stored.write(records.encode(pending.model_dump()))
     else:
         stored.remove()
 
@@ -124,5 +125,5 @@ def _read(location: Location) -> LastScan | None:
     return None
 
 
-def _key_of(manifest: Manifest) -> str:
+def _fingerprint_of(manifest: Manifest) -> str:
     return records.fingerprint(manifest.model_dump())

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import tagprop
-from tagprop.cluster.mapping import Cluster
+from tagprop.cluster.on_dask import DaskCluster
 from tagprop.store.snapshot import Snapshot
 from tagprop_flows.cli import main
 
@@ -114,7 +114,7 @@ def _files(store: Path) -> dict[Path, tuple[int, int, int]]:
 
 def _run_and_tell_the_waiting() -> None:
     """The command line. Its last output is the seconds that the driver waited for tasks."""
-    results, waits = Cluster.results, []
+    results, waits = DaskCluster.results, []
 
     def timed(*arguments: Any, **options: Any) -> Any:
         started = time.perf_counter()
@@ -123,7 +123,7 @@ def _run_and_tell_the_waiting() -> None:
         finally:
             waits.append(time.perf_counter() - started)
 
-    Cluster.results = timed
+    DaskCluster.results = timed
     try:
         main()
     finally:

@@ -1,21 +1,13 @@
 """A scheduled deployment, on the configured Prefect server or on one of our own."""
 
-import os
-import socket
-import subprocess
 import sys
-import time
 import zoneinfo
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
-from tagprop.errors import InputError, RunError, unknown
+from tagprop.errors import InputError, unknown
 from tagprop.jobs.notices import check_addresses
 from tagprop.jobs.pipeline import check_early
 from tagprop.jobs.planning.resolving import default_descriptors
@@ -24,12 +16,10 @@ from tagprop.store.locations import Location
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 
-from .access import chosen_secret, protect_server, secret_file
+from .access import chosen_secret, secret_file
+from .servers import server_for_schedule
 from .tagging import tag_collection
-from .watchdog import end_with_this_process
 from .watching import hand_down
-
-_START_SECONDS = 180
 
 
 def serve(config: Path) -> None:
@@ -47,7 +37,7 @@ def serve(config: Path) -> None:
     if not settings.scheduler and (choice := default_descriptors(settings)[1]):
         print(choice, file=sys.stderr)  # Now, since nobody watches the first run.
     hand_down(config)
-    with _server(settings.prefect_port) as api:
+    with server_for_schedule(settings.prefect_port) as api:
         print(
             f"Serving '{settings.cron}' ({settings.timezone}). Prefect: {api.removesuffix('/api')}",
             file=sys.stderr,
@@ -80,45 +70,3 @@ def _schedule(settings: Settings, config: Path) -> CronSchedule:
         raise InputError(
             f'{settings.cron!r} is not a cron line. "0 2 * * *" is every night at two.'
         ) from None
-
-
-@contextmanager
-def _server(port: int) -> Iterator[str]:
-    """The temporary server runs no schedules, so without a configured one we start a real one."""
-    if configured := PREFECT_API_URL.value():
-        yield configured.rpartition("@")[2]
-        return
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        raise InputError(
-            f"Port {port} is in use. If a Prefect server is there, set "
-            f"PREFECT_API_URL=http://127.0.0.1:{port}/api. "
-            "Otherwise choose another `prefect_port`."
-        ) from None
-    api = f"http://127.0.0.1:{port}/api"
-    protect_server(api)
-    command = [sys.executable, "-m", "tagprop_flows.prefect_server", "127.0.0.1", str(port)]
-    environment = {**os.environ, "PREFECT_API_URL": api}
-    # In its own session the server outlasts Ctrl-C, and can record that the schedule is paused.
-    with subprocess.Popen(
-        command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True
-    ) as process:
-        end_with_this_process(process.pid)
-        try:
-            _wait_until_up(api, process)
-            with temporary_settings({PREFECT_API_URL: api}):
-                yield api
-        finally:
-            process.terminate()
-
-
-def _wait_until_up(api: str, process: "subprocess.Popen[bytes]") -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while process.poll() is None and time.monotonic() < deadline:
-        try:
-            httpx.get(f"{api}/health", trust_env=False).raise_for_status()
-            return
-        except httpx.HTTPError:
-            time.sleep(0.5)
-    raise RunError("Prefect's server did not start. Run `prefect server start` to see why.")

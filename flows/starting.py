@@ -1,35 +1,86 @@
-"""Prefect's temporary server and a local cluster each take seconds to start, so they start side by side."""
+"""Starting a run: as a Prefect flow, or without Prefect. Prefect is slow to import, so it loads late."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from distributed import Client
-from prefect.settings import PREFECT_API_URL, PREFECT_SERVER_ALLOW_EPHEMERAL_MODE
-
-from tagprop.jobs.opening import local_client
-from tagprop.jobs.pipeline import import_stages
+from tagprop.errors import DamagedError, InputError
+from tagprop.jobs.opening import may_be_small, open_run
+from tagprop.jobs.pipeline import run_stages
 from tagprop.settings import Settings
+from tagprop.store.lock import LockedError
 
-# For the flow, whose parameters must be plain data.
-STARTED_CLIENT: ContextVar[Client | None] = ContextVar("client", default=None)
+from .progress import ConsoleObserver
+
+# Bad input and a lost lock would fail again. Damage has its own remedy, in `run_stages`.
+NOT_RETRIED = InputError, LockedError, DamagedError
 
 
-def has_server() -> bool:
+def start_run(settings: Settings, always_as_flow: bool = False) -> int:
+    """Run the stages, and give the published version. A configured server sees every run."""
+    observer = ConsoleObserver(settings.quiet)
+    if _has_configured_server():
+        return _run_as_flow(settings)
+    if always_as_flow or not may_be_small(settings):
+        from httpx import HTTPError
+        from prefect.exceptions import PrefectException
+
+        from .servers import ServerError, temporary_server
+
+        observer.note("Starting Prefect and Dask.")
+        try:
+            with temporary_server():
+                return _run_as_flow(settings)
+        except Exception as error:
+            server_errors = ServerError, HTTPError, PrefectException
+            if not (isinstance(error, server_errors) or isinstance(error.__cause__, server_errors)):
+                raise
+            observer.warn("Prefect's temporary server is not available, so this run goes on without it.")
+    with observer, open_run(settings, observer) as context:
+        return run_stages(context, partial(_with_retries, settings, observer)).version
+
+
+def try_stage(observer: ConsoleObserver, name: str, work: Callable[[], Any]) -> Any:
+    """One try of a stage, which tells of a failure that may pass."""
+    try:
+        return work()
+    except Exception as error:
+        if not isinstance(error, NOT_RETRIED):
+            observer.warn(f"The {name} stage failed: {error}")
+        raise
+
+
+def _with_retries(settings: Settings, observer: ConsoleObserver, name: str, work: Callable[[], Any]) -> Any:
+    """In a flow, Prefect does this."""
+    for _ in range(settings.retries):
+        try:
+            return try_stage(observer, name, work)
+        except NOT_RETRIED:
+            raise
+        except Exception:
+            time.sleep(settings.retry_seconds)
+    return try_stage(observer, name, work)
+
+
+def _run_as_flow(settings: Settings) -> int:
+    from .tagging import reproduce, tag_collection
+
+    if settings.experiment:
+        return reproduce(settings.experiment, settings=settings.as_flags())
+    return tag_collection(settings=settings.as_flags())
+
+
+def _has_configured_server() -> bool:
+    """Prefect is asked only if one of the places that it reads a server's address from exists."""
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    files = home / "profiles.toml", Path(".env"), Path("prefect.toml"), Path("pyproject.toml")
+    if not (
+        {"PREFECT_API_URL", "PREFECT_PROFILES_PATH"} & set(os.environ) or any(map(os.path.exists, files))
+    ):
+        return False
+    from prefect.settings import PREFECT_API_URL
+
     return bool(PREFECT_API_URL.value())
-
-
-@contextmanager
-def head_start(settings: Settings) -> Iterator[None]:
-    with ExitStack() as stack:
-        if not (has_server() or settings.scheduler) and PREFECT_SERVER_ALLOW_EPHEMERAL_MODE.value():
-            from prefect.server.api.server import SubprocessASGIServer  # Slow to load, and only then in use.
-
-            with ThreadPoolExecutor(1) as pool:
-                starting = pool.submit(SubprocessASGIServer().start)
-                client = stack.enter_context(local_client(settings))
-                client.run(import_stages)
-                starting.result()
-            stack.callback(STARTED_CLIENT.reset, STARTED_CLIENT.set(client))
-        yield

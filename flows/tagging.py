@@ -1,38 +1,39 @@
 """The Prefect flows: one task for each stage."""
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment, flow_run
+from prefect.settings import PREFECT_API_URL, PREFECT_UI_ENABLED
 from prefect.states import Cancelled
 
-from tagprop.errors import DamagedError, InputError
 from tagprop.jobs import pipeline
-from tagprop.jobs.context import Context
 from tagprop.jobs.opening import open_run
+from tagprop.jobs.watch import after_crash
 from tagprop.settings import Settings
-from tagprop.store.lock import BusyError, LockedError
-from tagprop.store.manifest import Manifest
+from tagprop.store.locations import Location, printable
+from tagprop.store.lock import BusyError
 
 from .access import prepare_access
 from .artifacts import FlowObserver
-from .starting import STARTED_CLIENT, has_server
+from .progress import ConsoleObserver
+from .starting import NOT_RETRIED, try_stage
 from .watchdog import end_with_this_process
-from .watching import tell_of_crash, watched_settings
+from .watching import salvaged_settings, watched_settings
 
 # A flow reaches its server before its own code runs, so this cannot wait until one is called.
 prepare_access()
 
 
-def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
-    """Bad input and a lost lock would fail again. Damage has its own remedy, in `run_stages`."""
-    return not isinstance(state.result(raise_on_failure=False), InputError | LockedError | DamagedError)
+def _should_retry(_task: Any, _run: Any, state: Any) -> bool:
+    return not isinstance(state.result(raise_on_failure=False), NOT_RETRIED)
 
 
-def _as_task(context: Context, name: str, work: Callable[[], Manifest]) -> Manifest:
+def _as_task(settings: Settings, observer: FlowObserver, name: str, work: Callable[[], Any]) -> Any:
     """A stage resumes from its finished chunks, so a retry repeats little."""
 
     @task(
@@ -40,37 +41,37 @@ def _as_task(context: Context, name: str, work: Callable[[], Manifest]) -> Manif
         task_run_name=name,
         cache_policy=NO_CACHE,
         persist_result=False,
-        retries=context.settings.retries,
-        retry_delay_seconds=context.settings.retry_seconds,
-        retry_condition_fn=_is_transient,
+        retries=settings.retries,
+        retry_delay_seconds=settings.retry_seconds,
+        retry_condition_fn=_should_retry,
     )
-    def attempt() -> Manifest:
-        try:
-            return work()
-        except Exception as error:
-            if not isinstance(error, InputError | LockedError | DamagedError):
-                context.cluster.observer.warn(f"The {name} stage failed: {error}")
-            raise
+    def stage() -> Any:
+        return try_stage(observer, name, work)
 
-    return attempt()
+    return stage()
 
 
 def _run(settings: Settings) -> int:
-    if not has_server():
+    has_server = bool(PREFECT_API_URL.value())
+    if not has_server:  # A user's program has called the flow, and Prefect has started a server for it.
         from prefect.server.api.server import SubprocessASGIServer  # Slow to load, and only then in use.
 
         if temporary_server := SubprocessASGIServer().server_process:
             end_with_this_process(temporary_server.pid)
-    with (
-        FlowObserver(settings.quiet) as observer,
-        open_run(settings, observer, STARTED_CLIENT.get()) as context,
-    ):
-        # The temporary server has no page. A configured address may hold a password, which is not kept.
-        if has_server() and "@" not in (link := flow_run.ui_url or "@"):
+    with FlowObserver(settings.quiet) as observer, open_run(settings, observer) as context:
+        # A temporary server has no page. A configured address may hold a password, which is not kept.
+        if has_server and PREFECT_UI_ENABLED.value() and "@" not in (link := flow_run.ui_url or "@"):
             context.journal.record.links["Prefect"] = link
-        published = pipeline.run_stages(context, partial(_as_task, context))
+        published = pipeline.run_stages(context, partial(_as_task, settings, observer))
         observer.results(context.open(published))
         return published.version
+
+
+def _run_name() -> str:
+    """The store's name and the time, such as "photos-store 2026-03-01 02:00"."""
+    parameters = flow_run.parameters
+    store = salvaged_settings(parameters.get("config"), parameters.get("settings") or {}).store
+    return f"{printable(Location(store).name) if store else 'no store'} {datetime.now():%Y-%m-%d %H:%M}"
 
 
 def _run_watched(config: str | None, flags: dict[str, Any]) -> Any:
@@ -80,7 +81,7 @@ def _run_watched(config: str | None, flags: dict[str, Any]) -> Any:
     except BusyError as error:
         if not deployment.id:
             raise
-        # It came due while the last still works. The next one does its work as well.
+        # This scheduled run came due while the last one still works. The next will do its work too.
         return Cancelled(message=str(error))
 
 
@@ -88,10 +89,11 @@ def _on_crash(_flow: Any, run: Any, _state: Any) -> None:
     """The schedule's process calls this where a run's own was killed, as for lack of memory."""
     if run.deployment_id:
         began = run.start_time or run.expected_start_time
-        tell_of_crash(run.parameters.get("config"), run.parameters.get("settings") or {}, began)
+        settings = salvaged_settings(run.parameters.get("config"), run.parameters.get("settings") or {})
+        after_crash(settings, began, ConsoleObserver().warn)
 
 
-@flow(name="tagprop", persist_result=False, on_crashed=[_on_crash])
+@flow(name="tagprop", flow_run_name=_run_name, persist_result=False, on_crashed=[_on_crash])
 def tag_collection(config: str | None = None, settings: dict[str, Any] | None = None) -> int:
     """Bring a store up to date with its images, and give the version that is then published.
 
@@ -100,7 +102,7 @@ def tag_collection(config: str | None = None, settings: dict[str, Any] | None = 
     return _run_watched(config, settings or {})
 
 
-@flow(name="tagprop-experiment", persist_result=False)
+@flow(name="tagprop-experiment", flow_run_name=_run_name, persist_result=False)
 def reproduce(experiment: str, config: str | None = None, settings: dict[str, Any] | None = None) -> int:
     """As `tag_collection`, and then sweep the variants and K into the folder `experiment`."""
     return _run_watched(config, (settings or {}) | {"experiment": experiment})

@@ -4,12 +4,11 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from tagprop.errors import InputError
-from tagprop.jobs.watch import after_crash, watched
+from tagprop.jobs.watch import watched
 from tagprop.settings import Settings
 
 from .progress import ConsoleObserver
@@ -24,22 +23,19 @@ def watched_settings(config: str | Path | None, flags: Mapping[str, Any]) -> Ite
     try:
         settings = Settings.load(config, **flags)
     except InputError:
-        with watched(_salvaged(config, flags), ConsoleObserver().warn):
+        with watched(salvaged_settings(config, flags), ConsoleObserver().warn):
             raise
     with watched(settings, ConsoleObserver().warn) as run_id:
         yield settings, run_id
 
 
 def hand_down(config: Path) -> None:
-    """So that a schedule's runs are still heard of once someone has broken or moved its file."""
+    """Let a schedule's runs send their notices even after someone has broken or moved its file."""
     os.environ[_HANDED_DOWN] = json.dumps(Settings.salvaged(config, {}).given())
 
 
-def tell_of_crash(config: str | None, flags: Mapping[str, Any], began: datetime) -> None:
-    after_crash(_salvaged(config, flags), began, ConsoleObserver().warn)
-
-
-def _salvaged(config: str | Path | None, flags: Mapping[str, Any]) -> Settings:
+def salvaged_settings(config: str | Path | None, flags: Mapping[str, Any]) -> Settings:
+    """The store and the addresses for notices, even where the other settings cannot be read."""
     return Settings(
         **json.loads(os.environ.get(_HANDED_DOWN, "{}")) | Settings.salvaged(config, flags).given()
     )

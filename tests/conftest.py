@@ -28,7 +28,7 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
-from helpers import Collection
+from helpers import Collection, InProcessClient
 from servers import ON_LOOPBACK, prefect_server, s3_server
 from tagprop.store.locations import Location
 
@@ -58,6 +58,8 @@ def pytest_collection_modifyitems(items):
         definitions = [found[-1] for found in item._fixtureinfo.name2fixturedefs.values()]
         if _SERVERS & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("servers"))
+        elif "dask_client" in item.fixturenames and not item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.xdist_group("dask"))
         elif any(definition.scope == "module" for definition in definitions):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
@@ -72,6 +74,13 @@ def shared():
 
 @pytest.fixture(scope="session")
 def client():
+    """Runs tasks in the test's own process. They are pickled all the same."""
+    return InProcessClient()
+
+
+@pytest.fixture(scope="session")
+def dask_client():
+    """For tests of faults, of what workers hold, and of the cluster itself."""
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **ON_LOOPBACK

@@ -17,6 +17,8 @@ from typer.testing import CliRunner
 
 import tagprop
 from tagprop.catalog.preview import preview
+from tagprop.cluster.in_process import InProcessCluster
+from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError
 from tagprop.query.answers import Answers
 from tagprop.scoring.heads.registry import open_head
@@ -26,6 +28,16 @@ from tagprop_flows.cli import app
 
 QUICK = {"descriptors": "gist,rgb", "neighbours": 10}
 COMMAND = [sys.executable, "-m", "tagprop_flows.cli"]
+
+
+class InProcessClient(InProcessCluster):
+    """Stands where a Dask client with two workers would."""
+
+    def __init__(self):
+        super().__init__(Observer(), n_workers=2, worker_bytes=8e9)
+
+    def run(self, function, *arguments):
+        return self.on_every_worker(function, *arguments)
 
 
 class Collection:
@@ -127,7 +139,7 @@ def cli(*arguments, status=0, env=None, cwd=None):
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
         text=True,
-        env=os.environ | (env or {}),
+        env=os.environ | {"TAGPROP_RETRY_SECONDS": "0"} | (env or {}),
         cwd=cwd,
         timeout=900,
     )

@@ -1,4 +1,4 @@
-"""A run from the command line: its flow, where it needs one, and what is printed of it."""
+"""A run from the command line, and what is printed of it."""
 
 import os
 from pathlib import Path
@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from tagprop.settings import Settings
 
 
-def run_and_show(config: Path | None, flags: dict[str, Any], as_json: bool = False) -> None:
+def run_and_show(
+    config: Path | None, flags: dict[str, Any], as_json: bool = False, always_as_flow: bool = False
+) -> None:
     from tagprop.jobs.pipeline import check_early
     from tagprop.store.history import RunRecord
 
+    from ..starting import start_run
     from ..watching import watched_settings
 
     # Failures are shown once, by `main`. Prefect's server still gets the whole log.
@@ -21,7 +24,7 @@ def run_and_show(config: Path | None, flags: dict[str, Any], as_json: bool = Fal
     try:
         with watched_settings(config, flags) as (settings, run_id):
             check_early(settings)
-            version = _up_to_date_version(settings)
+            version = start_run(settings, always_as_flow)
     except Exception as error:
         if as_json:
             (failed := RunRecord(id="", started="")).end_with(error)
@@ -29,26 +32,6 @@ def run_and_show(config: Path | None, flags: dict[str, Any], as_json: bool = Fal
         raise
     if as_json or not settings.quiet:
         _show(settings, version, run_id, as_json)
-
-
-def _up_to_date_version(settings: "Settings") -> int:
-    """A server of the user's sees every run. A temporary one is not started only to find no change."""
-    from tagprop.jobs.unchanged import confirm_unchanged
-
-    from ..progress import ConsoleObserver
-    from ..starting import has_server, head_start
-
-    observer = ConsoleObserver(settings.quiet)
-    if not has_server() and (published := confirm_unchanged(settings, observer)):
-        observer.note("Nothing has changed.")
-        return published.version
-    observer.note("Starting Prefect and Dask.")
-    from ..tagging import reproduce, tag_collection
-
-    with head_start(settings):
-        if settings.experiment:
-            return reproduce(settings.experiment, settings=settings.as_flags())
-        return tag_collection(settings=settings.as_flags())
 
 
 def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> None:

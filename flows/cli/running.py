@@ -39,7 +39,7 @@ def demo(
     tell(f"This demo is synthetic: its images are drawn by a program, into {folder}.")
     images, table = write_collection(folder)
     flags = {"images": images, "tags": table, "store": store, "workers": workers}
-    run_and_show(None, flags | {"descriptors": None if published else "paper"})
+    run_and_show(None, flags | {"descriptors": None if published else "paper"}, always_as_flow=True)
     print(
         f"These measures are of synthetic images, and say nothing of photographs. Next, try:\n"
         f"  tagprop search boat sunset --store {store}"

@@ -1,1 +1,1 @@
-"""Connecting to Dask, mapping blocks, progress, and isolating a file that kills its worker."""
+"""Running the stages' tasks: on Dask, or in this process for a small night."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Future
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
@@ -18,7 +17,7 @@ _SUM_FAN_IN = 16
 class ClusterBlocks:
     """Groups of blocks. They are task results, so Dask rebuilds any that are lost."""
 
-    def __init__(self, cluster: Cluster, label: str, groups: list[Future]) -> None:
+    def __init__(self, cluster: Cluster, label: str, groups: list[Any]) -> None:
         self._cluster, self._label, self._groups = cluster, label, groups
 
     @classmethod
@@ -28,8 +27,10 @@ class ClusterBlocks:
         """A task serves several blocks, as a round trip costs by the task. Dask spills whole groups to disk
         when they outgrow a worker, so there are at least `min_groups`."""
         n_groups = min(len(items), max(cluster.threads, min_groups))
-        shares = [items[first::n_groups] for first in range(n_groups)]
-        return cls(cluster, label, cluster.submit_opaque(f"{label}-load", partial(_load_group, load), shares))
+        batches = [items[first::n_groups] for first in range(n_groups)]
+        return cls(
+            cluster, label, cluster.submit_opaque(f"{label}-load", partial(_load_group, load), batches)
+        )
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
         groups = self._cluster.submit(

@@ -12,8 +12,8 @@ from distributed import Client, LocalCluster, Security, performance_report
 from distributed.system import MEMORY_LIMIT
 
 from tagprop.cluster.dashboard import only_our_origins
-from tagprop.cluster.mapping import GPU, Cluster
 from tagprop.cluster.observer import Observer
+from tagprop.cluster.on_dask import GPU, DaskCluster
 from tagprop.errors import InputError, RunError
 from tagprop.features.encoders.devices import THREADS, VISIBLE_GPUS
 from tagprop.settings import Settings
@@ -27,22 +27,22 @@ def connect(
     usual_worker_gb: float,
     client: Client | None = None,
     find_gpus: Callable[[], list[str]] = list,
-) -> Iterator[Cluster]:
+) -> Iterator[DaskCluster]:
     """The given client's cluster, else the configured scheduler's, else a new one on this machine."""
     with ExitStack() as stack:
         if client is None:
             client = stack.enter_context(
                 _join(settings) if settings.scheduler else start_local(settings, usual_worker_gb, find_gpus())
             )
-        cluster = Cluster(client, observer, settings.worker_wait)
+        cluster = DaskCluster(client, observer, settings.worker_wait)
         observer.dashboard(client.dashboard_link)
         cluster.check_versions()
-        stack.enter_context(client.as_current())
         if settings.performance_report:
             if not Location(settings.performance_report).parent.exists():
                 raise InputError(
                     f"There is no folder for the performance report {settings.performance_report}."
                 )
+            stack.enter_context(client.as_current())
             stack.enter_context(performance_report(settings.performance_report, mode="inline"))
         yield cluster
 
@@ -59,7 +59,7 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
     """Each GPU goes to one worker, and the other workers see none."""
     workers, memory = local_workers(settings, usual_worker_gb)
     # Where the memory allows fewer workers than there are cores, `fast` computes on those that are left.
-    shared = {} if settings.workers else {THREADS: os.environ.get(THREADS) or str(CPU_COUNT // workers)}
+    environment = {} if settings.workers else {THREADS: os.environ.get(THREADS) or str(CPU_COUNT // workers)}
     with only_our_origins(settings.dashboard), ExitStack() as stack:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
@@ -67,7 +67,7 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
                 n_workers=0 if gpus else workers,
                 memory_limit=int(memory),
                 threads_per_worker=1,
-                env=shared,
+                env=environment,
                 host="127.0.0.1",
                 # Whoever reaches a cluster can run code, and every user of the machine reaches loopback.
                 # So the cluster admits only the holders of a key that Dask generates for it.
@@ -83,7 +83,7 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
             for number in range(workers):
                 gpu = gpus[number] if number < len(gpus) else ""
                 options = {
-                    "env": shared | {VISIBLE_GPUS: gpu or "-1"},
+                    "env": environment | {VISIBLE_GPUS: gpu or "-1"},
                     "resources": {GPU: 1} if gpu else None,
                 }
                 local.worker_spec[number] = local.new_spec | {"options": local.new_spec["options"] | options}

@@ -1,8 +1,7 @@
 """Opening users' files in a task: finding the one that kills its worker, and stopping when cancelled."""
 
 import json
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -16,15 +15,17 @@ ENDS_ITS_WORKER = "it ends the worker that opens it, by a crash or by using all 
 
 @dataclass(frozen=True)
 class Trail:
-    """Counts how often each file was opened and never closed. With no location, it records nothing."""
+    """A record of the file that a task has open. It outlasts a crash, and so shows which file caused it."""
 
-    location: Location | None
+    location: Location | None  # With None, nothing is recorded.
+    stop_if_cancelled: Callable[[], None] = lambda: None
 
     @property
     def is_recording(self) -> bool:
         return self.location is not None
 
     def deaths(self) -> dict[str, int]:
+        """For each path, how often a worker died while that file was open."""
         return json.loads(self.location.read()) if self.location and self.location.exists() else {}
 
     def remove(self) -> None:
@@ -33,7 +34,8 @@ class Trail:
 
     @contextmanager
     def at(self, path: str) -> Iterator[None]:
-        _stop_if_cancelled()
+        """Wrap all work on one file. A file that has killed too many workers is refused as undecodable."""
+        self.stop_if_cancelled()
         if self.location is None:
             yield
             return
@@ -46,13 +48,3 @@ class Trail:
             yield
         finally:
             self.location.write(json.dumps(others).encode())
-
-
-def _stop_if_cancelled() -> None:
-    """Dask cannot interrupt a running task, so a long one has to look."""
-    from distributed import get_worker
-
-    worker = get_worker()
-    task = worker.state.tasks.get(worker.get_current_task())
-    if task is None or task.state == "cancelled":
-        raise CancelledError

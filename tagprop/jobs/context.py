@@ -1,4 +1,4 @@
-"""What every stage is given beside the manifest. None of it changes during a run."""
+"""What every stage is given beside the manifest."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,24 +26,36 @@ from tagprop.store.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Portion:
-    """The files of an early version, and what is left after them."""
+    """The files that an early version of a long first run is made from."""
 
     paths: frozenset[str]
-    n_left: int
+    n_left: int  # The other files, which are still to be read.
     seconds_left: float
+
+
+@dataclass
+class Executor:
+    """The cluster that runs the tasks now. A night that turns out not to be small replaces it with Dask."""
+
+    cluster: Cluster
+    start_dask: Callable[[], Cluster]
 
 
 @dataclass(frozen=True)
 class Context:
     settings: Settings
     store: Store
-    cluster: Cluster
+    executor: Executor
     journal: Journal
     lock: Lock
     previous: Snapshot | None  # The published version, unless it is an early one.
     workspace: Path  # On this machine's disk, for the tables of files.
     portion: Portion | None = None
-    pieces_before: frozenset[str] = frozenset()  # Those that the store had when the run began.
+    pieces_before: frozenset[str] = frozenset()  # The pieces that the store had when the run began.
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.executor.cluster
 
     @property
     def images_folder(self) -> Location:
@@ -56,7 +68,7 @@ class Context:
 
     @cached_property
     def decoders(self) -> str:
-        """Those of the workers, as it is they that read the images."""
+        """The image decoders that the workers have, since the workers read the images."""
         of_workers = self.cluster.on_every_worker(images.decoders).values() if self.settings.images else ()
         return " | ".join(sorted(set(of_workers))) or images.decoders()
 

@@ -13,23 +13,23 @@ RUN_ID: ContextVar[str] = ContextVar("run", default="")
 class Journal:
     """Stages add to the record, and only the report reads it. Nothing in it decides a result."""
 
-    def __init__(self, store: Store, observer: Observer, links: dict[str, str]) -> None:
-        self._store, self._observer = store, observer
-        self.record = history.RunRecord(id=RUN_ID.get() or history.new_id(), started=now(), links=links)
+    def __init__(self, store: Store, observer: Observer) -> None:
+        self.store, self.observer = store, observer
+        self.record = history.RunRecord(id=RUN_ID.get() or history.new_id(), started=now())
         self.is_saved = False
 
     def note(self, text: str) -> None:
-        self._observer.note(text)
+        self.observer.note(text)
 
     def warn(self, text: str) -> None:
         if text not in self.record.warnings:
             self.record.warnings.append(text)
-            self._observer.warn(text)
+            self.observer.warn(text)
 
     def save(self, goes_on: bool = False) -> None:
         """A run that has its version but `goes_on` stays running, so that it shows if it is killed."""
         history.save(
-            self._store, self.record.model_copy(update={"outcome": "running"}) if goes_on else self.record
+            self.store, self.record.model_copy(update={"outcome": "running"}) if goes_on else self.record
         )
         self.is_saved = True
 

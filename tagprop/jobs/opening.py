@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +10,14 @@ import dask
 from distributed import Client
 from distributed.diskutils import WorkSpace
 
-from tagprop.cluster.connection import connect, start_local
+from tagprop.cluster.connection import connect, local_workers
+from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
+from tagprop.cluster.small_night import SmallNightCluster
 from tagprop.errors import DamagedError, InputError
 from tagprop.features.encoders.devices import visible_gpus
 from tagprop.features.encoders.registry import chosen_models
-from tagprop.jobs.context import Context
+from tagprop.jobs.context import Context, Executor
 from tagprop.jobs.full_disk import locked
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.memory import usual_worker_gb
@@ -25,21 +27,24 @@ from tagprop.store import history, upkeep
 from tagprop.store.artifacts.base import raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.artifacts.neighbours import Centroids
-from tagprop.store.lock import LockedError
+from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Manifest, ToCome
 from tagprop.store.root import Store, now
 from tagprop.store.snapshot import Snapshot
 
 
 @contextmanager
-def open_run(given: Settings, observer: Observer, client: Client | None = None) -> Iterator[Context]:
+def open_run(
+    given: Settings, observer: Observer, client: Client | Cluster | None = None
+) -> Iterator[Context]:
+    """Lock the store, and give the stages' context. Without `client`, the settings choose the cluster."""
     settings, store, _ = resolve(given)
-    with store.claimed(), locked(settings, store, observer) as lock, workspace() as folder:
+    with store.claimed(), locked(settings, store, observer) as lock, _workspace() as folder:
         unreadable = upkeep.drop_unreadable_versions(store)
         settings, _, published = resolve(given)
         if published:
             _tell_of_changes(observer, Remembered(**published.settings), settings)
-        journal = Journal(store, observer, {})
+        journal = Journal(store, observer)
         if published:  # A first run that is refused leaves nothing behind, and so has no record yet.
             history.close_abandoned(store, journal.record.id)
             history.save(store, journal.record)
@@ -47,17 +52,14 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
             journal.warn(f"Version {version} is dropped, as its manifest was damaged.")
         if faults := upkeep.verify_passed_over(store):
             journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
-        with connect(
-            settings, observer, usual_worker_gb(settings), client, partial(_gpus_for, settings)
-        ) as cluster:
-            cluster.check_reach("the store", lock.lease_location, also_later=False)
-            cluster.check_reach("the store", store.marker)
-            journal.record.links["Dask dashboard"] = cluster.client.dashboard_link
-            if choice := default_descriptors(given, cluster)[1]:
+        with _executor(settings, journal, lock, client) as executor:
+            if choice := default_descriptors(given, executor.cluster)[1]:
                 journal.note(choice)
-                settings = resolve(given, cluster)[0]
+                settings = resolve(given, executor.cluster)[0]
             previous, pieces = to_build_on(store), frozenset(store.piece_names())
-            context = Context(settings, store, cluster, journal, lock, previous, folder, pieces_before=pieces)
+            context = Context(
+                settings, store, executor, journal, lock, previous, folder, pieces_before=pieces
+            )
             try:
                 yield context
             except BaseException as error:
@@ -66,8 +68,42 @@ def open_run(given: Settings, observer: Observer, client: Client | None = None) 
                 raise
 
 
+def may_be_small(given: Settings) -> bool:
+    """Whether a run only brings a finished store up to date, with the same settings and on this machine."""
+    settings, _, published = resolve(given)
+    asks_for_more = settings.refit or settings.distances or settings.experiment or settings.performance_report
+    if not published or published.to_come or asks_for_more or settings.scheduler:
+        return False
+    return Remembered(**published.settings).model_dump() == settings.remembered()
+
+
 @contextmanager
-def workspace() -> Iterator[Path]:
+def _executor(
+    settings: Settings, journal: Journal, lock: Lock, client: Client | Cluster | None
+) -> Iterator[Executor]:
+    observer, worker_gb, stack = journal.observer, usual_worker_gb(settings), ExitStack()
+
+    def start_dask(client: Client | None = None) -> Cluster:
+        stack.close()  # A small night's child process must free its memory first.
+        gpus = partial(_gpus_for, settings)
+        cluster = stack.enter_context(connect(settings, observer, worker_gb, client, gpus))
+        cluster.check_reach("the store", lock.lease_location, also_later=False)
+        cluster.check_reach("the store", journal.store.marker)
+        journal.record.links["Dask dashboard"] = cluster.client.dashboard_link
+        return cluster
+
+    with stack:
+        if isinstance(client, Cluster):
+            yield Executor(client.reporting_to(observer), start_dask)
+        elif client is None and may_be_small(settings):
+            small = SmallNightCluster(observer, *local_workers(settings, worker_gb))
+            yield Executor(stack.enter_context(closing(small)), start_dask)
+        else:
+            yield Executor(start_dask(client), start_dask)
+
+
+@contextmanager
+def _workspace() -> Iterator[Path]:
     """A folder beside those of Dask's workers. Dask removes it later if this process is killed."""
     base = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir(), "dask-scratch-space")
     folder = WorkSpace(str(base)).new_work_dir(prefix="tagprop-")
@@ -77,13 +113,8 @@ def workspace() -> Iterator[Path]:
         folder.release()
 
 
-def local_client(given: Settings) -> AbstractContextManager[Client]:
-    """The cluster that `open_run` would start on this machine."""
-    settings = resolve(given)[0]
-    return start_local(settings, usual_worker_gb(settings), _gpus_for(settings))
-
-
 def to_build_on(store: Store) -> Snapshot | None:
+    """The published version, unless it is an early one."""
     published = store.latest()
     return Snapshot(store, published) if published and not published.to_come else None
 

@@ -8,7 +8,9 @@ from functools import partial
 
 from distributed import Client, span
 
+from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
+from tagprop.cluster.small_night import NeedsDask
 from tagprop.errors import DamagedError
 from tagprop.features.choice import check_choice, vector_files
 from tagprop.features.encoders.registry import chosen_models
@@ -61,11 +63,16 @@ def check_early(given: Settings) -> None:
 
 
 def run_stage(name: str, stage: Stage, context: Context, draft: Manifest) -> Manifest:
-    """One stage, announced and timed, as one span on the dashboard."""
+    """Announce a stage, run it as one span on the dashboard, and record its time."""
     started = time.perf_counter()
     context.cluster.observer.stage(name)
     with span(name):
-        draft = run_with_room(stage, context, draft)
+        try:
+            draft = run_with_room(stage, context, draft)
+        except NeedsDask as reason:  # A stage resumes from its finished parts.
+            context.journal.note(f"Starting Dask, as {reason}.")
+            context.executor.cluster = context.executor.start_dask()
+            draft = run_with_room(stage, context, draft)
     context.journal.record.seconds.setdefault(name, round(time.perf_counter() - started, 3))
     return draft
 
@@ -78,7 +85,7 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
             draft = call(name, partial(run_stage, name, stage, context, draft))
         return draft
 
-    context.cluster.on_every_worker(import_stages)
+    context.cluster.on_every_worker(_import_stages)
     started = time.perf_counter()
     for portion in portions(context, call):
         early = replace(context, portion=portion, journal=EarlyJournal(context.journal))
@@ -92,6 +99,8 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
     except DamagedError:
         context = _after_damage(context)
         published = through(STAGES, context, first_draft(context))
+    if context.journal.record.outcome == "unchanged":
+        context.journal.note("Nothing has changed.")
     settings = context.settings
     wanted = {exports: settings.exports, distances: settings.distances, experiment: settings.experiment}
     through({stage.__name__: stage for stage, target in wanted.items() if target}, context, published)
@@ -100,7 +109,7 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
     return published
 
 
-def run(settings: Settings, client: Client | None = None) -> StoredCollection:
+def run(settings: Settings, client: Client | Cluster | None = None) -> StoredCollection:
     """Run every stage without Prefect, on the client's cluster or on the one that the settings describe."""
     observer = Observer()
     with watched(settings, observer.warn):
@@ -110,7 +119,7 @@ def run(settings: Settings, client: Client | None = None) -> StoredCollection:
     return StoredCollection(settings.require_store(), settings)
 
 
-def import_stages() -> None:
+def _import_stages() -> None:
     """A worker imports this module to call this, which keeps that time out of the first stage's estimate."""
 
 

@@ -14,9 +14,9 @@ from PIL import Image
 from helpers import QUICK, assert_same_scores, cli, cli_json, scores, wait_until
 from servers import ON_LOOPBACK, S3_SECRET, dask_cluster, prefect_query, running, self_signed
 from tagprop import InputError, Settings
-from tagprop.cluster import mapping
-from tagprop.cluster.mapping import Cluster
+from tagprop.cluster import on_dask
 from tagprop.cluster.observer import Observer
+from tagprop.cluster.on_dask import DaskCluster
 from tagprop.errors import RunError
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.pipeline import STAGES, run_stages
@@ -26,7 +26,7 @@ from tagprop.store.pieces import Piece
 pytestmark = pytest.mark.slow
 
 OTHER_CODE = (
-    "import tagprop.cluster.mapping as m; m.tagprop.__version__ = '0.0.1'; m._on_worker = lambda: None"
+    "import tagprop.cluster.on_dask as m; m.tagprop.__version__ = '0.0.1'; m._on_worker = lambda: None"
 )
 WITHOUT_TAGPROP = "import sys; sys.modules['tagprop'] = None"
 
@@ -130,14 +130,14 @@ def test_a_worker_with_another_version_does_no_task_if_it_joins_later(tmp_path):
         Client(address, set_as_default=False) as client,
         pytest.raises(InputError, match=r"version 0\.0\.1"),
     ):
-        Cluster(client, Observer(), 60).map("absolute", abs, [-1])
+        DaskCluster(client, Observer(), 60).map("absolute", abs, [-1])
 
 
 def test_a_worker_that_joins_later_must_reach_the_files_and_have_our_version(tmp_path):
     (share := tmp_path / "share").mkdir()
     (share / "marker").touch()
     with dask_cluster(tmp_path, 1) as address, Client(address, set_as_default=False) as client:
-        cluster = Cluster(client, Observer(), 120)
+        cluster = DaskCluster(client, Observer(), 120)
         cluster.check_reach("the store", Location(str(share / "marker")))
         assert cluster.map("absolute", abs, [-1]) == [1]
         worker = [sys.executable, "-m", "dask", "worker", address, "--host", "127.0.0.1", "--no-dashboard"]
@@ -176,8 +176,8 @@ def test_a_worker_that_leaves_while_its_cores_are_counted_is_passed_over(tmp_pat
     ):
         client.wait_for_workers(2)
         leaving = min(client.run(os.getpid).values())
-        monkeypatch.setattr(mapping, "_cores", lambda: os._exit(0) if os.getpid() == leaving else 8)
-        assert Cluster(client, Observer(), 60).for_encoders().n_decoders == 3
+        monkeypatch.setattr(on_dask, "_cores", lambda: os._exit(0) if os.getpid() == leaving else 8)
+        assert DaskCluster(client, Observer(), 60).for_encoders().n_decoders == 3
 
 
 def test_a_result_that_died_with_the_last_worker_is_not_awaited_for_ever(tmp_path):
@@ -185,7 +185,7 @@ def test_a_result_that_died_with_the_last_worker_is_not_awaited_for_ever(tmp_pat
         dask_cluster(tmp_path, 1, worker_options=["--no-nanny"]) as address,
         Client(address, set_as_default=False) as client,
     ):
-        cluster = Cluster(client, Observer(), 1)
+        cluster = DaskCluster(client, Observer(), 1)
         futures = cluster.submit("process", lambda _: os.getpid(), [None])
         psutil.Process(*cluster.results(futures)).kill()
         with pytest.raises(RunError, match="no workers for 1 seconds"):
@@ -196,7 +196,7 @@ def test_a_finished_piece_needs_no_worker(tmp_path):
     piece = Piece(Location(str(tmp_path / "piece")))
     piece.part(0).finish("kept")
     with dask_cluster(tmp_path, 0) as address, Client(address, set_as_default=False) as client:
-        assert Cluster(client, Observer(), 1).fill("nothing", piece, 1, repr) == ["kept"]
+        assert DaskCluster(client, Observer(), 1).fill("nothing", piece, 1, repr) == ["kept"]
 
 
 def test_tls(collection, tmp_path):

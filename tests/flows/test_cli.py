@@ -27,6 +27,7 @@ def test_a_run_is_one_flow_with_a_task_for_each_stage(collection, prefect_api, t
     [flow_run] = [
         run for run in prefect_query(prefect_api, "flow_runs") if str(tmp_path) in str(run["parameters"])
     ]
+    assert flow_run["name"].startswith(f"{collection.store.name} 2")
     of_this_run = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
     tasks = wait_until(
         lambda: (

@@ -7,8 +7,8 @@ import pytest
 import tagprop
 from helpers import in_process, sidecar
 from tagprop import InputError, Settings
-from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.observer import Observer
+from tagprop.cluster.on_dask import DaskCluster
 from tagprop.features.encoders.fast import encoder
 from tagprop.jobs import pipeline
 from tagprop.jobs.opening import open_run
@@ -70,8 +70,11 @@ def test_without_the_extra_a_new_store_has_the_papers_descriptors(tmp_path, monk
     assert 'is not installed: pip install ".[fast]"' in default_descriptors(given)[1]
 
 
-def test_so_it_has_where_one_worker_lacks_the_extra(tmp_path, client):
-    given, cluster = Settings(images=tmp_path, store=tmp_path / "store"), Cluster(client, Observer(), 60)
+def test_so_it_has_where_one_worker_lacks_the_extra(tmp_path, dask_client):
+    given, cluster = (
+        Settings(images=tmp_path, store=tmp_path / "store"),
+        DaskCluster(dask_client, Observer(), 60),
+    )
     assert resolve(given, cluster)[0].descriptors == ["fast"]
 
     def hide(is_hidden):
@@ -81,12 +84,12 @@ def test_so_it_has_where_one_worker_lacks_the_extra(tmp_path, client):
 
         encoder.find_spec = (lambda name: None) if is_hidden else find_spec
 
-    client.run(hide, True, workers=list(client.nthreads())[:1])
+    dask_client.run(hide, True, workers=list(dask_client.nthreads())[:1])
     try:
-        with open_run(given, notes := Notes(), client) as context:
+        with open_run(given, notes := Notes(), dask_client) as context:
             assert (context.settings.descriptors, context.settings.variant) == (["paper"], "sigma-ml")
     finally:
-        client.run(hide, False)
+        dask_client.run(hide, False)
     assert "a worker lacks the extra" in notes.text
 
 

@@ -98,7 +98,7 @@ def test_the_cost_follows_what_changed(collection):
     assert collection.run()["searched_pairs"] == 0
 
 
-def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection, client):
+def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection):
     """Dask repeats the task of a worker that died between one recipe and the next."""
     collection.run()
     snapshot, catalog = collection.snapshot, collection.snapshot.catalog
@@ -115,7 +115,7 @@ def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection, c
         ["id", "path", "content", "kept_part", "kept_row"],
     )
     task = partial(describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, recipes, table, {}))
-    assert client.submit(task).result() == len(rows)
+    assert task() == len(rows)
     assert ({path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)) == before
 
 

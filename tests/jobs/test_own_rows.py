@@ -15,7 +15,7 @@ WHOLE = [(Catalog, "table"), (Catalog, "_words_of_digests"), (Catalog, "referenc
 
 
 @contextmanager
-def whole_arrays_refused(client):
+def whole_arrays_refused(dask_client):
     def refuse(dask_worker, whole=tuple(WHOLE)):
         def refusal(artifact):
             raise AssertionError(f"A worker read all of {artifact.name}.")
@@ -24,19 +24,19 @@ def whole_arrays_refused(client):
         for owner, name in whole:
             dask_worker.patch.setattr(owner, name, property(refusal))
 
-    client.run(refuse)
+    dask_client.run(refuse)
     try:
         yield
     finally:
-        client.run(lambda dask_worker: dask_worker.patch.undo())
+        dask_client.run(lambda dask_worker: dask_worker.patch.undo())
 
 
 @pytest.mark.parametrize(
     ("variant", "has_tests"), [("sigma-kernel", False), ("sigma-ml", False), ("sigma-ml", True)]
 )
-def test_a_first_run_and_nights_with_new_images_tags_and_decisions(tmp_path, client, variant, has_tests):
-    cloud = Cloud(tmp_path, client, 2400, has_tests)
-    with whole_arrays_refused(client):
+def test_a_first_run_and_nights_with_new_images_tags_and_decisions(tmp_path, dask_client, variant, has_tests):
+    cloud = Cloud(tmp_path, dask_client, 2400, has_tests)
+    with whole_arrays_refused(dask_client):
         stored = cloud.run(list(range(2000)), variant=variant)
         stored.decide([(check["path"], check["tag"], "accept") for check in stored.checks(25)])
         stored.decide([("0", None, "done"), ("9", "t1", "accept"), ("19", "t1", "reject")])
@@ -46,13 +46,13 @@ def test_a_first_run_and_nights_with_new_images_tags_and_decisions(tmp_path, cli
     cloud.assert_neighbours_are_true_and_near(stored)
 
 
-def test_a_run_that_leaves_out_whole_events(tmp_path, client):
-    trips = Trips(tmp_path, client, dated)
-    with whole_arrays_refused(client):
+def test_a_run_that_leaves_out_whole_events(tmp_path, dask_client):
+    trips = Trips(tmp_path, dask_client, dated)
+    with whole_arrays_refused(dask_client):
         trips.run(search="approximate")
     assert trips.snapshot.manifest.event_votes
 
 
-def test_the_refusal_is_noticed_where_a_head_does_need_every_label(tmp_path, client):
-    with whole_arrays_refused(client), pytest.raises(Exception, match="A worker read all of catalog"):
-        Cloud(tmp_path, client, 600).run(list(range(600)), variant="jec")
+def test_the_refusal_is_noticed_where_a_head_does_need_every_label(tmp_path, dask_client):
+    with whole_arrays_refused(dask_client), pytest.raises(Exception, match="A worker read all of catalog"):
+        Cloud(tmp_path, dask_client, 600).run(list(range(600)), variant="jec")

@@ -1,4 +1,4 @@
-"""Whole runs on a real Dask cluster, without Prefect."""
+"""Whole runs, without Prefect."""
 
 import shutil
 

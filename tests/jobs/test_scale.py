@@ -16,7 +16,6 @@ from helpers import assert_same_scores, cli, results_in, scores
 from servers import ON_LOOPBACK
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
-from tagprop.cluster.observer import Observer
 from tagprop.jobs.evaluate import ranking
 from tagprop.jobs.neighbours import renumbering
 from tagprop.jobs.planning import search
@@ -137,7 +136,7 @@ def test_rankings_that_are_counted_in_stretches_and_groups_are_scikit_learns(
     some, tag_ids = np.arange(len(truth)) % 3 > 0, np.flatnonzero(truth.sum(axis=0) > 30)
     truth, logits = truth[some][:, tag_ids], logits[some][:, tag_ids]
     among = held_out.rows[some], tag_ids, sparse.csr_array(truth)
-    found = ranking.rank_tags(Cluster(client, Observer(), 60), "ranking", open_head(snapshot), *among)
+    found = ranking.rank_tags(client, "ranking", open_head(snapshot), *among)
     assert found[:, 0] == pytest.approx(average_precision_score(truth, logits, average=None))
 
 

@@ -112,7 +112,8 @@ def test_a_run_is_refused_once_every_example_is_rejected_under_another_name(tmp_
         collection.run()
 
 
-def test_workers_that_find_nothing_at_the_images_url_are_named(collection, tmp_path):
+def test_workers_that_find_nothing_at_the_images_url_are_named(collection, dask_client, tmp_path):
+    collection.client = dask_client
     images = Location(f"memory://{tmp_path.name}")  # Each process has its own.
     (images / "album/000.jpg").write((collection.images / "000.jpg").read_bytes())
     with pytest.raises(tagprop.InputError, match="cannot reach the images"):

@@ -23,7 +23,7 @@ def test_a_stage_needs_only_its_manifest_and_leaves_that_as_it_was(collection, c
     with open_run(settings_of(collection, search="approximate"), Observer(), client) as opened:
         draft = first_draft(opened)
         for name, stage in STAGES.items():
-            context = replace(opened, journal=Journal(opened.store, Observer(), {}))
+            context = replace(opened, journal=Journal(opened.store, Observer()))
             given = draft.model_copy(deep=True)
             following = stage(context, given)
             assert given == draft, name

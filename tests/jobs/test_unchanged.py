@@ -1,22 +1,15 @@
-"""Finding without a cluster that nothing has changed, and never claiming so where something has."""
+"""Finding that nothing has changed, and never claiming so where something has."""
 
 import shutil
 
 import pytest
 
 from helpers import cli, contents, in_process, sidecar
-from tagprop import InputError, Settings
-from tagprop.cluster.observer import Observer
-from tagprop.jobs import unchanged
+from tagprop import InputError
 from tagprop.jobs.scan import stage
-from tagprop.jobs.unchanged import confirm_unchanged
 from tagprop.sources.metadata import sidecars
+from tagprop.store import upkeep
 from tagprop.store.artifacts.votes import Votes
-
-
-def confirmed(collection, **settings):
-    collection.save_table()
-    return confirm_unchanged(Settings(store=collection.store, **settings), Observer())
 
 
 def test_no_change_is_recorded_as_a_run_that_starts_neither_prefect_nor_dask(collection, tmp_path):
@@ -25,6 +18,7 @@ def test_no_change_is_recorded_as_a_run_that_starts_neither_prefect_nor_dask(col
     result = cli("run", "--store", collection.store, env={"PREFECT_HOME": str(tmp_path / "prefect")})
     assert "Nothing has changed." in result.stderr and "broken.jpg" in result.stderr
     assert "(version 1)" in result.stdout and not (tmp_path / "prefect/prefect.db").exists()
+    assert "Dask" not in result.stderr
     assert [run["outcome"] for run in collection.stored.status()["runs"]] == ["published", "unchanged"]
 
 
@@ -44,23 +38,22 @@ def retag(collection):
     ids=["added", "deleted", "decided", "damaged", "retagged"],
 )
 @pytest.mark.slow
-def test_any_change_is_left_to_a_run(collection, change):
+def test_any_change_is_found_and_then_settles(collection, change):
     collection.run()
-    assert confirmed(collection).version == 1
+    assert collection.run()["outcome"] == "unchanged"
+    before = contents(collection.store / "pieces")
     change(collection)
-    before = contents(collection.store / "runs") | contents(collection.store / "versions")
-    assert confirmed(collection) is None
-    assert before == contents(collection.store / "runs") | contents(collection.store / "versions")
-    collection.run()
-    assert confirmed(collection) == collection.snapshot.manifest
+    damaged = contents(collection.store / "pieces") != before
+    assert collection.run()["outcome"] == "published" or damaged
+    assert not upkeep.verify_version(collection.snapshot)
+    assert collection.run()["outcome"] == "unchanged"
 
 
-def test_other_settings_need_a_run_and_a_missing_folder_is_refused(collection, tmp_path):
+def test_a_missing_folder_is_refused_though_nothing_else_has_changed(collection, tmp_path):
     collection.run()
-    assert not any(confirmed(collection, **more) for more in ({"neighbours": 5}, {"refit": True}))
     collection.images.rename(tmp_path / "away")
     with pytest.raises(InputError, match="images"):
-        confirmed(collection)
+        collection.run()
 
 
 @pytest.fixture
@@ -102,11 +95,9 @@ def test_a_night_with_no_change_joins_nothing_and_says_all_that_a_full_scan_woul
         "a decision": lambda: collection.stored.decide([("029.jpg", "new", "accept")]),
         "a rollback": lambda: in_process("rollback", "--store", collection.store),
     }
-    monkeypatch.setattr(unchanged, "MAX_FILES", 0)
     for name, change in changes.items():
-        assert confirmed(collection), name
+        assert not joins_in(collection, monkeypatch)[0], name
         change()
-        assert not confirmed(collection), name
         assert collection.run(tags=None)["outcome"] == "published", name
 
 

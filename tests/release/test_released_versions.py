@@ -165,10 +165,12 @@ def probe_today(release, client):
 
 
 @pytest.fixture(scope="session")
-def releases(tmp_path_factory, client):
+def releases(tmp_path_factory, dask_client):
     """Each release writes once and is probed once, in whatever order the tests ask for them."""
     written = cache(lambda commit: write_with(commit, tmp_path_factory.mktemp(f"release-{commit}")))
-    return SimpleNamespace(written=written, probed=cache(lambda commit: probe_today(written(commit), client)))
+    return SimpleNamespace(
+        written=written, probed=cache(lambda commit: probe_today(written(commit), dask_client))
+    )
 
 
 @pytest.fixture(params=RELEASES)
@@ -556,16 +558,18 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
 
 @first_release_only
 @pytest.mark.parametrize("stage", ["neighbours", "evaluate", "publish"])
-def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(release, client, stage):
+def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(release, dask_client, stage):
     collection = release.folder / "exact"
     store, before = collection / "store", scores(collection / "store")
     try:
         draw_scene(IMAGES)[0].save(collection / "images" / f"{IMAGES:03}.jpg", quality=90)
-        killed = subprocess.run([sys.executable, "-c", KILLED_RUN, store, client.scheduler.address, stage])
+        killed = subprocess.run(
+            [sys.executable, "-c", KILLED_RUN, store, dask_client.scheduler.address, stage]
+        )
         assert killed.returncode == -signal.SIGKILL
         assert set(formats_of(store)) == {1}
         assert_same_scores(scores(store), before, 0)
-        snapshot = run_again(collection, client)._snapshot
+        snapshot = run_again(collection, dask_client)._snapshot
         assert formats_of(store)[-1] == 2 and not upkeep.verify_version(snapshot)
         assert snapshot[Neighbours].borrowed() == [
             snapshot.store.manifest(snapshot.manifest.parent).neighbours

@@ -14,7 +14,6 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import with_shown
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
-from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing, listing_of, no_images, note_on_other_kinds
 from tagprop.sources.folders.sidecar_names import photo_group_key
 from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, WalkResult, WalkTask
@@ -68,19 +67,9 @@ def list_files(context: Context, engine: Engine) -> Listed:
         if context.images_folder.exists():  # The workers may lack the driver's credentials.
             context.cluster.check_reach("the images", context.images_folder)
         raise
-    seconds = (time.perf_counter() - started) * (1 if context.cluster.is_idle else context.cluster.threads)
+    seconds = (time.perf_counter() - started) * context.cluster.threads
     failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
     return Listed({os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}, folders, seconds)
-
-
-def has_folders(settings: Settings, fingerprints: list[int]) -> bool:
-    """Whether a listing would give these. It is made in this process, and ends at the first difference."""
-    expected, n_found = set(fingerprints), 0
-    for found in Walk(*folders_of(settings), settings.exclude, FoundFiles.fingerprints).run():
-        if not expected.issuperset(found):
-            return False
-        n_found += len(found)
-    return n_found == len(fingerprints)
 
 
 def _list_folders(context: Context, engine: Engine) -> list[int]:
@@ -135,7 +124,7 @@ def _on_workers(
 ) -> list[WalkResult]:
     if context.images_folder.is_local:  # A worker would take a share that it lacks for failed folders.
         context.cluster.check_reach("the images", context.images_folder)
-    return context.cluster.map_light("scan-folders", step, tasks)
+    return context.cluster.map("scan-folders", step, tasks)
 
 
 def _digest(root: Location, include: Sequence[str], exclude: Sequence[str], found: FoundFiles) -> _Digest:

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tagprop.cluster.idle import WorkNeeded
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
 from tagprop.sources.dating import dates_of
@@ -54,11 +53,11 @@ class Tagged(NamedTuple):
     has_unread: bool = False  # Whether a sidecar could not be read this time.
 
 
-def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, share: pa.Table) -> Tagged:
+def tag_share(sources: Sequence[TagSource], settings: Settings, share: pa.Table) -> Tagged:
     """`share` has rows of the listing. Those that are files of the run have their `embedded` keywords."""
     listing, files = listing_in(share), share.filter(share["embedded"].is_valid())
     paths = list(map(os.fsdecode, files["path"].to_pylist()))
-    metadata = _ScannedMetadata(Location(settings.images or ""), listing, files, share["sidecars"], may_read)
+    metadata = _ScannedMetadata(Location(settings.images or ""), listing, files, share["sidecars"])
     tagged, encode = Tagged(TAGGED.empty_table(), Findings(), set(), Counter(), {}, {}), cache(json.dumps)
     partial: dict[str, list[str]] = {}
     edits: dict[str, Edits] = {}
@@ -106,7 +105,6 @@ class _ScannedMetadata:
         listing: Listing,
         files: pa.Table,
         remembered: pa.ChunkedArray,
-        may_read: bool,
     ) -> None:
         self._root, self._listing = root, listing
         paths = list(map(os.fsdecode, files["path"].to_pylist()))
@@ -114,7 +112,7 @@ class _ScannedMetadata:
             dict(zip(paths, files[column].to_pylist(), strict=True))
             for column in ("embedded", "last_embedded", "sidecars", "last_edits")
         )
-        self._remembered, self._may_read = remembered, may_read
+        self._remembered = remembered
         self._records: dict[str, list[object]] = {}
         self._names: dict[str, list[str]] = {}
         self._parsed: dict[str, Keywords] = {}
@@ -138,8 +136,6 @@ class _ScannedMetadata:
                 parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
             elif entry.stamp and record and tuple(record[:2]) == entry:
                 parsed[name], self._records[name] = self._parse(record[2]), record
-            elif not self._may_read:
-                raise WorkNeeded
             else:
                 try:
                     parsed[name] = parse(self._root / name)

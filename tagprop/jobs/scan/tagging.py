@@ -178,12 +178,12 @@ def _tag_shares(
     )
     engine.drop("moved")
     cluster, waiting = context.cluster, list[pa.Table]()
-    task = partial(tag_share, sources, context.settings, not cluster.is_idle)
+    task = partial(tag_share, sources, context.settings)
     n_shares, n_done = engine.value("SELECT count(DISTINCT share) FROM shares"), 0
     for _, share in engine.groups("FROM shares ORDER BY share, path", ["share"]):
         waiting.append(share)
         if len(waiting) in (_SHARES_A_THREAD * cluster.threads, n_shares - n_done):
-            yield from cluster.counting_from(n_done, n_shares).map_light("scan-tags", task, waiting)
+            yield from cluster.counting_from(n_done, n_shares).map("scan-tags", task, waiting)
             n_done, waiting = n_done + len(waiting), []
     engine.drop("shares")
 

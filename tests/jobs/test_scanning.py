@@ -16,8 +16,8 @@ from tagprop.jobs.scan import listing
 from tagprop.store.locations import Location
 
 SMALL = {
-    "collection.walking.FIRST_STEP": 3,
-    "collection.walking.LATER_STEPS": 9,
+    "sources.folders.walking.MAX_FILES_FIRST_TASK": 3,
+    "sources.folders.walking.MAX_FILES_PER_TASK": 9,
     "catalog.engine.ROWS_A_BATCH": 7,
     "jobs.scan.reading._MAX_FILES_A_BATCH": 20,
     "jobs.scan.tagging._SHARES_A_THREAD": 2,
@@ -112,7 +112,8 @@ def test_a_run_is_refused_once_every_example_is_rejected_under_another_name(tmp_
         collection.run()
 
 
-def test_workers_that_find_nothing_at_the_images_url_are_named(collection, tmp_path):
+def test_workers_that_find_nothing_at_the_images_url_are_named(collection, dask_client, tmp_path):
+    collection.client = dask_client
     images = Location(f"memory://{tmp_path.name}")  # Each process has its own.
     (images / "album/000.jpg").write((collection.images / "000.jpg").read_bytes())
     with pytest.raises(tagprop.InputError, match="cannot reach the images"):

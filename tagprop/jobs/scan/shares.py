@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tagprop.cluster.idle import WorkNeeded
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
 from tagprop.sources.dating import dates_of
@@ -26,7 +25,7 @@ from tagprop.sources.tags.limits import within_limits
 from tagprop.sources.tags.protocol import Findings, TagSource
 from tagprop.sources.xmp.keyword_edits import Edits
 from tagprop.sources.xmp.keywords import Keywords
-from tagprop.sources.xmp.rejections import Written
+from tagprop.sources.xmp.rejections import ExportedKeyword
 from tagprop.store.locations import Location
 
 TAGGED = pa.schema(
@@ -50,15 +49,15 @@ class Tagged(NamedTuple):
     tags: set[str]
     keywords: Counter[tuple[str, ...]]
     first: dict[tuple[str, ...], tuple[str, int]]  # The first path with each keyword, and its place there.
-    rejected: dict[str, list[Written]]  # By path.
+    rejected: dict[str, list[ExportedKeyword]]  # By path.
     has_unread: bool = False  # Whether a sidecar could not be read this time.
 
 
-def tag_share(sources: Sequence[TagSource], settings: Settings, may_read: bool, share: pa.Table) -> Tagged:
+def tag_share(sources: Sequence[TagSource], settings: Settings, share: pa.Table) -> Tagged:
     """`share` has rows of the listing. Those that are files of the run have their `embedded` keywords."""
     listing, files = listing_in(share), share.filter(share["embedded"].is_valid())
     paths = list(map(os.fsdecode, files["path"].to_pylist()))
-    metadata = _ScannedMetadata(Location(settings.images or ""), listing, files, share["sidecars"], may_read)
+    metadata = _ScannedMetadata(Location(settings.images or ""), listing, files, share["sidecars"])
     tagged, encode = Tagged(TAGGED.empty_table(), Findings(), set(), Counter(), {}, {}), cache(json.dumps)
     partial: dict[str, list[str]] = {}
     edits: dict[str, Edits] = {}
@@ -106,7 +105,6 @@ class _ScannedMetadata:
         listing: Listing,
         files: pa.Table,
         remembered: pa.ChunkedArray,
-        may_read: bool,
     ) -> None:
         self._root, self._listing = root, listing
         paths = list(map(os.fsdecode, files["path"].to_pylist()))
@@ -114,7 +112,7 @@ class _ScannedMetadata:
             dict(zip(paths, files[column].to_pylist(), strict=True))
             for column in ("embedded", "last_embedded", "sidecars", "last_edits")
         )
-        self._remembered, self._may_read = remembered, may_read
+        self._remembered = remembered
         self._records: dict[str, list[object]] = {}
         self._names: dict[str, list[str]] = {}
         self._parsed: dict[str, Keywords] = {}
@@ -124,7 +122,7 @@ class _ScannedMetadata:
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]:
         return (self._parse(self._embedded[path]) for path in paths)
 
-    def beside(
+    def parse_sidecars(
         self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
     ) -> Mapping[str, Keywords]:
         for path, its_names in names.items():
@@ -138,8 +136,6 @@ class _ScannedMetadata:
                 parsed[name] = Keywords(problem=f"it {self._listing.failures[name]}")
             elif entry.stamp and record and tuple(record[:2]) == entry:
                 parsed[name], self._records[name] = self._parse(record[2]), record
-            elif not self._may_read:
-                raise WorkNeeded
             else:
                 try:
                     parsed[name] = parse(self._root / name)

@@ -25,7 +25,7 @@ from tagprop.sources.tags.protocol import Findings, TagSource
 from tagprop.sources.tags.table import Table, check_matches, note_on_ends, table_of, too_many_tags
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.tags.word_list import ListedWord
-from tagprop.sources.xmp.rejections import Written
+from tagprop.sources.xmp.rejections import ExportedKeyword
 
 _SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
 _TABLE = pa.schema(
@@ -141,7 +141,7 @@ class _Totals:
     keywords: Counter[tuple[str, ...]] = field(default_factory=Counter)
     # Of equally common spellings the first counts, however the files were shared out.
     first: dict[tuple[str, ...], tuple[str, int]] = field(default_factory=dict)
-    rejected: dict[str, list[Written]] = field(default_factory=dict)
+    rejected: dict[str, list[ExportedKeyword]] = field(default_factory=dict)
     has_unread: bool = False
 
     def add(self, tagged: Tagged) -> None:
@@ -178,12 +178,12 @@ def _tag_shares(
     )
     engine.drop("moved")
     cluster, waiting = context.cluster, list[pa.Table]()
-    task = partial(tag_share, sources, context.settings, not cluster.is_idle)
+    task = partial(tag_share, sources, context.settings)
     n_shares, n_done = engine.value("SELECT count(DISTINCT share) FROM shares"), 0
     for _, share in engine.groups("FROM shares ORDER BY share, path", ["share"]):
         waiting.append(share)
         if len(waiting) in (_SHARES_A_THREAD * cluster.threads, n_shares - n_done):
-            yield from cluster.counting_from(n_done, n_shares).map_light("scan-tags", task, waiting)
+            yield from cluster.counting_from(n_done, n_shares).map("scan-tags", task, waiting)
             n_done, waiting = n_done + len(waiting), []
     engine.drop("shares")
 

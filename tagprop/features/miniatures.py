@@ -23,12 +23,11 @@ def miniatures_of(snapshot: Snapshot, ids: Array) -> dict[int, Array]:
     if not (folder := manifest.settings["images"]):
         return {}
     catalog, found = snapshot.catalog, {}
-    rows = catalog.find(ids)[1]
-    for row_id, paths, sha256 in zip(ids.tolist(), catalog.paths(rows), catalog.sha256s(rows), strict=True):
+    for image_id, paths, sha256 in zip(ids.tolist(), catalog.paths(ids), catalog.sha256s(ids), strict=True):
         for path in paths:
             with suppress(Unavailable, Undecodable):
                 data = read_image_file(Location(folder) / path, sha256)
-                found[row_id] = miniature(decode(data, manifest.settings["working_size"], path))
+                found[image_id] = miniature(decode(data, manifest.settings["working_size"], path))
                 break
     return found
 

@@ -1,8 +1,6 @@
 """The train stage: the variant's head is fitted, unless the last fit still serves."""
 
-import numpy as np
-
-from tagprop.catalog.changes import changed_examples
+from tagprop.catalog.changes import changed_examples, has_new_test_images
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import unscored_words
@@ -23,10 +21,10 @@ def train(context: Context, draft: Manifest) -> Manifest:
     snapshot = read_names(context.cluster, context.open(draft), context.open(latest) if latest else None)
     if unscored := unscored_words(settings, snapshot):
         context.journal.warn(unscored)
-    n_neighbours = min(settings.neighbours, snapshot.catalog.n_references)
+    n_neighbours = min(settings.neighbours, snapshot.catalog.n_training)
     last = previous if previous and _is_same_kind(previous, draft, settings.variant, n_neighbours) else None
     if last and settings.retrain_after and _still_serves(last, snapshot):
-        changed = last.manifest.changed_since_training + changed_examples(last.catalog, snapshot.catalog)
+        changed = last.manifest.changed_since_training + len(changed_examples(last.catalog, snapshot.catalog))
         if changed < settings.retrain_after * last[FittedModel].summary.n_images:
             context.journal.note(
                 f"The model is kept: {changed:,} examples have changed since it was trained."
@@ -53,11 +51,11 @@ def _is_same_kind(earlier: Snapshot, draft: Manifest, variant: str, n_neighbours
 
 
 def _still_serves(last: Snapshot, later: Snapshot) -> bool:
-    """A model needs its vocabulary, and must not be measured on its own training images."""
+    """A model needs its vocabulary, and must not be measured on its training images, as a new test image may be."""
     catalog = later.catalog
     return (
         last.catalog.vocabulary == catalog.vocabulary
-        and not np.isin(catalog.hash_prefixes[catalog.test], last[FittedModel].trained_on.whole()).any()
+        and not has_new_test_images(last.catalog, catalog)
         and open_head(last).still_serves(later)
     )
 
@@ -77,13 +75,12 @@ def fit_model(
     part = model.part(0)
     fitting = Fitting(cluster, snapshot, VARIANTS[variant], n_neighbours, part, last)
     parameters = {"variant": variant, "head": head.name, **head.fit(fitting)}
-    model.trained_on.write_whole(part, catalog.hash_prefixes[catalog.training])
     part.finish()
     summary = ModelSummary(
         parameters=parameters,
         digest=fingerprint(parameters, n_neighbours, part.checksums),
         n_neighbours=n_neighbours,
-        n_images=catalog.n_references,
+        n_images=catalog.n_training,
     )
     model.seal(len(model.finished_parts()), summary)
     return snapshot, True

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.compiled import Array
 from tagprop.errors import InputError, RunError
 from tagprop.features.describing import describe_files
@@ -84,24 +85,6 @@ def as_images(head: Head, described: Mapping[str, Array]) -> Images:
 
 
 def _neighbourhoods(head: Head, ids: Array, vectors: list[Array]) -> Neighbourhoods:
-    snapshot, n_neighbours = head.snapshot, head.summary.n_neighbours
-    reader, catalog = snapshot.descriptors(), snapshot.catalog
-    queries = [metric.prepare(matrix) for metric, matrix in zip(reader.metrics, vectors, strict=True)]
-    if snapshot.manifest.search_index:
-        search_index, n_measured = SketchIndex(snapshot), snapshot[Neighbours].summary.n_neighbours
-        depth = snapshot[Candidates].keys.row_shape[-1]
-        keys = search_index.search(
-            search_index.sketch(vectors.__getitem__), ids, catalog.are_references, depth
-        )
-    else:
-        n_measured = n_neighbours
-        keys = search.search(
-            reader.metrics, queries, ids, reader.references(catalog.reference_ids), n_neighbours
-        )
-    chosen = search.select(keys, head.variant.selection, n_measured)
-    distances = search.measure(
-        reader.metrics, queries, chosen, reader.references(np.unique(chosen[chosen >= 0]))
-    )
-    if snapshot.manifest.search_index:
-        chosen, distances = search.nearest_first(chosen, distances)
-    return Neighbourhoods(chosen[:, :n_neighbours], distances[:, :n_neighbours])
+    search, n_neighbours = NeighbourSearch(head.snapshot), head.summary.n_neighbours
+    found = search.neighbourhoods(Queries(search.reader, ids, vectors.__getitem__))
+    return Neighbourhoods(found.ids[:, :n_neighbours], found.distances[:, :n_neighbours])

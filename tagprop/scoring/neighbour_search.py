@@ -53,6 +53,7 @@ class NeighbourSearch:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._manifest, self.reader = snapshot, snapshot.manifest, snapshot.descriptors()
+        self.n_pairs = 0  # The pairs that `among_training` has compared exactly.
 
     @property
     def n_lists(self) -> int:
@@ -81,6 +82,7 @@ class NeighbourSearch:
         pool = Pool.of_training(catalog) if only is None else Pool.of_ids(only)
         if index := self._manifest.neighbour_index:
             return self.through_index(queries, pool, depth, index.dilution)
+        self.n_pairs += len(queries.ids) * (catalog.n_training if only is None else len(only))
         return self.exactly(queries, pool, depth)
 
     def measure(self, queries: Queries, chosen: Ids, among: Ids | None = None) -> Array:

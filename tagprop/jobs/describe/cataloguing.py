@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tagprop.jobs.index.arranging import arrange
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, files_from, load_files, table_of
@@ -47,10 +48,10 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
             "keyword_rules": found.keyword_rules,
         }
     )
-    catalog = write_catalog(context.store, engine, summary)
     # The only tagged images may be among those that could not be described.
-    has_examples = bool(catalog.examples.nnz)
-    check_beginning(context.settings, has_examples, text_descriptor(draft.descriptors) is not None)
+    check_beginning(context.settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
+    draft = arrange(context, engine, draft)
+    catalog = write_catalog(context.store, engine, summary, labelling)
     journal.record.changes = changes
     _note_moves(context, found.moves)
     if skipped := engine.some_of(

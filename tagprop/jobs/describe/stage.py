@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from itertools import chain, compress, product
 
-import numpy as np
-
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.segment_tables import add_segment, find_ids, load_segments
 from tagprop.cluster.mapping import Cluster
@@ -22,8 +20,7 @@ from tagprop.jobs.describe.unfinished import batches_of, lacking_recipes
 from tagprop.jobs.experiments.matrices import check_request
 from tagprop.jobs.planning.encoders import with_trials
 from tagprop.jobs.planning.memory import max_block_rows
-from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole
-from tagprop.store.digests import digests_of
+from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole, whole_images
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.root import Store
@@ -63,14 +60,17 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
     load_segments(store, engine, draft.segments)
     find_ids(engine, _unusable_ids(store, draft))
     draft = forget_misread_rows(context, engine, draft)
-    new = engine.batches("SELECT content FROM images ANTI JOIN ids USING (content) ORDER BY path")
-    if not (digests := [digests_of(table[0]) for table in new]):
+    engine.make("new_images", "SELECT content FROM images ANTI JOIN ids USING (content) ORDER BY path")
+    if not engine.count("new_images"):
         return draft
-    ids = np.arange(draft.next_id, draft.next_id + sum(map(len, digests)))
-    segment = create_segment(store, ids, np.concatenate(digests), context.settings.block_size)
+    numbered = f"SELECT ({draft.next_id} + rowid)::INTEGER, content FROM new_images"
+    segment = create_segment(
+        store, lambda: (whole_images(*table.columns) for table in engine.batches(numbered)), context.settings.block_size
+    )
+    engine.drop("new_images")
     add_segment(store, engine, segment, len(draft.segments))
     engine.run("INSERT INTO ids SELECT content, id FROM segments WHERE segment = ?", len(draft.segments))
-    return draft.changed(segments=[*draft.segments, segment], next_id=draft.next_id + len(ids))
+    return draft.changed(segments=[*draft.segments, segment], next_id=draft.next_id + segment.rows)
 
 
 def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manifest:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
@@ -26,24 +27,23 @@ def compare_with_baselines(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     if not baselines.is_whole():
         catalog, head = snapshot.catalog, open_head(snapshot)
         n_images = min(SAMPLE_IMAGES, _MAX_SCORES // len(catalog.vocabulary))
-        rows = catalog.sample(catalog.evaluated & (np.diff(catalog.truth.indptr) > 0), n_images)
-        places = HeldOut(head).places_of(rows)
-        [summary] = cluster.map("evaluate-baselines", partial(_compare, head, places), [rows])
+        ids = catalog.sample(f"{catalog.evaluated} AND id IN (SELECT id FROM labels WHERE truth)", n_images)
+        [summary] = cluster.map("evaluate-baselines", partial(_compare, head), [ids])
         baselines.seal(0, summary)
     return snapshot.holding(baselines)
 
 
-def _compare(head: Head, places: Array, rows: Array) -> BaselinesSummary:
-    snapshot, truth = head.snapshot, head.snapshot.catalog.at(rows).truth.toarray()
-    logits = np.concatenate([logits for _, logits in HeldOut(head).in_batches(rows, places)])
+def _compare(head: Head, ids: Ids) -> BaselinesSummary:
+    snapshot, truth = head.snapshot, head.snapshot.catalog.at(ids).truth.toarray()
+    logits = np.concatenate([logits for _, logits in HeldOut(head).in_batches(ids)])
     model = measures.by_tag(logits, truth)["map"]
     # Frequency is the same for every image, so it ranks them at random.
     by_chance = measures.by_tag(np.random.default_rng(0).random(truth.shape), truth)["map"]
     names = (
-        measures.by_tag(name_scores(snapshot, rows), truth)["map"].mean() if TagNames in snapshot else None
+        measures.by_tag(name_scores(snapshot, ids), truth)["map"].mean() if TagNames in snapshot else None
     )
     return BaselinesSummary(
-        images=len(rows),
+        images=len(ids),
         model=model.mean(),
         frequency=by_chance.mean(),
         names=names,

@@ -1,9 +1,10 @@
-"""The paper's measures: of annotation by bands of rows, and of ranking by groups of tags."""
+"""The paper's measures: of annotation by ranges of images, and of ranking by groups of tags."""
 
 from functools import partial
 
 import numpy as np
 
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
@@ -18,25 +19,19 @@ from tagprop.store.snapshot import Snapshot
 
 def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     catalog = snapshot.catalog
-    truth = catalog.truth[catalog.evaluated]
     if not catalog.is_measurable:
         return _unmeasured(snapshot)
     snapshot = score_held_out(cluster, open_head(snapshot))
-    evaluation = snapshot.store.artifact_for(
-        Evaluation, snapshot.manifest.held_out, truth.indptr, truth.indices
-    )
+    evaluation = snapshot.store.artifact_for(Evaluation, snapshot.manifest.held_out)
     if not evaluation.is_whole():
-        head, tag_ids = open_head(snapshot), np.flatnonzero(np.bincount(truth.indices))
-        held_out = HeldOut(head)
-        bands = held_out.votes.bands.split(held_out.rows)
-        shares = [(rows, held_out.places_of(rows)) for rows in bands]
-        counts = np.sum(cluster.map("evaluate-tags", partial(_count, head), shares), axis=0)[:, tag_ids]
-        quality = rank_tags(cluster, "evaluate-rankings", head, held_out.rows, tag_ids, truth[:, tag_ids])
+        head, tag_ids = open_head(snapshot), np.flatnonzero(catalog.evaluated_counts)
+        counted = cluster.map("evaluate-tags", partial(_count, head), HeldOut(head).id_ranges())
+        counts, quality = np.sum(counted, axis=0)[:, tag_ids], rank_tags(cluster, "evaluate-rankings", head, tag_ids)
         by_tag = measures.tag_measures(counts, quality)
         columns = {"word": tag_ids, "present": counts[0], "given": counts[1], **by_tag}
         summary = EvaluationSummary(
             measured_on="test" if catalog.has_test_split else "folds",
-            images=truth.shape[0],
+            images=catalog.count(catalog.evaluated),
             near_duplicates=snapshot[Folds].summary.near_duplicates if Folds in snapshot else 0,
             measures=measures.summarise(by_tag),
             intervals={name: list(bounds) for name, bounds in measures.intervals(by_tag).items()},
@@ -57,9 +52,9 @@ def _unmeasured(snapshot: Snapshot) -> Snapshot:
     return snapshot.holding(evaluation).changed(held_out="")
 
 
-def _count(head: Head, share: tuple[Array, Array]) -> Array:
+def _count(head: Head, id_range: IdRange) -> Array:
     catalog = head.snapshot.catalog
     counts = np.zeros((3, len(catalog.vocabulary)), np.int64)
-    for rows, logits in HeldOut(head).in_batches(*share):
-        counts += measures.annotation_counts(logits, catalog.at(rows).truth.toarray())
+    for ids, logits in HeldOut(head).in_batches(catalog.ids_in(id_range)):
+        counts += measures.annotation_counts(logits, catalog.at(ids).truth.toarray())
     return counts

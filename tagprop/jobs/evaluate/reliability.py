@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import reliability
@@ -19,27 +20,22 @@ from tagprop.store.snapshot import Snapshot
 
 def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     manifest, catalog = snapshot.manifest, snapshot.catalog
-    checked = snapshot.store.artifact_for(
-        Reliability,
-        manifest.calibration,
-        manifest.corrections,
-        manifest.evaluation,
-        np.flatnonzero(in_new_event(snapshot, np.flatnonzero(catalog.evaluated))),
-    )
+    ids = catalog.sample(catalog.evaluated, SAMPLE_IMAGES)
+    inputs = manifest.calibration, manifest.corrections, manifest.evaluation, in_new_event(snapshot, ids)
+    checked = snapshot.store.artifact_for(Reliability, *inputs)
     if not checked.is_whole():
-        blocks = snapshot.blocks.group(catalog.sample(catalog.evaluated, SAMPLE_IMAGES))
-        counts = cluster.map("evaluate-reliability", partial(_count, open_head(snapshot)), blocks)
+        counts = cluster.map("evaluate-reliability", partial(_count, open_head(snapshot)), snapshot.split(ids))
         checked.seal(0, reliability.summarise(np.sum(counts, axis=0)))
     return snapshot.holding(checked)
 
 
-def _count(head: Head, rows: Array) -> Array:
-    (votes, remote), truth = head.votes_apart(rows), head.snapshot.catalog.at(rows).truth
-    calibration, is_new = Calibration.of_run(head), in_new_event(head.snapshot, rows)
+def _count(head: Head, ids: Ids) -> Array:
+    (votes, remote), truth = head.votes_apart(ids), head.snapshot.catalog.at(ids).truth
+    calibration, is_new = Calibration.of_run(head), in_new_event(head.snapshot, ids)
     counts = [
         reliability.counts(
             calibration.of_untagged(votes[batch], remote[batch], is_new[batch]), truth[batch].toarray()
         )
-        for batch in dense.batches(np.arange(len(rows)), votes.shape[1])
+        for batch in dense.batches(np.arange(len(ids)), votes.shape[1])
     ]
     return np.sum(counts, axis=0)

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 from distributed import Future
 
+from tagprop.compiled import Vectors
+from tagprop.compiled import Ids
+from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
@@ -26,29 +30,27 @@ _MAX_REFERENCES_A_TASK = 65_536
 def estimate_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     loss = snapshot.store.artifact_for(SearchLoss, snapshot.manifest.evaluation)
     if not loss.is_whole():
-        head, rows = open_head(snapshot), snapshot.catalog.sample(snapshot.catalog.evaluated, EXACT_SAMPLE)
-        batches = np.array_split(rows, -(-len(rows) // snapshot.manifest.max_block_rows))
+        head, ids = open_head(snapshot), snapshot.catalog.sample(snapshot.catalog.evaluated, EXACT_SAMPLE)
+        batches = np.array_split(ids, -(-len(ids) // snapshot.manifest.max_block_rows))
         exact = [_exact(cluster, head, batch) for batch in batches]
-        [summary] = cluster.results(cluster.submit("evaluate-loss", partial(_compare, head, rows), [exact]))
+        [summary] = cluster.results(cluster.submit("evaluate-loss", partial(_compare, head, ids), [exact]))
         loss.seal(0, summary)
     return snapshot.holding(loss)
 
 
-def _exact(cluster: Cluster, head: Head, rows: Array) -> tuple[Future, Future]:
-    """The rows' exact neighbours and distances, which stay on the workers. A task takes some references."""
-    snapshot = head.snapshot
-    ids, references = snapshot.catalog.ids[rows], snapshot.catalog.reference_ids
-    spans = np.array_split(references, max(cluster.threads, -(-len(references) // _MAX_REFERENCES_A_TASK)))
-    [queries] = cluster.submit("evaluate-exact-load", partial(_prepare, snapshot), [ids])
-    lists = cluster.submit(
-        "evaluate-exact", partial(_search, snapshot, ids), [(queries, span) for span in spans]
-    )
+def _exact(cluster: Cluster, head: Head, ids: Ids) -> tuple[Any, Any]:
+    """The futures of some images' exact neighbours and distances. A task takes a range of training images."""
+    snapshot, catalog = head.snapshot, head.snapshot.catalog
+    n_tasks = max(cluster.threads, -(-catalog.n_training // _MAX_REFERENCES_A_TASK))
+    id_ranges = catalog.id_ranges("training", -(-catalog.n_training // n_tasks))
+    [vectors] = cluster.submit("evaluate-exact-load", partial(_read, snapshot), [ids])
+    tasks = [(vectors, number) for number in range(len(id_ranges))]
+    lists = cluster.submit("evaluate-exact", partial(_search, snapshot, ids, id_ranges), tasks)
     merged = cluster.reduce("evaluate-exact-merge", _merge, lists)
     [chosen] = cluster.submit("evaluate-exact-select", partial(_select, head.variant.selection), [merged])
     del lists, merged
-    parts = cluster.submit(
-        "evaluate-exact-measure", partial(_measure, snapshot), [(queries, chosen, span) for span in spans]
-    )
+    measure = partial(_measure, snapshot, ids, id_ranges)
+    parts = cluster.submit("evaluate-exact-measure", measure, [(*task, chosen) for task in tasks])
     total = cluster.reduce("evaluate-exact-merge", sum, parts)
     del parts
     # Waiting here keeps one batch at a time in the workers' memory.
@@ -56,14 +58,16 @@ def _exact(cluster: Cluster, head: Head, rows: Array) -> tuple[Future, Future]:
     return chosen, total
 
 
-def _prepare(snapshot: Snapshot, ids: Array) -> list[Prepared]:
-    return snapshot.descriptors().prepare(ids)
+def _read(snapshot: Snapshot, ids: Ids) -> list[Vectors]:
+    reader = snapshot.descriptors()
+    return [reader.read(ids, position) for position in range(len(reader.metrics))]
 
 
-def _search(snapshot: Snapshot, ids: Array, task: tuple[list[Prepared], Array]) -> Array:
-    (queries, span), reader = task, snapshot.descriptors()
-    blocks = reader.references(span)
-    return search.search(reader.metrics, queries, ids, blocks, snapshot[FittedModel].summary.n_neighbours)
+def _search(snapshot: Snapshot, ids: Ids, id_ranges: list[IdRange], task: tuple[list[Vectors], int]) -> Array:
+    (vectors, number), searching = task, NeighbourSearch(snapshot)
+    pool = Pool.of_ids(snapshot.catalog.ids_in(id_ranges[number]))
+    queries = Queries(searching.reader, ids, vectors.__getitem__)
+    return searching.exactly(queries, pool, snapshot[FittedModel].summary.n_neighbours)
 
 
 def _merge(lists: list[Array]) -> Array:
@@ -77,15 +81,15 @@ def _select(selection: search.Selection, keys: Array) -> Array:
     return search.select(keys, selection, keys.shape[-1])
 
 
-def _measure(snapshot: Snapshot, task: tuple[list[Prepared], Array, Array]) -> Array:
-    (queries, chosen, span), reader = task, snapshot.descriptors()
-    blocks = reader.references(np.intersect1d(span, chosen))
-    return search.measure(reader.metrics, queries, chosen, blocks)
+def _measure(snapshot: Snapshot, ids: Ids, id_ranges: list[IdRange], task: tuple[list[Vectors], int, Ids]) -> Array:
+    (vectors, number, chosen), searching = task, NeighbourSearch(snapshot)
+    queries = Queries(searching.reader, ids, vectors.__getitem__)
+    return searching.measure(queries, chosen, snapshot.catalog.ids_in(id_ranges[number]))
 
 
-def _compare(head: Head, rows: Array, batches: list[tuple[Array, Array]]) -> dict[str, Any]:
-    exact = head.images(rows, Neighbourhoods(*map(np.concatenate, zip(*batches, strict=True))))
-    found, truth = head.images(rows), head.snapshot.catalog.at(rows).truth.toarray()
+def _compare(head: Head, ids: Ids, batches: list[tuple[Array, Array]]) -> dict[str, Any]:
+    exact = head.images(ids, Neighbourhoods(*map(np.concatenate, zip(*batches, strict=True))))
+    found, truth = head.images(ids), head.snapshot.catalog.at(ids).truth.toarray()
     sides = {
         name: measures.by_tag(head.all_logits(head.votes(images)), truth)
         for name, images in (("exact", exact), ("approximate", found))
@@ -94,7 +98,7 @@ def _compare(head: Head, rows: Array, batches: list[tuple[Array, Array]]) -> dic
     kept = np.array(list(map(np.isin, exact.neighbourhoods.ids, found.neighbourhoods.ids)))
     losses = measures.intervals(sides["exact"], sides["approximate"])
     return {
-        "images": len(rows),
+        "images": len(ids),
         "weight_found": float(weights[kept].sum() / weights.sum()) if weights.any() else 1.0,
         **{name: measures.summarise(by_tag) for name, by_tag in sides.items()},
         "loss_intervals": {name: losses[name] for name in ("f1", "map")},

@@ -20,7 +20,7 @@ def evaluate(context: Context, draft: Manifest) -> Manifest:
     snapshot = compare_with_baselines(cluster, check_calibration(cluster, snapshot))
     for warning in warnings_of(snapshot):
         journal.warn(warning)
-    if draft.search_index:
+    if draft.neighbour_index:
         snapshot = estimate_loss(cluster, snapshot)
         loss = snapshot[SearchLoss].summary
         if loss["loss_intervals"]["map"][0] > NOTABLE_LOSS:

@@ -8,7 +8,8 @@ from tagprop.errors import InputError
 from tagprop.evaluation.queries import MAX_QUERIES
 from tagprop.jobs.evaluate.measuring import measure
 from tagprop.jobs.experiments.queries import measure_queries
-from tagprop.jobs.neighbours.searching import find_candidates, select_and_measure
+from tagprop.jobs.neighbours.candidates import find_candidates
+from tagprop.jobs.neighbours.measuring import select_and_measure
 from tagprop.jobs.train import fit_model
 from tagprop.model.variants import VARIANTS
 from tagprop.query.status.summary import measures_of
@@ -20,7 +21,7 @@ def sweep(
     cluster: Cluster, published: Snapshot, variants: Sequence[str], sizes: Sequence[int]
 ) -> Iterator[tuple[str, int, Snapshot]]:
     """Each variant at each K, measured. All share one search, and a smaller K is a prefix of the largest."""
-    if HeldOutVotes not in published or not published.catalog.n_references:
+    if HeldOutVotes not in published or not published.catalog.n_training:
         raise InputError("Variants and queries are compared by tagged images, and this store has too few.")
     published_size = published.manifest.settings["neighbours"]
     largest = max(*sizes, published_size)
@@ -33,7 +34,7 @@ def sweep(
                 yield name, n_neighbours, published
             else:
                 trained, _ = fit_model(
-                    cluster, measured, name, min(n_neighbours, published.catalog.n_references)
+                    cluster, measured, name, min(n_neighbours, published.catalog.n_training)
                 )
                 yield name, n_neighbours, measure(cluster, trained)
 

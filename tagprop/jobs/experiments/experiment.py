@@ -71,7 +71,7 @@ def _measure_rows(by_tag: dict[str, Array], baseline: dict[str, Array]) -> Rows:
 
 
 def _tag_rows(catalog: Catalog, by_tag: dict[str, Array]) -> Rows:
-    frequency = catalog.n_examples
+    frequency = catalog.training_counts
     return [
         {"tag": catalog.vocabulary[tag_id], "training_images": int(frequency[tag_id])}
         | {name: values[position].item() for name, values in by_tag.items() if name != "word"}
@@ -80,7 +80,7 @@ def _tag_rows(catalog: Catalog, by_tag: dict[str, Array]) -> Rows:
 
 
 def _frequency_rows(catalog: Catalog, by_tag: dict[str, Array]) -> Rows:
-    frequency = catalog.n_examples[by_tag["word"]]
+    frequency = catalog.training_counts[by_tag["word"]]
     edges = np.unique(np.quantile(frequency, np.arange(1, FREQUENCY_GROUPS) / FREQUENCY_GROUPS))
     groups = np.searchsorted(edges, frequency)
     rows = []
@@ -93,13 +93,13 @@ def _frequency_rows(catalog: Catalog, by_tag: dict[str, Array]) -> Rows:
 
 
 def _statistics(catalog: Catalog) -> dict[str, Any]:
-    known = catalog.truth[catalog.training]
-    by_image, by_tag = known.sum(axis=1), known.sum(axis=0)
+    by_tag, n_images = catalog.training_counts, catalog.n_training
+    counted = "SELECT count(*) AS n_tags FROM labels WHERE example AND truth GROUP BY id"
     return {
         "words": len(by_tag),
-        "images": len(by_image),
-        "mean_words_an_image": float(by_image.mean()),
-        "most_words_an_image": int(by_image.max()),
+        "images": n_images,
+        "mean_words_an_image": float(by_tag.sum() / n_images),
+        "most_words_an_image": catalog.tables.sql(f"SELECT max(n_tags) FROM ({counted})")[0][0].as_py() or 0,
         "mean_images_a_word": float(by_tag.mean()),
         "most_images_a_word": int(by_tag.max()),
     }

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import zarr
 
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
@@ -36,7 +37,7 @@ def check_request(target: Location, n_images: int, n_descriptors: int) -> None:
 
 def distances(context: Context, manifest: Manifest) -> Manifest:
     snapshot, target = context.open(manifest), Location(context.settings.distances or "")
-    descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids
+    descriptors, ids = snapshot.manifest.descriptors, snapshot.catalog.ids_in(IdRange())
     check_request(target, len(ids), len(descriptors))
     chunking = Chunking.of(len(ids), 0, _MAX_BLOCK_ROWS)
     group = zarr.create_group(
@@ -62,14 +63,13 @@ def distances(context: Context, manifest: Manifest) -> Manifest:
     except BaseException:
         target.remove()
         raise
-    (target / "rows.parquet").write(
-        parquet_of(pa.table({"path": snapshot.catalog.row_paths, "test": snapshot.catalog.test}))
-    )
+    rows = snapshot.catalog.tables.sql("SELECT path, test FROM images ORDER BY id")
+    (target / "rows.parquet").write(parquet_of(rows))
     return manifest
 
 
 def _write_rows(snapshot: Snapshot, target: Location, task: tuple[int, slice]) -> None:
-    (position, rows), reader, ids = task, snapshot.descriptors(), snapshot.catalog.ids
+    (position, rows), reader, ids = task, snapshot.descriptors(), snapshot.catalog.ids_in(IdRange())
     metric = reader.metrics[position]
     queries = metric.prepare(reader.read(ids[rows], position))
     blocks: list[Array] = [

@@ -1,4 +1,4 @@
-"""Measuring retrieval by several tags at once."""
+"""Measuring retrieval by several tags at once. As in the paper, all evaluated images are ranked in memory."""
 
 from functools import partial
 from itertools import chain
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.evaluation import measures
 from tagprop.evaluation.queries import Query, protocol_queries, summarise_queries
@@ -24,8 +25,8 @@ def measure_queries(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
     catalog = snapshot.catalog
     measured = snapshot.store.artifact_for(QueryMeasures, snapshot.manifest.evaluation)
     if not measured.is_whole():
-        queries, sampled = protocol_queries(catalog.truth[catalog.evaluated])
-        batches = _batches(queries, max(1, _MAX_QUERY_SCORES // len(catalog.ids)))
+        queries, sampled = protocol_queries(catalog.at(catalog.ids_in(IdRange(catalog.evaluated))).truth)
+        batches = _batches(queries, max(1, _MAX_QUERY_SCORES // catalog.n_images))
         results = cluster.map("evaluate-queries", partial(_answer, open_head(snapshot)), batches)
         measured.seal(0, {**summarise_queries(np.array(list(chain(*results)))), "sampled": sampled})
     return measured.summary
@@ -44,14 +45,15 @@ def _batches(queries: list[Query], max_tags: int) -> list[list[Query]]:
 
 
 def _answer(head: Head, queries: list[Query]) -> list[tuple[float, ...]]:
-    held_out, tag_ids = HeldOut(head), np.unique(np.concatenate(queries))
-    chances = np.array([log_sigmoid(logits)[0] for logits in held_out.columns(tag_ids)])
-    present = np.array([held_out.relevant(tag_id) for tag_id in tag_ids])
+    catalog, tag_ids = head.snapshot.catalog, np.unique(np.concatenate(queries))
+    ids = catalog.ids_in(IdRange(catalog.evaluated))
+    log_scores = np.array([log_sigmoid(logits)[0] for logits in HeldOut(head).of_tags(tag_ids, ids)])
+    present = catalog.at(ids).truth[:, tag_ids].T.toarray()
     results: list[tuple[float, ...]] = []
     for query in queries:
         columns = np.searchsorted(tag_ids, query)
         relevant = np.asarray(present[columns].all(axis=0))
         results.append(
-            (len(query), relevant.sum(), *measures.ranking_quality(chances[columns].sum(axis=0), relevant))
+            (len(query), relevant.sum(), *measures.ranking_quality(log_scores[columns].sum(axis=0), relevant))
         )
     return results

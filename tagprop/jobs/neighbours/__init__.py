@@ -1,1 +1,1 @@
-"""The neighbours stage: scales, the search index, and each image's nearest tagged images."""
+"""The neighbours stage: search, select and measure, each building on an earlier version."""

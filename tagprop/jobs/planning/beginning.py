@@ -37,7 +37,7 @@ def unscored_words(settings: Settings, snapshot: Snapshot) -> str:
     catalog, obstacle = snapshot.catalog, _obstacle(settings, TagNames in snapshot)
     if not (obstacle and catalog.summary.listed):
         return ""
-    unused = (catalog.vocabulary[tag_id] for tag_id in np.flatnonzero(catalog.examples.sum(axis=0) == 0))
+    unused = (catalog.vocabulary[tag_id] for tag_id in np.flatnonzero(catalog.example_counts == 0))
     words = [tag for tag in unused if tag in catalog.summary.listed]
     return f"Listed words with no example cannot be found: {some_of(words)}. {obstacle}" if words else ""
 

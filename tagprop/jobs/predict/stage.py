@@ -33,9 +33,8 @@ def predict(context: Context, draft: Manifest) -> Manifest:
     snapshot = head.snapshot.holding(calibration).holding(write_votes(cluster, head, context.previous))
 
     if checks := catalog.checks:
-        answers = [(int(catalog.ids[row]), *rest) for row, *rest in checks]
-        are_new = in_new_event(snapshot, np.unique([check.row for check in checks]))
-        corrections = store.artifact_for(Corrections, calibration.name, answers, are_new)
+        are_new = in_new_event(snapshot, np.unique([check.image_id for check in checks]))
+        corrections = store.artifact_for(Corrections, calibration.name, checks, are_new)
         if not corrections.is_whole():
             corrections.seal(0, asdict(Calibration.of_run(open_head(snapshot)).correction))
         snapshot = snapshot.holding(corrections)

@@ -4,61 +4,62 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.catalog.changes import relabelled_ids
+from tagprop.catalog.changes import added_ids, changed_examples
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
-from tagprop.jobs.sharing import Unchanged, Writing, as_base, earlier_rows_of
+from tagprop.compiled import Ids
+from tagprop.jobs.base_version import as_base
 from tagprop.scoring.head import Head
+from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Neighbours
-from tagprop.store.artifacts.votes import AllVotesSummary, Votes, bands
+from tagprop.store.artifacts.votes import Votes, VotesSummary, zone_size
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
-from tagprop.store.strips import strip_rows
 
 
-def write_votes(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Votes:
-    snapshot, catalog = head.snapshot, head.snapshot.catalog
-    inputs = (
-        head.summary.digest,
-        snapshot.images_key,
-        catalog.training_key,
-        strip_rows(len(catalog.vocabulary)),
+def write_votes(cluster: Cluster, head: Head, last: Snapshot | None) -> Votes:
+    snapshot, catalog, digest = head.snapshot, head.snapshot.catalog, head.summary.digest
+    base, n_tags = as_base(snapshot, last, Votes, FittedModel), len(catalog.vocabulary)
+    writer = LayerWriter.plan(
+        snapshot,
+        Votes,
+        lambda: (digest, snapshot.manifest.neighbours, catalog.images_key, catalog.training_key, zone_size(n_tags)),
+        "all",
+        base[Votes] if base else None,
+        _changed_votes(cluster, head, base) if base else None,
     )
-    writing = Writing.plan(snapshot, Votes, inputs, _unchanged(cluster, head, earlier))
-    blocks = snapshot.blocks_of(len(writing.rows))
-    chunking = bands(blocks)
-    summary = AllVotesSummary(
-        rows=chunking.rows,
-        block_rows=chunking.block_rows,
-        n_tags=len(catalog.vocabulary),
-        has_originals=True,
-        has_peaks=True,
-        model_digest=head.summary.digest,
-    )
-    write = partial(head.write_band, writing.artifact, blocks)
-    writing.finish(cluster, "predict-votes", chunking, write, summary)
-    return writing.artifact
+    write = partial(head.write_shard, writer.artifact, writer.blocks)
+    writer.write(cluster, "predict-votes", write, VotesSummary(n_tags=n_tags, model_digest=digest))
+    return writer.artifact
 
 
-def _unchanged(cluster: Cluster, head: Head, earlier: Snapshot | None) -> Unchanged[Votes] | None:
+def _changed_votes(cluster: Cluster, head: Head, base: Snapshot) -> Ids | None:
+    """The images whose votes may differ from the base's, or None for all."""
     snapshot, catalog = head.snapshot, head.snapshot.catalog
-    base = as_base(snapshot, earlier, Votes, FittedModel, *[Neighbours] * head.has_neighbours)
-    if not base or base[Votes].summary.model_digest != head.summary.digest:
+    if not (
+        base[Votes].summary.model_digest == head.summary.digest
+        and base.catalog.vocabulary == catalog.vocabulary
+        and base.manifest.neighbour_plan == snapshot.manifest.neighbour_plan
+    ):
         return None
-    has_same_labels = base.catalog.training_key == catalog.training_key
-    if base.catalog.vocabulary != catalog.vocabulary or not (has_same_labels or head.votes_are_local):
+    added, relabelled = added_ids(base.catalog, catalog), changed_examples(base.catalog, catalog)
+    if not len(relabelled):
+        return added
+    if not head.votes_are_local:
         return None
-    earlier_rows = earlier_rows_of(snapshot, base)
-    if head.has_neighbours:
-        earlier_rows = snapshot[Neighbours].rows_shared_with(base[Neighbours], earlier_rows)
-        if not has_same_labels and len(relabelled := relabelled_ids(base.catalog, catalog)):
-            blocks = snapshot.blocks.group(np.flatnonzero(earlier_rows >= 0))
-            reached = cluster.map("predict-reach", partial(_with_any_neighbour, snapshot, relabelled), blocks)
-            earlier_rows[np.concatenate(reached)] = -1
-    elif Neighbours in base:
+    if not head.has_neighbours:
+        return added
+    if not (base.has_whole(Neighbours) and snapshot[Neighbours].summary.flag == "all"):
         return None
-    return Unchanged(base[Votes], earlier_rows)
+    if (with_other_neighbours := snapshot[Neighbours].ids_written_since(base[Neighbours])) is None:
+        return None
+    # A training image that has come or gone has changed the neighbours of all that it reaches.
+    relabelled = relabelled[catalog.has(relabelled, "training") & base.catalog.has(relabelled, "training")]
+    blocks = snapshot.id_ranges("all") if len(relabelled) else []
+    reached = cluster.map("predict-reach", partial(_with_any_neighbour, snapshot, relabelled), blocks)
+    return np.unique(np.concatenate([added, with_other_neighbours, *reached]))
 
 
-def _with_any_neighbour(snapshot: Snapshot, ids: Array, rows: Array) -> Array:
-    return rows[np.isin(snapshot[Neighbours].ids.take(rows), ids).any(axis=1)]
+def _with_any_neighbour(snapshot: Snapshot, neighbour_ids: Ids, block: IdRange) -> Ids:
+    ids = snapshot.catalog.ids_in(block)
+    return ids[np.isin(snapshot[Neighbours].take("neighbour_ids", ids), neighbour_ids).any(axis=1)]

@@ -1,7 +1,12 @@
 """The guard against publishing a model that measures worse than the last."""
 
-import numpy as np
+from dataclasses import dataclass
 
+import numpy as np
+from scipy import sparse
+
+from tagprop.compiled import Ids
+from tagprop.store.catalog.catalog import tag_counts
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.errors import InputError
@@ -28,12 +33,10 @@ def check_quality(context: Context, new: Snapshot) -> None:
         return
     if HeldOutVotes not in old or HeldOutVotes not in new:
         return
-    shared = _shared(*(side.catalog.hash_prefixes[side.catalog.evaluated] for side in (old, new)))
-    if (n_images := len(shared[0])) < MIN_SHARED_IMAGES:
+    if (n_images := _count_shared(old.catalog, new.catalog)) < MIN_SHARED_IMAGES:
         return
     old_head, new_head = open_head(old), open_head(new)
-    pairs = _compare(context.cluster, (old_head, new_head), shared)
-    if not len(pairs):
+    if not len(pairs := _compare(context.cluster, old_head, new_head)):
         return
     before, after = pairs.mean(axis=0)
     if after >= (1 - GREATEST_DROP) * before or measures.mean_interval(pairs[:, 1] - pairs[:, 0])[1] >= 0:
@@ -43,35 +46,45 @@ def check_quality(context: Context, new: Snapshot) -> None:
         f"{n_images:,} images."
     )
     # To ask for another variant by name is to choose it, and so it is to take all the tags away.
-    is_alike = (old_head.variant, old_head.name) == (
-        new_head.variant,
-        new_head.name,
-    ) and new.catalog.examples.nnz
+    is_same_head = (old_head.variant, old_head.name) == (new_head.variant, new_head.name)
+    is_alike = is_same_head and new.catalog.example_counts.any()
     has_other_words = old.catalog.summary.has_everyday_words != new.catalog.summary.has_everyday_words
     if is_alike and not has_other_words and not context.settings.allow_worse:
         raise InputError(f"{finding} It was not published. To publish it, run again with --allow-worse.")
     context.journal.warn(f"{finding} `tagprop rollback` returns to the earlier one.")
 
 
-def _shared(old: Array, new: Array) -> tuple[Array, Array]:
-    return np.intersect1d(old, new, assume_unique=True, return_indices=True)[1:]
+def _count_shared(old: Catalog, new: Catalog) -> int:
+    query = f"""SELECT count(*) FROM (FROM images WHERE {new.evaluated})
+        SEMI JOIN (FROM earlier_images WHERE {old.evaluated}) USING (id)"""
+    return new.tables.sql(query, earlier=old.tables)[0][0].as_py()
 
 
-def _compare(cluster: Cluster, heads: tuple[Head, Head], shared: tuple[Array, Array]) -> Array:
-    """Tags × 2: the average precision under each. `shared` has positions among each one's evaluated rows."""
-    old, new = catalogs = [head.snapshot.catalog for head in heads]
-    rows = [HeldOut(head).rows[positions] for head, positions in zip(heads, shared, strict=True)]
-    tag_ids = _shared(np.array(old.vocabulary), np.array(new.vocabulary))
-    truths = [catalogs[side].truth[rows[side]][:, tag_ids[side]] for side in (0, 1)]
+def _compare(cluster: Cluster, old_head: Head, new_head: Head) -> Array:
+    """Tags × 2: the average precision under each head, for the tags that both can be judged on."""
+    old, new = old_head.snapshot.catalog, new_head.snapshot.catalog
+    _, old_tags, new_tags = np.intersect1d(old.vocabulary, new.vocabulary, return_indices=True)
     # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
     # would fail the published model as well, so each model answers to its own.
-    if new.has_test_split:
-        truths[0] = truths[1]
-    judged = np.flatnonzero(truths[0].sum(axis=0) * truths[1].sum(axis=0))
-    precisions = np.empty((len(judged), 2))
-    for side, head in enumerate(heads) if len(judged) else ():
-        row_order, tag_order = np.argsort(rows[side]), np.argsort(tag_ids[side][judged])
-        columns = judged[tag_order]
-        ranked = rows[side][row_order], tag_ids[side][columns], truths[side][row_order][:, columns]
-        precisions[tag_order, side] = rank_tags(cluster, "publish-compare", head, *ranked)[:, 0]
-    return precisions
+    of_old = _Judge(new, new, new_tags, old_tags) if new.has_test_split else _Judge(new, old, old_tags, old_tags)
+    precisions = np.empty((len(old_tags), 2))
+    for side, (head, judge) in enumerate([(old_head, of_old), (new_head, _Judge(old, new, new_tags, new_tags))]):
+        if len(order := np.argsort(judge.ranked_tags)):
+            precisions[order, side] = rank_tags(cluster, "publish-compare", head, judge.ranked_tags[order], judge)[:, 0]
+    return precisions[~np.isnan(precisions).any(axis=1)]
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Counts the images that the `other` version evaluates too, by the tags that one catalog gives them."""
+
+    other: Catalog
+    labelled_by: Catalog
+    labelled_tags: Ids  # The shared tags, as that catalog numbers them.
+    ranked_tags: Ids  # The same, as the ranked version numbers them.
+
+    def __call__(self, ids: Ids) -> tuple[Ids, sparse.csr_array]:
+        ids = ids[self.other.has(ids, self.other.evaluated)]
+        images, columns = self.labelled_by.at(ids).truth[:, self.labelled_tags].nonzero()
+        entries = np.ones(len(images), bool), (images, self.ranked_tags[columns])
+        return ids, sparse.csr_array(entries, (len(ids), self.ranked_tags.max() + 1))

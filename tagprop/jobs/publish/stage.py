@@ -66,10 +66,10 @@ def _keep_table_current(context: Context, published: Manifest) -> None:
 def _thumbnails(context: Context, snapshot: Snapshot) -> Thumbnails:
     """The report's examples are kept in the store, so that an unchanged run opens no image."""
     catalog, previous = snapshot.catalog, context.previous
-    rows = report.example_rows(catalog)
+    ids = report.example_ids(catalog)
     examples = {
         sha256: context.images_folder / paths[0]
-        for sha256, paths in zip(catalog.sha256s(rows), catalog.paths(rows), strict=True)
+        for sha256, paths in zip(catalog.sha256s(ids), catalog.paths(ids), strict=True)
     }
     thumbnails = context.store.artifact_for(Thumbnails, list(examples))
     if not thumbnails.is_whole():

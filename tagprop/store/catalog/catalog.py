@@ -170,6 +170,11 @@ class Catalog(Artifact[StoredSummary]):
             n_before += len(ids)
         return [IdRange(flag, first, stop) for first, stop in zip(firsts, [*firsts[1:], MAX_ID], strict=False)]
 
+    def partition_ranges(self) -> dict[str, IdRange]:
+        """The ids of each partition that has images, by the partition's name."""
+        with_images = (entry for entry in self.summary.partitions if entry.first_id != NO_ID)
+        return {entry.name: IdRange("all", entry.first_id, entry.stop_id) for entry in with_images}
+
     def has(self, ids: Ids, flag: Flag = "all") -> Mask:
         """Whether the catalog has each of some ids, which ascend, as an image with the flag."""
         rows, is_found = self.tables.rows_of("images", ids), np.zeros(len(ids), bool)

@@ -1,10 +1,14 @@
-"""Learning the sketch, from a sample of the training images."""
+"""Learning the sketch, from a sample of the images."""
 
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
 
+from tagprop.compiled import Ids
+from tagprop.catalog.engine import Engine
+from tagprop.jobs.index.samples import sample
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model import ridge, training
@@ -20,37 +24,38 @@ SAMPLE_IMAGES = 2000
 _PILOT_NEIGHBOURS = 200
 
 
-def fit_sketcher(cluster: Cluster, snapshot: Snapshot) -> Sketcher:
-    catalog, n_descriptors = snapshot.catalog, len(snapshot.manifest.descriptors)
-    rows = catalog.sample(catalog.training, SAMPLE_IMAGES)
-    truth = catalog.truth[rows]
-    sketcher = snapshot.store.artifact_for(
-        Sketcher, snapshot.manifest.space(), catalog.hash_prefixes[rows], truth.indptr, truth.indices
-    )
+def fit_sketcher(cluster: Cluster, engine: Engine, snapshot: Snapshot, by_tags: bool) -> Sketcher:
+    """`by_tags` weighs the descriptors by how well they foretell the tags. Otherwise they count the same."""
+    sampled, n_descriptors = sample(engine, "training" if by_tags else "NOT test", SAMPLE_IMAGES), len(snapshot.manifest.descriptors)
+    ids, prefixes, tag_lists = sampled["id"].to_numpy(), sampled["hash_prefix"].to_numpy(), sampled["words"].to_pylist()
+    sketcher = snapshot.store.artifact_for(Sketcher, snapshot.manifest.space(), prefixes, by_tags and tag_lists)
     if not sketcher.is_whole():
-        label = "neighbours-sketcher"
-        cluster.fill(label, sketcher, n_descriptors, partial(_fit_descriptor, snapshot, sketcher, rows))
-        cluster.fill(label, sketcher, n_descriptors + 1, partial(_fit_joint, snapshot, sketcher, rows))
+        label, labels = "describe-sketcher", _matrix_of(tag_lists) if by_tags else None
+        cluster.fill(label, sketcher, n_descriptors, partial(_fit_descriptor, snapshot, sketcher, ids))
+        cluster.fill(label, sketcher, n_descriptors + 1, partial(_fit_joint, sketcher, prefixes, labels))
         sketcher.seal(n_descriptors + 1, None)
     return sketcher
 
 
-def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: Part) -> None:
+def _matrix_of(tag_lists: list[list[int]]) -> sparse.csr_array:
+    tag_ids = np.array(list(chain.from_iterable(tag_lists)), np.int32)
+    starts = np.cumsum([0, *map(len, tag_lists)], dtype=np.int32)
+    return sparse.csr_array((np.ones(len(tag_ids), bool), tag_ids, starts), (len(tag_lists), tag_ids.max(initial=0) + 1))
+
+
+def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, ids: Ids, part: Part) -> None:
     reader, position = snapshot.descriptors(), part.number
-    points = sketch.euclidean_form(
-        reader.metrics[position], reader.read(snapshot.catalog.at(rows).ids, position)
-    )
+    points = sketch.euclidean_form(reader.metrics[position], reader.read(ids, position))
     projection = sketch.Projection.fit(points, sketch.part_length(len(reader.metrics)))
     sketcher.projection(position).write_whole(part, projection.matrix)
     sketcher.projected_sample(position).write_whole(part, projection.apply(points))
 
 
-def _fit_joint(snapshot: Snapshot, sketcher: Sketcher, rows: Array, part: Part) -> None:
+def _fit_joint(sketcher: Sketcher, prefixes: Array, labels: sparse.csr_array | None, part: Part) -> None:
     samples = [sketcher.projected_sample(position).whole() for position in range(part.number)]
-    sampled = snapshot.catalog.at(rows)
-    weights = pilot_weights(samples, sampled.truth)
+    weights = np.ones(len(samples)) if labels is None else pilot_weights(samples, labels)
     sketcher.joint.write_whole(part, sketch.fit_joint(samples, weights).matrix)
-    sketcher.fitted_on.write_whole(part, sampled.hash_prefixes)
+    sketcher.fitted_on.write_whole(part, prefixes)
 
 
 def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:

@@ -1,15 +1,18 @@
-"""Merging small segments and dropping deleted rows. Ids stay, so nothing downstream is redone."""
+"""Merging small segments and dropping deleted images. Ids stay, so nothing downstream is redone."""
 
+from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from tagprop.catalog.engine import Engine
 from tagprop.compiled import Array
 from tagprop.jobs.context import Context
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.manifest import Descriptor, Manifest, Segment
-from tagprop.store.partitions import first_to_merge, has_many_dead
+from tagprop.store.artifacts.layers import first_to_merge, has_many_dead
 from tagprop.store.pieces import Part
 from tagprop.store.root import Store
 from tagprop.store.segments import (
@@ -23,31 +26,37 @@ from tagprop.store.segments import (
 from tagprop.store.snapshot import Snapshot
 
 
-def compact(context: Context, draft: Manifest) -> Manifest:
-    snapshot = context.open(draft)
-    live = {
-        segment: shared_positions(segment_rows(context.store, segment).ids(), snapshot.catalog.ids)[1]
-        for segment in draft.segments
-    }
-    segments = [segment for segment in draft.segments if len(live[segment])]
-    first = first_to_merge([len(live[segment]) for segment in segments])
+def compact(context: Context, engine: Engine, draft: Manifest) -> Manifest:
+    """The engine has `segments`, and the images that stay in `catalogued`."""
+    engine.make("live_items", "SELECT id, segment FROM segments WHERE image_id IN (SELECT id FROM catalogued)")
+    counted = engine.rows("SELECT segment, count(*) FROM live_items GROUP BY segment ORDER BY segment")
+    n_live = {draft.segments[position]: count for position, count in counted}
+    segments, first = list(n_live), first_to_merge(list(n_live.values()))
     compacted = []
     for group in filter(None, [*([segment] for segment in segments[:first]), segments[first:]]):
-        rows = np.concatenate([live[segment] for segment in group])
-        is_fine = len(group) == 1 and not has_many_dead(len(rows), group[0].rows)
-        compacted.append(group[0] if is_fine else _rewrite(context, snapshot, group, rows))
+        n_items = sum(n_live[segment] for segment in group)
+        is_fine = len(group) == 1 and not has_many_dead(n_items, group[0].rows)
+        compacted.append(group[0] if is_fine else _rewrite(context, engine, context.open(draft), group, n_items))
     return draft.changed(segments=compacted)
 
 
-def _rewrite(context: Context, snapshot: Snapshot, group: list[Segment], rows: Array) -> Segment:
-    store, catalog = context.store, snapshot.catalog
-    chunk_rows = context.settings.block_size or min(len(rows), MAX_CHUNK_ROWS)
-    segment = create_segment(store, catalog.ids[rows], catalog.digests[rows], chunk_rows)
+def _live_items(store: Store, engine: Engine, group: list[Segment]) -> Iterator[pa.Table]:
+    for segment in group:
+        for items in segment_rows(store, segment).batches():
+            first, last = items["id"][0].as_py(), items["id"][-1].as_py()
+            live = engine.table(f"SELECT id FROM live_items WHERE id BETWEEN {first} AND {last}")
+            if len(live):
+                yield items.filter(pc.is_in(items["id"], live["id"].combine_chunks()))
+
+
+def _rewrite(context: Context, engine: Engine, snapshot: Snapshot, group: list[Segment], n_items: int) -> Segment:
+    store, chunk_rows = context.store, context.settings.block_size or min(n_items, MAX_CHUNK_ROWS)
+    segment = create_segment(store, partial(_live_items, store, engine, group), chunk_rows)
     for recipe in snapshot.manifest.recipes():
         target = segment_vectors(store, segment, recipe)
         if not target.is_whole():
             copy = partial(_copy_chunk, store, group, family_of(snapshot, group[0], recipe), segment)
-            context.cluster.fill("neighbours-compact", target, len(segment.chunking), copy)
+            context.cluster.fill("describe-compact", target, len(segment.chunking), copy)
             target.seal(len(segment.chunking), DescriptorsSummary())
     return segment
 

@@ -1,0 +1,51 @@
+"""Arranging the stored vectors, once every image is described and before the catalog is written."""
+
+from functools import partial
+
+from tagprop.catalog.engine import Engine
+from tagprop.compiled import Ids
+from tagprop.jobs.context import Context
+from tagprop.jobs.index.building import file_segments, with_index
+from tagprop.jobs.index.compaction import compact
+from tagprop.jobs.index.ordering import order_new_images
+from tagprop.jobs.index.samples import sample
+from tagprop.jobs.planning.beginning import fits_on_untagged
+from tagprop.neighbours.metric import mean_distance
+from tagprop.store.manifest import Manifest
+from tagprop.store.snapshot import Snapshot
+
+SCALE_SAMPLE = 750
+
+
+def arrange(context: Context, engine: Engine, draft: Manifest) -> Manifest:
+    """The engine has `images`, `ids` and `segments`. New images may get other ids there."""
+    engine.run("""
+        CREATE OR REPLACE VIEW catalogued AS
+        SELECT id, content, test, complete AND NOT test AS training, words FROM images JOIN ids USING (content)
+    """)
+    draft = with_index(context, engine, _with_scales(context, engine, draft))
+    context.save_draft(draft)
+    if draft.search_index:
+        draft = order_new_images(context, engine, draft)
+        context.save_draft(draft)
+    draft = compact(context, engine, draft)
+    file_segments(context.cluster, context.open(draft), draft.segments)
+    return draft
+
+
+def _with_scales(context: Context, engine: Engine, draft: Manifest) -> Manifest:
+    missing = [position for position, descriptor in enumerate(draft.descriptors) if descriptor.scale is None]
+    if not missing:
+        return draft
+    with_untagged = fits_on_untagged(context.settings, engine.count("catalogued WHERE training"))
+    sampled = sample(engine, "NOT test" if with_untagged else "training", SCALE_SAMPLE)
+    measure = partial(_scale, context.open(draft), sampled["id"].to_numpy())
+    descriptors = list(draft.descriptors)
+    for position, scale in zip(missing, context.cluster.map("describe-scales", measure, missing), strict=True):
+        descriptors[position] = descriptors[position].changed(scale=scale)
+    return draft.changed(descriptors=descriptors, fit=draft.fit.with_sample(sampled["content"].to_pylist()))
+
+
+def _scale(snapshot: Snapshot, ids: Ids, position: int) -> float:
+    reader = snapshot.descriptors()
+    return mean_distance(reader.metrics[position], reader.read(ids, position))

@@ -1,0 +1,16 @@
+"""Samples of the images that a run has described, before it has a catalog."""
+
+import pyarrow as pa
+
+from tagprop.catalog.engine import Engine
+
+HASH_PREFIX = "('0x' || content[:16])::UBIGINT"
+
+
+def sample(engine: Engine, condition: str, n_images: int, order: str = "content") -> pa.Table:
+    """Rows of the view `catalogued`, with their `hash_prefix`, in the order of their ids.
+
+    The order of hashes is a seeded shuffle that other images do not disturb.
+    """
+    chosen = f"FROM catalogued WHERE {condition} ORDER BY {order} LIMIT {n_images}"
+    return engine.table(f"SELECT *, {HASH_PREFIX} AS hash_prefix FROM ({chosen}) ORDER BY id")

@@ -16,10 +16,10 @@ import pytest
 from typer.testing import CliRunner
 
 import tagprop
-from tagprop.catalog.preview import preview
 from tagprop.cluster.in_process import InProcessCluster
 from tagprop.cluster.observer import Observer
 from tagprop.errors import InputError
+from tagprop.jobs.scan.preview import preview_tags
 from tagprop.query.answers import Answers
 from tagprop.scoring.heads.registry import open_head
 from tagprop.store.snapshot import Snapshot
@@ -201,6 +201,11 @@ def exiftool(*arguments):
     return subprocess.run(
         ["exiftool", *map(str, arguments)], check=True, capture_output=True, text=True
     ).stdout
+
+
+def preview(settings):
+    """The tags by path, and the warnings."""
+    return preview_tags(settings)[:2]
 
 
 def tags_in(folder, **settings):

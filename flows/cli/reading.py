@@ -47,10 +47,10 @@ def tags(
 ) -> None:
     """Show every image with its tags as a run would read them. Changes nothing."""
     flags = {name: value for name, value in locals().items() if name != "as_json"}
-    from tagprop.catalog.preview import preview_with_summary
+    from tagprop.jobs.scan.preview import preview_tags
     from tagprop.settings import Settings
 
-    found, notes, summary = preview_with_summary(Settings.load(**flags))
+    found, notes, summary = preview_tags(Settings.load(**flags))
     for note in notes:
         tell(f"Warning: {note}")
     if as_json:

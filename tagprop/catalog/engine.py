@@ -7,6 +7,7 @@ import logging
 import os
 import platform
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import itemgetter
@@ -25,7 +26,7 @@ Result = TypeVar("Result")
 
 MEGABYTES, MAX_BUDGETS = 500, 4
 _LOG = logging.getLogger("tagprop")
-ROWS_A_BATCH = 65_536
+ROWS_PER_BATCH = 65_536
 _COPIES = "copies"
 _THREADS = 2  # Each needs a share of the budget, and the other cores are the workers'.
 
@@ -101,8 +102,8 @@ class Engine:
         """The result goes into a table first, as an open query would keep its joins in memory meanwhile."""
         name = f"result_{next(self._numbers)}"
         self.make(name, query)
-        for first in range(0, self.count(name), ROWS_A_BATCH):
-            yield self.table(f"FROM {name} WHERE rowid >= {first} AND rowid < {first + ROWS_A_BATCH}")
+        for first in range(0, self.count(name), ROWS_PER_BATCH):
+            yield self.table(f"FROM {name} WHERE rowid >= {first} AND rowid < {first + ROWS_PER_BATCH}")
         self.drop(name)
 
     def groups(self, query: str, keys: list[str]) -> Iterator[tuple[tuple[int, ...], pa.Table]]:
@@ -183,6 +184,18 @@ def open_engine(folder: Path) -> Iterator[Engine]:
     finally:
         shutil.rmtree(folder / _COPIES, ignore_errors=True)
         _return_free_memory()
+
+
+@contextmanager
+def temporary_engine() -> Iterator[Engine]:
+    """An engine for work outside a run, which has no workspace to spill to."""
+    if parent := os.environ.get("DASK_TEMPORARY_DIRECTORY"):
+        Path(parent).mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="tagprop-", dir=parent) as folder,
+        open_engine(Path(folder)) as engine,
+    ):
+        yield engine
 
 
 def _failure_in(folder: Path, cause: str) -> RunError:

@@ -22,7 +22,6 @@ class Sources(Record):
 
     key: str  # Of all that lies outside the images' folder.
     folders: list[int]  # One for each folder's files, in order.
-    listing_seconds: float  # As one thread would take.
 
 
 class InventorySummary(Record):

@@ -1,16 +1,20 @@
-"""`PathMatcher` as joins, for more paths than fit in memory."""
+"""Matching the paths that people write to the files that exist, as joins."""
 
 import os
+from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
-from tagprop.catalog.engine import Engine
+from tagprop.catalog.engine import Engine, temporary_engine
+from tagprop.catalog.file_tables import load_files
 from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tables.matching import loose_forms, roots_of, written_forms
 from tagprop.sources.tables.path_ends import match_ends, name_of
+from tagprop.store.artifacts.catalog import Catalog
+from tagprop.store.locations import printable
 
 _FORMS = pa.schema({"path": pa.binary(), "tidy": pa.string(), "folded": pa.string(), "stem": pa.string()})
 _NAMES = pa.schema(
@@ -21,10 +25,21 @@ _BY_ENDS = pa.schema(
 )
 
 
-def match_paths(engine: Engine, written: str, existing: str, root: str | None) -> None:
-    """Make the table `matched`: the table `written`, with a `path` beside its column `written`, or null.
+def find_paths(catalog: Catalog, written: Iterable[str], root: str | None) -> dict[str, str]:
+    """The printable path of the catalog's file that each written path means, where there is one."""
+    with temporary_engine() as engine:
+        engine.put_texts("written", "written", written)
+        match_paths(
+            engine, "written", f"(SELECT path FROM {load_files(engine, catalog)} WHERE id >= 0)", root
+        )
+        matched = engine.rows("SELECT written, path FROM matched WHERE path IS NOT NULL")
+    return {text: printable(os.fsdecode(path)) for text, path in matched}
 
-    `existing` is a table with the paths that there are.
+
+def match_paths(engine: Engine, written: str, existing: str, root: str | None) -> None:
+    """Make the table `matched`: the table `written` plus a column `path`, null where no file matches.
+
+    `existing` is a table of the files' paths. An exact match wins. A looser one must lead to a single file.
     """
     engine.make(
         "matched", f"SELECT w.*, path FROM {written} w LEFT JOIN {existing} ON encode(written) = path"
@@ -56,10 +71,11 @@ def match_paths(engine: Engine, written: str, existing: str, root: str | None) -
 
 
 def match_rest_by_ends(engine: Engine, existing: str, root: str | None) -> None:
-    """Give more of `matched` a path. The table `by_ends` then has those paths, each with its `text`."""
+    """Match the rest of `matched` by the paths' ends, and list those matches in the table `by_ends`."""
     engine.put("by_ends", _BY_ENDS)
     if not engine.count("matched WHERE path IS NULL"):
         return
+    roots = roots_of(root)
     engine.put("names", _NAMES)
     sought = "SELECT DISTINCT encode(written), true FROM matched WHERE path IS NULL"
     files = f"SELECT path, path IN (SELECT path FROM matched WHERE path IS NOT NULL) FROM {existing}"
@@ -69,14 +85,10 @@ def match_rest_by_ends(engine: Engine, existing: str, root: str | None) -> None:
             engine.append(
                 "names", pa.table([names, [is_written] * len(table), *table.columns], schema=_NAMES)
             )
-    shared = "FROM names SEMI JOIN (FROM names WHERE is_written) USING (name) ORDER BY name"
-    pairs = (
-        pair
-        for _, rows in groupby(engine.each(shared), itemgetter(0))
-        for pair in _matched_among(
-            [(is_written, os.fsdecode(path), is_taken) for _, is_written, path, is_taken in rows], root
-        )
-    )
+    # Only paths that have one file name can match, so each name is worked on by itself.
+    candidates = "FROM names SEMI JOIN (FROM names WHERE is_written) USING (name) ORDER BY name"
+    by_name = groupby(engine.each(candidates), itemgetter(0))
+    pairs = (pair for _, rows in by_name for pair in _match_one_name(rows, roots))
     for batch in in_batches(pairs):
         engine.append("by_ends", pa.table(list(zip(*batch, strict=True)), schema=_BY_ENDS))
     if engine.count("matched WHERE path IS NOT NULL") or engine.count("by_ends WHERE is_by_folders"):
@@ -85,8 +97,12 @@ def match_rest_by_ends(engine: Engine, existing: str, root: str | None) -> None:
     engine.drop("names")
 
 
-def _matched_among(rows: list[tuple[bool, str, bool]], root: str | None) -> list[tuple[Any, ...]]:
-    files = {path: is_taken for is_written, path, is_taken in rows if not is_written}
-    written = [path for is_written, path, _ in rows if is_written]
-    found = match_ends(written, files, set(filter(files.get, files)), roots_of(root)) if files else []
-    return [(text, os.fsencode(path), *marks) for text, path, *marks in found]
+def _match_one_name(rows: Iterable[tuple[Any, ...]], roots: list[str]) -> list[tuple[Any, ...]]:
+    """From the rows of `names` that have one name to rows of `by_ends`."""
+    written, files, taken = list[str](), list[str](), set[str]()
+    for _, is_written, path, is_taken in rows:
+        (written if is_written else files).append(os.fsdecode(path))
+        if is_taken and not is_written:
+            taken.add(os.fsdecode(path))
+    matches = match_ends(written, files, taken, roots) if files else []
+    return [(text, os.fsencode(path), *flags) for text, path, *flags in matches]

@@ -13,7 +13,6 @@ from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
 from tagprop.sources.decoding import images
-from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import history
 from tagprop.store.artifacts.base import Artifact
 from tagprop.store.artifacts.catalog import Catalog
@@ -26,9 +25,8 @@ from tagprop.store.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Portion:
-    """The files that an early version of a long first run is made from."""
+    """An early version of a long first run is made from the files that were read so far."""
 
-    paths: frozenset[str]
     n_left: int  # The other files, which are still to be read.
     seconds_left: float
 
@@ -87,11 +85,6 @@ class Context:
 
     def previous_catalog(self) -> Catalog | None:
         return self.previous.catalog if self.previous and self.previous.has_whole(Catalog) else None
-
-    def has_same_keyword_rules(self) -> bool:
-        """Whether the keywords that the last catalog remembers are those that its files would give now."""
-        catalog = self.previous_catalog()
-        return not catalog or catalog.summary.keyword_rules == rules_of(self.settings).key
 
     def last_seen(self) -> Snapshot | None:
         """The version that the owner has been deciding on, early or not, if its catalog is whole."""

@@ -29,14 +29,14 @@ from tagprop.jobs.opening import first_draft, open_run, to_build_on
 from tagprop.jobs.planning.resolving import resolve
 from tagprop.jobs.predict.stage import predict
 from tagprop.jobs.publish.stage import publish
+from tagprop.jobs.scan.listing import TooManyFiles
+from tagprop.jobs.scan.preview import open_preview
 from tagprop.jobs.scan.stage import scan
 from tagprop.jobs.train import train
 from tagprop.jobs.watch import watched
 from tagprop.query.status.summary import still_to_come
 from tagprop.query.stored import StoredCollection
 from tagprop.settings import Remembered, Settings
-from tagprop.sources.folders.listing import TooManyFiles
-from tagprop.sources.survey import survey
 from tagprop.store import upkeep
 from tagprop.store.artifacts.catalog import open_catalog
 from tagprop.store.manifest import Manifest
@@ -53,8 +53,8 @@ def check_early(given: Settings) -> None:
     """Find the usual mistakes before anything slow starts. Only a first run pays for a second listing."""
     settings, _, published = resolve(given)
     if published is None or Remembered(**published.settings).model_dump() != settings.remembered():
-        with suppress(TooManyFiles):
-            survey(settings, _MAX_FILES_CHECKED_EARLY)
+        with suppress(TooManyFiles), open_preview(settings, _MAX_FILES_CHECKED_EARLY):
+            pass
     check_choice(settings)
     check_exports(settings)
     vector_files(settings)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tagprop.catalog.matching import find_paths
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.sources.decoding import images
 from tagprop.sources.decoding.limits import MAX_BYTES, Undecodable
 from tagprop.sources.files import sha256_of
-from tagprop.sources.tables.matching import PathMatcher
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
@@ -43,8 +43,8 @@ class Pictures:
         paths = {text: printable(text) for text in written}
         rows = self._catalog.rows_at(list(paths.values()))
         if loose := [text for text in written if paths[text] not in rows]:
-            matcher = PathMatcher((file.path for file in self._catalog.files() if file.id >= 0), self._folder)
-            paths |= {text: printable(matcher.match(text) or "") for text in loose}
+            matched = find_paths(self._catalog, [paths[text] for text in loose], self._folder)
+            paths |= {text: matched.get(paths[text], "") for text in loose}
             rows |= self._catalog.rows_at([paths[text] for text in loose])
         return {text: rows[path] for text, path in paths.items() if path in rows}
 

@@ -2,9 +2,6 @@
 
 import os
 import signal
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -16,7 +13,7 @@ from tagprop.catalog.file_tables import changed_files, table_of
 from tagprop.catalog.matching import match_paths
 from tagprop.errors import RunError
 from tagprop.sources.files import sha256_of
-from tagprop.sources.tables.matching import PathMatcher
+from tagprop.sources.tables.matching import loose_forms, written_forms
 from tagprop.store.artifacts.files import File
 from tagprop.store.digests import as_text, digests_of
 
@@ -41,25 +38,28 @@ FILES = st.dictionaries(
 )
 
 
-@contextmanager
-def opened():
-    with tempfile.TemporaryDirectory() as folder, engines.open_engine(Path(folder)) as engine:
-        yield engine
+def match_by_a_loop(text, paths):
+    if text in paths:
+        return text
+    for position, form in enumerate(written_forms(text, ["/photos/"])):
+        if len(found := [path for path in paths if loose_forms(path)[position] == form]) == 1:
+            return found[0]
+    return None
 
 
 @given(st.sets(st.sampled_from(NAMES), min_size=1))
-def test_paths_are_matched_as_in_memory(paths):
-    with opened() as engine:
+def test_paths_are_matched_as_by_a_loop(paths):
+    with engines.temporary_engine() as engine:
         engine.put_paths("existing", paths)
         engine.put_texts("written", "written", WRITTEN)
         match_paths(engine, "written", "existing", "/photos")
         found = {text: path and os.fsdecode(path) for text, path in engine.rows("FROM matched")}
-    assert found == {text: PathMatcher(paths, "/photos").match(text) for text in WRITTEN}
+    assert found == {text: match_by_a_loop(text, paths) for text in WRITTEN}
 
 
 @given(FILES, FILES)
 def test_changes_are_counted_as_by_a_loop(earlier, current):
-    with opened() as engine:
+    with engines.temporary_engine() as engine:
         for name, files in (("earlier", earlier), ("files", current)):
             rows = [
                 File(path, 0, "", sha256, problem, tags=tags)
@@ -117,7 +117,7 @@ def test_ctrl_c_in_a_statement_stays_an_interrupt():
     usual = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for _ in range(3):
-            with pytest.raises(KeyboardInterrupt), opened() as engine:
+            with pytest.raises(KeyboardInterrupt), engines.temporary_engine() as engine:
                 signal.setitimer(signal.ITIMER_REAL, 0.05)
                 while True:
                     engine.make("hashes", "SELECT md5(range::VARCHAR) FROM range(1_000_000)")

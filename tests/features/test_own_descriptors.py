@@ -124,7 +124,7 @@ def test_a_faulty_function_is_named_with_its_image(collection):
 
 
 def test_the_authors_files_give_the_same_tags_as_the_table(shared):
-    from tagprop.catalog.preview import preview
+    from helpers import preview
 
     images = shared / "corel5k/images"
     from_inria = preview(Settings(images=images, inria=shared / "corel5k/inria/corel5k"))

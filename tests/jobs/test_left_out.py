@@ -14,7 +14,7 @@ def test_a_run_in_the_smallest_shares_reads_what_folders_share_and_tells_what_it
 ):
     notes, images = [], collection.images
     monkeypatch.setattr(Journal, "note", lambda _, text: notes.append(text))
-    monkeypatch.setattr(listing, "FILES_A_SHARE", 1)
+    monkeypatch.setattr(listing, "FILES_PER_BATCH", 1)
     for name in collection.names("train"):
         (images / f"{name}.xmp").write_bytes(sidecar(dc=collection.rows[name][0]))
     collection.add(100, "twin.jpg")

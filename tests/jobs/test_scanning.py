@@ -1,4 +1,4 @@
-"""The scan in many shares and batches, and what it leaves unread."""
+"""The scan in many batches and rounds, and what it leaves unread."""
 
 import shutil
 
@@ -18,10 +18,10 @@ from tagprop.store.locations import Location
 SMALL = {
     "sources.folders.walking.MAX_FILES_FIRST_TASK": 3,
     "sources.folders.walking.MAX_FILES_PER_TASK": 9,
-    "catalog.engine.ROWS_A_BATCH": 7,
-    "jobs.scan.reading._MAX_FILES_A_BATCH": 20,
-    "jobs.scan.tagging._SHARES_A_THREAD": 2,
-    "jobs.scan.tagging._ROWS_A_PASS": 4,
+    "catalog.engine.ROWS_PER_BATCH": 7,
+    "jobs.scan.reading._MAX_FILES_PER_ROUND": 20,
+    "jobs.scan.rounds._TASKS_PER_THREAD": 2,
+    "jobs.scan.tag_table._ROWS_PER_PASS": 4,
     "jobs.describe.unfinished.MAX_ROWS_A_BATCH": 20,
 }
 
@@ -61,19 +61,19 @@ def archive(collection):
 
 
 @pytest.mark.parametrize("source", ["sidecars", pytest.param("table", marks=pytest.mark.slow)])
-def test_shares_and_batches_change_nothing(archive, client, tmp_path, monkeypatch, source):
+def test_batches_and_rounds_change_nothing(archive, client, tmp_path, monkeypatch, source):
     settings = {"folder_tags": True, "block_size": 8, "tags": archive.table if source == "table" else None}
     usual = archive.run(store=tmp_path / "usual", **settings)
     for name, value in SMALL.items():
         monkeypatch.setattr(f"tagprop.{name}", value)
-    before = listing.FILES_A_SHARE
-    client.run(lambda: setattr(listing, "FILES_A_SHARE", 5))
+    before = listing.FILES_PER_BATCH
+    client.run(lambda: setattr(listing, "FILES_PER_BATCH", 5))
     try:
         given = tagprop.StoredCollection(tmp_path / "usual").status()["settings"]
         shown = run_watched(client, store=archive.store, **given)
         assert archive.run(**settings)["outcome"] == "unchanged"
     finally:
-        client.run(lambda: setattr(listing, "FILES_A_SHARE", before))
+        client.run(lambda: setattr(listing, "FILES_PER_BATCH", before))
     assert shown["scan-folders"] and shown["scan-tags"][-1][1] > 12
     for label in ("scan", "scan-tags", "describe"):
         assert shown[label] == sorted(shown[label]) and len({total for _, total in shown[label]}) == 1
@@ -83,10 +83,10 @@ def test_shares_and_batches_change_nothing(archive, client, tmp_path, monkeypatc
         == tagprop.StoredCollection(tmp_path / "usual")._snapshot.manifest.catalog
     )
     assert_same_scores(scores(archive.store), scores(tmp_path / "usual"))
-    in_memory = tags_in(archive.images, **settings)
-    assert {file.path: sorted(set(file.tags)) for file in archive.snapshot.catalog.files()} == in_memory
-    assert ("from raw" in in_memory["0/0/006.jpg"]) == (source == "sidecars")
-    assert ("listed" in in_memory["0/0/000.jpg"]) == (source == "table")
+    previewed = tags_in(archive.images, **settings)
+    assert {file.path: sorted(set(file.tags)) for file in archive.snapshot.catalog.files()} == previewed
+    assert ("from raw" in previewed["0/0/006.jpg"]) == (source == "sidecars")
+    assert ("listed" in previewed["0/0/000.jpg"]) == (source == "table")
 
 
 def test_vectors_are_read_again_only_once_their_file_or_their_paths_change(tmp_path, client):

@@ -7,9 +7,8 @@ from contextlib import chdir
 import pytest
 from test_keywords import picture
 
-from helpers import exiftool, in_process, sidecar, tags_in
+from helpers import exiftool, in_process, preview, sidecar, tags_in
 from tagprop import Settings
-from tagprop.catalog.preview import preview
 from tagprop.errors import InputError
 from tagprop.sources.folders.listing import list_folder
 from tagprop.sources.folders.pairs import companions_among

@@ -6,9 +6,8 @@ import sys
 import pytest
 from PIL import Image
 
-from helpers import COMMAND, exiftool, sidecar, tags_in
+from helpers import COMMAND, exiftool, preview, sidecar, tags_in
 from tagprop import Settings
-from tagprop.catalog.preview import preview
 from tagprop.sources.xmp import packets
 
 

@@ -6,8 +6,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas
@@ -20,16 +18,13 @@ from test_tables import COCO, EXPECTED, read  # noqa: F401 (a fixture)
 
 from helpers import COMMAND, exiftool
 from tagprop import InputError, Settings
-from tagprop.catalog.engine import open_engine
+from tagprop.catalog.engine import temporary_engine
 from tagprop.catalog.matching import match_paths, match_rest_by_ends
 from tagprop.settings import Vectors
 from tagprop.sources import user_files
-from tagprop.sources.folders.listing import Listing
-from tagprop.sources.folders.walking import Entry
 from tagprop.sources.tables.formats import json_files
 from tagprop.sources.tables.tag_tables import read_table
 from tagprop.sources.tables.vectors import open_vectors
-from tagprop.sources.tags.table import Table
 from tagprop.store.locations import Location
 
 UPLOADED, SERVED = "/data/upload/4/0a1b2c3d-%C3%A9.jpg", "/data/local-files/?d=Pictures/b.jpg"
@@ -201,22 +196,13 @@ WRITTEN = [
 
 
 def by_ends(files, written):
-    """In memory, which must agree with the engine. Each row has its own path as its tag."""
-    with tempfile.TemporaryDirectory() as folder, open_engine(Path(folder)) as engine:
-        Path(folder, "t.csv").write_text(
-            "\n".join(["path,tags", *(f"{text},{text}" for text in ["z", *written])])
-        )
-        listing = Listing(dict.fromkeys([*files, "y/z.jpg"], Entry(0, "")))
-        findings = Table().open(Settings(images="/photos", tags=f"{folder}/t.csv"), listing)([], None)
-        found = {
-            tag: path for path, entry in findings.annotations.items() for tag in entry.tags if tag != "z"
-        }
+    """The file that each written path matches, if any."""
+    with temporary_engine() as engine:
         engine.put_paths("existing", files)
         engine.put_texts("written", "written", written)
         match_paths(engine, "written", "existing", "/photos")
         match_rest_by_ends(engine, "existing", "/photos")
-        assert found == {text: os.fsdecode(path) for text, path in engine.rows("FROM matched") if path}
-    return found
+        return {text: os.fsdecode(path) for text, path in engine.rows("FROM matched") if path}
 
 
 def test_a_path_matches_by_its_end_only_where_that_is_clear():
@@ -233,8 +219,9 @@ def test_a_path_matches_by_its_end_only_where_that_is_clear():
 
 
 @given(st.lists(st.sampled_from(FILES), unique=True), st.lists(st.sampled_from(WRITTEN), unique=True))
-def test_a_run_matches_ends_as_the_preview_does(files, written):
-    assert set(by_ends(files, written).values()) <= set(files)
+def test_ends_match_only_existing_files_whatever_the_order(files, written):
+    found = by_ends(files, written)
+    assert set(found.values()) <= set(files) and found == by_ends(files[::-1], written[::-1])
 
 
 def test_a_missing_chunk_of_vectors_is_named_and_real_zeros_are_not(tmp_path):

@@ -6,9 +6,8 @@ from collections import Counter
 import pytest
 from test_keywords import picture
 
-from helpers import sidecar, tags_in
+from helpers import preview, sidecar, tags_in
 from tagprop import Settings
-from tagprop.catalog.preview import preview
 from tagprop.errors import InputError
 from tagprop.sources.folders.listing import list_folder
 from tagprop.sources.folders.walking import MAX_DEPTH

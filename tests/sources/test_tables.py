@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from helpers import preview
 from tagprop import InputError, Settings
-from tagprop.catalog.preview import preview, read_annotations
-from tagprop.sources.survey import survey
+from tagprop.jobs.scan.preview import open_preview
 
 EXPECTED = {"a/é.jpg": ["2019", "sea"], "b.jpg": ["sea", "sky"], "c.jpg": []}
 CLEAN = "path,tags\na/é.jpg,sea;2019\nb.jpg,sea;sky\n"
@@ -113,8 +113,10 @@ def test_rows_that_match_no_file_are_counted_and_shown(read):
 def test_the_split_is_read_in_any_case(read, tmp_path):
     read("path,tags,Split\nb.jpg,sea, TEST\nc.jpg,sea,\n")
     settings = Settings(images=tmp_path, tags=tmp_path / "tags.csv")
-    found, *_ = read_annotations(settings, survey(settings), ["b.jpg", "c.jpg"])
-    assert (found["b.jpg"].test, found["c.jpg"].test) == (True, False)
+    with open_preview(settings) as previewed:
+        previewed.read_tags(previewed.n_images)
+        assert list(previewed.tags_by_path("test")) == [("b.jpg", ["sea"])]
+        assert ("c.jpg", ["sea"]) in previewed.tags_by_path("NOT test")
 
 
 def test_the_vocabulary_merges_spellings_and_follows_its_settings(read):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tagprop.sources.folders import walking
-from tagprop.sources.folders.listing import TooManyFiles, list_folder
+from tagprop.sources.folders.listing import list_folder
 from tagprop.store.locations import Location
 
 FOLDERS = st.lists(st.lists(st.sampled_from(["a", "ab", "b", "é"]), max_size=3), min_size=1, max_size=12)
@@ -53,13 +53,6 @@ def test_of_several_links_to_one_folder_the_same_one_always_names_it(tmp_path, m
     for link, target in (("a/link", "outside"), ("ab/link", "outside"), ("inner", "outside/inner")):
         (tmp_path / "root" / link).symlink_to(tmp_path / target)
     assert walked(tmp_path / "root", 2) == ["a/z.jpg", "ab/link/y.jpg", "ab/z.jpg", "inner/x.jpg", "z.jpg"]
-
-
-def test_a_listing_can_give_up(tmp_path):
-    for number in range(3):
-        touch(tmp_path / f"{number}.jpg")
-    with pytest.raises(TooManyFiles):
-        list_folder(Location(str(tmp_path)), None, (), (), most=2)
 
 
 @pytest.mark.slow

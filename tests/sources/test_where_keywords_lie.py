@@ -9,9 +9,8 @@ import pytest
 from test_decoding import dng_of
 from test_keywords import picture
 
-from helpers import cli, exiftool, sidecar, tags_in
+from helpers import cli, exiftool, preview, sidecar, tags_in
 from tagprop import Settings
-from tagprop.catalog.preview import preview
 from tagprop.sources.metadata.containers import blocks_in
 from tagprop.sources.xmp import keywords
 
@@ -161,7 +160,7 @@ def test_a_run_reads_the_same_in_the_smallest_shares_and_again_under_new_rules(
         return {file.path: sorted(file.tags) for file in stored._snapshot.catalog.files()}
 
     write(picture(tmp_path / "photos/g.jpg"), "-charset", "iptc=cyrillic", "-IPTC:Keywords=море")
-    monkeypatch.setattr(listing, "FILES_A_SHARE", 1)
+    monkeypatch.setattr(listing, "FILES_PER_BATCH", 1)
     assert tags_of_run() == beside | {"g.jpg": ["ìîðå"]}
     assert tags_of_run(encoding="windows-1251") == beside | {"g.jpg": ["море"]}
 

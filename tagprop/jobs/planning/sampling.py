@@ -1,13 +1,15 @@
 """A look at a collection before a run: its counts, and a few of its images described in this process."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.file_tables import load_files
 from tagprop.catalog.images import Sizes
-from tagprop.catalog.preview import read_annotations
 from tagprop.compiled import Array
 from tagprop.descriptors import visual_words
 from tagprop.errors import InputError
@@ -18,18 +20,19 @@ from tagprop.features.extractors import extractors
 from tagprop.features.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.planning.everyday_words import uses_everyday_words, with_everyday_words
+from tagprop.jobs.scan.listing import LISTED_IMAGES
+from tagprop.jobs.scan.preview import Preview, open_preview
 from tagprop.settings import Settings
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable, check_size
 from tagprop.sources.files import Unavailable, read_image_file, sha256_of
-from tagprop.sources.survey import Survey, survey
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest, text_descriptor
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
 
-DESCRIBED, MAX_KEYWORDS_READ = 32, 2000
-_PATCHES_AN_IMAGE = 100
+_N_DESCRIBED, _MAX_HEADERS_READ = 32, 2000
+_PATCHES_PER_IMAGE = 100
 
 
 @dataclass(frozen=True)
@@ -41,74 +44,94 @@ class Sample:
     vectors: list[Array]  # For each descriptor.
     listing_seconds: float
     codebook_seconds: float
-    read_seconds: float  # These two are for one image.
-    describe_seconds: float
+    read_seconds: float  # For one image.
+    describe_seconds: float  # For one image.
 
 
 def take_sample(settings: Settings, store: Store, published: Manifest | None) -> Sample:
     started = time.perf_counter()
-    found = survey(settings)
-    listing_seconds, paths = time.perf_counter() - started, list(found.listing.images)
-    paths = [paths[position] for position in np.random.default_rng(0).permutation(len(paths))]
-    read = paths[:MAX_KEYWORDS_READ] if settings.reads_keywords else paths
-    annotations, vocabulary, _ = read_annotations(settings, found, read)
-    tagged = [annotation for annotation in annotations.values() if annotation.tags]
-    training = [annotation.tags for annotation in tagged if not annotation.test]
+    with open_preview(settings) as preview:
+        previous = Snapshot(store, published) if published else None
+        return _sample_of(settings, preview, previous, listing_seconds=time.perf_counter() - started)
+
+
+def _sample_of(
+    settings: Settings, preview: Preview, previous: Snapshot | None, listing_seconds: float
+) -> Sample:
+    engine, n_images = preview.engine, preview.n_images
+    n_read = min(n_images, _MAX_HEADERS_READ) if settings.reads_keywords else n_images
+    vocabulary, _ = preview.read_tags(n_read)
+    n_training = engine.value("SELECT count(DISTINCT path) FROM file_tags WHERE NOT test")
+    n_test = engine.value("SELECT count(DISTINCT path) FROM file_tags WHERE test")
     check_choice(settings)
-    read_files, read_seconds = _read(settings, found, paths)
+
+    read_files, read_seconds = _read(settings, engine)
     codebooks, codebook_seconds = _codebooks(settings, read_files)
     descriptors = pixel_descriptors(settings, codebooks)
     for model, encoder in chosen_models(settings).items():
         descriptors += encoder_descriptors(encoder, model, None)
-    reads_text, listed = text_descriptor(descriptors) is not None, set(vocabulary.listed)
-    check_beginning(settings, bool(training), reads_text)
-    earlier = Snapshot(store, published).catalog.summary if published else None
-    if uses_everyday_words(settings, reads_text, earlier, training, len(read)):
-        listed.update(with_everyday_words(vocabulary.thesaurus).listed)
+    reads_text = text_descriptor(descriptors) is not None
+    check_beginning(settings, n_training > 0, reads_text)
+
+    tags = {
+        *vocabulary.listed,
+        *(tag for (tag,) in engine.rows("SELECT DISTINCT tag FROM file_tags WHERE NOT test")),
+    }
+    training_tags = (its_tags for _, its_tags in preview.tags_by_path("NOT test"))
+    earlier = previous.catalog.summary if previous else None
+    if uses_everyday_words(settings, reads_text, earlier, training_tags, n_read):
+        tags.update(with_everyday_words(vocabulary.thesaurus).listed)
+
     described, describe_seconds = _describe(settings, descriptors, codebooks, read_files)
     for name, file in vector_files(settings).items():
-        described[name] = file.take(np.arange(min(DESCRIBED, sum(1 for _ in file.paths())))).astype(
-            np.float32
-        )
+        n_rows = sum(1 for _ in file.paths())
+        described[name] = file.take(np.arange(min(_N_DESCRIBED, n_rows))).astype(np.float32)
         descriptors.append(vector_descriptor(settings, name, described[name].shape[1], ""))
-    scale, known = len(paths) / len(read), _known_files(settings, store, published, found)
-    n_tags, n_labels = len(listed.union(*training)), sum(map(len, training))
-    size = min(map(len, described.values()))
+    n_described = min(map(len, described.values()))
+
+    scale, n_known = n_images / n_read, _count_known_files(settings, engine, previous)
+    tags_per_image = engine.count("file_tags WHERE NOT test") / max(n_training, 1)
+    n_codebook_images = 0 if n_known else min(visual_words.SAMPLE_IMAGES, scale * n_training)
     return Sample(
-        Sizes(len(paths), round(scale * len(training)), n_tags, n_labels / max(len(training), 1)),
-        descriptors,
-        len(paths) - known,
-        round(scale * (len(tagged) - len(training) or len(training))),
-        [described[descriptor.name][:size] for descriptor in descriptors],
-        listing_seconds,
-        0 if known else codebook_seconds * min(visual_words.SAMPLE_IMAGES, scale * len(training)),
-        read_seconds,
-        read_seconds + describe_seconds,
+        sizes=Sizes(n_images, round(scale * n_training), len(tags), tags_per_image),
+        descriptors=descriptors,
+        new_images=n_images - n_known,
+        evaluated=round(scale * (n_test or n_training)),
+        vectors=[described[descriptor.name][:n_described] for descriptor in descriptors],
+        listing_seconds=listing_seconds,
+        codebook_seconds=codebook_seconds * n_codebook_images,
+        read_seconds=read_seconds,
+        describe_seconds=read_seconds + describe_seconds,
     )
 
 
-def _known_files(settings: Settings, store: Store, published: Manifest | None, found: Survey) -> int:
+def _count_known_files(settings: Settings, engine: Engine, previous: Snapshot | None) -> int:
     """The number of files whose descriptors the store already has."""
-    if not published or settings.refit or not settings.describes_as(published.settings):
+    if not previous or settings.refit or not settings.describes_as(previous.manifest.settings):
         return 0
-    files = Snapshot(store, published).catalog.files()
-    return sum(found.listing.images.get(file.path) == (file.size, file.stamp) for file in files)
+    earlier = load_files(engine, previous.catalog)
+    return engine.count(f"{LISTED_IMAGES} SEMI JOIN {earlier} USING (path, size, stamp)")
 
 
-def _read(settings: Settings, found: Survey, paths: list[str]) -> tuple[dict[str, bytes], float]:
+def _read(settings: Settings, engine: Engine) -> tuple[dict[str, bytes], float]:
+    """The bytes of a few images by their paths, and the seconds to read and hash one."""
+    if not settings.images:
+        return {}, 0
     read_files, seconds = {}, 0.0
-    for path in paths[:DESCRIBED] if settings.images else ():
+    tried = engine.rows(f"SELECT path, size FROM {LISTED_IMAGES} ORDER BY hash(path) LIMIT {_N_DESCRIBED}")
+    for name, size in tried:
+        path = os.fsdecode(name)
         with suppress(Undecodable, Unavailable):
-            check_size(found.listing.images[path].size)
+            check_size(size)
             started = time.perf_counter()
-            data = read_image_file(Location(settings.images or "") / path)
+            data = read_image_file(Location(settings.images) / path)
             sha256_of(data)
             seconds += time.perf_counter() - started
             decode(data, settings.working_size, path)
             read_files[path] = data
-    if settings.images and not read_files:
-        raise InputError(f"None of {min(DESCRIBED, len(paths))} images that were tried could be read.")
-    return read_files, seconds / max(len(read_files), 1)
+    if not read_files:
+        raise InputError(f"None of {len(tried)} images that were tried could be read.")
+    return read_files, seconds / len(read_files)
 
 
 def _codebooks(settings: Settings, read_files: dict[str, bytes]) -> tuple[dict[str, Array], float]:
@@ -116,7 +139,7 @@ def _codebooks(settings: Settings, read_files: dict[str, bytes]) -> tuple[dict[s
     if not needs_codebooks(settings):
         return {}, 0
     pixels = [decode(data, settings.working_size, path) for path, data in read_files.items()]
-    patches = [visual_words.sample_patches(rgb, _PATCHES_AN_IMAGE, 0) for rgb in pixels]
+    patches = [visual_words.sample_patches(rgb, _PATCHES_PER_IMAGE, 0) for rgb in pixels]
     started = time.perf_counter()
     fitted = {
         kind: visual_words.fit_codebook(np.concatenate([by_kind[kind] for by_kind in patches]), size)

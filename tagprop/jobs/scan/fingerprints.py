@@ -20,7 +20,7 @@ from tagprop.features.choice import vector_files
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.planning.memory import most_block_rows
-from tagprop.sources.survey import sources_of
+from tagprop.sources.inputs import sources_of
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import records
 from tagprop.store.artifacts.base import Record

@@ -1,104 +1,92 @@
 """Listing the collection on the workers, into the table `listed`."""
 
+import math
 import os
-import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from tagprop.catalog.engine import Engine
+from tagprop.catalog.engine import ROWS_PER_BATCH, Engine
 from tagprop.catalog.file_tables import with_shown
+from tagprop.cluster.mapping import Cluster
 from tagprop.errors import InputError
-from tagprop.jobs.context import Context
+from tagprop.settings import Settings
+from tagprop.sources.example_counter import ExampleCounter
 from tagprop.sources.folders.listing import Listing, listing_of, no_images, note_on_other_kinds
 from tagprop.sources.folders.sidecar_names import photo_group_key
 from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, WalkResult, WalkTask
-from tagprop.sources.survey import folders_of, vector_paths
+from tagprop.sources.inputs import folders_of, vector_paths
 from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.store.locations import Location, some_of
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
-FILES_A_SHARE = 4000
-_LEGS_A_THREAD, _PATHS_A_PASS = 2, 65_536
-# `note` is the photo of a companion or of a sidecar that names one, or the reason for a failure.
-# A `share` has all that belongs to its photos.
+LISTED_IMAGES = f"(FROM listed WHERE kind = '{IMAGE}')"
+FILES_PER_BATCH = 4000
+_TASKS_PER_THREAD = 2
 _SCHEMA = pa.schema(
     {
         "path": pa.binary(),
         "kind": pa.string(),
         "size": pa.int64(),
         "stamp": pa.string(),
-        "note": pa.binary(),
-        "share": pa.int64(),
+        "note": pa.binary(),  # The photo that a companion or a sidecar belongs to, or a failure's reason.
+        "batch": pa.int64(),  # One task reads a batch's tags. A photo's files are all in one batch.
     }
 )
-COLUMNS = ", ".join(_SCHEMA.names)
 
 
-class Listed(NamedTuple):
-    failures: dict[str, str]  # What could not be looked at, and why.
-    folders: list[int]  # Their fingerprints, in order.
-    seconds: float  # As one thread would take.
+class TooManyFiles(Exception):
+    """The collection has more files than the caller wants to list."""
 
 
-class _Digest(NamedTuple):
-    """What a worker sends of the folders that it has listed."""
+@dataclass
+class ListingSummary:
+    failures: dict[str, str] = field(default_factory=dict)  # The reason, by the path that was unreadable.
+    folders: list[int] = field(default_factory=list)  # A fingerprint of each folder, sorted.
+    # Notes are no warnings: most collections have videos, and a quiet run would report them each night.
+    notes: list[str] = field(default_factory=list)
+    passed_over: ExampleCounter = field(default_factory=ExampleCounter)
+
+
+class _ListedFolders(NamedTuple):
+    """The result of one task."""
 
     table: pa.Table
     fingerprints: list[int]
     other_kinds: Counter[str]
     ignored: set[str]
+    passed_over: ExampleCounter
 
 
-def list_files(context: Context, engine: Engine) -> Listed:
-    settings = context.settings
+def list_files(
+    settings: Settings, cluster: Cluster, engine: Engine, max_files: float = math.inf
+) -> ListingSummary:
+    """Make the table `listed`. Raises `TooManyFiles` soon after finding more than `max_files`."""
     engine.put("listed", _SCHEMA.append(pa.field("shown", pa.string())))
     if not settings.images:
-        _list_vectors(engine, vector_paths(settings))
-        return Listed({}, [], 0)
-    started = time.perf_counter()
+        _list_vectors(engine, vector_paths(settings), max_files)
+        return ListingSummary()
     try:
-        folders = _list_folders(context, engine)
+        summary = _list_folders(settings, cluster, engine, max_files)
     except (InputError, OSError):
-        if context.images_folder.exists():  # The workers may lack the driver's credentials.
-            context.cluster.check_reach("the images", context.images_folder)
+        if Location(settings.images).exists():  # The workers may lack the driver's credentials.
+            cluster.check_reach("the images", Location(settings.images))
         raise
-    seconds = (time.perf_counter() - started) * context.cluster.threads
     failures = engine.rows("SELECT path, note FROM listed WHERE kind = ? ORDER BY path", FAILURE)
-    return Listed({os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}, folders, seconds)
-
-
-def _list_folders(context: Context, engine: Engine) -> list[int]:
-    settings, folders = context.settings, []
-    root, store = folders_of(settings)
-    walk = Walk(root, store, settings.exclude, partial(_digest, root, settings.include, settings.exclude))
-    findings = walk.run(partial(_on_workers, context), _n_tasks(context))
-    other_kinds, ignored = Counter[str](), set[str]()
-    for number, digest in enumerate(findings):
-        shares = pa.array(digest.table["share"].to_numpy() + (number << 32))
-        engine.append("listed", with_shown(digest.table.drop_columns("share").append_column("share", shares)))
-        folders += digest.fingerprints
-        other_kinds.update(digest.other_kinds)
-        ignored |= digest.ignored
-    if not engine.count(f"listed WHERE kind = '{IMAGE}'"):
-        raise no_images(walk.root, settings.include, settings.exclude, other_kinds)
-    # These are no warnings, as most collections have videos, and a quiet run would tell of them each night.
-    if other_kinds:
-        context.journal.note(note_on_other_kinds(other_kinds))
-    if ignored:
-        context.journal.note(f"Waste baskets and caches that were left out: {some_of(sorted(ignored))}.")
-    return sorted(folders)
+    summary.failures = {os.fsdecode(path): os.fsdecode(reason) for path, reason in failures}
+    return summary
 
 
 def listing_in(table: pa.Table) -> Listing:
+    """Turn some rows of `listed` back into a `Listing`."""
     listing = Listing()
-    for name, kind, size, stamp, note in zip(
-        *table.select(_SCHEMA.names[:5]).to_pydict().values(), strict=True
-    ):
+    columns = table.select(["path", "kind", "size", "stamp", "note"]).to_pydict().values()
+    for name, kind, size, stamp, note in zip(*columns, strict=True):
         path = os.fsdecode(name)
         if kind == IMAGE:
             listing.images[path] = Entry(size, stamp)
@@ -107,7 +95,8 @@ def listing_in(table: pa.Table) -> Listing:
             if note:
                 listing.owners[path] = os.fsdecode(note)
         elif kind == COMPANION:
-            listing.companions[path], listing.raw_files[path] = os.fsdecode(note), Entry(size, stamp)
+            listing.companions[path] = os.fsdecode(note)
+            listing.raw_files[path] = Entry(size, stamp)
         elif kind == FAILURE:
             listing.failures[path] = os.fsdecode(note)
         elif kind == LEFT_OUT:
@@ -115,21 +104,44 @@ def listing_in(table: pa.Table) -> Listing:
     return listing
 
 
-def _n_tasks(context: Context) -> int:
-    return _LEGS_A_THREAD * context.cluster.threads
+def _list_folders(settings: Settings, cluster: Cluster, engine: Engine, max_files: float) -> ListingSummary:
+    root, store = folders_of(settings)
+
+    def on_workers(step: Callable[[WalkTask], WalkResult], tasks: list[WalkTask]) -> list[WalkResult]:
+        if root.is_local:  # A worker that lacks the mount would report every folder as failed.
+            cluster.check_reach("the images", root)
+        return cluster.map("scan-folders", step, tasks)
+
+    walk = Walk(root, store, settings.exclude, partial(_summarise, root, settings.include, settings.exclude))
+    summary, other_kinds, ignored = ListingSummary(), Counter[str](), set[str]()
+    n_files = 0
+    for task_number, found in enumerate(walk.run(on_workers, _TASKS_PER_THREAD * cluster.threads)):
+        n_files += len(found.table) + found.other_kinds.total()
+        if n_files > max_files:
+            raise TooManyFiles
+        batches = pa.array(found.table["batch"].to_numpy() + (task_number << 32))  # Unique among the tasks.
+        engine.append("listed", with_shown(found.table.drop_columns("batch").append_column("batch", batches)))
+        summary.folders += found.fingerprints
+        summary.passed_over.add(found.passed_over)
+        other_kinds.update(found.other_kinds)
+        ignored |= found.ignored
+    if not engine.count(LISTED_IMAGES):
+        raise no_images(root, settings.include, settings.exclude, other_kinds)
+    if other_kinds:
+        summary.notes.append(note_on_other_kinds(other_kinds))
+    if ignored:
+        summary.notes.append(f"Waste baskets and caches that were left out: {some_of(sorted(ignored))}.")
+    summary.folders.sort()
+    return summary
 
 
-def _on_workers(
-    context: Context, step: Callable[[WalkTask], WalkResult], tasks: list[WalkTask]
-) -> list[WalkResult]:
-    if context.images_folder.is_local:  # A worker would take a share that it lacks for failed folders.
-        context.cluster.check_reach("the images", context.images_folder)
-    return context.cluster.map("scan-folders", step, tasks)
-
-
-def _digest(root: Location, include: Sequence[str], exclude: Sequence[str], found: FoundFiles) -> _Digest:
+def _summarise(
+    root: Location, include: Sequence[str], exclude: Sequence[str], found: FoundFiles
+) -> _ListedFolders:
     listing = listing_of(root, found, include, exclude)
-    return _Digest(_table_of(listing), found.fingerprints(), listing.other_kinds, found.ignored)
+    return _ListedFolders(
+        _table_of(listing), found.fingerprints(), listing.other_kinds, found.ignored, listing.passed_over
+    )
 
 
 def _table_of(listing: Listing) -> pa.Table:
@@ -142,22 +154,24 @@ def _table_of(listing: Listing) -> pa.Table:
     ]
     if not rows:
         return _SCHEMA.empty_table()
-    (paths, kinds, sizes, stamps, notes), n_shares = zip(*rows, strict=True), -(-len(rows) // FILES_A_SHARE)
-    shares = (
-        [zlib.crc32(os.fsencode(photo_group_key(path))) % n_shares for path in paths]
-        if n_shares > 1
-        else [0] * len(rows)
-    )
-    columns = list(map(os.fsencode, paths)), kinds, sizes, stamps, list(map(os.fsencode, notes)), shares
-    return pa.table(list(columns), schema=_SCHEMA)
+    paths, kinds, sizes, stamps, notes = zip(*rows, strict=True)
+    n_batches = math.ceil(len(rows) / FILES_PER_BATCH)
+    batches = [0] * len(rows)
+    if n_batches > 1:
+        batches = [zlib.crc32(os.fsencode(photo_group_key(path))) % n_batches for path in paths]
+    columns = [list(map(os.fsencode, paths)), kinds, sizes, stamps, list(map(os.fsencode, notes)), batches]
+    return pa.table(columns, schema=_SCHEMA)
 
 
-def _list_vectors(engine: Engine, paths: Iterable[str]) -> None:
-    batches = in_batches(paths, _PATHS_A_PASS)
-    engine.put("named", pa.schema({"shown": pa.string()}), (pa.table({"shown": batch}) for batch in batches))
+def _list_vectors(engine: Engine, paths: Iterable[str], max_files: float) -> None:
+    engine.put("named", pa.schema({"shown": pa.string()}))
+    for some_paths in in_batches(paths, ROWS_PER_BATCH):
+        engine.append("named", pa.table({"shown": some_paths}))
+        if engine.count("named") > max_files:
+            raise TooManyFiles
     engine.run(f"""
         INSERT INTO listed
-        SELECT encode(shown), '{IMAGE}', 0, '', '', row_number() OVER () // {FILES_A_SHARE}, shown
+        SELECT encode(shown), '{IMAGE}', 0, '', '', row_number() OVER () // {FILES_PER_BATCH}, shown
         FROM (SELECT DISTINCT shown FROM named)
     """)
     engine.drop("named")

@@ -7,7 +7,7 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import load_files
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
-from tagprop.jobs.scan.listing import IMAGE
+from tagprop.jobs.scan.listing import LISTED_IMAGES
 from tagprop.sources.names.spelling import tag_key
 from tagprop.store.artifacts.catalog import Catalog
 
@@ -15,24 +15,26 @@ MIN_LOSS = 5  # Losing fewer images or tags is never "many".
 
 
 def check_listing(context: Context, engine: Engine, seen: str) -> None:
-    """Spares the wrong folder hours of describing. A file may only have moved if another has its size."""
+    """Refuse the wrong folder before hours of describing. A file counts as moved if another has its size."""
     if context.settings.allow_loss:
         return
-    before, listed = f"(FROM {seen} WHERE problem = '')", f"(FROM listed WHERE kind = '{IMAGE}')"
+    before = f"(FROM {seen} WHERE problem = '')"
     n_lost = engine.count(f"""
-        {before} ANTI JOIN {listed} USING (path) ANTI JOIN {listed} USING (size)
+        {before} ANTI JOIN {LISTED_IMAGES} USING (path) ANTI JOIN {LISTED_IMAGES} USING (size)
         ANTI JOIN unlisted USING (path)
     """)
     _refuse_many(context, "images", engine.count(before), n_lost, "At least ")
 
 
 def check_losses(context: Context, engine: Engine) -> None:
-    """Of the table `files`. An image that has moved, or was edited in place, is not lost."""
+    """Refuse a table `files` that lacks many images or tags. A moved or edited image is not lost."""
     baseline = context.baseline(Catalog, may_be_early=True)
     if baseline is None or context.settings.allow_loss or context.portion:
         return
     last = load_files(engine, baseline.catalog)
     before, after = f"(FROM {last} WHERE problem = '')", "(FROM files WHERE problem = '')"
+    if not engine.count(f"{before} ANTI JOIN {after} USING (path, content, tags)"):
+        return  # Files were only added, as on most nights.
     n_lost = engine.count(f"{before} ANTI JOIN {after} USING (path) ANTI JOIN {after} USING (content)")
     _refuse_many(context, "images", engine.count(before), n_lost)
     _find_echoes(engine, baseline.catalog, last)
@@ -40,6 +42,7 @@ def check_losses(context: Context, engine: Engine) -> None:
     engine.put_texts("accepted", "content", accepted)
 
     def n_tags(files: str) -> int:
+        """The owner's own tags, without the accepted tags that an export wrote among the keywords."""
         counted = f"(FROM {files} ANTI JOIN only_echoes USING (content))"
         plain = (
             f"SELECT coalesce(sum(list_unique(tags)), 0) FROM {counted} ANTI JOIN accepted USING (content)"
@@ -56,7 +59,7 @@ def check_losses(context: Context, engine: Engine) -> None:
 
 
 def _find_echoes(engine: Engine, catalog: Catalog, files: str) -> None:
-    """The keywords of an image that counted as untagged may echo acceptances since undone or renamed."""
+    """Make `only_echoes`: images that had keywords yet counted as untagged, as an export wrote those."""
     untagged = catalog.ids[~catalog.tagged] if catalog.summary.n_decisions else np.empty(0, np.int32)
     engine.put_table("counted_untagged", pa.table({"id": pa.array(untagged, pa.int32())}))
     engine.make(
@@ -74,7 +77,7 @@ def _refuse_many(context: Context, what: str, n_before: int, n_lost: int, bound:
 
 
 def _accepted_keys(catalog: Catalog) -> dict[str, set[str]]:
-    """By hash. An export puts these tags among the keywords, and takes them out again after an undo."""
+    """The keys of each image's accepted tags, by its hash. An export removes them again after an undo."""
     keys: dict[str, set[str]] = {}
     if catalog.summary.n_decisions:
         rows, tag_ids = catalog.reviewed.accepted.nonzero()

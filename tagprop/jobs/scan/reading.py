@@ -1,22 +1,20 @@
 """Reading files, once each: for the hash, the keywords and the date, and for the encoders' vectors.
 
-What is read lies in the store until a run has published every image. So a run that was killed or refused, or
-that published an early version, leaves its work to the next.
+The readings stay in the store until a run has published every image. So a run that was killed or refused, or
+that published an early version, leaves its work to the next run.
 """
 
 import io
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache, partial
-from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
-from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
 from tagprop.compiled import Array
 from tagprop.features.describing import Described, describe_files
@@ -32,6 +30,7 @@ from tagprop.sources.files import (
 )
 from tagprop.sources.folders.walking import Entry
 from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.arrays import Chunking
@@ -43,8 +42,8 @@ from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_rows
 
-MAX_FILES_A_TASK, _MAX_DESCRIBED_A_TASK = 1000, 256
-_MAX_FILES_A_BATCH = 131_072
+_MAX_FILES_PER_TASK, _MAX_DESCRIBED_PER_TASK = 1000, 256
+_MAX_FILES_PER_ROUND = 131_072
 _SCHEMA = pa.schema(
     {"path": pa.binary(), "size": pa.int64()}
     | dict.fromkeys(["stamp", "content", "problem", "embedded", "taken"], pa.string())
@@ -57,33 +56,26 @@ def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
     if not engine.count("wanted"):
         return
     for _, part in kept_readings(context, draft):
-        engine.append(
-            "readings", _table_of([reading for reading in part.readings if _holds(context, reading)])
-        )
+        final = [reading for reading in part.readings if _is_final(context, reading)]
+        engine.append("readings", _table_of(final))
     engine.make(
         "readings", "SELECT DISTINCT ON (path) * FROM readings SEMI JOIN wanted USING (path, size, stamp)"
     )
     engine.make("unread", "SELECT path, size, stamp FROM wanted ANTI JOIN readings USING (path)")
-    n_files = engine.count("unread")
-    chunking = _chunking(context, draft, n_files)
-    n_tasks = max(1, _MAX_FILES_A_BATCH // chunking.block_rows)
-    unread = engine.each("FROM unread ORDER BY path")
-    for first in range(0, len(chunking), n_tasks):
-        batch = islice(unread, n_tasks * chunking.block_rows)
-        files = [(os.fsdecode(path), Entry(size, stamp)) for path, size, stamp in batch]
-        cluster = context.cluster.counting_from(first, len(chunking))
-        engine.append("readings", _table_of(_read(context, cluster, draft, files, chunking.block_rows)))
+    for readings in _read_in_rounds(context, engine, draft):
+        engine.append("readings", _table_of(readings))
 
 
-def read_files(context: Context, draft: Manifest, files: Mapping[str, Entry]) -> None:
-    """Read some files ahead of a scan, which will find what was read."""
-    _read(
-        context,
-        context.cluster,
-        draft,
-        sorted(files.items()),
-        _chunking(context, draft, len(files)).block_rows,
-    )
+def read_files(context: Context, engine: Engine, draft: Manifest) -> None:
+    """Read the files of the table `unread` ahead of a scan, which will find the readings in the store."""
+    for _ in _read_in_rounds(context, engine, draft):
+        pass
+
+
+def load_read_paths(context: Context, engine: Engine, draft: Manifest) -> None:
+    """Make the table `read_paths`, of the files that have a reading in the store."""
+    tables = (_table_of(part.readings).select(["path"]) for _, part in kept_readings(context, draft))
+    engine.put("read_paths", pa.schema({"path": pa.binary()}), tables)
 
 
 def _table_of(readings: list[Reading]) -> pa.Table:
@@ -93,38 +85,35 @@ def _table_of(readings: list[Reading]) -> pa.Table:
     return pa.table([list(map(os.fsencode, paths)), *others], schema=_SCHEMA)
 
 
-def _chunking(context: Context, draft: Manifest, n_files: int) -> Chunking:
-    has_encoders = any(descriptor.encoder for descriptor in draft.descriptors)
-    max_files = _MAX_DESCRIBED_A_TASK if has_encoders else MAX_FILES_A_TASK
-    return Chunking.of(n_files, context.settings.block_size, max_files)
-
-
-def _read(
-    context: Context, cluster: Cluster, draft: Manifest, files: list[tuple[str, Entry]], n_a_task: int
-) -> list[Reading]:
+def _read_in_rounds(context: Context, engine: Engine, draft: Manifest) -> Iterator[list[Reading]]:
+    """Read the files of the table `unread` on the workers, and yield each task's readings."""
     of_encoders = [descriptor for descriptor in draft.descriptors if descriptor.encoder]
     embedding = draft.changed(descriptors=of_encoders, miniatures=miniatures_with(of_encoders))
-    chunking = Chunking(len(files), n_a_task)
-    shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
-    readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
-    cluster = cluster.for_encoders() if embedding.descriptors else cluster
-    task = partial(
-        _read_share, context.store, embedding, rules_of(context.settings), readings, cluster.n_decoders
-    )
-    label = "scan-and-describe" if embedding.descriptors else "scan"
-    fresh = cluster.map_files(label, task, shares, context.store.scratch)
-    context.journal.record.read += len(files)
-    return list(chain.from_iterable(fresh))
+    label = "scan-and-describe" if of_encoders else "scan"
+    max_files = _MAX_DESCRIBED_PER_TASK if of_encoders else _MAX_FILES_PER_TASK
+    chunking = Chunking.of(engine.count("unread"), context.settings.block_size, max_files)
+    unread = engine.each("FROM unread ORDER BY path")
+    files = ((os.fsdecode(path), Entry(size, stamp)) for path, size, stamp in unread)
+    tasks_per_round, n_done = max(1, _MAX_FILES_PER_ROUND // chunking.block_rows), 0
+    for batches in in_batches(in_batches(files, chunking.block_rows), tasks_per_round):
+        cluster = context.cluster.counting_from(n_done, len(chunking))
+        if of_encoders:
+            cluster = cluster.for_encoders()
+        readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
+        rules = rules_of(context.settings)
+        task = partial(_read_batch, context.store, embedding, rules, readings, cluster.n_decoders)
+        yield from cluster.map_files(label, task, list(enumerate(batches)), context.store.scratch)
+        context.journal.record.read += sum(map(len, batches))
+        n_done += len(batches)
 
 
 def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings, ReadingsPart]]:
+    """The readings that earlier scans have left in the store, made with the same rules and encoders."""
     prefix = _prefix(context, draft)
-    names = [name for name in context.store.piece_names() if name.startswith(prefix)]
-    return (
-        (readings, part)
-        for readings in map(partial(context.store.open, Readings), names)
-        for part in readings.parts()
-    )
+    for name in context.store.piece_names():
+        if name.startswith(prefix):
+            readings = context.store.open(Readings, name)
+            yield from ((readings, part) for part in readings.parts())
 
 
 def _prefix(context: Context, draft: Manifest) -> str:
@@ -134,33 +123,34 @@ def _prefix(context: Context, draft: Manifest) -> str:
     return f"{Readings.kind}-{fingerprint(*inputs)}-"
 
 
-def _holds(context: Context, reading: Reading) -> bool:
-    """Whether another try would end the same."""
+def _is_final(context: Context, reading: Reading) -> bool:
+    """Whether reading the file again would give the same result."""
     may_pass = reading.problem == ENDS_ITS_WORKER or (reading.problem and context.settings.retry_skipped)
     return bool(reading.stamp) and reading.sha256 is not None and not may_pass
 
 
-def _read_share(
+def _read_batch(
     store: Store,
     embedding: Manifest,
     rules: Rules,
     readings: Readings,
     n_decoders: int,
     trail: Trail,
-    share: tuple[int, list[tuple[str, Entry]]],
+    batch: tuple[int, list[tuple[str, Entry]]],
 ) -> list[Reading]:
-    number, files = share
+    number, files = batch
     if readings.has_part(number):
         return readings.read_part(number).readings
     root, found = Location(embedding.settings["images"]), {}
 
     def read(row: int) -> bytes | None:
-        """The file's bytes, where its image is new to the store."""
+        """Record the file's reading, and return its bytes if the store has no vectors of it."""
         path, entry = files[row]
         check_size(entry.size)
         data = read_image_file(root / path)
         keywords = Embedded(io.BytesIO(data), path, rules).keywords()
-        found[row] = Reading(path, *entry, sha256 := sha256_of(data), "", keywords.to_text(), keywords.taken)
+        sha256 = sha256_of(data)
+        found[row] = Reading(path, *entry, sha256, "", keywords.to_text(), keywords.taken)
         return None if known is None or _is_among(sha256, known) else data
 
     paths = [path for path, _ in files]
@@ -186,7 +176,7 @@ def _read_share(
 
 @lru_cache(maxsize=1)
 def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
-    """The first 64 bits of each, in order. Two images that shared those would only cost a second read."""
+    """The sorted first 64 bits of each described image's hash. A collision only costs a second read."""
     pieces = (segment_rows(store, segment) for segment in segments)
     tables = (table for rows in pieces if rows.is_whole() for table in rows.batches())
     return np.sort(

@@ -1,127 +1,63 @@
-"""Giving each scanned file its tags: from the table `untagged` to `files`."""
+"""Giving each scanned file its tags and its date: from the table `untagged` to `files`."""
 
 import json
-import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, chain, islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.engine import Engine
-from tagprop.catalog.matching import match_paths, match_rest_by_ends
-from tagprop.jobs.context import Context
+from tagprop.catalog.file_tables import load_files
+from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.scan import listing
-from tagprop.jobs.scan.reviewing import record_rejections
-from tagprop.jobs.scan.shares import TAGGED, Tagged, tag_share
+from tagprop.jobs.scan.batch_tags import BATCH_SCHEMA, BatchReader, TagSummary
+from tagprop.jobs.scan.rounds import map_in_rounds
+from tagprop.settings import Settings
 from tagprop.sources.names.hierarchy import Hierarchy
-from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE
-from tagprop.sources.tags.protocol import Findings, TagSource
-from tagprop.sources.tags.table import Table, check_matches, note_on_ends, table_of, too_many_tags
+from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.tags.word_list import ListedWord
-from tagprop.sources.xmp.rejections import ExportedKeyword
-
-_SHARES_A_THREAD, _ROWS_A_PASS = 8, 65_536
-_TABLE = pa.schema(
-    {"written": pa.string(), "tags": pa.list_(pa.string()), "test": pa.bool_(), "line": pa.int64()}
-)
+from tagprop.store.artifacts.catalog import Catalog
 
 
-@collector_paused()
-def load_table(context: Context, engine: Engine) -> list[str]:
-    """Make `from_table`, which has the tag table's rows by the path that they match. Gives any notes."""
-    settings = context.settings
-    engine.put("written", _TABLE)
-    if not Table().is_used(settings):
-        engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM written")
-        return []
-    (rows, notes), n_rows = table_of(settings), 0
-    while batch := _as_table(islice(rows, _ROWS_A_PASS), n_rows):
-        engine.append("written", batch)
-        n_rows += len(batch)
-    photos = f"SELECT path FROM listed WHERE kind NOT IN ('{listing.SIDECAR}', '{listing.FAILURE}')"
-    existing = f"({photos} UNION ALL SELECT path FROM unlisted)"
-    match_paths(engine, "written", existing, settings.images)
-    match_rest_by_ends(engine, existing, settings.images)
-    for written, path in engine.rows("SELECT text, found FROM by_ends ORDER BY text LIMIT 1"):
-        notes.append(note_on_ends(engine.count("by_ends"), written, os.fsdecode(path)))
-    unmatched = "SELECT written FROM matched WHERE path IS NULL GROUP BY written ORDER BY min(line)"
-    if described := engine.some_of(unmatched):
-        example = engine.value("SELECT arg_min(shown, path) FROM listed WHERE kind = ?", listing.IMAGE)
-        has_matches = bool(engine.count("matched WHERE path IS NOT NULL"))
-        notes.append(check_matches(has_matches, engine.value(f"{unmatched} LIMIT 1"), example, described))
-    engine.make(
-        "matched",
-        f"""SELECT coalesce(note, path) AS path, tags, test, line FROM matched
-        LEFT JOIN (SELECT path, note FROM listed WHERE kind = '{listing.COMPANION}') USING (path)
-        WHERE path IS NOT NULL""",
-    )
-    engine.make("repeated", "SELECT path FROM matched GROUP BY path HAVING count(*) > 1")
-    engine.make(
-        "from_table",
-        """SELECT path, tags, test FROM matched ANTI JOIN repeated USING (path) UNION ALL
-        SELECT path, flatten(list(tags ORDER BY line)), bool_or(test)
-        FROM matched SEMI JOIN repeated USING (path) GROUP BY path""",
-    )
-    engine.drop("written", "matched")
-    crowded = f"SELECT path FROM from_table WHERE len(tags) > {MAX_TAGS_AN_IMAGE} AND list_unique(tags) > ?"
-    for (path,) in engine.rows(f"{crowded} ORDER BY path LIMIT 1", MAX_TAGS_AN_IMAGE):
-        raise too_many_tags(settings, os.fsdecode(path))
-    return notes
-
-
-def _as_table(rows: Iterable[tuple[str, Sequence[str], bool]], first_line: int) -> pa.Table:
-    """A path has one row here, however many it had: the engine cannot spill what it joins into lists."""
-    by_path: dict[str, Collection[str]] = {}
-    repeated: dict[str, dict[str, None]] = {}
-    tested = set()
-    for path, tags, test in rows:
-        if path not in by_path:
-            by_path[path] = tags
-        else:
-            if path not in repeated:
-                by_path[path] = repeated[path] = dict.fromkeys(by_path[path])
-            repeated[path].update(dict.fromkeys(tags))
-        if test:
-            tested.add(path)
-    paths, all_tags = list(by_path), list(chain.from_iterable(by_path.values()))
-    offsets, tests = [0, *accumulate(map(len, by_path.values()))], list(map(tested.__contains__, paths))
-    lists = pa.ListArray.from_arrays(offsets, pa.array(all_tags, pa.string()))
-    return pa.table([paths, lists, tests, first_line + np.arange(len(paths))], schema=_TABLE)
+def has_same_keyword_rules(settings: Settings, catalog: Catalog | None) -> bool:
+    """Whether a catalog's remembered keywords were read by the rules that the settings give now."""
+    return not catalog or catalog.summary.keyword_rules == rules_of(settings).key
 
 
 def tag_files(
-    context: Context, engine: Engine, sources: list[TagSource], words: list[ListedWord], earlier: str
-) -> tuple[list[str], Thesaurus, bool]:
-    """Gives the sources' notes, what is known of the tags themselves, and whether a sidecar was away."""
-    catalog, totals = context.previous_catalog(), _Totals()
-    engine.put("from_shares", TAGGED)
-    by_share = [source for source in sources if not isinstance(source, Table)]
-    if by_share or context.settings.images:  # Images need their dates even where a table has their tags.
-        for tagged in _tag_shares(context, engine, by_share, earlier):
-            engine.append("from_shares", tagged.files)
-            totals.add(tagged)
-    record_rejections(context, totals.rejected)
-    in_use = {*(catalog.vocabulary if catalog else ()), *totals.tags}
-    in_use.update(tag for (tag,) in engine.rows("SELECT DISTINCT unnest(tags) FROM from_table"))
+    cluster: Cluster, engine: Engine, reader: BatchReader, words: list[ListedWord], previous: Catalog | None
+) -> tuple[Thesaurus, TagSummary]:
+    """Make the table `files`. The engine has `listed`, `untagged` and `from_table`."""
+    earlier, summary = load_files(engine, previous), TagSummary()
+    engine.put("from_batches", BATCH_SCHEMA)
+    if reader.sources or reader.settings.images:  # Images need their dates even where a table has their tags.
+        _make_batches(engine, earlier, has_same_keyword_rules(reader.settings, previous))
+        batches = (batch for _, batch in engine.groups("FROM batches ORDER BY batch, path", ["batch"]))
+        n_batches = engine.value("SELECT count(DISTINCT batch) FROM batches")
+        for files, batch_summary in map_in_rounds(cluster, "scan-tags", reader, batches, n_batches):
+            engine.append("from_batches", files)
+            summary.add(batch_summary)
+        engine.drop("batches")
+
+    known_tags = {*(previous.vocabulary if previous else ()), *summary.tags}
+    known_tags.update(tag for (tag,) in engine.rows("SELECT DISTINCT unnest(tags) FROM from_table"))
     keywords = Counter(word.keyword for word in words)
-    keywords.update(
-        {keyword: totals.keywords[keyword] for keyword in sorted(totals.first, key=totals.first.__getitem__)}
+    for keyword in sorted(summary.first_use, key=summary.first_use.__getitem__):
+        keywords[keyword] += summary.keywords[keyword]
+    hierarchy = Hierarchy(keywords, known_tags)
+    engine.put(
+        "named", BATCH_SCHEMA, map(partial(_name_keywords, hierarchy), engine.batches("FROM from_batches"))
     )
-    hierarchy = Hierarchy(keywords, in_use)
-    engine.put("named", TAGGED, map(partial(_named, hierarchy), engine.batches("FROM from_shares")))
+    # A file is `in_doubt` if a sidecar could not be read. It then keeps the tags of the last run.
     engine.make(
         "files",
-        f"""SELECT path, size, stamp, content, problem, embedded, coalesce(sidecars, '') AS sidecars,
+        f"""SELECT path, size, stamp, content, problem, coalesce(header, embedded) AS embedded,
+            coalesce(sidecars, '') AS sidecars,
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
             coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id,
-            CASE WHEN taken IS NOT NULL THEN coalesce(named.date, taken) END AS taken,
+            CASE WHEN taken IS NOT NULL OR problem = '' THEN coalesce(named.date, taken) END AS taken,
             coalesce(last_partial, named.partial, []) AS partial,
             coalesce(last_answered, answered, false) AS answered, coalesce(edits, '') AS edits, shown
         FROM untagged LEFT JOIN from_table USING (path) LEFT JOIN named USING (path) LEFT JOIN (
@@ -129,35 +65,13 @@ def tag_files(
             FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
         ) USING (path)""",
     )
-    engine.drop("untagged", "from_table", "from_shares", "named")
-    thesaurus = Thesaurus.of(hierarchy, words, in_use.union(map(hierarchy.tag_of, keywords)))
-    return totals.remarks.all_notes(), thesaurus, totals.has_unread
+    engine.drop("untagged", "from_batches", "named")
+    return Thesaurus.of(hierarchy, words, known_tags.union(map(hierarchy.tag_of, keywords))), summary
 
 
-@dataclass
-class _Totals:
-    remarks: Findings = field(default_factory=Findings)
-    tags: set[str] = field(default_factory=set)
-    keywords: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    # Of equally common spellings the first counts, however the files were shared out.
-    first: dict[tuple[str, ...], tuple[str, int]] = field(default_factory=dict)
-    rejected: dict[str, list[ExportedKeyword]] = field(default_factory=dict)
-    has_unread: bool = False
-
-    def add(self, tagged: Tagged) -> None:
-        self.has_unread |= tagged.has_unread
-        self.remarks.add_remarks(tagged.remarks)
-        self.tags |= tagged.tags
-        self.rejected |= tagged.rejected
-        self.keywords.update(tagged.keywords)
-        self.first |= {key: min(place, self.first.get(key, place)) for key, place in tagged.first.items()}
-
-
-def _tag_shares(
-    context: Context, engine: Engine, sources: Sequence[TagSource], earlier: str
-) -> Iterator[Tagged]:
-    """A file whose folder is away is in no share of the listing, so those get shares of their own."""
-    # A photo that has moved keeps what the scans have seen of its keywords.
+def _make_batches(engine: Engine, earlier: str, has_same_rules: bool) -> None:
+    """Make the table `batches`: the listing, with what the last run remembers of each file's keywords."""
+    # A photo that has moved keeps what was remembered under its old path.
     engine.make(
         "moved",
         f"""SELECT path, sidecars, gone.embedded, edits
@@ -166,30 +80,23 @@ def _tag_shares(
             FROM {earlier} ANTI JOIN untagged USING (path) GROUP BY content
         ) gone USING (content)""",
     )
+    # The files of a folder that is away are not listed, so they get batches of their own.
     engine.make(
-        "shares",
+        "batches",
         f"""SELECT path, kind, listed.size, listed.stamp, note, untagged.embedded, edits AS last_edits,
+            content IS NOT NULL AS is_scanned, taken IS NULL AND problem = '' AS needs_header,
             if($1, sidecars, NULL) AS sidecars, if($1, remembered.embedded, NULL) AS last_embedded,
-            coalesce(share, -1 - row_number() OVER () // {listing.FILES_A_SHARE}) AS share
+            coalesce(batch, -1 - row_number() OVER () // {listing.FILES_PER_BATCH}) AS batch
         FROM listed FULL JOIN untagged USING (path) LEFT JOIN (
             SELECT path, sidecars, embedded, edits FROM {earlier} UNION ALL FROM moved
         ) remembered USING (path)""",
-        context.has_same_keyword_rules(),
+        has_same_rules,
     )
     engine.drop("moved")
-    cluster, waiting = context.cluster, list[pa.Table]()
-    task = partial(tag_share, sources, context.settings)
-    n_shares, n_done = engine.value("SELECT count(DISTINCT share) FROM shares"), 0
-    for _, share in engine.groups("FROM shares ORDER BY share, path", ["share"]):
-        waiting.append(share)
-        if len(waiting) in (_SHARES_A_THREAD * cluster.threads, n_shares - n_done):
-            yield from cluster.counting_from(n_done, n_shares).map("scan-tags", task, waiting)
-            n_done, waiting = n_done + len(waiting), []
-    engine.drop("shares")
 
 
-def _named(hierarchy: Hierarchy, table: pa.Table) -> pa.Table:
-    """A keyword's name follows from all the others, so the shares gave each as its path, in JSON."""
+def _name_keywords(hierarchy: Hierarchy, table: pa.Table) -> pa.Table:
+    """Replace each keyword's JSON by its tag. A task cannot, as the tag depends on all other keywords."""
     for column in ("tags", "partial"):
         lists = table[column].combine_chunks()
         encoded = pc.dictionary_encode(lists.values)

@@ -1,6 +1,5 @@
 """Finding the images in an untidy folder."""
 
-import math
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -17,10 +16,6 @@ from tagprop.sources.folders.sidecar_names import SUFFIXES, SidecarIndex
 from tagprop.sources.folders.sidecar_owners import owners_of
 from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, matches, suffix_of
 from tagprop.store.locations import EXAMPLES, Location, printable
-
-
-class TooManyFiles(Exception):
-    """There are more than the caller cares to list."""
 
 
 @dataclass
@@ -60,11 +55,7 @@ class Listing:
 
 
 def list_folder(
-    root: Location,
-    store: Location | None,
-    include: Sequence[str],
-    exclude: Sequence[str],
-    most: float = math.inf,
+    root: Location, store: Location | None, include: Sequence[str], exclude: Sequence[str]
 ) -> Listing:
     """In this process."""
     everything = FoundFiles()
@@ -72,8 +63,6 @@ def list_folder(
         everything.files += found.files
         everything.failures |= found.failures
         everything.ignored |= found.ignored
-        if len(everything.files) > most:
-            raise TooManyFiles
     listing = listing_of(root, everything, include, exclude)
     if not listing.images:
         raise no_images(root, include, exclude, listing.other_kinds)

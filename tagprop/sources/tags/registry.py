@@ -6,9 +6,8 @@ from tagprop.sources.tags.json_files import JsonFiles
 from tagprop.sources.tags.keywords import FileKeywords
 from tagprop.sources.tags.picasa import Picasa
 from tagprop.sources.tags.protocol import TagSource
-from tagprop.sources.tags.table import Table
 from tagprop.sources.tags.text_files import TextFiles
 
 SOURCES: Registry[TagSource] = Registry(
-    "source of tags", Table(), FileKeywords(), TextFiles(), JsonFiles(), Picasa(), FolderNames()
+    "source of tags", FileKeywords(), TextFiles(), JsonFiles(), Picasa(), FolderNames()
 )

@@ -15,7 +15,9 @@ def added_ids(before: Catalog, after: Catalog, flag: Flag = "all") -> Ids:
 def changed_examples(before: Catalog, after: Catalog) -> Ids:
     """The images that teach something else than they did. The catalogs have the same vocabulary."""
     earlier = LEARNT.replace("FROM ", "FROM earlier_")
-    return _select(before, after, f"(({LEARNT}) EXCEPT ({earlier})) UNION ALL (({earlier}) EXCEPT ({LEARNT}))")
+    return _select(
+        before, after, f"(({LEARNT}) EXCEPT ({earlier})) UNION ALL (({earlier}) EXCEPT ({LEARNT}))"
+    )
 
 
 def has_new_test_images(before: Catalog, after: Catalog) -> bool:
@@ -24,4 +26,6 @@ def has_new_test_images(before: Catalog, after: Catalog) -> bool:
 
 
 def _select(before: Catalog, after: Catalog, query: str) -> Ids:
-    return ids_from(after.tables.without(before.tables).sql(query, earlier=before.tables.without(after.tables)))
+    return ids_from(
+        after.tables.without(before.tables).sql(query, earlier=before.tables.without(after.tables))
+    )

@@ -6,7 +6,6 @@ import itertools
 import logging
 import os
 import platform
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,22 +19,25 @@ import pyarrow as pa
 
 from tagprop.compiled import Array
 from tagprop.errors import RunError
+from tagprop.store import sql
+from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.schema import Table
+from tagprop.store.catalog.tables import relation_of
 from tagprop.store.locations import EXAMPLES, some_of
 
 Result = TypeVar("Result")
 
-MEGABYTES, MAX_BUDGETS = 500, 4
+MAX_BUDGETS = 4
 _LOG = logging.getLogger("tagprop")
 ROWS_PER_BATCH = 65_536
-_COPIES = "copies"
-_THREADS = 2  # Each needs a share of the budget, and the other cores are the workers'.
 
 
 class Engine:
     """Users' text reaches a query only as a parameter or a table."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self._connection, self._folder, self._numbers = connection, folder, itertools.count()
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection, self._numbers = connection, itertools.count()
+        self._viewed: list[sql.LocalFile] = []  # A copy of a file lasts only while it is held.
 
     def run(self, statement: str, *parameters: Any) -> None:
         self._insisting(lambda: self._connection.execute(statement, parameters))
@@ -69,18 +71,11 @@ class Engine:
         self._insisting(lambda: self._connection.table(name).write_parquet(file))
 
     def view(self, name: str, file: str) -> None:
-        self._view(name, glob.escape(file))
+        self._connection.read_parquet(glob.escape(file), hive_partitioning=False).create_view(name)
 
-    def view_of_copies(self, name: str, contents: Iterable[bytes]) -> None:
-        """Of some Parquet files. It is as quick to query as a table, and leaves the memory to the joins."""
-        folder = self._folder / _COPIES / name
-        for number, content in enumerate(contents):
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / f"{number:06}.parquet").write_bytes(content)
-            except OSError as error:
-                raise _failure_in(self._folder, f"{error.strerror}.") from None
-        self._view(name, f"{glob.escape(str(folder))}/*.parquet")
+    def view_of_catalog(self, name: str, catalog: Catalog, table: Table) -> None:
+        self._viewed += (files := catalog.tables.files_of(table))
+        self._connection.register(name, relation_of(self._connection, table, files))
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self._insisting(lambda: self._connection.execute(query, parameters).fetchall())
@@ -135,9 +130,6 @@ class Engine:
         examples = [text for (text,) in self.rows(f"{query} LIMIT {EXAMPLES}")]
         return some_of(examples, self.count(f"({query})")) if examples else ""
 
-    def _view(self, name: str, pattern: str) -> None:
-        self._connection.read_parquet(pattern, hive_partitioning=False).create_view(name)
-
     def _insisting(self, work: Callable[[], Result]) -> Result:
         """DuckDB decides what to spill by estimates. A statement that they fail has changed nothing, and is
         tried again with more memory."""
@@ -145,12 +137,12 @@ class Engine:
             return work()
         except duckdb.OutOfMemoryException as error:
             _LOG.debug("The engine takes more than its budget: %s", error)
-        self._connection.execute(f"SET memory_limit = '{MAX_BUDGETS * MEGABYTES}MB'")
+        self._connection.execute(f"SET memory_limit = '{MAX_BUDGETS * sql.MAX_MEGABYTES}MB'")
         try:
             return work()
         finally:
             with suppress(duckdb.OutOfMemoryException):
-                self._connection.execute(f"SET memory_limit = '{MEGABYTES}MB'")
+                self._connection.execute(f"SET memory_limit = '{sql.MAX_MEGABYTES}MB'")
 
     def _with(self, table: pa.Table, statement: str) -> None:
         self._connection.register("given", table)
@@ -162,18 +154,10 @@ class Engine:
 
 @contextmanager
 def open_engine(folder: Path) -> Iterator[Engine]:
-    config: dict[str, Any] = {
-        "memory_limit": f"{MEGABYTES}MB",
-        "threads": _THREADS,
-        "temp_directory": str(folder / "spilled"),
-        "autoinstall_known_extensions": False,  # That would call out.
-        "autoload_known_extensions": False,
-        "python_enable_replacements": False,
-    }
     _return_free_memory()
     try:
-        with duckdb.connect(config=config) as connection:
-            yield Engine(connection, folder)
+        with sql.connect(folder / "spilled") as connection:
+            yield Engine(connection)
     except RuntimeError as error:
         # DuckDB's word for Ctrl-C. A run would take it for a passing fault, and try again.
         if str(error) == "Query interrupted":
@@ -182,7 +166,6 @@ def open_engine(folder: Path) -> Iterator[Engine]:
     except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
         raise _failure_in(folder, str(error).splitlines()[0]) from None
     finally:
-        shutil.rmtree(folder / _COPIES, ignore_errors=True)
         _return_free_memory()
 
 

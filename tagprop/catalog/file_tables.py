@@ -32,10 +32,10 @@ def load_files(engine: Engine, catalog: Catalog | None) -> str:
     name = catalog.name.replace("-", "_") if catalog else "no_files"
     if engine.value("SELECT count(*) FROM information_schema.tables WHERE table_name = ?", name):
         return name
-    if not (catalog and catalog.has_all_file_columns):
-        engine.put(name, SCHEMA, map(_with_later_columns, catalog.file_tables()) if catalog else ())
+    if not catalog:
+        engine.put(name, SCHEMA)
         return name
-    engine.view_of_copies(f"{name}_stored", catalog.file_contents())
+    engine.view_of_catalog(f"{name}_stored", catalog, "files")
     not_text = engine.table(f"SELECT path FROM {name}_stored WHERE try(decode(path)) IS NULL")
     engine.put_table(f"{name}_odd", with_shown(not_text))
     engine.run(f"""
@@ -43,15 +43,6 @@ def load_files(engine: Engine, catalog: Catalog | None) -> str:
         FROM {name}_stored stored LEFT JOIN {name}_odd USING (path)
     """)
     return name
-
-
-def _with_later_columns(table: pa.Table) -> pa.Table:
-    """The table of an earlier release, with the default of each column that it lacks."""
-    defaults = as_table([File("")], File, FILE_SCHEMA)
-    for column in FILE_SCHEMA:
-        if column.name not in table.column_names:
-            table = table.append_column(column, pa.repeat(defaults[column.name][0], len(table)))
-    return with_shown(table)
 
 
 def files_from(engine: Engine, source: str) -> Iterable[File]:

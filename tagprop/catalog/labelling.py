@@ -30,6 +30,8 @@ class Labelling(Record):
     """What the table `images` comes to."""
 
     summary: CatalogSummary  # Without what the log of decisions adds.
+    done: list[str]  # The hashes of the images that the owner has marked as done.
+    checks: dict[str, list[tuple[int, float, int, bool]]]  # By hash: the other fields of each answered check.
     sizes: Sizes
     has_examples: bool  # Whether any training image has a tag, given or accepted.
     notes: list[str]
@@ -85,7 +87,9 @@ def label_images(
     engine.drop("merged", "tag_lists", "labels")
     tags_an_image = totals.n_tags / max(totals.n_tagged, 1)
     return Labelling(
-        summary=_summary_of(vocabulary, reviewed, labels),
+        summary=_summary_of(vocabulary),
+        done=[sha256 for sha256, image in reviewed.items() if image.is_done],
+        checks=_answered_checks(vocabulary, reviewed),
         sizes=Sizes(engine.count("images"), totals.n_tagged, len(vocabulary.tags), tags_an_image),
         has_examples=totals.has_examples,
         notes=notes,
@@ -152,30 +156,29 @@ def _labelled(image: Image, n_images: int, vocabulary: Vocabulary, totals: _Tota
     return labels_of(image, vocabulary)
 
 
-def _summary_of(
-    vocabulary: Vocabulary, reviewed: Mapping[str, Image], labels: list[Labels]
-) -> CatalogSummary:
+def _summary_of(vocabulary: Vocabulary) -> CatalogSummary:
+    return CatalogSummary(
+        vocabulary=vocabulary.tags,
+        parents=vocabulary.parents,
+        listed=vocabulary.listed,
+        synonyms=vocabulary.thesaurus.synonyms,
+        has_everyday_words=vocabulary.thesaurus.has_everyday_words,
+    )
+
+
+def _answered_checks(
+    vocabulary: Vocabulary, reviewed: Mapping[str, Image]
+) -> dict[str, list[tuple[int, float, int, bool]]]:
     answered = {
         sha256: [
-            (*drawn, right)
-            for *drawn, right in checks_of(image.decided_labels, vocabulary)
+            (tag_id, probability, rank, right)
+            for tag_id, probability, rank, right in checks_of(image.decided_labels, vocabulary)
             if right is not None
         ]
         for sha256, image in reviewed.items()
         if image.decided_labels and not image.test
     }
-    pairs = zip(reviewed.items(), labels, strict=True)
-    return CatalogSummary(
-        vocabulary=vocabulary.tags,
-        parents=vocabulary.parents,
-        decoders="",
-        n_decisions=0,
-        listed=vocabulary.listed,
-        synonyms=vocabulary.thesaurus.synonyms,
-        has_everyday_words=vocabulary.thesaurus.has_everyday_words,
-        done_tagged=[sha256 for (sha256, image), its_labels in pairs if its_labels.given and image.is_done],
-        checks={sha256: checks for sha256, checks in answered.items() if checks},
-    )
+    return {sha256: checks for sha256, checks in answered.items() if checks}
 
 
 def _oddities(engine: Engine, totals: _Totals) -> tuple[list[str], list[str]]:

@@ -4,15 +4,21 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tagprop.catalog.engine import Engine
-from tagprop.store.artifacts.descriptors import WHOLE_IMAGE
 from tagprop.store.manifest import Segment
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_rows
 
-_SCHEMA = pa.schema({"id": pa.int32(), "image_id": pa.int32(), "content": pa.string(), "segment": pa.int32(), "place": pa.int64()})
+_SCHEMA = pa.schema(
+    {
+        "id": pa.int32(),
+        "image_id": pa.int32(),
+        "content": pa.string(),
+        "segment": pa.int32(),
+        "place": pa.int64(),
+    }
+)
 
 
 def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> None:
@@ -35,6 +41,7 @@ def find_ids(engine: Engine, unusable: Iterable[int]) -> None:
     """Make the table `ids`, which has the latest usable id of each content in `segments`."""
     engine.put_table("unusable", pa.table({"id": pa.array(list(unusable), pa.int32())}))
     engine.make(
-        "ids", """SELECT content, max(id) AS id FROM segments ANTI JOIN unusable USING (id)
-        WHERE id = image_id GROUP BY content"""
+        "ids",
+        """SELECT content, max(id) AS id FROM segments ANTI JOIN unusable USING (id)
+        WHERE id = image_id GROUP BY content""",
     )

@@ -14,7 +14,7 @@ from tagprop.store.root import Store
 
 def write_catalog(store: Store, engine: Engine, summary: CatalogSummary, labelling: Labelling) -> Catalog:
     """The engine has the tables `files` and `images`, and `ids`, which has the id of each content."""
-    engine.put_texts("marked_done", "content", labelling.done_tagged)
+    engine.put_texts("marked_done", "content", labelling.done)
     engine.make(
         "sorted_files",
         f"""SELECT {COLUMNS} FROM (

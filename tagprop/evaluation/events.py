@@ -4,10 +4,12 @@ An event's images share tags that their pixels do not show, such as a place. Fol
 therefore flatter a model, since most of what is still to be tagged comes from other events.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Array, Ids, Mask
+from tagprop.compiled import Array, Ids
 
 NO_EVENT = -1
 MAX_GAP_DAYS = 3  # A trip survives two days without a photo, and two weekends stay apart.
@@ -22,20 +24,76 @@ _COVERAGE_RANGE, _DISTANCE_RANGE, _BY_NAME_RANGE = (0.5, 0.8), (0.35, 0.55), (0.
 _FIRST_EVENT_DISCOUNT = 0.75  # A tag's first event is little sign that it will occur in another.
 
 
-def find_events(days: Array, folders: Ids, is_tagged: Mask, labels: sparse.csr_array) -> Ids:
-    """Number each image's event from 0, or give NO_EVENT. All get NO_EVENT if events say nothing of tags.
+class TagCounts(NamedTuple):
+    """The tagged images of some groups of images."""
 
-    `days` has each image's day as datetime64, or NaT, and `folders` numbers its folder from 0.
-    `labels` is tagged images × tags.
+    sizes: Array  # How many each group has.
+    counts: sparse.csr_array  # Groups × tags: how many of those have each tag.
+
+    def by_event(self, events: Ids) -> "EventCounts":
+        """Add the groups up, given each one's event. An image with NO_EVENT is an event of its own."""
+        is_alone = events == NO_EVENT
+        membership = _membership(np.unique(events[~is_alone], return_inverse=True)[1])
+        return EventCounts(
+            membership @ self.sizes[~is_alone],
+            membership @ self.counts[~is_alone].astype(np.float64),
+            int(self.sizes[is_alone].sum()),
+            self.counts[is_alone].sum(axis=0),
+        )
+
+
+class EventCounts(NamedTuple):
+    """As `TagCounts` for events, with the number and the tags' counts of the images that are alone."""
+
+    sizes: Array
+    counts: sparse.csr_array
+    n_alone: int
+    counts_alone: Array
+
+    @property
+    def n_events(self) -> int:
+        """The number of events that have a tagged image."""
+        return int(np.count_nonzero(self.sizes)) + self.n_alone
+
+    def explained_variance(self) -> float | None:
+        """Measure the fraction of the tags' variance that lies between events, as adjusted R².
+
+        Return None where it is undefined: with one event, with single images, or with the same tags on all.
+        """
+        n_images = self.sizes.sum() + self.n_alone
+        if not 1 < self.n_events < n_images:
+            return None
+        by_tag = self.counts.sum(axis=0) + self.counts_alone
+        total = by_tag.sum() - (by_tag**2).sum() / n_images
+        within = self.counts.sum() - (self.counts.power(2).sum(axis=1) / np.maximum(self.sizes, 1)).sum()
+        return (
+            float(1 - within / (n_images - self.n_events) / (total / (n_images - 1))) if total > 0 else None
+        )
+
+    def events_by_tag(self) -> Array:
+        """Count the events in which each tag has an example."""
+        return (self.counts > 0).sum(axis=0) + self.counts_alone
+
+    def coverage(self) -> Array:
+        """For each tag, measure how often another image of an example's event has the tag too."""
+        n_pairs = (self.sizes - 1) @ self.counts
+        # One more pair, without the tag, keeps a chance meeting of two examples from counting as certainty.
+        return (self.counts.power(2).sum(axis=0) - self.counts.sum(axis=0)) / (n_pairs + 1)
+
+
+def find_events(days: Array, folders: Ids, n_images: Array, tagged: TagCounts) -> Ids:
+    """Number each group's event from 0, or give NO_EVENT. All get NO_EVENT if events say nothing of tags.
+
+    A group is `n_images` images with one day and one folder. `days` are datetime64, or NaT, and `folders`
+    are numbered from 0.
     """
     events = by_time(days, folders)
-    folders_explain = explained_variance(folders[is_tagged], labels)
+    folders_explain = tagged.by_event(folders).explained_variance()
     if folders_explain is not None and MIN_EXPLAINED < folders_explain < MAX_EXPLAINED_BY_FOLDERS:
-        events = _add_undated_by_folder(events, folders)
-    tagged_events = each_alone(events[is_tagged])
-    is_grouped = np.bincount(tagged_events)[tagged_events] > 1
-    explained = explained_variance(tagged_events, labels)
-    are_few_grouped = np.count_nonzero(is_grouped) <= MIN_GROUPED * len(tagged_events)
+        events = _add_undated_by_folder(events, folders, n_images)
+    by_event = tagged.by_event(events)
+    explained = by_event.explained_variance()
+    are_few_grouped = by_event.sizes[by_event.sizes > 1].sum() <= MIN_GROUPED * tagged.sizes.sum()
     are_arbitrary = explained is not None and explained <= MIN_EXPLAINED
     if events.min() == events.max() or are_few_grouped or are_arbitrary:
         return np.full(len(events), NO_EVENT, np.int32)
@@ -76,31 +134,17 @@ def _event_starts(days: Array) -> Array:
     return np.sort(starts)
 
 
-def _add_undated_by_folder(events: Ids, folders: Ids) -> Ids:
+def _add_undated_by_folder(events: Ids, folders: Ids, n_images: Array) -> Ids:
     """Put an undated image in the event that most of its folder is in, or else in an event for its folder."""
-    is_dated, sizes = events != NO_EVENT, np.bincount(folders)
+    is_dated, sizes = events != NO_EVENT, np.bincount(folders, n_images)
     folder_events = events.max() + 1 + np.arange(len(sizes))
-    counts = _membership(events[is_dated]) @ _membership(folders[is_dated], len(sizes)).T
+    counts = (_membership(events[is_dated]) * n_images[is_dated]) @ _membership(
+        folders[is_dated], len(sizes)
+    ).T
     shared = sparse.coo_array(counts)
     is_majority = 2 * shared.data >= sizes[shared.col]
     folder_events[shared.col[is_majority]] = shared.row[is_majority]
     return np.where(is_dated, events, folder_events[folders])
-
-
-def explained_variance(groups: Ids, labels: sparse.csr_array) -> float | None:
-    """Measure the fraction of the tags' variance that lies between groups, as adjusted R².
-
-    Return None where it is undefined: with one group, with single images, or with the same tags on all.
-    """
-    membership = _membership(np.unique(groups, return_inverse=True)[1])
-    n_groups, n_images = membership.shape
-    if not 1 < n_groups < n_images:
-        return None
-    counts = membership @ labels.astype(np.float64)
-    n_labels, sizes = counts.sum(), membership.sum(axis=1)
-    total = n_labels - (counts.sum(axis=0) ** 2).sum() / n_images
-    within = n_labels - (counts.power(2).sum(axis=1) / sizes).sum()
-    return float(1 - within / (n_images - n_groups) / (total / (n_images - 1))) if total > 0 else None
 
 
 def each_alone(events: Ids) -> Ids:
@@ -111,21 +155,6 @@ def each_alone(events: Ids) -> Ids:
     keys = np.where(events == NO_EVENT, events.max(initial=0) + 1 + np.arange(len(events)), events)
     _, firsts, positions = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[positions]
-
-
-def count_events(events: Ids, labels: sparse.csr_array) -> Array:
-    """Count the events in which each tag has an example."""
-    counts = _membership(each_alone(events)) @ labels.astype(np.float64)
-    return (counts > 0).sum(axis=0)
-
-
-def coverage(groups: Ids, labels: sparse.csr_array) -> Array:
-    """For each tag, measure how often another image of an example's group has the tag too."""
-    membership = _membership(each_alone(groups))
-    counts = membership @ labels.astype(np.float64)
-    n_pairs = (membership.sum(axis=1) - 1) @ counts
-    # One more pair, without the tag, keeps a chance meeting of two examples from counting as certainty.
-    return (counts.power(2).sum(axis=0) - counts.sum(axis=0)) / (n_pairs + 1)
 
 
 def probability_limits(

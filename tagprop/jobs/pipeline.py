@@ -37,8 +37,7 @@ from tagprop.jobs.watch import watched
 from tagprop.query.status.summary import still_to_come
 from tagprop.query.stored import StoredCollection
 from tagprop.settings import Remembered, Settings
-from tagprop.store import upkeep
-from tagprop.store.catalog.catalog import open_catalog
+from tagprop.store import cache, upkeep
 from tagprop.store.manifest import Manifest
 
 _MAX_FILES_CHECKED_EARLY = 100_000  # More would take longer to list than the cluster takes to start.
@@ -128,6 +127,6 @@ def _after_damage(context: Context) -> Context:
     store, record = context.store, context.journal.record
     faults = upkeep.verify(store, store.piece_names())
     context.journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
-    open_catalog.cache_clear()
+    cache.clear()
     record.seconds, record.version = {}, 0
     return replace(context, previous=to_build_on(store))

@@ -8,8 +8,8 @@ from tagprop.model.variants import VARIANTS
 from tagprop.scoring.head import Fitting
 from tagprop.scoring.heads.registry import head_of, open_head
 from tagprop.scoring.tag_names import read_names
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Manifest
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
@@ -51,7 +51,7 @@ def _is_same_kind(earlier: Snapshot, draft: Manifest, variant: str, n_neighbours
 
 
 def _still_serves(last: Snapshot, later: Snapshot) -> bool:
-    """A model needs its vocabulary, and must not be measured on its training images, as a new test image may be."""
+    """A model needs its vocabulary. It must not be measured on a new test image, which it may have learnt."""
     catalog = later.catalog
     return (
         last.catalog.vocabulary == catalog.vocabulary

@@ -19,8 +19,12 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, labels: sparse.csr_array) -> "Costs":
-        n_images, n_tags = labels.shape
-        return cls(1 / max(labels.nnz, 1), 1 / max(n_images * n_tags - labels.nnz, 1))
+        return cls.of_counts(labels.shape[0], np.bincount(labels.indices, minlength=labels.shape[1]))
+
+    @classmethod
+    def of_counts(cls, n_images: int, by_tag: Array) -> "Costs":
+        n_present = int(by_tag.sum())
+        return cls(1 / max(n_present, 1), 1 / max(n_images * len(by_tag) - n_present, 1))
 
 
 def log_sigmoid(margins: Array) -> tuple[Array, Array]:

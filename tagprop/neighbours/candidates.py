@@ -75,16 +75,16 @@ def _contenders(kept: Array, distance_bits: Array, query_ids: Ids, reference_ids
     return keys[:, :longest]
 
 
-def carry_over(old: Array, old_counts: Array, remaining_ids: Ids, newcomers: Array, depth: int) -> Array:
+def carry_over(old: Array, old_counts: Array, removed_ids: Ids, newcomers: Array, depth: int) -> Array:
     """Bring lists up to date without searching the references that they already cover.
 
-    `old` was searched among `old_counts` references (one count for each query), of which `remaining_ids`
-    still are references. `newcomers` lists the references added since. The result is exact as far as it
+    `old` was searched among `old_counts` references (one count for each query), of which `removed_ids`
+    are references no longer. `newcomers` lists the references added since. The result is exact as far as it
     goes, and may be shorter than `depth`.
     """
     filled = (old != EMPTY).sum(axis=-1, keepdims=True)
     # Beyond a list's last entry lie references that were never recorded, unless it held them all.
     horizon = np.take_along_axis(old, np.maximum(filled - 1, 0), axis=-1)
     horizon[filled >= old_counts[:, None, None]] = EMPTY
-    merged = merge(np.where(np.isin(ids_of(old), remaining_ids), old, EMPTY), newcomers, depth)
+    merged = merge(np.where(np.isin(ids_of(old), removed_ids), EMPTY, old), newcomers, depth)
     return np.where(merged <= horizon, merged, EMPTY)

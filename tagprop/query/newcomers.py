@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.compiled import Array
 from tagprop.errors import InputError, RunError
 from tagprop.features.describing import describe_files
@@ -13,12 +12,10 @@ from tagprop.features.extractors import extractors
 from tagprop.features.recipes import MINIATURES, VECTORS, miniatures_with
 from tagprop.features.values import value_fault
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
-from tagprop.neighbours import search
 from tagprop.scoring.head import Head, Images
-from tagprop.scoring.search_index import SketchIndex
+from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.settings import Function
 from tagprop.sources.files import sha256_of
-from tagprop.store.artifacts.neighbours import Candidates, Neighbours
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
 

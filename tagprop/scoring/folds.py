@@ -71,7 +71,9 @@ def near_duplicates(stored: Folds) -> NearDuplicates:
 
 def _links(snapshot: Snapshot, block: IdRange) -> Array:
     ids = snapshot.catalog.ids_in(block)
-    if snapshot.manifest.neighbour_index:  # Its lists rank by the sketch, and its neighbours by true distances.
+    if (
+        snapshot.manifest.neighbour_index
+    ):  # Its lists rank by the sketch, and its neighbours by true distances.
         neighbour_ids, distances = neighbourhoods_of(snapshot, ids, duplicates.ORDINARY_RANK)
         nearest = candidates.pack(distances.mean(axis=2), neighbour_ids)[:, None]
     else:

@@ -9,11 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
-from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.features.miniatures import confirmed_originals
 from tagprop.model import dense
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
@@ -23,6 +21,7 @@ from tagprop.model.probability.logistic import logits_of
 from tagprop.model.variants import VARIANTS, Variant
 from tagprop.neighbours import copies
 from tagprop.scoring.folds import keep_apart
+from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.scoring.pairs import Pairs
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.model import FittedModel, ModelSummary

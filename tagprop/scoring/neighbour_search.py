@@ -75,7 +75,7 @@ class NeighbourSearch:
         return index.search(sketches, queries.ids, pool.contains, depth, dilution)
 
     def among_training(self, queries: Queries, depth: int, only: Ids | None = None) -> Array:
-        """Candidate keys, in the way that this version finds neighbours. `only` narrows the training images."""
+        """Candidate keys, as this version finds neighbours. `only` narrows the training images."""
         catalog = self._snapshot.catalog
         if not len(queries.ids) or (only is not None and not len(only)):
             return candidates.empty(len(queries.ids), self.n_lists, depth)
@@ -100,7 +100,9 @@ class NeighbourSearch:
         """Search, select and measure, by the version's plan."""
         plan = self._manifest.neighbour_plan
         assert plan
-        keys = self.among_training(queries, plan.depth if self._manifest.neighbour_index else plan.n_neighbours)
+        keys = self.among_training(
+            queries, plan.depth if self._manifest.neighbour_index else plan.n_neighbours
+        )
         chosen = search.select(keys, plan.selection, plan.n_neighbours)
         return self.ranked(chosen, self.measure(queries, chosen))
 

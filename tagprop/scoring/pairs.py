@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.evaluation.measures import best_tags
 from tagprop.model import dense
 from tagprop.store.snapshot import Snapshot

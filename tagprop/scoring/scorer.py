@@ -20,9 +20,9 @@ from tagprop.scoring.batches import Batch, StoredBatch
 from tagprop.scoring.calibration.probabilities import Basis, Calibration
 from tagprop.scoring.copies import PROBABILITY_OF_A_COPY, Copies
 from tagprop.scoring.head import Head
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.rows import Reviewed
 from tagprop.store.artifacts.votes import Votes
+from tagprop.store.catalog.catalog import Catalog
 
 _ABOVE_ALL_LOGITS, _MAX_SHIFT = 1e6, 5
 

@@ -6,18 +6,17 @@ from itertools import chain
 
 import numpy as np
 
-from tagprop.compiled import Ids
-from tagprop.store.cache import cached_model
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.features.encoders.protocol import TextReader
 from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.names import Names, Seen, directions, nearest_in, unit
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
 from tagprop.sources.tags.word_list import read_everyday_words
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
+from tagprop.store.cache import cached_model
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Descriptor, text_descriptor
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot

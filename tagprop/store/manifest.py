@@ -9,13 +9,20 @@ from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.neighbours.search import Selection
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact, Record, raised_versions
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, Items
 from tagprop.store.artifacts.evaluation import Baselines, Evaluation, Reliability, SearchLoss, Thumbnails
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNames
-from tagprop.store.artifacts.neighbours import Candidates, Centroids, Folds, InvertedLists, Neighbours, Sketcher
+from tagprop.store.artifacts.neighbours import (
+    Candidates,
+    Centroids,
+    Folds,
+    InvertedLists,
+    Neighbours,
+    Sketcher,
+)
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTable, Votes
+from tagprop.store.catalog.catalog import Catalog
 
 FORMAT = 3
 SKETCH = "sketch"
@@ -113,7 +120,7 @@ class Segment(Entry):
 
 
 class SearchIndex(Entry):
-    """What approximate search has learnt. Each segment has sketches and inverted lists that follow from it."""
+    """What approximate search has learnt. Each segment's sketches and inverted lists follow from it."""
 
     space: str
     sketcher: Annotated[str, Sketcher]

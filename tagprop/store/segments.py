@@ -42,7 +42,7 @@ def segment_vectors(store: Store, segment: Segment, recipe: str) -> Descriptors:
 
 
 class SegmentIds:
-    """Between a segment's ids and its rows. Ids are consecutive but for gaps, so only the gaps take memory."""
+    """Between a segment's ids and its rows. Ids are consecutive but for gaps, so only the gaps are kept."""
 
     def __init__(self, batches: Iterable[Array]) -> None:
         first_ids, first_rows, n_before = [], [], 0

@@ -10,9 +10,9 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError, InputError
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.catalog.catalog import Catalog, IdRange, open_catalog
 from tagprop.store.catalog.schema import Flag
-from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import DamagedManifestError, SomeArtifact, Store

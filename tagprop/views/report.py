@@ -18,9 +18,9 @@ from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.held_out import HeldOut
 from tagprop.scoring.scorer import Scorer
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.history import RunRecord
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.pages import fill

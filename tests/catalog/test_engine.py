@@ -88,7 +88,7 @@ def test_changes_are_counted_as_by_a_loop(earlier, current):
 
 
 def test_a_table_past_the_budget_spills_and_a_folder_that_fails_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(engines, "MEGABYTES", 60)
+    monkeypatch.setattr(engines.sql, "MAX_MEGABYTES", 60)
     query = "SELECT repeat(md5(range::VARCHAR), 8) AS content FROM range(400_000)"
     with engines.open_engine(tmp_path) as engine:
         engine.make("long", query)
@@ -102,7 +102,7 @@ def test_a_table_past_the_budget_spills_and_a_folder_that_fails_is_named(tmp_pat
 
 
 def test_a_statement_that_cannot_spill_gets_more_memory_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(engines, "MEGABYTES", 20)
+    monkeypatch.setattr(engines.sql, "MAX_MEGABYTES", 20)
     query = "SELECT len(list(range)) FROM range({})"
     with engines.open_engine(tmp_path) as engine:
         budget = engine.value("SELECT current_setting('memory_limit')")

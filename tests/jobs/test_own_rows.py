@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import pytest
 
 from cloud import Cloud
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.descriptors import SegmentRows
+from tagprop.store.catalog.catalog import Catalog
 from trips import Trips, dated
 
 pytestmark = pytest.mark.slow

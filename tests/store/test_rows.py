@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tagprop.errors import DamagedError
-from tagprop.store.catalog.catalog import Catalog, CatalogSummary
 from tagprop.store.artifacts.rows import ROW_SCHEMA, ROWS
+from tagprop.store.catalog.catalog import Catalog, CatalogSummary
 from tagprop.store.locations import Location
 from tagprop.store.lookup import footer_checksums, footer_of
 from tagprop.store.pieces import Piece, parquet_of

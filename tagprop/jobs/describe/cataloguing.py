@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from tagprop.jobs.index.arranging import arrange
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, files_from, load_files, table_of
@@ -13,6 +12,7 @@ from tagprop.catalog.labelling import label_images
 from tagprop.catalog.writing import write_catalog
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.jobs.context import Context
+from tagprop.jobs.index.arranging import arrange
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan import fingerprints

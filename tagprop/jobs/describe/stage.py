@@ -65,7 +65,9 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
         return draft
     numbered = f"SELECT ({draft.next_id} + rowid)::INTEGER, content FROM new_images"
     segment = create_segment(
-        store, lambda: (whole_images(*table.columns) for table in engine.batches(numbered)), context.settings.block_size
+        store,
+        lambda: (whole_images(*table.columns) for table in engine.batches(numbered)),
+        context.settings.block_size,
     )
     engine.drop("new_images")
     add_segment(store, engine, segment, len(draft.segments))

@@ -4,9 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Ids
 from tagprop.evaluation import measures
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
@@ -39,9 +38,7 @@ def _compare(head: Head, ids: Ids) -> BaselinesSummary:
     model = measures.by_tag(logits, truth)["map"]
     # Frequency is the same for every image, so it ranks them at random.
     by_chance = measures.by_tag(np.random.default_rng(0).random(truth.shape), truth)["map"]
-    names = (
-        measures.by_tag(name_scores(snapshot, ids), truth)["map"].mean() if TagNames in snapshot else None
-    )
+    names = measures.by_tag(name_scores(snapshot, ids), truth)["map"].mean() if TagNames in snapshot else None
     return BaselinesSummary(
         images=len(ids),
         model=model.mean(),

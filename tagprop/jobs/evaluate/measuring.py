@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
@@ -14,6 +13,7 @@ from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.held_out import HeldOut, score_held_out
 from tagprop.store.artifacts.evaluation import Evaluation, EvaluationSummary
 from tagprop.store.artifacts.neighbours import Folds
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
 
 
@@ -26,7 +26,10 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     if not evaluation.is_whole():
         head, tag_ids = open_head(snapshot), np.flatnonzero(catalog.evaluated_counts)
         counted = cluster.map("evaluate-tags", partial(_count, head), HeldOut(head).id_ranges())
-        counts, quality = np.sum(counted, axis=0)[:, tag_ids], rank_tags(cluster, "evaluate-rankings", head, tag_ids)
+        counts, quality = (
+            np.sum(counted, axis=0)[:, tag_ids],
+            rank_tags(cluster, "evaluate-rankings", head, tag_ids),
+        )
         by_tag = measures.tag_measures(counts, quality)
         columns = {"word": tag_ids, "present": counts[0], "given": counts[1], **by_tag}
         summary = EvaluationSummary(

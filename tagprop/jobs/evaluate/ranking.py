@@ -55,4 +55,9 @@ def _rank(head: Head, id_ranges: list[IdRange], judge: Judge, tag_ids: Ids) -> A
         for ranking, logits in zip(rankings, held_out.of_tags(tag_ids, ids), strict=True):
             ranking.count(logits)
     has_any = (any(map(len, found)) for found in of_relevant)
-    return np.array([ranking.quality() if has else (np.nan, np.nan) for ranking, has in zip(rankings, has_any, strict=True)])
+    return np.array(
+        [
+            ranking.quality() if has else (np.nan, np.nan)
+            for ranking, has in zip(rankings, has_any, strict=True)
+        ]
+    )

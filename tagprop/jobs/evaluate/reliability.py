@@ -4,9 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.evaluation import reliability
 from tagprop.model import dense
 from tagprop.scoring.calibration.events import in_new_event
@@ -24,7 +23,9 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     inputs = manifest.calibration, manifest.corrections, manifest.evaluation, in_new_event(snapshot, ids)
     checked = snapshot.store.artifact_for(Reliability, *inputs)
     if not checked.is_whole():
-        counts = cluster.map("evaluate-reliability", partial(_count, open_head(snapshot)), snapshot.split(ids))
+        counts = cluster.map(
+            "evaluate-reliability", partial(_count, open_head(snapshot)), snapshot.split(ids)
+        )
         checked.seal(0, reliability.summarise(np.sum(counts, axis=0)))
     return snapshot.holding(checked)
 

@@ -4,23 +4,19 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import Future
 
-from tagprop.compiled import Vectors
-from tagprop.compiled import Ids
-from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries
-from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Vectors
 from tagprop.evaluation import measures
 from tagprop.jobs.planning.search import EXACT_SAMPLE
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.neighbours import candidates, search
-from tagprop.neighbours.metric import Prepared
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
+from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries
 from tagprop.store.artifacts.evaluation import SearchLoss
 from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
 
 NOTABLE_LOSS = 0.02  # Of mAP.
@@ -81,7 +77,9 @@ def _select(selection: search.Selection, keys: Array) -> Array:
     return search.select(keys, selection, keys.shape[-1])
 
 
-def _measure(snapshot: Snapshot, ids: Ids, id_ranges: list[IdRange], task: tuple[list[Vectors], int, Ids]) -> Array:
+def _measure(
+    snapshot: Snapshot, ids: Ids, id_ranges: list[IdRange], task: tuple[list[Vectors], int, Ids]
+) -> Array:
     (vectors, number, chosen), searching = task, NeighbourSearch(snapshot)
     queries = Queries(searching.reader, ids, vectors.__getitem__)
     return searching.measure(queries, chosen, snapshot.catalog.ids_in(id_ranges[number]))

@@ -13,8 +13,8 @@ from tagprop.jobs.experiments.comparison import sweep
 from tagprop.jobs.experiments.queries import measure_queries
 from tagprop.model.variants import all_beside
 from tagprop.query.status.summary import measures_of
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.evaluation import Evaluation
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.store.pieces import parquet_of

@@ -3,14 +3,13 @@
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 import zarr
 
-from tagprop.store.catalog.catalog import IdRange
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.store.arrays import Chunking
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.store.pieces import parquet_of

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
 from tagprop.evaluation import measures
 from tagprop.evaluation.queries import Query, protocol_queries, summarise_queries
@@ -15,6 +14,7 @@ from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.held_out import HeldOut
 from tagprop.store.artifacts.evaluation import QueryMeasures
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
 
 _MAX_QUERIES_A_TASK = 500

@@ -21,7 +21,8 @@ def arrange(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """The engine has `images`, `ids` and `segments`. New images may get other ids there."""
     engine.run("""
         CREATE OR REPLACE VIEW catalogued AS
-        SELECT id, content, test, complete AND NOT test AS training, words FROM images JOIN ids USING (content)
+        SELECT id, content, test, complete AND NOT test AS training, words
+        FROM images JOIN ids USING (content)
     """)
     draft = with_index(context, engine, _with_scales(context, engine, draft))
     context.save_draft(draft)
@@ -41,7 +42,9 @@ def _with_scales(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     sampled = sample(engine, "NOT test" if with_untagged else "training", SCALE_SAMPLE)
     measure = partial(_scale, context.open(draft), sampled["id"].to_numpy())
     descriptors = list(draft.descriptors)
-    for position, scale in zip(missing, context.cluster.map("describe-scales", measure, missing), strict=True):
+    for position, scale in zip(
+        missing, context.cluster.map("describe-scales", measure, missing), strict=True
+    ):
         descriptors[position] = descriptors[position].changed(scale=scale)
     return draft.changed(descriptors=descriptors, fit=draft.fit.with_sample(sampled["content"].to_pylist()))
 

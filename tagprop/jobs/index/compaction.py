@@ -7,12 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tagprop.catalog.engine import Engine
-from tagprop.compiled import Array
 from tagprop.jobs.context import Context
-from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
-from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.artifacts.layers import first_to_merge, has_many_dead
+from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.pieces import Part
 from tagprop.store.root import Store
 from tagprop.store.segments import (
@@ -28,7 +26,9 @@ from tagprop.store.snapshot import Snapshot
 
 def compact(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """The engine has `segments`, and the images that stay in `catalogued`."""
-    engine.make("live_items", "SELECT id, segment FROM segments WHERE image_id IN (SELECT id FROM catalogued)")
+    engine.make(
+        "live_items", "SELECT id, segment FROM segments WHERE image_id IN (SELECT id FROM catalogued)"
+    )
     counted = engine.rows("SELECT segment, count(*) FROM live_items GROUP BY segment ORDER BY segment")
     n_live = {draft.segments[position]: count for position, count in counted}
     segments, first = list(n_live), first_to_merge(list(n_live.values()))
@@ -36,7 +36,9 @@ def compact(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     for group in filter(None, [*([segment] for segment in segments[:first]), segments[first:]]):
         n_items = sum(n_live[segment] for segment in group)
         is_fine = len(group) == 1 and not has_many_dead(n_items, group[0].rows)
-        compacted.append(group[0] if is_fine else _rewrite(context, engine, context.open(draft), group, n_items))
+        compacted.append(
+            group[0] if is_fine else _rewrite(context, engine, context.open(draft), group, n_items)
+        )
     return draft.changed(segments=compacted)
 
 
@@ -49,7 +51,9 @@ def _live_items(store: Store, engine: Engine, group: list[Segment]) -> Iterator[
                 yield items.filter(pc.is_in(items["id"], live["id"].combine_chunks()))
 
 
-def _rewrite(context: Context, engine: Engine, snapshot: Snapshot, group: list[Segment], n_items: int) -> Segment:
+def _rewrite(
+    context: Context, engine: Engine, snapshot: Snapshot, group: list[Segment], n_items: int
+) -> Segment:
     store, chunk_rows = context.store, context.settings.block_size or min(n_items, MAX_CHUNK_ROWS)
     segment = create_segment(store, partial(_live_items, store, engine, group), chunk_rows)
     for recipe in snapshot.manifest.recipes():

@@ -67,10 +67,14 @@ def order_new_images(context: Context, engine: Engine, draft: Manifest) -> Manif
     engine.run("DELETE FROM segments WHERE segment >= ?", len(kept))
     engine.run("INSERT INTO segments SELECT new_id, new_id, content, ?, position FROM moves", len(kept))
     engine.drop("moves")
-    return draft.changed(segments=[*kept, target.changed(is_ordered=True)], next_id=draft.next_id + target.rows)
+    return draft.changed(
+        segments=[*kept, target.changed(is_ordered=True)], next_id=draft.next_id + target.rows
+    )
 
 
-def _plan_moves(store: Store, engine: Engine, index: SearchIndex, segments: list[Segment], first_id: int) -> None:
+def _plan_moves(
+    store: Store, engine: Engine, index: SearchIndex, segments: list[Segment], first_id: int
+) -> None:
     """Make the table `moves`. Training images go first, so that reading neighbours passes over the rest."""
     lists = [store.open(InvertedLists, index.lists_piece(segment)) for segment in segments]
     shards = (of_segment.shard(number) for of_segment in lists for number in range(len(of_segment.summary)))
@@ -102,7 +106,9 @@ def _write_lists(engine: Engine, lists: InvertedLists, target: Segment) -> None:
     lists.seal(len(shards), spans)
 
 
-def _rewrite(context: Context, engine: Engine, draft: Manifest, sources: list[Segment], target: Segment) -> None:
+def _rewrite(
+    context: Context, engine: Engine, draft: Manifest, sources: list[Segment], target: Segment
+) -> None:
     assert draft.search_index
     store, cluster = context.store, context.cluster
     families = {recipe: family_of(context.open(draft), sources[0], recipe) for recipe in draft.recipes()}
@@ -120,7 +126,10 @@ def _rewrite(context: Context, engine: Engine, draft: Manifest, sources: list[Se
     chunking = Chunking(target.rows, -(-max_rows // target.block_rows) * target.block_rows)
     inputs = target.name, list(families), [segment.name for segment in sources], chunking.block_rows
     runs = store.artifact_for(SortedRuns, *inputs)
-    sort, bounds = _Sort(store, sources, target, families, len(chunking), runs), _write_moves(engine, runs, chunking)
+    sort, bounds = (
+        _Sort(store, sources, target, families, len(chunking), runs),
+        _write_moves(engine, runs, chunking),
+    )
     cluster.map("describe-sort", partial(_sort_run, sort), range(len(chunking)))
     merges = [(chunking.row_range(number), bounds[:, number : number + 2]) for number in range(len(chunking))]
     cluster.map("describe-merge", partial(_merge, sort), merges)
@@ -132,7 +141,7 @@ def _rewrite(context: Context, engine: Engine, draft: Manifest, sources: list[Se
 def _write_moves(engine: Engine, runs: SortedRuns, chunking: Chunking) -> Array:
     """Give each run its ids and their new positions.
 
-    Returns runs × (merges + 1): where each merge's rows begin in a sorted run, and where the last merge's end.
+    Returns runs × (merges + 1): where each merge's rows begin in a sorted run, and then the run's length.
     """
     engine.make("by_old_id", "SELECT old_id, position::INTEGER FROM moves ORDER BY old_id")
     part, bounds = runs.part(len(chunking)), []

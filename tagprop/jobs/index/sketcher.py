@@ -6,11 +6,10 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
 from tagprop.catalog.engine import Engine
-from tagprop.jobs.index.samples import sample
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
+from tagprop.jobs.index.samples import sample
 from tagprop.model import ridge, training
 from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
@@ -26,9 +25,18 @@ _PILOT_NEIGHBOURS = 200
 
 def fit_sketcher(cluster: Cluster, engine: Engine, snapshot: Snapshot, by_tags: bool) -> Sketcher:
     """`by_tags` weighs the descriptors by how well they foretell the tags. Otherwise they count the same."""
-    sampled, n_descriptors = sample(engine, "training" if by_tags else "NOT test", SAMPLE_IMAGES), len(snapshot.manifest.descriptors)
-    ids, prefixes, tag_lists = sampled["id"].to_numpy(), sampled["hash_prefix"].to_numpy(), sampled["words"].to_pylist()
-    sketcher = snapshot.store.artifact_for(Sketcher, snapshot.manifest.space(), prefixes, by_tags and tag_lists)
+    sampled, n_descriptors = (
+        sample(engine, "training" if by_tags else "NOT test", SAMPLE_IMAGES),
+        len(snapshot.manifest.descriptors),
+    )
+    ids, prefixes, tag_lists = (
+        sampled["id"].to_numpy(),
+        sampled["hash_prefix"].to_numpy(),
+        sampled["words"].to_pylist(),
+    )
+    sketcher = snapshot.store.artifact_for(
+        Sketcher, snapshot.manifest.space(), prefixes, by_tags and tag_lists
+    )
     if not sketcher.is_whole():
         label, labels = "describe-sketcher", _matrix_of(tag_lists) if by_tags else None
         cluster.fill(label, sketcher, n_descriptors, partial(_fit_descriptor, snapshot, sketcher, ids))
@@ -40,7 +48,9 @@ def fit_sketcher(cluster: Cluster, engine: Engine, snapshot: Snapshot, by_tags: 
 def _matrix_of(tag_lists: list[list[int]]) -> sparse.csr_array:
     tag_ids = np.array(list(chain.from_iterable(tag_lists)), np.int32)
     starts = np.cumsum([0, *map(len, tag_lists)], dtype=np.int32)
-    return sparse.csr_array((np.ones(len(tag_ids), bool), tag_ids, starts), (len(tag_lists), tag_ids.max(initial=0) + 1))
+    return sparse.csr_array(
+        (np.ones(len(tag_ids), bool), tag_ids, starts), (len(tag_lists), tag_ids.max(initial=0) + 1)
+    )
 
 
 def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, ids: Ids, part: Part) -> None:

@@ -74,7 +74,9 @@ def _earlier(snapshot: Snapshot, last: Snapshot | None) -> _Earlier | None:
         return None
     added = added_ids(base.catalog, snapshot.catalog, "training")
     removed = added_ids(snapshot.catalog, base.catalog, "training")
-    return _Earlier(base, added, removed) if len(added) + len(removed) <= _MAX_CHANGED_TRAINING_IMAGES else None
+    return (
+        _Earlier(base, added, removed) if len(added) + len(removed) <= _MAX_CHANGED_TRAINING_IMAGES else None
+    )
 
 
 def _changed_lists(
@@ -85,7 +87,11 @@ def _changed_lists(
     # An image's lists have many images in common, so they count as the root of their number.
     n_entries = summary.depth * NeighbourSearch(snapshot).n_lists ** 0.5
     reaches_many = n_changed * n_entries > _MAX_CHANGES_A_LIST * snapshot.catalog.n_training
-    if reaches_many or (before.flag, before.n_needed, before.depth) != (summary.flag, summary.n_needed, summary.depth):
+    if reaches_many or (before.flag, before.n_needed, before.depth) != (
+        summary.flag,
+        summary.n_needed,
+        summary.depth,
+    ):
         return None, 0
     changed, n_pairs = [added_ids(earlier.snapshot.catalog, snapshot.catalog, summary.flag)], 0
     blocks = snapshot.id_ranges(summary.flag) if n_changed else []
@@ -97,7 +103,11 @@ def _changed_lists(
 
 def _reached(snapshot: Snapshot, earlier: _Earlier, block: IdRange) -> tuple[Ids, int]:
     """The images of a block whose lists a training image has entered or left."""
-    ids, stored, search = snapshot.catalog.ids_in(block), earlier.snapshot[Candidates], NeighbourSearch(snapshot)
+    ids, stored, search = (
+        snapshot.catalog.ids_in(block),
+        earlier.snapshot[Candidates],
+        NeighbourSearch(snapshot),
+    )
     ids = ids[earlier.having_lists(ids)]
     of_added = search.among_training(Queries(search.reader, ids), stored.summary.depth, earlier.added)
     if not len(earlier.removed):  # Then a list needs to be read only if its image has met a new one.
@@ -108,14 +118,21 @@ def _reached(snapshot: Snapshot, earlier: _Earlier, block: IdRange) -> tuple[Ids
 
 
 def _write_lists(
-    snapshot: Snapshot, earlier: _Earlier | None, summary: CandidatesSummary, part: Part, ids: Ids, shards: Chunking
+    snapshot: Snapshot,
+    earlier: _Earlier | None,
+    summary: CandidatesSummary,
+    part: Part,
+    ids: Ids,
+    shards: Chunking,
 ) -> int:
     catalog, search = snapshot.catalog, NeighbourSearch(snapshot)
     keys = candidates.empty(len(ids), search.n_lists, summary.depth)
     if earlier:
         known = earlier.having_lists(ids)
         of_added = search.among_training(Queries(search.reader, ids[known]), summary.depth, earlier.added)
-        keys[known] = earlier.carried_over(ids[known], earlier.snapshot[Candidates].take("keys", ids[known]), of_added)
+        keys[known] = earlier.carried_over(
+            ids[known], earlier.snapshot[Candidates].take("keys", ids[known]), of_added
+        )
     n_possible = catalog.n_training - catalog.at(ids).training
     is_short = (keys != candidates.EMPTY).sum(axis=2).min(axis=1) < np.minimum(summary.n_needed, n_possible)
     keys[is_short] = search.among_training(Queries(search.reader, ids[is_short]), summary.depth)

@@ -19,14 +19,20 @@ from tagprop.store.snapshot import Snapshot
 
 
 def select_and_measure(
-    cluster: Cluster, snapshot: Snapshot, selection: search.Selection, n_neighbours: int, last: Snapshot | None
+    cluster: Cluster,
+    snapshot: Snapshot,
+    selection: search.Selection,
+    n_neighbours: int,
+    last: Snapshot | None,
 ) -> Snapshot:
     """The snapshot, which holds its candidates, with its neighbours."""
     if snapshot.manifest.neighbour_index:
         selection, n_neighbours = "combined", max(n_neighbours, MIN_MEASURED)
     lists = snapshot[Candidates]
     plan = NeighbourPlan(
-        selection=selection, n_neighbours=min(n_neighbours, snapshot.catalog.n_training), depth=lists.summary.depth
+        selection=selection,
+        n_neighbours=min(n_neighbours, snapshot.catalog.n_training),
+        depth=lists.summary.depth,
     )
     base, changed = as_base(snapshot, last, Neighbours), None
     if base and base.manifest.neighbour_plan == plan and base.has_whole(Candidates):

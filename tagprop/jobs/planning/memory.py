@@ -8,7 +8,7 @@ from tagprop.features.encoders.registry import ENCODERS, chosen_models
 from tagprop.scoring.heads.registry import head_of
 from tagprop.settings import Settings
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.votes import bands
+from tagprop.store.artifacts.votes import shard_size
 from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import MAX_CHUNK_ROWS
 
@@ -37,9 +37,9 @@ def worker_need(
     searching = block_rows * (vectors + max(lists, pairs) + 16 * MAX_CHUNK_ROWS)
     searching += 12 * MAX_CHUNK_ROWS * max(lengths)
     ballots = n_neighbours * sizes.tags_an_image
-    band_rows = min(bands(Chunking(sizes.n_images, block_rows)).block_rows, sizes.n_images)
+    shard_rows = min(shard_size(Chunking(sizes.n_images, block_rows)), sizes.n_images)
     n_votes = max(min(sizes.n_tags, ballots / 3), head_of(settings.variant).votes_an_image(sizes.n_tags))
-    voting = block_rows * (pairs + 12 * ballots) + band_rows * 24 * n_votes
+    voting = block_rows * (pairs + 12 * ballots) + shard_rows * 24 * n_votes
     models = {descriptor.encoder.model: descriptor.source for descriptor in descriptors if descriptor.encoder}
     fixed = (
         _PROCESS

@@ -23,7 +23,13 @@ def write_votes(cluster: Cluster, head: Head, last: Snapshot | None) -> Votes:
     writer = LayerWriter.plan(
         snapshot,
         Votes,
-        lambda: (digest, snapshot.manifest.neighbours, catalog.images_key, catalog.training_key, zone_size(n_tags)),
+        lambda: (
+            digest,
+            snapshot.manifest.neighbours,
+            catalog.images_key,
+            catalog.training_key,
+            zone_size(n_tags),
+        ),
         "all",
         base[Votes] if base else None,
         _changed_votes(cluster, head, base) if base else None,

@@ -5,21 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
-from tagprop.store.catalog.catalog import tag_counts
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.evaluation import measures
 from tagprop.jobs.context import Context
 from tagprop.jobs.evaluate.ranking import rank_tags
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
-from tagprop.scoring.held_out import HeldOut
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.artifacts.votes import HeldOutVotes
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 
 MIN_SHARED_IMAGES = 20
@@ -66,11 +63,17 @@ def _compare(cluster: Cluster, old_head: Head, new_head: Head) -> Array:
     _, old_tags, new_tags = np.intersect1d(old.vocabulary, new.vocabulary, return_indices=True)
     # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
     # would fail the published model as well, so each model answers to its own.
-    of_old = _Judge(new, new, new_tags, old_tags) if new.has_test_split else _Judge(new, old, old_tags, old_tags)
+    of_old = (
+        _Judge(new, new, new_tags, old_tags) if new.has_test_split else _Judge(new, old, old_tags, old_tags)
+    )
     precisions = np.empty((len(old_tags), 2))
-    for side, (head, judge) in enumerate([(old_head, of_old), (new_head, _Judge(old, new, new_tags, new_tags))]):
+    for side, (head, judge) in enumerate(
+        [(old_head, of_old), (new_head, _Judge(old, new, new_tags, new_tags))]
+    ):
         if len(order := np.argsort(judge.ranked_tags)):
-            precisions[order, side] = rank_tags(cluster, "publish-compare", head, judge.ranked_tags[order], judge)[:, 0]
+            precisions[order, side] = rank_tags(
+                cluster, "publish-compare", head, judge.ranked_tags[order], judge
+            )[:, 0]
     return precisions[~np.isnan(precisions).any(axis=1)]
 
 

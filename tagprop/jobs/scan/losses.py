@@ -1,8 +1,5 @@
 """The guard against a sudden loss of images or tags."""
 
-import numpy as np
-import pyarrow as pa
-
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import load_files
 from tagprop.errors import InputError
@@ -60,11 +57,11 @@ def check_losses(context: Context, engine: Engine) -> None:
 
 def _find_echoes(engine: Engine, catalog: Catalog, files: str) -> None:
     """Make `only_echoes`: images that had keywords yet counted as untagged, as an export wrote those."""
-    untagged = catalog.ids[~catalog.tagged] if catalog.summary.n_decisions else np.empty(0, np.int32)
-    engine.put_table("counted_untagged", pa.table({"id": pa.array(untagged, pa.int32())}))
+    engine.view_of_catalog("counted_images", catalog, "images")
     engine.make(
         "only_echoes",
-        f"SELECT content FROM {files} SEMI JOIN counted_untagged USING (id) WHERE len(tags) > 0",
+        f"""SELECT content FROM {files} SEMI JOIN (FROM counted_images WHERE NOT tagged) USING (id)
+        WHERE len(tags) > 0 AND {catalog.summary.n_decisions > 0}""",
     )
 
 
@@ -80,7 +77,9 @@ def _accepted_keys(catalog: Catalog) -> dict[str, set[str]]:
     """The keys of each image's accepted tags, by its hash. An export removes them again after an undo."""
     keys: dict[str, set[str]] = {}
     if catalog.summary.n_decisions:
-        rows, tag_ids = catalog.reviewed.accepted.nonzero()
-        for sha256, tag_id in zip(catalog.sha256s(rows), tag_ids.tolist(), strict=True):
+        accepted = catalog.tables.sql(
+            "SELECT content, tag_id FROM labels JOIN images USING (id) WHERE accepted OR accepted_in_bulk"
+        )
+        for sha256, tag_id in zip(*accepted.to_pydict().values(), strict=True):
             keys.setdefault(sha256, set()).add(tag_key(catalog.vocabulary[tag_id]))
     return keys

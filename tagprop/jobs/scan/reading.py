@@ -35,7 +35,6 @@ from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
-from tagprop.store.digests import digests_of
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.records import fingerprint
@@ -178,10 +177,8 @@ def _read_batch(
 def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
     """The sorted first 64 bits of each described image's hash. A collision only costs a second read."""
     pieces = (segment_rows(store, segment) for segment in segments)
-    tables = (table for rows in pieces if rows.is_whole() for table in rows.batches())
-    return np.sort(
-        np.concatenate([np.empty(0, np.uint64), *(digests_of(table["content"])[:, 0] for table in tables)])
-    )
+    sha256s = (sha256 for items in pieces if items.is_whole() for _, sha256 in items.rows())
+    return np.sort(np.fromiter((int(sha256[:16], 16) for sha256 in sha256s), np.uint64))
 
 
 def _is_among(sha256: str, prefixes: Array) -> bool:

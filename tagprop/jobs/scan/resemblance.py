@@ -51,9 +51,7 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
         for position in known
     ]
     shares = [work[first : first + _EDITS_A_TASK] for first in range(0, len(work), _EDITS_A_TASK)]
-    other_ids = previous.catalog.ids[
-        previous.catalog.sample_of(np.arange(previous.catalog.n_rows), _OTHER_IMAGES)
-    ]
+    other_ids = previous.catalog.sample("true", _OTHER_IMAGES)
     task = partial(_judge_share, previous, other_ids, context.images_folder, context.settings.functions)
     found = context.cluster.map_files("scan-edits", task, shares, context.store.scratch)
     decided_labels = dict(zip(known, (verdict for share in found for verdict in share), strict=True))

@@ -13,8 +13,8 @@ from tagprop.catalog.rows import checks_of
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.compiled import Array
 from tagprop.errors import InputError, unknown
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.rows import Check, Reviewed
+from tagprop.store.catalog.catalog import Catalog
 
 _ENTRY = np.dtype(
     [("row", np.int32), ("tag_id", np.int32), ("holds", bool), ("seen", bool), ("teaches", bool)], align=True

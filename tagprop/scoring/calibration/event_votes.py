@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
-from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.evaluation.events import MIN_EVENTS, NO_EVENT, each_alone
 from tagprop.evaluation.measures import ranking_quality
 from tagprop.model.probability.calibration import remoteness
@@ -17,7 +15,6 @@ from tagprop.scoring.calibration.events import events_of
 from tagprop.scoring.folds import assign_folds, near_duplicate_groups, without_neighbours
 from tagprop.scoring.head import Head, Labelled
 from tagprop.scoring.pairs import sample_pairs
-from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.events import Events, EventVotes, EventVotesSummary
 from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
@@ -42,7 +39,9 @@ def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
     return snapshot.holding(stored)
 
 
-def labelled_in_new_events(cluster: Cluster, head: Head, only_done: bool, may_be_incomplete: bool) -> Labelled:
+def labelled_in_new_events(
+    cluster: Cluster, head: Head, only_done: bool, may_be_incomplete: bool
+) -> Labelled:
     """Pairs of the images with `EventVotes`, and the tags that are in enough events to be tried."""
     snapshot = head.snapshot
     ids = snapshot[EventVotes].ids.whole() if EventVotes in snapshot else np.empty(0, np.int32)

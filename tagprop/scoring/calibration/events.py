@@ -17,14 +17,15 @@ _FIRST_DAY = np.datetime64("0001-01-01")
 
 
 def assign_events(snapshot: Snapshot) -> Snapshot:
-    """The snapshot with its events. They are found among the groups of images that share a day and a folder."""
+    """The snapshot with its events. They are found among groups of images with one day and one folder."""
     catalog, folder_tags = snapshot.catalog, snapshot.manifest.settings.get("folder_tags", False)
     stored = snapshot.store.artifact_for(Events, folder_tags, catalog.name)
     if stored.is_whole():
         return snapshot.holding(stored)
     groups = catalog.tables.sql("""
         SELECT day, folder, count(*) AS n_images, count(*) FILTER (training) AS n_training,
-            row_number() OVER (ORDER BY day, folder) - 1 AS number, dense_rank() OVER (ORDER BY folder) - 1 AS place
+            row_number() OVER (ORDER BY day, folder) - 1 AS number,
+            dense_rank() OVER (ORDER BY folder) - 1 AS place
         FROM facts JOIN images USING (id) GROUP BY day, folder ORDER BY number
     """)
     days, n_training = groups["day"].to_numpy(), groups["n_training"].to_numpy()
@@ -37,7 +38,8 @@ def assign_events(snapshot: Snapshot) -> Snapshot:
     is_new = (events != NO_EVENT) & ~np.isin(events, events[n_training > 0])
     part = stored.part(0)
     part.write_table(
-        Events.TABLE, pa.table({"day": groups["day"], "folder": groups["folder"], "event": events, "is_new": is_new})
+        Events.TABLE,
+        pa.table({"day": groups["day"], "folder": groups["folder"], "event": events, "is_new": is_new}),
     )
     part.finish()
     day_numbers = np.where(np.isnat(days), NO_EVENT, (days - _FIRST_DAY).astype(np.int64))
@@ -45,7 +47,9 @@ def assign_events(snapshot: Snapshot) -> Snapshot:
     summary = EventsSummary(
         n_tagged=tagged.by_event(events).n_events,
         by_tag=examples.by_event(events).events_by_tag().tolist(),
-        coverage=np.maximum(tagged.by_event(events).coverage(), tagged.by_event(day_numbers).coverage()).tolist(),
+        coverage=np.maximum(
+            tagged.by_event(events).coverage(), tagged.by_event(day_numbers).coverage()
+        ).tolist(),
     )
     stored.seal(1, summary)
     return snapshot.holding(stored)
@@ -78,7 +82,9 @@ def events_of(snapshot: Snapshot, ids: Ids) -> Array:
     """The event of each id, in any shape. An empty place among neighbours, −1, has NO_EVENT."""
     distinct, events = np.unique(ids[ids >= 0]), np.full(ids.shape, NO_EVENT)
     found, positions = shared_positions(ids.ravel(), distinct)
-    events.flat[found] = _table(snapshot[Events])["event"].to_numpy()[_groups_of(snapshot, distinct)][positions]
+    events.flat[found] = _table(snapshot[Events])["event"].to_numpy()[_groups_of(snapshot, distinct)][
+        positions
+    ]
     return events
 
 

@@ -9,9 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.evaluation.events import probability_limits
 from tagprop.scoring import tag_names
 from tagprop.scoring.landmarks import Landmarks

@@ -19,8 +19,8 @@ from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.completeness import declared, is_partial
 from tagprop.scoring.head import Curve, Head
 from tagprop.store.artifacts.model import FittedCalibration
-from tagprop.store.catalog.catalog import Check
 from tagprop.store.artifacts.votes import Corrections, Votes
+from tagprop.store.catalog.catalog import Check
 
 LIKELY = 0.5  # From this probability on, a tag is probably right.
 MIN_CHECKS = 20  # Each check counts, but with fewer the probabilities are not said to rest on them.
@@ -167,7 +167,10 @@ class Calibration:
         snapshot = self.head.snapshot
         ids, tag_ids, _, _, is_right = map(np.array, zip(*self.checks, strict=True))
         distinct, positions = np.unique(ids, return_inverse=True)
-        votes, remoteness = snapshot[Votes].of_pairs(ids, tag_ids), snapshot[Votes].take("remoteness", distinct)
+        votes, remoteness = (
+            snapshot[Votes].of_pairs(ids, tag_ids),
+            snapshot[Votes].take("remoteness", distinct),
+        )
         is_lacking = snapshot.catalog.at(distinct).training[positions]
         logits = self._unchecked(
             votes, remoteness[positions], in_new_event(snapshot, distinct)[positions], tag_ids

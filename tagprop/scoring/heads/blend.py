@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
-from tagprop.store.arrays import in_batches
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model import blend, blend_cost, dense, ridge
 from tagprop.scoring import tag_names
 from tagprop.scoring.completeness import is_partial
@@ -22,6 +20,7 @@ from tagprop.scoring.head import Curve, FittedCurve, Fitting, Head, Images, Labe
 from tagprop.scoring.heads import balance, blend_curves, regression
 from tagprop.scoring.heads.regression import BlendModel
 from tagprop.scoring.heads.vote import fit_metric
+from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.model import ModelSummary, TagNames
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
@@ -115,7 +114,9 @@ class BlendHead(Head):
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
             array.write_whole(fitting.part, values)
         if head._has_regression:
-            measure = partial(regression.fold_gaps, snapshot, head._shares, parameters["coefficients"])
+            measure = partial(
+                regression.fold_gaps, snapshot, head._metric_weights, parameters["coefficients"]
+            )
             [gaps] = cluster.map(
                 "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.IMAGES_A_PASS)]
             )
@@ -166,7 +167,9 @@ class BlendHead(Head):
 
     def neighbour_weights(self, images: Images) -> Array:
         ids, distances = images.neighbourhoods
-        combined = distances @ np.array(self._metric_weights, np.float32) if ids.shape[1] else distances[:, :, 0]
+        combined = (
+            distances @ np.array(self._metric_weights, np.float32) if ids.shape[1] else distances[:, :, 0]
+        )
         return blend.nearest_weights(np.where(ids >= 0, combined, np.inf), blend.NEIGHBOURS)
 
     def inputs(self, images: Images) -> dict[str, Array]:
@@ -212,7 +215,9 @@ class BlendHead(Head):
                 seen = tag_names.seen(self.snapshot, read)
                 nearest = names.nearest(seen)
             if self._has_regression and predicted is None:
-                features = regression.open_landmarks(self.snapshot, self._metric_weights).features(read, len(batch))
+                features = regression.open_landmarks(self.snapshot, self._metric_weights).features(
+                    read, len(batch)
+                )
             for fit in np.unique(fits).tolist():
                 for chosen in dense.batches(np.flatnonzero(fits == fit), n_tags):
                     inputs = np.zeros((len(blend.INPUTS), len(chosen), n_tags), np.float32)
@@ -305,4 +310,6 @@ def _name_trust(cluster: Cluster, snapshot: Snapshot) -> Array:
 def _lifts(snapshot: Snapshot, ids: Ids) -> Array:
     """2 × tags: the sum of each name's scores on its examples among some images, and their number."""
     examples = snapshot.catalog.at(ids).examples
-    return np.stack([examples.multiply(tag_names.name_scores(snapshot, ids)).sum(axis=0), examples.sum(axis=0)])
+    return np.stack(
+        [examples.multiply(tag_names.name_scores(snapshot, ids)).sum(axis=0), examples.sum(axis=0)]
+    )

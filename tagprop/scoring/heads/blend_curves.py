@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model import blend, dense
 from tagprop.model.probability import curves
 from tagprop.model.probability.curves import Curves

@@ -7,25 +7,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tagprop.store.pieces import Part
-from tagprop.compiled import Ids
-from tagprop.store.cache import cached_model, cached_read
-from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.catalog.images import CatalogImages
-from tagprop.store.arrays import Chunking, in_batches
-from tagprop.store.segments import DescriptorReader
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model import blend, ridge
 from tagprop.scoring import tag_names
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.folds import FOLDS, assign_folds, folds_of
 from tagprop.scoring.head import Fitting
 from tagprop.scoring.landmarks import Landmarks
-from tagprop.store.arrays import StoredArray, shared_positions
+from tagprop.store.arrays import Chunking, StoredArray, in_batches, shared_positions
 from tagprop.store.artifacts.base import ArrayField
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.cache import cached_model, cached_read
+from tagprop.store.catalog.catalog import Catalog, IdRange
+from tagprop.store.catalog.images import CatalogImages
+from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
+from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
 
 ALL_FOLDS = FOLDS  # The number of the fit that leaves no fold out.
@@ -139,7 +136,12 @@ def fold_gaps(snapshot: Snapshot, metric_weights: tuple[float, ...], digest: str
 
 
 def without_own_event(
-    snapshot: Snapshot, metric_weights: tuple[float, ...], strength: float, gains: Array, ids: Ids, events: Array
+    snapshot: Snapshot,
+    metric_weights: tuple[float, ...],
+    strength: float,
+    gains: Array,
+    ids: Ids,
+    events: Array,
 ) -> Array:
     """Images × tags: for some of the landmarks, the regression on those of them that are in other events."""
     positions = np.searchsorted(open_landmarks(snapshot, metric_weights).ids, ids)
@@ -191,7 +193,9 @@ def _learnt(stored: BlendModel, digest: str, number: int) -> Array:
 
 
 def _features(snapshot: Snapshot, metric_weights: tuple[float, ...], ids: Ids) -> Array:
-    return open_landmarks(snapshot, metric_weights).features(partial(snapshot.descriptors().read, ids), len(ids))
+    return open_landmarks(snapshot, metric_weights).features(
+        partial(snapshot.descriptors().read, ids), len(ids)
+    )
 
 
 def _prior(snapshot: Snapshot, gains: Array, ids: Ids) -> Array | None:
@@ -213,7 +217,9 @@ def _moments(
 
 def _among_landmarks(snapshot: Snapshot, metric_weights: tuple[float, ...], _: None) -> Array:
     ids = open_landmarks(snapshot, metric_weights).ids
-    kernel = np.vstack([_features(snapshot, metric_weights, batch) for batch in in_batches(ids, IMAGES_A_PASS)])
+    kernel = np.vstack(
+        [_features(snapshot, metric_weights, batch) for batch in in_batches(ids, IMAGES_A_PASS)]
+    )
     return (kernel + kernel.T) / 2
 
 
@@ -224,7 +230,9 @@ def _answers(
     images, prior = snapshot.catalog.at(ids), _prior(snapshot, gains, ids)
     signs = _single_answers(images)
     answered = None if prior is None else sparse.csr_array(abs(signs).multiply(prior))
-    return ridge.Answers(_features(snapshot, metric_weights, ids), signs, answered), folds_of(snapshot, images)
+    return ridge.Answers(_features(snapshot, metric_weights, ids), signs, answered), folds_of(
+        snapshot, images
+    )
 
 
 def _choose(

@@ -4,15 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Ids
-from tagprop.store.catalog.catalog import IdRange
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Ids
 from tagprop.model.blocks import Block, Blocks, LocalBlocks, Neighbourhoods
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.store.snapshot import Snapshot
 
 Result = TypeVar("Result")

@@ -9,12 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from tagprop.compiled import Ids
-from tagprop.scoring.neighbour_search import neighbourhoods_of
-from tagprop.store.cache import cached_model
-from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model import sigmoids, training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs
@@ -23,7 +19,10 @@ from tagprop.model.variants import PAPER_HEAD
 from tagprop.scoring.folds import FOLDS, folds_of
 from tagprop.scoring.head import Fitting, Head, Images, Learnt
 from tagprop.scoring.heads.training_blocks import optimise, training_block, with_own_labels
+from tagprop.scoring.neighbour_search import neighbourhoods_of
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
+from tagprop.store.cache import cached_model
+from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.store.snapshot import Snapshot
 
 # The metric has a few parameters, which more images than this do not move. The sigmoids take every image.

@@ -9,8 +9,8 @@ from tagprop.compiled import Array
 from tagprop.model.names import unit
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Prepared
-from tagprop.scoring.similarity import search_end
 from tagprop.scoring.search_index import SketchIndex
+from tagprop.scoring.similarity import search_end
 from tagprop.store.arrays import shared_positions
 from tagprop.store.snapshot import Snapshot
 

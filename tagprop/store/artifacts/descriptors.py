@@ -58,7 +58,7 @@ def whole_images(ids: Ids | pa.ChunkedArray, sha256s: pa.ChunkedArray) -> pa.Tab
 
 
 class Items(Artifact[int]):
-    """What each row of a segment's vectors describes, in the order of the ids. The summary counts the files."""
+    """What each row of a segment's vectors describes, by ascending id. The summary counts the files."""
 
     kind = "items"
 

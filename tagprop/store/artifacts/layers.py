@@ -69,7 +69,9 @@ class Layer(Artifact[SomeSummary]):
             wanted, is_found = ids[missing], np.zeros(len(missing), bool)
             bounds = np.append(np.searchsorted(wanted, layer._first_ids), len(wanted))
             for shard in np.flatnonzero(np.diff(bounds)).tolist():
-                found, rows = shared_positions(wanted[bounds[shard] : bounds[shard + 1]], layer.shard_ids(shard))
+                found, rows = shared_positions(
+                    wanted[bounds[shard] : bounds[shard + 1]], layer.shard_ids(shard)
+                )
                 if len(found):
                     is_found[bounds[shard] + found] = True
                     yield Located(layer, shard, missing[bounds[shard] + found], rows)
@@ -90,9 +92,11 @@ class Layer(Artifact[SomeSummary]):
     def ids_written_since(self, earlier: "Layer[Any]") -> Ids | None:
         """The ids whose results may differ from an earlier version's. None where the two share no layer."""
         shared = {layer.name for layer in earlier.layers}
-        return ids_in([layer for layer in self.layers if layer.name not in shared]) if (
-            self.layers[0].name in shared
-        ) else None
+        return (
+            ids_in([layer for layer in self.layers if layer.name not in shared])
+            if (self.layers[0].name in shared)
+            else None
+        )
 
 
 def ids_in(layers: Sequence[Layer[Any]]) -> Ids:

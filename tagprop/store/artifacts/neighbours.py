@@ -34,7 +34,7 @@ class Centroids(Artifact[None]):
 
 
 class InvertedLists(Artifact[list[tuple[int, int]]]):
-    """For one segment, the ids in each cell of the index. The summary has each shard's first and last cell."""
+    """For one segment, the ids in each cell. The summary has each shard's first and last cell."""
 
     kind = "inverted-lists"
 

@@ -66,7 +66,7 @@ class VoteTable(Layer[SomeSummary]):
 
     @cached_property
     def batch_starts(self) -> Ids:
-        """Where to cut ids into batches that are quick to read: at the starts of the oldest layer's shards."""
+        """Where to cut ids into batches that are quick to read: at starts of the oldest layer's shards."""
         oldest = self.layers[0].summary
         n_shards = -(-MIN_BATCH_IMAGES * len(oldest.first_ids) // max(oldest.n_images, 1))
         return np.array([0, *oldest.first_ids[n_shards :: max(n_shards, 1)]], np.int32)
@@ -147,7 +147,11 @@ class Votes(VoteTable[VotesSummary]):
     @cached_property
     def n_zones(self) -> int:
         layers = (layer for layer in self.layers if layer.summary.n_images)
-        return max(int(layer.shard_ids(len(layer.summary.first_ids) - 1)[-1]) for layer in layers) // self.zone_size + 1
+        return (
+            max(int(layer.shard_ids(len(layer.summary.first_ids) - 1)[-1]) for layer in layers)
+            // self.zone_size
+            + 1
+        )
 
     def max_votes(self, tag_id: int) -> Array:
         """For each zone, an upper bound on one tag's votes. It is 0 where a zone has no image."""
@@ -232,7 +236,9 @@ def _footer(layer: VoteTable[Any], shard: int) -> _Footer:
 def _zone_map(layer: Votes, shard: int) -> tuple[Array, Array]:
     """One shard's zones, and zones × tags."""
     table = layer.table(_zones_key(shard))
-    return table["zone"].to_numpy(), table["max_votes"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+    return table["zone"].to_numpy(), table["max_votes"].combine_chunks().flatten().to_numpy().reshape(
+        len(table), -1
+    )
 
 
 @cached_read

@@ -37,7 +37,7 @@ class Check(NamedTuple):
 
 
 class IdRange(NamedTuple):
-    """The images with a flag, from one id up to another. It is how a task is told which images are its own."""
+    """The images with a flag, from one id up to another. It tells a task which images are its own."""
 
     flag: Flag = "all"
     first: int = 0
@@ -168,7 +168,9 @@ class Catalog(Artifact[StoredSummary]):
         for ids in self.id_batches(IdRange(flag)):
             firsts += ids[-n_before % n_images :: n_images].tolist()
             n_before += len(ids)
-        return [IdRange(flag, first, stop) for first, stop in zip(firsts, [*firsts[1:], MAX_ID], strict=False)]
+        return [
+            IdRange(flag, first, stop) for first, stop in zip(firsts, [*firsts[1:], MAX_ID], strict=False)
+        ]
 
     def partition_ranges(self) -> dict[str, IdRange]:
         """The ids of each partition that has images, by the partition's name."""
@@ -205,7 +207,9 @@ class Catalog(Artifact[StoredSummary]):
         """The id of each hash that the collection has."""
         if not sha256s:
             return {}
-        prefixes = pa.table({"hash_prefix": pa.array([int(sha256[:16], 16) for sha256 in sha256s], pa.uint64())})
+        prefixes = pa.table(
+            {"hash_prefix": pa.array([int(sha256[:16], 16) for sha256 in sha256s], pa.uint64())}
+        )
         ids = self.select("SELECT id FROM images SEMI JOIN wanted USING (hash_prefix)", wanted=prefixes)
         found = dict(zip(self.sha256s(ids), ids.tolist(), strict=True))
         return {sha256: found[sha256] for sha256 in sha256s if sha256 in found}
@@ -327,7 +331,9 @@ def ids_from(result: pa.Table) -> Ids:
 def tag_counts(tables: Tables, n_tags: int, label: str, condition: str = "true") -> Array:
     """For each tag, how many of the images that meet a condition have one kind of label for it."""
     images = f"(SELECT id FROM images WHERE {condition})"
-    found = tables.sql(f"SELECT tag_id, count(*) FROM labels SEMI JOIN {images} USING (id) WHERE {label} GROUP BY 1")
+    found = tables.sql(
+        f"SELECT tag_id, count(*) FROM labels SEMI JOIN {images} USING (id) WHERE {label} GROUP BY 1"
+    )
     counts = np.zeros(n_tags, np.int64)
     counts[found[0].to_numpy()] = found[1].to_numpy()
     return counts

@@ -73,7 +73,8 @@ class Tables:
     def sql_batches(self, query: str, n_rows: int, **values: Any) -> Iterator[pa.Table]:
         """As `sql`, for a result of any length, a batch of rows at a time."""
         with self._result(query, values) as result:
-            for batch in result.to_arrow_reader(n_rows):
+            reader: Any = result.to_arrow_reader(n_rows)
+            for batch in reader:
                 yield pa.Table.from_batches([batch])
 
     @contextmanager
@@ -95,7 +96,7 @@ class Tables:
             yield cursor.execute(query, parameters)
 
     def rows_of(self, table: Table, ids: Ids) -> "TableRows":
-        """The rows of a table that belong to some images, whose ids ascend. Only their row groups are read."""
+        """A table's rows of some images, whose ids ascend. Only their row groups are read."""
         found, owners = [], [np.empty(0, np.int64)]
         ids = ids.astype(np.int32, copy=False)
         in_partitions = np.searchsorted(ids, self._id_spans)
@@ -142,7 +143,9 @@ class TableRows(NamedTuple):
     owners: Array  # For each row, the position of its image among the ids that were asked for.
 
     def column(self, name: str) -> pa.ChunkedArray:
-        taken = [_column(partition, self.table, group, name).take(rows) for partition, group, rows in self.found]
+        taken = [
+            _column(partition, self.table, group, name).take(rows) for partition, group, rows in self.found
+        ]
         return pa.chunked_array(taken, SCHEMAS[self.table].field(name).type)
 
 

@@ -29,7 +29,7 @@ LABELLED_SCHEMA = pa.schema(
 
 _IS_OPEN = "NOT complete AND NOT test"
 _QUERIES: dict[Table, str] = {
-    "images": f"""
+    "images": """
         SELECT id, content, ('0x' || content[:16])::UBIGINT, ('0x' || content[53:])::BIGINT, path, test,
             complete, complete AND NOT test, complete AND test, complete AND len(given) > 0,
             marked_done OR complete AND len(given) = 0,
@@ -40,8 +40,8 @@ _QUERIES: dict[Table, str] = {
             regexp_replace(any_value(labelled.path), '/?[^/]+$', '')
         FROM labelled JOIN found USING (id) GROUP BY id ORDER BY id""",
     "labels": f"""
-        SELECT id, tag_id, tag_id IN given, tag_id IN accepted, tag_id IN accepted_in_bulk, tag_id IN rejected,
-            tag_id IN truth,
+        SELECT id, tag_id, tag_id IN given, tag_id IN accepted, tag_id IN accepted_in_bulk,
+            tag_id IN rejected, tag_id IN truth,
             CASE WHEN NOT ({_IS_OPEN}) THEN 0 WHEN tag_id IN rejected THEN -1
                 WHEN tag_id IN given OR tag_id IN accepted THEN 1 ELSE 0 END AS partial_label,
             partial_label = 1 OR tag_id IN truth AND NOT test
@@ -97,13 +97,17 @@ def write_catalog(
 
 def _write_partition(store: Store, rows: PartitionRows) -> Partition:
     files, labelled = _encoded(rows.files, SCHEMAS["files"]), _encoded(rows.labelled, LABELLED_SCHEMA)
-    partition = store.artifact_for(CatalogPartition, [hashlib.sha256(data).hexdigest() for data in (files, labelled)])
+    partition = store.artifact_for(
+        CatalogPartition, [hashlib.sha256(data).hexdigest() for data in (files, labelled)]
+    )
     if not partition.is_whole():
         part, no_tables = partition.part(0), Tables(partition.location.parent, [])
         part.write("files.parquet", files)
         for table, query in _QUERIES.items():
             derived = no_tables.sql(query, labelled=rows.labelled, found=rows.files)
-            part.write(f"{table}.parquet", _encoded(derived.rename_columns(SCHEMAS[table].names), SCHEMAS[table]))
+            part.write(
+                f"{table}.parquet", _encoded(derived.rename_columns(SCHEMAS[table].names), SCHEMAS[table])
+            )
         part.finish()
         partition.seal(1, None)
     ids = rows.files["id"]
@@ -114,12 +118,16 @@ def _encoded(table: pa.Table, schema: pa.Schema) -> bytes:
     return parquet_of(table.cast(schema).combine_chunks(), **_ENCODING)
 
 
-def _checks_by_id(tables: Tables, checks: Mapping[str, Sequence[tuple[int, float, int, bool]]]) -> list[Check]:
+def _checks_by_id(
+    tables: Tables, checks: Mapping[str, Sequence[tuple[int, float, int, bool]]]
+) -> list[Check]:
     if not checks:
         return []
     checked = pa.table({"content": list(checks)})
     found = tables.sql("SELECT id, content FROM images SEMI JOIN checked USING (content)", checked=checked)
-    return sorted(Check(image["id"], *rest) for image in found.to_pylist() for rest in checks[image["content"]])
+    return sorted(
+        Check(image["id"], *rest) for image in found.to_pylist() for rest in checks[image["content"]]
+    )
 
 
 def _totals(tables: Tables, n_tags: int) -> Totals:

@@ -1,22 +1,22 @@
-"""Reading an image file's bytes, where a failure may pass."""
+"""Reading image files, and telling a temporary failure from a broken file."""
 
 import hashlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
 from tagprop.store.locations import Location
 
 OUT_OF_MEMORY = "needs more memory than its worker has"
-N_READERS = 4  # Threads of one task that wait for files. Each holds a whole one.
+N_READERS = 4  # The threads that read files for one task. Each holds a whole file in memory.
 
 Result = TypeVar("Result")
 
 
 class Unavailable(Exception):
-    """A file could not be read this time, which says nothing about the next."""
+    """A file could not be read this time. The next run tries it again."""
 
 
 def sha256_of(data: bytes) -> str:
@@ -34,19 +34,20 @@ def read_image_file(location: Location, expected_sha256: str | None = None) -> b
 
 
 def prefetch(
-    work: Callable[[int], Result], rows: Iterable[int], n_threads: int, n_ahead: int = 0
+    load: Callable[[int], Result], rows: Iterable[int], n_threads: int, n_ahead: int = 0
 ) -> Generator[tuple[int, Callable[[], Result]], None, None]:
-    """Each row, with a call that gives its result or raises. With no threads, that call does the work."""
-    if not n_threads:
-        yield from ((row, partial(work, row)) for row in rows)
+    """Load rows ahead on threads. Yield each row with a function that returns its result, or raises."""
+    if not n_threads:  # Each row is then loaded when its result is asked for.
+        yield from ((row, partial(load, row)) for row in rows)
         return
-    pool, begun = ThreadPoolExecutor(n_threads), deque[tuple[int, Future[Result]]]()
+    pool = ThreadPoolExecutor(n_threads)
+    pending: deque[tuple[int, Callable[[], Result]]] = deque()
     try:
         for row in rows:
-            begun.append((row, pool.submit(work, row)))
-            if len(begun) > max(n_ahead, n_threads):
-                yield begun[0][0], begun.popleft()[1].result
-        yield from ((row, future.result) for row, future in begun)
+            pending.append((row, pool.submit(load, row).result))
+            if len(pending) > max(n_ahead, n_threads):
+                yield pending.popleft()
+        yield from pending
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)
         raise

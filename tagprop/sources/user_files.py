@@ -1,4 +1,4 @@
-"""Reading a file that the user has named: whole, or as a stream of text."""
+"""Reading a file that the user has named, such as a tag table: whole, or as a stream of text."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -11,14 +11,14 @@ import webencodings
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
 
-MAX_ROW_LETTERS = 16 * 2**20
+MAX_ROW_CHARACTERS = 16 * 2**20
 _CHUNK_BYTES = 2**18
 
 Row = TypeVar("Row")
 
 
 @contextmanager
-def naming_the_cause(location: Location) -> Iterator[None]:
+def as_input_errors(location: Location) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
@@ -28,25 +28,25 @@ def naming_the_cause(location: Location) -> Iterator[None]:
 
 
 def size_of(location: Location) -> int:
-    with naming_the_cause(location):
+    with as_input_errors(location):
         return location.filesystem.size(location.url)
 
 
 def read_bytes(location: Location, max_bytes: int | None = None) -> bytes:
     if max_bytes and size_of(location) > max_bytes:
         raise InputError(f"{location} is past the limit of {max_bytes:,} bytes.")
-    with naming_the_cause(location):
+    with as_input_errors(location):
         return location.read()
 
 
 def read_text(location: Location, encoding: str, max_bytes: int | None = None) -> str:
-    """A byte order mark overrules `encoding`."""
-    with _decoding(location, encoding, 0):
+    """Read a whole text file. A byte order mark overrules `encoding`."""
+    with _explaining_decoding_errors(location, encoding, 0):
         return webencodings.decode(read_bytes(location, max_bytes), encoding, errors="strict")[0]
 
 
 @contextmanager
-def _decoding(location: Location, encoding: str, n_earlier_lines: int) -> Iterator[None]:
+def _explaining_decoding_errors(location: Location, encoding: str, n_earlier_lines: int) -> Iterator[None]:
     try:
         yield
     except LookupError:
@@ -60,48 +60,47 @@ def _decoding(location: Location, encoding: str, n_earlier_lines: int) -> Iterat
 
 
 class TextStream:
-    """A file's text, a chunk at a time. It stops a parser that takes too much for one row."""
+    """Decodes a file a chunk at a time, and refuses a row so long that it would fill the memory."""
 
     def __init__(self, location: Location, file: IO[bytes], encoding: str) -> None:
         self._location, self._file, self._encoding = location, file, encoding
-        self._n_lines = self._since_row = 0
+        self._n_lines = self._characters_since_row = 0
 
     def chunks(self, row_mark: str = "") -> Iterator[str]:
-        """Where the rows are not `batched`, a `row_mark` in the text stands for the end of one."""
-        with _decoding(self._location, self._encoding, 0):
+        """Yield the text. A caller that does not use `batched` names a `row_mark` that every row holds."""
+        with _explaining_decoding_errors(self._location, self._encoding, 0):
             decoder = webencodings.IncrementalDecoder(self._encoding, errors="strict")
-        is_last = False
-        while not is_last:
-            is_last = not (data := self._file.read(_CHUNK_BYTES))
-            with _decoding(self._location, self._encoding, self._n_lines):
-                text = decoder.decode(data, final=is_last)
-            if self._since_row > MAX_ROW_LETTERS + _CHUNK_BYTES:
+        for data in chain(iter(lambda: self._file.read(_CHUNK_BYTES), b""), [b""]):
+            with _explaining_decoding_errors(self._location, self._encoding, self._n_lines):
+                text = decoder.decode(data, final=not data)
+            if self._characters_since_row > MAX_ROW_CHARACTERS + _CHUNK_BYTES:
                 raise InputError(
                     f"{self._location}, before line {self._n_lines + 2:,}: one row is past the limit of "
-                    f"{MAX_ROW_LETTERS:,} characters. Check its quotation marks."
+                    f"{MAX_ROW_CHARACTERS:,} characters. Check its quotation marks."
                 )
             self._n_lines += text.count("\n")
-            self._since_row = 0 if row_mark and row_mark in text else self._since_row + len(text)
+            has_row = row_mark and row_mark in text
+            self._characters_since_row = 0 if has_row else self._characters_since_row + len(text)
             yield text
 
     def lines(self) -> Iterator[str]:
         return chain.from_iterable(self._lists_of_lines())
 
     def _lists_of_lines(self) -> Iterator[list[str]]:
-        """The last line of a chunk waits for the next, as even its line break may go on there."""
-        begun = ""
+        """Yield each chunk's lines. The last line waits for the next chunk, where it may continue."""
+        unfinished = ""
         for text in self.chunks():
-            *lines, begun = io.StringIO(begun + text, newline="").readlines() or [""]
+            *lines, unfinished = io.StringIO(unfinished + text, newline="").readlines() or [""]
             yield lines
-        yield [begun] if begun else []
+        yield [unfinished] if unfinished else []
 
     def batched(self, rows: Iterable[Row]) -> Iterator[list[Row]]:
-        """The rows that are parsed from this text, in lists of about a chunk's worth."""
+        """Group the rows that a parser makes of this stream into lists, about one for each chunk."""
         batch = []
         for row in rows:
             batch.append(row)
-            if self._since_row:
-                self._since_row = 0
+            if self._characters_since_row:
+                self._characters_since_row = 0
                 yield batch
                 batch = []
         yield batch
@@ -109,7 +108,7 @@ class TextStream:
 
 @contextmanager
 def open_text_stream(location: Location, encoding: str) -> Iterator[TextStream]:
-    with naming_the_cause(location):
+    with as_input_errors(location):
         file = location.open()
     with file:
         yield TextStream(location, file, encoding)

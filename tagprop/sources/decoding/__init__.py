@@ -1,1 +1,1 @@
-"""What each kind of image file needs beyond Pillow, with a module for each."""
+"""Decoding image files. Start at `images.decode`: the other modules add what Pillow lacks for a format."""

@@ -1,24 +1,24 @@
-"""The boxes that JPEG XL and Canon's CR3 are made of."""
+"""The ISO media container of JPEG XL and Canon's CR3, which is a sequence of typed "boxes"."""
 
 import io
 import struct
 from collections.abc import Iterator
-from itertools import count
 from typing import IO
 
 _MAX_BOXES = 1000
 
 
 def boxes_in(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
-    """The kind and the length of each outer one, with the file at its content."""
-    start, end = 0, file.seek(0, io.SEEK_END)
-    for number in count():
+    """Yield the type and content length of each top-level box, with `file` positioned at the content."""
+    start, file_size = 0, file.seek(0, io.SEEK_END)
+    for _ in range(_MAX_BOXES):
         file.seek(start)
-        if number == _MAX_BOXES or len(header := file.read(8)) < 8:
+        if len(header := file.read(8)) < 8:
             return
         length, kind = struct.unpack(">I4s", header)
-        length = int.from_bytes(file.read(8)) if length == 1 else length or end - start
-        if (stop := min(start + length, end)) < file.tell():
+        # A length of 1 means that a 64-bit length follows, and 0 that the box fills the rest of the file.
+        length = int.from_bytes(file.read(8)) if length == 1 else length or file_size - start
+        if (stop := min(start + length, file_size)) < file.tell():
             return
         yield kind, stop - file.tell()
         start = stop

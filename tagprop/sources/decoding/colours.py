@@ -1,4 +1,4 @@
-"""Colour profiles. A picture in a wide or a printer's gamut looks dull or false without its own."""
+"""Applying ICC colour profiles. Without its profile, a wide-gamut or CMYK image has the wrong colours."""
 
 import io
 from functools import lru_cache
@@ -6,9 +6,11 @@ from functools import lru_cache
 from PIL import Image, ImageCms
 
 
-def in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """A profile that is broken, or is for other channels, is passed over as viewers do."""
-    transform = _to_srgb(profile, image.mode.removesuffix("A")) if isinstance(profile, bytes) else None
+def apply_profile(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Convert an image to sRGB. As in viewers, a broken profile or one for other channels is ignored."""
+    transform = (
+        _transform_to_srgb(profile, image.mode.removesuffix("A")) if isinstance(profile, bytes) else None
+    )
     if transform is None:
         return image
     converted = transform.apply(image.convert(transform.input_mode))
@@ -17,8 +19,8 @@ def in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return converted
 
 
-@lru_cache(maxsize=16)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+@lru_cache(maxsize=16)  # A collection has few profiles, and a transform takes longer than a small decode.
+def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         name = (source.profile.profile_description or "").casefold()

@@ -1,4 +1,4 @@
-"""The header of a JPEG XL codestream. imagecodecs gives only the samples, and not what they mean."""
+"""Parsing the header of JPEG XL (ISO 18181-1), as imagecodecs gives neither bit depth nor colour space."""
 
 import io
 from collections.abc import Sequence
@@ -26,12 +26,12 @@ _TRANSFERS: dict[int, Transfer] = {1: "bt709", 8: 1.0, 13: "srgb", 16: "pq", 17:
 class Header(NamedTuple):
     width: int
     height: int
-    bits: int  # Of a sample.
-    colour_space: ColourSpace | None  # Of the samples that libjxl gives. None where an ICC profile has it.
+    bits: int  # Per sample.
+    colour_space: ColourSpace | None  # Of libjxl's output. None if the file has an ICC profile instead.
 
 
-class _Bits:
-    """Fields are packed from each byte's lowest bit upwards."""
+class _BitReader:
+    """Reads the header's fields, which are packed from each byte's lowest bit upwards."""
 
     def __init__(self, data: bytes) -> None:
         self._rest = int.from_bytes(data, "little")
@@ -41,7 +41,7 @@ class _Bits:
         return value
 
     def number(self, *forms: tuple[int, int]) -> int:
-        """Two bits choose one of four forms. A form is an offset, and the count of the bits to add to it."""
+        """Read an integer. Two bits choose one of four forms: an offset, and how many bits to add to it."""
         offset, n_bits = forms[self.take(2)]
         return offset + self.take(n_bits)
 
@@ -50,7 +50,7 @@ class _Bits:
 
 
 def read_header(data: bytes) -> Header:
-    bits = _Bits(_start_of_codestream(data)[2:])
+    bits = _BitReader(_start_of_codestream(data)[2:])
     width, height = _size(bits)
     if bits.take(1):  # Every other field has its default.
         return Header(width, height, 8, ColourSpace())
@@ -79,7 +79,7 @@ def _start_of_codestream(data: bytes) -> bytes:
     return start
 
 
-def _size(bits: _Bits) -> tuple[int, int]:
+def _size(bits: _BitReader) -> tuple[int, int]:
     is_small = bits.take(1)
 
     def side() -> int:
@@ -89,7 +89,7 @@ def _size(bits: _Bits) -> tuple[int, int]:
     return int(height * _RATIOS[ratio - 1]) if ratio else side(), height
 
 
-def _skip_orientation_preview_and_animation(bits: _Bits) -> None:
+def _skip_orientation_preview_and_animation(bits: _BitReader) -> None:
     bits.take(3)
     if bits.take(1):  # The size to show it at.
         _size(bits)
@@ -108,15 +108,15 @@ def _skip_orientation_preview_and_animation(bits: _Bits) -> None:
         bits.take(1)
 
 
-def _bit_depth(bits: _Bits) -> int:
+def _bit_depth(bits: _BitReader) -> int:
     if not bits.take(1):
         return bits.number((8, 0), (10, 0), (12, 0), (1, 6))
     depth = bits.number((32, 0), (16, 0), (24, 0), (1, 6))
-    bits.take(4)  # The exponent's share of a floating-point sample.
+    bits.take(4)  # The exponent bits of a floating-point sample.
     return depth
 
 
-def _skip_extra_channel(bits: _Bits) -> None:
+def _skip_extra_channel(bits: _BitReader) -> None:
     if bits.take(1):
         return
     kind = bits.enumerated()
@@ -128,7 +128,7 @@ def _skip_extra_channel(bits: _Bits) -> None:
         bits.number((1, 0), (0, 2), (3, 4), (19, 8))
 
 
-def _colour_space(bits: _Bits) -> ColourSpace | None:
+def _colour_space(bits: _BitReader) -> ColourSpace | None:
     if bits.take(1):
         return ColourSpace()
     has_profile, kind = bits.take(1), bits.enumerated()
@@ -144,7 +144,7 @@ def _colour_space(bits: _Bits) -> ColourSpace | None:
     return ColourSpace(transfer, tuple(primaries), white)
 
 
-def _chromaticity(bits: _Bits) -> Chromaticity:
+def _chromaticity(bits: _BitReader) -> Chromaticity:
     def coordinate() -> float:
         """In millionths, with the sign in the lowest bit."""
         half, is_negative = divmod(bits.number((0, 19), (2**19, 19), (2**20, 20), (2**21, 21)), 2)

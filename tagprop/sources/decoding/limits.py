@@ -8,12 +8,12 @@ from PIL import Image, UnidentifiedImageError
 
 MAX_BYTES = 2**30
 MAX_DECODING_BYTES = 1_200_000_000
-USUAL_BYTES_A_PIXEL = 8  # Four channels, and a copy.
-MAX_PIXELS = MAX_DECODING_BYTES // USUAL_BYTES_A_PIXEL
+USUAL_BYTES_PER_PIXEL = 8  # Four channels, and a copy.
+MAX_PIXELS = MAX_DECODING_BYTES // USUAL_BYTES_PER_PIXEL
 
 
 class Undecodable(Exception):
-    """The fault is in the bytes, so reading them again would not help."""
+    """The file itself is broken, unsupported or too large, so reading it again would not help."""
 
 
 def check_size(size: int) -> None:
@@ -21,14 +21,14 @@ def check_size(size: int) -> None:
         raise Undecodable(f"the file has {size:,} bytes, past the limit of {MAX_BYTES:,}")
 
 
-def check_pixels(width: int, height: int, bytes_a_pixel: float = USUAL_BYTES_A_PIXEL) -> None:
-    if width * height > (most := int(MAX_DECODING_BYTES / bytes_a_pixel)):
-        raise Undecodable(f"{width}×{height} is past the limit of {most:,} pixels for its kind")
+def check_pixels(width: int, height: int, bytes_per_pixel: float = USUAL_BYTES_PER_PIXEL) -> None:
+    if width * height > (max_pixels := int(MAX_DECODING_BYTES / bytes_per_pixel)):
+        raise Undecodable(f"{width}×{height} is past the limit of {max_pixels:,} pixels for its kind")
 
 
 @contextmanager
 def as_undecodable() -> Iterator[None]:
-    """Decoders raise errors of every kind on broken files."""
+    """Turn the many kinds of error that decoders raise on broken files into `Undecodable`."""
     try:
         yield
     except (Undecodable, MemoryError):

@@ -1,4 +1,4 @@
-"""Photoshop's files, through the merged picture that they hold beside their layers."""
+"""Decoding Photoshop's files, through the merged image that they hold in addition to their layers."""
 
 import io
 import logging
@@ -6,7 +6,7 @@ import struct
 
 from PIL import Image
 
-from tagprop.sources.decoding.limits import USUAL_BYTES_A_PIXEL, Undecodable, check_pixels
+from tagprop.sources.decoding.limits import USUAL_BYTES_PER_PIXEL, Undecodable, check_pixels
 
 MAGIC = b"8BPS"
 HEADER = struct.Struct(">12xHIIH2x")  # Channels, height, width and depth.
@@ -15,12 +15,12 @@ _PROFILE = 1039
 logging.getLogger("psd_tools").setLevel(logging.CRITICAL)
 
 
-def picture(data: bytes) -> Image.Image:
-    """psd-tools knows every depth, and which channel is transparency. Pillow is more forgiving."""
+def open_image(data: bytes) -> Image.Image:
+    """Open with psd-tools, which knows every depth and the alpha channel, else with the laxer Pillow."""
     from psd_tools import PSDImage
 
     n_channels, height, width, depth = HEADER.unpack_from(data)
-    check_pixels(width, height, max(n_channels * depth / 8, USUAL_BYTES_A_PIXEL))
+    check_pixels(width, height, max(n_channels * depth / 8, USUAL_BYTES_PER_PIXEL))
     try:
         document = PSDImage.open(io.BytesIO(data))
         image = document.topil(apply_icc=False)

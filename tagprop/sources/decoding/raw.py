@@ -1,4 +1,4 @@
-"""Camera RAW files, through the preview that the camera embeds. Needs the `raw` extra."""
+"""Decoding camera RAW files through their embedded previews, which needs the `raw` extra."""
 
 import io
 from typing import Any
@@ -11,19 +11,19 @@ _SUFFIXES = """.3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .fff .iiq .kdc .mef .mos 
 .raw .rw2 .rwl .sr2 .srf .srw .x3f"""
 SUFFIXES = frozenset(_SUFFIXES.split())
 
-# Sound, disks, instruments and games use these suffixes too. A camera's file then begins as TIFF does.
+# Sound, disks, instruments and games use these suffixes too. A camera's file begins with a byte order.
 _SHARED_SUFFIXES, _BYTE_ORDERS = (".dcr", ".erf", ".mos", ".raw", ".srf"), (b"II", b"MM")
-_EXIF_OF_FLIP = {3: 3, 5: 8, 6: 6}
-_BYTES_A_PIXEL = 5  # The mosaic, and four channels at half its size.
+_ORIENTATION_BY_FLIP = {3: 3, 5: 8, 6: 6}
+_BYTES_PER_PIXEL = 5  # The mosaic, and four channels at half its size.
 
 
-def is_other_data(data: bytes, name: str) -> bool:
-    """Whether a file only shares a RAW file's suffix. LibRaw would take some for photos, by their length."""
+def only_shares_suffix(data: bytes, name: str) -> bool:
+    """Whether a file has a RAW suffix but holds other data, which LibRaw might take for a photo."""
     return name.lower().endswith(_SHARED_SUFFIXES) and not data.startswith(_BYTE_ORDERS)
 
 
-def picture(data: bytes) -> Image.Image | None:
-    """A file without a preview is developed. None is for one that is no RAW file that LibRaw knows."""
+def open_image(data: bytes) -> Image.Image | None:
+    """Open the preview, or develop a file that has none. Return None if LibRaw does not know the format."""
     import rawpy
 
     try:
@@ -32,7 +32,7 @@ def picture(data: bytes) -> Image.Image | None:
             try:
                 return _preview(raw)
             except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
-                check_pixels(raw.sizes.raw_width, raw.sizes.raw_height, _BYTES_A_PIXEL)
+                check_pixels(raw.sizes.raw_width, raw.sizes.raw_height, _BYTES_PER_PIXEL)
                 return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True).squeeze())
     except rawpy.LibRawFileUnsupportedError:
         return None
@@ -45,6 +45,6 @@ def _preview(raw: Any) -> Image.Image:
     else:
         image = Image.fromarray(thumbnail.data)
     # Many cameras note the orientation only in the RAW file, and not in its preview.
-    if flip in _EXIF_OF_FLIP:
-        image.getexif()[ExifTags.Base.Orientation] = _EXIF_OF_FLIP[flip]
+    if flip in _ORIENTATION_BY_FLIP:
+        image.getexif()[ExifTags.Base.Orientation] = _ORIENTATION_BY_FLIP[flip]
     return image

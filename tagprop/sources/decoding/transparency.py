@@ -1,4 +1,4 @@
-"""What lies behind the transparent parts of a picture."""
+"""Filling the transparent parts of an image with a background."""
 
 import numpy as np
 from PIL import Image, ImageFilter
@@ -9,7 +9,7 @@ _MAX_WHITE_OUTLINE = 0.25
 
 
 def on_background(image: Image.Image) -> Image.Image:
-    """The picture in RGB. It is laid on white, or on grey where white would hide much of its outline."""
+    """Convert to RGB on white, or on grey where white would hide much of the subject's outline."""
     if image.mode in ("RGBA", "LA"):
         image = image.convert("RGBA")
         background = _GREY if _has_white_outline(image) else "white"

@@ -1,1 +1,1 @@
-"""Walking folders, and finding which files are images and which belong to an image."""
+"""Finding the images in a tree of folders, and the sidecars and RAW files that belong to each."""

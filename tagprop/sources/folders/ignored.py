@@ -10,13 +10,13 @@ _NAMES |= {"__macosx", "network trash folder", "temporary items"}
 _NAMES |= {"files_trashbin", "files_versions"}  # Nextcloud's and ownCloud's.
 _NAMES |= {"recently deleted"}  # iCloud's.
 _PREVIEWS = (".lrdata", ".lrcat-data", ".lrprev")  # Lightroom's.
-# Those of Apple's programs, and of Capture One.
+# The libraries of Apple's programs and of Capture One, in which only the `_ORIGINALS` folders are read.
 _LIBRARIES = (
     *(".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary", "iphoto library"),
     ".cocatalog",
 )
 _ORIGINALS = ("originals", "masters")
-# A folder by its parent's name: the caches of Capture One, PhotoPrism, Piwigo and Kodi.
+# Pairs of a parent's and a folder's name: the caches of Capture One, PhotoPrism, Piwigo and Kodi.
 _BY_PARENT = {("captureone", "cache"), ("cache", "thumbnails"), ("_data", "i"), ("userdata", "thumbnails")}
 # PhotoPrism's JPEG copies of other formats.
 _BY_PARENT |= {("storage", "sidecar"), ("photoprism", "sidecar")}
@@ -32,7 +32,7 @@ _MARKERS = {"CACHEDIR.TAG": (), ".immich": ("thumbs", "encoded-video", "profile"
 
 
 def holds_no_originals(parent: str, name: str) -> bool:
-    """`parent` is the name of the folder that it lies in."""
+    """Whether a folder is to be skipped, judging by its name and its parent's name."""
     parent, name = parent.lower(), _key(name)
     if parent.endswith(_LIBRARIES):
         return name not in _ORIGINALS
@@ -45,8 +45,8 @@ def holds_no_originals(parent: str, name: str) -> bool:
     )
 
 
-def is_marked(name: str, entries: Collection[str]) -> bool:
-    """Whether the names in a folder show it to be a cache, or Takeout's bin moved to another place."""
+def is_marked_by_contents(name: str, entries: Collection[str]) -> bool:
+    """Whether the file names in a folder show it to be a cache, or a moved bin of Google Takeout."""
     if _key(name) in _GOOGLES_BINS and any(".supplemental-" in entry for entry in entries):
         return True
     return any(marker in entries and (not names or name in names) for marker, names in _MARKERS.items())

@@ -1,4 +1,4 @@
-"""Finding the images in an untidy folder."""
+"""Sorting the files that a walk has found into images, sidecars, companion RAW files and the rest."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -20,16 +20,16 @@ from tagprop.store.locations import EXAMPLES, Location, printable
 
 @dataclass
 class Listing:
-    """Paths are relative to the root and use "/"."""
+    """The files of a collection, or of some of its folders. Paths are relative to the root and use "/"."""
 
     images: dict[str, Entry] = field(default_factory=dict)
     sidecars: dict[str, Entry] = field(default_factory=dict)  # XMP, text, JSON and Picasa's sections.
-    raw_files: dict[str, Entry] = field(default_factory=dict)  # Those among `companions`.
-    # From a RAW file to the JPEG or HEIC file that stands for it.
+    raw_files: dict[str, Entry] = field(default_factory=dict)  # The RAW files in `companions`.
+    # For each RAW file of a RAW+JPEG pair, the JPEG or HEIC file, which counts as the photo.
     companions: dict[str, str] = field(default_factory=dict)
-    owners: dict[str, str] = field(default_factory=dict)  # From `a.xmp` to the one of several that it names.
-    left_out: list[str] = field(default_factory=list)  # Images that the patterns refuse.
-    failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
+    owners: dict[str, str] = field(default_factory=dict)  # The photo of each ambiguous `a.xmp`.
+    left_out: list[str] = field(default_factory=list)  # Images that `include` or `exclude` filter out.
+    failures: dict[str, str] = field(default_factory=dict)  # Unreadable files and folders, with the reasons.
     passed_over: ExampleCounter = field(default_factory=ExampleCounter)
     other_kinds: Counter[str] = field(default_factory=Counter)  # Files that are not read, by their extension.
 
@@ -42,22 +42,22 @@ class Listing:
         return self.sidecars.get(path) or self.images.get(path) or self.raw_files.get(path)
 
     def modified(self, path: str) -> float | None:
-        """In seconds. Only a local file's stamp is its time, in nanoseconds."""
+        """A local file's modification time in seconds. None for a remote file, whose stamp is no time."""
         stamp = entry.stamp if (entry := self.entry(path)) else ""
         return int(stamp) / 1e9 if stamp.isdecimal() and len(stamp) in (18, 19) else None
 
     def failed_at(self, path: str) -> bool:
+        """Whether a file, or a folder above it, could not be read."""
         if not self.failures:
             return False
-        return path in self.failures or any(
-            f"{folder}/" in self.failures for folder in PurePosixPath(path).parents
-        )
+        folders = (f"{folder}/" for folder in PurePosixPath(path).parents)
+        return any(name in self.failures for name in (path, *folders))
 
 
 def list_folder(
     root: Location, store: Location | None, include: Sequence[str], exclude: Sequence[str]
 ) -> Listing:
-    """In this process."""
+    """Walk and list a whole collection in this process. A folder without images is an `InputError`."""
     everything = FoundFiles()
     for found in Walk(root, store, exclude, lambda found: found).run():
         everything.files += found.files
@@ -70,7 +70,7 @@ def list_folder(
 
 
 def listing_of(root: Location, found: FoundFiles, include: Sequence[str], exclude: Sequence[str]) -> Listing:
-    """Of some whole folders."""
+    """Classify the files that a walk has found. `found` must hold whole folders, so that pairs are seen."""
     listing, picasa_files = Listing(failures=found.failures), {}
     for path, size, stamp in sorted(found.files):
         if (suffix := suffix_of(path)) == ".xmp" or (suffix in SUFFIXES and not matches(path, exclude)):
@@ -90,10 +90,11 @@ def listing_of(root: Location, found: FoundFiles, include: Sequence[str], exclud
                 listing.other_kinds[posixpath.splitext(path)[1].lower() or "without an extension"] += 1
     for folder in found.ignored:
         listing.passed_over.count("folders that hold no originals", folder)
-    _pair_raw_files(listing)
+    listing.companions = companions_among(listing.images)
+    listing.raw_files = {path: listing.images.pop(path) for path in listing.companions}
     photos = [*listing.images, *listing.left_out]
     listing.owners = owners_of(root, listing.sidecars, photos, listing.companions)
-    _list_sections(listing, picasa_files)
+    _add_picasa_sections(listing, picasa_files)
     return listing
 
 
@@ -112,12 +113,7 @@ def note_on_other_kinds(counts: Counter[str]) -> str:
     return f"Files that were left out for their kind: {counts.total():,} ({', '.join(shown)}{more})."
 
 
-def _pair_raw_files(listing: Listing) -> None:
-    listing.companions = companions_among(listing.images)
-    listing.raw_files = {path: listing.images.pop(path) for path in listing.companions}
-
-
-def _list_sections(listing: Listing, picasa_files: dict[str, Entry]) -> None:
+def _add_picasa_sections(listing: Listing, picasa_files: dict[str, Entry]) -> None:
     by_folder = defaultdict(list)
     for name in picasa_files:
         by_folder[posixpath.dirname(name)].append(name)

@@ -1,4 +1,4 @@
-"""Which RAW files are one photo with a JPEG or HEIC file beside them."""
+"""Finding RAW+JPEG pairs, which count as one photo."""
 
 import re
 from collections import defaultdict
@@ -16,16 +16,20 @@ _PIXEL_ROLE = re.compile(r"(?:(?<=pxl_[0-9]{8}_[0-9]{9})\.|\.raw-[0-9]{2}\b)[^/]
 
 
 def companions_among(images: Collection[str]) -> dict[str, str]:
-    """From each RAW file that has one to the image that stands for it."""
+    """Map each RAW file that is one of a pair to its JPEG or HEIC file.
+
+    >>> companions_among(["a.NEF", "a.jpg", "b.dng"])
+    {'a.NEF': 'a.jpg'}
+    """
     raw_files = list(filter(is_raw, images))
     developed = defaultdict(list)
     for path in images if raw_files else ():
         if suffix_of(path) in _DEVELOPED:
-            developed[_shot(path)].append(path)
+            developed[_shot_name(path)].append(path)
     return {
         raw: min(candidates, key=lambda path: _rank(raw, path))
         for raw in raw_files
-        if (candidates := developed.get(_shot(raw)))
+        if (candidates := developed.get(_shot_name(raw)))
     }
 
 
@@ -33,10 +37,10 @@ def _stem(path: str) -> str:
     return name_key(stem_name(path, ""))
 
 
-def _shot(path: str) -> str:
+def _shot_name(path: str) -> str:
     return _PIXEL_ROLE.sub("", _stem(path))
 
 
 def _rank(raw: str, path: str) -> tuple[bool, bool, int, str]:
-    """An edited copy on a phone ends in `~2`, and a later frame of the shot has a higher number."""
+    """Sort the best partner first: a phone's edited copy ends in `~2`, and later frames sort later."""
     return _stem(path) != _stem(raw), "~" in path, _DEVELOPED.index(suffix_of(path)), path

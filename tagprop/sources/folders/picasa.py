@@ -1,4 +1,4 @@
-"""Picasa's file in each folder, which has a section for each image, with its faces and keywords."""
+"""Parsing the `.picasa.ini` of a folder, which has a section of faces and keywords for each image."""
 
 import posixpath
 from collections import defaultdict
@@ -22,15 +22,15 @@ def is_picasa_file(path: str) -> bool:
 
 
 def section_name(picasa_file: str, image: str) -> str:
-    """An image's section is listed as a sidecar of its own, such as `2009/.picasa.ini/a.jpg`.
+    """The name under which an image's section is listed as a sidecar, such as `2009/.picasa.ini/a.jpg`.
 
-    So a scan remembers only that section with the image, and sends the two to the same task.
+    A scan then stores only that section with the image, and sends the two to the same task.
     """
     return f"{picasa_file}/{posixpath.basename(image)}"
 
 
 class PicasaFile:
-    """configparser is of no use here: Picasa repeats sections, and leaves torn lines and null bytes."""
+    """A parsed file. configparser cannot read one: Picasa repeats sections, and leaves torn lines."""
 
     def __init__(self, text: str) -> None:
         self._sections: dict[str, dict[str, str]] = defaultdict(dict)

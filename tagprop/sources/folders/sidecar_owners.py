@@ -1,6 +1,6 @@
-"""Whose sidecar `a.xmp` is, where several images have the stem `a`.
+"""Finding which image `a.xmp` belongs to, where several have the stem `a`.
 
-Adobe's programs say so in `photoshop:SidecarForExtension`. Only the sidecars in doubt are opened.
+Adobe's programs say so in `photoshop:SidecarForExtension`. Only the ambiguous sidecars are opened.
 """
 
 from collections import defaultdict
@@ -18,7 +18,7 @@ _SAME_SUFFIXES = {".jpeg": ".jpg", ".tiff": ".tif", ".heif": ".heic"}
 def owners_of(
     root: Location, sidecars: Iterable[str], photos: Iterable[str], companions: Mapping[str, str]
 ) -> dict[str, str]:
-    """From each sidecar that names one of several photos, or its RAW file, to that photo."""
+    """Map each ambiguous sidecar to its photo, if it names the extension of that photo or its RAW file."""
     if not (xmp_files := [name for name in sidecars if suffix_of(name) == ".xmp"]):
         return {}
     files_by_sidecar = defaultdict(list)
@@ -28,14 +28,14 @@ def owners_of(
     for name in xmp_files:
         photo_of = {path: companions.get(path, path) for path in files_by_sidecar.get(name_key(name), ())}
         if len(set(photo_of.values())) > 1:
-            kind = _kind(_extension_in(root / name))
-            named = {photo for path, photo in photo_of.items() if _kind(path) == kind}
+            kind = _normal_suffix(_extension_in(root / name))
+            named = {photo for path, photo in photo_of.items() if _normal_suffix(path) == kind}
             if len(named) == 1:
                 owners[name] = named.pop()
     return owners
 
 
-def _kind(name: str) -> str:
+def _normal_suffix(name: str) -> str:
     return _SAME_SUFFIXES.get(suffix_of(name), suffix_of(name))
 
 

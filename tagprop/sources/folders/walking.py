@@ -1,4 +1,4 @@
-"""Walking a tree of folders in steps, which workers can share. Each step looks at whole folders."""
+"""Walking a tree of folders, in tasks that can run on workers. Each task lists whole folders."""
 
 import hashlib
 import os
@@ -13,15 +13,14 @@ from typing import Any, NamedTuple
 
 from tagprop.errors import InputError
 from tagprop.sources.decoding.images import IMAGE_SUFFIXES
-from tagprop.sources.folders.ignored import holds_no_originals, is_marked
+from tagprop.sources.folders.ignored import holds_no_originals, is_marked_by_contents
 from tagprop.sources.folders.picasa import is_picasa_file
 from tagprop.store.locations import Location, as_os_errors
 
-MAX_FILES_FIRST_TASK, MAX_FILES_PER_TASK = (
-    2000,
-    20_000,
-)  # A step begins no folder once it has found so many files.
-_FOLDERS_A_LEG = 2000
+# A task begins no further folder once it has found so many files. The first task runs in this process.
+MAX_FILES_FIRST_TASK = 2000
+MAX_FILES_PER_TASK = 20_000
+_MAX_FOLDERS_PER_TASK = 2000
 # The time to resolve a path grows with the square of its depth, and systems refuse very long ones anyway.
 MAX_DEPTH = 200
 _TOO_DEEP = f"is past the limit of {MAX_DEPTH} folders within each other"
@@ -29,34 +28,32 @@ _TOO_DEEP = f"is past the limit of {MAX_DEPTH} folders within each other"
 
 class Entry(NamedTuple):
     size: int
-    stamp: str
+    stamp: str  # Changes when the file does: a modification time in nanoseconds, or an ETag.
 
 
 @dataclass
 class FoundFiles:
-    """Paths are relative to the root and use "/". Those of folders end in one."""
+    """What one task has found. Paths are relative to the root and use "/", which also ends a folder's."""
 
     files: list[tuple[str, int, str]] = field(default_factory=list)  # The path, the size and the stamp.
-    failures: dict[str, str] = field(default_factory=dict)  # What could not be looked at, and why.
+    failures: dict[str, str] = field(default_factory=dict)  # Unreadable files and folders, with the reasons.
     ignored: set[str] = field(default_factory=set)  # Folders that hold no originals.
 
     def fingerprints(self) -> list[int]:
-        """One for each folder, and each failure. A store that gives no stamps gets new ones each time."""
+        """A hash of each folder and each failure. Files without stamps always count as changed."""
         by_folder: dict[str, list[str]] = defaultdict(list)
         for path, size, stamp in self.files:
             by_folder[path.rpartition("/")[0]].append(f"{path}\0{size}\0{stamp or uuid.uuid4()}")
-        texts = [
-            *("\0".join(sorted(files)) for files in by_folder.values()),
-            *map(repr, self.failures.items()),
-        ]
+        texts = ["\0".join(sorted(files)) for files in by_folder.values()]
+        texts += map(repr, self.failures.items())
         return [int.from_bytes(hashlib.sha256(os.fsencode(text)).digest()[:8]) for text in texts]
 
 
 class WalkResult(NamedTuple):
     found: Any  # What the walk's `digest` makes of a `FoundFiles`.
-    folders: list[str]  # Those that are left.
-    links: list[str]
-    seen: list[str]  # Real paths.
+    folders: list[str]  # The folders that are still to be listed.
+    links: list[str]  # The links to folders that the task met.
+    seen: list[str]  # The real paths of the folders that it listed.
 
 
 class WalkTask(NamedTuple):
@@ -73,57 +70,54 @@ class Walk:
     root: Location
     store: Location | None
     exclude: Sequence[str]
-    digest: Callable[[FoundFiles], Any]
+    digest: Callable[[FoundFiles], Any]  # Runs in each task, to shrink what a worker sends back.
 
     def run(self, map_tasks: MapTasks = map, n_tasks: int = 1) -> Iterator[Any]:
-        """Links are followed last, and only to folders not yet seen, which also ends loops."""
+        """Yield each task's digest. Links are followed last, and only to new folders, which ends loops."""
         seen = {os.path.realpath(self.store.url)} if self.store and self.store.is_local else set()
-        starts = [""]
+        starts = [""]  # The root, and then each link.
         for start in starts:
-            steps: Iterable[WalkResult] = [self.step(WalkTask([start], seen, MAX_FILES_FIRST_TASK))]
-            top, folders, links = os.path.realpath(Path(self.root.url, start)), list[str](), []
-            passed = None
-            while True:
-                for step in steps:
-                    yield step.found
-                    seen.update(step.seen)
-                    folders += step.folders
-                    links += step.links
-                if not folders:
-                    break
-                if passed is None:  # No folder is reached twice from one start.
-                    passed = {real for real in seen if real.startswith(top)}
-                now, folders = folders[: n_tasks * _FOLDERS_A_LEG], folders[n_tasks * _FOLDERS_A_LEG :]
-                tasks = [
-                    WalkTask(now[first::n_tasks], passed, MAX_FILES_PER_TASK)
-                    for first in range(min(n_tasks, len(now)))
-                ]
-                steps = map_tasks(self.step, tasks)
+            first = self._run_task(WalkTask([start], seen, MAX_FILES_FIRST_TASK))
+            yield first.found
+            seen.update(first.seen)
+            folders, links = first.folders, first.links
+            # One start reaches no folder twice, so its tasks need only the folders below it that are done.
+            top = os.path.realpath(Path(self.root.url, start))
+            done = {real for real in seen if real.startswith(top)} if folders else set()
+            while batch := folders[: n_tasks * _MAX_FOLDERS_PER_TASK]:
+                del folders[: len(batch)]
+                groups = [batch[offset::n_tasks] for offset in range(min(n_tasks, len(batch)))]
+                tasks = [WalkTask(group, done, MAX_FILES_PER_TASK) for group in groups]
+                for result in map_tasks(self._run_task, tasks):
+                    yield result.found
+                    seen.update(result.seen)
+                    folders += result.folders
+                    links += result.links
             starts += sorted(links, key=_order_of_discovery)
 
-    def step(self, task: WalkTask) -> WalkResult:
-        found, step = FoundFiles(), WalkResult(None, list(task.folders), [], [])
+    def _run_task(self, task: WalkTask) -> WalkResult:
+        found, result = FoundFiles(), WalkResult(None, list(task.folders), [], [])
         try:
             with as_os_errors():
-                while step.folders and len(found.files) < task.max_files:
+                while result.folders and len(found.files) < task.max_files:
                     if self.root.is_local:
-                        self._scan(step.folders.pop(), task.seen, found, step)
+                        self._list_local(result.folders.pop(), task.seen, found, result)
                     else:
-                        self._find(step.folders.pop(), found, step)
+                        self._list_remote(result.folders.pop(), found, result)
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"There is no folder at {self.root}. If it is a share, is it mounted?") from None
         except PermissionError:
             raise InputError(f"No permission to list {self.root}.") from None
-        return step._replace(found=self.digest(found))
+        return result._replace(found=self.digest(found))
 
-    def _scan(self, prefix: str, seen: AbstractSet[str], found: FoundFiles, step: WalkResult) -> None:
+    def _list_local(self, prefix: str, seen: AbstractSet[str], found: FoundFiles, result: WalkResult) -> None:
         if prefix.count("/") > MAX_DEPTH:
             found.failures[prefix] = _TOO_DEEP
             return
         real = Path(os.path.realpath(Path(self.root.url, prefix)))
         if str(real) in seen or (prefix and real in Path(self.root.url).resolve().parents):
             return
-        step.seen.append(str(real))
+        result.seen.append(str(real))
         try:
             with os.scandir(real) as listed:
                 entries = sorted(listed, key=lambda entry: entry.name)
@@ -133,7 +127,7 @@ class Walk:
             found.failures[prefix] = f"cannot be listed: {error.strerror}"
             return
         name = prefix.rstrip("/").rpartition("/")[2] or self.root.name
-        if prefix and is_marked(name, {entry.name for entry in entries}):
+        if prefix and is_marked_by_contents(name, {entry.name for entry in entries}):
             found.ignored.add(prefix)
             return
         for entry in entries:
@@ -147,7 +141,7 @@ class Walk:
                 continue
             try:
                 if entry.is_dir():
-                    (step.links if entry.is_symlink() else step.folders).append(f"{path}/")
+                    (result.links if entry.is_symlink() else result.folders).append(f"{path}/")
                 elif entry.is_file() or entry.is_symlink():
                     status = entry.stat()
                     if entry.is_file():
@@ -157,8 +151,8 @@ class Walk:
                 is_file = suffix_of(path) in {*IMAGE_SUFFIXES, ".xmp"}
                 found.failures[path if is_file else f"{path}/"] = f"cannot be read: {error.strerror}"
 
-    def _find(self, prefix: str, found: FoundFiles, step: WalkResult) -> None:
-        """Below the root, one listing has every key of a prefix. Folder by folder takes far more requests."""
+    def _list_remote(self, prefix: str, found: FoundFiles, result: WalkResult) -> None:
+        """List the root, or a folder's whole tree in one request, as object stores are slow by folder."""
         filesystem, url = self.root.filesystem, f"{self.root.url}/{prefix}"
         top = filesystem._strip_protocol(self.root.url).rstrip("/") + "/"
         listed = filesystem.find(url, detail=True).values() if prefix else filesystem.ls(url, detail=True)
@@ -175,19 +169,13 @@ class Walk:
             elif len(folders) > MAX_DEPTH:
                 found.failures["/".join(folders[: MAX_DEPTH + 1]) + "/"] = _TOO_DEEP
             elif details["type"] != "directory":
-                stamp = (
-                    details.get("ETag")
-                    or details.get("etag")
-                    or details.get("mtime")
-                    or details.get("modify")
-                    or ""
-                )
+                stamp = next(filter(None, map(details.get, ("ETag", "etag", "mtime", "modify"))), "")
                 found.files.append((path, details["size"], str(stamp)))
             elif not prefix:
-                step.folders.append(f"{path.rstrip('/')}/")
+                result.folders.append(f"{path.rstrip('/')}/")
 
     def _first_ignored(self, folders: list[str], marked: AbstractSet[str]) -> str | None:
-        """The path of the outermost of some nested folders that holds no originals."""
+        """Given the names on a path, return the outermost folder that holds no originals, if any."""
         path, parent = "", self.root.name
         for name in folders:
             if path + name in marked or holds_no_originals(parent, name):
@@ -206,13 +194,17 @@ def _marked_folders(paths: Iterable[str]) -> set[str]:
     for path in paths:
         folder, _, name = path.rpartition("/")
         entries[folder].add(name)
-    return {folder for folder in entries if folder and is_marked(folder.rpartition("/")[2], entries[folder])}
+    return {
+        folder
+        for folder in entries
+        if folder and is_marked_by_contents(folder.rpartition("/")[2], entries[folder])
+    }
 
 
 def _order_of_discovery(link: str) -> tuple[object, ...]:
-    """Of two links to one folder, the first names its images. So this order must never change.
+    """Sort links depth first, with the last subfolder first.
 
-    It is depth first, with the last subfolder first.
+    This order must never change: where two links lead to one folder, the first gives the images their paths.
     """
     *parents, name, _ = link.split("/")
     return [[*(-ord(letter) for letter in parent), 1] for parent in parents], name
@@ -223,7 +215,7 @@ def suffix_of(path: str) -> str:
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
-    """A pattern may match the path, a folder above it, or any one name in it. Letter case is ignored."""
+    """Whether a glob pattern matches the path, a folder above it or one name in it, in any letter case."""
     if not patterns:
         return False
     whole = PurePosixPath(path.casefold())

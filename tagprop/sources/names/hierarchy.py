@@ -1,4 +1,4 @@
-"""From keywords, which are paths through the owner's hierarchy, to the names of their tags."""
+"""Naming tags after hierarchical keywords. A keyword is a list of levels, whose last is its leaf."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,14 +14,17 @@ def keys_of(keyword: Sequence[str]) -> tuple[str, ...]:
 
 
 def fullest_forms(forms: Sequence[Sequence[str]]) -> list[int]:
-    """For each keyword of one leaf, the position of the longest that it is a shorter form of, or its own.
+    """For keywords with the same leaf, give the index of the longest one that each abbreviates.
 
-    A shorter form leaves out some levels. Of equally long keywords the first counts. A keyword is compared
-    only with the longer ones that have its rarest level, so thousands of branches take about linear time.
+    An abbreviation leaves out levels. Of equally long keywords the first wins. A keyword is compared only
+    with longer ones that have its rarest level, so thousands of branches take about linear time.
+
+    >>> fullest_forms([["Paris"], ["France", "Paris"], ["People", "Paris"]])
+    [1, 1, 2]
     """
     all_keys = list(map(keys_of, forms))
     fullest: dict[tuple[str, ...], int] = {}
-    longer: dict[str, list[int]] = defaultdict(list)  # By level: the branches that have it.
+    longer: dict[str, list[int]] = defaultdict(list)  # For each level, the indices of the branches with it.
     by_length = sorted(range(len(forms)), key=lambda position: -len(all_keys[position]))
     for _, positions in groupby(by_length, key=lambda position: len(all_keys[position])):
         branches = []
@@ -44,22 +47,22 @@ def _is_subsequence(keys: Sequence[str], other_keys: Sequence[str]) -> bool:
 
 
 def keyword_of(tag: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
-    """A tag's path, given the parents of each tag that has some."""
+    """The keyword (list of levels) of a tag. `parents` maps tags to the levels above them."""
     above = parents.get(tag, [])
     return [*above, tag.removeprefix(SEPARATOR.join([*above, ""]))]
 
 
 class Hierarchy:
-    """A tag is named by its leaf. Where several branches end in one leaf, each takes its whole path."""
+    """Names each keyword's tag: by its leaf, or by its whole path if several branches end in that leaf."""
 
     def __init__(self, keywords: Counter[tuple[str, ...]], known_tags: Iterable[str] = ()) -> None:
-        """A path among `known_tags` stays the name of its tag, as decisions may have been made on it."""
+        """`keywords` counts each keyword's uses. Paths in `known_tags` stay names: decisions may use them."""
         by_leaf, known = defaultdict(list), set(map(tag_key, known_tags))
         for keyword, _ in keywords.most_common():
             if len(keyword) > 1:
                 by_leaf[tag_key(keyword[-1])].append(keyword)
         self._names: dict[tuple[str, ...], str] = {}
-        self.parents: dict[str, list[str]] = {}  # By the tag's key.
+        self.parents: dict[str, list[str]] = {}  # The levels above each tag, by its `tag_key`.
         for leaf, forms in by_leaf.items():
             branches = [forms[position] for position in fullest_forms(forms)]
             if len(set(branches)) > 1 or tag_key(SEPARATOR.join(branches[0])) in known:
@@ -73,6 +76,6 @@ class Hierarchy:
         return self._names.get(keys_of(keyword), keyword[-1]) if self._names else keyword[-1]
 
     def ancestors(self, tag: str) -> list[str]:
-        """The tags above one. A leaf that several branches share is on none of them by itself."""
+        """The tags above a tag, from the root down. A bare leaf that several branches share has none."""
         above = self.parents.get(tag_key(tag)) or tag.split(SEPARATOR)[:-1]
         return [self.tag_of(above[:depth]) for depth in range(1, len(above) + 1)]

@@ -1,7 +1,6 @@
-"""Which spellings are one tag."""
+"""Normalising the spelling of tags, so that "Beach" and " beach" are the same tag."""
 
 import unicodedata
-from functools import lru_cache
 
 # Marks of direction, zero-width spaces, soft hyphens and byte order marks, which come along with pasted text.
 _INVISIBLE = (
@@ -9,18 +8,21 @@ _INVISIBLE = (
 )
 _WITHOUT_INVISIBLE = dict.fromkeys(map(ord, _INVISIBLE))
 # Within a word a non-joiner is part of Persian spelling. At an end it does nothing.
-_AT_THE_ENDS = (
-    _INVISIBLE + "\N{ZERO WIDTH NON-JOINER}" + "".join(filter(str.isspace, map(chr, range(0x3001))))
-)
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_AT_THE_ENDS = _INVISIBLE + "\N{ZERO WIDTH NON-JOINER}" + _SPACES
 
 
 def spelling(tag: str) -> str:
+    """A tag as it is shown: in Unicode's composed form, without spaces or invisible marks at its ends."""
     return unicodedata.normalize("NFC", tag).strip(_AT_THE_ENDS)
 
 
-@lru_cache(maxsize=16_384)  # A scan asks for the same few, several times for each photo.
 def tag_key(tag: str) -> str:
-    """Equal for tags that differ only in letter case, outer spaces, invisible marks or Unicode form."""
-    if tag.isascii():  # As most are, which spares them four passes.
+    """The key by which tags are compared. It ignores case, outer spaces, invisible marks and Unicode form.
+
+    >>> tag_key(" Straße") == tag_key("STRASSE")
+    True
+    """
+    if tag.isascii():  # Most tags are, and skip four passes over their text.
         return tag.strip().lower()
     return spelling(spelling(tag.translate(_WITHOUT_INVISIBLE)).casefold())

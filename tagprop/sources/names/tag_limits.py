@@ -1,4 +1,4 @@
-"""Limits on a tag's length and on an image's tags. Past them, a file holds something else than tags."""
+"""Limits on a tag's length and on an image's number of tags. A file past them does not hold tags."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ _LETTERS_SHOWN = 30
 
 
 def problem_with(tags: Collection[str]) -> str:
-    """The limit that one image's tags are past, as a clause. It is empty where they are past none."""
+    """Say which limit one image's tags exceed, as a clause for a message. Return "" if they exceed none."""
     if len(tags) > MAX_TAGS_AN_IMAGE and len(set(tags)) > MAX_TAGS_AN_IMAGE:
         return TOO_MANY_TAGS
     for tag in tags:

@@ -9,7 +9,7 @@ import webencodings
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.sidecar_names import SidecarIndex, stem_name
-from tagprop.sources.names.separators import holds, split_at
+from tagprop.sources.names.separators import has_separator, split_at
 from tagprop.sources.tags.flat_items import unpacked
 from tagprop.sources.tags.protocol import Findings, Metadata, Reader
 from tagprop.sources.tags.sidecar_tags import add_keywords, is_readable
@@ -82,7 +82,7 @@ def _items(lines: list[str], separator: str | None) -> tuple[list[str], bool]:
     if any(map(_COORDINATES.fullmatch, lines)):
         return [], True
     if separator is None and len(lines) == 1:
-        separator = next((mark for mark in ";\t" if holds(lines[0], mark)), ",")
+        separator = next((mark for mark in ";\t" if has_separator(lines[0], mark)), ",")
     parts = (part for line in lines for part in (split_at(line, separator) if separator else [line]))
     items = list(filter(None, map(str.strip, parts)))
     tags = [item for item in items if not _is_sentence(item)]

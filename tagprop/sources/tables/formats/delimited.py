@@ -8,7 +8,7 @@ from itertools import islice
 
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.raw_table import RawTable, Row, column_key
-from tagprop.sources.user_files import MAX_ROW_LETTERS, open_text_stream
+from tagprop.sources.user_files import MAX_ROW_CHARACTERS, open_text_stream
 from tagprop.store.locations import Location
 
 DELIMITERS = ",;\t|"
@@ -16,7 +16,7 @@ MAX_TITLE_ROWS = 50
 _MAX_CELLS = 2**18
 
 # The module's own limit is the whole process's, and is less than a mask in Label Studio's export.
-csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LETTERS))
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 
 
 def open_delimited(location: Location, encoding: str, path_keys: set[str]) -> RawTable:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.raw_table import RawTable, Row
-from tagprop.sources.user_files import naming_the_cause
+from tagprop.sources.user_files import as_input_errors
 from tagprop.store.locations import Location
 
 _MAX_CELLS, _MAX_ROWS, _BUFFER_BYTES = 2**18, 2048, 2**20
@@ -25,7 +25,7 @@ def open_parquet(location: Location) -> RawTable:
 @contextmanager
 def _opened(location: Location) -> Iterator[pq.ParquetFile]:
     try:
-        with naming_the_cause(location), location.open() as source:
+        with as_input_errors(location), location.open() as source:
             yield pq.ParquetFile(source, pre_buffer=False, buffer_size=_BUFFER_BYTES)
     except pa.ArrowException as error:
         raise InputError(f"{location} is not a Parquet file: {error}") from None

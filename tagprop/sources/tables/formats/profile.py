@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tagprop.sources.names.separators import COMMAS, holds
+from tagprop.sources.names.separators import COMMAS, has_separator
 from tagprop.sources.tables.formats.cells import LIST_STARTS, cell_text, list_in, tick_in
 from tagprop.sources.tables.formats.raw_table import RawTable
 
@@ -80,7 +80,11 @@ def _count_separators(
         if list_in(text) is not None or text.startswith(LIST_STARTS):
             profile.n_separated["list"] += count
             continue
-        found = [SEPARATOR] if holds(text, SEPARATOR) else list(filter(text.__contains__, OTHER_SEPARATORS))
+        found = (
+            [SEPARATOR]
+            if has_separator(text, SEPARATOR)
+            else list(filter(text.__contains__, OTHER_SEPARATORS))
+        )
         for separator in found:
             profile.n_separated[separator] += count
             if separator not in profile.first_separated:

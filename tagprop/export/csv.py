@@ -24,7 +24,11 @@ def _write(schema: pa.Schema, tables: Iterator[pa.Table], sink: IO[bytes]) -> No
 
 
 def as_text(cell: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running a tag or a file name as a formula."""
+    """Guard a cell with an apostrophe, so that no spreadsheet runs a tag or a file name as a formula.
+
+    >>> as_text("=1+1")
+    "'=1+1"
+    """
     if isinstance(cell, list):
         cell = ";".join(map(str, cell))
     if not isinstance(cell, str):

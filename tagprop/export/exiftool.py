@@ -26,20 +26,14 @@ from tagprop.sources.folders.listing import list_folder
 from tagprop.sources.folders.walking import suffix_of
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.metadata.sidecars import embedded_in, sidecar_keywords
+from tagprop.sources.names.hierarchy import path_key
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.tags.keywords import rules_of
-from tagprop.sources.xmp import other_fields
+from tagprop.sources.xmp import other_fields, records, rejections
 from tagprop.sources.xmp.keywords import GUESSED_ENCODING, Keyword, Keywords, leaves, rejected_in, without
-from tagprop.sources.xmp.our_records import BRANCH, SEPARATORS, is_proposal, written
-from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, SMALL_COMMA, Packet, clean
-from tagprop.sources.xmp.rejections import (
-    IN_IMAGE,
-    ExportedKeyword,
-    as_item_in_image,
-    deleted_by_owner,
-    path_key,
-    recorded_in_image,
-)
+from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet, clean, escape_commas
+from tagprop.sources.xmp.records import BRANCH, is_proposal
+from tagprop.sources.xmp.rejections import IN_IMAGE, ExportedKeyword, as_item_in_image
 from tagprop.store.locations import Location, printable
 
 _EXIFTOOL_NAMES = {
@@ -81,12 +75,16 @@ class ExifToolArguments(FileFormat):
                     continue
                 try:
                     image = embedded_in(root / path, rules)
-                    beside = [sidecar_keywords(rules, root / name) for name in listing.sidecar_names.of(path)]
-                    wanted = wanted.without(_reject(request.answers.review, shown, image.keywords()))
+                    sidecars = [
+                        sidecar_keywords(rules, root / name) for name in listing.sidecar_names.of(path)
+                    ]
+                    wanted = wanted.without(
+                        _record_rejections(request.answers.review, shown, image.keywords())
+                    )
                     proposed = select(wanted.candidates, image.as_xmp(), proposals.top)
                     if not (proposed or wanted.accepted):
                         continue
-                    command = _command(root / path, image, beside, proposed, wanted.accepted)
+                    command = _command(root / path, image, sidecars, proposed, wanted.accepted)
                 except (Undecodable, LeftAlone, OSError) as error:
                     if wanted.adds_keywords:
                         skipped.append({"path": shown, "reason": printable(str(error))})
@@ -119,7 +117,7 @@ def _takes_keywords(path: str) -> bool:
     return suffix == ".dng" or not (images.is_raw(path) or suffix in _NOT_WRITABLE)
 
 
-def _reject(review: Review, path: str, inside: Keywords) -> list[Decision]:
+def _record_rejections(review: Review, path: str, inside: Keywords) -> list[Decision]:
     """Record what the owner has deleted inside the image since the last run."""
     if not (deletions := rejected_in([inside], inside.owned)):
         return []
@@ -134,7 +132,7 @@ def _command(
     proposed: Sequence[Keyword],
     accepted: Sequence[Keyword],
 ) -> bytes:
-    """The arguments for one image, each on a line. They are empty where it has all the keywords."""
+    """The arguments for one image, one to a line. They are empty if the image has all the keywords."""
     inside = image.keywords()
     if inside.problem:  # ExifTool might drop what it cannot read.
         raise LeftAlone(inside.problem)
@@ -159,15 +157,15 @@ def _command(
 
 
 def _changes_to_record(packet: Packet, keywords: Sequence[Keyword]) -> tuple[list[str], list[str]]:
-    """The items that go from our record inside the image, and those that come. See `rejections`.
+    """The items to remove from our record inside the image, and the items to add. See `rejections`.
 
     A keyword that went without an answer leaves the record, or the new revision would make it look deleted.
     """
-    earlier, texts = recorded_in_image(packet), packet.items(LIGHTROOM)
+    earlier, texts = rejections.recorded_in_image(packet), packet.items(LIGHTROOM)
     present, in_field = {path_key([text]) for text in texts}, leaves(text.split("|") for text in texts)
     revision = max((entry.revision for entry in earlier), default=0) + 1
     new = {path_key(keyword): keyword for keyword in keywords if path_key(keyword) not in present}
-    rejected = deleted_by_owner(packet)
+    rejected = rejections.deleted_by_owner(packet)
     outdated = [
         entry
         for entry in earlier
@@ -184,35 +182,35 @@ def _additions(
     proposals: list[Keyword],
     accepted: list[Keyword],
 ) -> Mapping[str, list[str]]:
-    """By field, the items that the image lacks."""
+    """The items that the image lacks, by XMP field."""
     # digiKam reads its own field where there is one, and else Lightroom's.
     hierarchical = [LIGHTROOM, DIGIKAM] if packet.items(DIGIKAM) else [LIGHTROOM]
-    additions = {field: _absent(packet, field, proposals + accepted) for field in hierarchical}
-    additions[FLAT] = _absent(packet, FLAT, accepted)
+    additions = {field: _missing_items(packet, field, proposals + accepted) for field in hierarchical}
+    additions[FLAT] = _missing_items(packet, FLAT, accepted)
     if any(additions.values()):
         # A tool that reads only the first field that is filled must still find the owner's keywords there.
         own = _owners_keywords(packet, inside, sidecars)
         for field in (LIGHTROOM, FLAT):
             texts = (text for text in packet.items(field) if not is_proposal(text))
-            present = [text.split(SEPARATORS.get(field, "\0")) for text in texts]
-            additions[field] = _absent(packet, field, without(own, present)) + additions[field]
+            present = [records.levels_in(text, field) for text in texts]
+            additions[field] = _missing_items(packet, field, without(own, present)) + additions[field]
     return {field: texts for field, texts in additions.items() if texts}
 
 
 def _owners_keywords(packet: Packet, inside: Keywords, sidecars: Sequence[Keywords]) -> list[Keyword]:
-    """Those inside the image, less the names on faces and those that a sidecar no longer has."""
+    """The keywords inside the image, without faces' names and without those deleted from a sidecar."""
     own = without(inside.owned, [[name] for name in other_fields.people(packet)])
-    for kept in (leaves(sidecar.owned) for sidecar in sidecars if sidecar.has_a_say):
+    for kept in (leaves(sidecar.owned) for sidecar in sidecars if sidecar.is_decisive):
         own = [keyword for keyword in own if tag_key(keyword[-1]) in kept]
     return own
 
 
-def _absent(packet: Packet, field: str, keywords: Sequence[Keyword]) -> list[str]:
+def _missing_items(packet: Packet, field: str, keywords: Sequence[Keyword]) -> list[str]:
     present = {"", *packet.items(field)}
-    texts = [text for text in dict.fromkeys(written(each, field) for each in keywords) if text not in present]
-    return [text.replace(",", SMALL_COMMA) for text in texts] if field == LIGHTROOM else texts
+    texts = dict.fromkeys(records.item_text(keyword, field) for keyword in keywords)
+    return [escape_commas(text, field) for text in texts if text not in present]
 
 
 def _escaped(text: str) -> str:
-    """A line break would end the argument, and let the rest of a tag act as an option."""
+    """Escape control characters. A line break would let the rest of a tag act as an option."""
     return re.sub(r"[\x00-\x1f\\]", lambda match: f"\\x{ord(match[0]):02x}", text)

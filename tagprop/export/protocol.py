@@ -1,4 +1,4 @@
-"""What an export format is asked for, and where it writes."""
+"""The interface of an export format: the request that it gets, and where it writes."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,8 @@ from tagprop.scoring.calibration.probabilities import LIKELY
 
 @dataclass(frozen=True)
 class Request:
+    """The options of `tagprop export`, and the `answers` to export from."""
+
     answers: Answers
     out: str | None = None
     top: Top = None
@@ -19,7 +21,7 @@ class Request:
     min_precision: float | None = None
     tags: Sequence[str] = ()
     folder: str = ""
-    # Each format lists those of the rest that it takes.
+    # A format takes only those of the following options that its `Format.options` lists.
     since: int | None = None
     per_image: bool = False
     dry_run: bool = False
@@ -33,7 +35,7 @@ class Request:
         )
 
     def keyword_proposals(self) -> Proposals:
-        """A photo tool shows a keyword without its probability, so there `top` only caps the likely tags."""
+        """The proposals for a photo tool. As it shows no probabilities, only likely tags go by default."""
         threshold = LIKELY if self.min_precision is None else self.min_precision
         return replace(self, min_precision=threshold).proposals()
 
@@ -51,11 +53,11 @@ class Format(Protocol):
 
     @property
     def options(self) -> Collection[str]:
-        """Which of `since`, `per_image`, `dry_run`, `undo`, `stem_names` and `tool` it takes."""
+        """The names of the format-specific options of `Request` that this format takes."""
 
     @property
     def suffixes(self) -> Collection[str]:
-        """The endings of a file's name that choose it."""
+        """The suffixes of `--out` that select this format."""
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:
-        """Gives what `export --json` prints. `skipped` lists what it left alone, by `path` and `reason`."""
+        """Export, and return what `--json` prints, with a `path` and `reason` for each file `skipped`."""

@@ -15,11 +15,13 @@ from tagprop.sources.folders.walking import suffix_of
 FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Xmp(), ExifToolArguments())
 
 
-def format_for(name: str | None, out: str | None, particular: Mapping[str, object]) -> Format:
-    """The format of that name, else that of the file's ending, else CSV. It must take the given options."""
+def format_for(name: str | None, out: str | None, specific_options: Mapping[str, object]) -> Format:
+    """Choose a format by name, else by the suffix of `out`, else CSV. Refuse options that it lacks."""
     by_ending = (entry for entry in FORMATS.values() if suffix_of(out or "") in entry.suffixes)
     chosen = FORMATS[name.lower()] if name else next(by_ending, CSV)
-    options = [option for option, value in particular.items() if value is not None and value is not False]
+    options = [
+        option for option, value in specific_options.items() if value is not None and value is not False
+    ]
     for option in options:
         if option not in chosen.options:
             others = " or ".join(other.name for other in FORMATS.values() if option in other.options)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.query.proposals.table import Proposals
 from tagprop.scoring.calibration.probabilities import LIKELY
-from tagprop.sources.names.hierarchy import keyword_of
+from tagprop.sources.names.hierarchy import keyword_of, path_key
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.xmp.keywords import Keyword, leaves, read_keywords, rejected_in
-from tagprop.sources.xmp.our_records import ANSWERED, DROPPED
 from tagprop.sources.xmp.packets import Packet
-from tagprop.sources.xmp.rejections import last_written, path_key, recorded_revisions
+from tagprop.sources.xmp.records import Record
+from tagprop.sources.xmp.rejections import last_written, recorded_revisions
 
 _THRESHOLD_MARGIN = 0.05  # How far a written proposal may fall below the threshold.
 _SPARE_RANKS = 10  # How far a written proposal may fall below a cap.
@@ -74,7 +74,9 @@ def wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
 def select(candidates: Sequence[Candidate], packet: Packet, top: int | None) -> list[Keyword]:
     """The candidates that qualify or that the packet was given before, by rank, and at most `top` of them."""
     entries = (
-        last_written(packet) + recorded_revisions(packet, ANSWERED) + recorded_revisions(packet, DROPPED)
+        last_written(packet)
+        + recorded_revisions(packet, Record.ANSWERED)
+        + recorded_revisions(packet, Record.DROPPED)
     )
     offered = {path_key(entry.levels) for entry in entries if entry.is_proposal}
 
@@ -100,7 +102,7 @@ def select(candidates: Sequence[Candidate], packet: Packet, top: int | None) -> 
 
 def _answered(packet: Packet) -> set[str]:
     """The proposals that the owner has deleted from the packet, or has made keywords of."""
-    answered = recorded_revisions(packet, ANSWERED)
+    answered = recorded_revisions(packet, Record.ANSWERED)
     if entries := last_written(packet):
         found = read_keywords(packet)
         owned = leaves(found.owned)

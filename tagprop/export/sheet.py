@@ -1,4 +1,4 @@
-"""Checks or questions as a sheet for a spreadsheet, and the answers that come back in it."""
+"""Writing checks or questions as a CSV sheet, and reading the answers that the owner has filled in."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from tagprop.errors import InputError
 from tagprop.export.csv import CSV, as_text
 from tagprop.query.answers import Answers
 from tagprop.sources.tables.formats.by_suffix import open_table
-from tagprop.sources.tables.formats.cells import cell_text, tick_in
+from tagprop.sources.tables.formats.cells import boolean_in, cell_text
 from tagprop.sources.tables.formats.raw_table import column_key
 from tagprop.store.locations import Location, printable
 
@@ -47,20 +47,19 @@ def read_sheet(
     for number, cells in table.rows():
         with _naming_the_row(location, number):
             path, tag, answer = (cell_text(cells[keys.index(name)]) for name in _NEEDED_COLUMNS)
-            if tick_in(answer) is None:
+            if boolean_in(answer) is None:
                 raise InputError(f"the answer is {answer!r}, and must be yes, no or empty.")
             if not answer:
                 continue
             if not path or not tag:
-                raise InputError(
-                    f"there is an answer, but the column `{'tag' if path else 'path'}` is empty."
-                )
+                empty_column = "tag" if path else "path"
+                raise InputError(f"there is an answer, but the column `{empty_column}` is empty.")
             path, tag = guarded.get(path, path), guarded.get(tag, tag)
-            action: OwnersAction = "accept" if tick_in(answer) else "reject"
+            action: OwnersAction = "accept" if boolean_in(answer) else "reject"
             if (tag, action) not in checked_tags:
                 checked_tags.add((tag, action))
                 answers.deciding.check_tag(tag, action)
-                if action == "reject":  # An acceptance goes along with a merge, and a rejection does not.
+                if action == "reject":  # An acceptance follows a merged tag, but a rejection is refused.
                     answers.deciding.same_tag_now(tag)
             first_row_of_path.setdefault(path, number)
             choices.append((path, tag, action))

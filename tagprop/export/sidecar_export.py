@@ -31,8 +31,8 @@ from tagprop.sources.folders.sidecar_names import name_for, stem_name
 from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
-from tagprop.sources.xmp.our_records import SEEDED
 from tagprop.sources.xmp.packets import TOOLKIT, BrokenXmp, Packet
+from tagprop.sources.xmp.records import Record
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
@@ -205,8 +205,8 @@ class SidecarExport:
             edits.propose(
                 packet, beneath, proposals, wanted.accepted, self._rules.tool, photo.deleted, revision
             )
-            if has_keywords or packet.has(SEEDED):
-                edits.seed(packet, photo.metadata_for(name), beneath)
+            if has_keywords or packet.has(Record.SEEDED):
+                edits.copy_metadata(packet, photo.metadata_for(name), beneath)
         data: bytes | None = packet.to_bytes()
         if packet.is_ours_and_empty() or (
             self._is_apart and not (has_keywords and edits.has_our_records(packet))

@@ -1,4 +1,4 @@
-"""Reading and replacing a sidecar's file, without harm to the file or to its photo's privacy."""
+"""Replacing a sidecar's file safely: no edit is lost, and no sidecar is more readable than its photo."""
 
 import filecmp
 import os
@@ -27,7 +27,7 @@ def read_if_there(location: Location) -> bytes | None:
 
 
 def check_replaceable(target: Location) -> None:
-    """Refuse a link, a special file and a read-only file. Root could write to the last, but must not."""
+    """Refuse a link, a special file or a read-only file, even as root, who could write to it."""
     if not target.is_local or not os.path.lexists(target.url):
         return
     mode = Path(target.url).lstat().st_mode
@@ -62,7 +62,7 @@ def replace_sidecar(target: Location, image: Location, expected: bytes | None, d
 
 
 def shared_by_hard_link(root: Location, listing: Listing) -> set[str]:
-    """The sidecars that are one file with a sidecar of a different photo, as after a search for duplicates.
+    """Find sidecars that are hard links to a different photo's sidecar, as deduplication tools leave.
 
     Writing to one would give the other photo its keywords.
     """
@@ -89,7 +89,7 @@ def _are_identical(photos: list[Path]) -> bool:
 
 
 def clear_up(root: Location, images: Iterable[str]) -> None:
-    """Remove what a killed export left in the folders of these images, and mend what it was overwriting."""
+    """Remove a killed export's temporary files from these images' folders, and repair torn sidecars."""
     for name in {image.rpartition("/")[0] for image in images} if root.is_local else ():
         folder = Path(root.url, name)
         local_files.remove_abandoned(folder)
@@ -99,7 +99,7 @@ def clear_up(root: Location, images: Iterable[str]) -> None:
 
 
 def _rescue(sidecar: Path) -> None:
-    """A sidecar that is not torn is kept, as its owner may have edited it since."""
+    """Restore a torn sidecar from its rescue copy. A whole sidecar stays, as it may have new edits."""
     location, rescue = Location(str(sidecar)), local_files.rescue_copy_of(sidecar)
     data = read_if_there(location)
     if data is not None and _is_torn(data, read_sidecar(Location(str(rescue)))):

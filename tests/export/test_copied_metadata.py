@@ -7,7 +7,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from helpers import Collection, exiftool, in_process, tags_in
-from tagprop.sources.metadata.copied_metadata import overlaid, seed
+from tagprop.sources.metadata.copied_metadata import update_copies, with_owners_edits
 from tagprop.sources.metadata.sidecars import embedded_in
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.sources.xmp.packets import FLAT, Packet
@@ -65,25 +65,25 @@ def shown(folder, packet):
     ],
 )
 def test_a_new_sidecar_agrees_with_the_image(tmp_path, edits, expected):
-    seed(packet := Packet(), image_with(tmp_path, *edits).as_xmp())
+    update_copies(packet := Packet(), image_with(tmp_path, *edits).as_xmp())
     assert shown(tmp_path, packet) == expected
 
 
 def test_a_garbled_copy_is_taken_out_and_a_named_code_page_is_used(tmp_path):
-    seed(packet := Packet(), image_with(tmp_path, *CYRILLIC, encoding="windows-1252").as_xmp())
+    update_copies(packet := Packet(), image_with(tmp_path, *CYRILLIC, encoding="windows-1252").as_xmp())
     assert shown(tmp_path, packet) == {"Description": "Áàáóøêà"}
-    seed(packet, (unknown := image_with(tmp_path, *CYRILLIC)).as_xmp())
+    update_copies(packet, (unknown := image_with(tmp_path, *CYRILLIC)).as_xmp())
     assert shown(tmp_path, packet) == {} and unknown.text_of_unknown_encoding() == ["dc:description"]
-    seed(packet, image_with(tmp_path, *CYRILLIC, encoding="windows-1251").as_xmp())
+    update_copies(packet, image_with(tmp_path, *CYRILLIC, encoding="windows-1251").as_xmp())
     assert shown(tmp_path, packet) == {"Description": "Бабушка"}
 
 
 def test_no_date_is_added_beside_the_owners_correction(tmp_path):
-    seed(packet := Packet(), image_with(tmp_path, "-xmp:Rating=3").as_xmp())
+    update_copies(packet := Packet(), image_with(tmp_path, "-xmp:Rating=3").as_xmp())
     packet.put("photoshop:DateCreated", "", ["1990-01-01"])
     image = image_with(tmp_path, f"-exif:DateTimeOriginal={TAKEN}", "-xmp:CreateDate=2021:03:02 09:00:00")
-    seed(packet, image.as_xmp())
-    seed(for_another_tool := Packet(), overlaid(image.as_xmp(), [packet]))
+    update_copies(packet, image.as_xmp())
+    update_copies(for_another_tool := Packet(), with_owners_edits(image.as_xmp(), [packet]))
     assert shown(tmp_path, packet) == shown(tmp_path, for_another_tool) == {"DateCreated": "1990:01:01"}
 
 

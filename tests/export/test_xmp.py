@@ -12,7 +12,7 @@ from tagprop import StoredCollection
 from tagprop.export import sidecar_edits
 from tagprop.export.sidecar_export import SidecarExport
 from tagprop.query.review.state import Review
-from tagprop.sources.xmp.keywords import Keywords, combine, leaves, once_each, read_keywords
+from tagprop.sources.xmp.keywords import Keywords, combine, deduplicated, leaves, read_keywords
 from tagprop.sources.xmp.packets import Packet
 from tagprop.store.locations import Location
 from tagprop.synthetic import draw_scene
@@ -174,7 +174,7 @@ keyword_lists = st.lists(st.lists(tags, min_size=1, max_size=2), max_size=3)
     rounds=st.lists(keyword_lists, min_size=1, max_size=3),
 )
 def test_exports_never_change_how_the_owners_keywords_read(inside, flat, rounds):
-    embedded, packet = Keywords(owned=once_each(inside)), Packet(sidecar(dc=flat) if flat else sidecar())
+    embedded, packet = Keywords(owned=deduplicated(inside)), Packet(sidecar(dc=flat) if flat else sidecar())
     expected, first = leaves(combine(embedded, read_keywords(packet))), sidecar_edits.state(packet)
     for proposed in rounds:
         sidecar_edits.propose(packet, embedded, proposed)

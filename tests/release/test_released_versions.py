@@ -32,8 +32,8 @@ import tagprop
 from helpers import Collection, assert_same_scores, in_process, scores, sidecar, tags_in
 from servers import ON_LOOPBACK, running
 from tagprop.export import sidecar_edits
-from tagprop.sources.xmp.our_records import is_proposal
 from tagprop.sources.xmp.packets import Packet
+from tagprop.sources.xmp.records import is_proposal
 from tagprop.store import upkeep
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.synthetic import draw_scene

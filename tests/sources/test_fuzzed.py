@@ -16,7 +16,7 @@ from helpers import exiftool, sidecar
 from tagprop import InputError, Settings
 from tagprop.export import sidecar_edits
 from tagprop.sources.decoding.limits import Undecodable
-from tagprop.sources.metadata.copied_metadata import seed
+from tagprop.sources.metadata.copied_metadata import update_copies
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.tables.tag_tables import read_table
 from tagprop.sources.xmp.keywords import Keywords, Rules
@@ -71,7 +71,7 @@ def test_metadata_in_every_container(tmp_path):
             except Undecodable:
                 continue
             outcomes[["a"] in embedded.keywords().owned] += 1
-            seed(packet := Packet(), embedded.as_xmp())
+            update_copies(packet := Packet(), embedded.as_xmp())
             assert Packet(packet.to_bytes()).properties() == packet.properties()
             assert len(embedded.keywords().taken) in (0, 10, 19)
         assert 0 < outcomes[True] < N_MUTATIONS, path.name

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tagprop.export import sidecar_edits
 from tagprop.sources.xmp.keywords import PROPOSALS_DROPPED, Keywords, read_keywords
-from tagprop.sources.xmp.our_records import ANSWERED, WRITTEN
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet
+from tagprop.sources.xmp.records import Record
 from tagprop.sources.xmp.rejections import deleted_by_owner
 
 EXIV2, EXIFTOOL = "XMP Core 4.4.0-Exiv2", "Image::ExifTool 13.00"
@@ -103,7 +103,7 @@ def test_an_accepted_tag_can_be_deleted_too():
 def test_a_sidecar_without_revisions_shows_deletions_and_is_not_rewritten_to_get_them():
     packet = exported(["a", "Pets|dog", "c"])
     state = sidecar_edits.state(packet)
-    packet.clear(WRITTEN)
+    packet.clear(Record.WRITTEN)
     state_of_release = sidecar_edits.state(packet)
     sidecar_edits.propose(again := Packet(packet.to_bytes()), Keywords(), [["a"], ["Pets", "dog"], ["c"]])
     assert sidecar_edits.state(again) == state_of_release != state
@@ -126,5 +126,5 @@ def test_a_tool_that_writes_back_whatever_it_last_read_rejects_nothing(stays, la
         for night in range(4)
     ]
     seen, packet = exported(*rounds[:last_read]), exported(*rounds)
-    assert deleted(packet) == [] and not packet.has(ANSWERED)
+    assert deleted(packet) == [] and not packet.has(Record.ANSWERED)
     assert deleted(rewritten(packet, EXIV2, LIGHTROOM, seen.items(LIGHTROOM))) == []

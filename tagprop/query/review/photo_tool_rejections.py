@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.query.review.state import Review
-from tagprop.sources.names.hierarchy import SEPARATOR
+from tagprop.sources.names.hierarchy import SEPARATOR, path_key
 from tagprop.sources.names.spelling import tag_key
-from tagprop.sources.xmp.rejections import ExportedKeyword, path_key
+from tagprop.sources.xmp.rejections import ExportedKeyword
 
 
 def new_rejections(review: Review, deleted: Mapping[str, Iterable[ExportedKeyword]]) -> list[Decision]:

@@ -1,4 +1,4 @@
-"""Where each kind of image file keeps its XMP, IPTC and EXIF. No pixel is decoded."""
+"""Extracting the blocks of XMP, IPTC and EXIF from each format of image file. No pixel is decoded."""
 
 import io
 import struct
@@ -15,7 +15,7 @@ from tagprop.sources.decoding.boxes import boxes_in
 from tagprop.sources.decoding.limits import Undecodable, as_undecodable
 from tagprop.sources.xmp import packets
 
-_TIFF_OF_RAW = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0")  # Olympus's and Panasonic's.
+_TIFF_OF_RAW = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0")  # Olympus and Panasonic vary TIFF's first bytes.
 _FUJI, _FUJI_PREVIEW_AT = b"FUJIFILMCCD-RAW", 84
 _CANON, _CANON_XMP = b"ftypcrx ", bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _CANON_EXIF = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
@@ -32,7 +32,7 @@ _ODD_METADATA = (SyntaxError, OSError, ValueError, TypeError, KeyError, Overflow
 class Blocks:
     xmp: list[bytes] = field(default_factory=list)  # The main packet, and any extension.
     iptc: bytes = b""
-    exif: dict[int, Any] = field(default_factory=dict)  # The first directory's tags, and the EXIF one's.
+    exif: dict[int, Any] = field(default_factory=dict)  # The tags of IFD0 and of the EXIF IFD.
     is_big_endian: bool = False  # The byte order of the EXIF.
     has_position: bool = False  # Whether the EXIF says where the photo was taken.
     problem: str = ""  # Why XMP that is there was not read.
@@ -46,6 +46,7 @@ class Blocks:
 
 
 def blocks_in(file: IO[bytes], name: str) -> Blocks:
+    """Extract a file's metadata, by the format that its first bytes show. May raise `Undecodable`."""
     file.seek(0)
     start, blocks = file.read(16), Blocks()
     try:
@@ -60,20 +61,20 @@ def blocks_in(file: IO[bytes], name: str) -> Blocks:
                 file.seek(_FUJI_PREVIEW_AT)
                 offset, length = struct.unpack(">II", file.read(8))
                 file.seek(offset)
-                _from_header(blocks, io.BytesIO(file.read(min(length, packets.MAX_BYTES))), "")
+                _from_pillow(blocks, io.BytesIO(file.read(min(length, packets.MAX_BYTES))), "")
             elif start.startswith(_MINOLTA):
                 _from_minolta(blocks, file)
             elif not start.startswith(jxl.MAGIC):
-                _from_header(blocks, file, name)
+                _from_pillow(blocks, file, name)
     except Undecodable:
         if not images.is_raw(name):  # LibRaw may have a picture for it all the same.
             raise
     return blocks
 
 
-def _from_header(blocks: Blocks, file: IO[bytes], name: str) -> None:
+def _from_pillow(blocks: Blocks, file: IO[bytes], name: str) -> None:
     image: Any = images.open_header(file, name)
-    if image.format == "PNG":  # Pillow would decode it to look behind the pixels.
+    if image.format == "PNG":  # Pillow would decode the pixels to reach the chunks after them.
         with suppress(zlib.error, ValueError):
             _take_exif_bytes(blocks, _png_exif(file))
     else:
@@ -81,11 +82,11 @@ def _from_header(blocks: Blocks, file: IO[bytes], name: str) -> None:
             _take_exif(blocks, image.getexif())
     with blocks.reading_xmp():
         if image.format in ("JPEG", "MPO"):
-            _from_segments(blocks, [data for _, data in image.applist])
+            _from_jpeg_segments(blocks, [data for _, data in image.applist])
         elif image.format == "PNG":
             with suppress(packets.BrokenXmp, zlib.error, ValueError):
                 profile = _png_profile(file, b"iptc") or _png_profile(file, b"8bim")
-                blocks.iptc = _resources(io.BytesIO(profile), len(profile)).get(_IPTC_RESOURCE, profile)
+                blocks.iptc = _iptc_among(profile, default=profile)
             blocks.xmp = [_png_text(file, _PNG_XMP) or _png_profile(file, b"xmp")]
         elif image.format == "GIF":
             file.seek(0)
@@ -107,19 +108,18 @@ def _take_exif_bytes(blocks: Blocks, data: bytes) -> None:
         _take_exif(blocks, exif)
 
 
-def _from_segments(blocks: Blocks, segments: list[bytes]) -> None:
-    """A segment holds 64 kB. Photoshop's resources go on in the next, and XMP in an extension."""
+def _from_jpeg_segments(blocks: Blocks, segments: list[bytes]) -> None:
+    """A JPEG segment holds 64 kB. Longer resources go on in the next one, and XMP in an "extension"."""
 
     def after(signature: bytes) -> list[bytes]:
         return [data.removeprefix(signature) for data in segments if data.startswith(signature)]
 
-    resources = b"".join(after(_JPEG_PHOTOSHOP))
-    blocks.iptc = _resources(io.BytesIO(resources), len(resources)).get(_IPTC_RESOURCE, b"")
+    blocks.iptc = _iptc_among(b"".join(after(_JPEG_PHOTOSHOP)))
     blocks.xmp = after(_JPEG_XMP)[-1:]
-    # A piece has its extension's name, the whole length and its own offset. One that is not named is stale.
+    # Each part begins with its extension's id and its offset. Parts that the main packet omits are stale.
     named = b"".join(blocks.xmp).replace(b"\0", b"")
-    pieces = sorted(piece for piece in after(_JPEG_EXTENSION) if piece[:32] in named)
-    blocks.xmp.append(b"".join(piece[40:] for piece in pieces))
+    parts = sorted(part for part in after(_JPEG_EXTENSION) if part[:32] in named)
+    blocks.xmp.append(b"".join(part[40:] for part in parts))
 
 
 def _from_tiff(blocks: Blocks, file: IO[bytes], start: bytes) -> None:
@@ -131,20 +131,20 @@ def _from_tiff(blocks: Blocks, file: IO[bytes], start: bytes) -> None:
         # As bytes: writers give them every type, and Pillow would keep only one number of an IPTC block.
         packet, iptc, resources = (exif._info._tagdata.get(tag, b"") for tag in _TIFF_BLOCKS)
         blocks.xmp = [packet]
-        blocks.iptc = iptc or _resources(io.BytesIO(resources), len(resources)).get(_IPTC_RESOURCE, b"")
+        blocks.iptc = iptc or _iptc_among(resources)
         _take_exif(blocks, exif)
 
 
 def _from_psd(blocks: Blocks, file: IO[bytes]) -> None:
     file.seek(psd.HEADER.size)
     file.seek(int.from_bytes(file.read(4)), io.SEEK_CUR)  # Past the palette.
-    resources = _resources(file, int.from_bytes(file.read(4)))
+    resources = _photoshop_resources(file, int.from_bytes(file.read(4)))
     blocks.xmp, blocks.iptc = [resources.get(_XMP_RESOURCE, b"")], resources.get(_IPTC_RESOURCE, b"")
     _take_exif_bytes(blocks, resources.get(_EXIF_RESOURCE, b""))
 
 
-def _resources(file: IO[bytes], length: int) -> dict[int, bytes]:
-    """Those of Photoshop's that hold metadata. One that is too long is cut just past the limit."""
+def _photoshop_resources(file: IO[bytes], length: int) -> dict[int, bytes]:
+    """Read the resources that hold metadata, by their ids. An overlong one is cut just past the limit."""
     found, end = {}, file.tell() + length
     while file.tell() < end and len(header := file.read(7)) == 7 and header.startswith(b"8BIM"):
         file.seek(header[6] + (header[6] + 1) % 2, io.SEEK_CUR)  # A name, padded to an even length.
@@ -155,12 +155,16 @@ def _resources(file: IO[bytes], length: int) -> dict[int, bytes]:
     return found
 
 
+def _iptc_among(resources: bytes, default: bytes = b"") -> bytes:
+    return _photoshop_resources(io.BytesIO(resources), len(resources)).get(_IPTC_RESOURCE, default)
+
+
 def _from_boxes(blocks: Blocks, file: IO[bytes]) -> None:
     for kind, length in boxes_in(file):
-        is_packed = kind == b"brob"
+        is_compressed = kind == b"brob"
         if kind == b"moov":
             _from_canon_movie(blocks, io.BytesIO(file.read(min(length, packets.MAX_BYTES))))
-        elif is_packed:
+        elif is_compressed:
             kind, length = file.read(4), length - 4
         elif kind == b"uuid" and file.read(16) == _CANON_XMP:
             kind, length = b"xml ", length - 16
@@ -168,7 +172,7 @@ def _from_boxes(blocks: Blocks, file: IO[bytes]) -> None:
             with blocks.reading_xmp():
                 packets.check_size(length)
                 data = file.read(max(length, 0))
-                data = _unpacked(data) if is_packed else data
+                data = _brotli_decoded(data) if is_compressed else data
                 if kind == b"Exif":
                     _take_exif_bytes(blocks, data[4 + int.from_bytes(data[:4]) :])
                 else:
@@ -176,7 +180,7 @@ def _from_boxes(blocks: Blocks, file: IO[bytes]) -> None:
 
 
 def _from_canon_movie(blocks: Blocks, movie: IO[bytes]) -> None:
-    """A CR3 keeps each directory of its EXIF as a TIFF file of its own, two levels inside this box."""
+    """Read a CR3's `moov` box, two levels inside which each EXIF directory is a TIFF file of its own."""
     for kind, length in boxes_in(movie):
         if kind == b"uuid" and movie.read(16) == _CANON_EXIF:
             directories = io.BytesIO(movie.read(max(length - 16, 0)))
@@ -194,7 +198,7 @@ def _from_minolta(blocks: Blocks, file: IO[bytes]) -> None:
             _take_exif_bytes(blocks, data)
 
 
-def _unpacked(data: bytes) -> bytes:
+def _brotli_decoded(data: bytes) -> bytes:
     import imagecodecs
 
     try:
@@ -204,7 +208,7 @@ def _unpacked(data: bytes) -> bytes:
 
 
 def _png_chunks(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
-    """The kind and the length of each chunk, with the file at its content."""
+    """Yield the type and length of each chunk, with `file` positioned at the content."""
     file.seek(8)
     while len(header := file.read(8)) == 8:
         (length, kind), start = struct.unpack(">I4s", header), file.tell()
@@ -220,17 +224,17 @@ def _png_exif(file: IO[bytes]) -> bytes:
 
 
 def _png_text(file: IO[bytes], name: bytes, max_bytes: int = packets.MAX_BYTES) -> bytes:
-    """A PNG may keep text behind the pixels, where Pillow looks only after decoding them."""
+    """Read a named text chunk. It may follow the pixels, where Pillow looks only after decoding those."""
     for kind, length in _png_chunks(file):
         if kind in (b"iTXt", b"tEXt", b"zTXt") and file.read(len(name) + 1) == name + b"\0":
             body = file.read(min(max(length - len(name) - 1, 0), max_bytes + 100))
             text = {b"tEXt": body, b"zTXt": body[1:], b"iTXt": body[2:].split(b"\0", 2)[-1]}[kind]
-            is_packed = kind == b"zTXt" or (kind == b"iTXt" and body[:1] == b"\1")
-            return zlib.decompressobj().decompress(text, max_bytes + 1) if is_packed else text
+            is_compressed = kind == b"zTXt" or (kind == b"iTXt" and body[:1] == b"\1")
+            return zlib.decompressobj().decompress(text, max_bytes + 1) if is_compressed else text
     return b""
 
 
 def _png_profile(file: IO[bytes], kind: bytes) -> bytes:
-    """ImageMagick's form, which ExifTool uses for IPTC too: a name, a length, and hexadecimal digits."""
+    """Read an ImageMagick "raw profile", as ExifTool writes too: a name, a length, and hex digits."""
     text = _png_text(file, b"Raw profile type " + kind, 3 * packets.MAX_BYTES)
     return bytes.fromhex(b"".join(text.split()[2:]).decode())

@@ -21,8 +21,8 @@ class DateFields(NamedTuple):
     """Where each standard keeps one kind of date."""
 
     exif: int
-    exif_fraction: int  # Of a second.
-    exif_offset: int  # From UTC.
+    exif_fraction: int  # The tag with the fraction of a second.
+    exif_offset: int  # The tag with the offset from UTC.
     xmp: tuple[str, ...]
     iptc_day: tuple[int, int]
     iptc_time: tuple[int, int]
@@ -59,7 +59,11 @@ _DAY_IN_A_NAME = re.compile(
 
 
 def parse_date(written: str) -> str:
-    """Read a date in the form of EXIF, XMP or IPTC. A year or a month alone stands for its first day."""
+    """Parse a date in the form of EXIF, XMP or IPTC. A year or a month alone stands for its first day.
+
+    >>> parse_date("2019:06:03 14:05:09"), parse_date("2019"), parse_date("0000:00:00")
+    ('2019-06-03T14:05:09', '2019-01-01', '')
+    """
     if not (day_match := _DAY.match(written)):
         return ""
     year, month, day = (int(number or 0) for number in day_match.groups())
@@ -85,7 +89,7 @@ def date_in_exif(exif: Mapping[int, Any], fields: DateFields) -> str:
 
 
 def date_in_xmp(packet: Packet, fields: DateFields, ignored: Collection[str] = ()) -> str:
-    """`ignored` has the qualified names of properties that do not count."""
+    """The first date among a packet's `fields`, except those whose qualified names are in `ignored`."""
     names = (name for name in fields.xmp if qualified(name) not in ignored)
     return first_date(parse_date(text) for name in names for text in packet.items(name))
 

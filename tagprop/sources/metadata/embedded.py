@@ -1,4 +1,4 @@
-"""The metadata inside an image file: its keywords and date, and all that a sidecar would hide."""
+"""The metadata inside an image file: its keywords, its date, and all that a new sidecar must repeat."""
 
 import copy
 from typing import IO
@@ -16,32 +16,34 @@ from tagprop.sources.xmp.keywords import GUESSED_ENCODING, Keyword, Keywords, Ru
 
 class Embedded:
     def __init__(self, file: IO[bytes], name: str, rules: Rules) -> None:
-        blocks, self._packet, self._rules = blocks_in(file, name), packets.Packet(), rules
-        for number, data in enumerate(blocks.xmp):
-            with blocks.reading_xmp():
-                if data and number:
-                    self._packet.absorb(packets.Packet(data))
-                elif data:
+        self._blocks, self._rules = blocks_in(file, name), rules
+        self._iptc = Iptc(self._blocks.iptc, rules.encoding)
+        self._packet = packets.Packet()
+        for number, data in enumerate(self._blocks.xmp):
+            with self._blocks.reading_xmp():
+                if data and number == 0:
                     self._packet = packets.Packet(data)
-        self._iptc, self._blocks = Iptc(blocks.iptc, rules.encoding), blocks
+                elif data:  # An extension of the main packet.
+                    self._packet.absorb(packets.Packet(data))
 
     def keywords(self) -> Keywords:
+        """Read the keywords of the XMP, else of the IPTC, else of the EXIF tag that Windows writes."""
         exif, problem, of_iptc = self._blocks.exif, self._blocks.problem, self._iptc.texts(KEYWORDS)
         of_windows = (exif_text(exif, ExifTags.Base.XPKeywords, self._iptc) or "").split(";")
         keywords = read_keywords(self._packet, of_iptc, of_windows, tool=self._rules.tool, is_sidecar=False)
-        if self.guessed_among(keywords.owned):
+        if self.with_guessed_encoding(keywords.owned):
             keywords.doubts.append(GUESSED_ENCODING)
         keywords.problem = problem and f"its XMP was passed over, as {problem}"
         keywords.taken = dates.date_in_image(exif, self._packet, self._iptc)
         return keywords
 
-    def guessed_among(self, keywords: list[Keyword]) -> list[Keyword]:
-        """Those that were read from IPTC in a code page that may be the wrong one."""
+    def with_guessed_encoding(self, keywords: list[Keyword]) -> list[Keyword]:
+        """Select the keywords that were read from IPTC in a code page that may be the wrong one."""
         guessed = self._iptc.guessed_texts(KEYWORDS)
         return [keyword for keyword in keywords if len(keyword) == 1 and keyword[0] in guessed]
 
     def as_xmp(self) -> packets.Packet:
-        """Its XMP, made to agree with its EXIF and IPTC, as a new sidecar is to begin."""
+        """A copy of the image's XMP that agrees with its EXIF and IPTC, from which a new sidecar starts."""
         packet = copy.deepcopy(self._packet)
         reconcile(packet, self._blocks, self._iptc)
         return packet

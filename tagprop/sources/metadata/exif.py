@@ -1,4 +1,4 @@
-"""The text in EXIF's tags, which comes in several encodings."""
+"""Decoding the text of EXIF tags, which comes in several encodings."""
 
 import codecs
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ def exif_text(exif: Mapping[int, Any], tag: int, iptc: Iptc, is_big_endian: bool
             return _from_utf16(data, is_big_endian)
         if code not in _PLAIN_CODES:
             return None if data.strip(b"\0 ") else ""
-    text = iptc.decoded_for_certain(data.partition(b"\0")[0])
+    text = iptc.decode_if_known(data.partition(b"\0")[0])
     return text and _trimmed(text)
 
 
@@ -40,7 +40,7 @@ def _as_bytes(value: Any) -> bytes:
 
 
 def _from_utf16(data: bytes, is_big_endian: bool) -> str | None:
-    """Some writers ignore the file's byte order. A mark shows that, and so do the zeros in ASCII letters."""
+    """Decode UTF-16. Some writers ignore the file's byte order, so a mark or ASCII's zeros overrule it."""
     zeros_first, zeros_last = data[::2].count(0), data[1::2].count(0)
     if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):
         encoding = "utf-16"

@@ -1,4 +1,4 @@
-"""IPTC's older records, and their text."""
+"""Parsing IPTC-IIM, the binary metadata from before XMP. Each field is a numbered "dataset"."""
 
 import codecs
 from collections import defaultdict
@@ -11,7 +11,7 @@ KEYWORDS = (2, 25)
 _CHARACTER_SET = (1, 90)
 _USUAL_ENCODING = "windows-1252"
 _MIN_LENGTH_LIMIT = 31  # In bytes. The shortest datasets of text hold 32, of which one may be a final zero.
-# The last letter of ISO 2022's escape sequence for each.
+# The parts of ISO 8859, by the last letter of the escape sequence that declares them.
 _DECLARED = {"A": 1, "B": 2, "C": 3, "D": 4, "L": 5, "G": 6, "F": 7, "H": 8, "M": 9, "b": 15}
 
 
@@ -34,19 +34,19 @@ class Iptc:
         self._declares_utf8 = "%" in escape
 
     def texts(self, dataset: tuple[int, int]) -> list[str]:
-        """Text whose encoding is unknown is read in the most usual one."""
+        """The values of a dataset. Text of unknown encoding is read as windows-1252."""
         return _trimmed(
-            self.decoded_for_certain(value) or webencodings.decode(value, _USUAL_ENCODING)[0]
+            self.decode_if_known(value) or webencodings.decode(value, _USUAL_ENCODING)[0]
             for value in self._datasets[dataset]
         )
 
     def guessed_texts(self, dataset: tuple[int, int]) -> set[str]:
-        """Those of `texts` whose encoding is unknown."""
-        certain = _trimmed(filter(None, map(self.decoded_for_certain, self._datasets[dataset])))
+        """The values of a dataset whose encoding is unknown."""
+        certain = _trimmed(filter(None, map(self.decode_if_known, self._datasets[dataset])))
         return set(self.texts(dataset)).difference(certain)
 
-    def decoded_for_certain(self, value: bytes) -> str | None:
-        """Programs write UTF-8 without setting the marker for it, so the marker cannot be trusted."""
+    def decode_if_known(self, value: bytes) -> str | None:
+        """Decode as UTF-8, which programs write without declaring it, else in a named code page, if any."""
         with suppress(UnicodeDecodeError):
             text, n_decoded = codecs.utf_8_decode(value := value.rstrip(b"\0"), "strict", False)
             # Writers cut a text at its dataset's limit, even inside a letter. But a word of another code

@@ -53,14 +53,14 @@ _DATES_OF_EDITS = ("ModifyDate", "MetadataDate")
 
 
 def reconcile(packet: Packet, blocks: Blocks, iptc: Iptc) -> list[str]:
-    """Change `packet` in place. Gives the properties that it lacks, as their text's encoding is unknown."""
+    """Change `packet` in place. Return the properties left out because their encoding is unknown."""
     _remove_copies_of_exif(packet, blocks)
     _correct_dates(packet, blocks.exif, iptc)
     return [name for name in _COUNTERPARTS if not packet.has(name) and not _fill(packet, name, blocks, iptc)]
 
 
 def _fill(packet: Packet, name: str, blocks: Blocks, iptc: Iptc) -> bool:
-    """Gives False where the image has text for the property, but none whose encoding is known."""
+    """Fill a property from IPTC or EXIF. Return False if those have only text of unknown encoding."""
     kind, dataset, tags = _COUNTERPARTS[name]
     candidates: list[list[str] | None] = []  # None stands for text whose encoding is unknown.
     if dataset:
@@ -74,7 +74,7 @@ def _fill(packet: Packet, name: str, blocks: Blocks, iptc: Iptc) -> bool:
 
 
 def _remove_copies_of_exif(packet: Packet, blocks: Blocks) -> None:
-    """Tools take these from the image's EXIF where the sidecar lacks them."""
+    """Remove XMP's copies of EXIF tags, which may be stale. Tools then take the values from EXIF."""
     had_orientation = packet.has("tiff:Orientation")
     for name in packet.properties():
         if name.startswith(_EXIF_NAMESPACES):
@@ -95,12 +95,10 @@ def _correct_dates(packet: Packet, exif: Mapping[int, Any], iptc: Iptc) -> None:
         packet.put("photoshop:DateCreated", "", [in_iptc])
     kinds = [fields for fields in (dates.ORIGINAL, dates.DIGITISED) if dates.date_in_exif(exif, fields)]
     for fields in kinds:
-        right = dates.date_in_exif(exif, fields)
-        stale = [
-            name for name in fields.xmp if any(dates.parse_date(text) != right for text in packet.items(name))
-        ]
+        right = {dates.date_in_exif(exif, fields)}
+        stale = [name for name in fields.xmp if set(map(dates.parse_date, packet.items(name))) - right]
         # Immich takes any one date in a sidecar over all those in the image, so the photo's must be there.
-        if fields is kinds[0] and not packet.items(fields.xmp[0]) and _dates_in(packet) - {right}:
+        if fields is kinds[0] and not packet.items(fields.xmp[0]) and _dates_in(packet) - right:
             stale.append(fields.xmp[0])
         for name in stale:
             packet.clear(name)
@@ -108,7 +106,7 @@ def _correct_dates(packet: Packet, exif: Mapping[int, Any], iptc: Iptc) -> None:
 
 
 def _dates_in(packet: Packet) -> set[str]:
-    """All that a tool might take for the photo's date."""
+    """Every date in the packet that a tool might take for the photo's."""
     found = {
         dates.parse_date(text)
         for name, texts in packet.properties().items()
@@ -119,7 +117,7 @@ def _dates_in(packet: Packet) -> set[str]:
 
 
 def _as_xmp_date(exif: Mapping[int, Any], fields: dates.DateFields) -> str:
-    """With the fraction of a second and the time zone, where EXIF has them."""
+    """An EXIF date in XMP's form, with the fraction of a second and the time zone if EXIF has them."""
     written = dates.date_in_exif(exif, fields)
     if "T" in written:
         if fraction := re.match("[0-9]+", str(exif.get(fields.exif_fraction, ""))):

@@ -1,4 +1,4 @@
-"""What a photo's keywords are, from inside it and from its sidecars."""
+"""Reading a photo's sidecars, and choosing which of its files decides its keywords."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,8 +12,8 @@ from tagprop.sources.xmp import packets
 from tagprop.sources.xmp.keywords import Keyword, Keywords, Rules, combine, read_keywords
 from tagprop.store.locations import Location
 
-UNREAD = "it cannot be read"  # The start of a problem that may pass.
-# A copy gives files new times in any order, so a smaller difference says nothing.
+UNREAD = "it cannot be read"  # A `Keywords.problem` that begins with this may be temporary.
+# Copying a folder gives its files new times in any order, so a smaller difference says nothing.
 MIN_SECONDS_LATER = 3600
 
 
@@ -25,7 +25,7 @@ class KeywordFile(NamedTuple):
     modified: float | None = None
 
     def is_later_than(self, other: "KeywordFile") -> bool:
-        """By the dates that their tools noted, and else by the files' times."""
+        """Whether this file was edited after another: by their tools' dates, else by the files' times."""
         with suppress(ValueError, TypeError):
             ours, theirs = (datetime.fromisoformat(file.keywords.edited) for file in (self, other))
             if ours != theirs:
@@ -34,16 +34,17 @@ class KeywordFile(NamedTuple):
 
 
 def deciding_file(image: KeywordFile, sidecars: Sequence[KeywordFile], preferred: str = "") -> KeywordFile:
-    """The file whose keywords count: the first sidecar that has any, or says that it has none, or the image.
+    """The file whose keywords count: the `preferred` sidecar, else the first with keywords, else the image.
 
-    A sidecar into which we carried keywords is not among them: `owned` applies its edits to the winner's.
+    A sidecar into which we carried keywords never wins: `owned` applies its edits to the winner's keywords.
     """
-    speaking = [file for file in sidecars if file.keywords.replaces_others]
-    speaking = [file for file in speaking if file.name == preferred] or speaking
-    return min(speaking, key=lambda file: not file.keywords.owned, default=image)
+    candidates = [file for file in sidecars if file.keywords.replaces_others]
+    named = [file for file in candidates if file.name == preferred]
+    return min(named or candidates, key=lambda file: not file.keywords.owned, default=image)
 
 
 def owned(winner: KeywordFile, sidecars: Sequence[KeywordFile]) -> list[Keyword]:
+    """The photo's keywords: the winner's, plus the edits to carried keywords and the names of faces."""
     keywords = winner.keywords.owned
     for file in sidecars:
         if file.keywords.carried or file.keywords.has_only_people:
@@ -57,7 +58,7 @@ def read_sidecar(location: Location) -> bytes:
 
 
 def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
-    """Of an XMP sidecar, or of the RAW file beside a JPEG."""
+    """Read the keywords and dates of an XMP sidecar, or of a JPEG's companion RAW file."""
     try:
         if not location.name.lower().endswith(".xmp"):
             return embedded_in(location, rules).keywords()
@@ -71,7 +72,7 @@ def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
 
 
 def embedded_in(location: Location, rules: Rules) -> Embedded:
-    """Reads no more of the image than its metadata."""
+    """Open an image's metadata, and read no more of the file than that."""
     with location.open() as file:
         return Embedded(file, location.name, rules)
 

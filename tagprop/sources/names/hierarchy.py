@@ -13,6 +13,11 @@ def keys_of(keyword: Sequence[str]) -> tuple[str, ...]:
     return tuple(map(tag_key, keyword))
 
 
+def path_key(levels: Iterable[str]) -> str:
+    """A key for a whole keyword that is the same in every field, even if a tool splits `AC/DC` in two."""
+    return tag_key("|".join(levels).replace("/", "|"))
+
+
 def fullest_forms(forms: Sequence[Sequence[str]]) -> list[int]:
     """For keywords with the same leaf, give the index of the longest one that each abbreviates.
 

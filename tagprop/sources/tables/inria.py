@@ -1,4 +1,4 @@
-"""The files that the paper's authors publish for Corel 5k, ESP Game and IAPR TC-12.
+"""Reading the files that the paper's authors publish for Corel 5k, ESP Game and IAPR TC-12.
 
 A set is named by a prefix such as `data/corel5k`. Each row of a binary file is its length and its values.
 """
@@ -45,13 +45,13 @@ class InriaSet:
         rows: list[tuple[str, list[str], bool]] = []
         for split in _SPLITS:
             location = Location(f"{self.prefix}_{split}_annot.hvecs")
-            paths, ticks = self.names(f"{split}_list"), read_matrix(location)
-            if ticks.shape != (len(paths), len(tags)):
+            paths, has_tag = self.names(f"{split}_list"), read_matrix(location)
+            if has_tag.shape != (len(paths), len(tags)):
                 raise InputError(
-                    f"{location} is {ticks.shape}, for {len(paths)} images and {len(tags)} words."
+                    f"{location} is {has_tag.shape}, for {len(paths)} images and {len(tags)} words."
                 )
             rows += [
-                (path, list(tags[row > 0]), split == "test") for path, row in zip(paths, ticks, strict=True)
+                (path, list(tags[row > 0]), split == "test") for path, row in zip(paths, has_tag, strict=True)
             ]
         return TagTable(iter(rows), [])
 

@@ -1,4 +1,4 @@
-"""Tag tables, whatever their format: from columns and rows to each path's tags."""
+"""Reading a tag table of any format: choosing its columns, and giving each row's path, tags and split."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
 from tagprop.sources.names.tag_limits import problem_with
 from tagprop.sources.tables.formats.by_suffix import open_table
-from tagprop.sources.tables.formats.cells import NotTags, cell_text, number_in, tags_in, tick_in
+from tagprop.sources.tables.formats.cells import NotTags, boolean_in, cell_text, number_in, tags_in
 from tagprop.sources.tables.formats.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
 from tagprop.sources.tables.formats.raw_table import RawTable, column_key
 from tagprop.store.locations import Location
@@ -28,25 +28,25 @@ _SPLITS = re.compile(
 )
 _MIN_CONFIDENCE = 0.5
 
-TagsOf = Callable[[Sequence[Any]], Sequence[str]]  # From a row's cells.
+TagsOf = Callable[[Sequence[Any]], Sequence[str]]  # Gives a row's tags from its cells.
 
 
 @dataclass(slots=True)
 class Annotation:
+    """An image's tags, and whether it is in the test split."""
+
     tags: list[str] = field(default_factory=list)
     test: bool = False
 
     def joined(self, earlier: "Annotation | None") -> "Annotation":
-        """What this and an earlier annotation of the same image say together."""
-        return (
-            Annotation([*dict.fromkeys(earlier.tags + self.tags)], earlier.test or self.test)
-            if earlier
-            else self
-        )
+        """Merge with an earlier annotation of the same image."""
+        if earlier is None:
+            return self
+        return Annotation([*dict.fromkeys(earlier.tags + self.tags)], earlier.test or self.test)
 
 
 class MergedRows:
-    """The annotation of each path, in time that is linear in the rows however many of them name one path."""
+    """Collects an `Annotation` for each path, in linear time however many rows name one path."""
 
     def __init__(self) -> None:
         self._tags: dict[str, dict[str, None]] = defaultdict(dict)
@@ -62,13 +62,13 @@ class MergedRows:
 
 
 class TagTable(NamedTuple):
-    """Each row is a path as it is written, its tags, and whether it tests."""
+    """A stream of rows. Each has a path as the table writes it, its tags, and whether it is for testing."""
 
     rows: Iterator[tuple[str, Sequence[str], bool]]
     notes: list[str]  # More may come as the rows are read.
 
     def entries(self) -> dict[str, Annotation]:
-        """By the path as it is written. This uses the rows up."""
+        """Consume the rows, and return the annotation of each path."""
         merged = MergedRows()
         for row in self.rows:
             merged.add(*row)
@@ -76,45 +76,46 @@ class TagTable(NamedTuple):
 
 
 def read_table(location: Location, settings: Remembered) -> TagTable:
+    """Open a table whose tags are either listed in one column, or marked in a 0/1 column for each tag."""
     path_names = [settings.path_column] if settings.path_column else _PATH_NAMES
-    table, notes = open_table(location, path_names, settings.encoding), list[str]()
-    is_of_exiftool = table.header[:1] == ["SourceFile"]  # Its `FileName` has no folders.
-    path_column = _column(table, settings.path_column, ["sourcefile"] if is_of_exiftool else _PATH_NAMES)
+    table = open_table(location, path_names, settings.encoding)
+    is_exiftools = table.header[:1] == ["SourceFile"]  # ExifTool's `FileName` column has no folders.
+    path_column = _find_column(table, settings.path_column, ["sourcefile"] if is_exiftools else _PATH_NAMES)
     if path_column is None:
         raise InputError(f"{location} has no column named `path`. Name the right one with --path-column.")
-    split_column = _column(table, settings.split_column, ["split"])
-    of_exiftool = _exiftool_columns(table) if is_of_exiftool and not settings.tags_column else []
-    named = of_exiftool[0] if of_exiftool else _tags_column(table, settings.tags_column)
-    profile = profile_of(table, path_column, split_column, of_exiftool or ([] if named is None else [named]))
-    with_ticks, confidence_column = (
-        [column for column, ticks in enumerate(profile.ticks) if ticks.is_all],
-        None,
-    )
+    split_column = _find_column(table, settings.split_column, ["split"])
+    exiftool_columns = _exiftool_columns(table) if is_exiftools and not settings.tags_column else []
+    tags_column = exiftool_columns[0] if exiftool_columns else _tags_column(table, settings.tags_column)
+    tags_columns = exiftool_columns or ([] if tags_column is None else [tags_column])
+    profile = profile_of(table, path_column, split_column, tags_columns)
+    boolean_columns = [column for column, counts in enumerate(profile.booleans) if counts.is_boolean_column]
+
+    notes: list[str] = []
+    confidence_column = None
     # A column such as `label` may itself be a tag, in a table with a 0/1 column for each.
-    if named is None or (not settings.tags_column and named in with_ticks and len(with_ticks) > 1):
-        tags_of = _ticked_tags(table, profile, {path_column, split_column}, notes)
-    elif of_exiftool:
-        has_ours = profile.n_separated[SEPARATOR] >= profile.n_separated[","] * (not table.has_lists)
-        tags_of = partial(
-            _listed_tags, of_exiftool, settings.tag_separator or (SEPARATOR if has_ours else ", ")
-        )
+    is_one_of_many = not settings.tags_column and tags_column in boolean_columns and len(boolean_columns) > 1
+    if tags_column is None or is_one_of_many:
+        tags_of = _tags_from_boolean_columns(table, profile, {path_column, split_column}, notes)
+    elif exiftool_columns:
+        has_commas = not table.has_lists and profile.n_separated[","] > profile.n_separated[SEPARATOR]
+        separator = settings.tag_separator or (", " if has_commas else SEPARATOR)
+        tags_of = partial(_tags_in_first_filled, tags_columns, separator)
     else:
         if not settings.tags_column:
-            _refuse_rival_columns(table, named)
-        tags_of = partial(_listed_tags, [named], settings.tag_separator or _separator(table, profile, notes))
-        # Another table's confidence may be that of a model, beside what a person has said.
-        confidence = _column(table, None, ["confidence"])
-        if confidence in with_ticks or column_key(table.header[named]) == "labelname":
+            _refuse_rival_columns(table, tags_column)
+        separator = settings.tag_separator or _guess_separator(table, profile, notes)
+        tags_of = partial(_tags_in_first_filled, tags_columns, separator)
+        # Only a 0/1 confidence, or that of Open Images, is a person's. Any other may be a model's.
+        confidence, title = _find_column(table, None, ["confidence"]), table.header[tags_column]
+        if confidence in boolean_columns or column_key(title) == "labelname":
             confidence_column = confidence
-        unused = (table.header[column] for column in with_ticks if column not in (named, confidence_column))
+        used = (tags_column, confidence_column)
+        unused = (table.header[column] for column in boolean_columns if column not in used)
         if others := [name for name in unused if column_key(name) not in _BOOKKEEPING]:
-            notes.append(
-                f"Tags come from {table.header[named]!r}, and not from the 0/1 columns {', '.join(others)}."
-            )
-    held_out = _held_out(profile, notes)
-    return TagTable(
-        _rows(table, path_column, split_column, confidence_column, tags_of, held_out, notes), notes
-    )
+            notes.append(f"Tags come from {title!r}, and not from the 0/1 columns {', '.join(others)}.")
+    test_splits = _test_splits(profile, notes)
+    rows = _rows(table, path_column, split_column, confidence_column, tags_of, test_splits, notes)
+    return TagTable(rows, notes)
 
 
 def _rows(
@@ -123,13 +124,13 @@ def _rows(
     split_column: int | None,
     confidence_column: int | None,
     tags_of: TagsOf,
-    held_out: set[str],
+    test_splits: set[str],
     notes: list[str],
 ) -> Iterator[tuple[str, Sequence[str], bool]]:
     n_absent = 0
     for line, cells in table.rows():
         try:
-            path, tags, split = cell_text(cells[path_column]), tags_of(cells), "train"
+            path, tags = cell_text(cells[path_column]), tags_of(cells)
         except NotTags as error:
             raise InputError(f"{table.location}, row {line}: {error}.") from None
         if problem := problem_with(tags):
@@ -138,9 +139,8 @@ def _rows(
             if tags:
                 raise InputError(f"{table.location}, row {line}: there are tags but no path.")
             continue
-        if split_column is not None and not (
-            split := _split_named(written := cell_text(cells[split_column]))
-        ):
+        written = "" if split_column is None else cell_text(cells[split_column])
+        if not (split := _split_named(written) if written else "train"):
             raise InputError(
                 f"{table.location}, row {line}: the split is {written.casefold()!r}, and must be "
                 "train, val, test or empty."
@@ -148,7 +148,7 @@ def _rows(
         confidence = None if confidence_column is None else number_in(cells[confidence_column])
         if confidence is not None and confidence < _MIN_CONFIDENCE:
             tags, n_absent = (), n_absent + 1
-        yield path, tags, split in held_out
+        yield path, tags, split in test_splits
     if n_absent:
         notes.append(
             f"Rows with a confidence under {_MIN_CONFIDENCE}, which say that a tag is absent: {n_absent:,}."
@@ -156,12 +156,12 @@ def _rows(
 
 
 def _split_named(written: str) -> str:
-    """COCO's have a year after them."""
+    """Normalise a split's name, even COCO's `val2017`, to "train", "val" or "test". Else return ""."""
     found = _SPLITS.fullmatch(re.sub(r"(?<=\D)20[0-9]{2}$", "", written.casefold()))
     return found.lastgroup or "" if found else ""
 
 
-def _held_out(profile: Profile, notes: list[str]) -> set[str]:
+def _test_splits(profile: Profile, notes: list[str]) -> set[str]:
     tagged = set(map(_split_named, profile.tagged_splits))
     if "val" not in tagged:
         return {"test"}
@@ -174,7 +174,7 @@ def _held_out(profile: Profile, notes: list[str]) -> set[str]:
     return {"test", "val"}
 
 
-def _column(table: RawTable, chosen: str | None, usual: Sequence[str]) -> int | None:
+def _find_column(table: RawTable, chosen: str | None, usual: Sequence[str]) -> int | None:
     keys = [column_key(name) for name in table.header]
     for name in [chosen] if chosen else usual:
         if keys.count(column_key(name)) > 1:
@@ -187,20 +187,20 @@ def _column(table: RawTable, chosen: str | None, usual: Sequence[str]) -> int | 
 
 
 def _tags_column(table: RawTable, chosen: str | None) -> int | None:
-    """Label Studio's names for it are ordinary words, so they count only beside its `annotator`."""
+    """Find the column that lists the tags. Label Studio's names for it count only with its `annotator`."""
     is_of_studio = "annotator" in map(column_key, table.header)
-    return _column(table, chosen, [*_TAG_NAMES, "labelname", *_STUDIO_TAG_NAMES * is_of_studio])
+    return _find_column(table, chosen, [*_TAG_NAMES, "labelname", *_STUDIO_TAG_NAMES * is_of_studio])
 
 
 def _exiftool_columns(table: RawTable) -> list[int]:
-    """It may put a group before each name."""
+    """The columns of keywords in ExifTool's CSV, whose names may begin with a group such as `XMP:`."""
     keys = [column_key(name.rpartition(":")[2]) for name in table.header]
     names = () if "tags" in keys else _EXIFTOOL_NAMES
     return [column for name in names for column, key in enumerate(keys) if key == name]
 
 
 def _refuse_rival_columns(table: RawTable, chosen: int) -> None:
-    """A column that is named `tags` is the plain format's, and has no rival."""
+    """Refuse a table with several possible columns of tags, unless one is named `tags`."""
     key = column_key(table.header[chosen])
     rivals = [name for name in table.header if column_key(name) in _TAG_NAMES]
     if len(rivals) > 1 and key != "tags":
@@ -209,15 +209,16 @@ def _refuse_rival_columns(table: RawTable, chosen: int) -> None:
         )
 
 
-def _listed_tags(columns: list[int], separator: str, cells: Sequence[Any]) -> Sequence[str]:
+def _tags_in_first_filled(columns: list[int], separator: str, cells: Sequence[Any]) -> Sequence[str]:
     for column in columns:
         if tags := tags_in(cells[column], separator):
             return tags
     return ()
 
 
-def _separator(table: RawTable, profile: Profile, notes: list[str]) -> str:
-    """Where some cells are lists, any other is one tag, as Label Studio writes a single choice."""
+def _guess_separator(table: RawTable, profile: Profile, notes: list[str]) -> str:
+    """Choose between ";" and " ". Refuse a table in which most cells seem to use another separator."""
+    # Where some cells are lists, any other is one tag, as Label Studio writes a single choice.
     n_ours = profile.n_separated[SEPARATOR] + profile.n_separated["list"] * (not table.has_lists)
     for other in filter(profile.first_separated.__contains__, OTHER_SEPARATORS):
         line, cell = profile.first_separated[other]
@@ -230,19 +231,17 @@ def _separator(table: RawTable, profile: Profile, notes: list[str]) -> str:
             f"Cells that hold {other!r} and are read as one tag: {profile.n_separated[other]:,}, such as "
             f"{cell!r} in row {line}."
         )
-    return " " if not profile.n_separated and _are_spaced(profile, notes) else SEPARATOR
+    return " " if not profile.n_separated and _is_separated_by_spaces(profile, notes) else SEPARATOR
 
 
-def _are_spaced(profile: Profile, notes: list[str]) -> bool:
-    """Kaggle's tables separate tags by spaces. Then the words of one cell turn up in others, or alone."""
+def _is_separated_by_spaces(profile: Profile, notes: list[str]) -> bool:
+    """Whether spaces separate the tags, as on Kaggle. Then one cell's words recur in other cells."""
     spaced = [cell.split(" ") for cell in sorted(profile.plain_cells) if " " in cell and "\n" not in cell]
     uses, alone = Counter(word for cell in spaced for word in cell), profile.plain_cells
     n_shared = [sum(word in alone or uses[word] > 1 for word in cell) for cell in spaced]
     are_numbers = all(map(str.isdecimal, uses))
-    are_combinations = (
-        any(len(cell) == n >= 3 for cell, n in zip(spaced, n_shared, strict=True))
-        and len(spaced) > len(uses) / 2
-    )
+    has_three_shared = any(len(cell) == n >= 3 for cell, n in zip(spaced, n_shared, strict=True))
+    are_combinations = has_three_shared and len(spaced) > len(uses) / 2
     n_with_a_whole_tag = sum(not alone.isdisjoint(cell) for cell in spaced)
     if not spaced or not (are_numbers or are_combinations or 2 * n_with_a_whole_tag >= len(spaced)):
         return False
@@ -262,15 +261,19 @@ def _are_spaced(profile: Profile, notes: list[str]) -> bool:
     return False
 
 
-def _ticked_tags(table: RawTable, profile: Profile, taken: set[int | None], notes: list[str]) -> TagsOf:
+def _tags_from_boolean_columns(
+    table: RawTable, profile: Profile, taken: set[int | None], notes: list[str]
+) -> TagsOf:
     used, others = [], []
-    for column, (name, ticks) in enumerate(zip(table.header, profile.ticks, strict=True)):
+    for column, (name, booleans) in enumerate(zip(table.header, profile.booleans, strict=True)):
         if column in taken or not name:
             continue
-        if (ticks.n_others > ticks.n_ticks and not ticks.has_any_set) or column_key(name) in _NEVER_TAGS:
+        if (booleans.n_others > booleans.n_booleans and not booleans.has_true) or column_key(
+            name
+        ) in _NEVER_TAGS:
             others.append(name)
-        elif ticks.first_other:
-            line, cell = ticks.first_other
+        elif booleans.first_other:
+            line, cell = booleans.first_other
             raise InputError(
                 f"{table.location}, row {line}: column {name!r} holds {cell!r} where 0 or 1 is expected. "
                 "If that column lists the tags, name it with --tags-column."
@@ -283,5 +286,5 @@ def _ticked_tags(table: RawTable, profile: Profile, taken: set[int | None], note
     if others:
         notes.append(f"Columns of {table.location.name} that are not 0/1 were left out: {', '.join(others)}.")
     return lambda cells: [
-        name for column, name in used if cells[column] not in ("0", "") and tick_in(cells[column])
+        name for column, name in used if cells[column] not in ("0", "") and boolean_in(cells[column])
     ]

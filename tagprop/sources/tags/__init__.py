@@ -1,1 +1,1 @@
-"""Where an image's tags come from, with one module for each source."""
+"""The sources of an image's tags, with one module for each. `protocol` says what a source must do."""

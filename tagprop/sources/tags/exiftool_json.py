@@ -18,12 +18,12 @@ _MAX_DEPTH = 6  # A region's name lies that deep under the options `-g`, `-l` an
 _MISSING = "-"  # What the option `-f` prints for a field that a photo lacks.
 
 
-def is_of_exiftool(document: dict[str, Any]) -> bool:
+def is_from_exiftool(document: dict[str, Any]) -> bool:
     return "SourceFile" in document or any(":" in name for name in document)
 
 
 def keywords_in(document: dict[str, Any]) -> Keywords:
-    """The fields are read as XMP's are, so our own proposals and other programs' tags are told apart."""
+    """Put the fields into an XMP packet and read that, which sets proposals and machine keywords apart."""
     fields: dict[str, list[str]] = defaultdict(list)
     for name, text in _texts(document):
         fields[name].append(text)
@@ -41,7 +41,7 @@ def keywords_in(document: dict[str, Any]) -> Keywords:
 
 
 def _texts(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, str]]:
-    """Each text or number with the name of its field, less any group such as `XMP-dc:`."""
+    """Yield each text or number in a JSON value with its field's name, less any group like `XMP-dc:`."""
     if isinstance(value, dict) and depth < _MAX_DEPTH:
         for key, member in value.items():
             yield from _texts(member, _member_name(name, key.rpartition(":")[2]), depth + 1)
@@ -53,7 +53,7 @@ def _texts(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, st
 
 
 def _member_name(parent: str, member: str) -> str:
-    """The name that ExifTool prints for a member of a structure where it is not asked for structures."""
-    if member == "val":  # Of the options `-l` and `-D`.
+    """The flat name that ExifTool prints for a member of a structure, when it runs without `-struct`."""
+    if member == "val":  # The options `-l` and `-D` wrap each value in an object.
         return parent
     return f"Region{member}" if parent in ("RegionList", "Regions") else member

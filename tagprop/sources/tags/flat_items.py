@@ -1,4 +1,4 @@
-"""An item of a flat field that holds more than one name: a whole path, or several keywords."""
+"""Splitting a flat keyword that holds more than one name: a whole path, or several keywords."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +7,7 @@ from tagprop.sources.names.separators import COMMAS, SEMICOLONS, split_at
 from tagprop.sources.tags.protocol import Findings
 from tagprop.sources.xmp.keywords import Keyword
 
-# Those of Lightroom, Bridge, Photo Mechanic and IMatch. Lightroom also takes a path from its leaf up.
+# The separators of levels in Lightroom, Bridge, Photo Mechanic and IMatch. With " < ", the leaf comes first.
 _DOWNWARDS, _UPWARDS = ("|", " > "), " < "
 _JOINED = (
     "Keywords that hold {!r}, and are read as one tag each: {{}}. To split them, pass --tag-separator {!r}. "
@@ -16,7 +16,10 @@ _JOINED = (
 _PATHS = "keywords with {!r} that are read as one name, unless you pass --hierarchy-separator {!r}"
 
 
-def unpacked(keywords: Iterable[Keyword], settings: Remembered, findings: Findings) -> Iterator[Keyword]:
+def split_flat_keywords(
+    keywords: Iterable[Keyword], settings: Remembered, findings: Findings
+) -> Iterator[Keyword]:
+    """Split at the separators in the settings. Where none is set, note the marks that look like one."""
     for keyword in keywords:
         if keyword[1:]:
             yield keyword

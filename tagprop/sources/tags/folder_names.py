@@ -1,4 +1,4 @@
-"""The names of an image's folders, as its tags."""
+"""The names of the folders above an image, as its tags."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath

@@ -7,8 +7,8 @@ from functools import partial
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.tags import exiftool_json, takeout
-from tagprop.sources.tags.flat_items import unpacked
-from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.tags.flat_items import split_flat_keywords
+from tagprop.sources.tags.protocol import Findings, Metadata
 from tagprop.sources.tags.sidecar_tags import add_keywords, is_readable
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.packets import BrokenXmp
@@ -21,23 +21,13 @@ _IN_THE_BIN = (
 )
 
 
-class JsonFiles:
-    name = "JSON files"
-
-    def is_used(self, settings: Settings) -> bool:
-        return settings.reads_keywords
-
-    def open(self, settings: Settings, listing: Listing) -> Reader:
-        return partial(_read, listing, settings)
-
-
-def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
+def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
     names, findings = listing.sidecar_names, Findings()
     if not names.has_any(".json"):
         return findings
-    beside = {path: names.of_all_files(path, partial(takeout.file_of, names)) for path in paths}
-    parsed = metadata.parse_sidecars(beside, read_json)
-    for path, files in beside.items():
+    sidecars = {path: names.of_all_files(path, partial(takeout.file_of, names)) for path in paths}
+    parsed = metadata.parse_sidecars(sidecars, read_json)
+    for path, files in sidecars.items():
         for name in files:
             found = parsed[name]
             if not is_readable(findings, path, name, found):
@@ -50,23 +40,24 @@ def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: 
                 add_keywords(findings, path, found.owned, are_people=True)
                 findings.read.count("people in a JSON file", path)
             else:
-                add_keywords(findings, path, unpacked(found.owned, settings, findings))
+                add_keywords(findings, path, split_flat_keywords(found.owned, settings, findings))
                 findings.read.count("keywords in ExifTool's JSON", path)
     return findings
 
 
 def read_json(location: Location) -> Keywords:
+    """Read the keywords and date of a JSON sidecar. Another program's JSON file gives none."""
     with location.open() as file:
         data = file.read(MAX_BYTES + 1)
     try:
-        document = json.loads(data) if len(data) <= MAX_BYTES else None  # Then it is another program's.
+        document = json.loads(data) if len(data) <= MAX_BYTES else None  # No sidecar is so large.
     except (ValueError, RecursionError):
         return Keywords(problem="it is not valid JSON")
     # ExifTool prints a list, even for one photo.
     document = document[0] if isinstance(document, list) and len(document) == 1 else document
     if not isinstance(document, dict):
         return Keywords()
-    if not exiftool_json.is_of_exiftool(document):
+    if not exiftool_json.is_from_exiftool(document):
         return takeout.keywords_in(document)
     try:
         return exiftool_json.keywords_in(document)

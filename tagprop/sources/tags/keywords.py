@@ -1,4 +1,4 @@
-"""The keywords inside the images, and in their XMP sidecars."""
+"""Tags from the keywords inside the images, and in their XMP sidecars."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,8 @@ from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.sidecar_names import name_for
 from tagprop.sources.metadata import sidecars
 from tagprop.sources.metadata.sidecars import KeywordFile
-from tagprop.sources.tags.flat_items import unpacked
-from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.tags.flat_items import split_flat_keywords
+from tagprop.sources.tags.protocol import Findings, Metadata
 from tagprop.sources.xmp.keyword_edits import Edits, apply_edits, edits_since
 from tagprop.sources.xmp.keywords import (
     FIELDS_DISAGREE,
@@ -20,8 +20,8 @@ from tagprop.sources.xmp.keywords import (
     Keyword,
     Keywords,
     Rules,
+    deduplicated,
     leaves,
-    once_each,
     partial_keys,
     rejected_in,
     without,
@@ -43,62 +43,53 @@ def rules_of(settings: Remembered) -> Rules:
     return Rules(settings.encoding, settings.photo_tool)
 
 
-class FileKeywords:
-    name = "keywords"
-
-    def is_used(self, settings: Settings) -> bool:
-        return settings.reads_keywords
-
-    def open(self, settings: Settings, listing: Listing) -> Reader:
-        return partial(_read, listing, settings)
-
-
-def _read(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
-    findings, beside = Findings(), {path: _files_beside(listing, path) for path in paths}
-    parsed = metadata.parse_sidecars(beside, partial(sidecars.sidecar_keywords, rules_of(settings)))
-    findings.unreadable = [
-        f"{name}: {keywords.problem}" for name, keywords in parsed.items() if keywords.problem
-    ]
+def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
+    related = {path: _related_files(listing, path) for path in paths}
+    parsed = metadata.parse_sidecars(related, partial(sidecars.sidecar_keywords, rules_of(settings)))
+    findings = Findings()
+    findings.unreadable = [f"{name}: {found.problem}" for name, found in parsed.items() if found.problem]
     for path, embedded in zip(paths, metadata.embedded(paths), strict=True):
-        in_files = {path: embedded} | {name: parsed[name] for name in beside[path]}
-        has_broken_sidecar = any(
-            parsed[name].problem for name in beside[path] if name not in listing.companions
-        )
-        if path not in listing.images or has_broken_sidecar:
+        broken_sidecars = [name for name in related[path] if parsed[name].problem]
+        if path not in listing.images or any(name not in listing.companions for name in broken_sidecars):
             findings.in_doubt.add(path)
-        photo = _Photo(listing, in_files, settings.photo_tool, findings, path, *metadata.last_scan(path))
-        keywords, in_all = photo.keywords(), in_files.values()
-        machine = once_each(keyword for source in in_all for keyword in source.machine)
+        by_name = {path: embedded} | {name: parsed[name] for name in related[path]}
+        files = by_name.values()
+        photo = _Photo(listing, by_name, settings.photo_tool, findings, path, *metadata.last_scan(path))
+        keywords = photo.keywords()
+        machine = deduplicated(keyword for file in files for keyword in file.machine)
         if settings.machine_tags:
             keywords += machine
         else:
             findings.left_out.update(keyword[0] for keyword in machine)
         if keywords:
-            findings.keywords[path] = keywords = once_each(unpacked(keywords, settings, findings))
-        answers = partial_keys(keywords, {key for source in in_all for key in source.proposed})
-        if partial_ones := answers | partial_keys(
-            keywords, {key for source in in_all for key in source.faces}
-        ):
-            findings.partial[path] = partial_ones
+            keywords = deduplicated(split_flat_keywords(keywords, settings, findings))
+            findings.keywords[path] = keywords
+        answers = partial_keys(keywords, {key for file in files for key in file.proposed})
+        faces = partial_keys(keywords, {key for file in files for key in file.faces})
+        if answers or faces:
+            findings.partial[path] = answers | faces
         if answers:
             findings.answered.add(path)
-        if rejected := rejected_in(in_all, keywords):
+        if rejected := rejected_in(files, keywords):
             findings.rejected[path] = rejected
         if embedded.problem:
             findings.unreadable.append(f"{path}: {embedded.problem}")
     return findings
 
 
-def _files_beside(listing: Listing, path: str) -> list[str]:
-    names = listing.sidecar_names
-    of_each = names.of_all_files(path, lambda file: names.of(file) + names.duplicates_of(file))
-    return of_each + names.raws_of(path)
+def _related_files(listing: Listing, path: str) -> list[str]:
+    """A photo's XMP sidecars, those of darktable's duplicates, and its RAW files with their sidecars."""
+    index = listing.sidecar_names
+    xmp_files = index.of_all_files(path, lambda file: index.of(file) + index.duplicates_of(file))
+    return xmp_files + index.raws_of(path)
 
 
 @dataclass
 class _Photo:
+    """Merges the keywords of one photo's files, and notes in `findings` how it did so."""
+
     listing: Listing
-    parsed: Mapping[str, Keywords]  # Of the image and the files beside it, by name.
+    parsed: Mapping[str, Keywords]  # The keywords of the image and of its related files, by name.
     tool: str | None
     findings: Findings
     path: str
@@ -109,10 +100,10 @@ class _Photo:
     overruled: list[KeywordFile] = field(default_factory=list)
 
     def keywords(self) -> list[Keyword]:
-        """Those of the files that count, with the owner's edits to any of the photo's files."""
+        """The keywords of the deciding files, with the edits that the owner has made to any of the files."""
         names = self.listing.sidecar_names
         counted = list(self._of_deciding_files(self.parsed[self.path]))
-        # What darktable's other versions lose, the photo itself keeps.
+        # Deleting a keyword from a duplicate in darktable does not delete it from the photo.
         versions = [name for path in self.parsed for name in names.duplicates_of(path)]
         own = {name: keywords for name, keywords in self.parsed.items() if name not in versions}
         edits = dict.fromkeys(leaves(self.newer), True) | self.last_edits | edits_since(self.last_parsed, own)
@@ -131,34 +122,31 @@ class _Photo:
         return keywords
 
     def _of_deciding_files(self, embedded: Keywords) -> Iterator[Keyword]:
-        names, raws = self.listing.sidecar_names, self.listing.sidecar_names.raws_of(self.path)
-        # `a.xmp` serves both. An empty one says nothing of the JPEG, as Lightroom means the RAW file.
-        shared = [name for raw in raws for name in names.of(raw)]
-        own = [name for name in names.of(self.path) if name not in shared or not self._is_only_emptied(name)]
-        yield from (of_jpeg := list(self._of_file(self.path, embedded, own)))
+        index = self.listing.sidecar_names
+        raws = index.raws_of(self.path)
+        # `a.xmp` serves both files. An empty one says nothing of the JPEG, as Lightroom means the RAW file.
+        shared = [name for raw in raws for name in index.of(raw)]
+        own = [name for name in index.of(self.path) if name not in shared or not self._is_only_emptied(name)]
+        of_jpeg = self._of_image_file(self.path, embedded, own)
+        yield from of_jpeg
         for raw in raws:
-            # A camera or a tool may have written a keyword into both files, which was then deleted once.
-            inside_raw = replace(
-                self.parsed[raw], owned=without(self.parsed[raw].owned, without(embedded.owned, of_jpeg))
-            )
-            yield from self._of_file(raw, inside_raw, names.of(raw))
+            # A keyword may be inside both files. If it was deleted from the JPEG, the RAW file loses it too.
+            kept = without(self.parsed[raw].owned, without(embedded.owned, of_jpeg))
+            yield from self._of_image_file(raw, replace(self.parsed[raw], owned=kept), index.of(raw))
 
     def _is_only_emptied(self, name: str) -> bool:
         return self.parsed[name].is_emptied and not self.parsed[name].carried
 
-    def _of_file(self, path: str, embedded: Keywords, names: list[str]) -> Iterator[Keyword]:
+    def _of_image_file(self, path: str, embedded: Keywords, sidecar_names: list[str]) -> list[Keyword]:
+        """Choose between the keywords inside one image file and those of its sidecars."""
         image = KeywordFile(path, embedded, self.listing.modified(path))
-        files = [KeywordFile(name, self.parsed[name], self.listing.modified(name)) for name in names]
+        files = [KeywordFile(name, self.parsed[name], self.listing.modified(name)) for name in sidecar_names]
         winner = sidecars.deciding_file(image, files, name_for(self.tool, path) if self.tool else "")
-        keywords = sidecars.owned(winner, files)
-        if keywords:
-            is_inside = winner is image and embedded.owned
-            self.findings.read.count(
-                "keywords inside the image" if is_inside else "keywords in a sidecar", self.path
-            )
-        about_proposals = {FLAT_COPY, PROPOSALS_DROPPED} & {
-            doubt for one in files for doubt in one.keywords.doubts
-        }
+        if keywords := sidecars.owned(winner, files):
+            place = "inside the image" if winner is image and embedded.owned else "in a sidecar"
+            self.findings.read.count(f"keywords {place}", self.path)
+        all_doubts = {doubt for file in files for doubt in file.keywords.doubts}
+        about_proposals = all_doubts & {FLAT_COPY, PROPOSALS_DROPPED}
         for doubt in sorted(about_proposals.union(winner.keywords.doubts)):
             self.findings.doubts.count(_DOUBTS[doubt], self.path)
         for file in (image, *files):
@@ -166,4 +154,4 @@ class _Photo:
                 self.overruled.append(file)
                 if file.name not in self.last_parsed and file.is_later_than(winner):
                     self.newer += file.keywords.owned
-        yield from keywords
+        return keywords

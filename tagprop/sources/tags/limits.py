@@ -1,4 +1,4 @@
-"""Holding every source to the limits on tags, so that one odd file cannot stall a run."""
+"""Applying the limits on tags to every source, so that one odd file cannot stall a run."""
 
 from tagprop.sources.names.hierarchy import SEPARATOR
 from tagprop.sources.names.tag_limits import problem_with

@@ -1,4 +1,4 @@
-"""What a source of tags is given, and what it gives."""
+"""The interface of a source of tags: what it is given, and what it returns."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,25 +17,23 @@ from tagprop.store.locations import Location, some_of
 
 @dataclass
 class Findings:
-    """What one source, or all of them together, say of the images."""
+    """The tags that one source, or all together, found for some images, and remarks for the owner."""
 
     annotations: dict[str, Annotation] = field(default_factory=dict)  # By path.
     in_doubt: set[str] = field(default_factory=set)  # Paths that could not be read, and keep their last tags.
-    # By path: tags that have a place in a hierarchy, whose names follow from all the others'.
+    # By path: keywords, which are named as tags later, once the whole hierarchy is known.
     keywords: dict[str, list[Keyword]] = field(default_factory=dict)
-    # By path: the keys of those keywords that leave the photo's list of tags open, such as a face's name.
+    # By path: the keys of keywords that do not make a photo count as tagged, such as a face's name.
     partial: dict[str, set[str]] = field(default_factory=dict)
-    answered: set[str] = field(default_factory=set)  # The paths where one of those answers a proposal.
+    answered: set[str] = field(default_factory=set)  # The paths where a partial keyword answers a proposal.
     edits: dict[str, Edits] = field(default_factory=dict)  # By path, for the next scan to remember.
-    rejected: dict[str, list[ExportedKeyword]] = field(
-        default_factory=dict
-    )  # By path: deleted in a photo tool.
+    # By path: the keywords of an export that the owner has deleted in a photo tool.
+    rejected: dict[str, list[ExportedKeyword]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)  # Metadata: each file's name, and what is wrong.
+    unreadable: list[str] = field(default_factory=list)  # "name: problem", for each file of broken metadata.
     left_out: Counter[str] = field(default_factory=Counter)  # Other programs' keywords, by their branch.
-    doubts: ExampleCounter = field(
-        default_factory=ExampleCounter
-    )  # Each kind is a note, with a place for the count.
+    # Each kind is the text of a note, with `{}` for the count.
+    doubts: ExampleCounter = field(default_factory=ExampleCounter)
     # For `tagprop tags`: the images that got tags in each way, and what gave none.
     read: ExampleCounter = field(default_factory=ExampleCounter)
     passed_over: ExampleCounter = field(default_factory=ExampleCounter)
@@ -53,9 +51,8 @@ class Findings:
         if self.unreadable:
             notes.append(f"Metadata that could not be read: {some_of(sorted(self.unreadable))}.")
         if self.left_out:
-            branches = ", ".join(
-                f"{count:,} under `{branch}`" for branch, count in sorted(self.left_out.items())
-            )
+            counts = sorted(self.left_out.items())
+            branches = ", ".join(f"{count:,} under `{branch}`" for branch, count in counts)
             notes.append(
                 f"Other programs' keywords were left out: {branches}. The setting `machine_tags` keeps them."
             )
@@ -63,21 +60,20 @@ class Findings:
 
 
 class Metadata(Protocol):
-    """The keywords in and beside the images. A run has them from its workers, or from its last catalog."""
+    """Gives a source the keywords in the images and sidecars, from the files or from the last scan."""
 
     def embedded(self, paths: Sequence[str]) -> Iterable[Keywords]: ...
 
     def parse_sidecars(
         self, names: Mapping[str, Sequence[str]], parse: Callable[[Location], Keywords]
     ) -> Mapping[str, Keywords]:
-        """What `parse` makes of each image's files. A run remembers that while a file stays as it is."""
+        """Parse each image's sidecars, by name. A run reuses a result while its file is unchanged."""
 
     def last_scan(self, path: str) -> tuple[Mapping[str, Keywords], Edits]:
-        """The keywords that an image and the files beside it had, by name, and the edits seen until then."""
+        """The keywords that the last scan read in each of a photo's files, and the edits seen until then."""
 
 
-class Reader(Protocol):
-    def __call__(self, paths: Sequence[str], metadata: Metadata) -> Findings: ...
+Reader = Callable[[Sequence[str], Metadata], Findings]  # From the paths of some images to their tags.
 
 
 class TagSource(Protocol):
@@ -88,6 +84,6 @@ class TagSource(Protocol):
     def open(self, settings: Settings, listing: Listing) -> Reader:
         """Check what can be checked without reading an image, so that bad input is refused at once.
 
-        A run does this on its workers, for a share of the photos at a time, each with its sidecars.
+        A run does this on its workers, for a batch of the photos at a time, each with its sidecars.
         A file that it reads outside the images' folder must be entered in the scan's `inputs_key`.
         """

@@ -1,14 +1,42 @@
-"""What the sources share that read text, JSON and Picasa's files beside the images."""
+"""What the sources have in common that read tags from inside the images or from their sidecars."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
+import webencodings
+
+from tagprop.settings import Settings
+from tagprop.sources.folders.listing import Listing
 from tagprop.sources.metadata.sidecars import UNREAD
-from tagprop.sources.tags.protocol import Findings
-from tagprop.sources.xmp.keywords import Keyword, Keywords, leaves, once_each
+from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.xmp.keywords import Keyword, Keywords, deduplicated, leaves
+
+
+@dataclass
+class MetadataSource:
+    """A `TagSource` that is used whenever keywords are read, and has nothing to check in advance."""
+
+    name: str
+    read: Callable[[Listing, Settings, Sequence[str], Metadata], Findings]
+
+    def is_used(self, settings: Settings) -> bool:
+        return settings.reads_keywords
+
+    def open(self, settings: Settings, listing: Listing) -> Reader:
+        return partial(self.read, listing, settings)
+
+
+def decoded(data: bytes, encoding: str) -> str | Keywords:
+    """A sidecar's text, or else `Keywords` whose `problem` says that the encoding is wrong."""
+    try:
+        return webencodings.decode(data, encoding, errors="strict")[0]
+    except (UnicodeDecodeError, LookupError):
+        return Keywords(problem=f"it is not {encoding} text, so name its encoding with --encoding")
 
 
 def is_readable(findings: Findings, path: str, name: str, found: Keywords) -> bool:
-    """Whether the file `name` could be read for the image `path`. If not, that is noted in `findings`."""
+    """Whether the sidecar `name` of the image `path` could be read. If not, note that in `findings`."""
     if not found.problem:
         return True
     if (remark := f"{name}: {found.problem}") not in findings.unreadable[-1:]:
@@ -21,8 +49,8 @@ def is_readable(findings: Findings, path: str, name: str, found: Keywords) -> bo
 def add_keywords(
     findings: Findings, path: str, keywords: Iterable[Keyword], are_people: bool = False
 ) -> None:
-    """The names of people leave a photo's list of tags open: to name a face says nothing of the rest."""
+    """Add keywords to an image. People's names are partial: naming a face says nothing of other tags."""
     new = list(keywords)
-    findings.keywords[path] = once_each([*findings.keywords.get(path, ()), *new])
+    findings.keywords[path] = deduplicated([*findings.keywords.get(path, ()), *new])
     if are_people:
         findings.partial.setdefault(path, set()).update(leaves(new))

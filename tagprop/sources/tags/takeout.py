@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from tagprop.sources.folders.sidecar_names import SidecarIndex
-from tagprop.sources.xmp.keywords import Keywords, once_each
+from tagprop.sources.xmp.keywords import Keywords, deduplicated
 
-IN_THE_BIN = "in the bin"  # A doubt.
+IN_THE_BIN = "in the bin"  # A value of `Keywords.doubts`.
 
-_ENDING, _MAX_LETTERS = ".supplemental-metadata", 46  # Takeout cuts a name off there, before `.json`.
+_ENDING, _MAX_STEM_LENGTH = ".supplemental-metadata", 46  # Takeout cuts longer stems short.
 # An edited copy has its original's name, a hyphen and one of these, in the language of the account.
 _EDITED = (
     *("edited", "effects", "smile", "mix", "bearbeitet", "bewerkt", "modifié", "modificato", "ha editado"),
@@ -26,12 +26,12 @@ _NUMBERED = re.compile(r"(.*?)(\([0-9]+\))?", re.DOTALL)
 
 
 def file_of(names: SidecarIndex, path: str) -> list[str]:
-    """The photo's JSON file, in a list that is empty where it has none."""
+    """Find a photo's JSON file. Return a list of that one name, or an empty list."""
     folder, name = posixpath.split(path)
     for original, number in _originals(unicodedata.normalize("NFC", name)):
         whole = original + _ENDING
         stems = [whole[:length] for length in range(len(whole), len(original) - 1, -1)]
-        for stem in (*stems, whole[:_MAX_LETTERS], posixpath.splitext(original)[0]):
+        for stem in (*stems, whole[:_MAX_STEM_LENGTH], posixpath.splitext(original)[0]):
             if found := names.named(posixpath.join(folder, f"{stem}{number}.json")):
                 return found[:1]
     return []
@@ -48,7 +48,7 @@ def _originals(name: str) -> Iterator[tuple[str, str]]:
     if number:
         yield stem + suffix, number
     original, hyphen, ending = stem.rpartition("-")
-    may_be_cut, ending = len(stem) >= _MAX_LETTERS, ending.casefold()
+    may_be_cut, ending = len(stem) >= _MAX_STEM_LENGTH, ending.casefold()
     if hyphen and any(word.startswith(ending) if may_be_cut else word == ending for word in _EDITED):
         unnumbered, its_number = _without_number(original)
         for its_suffix in dict.fromkeys([suffix, *_SUFFIXES_OF_ORIGINALS]):
@@ -69,7 +69,7 @@ def keywords_in(document: dict[str, Any]) -> Keywords:
     given = [person.get("name") for person in entries if isinstance(person, dict)]
     names = [name.encode(errors="replace").decode().strip() for name in given if isinstance(name, str)]
     return Keywords(
-        once_each([name] for name in names if name),
+        deduplicated([name] for name in names if name),
         doubts=[IN_THE_BIN] if document.get("trashed") is True else [],
         has_only_people=any(names),
         taken=_date_taken(document),

@@ -1,4 +1,4 @@
-"""What the owner's hierarchy, list of words and renames say of the tags themselves, and not of any image."""
+"""What is known about the tags themselves: from the owner's hierarchy, list of words and renames."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,16 @@ from tagprop.sources.tags.word_list import ListedWord
 @dataclass(frozen=True)
 class Thesaurus:
     parents: dict[str, list[str]] = field(default_factory=dict)  # By a tag's key: the levels above it.
-    ancestors: dict[str, list[str]] = field(default_factory=dict)  # By its key: those levels' own tags.
+    ancestors: dict[str, list[str]] = field(default_factory=dict)  # By a tag's key: the tags above it.
     listed: dict[str, str] = field(default_factory=dict)  # Each listed word, with any description.
-    synonyms: dict[str, str] = field(default_factory=dict)
+    synonyms: dict[str, str] = field(default_factory=dict)  # By a synonym's key: the tag that it stands for.
     renamed: dict[str, str] = field(default_factory=dict)  # By the key of an earlier name: the one now.
-    order: list[str] = field(default_factory=list)  # Tags that have had numbers, which others come after.
+    order: list[str] = field(default_factory=list)  # Tags that have ids already. New tags come after them.
     has_everyday_words: bool = False  # Whether `listed` holds the built-in list.
 
     @classmethod
     def of(cls, hierarchy: Hierarchy, words: Sequence[ListedWord], tags: Iterable[str]) -> "Thesaurus":
-        """A synonym that is itself listed, or that two words share, stands for neither."""
+        """Build a thesaurus for `tags`. A synonym that is itself listed, or is ambiguous, is ignored."""
         listed: dict[str, str] = {}
         spelt: dict[str, str] = {}
         meanings = defaultdict(set)

@@ -1,5 +1,6 @@
-"""A list of words to tag with: plain lines, a table, or the keyword list of Lightroom or darktable."""
+"""Reading a list of words to tag with: plain lines, a table, or Lightroom's or darktable's keyword list."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ MAX_WORDS, MAX_BYTES = 50_000, 16 * 2**20
 _WORD_COLUMNS = ("tag", "tags", "word", "words", "keyword", "keywords", "label", "labels", "term", "name")
 _UNMISTAKABLE_COLUMNS = ("tag", "tags", "keyword", "keywords", "words")
 _REMARK = re.compile(r'\A"?sep=.*|^"?# .*', re.MULTILINE)  # Excel's hint, and comments. `#sunset` is a word.
-# Of Markdown: the fence of a code block, a rule, a heading, and the marks before the items of a list.
+# Markdown's marks: the fence of a code block, a rule, a heading, and the marks before the items of a list.
 _MARKDOWN_LINE = re.compile(r"^[ \t]*(?:(?:`{3,}|~{3,})[^`\n]*|[-*_=]{3,}[ \t]*|#{2,6} .*)$", re.MULTILINE)
 _BULLET = re.compile(r"^([ \t]*)[-*+\N{BULLET}] +(?=\S)", re.MULTILINE)
 _NUMBER = re.compile(r"^([ \t]*)[0-9]+[.)] +(?=\S)", re.MULTILINE)
@@ -67,11 +68,15 @@ def read_everyday_words() -> list[ListedWord]:
 
 
 def _without_markup(text: str) -> str:
-    """A list that was copied from a chat or a README is Markdown. Each line keeps its number and indent."""
+    """Strip the Markdown from a list that was copied from a chat. Line numbers and indents stay."""
     text = _MARKDOWN_LINE.sub("", _REMARK.sub("", re.sub(r"\r\n?", "\n", text)))
     # A word may itself begin with a number, as `1. FC Köln` does.
     is_numbered = 2 * len(_NUMBER.findall(text)) > len(re.findall(r"^\S", text, re.MULTILINE)) > 1
     return _BULLET.sub(r"\1", _NUMBER.sub(r"\1", text) if is_numbered else text)
+
+
+def _lines(text: str) -> io.StringIO:
+    return io.StringIO(text, newline="")
 
 
 def _keyword(text: str) -> tuple[str, ...]:
@@ -79,7 +84,7 @@ def _keyword(text: str) -> tuple[str, ...]:
 
 
 def _outline(location: Location, text: str) -> Iterator[ListedWord]:
-    """A line belongs to the last one that is indented less. `[Category]` only groups, and is no word."""
+    """Read an indented list, in which indents make the hierarchy. `[Category]` groups, and is no word."""
     lines = [(number, line.rstrip()) for number, line in enumerate(text.splitlines(), 1) if line.strip()]
     if len(lines) == 1 and len(_SEPARATORS.findall(lines[0][1])) > 1 and " = " not in lines[0][1]:
         raise InputError(f"{location} has all its words on one line. Put each on a line of its own.")
@@ -106,15 +111,17 @@ def _outline(location: Location, text: str) -> Iterator[ListedWord]:
 
 
 def _header(location: Location, text: str, is_table: bool) -> tuple[int, str, list[str]] | None:
-    """The line, the delimiter and the keys of the first row that names the column of words.
+    """Find the first row that names the column of words. Return its line, delimiter and column keys.
 
-    Such a name may also be only a word. So it must stand beside another column's, or in a table come first,
-    or after a title and an empty row.
+    Such a name, like `label`, may also be a word of the list. So it must share its row with another column's
+    name. In a CSV or TSV file it may also come first, or after a title and an empty row.
     """
     headers = []
     for delimiter in DELIMITERS.replace("|", ""):
         is_first, follows_gap = True, False
-        for line, cells in islice(numbered_rows(location, text, delimiter, strict=False), MAX_TITLE_ROWS):
+        for line, cells in islice(
+            numbered_rows(location, _lines(text), delimiter, strict=False), MAX_TITLE_ROWS
+        ):
             keys = list(map(column_key, cells))
             has_company = not set(keys).isdisjoint(_DESCRIPTION_COLUMNS + _SYNONYM_COLUMNS)
             opens_table = is_first or (follows_gap and not set(keys).isdisjoint(_UNMISTAKABLE_COLUMNS))
@@ -131,7 +138,7 @@ def _below_header(
         columns = [keys.index(name) for name in names if name in keys]
         return cells[columns[0]] if columns and columns[0] < len(cells) else ""
 
-    for line, cells in numbered_rows(location, text, delimiter, strict=True):
+    for line, cells in numbered_rows(location, _lines(text), delimiter, strict=True):
         if line <= start or list(map(column_key, cells)) == keys:  # Joined files repeat their header.
             continue
         if any(cells[len(keys) :]):
@@ -139,17 +146,19 @@ def _below_header(
                 f"{location}, row {line}: there are more cells than the header has columns. "
                 f"Put a text that holds {delimiter!r} in quotation marks."
             )
-        synonyms = list(
-            filter(None, map(spelling, re.split(f"[{SEMICOLONS}\n]", cell(cells, _SYNONYM_COLUMNS))))
-        )
+        written = re.split(f"[{SEMICOLONS}\n]", cell(cells, _SYNONYM_COLUMNS))
+        synonyms = list(filter(None, map(spelling, written)))
         yield ListedWord(_keyword(cell(cells, _WORD_COLUMNS)), cell(cells, _DESCRIPTION_COLUMNS), synonyms)
 
 
 def _without_header(location: Location, text: str) -> Iterator[ListedWord]:
-    """The first column has the words, and a second their descriptions."""
-    rows = {delimiter: list(numbered_rows(location, text, delimiter, strict=False)) for delimiter in "\t;,"}
+    """Read a table whose first column has the words, and whose optional second has descriptions."""
+    rows = {
+        delimiter: list(numbered_rows(location, _lines(text), delimiter, strict=False))
+        for delimiter in "\t;,"
+    }
     delimiter = max(rows, key=lambda tried: sum(len(cells) > 1 for _, cells in rows[tried]))
-    for line, cells in numbered_rows(location, text, delimiter, strict=True):
+    for line, cells in numbered_rows(location, _lines(text), delimiter, strict=True):
         if any(cells[2:]):
             raise InputError(
                 f"{location}, row {line}: there are more than two cells. Put one word in each row, or add a "

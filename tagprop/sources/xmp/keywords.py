@@ -1,7 +1,7 @@
-"""An owner's keywords, from one source: an image's own metadata, or a sidecar.
+"""Reading the keywords of one file, which is an image or a sidecar, and combining lists of keywords.
 
-A keyword is its path through a hierarchy, and its tag is the leaf. Our proposals, and other programs'
-bookkeeping, are told apart from the owner's keywords here.
+A keyword is a list of levels, such as `["Places", "Paris"]`, and its last level, the leaf, names its tag. The
+owner's keywords are told apart here from our proposals and from other programs' automatic keywords.
 """
 
 import json
@@ -11,46 +11,31 @@ from typing import NamedTuple
 
 from tagprop.sources.names.hierarchy import fullest_forms
 from tagprop.sources.names.spelling import tag_key
-from tagprop.sources.xmp import other_fields
-from tagprop.sources.xmp.deletions import FIELDS_OF_TOOL, deletions_in, endings, leaf_keys, writer_of
-from tagprop.sources.xmp.our_records import (
-    ACCEPTED,
-    ANSWERED,
+from tagprop.sources.xmp import old_releases, other_fields, records, rejections
+from tagprop.sources.xmp.deletions import FIELDS_OF_TOOL, deletions_in, endings, last_writer, leaf_keys
+from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet
+from tagprop.sources.xmp.records import (
     BRANCH,
-    CARRIED,
-    DELETED,
     EMPTIED,
     FIELDS,
     MACHINE_BRANCHES,
-    MIRRORED,
-    PROPOSED,
-    SEPARATORS,
-    is_machines,
+    Record,
     is_proposal,
-    recorded,
-    split_off,
 )
-from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet
-from tagprop.sources.xmp.rejections import (
-    ExportedKeyword,
-    deleted_by_owner,
-    dropped_by_tool,
-    recorded_in_image,
-    recorded_revisions,
-)
+from tagprop.sources.xmp.rejections import ExportedKeyword
 
 Keyword = list[str]
 
-# The doubts that reading a file may leave.
+# The values of `Keywords.doubts`, which a run turns into notes for the owner.
 GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY, PROPOSALS_DROPPED = "encoding", "fields", "flat", "dropped"
 _VERSION = 4  # Raise it when the same file would give other keywords. Stores then read them all again.
-# The fields of `Keywords` that have another name in a catalog.
+# The attributes of `Keywords` that are stored under another name.
 _STORED_NAMES = {"owned": "own", "is_emptied": "emptied", "has_only_people": "people"}
 _FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
 
 
 class Rules(NamedTuple):
-    """The settings that a file's keywords depend on."""
+    """The settings that change how a file's keywords are read. `key` is their fingerprint in a store."""
 
     encoding: str = "utf-8"
     tool: str | None = None
@@ -62,19 +47,21 @@ class Rules(NamedTuple):
 
 @dataclass
 class Keywords:
-    owned: list[Keyword] = field(default_factory=list)
-    machine: list[Keyword] = field(default_factory=list)
+    """What one file says of a photo: its keywords by origin, and its dates."""
+
+    owned: list[Keyword] = field(default_factory=list)  # The owner's own keywords.
+    machine: list[Keyword] = field(default_factory=list)  # Other programs' automatic keywords.
     carried: list[Keyword] = field(default_factory=list)  # Copied from the image by an export.
-    problem: str = ""
+    problem: str = ""  # Why the file, or its XMP, could not be read.
     doubts: list[str] = field(default_factory=list)
-    is_emptied: bool = False  # It has none, and says so: the owner has deleted the last.
-    edited: str = ""  # Its `xmp:MetadataDate`.
-    has_only_people: bool = False  # To name a face says nothing of the photo's other keywords.
+    is_emptied: bool = False  # The file says that it has no keywords: the owner has deleted the last.
+    edited: str = ""  # When a tool last edited the file, from `xmp:MetadataDate`.
+    has_only_people: bool = False  # `owned` has only faces' names, which say nothing of other keywords.
     taken: str = ""  # When the photo was taken, by this file, as `2019-06-03T14:05:09`.
     digitised: str = ""  # When the image file was made, by a sidecar. It counts where the image has no date.
     # The keys of the owner's keywords in each XMP field, for the next scan to compare with.
     fields: dict[str, list[str]] = field(default_factory=dict)
-    # The keys of faces' names, and of all that we have proposed. Such keywords leave a photo untagged.
+    # The keys of faces' names, and of all our proposals. A photo with only such keywords counts as untagged.
     faces: list[str] = field(default_factory=list)
     proposed: list[str] = field(default_factory=list)
     rejected: list[tuple[int, Sequence[str]]] = field(
@@ -82,13 +69,14 @@ class Keywords:
     )  # As `rejections.ExportedKeyword`.
 
     @property
-    def has_a_say(self) -> bool:
+    def is_decisive(self) -> bool:
+        """Whether the file states the photo's keywords, even if only by saying that there are none."""
         return (bool(self.owned) and not self.has_only_people) or self.is_emptied
 
     @property
     def replaces_others(self) -> bool:
-        """Whether they can stand for the photo's. Those that we carried over only edit the image's."""
-        return self.has_a_say and not self.carried
+        """Whether the file overrules the image. Keywords that an export carried only edit the image's."""
+        return self.is_decisive and not self.carried
 
     def to_text(self) -> str:
         filled = {_STORED_NAMES.get(name, name): value for name, value in vars(self).items() if value}
@@ -101,69 +89,82 @@ class Keywords:
 
 
 def _leaf_key(keyword: Keyword) -> str:
-    """A flat keyword may be a whole path."""
+    """The key of a keyword's leaf, also where a flat keyword holds a whole path such as `a|b`."""
     return tag_key(keyword[-1].rpartition("|")[2])
 
 
 def leaves(keywords: Iterable[Sequence[str]]) -> set[str]:
+    """The `tag_key` of each keyword's leaf."""
     return {tag_key(keyword[-1]) for keyword in keywords}
 
 
+def _level_keys(keywords: Iterable[Sequence[str]]) -> set[str]:
+    return {tag_key(level) for keyword in keywords for level in keyword}
+
+
 def without(keywords: Iterable[Keyword], others: Iterable[Keyword]) -> list[Keyword]:
+    """The keywords whose leaves are not among those of `others`.
+
+    >>> without([["Places", "Paris"], ["sea"]], [["paris"]])
+    [['sea']]
+    """
     unwanted = set(map(_leaf_key, others))
     return [keyword for keyword in keywords if _leaf_key(keyword) not in unwanted]
 
 
 def rejected_in(files: Iterable[Keywords], owned: Iterable[Keyword]) -> list[ExportedKeyword]:
-    """What the owner has deleted of ours in a photo's files, given the keywords that the photo has.
+    """The exported keywords that the owner has deleted from a photo's files.
 
-    A proposal that left our branch to become one of those keywords was accepted, not rejected.
+    A proposal that left our branch to become one of the `owned` keywords was accepted, not rejected.
     """
-    keys, deletions = leaves(owned), (ExportedKeyword(*entry) for file in files for entry in file.rejected)
-    return [entry for entry in deletions if not (entry.is_proposal and tag_key(entry.keyword[-1]) in keys)]
+    keys = leaves(owned)
+    deleted = (ExportedKeyword(*entry) for file in files for entry in file.rejected)
+    return [entry for entry in deleted if not (entry.is_proposal and tag_key(entry.keyword[-1]) in keys)]
 
 
 def partial_keys(keywords: Sequence[Keyword], named: Collection[str]) -> set[str]:
-    """The keys of the keywords that are `named`, and of a tool's copies of their levels."""
+    """The keys of keywords whose leaf is in `named`, and of keywords that only repeat a level of those."""
     partial = [keyword for keyword in keywords if tag_key(keyword[-1]) in named]
-    return {tag_key(level) for keyword in partial for level in keyword} & leaves(keywords)
+    return _level_keys(partial) & leaves(keywords)
 
 
 def read_keywords(
     packet: Packet, *fallbacks: Sequence[str], tool: str | None = None, is_sidecar: bool = True
 ) -> Keywords:
-    """Those of the XMP fields. Where they have none, those of the first flat list that has any."""
+    """Read a packet's keywords. If the owner has none there, the first of `fallbacks` with any counts."""
     owned, machine, proposed, has_flat_copy = _by_origin(packet, fallbacks)
+    accepted = records.read(packet, Record.ACCEPTED)
+    left_out = records.read(packet, Record.DELETED)
     has_empty_list = any(packet.has(name) and not packet.items(name) for name in FIELDS)
-    is_whole, accepted = has_empty_list or (is_sidecar and speaks_for_all(packet)), recorded(packet, ACCEPTED)
-    deletions, left_out = deletions_in(packet, tool), recorded(packet, DELETED)
+    is_complete = has_empty_list or (is_sidecar and lists_all_keywords(packet))
+
     others = without(_other_hierarchies(packet), left_out)
-    owned = _with_places(owned, others) if is_whole or without(owned, accepted) else owned + others
-    owned = other_fields.without_face_marks(packet, owned)
-    owned, deleted = _less(owned, deletions.keys), deletions.keys | leaves(left_out)
+    owned = _with_parents_from(others, owned) if is_complete or without(owned, accepted) else owned + others
+    deletions = deletions_in(packet, tool)
+    owned = _without_deleted(other_fields.without_face_marks(packet, owned), deletions.keys)
+    deleted = deletions.keys | leaves(left_out)
     people = [[name] for name in other_fields.people(packet) if tag_key(name) not in deleted]
-    has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(CARRIED))
-    is_emptied = not without(owned, accepted) and bool(is_whole or has_deletions)
-    answered = leaves(
-        entry.keyword for entry in recorded_revisions(packet, ANSWERED) + recorded_in_image(packet)
-    )
+
+    has_deletions = deletions.keys or EMPTIED in left_out or (left_out and packet.has(Record.CARRIED))
+    is_emptied = not without(owned, accepted) and bool(is_complete or has_deletions)
+    answered = rejections.recorded_revisions(packet, Record.ANSWERED) + rejections.recorded_in_image(packet)
     doubts = {
         FIELDS_DISAGREE: deletions.fields_disagree,
         FLAT_COPY: has_flat_copy,
-        PROPOSALS_DROPPED: bool(dropped_by_tool(packet)),
+        PROPOSALS_DROPPED: bool(rejections.dropped_by_tool(packet)),
     }
     return Keywords(
-        once_each(owned + people),
-        once_each(machine),
-        recorded(packet, CARRIED),
+        owned=deduplicated(owned + people),
+        machine=deduplicated(machine),
+        carried=records.read(packet, Record.CARRIED),
         doubts=[doubt for doubt, applies in doubts.items() if applies],
         is_emptied=is_emptied,
         edited="".join(packet.items("xmp:MetadataDate")[:1]) if owned or is_emptied else "",
         has_only_people=bool(people) and not (owned or is_emptied),
         fields=_keys_by_field(packet, without(owned, accepted)),
         faces=sorted(leaves(people)),
-        proposed=sorted(proposed | answered | leaves(accepted)),
-        rejected=list(deleted_by_owner(packet)),
+        proposed=sorted(proposed | leaves(entry.keyword for entry in answered) | leaves(accepted)),
+        rejected=list(rejections.deleted_by_owner(packet)),
     )
 
 
@@ -185,16 +186,13 @@ def _by_origin(packet: Packet, fallbacks: Sequence[Sequence[str]]) -> _ByOrigin:
             (machine if keyword[1:] and keyword[0] in MACHINE_BRANCHES else owned).append(keyword)
 
     # Photo tools copy a hierarchy's leaves, and often all its levels, into the flat fields.
-    noted = packet.items(PROPOSED)
-    copies = {
-        tag_key(part) for keyword in proposals for part in ([keyword[0], keyword[-1]] if noted else keyword)
-    }
-    copies |= {tag_key(part) for text in split_off(packet) for part in text.split("|")}
-    copies |= {tag_key(text) for text in noted} | {tag_key(part) for keyword in machine for part in keyword}
-    copies -= {tag_key(part) for keyword in owned for part in keyword}
+    noted = packet.items(Record.PROPOSED)
+    copies = _level_keys([keyword[0], keyword[-1]] if noted else keyword for keyword in proposals)
+    copies |= _level_keys(text.split("|") for text in old_releases.comma_fragments(packet))
+    copies = (copies | _level_keys([noted, *machine])) - _level_keys(owned)
     for texts_of_field in (flat, *fallbacks):
         for text in filter(None, map(str.strip, texts_of_field)):
-            if is_machines(text, FLAT):
+            if records.is_machine_keyword(text, FLAT):
                 machine.append(_split(text, "|"))
             elif tag_key(text) not in copies and not is_proposal(text):
                 owned.append([text])
@@ -205,57 +203,52 @@ def _by_origin(packet: Packet, fallbacks: Sequence[Sequence[str]]) -> _ByOrigin:
 
 
 def _keys_by_field(packet: Packet, owned: list[Keyword]) -> dict[str, list[str]]:
-    """Our own copies are left out, so that no export passes for an edit of the owner's."""
-    keys = leaves(without(owned, recorded(packet, CARRIED)))
-    mirrored = set(map(tuple, recorded(packet, MIRRORED)))
-    kept_up = FIELDS_OF_TOOL.get(writer_of(packet) or "", ())
-    in_fields = {
-        name: {
-            key
-            for text in packet.items(name)
-            if (name, text) not in mirrored and not is_proposal(text)
-            for key in leaf_keys(text, name)
-        }
-        for name in FIELDS
-        if packet.has(name) or name in kept_up
-    }
+    """The keys of the owner's keywords in each field. Our copies are left out: they are no one's edit."""
+    keys = leaves(without(owned, records.read(packet, Record.CARRIED)))
+    mirrored = set(map(tuple, records.read(packet, Record.MIRRORED)))
+    maintained = FIELDS_OF_TOOL.get(last_writer(packet) or "", ())
+    in_fields = {}
+    for name in FIELDS:
+        if packet.has(name) or name in maintained:
+            texts = [text for text in packet.items(name) if (name, text) not in mirrored]
+            texts = [text for text in texts if not is_proposal(text)]
+            in_fields[name] = {key for text in texts for key in leaf_keys(text, name)}
     # Keywords from IPTC or another program's field are in none of the three.
     if elsewhere := keys.difference(*in_fields.values()):
         in_fields["other"] = elsewhere
     return {name: sorted(keys & found) for name, found in in_fields.items()}
 
 
-def speaks_for_all(sidecar: Packet) -> bool:
-    """These tools write all that they know of a photo, so a field that their sidecar lacks is empty."""
-    return writer_of(sidecar) in ("lightroom", "darktable", "digikam")
+def lists_all_keywords(sidecar: Packet) -> bool:
+    """Whether the sidecar's last writer is a tool that writes every keyword, so that absent means none."""
+    return last_writer(sidecar) in ("lightroom", "darktable", "digikam")
 
 
 def _usual_fields(packet: Packet) -> tuple[list[str], list[Keyword]]:
-    """The flat field's items, and the keywords of the hierarchical two, less our copies there."""
-    ours = {*map(tuple, recorded(packet, MIRRORED)), *((LIGHTROOM, text) for text in split_off(packet))}
-    texts = {
-        name: [text for text in packet.items(name) if (name, text) not in ours or is_machines(text, name)]
-        for name in SEPARATORS
-    }
-    flat = packet.items(FLAT)
-    if writer_of(packet) == "darktable":  # It lists every level there, as if each were a keyword.
-        paths_of_tags = [text.split("|") for text in packet.items(LIGHTROOM)]
-        above = {level for path in paths_of_tags for level in path[:-1]} - {
-            path[-1] for path in paths_of_tags
-        }
-        flat = [text for text in flat if text not in above]
-    tree = [_split(text, "|") for text in texts[LIGHTROOM]]
+    """Return the flat field's items, and the keywords of both hierarchical fields, without our copies."""
+    ours = set(map(tuple, records.read(packet, Record.MIRRORED)))
+    ours.update((LIGHTROOM, text) for text in old_releases.comma_fragments(packet))
+
+    def items_of(name: str) -> list[str]:
+        texts = packet.items(name)
+        return [text for text in texts if (name, text) not in ours or records.is_machine_keyword(text, name)]
+
+    flat, digikam = packet.items(FLAT), items_of(DIGIKAM)
+    if last_writer(packet) == "darktable":  # darktable lists every level as if it were a flat keyword.
+        paths = [text.split("|") for text in packet.items(LIGHTROOM)]
+        only_parents = {level for path in paths for level in path[:-1]} - {path[-1] for path in paths}
+        flat = [text for text in flat if text not in only_parents]
+    tree = [_split(text, "|") for text in items_of(LIGHTROOM)]
     # digiKam cannot tell "AC/DC" from a hierarchy, but the other fields can.
     in_flat = set(flat)
     known = {"/".join(keyword) for keyword in tree} | in_flat
-    tree += [_split(text, "/", in_flat) for text in texts[DIGIKAM] if text not in known or is_proposal(text)]
-    tree += [[text] for text in texts[DIGIKAM] if text in in_flat and not is_proposal(text)]
-    # Windows writes whole paths into the flat field, and into one of its own.
-    paths = {text for name in other_fields.WINDOWS_FIELDS for text in packet.items(name) if "/" in text}
-    paths.difference_update(texts[DIGIKAM])
-    tree += [_split(text, "/") for text in flat if text in paths]
-    flat = [text for text in flat if text not in paths]
-    return flat, list(filter(None, tree))
+    tree += [_split(text, "/", in_flat) for text in digikam if text not in known or is_proposal(text)]
+    tree += [[text] for text in digikam if text in in_flat and not is_proposal(text)]
+    # Windows writes whole paths into the flat field, and into a field of its own.
+    windows = {text for name in other_fields.WINDOWS_FIELDS for text in packet.items(name) if "/" in text}
+    windows.difference_update(digikam)
+    tree += [_split(text, "/") for text in flat if text in windows]
+    return [text for text in flat if text not in windows], list(filter(None, tree))
 
 
 def _other_hierarchies(packet: Packet) -> list[Keyword]:
@@ -266,23 +259,22 @@ def _other_hierarchies(packet: Packet) -> list[Keyword]:
     ]
 
 
-def _with_places(owned: list[Keyword], others: list[Keyword]) -> list[Keyword]:
-    """Most tools leave other programs' fields as they were. So those only give a keyword its place."""
-    unplaced = leaves(without(owned, [keyword for keyword in owned if keyword[1:]])) if others else set()
-    return owned + [keyword for keyword in others if tag_key(keyword[-1]) in unplaced]
+def _with_parents_from(others: list[Keyword], owned: list[Keyword]) -> list[Keyword]:
+    """Other programs' fields may be stale. So they add no keyword, and only give a flat one its parents."""
+    only_flat = leaves(without(owned, [keyword for keyword in owned if keyword[1:]])) if others else set()
+    return owned + [keyword for keyword in others if tag_key(keyword[-1]) in only_flat]
 
 
-def _less(owned: list[Keyword], deleted: set[str]) -> list[Keyword]:
-    """The levels above a deleted keyword go with it, where they are only a tool's copies."""
+def _without_deleted(owned: list[Keyword], deleted: set[str]) -> list[Keyword]:
+    """Remove the deleted keywords, and the flat copies of their parents that no other keyword has."""
     kept = [keyword for keyword in owned if tag_key(keyword[-1]) not in deleted]
-    gone = [keyword for keyword in owned if tag_key(keyword[-1]) in deleted]
-    above = {tag_key(level) for keyword in gone for level in keyword[:-1]}
-    above -= {tag_key(level) for keyword in kept for level in keyword[:-1]}
-    return [keyword for keyword in kept if keyword[1:] or tag_key(keyword[0]) not in above]
+    parents = _level_keys(keyword[:-1] for keyword in owned if tag_key(keyword[-1]) in deleted)
+    parents -= _level_keys(keyword[:-1] for keyword in kept)
+    return [keyword for keyword in kept if keyword[1:] or tag_key(keyword[0]) not in parents]
 
 
-def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
-    """Each keyword in its fullest form. Two branches that end in the same leaf are both kept."""
+def deduplicated(keywords: Iterable[Keyword]) -> list[Keyword]:
+    """Keep each keyword once, in its fullest form. Two branches that end in the same leaf both stay."""
     by_leaf: dict[str, list[Keyword]] = {}
     for keyword in keywords:
         by_leaf.setdefault(tag_key(keyword[-1]), []).append(keyword)
@@ -294,13 +286,14 @@ def once_each(keywords: Iterable[Keyword]) -> list[Keyword]:
 
 
 def _split(text: str, separator: str, whole_leaves: Collection[str] = ()) -> Keyword:
+    """Split an item into levels, but keep a leaf whole that is among `whole_leaves`, such as `AC/DC`."""
     leaf = next((ending for ending in endings(text, separator)[1:] if ending in whole_leaves), "")
     return [part.strip() for part in [*text.removesuffix(leaf).split(separator), leaf] if part.strip()]
 
 
 def combine(embedded: Keywords, sidecar: Keywords) -> list[Keyword]:
-    """A sidecar's keywords replace the image's, unless we carried them over: then edits to either count."""
+    """Merge an image's and a sidecar's keywords. The sidecar wins, but carried keywords follow both."""
     if not sidecar.carried:
-        return sidecar.owned if sidecar.has_a_say else once_each(embedded.owned + sidecar.owned)
+        return sidecar.owned if sidecar.is_decisive else deduplicated(embedded.owned + sidecar.owned)
     deleted = without(sidecar.carried, sidecar.owned)
-    return once_each(without(sidecar.owned, sidecar.carried) + without(embedded.owned, deleted))
+    return deduplicated(without(sidecar.owned, sidecar.carried) + without(embedded.owned, deleted))

@@ -7,8 +7,8 @@ from typing import Any
 
 from lxml import etree
 
-from tagprop.sources.xmp.our_records import BRANCH, is_proposal
 from tagprop.sources.xmp.packets import Packet, member_of, qualified
+from tagprop.sources.xmp.records import BRANCH, is_proposal
 
 WINDOWS_FIELDS = ("MicrosoftPhoto:LastKeywordXMP", "MicrosoftPhotoOld:LastKeywordXMP")
 _WINDOWS_IPTC_FIELDS = ("MicrosoftPhoto:LastKeywordIPTC", "MicrosoftPhotoOld:LastKeywordIPTC")
@@ -31,7 +31,7 @@ JOINED_FIELDS = ("pdf:Keywords", "xmp:Keywords")
 
 
 def other_hierarchies(packet: Packet) -> list[list[str]]:
-    """Those of Windows, iView and its heirs, ACDSee, the Metadata Working Group, and the fields for PDF."""
+    """The keywords in the fields of Windows, iView, ACDSee, the Metadata Working Group and PDF."""
     found = [
         text.split(separator)
         for name, separator in _SEPARATORS.items()
@@ -50,7 +50,7 @@ def other_hierarchies(packet: Packet) -> list[list[str]]:
 
 
 def remove_our_branch(packet: Packet) -> None:
-    """digiKam copies every tag into these fields, and reads them where its own is empty."""
+    """Remove proposals from other programs' fields. digiKam copies them there, and may read them back."""
     for name in _SEPARATORS:
         packet.remove(name, list(filter(is_proposal, packet.items(name))))
     for text in packet.items(_CATEGORIES):
@@ -63,11 +63,12 @@ def remove_our_branch(packet: Packet) -> None:
 
 
 def people(packet: Packet) -> list[str]:
+    """The names on the faces and pets in a photo."""
     return [name for name in _names_on_faces(packet) if name and name.casefold() not in _FACE_MARKS]
 
 
 def without_face_marks(packet: Packet, keywords: list[list[str]]) -> list[list[str]]:
-    """digiKam copies its marks for unnamed faces into the keywords, as `People|Ignored` and as `Ignored`.
+    """Remove digiKam's marks for unnamed faces, which it copies as `People|Ignored` and as `Ignored`.
 
     The same word in another branch is the owner's, and so is a flat one where nothing shows it to be a mark.
     """
@@ -94,7 +95,7 @@ def _names_on_faces(packet: Packet) -> list[str]:
 
 
 def _parsed_categories(text: str) -> Any:
-    """ACDSee keeps a document of its own in the property."""
+    """Parse the XML document that ACDSee keeps as text inside its property."""
     parser = etree.XMLParser(resolve_entities=False, no_network=True, recover=True)
     root = etree.fromstring(text.encode(), parser) if text.startswith("<Categories") else None
     return etree.Element("Categories") if root is None else root

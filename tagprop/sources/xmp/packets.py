@@ -1,4 +1,4 @@
-"""XMP packets: parsing them within limits, and the properties that they hold."""
+"""Parsing, reading and editing XMP packets. Size and depth are limited, and entities are refused."""
 
 import copy
 import json
@@ -56,7 +56,7 @@ _BLANK = f"""<x:xmpmeta xmlns:x="{NAMESPACES["x"]}" x:xmptk="{TOOLKIT}">
 
 
 class BrokenXmp(Exception):
-    pass
+    """A packet cannot be read. The message is a clause that says why."""
 
 
 def check_size(size: int) -> None:
@@ -64,10 +64,10 @@ def check_size(size: int) -> None:
         raise BrokenXmp(f"it has {size:,} bytes, past the limit of {MAX_BYTES:,}")
 
 
-def _checked(data: bytes) -> bytes:
-    """A streaming pass that stops at the first fault, before any tree is built or entity is defined.
+def _validated(data: bytes) -> bytes:
+    """Check the XML in one streaming pass, which stops at the first fault before any tree is built.
 
-    Gives the data without leftovers: a program that writes over a longer packet may leave the end of that.
+    Return the data without trailing junk, which a program may leave when it overwrites a longer packet.
     """
     depth = elements = last_end_tag = 0
 
@@ -85,16 +85,14 @@ def _checked(data: bytes) -> bytes:
         raise BrokenXmp("it has a document type declaration, which XMP does not allow")
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = (
-        enter,
-        leave,
-        refuse,
-    )
+    parser.StartElementHandler = enter
+    parser.EndElementHandler = leave
+    parser.StartDoctypeDeclHandler = refuse
     try:
         parser.Parse(data, True)
     except expat.ExpatError:
         end = data.find(b">", last_end_tag) + 1
-        # A second whole packet is no leftover, and an edit must not drop it.
+        # A second whole packet is no junk, and an edit must not drop it.
         if depth or not elements or b"<rdf:RDF" in data[end:]:
             raise
         return data[:end]
@@ -102,7 +100,7 @@ def _checked(data: bytes) -> bytes:
 
 
 def qualified(name: str) -> str:
-    """A name that has its namespace already stays as it is."""
+    """Expand `prefix:name` to lxml's `{namespace}name`. A name that is expanded already stays as it is."""
     prefix, _, local = name.partition(":")
     return name if name.startswith("{") else f"{{{NAMESPACES[prefix]}}}{local}"
 
@@ -116,7 +114,12 @@ def _is_content(attribute: str) -> bool:
 
 
 def clean(text: str) -> str:
+    """Replace the characters that XML cannot hold, and strip outer spaces."""
     return _NOT_IN_XML.sub("\ufffd", text).strip()
+
+
+def escape_commas(text: str, field: str) -> str:
+    return text.replace(",", SMALL_COMMA) if field == LIGHTROOM else text
 
 
 def _text(element: Any) -> str:
@@ -124,7 +127,7 @@ def _text(element: Any) -> str:
 
 
 def _as_xml(data: bytes) -> bytes:
-    """A packet may be in any form of Unicode without a mark. Writers pad it, or end it as a C string."""
+    """Convert a packet from any form of Unicode to UTF-8, and cut off its padding and null bytes."""
     if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
         data = re.sub(r"\A<\?xml\s[^>]*>", "", data.decode(encoding, "ignore").lstrip()).encode()
     ending = re.search(rb"<\?xpacket end=[^>]{0,20}>", data)
@@ -132,15 +135,19 @@ def _as_xml(data: bytes) -> bytes:
 
 
 class Packet:
-    """An XMP packet, which is new and empty where no bytes are given. Edits leave the rest as it is."""
+    """An XMP document, which is new and empty if no bytes are given. An edit changes nothing else in it.
+
+    >>> packet = Packet()
+    >>> packet.add("dc:subject", ["sea", "sky"])
+    >>> Packet(packet.to_bytes()).items("dc:subject")
+    ['sea', 'sky']
+    """
 
     def __init__(self, data: bytes = _BLANK) -> None:
         check_size(len(data))
+        parser = etree.XMLParser(resolve_entities=False, no_network=True, strip_cdata=False, huge_tree=True)
         try:
-            data = _checked(_as_xml(data))
-            parser = etree.XMLParser(
-                resolve_entities=False, no_network=True, strip_cdata=False, huge_tree=True
-            )
+            data = _validated(_as_xml(data))
             self._root = etree.fromstring(data, parser)
         except (expat.ExpatError, etree.XMLSyntaxError, LookupError, ValueError) as error:
             raise BrokenXmp(f"it is not well-formed XML ({error})") from None
@@ -151,47 +158,44 @@ class Packet:
         self._unindented: Any = None  # The description that has had properties copied into it.
 
     def __deepcopy__(self, memo: Any) -> "Packet":
-        twin = Packet()
-        twin.absorb(self)
-        return twin
+        duplicate = Packet()
+        duplicate.absorb(self)
+        return duplicate
 
     @property
     def toolkit(self) -> str:
-        """The library that last wrote it."""
+        """The name of the library that last wrote the packet."""
         return self._root.get(qualified("x:xmptk"), "")
 
     def _descriptions(self) -> list[Any]:
         return self._rdf.findall(qualified("rdf:Description"))
 
     def _properties(self, name: str) -> list[Any]:
-        return [
-            found for description in self._descriptions() for found in description.findall(qualified(name))
-        ]
+        return self._rdf.findall(f"{qualified('rdf:Description')}/{qualified(name)}")
 
     def items(self, name: str) -> list[str]:
-        """A list's items. A plain value, as an element or an attribute, is a list of one."""
+        """The items of a list property. A plain value, as an element or an attribute, is a list of one."""
         texts = [description.get(qualified(name), "") for description in self._descriptions()]
         for found in self._properties(name):
             texts += map(_text, list(found.iter(qualified("rdf:li"))) or [found])
         return [text.strip() for text in texts if text.strip()]
 
     def has(self, name: str) -> bool:
-        """Whether it has a property, though that may be empty."""
-        return bool(self._properties(name)) or any(
-            qualified(name) in found.attrib for found in self._descriptions()
-        )
+        """Whether the packet has a property, even an empty one."""
+        is_attribute = any(qualified(name) in description.attrib for description in self._descriptions())
+        return is_attribute or bool(self._properties(name))
 
     def structures(self, member: str) -> Iterator[Any]:
-        """Each structure that has a member, however deep it lies and in whichever of RDF's forms."""
+        """Yield each XMP structure that has `member`, at any depth and in any of RDF's notations."""
         name = qualified(member)
         return (node for node in self._rdf.iter("*") if name in node.attrib or node.find(name) is not None)
 
     def may_have(self, prefix: str) -> bool:
-        """A quick test for a namespace, which spares most packets a search."""
+        """Whether a namespace occurs in the parsed bytes. This quick test spares most packets a search."""
         return any(NAMESPACES[prefix].encode() in source for source in self._sources)
 
     def properties(self) -> dict[str, list[str]]:
-        """By qualified name, the texts in each. They are sorted, to be the same in each of RDF's forms."""
+        """The texts in each property, by qualified name. They are sorted, to be the same in any notation."""
         found: dict[str, list[str]] = {}
         for description in self._descriptions():
             found |= {name: [text.strip()] for name, text in description.items() if _is_content(name)}
@@ -207,8 +211,8 @@ class Packet:
         self._sources |= other._sources
 
     def copy_from(self, other: "Packet", name: str) -> None:
-        """A property, with its own prefixes: Exiv2 goes by those where it does not know a namespace."""
-        home = self._home()
+        """Copy a property with its prefixes, as Exiv2 goes by those where it does not know a namespace."""
+        home = self._first_description()
         for description in other._descriptions():
             if name in description.attrib:
                 prefixes = {prefix: uri for prefix, uri in description.nsmap.items() if f"{{{uri}}}" in name}
@@ -218,8 +222,8 @@ class Packet:
         self._sources |= other._sources
 
     def put(self, name: str, kind: str, texts: Sequence[str]) -> None:
-        """A new property: a list of a kind such as `Bag`, or with no kind a plain value."""
-        element = _append(self._home(), name)
+        """Add a new property. `kind` is the type of list (`Bag`, `Seq` or `Alt`), or "" for a plain value."""
+        element = _append(self._first_description(), name)
         if not kind:
             element.text = clean(texts[0])
             return
@@ -228,17 +232,16 @@ class Packet:
             (item := _append(container, "rdf:li")).text = clean(text)
             item.attrib.update({_LANGUAGE: "x-default"} if kind == "Alt" else {})
 
-    def _home(self) -> Any:
+    def _first_description(self) -> Any:
         return (self._descriptions() or [_append(self._rdf, "rdf:Description")])[0]
 
     def add(self, name: str, texts: Iterable[str]) -> None:
+        """Append the texts that a list property lacks, and create the property if necessary."""
         present = set(self.items(name))
         if new := [text for text in dict.fromkeys(texts) if text and text not in present]:
             container = self._container(name)
             for text in new:
-                _append(container, "rdf:li").text = (
-                    text.replace(",", SMALL_COMMA) if name == LIGHTROOM else text
-                )
+                _append(container, "rdf:li").text = escape_commas(text, name)
 
     def _container(self, name: str) -> Any:
         for found in self._properties(name):
@@ -246,7 +249,9 @@ class Packet:
                 return container
         plain = self.items(name)
         self.clear(name)
-        container = _append(_append(self._home(), name), "rdf:Seq" if name == DIGIKAM else "rdf:Bag")
+        container = _append(
+            _append(self._first_description(), name), "rdf:Seq" if name == DIGIKAM else "rdf:Bag"
+        )
         for text in plain:
             _append(container, "rdf:li").text = text
         return container
@@ -268,9 +273,7 @@ class Packet:
 
     def is_ours_and_empty(self) -> bool:
         about = {qualified("rdf:about")}
-        has_properties = any(
-            len(description) or set(description.attrib) - about for description in self._descriptions()
-        )
+        has_properties = any(len(node) or set(node.attrib) - about for node in self._descriptions())
         return self.toolkit == TOOLKIT and not has_properties
 
     def to_bytes(self) -> bytes:
@@ -280,7 +283,7 @@ class Packet:
 
 
 def _append(parent: Any, name: str) -> Any:
-    """A new last child, on a line of its own."""
+    """Append a child element, on a line of its own."""
     prefix, depth = name.partition(":")[0], len(list(parent.iterancestors()))
     declared = {} if NAMESPACES[prefix] in parent.nsmap.values() else {prefix: NAMESPACES[prefix]}
     last = next(parent.iterchildren(reversed=True), None)  # lxml's `len` would count all the children.

@@ -1,8 +1,8 @@
-"""Which of our proposals and accepted tags the owner has deleted from a sidecar or an image.
+"""Finding which of our proposals and accepted tags the owner has deleted from a sidecar or an image.
 
-A photo tool with a database writes its keyword fields whole, and may not have read what the last export put
-there. So each keyword that we write is recorded with the revision of the file that brought it. A missing
-keyword was deleted if the field kept one of the same revision or a later one. Any other is only *dropped*:
+A photo tool with a database rewrites its keyword fields whole, and may not have read our last export. So each
+keyword that we write is recorded with a *revision*: the number of the export that added it. A missing keyword
+was deleted if its field still has one of the same or a later revision. Otherwise it was only *dropped*:
 nothing is learnt from that, but a keyword that is dropped twice is not written a third time.
 """
 
@@ -11,26 +11,14 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tagprop.sources.names.spelling import tag_key
-from tagprop.sources.xmp.deletions import FIELDS_OF_TOOL, endings, writer_of
-from tagprop.sources.xmp.our_records import (
-    ACCEPTED,
-    ANSWERED,
-    BRANCH,
-    DROPPED,
-    FIELDS,
-    PROPOSED,
-    SEPARATORS,
-    WRITTEN,
-    is_proposal,
-    record,
-    recorded,
-    written,
-)
+from tagprop.sources.names.hierarchy import path_key
+from tagprop.sources.xmp import old_releases, records
+from tagprop.sources.xmp.deletions import FIELDS_OF_TOOL, endings, last_writer
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, TOOLKIT, Packet
+from tagprop.sources.xmp.records import BRANCH, FIELDS, Record, is_proposal
 
-# ExifTool writes no property of ours without a configuration file. So inside an image, each entry of the
-# record `ExportedKeyword` is an item of this standard list, after the record's name.
+# ExifTool needs a configuration file to write our own properties. So inside an image, each entry of
+# `Record.WRITTEN` is an item of this standard property, prefixed with the record's name.
 IN_IMAGE = "dc:relation"
 
 
@@ -46,25 +34,20 @@ class ExportedKeyword(NamedTuple):
 
     @property
     def levels(self) -> Sequence[str]:
-        """The tag's place in the owner's hierarchy."""
+        """The keyword without our branch."""
         return self.keyword[1:] if self.is_proposal else self.keyword
 
 
-def path_key(levels: Iterable[str]) -> str:
-    """The same for a path in every field, though a tool may take the `/` of `AC/DC` for a separator."""
-    return tag_key("|".join(levels).replace("/", "|"))
-
-
 def recorded_revisions(packet: Packet, name: str) -> list[ExportedKeyword]:
-    return _with_revisions(recorded(packet, name))
+    return _with_revisions(records.read(packet, name))
 
 
 def recorded_in_image(packet: Packet) -> list[ExportedKeyword]:
-    return _with_revisions(entry for name, *entry in recorded(packet, IN_IMAGE) if name == WRITTEN)
+    return _with_revisions(entry for name, *entry in records.read(packet, IN_IMAGE) if name == Record.WRITTEN)
 
 
 def as_item_in_image(entry: ExportedKeyword) -> str:
-    return json.dumps([WRITTEN, str(entry.revision), *entry.keyword])
+    return json.dumps([Record.WRITTEN, str(entry.revision), *entry.keyword])
 
 
 def _with_revisions(entries: Iterable[Sequence[str]]) -> list[ExportedKeyword]:
@@ -77,127 +60,109 @@ def _with_revisions(entries: Iterable[Sequence[str]]) -> list[ExportedKeyword]:
 
 def record_revisions(packet: Packet, name: str, entries: Iterable[ExportedKeyword]) -> None:
     packet.clear(name)
-    record(packet, name, ([str(entry.revision), *entry.keyword] for entry in entries))
+    records.append(packet, name, ([str(entry.revision), *entry.keyword] for entry in entries))
 
 
 def last_written(packet: Packet) -> list[ExportedKeyword]:
-    """What the last export left in the packet."""
-    if packet.has(WRITTEN):
-        return recorded_revisions(packet, WRITTEN)
+    """The proposals and accepted tags that the last export wrote into the packet."""
+    if packet.has(Record.WRITTEN):
+        return recorded_revisions(packet, Record.WRITTEN)
     if in_image := recorded_in_image(packet):
         return in_image
-    # Releases before 0.3.0 recorded no revisions, and only the names of the proposals' levels.
-    proposals = {
-        path_key([text]): tuple(text.split(separator))
-        for name, separator in reversed(SEPARATORS.items())
-        for text in filter(is_proposal, packet.items(name))
-    }
-    names = packet.items(PROPOSED) if proposals else []
-    in_use = {level for key in proposals for level in key.split("|")} | {*map(tag_key, packet.items(FLAT))}
-    gone = [(BRANCH, name) for name in names if not in_use.issuperset(path_key([name]).split("|"))]
-    # darktable cut the names that had commas.
-    keywords = [keyword for keyword in (*proposals.values(), *gone) if "," not in keyword[-1]]
-    return [ExportedKeyword(0, tuple(keyword)) for keyword in (*keywords, *recorded(packet, ACCEPTED))]
+    return [ExportedKeyword(0, keyword) for keyword in old_releases.exported_keywords(packet)]
 
 
 def deleted_by_owner(packet: Packet) -> list[ExportedKeyword]:
-    """A proposal that the owner has moved out of our branch is among them. Its tag is then the photo's."""
-    return list(dict.fromkeys(entry for field in _written_fields(packet) for entry in field.deleted()))
+    """The exported keywords that the owner has deleted, or has moved out of our branch to accept them."""
+    return list(dict.fromkeys(entry for field in _compare_fields(packet) for entry in field.deleted()))
 
 
 def dropped_by_tool(packet: Packet) -> list[ExportedKeyword]:
-    """What a tool's own fields lack, though nothing shows that the tool had read it."""
-    fields = _written_fields(packet)
+    """The exported keywords that a tool has left out, with no sign that it had read them."""
+    fields = _compare_fields(packet)
     if not any(field.missing for field in fields):
         return []
-    # Any other tool may leave out a field that it does not know, and keep our branch in the rest.
-    kept_up = FIELDS_OF_TOOL.get(writer_of(packet) or "", ())
+    # A tool may lose a whole field that it does not maintain, and keep our keywords in the other fields.
+    maintained = FIELDS_OF_TOOL.get(last_writer(packet) or "", ())
     kept_somewhere = {entry for field in fields for entry in field.kept}
     explained = {entry for field in fields for entry in (*field.deleted(), *field.moved)}
     dropped = (
         entry
         for field in fields
         for entry in field.missing
-        if entry not in explained and (field.name in kept_up or entry not in kept_somewhere)
+        if entry not in explained and (field.name in maintained or entry not in kept_somewhere)
     )
     return list(dict.fromkeys(dropped))
 
 
 def dropped_twice(packet: Packet) -> list[ExportedKeyword]:
-    """Either the owner does not want these, or their tool does not read them."""
-    if not (dropped_before := recorded_revisions(packet, DROPPED)):
+    """The keywords not to write again: either the owner does not want them, or their tool loses them."""
+    if not (dropped_before := recorded_revisions(packet, Record.DROPPED)):
         return []
-    still_there = {
-        path_key(entry.keyword) for entry in set(last_written(packet)) - {*dropped_by_tool(packet)}
-    }
-    return [entry for entry in dropped_before if path_key(entry.keyword) not in still_there]
+    still_there = set(last_written(packet)).difference(dropped_by_tool(packet))
+    keys = {path_key(entry.keyword) for entry in still_there}
+    return [entry for entry in dropped_before if path_key(entry.keyword) not in keys]
 
 
-def _written_fields(packet: Packet) -> list["_Field"]:
-    if packet.has(PROPOSED) or packet.has(ACCEPTED):
+def _compare_fields(packet: Packet) -> list["_FieldComparison"]:
+    if packet.has(Record.PROPOSED) or packet.has(Record.ACCEPTED):
         entries = last_written(packet)
-        return [_Field(packet, name, entries) for name in FIELDS]
+        return [_FieldComparison(packet, name, entries) for name in FIELDS]
     # An image gets our keywords in the other fields only where it has those already.
     in_image = recorded_in_image(packet)
-    return [_Field(packet, LIGHTROOM, in_image)] if in_image else []
+    return [_FieldComparison(packet, LIGHTROOM, in_image)] if in_image else []
 
 
-class _Field:
+class _FieldComparison:
     """One keyword field, compared with what an export wrote into it."""
 
     def __init__(self, packet: Packet, name: str, entries: list[ExportedKeyword]) -> None:
         self.name, self._packet, self._entries = name, packet, entries
-        self.kept, self.missing, self.moved = (
-            list[ExportedKeyword](),
-            list[ExportedKeyword](),
-            list[ExportedKeyword](),
-        )
+        self.kept: list[ExportedKeyword] = []
+        self.missing: list[ExportedKeyword] = []
+        self.moved: list[ExportedKeyword] = []  # Proposals whose leaf is now outside our branch.
         texts = packet.items(name)
         self._branch = [text[len(BRANCH) + 1 :] for text in texts if is_proposal(text)]
         in_branch = _path_endings(self._branch)
         outside = _path_endings(text for text in texts if not is_proposal(text))
         for entry in entries:
-            if (name == FLAT and entry.is_proposal) or not written(entry.keyword, name):
-                continue
+            if (name == FLAT and entry.is_proposal) or not records.item_text(entry.keyword, name):
+                continue  # The export did not write it into this field.
             key = path_key(entry.levels[-1:] if name == FLAT else entry.levels)
-            (self.kept if key in (in_branch if entry.is_proposal else outside) else self.missing).append(
-                entry
-            )
-            if entry.is_proposal and path_key(entry.levels[-1:]) in outside:
+            is_kept = key in (in_branch if entry.is_proposal else outside)
+            (self.kept if is_kept else self.missing).append(entry)
+            if _is_proposal_among(entry, outside):
                 self.moved.append(entry)
 
     def deleted(self) -> list[ExportedKeyword]:
         if not self.missing:
             return []
-        # A name that is the only one of ours in the flat field is no tool's copy, and may be meant as a yes.
         flat = _path_endings(self._packet.items(FLAT))
-        has_copies = any(path_key(entry.levels[-1:]) in flat for entry in self.kept if entry.is_proposal)
-        return [
-            entry
-            for entry in self._seen_and_missing()
-            if has_copies or not (entry.is_proposal and path_key(entry.levels[-1:]) in flat)
-        ]
+        if any(_is_proposal_among(entry, flat) for entry in self.kept):
+            return self._missing_though_read()
+        # This tool copies no proposals into the flat field. So the owner put any there, perhaps as a yes.
+        return [entry for entry in self._missing_though_read() if not _is_proposal_among(entry, flat)]
 
-    def _seen_and_missing(self) -> list[ExportedKeyword]:
-        answered = recorded_revisions(self._packet, ANSWERED)
+    def _missing_though_read(self) -> list[ExportedKeyword]:
+        answered = recorded_revisions(self._packet, Record.ANSWERED)
         ours = {_leaf(entry.levels[-1]) for entry in self._entries + answered}
-        is_outdated = any(_leaf(text) not in ours for text in self._branch)
-        if is_outdated and len({entry.revision for entry in self._entries}) == 1:
+        has_older_export = any(_leaf(text) not in ours for text in self._branch)
+        if has_older_export and len({entry.revision for entry in self._entries}) == 1:
             return []  # The tool has an export from before the revisions began.
-        # The last proposal leaves none to keep, but the answers to the others show what the tool has read.
+        # Deleting the last proposal leaves none, but earlier answers still show what the tool has read.
         seen = self.kept + answered if len(self.missing) == 1 else self.kept
         newest_seen = max((entry.revision for entry in seen), default=-1)
         certain = [entry for entry in self.missing if entry.revision <= newest_seen]
-        return self.missing if not is_outdated and self._is_edited_in_place(certain) else certain
+        return self.missing if not has_older_export and self._is_edited_in_place(certain) else certain
 
     def _is_edited_in_place(self, certain: list[ExportedKeyword]) -> bool:
-        """Whether a program that reads the file first has changed the field, as ExifTool and editors do."""
+        """Whether the last writer read the file before it changed this field, as ExifTool and editors do."""
         toolkit = self._packet.toolkit
         if toolkit not in ("", TOOLKIT) and "ExifTool" not in toolkit:
             return False
         here = self._owners_leaves(self.name)
         elsewhere = {leaf for name in FIELDS if name != self.name for leaf in self._owners_leaves(name)}
-        # Where several went and none is left, the field was replaced or cleared, which judges none of them.
+        # If several keywords went and none is left, the field was replaced or cleared. That rejects none.
         is_lone_deletion = len(self.missing) == 1 and here <= elsewhere
         if self.name == DIGIKAM:
             # Immich writes this field through ExifTool, but from its database. It does so only after a
@@ -210,10 +175,14 @@ class _Field:
         return {_leaf(text) for text in self._packet.items(name) if not is_proposal(text)} - accepted
 
 
+def _is_proposal_among(entry: ExportedKeyword, keys: set[str]) -> bool:
+    return entry.is_proposal and path_key(entry.levels[-1:]) in keys
+
+
 def _leaf(text: str) -> str:
     return path_key([text]).rpartition("|")[2]
 
 
 def _path_endings(texts: Iterable[str]) -> set[str]:
-    """Each path from each of its levels on, as a tool may have moved a tag in the hierarchy."""
+    """The keys of each path and of its endings, as a tool may have moved a tag in the hierarchy."""
     return {ending for text in texts for ending in endings(path_key([text]), "|")}

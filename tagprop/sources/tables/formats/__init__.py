@@ -1,1 +1,1 @@
-"""A tag table in each of its formats, as a header and rows that can be read again and again."""
+"""The file formats of tag tables. `by_suffix.open_table` opens any of them as a `RawTable`."""

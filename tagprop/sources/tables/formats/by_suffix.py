@@ -1,4 +1,4 @@
-"""Which format a table has, by its name."""
+"""Opening a table in the format that its name's suffix shows."""
 
 from collections.abc import Sequence
 from functools import partial

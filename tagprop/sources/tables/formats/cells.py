@@ -1,35 +1,36 @@
-"""What one cell of a table says: a text, a tick, or some tags."""
+"""Interpreting one cell of a table: as a text, a number, yes or no, or a list of tags."""
 
 import ast
 import json
+import math
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
 from typing import Any
 
 from tagprop.sources.names.separators import split_at
 from tagprop.sources.tables.formats.label_studio import labels_in
 
-_TICKS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
+_BOOLEANS = dict.fromkeys(["true", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "no", "n"], False)
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # A list, a tuple, a set or an array, as Python and NumPy print them. NumPy leaves out the commas.
 _ITEM = rf"[0-9]|nan|None|(?:np\.str_\()?(?:{_QUOTED})\)??"
 _PRINTED = re.compile(rf"(?:array\(|set)?[\[({{](?:[\s,]|{_ITEM})*[\])}}](?:, dtype=\S+\))?")
+_QUOTED_OR_NUMBER = re.compile(f"{_QUOTED}|[0-9]+")
 LIST_STARTS = ("['", '["', '{"', "[{")
-_MAX_LETTERS_KEPT = 500
 
 
 class NotTags(Exception):
-    pass
+    """A cell cannot be read as tags. The message is a clause that says why."""
 
 
 def cell_text(cell: Any) -> str:
     if isinstance(cell, str) and cell.isprintable():  # As nearly all are.
         return cell.strip()
     if isinstance(cell, float):
-        return "" if cell != cell else str(int(cell)) if cell.is_integer() else str(cell)
+        return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
     data = cell if isinstance(cell, bytes) else ("" if cell is None else str(cell)).encode(errors="replace")
     return data.decode(errors="replace").replace("\0", "").strip()
 
@@ -41,50 +42,52 @@ def number_in(cell: Any) -> float | None:
         return None
 
 
-def tick_in(cell: Any) -> bool | None:
+def boolean_in(cell: Any) -> bool | None:
     number = number_in(cell)
-    return _TICKS.get(cell_text(cell).casefold()) if number is None else {0.0: False, 1.0: True}.get(number)
+    return (
+        _BOOLEANS.get(cell_text(cell).casefold()) if number is None else {0.0: False, 1.0: True}.get(number)
+    )
 
 
 def tags_in(cell: Any, separator: str) -> Sequence[str]:
-    """One item of a list is one tag, and so is one line of a cell."""
+    """The tags in a cell, which is a list, a list printed as text, or text with separators or lines.
+
+    >>> tags_in("sea; sky", ";"), tags_in("['sea' 'sky']", ";")
+    (['sea', 'sky'], ['sea', 'sky'])
+    """
     if isinstance(cell, dict | list):
         return _items(cell)
     if (text := cell_text(cell)) == "-":  # ExifTool's option `-f` writes that for a missing field.
-        return ()
-    return _of_text(text, separator) if len(text) > _MAX_LETTERS_KEPT else _of_short_text(text, separator)
-
-
-def list_in(text: str) -> list[Any] | dict[str, Any] | None:
-    """The list or the object that a cell's text is, if any."""
-    if not text.endswith(("]", ")", "}")):
-        return None
-    try:
-        return value if isinstance(value := json.loads(text), list | dict) else None
-    except (ValueError, RecursionError):
-        pass
-    if not _PRINTED.fullmatch(text) or re.fullmatch(r"\([0-9]+\)", text):
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of an unknown escape.
-            items = re.findall(f"{_QUOTED}|[0-9]+", text.partition(", dtype=")[0])
-            return [item if item.isdecimal() else ast.literal_eval(item) for item in items]
-    except (ValueError, SyntaxError):
-        return None
-
-
-def _of_text(text: str, separator: str) -> tuple[str, ...]:
+        return []
     if (found := list_in(text)) is not None:
-        return tuple(_items(found))
+        return _items(found)
     if text.startswith(LIST_STARTS):
         raise NotTags("it begins as a list, and is cut off or broken")
     if text.startswith("[") and text.endswith("]") and text.count("]") == 1 and separator in text:
         text = text[1:-1]  # Spark and Polars print a list without quotation marks.
-    tags = (tag.strip() for line in text.splitlines() for tag in split_at(line, separator))
-    return tuple(map(sys.intern, filter(None, tags)))
+    parts = [part for line in text.splitlines() for part in split_at(line, separator)]
+    return [sys.intern(tag) for part in parts if (tag := part.strip())]
 
 
-_of_short_text = lru_cache(maxsize=8192)(_of_text)  # Most cells of a long table are like an earlier one.
+def list_in(text: str) -> list[Any] | dict[str, Any] | None:
+    """Parse a text that is a JSON list or object, or a list as Python prints it. Else return None."""
+    if not text.endswith(("]", ")", "}")):
+        return None
+    with suppress(ValueError, RecursionError):
+        if not text.startswith("['"):  # That is never JSON, and a failed attempt is slow.
+            return value if isinstance(value := json.loads(text), list | dict) else None
+    if not _PRINTED.fullmatch(text) or (text[0] == "(" and re.fullmatch(r"\([0-9]+\)", text)):
+        return None
+    with suppress(ValueError, SyntaxError):
+        return list(map(_unquoted, _QUOTED_OR_NUMBER.findall(text.partition(", dtype=")[0])))
+    return None
+
+
+def _unquoted(item: str) -> str:
+    if item.isprintable() and "\\" not in item:  # Nearly all items have no escape, and need no parser.
+        return item if item.isdecimal() else item[1:-1]
+    with warnings.catch_warnings(action="ignore"):  # Python warns of an unknown escape.
+        return ast.literal_eval(item)
 
 
 def _items(cell: list[Any] | dict[str, Any]) -> list[str]:

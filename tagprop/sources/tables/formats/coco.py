@@ -12,7 +12,7 @@ KEYS = frozenset(["info", "licenses", "images", "annotations", "categories"])
 
 
 def images_in(location: Location, lists: Callable[[str], Iterable[Any]]) -> Iterator[LabelledImage]:
-    """`lists` gives the items of the document's list of a name. Only each image's categories are held."""
+    """Yield each image's tags. `lists(name)` streams one of the document's lists, such as `images`."""
     try:
         categories = {str(category["id"]): category["name"] for category in lists("categories")}
         tags: dict[str, list[str]] = defaultdict(list)
@@ -22,11 +22,8 @@ def images_in(location: Location, lists: Callable[[str], Iterable[Any]]) -> Iter
                 if (tag := categories[str(segment["category_id"])]) not in its_tags:
                     its_tags.append(tag)
         for image in lists("images"):
-            yield (
-                image.get("file_name") or image["coco_url"],
-                tags.pop(str(image["id"]), []),
-                image.get("split"),
-            )
+            path = image.get("file_name") or image["coco_url"]
+            yield path, tags.pop(str(image["id"]), []), image.get("split")
         if tags:
             raise KeyError(f"the image with the id {next(iter(tags))}")
     except (KeyError, TypeError, AttributeError) as error:

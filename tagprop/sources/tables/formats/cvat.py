@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from xml.parsers import expat
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.raw_table import LabelledImage
+from tagprop.sources.tables.formats.raw_table import SPLIT_NAMES, LabelledImage
 from tagprop.sources.user_files import open_text_stream
 from tagprop.store.locations import Location
 
 _MAX_DEPTH = 100
-_SPLITS = ("train", "test", "validation", "val")  # A subset may have any name.
 
 
 def images_in(location: Location, encoding: str) -> Iterator[LabelledImage]:
-    """A stream of events, so no tree is built and no entity is defined."""
+    """Yield each image's tags. The XML is streamed, so no tree is built and no entity is defined."""
     open_names: list[str] = []
     images: list[LabelledImage] = []
 
@@ -27,7 +26,7 @@ def images_in(location: Location, encoding: str) -> Iterator[LabelledImage]:
             refuse("has the tracks of a video")
         if open_names == ["annotations"] and name == "image":
             subset = attributes.get("subset", "").casefold()
-            images.append((attributes.get("name"), [], subset if subset in _SPLITS else None))
+            images.append((attributes.get("name"), [], subset if subset in SPLIT_NAMES else None))
         elif open_names == ["annotations", "image"] and attributes.get("label") not in images[-1][1]:
             images[-1][1].append(attributes.get("label"))
         open_names.append(name)
@@ -36,8 +35,8 @@ def images_in(location: Location, encoding: str) -> Iterator[LabelledImage]:
     parser.StartElementHandler, parser.EndElementHandler = enter, lambda _: open_names.pop()
     parser.StartDoctypeDeclHandler = lambda *_: refuse("has a document type declaration")
     try:
-        with open_text_stream(location, encoding) as feed:
-            for text in feed.chunks(row_mark="<"):
+        with open_text_stream(location, encoding) as stream:
+            for text in stream.chunks(row_mark="<"):
                 parser.Parse(text)
                 yield from images[:-1]  # The last may go on in the next chunk.
                 del images[:-1]

@@ -15,6 +15,5 @@ def images_in(location: Location, document: dict[str, Any]) -> Iterator[Labelled
             numbers = (annotation.get("label_id") for annotation in item.get("annotations", ()))
             yield item["id"], [names[number] for number in numbers if number is not None], None
     except (LookupError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{location} is not whole Datumaro JSON ({type(error).__name__}: {error})."
-        ) from None
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{location} is not whole Datumaro JSON ({cause}).") from None

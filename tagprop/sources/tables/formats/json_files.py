@@ -17,26 +17,26 @@ from tagprop.store.locations import Location
 MAX_WHOLE_BYTES, MAX_COLUMNS = 64 * 2**20, 100_000
 _MAX_WHOLE_LIST_BYTES = 32 * 2**20  # The streaming parser refuses NaN, which Python writes.
 
-Records = Callable[[], Iterable[list[tuple[int, Any]]]]  # In batches, each with its number.
+Records = Callable[[], Iterable[list[tuple[int, Any]]]]  # Gives batches of numbered records.
 
 
 def open_json_lines(location: Location, encoding: str) -> RawTable:
     def records() -> Iterator[list[tuple[int, Any]]]:
-        with open_text_stream(location, encoding) as feed:
-            for batch in feed.batched(enumerate(feed.lines(), 1)):
+        with open_text_stream(location, encoding) as stream:
+            for batch in stream.batched(enumerate(stream.lines(), 1)):
                 yield [(number, _parsed(location, line, number)) for number, line in batch if line.strip()]
 
-    return _of_records(location, records)
+    return _table_of_records(location, records)
 
 
 def open_json(location: Location, encoding: str) -> RawTable:
-    with open_text_stream(location, encoding) as feed:
-        start = next(feed.chunks()).lstrip()
+    with open_text_stream(location, encoding) as stream:
+        start = next(stream.chunks()).lstrip()
     size = size_of(location)
     if start.startswith("[") and size > _MAX_WHOLE_LIST_BYTES:
-        return _of_records(location, partial(_streamed_records, location, encoding))
+        return _table_of_records(location, partial(_streamed_records, location, encoding))
     if size <= MAX_WHOLE_BYTES:
-        return _of_document(location, _parsed(location, read_text(location, encoding), 1))
+        return _table_of_document(location, _parsed(location, read_text(location, encoding), 1))
     first_key, lists = start.partition('"')[2].partition('"')[0], partial(_streamed_list, location, encoding)
     if first_key in coco.KEYS:
         return RawTable.from_images(location, partial(coco.images_in, location, lists))
@@ -48,7 +48,7 @@ def open_json(location: Location, encoding: str) -> RawTable:
     )
 
 
-def _of_document(location: Location, document: Any) -> RawTable:
+def _table_of_document(location: Location, document: Any) -> RawTable:
     if isinstance(document, dict):
         if "items" in document and "categories" in document:
             return RawTable.from_images(location, partial(datumaro.images_in, location, document))
@@ -58,18 +58,13 @@ def _of_document(location: Location, document: Any) -> RawTable:
             return RawTable.from_images(location, partial(fiftyone.images_in, location, document))
         if any(isinstance(document.get(key), list) for key in coco.KEYS):
             return RawTable.from_images(location, partial(coco.images_in, location, document.__getitem__))
-    records = (
-        _as_records(document)
-        if isinstance(document, dict)
-        else document
-        if isinstance(document, list)
-        else [document]
-    )
-    return _of_records(location, lambda: in_batches(enumerate(records, 1)))
+        document = _as_records(document)
+    records = document if isinstance(document, list) else [document]
+    return _table_of_records(location, lambda: in_batches(enumerate(records, 1)))
 
 
 def _as_records(document: dict[str, Any]) -> list[Any]:
-    """From each of pandas's shapes, or from an object that has the paths as its keys."""
+    """Convert any `orient` of pandas's `to_json`, or an object keyed by path, to a list of records."""
     if isinstance(rows := document.get("data"), list):
         names = list(map(str, document["columns"])) if isinstance(document.get("columns"), list) else []
         return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in rows]
@@ -86,20 +81,22 @@ def _as_records(document: dict[str, Any]) -> list[Any]:
     columns = {name: cells for name, cells in columns.items() if isinstance(cells, dict)}
     labels = dict.fromkeys(label for cells in columns.values() for label in cells)
     records = [{name: cells.get(label) for name, cells in columns.items()} for label in labels]
-    return (
-        [{"path": path} | record for path, record in zip(labels, records, strict=True)]
-        if _are_paths(labels)
-        else records
-    )
+    if _are_paths(labels):
+        return [{"path": path} | record for path, record in zip(labels, records, strict=True)]
+    return records
 
 
 def _are_paths(labels: Iterable[Any]) -> bool:
     return all(isinstance(label, str) and "." in label for label in labels)
 
 
-def _of_records(location: Location, records: Records) -> RawTable:
+def _table_of_records(location: Location, records: Records) -> RawTable:
+    """Read the records once to collect their names, which become the columns."""
+
     def flattened() -> Iterator[list[tuple[int, dict[str, Any]]]]:
-        return ([(line, _flat(location, line, record)) for line, record in batch] for batch in records())
+        return (
+            [(line, _as_flat_record(location, line, record)) for line, record in batch] for batch in records()
+        )
 
     names: dict[str, str] = {}
     for batch in flattened():
@@ -110,17 +107,17 @@ def _of_records(location: Location, records: Records) -> RawTable:
                 f"{location} is past the limit of {MAX_COLUMNS:,} different names in its records."
             )
 
+    def cells_of(record: dict[str, Any]) -> list[Any]:
+        by_key = {name.strip().casefold(): cell for name, cell in record.items()}
+        return list(map(by_key.get, names))
+
     def batches() -> Iterator[list[Row]]:
-        for batch in flattened():
-            by_key = ({name.strip().casefold(): cell for name, cell in record.items()} for _, record in batch)
-            yield [
-                (line, list(map(cells.get, names))) for (line, _), cells in zip(batch, by_key, strict=True)
-            ]
+        return ([(line, cells_of(record)) for line, record in batch] for batch in flattened())
 
     return RawTable(location, list(names.values()), batches)
 
 
-def _flat(location: Location, line: int, record: Any) -> dict[str, Any]:
+def _as_flat_record(location: Location, line: int, record: Any) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise InputError(f'{location}, row {line}: expected an object, such as {{"path": …, "tags": […]}}.')
     return label_studio.of_task(location, line, record) if label_studio.is_task(record) else record
@@ -139,7 +136,9 @@ def _parsed(location: Location, text: str, first_line: int) -> Any:
         ) from None
 
 
-class _AsBytes:
+class _TextAsFile:
+    """Presents decoded text as a file of UTF-8 bytes, which is what ijson reads."""
+
     def __init__(self, chunks: Iterator[str]) -> None:
         self._chunks, self._waiting = filter(None, chunks), b""
 
@@ -153,8 +152,8 @@ class _AsBytes:
 @contextmanager
 def _streaming(location: Location, encoding: str) -> Iterator[TextStream]:
     try:
-        with open_text_stream(location, encoding) as feed:
-            yield feed
+        with open_text_stream(location, encoding) as stream:
+            yield stream
     except ijson.JSONError as error:
         raise InputError(
             f"{location} is not valid JSON ({str(error).splitlines()[0]}). "
@@ -163,10 +162,12 @@ def _streaming(location: Location, encoding: str) -> Iterator[TextStream]:
 
 
 def _streamed_records(location: Location, encoding: str) -> Iterator[list[tuple[int, Any]]]:
-    with _streaming(location, encoding) as feed:
-        yield from feed.batched(enumerate(ijson.items(_AsBytes(feed.chunks()), "item", use_float=True), 1))
+    with _streaming(location, encoding) as stream:
+        yield from stream.batched(
+            enumerate(ijson.items(_TextAsFile(stream.chunks()), "item", use_float=True), 1)
+        )
 
 
 def _streamed_list(location: Location, encoding: str, key: str) -> Iterator[Any]:
-    with _streaming(location, encoding) as feed:
-        yield from ijson.items(_AsBytes(feed.chunks(row_mark="}")), f"{key}.item", use_float=True)
+    with _streaming(location, encoding) as stream:
+        yield from ijson.items(_TextAsFile(stream.chunks(row_mark="}")), f"{key}.item", use_float=True)

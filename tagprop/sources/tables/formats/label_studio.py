@@ -13,11 +13,10 @@ def is_task(record: dict[str, Any]) -> bool:
 
 
 def of_task(location: Location, line: int, task: dict[str, Any]) -> dict[str, Any]:
-    """Its data, and as `tags` what all annotators gave it. One who skipped it gave nothing."""
+    """A task as a flat record: its data, and as `tags` the labels of every answer that is no skip."""
     try:
-        answers = [
-            answer for key in _ANSWERS for answer in task.get(key) or () if not answer.get("was_cancelled")
-        ]
+        answers = [answer for key in _ANSWERS for answer in task.get(key) or ()]
+        answers = [answer for answer in answers if not answer.get("was_cancelled")]
         values = [result.get("value") or {} for answer in answers for result in answer.get("result") or ()]
         return task["data"] | {"tags": [labels for value in values for labels in labels_in(value) or ()]}
     except (TypeError, AttributeError):
@@ -25,11 +24,8 @@ def of_task(location: Location, line: int, task: dict[str, Any]) -> dict[str, An
 
 
 def labels_in(result: dict[str, Any]) -> list[Any] | None:
-    """Of choices, of any kind of region, or the leaves of a taxonomy. None is for any other object."""
-    lists = [
-        value
-        for key, value in result.items()
-        if isinstance(value, list) and (key in ("choices", "taxonomy") or key.endswith("labels"))
-    ]
+    """The labels of choices or regions, or the leaves of a taxonomy. None for any other object."""
+    keys = [key for key in result if key in ("choices", "taxonomy") or key.endswith("labels")]
+    lists = [result[key] for key in keys if isinstance(result[key], list)]
     labels = [label[-1] if isinstance(label, list) and label else label for value in lists for label in value]
     return labels if lists else None

@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Parquet, read in batches that stay small however many columns there are."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tagprop.errors import InputError
-from tagprop.sources.tables.formats.raw_table import RawTable, Row
+from tagprop.sources.tables.formats.raw_table import MAX_CELLS_PER_BATCH, RawTable, Row
 from tagprop.sources.user_files import as_input_errors
 from tagprop.store.locations import Location
 
-_MAX_CELLS, _MAX_ROWS, _BUFFER_BYTES = 2**18, 2048, 2**20
+_MAX_ROWS, _BUFFER_BYTES = 2048, 2**20
 
 
 def open_parquet(location: Location) -> RawTable:
@@ -32,10 +32,9 @@ def _opened(location: Location) -> Iterator[pq.ParquetFile]:
 
 
 def _batches(location: Location, names: list[str]) -> Iterator[list[Row]]:
-    n_rows, batch_rows = 0, min(_MAX_ROWS, max(1, _MAX_CELLS // max(len(names), 1)))
+    n_rows, batch_rows = 0, min(_MAX_ROWS, max(1, MAX_CELLS_PER_BATCH // max(len(names), 1)))
     with _opened(location) as file:
         for batch in file.iter_batches(batch_rows, columns=names, use_threads=False):
-            yield list(
-                enumerate(zip(*(column.to_pylist() for column in batch.columns), strict=True), n_rows + 1)
-            )
+            columns = [column.to_pylist() for column in batch.columns]
+            yield list(enumerate(zip(*columns, strict=True), n_rows + 1))
             n_rows += len(batch)

@@ -1,4 +1,4 @@
-"""What every format of table gives."""
+"""A table as any format gives it: a header, and rows of cells that are not interpreted yet."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ from typing import Any
 
 from tagprop.store.locations import Location
 
-Row = tuple[int, Sequence[Any]]  # Its number, for messages, and a cell for each column.
+Row = tuple[int, Sequence[Any]]  # The row's number, for messages, and a cell for each column.
 LabelledImage = tuple[Any, Any, Any]  # An image's path, its tags and its split.
-_ROWS_A_BATCH = 1024
+SPLIT_NAMES = ("train", "test", "validation", "val")  # The subsets in labelling tools that are splits.
+MAX_CELLS_PER_BATCH = 2**18
+_ROWS_PER_BATCH = 1024
 
 
 @dataclass(frozen=True)
 class RawTable:
-    """Each call of `batches` reads the file from its start, so memory does not follow its size."""
+    """Each call of `batches` reads the file again from its start, so no table is ever whole in memory."""
 
     location: Location
     header: list[str]
@@ -29,7 +31,7 @@ class RawTable:
         return chain.from_iterable(self.batches())
 
 
-def in_batches(rows: Iterable[Any], n_rows: int = _ROWS_A_BATCH) -> Iterator[list[Any]]:
+def in_batches(rows: Iterable[Any], n_rows: int = _ROWS_PER_BATCH) -> Iterator[list[Any]]:
     remaining = iter(rows)
     while batch := list(islice(remaining, n_rows)):
         yield batch

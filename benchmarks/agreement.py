@@ -16,7 +16,7 @@ from tagprop.features.agreement import trial_vector
 from tagprop.features.encoders import hub, hugging_face
 from tagprop.features.encoders.fast.checkpoint import Checkpoint
 from tagprop.features.encoders.fast.encoder import MODEL, REVISION
-from tagprop.features.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
+from tagprop.features.encoders.fast.networks import MERGES, ImageNetwork, TextNetwork
 from tagprop.model.names import unit
 from tagprop.scoring.tag_names import mean_of_prompts
 from tagprop.sources.decoding.images import decode
@@ -77,8 +77,8 @@ def of_deep(model: str) -> dict[str, float]:
 
 
 def measure(folder: Path) -> dict[str, Any]:
-    usual, exact = (embed(ImageNetwork(CHECKPOINT, DESIGN, bits), N_IMAGES) for bits in ("int8", "float32"))
-    half = embed(ImageNetwork(CHECKPOINT, DESIGN, "float16"), N_EMULATED)
+    usual, exact = (embed(ImageNetwork(CHECKPOINT, MERGES, bits), N_IMAGES) for bits in ("int8", "float32"))
+    half = embed(ImageNetwork(CHECKPOINT, MERGES, "float16"), N_EMULATED)
     return {
         "float32": cosines(exact, usual) | rankings(exact["vectors"], usual["vectors"]),
         "float16": cosines(half, usual),
@@ -88,4 +88,4 @@ def measure(folder: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    np.savez(sys.argv[1], **embed(ImageNetwork(CHECKPOINT, DESIGN), N_EMULATED))
+    np.savez(sys.argv[1], **embed(ImageNetwork(CHECKPOINT, MERGES), N_EMULATED))

@@ -16,8 +16,7 @@ from threadpoolctl import threadpool_limits
 from tagprop.evaluation import measures
 from tagprop.features.encoders import hub
 from tagprop.features.encoders.fast.checkpoint import Checkpoint
-from tagprop.features.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
-from tagprop.features.encoders.fast.towers import Design
+from tagprop.features.encoders.fast.networks import MERGES, ImageNetwork, TextNetwork
 from tagprop.model.names import unit
 from tagprop.scoring.tag_names import mean_of_prompts
 from tagprop.sources.decoding.images import decode
@@ -27,13 +26,12 @@ from .common import DATA
 
 FIRST, SECOND = "google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"
 N_IMAGES = {"flickr": 1000, "corel5k": 1500}
-MERGED_EARLY = Design(merges={2: 1 / 6, 5: 1 / 4, 8: 1 / 3})
+MERGED_EARLY = {2: 1 / 6, 5: 1 / 4, 8: 1 / 3}
 DESIGNS = {
-    "SigLIP 2": (SECOND, Design()),
-    "SigLIP 2, 192 pixels": (SECOND, Design(side=192)),
+    "SigLIP 2": (SECOND, {}),
     "SigLIP, merged early": (FIRST, MERGED_EARLY),
     "SigLIP 2, merged early": (SECOND, MERGED_EARLY),
-    "fast": (SECOND, DESIGN),
+    "fast": (SECOND, MERGES),
 }
 FOLDS, RIDGE, MIN_EXAMPLES = 5, 0.2, 3
 

@@ -25,7 +25,6 @@ from tagprop.features.describing import describe_files
 from tagprop.features.encoders import hub
 from tagprop.features.encoders.fast.checkpoint import Checkpoint
 from tagprop.features.encoders.fast.networks import ImageNetwork
-from tagprop.features.encoders.fast.towers import Design
 from tagprop.features.encoders.registry import chosen_models
 from tagprop.features.extractors import Extractor, extractors
 from tagprop.features.recipes import encoder_descriptors
@@ -52,7 +51,7 @@ def extractors_of(preset: str) -> dict[str, Extractor]:
 
 def plain_siglip() -> dict[str, Extractor]:
     checkpoint = Checkpoint(recorded.SIGLIP, hub.current_revision(recorded.SIGLIP))
-    network = ImageNetwork(checkpoint, Design(), "float32")
+    network = ImageNetwork(checkpoint, {}, "float32")
     return {"": Extractor(224, dict.fromkeys(recorded.NAMES[:2], 768), np.dtype("f"), network.embed, 16)}
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-_MIN_LIKENESS = 0.6
-_PATTERNS_IN_WORDS = {
+_MIN_SIMILARITY = 0.6
+_PATTERN_EXPLANATIONS = {  # Keyed by a fragment of the regular expression that a value failed to match.
     "[0-9a-f]{64}": "it must be an image's SHA-256, which has 64 letters and digits, and may be cut off",
     "{16,}": "it must have 16 or more letters, digits or signs from `._~+/=-`",
     "[A-Za-z0-9_-]*": "it may only have letters, digits, `_` and `-`",
@@ -14,7 +14,13 @@ _PATTERNS_IN_WORDS = {
 
 
 class InputError(ValueError):
-    """Input or settings that the user must mend. Trying again would not help."""
+    """Input or settings that the user must mend. Trying again would not help. Commands exit with status 2.
+
+    >>> from tagprop import Settings
+    >>> Settings.load(neighbors=50)
+    Traceback (most recent call last):
+    tagprop.errors.InputError: Unknown setting 'neighbors'. Did you mean 'neighbours'?
+    """
 
 
 class RunError(RuntimeError):
@@ -29,17 +35,18 @@ class DiskFullError(OSError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, suggesting one that is like it."""
+    """Build the error for a name that is not among `known`, with a suggestion if a known name is similar."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=_MIN_LIKENESS)
+    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=_MIN_SIMILARITY)
     advice = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{advice}")
 
 
 def in_plain_words(fault: Mapping[str, Any]) -> str:
-    """A fault that pydantic found. Its own message would show a regular expression."""
+    """Word one of pydantic's validation errors. Pydantic's own message may show a regular expression."""
     pattern = fault.get("ctx", {}).get("pattern", "")
-    return next((words for part, words in _PATTERNS_IN_WORDS.items() if part in pattern), fault["msg"])
+    explanations = (text for fragment, text in _PATTERN_EXPLANATIONS.items() if fragment in pattern)
+    return next(explanations, fault["msg"])
 
 
 class DamagedError(RunError):
@@ -47,6 +54,5 @@ class DamagedError(RunError):
 
     @classmethod
     def of(cls, location: str) -> "DamagedError":
-        return cls(
-            f"{location} is missing or damaged. Run `tagprop verify`, then `tagprop run` to rebuild it."
-        )
+        advice = "Run `tagprop verify`, then `tagprop run` to rebuild it."
+        return cls(f"{location} is missing or damaged. {advice}")

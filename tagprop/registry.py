@@ -1,4 +1,4 @@
-"""The lists behind the seams: sources of tags, encoders, heads, export formats and the like."""
+"""Lookup by name for the parts that can be added to: sources of tags, encoders, heads and export formats."""
 
 from typing import Protocol, TypeVar
 
@@ -14,7 +14,7 @@ Entry = TypeVar("Entry", bound=Named)
 
 
 class Registry(dict[str, Entry]):
-    """Entries by name, in the order of their registration. `kind` is what an error calls one."""
+    """Entries by name, in order of registration. `kind`, such as "encoder", names an entry in errors."""
 
     def __init__(self, kind: str, *entries: Entry) -> None:
         super().__init__()

@@ -25,21 +25,23 @@ from tagprop.errors import InputError, in_plain_words, unknown
 from tagprop.model.variants import READS_NAMES, VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
-_DESCRIBING = ("inria", "descriptors", "vectors", "functions", "working_size", "colour_profiles")
-# There, what stands before an `@` is a container or a user, and no secret.
-_NAME_BEFORE_HOST = ("abfs", "abfss", "az", "ftp", "hdfs", "oci", "sftp", "smb", "ssh", "webhdfs")
-_OF_A_SERVICE = r"(?i)\w+_(service_host=|service_port[=_]|port_\d+_(tcp|udp|sctp)|port=(tcp|udp|sctp)://)"
-_OF_THE_WATCH = ("store", "notify", "metrics_file")
+_DESCRIPTOR_SETTINGS = ("inria", "descriptors", "vectors", "functions", "working_size", "colour_profiles")
+# In URLs of these schemes, the text before an `@` names a container or a user, and is no secret.
+_SCHEMES_WITH_USER = ("abfs", "abfss", "az", "ftp", "hdfs", "oci", "sftp", "smb", "ssh", "webhdfs")
+_PASSWORD_OR_QUERY = r"://[^/]*:[^/]*@|://[^/]*:[^/\d].*@|\?"
+# The environment variables that Kubernetes sets for a service, as in TAGPROP_SERVICE_HOST=10.0.0.1.
+_SERVICE_ENTRY = r"(?i)\w+_(service_host=|service_port[=_]|port_\d+_(tcp|udp|sctp)|port=(tcp|udp|sctp)://)"
+_ALERT_SETTINGS = ("store", "notify", "metrics_file")
 NONE = "none"  # Clears a setting that a store remembers.
 
 
 def locate(location: str | os.PathLike[str], base: Path | None = None) -> str:
-    """An absolute path or a URL, which means the same to every worker and to later runs."""
+    """Turn a location into an absolute path or a URL, which means the same to every worker and later run."""
     text = os.fspath(location).removeprefix("file://")
     if "://" not in text:
         return os.path.abspath((base or Path()) / Path(text).expanduser())  # noqa: PTH100 (links stay links)
-    may_name = text.partition("://")[0].lower() in _NAME_BEFORE_HOST
-    if re.search(r"://[^/]*:[^/]*@|://[^/]*:[^/\d].*@|\?" + r"|://[^/]*@" * (not may_name), text):
+    allows_user = text.partition("://")[0].lower() in _SCHEMES_WITH_USER
+    if re.search(_PASSWORD_OR_QUERY, text) or (not allows_user and re.search("://[^/]*@", text)):
         raise InputError("A URL must not hold credentials. Give them in the environment or in ~/.aws.")
     return text.rstrip("/")
 
@@ -61,12 +63,12 @@ def _as_table(value: Any) -> Any:
 
 
 def _as_addresses(value: Any) -> Any:
-    """An address may hold commas, so Apprise itself separates those in one text."""
+    """Do not split a text at commas: an address may hold some, and Apprise separates addresses itself."""
     return ([] if value in (NONE, "") else [value]) if isinstance(value, str) else value
 
 
 def _as_exports(value: Any) -> Any:
-    """Short forms are a file's name, and `xmp` for sidecars."""
+    """Expand the short forms of an export: a file's name, and `xmp` for sidecars."""
     is_json = isinstance(value, str) and value.lstrip().startswith("[")
     entries = json.loads(value) if is_json else _as_list(value)
     if not isinstance(entries, list):
@@ -77,21 +79,17 @@ def _as_exports(value: Any) -> Any:
     ]
 
 
-def _with_folders_located(names: list[str], info: Any) -> list[str]:
-    """A model is named as `owner/model` on the hub, or by its folder. Either may follow a prefix."""
+def _locate_model_folder(name: str, info: Any) -> str:
+    """Make the path absolute where a name in `descriptors` is a model's folder, with or without a prefix."""
     base = (info.context or {}).get("base")
-
-    def located(name: str) -> str:
-        prefix = _prefix_of(name)
-        model = name.removeprefix(prefix)
-        is_path = model.startswith((".", "~")) or ("/" in model and Path(locate(model, base)).is_dir())
-        return prefix + locate(model, base) if is_path else name
-
-    return list(map(located, names))
+    prefix = _prefix_of(name)
+    model = name.removeprefix(prefix)
+    is_path = model.startswith((".", "~")) or ("/" in model and Path(locate(model, base)).is_dir())
+    return prefix + locate(model, base) if is_path else name
 
 
 def _prefix_of(name: str) -> str:
-    """Such as `fast:`. A single letter would be a drive."""
+    """Return a model's prefix, such as `fast:`, or "". A single letter is a Windows drive, and no prefix."""
     match = re.match(r"[a-z]{2,}:(?!//)", name)
     return match[0] if match else ""
 
@@ -105,9 +103,10 @@ PhotoTool = Annotated[
     Literal["digikam", "darktable", "immich", "lightroom"] | None,
     BeforeValidator(lambda name: None if name in (None, NONE, "") else str(name).lower()),
 ]
-OwnName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+DescriptorName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+DescriptorOrModel = Annotated[str, AfterValidator(_locate_model_folder)]
 NeighbourCount = Annotated[int, Field(ge=1, le=2000)]
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Strict(BaseModel):
@@ -123,12 +122,16 @@ class _Strict(BaseModel):
 
 
 class Vectors(_Strict):
+    """A file of descriptors that the user has computed."""
+
     file: Annotated[str, BeforeValidator(_as_location)]
     distance: Distance
     paths: PathOrUrl = None
 
 
 class Function(_Strict):
+    """A descriptor that the user's own code computes from pixels."""
+
     function: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
     version: str
     distance: Distance
@@ -141,7 +144,7 @@ class Export(_Strict):
     out: PathOrUrl = None
     top: Annotated[int, Field(ge=1)] | Literal["all"] | None = None
     include_tagged: bool = False
-    min_precision: Share | None = None
+    min_precision: Fraction | None = None
     tags: Names = []
     folder: str = ""
     per_image: bool = False
@@ -174,9 +177,9 @@ class Remembered(_Strict):
     completeness: Literal["auto", "complete", "partial"] = "auto"
     learn_ancestors: bool = False
 
-    descriptors: Annotated[Names, AfterValidator(_with_folders_located)] = ["paper"]
-    vectors: Annotated[dict[OwnName, Vectors], BeforeValidator(_as_table)] = {}
-    functions: Annotated[dict[OwnName, Function], BeforeValidator(_as_table)] = {}
+    descriptors: Annotated[list[DescriptorOrModel], BeforeValidator(_as_list)] = ["paper"]
+    vectors: Annotated[dict[DescriptorName, Vectors], BeforeValidator(_as_table)] = {}
+    functions: Annotated[dict[DescriptorName, Function], BeforeValidator(_as_table)] = {}
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192
     colour_profiles: bool = True
     variant: VariantName = "sigma-ml"
@@ -184,8 +187,8 @@ class Remembered(_Strict):
     search: Literal["auto", "exact", "approximate"] = "auto"
     block_size: Annotated[int, Field(ge=0, le=16384)] = 0
 
-    retrain_after: Share = 0
-    max_loss: Share = 0.2
+    retrain_after: Fraction = 0
+    max_loss: Fraction = 0.2
     keep_versions: Annotated[int, Field(ge=2)] = 3
     grace_hours: Annotated[float, Field(ge=0)] = 1
     current_proposals: bool = True
@@ -196,7 +199,14 @@ class Remembered(_Strict):
 
 
 class Settings(Remembered):
-    """The settings of a run. Those left out come from the store's last run, else from the defaults."""
+    """The settings of a run. A setting that is left out comes from the store's last run, or is the default.
+
+    `Settings(...)` takes only its arguments. `load` also reads a TOML file and the `TAGPROP_*` variables.
+
+    >>> settings = Settings(images="/photos", store="/stores/photos", exclude="*.gif,*.png")
+    >>> settings.exclude, settings.neighbours
+    (['*.gif', '*.png'], 200)
+    """
 
     store: PathOrUrl = None
     refit: bool = False
@@ -240,43 +250,46 @@ class Settings(Remembered):
 
     @classmethod
     def load(cls, config: str | os.PathLike[str] | None = None, **flags: Any) -> Self:
-        """Flags win over the environment, and that over the TOML file. A flag of None is one left out."""
+        """Merge the flags, the environment and a TOML file, in that priority. Flags of None are ignored."""
+        layers = []
+        if config:
+            in_file = _TomlFile(_SourceFields, Path(config))()
+            layers.append(cls._layer(in_file, f"{config}: ", Path(config).parent))
+        layers.append(cls._layer(_Environment(_SourceFields)(), "In the environment: "))
+        layers.append(cls._layer({name: value for name, value in flags.items() if value is not None}))
         given: dict[str, Any] = {}
-        layers = [
-            (_TomlFile(_Layered, Path(config))(), f"{config}: ", Path(config).parent)
-            if config
-            else ({}, "", None),
-            (_Environment(_Layered)(), "In the environment: ", None),
-            ({name: value for name, value in flags.items() if value is not None}, "", None),
-        ]
-        for values, origin, base in layers:
-            layer = cls._checked(values, origin, base).given()
-            if "workers" in layer and "scheduler" in layer:
-                raise InputError(f"{origin}Give either `workers`, for a local cluster, or `scheduler`.")
-            if "workers" in layer:
-                given.pop("scheduler", None)
-            if "scheduler" in layer:
+        for layer in layers:
+            if "workers" in layer or "scheduler" in layer:  # Either one replaces both.
                 given.pop("workers", None)
+                given.pop("scheduler", None)
             given |= layer
-        return cls._checked(given)
+        return cls._validated(given)
+
+    @classmethod
+    def _layer(cls, values: Mapping[str, Any], origin: str = "", base: Path | None = None) -> dict[str, Any]:
+        """Validate the values of one source. `origin` begins any error, and paths are relative to `base`."""
+        layer = cls._validated(values, origin, base).given()
+        if "workers" in layer and "scheduler" in layer:
+            raise InputError(f"{origin}Give either `workers`, for a local cluster, or `scheduler`.")
+        return layer
 
     @classmethod
     def salvaged(cls, config: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Self:
-        """What can still be had of where a failure is to be told, when it is `load` that fails."""
+        """Read only the settings that say where to report a failure, for when `load` itself fails."""
         in_file: dict[str, Any] = {}
         with suppress(InputError):
-            in_file = _TomlFile(_Layered, Path(config))() if config else {}
+            in_file = _TomlFile(_SourceFields, Path(config))() if config else {}
         given: dict[str, Any] = {}
         base = Path(config).parent if config else None
-        for values, its_base in ((in_file, base), (_Environment(_Layered)(), None), (flags, None)):
-            for name in _OF_THE_WATCH:
+        for values, its_base in ((in_file, base), (_Environment(_SourceFields)(), None), (flags, None)):
+            for name in _ALERT_SETTINGS:
                 if values.get(name) is not None:
                     with suppress(InputError):
-                        given |= cls._checked({name: values[name]}, base=its_base).given()
-        return cls._checked(given)
+                        given |= cls._layer({name: values[name]}, base=its_base)
+        return cls._validated(given)
 
     @classmethod
-    def _checked(cls, values: Mapping[str, Any], origin: str = "", base: Path | None = None) -> Self:
+    def _validated(cls, values: Mapping[str, Any], origin: str = "", base: Path | None = None) -> Self:
         try:
             return cls.model_validate(values, context={"base": base})
         except ValidationError as failure:
@@ -287,12 +300,13 @@ class Settings(Remembered):
             raise InputError(f"{origin}{text}") from None
 
     def given(self) -> dict[str, Any]:
+        """Return the settings that were set explicitly."""
         return self.model_dump(exclude_unset=True)
 
     def as_flags(self) -> dict[str, Any]:
-        """What `load` needs to give these settings again. There, None would mean a flag left out.
+        """Return the flags from which `load` gives these settings again. `load` ignores None, so use NONE.
 
-        They become a flow's parameters, so the page's token and the addresses of notices stay out.
+        The flags become a Prefect flow's parameters, so the page's token and the notify addresses stay out.
         """
         given = self.model_dump(exclude_unset=True, exclude={"ui_token", "notify"})
         return {name: NONE if value is None else value for name, value in given.items()}
@@ -301,7 +315,7 @@ class Settings(Remembered):
         return self.model_dump(include=set(Remembered.model_fields))
 
     def over(self, remembered: Mapping[str, Any]) -> Self:
-        """These settings, with the gaps filled from what a store remembers."""
+        """Fill in the settings that were left out from those that a store remembers."""
         if remembered.get("functions") and "functions" not in self.model_fields_set:
             names = ", ".join(spec["function"] for spec in remembered["functions"].values())
             raise InputError(
@@ -310,15 +324,19 @@ class Settings(Remembered):
             )
         new_names = set(self.descriptors) - set(remembered.get("descriptors", []))
         new_presets = new_names | set(map(_prefix_of, new_names))
-        brought = [name for name, variant in VARIANTS.items() if new_presets & set(variant.default_with)]
+        # A new preset or a first list of words changes the default variant.
+        defaults = dict(remembered)
+        for name, variant in VARIANTS.items():
+            if new_presets & set(variant.default_with):
+                defaults["variant"] = name
         if self.vocabulary and not remembered.get("vocabulary"):
-            brought.append(READS_NAMES)
-        return self._checked({**remembered, **({"variant": brought[-1]} if brought else {}), **self.given()})
+            defaults["variant"] = READS_NAMES
+        return self._validated(defaults | self.given())
 
     def describes_as(self, remembered: Mapping[str, Any]) -> bool:
         """Whether an image would get the same descriptors as under the settings that a store remembers."""
         current = self.remembered()
-        return all(remembered[name] == current[name] for name in _DESCRIBING)
+        return all(remembered[name] == current[name] for name in _DESCRIPTOR_SETTINGS)
 
     def require_store(self) -> str:
         if self.store is None:
@@ -326,11 +344,11 @@ class Settings(Remembered):
         return self.store
 
 
-class _Layered(Settings, BaseSettings):
+class _SourceFields(Settings, BaseSettings):
     """The fields, for pydantic-settings' sources. `Settings` itself must not read the environment.
 
-    `Settings.load` joins the layers: the library would merge two layers' tables, where one must replace the
-    other, and could not say which layer a mistake is in.
+    `Settings.load` merges the sources itself. The library would merge two sources' tables, where one must
+    replace the other, and could not say which source a mistake is in.
     """
 
     model_config = SettingsConfigDict(env_prefix="TAGPROP_", enable_decoding=False, defer_build=True)
@@ -351,20 +369,17 @@ class _TomlFile(TomlConfigSettingsSource):
 
 class _Environment(EnvSettingsSource):
     def __call__(self) -> dict[str, Any]:
-        """Mistyped settings are kept, to be refused by name.
+        """Read the `TAGPROP_*` variables. A mistyped setting is kept, so that validation refuses it by name.
 
-        A variable that resembles no setting is someone else's, and so are those that Kubernetes makes for
-        each service.
+        Variables that resemble no setting are ignored, and so are those that Kubernetes sets for a service.
         """
         self.env_vars = {
-            name: value
-            for name, value in self.env_vars.items()
-            if not re.match(_OF_A_SERVICE, f"{name}={value}")
+            name: text
+            for name, text in self.env_vars.items()
+            if not re.match(_SERVICE_ENTRY, f"{name}={text}")
         }
-        prefix = self.env_prefix.lower()
+        prefix, fields = self.env_prefix.lower(), Settings.model_fields
         names = {name.removeprefix(prefix) for name in self.env_vars if name.startswith(prefix)}
-        unknown_names = sorted(names - {*Settings.model_fields, _TEST_DATA_VARIABLE})
-        mistyped = [
-            name for name in unknown_names if get_close_matches(name, Settings.model_fields, cutoff=0.75)
-        ]
+        unknown_names = sorted(names - {*fields, _TEST_DATA_VARIABLE})
+        mistyped = [name for name in unknown_names if get_close_matches(name, fields, cutoff=0.75)]
         return super().__call__() | dict.fromkeys(mistyped)

@@ -20,15 +20,15 @@ _THINGS = {
     "desert": ["cactus", "pyramid", "house"],
     "snow": ["tree", "house", "mountain", "snowman"],
 }
-# Each shape is a kind, a colour and its points, in a unit box that stands on (0, 0).
+# Each shape is a method of ImageDraw, a colour, and its points as x, y, x, y… in a unit box with y upwards.
 _SHAPES: dict[str, list[tuple[str, str, list[float]]]] = {
     "boat": [
         ("polygon", "#7a3f14", [-0.5, 0.2, 0.5, 0.2, 0.3, 0, -0.3, 0]),
         ("polygon", "#fff5dc", [0, 1, 0, 0.25, 0.45, 0.25]),
     ],
     "lighthouse": [
-        ("rectangle", "#ffffff" if band % 2 else "#d01818", [-0.15, (band + 1) / 5, 0.15, band / 5])
-        for band in range(6)
+        ("rectangle", "#ffffff" if stripe % 2 else "#d01818", [-0.15, (stripe + 1) / 5, 0.15, stripe / 5])
+        for stripe in range(6)
     ],
     "mountain": [
         ("polygon", "#5d5a70", [-0.9, 0, 0, 1.2, 0.9, 0]),
@@ -64,15 +64,15 @@ _SHAPES: dict[str, list[tuple[str, str, list[float]]]] = {
 
 
 def draw_scene(seed: int) -> tuple[Image.Image, list[str]]:
+    """Draw a sky, a ground and one or two things on it. Return the image and their names, as its tags."""
     random = np.random.default_rng(seed)
     sky, ground = str(random.choice(list(_SKIES))), str(random.choice(list(_GROUNDS)))
     things = [str(thing) for thing in random.choice(_THINGS[ground], random.integers(1, 3), replace=False)]
     horizon = int(random.integers(50, 85))
     pixels = np.empty((HEIGHT, WIDTH, 3))
     pixels[:horizon] = _SKIES[sky] + random.normal(0, 8, 3) + np.linspace(-20, 20, horizon)[:, None, None]
-    pixels[horizon:] = (
-        _GROUNDS[ground] + random.normal(0, 8, 3) + random.normal(0, 7, (HEIGHT - horizon, WIDTH, 1))
-    )
+    ground_colour = _GROUNDS[ground] + random.normal(0, 8, 3)
+    pixels[horizon:] = ground_colour + random.normal(0, 7, (HEIGHT - horizon, WIDTH, 1))
     image = Image.fromarray(np.clip(pixels, 0, 255).astype(np.uint8))
     pen = ImageDraw.Draw(image)
     for thing, side in zip(things, random.permutation([0.28, 0.72]), strict=False):
@@ -85,7 +85,16 @@ def draw_scene(seed: int) -> tuple[Image.Image, list[str]]:
 
 
 def write_collection(folder: Path, count: int = 300) -> tuple[Path, Path]:
-    """The folder of images and the tag table. One image in ten is a test image, and one has no tags."""
+    """Write `count` scenes of 192 × 128 pixels and their tags. Return the images' folder and the tag table.
+
+    One image in ten is a test image, and another has no tags.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     images, table = write_collection(Path(folder), count=1)
+    ...     table.read_text().splitlines()
+    ['path,tags,split', 'scene-000.jpg,overcast;desert;house;cactus,train']
+    """
     images, table = folder / "images", folder / "tags.csv"
     images.mkdir(parents=True, exist_ok=True)
     with table.open("w", newline="", encoding="utf-8") as file:
@@ -96,11 +105,6 @@ def write_collection(folder: Path, count: int = 300) -> tuple[Path, Path]:
             path = images / f"scene-{number:03}.jpg"
             if not path.exists():
                 image.save(path, quality=90)
-            writer.writerow(
-                [
-                    path.name,
-                    "" if number % 10 == 9 else ";".join(tags),
-                    "test" if number % 10 == 8 else "train",
-                ]
-            )
+            given_tags = "" if number % 10 == 9 else ";".join(tags)
+            writer.writerow([path.name, given_tags, "test" if number % 10 == 8 else "train"])
     return images, table

@@ -10,6 +10,6 @@ _OFF = {
 
 
 def turn_off_telemetry() -> None:
-    """The user's own values win. An empty variable counts as none."""
+    """Set each variable that is unset or empty. A value that the user has set stays."""
     for name, value in _OFF.items():
         os.environ[name] = os.environ.get(name) or value

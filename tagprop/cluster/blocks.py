@@ -49,7 +49,7 @@ class ClusterBlocks:
 @sizeof.register(LocalBlocks)
 def _size_of_blocks(group: LocalBlocks) -> int:
     """Dask decides by this what to spill, and what is too large to move."""
-    return sum(sizeof(list(vars(block).values())) + sizeof(list(block.slots)) for block in group.blocks)
+    return sum(sizeof(list(vars(block).values())) + sizeof(list(block.entries)) for block in group.blocks)
 
 
 def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:

@@ -8,28 +8,25 @@ from tagprop.compiled import Array, jit
 BANDS = 3
 BINS, BAND_BINS = 16, 12
 SPACES = ("rgb", "lab", "hsv")
-LENGTHS = {
-    name: length
-    for space in SPACES
-    for name, length in ((space, BINS**3), (f"{space}-bands", BANDS * BAND_BINS**3))
-}
+_LENGTH_BY_SUFFIX = {"": BINS**3, "-bands": BANDS * BAND_BINS**3}
+LENGTHS = {space + suffix: length for space in SPACES for suffix, length in _LENGTH_BY_SUFFIX.items()}
 
 # Averages out noise and compression, which would scatter an even colour over several bins.
 SMOOTHING = 1.0
 
 
 def colour_histograms(rgb: Array) -> dict[str, Array]:
-    """Pixel counts for each name in LENGTHS."""
+    """Count an image's pixels into each of the histograms that LENGTHS names."""
     rgb = cv2.GaussianBlur(rgb, (0, 0), SMOOTHING)
     images = (rgb, cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab), cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL))
     histograms = {}
     for space, pixels in zip(SPACES, images, strict=True):
-        histograms[space], histograms[f"{space}-bands"] = _count(pixels)
+        histograms[space], histograms[f"{space}-bands"] = _whole_and_banded_counts(pixels)
     return histograms
 
 
 @jit
-def _count(pixels: Array) -> tuple[Array, Array]:
+def _whole_and_banded_counts(pixels: Array) -> tuple[Array, Array]:
     height, width, _ = pixels.shape
     whole, banded = np.zeros(BINS**3, np.uint32), np.zeros(BANDS * BAND_BINS**3, np.uint32)
     for y in range(height):

@@ -20,8 +20,9 @@ MARGIN = 8
 
 
 def gist(rgb: Array) -> Array:
+    """Compute an image's Gist, a vector of LENGTH numbers."""
     grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    spectrum = fft.fft2(_even_contrast(grey)).ravel()
+    spectrum = fft.fft2(_normalise_contrast(grey)).ravel()
     energies = []
     for frequencies, gains in _filter_bank():
         side = gains.shape[-1]
@@ -31,7 +32,7 @@ def gist(rgb: Array) -> Array:
     return np.concatenate(energies, axis=None)
 
 
-def _even_contrast(grey: Array) -> Array:
+def _normalise_contrast(grey: Array) -> Array:
     """Remove slow changes of lighting from the log intensity, and divide by the local contrast."""
     logarithm = np.pad(np.log1p(grey, dtype=np.float32), MARGIN, mode="symmetric")
     detail = logarithm - _low_pass(logarithm)
@@ -51,10 +52,10 @@ def _low_pass_gains(side: int) -> Array:
 
 @cache
 def _filter_bank() -> list[tuple[Array, Array]]:
-    """For each scale, the window of the spectrum around each filter's peak, and the filter's gains there.
+    """For each scale, index a window of the spectrum around each filter's peak, and give the gains there.
 
-    Shifting a spectrum changes only the phase of the response. So a small window gives the same energy as
-    the whole spectrum, on a coarser grid, for a fraction of the inverse transform's cost.
+    Both arrays are orientations × side × side. Shifting a spectrum changes only the phase of the response.
+    So a small window gives the whole spectrum's energy, on a coarser grid, with a cheaper inverse transform.
     """
     bank = []
     directions = np.pi * np.arange(ORIENTATIONS)[:, None, None] / ORIENTATIONS
@@ -64,8 +65,8 @@ def _filter_bank() -> list[tuple[Array, Array]]:
         window = np.arange(side) - side // 2
         rows = np.rint(-peak * np.sin(directions)).astype(int) + window[:, None]
         columns = np.rint(peak * np.cos(directions)).astype(int) + window
-        turn = np.angle((columns + 1j * rows) * np.exp(1j * directions))
-        gains = np.exp(-3.5 * (np.hypot(rows, columns) / peak - 1) ** 2 - 2 * np.pi * turn**2)
+        angle_offset = np.angle((columns + 1j * rows) * np.exp(1j * directions))
+        gains = np.exp(-3.5 * (np.hypot(rows, columns) / peak - 1) ** 2 - 2 * np.pi * angle_offset**2)
         gains *= (np.maximum(abs(rows), abs(columns)) < SIDE // 2) * (side / SIDE) ** 2
         bank.append((rows % SIDE * SIDE + columns % SIDE, gains.astype(np.float32)))
     return bank

@@ -1,4 +1,4 @@
-"""The paper's 15 descriptors, in three families that each share their work."""
+"""The paper's 15 descriptors, in three families. The descriptors of a family are computed together."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -15,7 +15,7 @@ class Kind(NamedTuple):
     family: str
     length: int
     distance: str
-    histogram: Literal["counts", "roots"] | None
+    histogram: Literal["counts", "roots"] | None  # As in `neighbours.metric.Metric`.
 
 
 KINDS = {
@@ -28,13 +28,14 @@ VERSIONS = {"gist": 1, "colour": 1, VISUAL_WORDS: 1}
 
 
 def describe(family: str, rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Array]:
+    """Compute one image's vector for each descriptor of a family."""
     if family == "gist":
         return {"gist": gist.gist(rgb)}
-    return (
-        colour.colour_histograms(rgb) if family == "colour" else visual_words.word_histograms(rgb, codebooks)
-    )
+    if family == "colour":
+        return colour.colour_histograms(rgb)
+    return visual_words.word_histograms(rgb, codebooks)
 
 
 def storage_type(family: str, working_size: int) -> np.dtype:
-    """A flat image puts every pixel in one bin, and no count exceeds the number of pixels."""
+    """Choose a family's number type. A bin must be able to count every pixel, as in a flat image."""
     return np.dtype(np.float32) if family == "gist" else np.min_scalar_type(max(working_size**2, 256))

@@ -4,7 +4,7 @@ Each level of the pyramid is the image resized so that one patch size becomes PA
 top left corner of a patch on a level, so both kinds of point share every level's gradients and hues.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,20 +15,20 @@ PATCH = 12
 PATCH_SIZES = (12, 16, 24, 32, 48)
 GRID_STEP = PATCH // 2
 
-INTEGRATION = 1.2
+SMOOTHING_SIGMA = 1.2
 CORNER_THRESHOLD = 1e-9
 HARRIS_TRACE_WEIGHT = 0.02
 
 
-@dataclass(frozen=True)
-class Level:
-    rgb: Array
+class Level(NamedTuple):
+    rgb: Array  # Height × width × 3. The other arrays are height × width.
     grey: Array
-    dx: Array
+    dx: Array  # The horizontal gradient of `grey`.
     dy: Array
 
 
 def pyramid(rgb: Array) -> list[Level]:
+    """Resize an image for each patch size that fits into it."""
     height, width, _ = rgb.shape
     levels = []
     for size in PATCH_SIZES:
@@ -44,35 +44,37 @@ def pyramid(rgb: Array) -> list[Level]:
 
 
 def grid(level: Level) -> Array:
-    """Half-overlapping patches, centred in the image, as rows of (top, left)."""
+    """Lay half-overlapping patches over a level, centred. Returns patches × 2: the top and the left."""
     spans = [side - PATCH for side in level.grey.shape]
     tops, lefts = (np.arange(span % GRID_STEP // 2, span + 1, GRID_STEP) for span in spans)
     return np.stack(np.meshgrid(tops, lefts, indexing="ij"), axis=-1).reshape(-1, 2)
 
 
 def harris_laplace(levels: list[Level]) -> list[Array]:
-    """For each level, the Harris corners whose Laplacian is stronger there than on the adjacent levels."""
+    """Find each level's Harris corners whose Laplacian beats the adjacent levels', as patches × 2."""
     # The levels share one smoothing in their own pixels, so their Laplacians are already scale-normalised.
-    blobs = [np.abs(cv2.Laplacian(_integrate(level.grey), cv2.CV_32F)) for level in levels]
+    laplacians = [np.abs(cv2.Laplacian(_smooth(level.grey), cv2.CV_32F)) for level in levels]
     points = []
     for scale, level in enumerate(levels):
-        xx, yy, xy = (_integrate(a * b) for a, b in ((level.dx,) * 2, (level.dy,) * 2, (level.dx, level.dy)))
-        corners = _peaks(xx * yy - xy * xy - HARRIS_TRACE_WEIGHT * (xx + yy) ** 2, CORNER_THRESHOLD)
-        strength = blobs[scale][tuple(corners.T)]
-        kept = np.ones(len(corners), bool)
-        for adjacent in blobs[max(scale - 1, 0) : scale] + blobs[scale + 1 : scale + 2]:
+        xx, yy, xy = _smooth(level.dx**2), _smooth(level.dy**2), _smooth(level.dx * level.dy)
+        harris_response = xx * yy - xy * xy - HARRIS_TRACE_WEIGHT * (xx + yy) ** 2
+        corners = _local_maxima(harris_response, CORNER_THRESHOLD)
+        strength = laplacians[scale][tuple(corners.T)]
+        is_kept = np.ones(len(corners), bool)
+        for adjacent in laplacians[max(scale - 1, 0) : scale] + laplacians[scale + 1 : scale + 2]:
             positions = ((corners + 0.5) * np.divide(adjacent.shape, level.grey.shape)).astype(int)
-            kept &= strength >= adjacent[tuple(positions.T)]
-        points.append(np.clip(corners[kept] - PATCH // 2, 0, np.subtract(level.grey.shape, PATCH)))
+            is_kept &= strength >= adjacent[tuple(positions.T)]
+        points.append(np.clip(corners[is_kept] - PATCH // 2, 0, np.subtract(level.grey.shape, PATCH)))
     return points
 
 
-def _integrate(image: Array) -> Array:
-    return cv2.GaussianBlur(image, (7, 7), INTEGRATION)
+def _smooth(image: Array) -> Array:
+    return cv2.GaussianBlur(image, (7, 7), SMOOTHING_SIGMA)
 
 
 @jit
-def _peaks(response: Array, threshold: float) -> Array:
+def _local_maxima(response: Array, threshold: float) -> Array:
+    """Find the pixels that exceed the threshold and their eight neighbours: points × 2, as (y, x)."""
     height, width = response.shape
     found = np.empty((height * width, 2), np.int64)
     n_found = 0

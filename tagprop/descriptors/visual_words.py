@@ -1,32 +1,28 @@
 """Histograms of visual words: SIFT and hue patches, on the grid and at interest points."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Vectors
 from tagprop.descriptors import patches, points
 from tagprop.descriptors.colour import BANDS
 
 CODEBOOK_SIZES = {"dense-sift": 1000, "harris-sift": 1000, "dense-hue": 100, "harris-hue": 100}
-LENGTHS = {
-    name: length
-    for kind, size in CODEBOOK_SIZES.items()
-    for name, length in ((kind, size), (f"{kind}-bands", BANDS * size))
-}
+_BANDS = {"": 1, "-bands": BANDS}  # By the suffix of a descriptor's name.
+LENGTHS = {kind + suffix: n * size for kind, size in CODEBOOK_SIZES.items() for suffix, n in _BANDS.items()}
 KMEANS_ROUNDS = 10
 SAMPLE_IMAGES, SAMPLE_PATCHES = 750, 75_000  # What codebooks are fitted on, at most.
 
 
-@dataclass(frozen=True)
-class Patches:
-    vectors: Array
-    bands: Array
+class Patches(NamedTuple):
+    vectors: Vectors  # Patches × length.
+    bands: Array  # The horizontal band, from 0 to 2, in which each patch lies.
 
 
 def local_descriptors(rgb: Array) -> dict[str, Patches]:
-    """The patches of an image, for each name in CODEBOOK_SIZES."""
+    """Describe an image's patches, for each kind of patch in CODEBOOK_SIZES."""
     levels = points.pyramid(rgb)
     found: dict[str, list[tuple[Array, Array]]] = {kind: [] for kind in CODEBOOK_SIZES}
     for level, interest_points in zip(levels, points.harris_laplace(levels), strict=True):
@@ -40,7 +36,7 @@ def local_descriptors(rgb: Array) -> dict[str, Patches]:
 
 
 def word_histograms(rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Array]:
-    """Word counts for each name in LENGTHS."""
+    """Count an image's visual words into each of the histograms that LENGTHS names."""
     histograms = {}
     for kind, found in local_descriptors(rgb).items():
         size = CODEBOOK_SIZES[kind]
@@ -50,7 +46,8 @@ def word_histograms(rgb: Array, codebooks: Mapping[str, Array]) -> dict[str, Arr
     return histograms
 
 
-def nearest_words(vectors: Array, codebook: Array) -> Array:
+def nearest_words(vectors: Vectors, codebook: Vectors) -> Ids:
+    """Assign each patch to the nearest row of a codebook, which is words × length."""
     half_norms = 0.5 * np.einsum("wd,wd->w", codebook, codebook)
     visual_words = np.empty(len(vectors), np.int64)
     step = 2**17 // len(codebook)  # Keeps the products in the CPU's cache.
@@ -62,7 +59,7 @@ def nearest_words(vectors: Array, codebook: Array) -> Array:
 
 
 def sample_patches(rgb: Array, n_patches: int, seed: int) -> dict[str, Array]:
-    """Up to `n_patches` patches of each kind, to learn codebooks from."""
+    """Draw up to `n_patches` of an image's patches of each kind, to learn codebooks from."""
     random = np.random.default_rng(seed)
     return {
         kind: found.vectors[random.permutation(len(found.vectors))[:n_patches]]
@@ -70,8 +67,8 @@ def sample_patches(rgb: Array, n_patches: int, seed: int) -> dict[str, Array]:
     }
 
 
-def fit_codebook(sample: Array, size: int) -> Array:
-    """At most `size` words by k-means, and fewer where the sample has fewer distinct patches."""
+def fit_codebook(sample: Vectors, size: int) -> Vectors:
+    """Cluster patches into `size` words by k-means, or into fewer if the sample has fewer distinct ones."""
     if not len(sample):
         return np.zeros((1, sample.shape[1]), np.float32)
     from scipy import sparse
@@ -82,10 +79,8 @@ def fit_codebook(sample: Array, size: int) -> Array:
     codebook = sample[np.random.default_rng(0).permutation(np.sort(distinct))[:size]]
     for _ in range(KMEANS_ROUNDS):
         visual_words = nearest_words(sample, codebook)
-        membership = sparse.csr_array(
-            (np.ones(len(sample), np.float32), (visual_words, np.arange(len(sample)))),
-            (len(codebook), len(sample)),
-        )
+        ones, patch_ids = np.ones(len(sample), np.float32), np.arange(len(sample))
+        membership = sparse.csr_array((ones, (visual_words, patch_ids)), (len(codebook), len(sample)))
         members = membership.sum(axis=1)[:, None]
         np.divide(membership @ sample, members, out=codebook, where=members > 0)
     return codebook

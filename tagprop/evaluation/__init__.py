@@ -1,1 +1,1 @@
-"""Scores to measures."""
+"""How good the scores are. `logits`, `probabilities`, `labels` and `truth` are images × tags."""

@@ -1,45 +1,46 @@
-"""A sample of proposals with known chances, and the precision that its answers show."""
+"""Checks: a weighted random sample of proposals that the owner answers, and the precision that they show."""
 
 from typing import Any
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Mask
 
 _Z = 1.96
 _EXPONENT = 0.75
 _MIN_WEIGHT = 0.03  # Answers must be able to show that the probabilities are far too low.
 
 
-def draw(probabilities: Array, n_checks: int, random: np.random.Generator) -> tuple[Array, Array]:
-    """Positions among proposals whose probabilities descend, and each one's chance of being any one check.
+def draw(probabilities: Array, n_checks: int, random: np.random.Generator) -> tuple[Ids, Array]:
+    """Sample from proposals whose probabilities descend. Return the positions and their sampling weights.
 
-    The chance grows with the probability, as the likely proposals are those that are acted on. The draw is
-    systematic, so it covers the whole range.
+    A proposal's sampling weight is the probability that any one check falls on it. Likely proposals get more,
+    as those are the ones that are acted on. The sampling is systematic, so it covers the whole range.
     """
-    n_ranked, weights = len(probabilities), probabilities**_EXPONENT + _MIN_WEIGHT
-    n_checks = min(n_checks, n_ranked)
-    # The first `n_certain` would be due more than one draw each. The others share what is left.
-    left = n_checks - np.arange(n_checks + 1)
-    totals = np.append(np.cumsum(weights[::-1])[::-1], 0)[: n_checks + 1]
-    n_certain = int(np.argmax(np.append(weights, 0)[: n_checks + 1] * left <= totals))
-    included = np.ones(n_ranked)
-    included[n_certain:] = weights[n_certain:] * left[n_certain] / (totals[n_certain] or 1)
+    n_proposals, weights = len(probabilities), probabilities**_EXPONENT + _MIN_WEIGHT
+    n_checks = min(n_checks, n_proposals)
+    # The first `n_certain` would be due more than one check each. The others divide the remaining checks.
+    checks_left = n_checks - np.arange(n_checks + 1)
+    weight_left = np.append(np.cumsum(weights[::-1])[::-1], 0)[: n_checks + 1]
+    n_certain = int(np.argmax(np.append(weights, 0)[: n_checks + 1] * checks_left <= weight_left))
+    inclusion = np.ones(n_proposals)
+    inclusion[n_certain:] = weights[n_certain:] * checks_left[n_certain] / (weight_left[n_certain] or 1)
     marks = random.random() + np.arange(n_checks)
-    positions = np.unique(np.minimum(np.searchsorted(np.cumsum(included), marks), n_ranked - 1))
-    return positions, included[positions] / max(n_checks, 1)
+    positions = np.unique(np.minimum(np.searchsorted(np.cumsum(inclusion), marks), n_proposals - 1))
+    return positions, inclusion[positions] / max(n_checks, 1)
 
 
-def precision(right: Array, chances: Array) -> dict[str, Any]:
-    """The share that is right among the proposals that were drawn from, with a 95 % interval.
+def precision(is_right: Mask, sampling_weights: Array) -> dict[str, Any]:
+    """Estimate the fraction of all proposals that is right, with a 95 % interval, from answered checks.
 
-    Each answer weighs the inverse of its chance. The interval is Wilson's, at the sample's effective size.
+    Each answer counts inversely to its sampling weight. The interval is Wilson's, at the effective size.
     """
-    if not len(right):
+    if not len(is_right):
         return {"checks": 0, "precision": None, "interval": None}
-    weights = 1 / chances
-    share, size = weights @ right / weights.sum(), weights.sum() ** 2 / (weights @ weights)
-    centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-    reach = _Z * np.sqrt(max(share * (1 - share), 0) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
-    interval = [float(max(centre - reach, 0)), float(min(centre + reach, 1))]
-    return {"checks": len(right), "precision": min(float(share), 1.0), "interval": interval}
+    weights = 1 / sampling_weights
+    mean = weights @ is_right / weights.sum()
+    size = weights.sum() ** 2 / (weights @ weights)
+    centre = (mean + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
+    margin = _Z * np.sqrt(max(mean * (1 - mean), 0) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
+    interval = [float(max(centre - margin, 0)), float(min(centre + margin, 1))]
+    return {"checks": len(is_right), "precision": min(float(mean), 1.0), "interval": interval}

@@ -9,28 +9,26 @@ from tagprop.compiled import Array
 
 MAX_QUERIES = 10_000
 MAX_ENUMERATED = 1_000_000
-MAX_DIFFICULT_HITS = 2
+MAX_DIFFICULT_HITS = 2  # A query with more relevant images than this counts as easy.
 
-Query = tuple[int, ...]
+Query = tuple[int, ...]  # Tag ids.
 
 
 def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
-    """Every set of tags that some image has in full, among the tags that occur at least twice.
+    """List every set of tags that some image has in full, among the tags that occur at least twice.
 
-    An image with n tags has 2ⁿ − 1 such sets. Past MAX_QUERIES a seeded sample is drawn, and the second
-    result is True.
+    An image with n tags has 2ⁿ − 1 such sets. Past MAX_QUERIES a seeded sample is drawn. The second result
+    says whether that happened.
     """
-    usable = truth.sum(axis=0) >= 2
+    is_usable = truth.sum(axis=0) >= 2
     rows = np.split(truth.indices, truth.indptr[1:-1])
-    tag_sets = sorted({tuple(sorted(tag_ids[usable[tag_ids]].tolist())) for tag_ids in rows} - {()})
+    tag_sets = sorted({tuple(sorted(tag_ids[is_usable[tag_ids]].tolist())) for tag_ids in rows} - {()})
     random = np.random.default_rng(0)
     if sum(2 ** len(tag_ids) for tag_ids in tag_sets) <= MAX_ENUMERATED:
-        found = {
-            query
-            for tag_ids in tag_sets
-            for size in range(len(tag_ids))
-            for query in combinations(tag_ids, size + 1)
-        }
+        found: set[Query] = set()
+        for tag_ids in tag_sets:
+            for n_tags in range(1, len(tag_ids) + 1):
+                found.update(combinations(tag_ids, n_tags))
         queries = sorted(found)
         if len(queries) <= MAX_QUERIES:
             return queries, False
@@ -45,8 +43,8 @@ def protocol_queries(truth: sparse.csr_array) -> tuple[list[Query], bool]:
 
 
 def summarise_queries(results: Array) -> dict[str, float | None]:
-    """The means of a row for each query: its tags, relevant images, average precision and BEP."""
-    sizes, hits, precision, break_even = results.reshape(-1, 4).T
+    """Average `results`, queries × 4: the numbers of tags and relevant images, the AP and the BEP."""
+    sizes, n_relevant, precision, break_even = results.reshape(-1, 4).T
 
     def mean(values: Array) -> float | None:
         return float(values.mean()) if len(values) else None
@@ -56,7 +54,7 @@ def summarise_queries(results: Array) -> dict[str, float | None]:
         "map": mean(precision),
         "single": mean(precision[sizes == 1]),
         "multi": mean(precision[sizes > 1]),
-        "easy": mean(precision[hits > MAX_DIFFICULT_HITS]),
-        "difficult": mean(precision[hits <= MAX_DIFFICULT_HITS]),
+        "easy": mean(precision[n_relevant > MAX_DIFFICULT_HITS]),
+        "difficult": mean(precision[n_relevant <= MAX_DIFFICULT_HITS]),
         "bep": mean(break_even),
     }

@@ -4,22 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 
 BINS = 10
 
 
-def counts(probabilities: Array, truth: Array) -> Array:
-    """For each tenth of probability: the tags in it, those that are right, the sum of their probabilities,
-    and the images whose best tag is in it. These add up over blocks."""
+def counts(probabilities: Array, truth: Mask) -> Array:
+    """Histogram the (image, tag) pairs by probability: 4 × BINS, which add up over blocks."""
     bins = np.minimum(probabilities * BINS, BINS - 1).astype(np.intp)
-    by_tag = [
-        np.bincount(bins.ravel(), weights, BINS) for weights in (None, truth.ravel(), probabilities.ravel())
-    ]
-    return np.stack([*by_tag, np.bincount(bins.max(axis=1), minlength=BINS)])
+    n_pairs = np.bincount(bins.ravel(), minlength=BINS)
+    n_right = np.bincount(bins.ravel(), truth.ravel(), BINS)
+    n_expected = np.bincount(bins.ravel(), probabilities.ravel(), BINS)
+    n_images_by_best_tag = np.bincount(bins.max(axis=1), minlength=BINS)
+    return np.stack([n_pairs, n_right, n_expected, n_images_by_best_tag])
 
 
 def summarise(totals: Array) -> dict[str, Any]:
+    """Turn summed `counts` into the reliability curve, and into what each threshold would give."""
     tags, right, expected, _ = totals
     given, given_right, _, images = np.cumsum(totals[:, ::-1], axis=1)[:, ::-1]
     return {

@@ -1,6 +1,6 @@
-"""Keeping a store's vectors of one kind. Whatever embeds for it must first agree on a trial picture.
+"""Keeping a store's vectors comparable: an encoder must reproduce the store's vector of a trial picture.
 
-A runtime's name would not do: two precisions can agree well, and one runtime can err on some processor.
+Comparing runtimes' names would not do: two precisions can agree well, and one runtime can err on some CPU.
 """
 
 from base64 import b64decode, b64encode
@@ -16,15 +16,15 @@ from tagprop.sources.decoding.images import decode
 from tagprop.store.manifest import EncoderModel, Provenance
 
 MIN_AGREEMENT = 0.95  # A cosine. docs/encoders.md gives those of other precisions and processors.
-_SAME = 0.9999
+_MIN_REPEATABILITY = 0.9999
 _TRIAL_SIDE = 256
 
 
 def trial_of(encoder: Encoder, source: EncoderModel) -> str:
-    """The trial picture's vector, as text. A model that gives another each time is refused."""
+    """Embed the trial picture, and encode the vector as text. Refuse a model that does not repeat itself."""
     network = encoder.load(source.model, source.revision)
     first, second = trial_vector(network), trial_vector(network)
-    if not first @ second > _SAME:
+    if not first @ second > _MIN_REPEATABILITY:
         raise InputError(
             f"The model {source.model} gives one image different vectors each time, as those do that mask "
             "patches at random, or it gives no numbers at all. Choose another."
@@ -33,7 +33,7 @@ def trial_of(encoder: Encoder, source: EncoderModel) -> str:
 
 
 def agreeing_network(encoder: Encoder, source: EncoderModel, provenance: Provenance | None) -> Network:
-    """A store of release 0.1.0 has no provenance until it describes an image."""
+    """Load a model, and check it against the store's trial vector. A store of release 0.1.0 may have none."""
     network = encoder.load(source.model, source.revision)
     if provenance and not (cosine := _agreement(network, provenance.trial)) >= MIN_AGREEMENT:
         raise InputError(
@@ -54,11 +54,11 @@ def trial_vector(network: Network) -> Array:
 
 
 def _trial_picture(side: int) -> Array:
-    """A sun over waves. Stores keep its vector, so it must never change."""
+    """Draw a sun over waves. Stores keep its vector, so the picture must never change."""
     down, across = np.mgrid[0 : 1 : _TRIAL_SIDE * 1j, 0 : 1 : _TRIAL_SIDE * 1j][..., None]
     sky = [70, 120, 210] + down * [300, 120, -150]
     sea = [20, 70, 120] + 25 * np.sin(9 / (down + 0.01) ** 3 + 3 * np.sin(31 * across + 50 * down))
     is_sun = np.hypot(down - 0.35, across - 0.6) < 0.12
-    grain = np.random.RandomState(0).randint(-6, 7, sky.shape)  # Whose stream is frozen.
+    grain = np.random.RandomState(0).randint(-6, 7, sky.shape)  # NumPy never changes RandomState's stream.
     rgb = np.clip(np.where(down > 0.55, sea, np.where(is_sun, [250, 230, 150], sky)) + grain, 0, 255)
     return decode(b"P6 %d %d 255 " % rgb.shape[:2] + rgb.astype(np.uint8).tobytes(), side)

@@ -12,11 +12,12 @@ PAPER, FAST = "paper", "fast"
 
 
 def set_names() -> list[str]:
-    """The names in `descriptors` that stand for several."""
+    """List the names in the setting `descriptors` that each stand for several descriptors."""
     return [PAPER, *presets()]
 
 
 def check_choice(settings: Remembered) -> None:
+    """Refuse names that clash or are unknown, an empty choice, and descriptors that lack their images."""
     models = chosen_models(settings)
     added = [*settings.vectors, *settings.functions, *map(short_name, models)]
     for name in added:
@@ -34,7 +35,7 @@ def check_choice(settings: Remembered) -> None:
 
 
 def paper_names(settings: Remembered) -> list[str]:
-    """The paper's descriptors that the settings choose, in a fixed order."""
+    """List the paper's descriptors that the settings choose, in a fixed order."""
     return [name for name in paper.KINDS if name in settings.descriptors or PAPER in settings.descriptors]
 
 
@@ -44,7 +45,7 @@ def needs_codebooks(settings: Remembered) -> bool:
 
 
 def vector_files(settings: Remembered) -> dict[str, VectorFile]:
-    """The descriptors that come ready-made: the authors', where there are no images, and the user's."""
+    """Open the ready-made descriptors: the user's, and the paper's authors' where there are no images."""
     published = paper_names(settings) if not settings.images else []
     files: dict[str, VectorFile] = {name: InriaSet(settings.inria or "").vectors(name) for name in published}
     return files | {name: open_vectors(spec) for name, spec in sorted(settings.vectors.items())}

@@ -6,8 +6,6 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.features.extractors import Extractor
@@ -16,8 +14,8 @@ from tagprop.sources.decoding.limits import Undecodable, check_size
 from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, prefetch
 from tagprop.store.locations import printable
 
-Watch = Callable[[str], AbstractContextManager[object]]
-_Pixels = dict[tuple[int, bool], Array]  # By size, and by whether a preview may serve.
+Watch = Callable[[str], AbstractContextManager[object]]  # Given a path, wraps the work on that file.
+_Pixels = dict[tuple[int, bool], Array]  # One file's decodings, by size and by whether a preview may serve.
 
 
 class Failure(NamedTuple):
@@ -26,19 +24,13 @@ class Failure(NamedTuple):
 
 
 class Described:
-    """Arrays with a row for each file. A row that is not among `rows` holds zeros."""
+    """The descriptors of some files, each as files × length. A row that is not in `rows` holds zeros."""
 
     def __init__(self, extractors: Mapping[str, Extractor], n_rows: int) -> None:
         self.rows: set[int] = set()
         self.failures: dict[int, Failure] = {}
         self.runtimes: dict[str, str] = {}  # By recipe, for the encoders that were used.
-        self.by_recipe = {
-            recipe: {
-                name: np.zeros((n_rows, length), extractor.dtype)
-                for name, length in extractor.lengths.items()
-            }
-            for recipe, extractor in extractors.items()
-        }
+        self.by_recipe = {recipe: extractor.zeros(n_rows) for recipe, extractor in extractors.items()}
 
     @property
     def by_name(self) -> dict[str, Array]:
@@ -46,6 +38,7 @@ class Described:
 
     @contextmanager
     def noting_failure(self, row: int) -> Iterator[None]:
+        """Record a failure to read or decode a file in `failures`, and carry on."""
         try:
             yield
         except (Undecodable, Unavailable) as error:
@@ -62,15 +55,15 @@ def describe_files(
     one_by_one: bool = False,
     n_decoders: int = 1,
 ) -> Described:
-    """`read` gives the bytes of the file at a position in `paths`, or None to pass it over. With no
-    extractors, it is never called.
+    """Decode and describe files. `read` gives the bytes at a position in `paths`, or None to skip the file.
 
     Threads read and decode the next files while a batch is described. `watch` is entered with the first path
-    of each batch. `one_by_one` does without both, so that all the work on a file lies inside its `watch`.
+    of each batch. `one_by_one` uses no threads or batches, so all the work on a file lies inside its `watch`.
+    With no extractors, nothing is read.
     """
     described, decoding = Described(extractors, len(paths)), threading.Semaphore(n_decoders)
     forms = {(extractor.size, extractor.takes_previews) for extractor in extractors.values()}
-    is_managed = all(extractor.is_managed for extractor in extractors.values())
+    uses_profiles = all(extractor.uses_profiles for extractor in extractors.values())
 
     def load(row: int) -> _Pixels | None:
         if (data := read(row)) is None:
@@ -78,13 +71,15 @@ def describe_files(
         check_size(len(data))
         with decoding:
             return {
-                (size, coarse): decode(data, size, paths[row], coarse, is_managed) for size, coarse in forms
+                (size, preview): decode(data, size, paths[row], preview, uses_profiles)
+                for size, preview in forms
             }
 
     def describe_batch(pixels: Mapping[int, _Pixels]) -> None:
         rows, found = list(pixels), {}
         for recipe, extractor in extractors.items():
-            described.runtimes |= {recipe: extractor.runtime()} if extractor.runtime else {}
+            if extractor.runtime:
+                described.runtimes[recipe] = extractor.runtime()
             form = extractor.size, extractor.takes_previews
             try:
                 found[recipe] = extractor.describe([by_form[form] for by_form in pixels.values()])
@@ -96,12 +91,13 @@ def describe_files(
         described.rows.update(rows)
 
     def describe_together(loaded: Sequence[tuple[int, Callable[[], _Pixels | None]]]) -> Iterator[int]:
-        """Gives the rows to try again alone, as a batch that fails does not say which file is at fault."""
+        """Describe a batch. Yield the rows to retry alone: a failed batch does not show the faulty file."""
         pixels: dict[int, _Pixels] = {}
         for row, result in loaded:
             with described.noting_failure(row):
                 try:
-                    pixels |= {row: found} if (found := result()) else {}
+                    if decoded := result():
+                        pixels[row] = decoded
                 except MemoryError:
                     yield row
         try:
@@ -111,17 +107,17 @@ def describe_files(
         except MemoryError:
             yield from pixels
         except InputError:
-            for row, alone in pixels.items():  # Which names the right file.
+            for row, alone in pixels.items():  # Fail again, with an error that names the faulty file.
                 describe_batch({row: alone})
 
     every_row = range(len(paths) if extractors else 0)
-    again = list(every_row) if one_by_one else []
+    batched_rows, single_rows = (range(0), list(every_row)) if one_by_one else (every_row, [])
     batch = max((extractor.batch for extractor in extractors.values()), default=1)
     n_threads = N_READERS + n_decoders
-    with closing(prefetch(load, [] if one_by_one else every_row, n_threads, batch + n_threads)) as ahead:
+    with closing(prefetch(load, batched_rows, n_threads, batch + n_threads)) as ahead:
         while loaded := list(islice(ahead, batch)):
-            again += describe_together(loaded)
-    for row in again:
+            single_rows += describe_together(loaded)
+    for row in single_rows:
         with described.noting_failure(row), watch(paths[row]):
             if pixels := load(row):
                 describe_batch({row: pixels})

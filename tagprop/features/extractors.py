@@ -1,4 +1,4 @@
-"""From a store's descriptors to the code that makes each from pixels."""
+"""Extractors: the code that computes each of a store's descriptors from pixels."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Vectors
 from tagprop.descriptors import paper
 from tagprop.errors import InputError
 from tagprop.features.agreement import agreeing_network
@@ -26,19 +26,22 @@ class Extractor:
     """Makes the descriptors of one recipe from pixels, at `size` on the longer side, in batches."""
 
     size: int
-    lengths: Mapping[str, int]
+    lengths: Mapping[str, int]  # By the descriptor's name.
     dtype: np.dtype
-    describe: Callable[[Sequence[Array]], Mapping[str, Array]]
+    describe: Callable[[Sequence[Array]], Mapping[str, Vectors]]
     batch: int = 1
     takes_previews: bool = False
-    runtime: Callable[[], str] | None = None  # An encoder's. To ask for it is to load and check the model.
-    is_managed: bool = True  # The store's `colour_profiles`.
+    runtime: Callable[[], str] | None = None  # Loads and checks an encoder's model, and names its runtime.
+    uses_profiles: bool = True  # The store's setting `colour_profiles`.
+
+    def zeros(self, n_images: int) -> dict[str, Vectors]:
+        return {name: np.zeros((n_images, length), self.dtype) for name, length in self.lengths.items()}
 
 
 def extractors(
     manifest: Manifest, codebooks: Mapping[str, Array], functions: Mapping[str, Function]
 ) -> dict[str, Extractor]:
-    """The extractor of each recipe. `functions` must come from the user's settings, never the store's."""
+    """Build each recipe's extractor. `functions` must come from the user's settings, never the store's."""
     size, by_recipe = manifest.settings["working_size"], {}
     for descriptor in manifest.descriptors:
         recipe, source = descriptor.recipe, descriptor.source
@@ -48,19 +51,19 @@ def extractors(
         elif descriptor.encoder:
             lengths = {other.name: other.length for other in manifest.descriptors if other.recipe == recipe}
             provenance = manifest.provenance.get(recipe)
-            by_recipe[recipe] = _embedding(ENCODERS[source], descriptor.encoder, provenance, lengths)
+            by_recipe[recipe] = _encoder_extractor(ENCODERS[source], descriptor.encoder, provenance, lengths)
         elif source != VECTORS:
             lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
             describe = partial(_describe_each, source, codebooks)
             by_recipe[recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
     if manifest.miniatures:
-        by_recipe[MINIATURES.recipe] = _miniatures(list(by_recipe.values()), size)
-    is_managed = manifest.settings["colour_profiles"]
-    return {recipe: replace(extractor, is_managed=is_managed) for recipe, extractor in by_recipe.items()}
+        by_recipe[MINIATURES.recipe] = _miniature_extractor(list(by_recipe.values()), size)
+    uses_profiles = manifest.settings["colour_profiles"]
+    return {key: replace(extractor, uses_profiles=uses_profiles) for key, extractor in by_recipe.items()}
 
 
-def _miniatures(others: Sequence[Extractor], working_size: int) -> Extractor:
-    """They take the pixels that another extractor needs, so that no file is decoded once more for them."""
+def _miniature_extractor(others: Sequence[Extractor], working_size: int) -> Extractor:
+    """Make miniatures from the pixels that another extractor needs, so that no file is decoded again."""
     shared = max(others, key=lambda other: other.runtime is not None, default=None)
     return Extractor(
         shared.size if shared else working_size,
@@ -74,6 +77,7 @@ def _miniatures(others: Sequence[Extractor], working_size: int) -> Extractor:
 def _checked_function(
     manifest: Manifest, descriptor: Descriptor, functions: Mapping[str, Function]
 ) -> Function:
+    """Find a descriptor's function in the user's settings. It must be the version that the store used."""
     name, size = descriptor.name, manifest.settings["working_size"]
     if name not in functions or function_recipe(name, functions[name], size) != descriptor.recipe:
         stored = manifest.settings["functions"][name]
@@ -93,7 +97,7 @@ def _describe_each(family: str, codebooks: Mapping[str, Array], images: Sequence
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
-def _embedding(
+def _encoder_extractor(
     encoder: Encoder, source: EncoderModel, provenance: Provenance | None, lengths: Mapping[str, int]
 ) -> Extractor:
     network = partial(agreeing_network, encoder, source, provenance)
@@ -101,8 +105,8 @@ def _embedding(
         source.side,
         lengths,
         _FLOAT,
-        lambda images: network().embed(images),
-        encoder.batch,
-        encoder.takes_previews,
-        lambda: network().runtime,
+        describe=lambda images: network().embed(images),
+        batch=encoder.batch,
+        takes_previews=encoder.takes_previews,
+        runtime=lambda: network().runtime,
     )

@@ -14,6 +14,7 @@ from tagprop.settings import Function
 
 def call_function(spec: Function, length: int | None, rgb: Array) -> Array:
     # A module beside the user is found as `python -m` would find it, but after installed packages.
+    """Call a user's function on one image, and check that it returns a usable vector of `length` numbers."""
     if os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.append(os.getcwd())  # noqa: PTH109
     try:
@@ -21,9 +22,8 @@ def call_function(spec: Function, length: int | None, rgb: Array) -> Array:
     except MemoryError:  # The function is not at fault, and may succeed another time.
         raise
     except Exception as error:
-        raise InputError(
-            f"The descriptor {spec.function} failed with {type(error).__name__}: {error}"
-        ) from error
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"The descriptor {spec.function} failed with {cause}") from error
     if vector.ndim != 1 or not vector.size or length not in (None, len(vector)):
         raise InputError(
             f"{spec.function} must return vectors of one length, and gave the shape {vector.shape}."

@@ -28,11 +28,12 @@ MINIATURES = Descriptor(
 
 
 def miniatures_with(descriptors: Sequence[Descriptor]) -> Descriptor | None:
-    """Miniatures are made wherever the images are decoded anyway."""
+    """Give the miniatures' descriptor if any of these needs the images decoded anyway, and else None."""
     return MINIATURES if any(descriptor.source != VECTORS for descriptor in descriptors) else None
 
 
 def vector_descriptor(settings: Remembered, name: str, length: int, digest: str) -> Descriptor:
+    """Plan a descriptor whose vectors come from a file. `digest` identifies the file's contents."""
     histogram: Histogram
     if name in settings.vectors:
         distance, histogram = str(settings.vectors[name].distance), None
@@ -46,7 +47,7 @@ def vector_descriptor(settings: Remembered, name: str, length: int, digest: str)
 
 
 def pixel_descriptors(settings: Remembered, codebooks: Mapping[str, Array]) -> list[Descriptor]:
-    """The chosen ones of the paper's descriptors, and then the user's functions."""
+    """Plan the chosen descriptors of the paper, and then those of the user's functions."""
     chosen = []
     for name in paper_names(settings) if settings.images else []:
         family, length, distance, histogram = paper.KINDS[name]
@@ -57,10 +58,9 @@ def pixel_descriptors(settings: Remembered, codebooks: Mapping[str, Array]) -> l
                 name=name, source=family, recipe=recipe, length=length, distance=distance, histogram=histogram
             )
         )
-    return chosen + [
-        _function_descriptor(name, spec, settings.working_size)
-        for name, spec in sorted(settings.functions.items())
-    ]
+    for name, spec in sorted(settings.functions.items()):
+        chosen.append(_function_descriptor(name, spec, settings.working_size))
+    return chosen
 
 
 def function_recipe(name: str, spec: Function, size: int) -> str:
@@ -68,7 +68,7 @@ def function_recipe(name: str, spec: Function, size: int) -> str:
 
 
 def _function_descriptor(name: str, spec: Function, size: int) -> Descriptor:
-    """One call on a noise image gives the length, and shows a broken function before any real work."""
+    """Call the function once on noise, which gives its length and shows a fault before any real work."""
     noise = np.random.default_rng(0).integers(256, size=(size * 2 // 3, size, 3), dtype=np.uint8)
     try:
         length = len(call_function(spec, None, noise))
@@ -85,7 +85,7 @@ def encoder_recipe(encoder: Encoder, model: str, revision: str) -> str:
 
 
 def encoder_descriptors(encoder: Encoder, model: str, revision: str | None) -> list[Descriptor]:
-    """Loads the model, at its current revision where none is given."""
+    """Load a model, at its current revision if none is given, and plan a descriptor for each output."""
     revision = revision or encoder.current_revision(model)
     network = encoder.load(model, revision)
     source = EncoderModel(model=model, revision=revision, side=network.side, reads_text=network.reads_text)

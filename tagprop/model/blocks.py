@@ -7,17 +7,23 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Array, jit
+from tagprop.compiled import Array, Ids, Mask, jit
 
 
 class Neighbourhoods(NamedTuple):
-    """Precomputed neighbours.
+    """Precomputed neighbours, as X for `TagProp(metric="precomputed")`. See Guillaumin et al., ICCV 2009.
 
-    `ids` is images × K: row numbers of tagged images, nearest first, and −1 in empty places.
-    `distances` is images × K × base distances.
+    `ids` is images × K: row numbers of training images, nearest first, and −1 in empty places. A training
+    image must not be its own neighbour. `distances` is images × K × base distances.
+
+    >>> from tagprop import Neighbourhoods, TagProp
+    >>> training = Neighbourhoods(np.array([[1, 2], [0, 3], [3, 0], [2, 1]]), np.tile([0.1, 1.0], (4, 1)))
+    >>> model = TagProp("sd", metric="precomputed").fit(training, ["sea", "sea", "snow", "snow"])
+    >>> model.predict(Neighbourhoods(np.array([[3, 0]]), np.array([[0.2, 0.9]]))).tolist()
+    ['snow']
     """
 
-    ids: Array
+    ids: Ids
     distances: Array
 
 
@@ -25,31 +31,33 @@ def no_neighbours(n_images: int) -> Neighbourhoods:
     return Neighbourhoods(np.empty((n_images, 0), np.int32), np.empty((n_images, 0, 1), np.float32))
 
 
-class Slots(NamedTuple):
-    """The (image, tag) pairs that need work: a neighbour has the tag, or the image itself does.
+class Entries(NamedTuple):
+    """The entries of a sparse images × tags matrix, in CSR layout: an image or a neighbour has the tag.
 
     Every other pair is an absent tag without votes, and takes the tag's background score. Where the images
-    are not `complete`, only their known labels have slots, and the other pairs cost nothing.
+    are not `complete`, only their known labels are entries, and the other pairs cost nothing.
     """
 
-    offsets: Array
-    tag_ids: Array
-    present: Array
+    offsets: Array  # Image i has the entries from offsets[i] to offsets[i + 1].
+    tag_ids: Ids
+    present: Mask  # Whether the image itself has the entry's tag.
     complete: bool
 
     def as_matrix(self, values: Array, n_tags: int) -> sparse.csr_array:
-        """Images × tags, from a value for each slot."""
+        """Build the images × tags matrix from a value for each entry."""
         parts = (values, self.tag_ids.astype(np.int32), self.offsets.astype(np.int64))
         return sparse.csr_array(parts, shape=(len(self.offsets) - 1, n_tags))
 
 
 @dataclass(frozen=True)
 class Block:
-    distances: Array  # images × base distances × K, so that the inner loops run over K
-    valid: Array  # images × K
-    slots: Slots
-    ballot_offsets: Array  # For each image and neighbour, its range of `ballots`.
-    ballots: Array  # The slots that a neighbour votes for, counted from the image's first.
+    """Some images with their neighbours' distances and tags. Training passes over each block many times."""
+
+    distances: Array  # Images × base distances × K, so that the inner loops run over K.
+    valid: Mask  # Images × K: whether there is a neighbour in that place.
+    entries: Entries
+    target_offsets: Array  # Neighbour k of image i has the `targets` from target_offsets[i * K + k] on.
+    targets: Array  # The entries that each neighbour votes for, counted from its image's first entry.
     n_tags: int
 
     @classmethod
@@ -60,39 +68,39 @@ class Block:
         known: sparse.csr_array | None = None,
         complete: bool = True,
     ) -> "Block":
-        """`labels` is indexed by the neighbours' ids. `known` holds the block's tags, which training needs.
+        """Lay out a block. The neighbours' ids index `labels`. Training also needs the images' `known` tags.
 
-        Unless `complete`, it has 1 for a tag that is known to be present and −1 for one known absent.
+        `known` is images × tags. Unless `complete`, it has 1 for a present tag and −1 for a known absent one.
         """
         ids = np.ascontiguousarray(neighbourhoods.ids, np.int32)
         n_tags = labels.shape[1]
         if known is None:
             known = sparse.csr_array((len(ids), n_tags), dtype=bool)
-        offsets, tag_ids, present, ballot_offsets, ballots = _lay_out(
-            ids, _rows(labels), (*_rows(known), known.data > 0), n_tags, complete
+        offsets, tag_ids, present, target_offsets, targets = _lay_out(
+            ids, _csr_indices(labels), (*_csr_indices(known), known.data > 0), n_tags, complete
         )
         distances = np.ascontiguousarray(neighbourhoods.distances.transpose(0, 2, 1), np.float32)
-        return cls(
-            distances, ids >= 0, Slots(offsets, tag_ids, present, complete), ballot_offsets, ballots, n_tags
-        )
+        entries = Entries(offsets, tag_ids, present, complete)
+        return cls(distances, ids >= 0, entries, target_offsets, targets, n_tags)
 
     def votes(self, neighbour_weights: Array) -> Array:
-        """For each slot, the summed weight of the neighbours that have its tag."""
-        return _cast(neighbour_weights, self.slots.offsets, self.ballot_offsets, self.ballots)
+        """Sum the weights, images × K, of the neighbours that have each entry's tag."""
+        return _sum_votes(neighbour_weights, self.entries.offsets, self.target_offsets, self.targets)
 
-    def credit(self, slot_values: Array) -> Array:
-        """The transpose of `votes`: for each neighbour, the sum over the slots that it votes for."""
-        return _credit(
-            slot_values, self.slots.offsets, self.ballot_offsets, self.ballots, self.valid.shape[1]
-        )
+    def weight_gradient(self, grad_votes: Array) -> Array:
+        """Carry a gradient with respect to the entries' votes back to the neighbours' weights, images × K."""
+        n_neighbours = self.valid.shape[1]
+        return _sum_targets(grad_votes, self.entries.offsets, self.target_offsets, self.targets, n_neighbours)
 
 
 class Blocks(Protocol):
     """Blocks held somewhere, in this process or on a cluster. Training needs only these two operations."""
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks": ...
+    def map(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+        """Call `function(block, *arguments)` on each block, and keep the results where the blocks are."""
 
-    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array: ...
+    def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
+        """Call `function(block, *arguments)` on each block, and add up the resulting arrays."""
 
 
 @dataclass(frozen=True)
@@ -106,67 +114,68 @@ class LocalBlocks:
         return np.sum(self.map(function, *arguments).blocks, axis=0)
 
 
-def _rows(labels: sparse.csr_array) -> tuple[Array, Array]:
+def _csr_indices(labels: sparse.csr_array) -> tuple[Array, Ids]:
     return labels.indptr.astype(np.int64, copy=False), labels.indices.astype(np.int32, copy=False)
 
 
 @jit
 def _lay_out(
-    ids: Array, labels: tuple[Array, Array], known: tuple[Array, Array, Array], n_tags: int, complete: bool
-) -> tuple[Array, Array, Array, Array, Array]:
+    ids: Ids, labels: tuple[Array, Ids], known: tuple[Array, Ids, Mask], n_tags: int, complete: bool
+) -> tuple[Array, Ids, Mask, Array, Array]:
+    """Build the three arrays of `Entries`, and a block's `target_offsets` and `targets`."""
     (label_offsets, label_tag_ids), (known_offsets, known_tag_ids, known_present) = labels, known
     n_images, n_neighbours = ids.shape
-    n_ballots = 0
+    max_targets = 0
     for neighbour in ids.ravel():
         if neighbour >= 0:
-            n_ballots += label_offsets[neighbour + 1] - label_offsets[neighbour]
-    offsets, ballot_offsets = np.zeros(n_images + 1, np.uint32), np.zeros(ids.size + 1, np.uint32)
-    tag_ids, ballots = np.empty(n_ballots + len(known_tag_ids), np.uint32), np.empty(n_ballots, np.uint32)
+            max_targets += label_offsets[neighbour + 1] - label_offsets[neighbour]
+    offsets, target_offsets = np.zeros(n_images + 1, np.uint32), np.zeros(ids.size + 1, np.uint32)
+    tag_ids, targets = np.empty(max_targets + len(known_tag_ids), np.uint32), np.empty(max_targets, np.uint32)
     present = np.zeros(len(tag_ids), np.bool_)
-    slot_of = np.full(n_tags, -1, np.int64)
-    n_slots, n_ballots = 0, 0
+    last_entry = np.full(n_tags, -1, np.int64)  # Of each tag.
+    n_entries, n_targets = 0, 0
     for image in range(n_images):
-        first = n_slots
-        for entry in range(known_offsets[image], known_offsets[image + 1]):
-            slot_of[known_tag_ids[entry]], tag_ids[n_slots] = n_slots, known_tag_ids[entry]
-            present[n_slots] = known_present[entry]
-            n_slots += 1
+        first = n_entries
+        for label in range(known_offsets[image], known_offsets[image + 1]):
+            last_entry[known_tag_ids[label]], tag_ids[n_entries] = n_entries, known_tag_ids[label]
+            present[n_entries] = known_present[label]
+            n_entries += 1
         for rank in range(n_neighbours):
             neighbour = ids[image, rank]
             if neighbour >= 0:
                 for tag_id in label_tag_ids[label_offsets[neighbour] : label_offsets[neighbour + 1]]:
-                    if slot_of[tag_id] < first:
+                    if last_entry[tag_id] < first:  # This image has no entry for the tag yet.
                         if not complete:
                             continue
-                        slot_of[tag_id], tag_ids[n_slots] = n_slots, tag_id
-                        n_slots += 1
-                    ballots[n_ballots] = slot_of[tag_id] - first
-                    n_ballots += 1
-            ballot_offsets[image * n_neighbours + rank + 1] = n_ballots
-        offsets[image + 1] = n_slots
-    return offsets, tag_ids[:n_slots].copy(), present[:n_slots].copy(), ballot_offsets, ballots
+                        last_entry[tag_id], tag_ids[n_entries] = n_entries, tag_id
+                        n_entries += 1
+                    targets[n_targets] = last_entry[tag_id] - first
+                    n_targets += 1
+            target_offsets[image * n_neighbours + rank + 1] = n_targets
+        offsets[image + 1] = n_entries
+    return offsets, tag_ids[:n_entries].copy(), present[:n_entries].copy(), target_offsets, targets
 
 
 @jit
-def _cast(weights: Array, offsets: Array, ballot_offsets: Array, ballots: Array) -> Array:
+def _sum_votes(weights: Array, offsets: Array, target_offsets: Array, targets: Array) -> Array:
     n_images, n_neighbours = weights.shape
     votes = np.zeros(offsets[-1])
     for image in range(n_images):
-        image_votes, ranges = votes[offsets[image] :], ballot_offsets[image * n_neighbours :]
+        image_votes, ranges = votes[offsets[image] :], target_offsets[image * n_neighbours :]
         for rank in range(n_neighbours):
-            for ballot in range(ranges[rank], ranges[rank + 1]):
-                image_votes[ballots[ballot]] += weights[image, rank]
+            for target in range(ranges[rank], ranges[rank + 1]):
+                image_votes[targets[target]] += weights[image, rank]
     return votes
 
 
 @jit
-def _credit(values: Array, offsets: Array, ballot_offsets: Array, ballots: Array, n_neighbours: int) -> Array:
-    credits = np.empty((len(offsets) - 1, n_neighbours))
-    for image in range(len(credits)):
-        image_values, ranges = values[offsets[image] :], ballot_offsets[image * n_neighbours :]
-        for rank in range(n_neighbours):
+def _sum_targets(values: Array, offsets: Array, target_offsets: Array, targets: Array, width: int) -> Array:
+    sums = np.empty((len(offsets) - 1, width))
+    for image in range(len(sums)):
+        image_values, ranges = values[offsets[image] :], target_offsets[image * width :]
+        for rank in range(width):
             total = 0.0
-            for ballot in range(ranges[rank], ranges[rank + 1]):
-                total += image_values[ballots[ballot]]
-            credits[image, rank] = total
-    return credits
+            for target in range(ranges[rank], ranges[rank + 1]):
+                total += image_values[targets[target]]
+            sums[image, rank] = total
+    return sums

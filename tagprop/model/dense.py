@@ -8,20 +8,20 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 
-# From votes, their images and their tags, which broadcast together.
+# Computes scores from votes, the votes' image numbers and their tag ids, which broadcast together.
 Score = Callable[[Array, Any, Any], Array]
 
 MAX_SCORES = 1_000_000
 
 
 def batches(items: Array, width: int) -> list[Array]:
-    """Rows or tags in groups whose dense scores, `width` for each, stay small."""
+    """Split image or tag numbers into batches of at most MAX_SCORES scores, with `width` for each item."""
     step = max(1, MAX_SCORES // max(width, 1))
     return [items[first : first + step] for first in range(0, len(items), step)]
 
 
 def scores(votes: sparse.csr_array, score: Score) -> Array:
-    """Images × tags."""
+    """Score every pair of images × tags. A pair without a vote is scored as a vote of 0."""
     images, tag_ids = np.arange(votes.shape[0]), np.arange(votes.shape[1])
     dense = np.empty(votes.shape)
     dense[:] = score(np.zeros(()), images[:, None], tag_ids)

@@ -7,12 +7,12 @@ from scipy import sparse
 
 from tagprop.compiled import Array, jit
 from tagprop.model import weighting
-from tagprop.model.blocks import Block
+from tagprop.model.blocks import Block, Entries
 from tagprop.model.parameters import EPSILON, Model
 
 
 class Costs(NamedTuple):
-    """What one present and one absent label weigh, so that each class weighs 1 in all."""
+    """The weight of one present and of one absent label, such that each class weighs 1 in all."""
 
     present: float
     absent: float
@@ -24,73 +24,72 @@ class Costs(NamedTuple):
 
 
 def log_sigmoid(margins: Array) -> tuple[Array, Array]:
-    """ln σ(m) and its derivative σ(−m), from one exponential that cannot overflow."""
-    small = np.exp(-np.abs(margins))
-    return np.minimum(margins, 0) - np.log1p(small), np.where(margins > 0, small, 1.0) / (1 + small)
+    """Return ln σ(m) and its derivative σ(−m), from one exponential that cannot overflow."""
+    decay = np.exp(-np.abs(margins))
+    return np.minimum(margins, 0) - np.log1p(decay), np.where(margins > 0, decay, 1.0) / (1 + decay)
 
 
 def likelihood_and_gradient(block: Block, model: Model, costs: Costs) -> Array:
-    """The block's log-likelihood, followed by its gradient by θ and, with sigmoids, by α and by β."""
+    """Return one vector: the block's log-likelihood, and its gradient with respect to θ, α and β."""
     weights = weighting.neighbour_weights(block, model.variant.weighting, model.theta)
-    votes = block.votes(weights)
-    link = _with_sigmoids if model.variant.sigmoids else _plain
-    likelihood, by_vote, by_sigmoids = link(block, votes, model, costs)
-    by_theta = weighting.parameter_gradient(block, model.variant.weighting, weights, block.credit(by_vote))
-    return np.concatenate([[likelihood], by_theta, by_sigmoids])
+    objective = _with_sigmoids if model.variant.sigmoids else _without_sigmoids
+    likelihood, grad_votes, grad_sigmoids = objective(block, block.votes(weights), model, costs)
+    grad_weights = block.weight_gradient(grad_votes)
+    grad_theta = weighting.parameter_gradient(block, model.variant.weighting, weights, grad_weights)
+    return np.concatenate([[likelihood], grad_theta, grad_sigmoids])
 
 
-def _plain(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
-    present = block.slots.present
-    chances = EPSILON + (1 - 2 * EPSILON) * np.where(present, votes, 1 - votes)
+def _without_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
+    present = block.entries.present
+    label_probabilities = EPSILON + (1 - 2 * EPSILON) * np.where(present, votes, 1 - votes)
     signed_costs = np.where(present, costs.present, -costs.absent)
-    without_votes = block.slots.complete * (len(block.valid) * block.n_tags - len(votes))
-    likelihood = np.abs(signed_costs) @ np.log(chances) + costs.absent * without_votes * np.log1p(-EPSILON)
-    return likelihood, signed_costs * (1 - 2 * EPSILON) / chances, np.empty(0)
+    n_without_votes = block.entries.complete * (len(block.valid) * block.n_tags - len(votes))
+    background = costs.absent * n_without_votes * np.log1p(-EPSILON)
+    likelihood = np.abs(signed_costs) @ np.log(label_probabilities) + background
+    return likelihood, signed_costs * (1 - 2 * EPSILON) / label_probabilities, np.empty(0)
 
 
 def _with_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
-    _, tag_ids, present, complete = block.slots
-    # NumPy's exponentials and logarithms are vectorised and numba's are not, so the loops stand around them.
-    margins = _margins(tag_ids, present, votes, model.alpha, model.beta)
-    small = np.exp(-np.abs(margins))
-    likelihood, by_vote, by_tag, counts = _sum_up(
-        tag_ids, present, votes, margins, small, np.log1p(small), model.alpha, *costs
+    # NumPy's exponentials and logarithms are vectorised and numba's are not, so they stay outside the loops.
+    """Return the log-likelihood, its gradient for each entry's vote, and its gradient for α and then β."""
+    margins = _margins(block.entries, votes, model.alpha, model.beta)
+    decay = np.exp(-np.abs(margins))
+    likelihood, grad_votes, grad_sigmoids, n_entries = _sum_entries(
+        block.entries, votes, margins, decay, np.log1p(decay), model.alpha, costs
     )
-    background_costs = complete * costs.absent * (len(block.valid) - counts)
-    terms, misses = log_sigmoid(model.alpha - model.beta)
-    by_tag += background_costs * misses * [[1], [-1]]
-    return likelihood + background_costs @ terms, by_vote, by_tag.ravel()
+    # The pairs that are not entries are absent tags with a vote of 0, so their margin is α − β.
+    background_costs = block.entries.complete * costs.absent * (len(block.valid) - n_entries)
+    log_probabilities, slopes = log_sigmoid(model.alpha - model.beta)
+    grad_sigmoids += background_costs * slopes * [[1], [-1]]
+    return likelihood + background_costs @ log_probabilities, grad_votes, grad_sigmoids.ravel()
 
 
 @jit
-def _margins(tag_ids: Array, present: Array, votes: Array, alpha: Array, beta: Array) -> Array:
+def _margins(entries: Entries, votes: Array, alpha: Array, beta: Array) -> Array:
+    """Compute each entry's logit, negated where its tag is absent."""
+    _, tag_ids, present, _ = entries
     margins = np.empty(len(votes))
-    for slot in range(len(votes)):
-        logit = alpha[tag_ids[slot]] * (2 * votes[slot] - 1) + beta[tag_ids[slot]]
-        margins[slot] = logit if present[slot] else -logit
+    for entry in range(len(votes)):
+        logit = alpha[tag_ids[entry]] * (2 * votes[entry] - 1) + beta[tag_ids[entry]]
+        margins[entry] = logit if present[entry] else -logit
     return margins
 
 
 @jit
-def _sum_up(
-    tag_ids: Array,
-    present: Array,
-    votes: Array,
-    margins: Array,
-    small: Array,
-    softened: Array,
-    alpha: Array,
-    present_cost: float,
-    absent_cost: float,
+def _sum_entries(
+    entries: Entries, votes: Array, margins: Array, decay: Array, log_terms: Array, alpha: Array, costs: Costs
 ) -> tuple[float, Array, Array, Array]:
-    likelihood, by_vote = 0.0, np.empty(len(votes))
-    by_tag, counts = np.zeros((2, len(alpha))), np.zeros(len(alpha))
-    for slot in range(len(votes)):
-        tag_id, signed_cost = tag_ids[slot], present_cost if present[slot] else -absent_cost
-        likelihood += abs(signed_cost) * (min(margins[slot], 0.0) - softened[slot])
-        by_logit = signed_cost * (small[slot] if margins[slot] > 0 else 1.0) / (1 + small[slot])
-        by_vote[slot] = 2 * alpha[tag_id] * by_logit
-        by_tag[0, tag_id] += by_logit * (2 * votes[slot] - 1)
-        by_tag[1, tag_id] += by_logit
-        counts[tag_id] += 1
-    return likelihood, by_vote, by_tag, counts
+    """Sum `log_sigmoid` over the entries. `decay` is exp(−|margin|), and `log_terms` is ln(1 + decay)."""
+    _, tag_ids, present, _ = entries
+    likelihood, grad_votes = 0.0, np.empty(len(votes))
+    grad_sigmoids, n_entries = np.zeros((2, len(alpha))), np.zeros(len(alpha))
+    for entry in range(len(votes)):
+        tag_id = tag_ids[entry]
+        signed_cost = costs.present if present[entry] else -costs.absent
+        likelihood += abs(signed_cost) * (min(margins[entry], 0.0) - log_terms[entry])
+        grad_logit = signed_cost * (decay[entry] if margins[entry] > 0 else 1.0) / (1 + decay[entry])
+        grad_votes[entry] = 2 * alpha[tag_id] * grad_logit
+        grad_sigmoids[0, tag_id] += grad_logit * (2 * votes[entry] - 1)
+        grad_sigmoids[1, tag_id] += grad_logit
+        n_entries[tag_id] += 1
+    return likelihood, grad_votes, grad_sigmoids, n_entries

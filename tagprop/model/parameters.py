@@ -1,4 +1,4 @@
-"""A trained model, and the way from neighbourhoods to votes to scores."""
+"""The paper's trained model, which turns neighbourhoods into votes, and votes into logits."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,49 +16,46 @@ EPSILON = 1e-5
 
 
 def plain_logits(votes: Array) -> Array:
-    """The logits of votes that are scores as they stand."""
+    """Turn votes into logits for the variants without sigmoids, where a vote is itself the probability."""
     return logit(EPSILON + (1 - 2 * EPSILON) * np.asarray(votes, np.float64))
-
-
-def _nothing() -> Array:
-    return np.empty(0)
 
 
 @dataclass(frozen=True)
 class Model:
+    """The paper's parameters. With sigmoids, a tag's logit is α × (2 × vote − 1) + β."""
+
     variant: Variant
     n_tags: int
-    theta: Array = field(default_factory=_nothing)
-    alpha: Array = field(default_factory=_nothing)
-    beta: Array = field(default_factory=_nothing)
+    theta: Array = field(default_factory=lambda: np.empty(0))  # Weighs the neighbours: see `weighting`.
+    alpha: Array = field(default_factory=lambda: np.empty(0))  # The slope of each tag's sigmoid.
+    beta: Array = field(default_factory=lambda: np.empty(0))  # The intercept of each tag's sigmoid.
     curve: tuple[float, ...] = ()  # The log-likelihood after each step of training.
     converged: bool = True
 
     def votes(self, neighbourhoods: Neighbourhoods, labels: sparse.csr_array) -> sparse.csr_array:
-        """Images × tags: the weight of the neighbours that have each tag, as float32."""
+        """Sum the weights of the neighbours that have each tag: images × tags, as float32."""
         if self.variant.weighting == "transfer":
             return jec.transfer(neighbourhoods.ids, labels)
         block = Block.build(neighbourhoods, labels)
         weights = weighting.neighbour_weights(block, self.variant.weighting, self.theta)
-        return block.slots.as_matrix(block.votes(weights).astype(np.float32), block.n_tags)
+        return block.entries.as_matrix(block.votes(weights).astype(np.float32), block.n_tags)
 
     def neighbour_weights(self, neighbourhoods: Neighbourhoods, labels: sparse.csr_array) -> Array:
-        """Images × K. JEC has no weights, so each of the neighbours that it looks at counts as one."""
+        """Weigh the neighbours: images × K. JEC has no weights, so each neighbour that it uses gets 1."""
         if self.variant.weighting == "transfer":
-            return (
-                (neighbourhoods.ids >= 0) & (np.arange(neighbourhoods.ids.shape[1]) < jec.NEIGHBOURS)
-            ).astype(float)
-        return weighting.neighbour_weights(
-            Block.build(neighbourhoods, labels), self.variant.weighting, self.theta
-        )
+            is_used = np.arange(neighbourhoods.ids.shape[1]) < jec.NEIGHBOURS
+            return (is_used & (neighbourhoods.ids >= 0)).astype(float)
+        block = Block.build(neighbourhoods, labels)
+        return weighting.neighbour_weights(block, self.variant.weighting, self.theta)
 
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
-        """Logits of dense votes for the given tags. Rank by these: probabilities round to 1 and tie."""
+        """Turn dense votes for the given tags into logits. Rank by logits: probabilities round to 1."""
         if self.variant.sigmoids:
             return self.alpha[tag_ids] * (2 * np.asarray(votes, np.float64) - 1) + self.beta[tag_ids]
         return plain_logits(votes)
 
     def all_logits(self, votes: sparse.csr_array) -> Array:
+        """Turn sparse votes into dense logits: images × tags."""
         return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))
 
     def to_json(self) -> dict[str, Any]:
@@ -77,5 +74,5 @@ class Model:
         return cls(variant, stored["n_words"], theta, alpha, beta, curve, stored["converged"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Estimators that release 0.1.0 pickled hold `n_words`."""
+        """Load a pickle. Release 0.1.0 called `n_tags` `n_words`."""
         vars(self).update({"n_tags" if name == "n_words" else name: value for name, value in state.items()})

@@ -10,45 +10,46 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 
 MAX_LANDMARKS = 5000
 _MAX_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
 RIDGES = 0.025 * 2.0 ** np.arange(12)
 USUAL_RIDGE = 0.1
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
-_JUDGING_TAGS = 256
-_MAX_ANSWERS_A_TAG = 512
+_VALIDATION_TAGS = 256
+_MAX_ANSWERS_PER_TAG = 512
 _MIN_ANSWER_NOISE = 0.3
 
-# Some images' kernel features and labels. With a prior, as images × tags, the regression learns what that
-# leaves of the labels.
+# Kernel features (images × landmarks), labels (images × tags), and perhaps a prior (images × tags).
+# With a prior, the regression learns the labels minus the prior.
 Batch = tuple[Array, sparse.csr_array, Array | None]
 
 
 def max_landmarks(n_tags: int) -> int:
-    """As many as keep landmarks × (landmarks + tags) within its limit."""
+    """Give the largest number of landmarks that keeps landmarks × (landmarks + tags) within its limit."""
     return min(MAX_LANDMARKS, int((n_tags**2 / 4 + _MAX_MOMENTS) ** 0.5 - n_tags / 2))
 
 
 def metric_shares(theta: Array) -> Array:
+    """Scale the base distances' weights to sum to 1. Weights that are all 0 become equal."""
     return theta / theta.sum() if theta.sum() > 0 else np.full(len(theta), 1 / len(theta))
 
 
 def similarities(distances: Array) -> Array:
-    """The kernel, of distances that have a mean of 1."""
+    """Apply the kernel to distances that have a mean of 1."""
     return np.exp(-distances, dtype=np.float64)
 
 
 class Moments(NamedTuple):
     """Sums over images, of the kernel features Φ and the labels Y."""
 
-    gram: Array  # ΦᵀΦ
-    targets: Array  # ΦᵀY
+    gram: Array  # ΦᵀΦ: landmarks × landmarks.
+    targets: Array  # ΦᵀY: landmarks × tags.
 
     @classmethod
     def summed(cls, batches: Iterable[Batch]) -> "Moments":
-        """Over one batch or more. Only a triangle of the Gram matrix is added to, and in place."""
+        """Sum over one batch or more. BLAS adds to one triangle of the Gram matrix, in place."""
         triangle, targets = None, np.zeros(())
         for features, labels, prior in batches:
             if triangle is None:
@@ -65,16 +66,15 @@ class Moments(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """Single decisions, which are rows of one tag's regression only."""
+    """Accepted and rejected tags on images that are not fully tagged. Each counts for its own tag only."""
 
     features: Array  # Images × landmarks.
     signs: sparse.csr_array  # Images × tags: 1 for accepted, −1 for rejected.
-    prior: sparse.csr_array | None = None  # At the same entries.
+    prior: sparse.csr_array | None = None  # Images × tags, with the same entries as `signs`.
 
-    def of_images(self, chosen: Array) -> "Answers":
-        return Answers(
-            self.features[chosen], self.signs[chosen], None if self.prior is None else self.prior[chosen]
-        )
+    def of_images(self, chosen: Ids) -> "Answers":
+        prior = None if self.prior is None else self.prior[chosen]
+        return Answers(self.features[chosen], self.signs[chosen], prior)
 
 
 def add_up(parts: Sequence[Moments]) -> Moments:
@@ -82,37 +82,38 @@ def add_up(parts: Sequence[Moments]) -> Moments:
 
 
 class LeftOut:
-    """What the regression misses at each of some tagged images, when that one is left out.
+    """Leave-one-out validation of the regression, in closed form, on the commonest tags of some images.
 
-    Folds would keep near-duplicates apart and so call for too strong a ridge, as new images do have those
-    among the tagged.
+    Folds would keep near-duplicates apart and so choose too strong a ridge: new images do have
+    near-duplicates among the tagged ones.
     """
 
     def __init__(self, kernel: Array, labels: sparse.csr_array) -> None:
-        self.tag_ids = np.argsort(-labels.sum(axis=0), kind="stable")[:_JUDGING_TAGS]
-        values, self._vectors = linalg.eigh(kernel.astype(np.float32), check_finite=False, driver="evd")
-        self._values, self._squares = np.maximum(values, 0), self._vectors**2
-        self._labels = (labels[:, self.tag_ids].T.astype(np.float32) @ self._vectors).T
+        self.tag_ids = np.argsort(-labels.sum(axis=0), kind="stable")[:_VALIDATION_TAGS]
+        values, self._eigenvectors = linalg.eigh(kernel.astype(np.float32), check_finite=False, driver="evd")
+        self._eigenvalues, self._squares = np.maximum(values, 0), self._eigenvectors**2
+        self._labels = (labels[:, self.tag_ids].T.astype(np.float32) @ self._eigenvectors).T
 
     def best_ridge(self) -> float:
-        """Where most true tags are missing the labels are noisy, and a stronger ridge wins by itself."""
-        if len(self._values) < 2:
+        """Choose the ridge with the least squared error. Incomplete labels lead to a stronger one."""
+        if len(self._eigenvalues) < 2:
             return USUAL_RIDGE
-        return float(min(RIDGES, key=lambda ridge: np.sum(self._misses(self._labels, ridge) ** 2)))
+        return float(min(RIDGES, key=lambda ridge: np.sum(self._residuals(self._labels, ridge) ** 2)))
 
     def best_gain(self, prior: Array, ridge: float) -> float:
-        """The factor on a prior, as images × `tag_ids`, with the least squared error."""
-        of_prior = self._misses(self._vectors.T @ prior, ridge)
-        explained = float(np.vdot(of_prior, self._misses(self._labels, ridge)))
-        return max(explained, 0) / (float(np.vdot(of_prior, of_prior)) + _JITTER)
+        """Choose the factor on a prior, images × `tag_ids`, that gives the least squared error."""
+        prior_residuals = self._residuals(self._eigenvectors.T @ prior, ridge)
+        explained = float(np.vdot(prior_residuals, self._residuals(self._labels, ridge)))
+        return max(explained, 0) / (float(np.vdot(prior_residuals, prior_residuals)) + _JITTER)
 
-    def _misses(self, turned: Array, ridge: float) -> Array:
-        inverse = 1 / (self._values + np.float32(ridge))
-        return self._vectors @ (inverse[:, None] * turned) / (self._squares @ inverse)[:, None]
+    def _residuals(self, rotated_targets: Array, ridge: float) -> Array:
+        """Give the leave-one-out residuals, images × tags, of targets in the basis of the eigenvectors."""
+        inverse = 1 / (self._eigenvalues + np.float32(ridge))
+        return self._eigenvectors @ (inverse[:, None] * rotated_targets) / (self._squares @ inverse)[:, None]
 
 
-def group_residuals(kernel: Array, targets: Array, groups: Array, ridge: float) -> Array:
-    """Images × tags: what the regression misses at each image, when the image's whole group is left out.
+def group_residuals(kernel: Array, targets: Array, groups: Ids, ridge: float) -> Array:
+    """Give each image's residuals, images × tags, from a regression that leaves out the image's whole group.
 
     With G the inverse of the regularised kernel, a group g has the residuals inv(G[g, g]) (G targets)[g]. So
     one inverse serves every group. Groups are numbered from 0.
@@ -124,27 +125,28 @@ def group_residuals(kernel: Array, targets: Array, groups: Array, ridge: float) 
     return residuals
 
 
-def solve(moments: Moments, among_landmarks: Array, ridge: float, answers: Answers) -> Array:
-    """The coefficients, as landmarks × tags. All tags share one factorisation, which answers then update."""
-    factor = _factorised(moments.gram, among_landmarks, ridge)
+def solve(moments: Moments, landmark_kernel: Array, ridge: float, answers: Answers) -> Array:
+    """Solve for the coefficients, landmarks × tags. Each tag's answers then update its own column."""
+    factor = _cholesky(moments.gram, landmark_kernel, ridge)
     coefficients = linalg.cho_solve(factor, moments.targets, check_finite=False)
     # Read as a Gaussian process, this is the coefficients' covariance with each answered image's value.
-    doubts = ridge * linalg.cho_solve(factor, answers.features.T, check_finite=False)
+    covariances = ridge * linalg.cho_solve(factor, answers.features.T, check_finite=False)
     signs, prior = answers.signs.tocsc(), None if answers.prior is None else answers.prior.tocsc()
     for tag_id in np.flatnonzero(np.diff(signs.indptr)):
-        entries = np.arange(*signs.indptr[tag_id : tag_id + 2])[:_MAX_ANSWERS_A_TAG]
-        features, doubt = answers.features[signs.indices[entries]], doubts[:, signs.indices[entries]]
-        misses = (signs.data[entries] > 0) - features @ coefficients[:, tag_id]
+        entries = np.arange(*signs.indptr[tag_id : tag_id + 2])[:_MAX_ANSWERS_PER_TAG]
+        answered = signs.indices[entries]
+        features, covariance = answers.features[answered], covariances[:, answered]
+        residuals = (signs.data[entries] > 0) - features @ coefficients[:, tag_id]
         if prior is not None:
-            misses -= prior[:, [tag_id]].toarray()[signs.indices[entries], 0]
+            residuals -= prior[:, [tag_id]].toarray()[answered, 0]
         noise = max(ridge, _MIN_ANSWER_NOISE) * np.eye(len(entries))
-        coefficients[:, tag_id] += doubt @ np.linalg.solve(features @ doubt + noise, misses)
+        coefficients[:, tag_id] += covariance @ np.linalg.solve(features @ covariance + noise, residuals)
     return coefficients
 
 
-def _factorised(gram: Array, among_landmarks: Array, ridge: float) -> Any:
-    """Not every distance gives a positive definite kernel. Where one does not, a plain ridge serves."""
-    system = among_landmarks * ridge
+def _cholesky(gram: Array, landmark_kernel: Array, ridge: float) -> Any:
+    """Factorise the system. If the distance gives no positive definite kernel, use a plain ridge instead."""
+    system = landmark_kernel * ridge
     system += gram
     system[np.diag_indices(len(system))] += _JITTER
     try:
@@ -154,5 +156,5 @@ def _factorised(gram: Array, among_landmarks: Array, ridge: float) -> Any:
 
 
 def working_bytes(n_landmarks: int, n_tags: int, n_folds: int) -> int:
-    """Each fold's moments, and then their sum, the kernel, its factor and the coefficients."""
+    """Estimate the memory for each fold's moments, their sum, the kernel, its factor and the coefficients."""
     return 8 * n_landmarks * (n_folds + 4) * (n_landmarks + n_tags)

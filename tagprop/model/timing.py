@@ -1,4 +1,4 @@
-"""Timing a kernel, for the dry run."""
+"""Timing a kernel, for the estimates of a dry run."""
 
 import time
 from collections.abc import Callable

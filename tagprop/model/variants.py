@@ -1,4 +1,4 @@
-"""The variants that the setting `variant` names: a head, and how it uses the neighbours."""
+"""The values of the setting `variant`. Each names a head (a way to score tags) and weighs neighbours."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,20 +6,21 @@ from typing import Literal
 from tagprop.registry import Registry
 
 PAPER_HEAD = "vote"
-READS_NAMES = "sigma-kernel"  # The variant that a list of words brings, unless another is named.
+READS_NAMES = "sigma-kernel"  # The variant that reads the tags' names: the default with a list of words.
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
     weighting: Literal["rank", "combined", "metric", "transfer"] = "combined"
-    sigmoids: bool = False  # Whether each tag has one.
+    sigmoids: bool = False  # Whether each tag has a sigmoid of its own.
     head: str = PAPER_HEAD
-    # The presets of descriptors, and the prefixes of models, that bring it unless another is named.
+    # The presets of descriptors, and the prefixes of models, that make this variant the default.
     default_with: tuple[str, ...] = ()
 
     @property
     def selection(self) -> Literal["in-turn", "combined"]:
+        """How the neighbours are chosen: see `neighbours.search.select`."""
         return "in-turn" if self.weighting == "metric" else "combined"
 
 
@@ -38,4 +39,5 @@ PAPER_VARIANTS = [name for name, variant in VARIANTS.items() if variant.head == 
 
 
 def all_beside(published: str) -> list[str]:
+    """List the paper's variants, and the store's published variant if that is another."""
     return list(dict.fromkeys([*PAPER_VARIANTS, published]))

@@ -12,25 +12,25 @@ from tagprop.compiled import Array, jit, summing_jit
 from tagprop.model.blocks import Block
 
 # Distances are normalised to a mean of 1, where near neighbours differ by about a tenth.
-_FIRST_SHARPNESS = 15.0
+_INITIAL_SHARPNESS = 15.0
 
 
-def first_parameters(weighting: str, n_neighbours: int, n_metrics: int) -> Array:
+def initial_theta(weighting: str, n_neighbours: int, n_metrics: int) -> Array:
+    """Give the θ that training starts from."""
     if weighting == "rank":
         return -np.log(np.arange(1.0, n_neighbours + 1))
     size = n_metrics if weighting == "metric" else 1
-    return np.full(size, _FIRST_SHARPNESS / size)
+    return np.full(size, _INITIAL_SHARPNESS / size)
 
 
 def neighbour_weights(block: Block, weighting: str, theta: Array) -> Array:
-    """Images × K. A row sums to 1, or is 0 where an image has no neighbour."""
+    """Compute π, images × K. A row sums to 1, or is 0 where an image has no neighbour."""
     if weighting == "rank":
         energies = np.tile(theta[: block.valid.shape[1]], (len(block.valid), 1))
     else:
         n_metrics = block.distances.shape[1]
-        energies = _energies(
-            block.distances, theta if weighting == "metric" else np.full(n_metrics, theta[0] / n_metrics)
-        )
+        metric_weights = theta if weighting == "metric" else np.full(n_metrics, theta[0] / n_metrics)
+        energies = _energies(block.distances, metric_weights)
     np.copyto(energies, -np.inf, where=~block.valid)
     energies -= energies.max(axis=1, keepdims=True, initial=-1e300)
     weights = np.exp(energies, out=energies)
@@ -38,13 +38,13 @@ def neighbour_weights(block: Block, weighting: str, theta: Array) -> Array:
     return weights
 
 
-def parameter_gradient(block: Block, weighting: str, weights: Array, by_weight: Array) -> Array:
-    """Carry a gradient by π back to θ."""
-    by_energy = weights * (by_weight - np.einsum("ik,ik->i", weights, by_weight)[:, None])
+def parameter_gradient(block: Block, weighting: str, weights: Array, grad_weights: Array) -> Array:
+    """Carry a gradient with respect to π, images × K, back to θ."""
+    grad_energies = weights * (grad_weights - np.einsum("ik,ik->i", weights, grad_weights)[:, None])
     if weighting == "rank":
-        return by_energy.sum(axis=0)
-    by_metric = _metric_gradient(block.distances, by_energy)
-    return by_metric if weighting == "metric" else by_metric.mean(keepdims=True)
+        return grad_energies.sum(axis=0)
+    grad_metrics = _metric_gradient(block.distances, grad_energies)
+    return grad_metrics if weighting == "metric" else grad_metrics.mean(keepdims=True)
 
 
 @jit
@@ -60,13 +60,13 @@ def _energies(distances: Array, theta: Array) -> Array:
 
 
 @summing_jit
-def _metric_gradient(distances: Array, by_energy: Array) -> Array:
+def _metric_gradient(distances: Array, grad_energies: Array) -> Array:
     n_images, n_metrics, n_neighbours = distances.shape
     gradient = np.zeros(n_metrics)
     for image in range(n_images):
         for metric in range(n_metrics):
             total = 0.0
             for rank in range(n_neighbours):
-                total += by_energy[image, rank] * distances[image, metric, rank]
+                total += grad_energies[image, rank] * distances[image, metric, rank]
             gradient[metric] -= total
     return gradient

@@ -1,19 +1,19 @@
-"""Ranked candidate lists, which merge.
+"""Lists of each query's nearest candidates, which can be merged across blocks of references.
 
-A candidate is one uint64: the bits of its float32 distance above its row id. Non-negative floats order as
+A candidate is one uint64 *key*: the bits of its float32 distance above its id. Non-negative floats order as
 their bits do, so sorting keys sorts by distance and breaks ties by id, whatever the order of the blocks.
 """
 
 import numpy as np
 
-from tagprop.compiled import Array, jit
+from tagprop.compiled import Array, Ids, jit
 
 EMPTY = np.uint64(2**64 - 1)
-_QUERIES_A_PASS = 64  # Their keys stay in the CPU's cache from one step to the next.
+_QUERIES_PER_PASS = 64  # Their keys stay in the CPU's cache from one step to the next.
 
 
 def list_count(n_metrics: int) -> int:
-    """One list for each base distance and a last for their equal combination, unless that repeats it."""
+    """Count a query's lists: one for each base distance and, if there are several, one for their mean."""
     return n_metrics + 1 if n_metrics > 1 else 1
 
 
@@ -21,19 +21,19 @@ def empty(n_queries: int, n_lists: int, depth: int) -> Array:
     return np.full((n_queries, n_lists, depth), EMPTY)
 
 
-def pack(distances: Array, ids: Array) -> Array:
-    """An id of −1 gives an empty place."""
+def pack(distances: Array, ids: Ids) -> Array:
+    """Pack distances and ids into keys of the same shape. An id of −1 gives EMPTY."""
     bits = np.abs(distances, dtype=np.float32).view(np.uint32).astype(np.uint64)
     return np.where(ids < 0, EMPTY, bits << np.uint64(32) | ids.astype(np.uint32))
 
 
 def ids_of(keys: Array) -> Array:
-    """Row ids, and −1 in empty places."""
+    """Unpack the ids of keys. EMPTY gives −1."""
     return keys.astype(np.uint32).view(np.int32)
 
 
 def distances_of(keys: Array) -> Array:
-    """Distances, and NaN in empty places."""
+    """Unpack the distances of keys. EMPTY gives NaN."""
     return (keys >> np.uint64(32)).astype(np.uint32).view(np.float32)
 
 
@@ -41,11 +41,11 @@ def merge(first: Array, second: Array, depth: int) -> Array:
     return np.sort(np.concatenate([first, second], axis=-1), axis=-1)[..., :depth]
 
 
-def absorb(kept: Array, distances: Array, query_ids: Array, reference_ids: Array) -> None:
-    """Update sorted lists (queries × depth) with a tile of distances. No image is its own candidate."""
+def absorb(kept: Array, distances: Array, query_ids: Ids, reference_ids: Ids) -> None:
+    """Merge distances, queries × references, into sorted keys, queries × depth. A query skips itself."""
     depth = kept.shape[1]
-    for first in range(0, len(kept), _QUERIES_A_PASS):
-        rows = slice(first, first + _QUERIES_A_PASS)
+    for first in range(0, len(kept), _QUERIES_PER_PASS):
+        rows = slice(first, first + _QUERIES_PER_PASS)
         keys = _contenders(kept[rows], distances[rows].view(np.uint32), query_ids[rows], reference_ids)
         if keys.shape[1] > 2 * depth:
             keys.partition(depth - 1, axis=1)
@@ -55,8 +55,8 @@ def absorb(kept: Array, distances: Array, query_ids: Array, reference_ids: Array
 
 
 @jit
-def _contenders(kept: Array, distance_bits: Array, query_ids: Array, reference_ids: Array) -> Array:
-    """Each list, followed by the keys that beat its last. After the first tiles those are few."""
+def _contenders(kept: Array, distance_bits: Array, query_ids: Ids, reference_ids: Ids) -> Array:
+    """Append to each list the keys that beat its last. After the first blocks, few keys do."""
     n_queries, depth = kept.shape
     keys = np.empty((n_queries, depth + len(reference_ids) + 1), np.uint64)
     lengths = np.empty(n_queries, np.int64)
@@ -75,7 +75,7 @@ def _contenders(kept: Array, distance_bits: Array, query_ids: Array, reference_i
     return keys[:, :longest]
 
 
-def carry_over(old: Array, old_counts: Array, remaining_ids: Array, newcomers: Array, depth: int) -> Array:
+def carry_over(old: Array, old_counts: Array, remaining_ids: Ids, newcomers: Array, depth: int) -> Array:
     """Bring lists up to date without searching the references that they already cover.
 
     `old` was searched among `old_counts` references (one count for each query), of which `remaining_ids`

@@ -1,20 +1,20 @@
-"""Cells of sketches, and the search through the nearest few, with FAISS."""
+"""Approximate search with FAISS: sketches are clustered into *cells*, and a query probes its nearest few."""
 
 from typing import Any
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Vectors
 from tagprop.neighbours import candidates
 
 REFERENCES_A_CELL = 128
 MAX_CELLS = 65_536
 SAMPLE_A_CELL = 32
 _MIN_PROBES = 16
-_SCANNED_A_CANDIDATE = 16
+_SCANNED_PER_CANDIDATE = 16
 _BRANCHES = 8
 _MAX_CELLS_COMPARED = 4096
-_CELLS_A_GROUP, _MIN_GROUPS = 64, 32
+_CELLS_PER_GROUP, _MIN_GROUPS = 64, 32
 
 
 def _faiss() -> Any:
@@ -29,12 +29,12 @@ def cell_count(n_references: int) -> int:
 
 
 def probe_count(depth: int) -> int:
-    """Cells do not grow with the collection, so neither does the cost of one image's search."""
-    return max(_MIN_PROBES, -(-_SCANNED_A_CANDIDATE * depth // REFERENCES_A_CELL))
+    """Choose how many cells to probe for `depth` candidates. The cost does not grow with the collection."""
+    return max(_MIN_PROBES, -(-_SCANNED_PER_CANDIDATE * depth // REFERENCES_A_CELL))
 
 
-def fit_centroids(sample: Array, n_cells: int) -> Array:
-    """About `n_cells` centroids, by k-means within k-means. So cells whose numbers are close are close."""
+def fit_centroids(sample: Vectors, n_cells: int) -> Array:
+    """Fit about `n_cells` centroids by hierarchical k-means, so that cells with close numbers lie close."""
     if n_cells <= 1 or len(sample) <= _BRANCHES:
         return sample.mean(axis=0, keepdims=True, dtype=np.float32)
     means = _faiss().Kmeans(sample.shape[1], min(n_cells, _BRANCHES), niter=10, min_points_per_centroid=1)
@@ -52,21 +52,22 @@ def fit_centroids(sample: Array, n_cells: int) -> Array:
     )
 
 
-def nearest_cells(sketches: Array, centroids: Array, n_probes: int) -> Array:
+def nearest_cells(sketches: Vectors, centroids: Vectors, n_probes: int) -> Array:
+    """Find each sketch's nearest centroids: sketches × n_probes, nearest first."""
     return _faiss().knn(sketches.astype(np.float32), centroids, min(n_probes, len(centroids)))[1]
 
 
 class CellFinder:
-    """The nearest cells of sketches, at a cost for each that stops growing with the collection.
+    """Finds the nearest cells of sketches, at a cost per sketch that stops growing with the collection.
 
-    Many cells are put in groups, and a sketch is compared only with those of its nearest groups.
+    Where there are many cells, they are grouped, and a sketch is compared only with its nearest groups.
     """
 
-    def __init__(self, centroids: Array) -> None:
+    def __init__(self, centroids: Vectors) -> None:
         self.centroids = centroids
         self._grouped = _in_groups(centroids) if len(centroids) > _MAX_CELLS_COMPARED else None
 
-    def nearest(self, sketches: Array, n_probes: int) -> Array:
+    def nearest(self, sketches: Vectors, n_probes: int) -> Array:
         if self._grouped is None:
             return nearest_cells(sketches, self.centroids, n_probes)
         n_probes = min(n_probes, len(self.centroids))
@@ -74,10 +75,10 @@ class CellFinder:
         return self._grouped.search(sketches.astype(np.float32), n_probes, params=options)[1]
 
 
-def _in_groups(centroids: Array) -> Any:
-    """Cells whose numbers are close are close, so their means will do for the centres of groups."""
+def _in_groups(centroids: Vectors) -> Any:
+    """Index the centroids in groups. Consecutive cells lie close, so their means serve as groups' centres."""
     faiss, width = _faiss(), centroids.shape[1]
-    runs = np.array_split(centroids, len(centroids) // _CELLS_A_GROUP)
+    runs = np.array_split(centroids, len(centroids) // _CELLS_PER_GROUP)
     means = np.stack([run.mean(axis=0) for run in runs])
     centres = faiss.IndexFlatL2(width)
     centres.add(means[np.unique(nearest_cells(centroids, means, 1))])
@@ -88,9 +89,9 @@ def _in_groups(centroids: Array) -> Any:
 
 
 def search_shard(
-    queries: Array, query_ids: Array, probes: Array, shard: tuple[Array, Array, Array], depth: int
+    queries: Vectors, query_ids: Ids, probes: Ids, shard: tuple[Array, Array, Array], depth: int
 ) -> Array:
-    """Candidate keys, as queries × depth, from those references of a shard that lie in each one's probes.
+    """Search the cells that each query probes, in one shard. Returns candidate keys, queries × depth.
 
     `shard` is the references' ids, cells and sketches. FAISS's own file format is not stored, as it changes
     with its version, and filling an index from these arrays is only a copy.

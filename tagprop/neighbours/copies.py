@@ -1,8 +1,8 @@
-"""Re-saved and resized copies of tagged images, told by their distances under any descriptors."""
+"""Finding re-saved and resized copies of tagged images, by their distances under any descriptors."""
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 
 # On Corel 5k, a copy at half the size lies within these under the paper's descriptors.
 GREATEST_DISTANCE, GREATEST_RATIO = 0.35, 0.6
@@ -17,17 +17,17 @@ _SAME_PIXELS, _GREATEST_EDIT, _EDIT_RATIO = 0.02, 0.6, 0.8
 def is_edit(to_old: float, to_others: Array) -> bool:
     """Whether an image is an edit of an old one: near it, and clearly nearer than to a sample of others.
 
-    One of those is passed over, as it may be another edit of the same picture.
+    The nearest of the others is ignored, as it may be another edit of the same picture.
     """
     second_nearest = np.sort(np.append(to_others, [1, 1]))[1]
     return bool(to_old <= max(_SAME_PIXELS, min(_GREATEST_EDIT, _EDIT_RATIO * second_nearest)))
 
 
-def originals(ids: Array, distances: Array) -> Array:
-    """For each image, the id of the neighbour that it is a copy of, or −1.
+def originals(ids: Ids, distances: Array) -> Array:
+    """Find the id of the neighbour that each image is a copy of, or −1. `ids` is images × K.
 
-    That is the nearest, where it or the nearest few stand apart from the rest. In d dimensions, j points
-    come within the share r of the next one's distance by the chance r^(jd). The others' distances give d.
+    The nearest neighbour is the original if it, or the nearest few, stand apart from the rest. In d
+    dimensions, j points fall within the fraction r of the next one's distance with the probability r^(jd).
     """
     if not ids.shape[1]:
         return np.full(len(ids), -1, np.int32)
@@ -40,7 +40,7 @@ def originals(ids: Array, distances: Array) -> Array:
         n_others = np.isfinite(others).sum(axis=1)
         # With no other image to go by, the next lies at the mean distance.
         following = np.where(n_others > 0, np.fmin.reduce(others, axis=1, initial=np.inf), 1)
-        spread = np.nansum(
+        spread = np.nansum(  # The spread of the other neighbours' distances gives an estimate of d.
             np.log(np.fmax.reduce(others, axis=1, initial=_TINY, keepdims=True) / others), axis=1
         )
         dimension = np.where(

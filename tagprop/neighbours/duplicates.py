@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.neighbours import candidates
 
-# An image's twins are close in absolute terms, where 1 is the mean distance, and far closer than its ordinary
+# Near-duplicates are close in absolute terms, where 1 is the mean distance, and far closer than ordinary
 # neighbours, so that a tight class does not count as one burst. A gap must also follow them: where vectors
 # have few dimensions, every nearest neighbour passes the first two tests, and all would chain into one group.
 GREATEST_DISTANCE = 0.4
@@ -16,19 +16,19 @@ GAP = 0.7
 ORDINARY_RANK = 32
 
 
-def links(keys: Array, ids: Array, n_references: int) -> Array:
-    """Pairs of ids, from each image's candidates under the equal combination."""
+def links(keys: Array, ids: Ids, n_references: int) -> Array:
+    """List the near-duplicates' ids, pairs × 2, from the images' candidate keys, images × lists × depth."""
     # In a small collection the 32nd neighbour is of another class, so look no further than a tenth of it.
     nearest = keys[:, -1, : min(ORDINARY_RANK, max(3, n_references // 10))]
     distances = candidates.distances_of(nearest)
     ordinary = np.fmax.reduce(distances, axis=1, initial=0, keepdims=True)
-    twins, following = distances[:, :-1], distances[:, 1:]
-    is_last = twins <= np.minimum(np.minimum(GREATEST_DISTANCE, GREATEST_RATIO * ordinary), GAP * following)
+    closer, following = distances[:, :-1], distances[:, 1:]
+    is_last = closer <= np.minimum(np.minimum(GREATEST_DISTANCE, GREATEST_RATIO * ordinary), GAP * following)
     rows, ranks = np.nonzero(np.logical_or.accumulate(is_last[:, ::-1], axis=1)[:, ::-1])
     return np.stack([ids[rows], candidates.ids_of(nearest)[rows, ranks]], axis=1)
 
 
 def groups(pairs: Array, n_rows: int) -> Array:
-    """A group number for each row, from pairs of row numbers."""
+    """Number the connected groups that pairs of row numbers form. Returns a group for each row."""
     graph = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(n_rows, n_rows))
     return connected_components(graph, directed=False)[1]

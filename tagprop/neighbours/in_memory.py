@@ -1,4 +1,4 @@
-"""Neighbourhoods among samples that are all in memory: from vectors, or from distances worked out before."""
+"""The estimator's neighbour search, for samples that are all in memory: by vectors, or by given distances."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Vectors
 from tagprop.errors import unknown
 from tagprop.neighbours import candidates, search
 from tagprop.neighbours.metric import DISTANCES, Metric, Prepared, mean_distance
@@ -26,10 +26,8 @@ class FunctionMetric(Metric):
 
     def between(self, queries: Prepared, references: Prepared) -> Array:
         distances = np.array(self.function(queries.data, references.data), np.float32, order="C")
-        if (
-            distances.shape != (len(queries.data), len(references.data))
-            or not (np.isfinite(distances) & (distances >= 0)).all()
-        ):
+        has_shape = distances.shape == (len(queries.data), len(references.data))
+        if not (has_shape and np.isfinite(distances).all() and (distances >= 0).all()):
             raise ValueError(
                 "A distance function must give a finite, non-negative number for each pair of rows."
             )
@@ -40,14 +38,13 @@ class FunctionMetric(Metric):
 
 
 class VectorIndex:
+    """Searches training samples × features. `groups` is the estimator's `metric`."""
+
     def __init__(self, vectors: Any, groups: Any) -> None:
         self._vectors = vectors
         groups = [(slice(None), groups)] if isinstance(groups, str) or callable(groups) else groups
-        if (
-            not isinstance(groups, list | tuple)
-            or not groups
-            or not all(isinstance(group, list | tuple) and len(group) == 2 for group in groups)
-        ):
+        is_list = isinstance(groups, list | tuple) and len(groups) > 0
+        if not (is_list and all(isinstance(group, list | tuple) and len(group) == 2 for group in groups)):
             raise ValueError("metric must be a distance, or a list of (columns, distance).")
         try:
             self._columns = [np.arange(vectors.shape[1])[columns].ravel() for columns, _ in groups]
@@ -57,71 +54,61 @@ class VectorIndex:
             raise ValueError("A group of columns is empty.")
         self._metrics = [_metric_named(distance) for _, distance in groups]
         sample = vectors[np.random.default_rng(0).permutation(vectors.shape[0])[:_SCALE_SAMPLE]]
-        self._metrics = [
-            replace(metric, scale=mean_distance(metric, self._group(sample, position)))
-            for position, metric in enumerate(self._metrics)
-        ]
+        for group, metric in enumerate(self._metrics):
+            self._metrics[group] = replace(metric, scale=mean_distance(metric, self._take(sample, group)))
 
     def neighbours(
-        self, vectors: Any, query_ids: Array, selection: search.Selection, n_neighbours: int
-    ) -> tuple[Array, Array]:
-        queries = [
-            metric.prepare(self._group(vectors, position)) for position, metric in enumerate(self._metrics)
-        ]
-        ids = np.arange(self._vectors.shape[0])
-        blocks = [
-            search.References(ids[rows], partial(self._group, self._vectors[rows]))
-            for rows in (slice(first, first + _REFERENCE_BLOCK) for first in ids[::_REFERENCE_BLOCK])
-        ]
-        chosen = search.select(
-            search.search(self._metrics, queries, query_ids, blocks, n_neighbours), selection, n_neighbours
-        )
+        self, vectors: Any, query_ids: Ids, selection: search.Selection, n_neighbours: int
+    ) -> tuple[Ids, Array]:
+        """Return the neighbours' ids, queries × K, and their distances, queries × K × groups."""
+        queries = [metric.prepare(self._take(vectors, group)) for group, metric in enumerate(self._metrics)]
+        ids, blocks = np.arange(self._vectors.shape[0]), []
+        for first in range(0, len(ids), _REFERENCE_BLOCK):
+            rows = slice(first, first + _REFERENCE_BLOCK)
+            blocks.append(search.References(ids[rows], partial(self._take, self._vectors[rows])))
+        keys = search.search(self._metrics, queries, query_ids, blocks, n_neighbours)
+        chosen = search.select(keys, selection, n_neighbours)
         return chosen, search.measure(self._metrics, queries, chosen, blocks)
 
-    def _group(self, vectors: Any, position: int) -> Array:
-        group = vectors[:, self._columns[position]]
-        group = group.toarray() if sparse.issparse(group) else group
-        if self._metrics[position].distance == "chi2" and (group < 0).any():
+    def _take(self, vectors: Any, group: int) -> Vectors:
+        """Take one group's columns, as a dense matrix."""
+        taken = vectors[:, self._columns[group]]
+        taken = taken.toarray() if sparse.issparse(taken) else taken
+        if self._metrics[group].distance == "chi2" and (taken < 0).any():
             raise ValueError("Negative values in data passed to the χ² distance.")
-        return group
+        return taken
 
 
 class MatrixIndex:
-    """Neighbours from given distances: samples × training samples, × base distances if several."""
+    """Searches given distances: samples × training samples, with a last axis for several base distances."""
 
     def __init__(self, distances: Array) -> None:
         if distances.ndim > 3 or distances.shape[0] != distances.shape[1]:
             raise ValueError(f"Precomputed distances must be square to fit on, and are {distances.shape}.")
         stack = np.atleast_3d(distances)
         totals = stack.sum(axis=(0, 1), dtype=np.float64) - np.trace(stack, dtype=np.float64)
-        self._scales = np.where(totals > 0, totals / max(len(stack) ** 2 - len(stack), 1), 1).astype(
-            np.float32
-        )
+        n_pairs = max(len(stack) ** 2 - len(stack), 1)
+        self._scales = np.where(totals > 0, totals / n_pairs, 1).astype(np.float32)
 
     def neighbours(
-        self, distances: Array, query_ids: Array, selection: search.Selection, n_neighbours: int
+        self, distances: Array, query_ids: Ids, selection: search.Selection, n_neighbours: int
     ) -> tuple[Array, Array]:
+        """Return the neighbours' ids, queries × K, and their distances, queries × K × base distances."""
         stack = np.atleast_3d(distances)
         if stack.shape[2:] != self._scales.shape:
             raise ValueError(f"X has {stack.shape[2]} base distances, and the model {len(self._scales)}.")
         stack = np.abs(stack) / self._scales
         keys = candidates.empty(len(stack), candidates.list_count(stack.shape[2]), n_neighbours)
+        reference_ids = np.arange(stack.shape[1])
         for position in range(keys.shape[1]):
-            base_distances = stack[:, :, position] if position < stack.shape[2] else stack.mean(axis=2)
-            candidates.absorb(
-                keys[:, position],
-                np.ascontiguousarray(base_distances),
-                query_ids,
-                np.arange(base_distances.shape[1]),
-            )
+            matrix = stack[:, :, position] if position < stack.shape[2] else stack.mean(axis=2)
+            candidates.absorb(keys[:, position], np.ascontiguousarray(matrix), query_ids, reference_ids)
         chosen = search.select(keys, selection, n_neighbours)
         return chosen, np.take_along_axis(stack, chosen[:, :, None], axis=1)
 
 
-def checked_neighbourhoods(
-    ids: Array, distances: Array, query_ids: Array, n_training: int
-) -> tuple[Array, Array]:
-    """Users' own neighbours. The kernels trust their indices, so nothing unchecked may reach them."""
+def checked_neighbourhoods(ids: Ids, distances: Array, query_ids: Ids, n_training: int) -> tuple[Ids, Array]:
+    """Validate a user's own neighbours. The kernels trust their indices, so no bad one may reach them."""
     if not np.issubdtype(ids.dtype, np.integer) or ids.min() < -1 or ids.max() >= n_training:
         raise ValueError(f"Neighbours must be row numbers below {n_training}, or −1 in empty places.")
     if ((ids == query_ids[:, None]) & (ids >= 0)).any():

@@ -74,6 +74,8 @@ load, fill = loader(WIDTH), filler(WIDTH)
 
 @intrinsic
 def store(typing_context: Any, tile: Any, row: Any, value: Any) -> Any:
+    """Write lanes into one row of a C-contiguous float32 array of their width."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _row_address(context, builder, signature, arguments, value), align=4)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tagprop.compiled import Array, jit, summing_jit
+from tagprop.compiled import Array, Mask, Vectors, jit, summing_jit
 from tagprop.neighbours import pairs, products, tiles
 
 _TERMS = {"l1": tiles.L1, "l2": tiles.SQUARED_L2, "cosine": tiles.SQUARED_L2, "chi2": tiles.CHI2}
@@ -17,7 +17,7 @@ Histogram = Literal["counts", "roots"] | None
 
 @dataclass(frozen=True)
 class Prepared:
-    """A block of vectors: a float32 matrix, which may be the caller's own, or (offsets, bins, shares)."""
+    """Vectors in the form that the kernels read: a float32 matrix, or `tiles.Histograms`."""
 
     data: Any
     length: int
@@ -35,17 +35,17 @@ class Metric:
     histogram: Histogram = None
     scale: float = 1.0
 
-    def prepare(self, vectors: Array) -> Prepared:
+    def prepare(self, vectors: Vectors) -> Prepared:
+        """Convert images × length to the form that `between` and `of_pairs` read."""
         if self.histogram:
-            return Prepared(
-                _sparse_shares(np.ascontiguousarray(vectors), self.histogram == "roots"), vectors.shape[1]
-            )
+            histograms = _sparse_histograms(np.ascontiguousarray(vectors), self.histogram == "roots")
+            return Prepared(histograms, vectors.shape[1])
         # numba would compile every kernel again for an array that is read-only or not aligned.
         data = np.require(vectors, np.float32, ["C_CONTIGUOUS", "WRITEABLE", "ALIGNED", "ENSUREARRAY"])
-        return Prepared(_of_unit_length(data) if self.distance == "cosine" else data, vectors.shape[1])
+        return Prepared(_unit_vectors(data) if self.distance == "cosine" else data, vectors.shape[1])
 
     def between(self, queries: Prepared, references: Prepared) -> Array:
-        """The distance of every query to every reference, as float32."""
+        """Measure every pair: queries × references, as float32."""
         term = _TERMS[self.distance]
         if self.histogram:
             sums = tiles.histogram_distances(queries.data, references.data, queries.length, term)
@@ -55,21 +55,21 @@ class Metric:
             sums = tiles.dense_sums(queries.data, references.data, term)
         return self._finish(sums)
 
-    def _from_products(self, queries: Array, references: Array) -> Array:
+    def _from_products(self, queries: Vectors, references: Vectors) -> Array:
         distances = products.distances(queries, references, self.distance == "cosine", self._factor)
         if self.distance == "cosine":
-            distances[_blank(queries)] = distances[:, _blank(references)] = 2 * self._factor
+            distances[_is_zero(queries)] = distances[:, _is_zero(references)] = 2 * self._factor
         return distances
 
     def of_pairs(self, queries: Prepared, references: Prepared, rows: tuple[Array, Array]) -> Array:
-        """The distance of each (query row, reference row). Fastest when sorted by reference."""
+        """Measure chosen pairs, given as query rows and reference rows. Fastest when sorted by reference."""
         term = _TERMS[self.distance]
         if self.histogram:
             sums = pairs.histogram_distances(queries.data, references.data, rows, queries.length, term)
         else:
             sums = pairs.dense_sums(queries.data, references.data, rows, term)
         if self.distance == "cosine":
-            sums[_blank(queries.data)[rows[0]] | _blank(references.data)[rows[1]]] = 2
+            sums[_is_zero(queries.data)[rows[0]] | _is_zero(references.data)[rows[1]]] = 2
         return self._finish(sums)
 
     def _finish(self, sums: Array) -> Array:
@@ -82,12 +82,12 @@ class Metric:
 
     @property
     def _factor(self) -> np.float32:
-        """Between unit vectors, the cosine distance is half the squared Euclidean one."""
+        """The factor on raw distances. Between unit vectors, cosine distance is half of squared L2."""
         return np.float32((0.5 if self.distance == "cosine" else 1.0) / self.scale)
 
 
-def mean_distance(metric: Metric, sample: Array) -> float:
-    """The mean over the distinct pairs of a sample, which is the scale that normalises a distance."""
+def mean_distance(metric: Metric, sample: Vectors) -> float:
+    """Average a distance over the distinct pairs of a sample. The result is the metric's `scale`."""
     prepared = metric.prepare(sample)
     distances = metric.between(prepared, prepared)[~np.eye(len(sample), dtype=bool)]
     mean = float(distances.mean(dtype=np.float64)) if distances.size else 0.0
@@ -95,7 +95,7 @@ def mean_distance(metric: Metric, sample: Array) -> float:
 
 
 @summing_jit
-def _of_unit_length(vectors: Array) -> Array:
+def _unit_vectors(vectors: Vectors) -> Vectors:
     scaled = np.empty_like(vectors)
     for row in range(len(vectors)):
         vector, squares = vectors[row], 0.0
@@ -108,26 +108,27 @@ def _of_unit_length(vectors: Array) -> Array:
 
 
 @jit
-def _blank(vectors: Array) -> Array:
-    """Zero vectors have no direction, and count as orthogonal to everything."""
-    blank = np.ones(len(vectors), np.bool_)
+def _is_zero(vectors: Vectors) -> Mask:
+    """Find the zero vectors. They have no direction, and count as orthogonal to everything."""
+    is_zero = np.ones(len(vectors), np.bool_)
     for row in range(len(vectors)):
         for value in vectors[row]:
             if value:
-                blank[row] = False
+                is_zero[row] = False
                 break
-    return blank
+    return is_zero
 
 
 @summing_jit
-def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
+def _sparse_histograms(counts: Array, roots: bool) -> tiles.Histograms:
+    """Scale each row of counts, or of their square roots, to sum to 1, and keep the bins that are not 0."""
     n_rows, length = counts.shape
     if length > 2**16:
         raise ValueError("A histogram has at most 65,536 bins.")
     capacity = np.count_nonzero(counts) + 1
     # Unsigned indices spare the kernels numba's test for negative ones.
     offsets = np.zeros(n_rows + 1, np.uint64)
-    bins, shares = np.empty(capacity, np.uint16), np.empty(capacity, np.float32)
+    bins, fractions = np.empty(capacity, np.uint16), np.empty(capacity, np.float32)
     filled = np.uint64(0)
     for row in range(n_rows):
         start, histogram = filled, counts[row]
@@ -135,7 +136,7 @@ def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
             # Writing always and advancing sometimes avoids a branch that no CPU could predict.
             bins[filled] = column
             filled += np.uint64(histogram[column] != 0)
-        filled_bins, values, total = bins[start:filled], shares[start:filled], 0.0
+        filled_bins, values, total = bins[start:filled], fractions[start:filled], 0.0
         for entry in range(len(values)):
             values[entry] = histogram[filled_bins[entry]]
         for entry in range(len(values)):
@@ -144,4 +145,4 @@ def _sparse_shares(counts: Array, roots: bool) -> tuple[Array, Array, Array]:
         for entry in range(len(values)):
             values[entry] /= np.float32(total)
         offsets[row + 1] = filled
-    return offsets, bins[:filled], shares[:filled]
+    return offsets, bins[:filled], fractions[:filled]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 
 VERSION = 1  # Raise it with any change to what `miniature` gives.
 SIDE, _COLOUR_SIDE = 64, 16
@@ -49,7 +49,7 @@ _REFINING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4)
 
 
 def miniature(rgb: Array) -> Array:
-    """From height × width × 3 to `LENGTH` bytes: a square of brightness, and a coarser one of colour."""
+    """Shrink height × width × 3 pixels to LENGTH bytes: a square of brightness, a coarser one of colour."""
     interpolation = cv2.INTER_AREA if max(rgb.shape) > SIDE else cv2.INTER_LINEAR
     square = cv2.resize(rgb, (SIDE, SIDE), interpolation=interpolation)
     planes = cv2.cvtColor(square, cv2.COLOR_RGB2YCrCb)
@@ -64,14 +64,14 @@ def is_same_picture(one: Array, other: Array, tolerance: Tolerance) -> bool:
 
 
 def _planes(stored: Array) -> Array:
-    """`SIDE` × `SIDE` × 3: brightness from 0 to 255, and two colour differences around 0."""
+    """Unpack a miniature to SIDE × SIDE × 3: brightness from 0 to 255, and two colour differences."""
     values = stored.astype(np.float32)
     colour = values[SIDE**2 :].reshape(_COLOUR_SIDE, _COLOUR_SIDE, 2) - 128
     return np.dstack([values[: SIDE**2].reshape(SIDE, SIDE), cv2.resize(colour, (SIDE, SIDE))])
 
 
 def _overlays(one: Array, other: Array, allows_toned_crop: bool) -> Iterator[tuple[Array, Array]]:
-    """Ways to lay the two over each other, the cheapest first."""
+    """Yield the ways to align two images, cheapest first: as they are, turned or mirrored, and cropped."""
     yield _blurred(one), _blurred(other)
     turns = [np.rot90(side, quarters) for side in (other, other[:, ::-1]) for quarters in range(4)]
     turned = max(turns, key=lambda turn: _correlation(one[..., 0], turn[..., 0]))
@@ -83,7 +83,7 @@ def _overlays(one: Array, other: Array, allows_toned_crop: bool) -> Iterator[tup
 
 
 def _overlay_of_crop(whole: Array, part: Array) -> tuple[Array, Array] | None:
-    """The region of `whole` that `part` may have been cut from, and `part` as blurred as that region is."""
+    """Find the region of `whole` that `part` may be cut from. Return it and `part`, equally blurred."""
     correlation, warp = _likeliest_crop(whole[..., 0], part[..., 0])
     if correlation < _MIN_CORRELATION:
         return None
@@ -99,9 +99,8 @@ def _overlay_of_crop(whole: Array, part: Array) -> tuple[Array, Array] | None:
     scales = np.linalg.norm(warp[:, :2], axis=0)
     if is_inside.mean() < _MIN_INSIDE or scales.min() < 0.5:
         return None
-    region = cv2.warpAffine(
-        cv2.GaussianBlur(whole, (0, 0), _CROP_BLUR), warp, size, flags=flags, borderMode=cv2.BORDER_REPLICATE
-    )
+    whole = cv2.GaussianBlur(whole, (0, 0), _CROP_BLUR)
+    region = cv2.warpAffine(whole, warp, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     part = cv2.GaussianBlur(part, (0, 0), _CROP_BLUR / scales[0], sigmaY=_CROP_BLUR / scales[1])
     # The rim is left out, as only the whole was blurred with what lies beyond it.
     is_compared = cv2.erode(is_inside.astype(np.uint8), np.ones((3, 3)), borderValue=0)
@@ -109,16 +108,15 @@ def _overlay_of_crop(whole: Array, part: Array) -> tuple[Array, Array] | None:
 
 
 def _likeliest_crop(whole: Array, part: Array) -> tuple[float, Array]:
-    """The best correlation of a coarse search, and its affine map from the part's pixels to the whole's."""
+    """Search coarsely for `part` in `whole`. Return the best correlation and its affine map, 2 × 3."""
     small, found = cv2.resize(whole, (_SEARCH_SIDE, _SEARCH_SIDE), interpolation=cv2.INTER_AREA), []
     for width, height in product(_CROP_SIDES, repeat=2):
         template = cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA)
         _, correlation, _, corner = cv2.minMaxLoc(cv2.matchTemplate(small, template, cv2.TM_CCOEFF_NORMED))
         found.append((correlation, width, height, corner))
     correlation, width, height, (left, top) = max(found)
-    return correlation, np.array(
-        [[width, 0, left * SIDE], [0, height, top * SIDE]], np.float32
-    ) / _SEARCH_SIDE
+    warp = np.array([[width, 0, left * SIDE], [0, height, top * SIDE]], np.float32) / _SEARCH_SIDE
+    return correlation, warp
 
 
 def _has_same_tones(one: Array, other: Array) -> bool:
@@ -135,7 +133,7 @@ def _is_within(one: Array, other: Array, max_change: float) -> bool:
 
 
 def _changed_fraction(original: Array, edit: Array) -> float:
-    """Of the area that is not blank in both, so that a small drawing on a wide ground counts in full."""
+    """Measure the fraction of the area that differs. Blank areas do not count, so a small drawing does."""
     predicted, actual = _with_tones_of(original, edit[..., 0]), edit[..., 0]
     contrast = np.maximum(_local_contrast(predicted), _local_contrast(actual))
     error = np.sqrt(_local_mean((predicted - actual) ** 2).clip(0))
@@ -148,7 +146,7 @@ def _changed_fraction(original: Array, edit: Array) -> float:
 
 
 def _with_tones_of(source: Array, brightness: Array) -> Array:
-    """The source's brightness, after the curves on its red, green and blue that best give `brightness`."""
+    """Predict `brightness` from the source, by fitting a tone curve to each of its red, green and blue."""
     rgb = source.reshape(-1, 3) @ _TO_RGB
     # Each curve is made of straight pieces between evenly spaced levels.
     levels = np.clip(rgb, 0, 255)[..., None] * np.float32((len(_KNOTS) - 1) / 255)
@@ -160,22 +158,20 @@ def _with_tones_of(source: Array, brightness: Array) -> Array:
     return source[..., 0] + fitted.reshape(SIDE, SIDE)
 
 
-def _differs_in_detail(one: Array, other: Array, toning: Array) -> Array:
-    """Where the faint detail along rows or columns is unrelated, as the words on two pages of print are."""
+def _differs_in_detail(one: Array, other: Array, toning: Array) -> Mask:
+    """Mark where the faint detail along rows or columns is unrelated, as on two different pages of print."""
     differs = np.zeros(one.shape, bool)
     for axis in (0, 1):
         slope, other_slope = np.gradient(one, axis=axis), np.gradient(other, axis=axis)
-        error, strength = (
-            np.sqrt(cv2.blur(squares, _DETAIL_WINDOW).clip(0))
-            for squares in ((slope - other_slope) ** 2, slope**2 + other_slope**2)
-        )
+        error = np.sqrt(cv2.blur((slope - other_slope) ** 2, _DETAIL_WINDOW).clip(0))
+        strength = np.sqrt(cv2.blur(slope**2 + other_slope**2, _DETAIL_WINDOW).clip(0))
         noise = _DETAIL_NOISE * (1 + _TONING_TOLERANCE * toning) + _GRAIN * np.median(strength)
         differs |= error > noise + _DETAIL_TOLERANCE * strength
     return differs
 
 
-def _differs_in_colour(one: Array, other: Array, toning: Array) -> Array:
-    """Where hues differ by more than a change of saturation and of white balance explains."""
+def _differs_in_colour(one: Array, other: Array, toning: Array) -> Mask:
+    """Mark where hues differ by more than a change of saturation and of white balance explains."""
     duller, stronger = sorted((one, other), key=np.linalg.norm)
     centred = stronger - stronger.mean(axis=(0, 1))
     saturation = np.clip((centred * duller).sum() / max((centred**2).sum(), 1), 0, 1)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from tagprop.compiled import Array, summing_jit
-from tagprop.neighbours.tiles import L1, SQUARED_L2, TINY
+from tagprop.compiled import Array, Ids, Vectors, summing_jit
+from tagprop.neighbours.tiles import L1, SQUARED_L2, TINY, Histograms
 
 
 @summing_jit
-def dense_sums(queries: Array, references: Array, pairs: tuple[Array, Array], term: int) -> Array:
+def dense_sums(queries: Vectors, references: Vectors, pairs: tuple[Ids, Ids], term: int) -> Array:
+    """Sum the terms of squared L2, L1 or χ² for each (query row, reference row)."""
     query_rows, reference_rows = pairs
     out = np.empty(len(query_rows), np.float32)
     for pair in range(len(out)):
@@ -28,35 +29,32 @@ def dense_sums(queries: Array, references: Array, pairs: tuple[Array, Array], te
 
 @summing_jit
 def histogram_distances(
-    queries: tuple[Array, Array, Array],
-    references: tuple[Array, Array, Array],
-    pairs: tuple[Array, Array],
-    length: int,
-    term: int,
+    queries: Histograms, references: Histograms, pairs: tuple[Ids, Ids], length: int, term: int
 ) -> Array:
-    offsets, bins, shares = queries
-    reference_offsets, reference_bins, reference_shares = references
+    """Measure L1 or χ² as `tiles.histogram_distances` does, for each (query row, reference row)."""
+    offsets, bins, fractions = queries
+    reference_offsets, reference_bins, reference_fractions = references
     query_rows, reference_rows = pairs
     out = np.empty(len(query_rows), np.float32)
-    spread, gathered = np.zeros(length, np.float32), np.empty(length, np.float32)
+    dense_reference, gathered = np.zeros(length, np.float32), np.empty(length, np.float32)
     for pair in range(len(out)):
         query, reference = query_rows[pair], reference_rows[pair]
         if pair == 0 or reference != reference_rows[pair - 1]:
-            spread[:] = 0.0
+            dense_reference[:] = 0.0
             for entry in range(reference_offsets[reference], reference_offsets[reference + 1]):
-                spread[reference_bins[entry]] = reference_shares[entry]
+                dense_reference[reference_bins[entry]] = reference_fractions[entry]
         entries = slice(offsets[query], offsets[query + 1])
-        query_bins, a = bins[entries], shares[entries]
+        query_bins, a = bins[entries], fractions[entries]
         total = np.float32(0.0)
         if term == L1:
             for entry in range(len(a)):
-                b = spread[query_bins[entry]]
+                b = dense_reference[query_bins[entry]]
                 total += a[entry] if a[entry] < b else b
             out[pair] = 2.0 - 2.0 * total
         else:
             # Gathering first leaves a plain loop, whose divisions vectorise.
             for entry in range(len(a)):
-                gathered[entry] = spread[query_bins[entry]]
+                gathered[entry] = dense_reference[query_bins[entry]]
             for entry in range(len(a)):
                 total += a[entry] * gathered[entry] / (a[entry] + gathered[entry])
             out[pair] = 2.0 - 4.0 * total

@@ -7,7 +7,7 @@ the shape of a block. Here a pair's sum has one order, so block sizes change no 
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
-from tagprop.compiled import Array, jit, summing_jit
+from tagprop.compiled import Array, Vectors, jit, summing_jit
 from tagprop.neighbours.lanes import filler, loader, store
 from tagprop.neighbours.tiles import new_tile
 
@@ -15,16 +15,16 @@ from tagprop.neighbours.tiles import new_tile
 _HEIGHT, _WIDTH = 6, 64 if get_host_cpu_features().get("avx512f") else 16
 _load, _fill = loader(_WIDTH), filler(_WIDTH)
 
-# A panel is some tiles of references. It stays in the second cache while all the queries pass it.
+# A panel is some tiles of references. It stays in the L2 cache while all the queries pass over it.
 _MAX_PANEL_NUMBERS, _MAX_TILES = 65_536, 16
 
-# Below this share of Σa² + Σb², the subtraction has cancelled too many digits. Such a pair is summed term by
-# term, which also puts equal vectors at exactly 0.
-_MIN_SHARE = np.float32(1 / 64)
+# Below this fraction of Σa² + Σb², the subtraction has cancelled too many digits. Such a pair is summed term
+# by term, which also puts equal vectors at exactly 0.
+_MIN_FRACTION = np.float32(1 / 64)
 
 
-def distances(queries: Array, references: Array, is_squared: bool, factor: np.float32) -> Array:
-    """Queries × references, each times `factor`."""
+def distances(queries: Vectors, references: Vectors, is_squared: bool, factor: np.float32) -> Array:
+    """Measure L2 or its square for every pair, times `factor`: queries × references."""
     # NumPy asks the system for huge pages, and numba does not. They suit writes that go down the columns.
     out = np.empty((len(queries), len(references)), np.float32)
     _write_distances(queries, references, is_squared, factor, out)
@@ -33,8 +33,9 @@ def distances(queries: Array, references: Array, is_squared: bool, factor: np.fl
 
 @jit
 def _write_distances(
-    queries: Array, references: Array, is_squared: bool, factor: np.float32, out: Array
+    queries: Vectors, references: Vectors, is_squared: bool, factor: np.float32, out: Array
 ) -> None:
+    """Fill `out`, one panel of references at a time. `sums` holds dot products, then squared distances."""
     n_queries, length = queries.shape
     query_squares = _sums_of_squares(queries)
     n_tiles = min(max(1, _MAX_PANEL_NUMBERS // (max(length, 1) * _WIDTH)), _MAX_TILES)
@@ -47,22 +48,22 @@ def _write_distances(
         for top in range(0, n_queries, _HEIGHT):
             _multiply(queries, top, panel, -(-len(in_panel) // _WIDTH), products)
             for query in range(top, min(top + _HEIGHT, n_queries)):
-                row, is_doubtful = out[query, first : first + len(in_panel)], False
+                row, is_inexact = out[query, first : first + len(in_panel)], False
                 sums, square = by_query[query - top], query_squares[query]
                 for lane in range(len(row)):
-                    both = square + squares[lane]
-                    sums[lane] = both - np.float32(2.0) * sums[lane]
-                    is_doubtful |= not sums[lane] > _MIN_SHARE * both
-                for lane in range(len(row) if is_doubtful else 0):
-                    if not sums[lane] > _MIN_SHARE * (square + squares[lane]):
+                    both_squares = square + squares[lane]
+                    sums[lane] = both_squares - np.float32(2.0) * sums[lane]
+                    is_inexact |= not sums[lane] > _MIN_FRACTION * both_squares
+                for lane in range(len(row) if is_inexact else 0):
+                    if not sums[lane] > _MIN_FRACTION * (square + squares[lane]):
                         sums[lane] = _term_by_term(queries[query], in_panel[lane])
                 for lane in range(len(row)):
                     row[lane] = (sums[lane] if is_squared else np.sqrt(sums[lane])) * factor
 
 
 @jit
-def _transpose(references: Array, panel: Array) -> None:
-    """Each tile has a row for each dimension, and they follow one another."""
+def _transpose(references: Vectors, panel: Array) -> None:
+    """Copy references into consecutive tiles. A tile is dimensions × _WIDTH references."""
     length = references.shape[1]
     for tile in range(-(-len(references) // _WIDTH)):
         source, target = references[tile * _WIDTH : (tile + 1) * _WIDTH], panel[tile * length :]
@@ -72,8 +73,8 @@ def _transpose(references: Array, panel: Array) -> None:
 
 
 @jit
-def _multiply(queries: Array, top: int, panel: Array, n_tiles: int, products: Array) -> None:
-    """The products of six queries with the first tiles. Each sum needs a name to stay in registers."""
+def _multiply(queries: Vectors, top: int, panel: Array, n_tiles: int, products: Array) -> None:
+    """Multiply six queries, from `top` on, with `n_tiles` tiles. Only named sums stay in registers."""
     end, length, step = len(queries) - 1, queries.shape[1], len(products) // _HEIGHT
     a, b, c = queries[top], queries[min(top + 1, end)], queries[min(top + 2, end)]
     d, e, f = queries[min(top + 3, end)], queries[min(top + 4, end)], queries[min(top + 5, end)]
@@ -96,7 +97,7 @@ def _multiply(queries: Array, top: int, panel: Array, n_tiles: int, products: Ar
 
 
 @summing_jit
-def _sums_of_squares(vectors: Array) -> Array:
+def _sums_of_squares(vectors: Vectors) -> Array:
     sums = np.empty(len(vectors), np.float32)
     for row in range(len(vectors)):
         total = np.float32(0.0)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from tagprop.compiled import Array, jit
+from tagprop.compiled import Array, Ids, jit
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Metric, Prepared
 
@@ -17,18 +17,18 @@ Selection = Literal["in-turn", "combined"]
 class References:
     """A block of tagged images. `read(m)` gives their vectors for metric m, so only one is held at a time."""
 
-    ids: Array
+    ids: Ids
     read: Callable[[int], Array]
 
 
 def search(
     metrics: Sequence[Metric],
     queries: Sequence[Prepared],
-    query_ids: Array,
+    query_ids: Ids,
     blocks: Iterable[References],
     depth: int,
 ) -> Array:
-    """The nearest references as candidate keys: queries × lists × depth. New images have the id −1."""
+    """Find each query's nearest references, as keys: queries × lists × depth. New images have the id −1."""
     kept = candidates.empty(len(query_ids), candidates.list_count(len(metrics)), depth)
     if not len(query_ids):  # Spares the reading of every block.
         return kept
@@ -46,8 +46,8 @@ def search(
     return kept
 
 
-def select(keys: Array, selection: Selection, n_neighbours: int) -> Array:
-    """The ids of each query's neighbours, padded with −1. A smaller `n_neighbours` gives a prefix.
+def select(keys: Array, selection: Selection, n_neighbours: int) -> Ids:
+    """Choose the neighbours' ids: queries × n_neighbours, padded with −1. Asking for fewer gives a prefix.
 
     "combined" takes the nearest under the equal combination. "in-turn" takes every base distance's nearest,
     then every one's second nearest, and so on, as metric learning cannot know its metric beforehand.
@@ -59,7 +59,8 @@ def select(keys: Array, selection: Selection, n_neighbours: int) -> Array:
 
 
 @jit
-def _take_in_turn(ranked: Array, n_neighbours: int) -> Array:
+def _take_in_turn(ranked: Ids, n_neighbours: int) -> Ids:
+    """Take ids from `ranked`, queries × lists × depth, from each list in turn, and skip repeats."""
     n_queries, n_lists, depth = ranked.shape
     chosen = np.full((n_queries, n_neighbours), -1, np.int32)
     if n_queries == 0:
@@ -79,11 +80,11 @@ def _take_in_turn(ranked: Array, n_neighbours: int) -> Array:
 
 
 def measure(
-    metrics: Sequence[Metric], queries: Sequence[Prepared], neighbours: Array, blocks: Iterable[References]
+    metrics: Sequence[Metric], queries: Sequence[Prepared], neighbours: Ids, blocks: Iterable[References]
 ) -> Array:
-    """Every base distance to each neighbour: queries × neighbours × metrics, and 0 where the id is −1.
+    """Measure every base distance to each neighbour: queries × neighbours × metrics, 0 where the id is −1.
 
-    Ids ascend within a block, and the blocks' ranges of ids do not overlap.
+    Ids must ascend within a block, and the blocks' ranges of ids must not overlap.
     """
     wanted = neighbours.ravel()
     by_reference = np.argsort(wanted, kind="stable")
@@ -101,8 +102,8 @@ def measure(
     return distances.reshape(*neighbours.shape, len(metrics))
 
 
-def nearest_first(neighbours: Array, distances: Array) -> tuple[Array, Array]:
-    """Measured neighbours, ranked by the equal combination."""
+def nearest_first(neighbours: Ids, distances: Array) -> tuple[Ids, Array]:
+    """Sort each query's neighbours, with their distances, by the equal combination."""
     order = np.argsort(candidates.pack(distances.mean(axis=2), neighbours), axis=1)
     rows = np.arange(len(order))[:, None]
     return neighbours[rows, order], distances[rows, order]

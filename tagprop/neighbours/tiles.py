@@ -7,10 +7,11 @@ depend on its place in a tile, so block sizes change no result.
 
 import numpy as np
 
-from tagprop.compiled import Array, jit
+from tagprop.compiled import Array, Vectors, jit
 from tagprop.neighbours.lanes import WIDTH, absolute, fill, load, minimum, store
 
-L1, SQUARED_L2, CHI2 = range(3)
+L1, SQUARED_L2, CHI2 = range(3)  # The values of `term`, which chooses what a kernel sums.
+Histograms = tuple[Array, Array, Array]  # Sparse rows that sum to 1, in CSR layout: offsets, bins, fractions.
 
 # Stands for 1/0 in the χ² kernel. Its square must still fit a float32.
 _EMPTY_RECIPROCAL = np.float32(1e18)
@@ -20,7 +21,7 @@ TINY = np.float32(1e-35)
 
 @jit
 def new_tile(rows: int, width: int, value: float | np.float32) -> Array:
-    """Aligned to a cache line, as a load that straddles two takes twice as long."""
+    """Allocate rows × width numbers, aligned to a cache line: a load across two lines takes twice as long."""
     memory = np.full(rows * width + 16, value, np.float32)
     skip = (-memory.ctypes.data % np.uint64(64)) // np.uint64(4)
     return memory[np.int64(skip) : np.int64(skip) + rows * width].reshape(rows, width)
@@ -36,8 +37,8 @@ def _copy_out(sums: Array, out: Array, first: int) -> None:
 
 
 @jit
-def dense_sums(queries: Array, references: Array, term: int) -> Array:
-    """Σ|a−b| or Σ(a−b)²/(a+b), as queries × references."""
+def dense_sums(queries: Vectors, references: Vectors, term: int) -> Array:
+    """Sum |a−b| for L1, or else (a−b)²/(a+b), for every pair: queries × references."""
     n_queries, length = queries.shape
     out = np.empty((n_queries, len(references)), np.float32)
     tile, sums = new_tile(length, WIDTH, 0.0), new_tile(n_queries, WIDTH, 0.0)
@@ -65,17 +66,17 @@ def dense_sums(queries: Array, references: Array, term: int) -> Array:
 
 
 @jit
-def _sum_minima(tile: Array, offsets: Array, bins: Array, shares: Array, sums: Array) -> None:
+def _l1_to_tile(tile: Array, offsets: Array, bins: Array, fractions: Array, sums: Array) -> None:
     for query in range(len(offsets) - 1):
         total = fill(0.0)
         for entry in range(offsets[query], offsets[query + 1]):
-            total = total + minimum(fill(shares[entry]), load(tile, bins[entry]))
+            total = total + minimum(fill(fractions[entry]), load(tile, bins[entry]))
         store(sums, query, fill(2.0) - fill(2.0) * total)
 
 
 @jit
-def _sum_harmonic(tile: Array, offsets: Array, bins: Array, reciprocals: Array, sums: Array) -> None:
-    """ab/(a+b) is 1/(1/a + 1/b), and 1/x + 1/y is (x+y)/xy: two bins cost one division."""
+def _chi2_to_tile(tile: Array, offsets: Array, bins: Array, reciprocals: Array, sums: Array) -> None:
+    """Sum χ². As ab/(a+b) is 1/(1/a + 1/b), and 1/x + 1/y is (x+y)/xy, two bins cost one division."""
     for query in range(len(offsets) - 1):
         entries = slice(offsets[query], offsets[query + 1])
         query_bins, query_reciprocals = bins[entries], reciprocals[entries]
@@ -90,32 +91,30 @@ def _sum_harmonic(tile: Array, offsets: Array, bins: Array, reciprocals: Array, 
 
 
 @jit
-def histogram_distances(
-    queries: tuple[Array, Array, Array], references: tuple[Array, Array, Array], length: int, term: int
-) -> Array:
-    """L1 or χ² between sparse histograms that sum to 1, from the bins that they share.
+def histogram_distances(queries: Histograms, references: Histograms, length: int, term: int) -> Array:
+    """Measure L1 or χ² for every pair, queries × references, from the bins that both histograms fill.
 
-    L1 = 2 − 2 Σ min(a, b) and χ² = 2 − 4 Σ ab/(a+b). An empty histogram shares nothing, which puts it at
+    L1 = 2 − 2 Σ min(a, b) and χ² = 2 − 4 Σ ab/(a+b). An empty histogram fills no bin, which puts it at
     the greatest distance from everything.
     """
-    offsets, bins, shares = queries
-    reference_offsets, reference_bins, reference_shares = references
+    offsets, bins, fractions = queries
+    reference_offsets, reference_bins, reference_fractions = references
     n_queries, n_references = len(offsets) - 1, len(reference_offsets) - 1
-    blank = np.float32(0.0)
+    empty_value = np.float32(0.0)
     if term == CHI2:
-        blank = _EMPTY_RECIPROCAL
-        shares, reference_shares = np.float32(1.0) / shares, np.float32(1.0) / reference_shares
+        empty_value = _EMPTY_RECIPROCAL
+        fractions, reference_fractions = np.float32(1.0) / fractions, np.float32(1.0) / reference_fractions
     out = np.empty((n_queries, n_references), np.float32)
-    tile, sums = new_tile(length, WIDTH, blank), new_tile(n_queries, WIDTH, 0.0)
+    tile, sums = new_tile(length, WIDTH, empty_value), new_tile(n_queries, WIDTH, 0.0)
     for first in range(0, n_references, WIDTH):
         last = min(first + WIDTH, n_references)
         for reference in range(first, last):
             for entry in range(reference_offsets[reference], reference_offsets[reference + 1]):
-                tile[reference_bins[entry], reference - first] = reference_shares[entry]
+                tile[reference_bins[entry], reference - first] = reference_fractions[entry]
         if term == CHI2:
-            _sum_harmonic(tile, offsets, bins, shares, sums)
+            _chi2_to_tile(tile, offsets, bins, fractions, sums)
         else:
-            _sum_minima(tile, offsets, bins, shares, sums)
+            _l1_to_tile(tile, offsets, bins, fractions, sums)
         _copy_out(sums, out, first)
-        tile[:] = blank
+        tile[:] = empty_value
     return out

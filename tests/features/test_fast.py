@@ -17,8 +17,7 @@ from tagprop.features.encoders import hub
 from tagprop.features.encoders.devices import VISIBLE_GPUS
 from tagprop.features.encoders.fast import encoder, networks
 from tagprop.features.encoders.fast.checkpoint import VISION, Checkpoint
-from tagprop.features.encoders.fast.networks import DESIGN, ImageNetwork, TextNetwork
-from tagprop.features.encoders.fast.towers import Design
+from tagprop.features.encoders.fast.networks import MERGES, ImageNetwork, TextNetwork
 from tagprop.jobs.pipeline import check_early
 from tagprop.sources.decoding.images import decode
 from tagprop.synthetic import draw_scene
@@ -51,16 +50,14 @@ def test_without_the_extra_the_message_says_how_to_install_it(collection, monkey
 
 @pytest.mark.parametrize("precision", ["int8", "float16"])
 def test_fewer_bits_give_nearly_the_same_vectors(small, precision):
-    exact, found = (
-        ImageNetwork(opened(small), Design(), bits).embed(SCENES) for bits in ("float32", precision)
-    )
+    exact, found = (ImageNetwork(opened(small), {}, bits).embed(SCENES) for bits in ("float32", precision))
     for name, vectors in exact.items():
         errors, spread = np.abs(found[name] - vectors).mean(), vectors.std(axis=0).mean()
         assert 0 < errors < 0.05 * spread
 
 
 def test_a_vector_does_not_depend_on_its_batch(small):
-    network = ImageNetwork(opened(small), DESIGN)
+    network = ImageNetwork(opened(small), MERGES)
     together = network.embed(SCENES)["small"]
     np.testing.assert_array_equal(together[::-1], network.embed(SCENES[::-1])["small"])
     np.testing.assert_array_equal(together[2:3], network.embed(SCENES[2:3])["small"])
@@ -77,7 +74,7 @@ def gpu_extra(tmp_path, monkeypatch):
 def test_a_gpu_build_that_the_other_has_overwritten_is_refused(small, gpu_extra, monkeypatch):
     monkeypatch.setenv(VISIBLE_GPUS, "0")
     with pytest.raises(InputError, match=r"pip uninstall onnxruntime.*CUDA_VISIBLE_DEVICES=-1"):
-        ImageNetwork(opened(small), DESIGN)
+        ImageNetwork(opened(small), MERGES)
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
@@ -91,21 +88,21 @@ def test_a_gpu_that_does_not_start_after_its_libraries_are_loaded_is_refused(sma
         networks.onnxruntime, "preload_dlls", lambda: providers.append("CUDAExecutionProvider")
     )
     with pytest.raises(InputError, match="CUDA did not start"):
-        ImageNetwork(opened(small), DESIGN)
+        ImageNetwork(opened(small), MERGES)
 
 
 def test_the_gpu_extra_uses_the_processor_silently_only_when_asked_to(small, gpu_extra, monkeypatch, capsys):
     monkeypatch.setenv(VISIBLE_GPUS, "-1")
-    assert ImageNetwork(opened(small), DESIGN).runtime.endswith("int8, CPU")
+    assert ImageNetwork(opened(small), MERGES).runtime.endswith("int8, CPU")
     assert "GPU" not in capsys.readouterr().err
     monkeypatch.delenv(VISIBLE_GPUS)
     monkeypatch.setenv("PATH", str(small))
-    assert ImageNetwork(opened(small), DESIGN).runtime.endswith("int8, CPU")
+    assert ImageNetwork(opened(small), MERGES).runtime.endswith("int8, CPU")
     assert "lists no GPU" in capsys.readouterr().err
 
 
 def test_the_graph_for_gpus_takes_whole_batches(small):
-    network = ImageNetwork(opened(small), DESIGN, "float32")
+    network = ImageNetwork(opened(small), MERGES, "float32")
     alone = network.embed(SCENES)["small"]
     network._batches.size = len(SCENES)
     np.testing.assert_allclose(network.embed(SCENES)["small"], alone, atol=1e-4)
@@ -117,8 +114,7 @@ def test_merging_patches_that_are_equal_changes_nothing(tmp_path):
     bands = np.repeat(colours, [PATCH, 2 * PATCH, SIDE - 3 * PATCH], axis=0)[:, None].repeat(SIDE, axis=1)
     noise = np.random.default_rng(0).integers(256, size=bands.shape, dtype=np.uint8)
     whole, merged = (
-        ImageNetwork(checkpoint, design, "float32").embed([bands, noise])
-        for design in (Design(), Design(merges={1: 0.3, 4: 0.1}))
+        ImageNetwork(checkpoint, design, "float32").embed([bands, noise]) for design in ({}, {1: 0.3, 4: 0.1})
     )
     for name, vectors in whole.items():
         np.testing.assert_allclose(merged[name][0], vectors[0], atol=1e-4)
@@ -137,13 +133,13 @@ def test_a_model_that_cannot_serve_is_refused(small):
     del weights["vision_model.encoder.layers.3.mlp.fc1.weight"]
     save_file(weights, small / "model.safetensors")
     with pytest.raises(InputError, match=r"Cannot use the weights.*layers\.3\.mlp"):
-        ImageNetwork(opened(small), DESIGN)
+        ImageNetwork(opened(small), MERGES)
     (small / "model.safetensors").write_bytes(b"half a download")
     with pytest.raises(InputError, match="are damaged"):
-        ImageNetwork(opened(small), DESIGN)
+        ImageNetwork(opened(small), MERGES)
     (small / "config.json").write_text(json.dumps({"model_type": "dinov2"}))
     with pytest.raises(InputError, match="without `fast:`"):
-        ImageNetwork(opened(small), DESIGN)
+        ImageNetwork(opened(small), MERGES)
 
 
 def test_a_run_from_a_folder_annotates_searches_and_records_its_runtime(collection, small):
@@ -174,7 +170,7 @@ def test_the_graphs_compute_what_transformers_does(small):
     with torch.no_grad():
         images = model.vision_model(torch.tensor(np.stack(SCENES)).permute(0, 3, 1, 2) / 127.5 - 1)
         expected_texts = model.text_model(tokens["input_ids"]).pooler_output
-    found = ImageNetwork(opened(small), Design(), "float32").embed(SCENES)
+    found = ImageNetwork(opened(small), {}, "float32").embed(SCENES)
     np.testing.assert_allclose(found["small"], images.pooler_output, atol=1e-4)
     np.testing.assert_allclose(found["small-patches"], images.last_hidden_state.mean(dim=1), atol=1e-4)
     np.testing.assert_allclose(TextNetwork(opened(small), "float32")(texts), expected_texts, atol=1e-4)
@@ -205,12 +201,12 @@ def test_the_real_model_stays_close_to_its_makers(shared):
 
 @pytest.mark.parametrize("data", [b"", b"half a model"])
 def test_a_damaged_conversion_says_what_to_delete(small, data):
-    ImageNetwork(opened(small), DESIGN)
+    ImageNetwork(opened(small), MERGES)
     converted = list(cached_assets_path("tagprop", "fast", opened(small).revision).glob("*.onnx"))
     for path in converted:
         path.write_bytes(data)
     with pytest.raises(InputError, match=r"\.onnx is damaged\. Delete it"):
-        ImageNetwork(opened(small), DESIGN)
+        ImageNetwork(opened(small), MERGES)
     for path in converted:
         path.unlink()
-    assert ImageNetwork(opened(small), DESIGN).embed(SCENES)
+    assert ImageNetwork(opened(small), MERGES).embed(SCENES)

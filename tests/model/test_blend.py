@@ -112,27 +112,29 @@ def test_many_tags_keep_each_images_best_votes():
 
 @pytest.mark.parametrize("vectors", [[[1, 0]], [[1, 0], [0, 0]], [[1, 0], [1, 0], [0, 1]]])
 def test_one_image_or_blank_ones_match_names_finitely(vectors):
-    seen = names.Seen(*[np.array(vectors, np.float32)] * 2)
+    images = names.Seen(*[np.array(vectors, np.float32)] * 2)
     directions = names.directions(np.eye(2)[:1], np.zeros(2))
-    scored = names.Names(directions, seen, names.Names(directions, seen).usual_scores())
-    assert np.isfinite(scored.scores(seen.vectors, scored.nearest(seen))).all()
+    scored = names.Names(directions, images, names.Names(directions, images).usual_scores())
+    assert np.isfinite(scored.scores(images.vectors, scored.nearest(images))).all()
 
 
 @given(st.integers(0, 300), st.integers(1, 300), st.integers(0, 99))
 def test_a_draw_gives_distinct_checks_as_far_as_there_are_any(n_ranked, n_checks, seed):
-    positions, chances = checks.draw(np.linspace(1, 0, n_ranked), n_checks, np.random.default_rng(seed))
+    positions, sampling_weights = checks.draw(
+        np.linspace(1, 0, n_ranked), n_checks, np.random.default_rng(seed)
+    )
     assert len(set(positions)) == len(positions) == min(n_checks, n_ranked)
-    assert all(0 < chance * len(positions) <= 1 + 1e-9 for chance in chances)
+    assert all(0 < weight * len(positions) <= 1 + 1e-9 for weight in sampling_weights)
 
 
-def test_checks_are_drawn_by_their_chances_and_give_an_unbiased_precision():
+def test_checks_are_drawn_by_their_weights_and_give_an_unbiased_precision():
     random, drawn, found = np.random.default_rng(0), np.zeros(1000), []
     right, stated = random.random(1000) < np.linspace(0.95, 0.05, 1000), np.zeros(1000)
     for _ in range(1000):
-        positions, chances = checks.draw(np.geomspace(0.95, 0.001, 1000), 100, random)
+        positions, sampling_weights = checks.draw(np.geomspace(0.95, 0.001, 1000), 100, random)
         drawn[positions] += 1 / 1000
-        stated[positions] = 100 * chances
-        found.append(checks.precision(right[positions], chances))
+        stated[positions] = 100 * sampling_weights
+        found.append(checks.precision(right[positions], sampling_weights))
     assert drawn == pytest.approx(stated, abs=0.06) and stated[0] > 10 * stated[-1]
     assert np.mean([one["precision"] for one in found]) == pytest.approx(right.mean(), abs=0.01)
     assert np.mean([one["interval"][0] < right.mean() < one["interval"][1] for one in found]) > 0.93

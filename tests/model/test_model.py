@@ -30,7 +30,7 @@ def random_problem(seed, name, n=25, count=6, n_tags=9):
     return Neighbourhoods(ids, random.random((n, count, 3)).astype(np.float32)), labels, model
 
 
-def plain_chances(model, neighbourhoods, labels):
+def plain_probabilities(model, neighbourhoods, labels):
     """The paper's equations, one image at a time."""
     rows = []
     for ids, distances in zip(*neighbourhoods, strict=True):
@@ -49,11 +49,11 @@ def plain_chances(model, neighbourhoods, labels):
     return np.array(rows)
 
 
-def plain_likelihood(chances, labels):
-    return np.log(chances[labels]).mean() + np.log1p(-chances[~labels]).mean()
+def plain_likelihood(probabilities, labels):
+    return np.log(probabilities[labels]).mean() + np.log1p(-probabilities[~labels]).mean()
 
 
-def chances(model, neighbourhoods, labels):
+def probabilities(model, neighbourhoods, labels):
     return expit(model.logits(model.votes(neighbourhoods, sparse.csr_array(labels)).toarray()))
 
 
@@ -73,8 +73,8 @@ def test_scores_likelihood_and_gradient_equal_the_equations(name, seed, size):
     neighbourhoods, labels, model = random_problem(seed, name)
     blocks, costs = blocks_of(neighbourhoods, labels, size)
     likelihood, *gradient = blocks.sum(likelihood_and_gradient, model, costs)
-    expected = plain_chances(model, neighbourhoods, labels)
-    np.testing.assert_allclose(chances(model, neighbourhoods, labels), expected, atol=1e-6)
+    expected = plain_probabilities(model, neighbourhoods, labels)
+    np.testing.assert_allclose(probabilities(model, neighbourhoods, labels), expected, atol=1e-6)
     assert likelihood == pytest.approx(plain_likelihood(expected, labels))
 
     direction = np.random.default_rng(seed).normal(size=len(gradient))
@@ -85,7 +85,7 @@ def test_scores_likelihood_and_gradient_equal_the_equations(name, seed, size):
             key: getattr(model, key) + step * move
             for key, move in zip(("theta", "alpha", "beta"), moves, strict=True)
         }
-        return plain_likelihood(plain_chances(replace(model, **moved), neighbourhoods, labels), labels)
+        return plain_likelihood(plain_probabilities(replace(model, **moved), neighbourhoods, labels), labels)
 
     assert direction @ gradient == pytest.approx(
         (likelihood_at(1e-5) - likelihood_at(-1e-5)) / 2e-5, abs=1e-6
@@ -110,7 +110,7 @@ def test_the_authors_parameters_give_the_authors_scores(oracle, name):
     )
     if variant.sigmoids:
         model = replace(model, alpha=oracle[f"{key}_alpha"].ravel(), beta=oracle[f"{key}_beta"].ravel())
-    found = chances(model, oracle_split(oracle, "test"), labels)
+    found = probabilities(model, oracle_split(oracle, "test"), labels)
     np.testing.assert_allclose(found, oracle[f"{key}_test_scores"], atol=1e-6 if variant.sigmoids else 1e-3)
     blocks, costs = blocks_of(oracle_split(oracle, "train"), labels, 300)
     assert blocks.sum(likelihood_and_gradient, model, costs)[0] == pytest.approx(
@@ -123,11 +123,12 @@ def test_our_fit_reaches_the_authors(oracle, name):
     key, labels = name.replace("-", "_"), oracle["train_tags"] > 0
     blocks, costs = blocks_of(oracle_split(oracle, "train"), labels, 300)
     model = train(blocks, untrained(VARIANTS[name], labels.shape[1], 40, 15), costs)
-    reached = plain_likelihood(plain_chances(model, oracle_split(oracle, "train"), labels), labels)
+    reached = plain_likelihood(plain_probabilities(model, oracle_split(oracle, "train"), labels), labels)
     assert model.converged
     assert reached >= oracle[f"{key}_log_likelihood"] - 0.001
     assert (
-        abs(chances(model, oracle_split(oracle, "test"), labels) - oracle[f"{key}_test_scores"]).mean() < 0.01
+        abs(probabilities(model, oracle_split(oracle, "test"), labels) - oracle[f"{key}_test_scores"]).mean()
+        < 0.01
     )
 
 
@@ -156,7 +157,7 @@ def test_a_word_with_one_example_still_scores_higher_near_it():
     labels[:, 0] = np.arange(len(labels)) == 5
     blocks, costs = blocks_of(neighbourhoods, labels, 10)
     model = train(blocks, untrained(VARIANTS["sigma-ml"], 9, 6, 3), costs)
-    found, near = chances(model, neighbourhoods, labels)[:, 0], (neighbourhoods.ids == 5).any(axis=1)
+    found, near = probabilities(model, neighbourhoods, labels)[:, 0], (neighbourhoods.ids == 5).any(axis=1)
     assert found[near].min() >= found[~near].max() and found[near].max() > found[~near].max()
 
 

@@ -1,4 +1,4 @@
-"""The arithmetic of probabilities, against scikit-learn and against chances that are known."""
+"""The arithmetic of probabilities, against scikit-learn and against probabilities that are known."""
 
 import numpy as np
 import pytest
@@ -35,8 +35,8 @@ def test_incomplete_labels_give_the_true_coefficients():
     labels = random.random(20_000) < 0.3 * expit(inputs @ [-1, 3])
 
     def loss(point):
-        chances = 0.3 * expit(inputs @ point)
-        return point @ point / 200 - np.log(np.where(labels, chances, 1 - chances)).sum()
+        probabilities = 0.3 * expit(inputs @ point)
+        return point @ point / 200 - np.log(np.where(labels, probabilities, 1 - probabilities)).sum()
 
     found, peer = (
         fit_logistic(Observations(inputs, labels, label_frequency=0.3), 0, 10),

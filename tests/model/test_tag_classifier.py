@@ -1,4 +1,4 @@
-"""A lesson's arithmetic, against a general optimiser."""
+"""A taught tag's classifier, against a general optimiser."""
 
 import numpy as np
 import pytest
@@ -14,14 +14,14 @@ from tagprop.model.tag_classifier import Fit, varied
 @given(st.integers(0, 1000), st.integers(1, 25), st.sampled_from([0, 1, 6]))
 def test_the_fit_is_the_most_probable_function(seed, n_answers, spread):
     random = np.random.default_rng(seed)
-    points, holds = random.normal(size=(n_answers, 3)), random.random(n_answers) < 0.4
+    points, is_accepted = random.normal(size=(n_answers, 3)), random.random(n_answers) < 0.4
     distances, prior = cdist(points, points), spread * random.normal(size=n_answers)
     kernel = 20 * np.exp(-distances) + 4
-    root, signs = np.linalg.cholesky(kernel), np.where(holds, 1, -1)
+    root, signs = np.linalg.cholesky(kernel), np.where(is_accepted, 1, -1)
     best = minimize(
         lambda point: point @ point / 2 - log_expit(signs * (prior + root @ point)).sum(), 0 * prior
     )
-    assert Fit.of(distances, prior, holds, 0).logits(distances, prior) == pytest.approx(
+    assert Fit.of(distances, prior, is_accepted, 0).logits(distances, prior) == pytest.approx(
         prior + root @ best.x, abs=0.03
     )
 

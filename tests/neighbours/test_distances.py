@@ -79,12 +79,12 @@ def test_histogram_distances_agree_with_scipy_and_scikit_learn(
     random = np.random.default_rng(seed)
     counts = random.integers(60000, size=(n + m, length)) * (random.random((n + m, length)) < filled)
     counts[np.arange(n + m), random.integers(length, size=n + m)] += 1
-    shares = np.sqrt(counts) if histogram == "roots" else counts.astype(float)
-    shares /= shares.sum(axis=1, keepdims=True)
+    fractions = np.sqrt(counts) if histogram == "roots" else counts.astype(float)
+    fractions /= fractions.sum(axis=1, keepdims=True)
     for found in both_ways(
         Metric(distance, histogram), counts[:n].astype(np.uint16), counts[n:].astype(np.uint16)
     ):
-        np.testing.assert_allclose(found, PEERS[distance](shares[:n], shares[n:]), atol=1e-5)
+        np.testing.assert_allclose(found, PEERS[distance](fractions[:n], fractions[n:]), atol=1e-5)
         assert not np.signbit(found).any()
 
 

@@ -4,13 +4,12 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Vectors
 from tagprop.errors import InputError
 from tagprop.features.encoders.hub import first_line
 
@@ -18,11 +17,11 @@ VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 THREADS = "TAGPROP_ENCODER_THREADS"
 _NO_MEMORY = "can't allocate memory|not enough memory|out of memory|failed to allocate|alloc_failed|bad_alloc"
 
-Embed = Callable[[Sequence[Array]], Mapping[str, Array]]
+Embed = Callable[[Sequence[Array]], Mapping[str, Vectors]]
 
 
 def visible_gpus() -> list[str]:
-    """NVIDIA's GPUs, as CUDA_VISIBLE_DEVICES names them. No CUDA is started, as that would take memory."""
+    """List NVIDIA's GPUs as CUDA_VISIBLE_DEVICES names them, without starting CUDA, which takes memory."""
     if (named := os.environ.get(VISIBLE_GPUS)) is not None:
         names = (name.strip() for name in named.split(","))
         return list(takewhile(lambda name: re.match(r"\d|GPU-|MIG-", name), names))  # As CUDA reads them.
@@ -33,7 +32,7 @@ def visible_gpus() -> list[str]:
 
 
 def unusable_gpu(runtime: str, cause: str) -> InputError:
-    """A local cluster describes images only on the GPUs' workers, so going on would use one core for each."""
+    """Build the error for a broken GPU. Going on would describe images with only one core for each GPU."""
     return InputError(
         f"{runtime} cannot use this machine's GPU: {cause.rstrip('.')}. "
         f"Mend that, or set {VISIBLE_GPUS}=-1 to compute on the processor."
@@ -41,20 +40,9 @@ def unusable_gpu(runtime: str, cause: str) -> InputError:
 
 
 def model_threads() -> int:
-    """Those that a model may compute on, or 0 for all cores. Dask gives its workers one OpenMP thread."""
+    """Give the number of threads that a model may use, or 0 for all cores. Dask sets its workers' to 1."""
     given = os.environ.get(THREADS) or os.environ.get("OMP_NUM_THREADS", "")
     return int(given) if given.isdigit() else 0
-
-
-@contextmanager
-def as_memory_errors() -> Iterator[None]:
-    """PyTorch and ONNX Runtime report a lack of memory as errors of their own."""
-    try:
-        yield
-    except Exception as error:
-        if re.search(_NO_MEMORY, str(error), re.IGNORECASE):
-            raise MemoryError(first_line(error)) from None
-        raise
 
 
 class ShrinkingBatches:
@@ -63,15 +51,16 @@ class ShrinkingBatches:
     def __init__(self, embed: Embed, size: int) -> None:
         self._embed, self.size = embed, size
 
-    def __call__(self, inputs: Sequence[Array]) -> dict[str, Array]:
+    def __call__(self, inputs: Sequence[Array]) -> dict[str, Vectors]:
         parts, first = [], 0
         while batch := inputs[first : first + self.size]:
             try:
-                with as_memory_errors():
-                    parts.append(self._embed(batch))
+                parts.append(self._embed(batch))
                 first += len(batch)
-            except MemoryError:
-                if len(batch) == 1:
+            except Exception as error:  # PyTorch and ONNX Runtime report a lack of memory in their own ways.
+                if not isinstance(error, MemoryError) and not re.search(_NO_MEMORY, str(error), re.I):
                     raise
+                if len(batch) == 1:
+                    raise MemoryError(first_line(error)) from None
                 self.size = len(batch) // 2
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -12,7 +12,7 @@ from typing import Any
 from tagprop.errors import InputError, RunError
 
 _PROGRESS_SECONDS = 5
-_REFUSALS = (400, 401, 403, 404, 410)
+_REFUSAL_STATUSES = (400, 401, 403, 404, 410)
 _VISIBLE = "[!.]*"
 _WITHOUT_THE_HUB = (
     "Or copy the model from another machine into a folder, and name that in --descriptors, as in "
@@ -25,20 +25,19 @@ def is_folder(model: str) -> bool:
 
 
 def current_revision(model: str) -> str:
-    """The commit of a model on the hub, or a digest of a folder's weights and settings."""
+    """Identify a model's version: its commit on the hub, or a digest of its folder's weights and settings."""
     if is_folder(model):
         return _digest_of_folder(model)
     from huggingface_hub import hf_hub_download
 
-    with _explained(model):
+    with _explain_failures(model):
         return Path(hf_hub_download(model, "config.json")).parent.name
 
 
 def check_revision(model: str, revision: str) -> None:
-    # Release 0.1.0 counted hidden files too, such as the `._config.json` that macOS leaves on a share.
-    if is_folder(model) and not any(
-        _digest_of_folder(model, pattern) == revision for pattern in (_VISIBLE, "*")
-    ):
+    """Refuse a model's folder that has changed since it had this revision."""
+    # Release 0.1.0 counted hidden files too, such as the `._config.json` that macOS leaves on a network disk.
+    if is_folder(model) and revision not in (_digest_of_folder(model, glob) for glob in (_VISIBLE, "*")):
         raise InputError(
             f"The model in {model} is not the one that this store's images were described with, and "
             "their vectors cannot be mixed. Restore it, or run with --refit to describe every image again."
@@ -46,7 +45,7 @@ def check_revision(model: str, revision: str) -> None:
 
 
 def file_of(model: str, revision: str, *names: str) -> Path:
-    """The first of the named files that the model has."""
+    """Find the first of the named files that the model has, and download it unless it is cached."""
     if is_folder(model):
         for name in names:
             if Path(model, name).exists():
@@ -58,7 +57,7 @@ def file_of(model: str, revision: str, *names: str) -> Path:
         if isinstance(cached := try_to_load_from_cache(model, name, revision=revision), str):
             return Path(cached)
     try:
-        with _explained(model):
+        with _explain_failures(model):
             return Path(hf_hub_download(model, names[0], revision=revision, tqdm_class=_progress(model)))
     except InputError:
         if len(names) == 1:
@@ -67,6 +66,7 @@ def file_of(model: str, revision: str, *names: str) -> Path:
 
 
 def settings_of(model: str, revision: str, *names: str) -> dict[str, Any]:
+    """Read the first of the named JSON files that the model has."""
     path = file_of(model, revision, *names)
     try:
         return dict(json.loads(path.read_bytes()))
@@ -86,8 +86,8 @@ def _digest_of_folder(model: str, pattern: str = _VISIBLE) -> str:
 
 
 @contextmanager
-def _explained(model: str) -> Iterator[None]:
-    """A model that the hub refuses is bad input. Any other failure may pass, and so is tried again."""
+def _explain_failures(model: str) -> Iterator[None]:
+    """Turn the hub's refusal into an InputError, and any other failure into a RunError, which is retried."""
     from huggingface_hub import constants
     from huggingface_hub.errors import HFValidationError
 
@@ -96,7 +96,7 @@ def _explained(model: str) -> Iterator[None]:
     except Exception as error:  # The hub's HTTP library has errors of its own.
         cause = error.__cause__ or error
         responses = (getattr(failure, "response", None) for failure in (error, cause))
-        is_refused = any(getattr(response, "status_code", 0) in _REFUSALS for response in responses)
+        is_refused = any(getattr(response, "status_code", 0) in _REFUSAL_STATUSES for response in responses)
         problem = f"Cannot get the model {model} from Hugging Face: {first_line(cause).rstrip('.')}."
         if is_refused or isinstance(error, HFValidationError):
             advice = "Check its name, and set HF_TOKEN if it is not public."
@@ -111,22 +111,21 @@ def _explained(model: str) -> Iterator[None]:
 
 
 def _progress(model: str) -> type:
-    """Plain lines, which suit a worker's log as well as a terminal."""
+    """Build a tqdm class that prints plain lines, which suit a worker's log as well as a terminal."""
     from tqdm import tqdm
 
     class Lines(tqdm):
         def __init__(self, total: int | None = None, initial: int = 0, **_: Any) -> None:
             super().__init__(total=total, initial=initial, disable=True)
-            self._told = 0.0
+            self._last_printed = 0.0
 
         def update(self, n_bytes: float = 1) -> None:
             self.n += n_bytes
-            is_due = self.n == self.total or time.monotonic() > self._told + _PROGRESS_SECONDS
+            is_due = self.n == self.total or time.monotonic() > self._last_printed + _PROGRESS_SECONDS
             if is_due and (self.total or 0) > 1e6:
-                self._told = time.monotonic()
-                print(
-                    f"Downloading {model}: {self.n / 1e6:,.0f} of {self.total / 1e6:,.0f} MB", file=sys.stderr
-                )
+                self._last_printed = time.monotonic()
+                amount = f"{self.n / 1e6:,.0f} of {self.total / 1e6:,.0f} MB"
+                print(f"Downloading {model}: {amount}", file=sys.stderr)
 
     return Lines
 

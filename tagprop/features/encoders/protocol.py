@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Vectors
 
-TextReader = Callable[[Sequence[str]], Array]  # Gives texts × length.
+TextReader = Callable[[Sequence[str]], Vectors]  # Embeds texts, as texts × length.
 
 
 class Network(Hashable, Protocol):
@@ -17,46 +17,48 @@ class Network(Hashable, Protocol):
     reads_text: bool
     runtime: str  # What computes its vectors in this process, and in which precision. Stores keep it.
 
-    def embed(self, images: Sequence[Array]) -> Mapping[str, Array]:
-        """For each of the model's descriptors, images × length. Text is compared with the first.
+    def embed(self, images: Sequence[Array]) -> Mapping[str, Vectors]:
+        """Embed images, as images × length for each descriptor. Texts are compared with the first.
 
         A lack of memory must raise MemoryError, so that the images are tried again one by one.
         """
 
 
 class Encoder(Protocol):
-    name: str  # Stores keep it, as their descriptors' `source`.
+    name: str  # Stores keep this name as their descriptors' `source`.
     version: int  # Raise it with any change to the numbers, so that stores describe their images again.
     presets: Mapping[str, Sequence[str]]  # Names in `descriptors` that stand for some of its models.
     batch: int
     takes_previews: bool  # Whether a file's own preview, or a coarser decoding, may stand for its pixels.
-    worker_bytes: float  # What one of its models takes in a worker.
+    worker_bytes: float  # The memory that one loaded model takes.
 
     def runs(self, model: str) -> bool:
-        """Whether a name in `descriptors` is one of its models."""
+        """Whether a name in `descriptors` is a model of this encoder's kind."""
 
-    def check_installed(self) -> None: ...
+    def check_installed(self) -> None:
+        """Raise an InputError that says what to install, if the runtime is missing."""
 
     def can_use_gpus(self) -> bool:
         """Whether its runtime, as installed, would use a GPU. This must not start one."""
 
-    def current_revision(self, model: str) -> str: ...
+    def current_revision(self, model: str) -> str:
+        """Identify the model's present weights. A store keeps this revision, and loads it from then on."""
 
     def check_revision(self, model: str, revision: str) -> None:
         """Refuse a store's revision that can no longer be had. This must not need the model's runtime."""
 
     def load(self, model: str, revision: str) -> Network:
-        """Called for each batch, so a loaded model must be kept."""
+        """Load a model's image side. This is called for each batch, so keep the loaded model."""
 
     def text_reader(self, model: str, revision: str) -> TextReader:
-        """For a model that `reads_text`. Its text side stays loaded for as long as the result is kept."""
+        """Load the text side of a model that `reads_text`. It stays loaded while the result is kept."""
 
 
 def short_name(model: str) -> str:
-    """The name of a model's first descriptor."""
+    """Derive the name of a model's first descriptor from the model's name."""
     return "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in Path(model).name)
 
 
 def as_words(text: str) -> str:
-    """For SigLIP, which knows only lower case, and would join the parts of "Animals|snow_leopard"."""
+    """Prepare text for SigLIP, which knows only lower case and would join up "Animals|snow_leopard"."""
     return re.sub(r"[|/>:_-]+", " ", text).lower()

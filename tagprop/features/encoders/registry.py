@@ -14,7 +14,7 @@ def presets() -> list[str]:
 
 
 def chosen_models(settings: Remembered) -> dict[str, Encoder]:
-    """The models that the settings name, in a fixed order, each with the last encoder that runs it."""
+    """Map each model that the settings name, in a fixed order, to the last encoder that can run it."""
     models: dict[str, Encoder] = {}
     for name in settings.descriptors:
         for encoder in ENCODERS.values():

@@ -1,4 +1,4 @@
-"""How the owner's answers correct a run's logits. The spreads were chosen on training images."""
+"""How the owner's answers correct a run's logits. The priors' spreads were chosen on training images."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Mask
 from tagprop.model.probability.adjustment import Adjustment, Spreads
 
 _SHIFT_SPREAD, _SLOPE_SPREAD, _UPPER_SLOPE_SPREAD = 0.55, 0.2, 0.6
@@ -18,31 +18,31 @@ _ANSWER_WEIGHT = 0.5
 
 
 class Logits(NamedTuple):
-    """Of some pairs of an image and a tag, before any check."""
+    """The uncorrected logits of some (image, tag) pairs."""
 
-    given: Array  # That the owner would give the tag.
-    missing: Array  # That the tag is right, on a tagged image that was not given it.
-    in_new_event: Array  # What is added where no image of the event is tagged. Elsewhere it is 0.
+    given: Array  # The logit that the owner would give the tag.
+    missing: Array  # The logit that the tag is right, on a tagged image that was not given it.
+    in_new_event: Array  # The shift for an image whose event has no tagged image, and 0 for other images.
 
 
 class Checked(NamedTuple):
-    """Answered checks. Each array has an entry for each."""
+    """Answered checks. Each array has an entry for each check."""
 
     logits: Logits
-    tag_ids: Array
-    is_lacking: Array  # Whether the image has other tags from the owner.
-    is_right: Array
+    tag_ids: Ids
+    is_lacking: Mask  # Whether the owner tagged the image, and left this tag out.
+    is_right: Mask
 
-    def only(self, chosen: Array) -> "Checked":
+    def only(self, chosen: Mask) -> "Checked":
         logits = Logits(*(values[chosen] for values in self.logits))
         return Checked(logits, self.tag_ids[chosen], self.is_lacking[chosen], self.is_right[chosen])
 
 
 @dataclass(frozen=True)
 class Correction:
-    """Checks on tagged images tell how often a tag that was not given is right all the same.
+    """Two adjustments of the logits, fitted on checks: one for tagged images, and one for untagged images.
 
-    Where tags are incomplete, an untagged image's tag is right if it would be given, or else by that chance.
+    Where tags are incomplete, an untagged image's tag is right if the owner would give it, or would miss it.
     """
 
     are_incomplete: bool
@@ -51,35 +51,31 @@ class Correction:
 
     @classmethod
     def fit(cls, checked: Checked, are_incomplete: bool, n_examples: Array) -> Self:
-        """Checks are drawn by their probabilities alone, so the fit needs no weights."""
+        """Fit both adjustments. Checks are drawn by their probabilities alone, so they need no weights."""
         tagged, untagged = checked.only(checked.is_lacking), checked.only(~checked.is_lacking)
-        shift = _MISSING_SHIFT_SPREAD if are_incomplete else _UNEXPECTED_SHIFT_SPREAD
-        of_tagged = Adjustment.fit(
-            tagged.logits.missing, tagged.tag_ids, tagged.is_right, Spreads(shift, _SLOPE_SPREAD, 1.0)
-        )
+        shift_spread = _MISSING_SHIFT_SPREAD if are_incomplete else _UNEXPECTED_SHIFT_SPREAD
+        spreads = Spreads(shift_spread, _SLOPE_SPREAD, tag_shift=1.0)
+        of_tagged = Adjustment.fit(tagged.logits.missing, tagged.tag_ids, tagged.is_right, spreads)
         so_far = cls(are_incomplete, of_tagged).apply(untagged.logits, untagged.tag_ids, untagged.is_lacking)
-        doubt = 1 / (1 + are_incomplete * len(tagged.tag_ids) / _HALVING_CHECKS)
+        uncertainty = 1 / (1 + are_incomplete * len(tagged.tag_ids) / _HALVING_CHECKS)
         # Where nearly all images are tagged, the few others are odd ones, and say little of the surest tags.
         fraction = len(untagged.tag_ids) / max(len(checked.tag_ids), 1)
         spreads = Spreads(
-            doubt * _SHIFT_SPREAD,
-            doubt * _SLOPE_SPREAD,
+            uncertainty * _SHIFT_SPREAD,
+            uncertainty * _SLOPE_SPREAD,
             tag_spreads(n_examples),
             upper_slope=fraction * _UPPER_SLOPE_SPREAD,
         )
-        return cls(
-            are_incomplete, of_tagged, Adjustment.fit(so_far, untagged.tag_ids, untagged.is_right, spreads)
-        )
+        of_untagged = Adjustment.fit(so_far, untagged.tag_ids, untagged.is_right, spreads)
+        return cls(are_incomplete, of_tagged, of_untagged)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            stored["are_incomplete"],
-            *(Adjustment.from_json(stored[kind]) for kind in ("of_tagged", "of_untagged")),
-        )
+        of_tagged = Adjustment.from_json(stored["of_tagged"])
+        return cls(stored["are_incomplete"], of_tagged, Adjustment.from_json(stored["of_untagged"]))
 
-    def apply(self, logits: Logits, tag_ids: Any, is_lacking: Array) -> Array:
-        """The logit that each tag is right. The arguments broadcast together."""
+    def apply(self, logits: Logits, tag_ids: Any, is_lacking: Mask) -> Array:
+        """Give the corrected logit that each tag is right. The arguments broadcast together."""
         right, missing = logits.given, self.of_tagged.apply(logits.missing, tag_ids)
         if self.are_incomplete:
             right = np.logaddexp(right, missing + np.logaddexp(0, right))
@@ -87,16 +83,16 @@ class Correction:
 
 
 def tag_spreads(n_examples: Array) -> Array:
-    """How far answers may shift each tag. Its examples have settled that in part."""
+    """Give the prior spread of each tag's shift. The more examples a tag has, the less answers move it."""
     return np.maximum((1 + n_examples / _SETTLING_EXAMPLES) ** -0.5, _MIN_TAG_SPREAD)
 
 
-def answer_weights(holds: Array) -> Array:
-    """For one tag's answers that the owner chose to give, as opposed to checks.
+def answer_weights(is_accepted: Mask) -> Array:
+    """Weigh the answers on one tag that the owner volunteered, as opposed to checks.
 
     An owner may accept only what is right and pass over the rest, or delete only what is wrong. So each kind
-    of answer counts only as far as the other kind matches it, and one more.
+    of answer counts in all no more than the number of the other kind, plus one.
     """
-    n_accepted, n_rejected = np.count_nonzero(holds), np.count_nonzero(~holds)
-    own, other = np.where(holds, n_accepted, n_rejected), np.where(holds, n_rejected, n_accepted)
-    return _ANSWER_WEIGHT * np.minimum(1, (other + 1) / own)
+    n_accepted, n_rejected = np.count_nonzero(is_accepted), np.count_nonzero(~is_accepted)
+    n_same_kind = np.where(is_accepted, n_accepted, n_rejected)
+    return _ANSWER_WEIGHT * np.minimum(1, (len(is_accepted) - n_same_kind + 1) / n_same_kind)

@@ -14,24 +14,26 @@ _EPSILON = 1e-9
 
 
 class Observations(NamedTuple):
-    """Each field but the inputs has an entry for each observation, or is one number for all."""
+    """Each field after `inputs` has an entry for each observation, or is one number for all."""
 
     inputs: Array | sparse.csr_array  # Observations × coefficients.
     labels: Array  # From 0 to 1.
     offsets: Any = 0.0  # Added to the logits.
     weights: Any = 1.0
-    label_frequency: Any = 1.0  # The chance that a true case has the label 1, where labels are incomplete.
+    label_frequency: Any = (
+        1.0  # The probability that a true case is labelled 1: below 1 if labels are missing.
+    )
 
 
 class Fit(NamedTuple):
     coefficients: Array
-    loss: float  # The negative logarithm of the posterior, but for a constant.
+    loss: float  # The negative log-posterior, up to a constant.
 
 
 def fit_logistic(observations: Observations, prior_mean: Any, prior_spread: Any) -> Fit:
-    """The most probable coefficients, by Fisher scoring, with each step halved until it gains.
+    """Find the most probable coefficients by Fisher scoring. `prior_spread` is a standard deviation.
 
-    A label is 1 with the chance label frequency × sigmoid(logit), as in Elkan and Noto (2008).
+    A label is 1 with the probability label frequency × sigmoid(logit), as in Elkan and Noto (2008).
     """
     inputs, labels, offsets, weights, frequency = observations
     labels, n_coefficients = np.asarray(labels, float), inputs.shape[1]
@@ -41,20 +43,19 @@ def fit_logistic(observations: Observations, prior_mean: Any, prior_spread: Any)
 
     def loss_at(coefficients: Array) -> float:
         logits = offsets + inputs @ coefficients
-        of_ones = np.log(frequency) + log_expit(logits)
-        of_zeros = log_expit(-logits) + np.logaddexp(0, logits + log_unlabelled)
-        likelihood = np.sum(weights * (labels * of_ones + (1 - labels) * of_zeros))
+        log_one = np.log(frequency) + log_expit(logits)
+        log_zero = log_expit(-logits) + np.logaddexp(0, logits + log_unlabelled)
+        likelihood = np.sum(weights * (labels * log_one + (1 - labels) * log_zero))
         return float(precision @ (coefficients - mean) ** 2 / 2 - likelihood)
 
     fit = Fit(mean, loss_at(mean))
     for _ in range(_MAX_STEPS if len(labels) and n_coefficients else 0):
         logits = offsets + inputs @ fit.coefficients
-        # `is_false` is the chance that a case without the label is really false.
-        expected, is_false = frequency * expit(logits), expit(-logits - log_unlabelled)
-        gradient = inputs.T @ (weights * (labels - expected) * is_false) - precision * (
-            fit.coefficients - mean
-        )
-        step = _solve(inputs, weights * expected * expit(-logits) * is_false, precision, gradient)
+        expected = frequency * expit(logits)
+        false_if_unlabelled = expit(-logits - log_unlabelled)
+        residuals = weights * (labels - expected) * false_if_unlabelled
+        gradient = inputs.T @ residuals - precision * (fit.coefficients - mean)
+        step = _solve(inputs, weights * expected * expit(-logits) * false_if_unlabelled, precision, gradient)
         while (loss := loss_at(fit.coefficients + step)) > fit.loss and np.abs(step).max() > _MIN_STEP:
             step /= 2
         gain, fit = fit.loss - loss, Fit(fit.coefficients + step, loss)
@@ -64,7 +65,7 @@ def fit_logistic(observations: Observations, prior_mean: Any, prior_spread: Any)
 
 
 def logits_of(probabilities: Array) -> Array:
-    """Finite also for 0 and 1."""
+    """Turn probabilities into logits that are finite also for 0 and 1."""
     return logit(np.clip(probabilities, _EPSILON, 1 - _EPSILON))
 
 

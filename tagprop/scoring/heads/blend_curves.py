@@ -90,7 +90,7 @@ def _curve_of_format_2(
 ) -> Array:
     """Release 0.2.0 stored one curve for all tags. It serves until the next run."""
     evidence = blend.evidence_of(votes)
-    terms = 1, evidence, np.arcsinh(evidence), common[tag_ids], np.arcsinh(evidence) * common[tag_ids]
+    terms: Any = 1, evidence, np.arcsinh(evidence), common[tag_ids], np.arcsinh(evidence) * common[tag_ids]
     return np.asarray(sum(weight * values for weight, values in zip(coefficients, terms, strict=True)))
 
 

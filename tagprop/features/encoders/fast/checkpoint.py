@@ -18,7 +18,7 @@ from tagprop.store.records import fingerprint
 
 VISION, TEXT = "vision", "text"
 TOKENIZERS = ("tokenizer.model", "spiece.model")  # SigLIP 2's, and SigLIP's.
-_USUAL_HEADS, _USUAL_SIDE = 12, 224
+_DEFAULT_HEADS, _DEFAULT_SIDE = 12, 224
 _ASSUMED = {"hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6}
 
 
@@ -28,9 +28,11 @@ class Checkpoint:
     revision: str
 
     def settings(self, side: str) -> dict[str, Any]:
+        """Read the configuration of the VISION or the TEXT side. Refuse a model that `fast` cannot run."""
         config = hub.settings_of(self.model, self.revision, "config.json")
         settings = config.get(f"{side}_config") or {}
-        if config.get("model_type") != "siglip" or _ASSUMED | settings != settings | _ASSUMED:
+        is_as_assumed = all(settings.get(name, value) == value for name, value in _ASSUMED.items())
+        if config.get("model_type") != "siglip" or not is_as_assumed:
             raise InputError(
                 f"`fast` runs SigLIP and SigLIP 2 models of a fixed size, and {self.model} is not one. "
                 "Name it without `fast:` to run it on PyTorch."
@@ -39,7 +41,7 @@ class Checkpoint:
 
     @property
     def image_side(self) -> int:
-        return int(self.settings(VISION).get("image_size", _USUAL_SIDE))
+        return int(self.settings(VISION).get("image_size", _DEFAULT_SIDE))
 
     @property
     def has_tokenizer(self) -> bool:
@@ -55,12 +57,12 @@ class Checkpoint:
         except SafetensorError as error:
             raise InputError(f"The weights in {path} are damaged ({error}). Get them again.") from None
 
-    def converted(self, side: str, build: Callable[[Tower], bytes], *recipe: object) -> Path:
-        """The graph that `build` writes, which `recipe` names. One process of a machine builds it, once."""
-        n_heads = self.settings(side).get("num_attention_heads", _USUAL_HEADS)
+    def converted(self, side: str, build: Callable[[Tower], bytes], *cache_key: object) -> Path:
+        """Return the file of the ONNX graph that `build` makes. One process of a machine builds it, once."""
+        n_heads = self.settings(side).get("num_attention_heads", _DEFAULT_HEADS)
         try:
             folder = cached_assets_path("tagprop", "fast", self.revision)
-            path = folder / f"{side}-{fingerprint(*recipe)}.onnx"
+            path = folder / f"{side}-{fingerprint(*cache_key)}.onnx"
             if path.exists():  # Taking the lock would fail in a cache that is read-only.
                 return path
             with FileLock(path.with_suffix(".lock")):

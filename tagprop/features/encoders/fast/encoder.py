@@ -20,7 +20,7 @@ def is_installed() -> bool:
 
 
 class Fast:
-    """It runs `fast:MODEL`, where MODEL is a SigLIP on the hub or in a folder."""
+    """The encoder that runs `fast:MODEL`, where MODEL is a SigLIP on the hub or in a folder."""
 
     name = "fast"
     version = 1
@@ -64,6 +64,6 @@ class Fast:
 def _load(model: str, revision: str) -> Network:
     Fast().check_installed()
     Fast().check_revision(model, revision)
-    from tagprop.features.encoders.fast.networks import DESIGN, Checkpoint, ImageNetwork
+    from tagprop.features.encoders.fast.networks import MERGES, Checkpoint, ImageNetwork
 
-    return ImageNetwork(Checkpoint(model.removeprefix(PREFIX), revision), DESIGN)
+    return ImageNetwork(Checkpoint(model.removeprefix(PREFIX), revision), MERGES)

@@ -12,7 +12,7 @@ from tagprop.compiled import Array
 Precision = Literal["int8", "float16", "float32"]
 
 # Without VNNI a processor adds two products in 16 bits. Larger weights would overflow there, and only there.
-_LARGEST_WEIGHT = 64
+_MAX_WEIGHT = 64
 # GELU never falls below -0.17, so these few of a byte's 256 steps serve its negative side.
 _GELU_FLOOR, _NEGATIVE_STEPS = 0.17, 16
 _RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "MatMulIntegerToFloat", "FastGelu"}
@@ -23,11 +23,12 @@ class Linear(NamedTuple):
     bias: Array
 
     def then(self, matrix: Array) -> "Linear":
+        """Fold a multiplication of the layer's output by `matrix` into the layer."""
         return Linear(self.weights @ matrix, self.bias @ matrix)
 
 
 class Graph:
-    """A value is known by its name. An array among an operator's inputs becomes a constant."""
+    """Builds an ONNX graph. A call adds an operator and names its output. Input arrays become constants."""
 
     def __init__(self, precision: Precision) -> None:
         self._is_quantised = precision == "int8"
@@ -43,6 +44,7 @@ class Graph:
         return self.several(1, operator, *inputs, **attributes)[0]
 
     def several(self, n_outputs: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
+        """Add an operator that has several outputs, and return their names."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         outputs = [f"{operator}-{len(self._graph.node)}-{number}" for number in range(n_outputs)]
         domain = "com.microsoft" if operator in _RUNTIME_OPERATORS else None
@@ -57,26 +59,26 @@ class Graph:
         return name
 
     def exact_product(self, values: str, layer: Linear) -> str:
+        """Apply a linear layer in floating point, whatever the graph's precision."""
         return self("Add", self("MatMul", values, layer.weights), layer.bias)
 
     def product(self, values: str, layer: Linear) -> str:
-        """In 8 bits all the values share one scale, so each call must hold one image."""
+        """Apply a linear layer. In 8 bits all the values have one scale, so a batch must hold one image."""
         if not self._is_quantised:
             return self.exact_product(values, layer)
         return self("DynamicQuantizeMatMul", values, *_quantised(layer.weights), "", layer.bias)
 
     def product_after_gelu(self, values: str, layer: Linear) -> str:
-        """A few patches have values hundreds of times the others' here, so each patch has its own scale."""
+        """Apply GELU and a linear layer. A few patches dwarf the others here, so each has its own scale."""
         values = self("FastGelu", values)
         if not self._is_quantised:
             return self.exact_product(values, layer)
         zero, (weights, scales) = np.uint8(_NEGATIVE_STEPS), _quantised(layer.weights)
         largest = self("ReduceMax", values, axes=[-1])
         steps = self("Max", self("Div", largest, 255.0 - _NEGATIVE_STEPS), _GELU_FLOOR / _NEGATIVE_STEPS)
-        by_patch = self("Reshape", steps, [-1])
-        integers = self(
-            "QuantizeLinear", values, by_patch, self("Expand", zero, self("Shape", by_patch)), axis=1
-        )
+        patch_steps = self("Reshape", steps, [-1])
+        zero_points = self("Expand", zero, self("Shape", patch_steps))
+        integers = self("QuantizeLinear", values, patch_steps, zero_points, axis=1)
         product = self("MatMulIntegerToFloat", integers, weights, 1.0, scales, zero)
         return self("Add", self("Mul", product, steps), layer.bias)
 
@@ -89,6 +91,6 @@ class Graph:
 
 
 def _quantised(weights: Array) -> tuple[Array, Array]:
-    """Integers, and a scale for each output."""
-    scales = np.maximum(np.abs(weights).max(axis=0), np.finfo(np.float32).tiny) / _LARGEST_WEIGHT
+    """Round weights, inputs × outputs, to integers. Also return the scale of each output."""
+    scales = np.maximum(np.abs(weights).max(axis=0), np.finfo(np.float32).tiny) / _MAX_WEIGHT
     return np.round(weights / scales).astype(np.int8), scales

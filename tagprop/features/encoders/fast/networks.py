@@ -6,7 +6,6 @@ import string
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import astuple
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
@@ -16,7 +15,7 @@ import onnxruntime
 from PIL import Image
 from sentencepiece import SentencePieceProcessor
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Vectors
 from tagprop.errors import InputError
 from tagprop.features.encoders.devices import (
     VISIBLE_GPUS,
@@ -27,22 +26,22 @@ from tagprop.features.encoders.devices import (
 )
 from tagprop.features.encoders.fast.checkpoint import TEXT, VISION, Checkpoint
 from tagprop.features.encoders.fast.graph import Precision
-from tagprop.features.encoders.fast.towers import INPUT, SUMMARY, VERSION, Design, image_graph, text_graph
+from tagprop.features.encoders.fast.towers import INPUT, SUMMARY, VERSION, Merges, image_graph, text_graph
 from tagprop.features.encoders.hub import first_line
 from tagprop.features.encoders.protocol import as_words, short_name
 
-DESIGN = Design(merges={4: 0.3, 6: 0.3, 8: 0.3})
+MERGES = {4: 0.3, 6: 0.3, 8: 0.3}
 _GPU_BATCH = 16
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _ERRORS = onnxruntime.capi.onnxruntime_pybind11_state
-_LONGER_SIDE = 10 / 7  # Of the model's square, which leaves a photo's shorter side about as long as that.
+_LONGER_SIDE = 10 / 7  # Times the model's side. A photo's shorter side is then about the model's side.
 
 # ORT_DISABLE_TELEMETRY comes too late where a program imported ONNX Runtime before TagProp.
 onnxruntime.disable_telemetry_events()
 
 
 def can_use_gpus() -> bool:
-    """Whether `fast-gpu` is installed. Only a try shows whether it works."""
+    """Whether `fast-gpu` is installed. Only starting a session shows whether it works."""
     return any(distributions(name="onnxruntime-gpu")) or _CUDA in onnxruntime.get_available_providers()
 
 
@@ -60,15 +59,16 @@ def _should_use_gpu() -> bool:
 
 
 class ImageNetwork:
-    def __init__(self, checkpoint: Checkpoint, design: Design, precision: Precision | None = None) -> None:
-        """With no `precision`, that which suits the device."""
-        self._name, self._square = short_name(checkpoint.model), design.side or checkpoint.image_side
+    def __init__(self, checkpoint: Checkpoint, merges: Merges, precision: Precision | None = None) -> None:
+        """Load the image side, converting it first if need be. `precision` defaults to suit the device."""
+        self._name, self._square = short_name(checkpoint.model), checkpoint.image_side
         self.side, self.reads_text = round(self._square * _LONGER_SIDE), checkpoint.has_tokenizer
 
         on_gpu = not precision and _should_use_gpu()
         precision = precision or ("float16" if on_gpu else "int8")
-        build = partial(image_graph, design=design, side=self._square, precision=precision)
-        path = checkpoint.converted(VISION, build, VERSION, repr(astuple(design)), precision)
+        build = partial(image_graph, merges=merges, side=self._square, precision=precision)
+        # Graphs that are cached already, perhaps read-only, have this form of key.
+        path = checkpoint.converted(VISION, build, VERSION, f"(0, {merges})", precision)
         self._session = _gpu_session(path) if on_gpu else _session(path, _CPU)
         self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {precision}, {'GPU' if on_gpu else 'CPU'}"
         self._batches = ShrinkingBatches(self._embed_batch, _GPU_BATCH if on_gpu else 1)
@@ -87,7 +87,7 @@ class ImageNetwork:
 
 
 class TextNetwork:
-    """The table of tokens is half of the model, so only a text's own rows are read from the weights."""
+    """Embeds texts. The table of tokens is half of the model, so only a text's own rows are read from it."""
 
     def __init__(self, checkpoint: Checkpoint, precision: Precision = "int8") -> None:
         build = partial(text_graph, precision=precision)
@@ -100,7 +100,7 @@ class TextNetwork:
             raise InputError(f"The tokenizer in {file} is damaged. Get it again.") from None
         self._is_first_siglip = file.name == "spiece.model"
 
-    def __call__(self, texts: Sequence[str]) -> Array:
+    def __call__(self, texts: Sequence[str]) -> Vectors:
         vectors = []
         for tokens in map(self._tokens, texts):
             rows = {token: self._table[token : token + 1] for token in set(tokens)}
@@ -109,7 +109,7 @@ class TextNetwork:
         return np.concatenate(vectors)
 
     def _tokens(self, text: str) -> list[int]:
-        """SigLIP reads its answer from the last token, so the padding must be what it was trained with."""
+        """Tokenise and pad a text. SigLIP's summary is its last token, so pad it as in its training."""
         text, length, end = as_words(text), self._session.get_inputs()[0].shape[1], self._tokenizer.eos_id()
         if self._is_first_siglip:
             text = re.sub(f"[{re.escape(string.punctuation)}]", "", text)

@@ -4,14 +4,17 @@ from contextlib import suppress
 
 import numpy as np
 
-from tagprop.compiled import Array
-from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture, miniature
+from tagprop.compiled import Array, Ids
+from tagprop.neighbours.miniatures import FOR_DUPLICATES, FOR_TAGS, is_same_picture, miniature
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
+from tagprop.store.arrays import in_batches
 from tagprop.store.locations import Location
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
+
+_PAIRS_A_PASS = 8192
 
 
 def miniatures_of(snapshot: Snapshot, ids: Array) -> dict[int, Array]:
@@ -50,3 +53,21 @@ def confirmed_originals(snapshot: Snapshot, originals: Array, ids: Array, own: A
         if copy is not None and original is not None and is_same_picture(original, copy, FOR_TAGS):
             confirmed[position] = originals[position]
     return confirmed
+
+
+def confirmed_copies(snapshot: Snapshot, pairs: Ids) -> Ids:
+    """Sort the images of pairs × 2 into sets of copies, by their pixels. Returns the pairs within a set."""
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to load, and seldom needed.
+
+    sets = DisjointSet(np.unique(pairs).tolist())
+    for batch in in_batches(pairs, _PAIRS_A_PASS):
+        pixels = miniatures_of(snapshot, np.append(batch, [sets[image_id] for image_id in batch.flat]))
+        for one, other in batch.tolist():
+            # The two sets' representatives must match too, or a slow change would chain into one set.
+            compared = {(one, other), (sets[one], sets[other])}
+            if not sets.connected(one, other) and all(
+                a in pixels and b in pixels and is_same_picture(pixels[a], pixels[b], FOR_DUPLICATES)
+                for a, b in compared
+            ):
+                sets.merge(one, other)
+    return pairs[[sets.connected(one, other) for one, other in pairs.tolist()]]

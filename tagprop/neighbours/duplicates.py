@@ -28,7 +28,13 @@ def links(keys: Array, ids: Ids, n_references: int) -> Array:
     return np.stack([ids[rows], candidates.ids_of(nearest)[rows, ranks]], axis=1)
 
 
-def groups(pairs: Array, n_rows: int) -> Array:
-    """Number the connected groups that pairs of row numbers form. Returns a group for each row."""
-    graph = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(n_rows, n_rows))
-    return connected_components(graph, directed=False)[1]
+def groups(pairs: Ids, ids: Ids) -> Array:
+    """Number the connected groups that pairs × 2 form. Returns the group of each of `ids`, in any shape.
+
+    >>> groups(np.array([[70, 30], [30, 90]]), np.array([30, 50, 90]))
+    array([0, 1, 0], dtype=int32)
+    """
+    nodes = np.union1d(pairs, ids)
+    edges = tuple(np.searchsorted(nodes, pairs).T)
+    graph = sparse.coo_array((np.ones(len(pairs), bool), edges), shape=(len(nodes), len(nodes)))
+    return connected_components(graph, directed=False)[1][np.searchsorted(nodes, ids)]

@@ -385,7 +385,7 @@ class Answers:
 
     @cached_property
     def duplicate_groups(self) -> list[Group]:
-        return duplicate_groups(self._space)
+        return duplicate_groups(self.snapshot)
 
     @cached_property
     def texts(self) -> Texts:

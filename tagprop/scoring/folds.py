@@ -40,8 +40,8 @@ def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         blocks = snapshot.id_ranges("training") if is_searched else []
         links = cluster.map("evaluate-duplicates", partial(_links, snapshot), blocks)
         pairs = np.concatenate([np.empty((0, 2), np.int32), *links])
-        ids, positions = np.unique(pairs, return_inverse=True)
-        groups = duplicates.groups(positions.reshape(pairs.shape), len(ids))
+        ids = np.unique(pairs)
+        groups = duplicates.groups(pairs, ids)
         least_hashes = np.full(len(ids), np.iinfo(np.int64).max)
         np.minimum.at(least_hashes, groups, catalog.at(ids).fold_hashes)
         part = folds.part(0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tagprop.compiled import Array, Ids, Mask, Vectors
 from tagprop.model.blocks import Neighbourhoods
-from tagprop.neighbours import candidates, search
+from tagprop.neighbours import candidates, cells, search
 from tagprop.neighbours.metric import Prepared
 from tagprop.scoring.search_index import SketchIndex
 from tagprop.store import cache
@@ -65,14 +65,18 @@ class NeighbourSearch:
         blocks = (block for ids in pool.batches() for block in self._references(ids))
         return search.search(self.reader.metrics, queries.prepared, queries.ids, blocks, depth)
 
-    def through_index(self, queries: Queries, pool: Pool, depth: int, dilution: float = 1) -> Array:
+    def through_index(
+        self, queries: Queries, pool: Pool, depth: int, dilution: float = 1, n_probes: int = 0
+    ) -> Array:
         """Candidate keys as queries × 1 × depth, by the distances of the sketches.
 
         Where the pool has only one in `dilution` of a cell's images, so many times as many cells are read.
+        `n_probes` sets the number of cells instead.
         """
         index = SketchIndex(self._snapshot)
         sketches = index.sketches(queries.ids) if queries.are_stored else index.sketch(queries.read)
-        return index.search(sketches, queries.ids, pool.contains, depth, dilution)
+        n_probes = n_probes or cells.probe_count(round(depth * dilution))
+        return index.search(sketches, queries.ids, pool.contains, depth, n_probes)
 
     def among_training(self, queries: Queries, depth: int, only: Ids | None = None) -> Array:
         """Candidate keys, as this version finds neighbours. `only` narrows the training images."""

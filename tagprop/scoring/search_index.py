@@ -43,13 +43,13 @@ class SketchIndex:
         return _cell_finder(self._store.open(Centroids, self._stored.centroids))
 
     def search(
-        self, queries: Vectors, query_ids: Ids, are_usable: Callable[[Ids], Mask], depth: int, dilution: float
+        self, queries: Vectors, query_ids: Ids, are_usable: Callable[[Ids], Mask], depth: int, n_probes: int
     ) -> Array:
         """The nearest sketches, as candidate keys: queries × 1 × depth. `are_usable` gets ascending ids."""
         kept = candidates.empty(len(query_ids), 1, depth)
         if not kept.size:
             return kept
-        probes = self.finder.nearest(queries, cells.probe_count(round(depth * dilution)))
+        probes = self.finder.nearest(queries, n_probes)
         ids, of_ids = self.in_cells(probes)
         usable = np.flatnonzero(are_usable(ids))
         for first in range(0, len(usable), SHARD_ROWS):

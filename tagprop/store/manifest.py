@@ -16,6 +16,7 @@ from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNam
 from tagprop.store.artifacts.neighbours import (
     Candidates,
     Centroids,
+    DuplicatePairs,
     Folds,
     InvertedLists,
     Neighbours,
@@ -194,6 +195,7 @@ class Manifest(Entry):
     neighbour_plan: NeighbourPlan | None = None  # None where the head uses no neighbours.
     candidates: Annotated[str, Candidates] = ""
     neighbours: Annotated[str, Neighbours] = ""
+    duplicates: Annotated[str, DuplicatePairs] = ""
     tag_names: Annotated[str, TagNames] = ""
     model: Annotated[str, FittedModel] = ""
     events: Annotated[str, Events] = ""

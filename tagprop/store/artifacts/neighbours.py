@@ -1,5 +1,7 @@
 """Artifacts of the search for neighbours: the search index, the candidates, the neighbours and the folds."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -116,3 +118,28 @@ class Folds(Artifact[FoldsSummary]):
     ids = ArrayField()
     groups = ArrayField()
     folds = ArrayField()
+
+
+class ImagePairs(NamedTuple):
+    """Each field has ids as pairs × 2."""
+
+    copies: Ids  # Near-duplicates that their pixels confirm.
+    frames: Ids  # Consecutive frames of a burst.
+    near: Ids  # Near-duplicates by their descriptors, confirmed or not.
+
+
+class DuplicatePairs(Artifact[None]):
+    """A table for each field of `ImagePairs`, among all images. Some pairs may be of deleted images."""
+
+    kind = "duplicate-pairs"
+
+    def write(self, pairs: ImagePairs) -> None:
+        part = self.part(0)
+        for name, ids in pairs._asdict().items():
+            part.write_table(f"{name}.parquet", pa.table({"id": ids[:, 0], "other_id": ids[:, 1]}))
+        part.finish()
+        self.seal(1, None)
+
+    def read(self) -> ImagePairs:
+        tables = (self.table(f"{name}.parquet") for name in ImagePairs._fields)
+        return ImagePairs(*(np.column_stack([table["id"], table["other_id"]]) for table in tables))

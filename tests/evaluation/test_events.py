@@ -8,10 +8,8 @@ from scipy.special import expit
 from tagprop.evaluation.events import (
     MAX_EVENT_DAYS,
     NO_EVENT,
+    TagCounts,
     by_time,
-    count_events,
-    coverage,
-    explained_variance,
     find_events,
     limited,
     probability_limits,
@@ -30,6 +28,18 @@ def undated(n_images):
 
 def groups_of(events):
     return sorted(np.flatnonzero(events == event).tolist() for event in set(events.tolist()) - {NO_EVENT})
+
+
+def events_of(days, folders, is_tagged, labels):
+    """Each image's event, by way of the groups that share a day and a folder, as in a run."""
+    _, firsts, groups = np.unique([days.astype(int), folders], axis=1, return_index=True, return_inverse=True)
+    members = sparse.csr_array(np.eye(len(firsts))[groups[is_tagged]].T)
+    tagged = TagCounts(members.sum(axis=1), members @ labels)
+    return find_events(days[firsts], folders[firsts], np.bincount(groups), tagged)[groups]
+
+
+def counted(events, labels):
+    return TagCounts(np.ones(len(events)), sparse.csr_array(labels)).by_event(events)
 
 
 def labels_for(places, n_things=6):
@@ -62,19 +72,19 @@ def test_folders_tell_apart_the_occasions_of_a_clock_that_was_never_set():
 def test_an_undated_image_joins_its_folders_event_and_an_undated_folder_is_an_event():
     folders = np.repeat([0, 1, 2], 30)
     days = np.concatenate([days_from("2015-05-16", [0] * 25), undated(35), days_from("2016-07-12", [0] * 30)])
-    events = find_events(days, folders, np.ones(90, bool), labels_for(folders))
+    events = events_of(days, folders, np.ones(90, bool), labels_for(folders))
     assert groups_of(events) == groups_of(folders)
 
 
 def test_the_undated_images_of_a_flat_folder_are_in_no_event():
     days = np.concatenate([days_from("2015-05-16", np.repeat([0, 100], 30)), undated(30)])
-    events = find_events(days, np.zeros(90, int), np.ones(90, bool), labels_for(np.repeat([0, 1, 2], 30)))
+    events = events_of(days, np.zeros(90, int), np.ones(90, bool), labels_for(np.repeat([0, 1, 2], 30)))
     assert groups_of(events) == [list(range(30)), list(range(30, 60))]
 
 
 def test_one_tagged_trip_and_one_untagged_are_two_events():
     trips = np.repeat([0, 1], 30)
-    events = find_events(days_from("2015-05-16", 100 * trips), 0 * trips, trips == 0, labels_for(trips[:30]))
+    events = events_of(days_from("2015-05-16", 100 * trips), 0 * trips, trips == 0, labels_for(trips[:30]))
     assert groups_of(events) == groups_of(trips)
 
 
@@ -97,12 +107,12 @@ THIRDS, IS_TAGGED = NUMBERS // 40, NUMBERS < 80
     ],
 )
 def test_groups_that_tell_nothing_are_no_events(days, folders, labels):
-    assert (find_events(days, folders, IS_TAGGED, labels[IS_TAGGED]) == NO_EVENT).all()
+    assert (events_of(days, folders, IS_TAGGED, labels[IS_TAGGED]) == NO_EVENT).all()
 
 
 def test_nothing_tagged_gives_no_events():
     days, labels = days_from("2015-05-16", 9 * THIRDS), sparse.csr_array((0, 3), dtype=bool)
-    assert (find_events(days, THIRDS, np.zeros(120, bool), labels) == NO_EVENT).all()
+    assert (events_of(days, THIRDS, np.zeros(120, bool), labels) == NO_EVENT).all()
 
 
 def test_the_explained_variance_is_the_adjusted_r_squared_of_the_groups_means():
@@ -110,14 +120,14 @@ def test_the_explained_variance_is_the_adjusted_r_squared_of_the_groups_means():
     labels = labels_for(groups // 2).toarray().astype(float)
     means = np.array([labels[groups == group].mean(axis=0) for group in groups])
     expected = 1 - ((labels - means) ** 2).sum() / (60 - 5) / labels.var(axis=0, ddof=1).sum()
-    assert explained_variance(7 * groups, sparse.csr_array(labels > 0)) == pytest.approx(expected)
+    assert counted(7 * groups, labels > 0).explained_variance() == pytest.approx(expected)
 
 
 def test_an_example_without_an_event_counts_as_an_event_of_its_own():
     labels = sparse.csr_array(
         np.array([[1, 1, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 0]])
     )
-    assert count_events(np.array([4, 4, 0, NO_EVENT, NO_EVENT]), labels).tolist() == [1, 3, 2, 0]
+    assert counted(np.array([4, 4, 0, NO_EVENT, NO_EVENT]), labels).events_by_tag().tolist() == [1, 3, 2, 0]
 
 
 def test_coverage_is_the_fraction_of_an_examples_companions_that_have_its_tag():
@@ -125,7 +135,7 @@ def test_coverage_is_the_fraction_of_an_examples_companions_that_have_its_tag():
     groups, labels = random.integers(-1, 4, size=50), random.random((50, 3)) < [0.1, 0.5, 1]
     companions = (groups[:, None] == groups) & (groups != NO_EVENT) & ~np.eye(50, dtype=bool)
     expected = [companions[has][:, has].sum() / (companions[has].sum() + 1) for has in labels.T]
-    np.testing.assert_allclose(coverage(groups, sparse.csr_array(labels)), expected)
+    np.testing.assert_allclose(counted(groups, labels).coverage(), expected)
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ def test_the_last_version_equals_that_of_a_run_without_early_ones(things, counts
     assert record["version"] > 2 and not things.stored.status()["to_come"]
     assert_each_was_read_and_embedded_once(counts)
     store = things.snapshot.store
-    sizes = [len(Snapshot(store, store.manifest(version)).catalog.ids) for version in store.versions()]
+    sizes = [Snapshot(store, store.manifest(version)).catalog.n_images for version in store.versions()]
     assert sizes == sorted(set(sizes)) and sizes[0] <= N_IMAGES / 8
     with pytest.raises(tagprop.InputError, match="no earlier version"):
         upkeep.roll_back(store)

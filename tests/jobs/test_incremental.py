@@ -18,6 +18,7 @@ from tagprop.sources.decoding.images import decode
 from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.partitions import MAX_PARTITIONS
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
@@ -36,8 +37,9 @@ def assert_neighbourhoods_are_those_of_a_fresh_search(collection):
     ]
     references = np.flatnonzero(np.isin(stored.paths, collection.names("train")))
     ids, distances = (array.compute(scheduler="sync") for array in stored.neighbourhoods())
-    keys = collection.snapshot[Candidates].keys.whole()[:, :2, : ids.shape[1]]
-    lists = np.searchsorted(collection.snapshot.catalog.ids, candidates.ids_of(keys))
+    all_ids = collection.snapshot.catalog.ids_in(IdRange())
+    keys = collection.snapshot[Candidates].take("keys", all_ids)[:, :2, : ids.shape[1]]
+    lists = np.searchsorted(all_ids, candidates.ids_of(keys))
     for row in range(len(ids)):
         # Tied images may change places, so lists are compared by their true distances.
         nearest = np.sort(full[row, references[references != row]], axis=0)[: ids.shape[1]]

@@ -7,7 +7,6 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
@@ -17,17 +16,17 @@ from servers import ON_LOOPBACK
 from tagprop import InputError
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.evaluate import ranking
-from tagprop.jobs.neighbours import renumbering
 from tagprop.jobs.planning import search
 from tagprop.neighbours import candidates, cells
+from tagprop.scoring import held_out as held_out_module
 from tagprop.scoring.heads import vote
 from tagprop.scoring.heads.registry import open_head
-from tagprop.scoring.heads.regression import even_shares
 from tagprop.scoring.held_out import HeldOut
 from tagprop.store import upkeep
 from tagprop.store.arrays import StoredArray
-from tagprop.store.artifacts import votes
 from tagprop.store.artifacts.evaluation import Evaluation
+from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.store.catalog.catalog import IdRange
 
 
 @pytest.fixture
@@ -67,8 +66,9 @@ def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
     assert stored.measures()["map"] > exact.measures()["map"] - 0.01
 
 
-def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
+def test_the_index_follows_changes_and_is_rebuilt_when_outgrown_while_the_ids_stay(cloud):
     first = cloud.run(range(600))._snapshot.manifest.search_index
+    ids = cloud.run(range(600))._snapshot.catalog.ids_at([str(row) for row in range(50, 600)])
     assert cloud.run(range(600)).status()["last_run"]["outcome"] == "unchanged"
     stored = cloud.run(range(50, 800))
     assert stored._snapshot.manifest.search_index.centroids == first.centroids
@@ -77,18 +77,25 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown(cloud):
     stored = cloud.run(range(50, 1500))
     assert stored._snapshot.manifest.search_index.centroids != first.centroids
     assert stored.status()["last_run"]["described"] == 700
+    assert stored._snapshot.catalog.ids_at(list(ids)) == ids
     cloud.assert_neighbours_are_true_and_near(stored)
     assert not upkeep.verify(stored._snapshot.store, stored._snapshot.pieces())
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("label", ["sketch", "centroids", "sort", "merge", "catalog", "search", "measure"])
+@pytest.mark.parametrize(
+    "label",
+    [
+        *(f"describe-{step}" for step in ("sketch", "centroids", "cells", "sort", "merge")),
+        "neighbours-search",
+    ],
+)
 def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, label):
     cloud.run(range(400), store=cloud.folder / "whole")
     whole_map = Cluster.map
 
     def half_map(self, its_label, function, items):
-        if its_label != f"neighbours-{label}":
+        if its_label != label:
             return whole_map(self, its_label, function, items)
         whole_map(self, its_label, function, items[: len(items) // 2])
         raise KeyboardInterrupt
@@ -101,59 +108,64 @@ def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, lab
 
 
 @pytest.mark.slow
-def test_a_catalog_that_several_tasks_renumber_is_the_one_that_a_scan_writes(cloud, monkeypatch):
-    monkeypatch.setattr(renumbering, "ROWS_A_TASK", 1000)
+def test_new_images_keep_their_tags_and_vectors_when_they_are_put_in_the_order_of_the_cells(cloud):
     stored = cloud.run(range(4500))
-    catalog = stored._snapshot.catalog
-    assert catalog.ids[0] == 4500 and len(catalog.summary.partitions) == 3
-    found = {
-        path: set(map(catalog.vocabulary.__getitem__, tag_ids))
-        for path, tag_ids in zip(stored.paths, catalog.truth.tolil().rows, strict=True)
-    }
-    assert found == {
-        str(row): {f"t{tag_id}" for tag_id in cloud.tags[row] if row not in cloud.untagged}
-        for row in range(4500)
-    }
+    catalog, rows = stored._snapshot.catalog, list(map(int, stored.paths))
+    assert rows != sorted(rows, key=str) and len(catalog.summary.partitions) == 3
+    truth = catalog.at(catalog.ids_in(IdRange())).truth.tolil().rows
+    assert [{catalog.vocabulary[tag_id] for tag_id in tag_ids} for tag_ids in truth] == [
+        {f"t{tag_id}" for tag_id in cloud.tags[row] if row not in cloud.untagged} for row in rows
+    ]
+    for name, vectors in cloud.vectors.items():
+        np.testing.assert_allclose(
+            stored.descriptor(name).compute(scheduler="sync"), vectors[rows], rtol=1e-6
+        )
     assert cloud.run(range(4500))._snapshot.catalog.name == catalog.name  # Its files have new times.
+
+
+def test_a_large_collection_with_few_tags_has_an_index_and_stores_only_the_tagged_images_neighbours(
+    cloud, monkeypatch
+):
+    monkeypatch.setattr(search, "APPROXIMATE_FROM", 500)
+    monkeypatch.setattr(search, "EXACT_BELOW", 250)
+    cloud.untagged |= set(range(100, 700))
+    for rows in (range(600), range(5, 610)):
+        cloud.untagged -= {rows[-1]}
+        exact = cloud.run(rows, search="exact", store=cloud.folder / "exact", variant="sigma-kernel")
+        stored = cloud.run(rows, search="auto", variant="sigma-kernel")
+        manifest, catalog = stored._snapshot.manifest, stored._snapshot.catalog
+        assert manifest.search_index and not manifest.neighbour_index
+        assert stored._snapshot[Neighbours].summary.n_images == catalog.count("complete") < 110
+        assert_same_scores(scores(cloud.store), scores(cloud.folder / "exact"), 1e-3)
+    cloud.assert_neighbours_are_true_and_near(stored)
+    found, expected = (side.explain("300", "t1")["neighbours"] for side in (stored, exact))
+    assert [neighbour["path"] for neighbour in found] == [neighbour["path"] for neighbour in expected]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("variant", ["sigma-ml", "sigma-kernel"])
-def test_rankings_that_are_counted_in_stretches_and_groups_are_scikit_learns(
+def test_rankings_that_are_counted_in_batches_and_groups_are_scikit_learns(
     tmp_path, client, monkeypatch, variant
 ):
-    monkeypatch.setattr(votes, "MIN_STRETCH", 150)
-    monkeypatch.setattr(ranking, "_MAX_HITS_A_TASK", 300)
+    monkeypatch.setattr(held_out_module, "MIN_BATCH_IMAGES", 150)
+    monkeypatch.setattr(ranking, "_MAX_RELEVANT_A_TASK", 300)
     snapshot = Cloud(tmp_path, client, has_tests=False).run(range(800), variant=variant)._snapshot
     held_out, measured = HeldOut(open_head(snapshot)), snapshot[Evaluation].summary.by_tag
-    batches = held_out.in_batches(held_out.rows, held_out.places_of(held_out.rows))
-    logits, truth = np.concatenate([logits for _, logits in batches]), held_out.truth.toarray()
-    assert len(held_out.votes.stretches) > 3 and not list((tmp_path / "store/pieces").glob("hits-*"))
+    ids = snapshot.catalog.ids_in(IdRange("training"))
+    logits = np.concatenate([logits for _, logits in held_out.in_batches(ids)])
+    truth = snapshot.catalog.at(ids).truth.toarray()
+    assert len(held_out.id_ranges()) > 3
     assert measured["map"] == pytest.approx(
         average_precision_score(truth, logits, average=None)[measured["word"]]
     )
 
-    some, tag_ids = np.arange(len(truth)) % 3 > 0, np.flatnonzero(truth.sum(axis=0) > 30)
-    truth, logits = truth[some][:, tag_ids], logits[some][:, tag_ids]
-    among = held_out.rows[some], tag_ids, sparse.csr_array(truth)
-    found = ranking.rank_tags(client, "ranking", open_head(snapshot), *among)
+    def judge(ids):
+        return ids[ids % 3 > 0], snapshot.catalog.at(ids[ids % 3 > 0]).truth
+
+    tag_ids = np.flatnonzero(truth.sum(axis=0) > 30)
+    truth, logits = truth[ids % 3 > 0][:, tag_ids], logits[ids % 3 > 0][:, tag_ids]
+    found = ranking.rank_tags(client, "ranking", open_head(snapshot), tag_ids, judge)
     assert found[:, 0] == pytest.approx(average_precision_score(truth, logits, average=None))
-
-
-@pytest.mark.parametrize(
-    ("n_threads", "n_rows"), [(1, 500_000), (2, 500_000), (3, 500_000), (64, 9_000_000), (8, 900)]
-)
-def test_the_regressions_shares_keep_to_their_folds_and_fill_the_threads_evenly(n_threads, n_rows):
-    folds = np.random.default_rng(0).integers(5, size=n_rows)
-    shares, loads = (
-        even_shares([np.flatnonzero(folds == fold) for fold in range(5)], n_threads),
-        np.zeros(n_threads),
-    )
-    for fold, rows in shares:
-        assert (folds[rows] == fold).all()
-        loads[loads.argmin()] += len(rows)
-    assert np.array_equal(np.sort(np.concatenate([rows for _, rows in shares])), np.arange(n_rows))
-    assert loads.max() < 1.1 * loads.mean() if n_rows > 1000 else len(shares) == 5
 
 
 @pytest.mark.parametrize(("variant", "count"), [("sigma-ml", 2), ("sigma-kernel", 40), ("jec", 40)])

@@ -14,13 +14,13 @@ from helpers import assert_same_scores, proposals, scores
 from tagprop.cluster.mapping import Cluster
 from tagprop.errors import InputError
 from tagprop.store import upkeep
+from tagprop.store.artifacts.layers import MAX_LAYERS
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates, Neighbours
 from tagprop.store.artifacts.votes import ProposalTable, Votes
-from tagprop.store.partitions import MAX_PARTITIONS
 from tagprop.store.snapshot import Snapshot
 
-BY_ROW = (Candidates, Neighbours, Votes)
+LAYERED = (Candidates, Neighbours, Votes)
 MEASURED = (
     "model",
     "calibration",
@@ -42,9 +42,10 @@ def published(cloud):
     return Snapshot.published(str(cloud.store))
 
 
-def n_rows_written(snapshot):
-    pieces = (snapshot[kind] for kind in BY_ROW)
-    return [piece.own_chunking.rows if piece in piece.partitions else 0 for piece in pieces]
+def n_images_written(snapshot):
+    """By this version, for each kind of layer."""
+    before = snapshot.parent.pieces() if snapshot.parent else []
+    return [0 if snapshot[kind].name in before else snapshot[kind].summary.n_images for kind in LAYERED]
 
 
 def files_of(folder):
@@ -76,12 +77,12 @@ def assert_as_if_nothing_were_shared(cloud, rows, **settings):
     assert stored.status()["last_run"]["outcome"] == "unchanged"
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(cloud.store, copy)
-    for kind in (*BY_ROW, ProposalTable):
+    for kind in (*LAYERED, ProposalTable):
         for piece in copy.glob(f"pieces/{kind.kind}-*"):
             shutil.rmtree(piece)
     unshared = cloud.run(rows, store=copy, **settings)
     assert not unshared.status()["last_run"]["trained"]
-    assert n_rows_written(unshared._snapshot) == [len(rows)] * 3
+    assert [unshared._snapshot[kind].summary.n_images for kind in LAYERED] == [len(rows)] * 3
     assert_same_scores(scores(cloud.store), scores(copy), 1e-4)
     for ours, theirs in zip(stored.neighbourhoods(), unshared.neighbourhoods(), strict=True):
         np.testing.assert_array_equal(ours.compute(scheduler="sync"), theirs.compute(scheduler="sync"))
@@ -107,12 +108,12 @@ def test_an_untagged_image_costs_its_own_rows(cloud, search, variant):
     first, before = published(cloud), files_of(cloud.store / "pieces")
     rows = [*rows, 4409]
     stored, after = cloud.run(rows, **settings), files_of(cloud.store / "pieces")
-    assert n_rows_written(published(cloud)) == [1, 1, 1]
+    assert n_images_written(published(cloud)) == [1, 1, 1]
     assert sum(after[file] for file in after.keys() - before.keys()) < 0.02 * sum(before.values())
     assert set(stored.proposals(5, since=1)["path"].to_pylist()) == {"4409"}
     rows.remove(19)
     cloud.run(rows, **settings)
-    assert n_rows_written(published(cloud)) == [0, 0, 0]
+    assert n_images_written(published(cloud)) == [0, 0, 0]
     assert all(getattr(published(cloud).manifest, name) == getattr(first.manifest, name) for name in MEASURED)
     assert_as_if_nothing_were_shared(cloud, rows, **settings)
 
@@ -142,11 +143,11 @@ def test_new_tags_rewrite_only_the_rows_that_they_reach(cloud, search, variant):
         stored._snapshot.manifest.neighbours,
     )
     if variant == "sigma-ml":
-        assert 0 < n_reached == n_rows_written(published(cloud))[2]
+        assert 0 < n_reached == n_images_written(published(cloud))[2]
     assert_as_if_nothing_were_shared(cloud, rows, **settings)
     cloud.untagged ^= {9, 12}
     cloud.run(rows, **settings)
-    assert 0 < n_rows_written(published(cloud))[1] < len(rows) / 3
+    assert 0 < n_images_written(published(cloud))[1] < len(rows) / 3
     if variant != "sigma-kernel":  # Its landmarks include the image that lost its tags.
         assert not cloud.run(rows, **settings).status()["last_run"]["trained"]
     assert_as_if_nothing_were_shared(cloud, rows, **settings)
@@ -154,7 +155,7 @@ def test_new_tags_rewrite_only_the_rows_that_they_reach(cloud, search, variant):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
-def test_many_nights_leave_few_partitions_and_the_same_answers(cloud, seed):
+def test_many_nights_leave_few_layers_and_the_same_answers(cloud, seed):
     random, rows, arriving = np.random.default_rng(seed), list(range(1200)), iter(range(1200, 4500))
     settings = {
         "search": "exact",
@@ -178,8 +179,8 @@ def test_many_nights_leave_few_partitions_and_the_same_answers(cloud, seed):
             else:
                 cloud.untagged ^= {row}
         cloud.run(rows, **settings)
-        assert all(len(published(cloud)[kind].partitions) <= MAX_PARTITIONS for kind in BY_ROW)
-        n_shared += all(published(cloud)[kind].borrowed() for kind in BY_ROW)
+        assert all(len(published(cloud)[kind].layers) <= MAX_LAYERS for kind in LAYERED)
+        n_shared += all(published(cloud)[kind].borrowed() for kind in LAYERED)
     snapshot = published(cloud)
     store, earlier = (
         snapshot.store,
@@ -222,7 +223,7 @@ def test_a_rollback_returns_to_shared_rows_and_the_next_run_builds_on_them(cloud
     upkeep.roll_back(published(cloud).store)
     assert_same_scores(scores(cloud.store), expected, 0)
     cloud.run([*range(300), 309, 329], **settings)
-    assert n_rows_written(published(cloud)) == [1, 1, 1]
+    assert n_images_written(published(cloud)) == [1, 1, 1]
     assert_as_if_nothing_were_shared(cloud, [*range(300), 309, 329], **settings)
 
 
@@ -238,7 +239,7 @@ def test_an_interrupted_night_leaves_the_last_version_and_resumes(cloud, label):
         cloud.run(rows, search="exact")
     assert_same_scores(scores(cloud.store), before, 0)
     cloud.run(rows, search="exact")
-    assert n_rows_written(published(cloud)) == [190] * 3
+    assert n_images_written(published(cloud)) == [190] * 3
     assert_as_if_nothing_were_shared(cloud, rows, search="exact")
 
 
@@ -262,7 +263,7 @@ def test_a_model_that_is_mended_gives_its_own_votes(cloud):
     before = published(cloud)
     digest, file = (
         before[FittedModel].summary.digest,
-        Path(before[FittedModel].location.url, "trained_on/c.0"),
+        Path(before[FittedModel].location.url, "piece.json"),
     )
     file.write_bytes(file.read_bytes()[:-1])
     assert upkeep.verify_version(published(cloud))

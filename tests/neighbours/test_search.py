@@ -58,7 +58,8 @@ def test_lists_that_are_carried_over_are_a_prefix_of_a_fresh_search(seed, n, dep
     before, after = (np.flatnonzero(random.random(n) < 0.7) for _ in range(2))
     newcomers = searched(vectors, np.setdiff1d(after, before), 7, depth)
     counts = len(before) - np.isin(np.arange(n), before)
-    carried = candidates.carry_over(searched(vectors, before, 7, depth), counts, after, newcomers, depth)
+    removed = np.setdiff1d(before, after)
+    carried = candidates.carry_over(searched(vectors, before, 7, depth), counts, removed, newcomers, depth)
     fresh = searched(vectors, after, 7, depth)
     filled = carried != candidates.EMPTY
     np.testing.assert_array_equal(carried[filled], fresh[filled])

@@ -8,6 +8,7 @@ from tagprop.model.variants import VARIANTS, Variant
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import HEADS
 from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.catalog.catalog import IdRange
 
 
 class CentroidHead(Head):
@@ -17,14 +18,15 @@ class CentroidHead(Head):
     @classmethod
     def fit(cls, fitting):
         catalog = fitting.snapshot.catalog
-        vectors = fitting.snapshot.descriptors().read(catalog.reference_ids, 0)
-        sums = catalog.truth[catalog.training].T @ vectors.astype(float)
+        ids = catalog.ids_in(IdRange("training"))
+        vectors = fitting.snapshot.descriptors().read(ids, 0)
+        sums = catalog.at(ids).truth.T @ vectors.astype(float)
         fitting.snapshot[FittedModel].array("sums").write_whole(fitting.part, sums)
-        return {"n_examples": catalog.n_examples.tolist()}
+        return {"n_examples": catalog.training_counts.tolist()}
 
     def votes(self, images):
         catalog, vectors = self.snapshot.catalog, images.reading()(0)
-        known = np.flatnonzero(catalog.are_references(images.ids))
+        known = np.flatnonzero(catalog.has(images.ids, "training"))
         positions, labels = catalog.labels_of(images.ids[known])
         own_tags = np.zeros((len(vectors), labels.shape[1]), bool)  # An image is no example for itself.
         own_tags[known] = labels[positions].toarray()

@@ -8,6 +8,7 @@ from helpers import in_process, proposals, rows_of
 from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.calibration.probabilities import LIKELY
 from tagprop.store import upkeep
+from tagprop.store.catalog.catalog import IdRange
 from trips import PLACES, THINGS, Trips, dated, in_folders
 
 
@@ -23,8 +24,8 @@ def trips(request, tmp_path_factory, client):
 
 def test_only_the_untagged_trip_is_a_new_event(trips):
     catalog = trips.snapshot.catalog
-    rows = np.flatnonzero(in_new_event(trips.snapshot, np.arange(catalog.n_rows)))
-    assert set(catalog.first_paths(rows)) == trips.of_trip("england")
+    ids = catalog.ids_in(IdRange())
+    assert set(catalog.first_paths(ids[in_new_event(trips.snapshot, ids)])) == trips.of_trip("england")
     assert not upkeep.verify_version(trips.snapshot) and trips.run()["outcome"] == "unchanged"
 
 

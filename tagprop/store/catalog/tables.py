@@ -78,7 +78,7 @@ class Tables:
                 yield pa.Table.from_batches([batch])
 
     @contextmanager
-    def _result(self, query: str, values: dict[str, Any]) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _result(self, query: str, values: dict[str, Any]) -> Iterator[duckdb.DuckDBPyRelation]:
         words, parameters = set(re.findall(r"\w+", query)), {}
         by_prefix, files = {"": self}, list[sql.LocalFile]()
         with _connection().cursor() as cursor, _naming_damage(files):
@@ -93,7 +93,7 @@ class Tables:
                 for table in (table for table in SCHEMAS if prefix + table in words):
                     files += (of_table := tables.files_of(table))
                     cursor.register(prefix + table, relation_of(cursor, table, of_table))
-            yield cursor.execute(query, parameters)
+            yield cursor.sql(query, params=parameters)
 
     def rows_of(self, table: Table, ids: Ids) -> "TableRows":
         """A table's rows of some images, whose ids ascend. Only their row groups are read."""

@@ -1,28 +1,33 @@
-"""No worker reads an array that is as long as the collection."""
+"""A task reads only its own images, and asks nothing about the whole collection."""
 
 from contextlib import contextmanager
 
 import pytest
 
 from cloud import Cloud
-from tagprop.store.artifacts.descriptors import SegmentRows
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog, IdRange
+from tagprop.store.catalog.tables import Tables
 from trips import Trips, dated
 
 pytestmark = pytest.mark.slow
 
-WHOLE = [(Catalog, "table"), (Catalog, "_words_of_digests"), (Catalog, "reference_ids"), (SegmentRows, "ids")]
-
 
 @contextmanager
 def whole_arrays_refused(dask_client):
-    def refuse(dask_worker, whole=tuple(WHOLE)):
-        def refusal(artifact):
-            raise AssertionError(f"A worker read all of {artifact.name}.")
+    def refuse(dask_worker):
+        def sql(*arguments, **values):
+            raise AssertionError("A worker read all of the catalog.")
+
+        def ids_in(catalog, block, allowed=Catalog.ids_in):
+            return (
+                sql()
+                if isinstance(block, IdRange) and block == IdRange(block.flag)
+                else allowed(catalog, block)
+            )
 
         dask_worker.patch = pytest.MonkeyPatch()
-        for owner, name in whole:
-            dask_worker.patch.setattr(owner, name, property(refusal))
+        dask_worker.patch.setattr(Tables, "_result", sql)
+        dask_worker.patch.setattr(Catalog, "ids_in", ids_in)
 
     dask_client.run(refuse)
     try:
@@ -54,5 +59,8 @@ def test_a_run_that_leaves_out_whole_events(tmp_path, dask_client):
 
 
 def test_the_refusal_is_noticed_where_a_head_does_need_every_label(tmp_path, dask_client):
-    with whole_arrays_refused(dask_client), pytest.raises(Exception, match="A worker read all of catalog"):
+    with (
+        whole_arrays_refused(dask_client),
+        pytest.raises(Exception, match="A worker read all of the catalog"),
+    ):
         Cloud(tmp_path, dask_client, 600).run(list(range(600)), variant="jec")

@@ -52,6 +52,8 @@ _NOTHING_TO_DO = b"-echo\nNo image lacks any of the keywords.\n"
 
 
 class ExifToolArguments(FileFormat):
+    """Writes one ExifTool command for each image that lacks some of its proposals or accepted tags."""
+
     name = "exiftool"
     default_out = STANDARD_OUTPUT
     options = ()

@@ -99,12 +99,15 @@ def _replace(
     deleted_keys: Collection[str],
     min_revision: int = 1,
 ) -> None:
+    """Replace the last export's keywords with new ones, and update the records of what was answered."""
     earlier = rejections.last_written(packet)
     rejected = set(rejections.deleted_by_owner(packet))
     dropped = rejections.recorded_revisions(packet, Record.DROPPED) + rejections.dropped_by_tool(packet)
     withheld = {path_key(entry.keyword) for entry in rejections.dropped_twice(packet)}
     proposals = [keyword for keyword in proposals if path_key([BRANCH, *keyword]) not in withheld]
     accepted = [keyword for keyword in accepted if path_key(keyword) not in withheld]
+
+    # Accepted tags look like the owner's keywords, so they must go before those are read.
     for name in FIELDS:
         packet.remove(name, _items(records.read(packet, Record.ACCEPTED), name))
     before = keywords.read_keywords(packet, tool=tool)

@@ -20,6 +20,8 @@ _PAST_TENSES = {
 
 
 class Xmp:
+    """Runs a `SidecarExport`, or its undo, and reports what happened to the sidecars."""
+
     name = "xmp"
     options = ("dry_run", "undo", "stem_names", "tool")
     suffixes = ()

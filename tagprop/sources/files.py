@@ -24,6 +24,7 @@ def sha256_of(data: bytes) -> str:
 
 
 def read_image_file(location: Location, expected_sha256: str | None = None) -> bytes:
+    """Read a file's bytes. Raise `Unavailable` if that fails, or if they are not the expected ones."""
     try:
         data = location.read()
     except OSError as error:

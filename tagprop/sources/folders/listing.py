@@ -39,6 +39,7 @@ class Listing:
         return SidecarIndex([*self.sidecars, *self.failures], photos, self.companions, self.owners)
 
     def entry(self, path: str) -> Entry | None:
+        """The size and stamp of an image, a sidecar or a companion RAW file."""
         return self.sidecars.get(path) or self.images.get(path) or self.raw_files.get(path)
 
     def modified(self, path: str) -> float | None:

@@ -67,6 +67,8 @@ MapTasks = Callable[[Callable[[WalkTask], WalkResult], list[WalkTask]], Iterable
 
 @dataclass(frozen=True)
 class Walk:
+    """A walk of `root`, which skips the store, hidden files, excluded folders and caches of previews."""
+
     root: Location
     store: Location | None
     exclude: Sequence[str]
@@ -111,6 +113,7 @@ class Walk:
         return result._replace(found=self.digest(found))
 
     def _list_local(self, prefix: str, seen: AbstractSet[str], found: FoundFiles, result: WalkResult) -> None:
+        """List one folder into `found`, and add its subfolders and links to `result`."""
         if prefix.count("/") > MAX_DEPTH:
             found.failures[prefix] = _TOO_DEEP
             return

@@ -39,6 +39,7 @@ class Blocks:
 
     @contextmanager
     def reading_xmp(self) -> Iterator[None]:
+        """Note broken XMP in `problem`, and go on with the rest of the metadata."""
         try:
             yield
         except (packets.BrokenXmp, zlib.error, ValueError) as error:

@@ -99,6 +99,7 @@ def date_in_iptc(iptc: Iptc, fields: DateFields) -> str:
 
 
 def date_in_image(exif: Mapping[int, Any], packet: Packet, iptc: Iptc) -> str:
+    """The date taken, else the date digitised. For each, EXIF comes before XMP, and XMP before IPTC."""
     return first_date(
         date_in_exif(exif, fields) or date_in_xmp(packet, fields) or date_in_iptc(iptc, fields)
         for fields in (ORIGINAL, DIGITISED)

@@ -15,6 +15,8 @@ from tagprop.sources.xmp.keywords import GUESSED_ENCODING, Keyword, Keywords, Ru
 
 
 class Embedded:
+    """The parsed XMP, IPTC and EXIF of one image file. `name` is used only for its suffix."""
+
     def __init__(self, file: IO[bytes], name: str, rules: Rules) -> None:
         self._blocks, self._rules = blocks_in(file, name), rules
         self._iptc = Iptc(self._blocks.iptc, rules.encoding)

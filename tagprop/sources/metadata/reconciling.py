@@ -89,6 +89,7 @@ def _remove_copies_of_exif(packet: Packet, blocks: Blocks) -> None:
 
 
 def _correct_dates(packet: Packet, exif: Mapping[int, Any], iptc: Iptc) -> None:
+    """Replace XMP's dates where EXIF contradicts them, and add a date that only IPTC has."""
     has_original = dates.date_in_exif(exif, dates.ORIGINAL) or dates.date_in_xmp(packet, dates.ORIGINAL)
     if not has_original and (in_iptc := dates.date_in_iptc(iptc, dates.ORIGINAL)):
         packet.clear("photoshop:DateCreated")

@@ -18,6 +18,7 @@ _TYPES = {"hvecs": ("<u2", "<u2"), "hvecs32": ("<u4", "<u4"), "fvec": ("<u4", "<
 
 
 def read_matrix(location: Location) -> Array:
+    """Read a binary file, whose suffix gives its types, as a matrix of images × values."""
     length_type, value_type = map(np.dtype, _TYPES[location.name.rpartition(".")[2]])
     data = read_bytes(location)
     length = int.from_bytes(data[: length_type.itemsize], "little")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,28 +38,6 @@ class Annotation:
     tags: list[str] = field(default_factory=list)
     test: bool = False
 
-    def joined(self, earlier: "Annotation | None") -> "Annotation":
-        """Merge with an earlier annotation of the same image."""
-        if earlier is None:
-            return self
-        return Annotation([*dict.fromkeys(earlier.tags + self.tags)], earlier.test or self.test)
-
-
-class MergedRows:
-    """Collects an `Annotation` for each path, in linear time however many rows name one path."""
-
-    def __init__(self) -> None:
-        self._tags: dict[str, dict[str, None]] = defaultdict(dict)
-        self._tested: set[str] = set()
-
-    def add(self, path: str, tags: Iterable[str], test: bool) -> None:
-        self._tags[path].update(dict.fromkeys(tags))
-        if test:
-            self._tested.add(path)
-
-    def annotations(self) -> dict[str, Annotation]:
-        return {path: Annotation(list(tags), path in self._tested) for path, tags in self._tags.items()}
-
 
 class TagTable(NamedTuple):
     """A stream of rows. Each has a path as the table writes it, its tags, and whether it is for testing."""
@@ -69,10 +47,11 @@ class TagTable(NamedTuple):
 
     def entries(self) -> dict[str, Annotation]:
         """Consume the rows, and return the annotation of each path."""
-        merged = MergedRows()
-        for row in self.rows:
-            merged.add(*row)
-        return merged.annotations()
+        merged: dict[str, Annotation] = defaultdict(Annotation)
+        for path, tags, is_test in self.rows:
+            merged[path].tags += tags
+            merged[path].test |= is_test
+        return {path: Annotation([*dict.fromkeys(found.tags)], found.test) for path, found in merged.items()}
 
 
 def read_table(location: Location, settings: Remembered) -> TagTable:
@@ -127,6 +106,7 @@ def _rows(
     test_splits: set[str],
     notes: list[str],
 ) -> Iterator[tuple[str, Sequence[str], bool]]:
+    """Check each row, and yield its path, its tags and whether it is for testing."""
     n_absent = 0
     for line, cells in table.rows():
         try:
@@ -162,6 +142,7 @@ def _split_named(written: str) -> str:
 
 
 def _test_splits(profile: Profile, notes: list[str]) -> set[str]:
+    """The splits to measure on: `test`, and also `val` if no test image has tags."""
     tagged = set(map(_split_named, profile.tagged_splits))
     if "val" not in tagged:
         return {"test"}
@@ -175,6 +156,7 @@ def _test_splits(profile: Profile, notes: list[str]) -> set[str]:
 
 
 def _find_column(table: RawTable, chosen: str | None, usual: Sequence[str]) -> int | None:
+    """The index of the column that the user has `chosen`, else of the first `usual` name that is there."""
     keys = [column_key(name) for name in table.header]
     for name in [chosen] if chosen else usual:
         if keys.count(column_key(name)) > 1:
@@ -264,6 +246,7 @@ def _is_separated_by_spaces(profile: Profile, notes: list[str]) -> bool:
 def _tags_from_boolean_columns(
     table: RawTable, profile: Profile, taken: set[int | None], notes: list[str]
 ) -> TagsOf:
+    """Treat each 0/1 column, except those `taken`, as the tag that its header names."""
     used, others = [], []
     for column, (name, booleans) in enumerate(zip(table.header, profile.booleans, strict=True)):
         if column in taken or not name:

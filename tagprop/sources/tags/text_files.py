@@ -50,6 +50,7 @@ def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metada
 
 
 def _files_of(names: SidecarIndex, path: str) -> list[str]:
+    """A photo's text files: `a.jpg.txt` and `a.txt`."""
     return names.named(f"{path}.txt") + names.named(stem_name(path, ".txt"))
 
 

@@ -41,6 +41,7 @@ class ListedWord:
 
 
 def read_word_list(location: Location, encoding: str) -> list[ListedWord]:
+    """Read the file of `--vocabulary`, in whichever form it has. Bad input is an `InputError`."""
     suffix = location.name.rpartition(".")[2].lower()
     if suffix in _BINARY_SUFFIXES:
         raise InputError(f"{location} must be plain text or CSV. Save the list as one of those.")

@@ -79,6 +79,7 @@ class Keywords:
         return self.is_decisive and not self.carried
 
     def to_text(self) -> str:
+        """Serialise for the store, as JSON with only the attributes that are filled."""
         filled = {_STORED_NAMES.get(name, name): value for name, value in vars(self).items() if value}
         return json.dumps(filled) if filled else ""
 

@@ -207,6 +207,7 @@ class Packet:
         return {name: sorted(texts) for name, texts in found.items()}
 
     def absorb(self, other: "Packet") -> None:
+        """Copy all properties of another packet into this one."""
         self._rdf.extend(map(copy.deepcopy, other._descriptions()))
         self._sources |= other._sources
 
@@ -257,6 +258,7 @@ class Packet:
         return container
 
     def remove(self, name: str, texts: Iterable[str]) -> None:
+        """Remove some items from a list property. If none is left, remove the property too."""
         unwanted = set(texts) & set(self.items(name))
         if unwanted and unwanted == set(self.items(name)):
             self.clear(name)

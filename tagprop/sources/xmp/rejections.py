@@ -39,6 +39,7 @@ class ExportedKeyword(NamedTuple):
 
 
 def recorded_revisions(packet: Packet, name: str) -> list[ExportedKeyword]:
+    """Read one of the records that hold revisions: `WRITTEN`, `ANSWERED` or `DROPPED`."""
     return _with_revisions(records.read(packet, name))
 
 
@@ -59,6 +60,7 @@ def _with_revisions(entries: Iterable[Sequence[str]]) -> list[ExportedKeyword]:
 
 
 def record_revisions(packet: Packet, name: str, entries: Iterable[ExportedKeyword]) -> None:
+    """Replace one of the records that hold revisions."""
     packet.clear(name)
     records.append(packet, name, ([str(entry.revision), *entry.keyword] for entry in entries))
 
@@ -144,6 +146,7 @@ class _FieldComparison:
         return [entry for entry in self._missing_though_read() if not _is_proposal_among(entry, flat)]
 
     def _missing_though_read(self) -> list[ExportedKeyword]:
+        """The missing keywords that the field's last writer has certainly read."""
         answered = recorded_revisions(self._packet, Record.ANSWERED)
         ours = {_leaf(entry.levels[-1]) for entry in self._entries + answered}
         has_older_export = any(_leaf(text) not in ours for text in self._branch)

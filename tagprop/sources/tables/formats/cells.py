@@ -43,6 +43,7 @@ def number_in(cell: Any) -> float | None:
 
 
 def boolean_in(cell: Any) -> bool | None:
+    """Read 0 or 1, yes or no, or a spreadsheet's `x`. An empty cell is False, and anything else None."""
     number = number_in(cell)
     return (
         _BOOLEANS.get(cell_text(cell).casefold()) if number is None else {0.0: False, 1.0: True}.get(number)

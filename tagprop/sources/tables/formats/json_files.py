@@ -30,6 +30,7 @@ def open_json_lines(location: Location, encoding: str) -> RawTable:
 
 
 def open_json(location: Location, encoding: str) -> RawTable:
+    """Open a JSON file. A small one is parsed whole, and a large one is streamed if its shape allows."""
     with open_text_stream(location, encoding) as stream:
         start = next(stream.chunks()).lstrip()
     size = size_of(location)

@@ -38,4 +38,5 @@ def in_batches(rows: Iterable[Any], n_rows: int = _ROWS_PER_BATCH) -> Iterator[l
 
 
 def column_key(name: str) -> str:
+    """The key by which headers are compared, so that `File Name` equals `file_name`."""
     return "".join(filter(str.isalnum, name.casefold()))

@@ -28,7 +28,7 @@ def write_catalog(store: Store, engine: Engine, summary: CatalogSummary, labelli
             words AS truth, given, accepted, unseen AS accepted_in_bulk, rejected
         FROM images JOIN ids USING (content) ORDER BY id""",
     )
-    return writing.write_catalog(store, summary, labelling.checks, _partitions(engine))
+    return writing.write_catalog(store.artifacts_folder, summary, labelling.checks, _partitions(engine))
 
 
 def _partitions(engine: Engine) -> Iterator[writing.PartitionRows]:

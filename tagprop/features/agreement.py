@@ -33,9 +33,11 @@ def trial_of(encoder: Encoder, source: EncoderModel) -> str:
 
 
 def agreeing_network(encoder: Encoder, source: EncoderModel, provenance: Provenance | None) -> Network:
-    """Load a model, and check it against the store's trial vector. A store of release 0.1.0 may have none."""
+    """Load a model, and check it against the store's trial vector, if the store has one yet."""
     network = encoder.load(source.model, source.revision)
-    if provenance and not (cosine := _agreement(network, provenance.trial)) >= MIN_AGREEMENT:
+    if not (provenance and provenance.trial):
+        return network
+    if not (cosine := _agreement(network, provenance.trial)) >= MIN_AGREEMENT:
         raise InputError(
             f"Here {source.model} ({network.runtime}) does not give this store's vectors "
             f"({'; '.join(provenance.runtimes) or 'from another worker'}): they agree to a cosine of "

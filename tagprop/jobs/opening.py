@@ -52,6 +52,9 @@ def open_run(
             journal.warn(f"Version {version} is dropped, as its manifest was damaged.")
         if faults := upkeep.verify_passed_over(store):
             journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
+        latest = store.latest() or Manifest()
+        for manifest in filter(None, [latest, store.draft_after(latest.version)[0]]):
+            store.convert(manifest)
         with _executor(settings, journal, lock, client) as executor:
             if choice := default_descriptors(given, executor.cluster)[1]:
                 journal.note(choice)

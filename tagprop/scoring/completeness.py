@@ -6,8 +6,8 @@ FEW_TAGS_AN_IMAGE = 1.5
 
 
 def declared(snapshot: Snapshot) -> str:
-    """The setting `completeness`, which stores of release 0.1.0 lack."""
-    return snapshot.manifest.settings.get("completeness", "auto")
+    """The setting `completeness`."""
+    return snapshot.manifest.settings["completeness"]
 
 
 def is_partial(snapshot: Snapshot) -> bool:

@@ -181,10 +181,8 @@ class Head(ABC):
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
         """`stored` holds what `fit_curve` gave."""
-        fitted = VoteCurve(
-            **{part.name: stored[part.name] for part in fields(VoteCurve) if part.name in stored}
-        )
-        limits = np.array(stored.get("limits", np.ones(len(self.frequencies))))
+        fitted = VoteCurve(**{part.name: stored[part.name] for part in fields(VoteCurve)})
+        limits = np.array(stored["limits"])
         return lambda votes, remoteness, tag_ids: logits_of(
             limits[tag_ids] * fitted.probabilities(votes, self.frequencies[tag_ids], remoteness)
         )

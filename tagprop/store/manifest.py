@@ -27,7 +27,6 @@ from tagprop.store.catalog.catalog import Catalog
 
 FORMAT = 3
 SKETCH = "sketch"
-NOT_RECORDED = "not recorded"  # The runtime of what release 0.1.0 described.
 
 
 class Entry(Record):
@@ -64,7 +63,7 @@ class EncoderModel(Entry):
 class Provenance(Entry):
     """Of one encoder's vectors."""
 
-    trial: str  # Its vector of a fixed picture.
+    trial: str = ""  # Its vector of a fixed picture, once that has been computed.
     runtimes: list[str] = []  # All that have computed any.
 
 
@@ -176,7 +175,7 @@ class Manifest(Entry):
     algorithms: dict[str, int] = {}  # The version of each kind of artifact, where it is not 1.
     fit: Fit = Fit()
     descriptors: list[Descriptor] = []
-    # Stored like a descriptor, but part of no distance. None with ready-made vectors, and in older versions.
+    # Stored like a descriptor, but part of no distance. None where no image was decoded for it.
     miniatures: Descriptor | None = None
     segments: list[Segment] = []
     next_id: int = 0

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.store import records
-from tagprop.store.artifacts.base import Artifact, raised_versions
+from tagprop.store.artifacts.base import Artifact
+from tagprop.store.conversion.conversion import Conversion
+from tagprop.store.conversion.manifests import convert_manifest
 from tagprop.store.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import FORMAT, Manifest
@@ -43,6 +45,8 @@ class DamagedManifestError(RunError):
 @dataclass(frozen=True)
 class Store:
     location: Location
+    # By name, the artifacts that take the place of old ones, in the old manifests that were read so far.
+    _conversions: dict[str, Conversion] = field(default_factory=dict, compare=False, repr=False)
 
     def check_ownership(self) -> None:
         """A run clears out folders with everyday names, so they must be its own."""
@@ -75,19 +79,34 @@ class Store:
                     if self.location.is_local and not existed:
                         Path(self.location.url).rmdir()
 
+    @property
+    def artifacts_folder(self) -> Location:
+        return self.location / "pieces"
+
     def piece(self, name: str) -> Piece:
-        return Piece(self.location / "pieces" / name)
+        return Piece(self.artifacts_folder / name)
 
     def open(self, kind: type[SomeArtifact], name: str) -> SomeArtifact:
-        return kind(self.piece(name).location)
+        """An artifact for reading. One that the store has only in an old format is converted on the side."""
+        conversion = self._conversions.get(name)
+        return kind((conversion.opened() if conversion else self.piece(name)).location)
+
+    def convert(self, manifest: Manifest) -> None:
+        """Write into the store what a manifest of an old format lacks. Any other manifest lacks nothing."""
+        for conversion in filter(None, map(self._conversions.get, manifest.pieces())):
+            conversion.make_permanent()
+
+    def unconverted(self, name: str) -> list[str]:
+        """The old artifacts that the store has in the place of one. Empty where it has that one itself."""
+        conversion = self._conversions.get(name)
+        return conversion.source_names() if conversion and not conversion.in_store.has_seal() else []
 
     def artifact_for(self, kind: type[SomeArtifact], *inputs: object) -> SomeArtifact:
         """The artifact that today's algorithms make from these inputs, whether it is written yet or not."""
-        raised = {name: version for name, version in raised_versions().items() if name in kind.lineage()}
-        return self.open(kind, f"{kind.kind}-{records.fingerprint(raised or 1, *inputs)}")
+        return kind.of_inputs(self.artifacts_folder, *inputs)
 
     def piece_names(self) -> list[str]:
-        return (self.location / "pieces").names("[a-z-]+(-[0-9a-f]+)+")
+        return self.artifacts_folder.names("[a-z-]+(-[0-9a-f]+)+")
 
     def versions(self) -> list[int]:
         return [int(name) for name in (self.location / "versions").names("[0-9]+") if self._has(name)]
@@ -125,7 +144,7 @@ class Store:
                     f"The store at {self.location} has format {found}, and this TagProp reads formats up to "
                     f"{FORMAT}. Upgrade TagProp."
                 )
-            return Manifest.model_validate(records.decode(data, location))
+            return self._parse(records.decode(data, location), found)
         except FileNotFoundError:
             kept = ", ".join(map(str, self.versions()))
             raise InputError(f"The store has no version {version}. It keeps these: {kept}.") from None
@@ -134,6 +153,13 @@ class Store:
         except (ValueError, KeyError, TypeError, DamagedError):
             advice = "Restore it, or delete its folder and run again."
             raise DamagedManifestError(f"The manifest {location} is damaged. {advice}") from None
+
+    def _parse(self, fields: dict[str, Any], stored_format: int) -> Manifest:
+        if stored_format == FORMAT:
+            return Manifest.model_validate(fields)
+        manifest, conversions = convert_manifest(fields, self.artifacts_folder)
+        self._conversions.update(conversions)
+        return manifest
 
     def can_read(self, version: int) -> bool:
         """Whether a version's manifest is undamaged."""
@@ -190,10 +216,11 @@ class Store:
         )
 
     def draft_after(self, version: int) -> tuple[Manifest | None, bool]:
-        with suppress(DamagedError):
-            stored = records.read(self.draft_location)
+        with suppress(DamagedError, FileNotFoundError):
+            data = self.draft_location.read()
+            stored = records.decode(data, self.draft_location)
             if stored["manifest"]["parent"] == version:
-                return Manifest.model_validate(stored["manifest"]), stored["is_refit"]
+                return self._parse(stored["manifest"], json.loads(data)["format"]), stored["is_refit"]
         return None, False
 
 

@@ -70,10 +70,7 @@ def segment_ids(store: Store, segment: Segment) -> SegmentIds:
 
 
 def unchecked_descriptors(manifest: Manifest) -> list[Descriptor]:
-    """One descriptor of each encoder whose stored rows have not been looked through for blank ones.
-
-    Release 0.1.0 left zeros, and noted no hole, for the rest of an encoder's batch that ran out of memory.
-    """
+    """One descriptor of each encoder whose stored rows have not been looked through for blank ones."""
     by_recipe = {
         descriptor.recipe: descriptor
         for descriptor in manifest.descriptors

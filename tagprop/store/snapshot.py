@@ -82,13 +82,12 @@ class Snapshot:
         return all(kind in self and self[kind].is_whole() for kind in kinds)
 
     def pieces(self) -> list[str]:
-        """Every piece that this version uses."""
-        names = self.manifest.pieces()
-        for kind in filter(self.__contains__, _FIELDS):
-            with suppress(
-                DamagedError
-            ):  # Without its seal a piece is of no use, and nor is what it borrowed.
-                names += self[kind].borrowed()
+        """Every artifact of the store that this version needs."""
+        names = [held for name in self.manifest.pieces() for held in self.store.unconverted(name) or [name]]
+        for kind, field in _FIELDS.items():
+            if getattr(self.manifest, field) in names:
+                with suppress(DamagedError):  # Without its seal, what an artifact borrowed is of no use.
+                    names += self[kind].borrowed()
         return names
 
     def changed(self, **fields: Any) -> "Snapshot":
@@ -99,7 +98,7 @@ class Snapshot:
 
     @property
     def catalog(self) -> Catalog:
-        return open_catalog(self.store.piece(self.manifest.catalog).location)
+        return open_catalog(self._catalog_location)
 
     def blocks_of(self, n_images: int) -> Chunking:
         """How so many images are divided among tasks."""
@@ -119,6 +118,10 @@ class Snapshot:
     def codebooks(self) -> dict[str, Array]:
         name = self.manifest.fit.codebooks
         return self.store.open(Codebooks, name).by_kind() if name else {}
+
+    @cached_property
+    def _catalog_location(self) -> Location:
+        return self.store.open(Catalog, self.manifest.catalog).location
 
     @cached_property
     def _opened(self) -> dict[type, Any]:

@@ -89,6 +89,7 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
                 f"There is no earlier version to return to: version {earlier.version} has only the images "
                 "that the first run began with."
             )
+        store.convert(earlier)
         if verify_version(Snapshot(store, earlier)):
             raise InputError(
                 f"Version {earlier.version} has missing or damaged files, so it cannot be published again."

@@ -22,6 +22,7 @@ from tagprop.sources.decoding.images import decode
 from tagprop.sources.files import Unavailable
 from tagprop.store import upkeep
 from tagprop.store.lock import Lock
+from tagprop.store.manifest import Provenance
 
 BLACK = "003-black.png"  # Early in its batch.
 
@@ -159,7 +160,8 @@ def test_an_earlier_releases_vectors_are_listed_as_not_recorded(collection, faul
     collection.run(descriptors="colours")
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
     with Lock(store.location) as lock:
-        store.publish(manifest.changed(provenance={}), manifest.version, lock)
+        as_converted = dict.fromkeys(manifest.provenance, Provenance(runtimes=["not recorded"]))
+        store.publish(manifest.changed(provenance=as_converted), manifest.version, lock)
     assert collection.run()["outcome"] == "unchanged"
     collection.add(100)
     collection.run()

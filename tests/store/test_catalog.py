@@ -19,7 +19,6 @@ from tagprop.store.catalog.catalog import CatalogSummary, IdRange
 from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table
 from tagprop.store.catalog.writing import NARROW_RANGE, WIDE_RANGE, partition_starts
 from tagprop.store.locations import Location
-from tagprop.store.root import Store
 from tagprop.store.segments import SegmentIds
 
 N_TAGS = 5
@@ -68,9 +67,7 @@ class Drawn:
         summary, checks = CatalogSummary(vocabulary=list("abcde"), parents={}), [(2, 0.5, 1, True)]
         with pytest.MonkeyPatch.context() as patch:
             patch.setitem(writing._ENCODING, "row_group_size", 7)
-            return writing.write_catalog(
-                Store(Location(str(folder))), summary, {self.sha256s[-1]: checks}, rows
-            )
+            return writing.write_catalog(Location(str(folder)), summary, {self.sha256s[-1]: checks}, rows)
 
 
 def in_range(first, stop):

@@ -23,8 +23,6 @@ from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 
 OUTGROWN_FACTOR = 3
-# Part of the pieces' names. Release 0.1.0 named its own for a whole sample even where some of it was missed.
-_NONE_MISSED = "none missed"
 
 Sample = dict[str, str]  # The path of each hash.
 
@@ -74,7 +72,7 @@ def _fit_on_what_can_be_read(context: Context, recipe: str, wanted: Sample) -> t
     """Codebooks are named for the images that went into them, so that a refit tries the others again."""
     sample = wanted
     while True:
-        fitted = context.store.artifact_for(Codebooks, recipe, list(sample), _NONE_MISSED)
+        fitted = context.store.artifact_for(Codebooks, recipe, *sample)
         if fitted.is_whole() or not (missed := _fit(context, fitted, sample)):
             break
         sample = {sha256: path for sha256, path in sample.items() if sha256 not in missed}

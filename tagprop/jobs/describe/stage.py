@@ -11,11 +11,10 @@ from tagprop.cluster.trail import Trail
 from tagprop.features.choice import vector_files
 from tagprop.features.recipes import MINIATURES, miniatures_with
 from tagprop.jobs.context import Context
-from tagprop.jobs.describe.blank_rows import find_blank_rows
 from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.describe.chunks import Chunk, describe_chunk
-from tagprop.jobs.describe.misread_rows import forget_misread_rows
 from tagprop.jobs.describe.planning import plan_descriptors
+from tagprop.jobs.describe.released_faults import find_blank_rows, forget_misread_rows
 from tagprop.jobs.describe.unfinished import batches_of, lacking_recipes
 from tagprop.jobs.experiments.matrices import check_request
 from tagprop.jobs.planning.encoders import with_trials
@@ -88,7 +87,7 @@ def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manif
         task = partial(describe_chunk, context.open(draft), settings.functions, files, cluster.n_decoders)
         if settings.images:
             counts = cluster.map_files("describe", task, chunks, store.scratch)
-            # The images of an older store that only gain their miniatures were described before.
+            # Images that only gain their miniatures were described before.
             n_described = list(compress(counts, (chunk.recipes != [MINIATURES.recipe] for chunk in chunks)))
         else:
             n_described = _copy_vectors(cluster, partial(task, Trail(None)), chunks)

@@ -42,6 +42,7 @@ def sweep(
 def compare_variants(
     cluster: Cluster, published: Snapshot, variants: Sequence[str], queries: bool
 ) -> dict[str, dict[str, Any]]:
+    published.store.convert(published.manifest)  # Workers on other machines can read only the store.
     results = {}
     for name, _, snapshot in sweep(cluster, published, variants, [published.manifest.settings["neighbours"]]):
         results[name] = measures_of(snapshot)

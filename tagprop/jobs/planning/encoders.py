@@ -7,7 +7,7 @@ from tagprop.features.encoders.protocol import Encoder
 from tagprop.features.encoders.registry import ENCODERS, chosen_models
 from tagprop.features.recipes import encoder_descriptors, encoder_recipe
 from tagprop.jobs.context import Context
-from tagprop.store.manifest import NOT_RECORDED, Descriptor, Manifest, Provenance
+from tagprop.store.manifest import Descriptor, Manifest, Provenance
 
 
 def with_encoders(context: Context, draft: Manifest) -> Manifest:
@@ -29,11 +29,11 @@ def with_trials(context: Context, draft: Manifest) -> Manifest:
     """The draft with the vector that each of its encoders must agree on before it describes an image."""
     provenance = dict(draft.provenance)
     for descriptor in draft.descriptors:
-        if descriptor.encoder and descriptor.recipe not in provenance:
+        known = provenance.get(descriptor.recipe, Provenance())
+        if descriptor.encoder and not known.trial:
             task = partial(trial_of, ENCODERS[descriptor.source])
             [trial] = context.cluster.for_encoders().map("scan-model", task, [descriptor.encoder])
-            earlier = [NOT_RECORDED] if descriptor.recipe in _published_recipes(context) else []
-            provenance[descriptor.recipe] = Provenance(trial=trial, runtimes=earlier)
+            provenance[descriptor.recipe] = known.changed(trial=trial)
     return draft.changed(provenance=provenance)
 
 

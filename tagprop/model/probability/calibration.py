@@ -52,7 +52,7 @@ class VoteCurve:
     coefficients: list[float]
     nearest: float  # The range of remoteness that it was fitted on.
     farthest: float
-    fading: float = 0  # This far beyond `farthest`, an image is wholly an outlier. Release 0.1.0 stored none.
+    fading: float  # This far beyond `farthest`, an image is wholly an outlier.
 
     @classmethod
     def fit(cls, votes: Array, frequency: Array, remote: Array, present: Mask) -> "VoteCurve":

@@ -18,7 +18,7 @@ _FIRST_DAY = np.datetime64("0001-01-01")
 
 def assign_events(snapshot: Snapshot) -> Snapshot:
     """The snapshot with its events. They are found among groups of images with one day and one folder."""
-    catalog, folder_tags = snapshot.catalog, snapshot.manifest.settings.get("folder_tags", False)
+    catalog, folder_tags = snapshot.catalog, snapshot.manifest.settings["folder_tags"]
     stored = snapshot.store.artifact_for(Events, folder_tags, catalog.name)
     if stored.is_whole():
         return snapshot.holding(stored)

@@ -108,12 +108,12 @@ class Calibration:
             return "checks"
         if self.is_guess(tag_id):
             return "guess"
-        basis: Basis = self._stored.get("on", "tags")
+        basis: Basis = self._stored["on"]
         return "incomplete tags" if basis == "tags" and is_partial(self.head.snapshot) else basis
 
     def is_guess(self, tag_id: int | None) -> bool:
         """Whether the tagged images say next to nothing of a tag's probabilities, or else of all."""
-        return self._stored.get("on") == "guess" or (tag_id is not None and bool(self._is_unlabelled[tag_id]))
+        return self._stored["on"] == "guess" or (tag_id is not None and bool(self._is_unlabelled[tag_id]))
 
     def statement(self, tag_id: int | None = None) -> str:
         """The same as a sentence."""
@@ -135,13 +135,13 @@ class Calibration:
 
     def _unchecked(self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any) -> Logits:
         right, is_unlabelled = self._curve(votes, remoteness, tag_ids), self._is_unlabelled[tag_ids]
-        label_frequency = self._stored.get("label_frequency", 1)
+        label_frequency = self._stored["label_frequency"]
         given = self._given.apply(right + np.log(label_frequency), tag_ids)
         if self._are_incomplete:
             missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
             given, missing = np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing)
         else:
-            by_name = np.minimum(right, self._stored.get("unlabelled_slope", 1) * np.maximum(right, 0))
+            by_name = np.minimum(right, self._stored["unlabelled_slope"] * np.maximum(right, 0))
             given = missing = np.where(is_unlabelled, by_name, given)
         logits = Logits(given, missing, np.zeros(np.shape(given)))
         if "new_events" not in self._stored or not is_new.any():
@@ -179,7 +179,6 @@ class Calibration:
 
     @cached_property
     def _stored(self) -> dict[str, Any]:
-        """That of an earlier release has only the head's curve."""
         return self.head.snapshot[FittedCalibration].summary
 
     @cached_property
@@ -188,7 +187,7 @@ class Calibration:
 
     @cached_property
     def _given(self) -> Adjustment:
-        return Adjustment.from_json(self._stored["given"]) if "given" in self._stored else Adjustment()
+        return Adjustment.from_json(self._stored["given"])
 
     @cached_property
     def _new_events(self) -> tuple[Adjustment, Array]:
@@ -197,10 +196,8 @@ class Calibration:
 
     @cached_property
     def _is_unlabelled(self) -> Array:
-        return np.isin(
-            np.arange(len(self.head.snapshot.catalog.vocabulary)), self._stored.get("unlabelled", [])
-        )
+        return np.isin(np.arange(len(self.head.snapshot.catalog.vocabulary)), self._stored["unlabelled"])
 
     @property
     def _are_incomplete(self) -> bool:
-        return bool(self._stored.get("are_incomplete", False))
+        return self._stored["are_incomplete"]

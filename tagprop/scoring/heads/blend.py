@@ -13,6 +13,7 @@ from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
 from tagprop.model import blend, blend_cost, dense, ridge
+from tagprop.model.probability.curves import Curves
 from tagprop.scoring import tag_names
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.folds import FOLDS
@@ -78,6 +79,7 @@ class BlendHead(Head):
             "variant": fitting.variant.name,
             "names": snapshot.manifest.tag_names,
             "shares": _learn_metric_weights(fitting),
+            "has_fold_gaps": False,  # They are measured last, and only where there is a regression.
         }
         stored, trust = BlendModel.of(snapshot), _name_trust(cluster, snapshot)
         stored.name_trust.write_whole(fitting.part, trust)
@@ -197,7 +199,8 @@ class BlendHead(Head):
         )
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
-        return blend_curves.open_curve(stored, self.frequencies)
+        of_tags = Curves(*np.array(stored["curves"]))
+        return lambda votes, _, tag_ids: of_tags.logits(blend.evidence_of(votes), tag_ids)
 
     def _inputs(self, images: Images, predicted: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """Positions among the images, a few at a time, with their inputs as 3 × images × tags.
@@ -264,7 +267,7 @@ class BlendHead(Head):
 
     @cached_property
     def _fold_gaps(self) -> Array:
-        if self.summary.parameters.get("has_fold_gaps"):
+        if self.summary.parameters["has_fold_gaps"]:
             return self._stored.fold_gaps.whole()
         return np.zeros(regression.ALL_FOLDS + 1, np.float32)
 

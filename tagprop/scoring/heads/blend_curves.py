@@ -1,8 +1,7 @@
 """Fitting the curves of `sigma-kernel`, from the tags' names and from the tagged images."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +13,7 @@ from tagprop.model.probability import curves
 from tagprop.model.probability.curves import Curves
 from tagprop.scoring import tag_names
 from tagprop.scoring.calibration.probabilities import LIKELY
-from tagprop.scoring.head import Curve, FittedCurve, Head, Labelled
+from tagprop.scoring.head import FittedCurve, Head, Labelled
 from tagprop.scoring.pairs import Pairs
 from tagprop.store.artifacts.model import TagNames
 
@@ -74,22 +73,6 @@ def fit_curve(
     return FittedCurve(
         {"curves": stored.tolist()}, fitted.selection, np.flatnonzero(is_unlabelled), fitted.label_frequency
     )
-
-
-def open_curve(stored: Mapping[str, Any], frequencies: Array) -> Curve:
-    if "curves" in stored:
-        of_tags = Curves(*np.array(stored["curves"]))
-        return lambda votes, _, tag_ids: of_tags.logits(blend.evidence_of(votes), tag_ids)
-    return partial(_curve_of_format_2, stored["coefficients"], np.log(frequencies / (1 - frequencies)))
-
-
-def _curve_of_format_2(
-    coefficients: list[float], common: Array, votes: Array, _: Array, tag_ids: Any
-) -> Array:
-    """Release 0.2.0 stored one curve for all tags. It serves until the next run."""
-    evidence = blend.evidence_of(votes)
-    terms: Any = 1, evidence, np.arcsinh(evidence), common[tag_ids], np.arcsinh(evidence) * common[tag_ids]
-    return np.asarray(sum(weight * values for weight, values in zip(coefficients, terms, strict=True)))
 
 
 def _votes(head: Head, ids: Ids) -> sparse.csr_array:

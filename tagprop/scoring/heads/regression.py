@@ -44,7 +44,7 @@ class BlendModel(FittedModel):
     weights = ArrayField()
     offsets = ArrayField()
     name_trust = ArrayField()
-    fold_gaps = ArrayField()  # Fits × tags. Models of earlier releases have none.
+    fold_gaps = ArrayField()  # Fits × tags.
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "BlendModel":

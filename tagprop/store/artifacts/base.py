@@ -1,12 +1,14 @@
 """What every kind of artifact has: a name, a version, what it is made from, and a typed summary."""
 
 from functools import cache, cached_property
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from tagprop.store.arrays import StoredArray
+from tagprop.store.locations import Location
 from tagprop.store.pieces import Piece
+from tagprop.store.records import fingerprint
 
 Summary = TypeVar("Summary")
 
@@ -14,9 +16,9 @@ KINDS: dict[str, type["Artifact[Any]"]] = {}  # Each subclass enters itself.
 
 
 class Record(BaseModel):
-    """JSON of a store. A field's alias is its name on disk, which stays whatever the code calls it."""
+    """JSON of a store. To rename a field changes the store's format."""
 
-    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+    model_config = ConfigDict(frozen=True)
 
 
 class Artifact(Piece, Generic[Summary]):
@@ -41,6 +43,12 @@ class Artifact(Piece, Generic[Summary]):
     def __reduce__(self) -> tuple[Any, ...]:
         """What has been read stays behind when an artifact is sent to a worker."""
         return type(self), (self.location,)
+
+    @classmethod
+    def of_inputs(cls, folder: Location, *inputs: object) -> Self:
+        """The artifact that today's algorithms make from these inputs, whether it is written yet or not."""
+        raised = {name: version for name, version in raised_versions().items() if name in cls.lineage()}
+        return cls(folder / f"{cls.kind}-{fingerprint(raised or 1, *inputs)}")
 
     @classmethod
     def lineage(cls) -> set[str]:

@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
-
 from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes
 from tagprop.store.pieces import Part
@@ -15,7 +13,7 @@ class EvaluationSummary(Record):
     near_duplicates: int
     measures: dict[str, int | float | None]
     intervals: dict[str, list[float]]
-    by_tag: dict[str, list[Any]] = Field(alias="words")  # Columns, of which "word" has the tags' ids.
+    by_tag: dict[str, list[Any]]  # Columns, of which "word" has the tags' ids.
 
 
 class Evaluation(Artifact[EvaluationSummary]):

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from tagprop.store.artifacts.base import ArrayField, Artifact, Record
 from tagprop.store.artifacts.neighbours import Folds, Neighbours
 
@@ -11,7 +9,7 @@ from tagprop.store.artifacts.neighbours import Folds, Neighbours
 class TagNamesSummary(Record):
     recipe: str  # That of the descriptor whose encoder read them.
     texts: list[str]  # For each tag, and then some common words.
-    references: list[str] = []  # The everyday words. Releases before 0.3.0 read none.
+    references: list[str] = []  # The everyday words, if they were read with the names.
 
 
 class TagNames(Artifact[TagNamesSummary]):
@@ -27,12 +25,10 @@ class TagNames(Artifact[TagNamesSummary]):
 
 
 class ModelSummary(Record):
-    parameters: dict[str, Any] = Field(
-        alias="model"
-    )  # The head's own, with the names of its "variant" and "head".
+    parameters: dict[str, Any]  # The head's own, with the names of its "variant" and "head".
     digest: str
-    n_neighbours: int = Field(alias="count")
-    n_images: int = Field(alias="images")
+    n_neighbours: int
+    n_images: int
 
 
 class FittedModel(Artifact[ModelSummary]):

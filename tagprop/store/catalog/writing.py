@@ -11,8 +11,8 @@ import pyarrow as pa
 from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals, tag_counts
 from tagprop.store.catalog.schema import SCHEMAS, Table
 from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
+from tagprop.store.locations import Location
 from tagprop.store.pieces import parquet_of
-from tagprop.store.root import Store
 
 WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
 ROW_GROUP = 8192
@@ -68,7 +68,7 @@ def partition_starts(last_id: int) -> list[int]:
 
 
 def write_catalog(
-    store: Store,
+    folder: Location,
     summary: CatalogSummary,
     checks: Mapping[str, Sequence[tuple[int, float, int, bool]]],
     rows: Iterable[PartitionRows],
@@ -78,13 +78,13 @@ def write_catalog(
     with ThreadPoolExecutor(_WRITERS) as pool:
         for of_partition in rows:
             if len(of_partition.files):
-                writing.append(pool.submit(_write_partition, store, of_partition))
+                writing.append(pool.submit(_write_partition, folder, of_partition))
             if len(writing) > _WRITERS:
                 partitions.append(writing.popleft().result())
         partitions += [future.result() for future in writing]
-    catalog = store.artifact_for(Catalog, summary.model_dump(), [entry.name for entry in partitions], checks)
+    catalog = Catalog.of_inputs(folder, summary.model_dump(), [entry.name for entry in partitions], checks)
     if not catalog.is_whole():
-        tables = Tables(catalog.location.parent, partitions)
+        tables = Tables(folder, partitions)
         stored = StoredSummary(
             **summary.model_dump(),
             partitions=partitions,
@@ -95,13 +95,13 @@ def write_catalog(
     return catalog
 
 
-def _write_partition(store: Store, rows: PartitionRows) -> Partition:
+def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
     files, labelled = _encoded(rows.files, SCHEMAS["files"]), _encoded(rows.labelled, LABELLED_SCHEMA)
-    partition = store.artifact_for(
-        CatalogPartition, [hashlib.sha256(data).hexdigest() for data in (files, labelled)]
+    partition = CatalogPartition.of_inputs(
+        folder, [hashlib.sha256(data).hexdigest() for data in (files, labelled)]
     )
     if not partition.is_whole():
-        part, no_tables = partition.part(0), Tables(partition.location.parent, [])
+        part, no_tables = partition.part(0), Tables(folder, [])
         part.write("files.parquet", files)
         for table, query in _QUERIES.items():
             derived = no_tables.sql(query, labelled=rows.labelled, found=rows.files)

@@ -1,5 +1,6 @@
-"""Reading the `sigma-kernel` models of release 0.1.0, which answer as they did until the next run."""
+"""The `sigma-kernel` models of converted stores, which answer as they did until the next run fits anew."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from tagprop.compiled import Array
-from tagprop.model import dense, ridge
+from tagprop.model import blend, dense, ridge
 from tagprop.model.names import unit
-from tagprop.scoring.head import Fitting, Images, Read
+from tagprop.scoring.head import Curve, Fitting, Images, Read
+from tagprop.scoring.heads.blend import BlendHead
 from tagprop.scoring.heads.vote import VoteHead
 from tagprop.scoring.landmarks import Landmarks
 from tagprop.store.arrays import shared_positions
@@ -20,10 +22,28 @@ _SHARE = 0.8  # Of a vote, which is the regression's. The rest is the neighbours
 _CLEAR_MATCH = 4.0  # In spreads of a name's cosine with images.
 
 
-class ReleasedRidgeHead(VoteHead):
-    """The paper's vote, mixed with a regression for the tags that some neighbour has."""
+class ReleasedBlendHead(BlendHead):
+    """The blend of format 2. Release 0.2.0 stored one curve for all tags."""
 
-    name = "ridge"
+    name = "released-blend"
+
+    def curve(self, stored: Mapping[str, Any]) -> Curve:
+        if "curves" in stored:
+            return super().curve(stored)
+        priors = np.log(self.frequencies / (1 - self.frequencies))
+
+        def logits(votes: Array, _: Array, tag_ids: Any) -> Array:
+            evidence, prior = blend.evidence_of(votes), priors[tag_ids]
+            terms: Any = 1, evidence, np.arcsinh(evidence), prior, np.arcsinh(evidence) * prior
+            return np.asarray(sum(map(np.multiply, stored["coefficients"], terms)))
+
+        return logits
+
+
+class ReleasedRidgeHead(VoteHead):
+    """Release 0.1.0: the paper's vote, mixed with a regression for the tags that some neighbour has."""
+
+    name = "released-ridge"
 
     @classmethod
     def fit(cls, fitting: Fitting) -> dict[str, Any]:

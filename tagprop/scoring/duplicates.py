@@ -15,9 +15,11 @@ from tagprop.catalog.changes import added_ids
 from tagprop.compiled import Array, Mask
 from tagprop.features.miniatures import confirmed_copies
 from tagprop.neighbours import candidates, duplicates, search
+from tagprop.neighbours.duplicates import FOR_LISTING
 from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries
 from tagprop.store.artifacts.neighbours import DuplicatePairs, ImagePairs
 from tagprop.store.catalog.catalog import Block, Catalog, IdRange
+from tagprop.store.manifest import are_embeddings
 from tagprop.store.snapshot import Snapshot
 
 MAX_BURST_SECONDS, MAX_BURST_DISTANCE = 3, 0.6
@@ -62,7 +64,7 @@ def _near_pairs(snapshot: Snapshot, block: Block) -> Array:
     everything, depth = Pool(partial(catalog.id_batches, IdRange()), catalog.has), duplicates.ORDINARY_RANK
     if snapshot.manifest.search_index:
         keys = searching.through_index(Queries(searching.reader, ids), everything, depth, n_probes=_N_PROBES)
-        is_suspected = np.isin(ids, duplicates.links(keys, ids, catalog.n_images)[:, 0])
+        is_suspected = duplicates.are_near(candidates.distances_of(keys[:, 0]), FOR_LISTING).any(axis=1)
         ids, keys = ids[is_suspected], keys[is_suspected]
     else:  # To compare all pairs of images by long histograms would take as long as to describe them.
         quick = [one for one in descriptors if not one.histogram or one.length <= _MAX_QUICK_BINS]
@@ -73,7 +75,7 @@ def _near_pairs(snapshot: Snapshot, block: Block) -> Array:
     shortlist = search.select(keys, "in-turn", depth)
     distances = searching.measure(Queries(searching.reader, ids), shortlist).mean(axis=2)
     keys = np.sort(candidates.pack(distances, shortlist))
-    return duplicates.links(keys[:, None], ids, catalog.n_images)
+    return duplicates.links(keys, ids, catalog.n_images, FOR_LISTING, are_embeddings(descriptors))
 
 
 def _consecutive(catalog: Catalog, earlier: Catalog | None) -> Array:

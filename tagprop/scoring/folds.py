@@ -71,14 +71,12 @@ def near_duplicates(stored: Folds) -> NearDuplicates:
 
 def _links(snapshot: Snapshot, block: IdRange) -> Array:
     ids = snapshot.catalog.ids_in(block)
-    if (
-        snapshot.manifest.neighbour_index
-    ):  # Its lists rank by the sketch, and its neighbours by true distances.
+    if snapshot.manifest.neighbour_index:  # Its candidates have only the sketches' distances.
         neighbour_ids, distances = neighbourhoods_of(snapshot, ids, duplicates.ORDINARY_RANK)
-        nearest = candidates.pack(distances.mean(axis=2), neighbour_ids)[:, None]
+        nearest = candidates.pack(distances.mean(axis=2), neighbour_ids)
     else:
-        nearest = snapshot[Candidates].take("keys", ids)
-    return duplicates.links(nearest, ids, snapshot.catalog.n_training)
+        nearest = snapshot[Candidates].take("keys", ids)[:, -1]
+    return duplicates.links(nearest, ids, snapshot.catalog.n_training, duplicates.FOR_FOLDS)
 
 
 def keep_apart(snapshot: Snapshot, ids: Ids, neighbourhoods: Neighbourhoods) -> Neighbourhoods:

@@ -19,7 +19,7 @@ from tagprop.model.parameters import plain_logits
 from tagprop.model.probability.calibration import VoteCurve, frequencies, remoteness, vote_limits
 from tagprop.model.probability.logistic import logits_of
 from tagprop.model.variants import VARIANTS, Variant
-from tagprop.neighbours import copies
+from tagprop.neighbours import duplicates
 from tagprop.scoring.folds import keep_apart
 from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.scoring.pairs import Pairs
@@ -189,7 +189,7 @@ class Head(ABC):
 
     def originals(self, images: Images) -> Array:
         """For each image, the id of the tagged one that it is a copy of, or −1."""
-        suspected = copies.originals(*images.neighbourhoods)
+        suspected = duplicates.originals(*images.neighbourhoods)
         return confirmed_originals(self.snapshot, suspected, images.ids, images.miniatures)
 
     def write_shard(self, votes: Votes, blocks: Chunking, part: Part, ids: Ids, shards: Chunking) -> None:

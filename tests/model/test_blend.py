@@ -10,7 +10,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from tagprop.evaluation import checks
 from tagprop.model import blend, names, ridge
-from tagprop.neighbours import copies
+from tagprop.neighbours import duplicates
 
 
 def kernel_of(points):
@@ -147,5 +147,7 @@ def test_a_near_neighbour_by_chance_is_no_copy(dimensions):
     queries = np.vstack([others, known[:50] + random.normal(scale=1e-4, size=(50, dimensions))])
     distances = np.linalg.norm(queries[:, None] - known, axis=2)
     ids = np.argsort(distances, axis=1)[:, :50]
-    found = copies.originals(ids, np.take_along_axis(distances, ids, axis=1)[:, :, None] / distances.mean())
+    found = duplicates.originals(
+        ids, np.take_along_axis(distances, ids, axis=1)[:, :, None] / distances.mean()
+    )
     assert np.mean(found[:500] >= 0) < 0.02 and np.mean(found[500:] == np.arange(50)) > 0.95

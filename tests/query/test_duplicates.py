@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from helpers import Collection, in_process
-from tagprop.neighbours import copies
+from tagprop.neighbours import duplicates
 from tagprop.query import newcomers
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import Votes
@@ -71,7 +71,7 @@ def test_only_a_copy_gets_its_originals_tags(collection):
         ["saved again.jpg", "with a subject.jpg"],
     )
     rows = np.array([stored.paths.index(name) for name in names])
-    by_distances = copies.originals(*snapshot[Neighbours].of_rows(rows, 40))
+    by_distances = duplicates.originals(*snapshot[Neighbours].of_rows(rows, 40))
     assert by_distances.tolist() == 2 * [snapshot.catalog.ids[stored.paths.index("000.jpg")]]
     original, answers = by_distances[0], stored._answers
     assert snapshot[Votes].originals.take(rows).tolist() == [original, -1]

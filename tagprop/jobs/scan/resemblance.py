@@ -15,7 +15,7 @@ from tagprop.features.extractors import extractors
 from tagprop.features.miniatures import miniatures_of
 from tagprop.features.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
 from tagprop.jobs.context import Context
-from tagprop.neighbours.copies import is_edit
+from tagprop.neighbours.duplicates import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
 from tagprop.settings import Function
 from tagprop.sources.files import read_image_file

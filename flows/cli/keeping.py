@@ -83,7 +83,7 @@ def _send_a_test(settings: "Settings") -> None:
 
 def verify(store: options.Store = None, config: options.Config = None) -> None:
     """Check the published version and the log of decisions, and mark what the next run must rebuild."""
-    from tagprop.query.keeping import check_log
+    from tagprop.query.maintenance import check_log
     from tagprop.settings import Settings
     from tagprop.store import upkeep
     from tagprop.store.snapshot import Snapshot
@@ -109,7 +109,7 @@ def rollback(
     config: options.Config = None,
 ) -> None:
     """Publish an earlier version again, with its settings."""
-    from tagprop.query.keeping import roll_back
+    from tagprop.query.maintenance import roll_back
     from tagprop.settings import Settings
     from tagprop.store.locations import Location
     from tagprop.store.root import Store

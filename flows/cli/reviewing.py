@@ -109,10 +109,10 @@ def _match(answers: "Answers", attach: tuple[str, str] | None, part: str | None,
     from tagprop.query.review import matching
 
     if part:
-        n_others = matching.part(answers.review, answers.pictures.row_at(in_collection(answers, part)))
+        n_others = matching.separate(answers.review, answers.images.id_at(in_collection(answers, part)))
         tell(f"Parted it from {n_others:,} other. Each decision stays with the picture that it was made on.")
     if attach:
-        matching.attach(answers.review, attach[0], answers.pictures.row_at(in_collection(answers, attach[1])))
+        matching.attach(answers.review, attach[0], answers.images.id_at(in_collection(answers, attach[1])))
         tell("Attached. `tagprop undo` takes that back.")
     if unmatched:
         rows = [

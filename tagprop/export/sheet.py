@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tagprop.catalog.decisions.entries import OwnersAction
 from tagprop.errors import InputError
@@ -38,8 +37,8 @@ def read_sheet(
             f"{location} needs the columns `path`, `tag` and `answer`, and its header lacks `{missing[0]}`."
         )
     # A text that was kept from running as a formula may come back with its apostrophe.
-    paths = answers.catalog.row_paths
-    risky = paths.filter(pc.match_substring_regex(paths, r"(^|;)\W")).to_pylist()
+    query = "SELECT path FROM images WHERE regexp_matches(path, $pattern)"
+    risky = answers.catalog.tables.sql(query, pattern=r"(^|;)\W")["path"].to_pylist()
     guarded = {as_text(text): text for text in (*risky, *answers.vocabulary())}
     choices: list[tuple[str, str | None, OwnersAction]] = []
     first_row_of_path: dict[str, int] = {}
@@ -63,7 +62,7 @@ def read_sheet(
                     answers.deciding.same_tag_now(tag)
             first_row_of_path.setdefault(path, number)
             choices.append((path, tag, action))
-    found = answers.pictures.rows_at(list(first_row_of_path))
+    found = answers.images.ids_at(list(first_row_of_path))
     for path, number in first_row_of_path.items():
         if path not in found:
             with _naming_the_row(location, number):

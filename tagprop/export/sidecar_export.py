@@ -98,7 +98,7 @@ class SidecarExport:
                 yield from self._settle(waiting.pop(shown), keywords, listing)
         if self.proposals and not self._is_apart:
             # A photo that has moved since the run keeps its proposals until the next.
-            known = self.snapshot.catalog.rows_at(list(waiting))
+            known = self.snapshot.catalog.ids_at(list(waiting))
             waiting = {shown: path for shown, path in waiting.items() if shown in known}
         # The rest may have proposals from before they were tagged.
         for path in waiting.values():

@@ -1,4 +1,4 @@
-"""A version's descriptors and neighbourhoods as Dask arrays, which are read when computed."""
+"""A version's descriptors and neighbourhoods as Dask arrays. A row is an image, in the order of the ids."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, unknown
-from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.scoring.neighbour_search import neighbourhoods_of
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -19,43 +20,41 @@ def lazy_descriptor(snapshot: Snapshot, name: str) -> "dask.array.Array":
     names = [descriptor.name for descriptor in snapshot.manifest.descriptors]
     if name not in names:
         raise unknown("descriptor", name, names)
-    blocks = list(snapshot.descriptors().in_chunks(snapshot.catalog.ids))
+    blocks = list(snapshot.descriptors().in_chunks(snapshot.catalog.ids_in(IdRange())))
     return _lazy(partial(_read_descriptor, snapshot, names.index(name)), blocks)
 
 
 def lazy_neighbourhoods(snapshot: Snapshot) -> tuple["dask.array.Array", "dask.array.Array"]:
-    if Neighbours not in snapshot:
+    if not snapshot.manifest.neighbour_plan:
         raise InputError(
             "None were searched for: this store has no tagged image, or its variant uses no neighbours."
         )
-    chunking = snapshot[Neighbours].chunking
-    blocks = [chunking.rows_of(number) for number in range(len(chunking))]
-    return _lazy(partial(_read_neighbour_rows, snapshot), blocks), _lazy(
-        partial(_read_distances, snapshot), blocks
-    )
+    ids = snapshot.catalog.ids_in(IdRange())
+    # The first ids of unbroken runs are enough to tell each id's row, and are few to send with each task.
+    first_rows = np.flatnonzero(np.diff(ids, prepend=-2) != 1)
+    rows = _lazy(partial(_read_neighbour_rows, snapshot, ids[first_rows], first_rows), snapshot.split(ids))
+    return rows, _lazy(partial(_read_distances, snapshot), snapshot.split(ids))
 
 
-def _read_descriptor(snapshot: Snapshot, position: int, ids: Array) -> Array:
+def _read_descriptor(snapshot: Snapshot, position: int, ids: Ids) -> Array:
     return snapshot.descriptors().read(ids, position)
 
 
-def _read_neighbour_rows(snapshot: Snapshot, rows: Array) -> Array:
-    ids = snapshot[Neighbours].ids.take(rows)
-    listed, positions = np.unique(ids[ids >= 0], return_inverse=True)
-    ids[ids >= 0] = snapshot.catalog.find(listed)[1][positions]
-    return ids
+def _read_neighbour_rows(snapshot: Snapshot, first_ids: Ids, first_rows: Array, ids: Ids) -> Array:
+    neighbour_ids = neighbourhoods_of(snapshot, ids).ids
+    runs = np.searchsorted(first_ids, neighbour_ids, "right") - 1
+    rows = first_rows[runs] + neighbour_ids - first_ids[runs]
+    return np.where(neighbour_ids < 0, -1, rows).astype(np.int32)
 
 
-def _read_distances(snapshot: Snapshot, rows: Array) -> Array:
-    return snapshot[Neighbours].distances.take(rows)
+def _read_distances(snapshot: Snapshot, ids: Ids) -> Array:
+    return neighbourhoods_of(snapshot, ids).distances
 
 
-def _lazy(read: Callable[[Array], Array], blocks: list[Array]) -> "dask.array.Array":
+def _lazy(read: Callable[[Ids], Array], blocks: list[Ids]) -> "dask.array.Array":
     import dask.array
 
-    keys = dask.array.from_array(np.concatenate(blocks), chunks=(tuple(map(len, blocks)),))
+    ids = dask.array.from_array(np.concatenate(blocks), chunks=(tuple(map(len, blocks)),))
     empty = read(blocks[0][:0])
-    tail = [(size,) for size in empty.shape[1:]]
-    return keys.map_blocks(
-        read, chunks=(*keys.chunks, *tail), new_axis=list(range(1, empty.ndim)), meta=empty
-    )
+    chunks = (*ids.chunks, *((size,) for size in empty.shape[1:]))
+    return ids.map_blocks(read, chunks=chunks, new_axis=list(range(1, empty.ndim)), meta=empty)

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from tagprop.catalog.decisions.entries import ON_TAGS, Decision
 from tagprop.query.answers import Answers
-from tagprop.query.current import default_tables
-from tagprop.query.proposals.table import SCHEMA, Proposals, by_image
+from tagprop.query.proposals.table import SCHEMA, Proposals, by_image, default_tables
 from tagprop.scoring.answers.classifiers import MIN_ANSWERS
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.locations import printable
@@ -37,7 +36,7 @@ def tables_of(
 
 
 def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterator[pa.Table]:
-    """The rows of the images that differ, and one row for each image that has no tag any more.
+    """Give the rows of the images that differ, and one row for each image that has no tag any more.
 
     The earlier export may have been made at any time after its version's run. So an image that has been
     decided on since that run is given again, even where the decision was taken back.
@@ -73,10 +72,10 @@ def _paths_of(catalog: Catalog) -> Iterator[str]:
 
 
 def _decided_since(answers: Answers, later: list[Decision]) -> tuple[set[str], bool]:
-    """The images' paths, and whether a lesson or a name has changed, which reaches every image."""
+    """Give the decided images' paths, and whether a classifier or a name has changed, which reaches all."""
     scorer, log_state = answers.now(), answers.review.log_state
     later = later + [entry for undo in later for entry in log_state.steps.get(undo.undoes, ())]
-    # A lesson may have come and gone since, so this goes by the answers that there have ever been.
+    # A classifier may have come and gone since, so this goes by the answers that there have ever been.
     modelled = set(scorer.tags[: scorer.n_modelled]) - set(scorer.names(scorer.taught_ids))
     answered = Counter(
         log_state.name_in(entry) for entry in later if entry.action in ("accept", "reject") and not entry.bulk
@@ -87,10 +86,9 @@ def _decided_since(answers: Answers, later: list[Decision]) -> tuple[set[str], b
     lineages = {
         log_state.lineage_of[entry.content] for entry in later if entry.content in log_state.lineage_of
     }
-    rows = answers.catalog.rows_of([sha256 for lineage in lineages for sha256 in lineage.sha256s])
-    return {
-        printable(path) for paths in answers.catalog.paths(list(rows.values())) for path in paths
-    }, reaches_all
+    ids = answers.catalog.ids_of([sha256 for lineage in lineages for sha256 in lineage.sha256s])
+    paths = chain.from_iterable(answers.catalog.paths(list(ids.values())))
+    return set(map(printable, paths)), reaches_all
 
 
 def _changes(
@@ -108,11 +106,8 @@ def _changes(
             if old != tags or all_in_doubt or path in in_doubt:
                 kinds[path] = "added" if old is None else "changed"
         changed = table.filter(pc.is_in(table["path"], pa.array(list(kinds), pa.string())))
-        yield changed.add_column(
-            _CHANGE_POSITION,
-            "change",
-            pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string()),
-        )
+        changes = pa.array([kinds[path] for path in changed["path"].to_pylist()], pa.string())
+        yield changed.add_column(_CHANGE_POSITION, "change", changes)
     removed = dict.fromkeys([*before, *chain.from_iterable(unread), *sorted(unlisted)])
     yield pa.Table.from_pylist([{"path": path, "change": "removed"} for path in removed], CHANGES_SCHEMA)
 

@@ -8,21 +8,18 @@ import atexit
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tagprop.errors import InputError, RunError
 from tagprop.query.answers import Answers
-from tagprop.query.proposals.table import SCHEMA, Proposals
-from tagprop.scoring.scorer import Scorer
+from tagprop.query.proposals.table import SCHEMA, default_tables
 from tagprop.store.artifacts.votes import ProposalTable
 from tagprop.store.locations import Location
-from tagprop.store.partitions import id_ranges
 from tagprop.store.records import fingerprint
 from tagprop.store.replacing import replacing
 
@@ -44,14 +41,11 @@ class _Overtaken(Exception):
 
 
 def state_of(answers: Answers) -> str:
-    """It changes with the version, with every decision, and with a release whose tables differ."""
-    entries = answers.review.log_entries()
-    return fingerprint(
-        ProposalTable.version,
-        answers.snapshot.manifest.model_dump(),
-        len(entries),
-        [entry.id for entry in entries[-1:]],
-    )
+    """Fingerprint what the table follows from: the version, the log, and this release's kind of table."""
+    with answers.review.log.lock:
+        entries = answers.review.log.read()
+        log_end = len(entries), [entry.id for entry in entries[-1:]]
+    return fingerprint(ProposalTable.version, answers.snapshot.manifest.model_dump(), *log_end)
 
 
 def keep_current(answers: Answers) -> None:
@@ -63,14 +57,13 @@ def keep_current(answers: Answers) -> None:
             return
         if _stored_state(location) == (state := state_of(answers)):
             return
-        with suppress(
-            _Overtaken, FileNotFoundError
-        ):  # A run may take an unfinished file for a killed writer's.
+        # A run may delete the unfinished file, which it takes for a killed writer's.
+        with suppress(_Overtaken, FileNotFoundError):
             _write(answers, location, state, is_last=not n_left)
 
 
 def try_keeping_current(answers: Answers) -> None:
-    """After a decision, which stands whatever becomes of this. A reviewer may have no right to the store."""
+    """Only warn of a failure: the decision is recorded, and a reviewer may have no right to the store."""
     try:
         keep_current(answers)
     except (InputError, RunError, OSError) as error:
@@ -79,7 +72,7 @@ def try_keeping_current(answers: Answers) -> None:
         )
 
 
-class Follower:
+class BackgroundUpdater:
     """Keeps the table current in the background, and spends at most a fifth of the time on that."""
 
     def __init__(self, answers: Callable[[], Answers]) -> None:
@@ -97,7 +90,7 @@ class Follower:
                 atexit.register(self.finish)
 
     def finish(self) -> None:
-        """Do at once what is waiting, or wait for what is being done."""
+        """Make a waiting update at once, or wait for the one that is under way."""
         with self._writing:
             with self._timing:
                 timer, self._timer = self._timer, None
@@ -131,30 +124,3 @@ def _confirm(answers: Answers, state: str) -> None:
     """A writer that will not look again gives its `state`, as it must not replace a newer table."""
     if answers.latest() is not answers or (state and state != state_of(answers)):
         raise _Overtaken
-
-
-def default_tables(scorer: Scorer) -> Iterator[pa.Table]:
-    """The proposals with no options, in a table for each range of ids.
-
-    The run's own table serves where no decision has reached the range since, which spares scoring every pair.
-    """
-    stored, proposals = scorer.head.snapshot[ProposalTable], Proposals(scorer)
-    # An earlier release's table has other rows and columns.
-    is_reached = _reached(scorer) | (not scorer.head.snapshot.manifest.is_current(ProposalTable))
-    for number, rows in enumerate(id_ranges(scorer.catalog.ids)):
-        if is_reached[rows].any():
-            yield pa.concat_tables([SCHEMA.empty_table(), *proposals.tables(rows)])
-        else:
-            yield stored.file(number)
-
-
-def _reached(scorer: Scorer) -> np.ndarray:
-    """Whether each row's proposals may differ from those that the run stored."""
-    catalog, now, then = scorer.catalog, scorer.reviewed, scorer.catalog.reviewed
-    has_other_tags = list(scorer.tags) != list(catalog.vocabulary) or scorer.merged
-    if has_other_tags or scorer.differs_from_run:
-        return np.ones(len(catalog.ids), bool)
-    reached = now.done != then.done
-    for decided, before in ((now.accepted, then.accepted), (now.rejected, then.rejected)):
-        reached[(decided != before).nonzero()[0]] = True
-    return reached

@@ -17,8 +17,8 @@ from tagprop.query import bulk
 from tagprop.query.answers import Answers
 from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
 from tagprop.query.changes import tables_of
-from tagprop.query.current import Follower
-from tagprop.query.keeping import check_log, roll_back
+from tagprop.query.current import BackgroundUpdater
+from tagprop.query.maintenance import check_log, roll_back
 from tagprop.query.proposals.cutoff import Cutoff, Top
 from tagprop.query.search.criteria import Criteria
 from tagprop.query.status.health import health_of
@@ -56,7 +56,7 @@ class StoredCollection:
 
     def __init__(self, store: str | os.PathLike[str], settings: Settings | None = None) -> None:
         self._snapshot, self._settings = Snapshot.published(locate(store)), settings
-        self._follower = Follower(lambda: self._answers)
+        self._updater = BackgroundUpdater(lambda: self._answers)
         with suppress(DamagedError):  # It must open for `verify` and `rollback`.
             self._answers = Answers(self._snapshot, settings)
 
@@ -78,7 +78,7 @@ class StoredCollection:
     @property
     def paths(self) -> list[str]:
         """One path for each row of the arrays below. Identical copies share a row."""
-        return self._snapshot.catalog.row_paths.to_pylist()
+        return self._snapshot.catalog.tables.sql("SELECT path FROM images ORDER BY id")[0].to_pylist()
 
     @property
     def descriptor_names(self) -> list[str]:
@@ -92,8 +92,8 @@ class StoredCollection:
     @property
     def proposals_path(self) -> str:
         """The Parquet file that follows the store's versions and decisions. Asking brings it up to date."""
-        self._follower.soon()
-        self._follower.finish()
+        self._updater.soon()
+        self._updater.finish()
         return self._snapshot.store.current_proposals.url
 
     def health(self, max_age_hours: float | None = None) -> dict[str, Any]:
@@ -146,7 +146,7 @@ class StoredCollection:
                 names += [os.fspath(image)] if vectors else self._files_at(os.fspath(image), fail)
             except InputError as error:
                 fail(os.fspath(image), error)
-        for name, scored in zip(names, self._answers.scored_or_unusable(names, _read, vectors), strict=True):
+        for name, scored in zip(names, self._answers.scored_files(names, _read, vectors), strict=True):
             if isinstance(scored, Exception):
                 fail(name, scored)
             else:
@@ -182,7 +182,7 @@ class StoredCollection:
         rank by, the images come by their paths. The list's `n_unlikely` counts the images past its end, and
         `n_undated` those that `since` and `until` left out for having no date.
         """
-        likeness = None if like is None else self._row_or(os.fspath(like), self._answers.vectors_of_file)
+        likeness = None if like is None else self._id_or(os.fspath(like), self._answers.vectors_of_file)
         first, last = (str(day)[:10] if isinstance(day, date) else str(day or "") for day in (since, until))
         wanted, unwanted = ([names] if isinstance(names, str) else list(names) for names in (tags, without))
         criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged, unwanted, any)
@@ -191,7 +191,7 @@ class StoredCollection:
         images = [
             {"path": printable(path), "score": float(score), "tagged": bool(is_given)}
             for paths, score, is_given in zip(
-                self._snapshot.catalog.paths(found.rows), found.scores, found.given, strict=True
+                self._snapshot.catalog.paths(found.ids), found.scores, found.given, strict=True
             )
             for path in paths
             if not above or path.startswith(f"{above}/")
@@ -236,14 +236,12 @@ class StoredCollection:
         return pa.concat_tables([schema.empty_table(), *tables])
 
     def explain(self, image: str | os.PathLike[str], tag: str) -> dict[str, Any]:
-        """The neighbours that gave an image its score for a tag, each with its share of the vote.
+        """The neighbours that gave an image its score for a tag, each with its `share` of the vote.
 
         `image` is a path in the collection, or any image file. A training image does not vote for itself.
         """
         answers, tag_id = self._answers, self._answers.tag_id(tag)
-        found = self._row_or(
-            os.fspath(image), lambda name, data: next(answers.scored_files([name], lambda _: data))
-        )
+        found = self._id_or(os.fspath(image), answers.scored_file)
         return (answers.scored(found) if isinstance(found, int) else found).explain(tag_id)
 
     def audit(self, top: int = 20) -> dict[str, list[dict[str, Any]]]:
@@ -278,7 +276,7 @@ class StoredCollection:
         for tag in preview:
             if tag["left_out"] and tags is None:
                 _LOG.warning("Left out %r (%d proposals). %s", tag["tag"], tag["count"], tag["left_out"])
-        return len(self._followed(recorded))
+        return len(self._after_deciding(recorded))
 
     def questions(self, tag: str, count: int = 12, description: str | None = None) -> list[dict[str, Any]]:
         """The images whose answers would teach a tag most: [{"path", "tag", "probability"}].
@@ -286,7 +284,7 @@ class StoredCollection:
         The tag may be new. A `description` is matched in the place of its name, and is kept.
         """
         if description is not None:
-            self._followed(self._answers.deciding.define(tag, description))
+            self._after_deciding(self._answers.deciding.define(tag, description))
         return self._answers.teaching(tag, count)["questions"]
 
     def decide(self, choices: Iterable[tuple[str | os.PathLike[str], str | None, OwnersAction]]) -> None:
@@ -294,17 +292,17 @@ class StoredCollection:
 
         "accept", "reject" and "clear" need a tag, which may be new. "done" and "reopen" take None.
         """
-        self._followed(
+        self._after_deciding(
             self._answers.decide_at([(os.fspath(path), tag, action) for path, tag, action in choices])
         )
 
     def rename(self, tag: str, new_name: str) -> None:
         """Where another tag has that name, the two become one. The owner's files are not changed."""
-        self._followed(self._answers.deciding.rename(tag, new_name))
+        self._after_deciding(self._answers.deciding.rename(tag, new_name))
 
     def undo(self) -> str:
         """Take back the latest `decide`, `rename` or `accept_above` that stands, and say what it was."""
-        return self._followed(self._answers.deciding.undo())["summary"]
+        return self._after_deciding(self._answers.deciding.undo())["summary"]
 
     def descriptor(self, name: str) -> "dask.array.Array":
         """One descriptor as rows × dimensions, read when computed. Histograms are counts."""
@@ -315,12 +313,12 @@ class StoredCollection:
         distances (rows × K × descriptors)."""
         return lazy_neighbourhoods(self._snapshot)
 
-    def _followed(self, recorded: Other) -> Other:
+    def _after_deciding(self, recorded: Other) -> Other:
         """In a large collection, a loop of decisions must not wait for the table of proposals each time."""
         if recorded:
-            self._follower.soon()
-            if len(self._snapshot.catalog.ids) <= _MAX_IMAGES_WAITED_FOR:
-                self._follower.finish()
+            self._updater.soon()
+            if self._snapshot.catalog.n_images <= _MAX_IMAGES_WAITED_FOR:
+                self._updater.finish()
         return recorded
 
     def _files_at(self, name: str, fail: Callable[[str, Exception], None]) -> list[str]:
@@ -333,15 +331,15 @@ class StoredCollection:
             fail(f"{above}/{path}", InputError(printable(f"Cannot annotate {above}/{path}: {reason}.")))
         return [f"{above}/{path}" for path in listing.images]
 
-    def _row_or(self, image: str, of_new_file: Callable[[str, bytes], Other]) -> int | Other:
-        """`image` is any file, or a path in the collection."""
+    def _id_or(self, image: str, of_new_file: Callable[[str, bytes], Other]) -> int | Other:
+        """Give the id of a file or of a path in the collection. Any other file goes to `of_new_file`."""
         if Location(locate(image)).exists():
             data = _read(image)
-            rows = self._snapshot.catalog.rows_of([sha256_of(data)])
-            return next(iter(rows.values())) if rows else of_new_file(image, data)
-        if (row := self._answers.pictures.rows_at([image]).get(image)) is None:
+            ids = self._snapshot.catalog.ids_of([sha256_of(data)])
+            return next(iter(ids.values())) if ids else of_new_file(image, data)
+        if (image_id := self._answers.images.ids_at([image]).get(image)) is None:
             raise InputError(f"{printable(image)} is neither a file nor an image of the collection.")
-        return row
+        return image_id
 
 
 def _read(name: str) -> bytes:

@@ -1,108 +1,86 @@
-"""What the scorer needs to know of some images, besides their votes."""
+"""What the scorer needs to know of a batch of images, besides their votes.
+
+Each array has an entry for each image of the batch, and `images` are positions in the batch.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids, Mask
 from tagprop.model import dense
 from tagprop.model.probability.calibration import remoteness
 from tagprop.scoring.answers.classifiers import TagClassifier
 from tagprop.scoring.calibration.events import in_new_event
-from tagprop.scoring.copies import Copies
-from tagprop.scoring.head import Images
-from tagprop.scoring.similarity.space import Vectors
-from tagprop.store.artifacts.rows import Rows
+from tagprop.scoring.head import Head, Images
 from tagprop.store.artifacts.votes import Votes
+from tagprop.store.catalog.images import CatalogImages
 from tagprop.store.snapshot import Snapshot
-
-
-class Batch(Protocol):
-    """The arrays have an entry for each image, and `images` are positions in them."""
-
-    @property
-    def remoteness(self) -> Array: ...
-
-    @property
-    def in_new_event(self) -> Array: ...
-
-    @property
-    def originals(self) -> Array: ...
-
-    def lack(self, images: Any, tag_ids: Any) -> Array:
-        """Whether the owner has tagged an image, but not with that tag. The two broadcast together."""
-
-    def refined(self, classifier: TagClassifier, images: Array, logits: Array) -> Array:
-        """The model's logits of a taught tag, as its lesson has them."""
 
 
 @dataclass(frozen=True)
 class StoredBatch:
-    """Rows of the catalog, which ascend."""
+    """Images of the collection, whose ids ascend."""
 
     snapshot: Snapshot
-    copies: Copies
-    rows: Array
+    ids: Ids
 
     @cached_property
     def remoteness(self) -> Array:
-        return self.snapshot[Votes].remoteness.take(self.rows)
+        return self.snapshot[Votes].take("remoteness", self.ids)
 
     @cached_property
-    def in_new_event(self) -> Array:
-        return in_new_event(self.snapshot, self.rows)
+    def in_new_event(self) -> Mask:
+        return in_new_event(self.snapshot, self.ids)
 
     @cached_property
-    def originals(self) -> Array:
-        return self.copies.originals_at(self.rows)
+    def originals(self) -> Ids:
+        """The id of the tagged image that each is a copy of, or −1."""
+        return self.snapshot[Votes].take("originals", self.ids)
 
-    def lack(self, images: Any, tag_ids: Any) -> Array:
-        is_tagged = self._labelled.training
+    @cached_property
+    def in_catalog(self) -> CatalogImages:
+        return self.snapshot.catalog.at(self.ids)
+
+    def is_lacking(self, images: Any, tag_ids: Any) -> Mask:
+        """Whether the owner has tagged an image, but not with that tag. The two broadcast together."""
+        is_tagged = self.in_catalog.training
         if not (is_tagged.any() and np.size(images)):
             return np.zeros((), bool)
-        truth = self._labelled.truth
+        truth = self.in_catalog.truth
         if np.prod(truth.shape) <= dense.MAX_SCORES:  # To index a dense matrix is many times quicker.
             return is_tagged[images] & ~truth.toarray()[images, tag_ids]
         images, tag_ids = np.broadcast_arrays(images, tag_ids)
         return is_tagged[images] & ~truth[images.ravel(), tag_ids.ravel()].reshape(images.shape)
 
-    def refined(self, classifier: TagClassifier, images: Array, logits: Array) -> Array:
-        """In a large collection, the rows that the lesson leaves keep the model's."""
-        known, of_known = classifier.at(self.rows[images])
-        refined = logits.copy()
-        refined[known] = of_known
-        return refined
-
-    @cached_property
-    def _labelled(self) -> Rows:
-        return self.snapshot.catalog.at(self.rows)
+    def taught_logits(self, classifier: TagClassifier, images: Array, model_logits: Array) -> Array:
+        return classifier.of_stored(self.ids[images], model_logits)
 
 
 @dataclass(frozen=True)
 class NewBatch:
-    """Images that are not in the collection."""
+    """Images that are not in the collection. It has the attributes of `StoredBatch` that the scorer uses."""
 
-    snapshot: Snapshot
-    copies: Copies
+    head: Head
     images: Images
-    in_new_event: Array
+    in_new_event: Mask
 
     @cached_property
     def remoteness(self) -> Array:
         return remoteness(self.images.neighbourhoods)
 
     @cached_property
-    def originals(self) -> Array:
-        return self.copies.originals_of_new(self.images)
+    def originals(self) -> Ids:
+        return self.head.originals(self.images)
 
-    def lack(self, images: Any, tag_ids: Any) -> Array:
+    def is_lacking(self, images: Any, tag_ids: Any) -> Mask:
         return np.zeros((), bool)
 
-    def refined(self, classifier: TagClassifier, images: Array, logits: Array) -> Array:
-        return classifier.of_images([matrix[images] for matrix in self._vectors], logits)
+    def taught_logits(self, classifier: TagClassifier, images: Array, model_logits: Array) -> Array:
+        positions = range(len(self.head.snapshot.manifest.descriptors))
+        return classifier.of_images(list(map(self.images.reading(images), positions)), model_logits)
 
-    @cached_property
-    def _vectors(self) -> Vectors:
-        return list(map(self.images.reading(), range(len(self.snapshot.manifest.descriptors))))
+
+Batch = StoredBatch | NewBatch

@@ -4,13 +4,16 @@ An artifact never changes, so nothing here can go stale. These are the only cach
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from cachetools import LRUCache, cached
 from cachetools.keys import hashkey
 from scipy import sparse
+
+from tagprop.compiled import Ids
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +37,17 @@ _LOCK = threading.Lock()
 def cached_read(function: Function) -> Function:
     """Keep a function's results in the one cache that all reads share. The least recently used go first."""
     return cast(Function, cached(_READS, key=partial(hashkey, function), lock=_LOCK)(function))
+
+
+def cached_by_id(name: Hashable, ids: Ids, read: Callable[[Ids], Iterable[Any]]) -> list[Any]:
+    """Give a value for each image from the same cache. Missing ones are read together, by ascending id."""
+    with _LOCK:
+        values = {image_id: _READS.get((name, image_id)) for image_id in ids.tolist()}
+    if missing := sorted(image_id for image_id, value in values.items() if value is None):
+        values.update(zip(missing, read(np.array(missing, np.int32)), strict=True))
+        with _LOCK:
+            _READS.update({(name, image_id): values[image_id] for image_id in missing})
+    return [values[image_id] for image_id in ids.tolist()]
 
 
 def cached_model(function: Function) -> Function:

@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge
 
 from tagprop.errors import InputError, RunError
 from tagprop.query.status.health import Health
+from tagprop.query.status.summary import count_files
 from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
@@ -50,9 +51,9 @@ def metrics_of(store: Store, health: Health) -> bytes:
 def _add_version(gauges: _Gauges, snapshot: Snapshot) -> None:
     catalog = snapshot.catalog
     gauges.set("version", "The published version.", snapshot.manifest.version)
-    gauges.set("images", "Its image files.", int((catalog.file_ids >= 0).sum()))
-    gauges.set("skipped_files", "The files that it could not use.", int((catalog.file_ids < 0).sum()))
-    gauges.set("training_images", "The images that it learnt from.", catalog.n_references)
+    gauges.set("images", "Its image files.", count_files(catalog))
+    gauges.set("skipped_files", "The files that it could not use.", count_files(catalog, "id < 0"))
+    gauges.set("training_images", "The images that it learnt from.", catalog.n_training)
     gauges.set("tags", "The tags that it can propose.", len(catalog.vocabulary))
     measures = snapshot[Evaluation].summary.measures
     gauges.set("mean_average_precision", "Its mAP, from 0 to 1, where that is measured.", measures.get("map"))

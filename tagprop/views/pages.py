@@ -12,7 +12,7 @@ from tagprop.scoring.calibration.probabilities import LIKELY
 
 CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
 _FEW_IMAGES = 20
-_MIN_SHARE_OF_A_REASON = 0.05
+_MIN_FRACTION_OF_A_REASON = 0.05
 _REASONS = {
     "name": "the photo's match with the word",
     "neighbours": "similar photos that have the tag",
@@ -81,9 +81,9 @@ def reasons_in_words(explanation: Mapping[str, Any]) -> str:
         if name != "baseline"
     }
     strongest_first = sorted(parts, key=lambda reason: -abs(parts[reason]))
-    least = _MIN_SHARE_OF_A_REASON * sum(map(abs, parts.values()))
-    in_favour = [reason for reason in strongest_first if parts[reason] > least]
-    against = [reason for reason in strongest_first if parts[reason] < -least]
+    floor = _MIN_FRACTION_OF_A_REASON * sum(map(abs, parts.values()))
+    in_favour = [reason for reason in strongest_first if parts[reason] > floor]
+    against = [reason for reason in strongest_first if parts[reason] < -floor]
     opening = "For it" if explanation["probability"] >= LIKELY or not in_favour else "For it, but too weakly"
     text = f"{opening}: {', then '.join(in_favour) or 'nothing'}."
     return f"{text} Against it: {', then '.join(against)}." if against else text

@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from tagprop.compiled import Array
+from tagprop.compiled import Ids
 from tagprop.evaluation.measures import TAGS_PER_IMAGE, best_tags
 from tagprop.query.status.advice import baselines_of
 from tagprop.query.status.summary import (
@@ -14,9 +14,7 @@ from tagprop.query.status.summary import (
     tag_figures,
 )
 from tagprop.query.teaching.checks import checked_precision
-from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.heads.registry import open_head
-from tagprop.scoring.held_out import HeldOut
 from tagprop.scoring.scorer import Scorer
 from tagprop.store.artifacts.evaluation import Thumbnails
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes
@@ -29,9 +27,9 @@ EXAMPLES = 12
 MAX_SKIPPED_SHOWN = 1000
 
 
-def example_rows(catalog: Catalog) -> Array:
-    """The rows that the report shows, chosen by hash, so not for how well they did."""
-    return catalog.sample(catalog.evaluated if catalog.is_measurable else ~catalog.training, EXAMPLES)
+def example_ids(catalog: Catalog) -> Ids:
+    """Choose the images that the report shows. They go by their hashes, and not by how well they did."""
+    return catalog.sample(catalog.evaluated if catalog.is_measurable else "NOT training", EXAMPLES)
 
 
 def render(snapshot: Snapshot, record: RunRecord) -> str:
@@ -61,21 +59,20 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
 def _examples(scorer: Scorer) -> list[dict[str, Any]]:
     catalog, snapshot = scorer.catalog, scorer.head.snapshot
     thumbnails = snapshot[Thumbnails].by_sha256() if Thumbnails in snapshot else {}
-    rows, vocabulary, examples = example_rows(catalog), catalog.vocabulary, []
-    if not len(rows):
+    ids, vocabulary, examples = example_ids(catalog), catalog.vocabulary, []
+    if not len(ids):
         return []
-    votes = HeldOut(scorer.head).votes_of(rows) if HeldOutVotes in snapshot else snapshot[Votes].of_rows(rows)
-    all_chances = scorer.calibration.of_untagged(
-        votes, snapshot[Votes].remoteness.take(rows), in_new_event(snapshot, rows)
-    )
-    for row, chances, best in zip(rows, all_chances, best_tags(all_chances, TAGS_PER_IMAGE), strict=True):
-        true = catalog.truth[[row]].indices
+    votes = (snapshot[HeldOutVotes] if HeldOutVotes in snapshot else snapshot[Votes]).of_images(ids)
+    batch = scorer.batch_at(ids)
+    probabilities = scorer.calibration.of_untagged(votes, batch.remoteness, batch.in_new_event)
+    for position, best in enumerate(best_tags(probabilities, TAGS_PER_IMAGE)):
+        true, image = batch.in_catalog.truth[[position]].indices, ids[[position]]
         examples.append(
             {
-                "path": catalog.first_paths([row])[0],
-                "picture": base64.b64encode(thumbnails.get(catalog.sha256s([row])[0], b"")).decode(),
+                "path": catalog.first_paths(image)[0],
+                "picture": base64.b64encode(thumbnails.get(catalog.sha256s(image)[0], b"")).decode(),
                 "true": [vocabulary[tag_id] for tag_id in true],
-                "proposed": [(vocabulary[tag_id], chances[tag_id], tag_id in true) for tag_id in best],
+                "proposed": [(vocabulary[tag], probabilities[position, tag], tag in true) for tag in best],
             }
         )
     return examples

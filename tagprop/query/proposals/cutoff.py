@@ -17,10 +17,14 @@ class Cutoff(NamedTuple):
 
     @classmethod
     def of_options(cls, top: Top = None, min_precision: float | None = None) -> "Cutoff":
-        """With neither option, the tags that are probably right. `top` alone ignores the probabilities."""
+        """With neither option, the tags that are probably right. `top` alone ignores the probabilities.
+
+        >>> Cutoff.of_options(), Cutoff.of_options(top=5)
+        (Cutoff(top=None, min_precision=0.5), Cutoff(top=5, min_precision=0))
+        """
         if min_precision is None:
             min_precision = LIKELY if top is None else 0
-        require_share(min_precision)
+        require_fraction(min_precision)
         if top is None or top == "all":
             return cls(None, min_precision)
         require_positive(top)
@@ -32,6 +36,6 @@ def require_positive(top: int) -> None:
         raise InputError(f"`top` must be at least 1, and is {top}.")
 
 
-def require_share(min_precision: float) -> None:
+def require_fraction(min_precision: float) -> None:
     if not 0 <= min_precision <= 1:
         raise InputError(f"The least precision must be between 0 and 1, such as 0.8, and is {min_precision}.")

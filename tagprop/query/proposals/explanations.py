@@ -1,4 +1,4 @@
-"""An image with its neighbours and votes, and what follows from those: proposals, and their reasons."""
+"""One image's proposals, and the reasons for each: its votes and its neighbours."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.model.blend import INPUTS
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.scoring.answers.classifiers import TagClassifier
@@ -20,14 +20,14 @@ SIMILAR = 12
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredImage:
     """One image. The arrays from `votes` to `probabilities` have an entry for each tag."""
 
     scorer: Scorer
-    images: Images  # All that were scored with it.
-    inputs: Callable[[], dict[str, Array]]  # Of the same.
-    position: int  # Among those.
-    neighbour_ids: Array
+    images: Images  # The batch that it was scored in.
+    inputs: Callable[[], dict[str, Array]]  # The batch's `Head.inputs`, computed on first use.
+    position: int  # In the batch.
+    neighbour_ids: Ids
     neighbour_weights: Array
     votes: Array
     logits: Array
@@ -38,7 +38,7 @@ class Scored:
     @classmethod
     def each_of(
         cls, scorer: Scorer, batch: Batch, images: Images, barred: Sequence[Sequence[int]]
-    ) -> list["Scored"]:
+    ) -> list["ScoredImage"]:
         head, votes = scorer.head, scorer.head.votes(images)
         probabilities = scorer.of_all_tags(batch, votes)
         logits = scorer.logits(votes, probabilities)
@@ -65,40 +65,34 @@ class Scored:
             "proposals": list(map(self.explain, self._within(cutoff))),
             # Without a vote, a tag has only the probability that it has on any image.
             "less_likely": [reason for reason in map(self.explain, less_likely) if reason["vote"]],
-            "similar": self._heaviest(self.neighbour_ids, self.neighbour_weights)[:SIMILAR],
+            "similar": self._by_weight(self.neighbour_ids, self.neighbour_weights)[:SIMILAR],
         }
 
     def explain(self, tag_id: int) -> dict[str, Any]:
         """One tag's score, and what led to it. A neighbour's `image` is its hash."""
         if classifier := self.scorer.classifier(tag_id):
             return self._explain_classifier(tag_id, classifier)
-        (positions, labels), vote = (
-            self.scorer.catalog.labels_of(self.neighbour_ids),
-            float(self.votes[tag_id]),
-        )
-        have_it = np.isin(positions, labels[:, [tag_id]].nonzero()[0])
-        weights = np.where(have_it, self.neighbour_weights, 0)
-        parts = {name: float(values[self.position, tag_id]) for name, values in self.inputs().items()}
+        positions, labels = self.scorer.catalog.labels_of(self.neighbour_ids)
+        has_tag = np.isin(positions, labels[:, [tag_id]].nonzero()[0])
+        weights = np.where(has_tag, self.neighbour_weights, 0)
+        inputs = {name: float(values[self.position, tag_id]) for name, values in self.inputs().items()}
         return self._proposal(tag_id) | {
-            "vote": vote,
-            "inputs": dict.fromkeys(INPUTS, 0.0) | parts,
+            "vote": float(self.votes[tag_id]),
+            "inputs": dict.fromkeys(INPUTS, 0.0) | inputs,
             "background_score": float(expit(self.scorer.head.logits(np.zeros(()), tag_id))),
-            "neighbours": self._heaviest(self.neighbour_ids, weights),
+            "neighbours": self._by_weight(self.neighbour_ids, weights),
         }
 
     def _explain_classifier(self, tag_id: int, classifier: TagClassifier) -> dict[str, Any]:
-        subject, chance = classifier.subject, float(self.probabilities[tag_id])
+        answers, probability = classifier.answers, float(self.probabilities[tag_id])
         read = self.images.reading(np.array([self.position]))
-        [support] = classifier.support(
-            list(map(read, range(len(self.scorer.head.snapshot.manifest.descriptors))))
-        )
-        accepted = self.scorer.catalog.ids[list(subject.accepted)]
+        positions = range(len(self.scorer.head.snapshot.manifest.descriptors))
+        [support] = classifier.support(list(map(read, positions)))
         return self._proposal(tag_id) | {
-            "vote": chance,
-            "inputs": dict.fromkeys(INPUTS, 0.0)
-            | {"answers" if subject.accepted or subject.rejected else "name": chance},
+            "vote": probability,
+            "inputs": dict.fromkeys(INPUTS, 0.0) | {"answers" if len(answers.ids) else "name": probability},
             "background_score": 0.0,
-            "neighbours": self._heaviest(accepted, support),
+            "neighbours": self._by_weight(answers.ids, support),
         }
 
     def _within(self, cutoff: Cutoff) -> list[int]:
@@ -118,11 +112,10 @@ class Scored:
             "basis": self.scorer.basis(tag_id),
         }
 
-    def _heaviest(self, ids: Array, weights: Array) -> list[dict[str, Any]]:
+    def _by_weight(self, ids: Ids, weights: Array) -> list[dict[str, Any]]:
         catalog = self.scorer.catalog
         ranks = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-        rows = np.searchsorted(catalog.ids, ids[ranks])
-        named = zip(catalog.first_paths(rows), catalog.sha256s(rows), weights[ranks], strict=True)
+        named = zip(catalog.first_paths(ids[ranks]), catalog.sha256s(ids[ranks]), weights[ranks], strict=True)
         return [
             {"path": path, "image": sha256, "share": float(weight / weights.sum())}
             for path, sha256, weight in named

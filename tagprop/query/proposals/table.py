@@ -1,9 +1,9 @@
 """Proposed tags as a table, from the stored votes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import expit
 
-from tagprop.compiled import Array
+from tagprop.catalog.image_sets import NO_IDS, ImageSet
+from tagprop.compiled import Array, Ids, Mask
 from tagprop.evaluation.measures import best_tags
-from tagprop.model import dense
 from tagprop.scoring.calibration.probabilities import LIKELY, Basis
 from tagprop.scoring.completeness import declared
-from tagprop.scoring.head import Head
 from tagprop.scoring.scorer import Scorer
-from tagprop.store.artifacts.votes import Votes
+from tagprop.store.arrays import ranges
+from tagprop.store.artifacts.votes import ProposalTable
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.locations import printable
 
 SCHEMA = pa.schema(
@@ -42,10 +43,11 @@ _AS_LISTS = {
     "basis": "bases",
 }
 _BASIS_OF_ACCEPTED: Basis = "answers"
+_ALL_IDS = IdRange()
 
 
 def by_image(table: pa.Table) -> pa.Table:
-    """One row for each path, whose entries lie together, with lists in the order of their ranks."""
+    """Gather each path's rows, which lie together, into one row of lists in the order of the ranks."""
     paths, has_tag = table["path"].to_numpy(), table["tag"].is_valid().to_numpy()
     firsts = np.flatnonzero(np.append(True, paths[1:] != paths[:-1])[: len(paths)])
     offsets = pa.array(np.append(0, np.cumsum(has_tag))[np.append(firsts, len(paths))], pa.int32())
@@ -59,58 +61,49 @@ def by_image(table: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
+class Entries(NamedTuple):
+    """Pairs of an image and a tag. An accepted tag has the rank 0."""
+
+    ids: Ids
+    tag_ids: Ids
+    scores: Array
+    ranks: Array
+    probabilities: Array
+
+    @classmethod
+    def joined(cls, batches: Iterable["Entries"]) -> "Entries":
+        empty = cls(NO_IDS, NO_IDS, np.empty(0), NO_IDS, np.empty(0))
+        return cls(*map(np.concatenate, zip(empty, *batches, strict=True)))
+
+    def only(self, chosen: Array) -> "Entries":
+        return Entries(*(column[chosen] for column in self))
+
+
 @dataclass(frozen=True)
 class Proposals:
     """The tags of each file that reach `min_precision`, and by default those that are probably right.
 
-    Training images come on request, or where their tags are said to be partial, and less the tags that they
-    have. No tag that is decided is proposed. An accepted one comes first, as the owner's own, with rank 0.
+    Training images get proposals only on request, or where their tags are said to be partial. A tag that an
+    image has, or that was decided, is never proposed. An accepted tag is listed first, as the owner's own.
     """
 
     scorer: Scorer
     top: int | None = None  # Only so many of an image's best.
     include_tagged: bool = False
     min_precision: float = LIKELY
-    only_rows: Array | None = None
     # These two leave out some of the table's rows, and change none.
     only_tags: tuple[str, ...] = ()
     folder: str = ""
 
     @property
-    def head(self) -> Head:
-        return self.scorer.head
-
-    @property
     def is_default(self) -> bool:
         """Whether these are the proposals with no options, which a run stores."""
-        is_narrowed = self.only_rows is not None or self.only_tags or self.folder
-        return self.min_precision == LIKELY and not (self.top or self.include_tagged or is_narrowed)
+        has_options = self.top or self.include_tagged or self.only_tags or self.folder
+        return self.min_precision == LIKELY and not has_options
 
     def n_wanted(self) -> int:
-        """The number of images that get proposals."""
-        catalog = self.scorer.catalog
-        wanted = self._are_wanted(np.arange(catalog.n_rows), catalog.training, self.scorer.reviewed.done)
-        return int(np.count_nonzero(wanted))
-
-    def _are_wanted(self, rows: Array, training: Array, done: Array) -> Array:
-        if self.only_rows is not None:
-            return np.isin(rows, self.only_rows)
-        is_whole = training & (declared(self.head.snapshot) != "partial")
-        wanted = ~(is_whole | done) | self.include_tagged
-        return wanted & self._is_in_folder[rows] if self.folder else wanted
-
-    @cached_property
-    def _is_in_folder(self) -> Array:
-        return self.scorer.catalog.rows_under(self.folder)
-
-    def _bases(self, tag_ids: Array) -> pa.Array:
-        """What each tag's probabilities rest on."""
-        distinct, positions = np.unique(tag_ids, return_inverse=True)
-        return pa.array(map(self._basis_of, distinct.tolist()), pa.string()).take(positions)
-
-    @cached_property
-    def _basis_of(self) -> Callable[[int], Basis]:
-        return cache(self.scorer.basis)
+        """Count the images that get proposals."""
+        return sum(int(self._are_wanted(ids).sum()) for ids in ImageSet(self.scorer.catalog).batches())
 
     def covers(self, path: str) -> bool:
         return not self.folder or path.startswith(printable(f"{self.folder}/"))
@@ -118,65 +111,98 @@ class Proposals:
     def __iter__(self) -> Iterator[pa.Table]:
         return self.tables()
 
-    def tables(self, row_range: slice = slice(None)) -> Iterator[pa.Table]:
-        catalog = self.head.snapshot.catalog
-        vocabulary = pa.array(self.scorer.tags)
-        for rows, tag_ids, *figures in self.entries(row_range):
-            batch, images = np.unique(rows, return_inverse=True)
-            copies = catalog.paths(batch)
-            image_of_file = np.repeat(np.arange(len(batch)), list(map(len, copies)))
-            by_image = sparse.csr_array(
-                (np.ones(len(images)), (images, np.arange(len(images)))), (len(batch), len(images))
-            )
-            files, entries = by_image[image_of_file].nonzero()
-            names = pa.array([printable(path) for paths in copies for path in paths])
-            scores, ranks, chances = (column[entries] for column in figures)
-            sources = pa.array(["owner", "proposed"]).take(np.sign(ranks))
-            bases = pc.if_else(ranks > 0, self._bases(tag_ids[entries]), _BASIS_OF_ACCEPTED)
-            sha256s = pa.array(catalog.sha256s(batch)).take(image_of_file[files])
-            dates = pa.array(chain.from_iterable(catalog.dates(batch)), pa.string()).take(files)
-            paths, tags = names.take(files), vocabulary.take(tag_ids[entries])
-            table = pa.table(
-                [paths, tags, scores, ranks, chances, sources, bases, sha256s, dates], schema=SCHEMA
-            )
-            if self.folder:  # An image there may have copies elsewhere.
-                table = table.filter(pc.starts_with(table["path"], printable(f"{self.folder}/")))
-            if self.only_tags:
-                table = table.filter(pc.is_in(table["tag"], pa.array(self.only_tags)))
-            yield table
+    def tables(self, id_range: IdRange = _ALL_IDS) -> Iterator[pa.Table]:
+        """Give the rows of a range of images, a few images at a time."""
+        starts = self.scorer.votes.shard_starts
+        cuts = [id_range.first, *starts[(starts > id_range.first) & (starts < id_range.stop)], id_range.stop]
+        for first, stop in pairwise(cuts):
+            for entries in self.entries(self.scorer.catalog.ids_in(IdRange("all", first, stop))):
+                table = self._table(entries)
+                if self.folder:  # An image there may have copies elsewhere.
+                    table = table.filter(pc.starts_with(table["path"], printable(f"{self.folder}/")))
+                yield (
+                    table.filter(pc.is_in(table["tag"], pa.array(self.only_tags)))
+                    if self.only_tags
+                    else table
+                )
 
-    def entries(self, row_range: slice = slice(None)) -> Iterator[list[Array]]:
-        """For a few images at a time, each entry's row, tag id, score, rank and probability."""
-        scorer, stored = self.scorer, self.head.snapshot[Votes]
-        for rows in stored.bands.within(row_range):
-            reviewed = scorer.reviewed_at(rows)
-            wanted = self._are_wanted(rows, scorer.catalog.at(rows).training, reviewed.done)
-            is_listed = wanted | (np.diff(reviewed.accepted.indptr) > 0)
-            rows = rows[is_listed]
-            wanted, votes = wanted[is_listed], stored.of_rows(rows)
-            for batch in dense.batches(np.arange(len(rows)), len(self.scorer.tags)):
-                images, *columns = self._best(rows[batch], wanted[batch], votes[batch])
-                if len(images):
-                    yield [rows[batch][images], *columns]
+    def entries(self, ids: Ids) -> Iterator[Entries]:
+        """Give some images' entries, a few images at a time. They are sorted by id, and then by rank."""
+        is_listed = self._are_wanted(ids) | (np.diff(self.scorer.reviewed_at(ids).accepted.indptr) > 0)
+        for batch, votes in self.scorer.votes.in_dense_batches(ids[is_listed], len(self.scorer.tags)):
+            entries = self._best(batch, votes)
+            if len(entries.ids):
+                yield entries.only(np.argsort(entries.ids, kind="stable"))
 
-    def _best(self, rows: Array, wanted: Array, votes: sparse.csr_array) -> list[Array]:
-        """As `entries`, with positions among the rows. An image's entries come by rank."""
-        scorer, batch = self.scorer, self.scorer.batch_at(rows)
-        labelled, reviewed = scorer.catalog.at(rows), scorer.reviewed_at(rows)
+    def _are_wanted(self, ids: Ids) -> Mask:
+        scorer = self.scorer
+        has_all_tags = scorer.catalog.at(ids).training & (declared(scorer.head.snapshot) != "partial")
+        is_wanted = ~(has_all_tags | scorer.reviewed_at(ids).done) | self.include_tagged
+        if self.folder:
+            is_wanted &= ImageSet(scorer.catalog).in_folder(self.folder).contains(ids)
+        return is_wanted
+
+    def _best(self, ids: Ids, votes: sparse.csr_array) -> Entries:
+        scorer, batch, reviewed = self.scorer, self.scorer.batch_at(ids), self.scorer.reviewed_at(ids)
         probabilities = scorer.of_all_tags(batch, votes)
         logits = scorer.logits(votes, probabilities)
         logits[probabilities < self.min_precision] = -np.inf
-        accepted, given = reviewed.accepted, labelled.given_outside_test
-        for known in (given, accepted, reviewed.rejected):
+        logits[~self._are_wanted(ids)] = -np.inf
+        given = batch.in_catalog.given_outside_test
+        for known in (given, reviewed.accepted, reviewed.rejected):
             logits[known.nonzero()] = -np.inf
         for tag_id, into in scorer.merged.items():
             logits[given[:, [tag_id]].nonzero()[0], into] = -np.inf
         # Few tags reach a threshold, and to pick those is much quicker than to sort all.
         n_best = self.top or max(int(np.isfinite(logits).sum(axis=1).max()), 1)
         best = best_tags(scorer.ranking(batch, logits), n_best)
-        images, ranks = np.nonzero(np.isfinite(np.take_along_axis(logits, best, axis=1)) & wanted[:, None])
-        tag_ids, ones = best[images, ranks], np.ones(accepted.nnz, int)
-        proposed = images, tag_ids, expit(logits[images, tag_ids]), ranks + 1, probabilities[images, tag_ids]
-        return list(
-            map(np.concatenate, zip((*accepted.nonzero(), ones, 0 * ones, ones), proposed, strict=True))
+        images, ranks = np.nonzero(np.isfinite(np.take_along_axis(logits, best, axis=1)))
+        pairs = images, best[images, ranks]
+        proposed = Entries(ids[images], pairs[1], expit(logits[pairs]), ranks + 1, probabilities[pairs])
+        images, tag_ids = reviewed.accepted.nonzero()
+        ones = np.ones(len(images))
+        return Entries.joined(
+            [Entries(ids[images], tag_ids, ones, np.zeros(len(images), int), ones), proposed]
         )
+
+    def _table(self, entries: Entries) -> pa.Table:
+        """Repeat each image's entries for each of its identical files."""
+        catalog = self.scorer.catalog
+        ids, starts, counts = np.unique(entries.ids, return_index=True, return_counts=True)
+        paths = catalog.paths(ids)
+        image_of_file = np.repeat(np.arange(len(ids)), list(map(len, paths)))
+        files = np.repeat(np.arange(len(image_of_file)), counts[image_of_file])
+        entries = entries.only(ranges(starts[image_of_file], counts[image_of_file]))
+        tag_ids, tag_positions = np.unique(entries.tag_ids, return_inverse=True)
+        bases = pa.array(map(self.scorer.basis, tag_ids.tolist()), pa.string()).take(tag_positions)
+        columns = {
+            "path": pa.array(map(printable, chain.from_iterable(paths)), pa.string()).take(files),
+            "tag": pa.array(self.scorer.names(tag_ids)).take(tag_positions),
+            "score": entries.scores,
+            "rank": entries.ranks,
+            "probability": entries.probabilities,
+            "source": pa.array(["owner", "proposed"]).take(np.sign(entries.ranks)),
+            "basis": pc.if_else(entries.ranks > 0, bases, _BASIS_OF_ACCEPTED),
+            "sha256": pa.array(catalog.sha256s(ids)).take(image_of_file[files]),
+            "taken": pa.array(chain.from_iterable(catalog.dates(ids)), pa.string()).take(files),
+        }
+        return pa.table(columns, schema=SCHEMA)
+
+
+def default_tables(scorer: Scorer) -> Iterator[pa.Table]:
+    """Give the proposals with no options, in one table for each partition of the catalog.
+
+    The run's own table serves where no decision has reached the partition since, which spares the scoring.
+    """
+    snapshot = scorer.head.snapshot
+    can_reuse = ProposalTable in snapshot and not scorer.differs_from_run
+    for number, id_range in enumerate(scorer.catalog.partition_ranges().values()):
+        if can_reuse and not _has_new_decisions(scorer, scorer.catalog.ids_in(id_range)):
+            yield snapshot[ProposalTable].file(number)
+        else:
+            yield pa.concat_tables([SCHEMA.empty_table(), *Proposals(scorer).tables(id_range)])
+
+
+def _has_new_decisions(scorer: Scorer, ids: Ids) -> bool:
+    now, at_run = scorer.reviewed_at(ids), scorer.catalog.at(ids).reviewed
+    return any((current != earlier).sum() for current, earlier in zip(now, at_run, strict=True))

@@ -1,64 +1,61 @@
 """Tags of the training images that are probably missing or probably wrong, from leave-one-out votes."""
 
-import heapq
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from tagprop.compiled import Array
-from tagprop.model import dense
+from tagprop.catalog.image_sets import ImageSet
+from tagprop.compiled import Array, Ids, Mask
 from tagprop.scoring.scorer import Scorer
-from tagprop.store.artifacts.votes import Votes
 
 _FLOOR = 0.002  # Below this, a smaller probability says nothing more.
+_PAIR = np.dtype([("probability", float), ("id", np.int32), ("tag_id", np.int32)])
 
 
 def audit(scorer: Scorer, top: int) -> dict[str, list[dict[str, Any]]]:
-    """A tag that is hard to see is improbable on all its images. So a present tag is suspect by how far it
-    falls below the probability that it usually has where it is present."""
-    reviewed, catalog = scorer.reviewed, scorer.catalog
-    if not catalog.training.any():
-        return {"missing": [], "wrong": []}
-    missing: list[tuple[float, int, int]] = []
-    present = []
-    decided = (reviewed.accepted + reviewed.rejected)[:, : scorer.n_modelled]
-    for rows, chances, truth in _scored(scorer):
-        settled = decided[rows].toarray()
-        settled[:, [*scorer.merged, *scorer.merged.values()]] = True  # Only a run can judge the two as one.
-        absent = np.where(truth | settled | reviewed.done[rows, None], -1, chances).ravel()
-        best = np.argpartition(absent, -min(top, absent.size))[-top:]
-        found = [
-            (absent[entry], rows[entry // truth.shape[1]], entry % truth.shape[1])
-            for entry in best[absent[best] >= 0]
-        ]
-        missing = heapq.nlargest(top, missing + found)
-        images, tag_ids = np.nonzero(truth)
-        present.append((chances[truth], rows[images], tag_ids, settled[truth]))
-    chances, rows, tag_ids, settled = map(np.concatenate, zip(*present, strict=True))
-    logs = np.log(chances + _FLOOR)
-    usual = np.bincount(tag_ids, logs) / np.maximum(np.bincount(tag_ids), 1)
-    suspects = np.argsort(logs - usual[tag_ids], kind="stable")
-    wrong = [(chances[entry], rows[entry], tag_ids[entry]) for entry in suspects[~settled[suspects]][:top]]
-    return {
-        name: [
-            {
-                "path": catalog.first_paths([row])[0],
-                "tag": scorer.tags[tag_id],
-                "probability": float(chance),
-                "basis": scorer.basis(tag_id),
-            }
-            for chance, row, tag_id in entries
-        ]
-        for name, entries in (("missing", missing), ("wrong", wrong))
-    }
+    """List the likeliest tags that images lack, and the most suspect tags that they have.
+
+    A tag that is hard to see is improbable on all its images. So a tag is suspect by how far it falls below
+    the probability that it usually has where it is present.
+    """
+    catalog, n_tags = scorer.catalog, scorer.n_modelled
+    missing, suspects, log_sums = np.empty(0, _PAIR), np.empty(0, _PAIR), np.zeros(n_tags)
+    for block in ImageSet(catalog).where("training").batches():
+        for ids, votes in scorer.votes.in_dense_batches(block, len(scorer.tags)):
+            batch, reviewed = scorer.batch_at(ids), scorer.reviewed_at(ids)
+            probabilities, truth = (
+                scorer.of_all_tags(batch, votes)[:, :n_tags],
+                batch.in_catalog.truth.toarray(),
+            )
+            is_open = ~(reviewed.accepted + reviewed.rejected)[:, :n_tags].toarray()
+            is_open[:, [*scorer.merged, *scorer.merged.values()]] = False  # Only a run judges the two as one.
+            may_be_missing = is_open & ~truth & ~reviewed.done[:, None]
+            if len(missing) == top:
+                may_be_missing &= probabilities >= missing["probability"][-1]
+            missing = np.append(missing, _pairs(probabilities, ids, may_be_missing))
+            missing = missing[np.argsort(missing["probability"], kind="stable")[::-1][:top]]
+            suspects = np.append(suspects, _pairs(probabilities, ids, is_open & truth))
+            log_sums += np.bincount(np.nonzero(truth)[1], np.log(probabilities[truth] + _FLOOR), n_tags)
+        suspects = _least_likely_of_each_tag(suspects, top)
+    usual = log_sums / np.maximum(catalog.training_counts, 1)
+    shortfalls = np.log(suspects["probability"] + _FLOOR) - usual[suspects["tag_id"]]
+    wrong = suspects[np.lexsort((suspects["tag_id"], suspects["id"], shortfalls))[:top]]
+    return {"missing": _listed(scorer, missing), "wrong": _listed(scorer, wrong)}
 
 
-def _scored(scorer: Scorer) -> Iterator[tuple[Array, Array, Array]]:
-    """A few training rows at a time, with their probabilities and labels for the run's tags."""
-    catalog, stored = scorer.catalog, scorer.head.snapshot[Votes]
-    for rows in stored.bands.group(np.flatnonzero(catalog.training)):
-        votes = stored.of_rows(rows)
-        for batch in dense.batches(np.arange(len(rows)), len(scorer.tags)):
-            probabilities = scorer.of_all_tags(scorer.batch_at(rows[batch]), votes[batch])
-            yield rows[batch], probabilities[:, : scorer.n_modelled], catalog.truth[rows[batch]].toarray()
+def _pairs(probabilities: Array, ids: Ids, is_chosen: Mask) -> Array:
+    images, tag_ids = np.nonzero(is_chosen)
+    return np.rec.fromarrays([probabilities[is_chosen], ids[images], tag_ids], _PAIR)
+
+
+def _least_likely_of_each_tag(pairs: Array, n_pairs: int) -> Array:
+    pairs = pairs[np.lexsort((pairs["id"], pairs["probability"], pairs["tag_id"]))]
+    return pairs[np.arange(len(pairs)) - np.searchsorted(pairs["tag_id"], pairs["tag_id"]) < n_pairs]
+
+
+def _listed(scorer: Scorer, pairs: Array) -> list[dict[str, Any]]:
+    paths = scorer.catalog.first_paths(pairs["id"])
+    return [
+        {"path": path, "tag": scorer.tags[tag_id], "probability": probability, "basis": scorer.basis(tag_id)}
+        for path, (probability, _, tag_id) in zip(paths, pairs.tolist(), strict=True)
+    ]

@@ -15,7 +15,7 @@ from tagprop.query.review.state import Review
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.xmp.keywords import is_proposal
-from tagprop.store.artifacts.rows import Check
+from tagprop.store.catalog.catalog import Catalog, Check
 
 MAX_TAG_LETTERS, MAX_DESCRIPTION_LETTERS = 200, 1000
 _TAGS_NAMED = 3
@@ -30,7 +30,7 @@ _PAST_TENSES = {
 
 
 class Choice(NamedTuple):
-    row: int
+    image_id: int
     action: OwnersAction
     tag: str | None = None
     shown: OwnersAction | None = None  # The state that the owner saw. If it has changed, this is left out.
@@ -43,7 +43,7 @@ class Deciding:
     def decide(
         self, choices: Sequence[Choice], step: str = "", bulk: bool = False, shown_at: datetime | None = None
     ) -> list[Decision]:
-        """A `step` that the log has already is not recorded again, so a caller may repeat itself.
+        """Record some choices. A `step` that the log has already is not recorded again.
 
         The choices that were `shown` name their tags as those were named at `shown_at`, a time in the log.
         """
@@ -68,16 +68,15 @@ class Deciding:
             names = {
                 (tag, action): self._name(label_table, tag, action) if tag else "" for tag, action in asked
             }
-            standing = [
+            choices = [
                 choice
                 for choice in choices
-                if not choice.shown or choice.shown == label_table.state(choice.row, choice.tag)
+                if not choice.shown or choice.shown == label_table.state(choice.image_id, choice.tag)
             ]
+            images = image_fields(self._catalog, [choice.image_id for choice in choices])
             entries = [
                 image | {"action": choice.action, "tag": names[choice.tag, choice.action], "bulk": bulk}
-                for choice, image in zip(
-                    standing, self._images([choice.row for choice in standing]), strict=True
-                )
+                for choice, image in zip(choices, images, strict=True)
             ]
             return self._log.record(entries, step or uuid.uuid4().hex * (len(entries) > 1))
 
@@ -90,10 +89,8 @@ class Deciding:
             vocabulary, log_state = self._review.current().vocabulary, self._review.log_state
             name, merge = tag, None
             if shown_at:
-                name, merge = (
-                    log_state.name_now(tag, shown_at),
-                    merged_away(tag, log_state.renames_of(tag, shown_at)),
-                )
+                name = log_state.name_now(tag, shown_at)
+                merge = merged_away(tag, log_state.renames_of(tag, shown_at))
             if not merge and tag_key(vocabulary.spelt(name) or name) != tag_key(name):  # An earlier name.
                 merge = merged_away(name, log_state.renames_of(name, BEFORE_ALL))
         if merge:
@@ -110,10 +107,11 @@ class Deciding:
 
     def ask(self, checks: Sequence[Check], tags: Sequence[str]) -> None:
         """Note how the checks were drawn, so that their answers can be weighed whenever they come."""
-        entries = [
-            image | {"action": "ask", "tag": tags[check.tag_id], "chance": check.chance, "rank": check.rank}
-            for check, image in zip(checks, self._images([check.row for check in checks]), strict=True)
-        ]
+        entries = image_fields(self._catalog, [check.image_id for check in checks])
+        for entry, check in zip(entries, checks, strict=True):
+            entry.update(
+                action="ask", tag=tags[check.tag_id], chance=check.inclusion_probability, rank=check.rank
+            )
         self._log.record(entries)
 
     def define(self, tag: str, description: str) -> list[Decision]:
@@ -180,7 +178,7 @@ class Deciding:
                 raise InputError(f"First undo the later step: {_described([later])['summary']}")
 
     def _name(self, label_table: LabelTable, tag: str, action: OwnersAction) -> str:
-        """As the log is to have it."""
+        """Check a tag, and spell it as the log is to have it."""
         if action == "clear" or label_table.find(tag) is not None:
             return label_table.tags[label_table.tag_id(tag)]
         if (name := label_table.vocabulary.spelt(well_formed(tag))) is None:
@@ -189,12 +187,14 @@ class Deciding:
             raise InputError(f"{name!r} may mean {' or '.join(map(repr, namesakes))}. Say which.")
         return name
 
-    def _images(self, rows: Sequence[int]) -> list[dict[str, Any]]:
-        catalog = self._catalog
-        return [
-            {"content": sha256, "path": path, "untagged": not catalog.tagged[row]}
-            for row, sha256, path in zip(rows, catalog.sha256s(rows), catalog.first_paths(rows), strict=True)
-        ]
+
+def image_fields(catalog: Catalog, ids: Sequence[int]) -> list[dict[str, Any]]:
+    """Give the fields by which an entry of the log names each image."""
+    columns = catalog.sha256s(ids), catalog.first_paths(ids), catalog.values("images", "tagged", ids)
+    return [
+        {"content": sha256, "path": path, "untagged": not is_tagged}
+        for sha256, path, [is_tagged] in zip(*columns, strict=True)
+    ]
 
 
 def well_formed(tag: str) -> str:
@@ -235,8 +235,7 @@ def _described(entries: Sequence[Decision]) -> dict[str, Any]:
 
 def _of_one_action(entries: Sequence[Decision]) -> str:
     tags, n_images = Counter(entry.tag for entry in entries), len({entry.content for entry in entries})
-    named = ", ".join(tag for tag, _ in tags.most_common(_TAGS_NAMED)) + " and others" * (
-        len(tags) > _TAGS_NAMED
-    )
+    named = ", ".join(tag for tag, _ in tags.most_common(_TAGS_NAMED))
+    named += " and others" if len(tags) > _TAGS_NAMED else ""
     images = entries[0].path if n_images == 1 else f"{n_images:,} images"
     return _PAST_TENSES[entries[0].action].format(tags=named, images=images) + ", unseen" * entries[0].bulk

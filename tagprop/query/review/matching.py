@@ -32,7 +32,7 @@ def unmatched(review: Review) -> list[dict[str, Any]]:
     ]
 
 
-def attach(review: Review, old: str, row: int) -> list[Decision]:
+def attach(review: Review, old: str, image_id: int) -> list[Decision]:
     """Give an image the decisions of an unmatched one, which `old` names by its last path or its hash."""
     with review.log.lock:
         found = [entry["image"] for entry in unmatched(review) if old in (entry["image"], entry["path"])]
@@ -42,19 +42,19 @@ def attach(review: Review, old: str, row: int) -> list[Decision]:
             )
         if len(found) > 1:
             raise InputError(f"Several images have been at {old}. Name one by its hash: {', '.join(found)}.")
-        [sha256] = review.catalog.sha256s([row])
-        entry = follow(found[0], sha256, review.catalog.first_paths([row])[0])
+        [sha256] = review.catalog.sha256s([image_id])
+        entry = follow(found[0], sha256, review.catalog.first_paths([image_id])[0])
         return review.log.record([entry], uuid.uuid4().hex)
 
 
-def part(review: Review, row: int) -> int:
+def separate(review: Review, image_id: int) -> int:
     """Undo each note that an image is an edit of another, or the reverse. Gives how many others there were.
 
     Each decision then stays with the picture that it was made on.
     """
     with review.log.lock:
         review.current()
-        [sha256] = review.catalog.sha256s([row])
+        [sha256] = review.catalog.sha256s([image_id])
         lineage = review.log_state.lineage_of.get(sha256, Lineage(set()))
         links = [
             entry
@@ -64,7 +64,7 @@ def part(review: Review, row: int) -> int:
         if not links:
             raise InputError("This image shares its decisions with no other.")
         others = {entry.was if entry.content == sha256 else entry.content for entry in links}
-        present = review.catalog.rows_of(sorted(filter(None, others)))
+        present = review.catalog.ids_of(sorted(filter(None, others)))
         # Without a path, the next run does not take this image for an edit again.
         gone = [follow(other, other, "") for other in others if other and other not in present]
         review.log.record([*({"action": "undo", "undoes": entry.its_step} for entry in links), *gone])
@@ -81,5 +81,5 @@ def take_in(review: Review, decisions: Sequence[Decision]) -> tuple[int, int]:
 
 
 def _absent(review: Review, log_state: LogState) -> list[Lineage]:
-    rows = review.catalog.rows_of(list(log_state.lineage_of))
-    return [lineage for lineage in log_state.lineages() if lineage.sha256s.isdisjoint(rows)]
+    ids = review.catalog.ids_of(list(log_state.lineage_of))
+    return [lineage for lineage in log_state.lineages() if lineage.sha256s.isdisjoint(ids)]

@@ -1,17 +1,16 @@
 """The owner's decisions beside one version of a store. They take effect at once, and not only after a run."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import islice
 
 import numpy as np
 
-from tagprop.catalog.branches import Branch, Branches
 from tagprop.catalog.decisions.entries import Decision
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.decisions.log_state import Lineage, LogState
+from tagprop.catalog.image_sets import NO_IDS
 from tagprop.catalog.vocabulary import Vocabulary
-from tagprop.compiled import Array
+from tagprop.compiled import Ids
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.settings import Remembered, Settings
 from tagprop.sources.names.spelling import tag_key
@@ -28,10 +27,9 @@ class Review:
         self.log_state = LogState([])  # Both are as `current` last found them.
         self.latest = self._label_table_of_all()
         self._generation, self._n_entries = 0, 0
-        self._branches = lru_cache(maxsize=1)(self._branches_of)
 
     def current(self) -> LabelTable:
-        """The same one comes back while the log is unchanged, and a new entry costs only its own image."""
+        """Give the label table. It stays while the log does, and a new entry costs only its own image."""
         with self.log.lock:
             n_learnt = self.catalog.summary.n_decisions
             decisions = self.log.read(n_learnt)
@@ -52,24 +50,12 @@ class Review:
             self._generation, self._n_entries = self.log.generation, len(decisions)
             return self.latest
 
-    def branch(self, label_table: LabelTable, name: str) -> Branch:
-        """A tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
-        branch = self._branches(label_table.vocabulary, len(label_table.tags)).named(
-            name, label_table.find(name)
-        )
-        if branch and any(map(label_table.is_in_use, branch.tag_ids)):
-            return branch
-        raise label_table.unknown(name)
-
-    def latest_answers(self, label_table: LabelTable, tag_id: int | None, n_answers: int) -> Array:
-        """The rows of the latest answers that teach a tag, or none if it has fewer than `n_answers`."""
-        if tag_id is None or len(teaching := label_table.answers(tag_id)[0]) < n_answers:
-            return np.empty(0, int)
-        key, teaching_rows, latest = (
-            tag_key(label_table.tags[tag_id]),
-            set(teaching.tolist()),
-            dict[int, None](),
-        )
+    def latest_answers(self, label_table: LabelTable, tag_id: int | None, n_answers: int) -> Ids:
+        """List the images of a tag's latest answers, or none if it has fewer than `n_answers`."""
+        if tag_id is None or len(answered := label_table.answers(tag_id)["id"]) < n_answers:
+            return NO_IDS
+        key, answered_ids = tag_key(label_table.tags[tag_id]), set(answered.tolist())
+        latest: dict[int, None] = {}
         with self.log.lock:
             log_state = self.log_state
             sha256s = (
@@ -81,17 +67,14 @@ class Review:
             )
             # The log is read from its end, and only as far as is needed.
             while len(latest) < n_answers and (batch := list(islice(sha256s, n_answers))):
-                row_of = self.catalog.rows_of(batch)
-                rows = (row_of[sha256] for sha256 in batch if sha256 in row_of)
-                latest |= dict.fromkeys(row for row in rows if row in teaching_rows)
-        return np.array(list(latest)[:n_answers], int)
+                latest |= dict.fromkeys(
+                    filter(answered_ids.__contains__, self.catalog.ids_of(batch).values())
+                )
+        return np.array(list(latest)[:n_answers], np.int32)
 
     def log_entries(self) -> list[Decision]:
         with self.log.lock:
             return list(self.log.read())
-
-    def _branches_of(self, vocabulary: Vocabulary, n_tags: int) -> Branches:
-        return Branches(vocabulary.tags[:n_tags], vocabulary.parents)
 
     def _label_table_of_all(self) -> LabelTable:
         log_state, summary, stored = self.log_state, self.catalog.summary, self.snapshot.manifest.settings
@@ -104,19 +87,13 @@ class Review:
         for tag in log_state.tags.values():
             vocabulary.add(tag)
         by_name = {tag: descriptions[tag_key(tag)] for tag in vocabulary.tags if tag_key(tag) in descriptions}
-        empty = LabelTable(
-            vocabulary,
-            len(summary.vocabulary),
-            vocabulary.merged(),
-            by_name,
-            np.zeros(len(self.catalog.ids), bool),
-        )
+        empty = LabelTable(vocabulary, len(summary.vocabulary), vocabulary.merged(), by_name)
         return self._updated(empty, log_state.lineages())
 
     def _updated(self, label_table: LabelTable, lineages: Iterable[Lineage]) -> LabelTable:
         for tag in self.log_state.tags.values():
             label_table.vocabulary.add(tag)
         lineage_of = {sha256: lineage for lineage in lineages for sha256 in lineage.sha256s}
-        rows = self.catalog.rows_of(list(lineage_of))
-        by_row = {row: self.log_state.decided_labels(lineage_of[sha256]) for sha256, row in rows.items()}
-        return label_table.updated(self.catalog, by_row)
+        ids = self.catalog.ids_of(list(lineage_of))
+        by_id = {ids[sha256]: self.log_state.decided_labels(lineage_of[sha256]) for sha256 in ids}
+        return label_table.updated(self.catalog, by_id)

@@ -7,18 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.catalog.image_sets import ImageSet
 from tagprop.errors import InputError
-from tagprop.scoring.similarity.space import Vectors
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.scoring.similarity.images import ImageVectors
 from tagprop.store.locations import printable
 from tagprop.store.snapshot import Snapshot
+
+_DAY_TAKEN = "date_diff('day', DATE '1970-01-01', try_strptime(taken[:10], '%Y-%m-%d'))"
 
 
 @dataclass(frozen=True)
 class Criteria:
     text: str = ""
-    like: int | Vectors | None = None  # A row, which is itself left out, or another image's vectors.
+    like: int | ImageVectors | None = None  # The id of an image, which is left out, or another's vectors.
     folder: str = ""
     since: str = ""
     until: str = ""
@@ -31,44 +32,38 @@ class Criteria:
         return bool(self.text.strip()) or self.like is not None
 
     def folder_in(self, snapshot: Snapshot) -> str:
-        """As a path in the collection, which is empty for all of it."""
+        """Give the folder as a path in the collection, or empty for the whole. It must hold an image."""
         root = snapshot.manifest.settings["images"]
         inside = f"{self.folder}/".removeprefix(f"{root}/") if root else self.folder
-        return "/".join(part for part in inside.split("/") if part not in ("", "."))
+        folder = "/".join(name for name in inside.split("/") if name not in ("", "."))
+        if folder and not ImageSet(snapshot.catalog).in_folder(folder).size:
+            raise InputError(f"The collection has no image in the folder {printable(folder)}.")
+        return folder
 
-    def allowed(self, snapshot: Snapshot) -> Array:
-        """A mask of the rows, by all but their dates."""
-        catalog = snapshot.catalog
-        allowed = ~catalog.training if self.untagged else np.ones(len(catalog.ids), bool)
-        if folder := self.folder_in(snapshot):
-            if not (is_under := catalog.rows_under(folder)).any():
-                raise InputError(f"The collection has no image in the folder {printable(folder)}.")
-            allowed &= is_under
-        if isinstance(self.like, int):
-            allowed[self.like] = False
-        return allowed
+    def allowed(self, snapshot: Snapshot) -> ImageSet:
+        """Choose the images by all but their tags and dates."""
+        images = ImageSet(snapshot.catalog).in_folder(self.folder_in(snapshot))
+        if self.untagged:
+            images = images.where("NOT training")
+        return images.without(np.array([self.like], np.int32)) if isinstance(self.like, int) else images
 
-    def by_date(self, catalog: Catalog) -> tuple[Array, Array]:
-        """Two masks of the rows: those that `since` and `until` allow, and those that they cannot judge."""
-        if not (self.since or self.until):
-            return np.ones(len(catalog.ids), bool), np.zeros(len(catalog.ids), bool)
-        if not catalog.has_dates:
-            raise InputError("This version has no dates yet. The next `tagprop run` reads them.")
-        rows, days = catalog.days_taken
-        is_within = np.ones(len(days), bool)
-        if self.since:
-            is_within &= days >= _period(self.since)
-        if self.until:
-            is_within &= days < _period(self.until) + 1
-        in_period, undated = np.zeros(len(catalog.ids), bool), np.ones(len(catalog.ids), bool)
-        in_period[rows[is_within]], undated[rows] = True, False
-        return in_period, undated
+    def by_date(self, images: ImageSet) -> tuple[ImageSet, int]:
+        """Keep the images with a file from between `since` and `until`, and count those that have no date."""
+        bounds = [f"{_DAY_TAKEN} >= {_day_number(_period(self.since))}"] if self.since else []
+        bounds += [f"{_DAY_TAKEN} < {_day_number(_period(self.until) + 1)}"] if self.until else []
+        if not bounds:
+            return images, 0
+        in_period = images.where(f"id IN (SELECT id FROM files WHERE {' AND '.join(bounds)})")
+        return in_period, images.where("id IN (SELECT id FROM facts WHERE day IS NULL)").size
 
 
 def _period(written: str) -> np.datetime64:
-    """A year, a month or a day. One more is the next of its kind."""
-    parts = re.fullmatch(r"[0-9]{4}(-[0-9]{2}){0,2}", written.strip())
+    """Parse a year, a month or a day. Adding 1 gives the next year, month or day."""
     with suppress(ValueError):
-        if parts:
-            return np.datetime64(parts[0])
+        if date := re.fullmatch(r"[0-9]{4}(-[0-9]{2}){0,2}", written.strip()):
+            return np.datetime64(date[0])
     raise InputError(f"{written!r} is not a date. Write it as 2019, 2019-06 or 2019-06-03.")
+
+
+def _day_number(period: np.datetime64) -> int:
+    return int(period.astype("datetime64[D]").astype(int))

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tagprop.catalog.branches import Branch
-from tagprop.compiled import Array
+from tagprop.catalog.image_sets import NO_IDS, ImageSet, is_among, union
+from tagprop.compiled import Array, Ids, Mask
 from tagprop.model.likelihood import log_sigmoid
 from tagprop.query.search.criteria import Criteria
-from tagprop.query.search.rankings import Ranked, TagSearch, at_the_top, log_of
+from tagprop.query.search.rankings import Ranked, TagSearch, log_of, top_with_ties
+from tagprop.scoring.similarity.images import ImageSimilarity
 from tagprop.scoring.similarity.search_end import cutoff_for
-from tagprop.scoring.similarity.space import Space
 from tagprop.scoring.similarity.texts import TextMatch
-from tagprop.store.catalog.catalog import Catalog
 
 # "likely" lists the images that match and "unlikely" the others, both by their probability. "probability"
 # lists the two together, and "score" does so by the model's score.
@@ -25,12 +25,12 @@ _TEXT_SLOPE, _SHARPNESS = 2, 3  # How far a poor match and a distance count, bes
 
 
 class Found(NamedTuple):
-    """The best rows."""
+    """The best images of a search, in order, and counts of all its images."""
 
     search: TagSearch
-    rows: Array
+    ids: Ids
     scores: Array
-    given: Array  # Whether the owner's own tags satisfy the search, or where it has no tag, the row has any.
+    given: Mask  # Whether the owner's own tags satisfy the search. If it has no tags, any tag does.
     total: int
     n_given: int
     n_unlikely: int  # The images past the end, which the order "likely" leaves out.
@@ -39,110 +39,115 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """`allowed` is always a mask of the rows, and the scores of a `Ranked` are logarithms."""
-
     tags: TagSearch  # It may have no branch.
     unwanted: list[Branch]
     text: TextMatch | None
     criteria: Criteria
-    space: Space
+    similarity: ImageSimilarity
 
     def find(self, top: int | None, order: Order) -> Found:
-        """A `top` of None is all the rows of that order."""
-        allowed, given, n_undated = self._filtered()
-        top, n_unlikely = top or len(allowed), 0
-        if not (self.tags.branches or self.criteria.ranks):
-            allowed &= order != "unlikely"  # Every image that the filters allow is a match.
-            rows = np.flatnonzero(allowed)
-            ranked = Ranked(rows, np.zeros(len(rows)), -self._catalog.path_ranks[rows])
+        """Find the first `top` images of an order, or with None all of them."""
+        allowed, n_undated = self.criteria.by_date(self._allowed())
+        top, n_unlikely = top or allowed.catalog.n_images, 0
+        if not (self.tags.branches or self.criteria.ranks):  # Every allowed image is a match.
+            counted = allowed.only(NO_IDS) if order == "unlikely" else allowed
+            best = Ranked.unscored(counted.first_by("path", top))
         elif order == "likely":
             ranked = self._matches(allowed)
-            rows, n_unlikely = ranked.rows, int(np.count_nonzero(allowed)) - len(ranked.rows)
+            counted, best = allowed.only(ranked.ids), self._best(ranked, top)
+            n_unlikely = allowed.size - len(ranked.ids)
         else:
             if order == "unlikely":
-                allowed[self._matches(allowed).rows] = False
-            ranked = self._ranked(allowed) if self.criteria.ranks else self.tags.best(allowed, top)
-            rows = ranked.rows if self.criteria.ranks else np.flatnonzero(allowed)
-        if self.criteria.ranks and not self.tags.branches:
-            ranked = self._with_ties_by_path(ranked, top)
-        best = ranked.best(top)
-        counts = len(rows), int(np.count_nonzero(given[rows])), n_unlikely, n_undated
-        return Found(self.tags, best.rows, np.exp(best.scores), given[best.rows], *counts)
+                allowed = allowed.without(self._matches(allowed).ids)
+            if self.criteria.ranks:
+                ranked = self._by_likeness_or_text(allowed)
+                counted, best = allowed.only(ranked.ids), self._best(ranked, top)
+            else:
+                counted, best = allowed, self.tags.best(allowed, top)
+        is_given, n_given = self._given(best.ids, counted)
+        return Found(
+            self.tags, best.ids, np.exp(best.scores), is_given, counted.size, n_given, n_unlikely, n_undated
+        )
 
-    def _filtered(self) -> tuple[Array, Array, int]:
-        """The rows that may be listed at all, `Found.given` for every row, and `Found.n_undated`."""
-        scorer, criteria = self.tags.scorer, self.criteria
-        allowed = criteria.allowed(self.space.snapshot)
+    def _allowed(self) -> ImageSet:
+        """Choose the images that may be listed at all, whatever their dates."""
+        scorer, allowed = self.tags.scorer, self.criteria.allowed(self.similarity.snapshot)
         if self.tags.branches:
-            given, allowed[self.tags.rejected()] = self.tags.given(), False
-        else:
-            given = self._catalog.tagged | (np.diff(scorer.reviewed.accepted.indptr) > 0)
-            allowed &= ~given if criteria.untagged else True
+            allowed = allowed.without(self.tags.rejected_ids())
+        elif self.criteria.untagged:
+            allowed = allowed.where("NOT tagged").without(scorer.decisions.accepted_ids())
         if self.unwanted:  # Exactly the images that a search for any of these tags would list are left out.
             with_unwanted = TagSearch(scorer, self.unwanted, by_probability=True, needs_all=False)
-            allowed[with_unwanted.reaching(cutoff_for(1), allowed).rows] = False
-        in_period, undated = criteria.by_date(self._catalog)
-        return allowed & in_period, given, int(np.count_nonzero(allowed & undated))
+            allowed = allowed.without(with_unwanted.reaching(cutoff_for(1), allowed).ids)
+        return allowed
 
-    def _matches(self, allowed: Array) -> Ranked:
-        """The rows that match. They score their probability, or with a similar image, their likeness."""
+    def _given(self, best_ids: Ids, counted: ImageSet) -> tuple[Mask, int]:
+        """Give `Found.given` and `Found.n_given`."""
+        if self.tags.branches:
+            given_ids = self.tags.given_ids()
+            return is_among(best_ids, given_ids), counted.only(given_ids).size
+        accepted, tagged = self.tags.scorer.decisions.accepted_ids(), counted.where("tagged")
+        is_given = is_among(best_ids, union(accepted, tagged.only(np.sort(best_ids)).ids()))
+        return is_given, tagged.without(accepted).size + counted.only(accepted).size
+
+    def _matches(self, allowed: ImageSet) -> Ranked:
+        """Find the matches. They score their probability, or with a similar image their likeness."""
         cutoff = cutoff_for(self.tags.n_terms + bool(self.text))
         if self.tags.branches:
             found = self.tags.reaching(cutoff, allowed)
-        else:
-            rows = np.flatnonzero(allowed)
-            found = Ranked(rows, np.zeros(len(rows)), np.zeros(len(rows)))
+            allowed = allowed.only(found.ids)
         if self.text:
-            found = found.at(self.text.candidates(self._mask(found.rows)))
-            of_text = log_of(self.text.probabilities(found.rows))
+            ids = self.text.candidates(allowed)
+            found = found.at(ids) if self.tags.branches else Ranked.unscored(ids)
+            of_text = log_of(self.text.probabilities(ids))
             found = found._replace(scores=found.scores + of_text)
             found = found.only(
                 (of_text >= np.log(cutoff.of_each)) & (found.scores >= np.log(cutoff.of_product))
             )
+            allowed = allowed.only(found.ids)
         if self.criteria.like is not None:
-            rows, distances = self._nearest(self._mask(found.rows))
-            found = found.at(rows)._replace(scores=-_SHARPNESS * distances)
-            found = found.only(distances <= self.space.max_distance_of_alike)
+            ids, distances = self._nearest(allowed)
+            found = found.at(ids) if self.tags.branches else Ranked.unscored(ids)
+            found = found._replace(scores=-_SHARPNESS * distances)
+            found = found.only(distances <= self.similarity.max_distance_of_alike)
         return found
 
-    def _ranked(self, allowed: Array) -> Ranked:
-        """The most similar rows, or else those that are worth comparing with the text, matches or not."""
+    def _by_likeness_or_text(self, allowed: ImageSet) -> Ranked:
+        """Score the most similar images, or else the text's candidates, whether they match or not."""
         if self.criteria.like is not None:
-            rows, distances = self._nearest(allowed)
+            ids, distances = self._nearest(allowed)
             scores = -_SHARPNESS * distances
         else:
             assert self.text
-            rows = self.text.candidates(allowed)
-            if self.tags.branches and len(rows) < np.count_nonzero(allowed):
-                rows = np.union1d(rows, self.tags.best(allowed, MAX_SIMILAR).rows)
-            scores = np.zeros(len(rows))
+            ids = self.text.candidates(allowed)
+            if self.tags.branches and len(ids) < allowed.size:
+                ids = union(ids, np.sort(self.tags.best(allowed, MAX_SIMILAR).ids))
+            scores = np.zeros(len(ids))
         if self.text and self.tags.by_probability:
-            scores += log_of(self.text.probabilities(rows))
+            scores += log_of(self.text.probabilities(ids))
         elif self.text:
-            scores += log_sigmoid(_TEXT_SLOPE * (self.text.at(rows).astype(float) - _EVEN_MATCH))[0]
-        if not self.tags.branches:
-            return Ranked(rows, scores, np.zeros(len(rows)))
-        by_tags = self.tags.at(rows)
+            scores += log_sigmoid(_TEXT_SLOPE * (self.text.evidence(ids).astype(float) - _EVEN_MATCH))[0]
+        by_tags = self.tags.at(ids) if self.tags.branches else Ranked.unscored(ids)
         return by_tags._replace(scores=scores + by_tags.scores)
 
-    def _nearest(self, allowed: Array) -> tuple[Array, Array]:
-        """The rows that are nearest to the similar image, ascending, and their distances."""
-        space, like = self.space, self.criteria.like
+    def _nearest(self, allowed: ImageSet) -> tuple[Ids, Array]:
+        """Find the images that are nearest to the similar image. Gives ascending ids, and their distances."""
+        similarity, like = self.similarity, self.criteria.like
         assert like is not None
-        vectors = space.vectors(np.array([like])) if isinstance(like, int) else like
-        rows = np.sort(space.nearest(vectors, MAX_SIMILAR, allowed)[0]) if allowed.any() else np.empty(0, int)
-        distances = space.between(vectors, space.vectors(rows))[0] if len(rows) else np.empty(0)
-        return rows, distances.astype(float)
+        vectors = similarity.vectors(np.array([like])) if isinstance(like, int) else like
+        ids = (
+            allowed.ids()
+            if similarity.is_small
+            else np.sort(similarity.nearest(vectors, MAX_SIMILAR, allowed)[0])
+        )
+        distances = similarity.to_stored(vectors, ids)[0] if len(ids) else np.empty(0)
+        kept = np.sort(np.argsort(distances, kind="stable")[:MAX_SIMILAR])
+        return ids[kept], distances[kept].astype(float)
 
-    def _with_ties_by_path(self, ranked: Ranked, top: int) -> Ranked:
-        best = ranked.only(at_the_top(ranked.scores, top))
-        return best._replace(opinions=-np.argsort(np.argsort(self._catalog.first_paths(best.rows))))
-
-    def _mask(self, rows: Array) -> Array:
-        mask = np.zeros(len(self._catalog.ids), bool)
-        mask[rows] = True
-        return mask
-
-    @property
-    def _catalog(self) -> Catalog:
-        return self.tags.scorer.catalog
+    def _best(self, ranked: Ranked, top: int) -> Ranked:
+        """Order the best images. Without tags, their paths break ties."""
+        if not self.tags.branches:
+            ranked = ranked.only(top_with_ties(ranked.scores, top))
+            paths = self.tags.scorer.catalog.first_paths(ranked.ids)
+            ranked = ranked._replace(tie_breakers=-np.argsort(np.argsort(paths)))
+        return ranked.best(top)

@@ -16,18 +16,18 @@ FIRST_CHECKS, ENOUGH_CHECKS = 24, 96
 
 
 def baselines_of(snapshot: Snapshot) -> dict[str, Any] | None:
-    """The mAP of the model and of its two rivals on the same images."""
+    """The mAP of the model and of its two baselines on the same images."""
     if Baselines not in snapshot:
         return None
     return {**snapshot[Baselines].summary.model_dump(), "warnings": warnings_of(snapshot)}
 
 
 def warnings_of(snapshot: Snapshot) -> list[str]:
-    """One for each rival that the model does not beat. With no example, it is the names alone."""
+    """Warn of each baseline that the model does not beat. Without examples, it only matches names."""
     found, warnings = snapshot[Baselines].summary, []
     if not found.beats_frequency:
         warnings.append(f"The model does no better than guessing by frequency. {_cure(snapshot)}")
-    if found.names is not None and found.model <= found.names and snapshot.catalog.examples.nnz:
+    if found.names is not None and found.model <= found.names and snapshot.catalog.example_counts.any():
         cure = (
             _cure(snapshot)
             if open_head(snapshot).reads_names
@@ -43,7 +43,7 @@ def next_step(scorer: Scorer, n_checks: int, has_proposals: bool) -> str:
     settings = snapshot.manifest.settings
     if settings["images"] and not _has_embeddings(snapshot):
         return "`--descriptors fast`, which sees far better what a photo shows, and needs the extra `fast`."
-    if catalog.training.all():
+    if catalog.n_training == catalog.n_images:
         if is_partial(snapshot):
             return "let the tagged photos get keywords too, with `--completeness partial`."
         return "every photo has your tags, so look for missing and wrong ones with `tagprop audit`."
@@ -65,7 +65,7 @@ def _has_embeddings(snapshot: Snapshot) -> bool:
 def _cure(snapshot: Snapshot) -> str:
     if not _has_embeddings(snapshot):
         return "These descriptors may not see what the tags mean: try `--descriptors fast`."
-    if np.median(snapshot.catalog.n_examples) < FEW_EXAMPLES:
+    if np.median(snapshot.catalog.training_counts) < FEW_EXAMPLES:
         return "Most tags have few examples: teach those that matter to you in `tagprop ui`."
     if is_partial(snapshot):
         return "Missing tags count as mistakes here: `tagprop checks` measures the true precision."

@@ -25,7 +25,7 @@ class Health:
 
     @property
     def age_hours(self) -> float | None:
-        """Of the last success. None where there is none, or where a wrong clock has hidden its age."""
+        """The age of the last success. None where there is none, or a wrong clock has hidden its age."""
         if not self.last_success or history.is_in_the_future(self.last_success):
             return None
         return max(0, (datetime.now(UTC) - self.last_success).total_seconds() / 3600)
@@ -92,7 +92,7 @@ def last_verdict(store: Store, but_for: str = "") -> RunRecord | None:
 
 
 def _since_a_success(store: Store, but_for: str = "") -> list[RunRecord]:
-    """Newest first, with that success."""
+    """List the runs back to the last success, newest first."""
     runs = []
     for run in history.newest_first(store):
         if run.id != but_for:
@@ -103,7 +103,7 @@ def _since_a_success(store: Store, but_for: str = "") -> list[RunRecord]:
 
 
 def _last_to_end(runs: list[RunRecord]) -> RunRecord | None:
-    """A long run may succeed after a later one has been refused."""
+    """Find the run that ended last. A long run may succeed after a later one has been refused."""
 
     def end_of(run: RunRecord) -> tuple[int, int, str]:
         """Of two that ended with no run begun in between, the one that began first was the long one."""

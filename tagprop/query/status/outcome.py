@@ -7,14 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from tagprop.query.proposals.table import default_tables
 from tagprop.query.status.advice import next_step
+from tagprop.query.status.summary import count_files
 from tagprop.query.teaching.checks import checked_precision
 from tagprop.scoring.calibration.probabilities import LIKELY, MIN_CHECKS
 from tagprop.scoring.scorer import Scorer
-from tagprop.store.artifacts.votes import ProposalTable
-from tagprop.store.snapshot import Snapshot
 
-# With fewer checks of likely tags, their share of right ones is less certain than the probabilities are.
 _COLUMNS = ["path", "probability", "source"]
 
 
@@ -28,19 +27,19 @@ class Counts:
 
 def outcome_in_words(scorer: Scorer) -> list[str]:
     """The lines that end a run. They come from the stored table of proposals, so no image is scored again."""
-    counts, checks = count_keywords(_tables(scorer.head.snapshot)), checked_precision(scorer)
+    counts, checks = count_keywords(_tables(scorer)), checked_precision(scorer)
     found = _how_many(scorer, counts)
     if counts.n_proposed:
         [checked] = [row for row in checks["thresholds"] if row["min_precision"] == LIKELY]
         found += f" {_how_right(scorer, counts, checked['checks'], checked['precision'])}"
     advice = next_step(scorer, checks["answered"], bool(counts.n_proposed))
-    n_tagged = scorer.catalog.n_references
+    n_tagged = scorer.catalog.n_training
     learnt = [f"Photos that have your own tags, and were learnt from: {n_tagged:,}."] if n_tagged else []
     return [*learnt, found, f"What would help most: {advice}"]
 
 
 def count_keywords(tables: Iterable[pa.Table | pa.RecordBatch]) -> Counts:
-    """The rows of one path lie together, though the end of a table may part them."""
+    """Count the likely tags. One path's rows lie together, but may continue in the next table."""
     counts, last_path = Counts(), None
     for table in tables:
         likely = table.filter(pc.greater_equal(table["probability"], LIKELY))
@@ -55,19 +54,18 @@ def count_keywords(tables: Iterable[pa.Table | pa.RecordBatch]) -> Counts:
     return counts
 
 
-def _tables(snapshot: Snapshot) -> Iterator[pa.Table | pa.RecordBatch]:
+def _tables(scorer: Scorer) -> Iterator[pa.Table | pa.RecordBatch]:
     """The current table also knows the taught tags. Without it, the run's own table is read."""
-    current = snapshot.store.current_proposals
+    current = scorer.head.snapshot.store.current_proposals
     if current.exists():
         with current.open() as file:
             yield from pq.ParquetFile(file).iter_batches(columns=_COLUMNS)
     else:
-        stored = snapshot[ProposalTable]
-        yield from map(stored.file, sorted(stored.finished_parts()))
+        yield from default_tables(Scorer.of_run(scorer.head))
 
 
 def _how_many(scorer: Scorer, counts: Counts) -> str:
-    n_files, n_keywords = int((scorer.catalog.file_ids >= 0).sum()), counts.n_proposed + counts.n_accepted
+    n_files, n_keywords = count_files(scorer.catalog), counts.n_proposed + counts.n_accepted
     text = f"{counts.n_photos:,} of {n_files:,} photos got keywords"
     text += f", {n_keywords:,} in all." if n_keywords else "."
     if counts.n_accepted:
@@ -75,16 +73,17 @@ def _how_many(scorer: Scorer, counts: Counts) -> str:
     return text
 
 
-def _how_right(scorer: Scorer, counts: Counts, n_checks: int, checked_share: float) -> str:
-    if n_checks >= MIN_CHECKS:
-        share, source = checked_share, f"by {n_checks:,} of your checks"
+def _how_right(scorer: Scorer, counts: Counts, n_checks: int, checked: float) -> str:
+    if n_checks >= MIN_CHECKS:  # Fewer checks are less certain than the probabilities.
+        precision, source = checked, f"by {n_checks:,} of your checks"
     else:
-        share = counts.expected_right / counts.n_proposed
+        precision = counts.expected_right / counts.n_proposed
         if n_checks:
             source = "by an estimate that too few checks have confirmed yet"
         elif scorer.basis() == "guess":
             source = "by an unchecked guess"
         else:
             source = "by an unchecked estimate from your tags"
-    amount = "More than 9" if share > 0.95 else "Fewer than 1" if share < 0.05 else f"About {10 * share:.0f}"
+    amount = f"About {10 * precision:.0f}"
+    amount = "More than 9" if precision > 0.95 else "Fewer than 1" if precision < 0.05 else amount
     return f"{amount} in 10 {'of the others ' * bool(counts.n_accepted)}are right, {source}."

@@ -4,8 +4,6 @@ from copy import deepcopy
 from datetime import datetime
 from typing import Any
 
-import numpy as np
-
 from tagprop.errors import InputError
 from tagprop.evaluation.events import MIN_EVENTS
 from tagprop.query.answers import Answers
@@ -19,6 +17,7 @@ from tagprop.scoring.scorer import Scorer
 from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
 from tagprop.store.artifacts.events import Events, EventVotes
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import NOT_RECORDED, Manifest
 from tagprop.store.snapshot import Snapshot
 
@@ -31,7 +30,7 @@ _GOOD, _FAIR = 0.7, 0.4  # Average precisions.
 
 
 def scorer_of(answers: Answers) -> Scorer:
-    """A status must be at hand also when the log of decisions is not."""
+    """Give the current scorer, or the run's where the log of decisions cannot be read."""
     try:
         return answers.now()
     except (InputError, OSError):
@@ -46,10 +45,10 @@ def status_of(answers: Answers) -> dict[str, Any]:
     return {
         "version": snapshot.manifest.version,
         "versions": snapshot.store.versions(),
-        "images": int(np.count_nonzero(catalog.file_ids >= 0)),
-        "tagged": int(np.isin(catalog.file_ids, catalog.ids[catalog.complete]).sum()),
-        "training": catalog.n_references,
-        "test": int(catalog.test.sum()),
+        "images": count_files(catalog),
+        "tagged": count_files(catalog, "id IN (SELECT id FROM images WHERE complete)"),
+        "training": catalog.n_training,
+        "test": catalog.totals.n_test,
         "words": len(catalog.vocabulary),
         "to_come": to_come and to_come.model_dump() | {"statement": still_to_come(snapshot.manifest)},
         "encoders": _encoders(snapshot.manifest),
@@ -66,6 +65,11 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "runs": runs,
         "failure": current_failure(snapshot.store),
     }
+
+
+def count_files(catalog: Catalog, condition: str = "id >= 0") -> int:
+    """Count the files that meet a condition in SQL: by default, all but the skipped."""
+    return catalog.tables.sql(f"SELECT count(*) FROM files WHERE {condition}")[0][0].as_py()
 
 
 def still_to_come(manifest: Manifest) -> str:
@@ -111,7 +115,7 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
     """Each tag's examples and measures, and how far to trust it, with the most used tag first."""
     columns, catalog = snapshot[Evaluation].summary.by_tag, snapshot.catalog
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    measured, n_examples = {row["word"]: row for row in rows}, catalog.examples.sum(axis=0).tolist()
+    measured, n_examples = {row["word"]: row for row in rows}, catalog.example_counts.tolist()
     name_trust = dict(enumerate(open_head(snapshot).learnt().name_trust))
     by_events = _event_figures(snapshot)
     figures = [
@@ -137,7 +141,7 @@ def _event_figures(snapshot: Snapshot) -> dict[int, dict[str, Any]]:
     figures: list[dict[str, Any]] = [{"events": count} for count in snapshot[Events].summary.by_tag]
     if EventVotes in snapshot:
         held_out = snapshot[EventVotes].summary
-        is_sample = 2 * held_out.rows < snapshot.catalog.n_references
+        is_sample = 2 * held_out.n_images < snapshot.catalog.n_training
         for row, present, precision in zip(
             figures, held_out.present, held_out.average_precision, strict=True
         ):

@@ -1,4 +1,4 @@
-"""The owner's decisions at one moment, on the rows and tags of one version."""
+"""The owner's decisions at one moment, as a table of the decided images of one version."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,123 +7,161 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from tagprop.catalog.branches import Branch, Branches
 from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.decisions.entries import OwnersAction
+from tagprop.catalog.image_sets import NO_IDS, is_among, union
 from tagprop.catalog.rows import checks_of
 from tagprop.catalog.vocabulary import Vocabulary
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, unknown
-from tagprop.store.artifacts.rows import Check, Reviewed
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.arrays import ranges
+from tagprop.store.cache import cached_model
+from tagprop.store.catalog.catalog import Catalog, Check
+from tagprop.store.catalog.images import Reviewed
 
-_ENTRY = np.dtype(
-    [("row", np.int32), ("tag_id", np.int32), ("holds", bool), ("seen", bool), ("teaches", bool)], align=True
+# One decision on an image and a tag.
+_LABEL = np.dtype(
+    [
+        ("hash_prefix", np.uint64),
+        ("id", np.int32),
+        ("tag_id", np.int32),
+        ("is_accepted", bool),
+        ("is_seen", bool),  # It was not made in bulk.
+        ("teaches", bool),  # It is seen, answers no check, and is not on a test image.
+        ("is_learnt", bool),  # The run trained on the image, as it was marked as done.
+    ]
 )
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """Tags that are new since the run have the ids after the catalog's."""
+    """Tags that are new since the run have the ids after the catalog's. All lists of ids ascend."""
 
     vocabulary: Vocabulary
-    n_modelled: int
-    merged: Mapping[int, int]
+    n_modelled: int  # The number of tags that the run had.
+    merged: Mapping[int, int]  # From the id of each tag that was merged away to the id that it went into.
     descriptions: Mapping[str, str]  # Of the tags that the owner has defined.
-    done: Array
     tags: Sequence[str] = ()
-    # In the order of their rows. A check, an acceptance in bulk and a test image teach no lesson.
-    columns: Mapping[str, Array] = field(default_factory=lambda: _columns([]))
-    drawn: Mapping[int, list[Check]] = field(default_factory=dict)
+    labels: Array = field(default_factory=lambda: np.empty(0, _LABEL))  # Sorted by id, and then by tag.
+    done_ids: Ids = field(default_factory=NO_IDS.copy)
+    checks: Sequence[Check] = ()  # All that were drawn.
 
-    def updated(self, catalog: Catalog, by_row: Mapping[int, DecidedLabels]) -> "LabelTable":
-        """With other verdicts for some rows. Nothing here goes through the other decisions one by one."""
-        entries, done, drawn = [], self.done.copy(), dict(self.drawn)
-        for row, decided_labels in sorted(by_row.items()):
-            done[row], is_test = decided_labels.done, catalog.test[row]
-            checks = [Check(row, *rest) for rest in checks_of(decided_labels, self.vocabulary) if not is_test]
-            if checks or row in drawn:
-                drawn[row] = checks
-            asked, seen = (
-                {check.tag_id for check in checks},
-                self.vocabulary.decided(decided_labels.tags.values()),
-            )
-            decided = dict.fromkeys(self.vocabulary.ids_of(decided_labels.unseen.values()), True) | seen
-            entries += [
-                (row, tag_id, holds, tag_id in seen, tag_id in seen and tag_id not in asked and not is_test)
-                for tag_id, holds in sorted(decided.items())
-            ]
-        changed, new = np.array(sorted(by_row), np.int32), _columns(entries)
-        starts, stops = (np.searchsorted(self.columns["row"], changed, side) for side in ("left", "right"))
-        pieces = np.searchsorted(new["row"], changed[1:])
-        columns = {
-            name: _spliced(old, starts, stops, np.split(new[name], pieces))
-            for name, old in self.columns.items()
-        }
-        return replace(self, done=done, tags=tuple(self.vocabulary.tags), columns=columns, drawn=drawn)
+    def updated(self, catalog: Catalog, by_id: Mapping[int, DecidedLabels]) -> "LabelTable":
+        """Replace the decisions on some images. Those on other images are only copied, as arrays."""
+        ids = np.array(sorted(by_id), np.int32)
+        images, entries = catalog.at(ids), []
+        checks = [check for check in self.checks if check.image_id not in by_id]
+        facts = ids, images.hash_prefixes, images.test, images.training & images.done
+        for image_id, prefix, is_test, is_learnt in zip(*(column.tolist() for column in facts), strict=True):
+            decided = by_id[image_id]
+            drawn = checks_of(decided, self.vocabulary) if decided.asked and not is_test else []
+            checks += [Check(image_id, *check) for check in drawn]
+            checked = {tag_id for tag_id, *_ in drawn}
+            seen = self.vocabulary.decided(decided.tags.values())
+            in_bulk = dict.fromkeys(self.vocabulary.ids_of(decided.unseen.values()), True)
+            for tag_id, is_accepted in sorted((in_bulk | seen).items()):
+                teaches = tag_id in seen and tag_id not in checked and not is_test
+                entries.append((prefix, image_id, tag_id, is_accepted, tag_id in seen, teaches, is_learnt))
+        new, kept = np.array(entries, _LABEL), self.labels.compress(~is_among(self.labels["id"], ids))
+        is_done = [by_id[image_id].done for image_id in ids.tolist()]
+        return replace(
+            self,
+            tags=tuple(self.vocabulary.tags),
+            labels=np.insert(kept, np.searchsorted(kept["id"], new["id"]), new),
+            done_ids=union(self.done_ids[~is_among(self.done_ids, ids)], ids.compress(is_done)),
+            checks=checks,
+        )
 
-    def answers(self, tag_id: int) -> tuple[Array, Array]:
-        """The rows whose decisions on a tag teach, and whether it holds on each."""
-        entries = np.flatnonzero(self.columns["tag_id"] == tag_id)
-        entries = entries[self.columns["teaches"][entries]]
-        return self.columns["row"][entries], self.columns["holds"][entries]
+    def of_tag(self, tag_id: int) -> Array:
+        """One tag's entries of `labels`."""
+        return self.labels.compress(self._tag_ids == tag_id)
 
-    def seen_answers(self) -> tuple[Array, Array, Array]:
-        """The row and the tag id of every decision but those in bulk, and whether the tag holds."""
-        columns, is_seen = self.columns, self.columns["seen"]
-        return columns["row"][is_seen], columns["tag_id"][is_seen], columns["holds"][is_seen]
+    def answers(self, tag_id: int) -> Array:
+        """One tag's entries of `labels` that teach its classifier."""
+        labels = self.of_tag(tag_id)
+        return labels.compress(labels["teaches"])
 
-    def state(self, row: int, tag: str | None) -> OwnersAction:
-        """The action that stands on an image and a tag, or on the image as a whole."""
+    def accepted_ids(self, tag_id: int | None = None) -> Ids:
+        """The images that have a tag, or else any tag, accepted."""
+        labels = self.labels if tag_id is None else self.of_tag(tag_id)
+        return union(labels["id"][labels["is_accepted"]])
+
+    def rejected_ids(self, tag_id: int) -> Ids:
+        labels = self.of_tag(tag_id)
+        return labels["id"][~labels["is_accepted"]]
+
+    def at(self, ids: Ids) -> Reviewed:
+        starts = np.searchsorted(self._ids, ids.astype(np.int32), "left")
+        counts = np.searchsorted(self._ids, ids.astype(np.int32), "right") - starts
+        labels, images = self.labels.take(ranges(starts, counts)), np.repeat(np.arange(len(ids)), counts)
+        accepted, rejected = (
+            sparse.csr_array((kind[kind], (images[kind], labels["tag_id"][kind])), (len(ids), len(self.tags)))
+            for kind in (labels["is_accepted"], ~labels["is_accepted"])
+        )
+        return Reviewed(accepted, rejected, is_among(ids, self.done_ids))
+
+    def state(self, image_id: int, tag: str | None) -> OwnersAction:
+        """The action that is in force on an image and a tag, or on the image as a whole."""
         if not tag:
-            return "done" if self.done[row] else "reopen"
-        entries = slice(*np.searchsorted(self.columns["row"], np.array([row, row + 1], np.int32)))
-        holds = self.columns["holds"][entries][self.columns["tag_id"][entries] == self.find(tag)]
-        return "clear" if not len(holds) else "accept" if holds[0] else "reject"
+            return "done" if image_id in self.done_ids else "reopen"
+        labels = self.labels[slice(*np.searchsorted(self._ids, np.array([image_id, image_id + 1], np.int32)))]
+        is_accepted = labels["is_accepted"][labels["tag_id"] == self.find(tag)]
+        return "clear" if not len(is_accepted) else "accept" if is_accepted[0] else "reject"
 
     def is_in_use(self, tag_id: int) -> bool:
         """A new tag goes with its last decision, unless it was defined."""
-        if tag_id < self.n_modelled or tag_id >= len(self.tags):
-            return tag_id < self.n_modelled and tag_id not in self.merged
-        return self.tags[tag_id] in self.descriptions or bool((self.columns["tag_id"] == tag_id).any())
+        if tag_id < self.n_modelled:
+            return tag_id not in self.merged
+        if tag_id >= len(self.tags):
+            return False
+        return self.tags[tag_id] in self.descriptions or tag_id in self.decided_tag_ids
 
     def tag_ids(self) -> list[int]:
         return list(filter(self.is_in_use, range(len(self.tags))))
 
     def find(self, tag: str) -> int | None:
-        """The id of a tag, in any of its spellings and earlier names."""
+        """Find the id of a tag by any of its spellings and earlier names."""
         return next(filter(self.is_in_use, self.vocabulary.ids_of([tag])), None)
 
     def tag_id(self, tag: str) -> int:
         if (tag_id := self.find(tag)) is None:
-            raise self.unknown(tag)
+            raise self._unknown(tag)
         return tag_id
 
-    def unknown(self, name: str) -> InputError:
+    def branch(self, name: str) -> Branch:
+        """Find a tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
+        branch = _branches(self.vocabulary, len(self.tags)).named(name, self.find(name))
+        if branch and any(map(self.is_in_use, branch.tag_ids)):
+            return branch
+        raise self._unknown(name)
+
+    def _unknown(self, name: str) -> InputError:
         return unknown("tag", name, [self.tags[tag_id] for tag_id in self.tag_ids()])
 
     @cached_property
-    def reviewed(self) -> Reviewed:
-        drawn = [check for checks in self.drawn.values() for check in checks]
-        answered = sorted(check for check in drawn if check.right is not None)
-        in_use = set(filter(self.is_in_use, {check.tag_id for check in drawn}))
-        unanswered = (check for check in drawn if check.right is None)
-        waiting = [check for check in unanswered if check.tag_id in in_use and not self.done[check.row]]
-        holds = self.columns["holds"]
-        return Reviewed(self._matrix(holds), self._matrix(~holds), self.done, answered, waiting)
+    def decided_tag_ids(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(np.bincount(self._tag_ids)).tolist())
 
-    def _matrix(self, among: Array) -> sparse.csr_array:
-        entries, offsets = np.flatnonzero(among), np.zeros(len(self.done) + 1, np.int32)
-        np.cumsum(np.bincount(self.columns["row"][entries], minlength=len(self.done)), out=offsets[1:])
-        parts = np.ones(len(entries), bool), self.columns["tag_id"][entries], offsets
-        return sparse.csr_array(parts, (len(self.done), len(self.tags)))
+    @cached_property
+    def answered_checks(self) -> list[Check]:
+        return sorted(check for check in self.checks if check.right is not None)
+
+    @cached_property
+    def waiting_checks(self) -> list[Check]:
+        unanswered = (check for check in self.checks if check.right is None and self.is_in_use(check.tag_id))
+        return [check for check in unanswered if check.image_id not in self.done_ids]
+
+    @cached_property
+    def _ids(self) -> Ids:
+        """A column is many times quicker to search when it is contiguous."""
+        return self.labels["id"].copy()
+
+    @cached_property
+    def _tag_ids(self) -> Ids:
+        return self.labels["tag_id"].copy()
 
 
-def _columns(entries: list[tuple[int, int, bool, bool, bool]]) -> dict[str, Array]:
-    table = np.array(entries, _ENTRY)
-    return {name: np.ascontiguousarray(table[name]) for name in _ENTRY.names or ()}
-
-
-def _spliced(old: Array, starts: Array, stops: Array, pieces: list[Array]) -> Array:
-    """`old`, with a piece in the place of each range."""
-    kept = [old[start:stop] for start, stop in zip([0, *stops], [*starts, len(old)], strict=True)]
-    return np.concatenate([kept[0], *(part for pair in zip(pieces, kept[1:], strict=False) for part in pair)])
+@cached_model
+def _branches(vocabulary: Vocabulary, n_tags: int) -> Branches:
+    return Branches(vocabulary.tags[:n_tags], vocabulary.parents)

@@ -1,6 +1,6 @@
 """Votes in Parquet: a file for each shard, sorted by tag so that one tag can be read alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -65,15 +65,28 @@ class VoteTable(Layer[SomeSummary]):
         )
 
     @cached_property
+    def shard_starts(self) -> Ids:
+        """The first ids of the oldest layer's shards, and of the later layers' shards beyond those."""
+        starts = [0]
+        for layer in self.layers:
+            starts += [first for first in layer.summary.first_ids if first > starts[-1]]
+        return np.array(starts, np.int32)
+
+    @cached_property
     def batch_starts(self) -> Ids:
-        """Where to cut ids into batches that are quick to read: at starts of the oldest layer's shards."""
-        oldest = self.layers[0].summary
-        n_shards = -(-MIN_BATCH_IMAGES * len(oldest.first_ids) // max(oldest.n_images, 1))
-        return np.array([0, *oldest.first_ids[n_shards :: max(n_shards, 1)]], np.int32)
+        """Where to cut ids into batches that are quick to read for a few tags."""
+        return self.shard_starts[np.unique(self.shard_starts // MIN_BATCH_IMAGES, return_index=True)[1]]
 
     def batches(self, ids: Ids) -> list[Ids]:
         """Ids that ascend, cut at `batch_starts`. No batch is empty."""
         return [batch for batch in np.split(ids, np.searchsorted(ids, self.batch_starts)) if len(batch)]
+
+    def in_dense_batches(self, ids: Ids, n_tags: int) -> Iterator[tuple[Ids, sparse.csr_array]]:
+        """Some images, whose ids ascend, with their votes, in batches whose dense scores fit in memory."""
+        for in_shard in filter(len, np.split(ids, np.searchsorted(ids, self.shard_starts))):
+            votes = self.of_images(in_shard)
+            for batch in dense.batches(np.arange(len(in_shard)), n_tags):
+                yield in_shard[batch], votes[batch]
 
     def of_images(self, ids: Ids) -> sparse.csr_array:
         """Some images, whose ids ascend, × all tags. One image of a shard takes as long to read as all."""

@@ -84,7 +84,7 @@ def duplicates(answers: Current, offset: Offset = 0, limit: Limit = 20) -> list[
 @router.get("/images/{image}")
 def image(answers: Current, image: ImageInPath, top: Top = None) -> shapes.ImageDetails:
     """An image's tags, its proposals with their reasons, and similar tagged images."""
-    return shapes.ImageDetails(**answers.details(answers.pictures.row_of(image), top))
+    return shapes.ImageDetails(**answers.details(answers.images.id_of(image), top))
 
 
 @router.get(
@@ -95,7 +95,7 @@ def thumbnail(
 ) -> Response:
     # A page asks for dozens of these, just after it has looked for a new version.
     with DECODING:
-        data = request.app.state.latest.last.pictures.thumbnail(image, side)
+        data = request.app.state.latest.last.images.thumbnail(image, side)
     return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=604800"})
 
 
@@ -103,7 +103,7 @@ def thumbnail(
 def explain(answers: Current, image: Sha256, tag: str) -> shapes.Explanation:
     """The tagged images that led to a score, each with its share of the vote."""
     tag_id = answers.tag_id(tag)
-    return shapes.Explanation(**answers.scored(answers.pictures.row_of(image)).explain(tag_id))
+    return shapes.Explanation(**answers.scored(answers.images.id_of(image)).explain(tag_id))
 
 
 @router.post("/annotate", openapi_extra=AN_IMAGE_FILE)
@@ -116,7 +116,7 @@ def annotate(
 ) -> shapes.Annotation:
     """Proposals for the image file that is the request's body. It is not stored."""
     with DECODING:
-        [scored] = answers.scored_files([name], lambda _: data)
+        scored = answers.scored_file(name, data)
     return shapes.Annotation(**scored.with_reasons(Cutoff.of_options(top, min_precision)))
 
 

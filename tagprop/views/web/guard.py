@@ -95,9 +95,9 @@ class Guard:
             raise HTTPException(401, _HOW_SCRIPTS_SIGN_IN, {"WWW-Authenticate": "Bearer"})
         if "transfer-encoding" in request.headers:
             raise HTTPException(411, "Give the body's Content-Length.")
-        most = MAX_UPLOAD_BYTES if path in UPLOADS else MAX_OTHER_BYTES
-        if int(request.headers.get("content-length", 0)) > most:
-            raise HTTPException(413, f"That is past the limit of {most / 1e6:.0f} MB.")
+        max_bytes = MAX_UPLOAD_BYTES if path in UPLOADS else MAX_OTHER_BYTES
+        if int(request.headers.get("content-length", 0)) > max_bytes:
+            raise HTTPException(413, f"That is past the limit of {max_bytes / 1e6:.0f} MB.")
 
     def _is_ours(self, host: str) -> bool:
         """Another site can point a name of its own at this machine. It cannot do that with an address."""

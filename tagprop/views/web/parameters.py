@@ -43,8 +43,8 @@ def _criteria(
     ] = None,
     any_tag: Annotated[bool, Query(alias="any", description="One `tag` is enough.")] = False,
 ) -> Criteria:
-    row = answers.pictures.row_of(like) if like else None
-    return Criteria(text, row, folder, since, until, untagged, without or (), any_tag)
+    image_id = answers.images.id_of(like) if like else None
+    return Criteria(text, image_id, folder, since, until, untagged, without or (), any_tag)
 
 
 ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's file.")]

@@ -12,10 +12,10 @@ from fastapi.responses import HTMLResponse
 from tagprop.errors import InputError
 from tagprop.query import bulk
 from tagprop.query.answers import Answers
-from tagprop.query.pictures import START_DIGITS
+from tagprop.query.images import SHORT_HASH_DIGITS
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.query.review import matching
-from tagprop.query.review.queues import Queue, least_likely
+from tagprop.query.review.queues import Queue, min_shown
 from tagprop.query.search.finding import Order
 from tagprop.query.status.advice import baselines_of
 from tagprop.query.status.health import current_failure
@@ -45,13 +45,13 @@ CHECKS_DRAWN = 2 * PAGE_SIZE
 _PREVIEW_SIDE = 480
 
 # The images that were passed over on earlier pages. A count would slip when another tab decides some.
-Passed = Annotated[str, Query(pattern=f"^([0-9a-f]{{{START_DIGITS}}})*$")]
+Passed = Annotated[str, Query(pattern=f"^([0-9a-f]{{{SHORT_HASH_DIGITS}}})*$")]
 
 router = APIRouter(include_in_schema=False)
 
 
 def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    shared = {"link": _link, "most_upload": MAX_UPLOAD_BYTES, "start_digits": START_DIGITS}
+    shared = {"link": _link, "max_upload": MAX_UPLOAD_BYTES, "start_digits": SHORT_HASH_DIGITS}
     return HTMLResponse(fill(f"web/{template}.html", **shared, **values), status)
 
 
@@ -65,19 +65,19 @@ def _link(path: str, /, **query: Any) -> str:
     return f"{path}?{urlencode({name: value for name, value in query.items() if value}, doseq=True)}"
 
 
-def _starts(passed: str) -> list[str]:
-    return [passed[first : first + START_DIGITS] for first in range(0, len(passed), START_DIGITS)]
+def _short_hashes(passed: str) -> list[str]:
+    return [passed[first : first + SHORT_HASH_DIGITS] for first in range(0, len(passed), SHORT_HASH_DIGITS)]
 
 
-def _understood(answers: Answers, typed: list[str]) -> tuple[list[str], str, str]:
-    """The tags' names, and any that is unknown with its message. A slip in one must not lose the others."""
+def _known_names(answers: Answers, typed: list[str]) -> tuple[list[str], str, str]:
+    """Give the known tags' names, and an unknown one with its error. One slip must not lose the others."""
     names, stranger, problem = [], "", ""
     for text in filter(str.strip, typed):
         try:
             names.append(answers.branches([text])[0].name)
         except InputError as error:
             if "," in text or ";" in text:
-                parts, stranger, problem = _understood(answers, text.replace(";", ",").split(",")[:MAX_TAGS])
+                parts, stranger, problem = _known_names(answers, text.replace(";", ",").split(",")[:MAX_TAGS])
                 names += parts
             else:
                 stranger, problem = text.strip(), str(error)
@@ -94,8 +94,8 @@ def search(
     offset: Offset = 0,
     limit: Limit = PAGE_SIZE,
 ) -> HTMLResponse:
-    (tags, stranger, problem), hits = _understood(answers, tag or []), None
-    without, _, problem_of_without = _understood(answers, list(criteria.without))
+    (tags, stranger, problem), hits = _known_names(answers, tag or []), None
+    without, _, problem_of_without = _known_names(answers, list(criteria.without))
     criteria = replace(criteria, without=without)
     try:
         if tags or not problem:
@@ -126,13 +126,13 @@ def search(
 
 @router.get("/images/{image}")
 def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLResponse:
-    (names, _, problem), label_table = _understood(answers, tag or []), answers.review.current()
+    (names, _, problem), label_table = _known_names(answers, tag or []), answers.review.current()
     asked_for = [name for name in names if label_table.find(name) is not None]
     lineage = answers.review.log_state.lineage_of.get(image)
     return _page_of(
         answers,
         "image",
-        image=answers.details(answers.pictures.row_of(image), None, asked_for, LESS_LIKELY_SHOWN),
+        image=answers.details(answers.images.id_of(image), None, asked_for, LESS_LIKELY_SHOWN),
         problem=problem,
         shares_decisions=bool(lineage and len(lineage.sha256s) > 1),
         statement=answers.now().statement(),
@@ -142,7 +142,7 @@ def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLRespons
 @router.post("/new")
 def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
     with DECODING:
-        [scored] = answers.scored_files([name], lambda _: data)
+        scored = answers.scored_file(name, data)
     annotation = scored.with_reasons(Cutoff(), LESS_LIKELY_SHOWN)
     alike = api.similar(answers, data, name, ALIKE_SHOWN)
     closest = [] if alike.results else api.similar(answers, data, name, ALIKE_SHOWN, "unlikely").results
@@ -177,19 +177,18 @@ def review(
     if not tag.strip():
         return _page_of(answers, "choose", purpose="review", offered=answers.tags("", TAGS_OFFERED))
     queues, totals = dict(zip(get_args(Queue), answers.queues(tag, get_args(Queue)), strict=True)), {}
-    for kind, (rows, chances) in queues.items():
-        totals[kind] = (
-            len(rows) if kind == "wrong" else int(np.count_nonzero(chances >= least_likely(chances)))
-        )
-    rows, chances = (column[: None if unlikely else totals[queue]] for column in queues[queue])
-    is_new = ~np.isin(rows, answers.pictures.rows_starting(_starts(passed)))
+    for kind, (_, probabilities) in queues.items():
+        is_shown = (probabilities >= min_shown(probabilities)) | (kind == "wrong")
+        totals[kind] = int(np.count_nonzero(is_shown))
+    ids, probabilities = (column[: None if unlikely else totals[queue]] for column in queues[queue])
+    is_new = ~np.isin(ids, answers.images.ids_of_short_hashes(_short_hashes(passed)))
     return _page_of(
         answers,
         "review",
-        waiting=answers.queue(tag, rows[is_new], chances[is_new], slice(offset, offset + PAGE_SIZE)),
+        waiting=answers.queue(tag, ids[is_new], probabilities[is_new], slice(offset, offset + PAGE_SIZE)),
         queue=queue,
         totals=totals,
-        n_unlikely=len(queues[queue][0]) - len(rows),
+        n_unlikely=len(queues[queue][0]) - len(ids),
         unlikely=unlikely,
         has_passed=bool(offset or not is_new.all()),
         statement=answers.now().statement(answers.tag_id(tag)),
@@ -205,7 +204,7 @@ def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
     return _page_of(
         answers,
         "teach",
-        teaching=answers.teaching(tag, QUESTIONS, QUESTIONS, _starts(passed)),
+        teaching=answers.teaching(tag, QUESTIONS, QUESTIONS, _short_hashes(passed)),
         texts=answers.texts,
     )
 

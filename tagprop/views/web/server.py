@@ -15,8 +15,8 @@ from starlette.exceptions import HTTPException
 import tagprop
 from tagprop.catalog.decisions.log import LogMissing
 from tagprop.errors import InputError, RunError, in_plain_words
-from tagprop.query.current import Follower
-from tagprop.query.pictures import NotFound
+from tagprop.query.current import BackgroundUpdater
+from tagprop.query.images import NotFound
 from tagprop.settings import Settings
 from tagprop.views.web import api, monitoring, routes, writing
 from tagprop.views.web.guard import HEADERS, SIGN_IN, SIGN_OUT, UPLOADS, Guard, cookie_name
@@ -30,14 +30,14 @@ _FOR_PEOPLE = {401: _HOW_PEOPLE_SIGN_IN} | dict.fromkeys((404, 405, 422), _NO_SU
 
 def make_app(settings: Settings) -> FastAPI:
     guard, latest = Guard.of(settings), Latest(settings)
-    follower = Follower(lambda: latest.last)
+    updater = BackgroundUpdater(lambda: latest.last)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if latest.last.snapshot.store.current_proposals.exists():
-            follower.soon()  # An earlier server may have been killed just after a decision.
+            updater.soon()  # An earlier server may have been killed just after a decision.
         yield
-        follower.finish()
+        updater.finish()
 
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(
@@ -58,7 +58,7 @@ def make_app(settings: Settings) -> FastAPI:
         else:
             response = _signed_in(guard, request) if _is_printed_link(request) else await answer(request)
             if request.method == "POST" and request.scope["path"] not in (*UPLOADS, SIGN_IN, SIGN_OUT):
-                follower.soon()
+                updater.soon()
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         return response

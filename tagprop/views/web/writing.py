@@ -59,9 +59,9 @@ def decide(
     answers: Current, choices: Annotated[list[shapes.Choice], Body(max_length=shapes.MAX_CHOICES)]
 ) -> list[Decision]:
     """Record all of the choices, or none. `clear` takes back a decision, and `reopen` takes back `done`."""
-    rows = [answers.pictures.row_of(choice.image) for choice in choices]
+    ids = answers.images.ids_of([choice.image for choice in choices])
     return answers.deciding.decide(
-        [Choice(row, choice.action, choice.tag) for row, choice in zip(rows, choices, strict=True)]
+        [Choice(image_id, choice.action, choice.tag) for image_id, choice in zip(ids, choices, strict=True)]
     )
 
 
@@ -78,11 +78,11 @@ def take_step(answers: Current, step: shapes.Step) -> shapes.Outcome:
     The same `step` may be sent again, and is recorded once. It is refused if a tag that was `shown` has since
     been merged into another.
     """
-    rows = answers.catalog.rows_of([choice.image for choice in step.choices])
+    ids = answers.catalog.ids_of([choice.image for choice in step.choices])
     choices = [
-        Choice(rows[choice.image], choice.action, choice.tag, choice.shown)
+        Choice(ids[choice.image], choice.action, choice.tag, choice.shown)
         for choice in step.choices
-        if choice.image in rows
+        if choice.image in ids
     ]
     recorded = answers.deciding.decide(choices, step.step, shown_at=step.shown_at)
     states = _states(answers, [(choice.image, choice.tag) for choice in step.choices], step.shown_at)
@@ -120,24 +120,24 @@ def unmatched(answers: Current, offset: Offset = 0, limit: Limit = MAX_RESULTS) 
 @router.post("/unmatched/{image}/attach")
 def attach(answers: Current, image: ImageInPath, path: Annotated[str, Body(embed=True)]) -> list[Decision]:
     """Give such an image's decisions to the one at a path in the collection."""
-    return matching.attach(answers.review, image, answers.pictures.row_at(path))
+    return matching.attach(answers.review, image, answers.images.id_at(path))
 
 
 @router.post("/images/{image}/part")
 def part(answers: Current, image: ImageInPath) -> int:
     """Part an image from those that it was taken for an edit of. Gives their number."""
-    return matching.part(answers.review, answers.pictures.row_of(image))
+    return matching.separate(answers.review, answers.images.id_of(image))
 
 
 def _states(
     answers: Answers, pairs: list[tuple[str, str | None]], named_at: datetime | None
 ) -> list[shapes.State]:
     """The state of each pair of an image and a tag, which had its name at the time `named_at`."""
-    rows, label_table = answers.catalog.rows_of([sha256 for sha256, _ in pairs]), answers.review.current()
+    ids, label_table = answers.catalog.ids_of([sha256 for sha256, _ in pairs]), answers.review.current()
     log_state = answers.review.log_state
     names = {tag: log_state.name_now(tag, named_at) if tag and named_at else tag for _, tag in pairs}
     states: list[OwnersAction | None] = [
-        label_table.state(rows[sha256], names[tag]) if sha256 in rows else None for sha256, tag in pairs
+        label_table.state(ids[sha256], names[tag]) if sha256 in ids else None for sha256, tag in pairs
     ]
     return [
         shapes.State(image=sha256, tag=tag, state=state or "gone")

@@ -12,7 +12,7 @@ from tagprop.store.snapshot import Snapshot
 
 
 def check_log(snapshot: Snapshot, settings: Settings | None) -> tuple[int, str]:
-    """The number of its entries, and any fault. The version's own files must be whole."""
+    """Count the log's entries, and describe any fault. The version's own files must be whole."""
     folder = (settings and settings.decisions) or snapshot.manifest.settings["decisions"]
     log = DecisionLog(snapshot.store.location, folder)
     try:
@@ -26,7 +26,7 @@ def check_log(snapshot: Snapshot, settings: Settings | None) -> tuple[int, str]:
 
 
 def roll_back(store: Store, version: int | None, settings: Settings | None) -> Manifest:
-    """Gives the version that is published again, under its earlier number."""
+    """Publish an earlier version again, and give its manifest with the earlier number."""
     restored = upkeep.roll_back(store, version)
     try_keeping_current(Answers(Snapshot(store, store.published()), settings))
     return restored

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, RunError
 from tagprop.features.describing import describe_files
 from tagprop.features.extractors import extractors
@@ -21,6 +21,7 @@ from tagprop.store.snapshot import Snapshot
 
 
 def checked_vectors(snapshot: Snapshot, vectors: Mapping[str, Array], n_images: int) -> dict[str, Array]:
+    """Check that the caller has given each kind of ready-made vector that the store uses."""
     needed = {
         descriptor.name: descriptor
         for descriptor in snapshot.manifest.descriptors
@@ -43,7 +44,7 @@ def checked_vectors(snapshot: Snapshot, vectors: Mapping[str, Array], n_images: 
     return checked
 
 
-class Newcomers(NamedTuple):
+class DescribedFiles(NamedTuple):
     vectors: dict[str, Array]
     sha256s: dict[int, str]  # By position. Where no pixels are needed, no file is read or hashed.
     failures: dict[int, Exception]  # Their vectors are zeros.
@@ -51,26 +52,26 @@ class Newcomers(NamedTuple):
 
 def describe(
     snapshot: Snapshot, functions: Mapping[str, Function], names: Sequence[str], read: Callable[[str], bytes]
-) -> Newcomers:
+) -> DescribedFiles:
     sha256s: dict[int, str] = {}
     failures: dict[int, Exception] = {}
 
-    def read_and_hash(row: int) -> bytes | None:
+    def read_and_hash(position: int) -> bytes | None:
         try:
-            data = read(names[row])
+            data = read(names[position])
         except (InputError, OSError) as error:
-            failures[row] = error
+            failures[position] = error
             return None
-        sha256s[row] = sha256_of(data)
+        sha256s[position] = sha256_of(data)
         return data
 
     manifest = snapshot.manifest.changed(miniatures=miniatures_with(snapshot.manifest.descriptors))
     described = describe_files(extractors(manifest, snapshot.codebooks(), functions), names, read_and_hash)
-    for row, (reason, lasting) in described.failures.items():
-        failures[row] = (InputError if lasting else RunError)(
-            f"Cannot annotate {printable(names[row])}: {reason}."
+    for position, (reason, lasting) in described.failures.items():
+        failures[position] = (InputError if lasting else RunError)(
+            f"Cannot annotate {printable(names[position])}: {reason}."
         )
-    return Newcomers(described.by_name, sha256s, failures)
+    return DescribedFiles(described.by_name, sha256s, failures)
 
 
 def as_images(head: Head, described: Mapping[str, Array]) -> Images:
@@ -81,7 +82,7 @@ def as_images(head: Head, described: Mapping[str, Array]) -> Images:
     return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], miniatures)
 
 
-def _neighbourhoods(head: Head, ids: Array, vectors: list[Array]) -> Neighbourhoods:
+def _neighbourhoods(head: Head, ids: Ids, vectors: list[Array]) -> Neighbourhoods:
     search, n_neighbours = NeighbourSearch(head.snapshot), head.summary.n_neighbours
     found = search.neighbourhoods(Queries(search.reader, ids, vectors.__getitem__))
     return Neighbourhoods(found.ids[:, :n_neighbours], found.distances[:, :n_neighbours])

@@ -1,0 +1,82 @@
+"""One version's images: from a hash or a path to the id, and from the id to a name or a thumbnail."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from tagprop.catalog.image_sets import NO_IDS
+from tagprop.catalog.matching import find_paths
+from tagprop.compiled import Ids
+from tagprop.errors import InputError
+from tagprop.sources.decoding.images import thumbnail
+from tagprop.sources.decoding.limits import MAX_BYTES, Undecodable
+from tagprop.sources.files import sha256_of
+from tagprop.store.locations import Location, printable
+from tagprop.store.snapshot import Snapshot
+
+SHORT_HASH_DIGITS = 8  # A page's address names many images by so many digits of their hashes.
+GONE = "This image is no longer in the collection. It may have been edited or deleted."
+
+
+class NotFound(InputError):
+    pass
+
+
+class ImageLookup:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._catalog, self._folder = snapshot.catalog, snapshot.manifest.settings["images"]
+
+    def id_of(self, sha256: str) -> int:
+        return self.ids_of([sha256])[0]
+
+    def ids_of(self, sha256s: Sequence[str]) -> list[int]:
+        ids = self._catalog.ids_of(sha256s)
+        if ids.keys() != set(sha256s):
+            raise NotFound(GONE)
+        return [ids[sha256] for sha256 in sha256s]
+
+    def id_at(self, written: str) -> int:
+        """Find the image at a path in the collection, as a person would write it."""
+        if (image_id := self.ids_at([written]).get(written)) is None:
+            raise InputError(f"The collection has no image at {printable(written)}.")
+        return image_id
+
+    def ids_at(self, written: Sequence[str]) -> dict[str, int]:
+        """As `id_at`, for each of the paths that has an image."""
+        paths = {text: printable(text) for text in written}
+        ids = self._catalog.ids_at(list(paths.values()))
+        if inexact := [text for text in written if paths[text] not in ids]:
+            matched = find_paths(self._catalog, [paths[text] for text in inexact], self._folder)
+            paths |= {text: matched.get(paths[text], "") for text in inexact}
+            ids |= self._catalog.ids_at([paths[text] for text in inexact])
+        return {text: ids[path] for text, path in paths.items() if path in ids}
+
+    def ids_of_short_hashes(self, short_hashes: Sequence[str]) -> Ids:
+        if not short_hashes:
+            return NO_IDS
+        query = f"SELECT id FROM images WHERE hash_prefix >> {64 - 4 * SHORT_HASH_DIGITS} IN $hashes"
+        return self._catalog.select(query, hashes=[int(digits, 16) for digits in short_hashes])
+
+    def named(self, ids: Ids | Sequence[int]) -> list[dict[str, Any]]:
+        """Give each image's hash and first path, by which users know it."""
+        pairs = zip(self._catalog.sha256s(ids), self._catalog.first_paths(ids), strict=True)
+        return [{"image": sha256, "path": path} for sha256, path in pairs]
+
+    def thumbnail(self, sha256: str, side: int) -> bytes:
+        """Make a small JPEG of the image that the store knows, never of another file at its path."""
+        [paths] = self._catalog.paths([self.id_of(sha256)])
+        if not self._folder:
+            raise NotFound("This store has vectors, and no image files to show.")
+        for path in paths:
+            with suppress(OSError, Undecodable), (Location(self._folder) / path).open() as file:
+                data = file.read(MAX_BYTES)
+                if sha256_of(data) == sha256:
+                    return thumbnail(data, side, path)
+        with suppress(OSError):
+            if Location(self._folder).names():
+                raise NotFound(
+                    f"{printable(paths[0])} has moved or changed since the last run, or cannot be read."
+                )
+        raise NotFound(
+            f"The photos' folder, {printable(self._folder)}, is not there. Is its drive connected?"
+        )

@@ -1,3 +1,4 @@
+import copy
 import logging
 import os
 import shutil
@@ -94,6 +95,14 @@ def dask_client():
 def collection(tmp_path, client):
     """Sixty synthetic images, described by two quick descriptors."""
     return Collection(tmp_path, client).populate(60)
+
+
+@pytest.fixture
+def things(begun, tmp_path):
+    """The collection `begun` of the test's module, with a copy of its store that the test may change."""
+    things = copy.copy(begun)
+    things.store = shutil.copytree(begun.store, tmp_path / "store")
+    return things
 
 
 @pytest.fixture

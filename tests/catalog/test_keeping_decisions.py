@@ -208,7 +208,7 @@ class Owner:
         for stored in (self.stored, self.collection.stored):
             answers = stored._answers
             for name, picture in self.published.items():
-                details = answers.details(answers.pictures.row_at(name), 1)
+                details = answers.details(answers.images.id_at(name), 1)
                 found = {tag: verdict for verdict in ("accept", "reject") for tag in details[f"{verdict}ed"]}
                 assert found == {tag: verdict for (its, tag), verdict in standing.items() if its == picture}
             lost = {picture for picture, _ in standing} - set(self.published.values())

@@ -33,7 +33,7 @@ def night(photos):
 
 def details(photos, path):
     answers = Answers(photos.snapshot)
-    return answers.details(answers.catalog.rows_at([path])[path], 5)
+    return answers.details(answers.images.id_at(path), 5)
 
 
 def test_a_no_lasts_until_it_is_undone_and_a_yes_costs_nothing(photos):

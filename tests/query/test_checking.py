@@ -1,8 +1,6 @@
 """Checks, acceptances in bulk and the end of teaching, tag by tag."""
 
-import copy
 import json
-import shutil
 from collections import Counter
 
 import numpy as np
@@ -25,13 +23,6 @@ def begun(tmp_path_factory, client):
         things.truth[path].append("comet")
     things.words.write_text("\n".join(word for word in WORDS if word != "heron"))
     things.run()
-    return things
-
-
-@pytest.fixture
-def things(begun, tmp_path):
-    things = copy.copy(begun)
-    things.store = shutil.copytree(begun.store, tmp_path / "store")
     return things
 
 

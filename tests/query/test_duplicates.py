@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from helpers import Collection, in_process
 from tagprop.neighbours import duplicates
-from tagprop.query import newcomers
+from tagprop.query import new_images
 from tagprop.store.artifacts.neighbours import Neighbours
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.lock import Lock
@@ -75,9 +75,9 @@ def test_only_a_copy_gets_its_originals_tags(collection):
     assert by_distances.tolist() == 2 * [snapshot.catalog.ids[stored.paths.index("000.jpg")]]
     original, answers = by_distances[0], stored._answers
     assert snapshot[Votes].originals.take(rows).tolist() == [original, -1]
-    found = newcomers.describe(snapshot, {}, names, lambda name: (collection.images / name).read_bytes())
-    as_new = newcomers.as_images(collection.head, found.vectors)
-    assert answers.now().copies.originals_of_new(as_new).tolist() == [original, -1]
+    found = new_images.describe(snapshot, {}, names, lambda name: (collection.images / name).read_bytes())
+    as_new = new_images.as_images(collection.head, found.vectors)
+    assert answers.now().head.originals(as_new).tolist() == [original, -1]
 
 
 def test_a_version_without_miniatures_confirms_on_the_files(collection, tmp_path, client):

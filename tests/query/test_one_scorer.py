@@ -1,8 +1,5 @@
 """One pair has one probability, wherever it is shown, and each kind of evidence moves it."""
 
-import copy
-import shutil
-
 import numpy as np
 import pytest
 
@@ -11,17 +8,10 @@ from things import Things
 
 
 @pytest.fixture(scope="module")
-def tagged_once(tmp_path_factory, client):
+def begun(tmp_path_factory, client):
     """Half of the images have one of their tags, so that checks and the audit reach them too."""
     things = Things(tmp_path_factory.mktemp("one-scorer"), client, 240).tag(120, tags_each=1)
     things.run()
-    return things
-
-
-@pytest.fixture
-def things(tagged_once, tmp_path):
-    things = copy.copy(tagged_once)
-    things.store = shutil.copytree(tagged_once.store, tmp_path / "store")
     return things
 
 
@@ -39,9 +29,9 @@ def decide(things, stored, paths, tag, word=None):
 def test_every_place_gives_a_pair_the_same_probability(things):
     stored, untagged = things.stored, list(things.truth)[120:]
     things.answer(stored.checks(30))
-    decide(things, stored, untagged[:40], "heron")  # A lesson,
+    decide(things, stored, untagged[:40], "heron")  # A taught tag,
     decide(things, stored, untagged[:40], "Aunt Ada", "rose")  # a new tag,
-    decide(things, stored, untagged[:2], "dog")  # and too few answers for a lesson.
+    decide(things, stored, untagged[:2], "dog")  # and too few answers to teach one.
     things.answer(stored.checks(30))
     expected, answers, shown = exported(stored), stored._answers, {}
 
@@ -61,7 +51,7 @@ def test_every_place_gives_a_pair_the_same_probability(things):
         shown[f"explain {tag}"] = pairs([stored.explain(path, tag) | {"path": path} for path in open_paths])
     last = next(path for path in untagged[::-1] if all((path, tag) in expected for tag in stored.vocabulary))
     shown["annotate"] = pairs(stored.annotate([things.images / last], 99).popitem()[1], path=last)
-    shown["page"] = pairs(answers.details(stored.paths.index(last), 99)["proposals"], path=last)
+    shown["page"] = pairs(answers.details(answers.images.id_at(last), 99)["proposals"], path=last)
     for place, fields in shown.items():
         paths, tags, probabilities = (fields[start::3] for start in range(3))
         assert len(paths) >= 3, place

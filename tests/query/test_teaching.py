@@ -1,9 +1,7 @@
-"""New tags, lessons, renames and acceptances in bulk, from Python and from the command line."""
+"""New tags, their classifiers, renames and acceptances in bulk, from Python and from the command line."""
 
-import copy
 import csv
 import io
-import shutil
 
 import numpy as np
 import pytest
@@ -13,8 +11,8 @@ from sklearn.metrics import average_precision_score
 import tagprop
 from helpers import in_process, rows_of
 from tagprop import InputError
-from tagprop.scoring.answers import classifiers
-from tagprop.scoring.similarity import space
+from tagprop.scoring.answers import classifiers, priors
+from tagprop.scoring.similarity import images
 from things import WORDS, Things
 
 OTHERS = [word for word in WORDS if word != "heron"]
@@ -29,13 +27,6 @@ def begun(tmp_path_factory, client):
     }
     things.words.write_text("\n".join(OTHERS))
     things.run()
-    return things
-
-
-@pytest.fixture
-def things(begun, tmp_path):
-    things = copy.copy(begun)
-    things.store = shutil.copytree(begun.store, tmp_path / "store")
     return things
 
 
@@ -151,9 +142,9 @@ def test_own_vectors_are_taught_among_the_neighbours_in_a_large_collection(
     small = tagprop.run(tagprop.Settings(store=tmp_path / "store", neighbours=10, **settings), client)
     nearest = [hit["path"] for hit in small.similar("0100.png", 5)]
     for name, value in {"_ALWAYS_SMALL": 100, "_NEVER_SMALL": 100}.items():
-        monkeypatch.setattr(space, name, value)
-    for name, value in {"_BEST_BY_PRIOR": 50, "_NEIGHBOURS": 300}.items():
-        monkeypatch.setattr(classifiers, name, value)
+        monkeypatch.setattr(images, name, value)
+    monkeypatch.setattr(priors, "N_BEST", 50)
+    monkeypatch.setattr(classifiers, "_NEIGHBOURS", 300)
     stored, examples = tagprop.StoredCollection(tmp_path / "store"), having(begun, "heron")[:5]
     assert [hit["path"] for hit in stored.similar("0100.png", 5)] == nearest
     stored.decide([(path, "heron", "accept") for path in examples])
@@ -162,7 +153,7 @@ def test_own_vectors_are_taught_among_the_neighbours_in_a_large_collection(
     for collection in (stored, tagprop.StoredCollection(tmp_path / "store")):
         finds = [hit["path"] for hit in collection.search(["heron"], 600) if not hit["tagged"]][:15]
         assert sum("heron" in begun.truth[path] for path in finds) >= 12
-    assert 100 < len(stored._answers.now().classifier(len(OTHERS)).rows) < 400
+    assert 100 < len(stored._answers.now().classifier(len(OTHERS)).ids) < 400
 
 
 def test_a_tag_is_renamed_and_merged_at_once_and_in_the_next_run_and_both_are_undone(things):
@@ -225,7 +216,8 @@ def test_all_above_the_line_is_accepted_as_one_step_and_is_not_learnt_from(thing
     assert len(right) == n_accepted > 100 and line["interval"][0] < np.mean(right) < line["interval"][1]
     assert stored.checks(30) == waiting and stored.status()["checks"]["answered"] == 200
     assert not things.run()["trained"] and things.snapshot.manifest.model == model
-    assert len(owners() - seen) == n_accepted == things.snapshot.catalog.reviewed.accepted.nnz - len(seen)
+    in_catalog = things.snapshot.catalog.tables.sql("FROM labels WHERE accepted OR accepted_in_bulk")
+    assert len(owners() - seen) == n_accepted == len(in_catalog) - len(seen)
     assert things.stored.undo().endswith("unseen.") and owners() == seen
 
 

@@ -225,7 +225,7 @@ def test_a_sheet_of_checks_comes_back_from_a_spreadsheet(tmp_path, client):
     assert things.stored.status()["checks"]["answered"] == 0
     found = answer(*["Yes", "1", "x", "NO", "0", ""] * 5)
     assert (found["answered"], found["waiting"]) == (25, 5)
-    assert things.stored._answers.now().reviewed.accepted.nnz == 15
+    assert things.stored._answers.now().decisions.labels["is_accepted"].sum() == 15
 
 
 @pytest.mark.parametrize(

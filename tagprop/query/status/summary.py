@@ -18,7 +18,7 @@ from tagprop.store import history
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.catalog.catalog import Catalog
-from tagprop.store.manifest import NOT_RECORDED, Manifest
+from tagprop.store.manifest import Manifest
 from tagprop.store.snapshot import Snapshot
 
 _RUNS_SHOWN = 20
@@ -86,9 +86,8 @@ def _encoders(manifest: Manifest) -> list[dict[str, Any]]:
     models = {
         descriptor.recipe: descriptor.encoder for descriptor in manifest.descriptors if descriptor.encoder
     }
-    runtimes = {recipe: provenance.runtimes for recipe, provenance in manifest.provenance.items()}
     return [
-        {"model": source.model, "revision": source.revision, "runtimes": runtimes.get(recipe, [NOT_RECORDED])}
+        {"model": source.model, "revision": source.revision, "runtimes": manifest.provenance[recipe].runtimes}
         for recipe, source in models.items()
     ]
 

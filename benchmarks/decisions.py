@@ -1,0 +1,75 @@
+"""The time of one `tagprop accept`, from start to exit, after few decisions and after many.
+
+The table of current proposals is off, as its time follows the answers that no run has learnt from yet.
+"""
+
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tagprop
+from tagprop.catalog.decisions.log import DecisionLog
+from tagprop.cluster.in_process import InProcessCluster
+from tagprop.cluster.observer import Observer
+from tagprop.sources.files import sha256_of
+from tagprop.store.locations import Location
+
+N_IMAGES, N_TAGS, LENGTH = 5000, 50, 16
+N_DECISIONS = (10_000, 100_000)
+_DECISIONS_PER_STEP, _REPEATS = 250, 3
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    random = np.random.default_rng(0)
+    store = _small_store(folder / "decisions", random)
+    log, seconds = DecisionLog(Location(str(store)), None), {}
+    for n_decisions in N_DECISIONS:
+        while len(log.read()) < n_decisions:
+            log.record([_random_decision(random) for _ in range(_DECISIONS_PER_STEP)], uuid.uuid4().hex)
+        seconds[n_decisions] = min(_seconds_to_accept(store, image) for image in range(_REPEATS))
+    return {"seconds": seconds, "ratio": seconds[N_DECISIONS[-1]] / seconds[N_DECISIONS[0]]}
+
+
+def _random_decision(random: np.random.Generator) -> dict[str, Any]:
+    image = random.integers(N_IMAGES)
+    return {
+        "action": "accept" if random.random() < 0.5 else "reject",
+        "content": sha256_of(f"{image}.jpg".encode()),
+        "path": f"{image}.jpg",
+        "tag": f"tag {random.integers(N_TAGS)}",
+        "untagged": bool(image % 5),
+    }
+
+
+def _small_store(folder: Path, random: np.random.Generator) -> Path:
+    """Each tag is a cluster of vectors, and a fifth of the images are tagged."""
+    folder.mkdir(parents=True)
+    tags = random.integers(N_TAGS, size=N_IMAGES)
+    np.save(
+        folder / "v.npy", random.normal(size=(N_TAGS, LENGTH))[tags] + random.normal(size=(N_IMAGES, LENGTH))
+    )
+    (folder / "v.txt").write_text("\n".join(f"{image}.jpg" for image in range(N_IMAGES)))
+    rows = [f"{image}.jpg,tag {tags[image]}" for image in range(0, N_IMAGES, 5)]
+    (folder / "tags.csv").write_text("\n".join(["path,tags", *rows]))
+    settings = tagprop.Settings(
+        store=folder / "store",
+        tags=folder / "tags.csv",
+        descriptors="none",
+        vectors={"v": {"file": folder / "v.npy", "distance": "l2"}},
+        neighbours=20,
+        current_proposals=False,
+    )
+    tagprop.run(settings, InProcessCluster(Observer()))
+    return folder / "store"
+
+
+def _seconds_to_accept(store: Path, image: int) -> float:
+    command = [sys.executable, "-m", "tagprop_flows.cli", "accept", "tag 0", f"{image}.jpg", "--store", store]
+    started = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started

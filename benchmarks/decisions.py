@@ -1,11 +1,11 @@
-"""The time of one `tagprop accept`, from start to exit, after few decisions and after many.
+"""The processor time of one `tagprop accept`, start included, after few decisions and after many.
 
 The table of current proposals is off, as its time follows the answers that no run has learnt from yet.
 """
 
+import os
 import subprocess
 import sys
-import time
 import uuid
 from pathlib import Path
 from typing import Any
@@ -70,6 +70,7 @@ def _small_store(folder: Path, random: np.random.Generator) -> Path:
 
 def _seconds_to_accept(store: Path, image: int) -> float:
     command = [sys.executable, "-m", "tagprop_flows.cli", "accept", "tag 0", f"{image}.jpg", "--store", store]
-    started = time.perf_counter()
+    before = os.times()
     subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - started
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system

@@ -26,7 +26,7 @@ class Branches:
                 self._by_level[key].append(tag_id)
 
     def named(self, name: str, own_id: int | None) -> Branch | None:
-        """`name` is a level, or several in a row as in `Birds|Heron`. `own_id` is its tag's, if any."""
+        """`name` is a level, or several in a row as in `Birds|Heron`. `own_id` is its tag id, if any."""
         if own_id is not None:
             name = self._vocabulary[own_id]
         keys, tag_ids = keys_of(name.split(SEPARATOR)), set() if own_id is None else {own_id}

@@ -1,4 +1,4 @@
-"""Making millions of short-lived Python objects that hold no cycles."""
+"""Pausing the garbage collector while making very many Python objects that hold no cycles."""
 
 import gc
 from collections.abc import Iterator

@@ -28,17 +28,23 @@ MEGABYTES, MAX_BUDGETS = 500, 4
 _LOG = logging.getLogger("tagprop")
 ROWS_PER_BATCH = 65_536
 _COPIES = "copies"
-_THREADS = 2  # Each needs a share of the budget, and the other cores are the workers'.
+_THREADS = 2  # Each thread needs some of the memory, and the workers need the other cores.
 
 
 class Engine:
-    """Users' text reaches a query only as a parameter or a table."""
+    """A DuckDB connection with a budget of memory. Users' text reaches SQL only as a parameter or a table.
+
+    >>> with temporary_engine() as engine:
+    ...     engine.put_texts("words", "tag", ["sea", "sky", "sea"])
+    ...     engine.rows("SELECT count(*) FROM words WHERE tag = ?", "sea")
+    [(2,)]
+    """
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self._connection, self._folder, self._numbers = connection, folder, itertools.count()
 
     def run(self, statement: str, *parameters: Any) -> None:
-        self._insisting(lambda: self._connection.execute(statement, parameters))
+        self._with_retry(lambda: self._connection.execute(statement, parameters))
 
     def make(self, name: str, query: str, *parameters: Any) -> None:
         self.run(f"CREATE OR REPLACE TABLE {name} AS {query}", *parameters)
@@ -48,8 +54,8 @@ class Engine:
             self.run(f"DROP TABLE {name}")
 
     def put(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table] = ()) -> None:
-        """Make a table from others, of which only one at a time need be in memory."""
-        self._with(schema.empty_table(), f"CREATE OR REPLACE TABLE {name} AS FROM given")
+        """Make a table from Arrow tables, which are consumed one at a time."""
+        self._run_on(schema.empty_table(), f"CREATE OR REPLACE TABLE {name} AS FROM given")
         for table in tables:
             self.append(name, table)
 
@@ -63,16 +69,16 @@ class Engine:
         self.put_table(name, pa.table({column: pa.array(list(texts), pa.string())}))
 
     def append(self, name: str, table: pa.Table) -> None:
-        self._with(table, f"INSERT INTO {name} BY NAME FROM given")
+        self._run_on(table, f"INSERT INTO {name} BY NAME FROM given")
 
     def save(self, name: str, file: str) -> None:
-        self._insisting(lambda: self._connection.table(name).write_parquet(file))
+        self._with_retry(lambda: self._connection.table(name).write_parquet(file, compression="uncompressed"))
 
     def view(self, name: str, file: str) -> None:
         self._view(name, glob.escape(file))
 
     def view_of_copies(self, name: str, contents: Iterable[bytes]) -> None:
-        """Of some Parquet files. It is as quick to query as a table, and leaves the memory to the joins."""
+        """Make a view of local copies of some Parquet files. Unlike a table, it takes no memory."""
         folder = self._folder / _COPIES / name
         for number, content in enumerate(contents):
             try:
@@ -83,7 +89,7 @@ class Engine:
         self._view(name, f"{glob.escape(str(folder))}/*.parquet")
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        return self._insisting(lambda: self._connection.execute(query, parameters).fetchall())
+        return self._with_retry(lambda: self._connection.execute(query, parameters).fetchall())
 
     def value(self, query: str, *parameters: Any) -> Any:
         [(value,)] = self.rows(query, *parameters)
@@ -93,13 +99,13 @@ class Engine:
         return self.value(f"SELECT count(*) FROM {source}")
 
     def table(self, query: str) -> pa.Table:
-        return self._insisting(lambda: self._connection.sql(query).to_arrow_table())
+        return self._with_retry(lambda: self._connection.sql(query).to_arrow_table())
 
     def arrays(self, query: str) -> list[Array]:
         return [column.to_numpy() for column in self.table(query).columns]
 
     def batches(self, query: str) -> Iterator[pa.Table]:
-        """The result goes into a table first, as an open query would keep its joins in memory meanwhile."""
+        """A query's result in batches. It is stored first, as an open query keeps its joins in memory."""
         name = f"result_{next(self._numbers)}"
         self.make(name, query)
         for first in range(0, self.count(name), ROWS_PER_BATCH):
@@ -107,20 +113,16 @@ class Engine:
         self.drop(name)
 
     def groups(self, query: str, keys: list[str]) -> Iterator[tuple[tuple[int, ...], pa.Table]]:
-        """The other columns of each run of rows that have the same numbers in `keys`.
+        """Group consecutive rows by the integer columns `keys`. Yields each key with the other columns.
 
-        Each is a copy, as a slice would take its whole batch along to a worker.
+        Each group is a copy, as a slice would take its whole batch along to a worker.
         """
 
         def runs(table: pa.Table) -> Iterator[tuple[tuple[int, ...], pa.Table]]:
-            numbers, others = (
-                np.stack([table[key].to_numpy() for key in keys], axis=1),
-                table.drop_columns(keys),
-            )
-            for rows in np.split(
-                np.arange(len(table)), np.flatnonzero(np.diff(numbers, axis=0).any(axis=1)) + 1
-            ):
-                yield tuple(numbers[rows[0]].tolist()), others.take(rows)
+            numbers = np.stack([table[key].to_numpy() for key in keys], axis=1)
+            starts = np.flatnonzero(np.diff(numbers, axis=0).any(axis=1)) + 1
+            for rows in np.split(np.arange(len(table)), starts):
+                yield tuple(numbers[rows[0]].tolist()), table.drop_columns(keys).take(rows)
 
         every_run = itertools.chain.from_iterable(map(runs, self.batches(query)))
         for key, parts in itertools.groupby(every_run, itemgetter(0)):
@@ -131,16 +133,15 @@ class Engine:
             yield from zip(*table.to_pydict().values(), strict=True)
 
     def some_of(self, query: str) -> str:
-        """The count of a query's texts with the first few, or nothing if it has none."""
+        """For a message: how many texts a query gives, with the first few. Empty if it gives none."""
         examples = [text for (text,) in self.rows(f"{query} LIMIT {EXAMPLES}")]
         return some_of(examples, self.count(f"({query})")) if examples else ""
 
     def _view(self, name: str, pattern: str) -> None:
         self._connection.read_parquet(pattern, hive_partitioning=False).create_view(name)
 
-    def _insisting(self, work: Callable[[], Result]) -> Result:
-        """DuckDB decides what to spill by estimates. A statement that they fail has changed nothing, and is
-        tried again with more memory."""
+    def _with_retry(self, work: Callable[[], Result]) -> Result:
+        """If DuckDB misjudges what to spill and runs out of memory, try once more with a larger budget."""
         try:
             return work()
         except duckdb.OutOfMemoryException as error:
@@ -152,7 +153,7 @@ class Engine:
             with suppress(duckdb.OutOfMemoryException):
                 self._connection.execute(f"SET memory_limit = '{MEGABYTES}MB'")
 
-    def _with(self, table: pa.Table, statement: str) -> None:
+    def _run_on(self, table: pa.Table, statement: str) -> None:
         self._connection.register("given", table)
         try:
             self.run(statement)

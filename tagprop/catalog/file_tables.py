@@ -55,7 +55,7 @@ def _with_later_columns(table: pa.Table) -> pa.Table:
 
 
 def files_from(engine: Engine, source: str) -> Iterable[File]:
-    """In the order of their paths."""
+    """The files of a table or subquery, sorted by path."""
     for table in engine.batches(f"SELECT {COLUMNS} FROM {source} ORDER BY path"):
         yield from files_in(table)
 
@@ -64,8 +64,10 @@ def changed_files(engine: Engine, earlier: str) -> dict[str, int]:
     """How many of `files` were added, changed, moved, deleted and tagged again."""
     [counts] = engine.rows(f"""
         WITH pairs AS MATERIALIZED (
-            SELECT old.content AS was, new.content AS now, old.test != new.test
-                OR NOT list_has_all(old.tags, new.tags) OR NOT list_has_all(new.tags, old.tags) AS retagged
+            SELECT old.content AS was, new.content AS now, old.test != new.test OR CASE
+                WHEN old.tags = new.tags THEN false  -- As nearly all are, and far quicker to find out.
+                ELSE NOT (list_has_all(old.tags, new.tags) AND list_has_all(new.tags, old.tags))
+            END AS retagged
             FROM (FROM {earlier} WHERE problem = '') old
             FULL JOIN (FROM files WHERE problem = '') new USING (path)
             WHERE was IS DISTINCT FROM now OR retagged

@@ -9,7 +9,7 @@ from tagprop.sources.names.spelling import tag_key
 
 @dataclass(slots=True)
 class Image:
-    """The files that have one hash. It takes all their tags, and is a test image if any of them is."""
+    """The files that have one hash. The image has all their tags, and is a test image if any file is."""
 
     tags_in_files: Sequence[str]
     test: bool
@@ -30,7 +30,7 @@ class Image:
 
     @property
     def tags_that_complete(self) -> list[str]:
-        """Those of `owner_tags` that make it a tagged image, which lacks the tags that it does not have."""
+        """The `owner_tags` that are not partial. With one of these, any other tag counts as absent."""
         partial = set(self.partial)
         return [tag for tag in self.owner_tags if tag not in partial]
 
@@ -40,7 +40,7 @@ class Image:
 
     @property
     def tags(self) -> list[str]:
-        """Its full list of tags, or none. Decisions leave a test image as it is, or they would flatter."""
+        """The image's full list of tags, or none. A test image ignores decisions, which would bias it."""
         if not (self.tags_that_complete or self.is_done):
             return []
         tags = self.owner_tags
@@ -52,7 +52,7 @@ class Image:
 
     @property
     def examples(self) -> list[str]:
-        """The tags that it is an example of, though they may not be all that it has."""
+        """The tags that the image is an example of, which may not be all its tags."""
         if self.test:
             return []
         return self.tags or [

@@ -13,15 +13,15 @@ from tagprop.store.artifacts.base import Artifact, Record
 from tagprop.store.manifest import Descriptor
 
 TABLES = ("files", "images", "vector_rows")  # The last has each content's row in each file of vectors.
-_VERDICTS = "verdicts.json"
-_VERDICTS_BY_SHA256 = TypeAdapter(dict[str, DecidedLabels])
+_DECIDED_FILE = "decided-labels.json"
+_LABELS_BY_SHA256 = TypeAdapter(dict[str, DecidedLabels])
 
 
 class Sources(Record):
     """Fingerprints of what a scan read."""
 
-    key: str  # Of all that lies outside the images' folder.
-    folders: list[int]  # One for each folder's files, in order.
+    key: str  # One fingerprint of the inputs outside the images' folder.
+    folders: list[int]  # A fingerprint of each folder's files, sorted.
 
 
 class InventorySummary(Record):
@@ -43,7 +43,7 @@ class Inventory(Artifact[InventorySummary]):
         self, engine: Engine, decided_labels: Mapping[str, DecidedLabels], summary: InventorySummary
     ) -> None:
         part = self.part(0)
-        part.write(_VERDICTS, _VERDICTS_BY_SHA256.dump_json(dict(decided_labels)))
+        part.write(_DECIDED_FILE, _LABELS_BY_SHA256.dump_json(dict(decided_labels)))
         for name in TABLES:
             engine.save(name, self._file_of(name))
         part.finish()
@@ -55,7 +55,7 @@ class Inventory(Artifact[InventorySummary]):
             engine.view(name, self._file_of(name))
 
     def decided_labels(self) -> dict[str, DecidedLabels]:
-        return _VERDICTS_BY_SHA256.validate_json(self.read(_VERDICTS))
+        return _LABELS_BY_SHA256.validate_json(self.read(_DECIDED_FILE))
 
     def _file_of(self, name: str) -> str:
         return (self.location / f"{name}.parquet").url

@@ -1,6 +1,6 @@
 """From the table `files` to the table `images`: copies become one, and tags become labels.
 
-Images without decisions are labelled once for each list of tags that there is.
+Images without decisions that have the same list of tags are labelled together.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,7 +27,7 @@ _NUMBERED = LABEL_SCHEMA.append(pa.field("number", pa.int64()))
 
 
 class Labelling(Record):
-    """What the table `images` comes to."""
+    """A summary of the table `images`."""
 
     summary: CatalogSummary  # Without what the log of decisions adds.
     sizes: Sizes
@@ -48,6 +48,7 @@ class _Totals:
 def label_images(
     engine: Engine, decided_labels: Mapping[str, DecidedLabels], settings: Remembered, thesaurus: Thesaurus
 ) -> Labelling:
+    """Make the table `images` from `files`. `decided_labels` is keyed by the images' hashes."""
     _merge_copies(engine)
     if not thesaurus.listed and not engine.count("merged WHERE NOT list_has_all(partial, tags)"):
         # The vocabulary is then only people, and an image with their names has all the tags that there are.
@@ -81,7 +82,7 @@ def label_images(
         JOIN tag_lists USING (tags, partial, test) JOIN labels USING (number)
         UNION ALL SELECT {columns} FROM merged JOIN decided_labels USING (content)""",
     )
-    notes, warnings = _oddities(engine, totals)
+    notes, warnings = _notes_and_warnings(engine, totals)
     engine.drop("merged", "tag_lists", "labels")
     tags_an_image = totals.n_tags / max(totals.n_tagged, 1)
     return Labelling(
@@ -94,7 +95,7 @@ def label_images(
 
 
 def _merge_copies(engine: Engine) -> None:
-    """Only copies are aggregated, as lists are the one thing that the engine cannot spill."""
+    """Make `merged`, with a row for each content. Only copies are aggregated, as lists cannot spill."""
     engine.make("copied", "SELECT content FROM files WHERE problem = '' GROUP BY content HAVING count(*) > 1")
     engine.make(
         "merged",
@@ -143,6 +144,7 @@ def _labels_of_lists(engine: Engine, vocabulary: Vocabulary, totals: _Totals) ->
 
 
 def _labelled(image: Image, n_images: int, vocabulary: Vocabulary, totals: _Totals) -> Labels:
+    """The labels of `n_images` alike images, which are also added to `totals`."""
     if image.test:
         totals.unlearnable |= vocabulary.outside(image.tags)
     elif tags := image.tags:
@@ -178,7 +180,7 @@ def _summary_of(
     )
 
 
-def _oddities(engine: Engine, totals: _Totals) -> tuple[list[str], list[str]]:
+def _notes_and_warnings(engine: Engine, totals: _Totals) -> tuple[list[str], list[str]]:
     notes, warnings = [], []
     if copied := engine.some_of("SELECT shown FROM merged SEMI JOIN copied USING (content) ORDER BY path"):
         notes.append(f"Images with identical copies, which share their tags: {copied}.")

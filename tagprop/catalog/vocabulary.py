@@ -14,10 +14,14 @@ from tagprop.store.artifacts.catalog import CatalogSummary
 
 
 class Vocabulary:
-    """The tags in use, learnt from the training images' lists of them, each with its number of images.
+    """The tags in use. `tag_lists` has each list of tags of the training images, with its number of images.
 
-    Listed words stay however rare they are. So do tags that were `decided` on, or their decisions would drop
-    out of sight.
+    Listed words stay however rare they are. So do the tags that were `decided` on, or their decisions would
+    drop out of sight.
+
+    >>> vocabulary = Vocabulary([(["Sea", "sky"], 1), (["sea"], 2)], Remembered(min_count=2))
+    >>> vocabulary.tags, vocabulary.ids_of(["SEA", "sky"])
+    (['sea'], [0])
     """
 
     def __init__(
@@ -34,15 +38,15 @@ class Vocabulary:
         self._ancestors = thesaurus.ancestors if settings.learn_ancestors else {}
         self._resolve = cache(self._resolve_once)
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
-        images: Counter[str] = Counter()
-        for tags, n_with_them in tag_lists:
+        image_counts: Counter[str] = Counter()
+        for tags, n_images in tag_lists:
             resolved = [found for tag in self._with_ancestors(tags) if (found := self._resolve(tag))]
             for key in dict(resolved):
-                images[key] += n_with_them
+                image_counts[key] += n_images
             for key, spelt in resolved:
-                spellings[key][spelt] += n_with_them
+                spellings[key][spelt] += n_images
         listed = dict(filter(None, map(self._resolve, thesaurus.listed)))
-        common = {key for key, n_images in images.items() if n_images >= settings.min_count} | listed.keys()
+        common = {key for key, count in image_counts.items() if count >= settings.min_count} | listed.keys()
         kept = dict(filter(None, map(self._resolve, decided))) if common else {}
         for key, spelt in kept.items():
             spellings[key].setdefault(spelt, 0)
@@ -53,14 +57,14 @@ class Vocabulary:
         self.tags = [
             listed.get(key) or max(spellings[key].items(), key=lambda item: item[::-1])[0] for key in keys
         ]
-        self.too_rare = len(images.keys() - keys)
+        self.too_rare = len(image_counts.keys() - keys)
         self._ids = {key: tag_id for tag_id, key in enumerate(keys)}
 
     @classmethod
     def of_catalog(cls, summary: CatalogSummary, settings: Remembered, log_state: LogState) -> "Vocabulary":
         """A vocabulary that was learnt before, with the names that its tags have now.
 
-        Tags that were merged since share a name, which stands for the one that the others went into.
+        Tags that were merged since then have one name, which leads to the id of the tag that remained.
         """
         since, earlier = log_state.renames_since(summary.renames), summary.vocabulary
         names = [renamed(tag, since) for tag in earlier]
@@ -81,11 +85,11 @@ class Vocabulary:
 
     def merged(self) -> dict[int, int]:
         """For the id of each tag that was merged since the run, that of the tag that it went into."""
-        standing = {tag_id: self._ids[tag_key(tag)] for tag_id, tag in enumerate(self.tags)}
-        return {tag_id: other for tag_id, other in standing.items() if other != tag_id}
+        ids_now = {tag_id: self._ids[tag_key(tag)] for tag_id, tag in enumerate(self.tags)}
+        return {tag_id: other for tag_id, other in ids_now.items() if other != tag_id}
 
     def spelt(self, tag: str) -> str | None:
-        """The name that a tag has or would get. An excluded one has none."""
+        """The name that a tag has or would get, or None if the tag is excluded."""
         if not (found := self._resolve(tag)):
             return None
         return self.tags[self._ids[found[0]]] if found[0] in self._ids else found[1]
@@ -106,15 +110,16 @@ class Vocabulary:
         return {self.tags[tag_id]: text for word, text in entries for tag_id in self.ids_of([word])}
 
     def decided(self, decided_labels: Iterable[tuple[str, bool]]) -> dict[int, bool]:
-        """Whether each tag holds, by its id. Among synonyms, the last verdict counts.
+        """Whether each tag holds, by its id. Among synonyms, the last decision counts.
 
         To reject `Turkey` is to reject `Places|Turkey` and `Birds|Turkey`, which were once that one tag.
         """
-        return {
-            tag_id: holds
-            for tag, holds in decided_labels
-            for tag_id in self.ids_of([tag, *([] if holds else self.ending_in(tag))])
-        }
+        holds_by_id = {}
+        for tag, holds in decided_labels:
+            for name in [tag] if holds else [tag, *self.ending_in(tag)]:
+                if (found := self._resolve(name)) and found[0] in self._ids:
+                    holds_by_id[self._ids[found[0]]] = holds
+        return holds_by_id
 
     def with_ancestors(self, tag_ids: Iterable[int]) -> list[int]:
         """The ids, and those of the tags above them where the setting `learn_ancestors` asks for that."""
@@ -144,6 +149,7 @@ class Vocabulary:
         return [*tags, *(ancestor for key in keys for ancestor in self._ancestors.get(key, ()))]
 
     def _resolve_once(self, tag: str) -> tuple[str, str] | None:
+        """Follow a tag's synonyms to its key and spelling. An excluded or empty tag gives None."""
         passed = [tag_key(tag)]
         while passed[-1] in self._synonyms:
             tag = self._synonyms[passed[-1]]

@@ -22,7 +22,7 @@ def dates_of(listing: Listing, rules: Rules, paths: Sequence[str], metadata: Met
     names, parse = listing.sidecar_names, partial(sidecar_keywords, rules)
     inside = {path: found.taken for path, found in zip(paths, metadata.embedded(paths), strict=True)}
     sidecars = {path: names.of_all_files(path, names.of) for path in paths}
-    # These two are opened only for a photo that has no date inside it.
+    # RAW files and Takeout's JSON are opened only for a photo that has no date inside it.
     raws = {path: names.raws_of(path) for path in paths if not inside[path]}
     undated = [path for path in paths if not inside[path]] if names.has_any(".json") else []
     json_files = {path: takeout.file_of(names, path) for path in undated}
@@ -51,7 +51,7 @@ def dates_of(listing: Listing, rules: Rules, paths: Sequence[str], metadata: Met
 
 
 def _corrects(in_sidecar: str, in_image: str) -> bool:
-    """The image's own day, without its time, is no correction."""
+    """Whether a sidecar's date corrects the image's. The same day without a time does not."""
     return not in_image.startswith(in_sidecar)
 
 

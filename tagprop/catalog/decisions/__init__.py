@@ -1,1 +1,1 @@
-"""What the owner decided in review. It is their data, and lives outside the store."""
+"""What the owner decided in review. The log is the owner's data, and lives outside the store."""

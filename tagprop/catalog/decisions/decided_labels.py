@@ -1,4 +1,4 @@
-"""Where one image's tags stand, after all the decisions on it."""
+"""One image's labels, after all the decisions on it."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ class DecidedLabels:
     # keywords, where they must not pass for a full list of its tags.
     added: set[str] = field(default_factory=set)
     struck: set[str] = field(default_factory=set)  # Keys of tags that were rejected, and then merged away.
-    asked: dict[str, tuple[str, float, int]] = field(default_factory=dict)  # By key: tag, chance and rank.
+    asked: dict[str, tuple[str, float, int]] = field(default_factory=dict)  # Checks: tag, probability, rank.
 
     @property
     def says_anything(self) -> bool:
@@ -25,7 +25,7 @@ class DecidedLabels:
         return [tag for tag, holds in self.tags.values() if holds == accepted]
 
     def apply(self, decision: Decision, tag: str) -> None:
-        """`tag` is the name that the decision's tag has now."""
+        """Apply the next decision. `tag` is the name that the decision's tag has now."""
         key = tag_key(tag)
         if decision.action in ("done", "reopen"):
             self.done = decision.action == "done"

@@ -19,7 +19,7 @@ ON_TAGS = ("rename", "define")
 BEFORE_ALL = datetime(1970, 1, 1, tzinfo=UTC)  # Earlier than any entry.
 
 _MAX_BOM_BYTES = 3
-_NEEDS = {
+_REQUIRED_FIELDS = {
     **dict.fromkeys(("accept", "reject", "clear"), ("content", "tag")),
     **dict.fromkeys(("done", "reopen", "follow"), ("content",)),
     "ask": ("content", "tag", "chance", "rank"),
@@ -35,7 +35,7 @@ class Decision:
     """An entry of the log. `content` is the image's hash, and is empty where the entry is about no image.
 
     `follow` notes that the image `was` now has this hash and path (none if gone). `ask` notes that a tag was
-    drawn as a check, with this chance, when it had this rank among the image's proposals.
+    drawn as a check with the probability `chance`, when it had this `rank` among the image's proposals.
     """
 
     id: Annotated[str, Field(min_length=1)]
@@ -48,7 +48,7 @@ class Decision:
     was: Sha256 | None = None
     chance: Annotated[float, Field(gt=0, le=1)] | None = None
     rank: Annotated[int, Field(ge=1)] | None = None
-    step: str = ""  # Shared by the entries that are undone together.
+    step: str = ""  # Entries with the same step are undone together.
     undoes: str = ""
     bulk: bool = False  # Accepted for its probability, and not seen.
     to: str = ""
@@ -56,18 +56,20 @@ class Decision:
     description: str = ""
 
     @model_validator(mode="after")
-    def _has_what_it_needs(self) -> Self:
-        for name in _NEEDS[self.action]:
+    def _check_required_fields(self) -> Self:
+        for name in _REQUIRED_FIELDS[self.action]:
             if not str(getattr(self, name) or "").strip():
                 raise ValueError(f"`{self.action}` needs `{name}`")
         return self
 
     @property
     def its_step(self) -> str:
+        """The id by which the entry is undone. An entry without `step` is a step of its own."""
         return self.step or self.id
 
     @property
     def is_owners(self) -> bool:
+        """Whether the owner made the entry, and not a run or the drawing of checks."""
         return self.action not in ("follow", "ask")
 
 
@@ -90,7 +92,7 @@ def read_file(location: Location) -> Lines:
 
 
 def parse_lines(data: bytes, location: Location) -> Lines:
-    """A copy or a crash may have cut the file short, which costs only its last line."""
+    """Parse a file of the log. If a copy or a crash has cut it short, only the last line is lost."""
     encoding = webencodings.decode(data[:_MAX_BOM_BYTES], "utf-8")[1].codec_info.name
     # Bad UTF-8 is kept for the parser to name its line. Python can only do that for bytes above 127.
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
@@ -99,7 +101,7 @@ def parse_lines(data: bytes, location: Location) -> Lines:
         line = marked_line.removeprefix("\ufeff")
         try:
             if line.strip():
-                decisions.append(_JSON.validate_json(line.encode(errors="surrogateescape")))
+                decisions.append(_JSON.validator.validate_json(line.encode(errors="surrogateescape")))
         except ValidationError as failure:
             first = failure.errors()[0]
             if first["type"] == "json_invalid" and line[0] in "{\0" and not line.endswith("\n"):

@@ -1,4 +1,4 @@
-"""How decisions keep up with their images. They go by the hash, so only an edit needs a note to be found."""
+"""Keeping decisions with their images. A decision names a hash, so an edit needs an entry in the log."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from tagprop.store.locations import printable
 class Edit(NamedTuple):
     """A file that lies where an image with decisions once lay. It may be another picture altogether."""
 
-    old: str
+    old: str  # The hash of the image with the decisions.
     file: File
 
 
@@ -20,8 +20,10 @@ def follow(was: str, sha256: str, path: str) -> dict[str, Any]:
 
 
 def possible_edits(log_state: LogState, files: Sequence[File], earlier: Mapping[str, File]) -> list[Edit]:
+    """The files that may be edits of images with decisions. `earlier` has the last run's files by path."""
     usable = {printable(file.path): file for file in files if not file.problem}
-    present, known = {file.sha256 for file in usable.values()}, {file.sha256 for file in earlier.values()}
+    present = {file.sha256 for file in usable.values()}
+    known = {file.sha256 for file in earlier.values()}
     edits = [
         Edit(earlier[file.path].sha256, file)
         for file in usable.values()
@@ -51,7 +53,8 @@ def moves(
 ) -> list[dict[str, Any]]:
     """Entries for the log: the edits that are the same picture, and the images that have moved or gone.
 
-    An edit that could not be judged for now has None, and its image's last path is kept for the next run.
+    `judged` says whether each edit is the same picture. None means that the file could not be read, and
+    keeps the image's last path for the next run.
     """
     usable = [file for file in files if not file.problem]
     path_of = {file.sha256: printable(file.path) for file in reversed(usable)}
@@ -60,12 +63,12 @@ def moves(
     settled = {log_state.lineage_of[edit.old] for edit, is_same in judged if is_same is not False}
     entries = []
     for lineage in log_state.lineages():
-        there = at_path.get(lineage.path)
-        if lineage in settled or lineage.path in skipped or there == lineage.sha256:
+        sha256_at_path = at_path.get(lineage.path)
+        if lineage in settled or lineage.path in skipped or sha256_at_path == lineage.sha256:
             continue
         present = sorted(sha256 for sha256 in lineage.sha256s if sha256 in path_of)
         sha256 = present[0] if present and lineage.sha256 not in present else lineage.sha256
-        path = lineage.path if there == sha256 else path_of.get(sha256, "")
+        path = lineage.path if sha256_at_path == sha256 else path_of.get(sha256, "")
         if (sha256, path) != (lineage.sha256, lineage.path):
             entries.append(follow(lineage.sha256, sha256, path))
     return entries + [

@@ -1,7 +1,7 @@
 """The log of decisions: a folder of JSON Lines files that only ever grow.
 
-Each writer has files of its own, so none needs a lock. It replaces its current file by a longer one in one
-step, which works on object storage too, and leaves no half line after a crash.
+Each writer has files of its own, so none needs a lock. A writer replaces its current file by a longer one
+atomically, which works on object storage too, and leaves no half line after a crash.
 """
 
 import json
@@ -14,13 +14,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, Lines, as_lines, read_file
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
 from tagprop.store.root import Store
 
 _MAX_FILE_BYTES = 64_000
-_CURES = (
+_ADVICE = (
     "If they have moved, name their folder in the setting `decisions`. To go on without them, run with "
     "--allow-loss."
 )
@@ -43,10 +44,11 @@ def log_location(store: Location, setting: str | None) -> Location | None:
 
 
 class DecisionLog:
-    """`generation` rises whenever the entries change otherwise than by new ones at their end."""
+    """The log of one store. `generation` rises whenever the entries change, except by appending."""
 
     def __init__(self, store: Location, setting: str | None) -> None:
-        self.location, self._is_default, self._store = log_location(store, setting), not setting, Store(store)
+        self.location = log_location(store, setting)
+        self._is_default, self._store = not setting, Store(store)
         if self.location and f"{self.location.url}/".startswith(f"{store.url}/"):
             raise InputError("Keep `decisions` outside the store, so that deleting the store keeps them.")
         self.lock, self.generation, self.n_owners = threading.RLock(), 0, 0
@@ -69,16 +71,16 @@ class DecisionLog:
             return self._all[-1].time if self._all else BEFORE_ALL
 
     def read(self, at_least: int = 0) -> list[Decision]:
-        """The entries, oldest first, of the log that is the store's own. The list may grow later.
+        """The entries, oldest first. The list may grow later. Refuses a log that is not the store's own.
 
         `at_least` is how many of the owner's decisions the store has learnt from.
         """
         with self.lock:
-            self.read_any(may_be_barred=self._is_default and not at_least)
+            self.read_any(may_be_forbidden=self._is_default and not at_least)
             if self.n_owners < at_least and self.n_owners + len(self.torn) < at_least:
                 raise LogMissing(
                     f"The store has learnt from {at_least:,} decisions, and {self.location} holds "
-                    f"{self.n_owners:,}. {_CURES}"
+                    f"{self.n_owners:,}. {_ADVICE}"
                 )
             if self._mark.get("entry") not in self._ids:
                 self._read_mark()
@@ -86,14 +88,15 @@ class DecisionLog:
                     where = self._mark["log"]
                     place = "no longer there" if where == str(self.location) else f"not in {self.location}"
                     raise LogMissing(
-                        f"This store's decisions were kept in {where}, and are {place}. {_CURES}"
+                        f"This store's decisions were kept in {where}, and are {place}. {_ADVICE}"
                     )
             return self._all
 
-    def read_any(self, may_be_barred: bool = False) -> list[Decision]:
-        """Whatever the folder holds now."""
+    @collector_paused()
+    def read_any(self, may_be_forbidden: bool = False) -> list[Decision]:
+        """The entries that the folder holds now, without checking that they belong to the store."""
         with self.lock:
-            sizes = self._sizes(may_be_barred)
+            sizes = self._sizes(may_be_forbidden)
             if not self.location or sizes == {name: size for name, (size, _) in self._files.items()}:
                 return self._all
             changed = {
@@ -110,16 +113,16 @@ class DecisionLog:
             if not has_only_grown:
                 self._start_over()
             files = changed if has_only_grown else self._files
-            self._take([decision for _, lines in files.values() for decision in lines.decisions])
+            self._merge([decision for _, lines in files.values() for decision in lines.decisions])
             return self._all
 
     def stamp(self) -> list[object]:
-        """It changes with every entry, as the files only grow, and when a log that was marked is gone."""
-        sizes = self._sizes(may_be_barred=self._is_default)
+        """A value that changes with every new entry, and when the store's log goes missing."""
+        sizes = self._sizes(may_be_forbidden=self._is_default)
         return [sizes, not sizes and self._store.log_mark.exists()]
 
     def drafted(self, entries: Sequence[dict[str, Any]], step: str = "") -> list[Decision]:
-        """New entries, later than all that were read, whatever the clock says. Each may give its `id`."""
+        """Make decisions without recording them. They are later than all others, whatever the clock says."""
         first = max(datetime.now(UTC), self.latest_time)
         decisions = []
         for position, entry in enumerate(entries, 1):
@@ -135,7 +138,7 @@ class DecisionLog:
             return decisions
 
     def add(self, decisions: Sequence[Decision]) -> int:
-        """Entries from elsewhere, such as a backup of a log that is lost. Gives the number that were new."""
+        """Add entries from elsewhere, such as a backup, and return how many were new."""
         with self.lock:
             self.read_any()
             new = {decision.id: decision for decision in decisions if decision.id not in self._ids}
@@ -143,13 +146,13 @@ class DecisionLog:
             return len(new)
 
     def mark_store(self) -> None:
-        """Leave the id of one entry in the store, by which it and any copy of it know their log."""
+        """Write one entry's id into the store, so that the store and its copies can recognise their log."""
         if self._is_marked_in_store or not self._all:
             return
         self._read_mark()
         if not self._mark:
             self._mark = {"log": str(self.location), "entry": self._all[0].id}
-            with suppress(OSError):  # Those who review may have no right to write there.
+            with suppress(OSError):  # A reviewer may have no right to write in the store.
                 if self._store.is_claimed:
                     self._store.log_mark.write(json.dumps(self._mark).encode())
                     self._is_marked_in_store = True
@@ -161,14 +164,14 @@ class DecisionLog:
         try:
             self._mark, self._is_marked_in_store = json.loads(self._store.log_mark.read()), True
         except (FileNotFoundError, ValueError):
-            if self._is_marked_in_store:  # A run has been allowed the loss since.
+            if self._is_marked_in_store:  # A run with --allow-loss has removed the mark since.
                 self._mark, self._is_marked_in_store = {}, False
 
-    def _sizes(self, may_be_barred: bool) -> dict[str, int]:
+    def _sizes(self, may_be_forbidden: bool) -> dict[str, int]:
         try:
             sizes = self.location.sizes() if self.location else {}
-        except PermissionError:  # Rights that end at the store must do for those who never review.
-            if may_be_barred:
+        except PermissionError:  # A user who never reviews needs no rights beyond the store.
+            if may_be_forbidden:
                 return {}
             raise
         return {name: size for name, size in sizes.items() if name.endswith(".jsonl") and name[0] != "."}
@@ -177,7 +180,7 @@ class DecisionLog:
         self._all, self._ids, self.n_owners, self._current_name = [], set(), 0, ""
         self.generation += 1
 
-    def _take(self, decisions: Sequence[Decision]) -> None:
+    def _merge(self, decisions: Sequence[Decision]) -> None:
         by_id = {decision.id: decision for decision in decisions if decision.id not in self._ids}
         new = sorted(by_id.values(), key=_order)
         self._ids.update(by_id)
@@ -203,7 +206,7 @@ class DecisionLog:
         (self.location / name).write(data)
         self._current_name, self._current_data = (name, data) if len(data) <= _MAX_FILE_BYTES else ("", b"")
         self._files[name] = len(data), Lines(written + decisions)
-        self._take(decisions)
+        self._merge(decisions)
         self.mark_store()
 
 

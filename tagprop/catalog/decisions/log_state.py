@@ -1,4 +1,4 @@
-"""What the log's entries come to: each image's lineage and verdicts, the tags' names, and the steps."""
+"""The state that the log's entries add up to: each image's labels, the tags' names, and the steps."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter, itemgetter
 
+from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.decisions.entries import ON_TAGS, Decision
 from tagprop.sources.names.spelling import tag_key
@@ -13,7 +14,7 @@ from tagprop.sources.names.spelling import tag_key
 
 @dataclass(eq=False, slots=True)
 class Lineage:
-    """The hashes that one image has had, the hash and path that it was last seen with, and its entries."""
+    """One image through its edits: all its hashes, its latest hash and path, and its entries."""
 
     sha256s: set[str]
     sha256: str = ""
@@ -22,13 +23,14 @@ class Lineage:
 
     @property
     def paths(self) -> list[str]:
-        """All that it has had, with the latest last."""
+        """Every path that the image has had, with the latest last."""
         return list(dict.fromkeys(entry.path for entry in reversed(self.entries) if entry.path))[::-1]
 
 
 class LogState:
-    """An entry whose step is undone counts for nothing, so what was there before it stands again."""
+    """An undone entry is ignored, so the state before it applies again."""
 
+    @collector_paused()
     def __init__(self, decisions: Sequence[Decision]) -> None:
         self.undone = {decision.undoes for decision in decisions if decision.undoes}
         # To give a name back is a rename too, as the decisions between the two must follow.
@@ -50,7 +52,7 @@ class LogState:
             self._enter(decision)
 
     def extend(self, decisions: Sequence[Decision]) -> set[Lineage] | None:
-        """Take later entries, and give the lineages that they touch. None asks for a new ledger."""
+        """Add later entries and return the lineages they touch, or None if the state must be rebuilt."""
         undone = [entry for decision in decisions for entry in self.steps.get(decision.undoes, ())]
         touching = [*undone, *(decision for decision in decisions if decision.action != "undo")]
         if any(entry.action in (*ON_TAGS, "follow") for entry in touching) or any(
@@ -66,41 +68,45 @@ class LogState:
         return list(dict.fromkeys(self.lineage_of.values()))
 
     def decided_labels(self, lineage: Lineage) -> DecidedLabels:
-        """Of a tag that was merged away, only an acceptance says anything of the tag that it went into."""
-        decided_labels, timeline = DecidedLabels(), []
-        merged: dict[tuple[datetime, str], Decision] = {}
+        """Replay an image's entries. If tag A was merged into B, only an acceptance of A carries over."""
+        labels, timeline = DecidedLabels(), []
+        merged: dict[tuple[datetime, str], Decision] = {}  # The last entry on each tag that was merged away.
         for entry in lineage.entries:
-            if entry.action == "accept" and entry.untagged:  # Also once undone, it may be among the keywords.
-                later = self.renames_of(entry.tag, entry.time, with_undone=True)
-                decided_labels.added.update(map(tag_key, [entry.tag, *(rename.to for rename in later)]))
+            if entry.action == "accept" and entry.untagged:  # Even if undone, it may be among the keywords.
+                labels.added.add(tag_key(entry.tag))
+                for rename in self.renames_of(entry.tag, entry.time, with_undone=True):
+                    labels.added.add(tag_key(rename.to))
             if entry.its_step in self.undone:
                 continue
-            if not (merge := merged_away(entry.tag, self.renames_of(entry.tag, entry.time))):
+            renames = self.renames_of(entry.tag, entry.time)
+            if not (renames and (merge := merged_away(entry.tag, renames))):
                 timeline.append((entry.time, entry))
             elif entry.action != "ask":
                 merged[merge.time, merge.tag] = entry
-        timeline += [(time, entry) for (time, _), entry in merged.items() if entry.action == "accept"]
-        decided_labels.struck = {tag_key(entry.tag) for entry in merged.values() if entry.action == "reject"}
-        for _, entry in sorted(timeline, key=itemgetter(0)):
-            decided_labels.apply(entry, self.name_in(entry))
-        return decided_labels
+        if merged:
+            timeline += [(time, entry) for (time, _), entry in merged.items() if entry.action == "accept"]
+            timeline.sort(key=itemgetter(0))
+            labels.struck = {tag_key(entry.tag) for entry in merged.values() if entry.action == "reject"}
+        for _, entry in timeline:
+            labels.apply(entry, self.name_in(entry))
+        return labels
 
     def name_in(self, entry: Decision) -> str:
         """The name that an entry's tag has now."""
-        return self.name_now(entry.tag, entry.time)
+        return self.name_now(entry.tag, entry.time) if self.renames else entry.tag
 
     def name_now(self, tag: str, time: datetime) -> str:
         """Today's name of the tag that had this name at that time."""
         return renamed(tag, self.renames_of(tag, time))
 
     def renames_since(self, known: Sequence[str]) -> list[Decision]:
-        """Those that a run has not seen, which gives the ids of the others."""
+        """The renames that a run has not seen. `known` has the ids of those that it has."""
         seen = set(known)
-        return _standing([rename for rename in self.renames if rename.id not in seen])
+        return _without_undone([rename for rename in self.renames if rename.id not in seen])
 
     def renames_of(self, tag: str, after: datetime, with_undone: bool = False) -> list[Decision]:
         """The renames that have led from the name that a tag had at one time to its name now."""
-        if tag_key(tag) not in self._rename_positions:
+        if not self.renames or tag_key(tag) not in self._rename_positions:
             return []
         found: list[Decision] = []
         start = bisect_right(self.renames, after, key=attrgetter("time"))
@@ -114,13 +120,13 @@ class LogState:
                 tag = rename.to
 
     def _cancels_out(self, rename: Decision, after: datetime) -> bool:
-        """Whether it is one half of a rename and its undo, which both came after that time."""
+        """Whether an entry is a rename or its undo, where both came after the given time."""
         undone = self._rename_steps.get(rename.undoes)
         return rename.its_step in self._rename_undos or bool(undone and undone.time > after)
 
     @property
     def aliases(self) -> dict[str, str]:
-        """The name now of each earlier one, by its key. The owner's files still have those."""
+        """Today's name for each earlier name's key. The owner's files still have the earlier names."""
         aliases: dict[str, str] = {}
         for rename in self.renames:
             aliases = {key: renamed(name, [rename]) for key, name in aliases.items()}
@@ -130,7 +136,7 @@ class LogState:
             aliases[tag_key(rename.to)] = rename.to
         return aliases
 
-    def standing_steps(self) -> Iterator[list[Decision]]:
+    def undoable_steps(self) -> Iterator[list[Decision]]:
         """The steps that can be undone, newest first."""
         for step, entries in reversed(self.steps.items()):
             if step not in self.undone and not entries[0].undoes:
@@ -139,13 +145,13 @@ class LogState:
     def _enter(self, decision: Decision) -> None:
         if decision.is_owners or decision.step:
             self.steps.setdefault(decision.its_step, []).append(decision)
-        stands = decision.its_step not in self.undone
+        is_in_force = decision.its_step not in self.undone
         if decision.action in ("accept", "reject", "define"):
             tag = self.name_in(decision)
             self.tags.setdefault(tag_key(tag), tag)
-            if decision.action == "define" and stands:
+            if decision.action == "define" and is_in_force:
                 self.descriptions[self.tags[tag_key(tag)]] = decision.description
-        if decision.content and (stands or decision.action != "follow"):
+        if decision.content and (is_in_force or decision.action != "follow"):
             if (lineage := self.lineage_of.get(decision.content)) is None:
                 lineage = self.lineage_of[decision.content] = Lineage({decision.content})
             if (earlier := self.lineage_of.get(decision.was or "", lineage)) is not lineage:
@@ -171,7 +177,7 @@ def renamed(tag: str, renames: Sequence[Decision]) -> str:
 
 
 def merged_away(tag: str, renames: Sequence[Decision]) -> Decision | None:
-    """The first of the renames that takes a tag into another, whose number and place it then has."""
+    """The first of the renames that merges the tag into another tag."""
     for rename in renames:
         if rename.merges and tag_key(tag) == tag_key(rename.tag):
             return rename
@@ -188,7 +194,7 @@ def renamed_levels(levels: Mapping[str, Sequence[str]], renames: Sequence[Decisi
     }
 
 
-def _standing(renames: list[Decision]) -> list[Decision]:
-    """A rename and its undo cancel, or the undo would also take a tag that had the new name before."""
+def _without_undone(renames: list[Decision]) -> list[Decision]:
+    """Drop each rename with its undo. The undo would also rename a tag that had the new name before."""
     paired = {rename.its_step for rename in renames} & {rename.undoes for rename in renames}
     return [rename for rename in renames if paired.isdisjoint((rename.its_step, rename.undoes))]

@@ -1,4 +1,4 @@
-"""What a run can do with few tagged images or none, and what it says where it cannot."""
+"""Starting with few tagged images or none: when a run can, and its message when it cannot."""
 
 import shlex
 
@@ -18,7 +18,7 @@ _ENOUGH_TO_FIT_ON = 100
 
 
 def check_beginning(settings: Settings, has_examples: bool, reads_text: bool) -> None:
-    """Without an example, only the names can tell the tags apart."""
+    """Refuse a run that has no tagged image and cannot score tags by their names either."""
     if has_examples or not (obstacle := _obstacle(settings, reads_text)):
         return
     lines = [f"There is no tagged image to learn from, so the words must be read. {obstacle}"]
@@ -33,7 +33,7 @@ def check_beginning(settings: Settings, has_examples: bool, reads_text: bool) ->
 
 
 def unscored_words(settings: Settings, snapshot: Snapshot) -> str:
-    """A warning of the listed words that have neither an example nor a name that counts."""
+    """A warning of any listed words that have no example, in a run that cannot use their names."""
     catalog, obstacle = snapshot.catalog, _obstacle(settings, TagNames in snapshot)
     if not (obstacle and catalog.summary.listed):
         return ""
@@ -48,7 +48,7 @@ def fits_on_untagged(settings: Settings, n_training: int) -> bool:
 
 
 def _commands(settings: Settings, reads_text: bool) -> list[str]:
-    """Those that begin from words alone. A refused first run leaves no settings, so they name the source."""
+    """The commands that start from words alone. They repeat the inputs, as a refused run saves none."""
     words = ["tagprop", "run", settings.images or "", "--store", settings.require_store()]
     for flag, value in (("--tags", settings.tags), ("--vocabulary", settings.vocabulary)):
         words += [flag, value] if value else []
@@ -64,6 +64,7 @@ def _commands(settings: Settings, reads_text: bool) -> list[str]:
 
 
 def _obstacle(settings: Settings, reads_text: bool) -> str:
+    """Why the run cannot score tags by their names, or "" if it can."""
     if not reads_text:
         return "None of these descriptors reads text: use `--descriptors fast`, or `--descriptors deep`."
     if not head_of(settings.variant).reads_names:

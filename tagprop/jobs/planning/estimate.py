@@ -52,7 +52,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class _Rates:
-    """Seconds of one core, and compressed bytes."""
+    """The seconds that one core takes for each unit of work, and a row's compressed bytes."""
 
     read_row: float
     tile_pair: float
@@ -76,7 +76,8 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
         (observer or Observer()).note(choice)
     set_up_worker()
     sample = take_sample(settings, store, published)
-    sizes, images, references = sample.sizes, sample.sizes.n_images, sample.sizes.n_references
+    sizes = sample.sizes
+    images, references = sizes.n_images, sizes.n_references
     block_rows = memory.most_block_rows(settings, sizes, sample.descriptors, budget, each)
     has_index = bool(published and published.search_index)
     approximate = is_approximate(settings.search, references, has_index)
@@ -84,7 +85,8 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     rates, metrics = _time_kernels(sample, max(n_neighbours, 1)), len(sample.descriptors)
     # Old images meet only the new references, unless the kind of search changes.
     fresh = sample.new_images / images if approximate == has_index else 1
-    fresh_pairs, blocks = 1 - (1 - fresh) ** 2, max(images / block_rows, 8)
+    fresh_pairs = 1 - (1 - fresh) ** 2  # The fraction of the pairs that have a new image.
+    blocks = max(images / block_rows, 8)
     if approximate:
         reads = 6 * fresh * images + fresh_pairs * blocks * min(references, _CHUNKS_A_BLOCK * CHUNK_ROWS)
         finding = fresh_pairs * images * rates.probe

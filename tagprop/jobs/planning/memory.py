@@ -13,7 +13,7 @@ from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import MAX_CHUNK_ROWS
 
 BLOCK_SIZES = (2048, 1024, 512, 256, 128, 64, 32)
-USABLE_SHARE = 0.8  # Dask pauses a worker that passes this share of its limit.
+USABLE_FRACTION = 0.8  # Dask pauses a worker that passes this fraction of its limit.
 _PROCESS = 450e6  # Python with its libraries, and what the allocator keeps.
 _TASK = 120e6  # Dense scores, shards of the index and the like, which have limits of their own.
 _CATALOG_ROW, _MAX_OF_THE_CATALOG = 200, 200e6  # A worker keeps the row groups that it has read last.
@@ -28,7 +28,7 @@ def usual_worker_gb(settings: Settings) -> float:
 def worker_need(
     settings: Settings, sizes: Sizes, descriptors: Sequence[Descriptor], block_rows: int, threads: int
 ) -> float:
-    """The bytes of the hungriest stage, over the share that Dask lets a worker use."""
+    """The memory limit, in bytes, at which a worker gets through the stage that needs most."""
     n_neighbours, n_metrics = min(settings.neighbours, sizes.n_references), len(descriptors)
     lengths = [descriptor.length for descriptor in descriptors]
     block_rows = min(block_rows, sizes.n_images)
@@ -36,10 +36,12 @@ def worker_need(
     lists, pairs = 16 * (n_metrics + 1) * n_neighbours, (12 * n_metrics + 40) * n_neighbours
     searching = block_rows * (vectors + max(lists, pairs) + 16 * MAX_CHUNK_ROWS)
     searching += 12 * MAX_CHUNK_ROWS * max(lengths)
-    ballots = n_neighbours * sizes.tags_an_image
+    neighbour_tags = n_neighbours * sizes.tags_an_image
     band_rows = min(bands(Chunking(sizes.n_images, block_rows)).block_rows, sizes.n_images)
-    n_votes = max(min(sizes.n_tags, ballots / 3), head_of(settings.variant).votes_an_image(sizes.n_tags))
-    voting = block_rows * (pairs + 12 * ballots) + band_rows * 24 * n_votes
+    n_votes = max(
+        min(sizes.n_tags, neighbour_tags / 3), head_of(settings.variant).votes_an_image(sizes.n_tags)
+    )
+    voting = block_rows * (pairs + 12 * neighbour_tags) + band_rows * 24 * n_votes
     models = {descriptor.encoder.model: descriptor.source for descriptor in descriptors if descriptor.encoder}
     fixed = (
         _PROCESS
@@ -47,7 +49,7 @@ def worker_need(
         + sum(ENCODERS[name].worker_bytes for name in models.values())
     )
     head = head_of(settings.variant).worker_bytes(sizes, descriptors)
-    return (fixed + threads * (_TASK + max(searching, voting)) + head) / USABLE_SHARE
+    return (fixed + threads * (_TASK + max(searching, voting)) + head) / USABLE_FRACTION
 
 
 def most_block_rows(

@@ -29,9 +29,9 @@ def default_descriptors(given: Settings, cluster: Cluster | None = None) -> tupl
     store = Store(Location(given.require_store()))
     if "descriptors" in given.model_fields_set or not given.images or store.versions():
         return [], ""
-    if begun := _of_unfinished_run(given, store):
+    if begun := _descriptors_of_unfinished_run(given, store):
         return begun, f"Descriptors: {', '.join(begun)}, which this store's unfinished first run began with."
-    if reason := _reason_for_the_papers(given, cluster):
+    if reason := _reason_for_paper_descriptors(given, cluster):
         return [PAPER], f"Descriptors: the paper's, {reason}."
     return [FAST], (
         "Descriptors: `fast`, since that extra is installed. Its model of 1.5 GB is downloaded if this "
@@ -39,7 +39,7 @@ def default_descriptors(given: Settings, cluster: Cluster | None = None) -> tupl
     )
 
 
-def _of_unfinished_run(given: Settings, store: Store) -> list[str]:
+def _descriptors_of_unfinished_run(given: Settings, store: Store) -> list[str]:
     """The images that a killed first run has described must not be described again in another way."""
     draft = store.draft_after(0)[0]
     if not draft or draft.settings["images"] != given.images:
@@ -48,7 +48,7 @@ def _of_unfinished_run(given: Settings, store: Store) -> list[str]:
     return [] if draft.settings["vectors"] or draft.settings["functions"] else draft.settings["descriptors"]
 
 
-def _reason_for_the_papers(given: Settings, cluster: Cluster | None) -> str:
+def _reason_for_paper_descriptors(given: Settings, cluster: Cluster | None) -> str:
     if given.inria or given.experiment or given.distances:
         return "as in its experiments"
     if given.vectors or given.functions:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -19,20 +20,21 @@ from tagprop.neighbours.copies import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
 from tagprop.settings import Function
 from tagprop.sources.files import read_image_file
+from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.store.artifacts.files import File
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import segment_rows, segment_vectors
 from tagprop.store.snapshot import Snapshot
 
-_EDITS_A_TASK, _OTHER_IMAGES = 64, 256
+_EDITS_PER_TASK, _OTHER_IMAGES = 64, 256
 
-# Each edit's old id, its file, and its vectors where those are ready-made.
-_Share = list[tuple[int, File, dict[str, Array]]]
+# Each edit's old id, its file, and any ready-made vectors by name.
+_Batch = list[tuple[int, File, dict[str, Array]]]
 
 
 def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple[Edit, bool | None]]:
-    """None is for a file that cannot be read for now. Without the old picture's descriptors, it is False."""
+    """Whether each edit shows the old picture: None if unreadable, False if the old vectors are gone."""
     if not edits or not (last := context.last_seen()):
         return [(edit, False) for edit in edits]
     supplied = _supplied(context, engine, edits)
@@ -50,14 +52,14 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
         )
         for position in known
     ]
-    shares = [work[first : first + _EDITS_A_TASK] for first in range(0, len(work), _EDITS_A_TASK)]
+    batches = list(in_batches(work, _EDITS_PER_TASK))
     other_ids = previous.catalog.ids[
         previous.catalog.sample_of(np.arange(previous.catalog.n_rows), _OTHER_IMAGES)
     ]
-    task = partial(_judge_share, previous, other_ids, context.images_folder, context.settings.functions)
-    found = context.cluster.map_files("scan-edits", task, shares, context.store.scratch)
-    decided_labels = dict(zip(known, (verdict for share in found for verdict in share), strict=True))
-    return [(edit, decided_labels.get(position, False)) for position, edit in enumerate(edits)]
+    task = partial(_judge_batch, previous, other_ids, context.images_folder, context.settings.functions)
+    found = context.cluster.map_files("scan-edits", task, batches, context.store.scratch)
+    is_same = dict(zip(known, chain.from_iterable(found), strict=True))
+    return [(edit, is_same.get(position, False)) for position, edit in enumerate(edits)]
 
 
 def _supplied(context: Context, engine: Engine, edits: Sequence[Edit]) -> dict[str, Array]:
@@ -80,7 +82,7 @@ def _can_be_made(context: Context, descriptor: Descriptor, supplied: Mapping[str
 
 
 def _ids_of(previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
-    """An image that has left the collection keeps its descriptors for some time."""
+    """The id of each hash. An image that has left the collection keeps its descriptors for some time."""
     store = previous.store
     ids: dict[str, int] = {}
     for segment in previous.manifest.segments:
@@ -91,15 +93,15 @@ def _ids_of(previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
     return ids
 
 
-def _judge_share(
+def _judge_batch(
     previous: Snapshot,
     other_ids: Array,
     root: Location,
     functions: Mapping[str, Function],
     trail: Trail,
-    share: _Share,
+    batch: _Batch,
 ) -> list[bool | None]:
-    old_ids, files, supplied = zip(*share, strict=True)
+    old_ids, files, supplied = zip(*batch, strict=True)
     described = describe_files(
         extractors(previous.manifest, previous.codebooks(), functions),
         [file.path for file in files],

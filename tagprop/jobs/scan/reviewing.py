@@ -1,4 +1,4 @@
-"""The owner's decisions, as a scan finds them: on which of its images they now lie, and the tags' names."""
+"""Reading the owner's decisions in a scan: which images they belong to now, and the tags' names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -60,7 +60,7 @@ def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesa
         context.journal.warn(torn)
     log_state, entries = LogState(decisions), []
     if decisions:
-        files, earlier = _concerned(engine, log_state, seen)
+        files, earlier = _files_with_decisions(engine, log_state, seen)
         entries = moves(log_state, files, judge(context, engine, possible_edits(log_state, files, earlier)))
     if context.portion:  # An image that seems gone may be still to come.
         entries = [entry for entry in entries if entry["path"]]
@@ -69,9 +69,10 @@ def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesa
         log_state = LogState(decisions + log.drafted(entries))
     decided_labels: dict[str, DecidedLabels] = {}
     for lineage in log_state.lineages():
-        decided_labels |= dict.fromkeys(lineage.sha256s, standing := log_state.decided_labels(lineage))
+        labels = log_state.decided_labels(lineage)
+        decided_labels |= dict.fromkeys(lineage.sha256s, labels)
         if not settings.reads_keywords:  # Only a sidecar can echo an export.
-            standing.added.clear()
+            labels.added.clear()
 
     order = []
     if catalog:
@@ -91,8 +92,10 @@ def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesa
     )
 
 
-def _concerned(engine: Engine, log_state: LogState, seen: str) -> tuple[list[File], dict[str, File]]:
-    """The files that have or had an image with decisions, or lie where one lay, and what was seen of them."""
+def _files_with_decisions(
+    engine: Engine, log_state: LogState, seen: str
+) -> tuple[list[File], dict[str, File]]:
+    """The files whose hash or path the log names, and the last run's rows for those, by path."""
     engine.put_texts("followed", "content", log_state.lineage_of)
     paths = {path for lineage in log_state.lineages() for path in (lineage.path, *lineage.paths)}
     engine.put_texts("followed_paths", "shown", paths)

@@ -1,4 +1,4 @@
-"""The words that a scan adds where the owner has too few."""
+"""Adding the built-in everyday words where the owner has too few tags."""
 
 from collections.abc import Iterator
 

@@ -147,7 +147,7 @@ class Deciding:
         with self._log.lock:
             self._review.current()
             log_state = self._review.log_state
-            entries = log_state.steps.get(step) if step else next(log_state.standing_steps(), None)
+            entries = log_state.steps.get(step) if step else next(log_state.undoable_steps(), None)
             if not entries or entries[0].undoes:
                 raise InputError(
                     f"The log has no step {step} to undo." if step else "There is nothing to undo."
@@ -165,7 +165,7 @@ class Deciding:
         """The latest steps that can be undone, newest first."""
         with self._log.lock:
             self._review.current()
-            return list(map(_described, islice(self._review.log_state.standing_steps(), n_steps)))
+            return list(map(_described, islice(self._review.log_state.undoable_steps(), n_steps)))
 
     def _check_name_is_kept(self, rename: Decision) -> None:
         log_state = self._review.log_state

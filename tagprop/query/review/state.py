@@ -74,7 +74,7 @@ class Review:
             log_state = self.log_state
             sha256s = (
                 log_state.lineage_of[entry.content].sha256
-                for step in log_state.standing_steps()
+                for step in log_state.undoable_steps()
                 if not step[0].bulk
                 for entry in reversed(step)
                 if entry.action in ("accept", "reject") and tag_key(log_state.name_in(entry)) == key

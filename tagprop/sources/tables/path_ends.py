@@ -18,8 +18,8 @@ _MAX_PARTS = 32
 
 
 class Match(NamedTuple):
-    """A doubtful one has only the name in common, though its path has folders. That may be a photo which
-    is gone, so it counts only in a table of which no row matches as it is written, or by its folders."""
+    """A match is doubtful if the written path has folders, but only its file name agrees. The row may be
+    about a deleted photo, so such a match counts only if no row of the table matches in a better way."""
 
     written: str
     path: str
@@ -28,7 +28,7 @@ class Match(NamedTuple):
 
 
 def name_of(path: str, is_written: bool) -> str:
-    """The same for a written path and every file that it may mean."""
+    """A key from the file name, equal for a written path and every file that it may mean."""
     name = (_as_written(path) if is_written else _tidy(printable(path))).rpartition("/")[2]
     stem, suffix = posixpath.splitext(name)
     stem = stem if suffix in IMAGE_SUFFIXES else name
@@ -38,7 +38,7 @@ def name_of(path: str, is_written: bool) -> str:
 def match_ends(
     written: Iterable[str], files: Iterable[str], taken: Collection[str], roots: Sequence[str]
 ) -> list[Match]:
-    """Of paths and files that all have one `name_of`. Files that are `taken` have a row of their own.
+    """Match written paths to files, all with one `name_of`. Files that are `taken` have a row already.
 
     The file with the longest end in common is meant, if it is the only one. Of several paths that mean one
     file, only the closest does.
@@ -79,7 +79,7 @@ def _as_uploaded(name: str) -> str:
 
 
 def _ends(parts: list[str]) -> Iterator[tuple[str, ...]]:
-    """The longest first."""
+    """Each suffix of a path's parts, the longest first."""
     return (tuple(parts[first:]) for first in range(max(len(parts) - _MAX_PARTS, 0), len(parts)))
 
 

@@ -19,12 +19,13 @@ from tagprop.store.locations import Location
 
 class VectorFile(Protocol):
     def paths(self) -> Iterable[str]:
-        """That of each row. A fault of the file may show only after the last."""
+        """The path of each row. A fault of the file may be raised only after the last path."""
 
-    def take(self, rows: Array) -> Array: ...
+    def take(self, rows: Array) -> Array:
+        """The vectors of some ascending row numbers, as rows × dimensions."""
 
     def stamp(self) -> int | None:
-        """What changes whenever the vectors do, where that can be had without reading them."""
+        """A number that changes whenever the vectors do, or None if that needs reading them."""
 
 
 def path_at(file: VectorFile, row: int) -> str:

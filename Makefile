@@ -2,9 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-# A test mostly waits for its cluster, so there is one process more than the two cores that CI has.
+# Many tests wait for a server or a browser, so there is one process more than the two cores that CI has.
 PROCESSES ?= 3
-PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist loadgroup
+PYTEST := $(BIN)/pytest --numprocesses $(PROCESSES) --dist loadgroup --no-loadscope-reorder
 
 .PHONY: install demo test test-slow lint tools benchmarks
 

@@ -5,10 +5,10 @@ import tempfile
 import uuid
 from pathlib import Path
 
-_CONVERTED_MODELS = (
-    tempfile.TemporaryDirectory()
-)  # Those of an earlier run could hide a change to the graphs.
-os.environ["HF_ASSETS_CACHE"] = _CONVERTED_MODELS.name
+# Models that an earlier run converted could hide a change to the graphs. This run's processes share theirs.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _CONVERTED_MODELS = tempfile.TemporaryDirectory()
+    os.environ["HF_ASSETS_CACHE"] = _CONVERTED_MODELS.name
 _USER_STATE = tempfile.TemporaryDirectory()  # The sessions of the tests' pages stay out of the user's home.
 os.environ["XDG_STATE_HOME"] = _USER_STATE.name
 
@@ -30,6 +30,7 @@ from hypothesis import HealthCheck, settings
 
 from helpers import Collection, InProcessClient
 from servers import ON_LOOPBACK, prefect_server, s3_server
+from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.store.locations import Location
 
 settings.register_profile(
@@ -44,6 +45,8 @@ settings.load_profile("seeded")
 
 
 _SERVERS = {"prefect_api", "s3"}
+# These start first, so that no process is left alone with one of them at the end.
+_LONGEST = {"test_corel", "test_few_tags_floors", "test_install", "test_released_versions", "test_schedule"}
 
 
 def pytest_addoption(parser):
@@ -54,6 +57,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a server, or a store of their module's, run in one process, which starts it once."""
+    items.sort(key=lambda item: item.path.stem not in _LONGEST)
     for item in items:
         definitions = [found[-1] for found in item._fixtureinfo.name2fixturedefs.values()]
         if _SERVERS & set(item.fixturenames):
@@ -75,6 +79,7 @@ def shared():
 @pytest.fixture(scope="session")
 def client():
     """Runs tasks in the test's own process. They are pickled all the same."""
+    set_up_worker()
     return InProcessClient()
 
 

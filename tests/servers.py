@@ -23,6 +23,7 @@ import tagprop_flows  # noqa: F401 (turns Prefect's telemetry off for the server
 from helpers import wait_until
 
 ON_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}  # For Dask.
+NO_TEMPORARY_SERVER = {"PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "false"}  # Where Prefect is not the subject.
 S3_SECRET = "secret-that-must-not-leak"
 NOTICE_SECRET = "token-that-must-not-leak"
 

@@ -17,7 +17,7 @@ import tifffile
 from PIL import Image
 
 from helpers import wait_until
-from servers import inbox, running
+from servers import NO_TEMPORARY_SERVER, inbox, running
 from tagprop.synthetic import write_collection
 
 pytestmark = pytest.mark.slow
@@ -40,8 +40,12 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
     files = [name for name in archive.namelist() if "dist-info" not in name]
     assert {name.partition("/")[0] for name in files} == {"tagprop", "tagprop_flows"}
 
-    # Most of the installed modules are never imported, so each is compiled only when it is.
+    # uv unpacks the dependencies in a fraction of pip's time, and pip still checks that they fit.
     call(sys.executable, "-m", "venv", venv)
+    pinned = ["--constraints", ROOT / "constraints.txt", "--requirements", clone / "pyproject.toml"]
+    call(
+        sys.executable, "-m", "uv", "pip", "install", "--python", venv / "bin/python", *pinned, "--extra=fast"
+    )
     call(
         venv / "bin/pip",
         "install",
@@ -57,6 +61,7 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
 
     elsewhere.mkdir()
     environment = {"PREFECT_HOME": str(tmp_path / "prefect"), "PYTHONDONTWRITEBYTECODE": ""}
+    environment |= {"TAGPROP_WORKERS": "1"}  # Or each worker would compile the same kernels.
     options = {"cwd": elsewhere, "env": os.environ | environment}
     output = call(venv / "bin/tagprop", "demo", **options)
     assert "synthetic" in output and "mAP" in output
@@ -65,7 +70,14 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
     assert not (packages / "torch").exists()
     (elsewhere / "words.txt").write_text("sailing boat\n")
     fast = ["--store", "fast", "--descriptors", "fast", "--vocabulary", "words.txt", "--include", "*0.*"]
-    call(venv / "bin/tagprop", "run", "demo/synthetic/images", *fast, **options)
+    call(
+        venv / "bin/tagprop",
+        "run",
+        "demo/synthetic/images",
+        *fast,
+        cwd=elsewhere,
+        env=options["env"] | NO_TEMPORARY_SERVER,
+    )
     options["env"] |= {"HF_HUB_OFFLINE": "1"}
     found = call(
         venv / "bin/tagprop", "search", "--text", "ein Boot", "--store", "fast", "--top", 1, **options

@@ -12,7 +12,7 @@ import pytest
 
 import tagprop
 from helpers import contents, exiftool, wait_until
-from servers import free_ports, running
+from servers import NO_TEMPORARY_SERVER, free_ports, running
 
 TUTORIAL = Path(__file__).parents[1] / "docs/tutorial.md"
 SERVING = {"tagprop ui": "The page is at", "tagprop schedule": "Serving"}
@@ -31,7 +31,7 @@ def test_the_tutorial(shared, tmp_path):
     originals, (ui_port, prefect_port) = contents(photos), free_ports(2)
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PHOTOS": str(photos)}
     environment |= {"TAGPROP_UI_PORT": str(ui_port), "TAGPROP_PREFECT_PORT": str(prefect_port)}
-    environment |= {"PREFECT_HOME": str(tmp_path / "prefect"), "TAGPROP_WORKERS": "1"}
+    environment |= {"PREFECT_HOME": str(tmp_path / "prefect"), "TAGPROP_WORKERS": "1"} | NO_TEMPORARY_SERVER
 
     script = "".join(re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL))
     printed, accepted = {}, ""

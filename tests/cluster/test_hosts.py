@@ -11,7 +11,7 @@ import pytest
 from hosts import Loopback, star
 
 from helpers import COMMAND, Collection, assert_same_scores, scores, wait_until
-from servers import free_ports, running, s3_server, self_signed
+from servers import NO_TEMPORARY_SERVER, free_ports, running, s3_server, self_signed
 from tagprop_flows.progress import STAGE_TITLES
 
 CUT_SECONDS = 8
@@ -46,7 +46,11 @@ def test_a_run_outlives_a_killed_worker_and_a_cut_link_with_the_same_scores(host
     (tmp_path / "s3").mkdir()
     with ExitStack() as stack:
         env = stack.enter_context(s3_server(tmp_path / "s3", hub.address, hub.prefix))
-        env |= {"NO_PROXY": "*", "no_proxy": "*", "PREFECT_HOME": str(tmp_path / "prefect")}
+        env |= {
+            "NO_PROXY": "*",
+            "no_proxy": "*",
+            "PREFECT_HOME": str(tmp_path / "prefect"),
+        } | NO_TEMPORARY_SERVER
         env |= {"TAGPROP_TLS_CA": str(pem), "TAGPROP_TLS_CERTIFICATE": str(pem), "TAGPROP_TLS_KEY": str(key)}
         address = f"tls://{hub.address}:{port}"
 

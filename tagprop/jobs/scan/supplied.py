@@ -1,7 +1,6 @@
 """Ready-made vectors: checking them against the collection, and noticing when they have changed."""
 
 import hashlib
-import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
@@ -97,9 +96,9 @@ def _check_rows(
     context: Context, engine: Engine, check: Callable[[Ids], tuple[int, pa.Table]], rows_in_file: str
 ) -> tuple[set[int], str]:
     """Make the table `checksums`. Returns the vectors' lengths, and one checksum of all the rows."""
-    n_tasks = math.ceil(engine.count(rows_in_file) / _ROWS_PER_TASK)
-    numbered = f"SELECT row, (row_number() OVER (ORDER BY row) - 1) // {_ROWS_PER_TASK} AS task"
-    tasks = engine.groups(f"{numbered} FROM {rows_in_file} ORDER BY row", ["task"])
+    task = f"row // {_ROWS_PER_TASK}"
+    n_tasks = engine.value(f"SELECT count(DISTINCT {task}) FROM {rows_in_file}")
+    tasks = engine.groups(f"SELECT row, {task} AS task FROM {rows_in_file} ORDER BY row", ["task"])
     row_batches = (table["row"].to_numpy() for _, table in tasks)
     lengths, total = set(), hashlib.sha256()
     engine.put("checksums", _CHECKSUMS)

@@ -146,7 +146,7 @@ def run(
 
 
 def _show_estimate(settings: "Settings", as_json: bool) -> None:
-    from tagprop.jobs.planning.estimate import estimate
+    from tagprop.jobs.dry_run.estimate import estimate
 
     from ..progress import ConsoleObserver
 

@@ -11,8 +11,8 @@ from tagprop.cluster.observer import Observer
 from tagprop.cluster.on_dask import DaskCluster
 from tagprop.features.encoders.fast import encoder
 from tagprop.jobs import pipeline
+from tagprop.jobs.dry_run.estimate import estimate
 from tagprop.jobs.opening import open_run
-from tagprop.jobs.planning.estimate import estimate
 from tagprop.jobs.planning.everyday_words import uses_everyday_words
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
 from tagprop.sources.names.spelling import tag_key

@@ -8,7 +8,7 @@ import pytest
 
 from helpers import Collection, contents, sidecar
 from tagprop import Settings
-from tagprop.jobs.planning.estimate import estimate
+from tagprop.jobs.dry_run.estimate import estimate
 from tagprop.jobs.scan.listing import TooManyFiles
 from tagprop.jobs.scan.preview import open_preview, preview_tags
 

@@ -13,7 +13,7 @@ from sklearn.metrics import average_precision_score
 
 from helpers import Collection, assert_same_scores, in_process, proposals, rows_of, scores
 from tagprop import InputError, Settings
-from tagprop.jobs.planning.estimate import estimate
+from tagprop.jobs.dry_run.estimate import estimate
 from tagprop.query.proposals.table import Proposals
 from tagprop.scoring.scorer import Scorer
 from tagprop.store import upkeep

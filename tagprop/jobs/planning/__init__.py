@@ -1,1 +1,1 @@
-"""Estimates of a run's cost, and memory budgets."""
+"""The choices that a run makes before its work: settings, encoders, words, search and memory."""

@@ -12,9 +12,9 @@ from tagprop.cluster.observer import Observer
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
 from tagprop.features.recipes import MINIATURES, miniatures_with
+from tagprop.jobs.dry_run.sampling import Sample, take_sample
 from tagprop.jobs.planning import memory
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
-from tagprop.jobs.planning.sampling import Sample, take_sample
 from tagprop.jobs.planning.search import EXACT_SAMPLE, MIN_MEASURED, SPARE_DEPTH, is_approximate
 from tagprop.model import training
 from tagprop.model.blocks import Block, Neighbourhoods

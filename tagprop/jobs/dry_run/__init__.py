@@ -1,0 +1,1 @@
+"""`--dry-run`: an estimate of a run's cost, from a sample of the collection."""

@@ -29,7 +29,7 @@ STAGE_TITLES = {
 
 class ConsoleObserver(Observer):
     def __init__(self, quiet: bool = False) -> None:
-        """A quiet one shows only warnings."""
+        """With `quiet`, only warnings are shown."""
         console = partial(Console, stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._console, self._warnings = console(quiet=quiet), console() if quiet else None
         columns = TextColumn(" "), BarColumn(), TextColumn("{task.fields[state]}")

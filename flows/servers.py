@@ -38,10 +38,9 @@ def temporary_server() -> Iterator[str]:
         port = free.getsockname()[1]
     arguments = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--host", "127.0.0.1"]
     environment = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
-    with (
-        _running([*arguments, "--port", str(port)], f"http://127.0.0.1:{port}/api", environment) as api,
-        temporary_settings({PREFECT_UI_ENABLED: False}),
-    ):
+    api = f"http://127.0.0.1:{port}/api"
+    server = _running([*arguments, "--port", str(port)], api, environment, stderr=subprocess.DEVNULL)
+    with server, temporary_settings({PREFECT_UI_ENABLED: False}):
         try:
             yield api
         finally:  # Prefect sends these in the background, and at exit would wait for a server that is gone.
@@ -69,17 +68,25 @@ def server_for_schedule(port: int) -> Iterator[str]:
 
 
 @contextmanager
-def _running(module_and_arguments: list[str], api: str, environment: dict[str, str]) -> Iterator[str]:
-    command, quiet = [sys.executable, "-m", *module_and_arguments], subprocess.DEVNULL
+def _running(
+    arguments: list[str], api: str, environment: dict[str, str], stderr: int | None = None
+) -> Iterator[None]:
+    """Start `python -m` with these arguments, and point Prefect at that server once it answers."""
+    command, quiet = [sys.executable, "-m", *arguments], subprocess.DEVNULL
     # In its own session the server outlasts Ctrl-C, and can record that a run or a schedule was stopped.
     process = subprocess.Popen(
-        command, env=os.environ | environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        command,
+        env=os.environ | environment,
+        stdin=quiet,
+        stdout=quiet,
+        stderr=stderr,
+        start_new_session=True,
     )
     end_with_this_process(process.pid)
     try:
         _wait_until_up(api, process)
         with temporary_settings({PREFECT_API_URL: api}):
-            yield api
+            yield
     finally:
         process.terminate()
         try:

@@ -32,7 +32,7 @@ def serve(config: Path) -> None:
     except (InputError, OSError) as error:
         if not Store(store).versions():
             raise
-        # After a reboot a share may come late, and that must not end a schedule that has worked.
+        # After a reboot a network drive may come late, and that must not end a schedule that has worked.
         print(f"Warning: a run would fail now. {error}", file=sys.stderr)
     if not settings.scheduler and (choice := default_descriptors(settings)[1]):
         print(choice, file=sys.stderr)  # Now, since nobody watches the first run.

@@ -1,4 +1,4 @@
-"""The watch over a run, from before its settings are read, as they too may be what fails."""
+"""Reporting how a run ended, also where its settings are what fails."""
 
 import json
 import os

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from tagprop.errors import InputError, RunError
+from tagprop.settings import Settings
 
 from . import options
 from .opening import open_answers
@@ -50,7 +51,6 @@ def export(
     from tagprop.export.registry import format_for
     from tagprop.export.tables import FileFormat, is_standard_output
     from tagprop.jobs.watch import after_export
-    from tagprop.settings import Settings
     from tagprop.store.failed_exports import failure_in
 
     n_tags = options.parse_top(top)

@@ -1,17 +1,16 @@
 """The commands that look after a store."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 from tagprop.errors import InputError, RunError
+from tagprop.settings import Settings
+from tagprop.store.locations import Location
 
 from . import options
 from .output import safe, show_json, tell, tell_what_is_logged
-
-if TYPE_CHECKING:
-    from tagprop.settings import Settings
 
 _EXIT_STATUSES = {"healthy": 0, "failed": 1, "stale": 3}
 
@@ -32,8 +31,6 @@ def health(
     """Exit with 1 if the last run failed, with 3 if the last success is too old, and else with 0."""
     from tagprop.jobs.notices import send_notice
     from tagprop.query.status.health import health_of
-    from tagprop.settings import Settings
-    from tagprop.store.locations import Location
     from tagprop.store.root import Store
 
     if test_notice:
@@ -65,7 +62,7 @@ def health(
     raise Exit(_EXIT_STATUSES[found.state])
 
 
-def _require_addresses(settings: "Settings") -> None:
+def _require_addresses(settings: Settings) -> None:
     from tagprop.jobs.notices import check_addresses
 
     if not settings.notify:
@@ -73,7 +70,7 @@ def _require_addresses(settings: "Settings") -> None:
     check_addresses(settings)
 
 
-def _send_a_test(settings: "Settings") -> None:
+def _send_a_test(settings: Settings) -> None:
     from tagprop.jobs.notices import send_notice
 
     _require_addresses(settings)
@@ -84,7 +81,6 @@ def _send_a_test(settings: "Settings") -> None:
 def verify(store: options.Store = None, config: options.Config = None) -> None:
     """Check the published version and the log of decisions, and mark what the next run must rebuild."""
     from tagprop.query.keeping import check_log
-    from tagprop.settings import Settings
     from tagprop.store import upkeep
     from tagprop.store.snapshot import Snapshot
 
@@ -110,8 +106,6 @@ def rollback(
 ) -> None:
     """Publish an earlier version again, with its settings."""
     from tagprop.query.keeping import roll_back
-    from tagprop.settings import Settings
-    from tagprop.store.locations import Location
     from tagprop.store.root import Store
 
     tell_what_is_logged()

@@ -2,12 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from tagprop.settings import Settings
+from tagprop.store.locations import Location
 
 from .output import safe, show_json, show_measures
-
-if TYPE_CHECKING:
-    from tagprop.settings import Settings
 
 
 def run_and_show(
@@ -34,14 +34,13 @@ def run_and_show(
         _show(settings, version, run_id, as_json)
 
 
-def _show(settings: "Settings", version: int, run_id: str, as_json: bool) -> None:
+def _show(settings: Settings, version: int, run_id: str, as_json: bool) -> None:
     from tagprop.model.variants import PAPER_VARIANTS
     from tagprop.query.answers import Answers
     from tagprop.query.status.outcome import outcome_in_words
     from tagprop.query.status.summary import measures_of, scorer_of
     from tagprop.store import history
     from tagprop.store.artifacts.votes import ProposalTable
-    from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
 

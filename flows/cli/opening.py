@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tagprop.settings import Settings, locate
+
 from .output import tell_what_is_logged
 
 if TYPE_CHECKING:
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
 
 def open_answers(store: str | None, config: Path | None) -> "Answers":
     from tagprop.query.answers import Answers
-    from tagprop.settings import Settings
     from tagprop.store.snapshot import Snapshot
 
     tell_what_is_logged()
@@ -37,7 +38,6 @@ def open_to_decide(store: str | None, config: Path | None) -> Iterator["Answers"
 
 def in_collection(answers: "Answers", image: str) -> str:
     """A shell completes a path from the working folder, and a search prints it from the collection's."""
-    from tagprop.settings import locate
 
     root = answers.snapshot.manifest.settings["images"]
     is_inside = root and Path(image).is_file() and locate(image).startswith(f"{root}/")

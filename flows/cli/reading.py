@@ -1,26 +1,25 @@
 """The commands that only read, and answer at once."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tagprop.errors import InputError, RunError
+from tagprop.settings import Settings
 
 from . import options
 from .output import safe, show_json, show_quality, show_table, tell, tell_what_is_logged
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from tagprop.query.stored import StoredCollection
 
 _NEIGHBOURS_SHOWN, _TAGS_SHOWN = 5, 15
 _PAST_THE_END = 20
 
 
-def _open(store: str | None, config: "Path | None") -> "StoredCollection":
+def _open(store: str | None, config: Path | None) -> "StoredCollection":
     from tagprop.query.stored import StoredCollection
-    from tagprop.settings import Settings
 
     tell_what_is_logged()
     settings = Settings.load(config, store=store)
@@ -48,7 +47,6 @@ def tags(
     """Show every image with its tags as a run would read them. Changes nothing."""
     flags = {name: value for name, value in locals().items() if name != "as_json"}
     from tagprop.jobs.scan.preview import preview_tags
-    from tagprop.settings import Settings
 
     found, notes, summary = preview_tags(Settings.load(**flags))
     for note in notes:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tagprop.errors import InputError
+from tagprop.settings import Settings, locate
+from tagprop.store.locations import Location
 
 from . import options
 from .opening import in_collection, open_to_decide
@@ -25,7 +27,6 @@ def ui(
     config: options.Config = None,
 ) -> None:
     """Serve a web page to search, to teach tags, and to accept or reject proposals."""
-    from tagprop.settings import Settings
     from tagprop.views.web.server import serve
 
     tell_what_is_logged()
@@ -65,8 +66,6 @@ def decisions(
     from tagprop.query.answers import Answers
     from tagprop.query.current import try_keeping_current
     from tagprop.query.review.matching import take_in
-    from tagprop.settings import Settings, locate
-    from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.store.snapshot import Snapshot
 

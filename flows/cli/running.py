@@ -4,18 +4,17 @@ import signal
 import sys
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from tagprop.errors import InputError
+from tagprop.settings import Settings, locate
+from tagprop.store.locations import Location
 
 from . import options
 from .one_run import run_and_show
 from .output import show_json, show_measures, show_table, tell
-
-if TYPE_CHECKING:
-    from tagprop.settings import Settings
 
 
 def demo(
@@ -25,8 +24,6 @@ def demo(
     workers: options.Workers = None,
 ) -> None:
     """Run the whole flow on a small synthetic collection."""
-    from tagprop.settings import locate
-    from tagprop.store.locations import Location
     from tagprop.store.root import Store
     from tagprop.synthetic import write_collection
 
@@ -138,14 +135,12 @@ def run(
     flags = {name: value for name, value in locals().items() if name not in ("config", "dry_run", "as_json")}
     flags |= {"vectors": _vector_flags(vectors), "exports": exports or None}
     if dry_run:
-        from tagprop.settings import Settings
-
         _show_estimate(Settings.load(config, **flags), as_json)
     else:
         run_and_show(config, flags, as_json)
 
 
-def _show_estimate(settings: "Settings", as_json: bool) -> None:
+def _show_estimate(settings: Settings, as_json: bool) -> None:
     from tagprop.jobs.dry_run.estimate import estimate
 
     from ..progress import ConsoleObserver
@@ -211,7 +206,6 @@ def evaluate(
     """Measure the published model, or other variants on the same descriptors. Nothing is published."""
     from tagprop.model.variants import VARIANTS, all_beside
     from tagprop.query.status.summary import measures_of
-    from tagprop.settings import Settings
     from tagprop.store.snapshot import Snapshot
 
     settings = Settings.load(config, store=store, workers=workers, scheduler=scheduler)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tagprop.errors import InputError
+from tagprop.settings import Settings, locate
+from tagprop.store.locations import Location
 
 from . import options
 from .opening import in_collection, open_to_decide
@@ -154,8 +156,6 @@ def _decide(answers: "Answers", tag: str, images: list[str], action: "OwnersActi
 
 def _record_sheet(answers: "Answers", file: str, config: Path | None) -> None:
     from tagprop.export.sheet import read_sheet
-    from tagprop.settings import Settings, locate
-    from tagprop.store.locations import Location
 
     choices = read_sheet(Location(locate(file)), Settings.load(config).encoding, answers)
     known = set(answers.vocabulary())

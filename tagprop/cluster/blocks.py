@@ -15,7 +15,7 @@ _SUM_FAN_IN = 16
 
 
 class ClusterBlocks:
-    """Groups of blocks. They are task results, so Dask rebuilds any that are lost."""
+    """Training blocks in groups. Each group is a task's result, so Dask rebuilds one that is lost."""
 
     def __init__(self, cluster: Cluster, label: str, groups: list[Any]) -> None:
         self._cluster, self._label, self._groups = cluster, label, groups

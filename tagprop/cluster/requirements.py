@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from distributed import get_worker
+
 import tagprop
 from tagprop.errors import InputError
 from tagprop.store.locations import Location
@@ -12,11 +14,11 @@ from tagprop.store.locations import Location
 
 @dataclass(frozen=True)
 class Place:
-    """Somewhere that every worker must reach."""
+    """A location that every worker must reach, and what messages call it."""
 
     what: str
     location: Location
-    run: str = field(default_factory=lambda: uuid.uuid4().hex)  # A share may be gone by the next.
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)  # Each run checks anew.
 
     def fault(self) -> str:
         try:
@@ -33,9 +35,7 @@ class Place:
 
 @lru_cache(maxsize=64)
 def require_on_this_worker(place: Place) -> None:
-    """For those that join during a run. One without the store would make a folder of its own in its place."""
-    from distributed import get_worker
-
+    """A worker that joins during a run and lacks the store would make a new folder in its place."""
     if fault := place.fault():
         raise place.refusal(get_worker().address, fault)
 

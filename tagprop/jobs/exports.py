@@ -25,12 +25,12 @@ def check_exports(settings: Settings) -> None:
 
 
 def exports(context: Context, published: Manifest) -> Manifest:
-    """One is passed over where it was made from the same version and decisions, and left nothing out."""
+    """An export is not repeated if it was whole, and made from the same version and decisions."""
     answers = Answers(context.open(published), context.settings)
-    log_state, state = context.store.location / "exported.json", state_of(answers)
+    done_file, state = context.store.location / "exported.json", state_of(answers)
     before, done, failures = [], [], []
     with suppress(DamagedError):
-        before = records.read(log_state)
+        before = records.read(done_file)
     for export in context.settings.exports:
         key = records.fingerprint(state, export.model_dump())
         is_gone = export.out and not Location(export.out).exists()
@@ -42,7 +42,7 @@ def exports(context: Context, published: Manifest) -> Manifest:
             note_export(context.store, _format_of(export).name, answers.folder(export.folder))
         done.append(key)
     if done != before:
-        log_state.write(records.encode(done))
+        done_file.write(records.encode(done))
     if failures:
         raise RunError(" ".join(failures))
     return published
@@ -52,7 +52,7 @@ def _write(context: Context, answers: Answers, export: Export) -> dict[str, Any]
     request = Request(answers, **export.model_dump(exclude={"format"}))
 
     def tell(line: str) -> None:
-        if not line.startswith("Warning: "):  # Those are summed up in one.
+        if not line.startswith("Warning: "):  # The run's failure sums up the warnings.
             context.journal.note(line)
 
     return _format_of(export).write(request, Output(io.BytesIO(), tell, tell))

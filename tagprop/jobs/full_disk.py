@@ -21,7 +21,7 @@ _FREED = "The store's disk was full, so old reports, the oldest version and unus
 
 @contextmanager
 def locked(settings: Settings, store: Store, observer: Observer) -> Iterator[Lock]:
-    """The store's lock. That needs room too, so space is freed without it, while no one else holds it."""
+    """Hold the store's lock. The lock needs room too, so on a full disk space is freed before it is taken."""
     lock = Lock(store.location)
 
     def confirm_no_writer() -> None:
@@ -36,7 +36,7 @@ def locked(settings: Settings, store: Store, observer: Observer) -> Iterator[Loc
 
 
 def run_with_room(stage: Stage, context: Context, draft: Manifest) -> Manifest:
-    """A stage resumes from its finished parts, so it can go on once there is room."""
+    """Run a stage. If the store's disk fills, free some space once, and let the stage resume."""
     store, may_free = context.store, True
     while True:
         try:

@@ -27,7 +27,7 @@ class Journal:
             self.observer.warn(text)
 
     def save(self, goes_on: bool = False) -> None:
-        """A run that has its version but `goes_on` stays running, so that it shows if it is killed."""
+        """With `goes_on`, a run that has published is saved as running, so that a later kill is noticed."""
         history.save(
             self.store, self.record.model_copy(update={"outcome": "running"}) if goes_on else self.record
         )
@@ -35,7 +35,7 @@ class Journal:
 
 
 class EarlyJournal(Journal):
-    """For the stages of an early version. Their warnings are left to the last, which sees every image."""
+    """The silent journal of an early version. The final version sees every image, and gives the warnings."""
 
     def __init__(self, of_run: Journal) -> None:
         self._of_run, self.record = of_run, history.RunRecord(id=of_run.record.id, started=now())

@@ -18,7 +18,7 @@ def check_addresses(settings: Settings) -> None:
 
 
 def send_notice(settings: Settings, title: str, text: str, is_bad: bool) -> None:
-    """A mistyped address does not keep it from the others."""
+    """Send a notice to every valid address, even if another address is mistyped."""
     if not settings.notify:
         return
     body = printable(f"{text}\n\nStore: {settings.store or 'unknown'}\nMachine: {socket.gethostname()}")
@@ -28,7 +28,7 @@ def send_notice(settings: Settings, title: str, text: str, is_bad: bool) -> None
 
 
 def _services(settings: Settings) -> tuple[Any, list[int]]:
-    """Those that are addressed, and the numbers of the addresses that name none."""
+    """Apprise with the valid addresses, and the positions of the invalid ones, counted from 1."""
     import apprise  # It loads a module for each of its services.
 
     logging.getLogger("apprise").disabled = True  # It would show an address that it refuses.

@@ -134,8 +134,8 @@ def first_draft(context: Context) -> Manifest:
         and settings.describes_as(unfinished.settings)
     ):
         base = unfinished
-    # An early version lends only its models, so that it leaves no trace in the last. So does one that was
-    # described from other colours, as the two kinds of descriptors must not meet.
+    # Only the choice of encoders is kept from an early version, so that the final one does not depend on it.
+    # The same holds after a change of `colour_profiles`, as the old and new descriptors must not be mixed.
     has_other_colours = (
         base.settings.get("colour_profiles", settings.colour_profiles) != settings.colour_profiles
     )

@@ -80,7 +80,7 @@ def run_stage(name: str, stage: Stage, context: Context, draft: Manifest) -> Man
 def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Manifest:
     """Publish a version, and then do what else the settings ask for. Gives the version's manifest."""
 
-    def through(stages: Mapping[str, Stage], context: Context, draft: Manifest) -> Manifest:
+    def run_in_order(stages: Mapping[str, Stage], context: Context, draft: Manifest) -> Manifest:
         for name, stage in stages.items():
             draft = call(name, partial(run_stage, name, stage, context, draft))
         return draft
@@ -89,21 +89,21 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
     started = time.perf_counter()
     for portion in portions(context, call):
         early = replace(context, portion=portion, journal=EarlyJournal(context.journal))
-        with suppress(DamagedError):  # The last pass mends that.
-            manifest = through(STAGES, early, first_draft(early))
+        with suppress(DamagedError):  # The final pass mends the damage.
+            manifest = run_in_order(STAGES, early, first_draft(early))
             context.journal.note(f"Version {manifest.version} is published. {still_to_come(manifest)}")
     if context.journal.is_saved:
         context.journal.record.seconds["early"] = round(time.perf_counter() - started, 3)
     try:
-        published = through(STAGES, context, first_draft(context))
+        published = run_in_order(STAGES, context, first_draft(context))
     except DamagedError:
         context = _after_damage(context)
-        published = through(STAGES, context, first_draft(context))
+        published = run_in_order(STAGES, context, first_draft(context))
     if context.journal.record.outcome == "unchanged":
         context.journal.note("Nothing has changed.")
     settings = context.settings
     wanted = {exports: settings.exports, distances: settings.distances, experiment: settings.experiment}
-    through({stage.__name__: stage for stage, target in wanted.items() if target}, context, published)
+    run_in_order({stage.__name__: stage for stage, target in wanted.items() if target}, context, published)
     if any(wanted.values()):
         context.journal.save()
     return published
@@ -120,7 +120,7 @@ def run(settings: Settings, client: Client | Cluster | None = None) -> StoredCol
 
 
 def _import_stages() -> None:
-    """A worker imports this module to call this, which keeps that time out of the first stage's estimate."""
+    """To call this, a worker imports every stage. That time then does not inflate the first estimate."""
 
 
 def _after_damage(context: Context) -> Context:

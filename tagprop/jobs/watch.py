@@ -1,4 +1,4 @@
-"""The watch over a run: wherever it fails, it leaves a record, and whoever asked for a notice gets one."""
+"""Reporting how a run ended, wherever it failed: in its record, in the metrics, and in a notice."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +25,7 @@ _OUT_OF_REACH = (InputError, RunError, OSError)
 
 @contextmanager
 def watched(settings: Settings, warn: Warn) -> Iterator[str]:
-    """Gives the run's id. Inside another watch, as the command's flow is, this one does nothing."""
+    """Wrap a whole run, and give its id. Where a command and its flow both do so, only the outer one acts."""
     if RUN_ID.get():
         yield RUN_ID.get()
         return
@@ -43,13 +43,13 @@ def watched(settings: Settings, warn: Warn) -> Iterator[str]:
 
 
 def after_crash(settings: Settings, began: datetime, warn: Warn) -> None:
-    """For a process that has seen a run's own end without a word."""
+    """Report a run whose process was killed, unless that run had reported its end itself."""
     record = RunRecord(id=history.new_id(), started=now(), outcome="killed", message=history.KILLED)
     with suppress(*_OUT_OF_REACH):
         runs = history.newest_first(Store(Location(settings.require_store())))
         last = next((run for run in runs if run.outcome not in ("skipped", "running")), None)
         if last and _started_since(last, began):
-            if last.outcome != "killed":  # It has spoken for itself.
+            if last.outcome != "killed":
                 return
             record = last
     _conclude(settings, record, warn)
@@ -61,7 +61,7 @@ def _started_since(run: RunRecord, began: datetime) -> bool:
 
 
 def after_export(settings: Settings, format_name: str, folder: str, failure: str, warn: Warn) -> None:
-    """For an export outside a run. `failure` is empty where it skipped nothing."""
+    """Report an export that was made outside a run. `failure` is empty if the export skipped nothing."""
     store = Store(Location(settings.require_store()))
     failed_before = failed_exports(store)
     with _warning_on_failure("leave the export's record", warn):
@@ -88,7 +88,7 @@ def _warning_on_failure(purpose: str, warn: Warn) -> Iterator[None]:
 
 
 def _conclude(settings: Settings, record: RunRecord, warn: Warn) -> None:
-    """The record is still `running` where the run went well. No step may hide that, or stop another."""
+    """The outcome is still `running` if the run went well. A step that fails here only gives a warning."""
     steps = {"leave the run's record": _keep_record, "write the metrics": _write_metrics, "notify": _notify}
     for purpose, step in steps.items():
         with _warning_on_failure(purpose, warn):
@@ -96,7 +96,7 @@ def _conclude(settings: Settings, record: RunRecord, warn: Warn) -> None:
 
 
 def _store_in_reach(settings: Settings) -> Store | None:
-    """Nothing is written where a share is not mounted, in a folder that is not ours, or in a newer format."""
+    """The store, unless its drive is not mounted, its folder is not ours, or its format is newer."""
     with suppress(InputError, OSError):
         store = Store(Location(settings.require_store()))
         with suppress(RunError):  # A damaged manifest is a failure to record.

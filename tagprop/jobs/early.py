@@ -17,7 +17,7 @@ from tagprop.jobs.opening import first_draft
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.scan.listing import LISTED_IMAGES
 from tagprop.jobs.scan.preview import Preview, open_preview
-from tagprop.jobs.scan.reading import load_read_paths, read_files
+from tagprop.jobs.scan.reading import load_read_paths, read_wanted
 from tagprop.scoring.heads.registry import head_of
 from tagprop.store.manifest import Manifest, text_descriptor
 
@@ -75,10 +75,10 @@ def _read_next(
 ) -> float:
     """Read the first files of the table `waiting` and take them out of it. Returns the seconds per file."""
     started = time.perf_counter()
-    engine.make("unread", f"SELECT path, size, stamp FROM waiting ORDER BY {order} LIMIT {n_files}")
+    engine.make("wanted", f"SELECT path, size, stamp FROM waiting ORDER BY {order} LIMIT {n_files}")
     with span("scan"):
-        call("scan", partial(read_files, context, engine, draft))
-    engine.run("DELETE FROM waiting WHERE path IN (SELECT path FROM unread)")
+        call("scan", partial(read_wanted, context, engine, draft))
+    engine.run("DELETE FROM waiting WHERE path IN (SELECT path FROM wanted)")
     return (time.perf_counter() - started) / n_files
 
 

@@ -13,8 +13,8 @@ from tagprop.features.encoders.fast import encoder
 from tagprop.jobs import pipeline
 from tagprop.jobs.dry_run.estimate import estimate
 from tagprop.jobs.opening import open_run
-from tagprop.jobs.planning.everyday_words import uses_everyday_words
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
+from tagprop.jobs.scan.words import uses_everyday_words
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.artifacts.catalog import CatalogSummary

@@ -19,9 +19,9 @@ from tagprop.features.encoders.registry import chosen_models
 from tagprop.features.extractors import extractors
 from tagprop.features.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.jobs.planning.beginning import check_beginning
-from tagprop.jobs.planning.everyday_words import uses_everyday_words, with_everyday_words
 from tagprop.jobs.scan.listing import LISTED_IMAGES
 from tagprop.jobs.scan.preview import Preview, open_preview
+from tagprop.jobs.scan.words import uses_everyday_words, with_everyday_words
 from tagprop.settings import Settings
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable, check_size

@@ -1,1 +1,1 @@
-"""The choices that a run makes before its work: settings, encoders, words, search and memory."""
+"""The choices that a run makes before its work: settings, encoders, search and memory."""

@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache, partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -62,14 +63,7 @@ def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
         "readings", "SELECT DISTINCT ON (path) * FROM readings SEMI JOIN wanted USING (path, size, stamp)"
     )
     engine.make("unread", "SELECT path, size, stamp FROM wanted ANTI JOIN readings USING (path)")
-    for readings in _read_in_rounds(context, engine, draft):
-        engine.append("readings", _table_of(readings))
-
-
-def read_files(context: Context, engine: Engine, draft: Manifest) -> None:
-    """Read the files of the table `unread` ahead of a scan, which will find the readings in the store."""
-    for _ in _read_in_rounds(context, engine, draft):
-        pass
+    _read_unread(context, engine, draft)
 
 
 def load_read_paths(context: Context, engine: Engine, draft: Manifest) -> None:
@@ -85,8 +79,8 @@ def _table_of(readings: list[Reading]) -> pa.Table:
     return pa.table([list(map(os.fsencode, paths)), *others], schema=_SCHEMA)
 
 
-def _read_in_rounds(context: Context, engine: Engine, draft: Manifest) -> Iterator[list[Reading]]:
-    """Read the files of the table `unread` on the workers, and yield each task's readings."""
+def _read_unread(context: Context, engine: Engine, draft: Manifest) -> None:
+    """Read the files of the table `unread` on the workers, and append them to `readings`."""
     of_encoders = [descriptor for descriptor in draft.descriptors if descriptor.encoder]
     embedding = draft.changed(descriptors=of_encoders, miniatures=miniatures_with(of_encoders))
     label = "scan-and-describe" if of_encoders else "scan"
@@ -102,7 +96,8 @@ def _read_in_rounds(context: Context, engine: Engine, draft: Manifest) -> Iterat
         readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
         rules = rules_of(context.settings)
         task = partial(_read_batch, context.store, embedding, rules, readings, cluster.n_decoders)
-        yield from cluster.map_files(label, task, list(enumerate(batches)), context.store.scratch)
+        results = cluster.map_files(label, task, list(enumerate(batches)), context.store.scratch)
+        engine.append("readings", _table_of(list(chain.from_iterable(results))))
         context.journal.record.read += sum(map(len, batches))
         n_done += len(batches)
 

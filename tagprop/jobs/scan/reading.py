@@ -9,7 +9,8 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,7 @@ from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
+from tagprop.store.cache import cached_model
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.records import fingerprint
@@ -61,14 +63,7 @@ def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
         "readings", "SELECT DISTINCT ON (path) * FROM readings SEMI JOIN wanted USING (path, size, stamp)"
     )
     engine.make("unread", "SELECT path, size, stamp FROM wanted ANTI JOIN readings USING (path)")
-    for readings in _read_in_rounds(context, engine, draft):
-        engine.append("readings", _table_of(readings))
-
-
-def read_files(context: Context, engine: Engine, draft: Manifest) -> None:
-    """Read the files of the table `unread` ahead of a scan, which will find the readings in the store."""
-    for _ in _read_in_rounds(context, engine, draft):
-        pass
+    _read_unread(context, engine, draft)
 
 
 def load_read_paths(context: Context, engine: Engine, draft: Manifest) -> None:
@@ -84,8 +79,8 @@ def _table_of(readings: list[Reading]) -> pa.Table:
     return pa.table([list(map(os.fsencode, paths)), *others], schema=_SCHEMA)
 
 
-def _read_in_rounds(context: Context, engine: Engine, draft: Manifest) -> Iterator[list[Reading]]:
-    """Read the files of the table `unread` on the workers, and yield each task's readings."""
+def _read_unread(context: Context, engine: Engine, draft: Manifest) -> None:
+    """Read the files of the table `unread` on the workers, and append them to `readings`."""
     of_encoders = [descriptor for descriptor in draft.descriptors if descriptor.encoder]
     embedding = draft.changed(descriptors=of_encoders, miniatures=miniatures_with(of_encoders))
     label = "scan-and-describe" if of_encoders else "scan"
@@ -101,7 +96,8 @@ def _read_in_rounds(context: Context, engine: Engine, draft: Manifest) -> Iterat
         readings = context.store.open(Readings, f"{_prefix(context, draft)}{uuid.uuid4().hex[:8]}")
         rules = rules_of(context.settings)
         task = partial(_read_batch, context.store, embedding, rules, readings, cluster.n_decoders)
-        yield from cluster.map_files(label, task, list(enumerate(batches)), context.store.scratch)
+        results = cluster.map_files(label, task, list(enumerate(batches)), context.store.scratch)
+        engine.append("readings", _table_of(list(chain.from_iterable(results))))
         context.journal.record.read += sum(map(len, batches))
         n_done += len(batches)
 
@@ -173,7 +169,7 @@ def _read_batch(
     return in_order
 
 
-@lru_cache(maxsize=1)
+@cached_model
 def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
     """The sorted first 64 bits of each described image's hash. A collision only costs a second read."""
     pieces = (segment_rows(store, segment) for segment in segments)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain, product
 
 import numpy as np
 
 from tagprop.catalog.decisions.following import Edit
 from tagprop.catalog.engine import Engine
+from tagprop.catalog.segment_tables import find_ids, load_segments
 from tagprop.cluster.trail import Trail
 from tagprop.compiled import Array
 from tagprop.features.choice import vector_files
@@ -19,20 +21,21 @@ from tagprop.neighbours.duplicates import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
 from tagprop.settings import Function
 from tagprop.sources.files import read_image_file
+from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.store.catalog.files import File
 from tagprop.store.locations import Location
 from tagprop.store.manifest import Descriptor
-from tagprop.store.segments import segment_rows, segment_vectors
+from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
 
-_EDITS_A_TASK, _OTHER_IMAGES = 64, 256
+_EDITS_PER_TASK, _OTHER_IMAGES = 64, 256
 
-# Each edit's old id, its file, and its vectors where those are ready-made.
-_Share = list[tuple[int, File, dict[str, Array]]]
+# Each edit's old id, its file, and any ready-made vectors by name.
+_Batch = list[tuple[int, File, dict[str, Array]]]
 
 
 def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple[Edit, bool | None]]:
-    """None is for a file that cannot be read for now. Without the old picture's descriptors, it is False."""
+    """Whether each edit shows the old picture: None if unreadable, False if the old vectors are gone."""
     if not edits or not (last := context.last_seen()):
         return [(edit, False) for edit in edits]
     supplied = _supplied(context, engine, edits)
@@ -40,7 +43,7 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
         descriptor for descriptor in last.manifest.descriptors if _can_be_made(context, descriptor, supplied)
     ]
     previous = last.changed(descriptors=usable)
-    ids = _ids_of(previous, {edit.old for edit in edits}) if usable else {}
+    ids = _ids_of(context, engine, previous, {edit.old for edit in edits}) if usable else {}
     known = [position for position, edit in enumerate(edits) if edit.old in ids]
     work = [
         (
@@ -50,12 +53,12 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
         )
         for position in known
     ]
-    shares = [work[first : first + _EDITS_A_TASK] for first in range(0, len(work), _EDITS_A_TASK)]
+    batches = list(in_batches(work, _EDITS_PER_TASK))
     other_ids = previous.catalog.sample("true", _OTHER_IMAGES)
-    task = partial(_judge_share, previous, other_ids, context.images_folder, context.settings.functions)
-    found = context.cluster.map_files("scan-edits", task, shares, context.store.scratch)
-    decided_labels = dict(zip(known, (verdict for share in found for verdict in share), strict=True))
-    return [(edit, decided_labels.get(position, False)) for position, edit in enumerate(edits)]
+    task = partial(_judge_batch, previous, other_ids, context.images_folder, context.settings.functions)
+    found = context.cluster.map_files("scan-edits", task, batches, context.store.scratch)
+    is_same = dict(zip(known, chain.from_iterable(found), strict=True))
+    return [(edit, is_same.get(position, False)) for position, edit in enumerate(edits)]
 
 
 def _supplied(context: Context, engine: Engine, edits: Sequence[Edit]) -> dict[str, Array]:
@@ -77,27 +80,28 @@ def _can_be_made(context: Context, descriptor: Descriptor, supplied: Mapping[str
     return descriptor.source != VECTORS or (name in supplied and supplied[name].shape[1] == descriptor.length)
 
 
-def _ids_of(previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
-    """An image that has left the collection keeps its descriptors for some time."""
-    store = previous.store
-    ids: dict[str, int] = {}
-    for segment in previous.manifest.segments:
-        artifacts = [segment_vectors(store, segment, recipe) for recipe in previous.manifest.recipes()]
-        holes = {hole.id for vectors in artifacts for hole in vectors.summary.holes}
-        rows = segment_rows(store, segment).rows()
-        ids |= {sha256: row_id for row_id, sha256 in rows if sha256 in sha256s and row_id not in holes}
+def _ids_of(context: Context, engine: Engine, previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
+    """The ids of some hashes. An image that has left the collection keeps its descriptors for some time."""
+    manifest = previous.manifest
+    pairs = product(manifest.segments, manifest.recipes())
+    holes = [hole.id for pair in pairs for hole in segment_vectors(context.store, *pair).summary.holes]
+    load_segments(context.store, engine, manifest.segments)
+    find_ids(engine, holes)
+    engine.put_texts("edited_from", "content", sha256s)
+    ids = dict(engine.rows("FROM ids SEMI JOIN edited_from USING (content)"))
+    engine.drop("segments", "ids")
     return ids
 
 
-def _judge_share(
+def _judge_batch(
     previous: Snapshot,
     other_ids: Array,
     root: Location,
     functions: Mapping[str, Function],
     trail: Trail,
-    share: _Share,
+    batch: _Batch,
 ) -> list[bool | None]:
-    old_ids, files, supplied = zip(*share, strict=True)
+    old_ids, files, supplied = zip(*batch, strict=True)
     described = describe_files(
         extractors(previous.manifest, previous.codebooks(), functions),
         [file.path for file in files],

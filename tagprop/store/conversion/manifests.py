@@ -68,7 +68,7 @@ def _renamed_fields(old: dict[str, Any]) -> dict[str, Any]:
         # No artifact has the version 0, so the old table of proposals counts as outdated, and is not read.
         "algorithms": old.get("algorithms", {}) | {"proposals": 0},
         "fit": old["fit"] | {"sampled": old["fit"]["contents"]},
-        "max_block_rows": old["most_block_rows"],
+        "max_block_rows": old["max_block_rows"],
         "search_index": index and SearchIndex(**index, size=index["references"], finds_neighbours=True),
     }
 

@@ -12,9 +12,9 @@ from tagprop.cluster.observer import Observer
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
 from tagprop.features.recipes import MINIATURES, miniatures_with
+from tagprop.jobs.dry_run.sampling import Sample, take_sample
 from tagprop.jobs.planning import memory
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
-from tagprop.jobs.planning.sampling import Sample, take_sample
 from tagprop.jobs.planning.search import EXACT_SAMPLE, MIN_MEASURED, SPARE_DEPTH, is_approximate
 from tagprop.model import training
 from tagprop.model.blocks import Block, Neighbourhoods
@@ -52,7 +52,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class _Rates:
-    """Seconds of one core, and compressed bytes."""
+    """The seconds that one core takes for each unit of work, and a row's compressed bytes."""
 
     read_row: float
     tile_pair: float
@@ -76,15 +76,17 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
         (observer or Observer()).note(choice)
     set_up_worker()
     sample = take_sample(settings, store, published)
-    sizes, images, references = sample.sizes, sample.sizes.n_images, sample.sizes.n_references
+    sizes = sample.sizes
+    images, references = sizes.n_images, sizes.n_references
     block_rows = memory.max_block_rows(settings, sizes, sample.descriptors, budget, each)
-    has_index = bool(published and published.search_index)
+    has_index = bool(published and published.neighbour_index)
     approximate = is_approximate(settings.search, references, has_index)
     n_neighbours = min(max(settings.neighbours, MIN_MEASURED * approximate), references)
     rates, metrics = _time_kernels(sample, max(n_neighbours, 1)), len(sample.descriptors)
     # Old images meet only the new references, unless the kind of search changes.
     fresh = sample.new_images / images if approximate == has_index else 1
-    fresh_pairs, blocks = 1 - (1 - fresh) ** 2, max(images / block_rows, 8)
+    fresh_pairs = 1 - (1 - fresh) ** 2  # The fraction of the pairs that have a new image.
+    blocks = max(images / block_rows, 8)
     if approximate:
         reads = 6 * fresh * images + fresh_pairs * blocks * min(references, _CHUNKS_A_BLOCK * CHUNK_ROWS)
         finding = fresh_pairs * images * rates.probe

@@ -1,4 +1,4 @@
-"""The miniatures of a version's images, and the copies of tagged images that they confirm."""
+"""The miniatures of a version's images, and the suspected copies that they confirm."""
 
 from contextlib import suppress
 
@@ -17,8 +17,8 @@ from tagprop.store.snapshot import Snapshot
 _PAIRS_A_PASS = 8192
 
 
-def miniatures_of(snapshot: Snapshot, ids: Array) -> dict[int, Array]:
-    """By id. A version that stores none has them made from the files, and an unreadable file gives none."""
+def miniatures_of(snapshot: Snapshot, ids: Ids) -> dict[int, Array]:
+    """Read miniatures by id, or make them from the readable files if the version stores none."""
     manifest, ids = snapshot.manifest, np.unique(ids)
     if manifest.miniatures:
         stored = DescriptorReader(snapshot.store, manifest.segments, [manifest.miniatures]).read(ids, 0)
@@ -35,20 +35,19 @@ def miniatures_of(snapshot: Snapshot, ids: Array) -> dict[int, Array]:
     return found
 
 
-def confirmed_originals(snapshot: Snapshot, originals: Array, ids: Array, own: Array | None = None) -> Array:
-    """`originals`, with −1 for each image whose pixels are not those of its supposed original.
+def confirmed_originals(snapshot: Snapshot, originals: Ids, ids: Ids, of_new: Array | None = None) -> Ids:
+    """Set each image's suspected original to −1 where the pixels differ.
 
-    The images are those with `ids`. New ones have the id −1, and their `own` miniatures. Where there are
-    only vectors and no pixels, the distances stand.
+    New images have −1 in `ids`, and their miniatures in `of_new`. Without pixels, the suspicion stands.
     """
     suspected = np.flatnonzero(originals >= 0)
-    has_pixels = own is not None or (snapshot.manifest.settings["images"] and (ids >= 0).all())
+    has_pixels = of_new is not None or (snapshot.manifest.settings["images"] and (ids >= 0).all())
     if not (len(suspected) and has_pixels):
         return originals
     stored = miniatures_of(snapshot, np.setdiff1d([originals[suspected], ids[suspected]], -1))
     confirmed = np.full_like(originals, -1)
     for position in suspected:
-        copy = stored.get(ids[position]) if own is None else own[position]
+        copy = stored.get(ids[position]) if of_new is None else of_new[position]
         original = stored.get(originals[position])
         if copy is not None and original is not None and is_same_picture(original, copy, FOR_TAGS):
             confirmed[position] = originals[position]

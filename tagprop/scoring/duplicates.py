@@ -38,7 +38,7 @@ def find_pairs(map_tasks: MapTasks, snapshot: Snapshot, base: Snapshot | None = 
     consecutive = snapshot.split(_consecutive(catalog, base.catalog if base else None))
     frames = _union(*map_tasks("neighbours-bursts", partial(_frames_among, snapshot), consecutive))
 
-    known = base[DuplicatePairs].read() if base else ImagePairs(_union(), _union(), _union())
+    known = base[DuplicatePairs].pairs() if base else ImagePairs(_union(), _union(), _union())
     if not (len(near) or len(frames)):
         return known
     known = still_true(catalog, known)

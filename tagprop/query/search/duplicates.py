@@ -39,7 +39,7 @@ def duplicate_groups(snapshot: Snapshot) -> list[Group]:
     """
     catalog = snapshot.catalog
     if DuplicatePairs in snapshot:
-        pairs = still_true(catalog, snapshot[DuplicatePairs].read())
+        pairs = still_true(catalog, snapshot[DuplicatePairs].pairs())
     else:  # An early or a converted version.
         pairs = find_pairs(lambda label, task, blocks: list(map(task, blocks)), snapshot)
     with_many_files = catalog.select(

@@ -140,6 +140,6 @@ class DuplicatePairs(Artifact[None]):
         part.finish()
         self.seal(1, None)
 
-    def read(self) -> ImagePairs:
+    def pairs(self) -> ImagePairs:
         tables = (self.table(f"{name}.parquet") for name in ImagePairs._fields)
         return ImagePairs(*(np.column_stack([table["id"], table["other_id"]]) for table in tables))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 NAMES = ["whole_run", "distances", "peak", "description", "training", "incremental", "workers", "clipart"]
 NAMES += ["approximate", "crossover", "growth", "many_tags", "million", "answering", "starting", "products"]
-NAMES += ["copies"]
+NAMES += ["copies", "duplicates"]
 # Only by name: they take long and need much disk, or need the encoders of `deep` or `fast`.
 SLOW_NAMES = [
     "choice",

@@ -5,12 +5,15 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
+from scipy.spatial.distance import pdist, squareform
 
+import tagprop
 from helpers import Collection, in_process
 from tagprop.neighbours import duplicates
 from tagprop.query import new_images
-from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.scoring.duplicates import find_pairs
+from tagprop.scoring.neighbour_search import neighbourhoods_of
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.lock import Lock
 from tagprop.synthetic import draw_scene
@@ -65,27 +68,25 @@ def test_a_deleted_copy_is_shown_as_gone(collection, tmp_path):
 
 
 def test_only_a_copy_gets_its_originals_tags(collection):
-    stored, snapshot, names = (
-        collection.stored,
-        collection.snapshot,
-        ["saved again.jpg", "with a subject.jpg"],
-    )
-    rows = np.array([stored.paths.index(name) for name in names])
-    by_distances = duplicates.originals(*snapshot[Neighbours].of_rows(rows, 40))
-    assert by_distances.tolist() == 2 * [snapshot.catalog.ids[stored.paths.index("000.jpg")]]
-    original, answers = by_distances[0], stored._answers
-    assert snapshot[Votes].originals.take(rows).tolist() == [original, -1]
+    snapshot, names = collection.snapshot, ["saved again.jpg", "with a subject.jpg"]
+    by_path = snapshot.catalog.ids_at(["000.jpg", *names])
+    original = by_path["000.jpg"]
+    for name, confirmed in zip(names, [original, -1], strict=True):
+        ids = np.array([by_path[name]])
+        assert duplicates.originals(*neighbourhoods_of(snapshot, ids, 40)).tolist() == [original]
+        assert snapshot[Votes].take("originals", ids).tolist() == [confirmed]
     found = new_images.describe(snapshot, {}, names, lambda name: (collection.images / name).read_bytes())
     as_new = new_images.as_images(collection.head, found.vectors)
-    assert answers.now().head.originals(as_new).tolist() == [original, -1]
+    assert collection.head.originals(as_new).tolist() == [original, -1]
 
 
-def test_a_version_without_miniatures_confirms_on_the_files(collection, tmp_path, client):
+@pytest.mark.parametrize("lacking", [{}, {"miniatures": None}])
+def test_a_version_without_stored_pairs_finds_them_when_asked(collection, tmp_path, client, lacking):
     older = Collection(tmp_path, client)
     shutil.copytree(collection.store, older.store)
     store, manifest = older.snapshot.store, older.snapshot.manifest
     with Lock(store.location) as lock:
-        store.publish(manifest.changed(miniatures=None), manifest.version, lock)
+        store.publish(manifest.changed(duplicates="", **lacking), manifest.version, lock)
     assert listed(older.stored) == GROUPS
 
 
@@ -99,3 +100,58 @@ def test_decisions_follow_an_edit_but_not_another_subject(collection):
     assert any("look like another picture now: 1 (019.jpg)" in text for text in collection.run()["warnings"])
     rows = collection.stored.proposals().to_pylist()
     assert [row["path"] for row in rows if row["source"] == "owner"] == ["009.jpg"]
+
+
+def test_nights_add_copies_and_frames_and_lose_only_what_is_deleted(tmp_path, client):
+    collection = Collection(tmp_path, client).populate(40)
+    images, copies = collection.images, ["000.jpg", "copy 70.jpg", "copy 80.jpg"]
+
+    def save_frame(second, minute=0):
+        exif = Image.Exif()
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2021:05:05 12:0{minute}:0{second}"
+        draw_scene(99)[0].save(images / f"frame {second}.jpg", quality=80 + second, exif=exif)
+
+    def after_a_night():
+        collection.run()
+        return listed(collection.stored)
+
+    Image.open(images / "000.jpg").save(images / "copy 70.jpg", quality=70)
+    save_frame(0)
+    assert after_a_night() == [("alike", copies[:2])]
+
+    before, frames = collection.snapshot, ["frame 0.jpg", "frame 1.jpg", "frame 3.jpg"]
+    Image.open(images / "000.jpg").save(images / "copy 80.jpg", quality=80)
+    save_frame(1)
+    save_frame(3)
+    assert after_a_night() == [("alike", copies), ("burst", frames)]
+    blocks_by_label = {}
+
+    def recording(label, task, blocks):
+        blocks_by_label[label] = blocks
+        return list(map(task, blocks))
+
+    find_pairs(recording, collection.snapshot, before)
+    [searched] = blocks_by_label["neighbours-duplicates"]
+    assert sorted(collection.snapshot.catalog.first_paths(searched)) == ["copy 80.jpg", *frames[1:]]
+
+    collection.delete("000.jpg")
+    (images / "frame 1.jpg").unlink()
+    assert after_a_night() == [("alike", copies[1:]), ("burst", frames[::2])]
+
+    save_frame(3, minute=1)
+    assert after_a_night() == [("alike", copies[1:]), ("alike", frames[::2])]
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_the_closest_pairs_are_found_among_untagged_vectors(tmp_path, client, search):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(3000, 32))
+    vectors[-50:] = vectors[100:150] + random.normal(scale=0.01, size=(50, 32))
+    np.save(tmp_path / "v.npy", vectors.astype(np.float32))
+    (tmp_path / "v.txt").write_text("\n".join(map(str, range(3000))))
+    (tmp_path / "tags.csv").write_text("path,tags\n" + "\n".join(f"{row},tag{row % 2}" for row in range(20)))
+    source = {"vectors": {"v": {"file": tmp_path / "v.npy", "distance": "l2"}}, "tags": tmp_path / "tags.csv"}
+    stored = tagprop.run(tagprop.Settings(**source, store=tmp_path / "store", search=search), client)
+    closest = np.argwhere(np.triu(squareform(pdist(vectors) < 1))).tolist()
+    assert len(closest) == 50
+    assert sorted(sorted(map(int, paths)) for _, paths in listed(stored)) == closest

@@ -19,7 +19,7 @@ from tagprop.store import upkeep
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.partitions import MAX_PARTITIONS
+from tagprop.store.artifacts.layers import MAX_LAYERS
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
 
@@ -194,7 +194,7 @@ def test_many_small_runs_leave_a_small_store(collection):
         collection.run(allow_worse=True)
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
     assert (
-        len(manifest.segments) <= MAX_PARTITIONS and sum(segment.rows for segment in manifest.segments) < 60
+        len(manifest.segments) <= MAX_LAYERS and sum(segment.rows for segment in manifest.segments) < 60
     )
     assert store.versions() == [12, 13]
     assert set(store.piece_names()) == {

@@ -1,4 +1,4 @@
-"""`fast` beside `deep`: speed on one core, full-size files, and the rows of docs/few-tags.md.
+"""`fast` beside `deep`: speed on one core, full-size files, and the rows of the benchmark `few-tags`.
 
 Needs both extras. `deep` computes as release 0.1.0 did, and has its recorded vectors for Flickr and Corel.
 """

@@ -1,4 +1,4 @@
-"""From no tags to all of them, beside the names alone and a regression. docs/few-tags.md has the protocol.
+"""From no tags to all of them, beside the names alone and a regression. See docs/explanation/accuracy.md.
 
 Flickr and Corel 5k use their recorded vectors, and a third of Open Clip Art is described. Needs `deep`.
 """

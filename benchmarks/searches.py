@@ -1,4 +1,4 @@
-"""Where searches end: by several tags, by words and by likeness. docs/searches.md has the protocol.
+"""Where searches end: by several tags, by words and by likeness. See docs/explanation/accuracy.md.
 
 Needs `fast`.
 """

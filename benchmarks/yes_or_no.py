@@ -1,4 +1,4 @@
-"""The default export on test images, from words alone to all tags. docs/accuracy.md has the protocol.
+"""The default export on test images, from words alone to all tags. See docs/explanation/accuracy.md.
 
 Each collection is measured with the names' constants that were fitted on the others. Needs `fast`.
 """

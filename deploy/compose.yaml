@@ -1,5 +1,5 @@
 # A Dask scheduler, its workers, Prefect, the schedule and the page, on one machine.
-# docs/deployment.md says how to start them.
+# docs/guides/deployment.md says how to start them.
 # Each listens on the project's own network. Only the three pages are published, and only on loopback.
 name: tagprop
 

@@ -1,4 +1,4 @@
-"""Every setting and its default. docs/settings.md explains them."""
+"""Every setting and its default. docs/reference/settings.md explains them."""
 
 import json
 import os

@@ -18,7 +18,7 @@ from tagprop.sources.decoding.images import decode
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-# F1 and mAP, as docs/paper.md gives them. A floor lies MARGIN under each.
+# F1 and mAP, as docs/explanation/paper.md gives them. A floor lies MARGIN under each.
 FIGURES = {
     "jec": (31.5, 26.2),
     "rk": (31.5, 36.5),

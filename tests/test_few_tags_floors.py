@@ -1,4 +1,4 @@
-"""The floors of docs/few-tags.md for one seed, on real collections and their recorded vectors."""
+"""The floors of docs/explanation/accuracy.md for one seed, on real collections and their recorded vectors."""
 
 from importlib.util import find_spec
 

@@ -14,7 +14,9 @@ def test_the_examples_load(path):
 
 
 def test_every_setting_is_documented():
-    assert set(Settings.model_fields) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/settings.md").read_text()))
+    assert set(Settings.model_fields) <= set(
+        re.findall(r"`(\w+)`", (ROOT / "docs/reference/settings.md").read_text())
+    )
 
 
 def test_flags_beat_the_environment_which_beats_the_file_and_the_store(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from tagprop.model.names import unit
 from tagprop.sources.decoding.images import decode
 from tagprop.store.manifest import EncoderModel, Provenance
 
-MIN_AGREEMENT = 0.95  # A cosine. docs/encoders.md gives those of other precisions and processors.
+MIN_AGREEMENT = 0.95  # A cosine. The benchmark `agreement` gives those of other precisions.
 _MIN_REPEATABILITY = 0.9999
 _TRIAL_SIDE = 256
 

@@ -1,7 +1,7 @@
 """The blend of `sigma-kernel`: a weighted sum of a tag's name, its neighbours' vote and a regression.
 
 `inputs` holds those three, as 3 × images × tags. Their weighted sum is a tag's *evidence*: a z-score over the
-collection. docs/few-tags.md gives the formulas, whose constants were chosen on training images.
+collection. docs/explanation/model.md explains the model, whose constants were chosen on training images.
 """
 
 from dataclasses import dataclass

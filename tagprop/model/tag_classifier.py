@@ -1,6 +1,6 @@
 """One tag's classifier, taught by the owner's answers: a kernel logistic regression on top of prior logits.
 
-docs/teaching.md gives the formulas. Their constants were chosen on training images.
+docs/explanation/model.md explains it. Its constants were chosen on training images.
 """
 
 from typing import NamedTuple

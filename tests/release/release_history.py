@@ -38,8 +38,10 @@ def install(commit, folder):
 
 
 def public_names(commit):
-    """The names in the first table of a commit's docs/python.md, where a bare one shares the last module."""
-    page = call("git", "show", f"{commit}:docs/python.md", cwd=ROOT, encoding="utf-8")
+    """The names in the first table of a commit's python.md, where a bare one shares the last module."""
+    files = call("git", "ls-tree", "-r", "--name-only", commit, "docs", cwd=ROOT, encoding="utf-8").split()
+    [path] = [path for path in files if path.endswith("/python.md")]
+    page = call("git", "show", f"{commit}:{path}", cwd=ROOT, encoding="utf-8")
     names = []
     for cell in re.findall(r"^\| (`.*?) \|", page.partition("\n## ")[0], re.MULTILINE):
         for name in re.findall(r"`([\w.]+)`", cell):

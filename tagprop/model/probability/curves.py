@@ -1,7 +1,7 @@
 """Each tag's curve from the blend's evidence to the logit that the tag is right.
 
 A curve starts from the tag's name, and moves towards what the tagged images show as the tag gains examples.
-docs/accuracy.md gives the formulas. Their constants were chosen on training images.
+docs/explanation/probabilities.md explains them. Their constants were chosen on training images.
 """
 
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""The probability that a tag is right, from its name own. docs/accuracy.md describes the model.
+"""The probability that a tag is right, from its name alone. See docs/explanation/probabilities.md.
 
 A cosine means little by itself, as its level varies with the encoder and the image. So a name's *match* is
 the z-score of its cosine among those of a few hundred everyday words, the *references*, on the same image.

@@ -14,7 +14,7 @@ EMPTIED = [""]  # The entry of `Record.DELETED` that says that the owner has del
 
 
 class Record(StrEnum):
-    """Our own XMP properties. docs/sidecars.md says why each is needed."""
+    """Our own XMP properties. docs/reference/sidecars.md says why each is needed."""
 
     PROPOSED = "tagprop:Proposed"  # The names of all levels under our branch.
     CARRIED = "tagprop:Carried"  # Keywords that we copied from the image into the sidecar.

@@ -5,6 +5,7 @@ import shutil
 STORES = ["exact", "approximate", "vectors"]
 TAUGHT = "taught"  # One more, for the releases that have lessons, checks and renames.
 DEEP_GREY = "deep-grey"  # One more for the first release, which misread such files.
+NIGHTS, UNFINISHED = "nights", "unfinished"  # Those of `release_nights.py`.
 
 
 def _files(folder):

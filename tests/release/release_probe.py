@@ -12,6 +12,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import release_nights
 import release_surface
 import release_teaching
 from distributed import Client, LocalCluster
@@ -29,7 +30,7 @@ from release_asking import (
     web,
 )
 from release_estimators import CASES, behaviour
-from release_files import DEEP_GREY, STORES, TAUGHT, back_up, restore, sidecars
+from release_files import DEEP_GREY, NIGHTS, STORES, TAUGHT, UNFINISHED, back_up, restore, sidecars
 
 import tagprop
 from tagprop_flows.cli import app
@@ -297,6 +298,8 @@ def main():
             write_stores(folder, client)
             if can_teach:
                 release_teaching.write_store(folder / TAUGHT, client)
+            found[NIGHTS] = release_nights.write_nights(folder / NIGHTS, client)
+            release_nights.write_unfinished(folder / UNFINISHED, client)
             found["estimators"] = dict(write_pickles(folder))
             back_up(folder)
         for name in STORES:

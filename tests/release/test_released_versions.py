@@ -14,13 +14,15 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+import fsspec
 import numpy as np
 import pytest
+import release_nights
 from distributed import Client, LocalCluster
 from PIL import ExifTags, Image
 from release_comparison import differences, fields, incompatibilities
 from release_estimators import CASES, behaviour
-from release_files import DEEP_GREY, STORES, TAUGHT, restore, sidecars
+from release_files import DEEP_GREY, NIGHTS, STORES, TAUGHT, UNFINISHED, restore, sidecars
 from release_history import FIRST_RELEASE, RELEASES, install, probe, public_names
 from release_recalibration import Recalibration
 from release_teaching import LESSONS, RENAMED
@@ -29,13 +31,24 @@ from scipy.stats import spearmanr
 from sklearn.base import clone
 
 import tagprop
-from helpers import Collection, assert_same_scores, in_process, scores, sidecar, tags_in
+from helpers import (
+    Collection,
+    assert_same_scores,
+    cli,
+    contents,
+    ending,
+    in_process,
+    scores,
+    sidecar,
+    tags_in,
+)
 from servers import ON_LOOPBACK, running
 from tagprop.export import sidecar_edits
 from tagprop.sources.xmp.packets import Packet
 from tagprop.sources.xmp.records import is_proposal
 from tagprop.store import upkeep
-from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.store.artifacts.neighbours import Folds
+from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
@@ -71,12 +84,18 @@ import os, signal, sys
 from tagprop import Settings
 from tagprop.cluster.observer import Observer
 from tagprop.jobs import opening, pipeline
+from tagprop.store.artifacts.votes import Votes
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
 
 class Killing(Observer):
     def stage(self, name):
         if name == sys.argv[3]:
-            os.kill(os.getpid(), signal.SIGKILL)
+            die()
 
+if sys.argv[3] == "conversion":  # With the catalog converted, and half of the first shard of votes.
+    Votes.write_zone_map = die
 with opening.open_run(Settings(store=sys.argv[1], scheduler=sys.argv[2]), Killing()) as context:
     pipeline.run_stages(context)
 """
@@ -135,6 +154,7 @@ def write_collections(folder):
     vectors.save_table()
     write_vectors(folder / "vectors", list(vectors.rows))
     shutil.rmtree(vectors.images)
+    Collection(folder / UNFINISHED).populate(12).save_table()
     draw_scene(1000)[0].save(folder / "newcomer.jpg", quality=90)
 
 
@@ -557,7 +577,7 @@ def test_a_run_describes_only_an_added_image(release, released_collection, clien
 
 
 @first_release_only
-@pytest.mark.parametrize("stage", ["neighbours", "evaluate", "publish"])
+@pytest.mark.parametrize("stage", ["conversion", "neighbours", "publish"])
 def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(release, dask_client, stage):
     collection = release.folder / "exact"
     store, before = collection / "store", scores(collection / "store")
@@ -570,11 +590,104 @@ def test_a_run_that_is_killed_leaves_the_released_format_and_the_next_moves_on(r
         assert set(formats_of(store)) == {1}
         assert_same_scores(scores(store), before, 0)
         snapshot = run_again(collection, dask_client)._snapshot
-        assert formats_of(store)[-1] == 2 and not upkeep.verify_version(snapshot)
-        assert snapshot[Neighbours].borrowed() == [
-            snapshot.store.manifest(snapshot.manifest.parent).neighbours
-        ]
+        assert formats_of(store)[-1] == 3 and not upkeep.verify_version(snapshot)
+        assert not upkeep.verify_version(snapshot.parent)
         assert_same_scores({key: score for key, score in scores(store).items() if key in before}, before)
+    finally:
+        restore(release.folder)
+
+
+@pytest.fixture
+def nights(release):
+    """The store after several nights, and the release's results by version."""
+    yield release.folder / NIGHTS / "store", dict(enumerate(release.found[NIGHTS], 1))
+    restore(release.folder)
+
+
+def run_a_night(store, numbers, client):
+    release_nights.write_night(store.parent, numbers)
+    return run_again(store.parent, client).status()["last_run"]
+
+
+def test_a_store_after_several_nights_gives_the_same_results_and_so_do_its_earlier_versions(release, nights):
+    store, results = nights
+    seals = [json.loads(path.read_text()) for path in store.glob("pieces/votes-*/piece.json")]
+    assert (
+        any(seal["content"]["summary"].get("borrowed") for seal in seals) or release.commit == FIRST_RELEASE
+    )
+    assert differences(results[4], release_nights.results_of(store)) == []
+    assert len(Snapshot.published(str(store))[Folds].ids.whole()) == results[4]["measures"]["near_duplicates"]
+    for version in (3, 2):
+        in_process("rollback", "--store", store, "--to", version)
+        assert differences(results[version], release_nights.results_of(store)) == []
+    assert formats_of(store)[-2:] == [3, 3] and "is whole" in in_process("verify", "--store", store)
+
+
+def test_reading_commands_leave_every_file_of_a_released_store_as_it_is(release):
+    store, before = release.folder / "exact/store", contents(release.folder)
+    commands = ["status", "health", "verify", "search sea", "audit", "explain 009.jpg sea", "evaluate"]
+    commands += ["export", "export --since 1", "duplicates", f"annotate {release.folder / 'newcomer.jpg'}"]
+    for command in commands:
+        in_process(*command.split(), "--store", store)
+        assert contents(release.folder) == before, command
+
+
+@later_releases_only
+def test_a_reader_says_once_that_it_converts_and_leaves_nothing_behind(nights, tmp_path):
+    store, _ = nights
+    result = cli("export", "--store", store, "--since", 3, env={"TMPDIR": str(tmp_path)})
+    assert result.stderr.count("older format") == 1 and result.stdout.startswith("path,")
+    assert not list(tmp_path.rglob("piece.json"))
+
+
+@later_releases_only
+def test_a_released_store_is_read_at_a_url(nights):
+    (store, results), memory = nights, fsspec.filesystem("memory")
+    memory.put(str(store), "/released/store", recursive=True)
+    try:
+        files = memory.find("/released")
+        assert differences(results[4], release_nights.results_of("memory://released/store")) == []
+        assert memory.find("/released") == files
+    finally:
+        memory.rm("/released", recursive=True)
+
+
+def test_the_next_nights_keep_what_each_kept_version_needs_and_then_nothing_old(nights, client):
+    store, results = nights
+    opened_before, numbers = tagprop.StoredCollection(store), release_nights.NIGHTS[-1]
+    assert run_a_night(store, [*numbers, 401], client)["described"] == 1
+    assert differences(results[4]["measures"], opened_before.measures()) == []
+    assert opened_before.search(["tag 1"], top=3)
+    for version in (4, 3):
+        in_process("rollback", "--store", store, "--to", version)
+        assert differences(results[version], release_nights.results_of(store)) == []
+    for number in (402, 403, 405):
+        run_a_night(store, [*numbers, number], client)
+    kinds = {path.name.partition("-")[0] for path in (store / "pieces").iterdir()}
+    assert set(formats_of(store)) == {3} and kinds.isdisjoint(["segment", "cells"])
+    assert "is whole" in in_process("verify", "--store", store)
+
+
+@pytest.mark.parametrize("field", ["votes", "catalog"])
+def test_damage_in_a_released_store_is_found_and_mended_without_describing(nights, client, field):
+    store, results = nights
+    manifest = json.loads((store / "versions/000004/manifest.json").read_text())["content"]
+    seal = store / "pieces" / manifest[field] / "piece.json"
+    seal.write_bytes(b"")
+    assert differences(results[3], release_nights.results_of(store)) == []
+    assert manifest[field] in ending("verify", "--store", store, status=1).stdout
+    assert run_again(store.parent, client).status()["last_run"]["described"] == 0
+    assert "is whole" in in_process("verify", "--store", store)
+    assert by_pair(release_nights.results_of(store)["rows"]).keys() == by_pair(results[4]["rows"]).keys()
+
+
+def test_what_a_releases_unfinished_first_run_described_is_kept(release, client):
+    collection = Collection(release.folder / UNFINISHED)
+    try:
+        assert (collection.store / "draft.json").exists() and not formats_of(collection.store)
+        given = {"images": collection.images, "tags": collection.table, "descriptors": "rgb"}
+        status = tagprop.run(tagprop.Settings(store=collection.store, **given), client).status()
+        assert (status["images"], status["last_run"]["described"]) == (12, 0)
     finally:
         restore(release.folder)
 

@@ -84,7 +84,7 @@ def is_standard_output(out: str) -> bool:
 
 def _check_target(location: Location, answers: Answers) -> None:
     settings, log = answers.snapshot.manifest.settings, answers.review.log.location
-    inputs = [Location(url) for url in (settings["tags"], settings.get("vocabulary")) if url]
+    inputs = [Location(url) for url in (settings["tags"], settings["vocabulary"]) if url]
     suffixes = {suffix_of(location.url), suffix_of(_resolved(location).url)}
     if suffixes & IMAGE_SUFFIXES or _resolved(location) in map(_resolved, inputs):
         raise InputError(

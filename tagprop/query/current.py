@@ -52,7 +52,7 @@ def keep_current(answers: Answers) -> None:
     location = answers.snapshot.store.current_proposals
     for n_left in reversed(range(_MAX_TRIES)):
         answers = answers.latest()
-        if not answers.snapshot.manifest.settings.get("current_proposals", True):
+        if not answers.snapshot.manifest.settings["current_proposals"]:
             location.remove()
             return
         if _stored_state(location) == (state := state_of(answers)):

@@ -21,7 +21,8 @@ def resolve(given: Settings, cluster: Cluster | None = None) -> tuple[Settings, 
         return given.over(published.settings), store, published
     if descriptors := default_descriptors(given, cluster)[0]:
         given = given.model_copy(update={"descriptors": descriptors})
-    return given.over({}), store, None
+    draft = _unfinished_first_run(given, store)
+    return given.over({"colour_profiles": draft.settings["colour_profiles"]} if draft else {}), store, None
 
 
 def default_descriptors(given: Settings, cluster: Cluster | None = None) -> tuple[list[str], str]:
@@ -39,10 +40,14 @@ def default_descriptors(given: Settings, cluster: Cluster | None = None) -> tupl
     )
 
 
-def _descriptors_of_unfinished_run(given: Settings, store: Store) -> list[str]:
+def _unfinished_first_run(given: Settings, store: Store) -> Manifest | None:
     """The images that a killed first run has described must not be described again in another way."""
     draft = store.draft_after(0)[0]
-    if not draft or draft.settings["images"] != given.images:
+    return draft if draft and draft.settings["images"] == given.images else None
+
+
+def _descriptors_of_unfinished_run(given: Settings, store: Store) -> list[str]:
+    if not (draft := _unfinished_first_run(given, store)):
         return []
     # The user's own descriptors are given anew by each first run, so such a choice cannot be taken over.
     return [] if draft.settings["vectors"] or draft.settings["functions"] else draft.settings["descriptors"]

@@ -20,13 +20,14 @@ from tagprop.store.records import fingerprint
 
 # A search through the index measured at least so many neighbours, from lists that were so much longer.
 _MIN_MEASURED, _SPARE_DEPTH = 100, 1.25
+# Readers compute what they need of these, and the next run stores them again.
+_LEFT_OUT = {"candidates": "", "neighbours": "", "proposals": ""}
 
 
 def convert_manifest(old: dict[str, Any], folder: Location) -> tuple[Manifest, dict[str, Conversion]]:
     """Today's manifest, and by name the conversion of each artifact that it has in the place of an old one.
 
-    `folder` holds the store's artifacts. Stored neighbours are left out: readers search for those that they
-    need, and the next run stores them again.
+    `folder` holds the store's artifacts.
     """
     conversions: dict[str, Conversion] = {}
 
@@ -37,7 +38,7 @@ def convert_manifest(old: dict[str, Any], folder: Location) -> tuple[Manifest, d
         conversions[name] = Conversion(Piece(folder / source), target, write, conversions.get(helper))
         return name
 
-    manifest = Manifest.model_validate(old | _renamed_fields(old) | {"candidates": "", "neighbours": ""})
+    manifest = Manifest.model_validate(old | _renamed_fields(old) | _LEFT_OUT)
     segments = []
     for segment in manifest.segments:
         # The items keep their segment's fingerprint, as the names of its descriptors follow from that.
@@ -65,8 +66,6 @@ def _renamed_fields(old: dict[str, Any]) -> dict[str, Any]:
     return {
         # A store that does not name `colour_profiles` was described before profiles were applied.
         "settings": Remembered(colour_profiles=False).model_dump() | old["settings"],
-        # No artifact has the version 0, so the old table of proposals counts as outdated, and is not read.
-        "algorithms": old.get("algorithms", {}) | {"proposals": 0},
         "fit": old["fit"] | {"sampled": old["fit"]["contents"]},
         "max_block_rows": old["max_block_rows"],
         "search_index": index and SearchIndex(**index, size=index["references"], finds_neighbours=True),

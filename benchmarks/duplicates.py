@@ -29,7 +29,9 @@ def measure_size(folder: Path, n_images: int) -> dict[str, float]:
     rows = (f"{row},tag{vectors[row, :10].argmax()}" for row in range(N_TAGGED))
     (folder / "tags.csv").write_text("\n".join(["path,tags", *rows]))
     source = {"vectors": {"file": folder / "vectors.npy", "distance": "cosine"}}
-    settings = tagprop.Settings(vectors=source, tags=folder / "tags.csv", store=folder / "store")
+    settings = tagprop.Settings(
+        descriptors="none", vectors=source, tags=folder / "tags.csv", store=folder / "store"
+    )
 
     cluster = InProcessCluster(Observer())
     run_seconds = seconds(tagprop.run, settings, cluster)

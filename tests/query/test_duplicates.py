@@ -151,7 +151,9 @@ def test_the_closest_pairs_are_found_among_untagged_vectors(tmp_path, client, se
     (tmp_path / "v.txt").write_text("\n".join(map(str, range(3000))))
     (tmp_path / "tags.csv").write_text("path,tags\n" + "\n".join(f"{row},tag{row % 2}" for row in range(20)))
     source = {"vectors": {"v": {"file": tmp_path / "v.npy", "distance": "l2"}}, "tags": tmp_path / "tags.csv"}
-    stored = tagprop.run(tagprop.Settings(**source, store=tmp_path / "store", search=search), client)
+    stored = tagprop.run(
+        tagprop.Settings(**source, descriptors="none", store=tmp_path / "store", search=search), client
+    )
     closest = np.argwhere(np.triu(squareform(pdist(vectors) < 1))).tolist()
     assert len(closest) == 50
     assert sorted(sorted(map(int, paths)) for _, paths in listed(stored)) == closest

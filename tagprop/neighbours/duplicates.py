@@ -24,12 +24,13 @@ class Strictness(NamedTuple):
     max_count: int = ORDINARY_RANK
     max_ratio_to_last: float = 1  # To the last neighbour that is given. It keeps a tight class apart.
     max_probability: float = 1  # That such a gap arises by chance.
+    missing_distance: float = np.nan  # Stands for the next neighbour's where a list has ended.
 
 
 # A missed burst flatters the measures, and a false one costs little.
 FOR_FOLDS = Strictness(0.4, 0.7, max_ratio_to_last=0.5)
 # A copy gets its original's tags, even where no pixels can confirm it. One of half the size is within 0.35.
-FOR_TAGS = Strictness(0.35, 0.6, max_count=8, max_probability=0.002)
+FOR_TAGS = Strictness(0.35, 0.6, max_count=8, max_probability=0.002, missing_distance=1)
 # These two are lenient, as the pixels are compared next.
 FOR_EDITS, FOR_LISTING = Strictness(0.6, 0.8, max_count=1), Strictness(0.4, 0.8)
 # Under embeddings, other photos of one subject come as near as 0.15, and a small copy may be as far as 0.3.
@@ -46,7 +47,7 @@ def are_near(distances: Array, strictness: Strictness) -> Mask:
     array([2, 0])
     """
     distances = np.maximum(distances, _TINY)
-    following = np.nan_to_num(distances[:, 1 : strictness.max_count + 1], nan=1)
+    following = np.nan_to_num(distances[:, 1 : strictness.max_count + 1], nan=strictness.missing_distance)
     limit = np.minimum(strictness.max_distance, strictness.max_ratio_to_next * following)
     last = np.fmax.reduce(distances, axis=1, initial=0, keepdims=True)
     limit = np.minimum(limit, strictness.max_ratio_to_last * last)

@@ -23,7 +23,7 @@ from tagprop.store.manifest import are_embeddings
 from tagprop.store.snapshot import Snapshot
 
 MAX_BURST_SECONDS, MAX_BURST_DISTANCE = 3, 0.6
-_N_PROBES = 3  # A near-duplicate lies in an image's own cell of the index, or just across its border.
+_N_PROBES = 2  # A near-duplicate lies in an image's own cell of the index, or just across its border.
 _MAX_QUICK_BINS = 100
 _PAIRS_A_TASK = 128
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tagprop
+from tagprop.catalog.image_sets import ImageSet, is_among
 from tagprop.query.answers import Answers
 from tagprop.query.review.deciding import Choice
 from tagprop.query.search.criteria import Criteria
@@ -30,45 +31,48 @@ def opened(store: Path) -> Answers:
 
 def round_of_teaching(answers: Answers) -> dict[str, Any]:
     """A tag of the truth is taught under a new name, from five examples."""
-    catalog, tag_id = answers.catalog, int(np.argsort(-answers.catalog.n_examples)[20])
-    has_it = catalog.truth[:, [tag_id]].toarray()[:, 0]
-    rows = catalog.sample(has_it & ~catalog.test, 5).tolist()
+    catalog, tag_id = answers.catalog, int(np.argsort(-answers.catalog.training_counts)[20])
+    having = catalog.select(f"SELECT id FROM labels WHERE truth AND tag_id = {tag_id}")
+    ids = catalog.sample_of(having[~catalog.at(having).test], 5).tolist()
 
     def one_round() -> None:
-        answers.deciding.decide([Choice(row, "accept" if has_it[row] else "reject", "new") for row in rows])
+        answers.deciding.decide(
+            [Choice(image, "accept" if image in having else "reject", "new") for image in ids]
+        )
         asked = answers.teaching("new", 12, 12)["questions"]
-        rows[:] = catalog.rows_of([question["image"] for question in asked]).values()
+        ids[:] = catalog.ids_of([question["image"] for question in asked]).values()
 
     rounds = [seconds(one_round) for _ in range(9)]
     tags = catalog.vocabulary[:: len(catalog.vocabulary) // 20]
     search = float(np.median([seconds(answers.find, [tag], Criteria(), 20) for tag in tags]))
-    finds = catalog.rows_of([find["image"] for find in answers.teaching("new", 1, 100)["finds"]])
+    finds = catalog.ids_of([find["image"] for find in answers.teaching("new", 1, 100)["finds"]])
     return {
         "first_round_ms": 1000 * rounds[0],
         "round_ms": 1000 * np.median(rounds[1:]),
         "search_ms": 1000 * search,
         "ratio": np.median(rounds[1:]) / search,
-        "right_of_100_finds": int(has_it[list(finds.values())].sum()),
-        "frequency": float(has_it.mean()),
+        "right_of_100_finds": int(is_among(np.array(list(finds.values())), having).sum()),
+        "frequency": len(having) / catalog.n_images,
     }
 
 
 def after_a_decision(answers: Answers, n_decisions: int) -> dict[str, float]:
     """Decisions fall on the tags as often as those are used, and lie in files of the page's size."""
     catalog, random = answers.catalog, np.random.default_rng(0)
-    shares = catalog.n_examples / catalog.n_examples.sum()
+    shares = catalog.training_counts / catalog.training_counts.sum()
+    all_ids = ImageSet(catalog).ids()
 
     def decide(count: int) -> None:
-        rows, tags = (
-            random.integers(len(catalog.ids), size=count),
+        ids, tags = (
+            random.choice(all_ids, count),
             random.choice(catalog.vocabulary, count, p=shares),
         )
         actions = random.choice(["accept", "reject"], count)
-        answers.deciding.decide(list(map(Choice, rows.tolist(), actions.tolist(), tags.tolist())))
+        answers.deciding.decide(list(map(Choice, ids.tolist(), actions.tolist(), tags.tolist())))
 
     for _ in range(n_decisions // A_FILE):
         decide(A_FILE)
-    tag = catalog.vocabulary[int(np.argsort(-catalog.n_examples)[20])]
+    tag = catalog.vocabulary[int(np.argsort(-catalog.training_counts)[20])]
     questions: dict[str, Callable[[], object]] = {
         "search_ms": lambda: answers.hits([tag], Criteria(), slice(0, 24)),
         "queue_ms": lambda: answers.queue(tag, *answers.queues(tag, ["proposals"])[0], slice(0, 24)),

@@ -15,12 +15,12 @@ import numpy as np
 import psutil
 
 import tagprop
-from tagprop.model.names import unit
+from tagprop.catalog.image_sets import ImageSet
+from tagprop.model.names import Seen, unit
 from tagprop.query.review.queues import Queue
 from tagprop.query.search.criteria import Criteria
-from tagprop.scoring.similarity.space import Space
-from tagprop.scoring.similarity.texts import Texts
-from tagprop.store.catalog.catalog import open_catalog
+from tagprop.scoring.similarity.texts import TextMatcher
+from tagprop.store import cache
 from tagprop.store.snapshot import Snapshot
 
 from . import mixed, nights, tenfold
@@ -29,10 +29,10 @@ from .common import DATA, in_own_process
 N_QUERIES, TOP = 20, 20
 
 
-class _TextsOfCorel(Texts):
-    def __init__(self, space: Space) -> None:
-        super().__init__(space)
-        self._position, self._length = 0, space.snapshot.manifest.descriptors[0].length
+class _TextsOfCorel(TextMatcher):
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(snapshot)
+        self._position, self._length = 0, snapshot.manifest.descriptors[0].length
 
     @cached_property
     def _known(self) -> tuple[dict[str, Any], Any]:
@@ -41,8 +41,9 @@ class _TextsOfCorel(Texts):
         return dict(zip(map(str, file["words"]), vectors, strict=True)), vectors.mean(axis=0)
 
     @cached_property
-    def _sample(self) -> Any:
-        return mixed.draw(np.random.default_rng(1), 4096, self._length)[0]
+    def sample(self) -> Seen:
+        vectors = unit(mixed.draw(np.random.default_rng(1), 4096, self._length)[0])
+        return Seen(vectors, vectors)
 
 
 def measure(folder: Path) -> dict[str, Any]:
@@ -60,8 +61,8 @@ def measure(folder: Path) -> dict[str, Any]:
 
 def stand_ins_for(store: Path) -> dict[str, Any]:
     """Made outside the process that is measured, as that takes more memory than the queries do."""
-    texts = _TextsOfCorel(Space(Snapshot.published(str(store))))
-    return {"_known": texts._known, "_sample": texts._sample}
+    texts = _TextsOfCorel(Snapshot.published(str(store)))
+    return {"_known": texts._known, "sample": texts.sample}
 
 
 def of_store(store: Path, stand_ins: dict[str, Any]) -> dict[str, Any]:
@@ -86,11 +87,11 @@ def of_store(store: Path, stand_ins: dict[str, Any]) -> dict[str, Any]:
     milliseconds, gigabytes = {}, {}
     for name, query in queries.items():
         stored = None
-        open_catalog.cache_clear()
+        cache.clear()
         gc.collect()
         times, started = [], time.perf_counter()
         stored = tagprop.StoredCollection(store)
-        stored._answers.texts = _TextsOfCorel(stored._answers._space)
+        stored._answers.texts = _TextsOfCorel(stored._answers.snapshot)
         vars(stored._answers.texts).update(stand_ins)
         for number in range(N_QUERIES):
             query(stored, number)
@@ -103,13 +104,11 @@ def of_store(store: Path, stand_ins: dict[str, Any]) -> dict[str, Any]:
 
 def text_recall(store: Path) -> float:
     """The share of each text's best images that are among those which the index chooses."""
-    space = Space(Snapshot.published(str(store)))
-    texts, everything = _TextsOfCorel(space), np.ones(len(space.snapshot.catalog.ids), bool)
+    texts = _TextsOfCorel(Snapshot.published(str(store)))
     matches = [texts.match(word) for word in list(texts._known[0])[::10]]
-    directions = np.stack([match._direction for match in matches], axis=1)
-    chunks = space.reader.in_chunks(space.snapshot.catalog.ids)
-    cosines = np.vstack([unit(space.reader.read(chunk, 0)) @ directions for chunk in chunks])
-    best = np.argpartition(-cosines, TOP, axis=0)[:TOP].T
+    everything = ImageSet(texts.snapshot.catalog)
+    cosines = texts.cosines(np.stack([match.direction for match in matches], axis=1), everything.ids())
+    best = everything.ids()[np.argpartition(-cosines, TOP, axis=0)[:TOP].T]
     return np.mean(
-        [np.isin(rows, match.candidates(everything)) for rows, match in zip(best, matches, strict=True)]
+        [np.isin(ids, match.candidates(everything)) for ids, match in zip(best, matches, strict=True)]
     )

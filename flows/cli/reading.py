@@ -65,6 +65,8 @@ def tags(
 
 def status(store: options.Store = None, as_json: options.Json = False, config: options.Config = None) -> None:
     """Show what a store holds, its measures, its skipped files and its latest runs."""
+    from tagprop.views.pages import search_loss, text_search_loss
+
     state = _open(store, config).status()
     if as_json:
         show_json(state)
@@ -82,9 +84,9 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
     for warning in state["baselines"]["warnings"] if state["baselines"] else ():
         print(safe(f"Warning: {warning}"))
     if state["search_loss"]:
-        from tagprop.views.pages import search_loss
-
         print(search_loss(state["search_loss"]))
+    if state["text_search_loss"]:
+        print(text_search_loss(state["text_search_loss"]))
     print()
     shown = [[row["tag"], row["trust"], row["examples"]] for row in state["tags"][:_TAGS_SHOWN]]
     show_table(["Tag", "Trust", "Examples"], shown, text_columns=2)

@@ -10,7 +10,14 @@ from tagprop.neighbours.search import Selection
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.base import Artifact, Record, raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, Items
-from tagprop.store.artifacts.evaluation import Baselines, Evaluation, Reliability, SearchLoss, Thumbnails
+from tagprop.store.artifacts.evaluation import (
+    Baselines,
+    Evaluation,
+    Reliability,
+    SearchLoss,
+    TextSearchLoss,
+    Thumbnails,
+)
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNames
 from tagprop.store.artifacts.neighbours import (
@@ -209,6 +216,7 @@ class Manifest(Entry):
     baselines: Annotated[str, Baselines] = ""
     reliability: Annotated[str, Reliability] = ""
     search_loss: Annotated[str, SearchLoss] = ""
+    text_search_loss: Annotated[str, TextSearchLoss] = ""
     thumbnails: Annotated[str, Thumbnails] = ""
 
     def stored_descriptors(self) -> list[Descriptor]:

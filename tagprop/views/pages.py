@@ -109,6 +109,15 @@ def search_loss(loss: Mapping[str, Any]) -> str:
     )
 
 
+def text_search_loss(loss: Mapping[str, Any]) -> str:
+    if loss["exact"]:
+        return "Search by text compares every image in a collection of this size, and misses none."
+    return (
+        f"Search by text is approximate. For the names of {loss['texts']} tags, it finds {loss['found']:.0%} "
+        f"of the {loss['best']} best matches, and misses the rest."
+    )
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -118,11 +127,18 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(figure=figure, basis=basis, search_loss=search_loss, titles=TITLES)
-    environment.globals.update(
-        baselines=baselines, checked=checked, checked_titles=CHECKED_TITLES, reasons_in_words=reasons_in_words
+    phrases = (
+        figure,
+        basis,
+        baselines,
+        checked,
+        reasons_in_words,
+        trust_in_words,
+        search_loss,
+        text_search_loss,
     )
-    environment.globals.update(trust_in_words=trust_in_words, min_measured=MIN_MEASURED)
+    environment.globals.update({phrase.__name__: phrase for phrase in phrases})
+    environment.globals.update(titles=TITLES, checked_titles=CHECKED_TITLES, min_measured=MIN_MEASURED)
     environment.filters["thousands"] = "{:,}".format
     return environment
 

@@ -16,7 +16,7 @@ from tagprop.query.status.summary import (
 from tagprop.query.teaching.checks import checked_precision
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
-from tagprop.store.artifacts.evaluation import Thumbnails
+from tagprop.store.artifacts.evaluation import TextSearchLoss, Thumbnails
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.history import RunRecord
@@ -49,6 +49,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         checks=checked_precision(scorer),
         reliability=reliability_of(snapshot),
         loss=search_loss_of(snapshot),
+        text_loss=search_loss_of(snapshot, TextSearchLoss),
         tags=tag_figures(snapshot),
         examples=_examples(scorer),
         skipped=snapshot.catalog.skipped(),

@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 
 from cloud import Cloud
+from helpers import in_process
+from tagprop.catalog import image_sets
+from tagprop.catalog.image_sets import ImageSet
 from tagprop.query.answers import Answers
 from tagprop.query.search.criteria import Criteria
-from tagprop.query.search.upper_bounds import max_chances
+from tagprop.query.search.upper_bounds import max_probabilities
 from tagprop.scoring.similarity import texts
-from tagprop.scoring.similarity.space import Space
-from tagprop.scoring.similarity.texts import TextMatch
+from tagprop.scoring.similarity.images import ImageSimilarity
+from tagprop.store import cache
 from tagprop.store.artifacts import votes
 from tagprop.store.snapshot import Snapshot
+from things import WORDS, Things
 
 pytestmark = pytest.mark.slow
 
@@ -20,14 +24,14 @@ QUERIES = [["t0"], ["t7"], ["t3", "t11"], ["t1", "t2", "t20"], ["new", "t4"]]
 
 @pytest.fixture(scope="module", params=["sigma-ml", "sigma-kernel"])
 def cloud(request, tmp_path_factory, client):
-    """Its votes lie in two partitions. It has decisions, checks that correct it, and a new, taught tag."""
+    """Its votes have two layers, and its ids gaps. It has decisions, checks, and a new, taught tag."""
     cloud = Cloud(tmp_path_factory.mktemp("cloud"), client)
     cloud.vectors["plain"][4409], cloud.vectors["counts"][4409] = (
         matrix[0] for matrix in cloud.vectors.values()
     )
     settings = {"block_size": 128, "variant": request.param}
     cloud.run([row for row in range(4500) if row < 4000 or row not in cloud.untagged], **settings)
-    stored = cloud.run(list(range(4500)), **settings)
+    stored = cloud.run([row for row in range(4500) if row not in range(1009, 3000, 20)], **settings)
     best = [hit["path"] for hit in stored.search(["t0"], 3)]
     stored.decide([(best[0], "t0", "reject"), ("19", "t0", "accept"), ("29", "t3", "accept")])
     stored.decide(
@@ -43,22 +47,30 @@ def cloud(request, tmp_path_factory, client):
     return cloud
 
 
-def answers_of(cloud, monkeypatch, stretch):
-    monkeypatch.setattr(votes, "MIN_STRETCH", stretch)
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(image_sets, "BLOCK_IDS", 1000)
+    cache.clear()
+    yield
+    cache.clear()
+
+
+def answers_of(cloud, monkeypatch, batch_images):
+    monkeypatch.setattr(votes, "MIN_BATCH_IMAGES", batch_images)
     answers = Answers(Snapshot.published(str(cloud.store)))
     assert answers.snapshot[votes.Votes].borrowed()
-    return answers, len(answers.snapshot[votes.Votes].stretches)
+    return answers, len(answers.snapshot[votes.Votes].batch_starts)
 
 
-def test_stretches_and_their_ceilings_change_no_result(cloud, monkeypatch):
-    (whole, one), (in_stretches, many) = (answers_of(cloud, monkeypatch, rows) for rows in (10**6, 1))
+def test_batches_and_their_upper_bounds_change_no_result(cloud, monkeypatch):
+    (whole, one), (in_batches, many) = (answers_of(cloud, monkeypatch, size) for size in (10**6, 1))
     assert one == 1 and many > 10
     queries = [*QUERIES, [f"t{cloud.tags[0, 0]}"]]  # The last is a tag that a copy has from its original.
     for tags in queries:
         for criteria in (
             Criteria(),
             Criteria(untagged=True),
-            Criteria(like=5),
+            Criteria(like=whole.images.id_at("5")),
             Criteria(any=True, without=["t5", "new"]),
         ):
             for order, page in [
@@ -68,69 +80,109 @@ def test_stretches_and_their_ceilings_change_no_result(cloud, monkeypatch):
                 ("probability", slice(0, 5)),
                 ("unlikely", slice(0, 5)),
             ]:
-                assert in_stretches.hits(tags, criteria, page, order) == whole.hits(
-                    tags, criteria, page, order
-                )
+                assert in_batches.hits(tags, criteria, page, order) == whole.hits(tags, criteria, page, order)
     kinds = ["proposals", "missing", "wrong"]
     for tag in whole.vocabulary():
-        for queue, expected in zip(in_stretches.queues(tag, kinds), whole.queues(tag, kinds), strict=True):
+        for queue, expected in zip(in_batches.queues(tag, kinds), whole.queues(tag, kinds), strict=True):
             assert np.array_equal(queue, expected) and (len(queue[0]) or tag != "t0")
 
 
-def test_no_probability_passes_the_ceiling_of_its_strip(cloud, monkeypatch):
+def test_no_probability_passes_the_upper_bound_of_its_zone(cloud, monkeypatch):
     scorer = answers_of(cloud, monkeypatch, 1)[0].now()
-    stored, rows, n_passed_over = scorer.head.snapshot[votes.Votes], np.arange(4500), 0
+    ids, n_passed_over = ImageSet(scorer.catalog).ids(), 0
+    assert len(ids) == 4400 < ids[-1]
     for tag_id in range(len(scorer.tags)):
-        ceilings = max_chances(scorer, tag_id)
-        chances = scorer.of_pairs(stored.at(np.array([tag_id]), rows)[0], rows, tag_id)
-        assert (chances <= ceilings[stored.strips.of(rows)]).all()
-        n_passed_over += np.count_nonzero(ceilings < 0.25)
-    assert n_passed_over > len(stored.strips)
+        bounds = max_probabilities(scorer, tag_id)
+        assert (
+            scorer.of_stored(ids, np.full(len(ids), tag_id)) <= bounds[ids // scorer.votes.zone_size]
+        ).all()
+        n_passed_over += np.count_nonzero(bounds < 0.25)
+    assert n_passed_over > scorer.votes.n_zones
 
 
-def test_a_lesson_from_the_highest_votes_has_the_prior_of_a_small_collection(cloud, monkeypatch):
-    def lesson_of():
+def test_a_classifier_from_the_highest_votes_has_the_prior_of_a_small_collection(cloud, monkeypatch):
+    def fit():
         answers = answers_of(cloud, monkeypatch, 1)[0]
-        scorer, teacher = answers.now(), answers._teacher
-        return teacher.classifier(
-            teacher.subject(scorer.label_table, answers.tag_id("t7")), scorer.calibration
-        )
+        scorer = answers.now()
+        return scorer.classifiers.classifier(scorer.answers(answers.tag_id("t7")), scorer.calibration)
 
-    small = lesson_of()
-    monkeypatch.setattr(Space, "is_small", False)
-    large = lesson_of()
-    assert len(large.rows) < len(small.rows) / 2 and large.prior == pytest.approx(small.prior[large.rows])
-    assert np.isin(np.argsort(-small.prior)[:200], large.rows).all()
+    small = fit()
+    monkeypatch.setattr(ImageSimilarity, "is_small", False)
+    large = fit()
+    assert len(large.ids) < len(small.ids) / 2
+    assert large.prior_logits == pytest.approx(small.prior_logits[np.isin(small.ids, large.ids)])
+    assert np.isin(small.ids[np.argsort(-small.prior_logits)[:200]], large.ids).all()
+
+
+def test_counts_and_listings_are_those_of_the_images_that_are_left(cloud, monkeypatch):
+    answers = answers_of(cloud, monkeypatch, 1)[0]
+    paths = answers.catalog.first_paths(ImageSet(answers.catalog).ids())
+    accepted = {
+        row["path"] for table in answers.proposals(1, True, 0) for row in table.to_pylist() if not row["rank"]
+    }
+    untagged = sorted(path for path in paths if int(path) in cloud.untagged and path not in accepted)
+    for criteria, expected in ((Criteria(), sorted(paths)), (Criteria(untagged=True), untagged)):
+        hits = answers.hits([], criteria, slice(90, 130))
+        assert [hit["path"] for hit in hits["results"]] == expected[90:130]
+        assert (hits["total"], hits["tagged"]) == (len(expected), len(expected) - len(untagged))
 
 
 def test_the_best_are_those_of_the_exported_scores_and_most_votes_are_not_read(cloud, monkeypatch):
-    answers, n_stretches = answers_of(cloud, monkeypatch, 1)
+    answers, n_batches = answers_of(cloud, monkeypatch, 1)
     exported = [row for table in answers.proposals(None, False, 0) for row in table.to_pylist()]
     expected = sorted((row["score"] for row in exported if row["tag"] == "t7"), reverse=True)[:3]
-    reads, at = [], votes.Votes.at
-    monkeypatch.setattr(
-        votes.Votes, "at", lambda *arguments: reads.append(len(arguments[2])) or at(*arguments)
-    )
+    reads, of_tags = [], votes.Votes.of_tags
+    monkeypatch.setattr(votes.Votes, "of_tags", lambda *arguments: reads.append(1) or of_tags(*arguments))
     assert answers.find(["t7"], Criteria(untagged=True), 3).scores == pytest.approx(expected)
     reads.clear()
     answers.find(["t7"], Criteria(), 3)
-    assert 0 < len(reads) < n_stretches / 2
+    assert 0 < len(reads) < n_batches / 2
 
 
 def test_the_index_finds_the_best_matches_of_a_direction_among_a_fifth_of_the_images(cloud, monkeypatch):
     monkeypatch.setattr(texts, "MAX_CANDIDATES", 900)
     monkeypatch.setattr("tagprop.scoring.search_index._CELLS_A_STEP", 1)
-    space = Space(Snapshot.published(str(cloud.store)))
-    vectors = cloud.vectors["plain"][np.array(space.snapshot.catalog.row_paths.to_pylist(), int)]
-    position = [descriptor.name for descriptor in space.reader.descriptors].index("plain")
+    snapshot, recalls = Snapshot.published(str(cloud.store)), []
+    matcher, ids = texts.TextMatcher(snapshot), ImageSet(snapshot.catalog).ids()
+    matcher._position = [descriptor.name for descriptor in snapshot.manifest.descriptors].index("plain")
+    vectors = cloud.vectors["plain"][np.array(snapshot.catalog.first_paths(ids), int)]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    among, recalls = np.arange(len(vectors)) % 7 > 0, []
+    is_usable = np.arange(len(ids)) % 7 > 0
+    among = ImageSet(snapshot.catalog).without(ids[~is_usable])
     for direction in np.random.default_rng(0).normal(size=(10, 40)).astype(np.float32):
-        exact, sampled = (
-            TextMatch(space, position, direction, sample, tuple) for sample in (None, vectors[::3])
-        )
-        rows = sampled.candidates(among)
-        assert 900 <= len(rows) < 1400 and among[rows].all()
-        assert sampled.at(rows) == pytest.approx(exact.at(rows), abs=0.25)
-        recalls.append(np.isin(np.argsort(-np.where(among, vectors @ direction, -np.inf))[:20], rows).mean())
+        found = matcher.candidates_by_index(direction, among.contains)
+        assert 900 <= len(found) < 1400 and np.isin(found, ids[is_usable]).all()
+        best = ids[np.argsort(-np.where(is_usable, vectors @ direction, -np.inf))[:20]]
+        recalls.append(np.isin(best, found).mean())
     assert np.mean(recalls) > 0.9
+
+
+def test_a_run_measures_what_a_search_by_text_misses(tmp_path, client, monkeypatch):
+    monkeypatch.setattr("tagprop.neighbours.cells.REFERENCES_A_CELL", 8)
+    monkeypatch.setattr("tagprop.scoring.search_index._CELLS_A_STEP", 1)
+    things = Things(tmp_path, client, 330)
+    pixels = (things.images / "0329.png").read_bytes()
+    (things.images / "0329.png").unlink()
+    things.run(search="approximate")
+    assert "misses none" in in_process("status", "--store", things.store)
+    exact = {word: things.stored.search_text(word, 20) for word in WORDS}
+
+    monkeypatch.setattr(texts, "MAX_READ_WHOLE", 100)
+    monkeypatch.setattr(texts, "MAX_CANDIDATES", 60)
+    things.run(neighbours=49)
+    stored, found = things.stored, []
+    for word, best in exact.items():
+        by_index = {hit["path"]: hit["score"] for hit in stored.search_text(word, 20)}
+        found += [hit["path"] in by_index for hit in best]
+        assert all(
+            by_index.get(hit["path"], hit["score"]) == pytest.approx(hit["score"], abs=0.02) for hit in best
+        )
+    assert 0.2 < stored.status()["text_search_loss"]["found"] == pytest.approx(np.mean(found)) and not all(
+        found
+    )
+    for shown in (in_process("status", "--store", things.store), (things.store / "report.html").read_text()):
+        assert f"12 tags, it finds {np.mean(found):.0%} of the 20 best" in shown
+
+    measured = things.snapshot.manifest.text_search_loss
+    (things.images / "0329.png").write_bytes(pixels)
+    assert things.run()["described"] == 1 and things.snapshot.manifest.text_search_loss == measured

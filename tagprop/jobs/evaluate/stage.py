@@ -5,16 +5,21 @@ from tagprop.jobs.evaluate.baselines import compare_with_baselines
 from tagprop.jobs.evaluate.measuring import measure
 from tagprop.jobs.evaluate.reliability import check_calibration
 from tagprop.jobs.evaluate.search_loss import NOTABLE_LOSS, estimate_loss
+from tagprop.jobs.evaluate.text_search_loss import estimate_text_loss
 from tagprop.query.status.advice import warnings_of
-from tagprop.store.artifacts.evaluation import Evaluation, SearchLoss
+from tagprop.store.artifacts.evaluation import Evaluation, SearchLoss, TextSearchLoss
+from tagprop.store.artifacts.model import TagNames
 from tagprop.store.artifacts.votes import HeldOutVotes
 from tagprop.store.manifest import Manifest
-from tagprop.views.pages import search_loss
+from tagprop.views.pages import search_loss, text_search_loss
 
 
 def evaluate(context: Context, draft: Manifest) -> Manifest:
     cluster, journal = context.cluster, context.journal
     snapshot = measure(cluster, context.open(draft))
+    if draft.search_index and TagNames in snapshot:
+        snapshot = estimate_text_loss(cluster, snapshot)
+        journal.note(text_search_loss(snapshot[TextSearchLoss].summary))
     if HeldOutVotes not in snapshot:
         return snapshot.manifest
     snapshot = compare_with_baselines(cluster, check_calibration(cluster, snapshot))

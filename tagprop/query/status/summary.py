@@ -15,7 +15,8 @@ from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
 from tagprop.store import history
-from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss
+from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss, TextSearchLoss
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Manifest
@@ -60,6 +61,7 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "tags": [{name: row.get(name) for name in _OF_EACH_TAG} for row in tag_figures(snapshot)],
         "reliability": reliability_of(snapshot),
         "search_loss": search_loss_of(snapshot),
+        "text_search_loss": search_loss_of(snapshot, TextSearchLoss),
         "settings": snapshot.manifest.settings,
         "last_run": (finished or runs)[-1] if runs else None,
         "runs": runs,
@@ -106,8 +108,8 @@ def reliability_of(snapshot: Snapshot) -> dict[str, Any]:
     return deepcopy(snapshot[Reliability].summary)
 
 
-def search_loss_of(snapshot: Snapshot) -> dict[str, Any] | None:
-    return deepcopy(snapshot[SearchLoss].summary) if SearchLoss in snapshot else None
+def search_loss_of(snapshot: Snapshot, kind: type[Artifact[Any]] = SearchLoss) -> dict[str, Any] | None:
+    return deepcopy(snapshot[kind].summary) if kind in snapshot else None
 
 
 def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:

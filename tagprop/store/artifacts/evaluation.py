@@ -50,6 +50,12 @@ class SearchLoss(Artifact[dict[str, Any]]):
     made_from = (Evaluation,)
 
 
+class TextSearchLoss(Artifact[dict[str, Any]]):
+    """The summary is the "text_search_loss" of `tagprop status`."""
+
+    kind = "text-search-loss"
+
+
 class QueryMeasures(Artifact[dict[str, Any]]):
     """Working data: the summary is the "queries" of `tagprop evaluate`."""
 

@@ -22,6 +22,7 @@ from tagprop.query.status.health import current_failure
 from tagprop.query.status.summary import measures_of, search_loss_of, still_to_come, tag_figures
 from tagprop.sources.decoding.images import thumbnail
 from tagprop.store import history
+from tagprop.store.artifacts.evaluation import TextSearchLoss
 from tagprop.views import report
 from tagprop.views.pages import fill
 from tagprop.views.web import api
@@ -268,6 +269,7 @@ def overview(answers: Current) -> HTMLResponse:
         checks=answers.checked_precision(),
         statement=scorer.statement(),
         loss=search_loss_of(snapshot),
+        text_loss=search_loss_of(snapshot, TextSearchLoss),
         tags=[row | {"tag": names[row["tag"]]} for row in tag_figures(snapshot)],
         runs=runs[::-1],
         links={name: url for name, url in links.items() if url.startswith(("http://", "https://"))},

@@ -1,22 +1,15 @@
 """Starting a run: as a Prefect flow, or without Prefect. Prefect is slow to import, so it loads late."""
 
 import os
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from tagprop.errors import DamagedError, InputError
 from tagprop.jobs.opening import may_be_small, open_run
 from tagprop.jobs.pipeline import run_stages
 from tagprop.settings import Settings
-from tagprop.store.lock import LockedError
 
 from .progress import ConsoleObserver
-
-# Bad input and a lost lock would fail again. Damage has its own remedy, in `run_stages`.
-NOT_RETRIED = InputError, LockedError, DamagedError
+from .retrying import with_retries
 
 
 def start_run(settings: Settings, always_as_flow: bool = False) -> int:
@@ -40,29 +33,7 @@ def start_run(settings: Settings, always_as_flow: bool = False) -> int:
                 raise
             observer.warn("Prefect's temporary server is not available, so this run goes on without it.")
     with observer, open_run(settings, observer) as context:
-        return run_stages(context, partial(_with_retries, settings, observer)).version
-
-
-def try_stage(observer: ConsoleObserver, name: str, work: Callable[[], Any]) -> Any:
-    """One try of a stage, which tells of a failure that may pass."""
-    try:
-        return work()
-    except Exception as error:
-        if not isinstance(error, NOT_RETRIED):
-            observer.warn(f"The {name} stage failed: {error}")
-        raise
-
-
-def _with_retries(settings: Settings, observer: ConsoleObserver, name: str, work: Callable[[], Any]) -> Any:
-    """In a flow, Prefect does this."""
-    for _ in range(settings.retries):
-        try:
-            return try_stage(observer, name, work)
-        except NOT_RETRIED:
-            raise
-        except Exception:
-            time.sleep(settings.retry_seconds)
-    return try_stage(observer, name, work)
+        return run_stages(context, partial(with_retries, settings, observer)).version
 
 
 def _run_as_flow(settings: Settings) -> int:

@@ -21,7 +21,7 @@ from tagprop.store.lock import BusyError
 from .access import prepare_access
 from .artifacts import FlowObserver
 from .progress import ConsoleObserver
-from .starting import NOT_RETRIED, try_stage
+from .retrying import NOT_RETRIED, try_stage
 from .watchdog import end_with_this_process
 from .watching import salvaged_settings, watched_settings
 

@@ -88,7 +88,7 @@ class Snapshot:
             if getattr(self.manifest, field) in names:
                 with suppress(DamagedError):  # Without its seal, what an artifact borrowed is of no use.
                     names += self[kind].borrowed()
-        return names
+        return list(dict.fromkeys(names))
 
     def changed(self, **fields: Any) -> "Snapshot":
         return Snapshot(self.store, self.manifest.changed(**fields))

@@ -16,10 +16,10 @@ from tagprop.jobs.describe.chunks import Chunk, describe_chunk
 from tagprop.neighbours import candidates
 from tagprop.sources.decoding.images import decode
 from tagprop.store import upkeep
+from tagprop.store.artifacts.layers import MAX_LAYERS
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Candidates
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.artifacts.layers import MAX_LAYERS
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
 
@@ -193,9 +193,7 @@ def test_many_small_runs_leave_a_small_store(collection):
             collection.delete(name)
         collection.run(allow_worse=True)
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
-    assert (
-        len(manifest.segments) <= MAX_LAYERS and sum(segment.rows for segment in manifest.segments) < 60
-    )
+    assert len(manifest.segments) <= MAX_LAYERS and sum(segment.rows for segment in manifest.segments) < 60
     assert store.versions() == [12, 13]
     assert set(store.piece_names()) == {
         *collection.snapshot.pieces(),

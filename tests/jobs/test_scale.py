@@ -123,6 +123,11 @@ def test_new_images_keep_their_tags_and_vectors_when_they_are_put_in_the_order_o
     assert cloud.run(range(4500))._snapshot.catalog.name == catalog.name  # Its files have new times.
 
 
+def neighbours_by_path(stored):
+    paths, rows = np.array(stored.paths), stored.neighbourhoods()[0].compute(scheduler="sync")
+    return dict(zip(paths, map(set, paths[rows]), strict=True))
+
+
 def test_a_large_collection_with_few_tags_has_an_index_and_stores_only_the_tagged_images_neighbours(
     cloud, monkeypatch
 ):
@@ -137,7 +142,7 @@ def test_a_large_collection_with_few_tags_has_an_index_and_stores_only_the_tagge
         assert manifest.search_index and not manifest.neighbour_index
         assert stored._snapshot[Neighbours].summary.n_images == catalog.count("complete") < 110
         assert_same_scores(scores(cloud.store), scores(cloud.folder / "exact"), 1e-3)
-    cloud.assert_neighbours_are_true_and_near(stored)
+    assert neighbours_by_path(stored) == neighbours_by_path(exact)
     found, expected = (side.explain("300", "t1")["neighbours"] for side in (stored, exact))
     assert [neighbour["path"] for neighbour in found] == [neighbour["path"] for neighbour in expected]
 

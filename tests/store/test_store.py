@@ -55,7 +55,7 @@ def spoil(store, pattern, how):
         "neighbours-*/distances/c.1.0.0",
         "model-*/piece.json",
         "votes-*/votes/000001.parquet",
-        "catalog-*/rows.parquet",
+        "catalog-*/images.parquet",
         pytest.param("segment-*/rows.parquet", marks=pytest.mark.slow),
         pytest.param("codebooks-*/harris-hue/c.0.0", marks=pytest.mark.slow),
         pytest.param("held-out-*/votes/000000.parquet", marks=pytest.mark.slow),

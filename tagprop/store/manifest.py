@@ -243,6 +243,11 @@ class Manifest(Entry):
         """The index, if neighbours are found through it."""
         return self.search_index if self.search_index and self.search_index.finds_neighbours else None
 
+    @property
+    def query_index(self) -> SearchIndex | None:
+        """The index, if searches by text and by likeness may use it."""
+        return None if self.settings["search"] == "exact" else self.search_index
+
     def is_current(self, kind: type[Artifact[Any]]) -> bool:
         """Whether today's algorithms made this version's artifact of a kind, so that it may be built on."""
         today = raised_versions()

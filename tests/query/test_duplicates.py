@@ -16,6 +16,7 @@ from tagprop.scoring.duplicates import find_pairs
 from tagprop.scoring.neighbour_search import neighbourhoods_of
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.lock import Lock
+from tagprop.store.snapshot import Snapshot
 from tagprop.synthetic import draw_scene
 
 GROUPS = [
@@ -142,8 +143,9 @@ def test_nights_add_copies_and_frames_and_lose_only_what_is_deleted(tmp_path, cl
     assert after_a_night() == [("alike", copies[1:]), ("alike", frames[::2])]
 
 
-@pytest.mark.parametrize("search", ["exact", "approximate"])
-def test_the_closest_pairs_are_found_among_untagged_vectors(tmp_path, client, search):
+@pytest.mark.parametrize("index_from", [20_000, 2000])
+def test_the_closest_pairs_are_found_among_untagged_vectors(tmp_path, client, monkeypatch, index_from):
+    monkeypatch.setattr("tagprop.jobs.planning.search.APPROXIMATE_FROM", index_from)
     random = np.random.default_rng(0)
     vectors = random.normal(size=(3000, 32))
     vectors[-50:] = vectors[100:150] + random.normal(scale=0.01, size=(50, 32))
@@ -152,8 +154,11 @@ def test_the_closest_pairs_are_found_among_untagged_vectors(tmp_path, client, se
     (tmp_path / "tags.csv").write_text("path,tags\n" + "\n".join(f"{row},tag{row % 2}" for row in range(20)))
     source = {"vectors": {"v": {"file": tmp_path / "v.npy", "distance": "l2"}}, "tags": tmp_path / "tags.csv"}
     stored = tagprop.run(
-        tagprop.Settings(**source, descriptors="none", store=tmp_path / "store", search=search), client
+        tagprop.Settings(**source, descriptors="none", store=tmp_path / "store", search="exact"), client
     )
+    manifest = Snapshot.published(str(tmp_path / "store")).manifest
+    assert bool(manifest.search_index) == (index_from < 3000)
+    assert not (manifest.neighbour_index or manifest.query_index)
     closest = np.argwhere(np.triu(squareform(pdist(vectors) < 1))).tolist()
     assert len(closest) == 50
     assert sorted(sorted(map(int, paths)) for _, paths in listed(stored)) == closest

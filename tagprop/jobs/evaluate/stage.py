@@ -17,7 +17,7 @@ from tagprop.views.pages import search_loss, text_search_loss
 def evaluate(context: Context, draft: Manifest) -> Manifest:
     cluster, journal = context.cluster, context.journal
     snapshot = measure(cluster, context.open(draft))
-    if draft.search_index and TagNames in snapshot:
+    if draft.query_index and TagNames in snapshot:
         snapshot = estimate_text_loss(cluster, snapshot)
         journal.note(text_search_loss(snapshot[TextSearchLoss].summary))
     if HeldOutVotes not in snapshot:

@@ -35,9 +35,10 @@ def with_index(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """The draft with an index that suits the collection, or with none where the collection is small."""
     settings, index = context.settings, draft.search_index
     n_images, n_training = engine.count("catalogued"), engine.count("catalogued WHERE training")
+    # Even with exact search a large collection needs an index, or duplicates would take all pairs of images.
+    search = "auto" if settings.search == "exact" else settings.search
     if not (
-        is_approximate(settings.search, n_images, index is not None)
-        and engine.count("catalogued WHERE NOT test")
+        is_approximate(search, n_images, index is not None) and engine.count("catalogued WHERE NOT test")
     ):
         return draft.changed(search_index=None)
     size = max(n_training, int(_MIN_SIZED_FRACTION * n_images), 1)

@@ -24,5 +24,5 @@ def images_with_lists(manifest: Manifest, n_training: int) -> Flag:
     In a large collection with few training images, each list would hold a large part of those. The lists
     would outweigh the vectors, change with every new tag, and take as long to read as to find again.
     """
-    is_large = manifest.search_index and not manifest.neighbour_index
+    is_large = manifest.query_index and not manifest.neighbour_index
     return "complete" if is_large and n_training <= FEW_TRAINING_IMAGES else "all"

@@ -81,7 +81,7 @@ class ImageSimilarity:
         """Find each query's nearest images in a set, nearest first. A large set is searched by the index."""
         search, pool = NeighbourSearch(self.snapshot), Pool(among.batches, among.contains)
         queries = Queries(self.reader, np.full(len(vectors[0]), -1), vectors.__getitem__)
-        if self._manifest.search_index and among.size > _NEVER_SMALL:
+        if self._manifest.query_index and among.size > _NEVER_SMALL:
             keys = search.through_index(queries, pool, depth)
         else:
             keys = search.exactly(queries, pool, depth)

@@ -49,7 +49,7 @@ class TextMatcher:
 
     @property
     def uses_index(self) -> bool:
-        return bool(self.snapshot.manifest.search_index) and self.snapshot.catalog.n_images > MAX_READ_WHOLE
+        return bool(self.snapshot.manifest.query_index) and self.snapshot.catalog.n_images > MAX_READ_WHOLE
 
     @property
     def position(self) -> int:

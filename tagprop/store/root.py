@@ -144,7 +144,7 @@ class Store:
                     f"The store at {self.location} has format {found}, and this TagProp reads formats up to "
                     f"{FORMAT}. Upgrade TagProp."
                 )
-            return self._parse(records.decode(data, location), found)
+            fields = records.decode(data, location)
         except FileNotFoundError:
             kept = ", ".join(map(str, self.versions()))
             raise InputError(f"The store has no version {version}. It keeps these: {kept}.") from None
@@ -153,6 +153,8 @@ class Store:
         except (ValueError, KeyError, TypeError, DamagedError):
             advice = "Restore it, or delete its folder and run again."
             raise DamagedManifestError(f"The manifest {location} is damaged. {advice}") from None
+        # A run drops a damaged version, so a manifest whose checksum holds must never count as one.
+        return self._parse(fields, found)
 
     def _parse(self, fields: dict[str, Any], stored_format: int) -> Manifest:
         if stored_format == FORMAT:

@@ -67,7 +67,7 @@ def _renamed_fields(old: dict[str, Any]) -> dict[str, Any]:
         # A store that does not name `colour_profiles` was described before profiles were applied.
         "settings": Remembered(colour_profiles=False).model_dump() | old["settings"],
         "fit": old["fit"] | {"sampled": old["fit"]["contents"]},
-        "max_block_rows": old["max_block_rows"],
+        "max_block_rows": old["most_block_rows"],
         "search_index": index and SearchIndex(**index, size=index["references"], finds_neighbours=True),
     }
 

@@ -10,7 +10,7 @@ from tagprop.features.encoders.hugging_face import HuggingFace
 from tagprop.store.snapshot import Snapshot
 
 from .clipart import prepare
-from .common import corel_settings
+from .common import all_images, corel_settings
 
 SMALL = "facebook/dinov2-small"
 
@@ -42,11 +42,12 @@ def measure(folder: Path) -> dict[str, Any]:
 
 def cross_validate(store: Any, descriptors: list[str]) -> Any:
     """The test images lose their tags, so a run measures itself fold by fold."""
-    catalog, copy = Snapshot.published(store).catalog, Path(store).with_name("choice")
+    snapshot, copy = Snapshot.published(store), Path(store).with_name("choice")
+    catalog, images = snapshot.catalog, all_images(snapshot)
     rows = [
         {"path": path, "tags": [catalog.vocabulary[tag_id] for tag_id in tag_ids] if training else []}
         for path, tag_ids, training in zip(
-            catalog.row_paths.to_pylist(), catalog.truth.tolil().rows, catalog.training, strict=True
+            catalog.first_paths(images.ids), images.truth.tolil().rows, images.training, strict=True
         )
     ]
     table = copy.with_suffix(".jsonl")

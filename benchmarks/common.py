@@ -31,6 +31,11 @@ def corel_store(folder: Path) -> Snapshot:
     return Snapshot.published(str(folder / "corel"))
 
 
+def all_images(snapshot: Snapshot) -> Any:
+    """The ids, flags and labels of a small collection's images, in the order of their ids."""
+    return snapshot.catalog.at(snapshot.catalog.select("SELECT id FROM images"))
+
+
 def seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 1) -> float:
     """The best of `repeats`, on one thread."""
     cv2.setNumThreads(1)

@@ -17,7 +17,7 @@ from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.neighbours import search
 from tagprop.neighbours.metric import Metric
 
-from .common import corel_store, seconds
+from .common import all_images, corel_store, seconds
 
 PEER_QUERIES = 128
 QUERY_BLOCKS = 8  # As in a run.
@@ -42,19 +42,19 @@ def measure(folder: Path) -> dict[str, Any]:
     faiss.omp_set_num_threads(1)
     set_up_worker()
     snapshot = corel_store(folder)
-    reader, catalog = snapshot.descriptors(), snapshot.catalog
-    vectors = [reader.read(catalog.ids, position) for position in range(len(reader.metrics))]
+    reader, images = snapshot.descriptors(), all_images(snapshot)
+    vectors = [reader.read(images.ids, position) for position in range(len(reader.metrics))]
     each = {
-        descriptor.name: _compare(Metric(descriptor.distance, descriptor.histogram), matrix, catalog.training)
+        descriptor.name: _compare(Metric(descriptor.distance, descriptor.histogram), matrix, images.training)
         for descriptor, matrix in zip(reader.descriptors, vectors, strict=True)
     }
 
     def neighbourhoods() -> None:
-        groups = np.array_split(np.flatnonzero(catalog.training), 5)
+        groups = np.array_split(np.flatnonzero(images.training), 5)
         blocks = [
             search.References(rows, lambda position, rows=rows: vectors[position][rows]) for rows in groups
         ]
-        for ids in np.array_split(np.arange(len(catalog.ids)), QUERY_BLOCKS):
+        for ids in np.array_split(np.arange(len(images.ids)), QUERY_BLOCKS):
             queries = [
                 metric.prepare(matrix[ids]) for metric, matrix in zip(reader.metrics, vectors, strict=True)
             ]

@@ -1,50 +1,72 @@
-"""The list of duplicates among 20,000 and 200,000 vectors, and what finding them adds to a first run.
+"""An archive with few tags: its store's size, what five more tagged images write, and its duplicates.
 
-The vectors have 64 numbers, 200 are tagged, and one in a hundred is a near-copy. All runs in one process.
+It has 20,000 or 200,000 mixed vectors of 64 numbers, and one in a hundred is a near-copy. The 200 tagged
+images are chosen so that they have every tag that was drawn, which is up to 272. All options are default.
 """
 
+import shutil
+import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import tagprop
-from tagprop.cluster.in_process import InProcessCluster
-from tagprop.cluster.observer import Observer
-from tagprop.scoring.duplicates import find_pairs
-from tagprop.store.snapshot import Snapshot
 
-from . import synthetic
-from .common import seconds
+from . import mixed, runs
+from .page import timed_requests
 
 SIZES, N_TAGGED, LENGTH = (20_000, 200_000), 200, 64
+COPY_NOISE = 0.1  # Its length, beside a vector's of 1.
 
 
-def measure_size(folder: Path, n_images: int) -> dict[str, float]:
-    random, n_copies = np.random.default_rng(0), n_images // 100
-    vectors = synthetic.view(random, synthetic.latents(random, n_images), 0, LENGTH)
-    vectors[-n_copies:] = vectors[:n_copies] + 0.1 * random.standard_normal((n_copies, LENGTH))
-    folder.mkdir(parents=True)
-    np.save(folder / "vectors.npy", vectors)
-    (folder / "vectors.txt").write_text("\n".join(map(str, range(n_images))))
-    rows = (f"{row},tag{vectors[row, :10].argmax()}" for row in range(N_TAGGED))
-    (folder / "tags.csv").write_text("\n".join(["path,tags", *rows]))
-    source = {"vectors": {"file": folder / "vectors.npy", "distance": "cosine"}}
-    settings = tagprop.Settings(
-        descriptors="none", vectors=source, tags=folder / "tags.csv", store=folder / "store"
-    )
+def measure(folder: Path, sizes: Sequence[int] = SIZES) -> dict[Any, Any]:
+    """The ratio is of the last size to the first."""
+    figures: dict[Any, Any] = {size: of_size(folder / f"duplicates-{size}", size) for size in sizes}
+    small, large = figures[sizes[0]], figures[sizes[-1]]
+    return figures | {"request_ratio": large["first_request_seconds"] / small["first_request_seconds"]}
 
-    cluster = InProcessCluster(Observer())
-    run_seconds = seconds(tagprop.run, settings, cluster)
-    groups = {frozenset(group["paths"]) for group in tagprop.StoredCollection(folder / "store").duplicates()}
-    planted = {frozenset([str(row), str(n_images - n_copies + row)]) for row in range(n_copies)}
-    return {
-        "first run s": run_seconds,
-        "finding s": seconds(find_pairs, cluster.map, Snapshot.published(str(folder / "store"))),
-        "query s": seconds(lambda: tagprop.StoredCollection(folder / "store").duplicates(), repeats=3),
-        "copies found": len(groups & planted) / n_copies,
-        "other groups": len(groups - planted),
+
+def of_size(folder: Path, n_images: int) -> dict[str, Any]:
+    collection, store = mixed.Collection(folder, LENGTH), runs.store_in(folder)
+    shutil.rmtree(store, ignore_errors=True)
+    n_copies = n_images // 100
+    collection.add(n_images - n_copies, tagged_share=1)
+    collection.tags = _with_few_tagged(collection.tags)
+    collection.add_copies(n_copies, COPY_NOISE)
+    collection.save()
+    first = runs.measured_run(collection.flags, store)
+    (first_request, second_request), _ = timed_requests(store, "/api/duplicates", [{}, {}])
+    figures = {
+        "words": len(tagprop.StoredCollection(store).vocabulary),
+        "store_mb": first["store_mb"],
+        "first_request_seconds": first_request,
+        "second_request_seconds": second_request,
     }
+    groups = {frozenset(group["paths"]) for group in tagprop.StoredCollection(store).duplicates()}
+    copies = zip(range(n_copies), range(n_images - n_copies, n_images), strict=True)
+    planted = {frozenset(map(mixed.path_of, pair)) for pair in copies}
+    figures |= {"copies_found": len(groups & planted) / n_copies, "other_groups": len(groups - planted)}
+    collection.tag_five()
+    collection.save()
+    night = runs.measured_run(collection.flags, store)
+    figures["written_for_five_mb"] = night["written_mb"]
+    print(n_images, figures, file=sys.stderr, flush=True)
+    return figures | {"first": first, "five images tagged": night}
 
 
-def measure(folder: Path) -> dict[int, dict[str, float]]:
-    return {n_images: measure_size(folder / f"duplicates-{n_images}", n_images) for n_images in SIZES}
+def _with_few_tagged(tags: list[str]) -> list[str]:
+    """Keep the tags of N_TAGGED images: an image for each tag, the rarest first, and then the first ones."""
+    rows_by_tag: dict[str, list[int]] = {}
+    for row, text in enumerate(tags):
+        for tag in filter(None, text.split(";")):
+            rows_by_tag.setdefault(tag, []).append(row)
+    chosen, covered = [], set[str]()
+    for tag in sorted(rows_by_tag, key=lambda tag: len(rows_by_tag[tag])):
+        if tag not in covered:
+            chosen.append(rows_by_tag[tag][0])
+            covered.update(tags[chosen[-1]].split(";"))
+    candidates = dict.fromkeys([*chosen, *np.flatnonzero(np.array(tags, object) != "").tolist()])
+    kept = set(list(candidates)[:N_TAGGED])
+    return [text if row in kept else "" for row, text in enumerate(tags)]

@@ -26,7 +26,7 @@ from tagprop.store.manifest import text_descriptor
 from tagprop.store.snapshot import Snapshot
 
 from . import clipart, peers, recorded
-from .common import DATA
+from .common import DATA, all_images
 
 NO_TAGS, FEW_IMAGES, ONE_TAG, ALL_TAGS = ROWS = ("no tags", "100 images", "one tag each", "all tags")
 SEEDS = (0, 1, 2)
@@ -119,26 +119,31 @@ class Archive:
 
 def names_map(store: Path) -> float:
     snapshot = Snapshot.published(str(store))
-    catalog, position = snapshot.catalog, text_descriptor(snapshot.manifest.descriptors)
-    texts = snapshot[TagNames].texts.whole()[: len(catalog.vocabulary)]
+    ids, position = all_images(snapshot).ids, text_descriptor(snapshot.manifest.descriptors)
+    assert position is not None
+    texts = snapshot[TagNames].texts.whole()[: len(snapshot.catalog.vocabulary)]
     scores = peers.names_alone(
-        snapshot.descriptors().read(catalog.ids, position), texts, peers.joined_vectors(snapshot)
+        snapshot.descriptors().read(ids, position), texts, peers.joined_vectors(snapshot)
     )
-    return _map_of(scores[catalog.evaluated], snapshot)
+    return _map_of(scores[_are_evaluated(snapshot)], snapshot)
 
 
 def regression_figures(store: Path, strength: float | None = None) -> dict[str, float]:
     """At the given strength, or else at the one that cross-validation chooses."""
     snapshot = Snapshot.published(str(store))
-    catalog, vectors = snapshot.catalog, peers.joined_vectors(snapshot)
-    known = vectors[catalog.training], catalog.truth[catalog.training].toarray()
+    images, vectors = all_images(snapshot), peers.joined_vectors(snapshot)
+    known = vectors[images.training], images.truth[images.training].toarray()
     strength = strength or peers.cross_validate(STRENGTHS, *known)[0]
-    [scores] = peers.regression(*known, vectors[catalog.evaluated], [strength])
+    [scores] = peers.regression(*known, vectors[_are_evaluated(snapshot)], [strength])
     return {"map": _map_of(scores, snapshot), "strength": strength}
 
 
+def _are_evaluated(snapshot: Snapshot) -> Any:
+    return snapshot.catalog.has(all_images(snapshot).ids, snapshot.catalog.evaluated)
+
+
 def _map_of(scores: Any, snapshot: Snapshot) -> float:
-    truth = snapshot.catalog.truth[snapshot.catalog.evaluated].toarray()
+    truth = all_images(snapshot).truth[_are_evaluated(snapshot)].toarray()
     return float(measures.by_tag(scores, truth)["map"].mean())
 
 

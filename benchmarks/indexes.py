@@ -13,7 +13,7 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tagprop.jobs.neighbours.sketcher import SAMPLE_IMAGES
+from tagprop.jobs.index.sketcher import SAMPLE_IMAGES
 from tagprop.jobs.planning.search import SPARE_DEPTH
 from tagprop.neighbours import candidates, cells, sketch
 
@@ -38,7 +38,7 @@ def measure(folder: Path) -> dict[str, Any]:
         sketching = time.perf_counter() - started
         search, centroids = _ours(projection, sketches)
         building = time.perf_counter() - started
-        # A run has its rows in the order of their cells, which suits every index.
+        # A run gives its ids in the order of their cells, which suits every index.
         order = np.argsort(cells.nearest_cells(projection.apply(others), centroids, 1)[:, 0], kind="stable")
         firsts = np.linspace(0, len(order) - BLOCK_ROWS, N_BLOCKS, dtype=int)
         blocks = [others[order[first : first + BLOCK_ROWS]] for first in firsts]

@@ -93,6 +93,18 @@ class Collection:
             self._batches.append(vectors)
             self.tags += [";".join(names[row]) for row in tags]
 
+    def add_copies(self, n_copies: int, noise: float) -> None:
+        """Add untagged near-copies of the first images. `noise` is the length by which each is moved."""
+        moves = _unit(self._random.standard_normal((n_copies, self.length), np.float32))
+        self._batches.append(_unit(np.concatenate(self._batches)[:n_copies] + noise * moves))
+        self.tags += [""] * n_copies
+
+    def tag_five(self) -> None:
+        """Tag five untagged images, which lie far apart in the table."""
+        untagged = [row for row, tags in enumerate(self.tags) if not tags]
+        for row in untagged[:: len(untagged) // 5][:5]:
+            self.tags[row] = "sky"
+
     def save(self) -> None:
         paths = list(map(path_of, range(len(self.tags))))
         np.save(self._vectors, np.concatenate(self._batches))

@@ -26,6 +26,7 @@ from tagprop.scoring import tag_names
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 
+from .common import all_images
 from .described import described_with_fast
 from .few_tags import NO_TAGS, Archive
 
@@ -81,10 +82,11 @@ class Labelled:
 
 def labelled(snapshot: Snapshot, tags: dict[str, list[str]], test: set[str]) -> Labelled:
     """The images that `tags` has, less those for testing."""
-    paths = snapshot.catalog.row_paths.to_pylist()
+    ids = all_images(snapshot).ids
+    paths = snapshot.catalog.first_paths(ids)
     rows = [row for row, path in enumerate(paths) if path in tags and path not in test][:MAX_IMAGES]
     words = np.array(sorted({tag for row in rows for tag in tags[paths[row]]}))
-    images = tag_names.seen(snapshot, partial(snapshot.descriptors().read, snapshot.catalog.ids[rows]))
+    images = tag_names.seen(snapshot, partial(snapshot.descriptors().read, ids[rows]))
     return Labelled(images, words, np.array([np.isin(words, tags[paths[row]]) for row in rows]))
 
 

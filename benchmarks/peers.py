@@ -9,16 +9,18 @@ from scipy.special import expit, log_expit
 from tagprop.evaluation import measures
 from tagprop.store.snapshot import Snapshot
 
+from .common import all_images
+
 FOLDS = 3
 _NEAREST = 10
 _LAST = 100  # A word without an example ranks the images at random, and comes after an image's other words.
 
 
 def joined_vectors(snapshot: Snapshot) -> Any:
-    """Each row's descriptors, centred on those that are not test images, and joined into one unit vector."""
-    catalog, reader = snapshot.catalog, snapshot.descriptors()
-    parts = [reader.read(catalog.ids, position) for position in range(len(reader.metrics))]
-    return np.hstack([_unit(part - part[~catalog.test].mean(axis=0)) for part in parts]) / len(parts) ** 0.5
+    """The descriptors, centred on those that are not test images, and joined into one unit vector."""
+    images, reader = all_images(snapshot), snapshot.descriptors()
+    parts = [reader.read(images.ids, position) for position in range(len(reader.metrics))]
+    return np.hstack([_unit(part - part[~images.test].mean(axis=0)) for part in parts]) / len(parts) ** 0.5
 
 
 def names_alone(images: Any, texts: Any, vectors: Any) -> Any:

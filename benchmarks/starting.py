@@ -5,19 +5,34 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from .common import COREL, DATA
 
-N_ROUNDS = 3
+N_ROUNDS, SIZES = 3, (5000,)
 
 
-def measure(folder: Path) -> dict[str, Any]:
-    shutil.rmtree(folder := folder / "starting", ignore_errors=True)
-    images = shutil.copytree(COREL / "images", folder / "images", copy_function=shutil.copyfile)
-    images.chmod(0o755)
+def measure(folder: Path, sizes: Sequence[int] = SIZES) -> dict[int, Any]:
+    return {n_images: of_size(folder / "starting", n_images) for n_images in sizes}
+
+
+def copy_corel(images: Path, table: Path, n_images: int) -> None:
+    """Copy up to so many of Corel's images, evenly spread, and their lines of the table."""
+    header, *lines = (COREL / "tags.csv").read_text().splitlines()
+    lines = lines[:: max(1, len(lines) // n_images)][:n_images]
+    for line in lines:
+        path = line.partition(",")[0]
+        (images / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(COREL / "images" / path, images / path)
+    table.write_text("\n".join([header, *lines]))
+
+
+def of_size(folder: Path, n_images: int) -> dict[str, Any]:
+    shutil.rmtree(folder, ignore_errors=True)
+    images, table = folder / "images", folder / "tags.csv"
+    copy_corel(images, table, n_images)
     new_photos = iter(sorted((DATA / "flickr/images").iterdir()))
 
     def add_a_photo() -> None:
@@ -39,7 +54,7 @@ def measure(folder: Path) -> dict[str, Any]:
             times.append(timed_run(status=status))
         return min(times, key=lambda taken: taken["seconds"])
 
-    timed_run(images, "--tags", COREL / "tags.csv", "--descriptors", "paper")
+    timed_run(images, "--tags", table, "--descriptors", "paper")
     figures = {"no change": best(), "one new photo": best(before=add_a_photo)}
     images.rename(folder / "away")
     return figures | {"a missing folder": best(status=2)}

@@ -9,10 +9,11 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
 
 from tagprop.model import training
-from tagprop.model.blocks import Block, LocalBlocks
+from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.variants import VARIANTS
-from tagprop.store.artifacts.neighbours import Neighbours
+from tagprop.scoring.neighbour_search import neighbourhoods_of
+from tagprop.store.catalog.catalog import IdRange
 
 from .common import corel_store, seconds
 
@@ -21,23 +22,23 @@ TOLERANCE = 1e-4
 
 def measure(folder: Path) -> dict[str, Any]:
     snapshot = corel_store(folder)
-    catalog, rows = snapshot.catalog, np.flatnonzero(snapshot.catalog.training)
+    catalog, ids = snapshot.catalog, snapshot.catalog.ids_in(IdRange("training"))
+    neighbour_ids, distances = neighbourhoods_of(snapshot, ids, 200)
+    labels, neighbours = catalog.at(ids).truth, np.searchsorted(ids, neighbour_ids).astype(np.int32)
     parts = [
-        (snapshot[Neighbours].of_rows(block, 200), catalog.truth[block]) for block in np.array_split(rows, 8)
+        (Neighbourhoods(neighbours[rows], distances[rows]), labels[rows])
+        for rows in np.array_split(np.arange(len(ids)), 8)
     ]
     reached = {}
 
     def ours() -> None:
-        blocks = LocalBlocks(
-            [Block.build(neighbourhoods, catalog.labels, truth) for neighbourhoods, truth in parts]
-        )
+        blocks = LocalBlocks([Block.build(neighbourhoods, labels, truth) for neighbourhoods, truth in parts])
         start = training.untrained(VARIANTS["sigma-ml"], len(catalog.vocabulary), 200, 15)
-        reached["ours"] = training.train(blocks, start, Costs.of(catalog.truth[rows])).curve[-1]
+        reached["ours"] = training.train(blocks, start, Costs.of(labels)).curve[-1]
 
     def plain() -> None:
-        ids, distances = snapshot[Neighbours].of_rows(rows, 200)
-        neighbours, labels = np.searchsorted(catalog.reference_ids, ids), catalog.truth[rows].toarray()
-        reached["plain"] = _plain(neighbours, distances.astype(float), labels, reached["ours"] - TOLERANCE)
+        goal = reached["ours"] - TOLERANCE
+        reached["plain"] = _plain(neighbours, distances.astype(float), labels.toarray(), goal)
 
     our_seconds, peer = seconds(ours, repeats=3), seconds(plain)
     return {"ours": our_seconds, "plain": peer, "ratio": peer / our_seconds, "likelihood": reached}

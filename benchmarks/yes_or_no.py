@@ -25,6 +25,7 @@ from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 
 from . import peers
+from .common import all_images
 from .described import described_with_fast
 from .few_tags import ALL_TAGS, FEW_IMAGES, LIKELY, NO_TAGS, ONE_TAG, SEEDS, STRENGTHS, Archive, seeds_of
 from .name_constants import fit_all
@@ -60,26 +61,26 @@ def at_best_threshold(known_scores: Any, known_truth: Any, scores: Any, truth: A
 
 def by_cosine(archive: Archive, snapshot: Snapshot) -> dict[str, float]:
     """Its threshold is tuned on all the training images' tags, which TagProp is not given here."""
-    catalog = snapshot.catalog
+    catalog, images = snapshot.catalog, all_images(snapshot)
     vectors = tag_names.seen(
-        snapshot, lambda position: snapshot.descriptors().read(catalog.ids, position)
+        snapshot, lambda position: snapshot.descriptors().read(images.ids, position)
     ).vectors
     cosines = vectors @ snapshot[TagNames].texts.whole()[: len(catalog.vocabulary)].T
     truth = np.array(
-        [np.isin(catalog.vocabulary, archive.tags.get(path, [])) for path in catalog.row_paths.to_pylist()]
+        [np.isin(catalog.vocabulary, archive.tags.get(path, [])) for path in catalog.first_paths(images.ids)]
     )
     return at_best_threshold(
-        cosines[~catalog.test], truth[~catalog.test], cosines[catalog.test], truth[catalog.test]
+        cosines[~images.test], truth[~images.test], cosines[images.test], truth[images.test]
     )
 
 
 def by_regression(snapshot: Snapshot) -> dict[str, float]:
     """Its strength and its threshold are chosen by cross-validation on the given tags."""
-    catalog, vectors = snapshot.catalog, peers.joined_vectors(snapshot)
-    known, given = vectors[catalog.training], catalog.truth[catalog.training].toarray()
+    images, vectors = all_images(snapshot), peers.joined_vectors(snapshot)
+    known, given = vectors[images.training], images.truth[images.training].toarray()
     strength, held_out = peers.cross_validate(STRENGTHS, known, given)
-    [scores] = peers.regression(known, given, vectors[catalog.test], [strength])
-    return at_best_threshold(held_out, given, scores, catalog.truth[catalog.test].toarray())
+    [scores] = peers.regression(known, given, vectors[images.test], [strength])
+    return at_best_threshold(held_out, given, scores, images.truth[images.test].toarray())
 
 
 def with_meaningless_tag(archive: Archive, client: Client) -> float:

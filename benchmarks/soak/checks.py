@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from distributed import Client
 
 import tagprop
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
 
 from ..common import size_on_disk
@@ -34,10 +35,10 @@ def after_a_round(archive: Archive, page: Page, has_finished: bool) -> None:
 def _check_version(archive: Archive, has_finished: bool) -> None:
     """It is the archive of one round, and that is the latest where the run finished."""
     catalog = Snapshot.published(str(archive.store)).catalog
-    rows = range(len(catalog.ids))
+    ids = catalog.ids_in(IdRange()).tolist()
     found = {
-        path: (sha256, set(catalog.tags_in_files(row)))
-        for row, sha256, [path] in zip(rows, catalog.sha256s(rows), catalog.paths(rows), strict=True)
+        path: (sha256, set(catalog.tags_in_files(image_id)))
+        for image_id, sha256, [path] in zip(ids, catalog.sha256s(ids), catalog.paths(ids), strict=True)
     }
     fits = [
         found == {path: (picture.sha256, set(picture.tags)) for path, picture in state.items()}

@@ -46,7 +46,7 @@ def _is_same_kind(earlier: Snapshot, draft: Manifest, variant: str, n_neighbours
     ):
         return False
     summary = earlier[FittedModel].summary
-    has_its_head = type(open_head(earlier)) is head_of(variant)
+    has_its_head = isinstance(open_head(earlier), head_of(variant))
     return has_its_head and (summary.parameters["variant"], summary.n_neighbours) == (variant, n_neighbours)
 
 
@@ -67,8 +67,15 @@ def fit_model(
     catalog, head = snapshot.catalog, head_of(variant)
     if head.reads_names:
         snapshot = read_names(cluster, snapshot, last)
-    inputs = snapshot.manifest.search_key(), catalog.training_key, variant, n_neighbours
-    model = snapshot.store.artifact_for(FittedModel, *inputs, *head.further_inputs(snapshot))
+
+    def model_for(version: Snapshot) -> FittedModel:
+        inputs = version.manifest.search_key(), version.catalog.training_key, variant, n_neighbours
+        return version.store.artifact_for(FittedModel, *inputs, *head.further_inputs(version))
+
+    model = model_for(snapshot)
+    may_be_converted = last and not last.manifest.changed_since_training and not model.is_whole()
+    if last and may_be_converted and model_for(last) == model:
+        model = last[FittedModel]  # A converted model is not named by its inputs.
     snapshot = snapshot.holding(model)
     if model.is_whole():
         return snapshot, False

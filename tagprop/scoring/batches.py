@@ -73,6 +73,8 @@ class NewBatch:
 
     @cached_property
     def originals(self) -> Ids:
+        if not self.head.snapshot[Votes].summary.has_originals:
+            return np.full(len(self.images.ids), -1, np.int32)
         return self.head.originals(self.images)
 
     def is_lacking(self, images: Any, tag_ids: Any) -> Mask:

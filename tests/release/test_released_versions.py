@@ -541,7 +541,6 @@ def test_a_new_run_describes_nothing_and_keeps_the_papers_scores(release, releas
     expected = {
         "read": n_skipped(released_collection),
         "described": 0,
-        "searched_pairs": 0,
         "trained": is_refitted,
     }
     assert differences(expected, stored.status()["last_run"]) == []

@@ -39,6 +39,7 @@ def zone_size(n_tags: int) -> int:
 class VotesSummary(LayerSummary):
     n_tags: int
     model_digest: str = ""  # A damaged model is fitted again under its name, with other parameters.
+    has_originals: bool = True  # Whether copies were looked for. If not, a new image is no copy either.
 
 
 class HeldOutSummary(VotesSummary):

@@ -28,6 +28,7 @@ from tagprop.store.artifacts.neighbours import Folds, FoldsSummary, InvertedList
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes, VoteTable
 from tagprop.store.catalog.catalog import Catalog, CatalogSummary, IdRange
 from tagprop.store.catalog.files import FILE_SCHEMA, ROW_GROUP, File, as_table
+from tagprop.store.catalog.schema import Flag
 from tagprop.store.catalog.tables import Tables
 from tagprop.store.catalog.writing import LABELLED_SCHEMA, PartitionRows, partition_starts, write_catalog
 from tagprop.store.pieces import Piece
@@ -98,7 +99,8 @@ def _write_votes(old: Piece, target: VoteTable[Any], catalog: Catalog) -> None:
     # For each run of consecutive rows: its length, its holder, and its first row there.
     runs = StoredArray(old, "runs").whole() if len(holders) > 1 else np.array([[stored["rows"], 0, 0]])
     run_starts = np.cumsum(runs[:, 0]) - runs[:, 0]
-    flag = "all" if stored.get("counts_every_row", True) else catalog.evaluated
+    has_originals = stored.get("has_originals", False)  # Release 0.1.0 did not look for copies.
+    flag: Flag = "all" if stored.get("counts_every_row", True) else catalog.evaluated
     shards = Chunking(catalog.count(flag), holders[0].read_seal()["block_rows"])
     id_ranges = catalog.id_ranges(flag, shards.block_rows)
     for number, id_range in enumerate(id_ranges):
@@ -116,13 +118,13 @@ def _write_votes(old: Piece, target: VoteTable[Any], catalog: Catalog) -> None:
             target.write_zone_map(part, ids, [votes])
             target.remoteness.write_chunk(part, _array_in(held, "remoteness")[by_id], shards)
             originals = np.full(len(ids), -1, np.int32)
-            if stored.get("has_originals"):  # Release 0.1.0 did not look for copies.
+            if has_originals:
                 originals = _array_in(held, "originals")[by_id]
             target.originals.write_chunk(part, originals, shards)
         part.finish()
     layout = {"n_images": shards.rows, "first_ids": [id_range.first for id_range in id_ranges]}
     summary = {"n_tags": stored["words"], "fold_sigmoids": stored.get("fold_sigmoids")}
-    target.write_seal(len(id_ranges), layout | summary)
+    target.write_seal(len(id_ranges), layout | summary | {"has_originals": has_originals})
 
 
 def _votes_in(holder: Piece, rows: Array) -> Iterator[sparse.csr_array]:

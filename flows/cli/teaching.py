@@ -148,7 +148,7 @@ def undo(
 
 
 def _decide(answers: "Answers", tag: str, images: list[str], action: "OwnersAction") -> None:
-    is_new = answers.review.current().find(tag) is None
+    is_new = answers.review.for_names([tag]).find(tag) is None
     answers.decide_at([(in_collection(answers, image), tag, action) for image in images])
     [step] = answers.deciding.steps(1)
     tell(f"{step['summary']}{' The tag is new.' * is_new} `tagprop undo` takes that back.")

@@ -159,7 +159,7 @@ class Answers:
     ) -> dict[str, Any]:
         """Give the next questions on a tag, which may be new, its best finds, and how far it has come.
 
-        `passed` has the short hashes of the images that are not to be asked about.
+        `passed` has the first eight digits of the hashes of the images that are not to be asked about.
         """
         if not 1 <= n_questions <= questions.MAX_QUESTIONS:
             raise InputError(f"The count must be from 1 to {questions.MAX_QUESTIONS}, and is {n_questions}.")
@@ -168,7 +168,7 @@ class Answers:
         name = well_formed(tag) if tag_id is None else scorer.tags[tag_id]
         answers = TagAnswers(None, name) if tag_id is None else scorer.answers(tag_id)
         classifier = self._classifiers.classifier(answers, scorer.calibration)
-        passed_ids = self.images.ids_of_short_hashes(passed)
+        passed_ids = self.catalog.ids_starting_with(passed)
         latest = self.review.latest_answers(scorer.decisions, tag_id, questions.LATEST_ANSWERS)
         about = {"tag": name, "basis": "guess" if classifier.is_guess else "answers"}
 

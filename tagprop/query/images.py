@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from tagprop.catalog.image_sets import NO_IDS
 from tagprop.catalog.matching import find_paths
 from tagprop.compiled import Ids
 from tagprop.errors import InputError
@@ -14,7 +13,6 @@ from tagprop.sources.files import sha256_of
 from tagprop.store.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
-SHORT_HASH_DIGITS = 8  # A page's address names many images by so many digits of their hashes.
 GONE = "This image is no longer in the collection. It may have been edited or deleted."
 
 
@@ -50,12 +48,6 @@ class ImageLookup:
             paths |= {text: matched.get(paths[text], "") for text in inexact}
             ids |= self._catalog.ids_at([paths[text] for text in inexact])
         return {text: ids[path] for text, path in paths.items() if path in ids}
-
-    def ids_of_short_hashes(self, short_hashes: Sequence[str]) -> Ids:
-        if not short_hashes:
-            return NO_IDS
-        query = f"SELECT id FROM images WHERE hash_prefix >> {64 - 4 * SHORT_HASH_DIGITS} IN $hashes"
-        return self._catalog.select(query, hashes=[int(digits, 16) for digits in short_hashes])
 
     def named(self, ids: Ids | Sequence[int]) -> list[dict[str, Any]]:
         """Give each image's hash and first path, by which users know it."""

@@ -55,7 +55,10 @@ class Deciding:
                     "`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none."
                 )
         with self._log.lock:
-            label_table = self._review.current()
+            if any(choice.shown for choice in choices):
+                label_table = self._review.current()
+            else:
+                label_table = self._review.for_names({choice.tag for choice in choices if choice.tag})
             if step in self._review.log_state.steps:
                 return self._review.log_state.steps[step]
             shown_tags = {choice.tag for choice in choices if choice.shown and choice.tag}
@@ -143,7 +146,7 @@ class Deciding:
     def undo(self, step: str | None = None) -> dict[str, Any]:
         """Take back a step, or else the latest, and describe it. Decisions that came after it stay."""
         with self._log.lock:
-            self._review.current()
+            self._review.read_log()
             log_state = self._review.log_state
             entries = log_state.steps.get(step) if step else next(log_state.undoable_steps(), None)
             if not entries or entries[0].undoes:
@@ -162,7 +165,7 @@ class Deciding:
     def steps(self, n_steps: int) -> list[dict[str, Any]]:
         """The latest steps that can be undone, newest first."""
         with self._log.lock:
-            self._review.current()
+            self._review.read_log()
             return list(map(_described, islice(self._review.log_state.undoable_steps(), n_steps)))
 
     def _check_name_is_kept(self, rename: Decision) -> None:

@@ -24,31 +24,48 @@ class Review:
         self.snapshot, self.catalog, self._as_of_run = snapshot, snapshot.catalog, as_of_run
         folder = (settings and settings.decisions) or snapshot.manifest.settings["decisions"]
         self.log = DecisionLog(snapshot.store.location, folder)
-        self.log_state = LogState([])  # Both are as `current` last found them.
-        self.latest = self._label_table_of_all()
+        self.log_state = LogState([])  # As `read_log` last found it.
         self._generation, self._n_entries = 0, 0
+        self._label_table = self._without_labels()
+        self._outdated: set[Lineage] | None = None  # The images whose labels lag behind, if the table does.
 
-    def current(self) -> LabelTable:
-        """Give the label table. It stays while the log does, and a new entry costs only its own image."""
+    def read_log(self) -> None:
+        """Bring `log_state` up to date."""
         with self.log.lock:
             n_learnt = self.catalog.summary.n_decisions
             decisions = self.log.read(n_learnt)
             if self._as_of_run:
                 owners = [position for position, entry in enumerate(decisions) if entry.is_owners]
                 decisions = decisions[: min(owners[n_learnt:], default=len(decisions))]
-            is_grown = self._generation == self.log.generation
-            if is_grown and len(decisions) == self._n_entries:
-                return self.latest
-            touched = (
-                self.log_state.extend(decisions[self._n_entries :]) if is_grown and self._n_entries else None
-            )
-            if touched is None:
-                self.log_state = LogState(decisions)
-                self.latest = self._label_table_of_all()
+            has_only_grown = self._generation == self.log.generation
+            if has_only_grown and len(decisions) == self._n_entries:
+                return
+            can_extend = has_only_grown and self._n_entries
+            if can_extend and (touched := self.log_state.extend(decisions[self._n_entries :])) is not None:
+                self._outdated = self._outdated or set()
+                self._outdated.update(touched)
             else:
-                self.latest = self._updated(self.latest, touched)
+                self.log_state = LogState(decisions)
+                self._label_table, self._outdated = self._without_labels(), set(self.log_state.lineages())
             self._generation, self._n_entries = self.log.generation, len(decisions)
-            return self.latest
+
+    def current(self) -> LabelTable:
+        """Give the label table. It stays while the log does, and a new entry costs only its own image."""
+        with self.log.lock:
+            self.read_log()
+            if self._outdated is not None:
+                self._label_table, self._outdated = self._updated(self._label_table, self._outdated), None
+            return self._label_table
+
+    def for_names(self, tags: Iterable[str]) -> LabelTable:
+        """Give a table that finds and spells some tags. For the run's tags, no labels are replayed."""
+        with self.log.lock:
+            self.read_log()
+            table = self._label_table
+            are_modelled = (
+                min(table.vocabulary.ids_of([tag]), default=np.inf) < table.n_modelled for tag in tags
+            )
+            return table if all(are_modelled) else self.current()
 
     def latest_answers(self, label_table: LabelTable, tag_id: int | None, n_answers: int) -> Ids:
         """List the images of a tag's latest answers, or none if it has fewer than `n_answers`."""
@@ -76,7 +93,7 @@ class Review:
         with self.log.lock:
             return list(self.log.read())
 
-    def _label_table_of_all(self) -> LabelTable:
+    def _without_labels(self) -> LabelTable:
         log_state, summary, stored = self.log_state, self.catalog.summary, self.snapshot.manifest.settings
         settings = Remembered(synonyms=stored["synonyms"], exclude_tags=stored["exclude_tags"])
         vocabulary = Vocabulary.of_catalog(summary, settings, log_state)
@@ -87,8 +104,9 @@ class Review:
         for tag in log_state.tags.values():
             vocabulary.add(tag)
         by_name = {tag: descriptions[tag_key(tag)] for tag in vocabulary.tags if tag_key(tag) in descriptions}
-        empty = LabelTable(vocabulary, len(summary.vocabulary), vocabulary.merged(), by_name)
-        return self._updated(empty, log_state.lineages())
+        return LabelTable(
+            vocabulary, len(summary.vocabulary), vocabulary.merged(), by_name, tuple(vocabulary.tags)
+        )
 
     def _updated(self, label_table: LabelTable, lineages: Iterable[Lineage]) -> LabelTable:
         for tag in self.log_state.tags.values():

@@ -42,7 +42,7 @@ class LabelTable:
     n_modelled: int  # The number of tags that the run had.
     merged: Mapping[int, int]  # From the id of each tag that was merged away to the id that it went into.
     descriptions: Mapping[str, str]  # Of the tags that the owner has defined.
-    tags: Sequence[str] = ()
+    tags: Sequence[str]
     labels: Array = field(default_factory=lambda: np.empty(0, _LABEL))  # Sorted by id, and then by tag.
     done_ids: Ids = field(default_factory=NO_IDS.copy)
     checks: Sequence[Check] = ()  # All that were drawn.

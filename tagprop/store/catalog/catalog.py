@@ -205,24 +205,30 @@ class Catalog(Artifact[StoredSummary]):
 
     def ids_of(self, sha256s: Sequence[str]) -> dict[str, int]:
         """The id of each hash that the collection has."""
-        if not sha256s:
-            return {}
-        prefixes = pa.table(
-            {"hash_prefix": pa.array([int(sha256[:16], 16) for sha256 in sha256s], pa.uint64())}
-        )
-        ids = self.select("SELECT id FROM images SEMI JOIN wanted USING (hash_prefix)", wanted=prefixes)
+        ids = self.ids_starting_with(sha256s)
         found = dict(zip(self.sha256s(ids), ids.tolist(), strict=True))
         return {sha256: found[sha256] for sha256 in sha256s if sha256 in found}
+
+    def ids_starting_with(self, hashes: Sequence[str]) -> Ids:
+        """The images whose hashes share their first eight digits with any of some hashes."""
+        if not hashes:
+            return np.empty(0, np.int32)
+        keys = np.array([int(digits[:8], 16) for digits in hashes])
+        return self.tables.ids_with_keys("SELECT hash_prefix >> 32, id FROM images", keys)
 
     def ids_at(self, paths: Sequence[str]) -> dict[str, int]:
         """The id of the image at each of the paths that has one. Paths are as `printable` gives them."""
         if not paths:
             return {}
-        query = f"SELECT path, id FROM files WHERE id != {NO_ID} AND (path IN (FROM wanted)"
-        query += " OR try(decode(path)) IS NULL)" if any("\\x" in path for path in paths) else ")"
         wanted = pa.table({"path": pa.array([path.encode() for path in paths], pa.binary())})
-        rows = zip(*self.tables.sql(query, wanted=wanted).to_pydict().values(), strict=True)
-        found = {printable(os.fsdecode(path)): image_id for path, image_id in rows}
+        keys = self.tables.sql("SELECT hash(path) >> 32 FROM wanted", wanted=wanted)[0].to_numpy()
+        ids = self.tables.ids_with_keys("SELECT hash(path) >> 32, id FROM files", keys)
+        if any("\\x" in path for path in paths):
+            ids = np.append(
+                ids, self.select("SELECT id FROM files WHERE id >= 0 AND try(decode(path)) IS NULL")
+            )
+        images = zip(ids.tolist(), self.paths(ids), strict=True)
+        found = {printable(path): image_id for image_id, its_paths in images for path in its_paths}
         return {path: found[path] for path in paths if path in found}
 
     # Images by id

@@ -12,7 +12,6 @@ from fastapi.responses import HTMLResponse
 from tagprop.errors import InputError
 from tagprop.query import bulk
 from tagprop.query.answers import Answers
-from tagprop.query.images import SHORT_HASH_DIGITS
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.query.review import matching
 from tagprop.query.review.queues import Queue, min_shown
@@ -44,6 +43,7 @@ PAGE_SIZE, QUESTIONS, TAGS_OFFERED, RUNS_SHOWN, STEPS_SHOWN = 24, 12, 120, 50, 5
 LESS_LIKELY_SHOWN, ALIKE_SHOWN = 6, 6
 CHECKS_DRAWN = 2 * PAGE_SIZE
 _PREVIEW_SIDE = 480
+SHORT_HASH_DIGITS = 8  # A page's address names many images by so many digits of their hashes.
 
 # The images that were passed over on earlier pages. A count would slip when another tab decides some.
 Passed = Annotated[str, Query(pattern=f"^([0-9a-f]{{{SHORT_HASH_DIGITS}}})*$")]
@@ -182,7 +182,7 @@ def review(
         is_shown = (probabilities >= min_shown(probabilities)) | (kind == "wrong")
         totals[kind] = int(np.count_nonzero(is_shown))
     ids, probabilities = (column[: None if unlikely else totals[queue]] for column in queues[queue])
-    is_new = ~np.isin(ids, answers.images.ids_of_short_hashes(_short_hashes(passed)))
+    is_new = ~np.isin(ids, answers.catalog.ids_starting_with(_short_hashes(passed)))
     return _page_of(
         answers,
         "review",

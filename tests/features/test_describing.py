@@ -162,9 +162,11 @@ def test_an_earlier_releases_vectors_are_listed_as_not_recorded(collection, faul
     with Lock(store.location) as lock:
         as_converted = dict.fromkeys(manifest.provenance, Provenance(runtimes=["not recorded"]))
         store.publish(manifest.changed(provenance=as_converted), manifest.version, lock)
-    assert collection.run()["outcome"] == "unchanged"
+    assert collection.run()["described"] == 0
+    assert not any(known.trial for known in collection.snapshot.manifest.provenance.values())
     collection.add(100)
     collection.run()
+    assert all(known.trial for known in collection.snapshot.manifest.provenance.values())
     assert collection.stored.status()["encoders"][0]["runtimes"] == ["NumPy, float64", "not recorded"]
 
 

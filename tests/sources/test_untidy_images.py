@@ -16,6 +16,7 @@ from helpers import tags_in
 from tagprop.features.miniatures import miniatures_of
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable
+from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.lock import Lock
 from things import Things
 
@@ -156,14 +157,15 @@ def test_the_images_that_an_earlier_release_misread_are_described_again_once(tmp
     (things.images / "a.jxl").write_bytes(imagecodecs.jpegxl_encode(RGB))
     things.run(colour_profiles=False)
     assert gap(decode((things.images / "deep.png").read_bytes(), 192, managed=False), GREY[..., None] / 4) < 1
-    store, manifest, before = things.snapshot.store, things.snapshot.manifest, things.snapshot.catalog.ids
+    store, manifest = things.snapshot.store, things.snapshot.manifest
+    before = things.snapshot.catalog.ids_in(IdRange())
     with Lock(store.location) as lock:
         store.publish(manifest.changed(reading_version=1, miniatures=None), manifest.version, lock)
     for segment in manifest.segments:
         store.piece(segment.piece_for(manifest.miniatures.recipe)).remove()
     assert things.run()["described"] == 4
-    catalog = things.snapshot.catalog
-    described_again = catalog.first_paths(np.flatnonzero(~np.isin(catalog.ids, before)))
+    ids = things.snapshot.catalog.ids_in(IdRange())
+    described_again = things.snapshot.catalog.first_paths(np.setdiff1d(ids, before))
     assert sorted(described_again) == ["a.jxl", "deep.png", "deep.tif", "drawing.png"]
-    assert len(miniatures_of(things.snapshot, catalog.ids)) == 34 and things.snapshot.manifest.miniatures
+    assert len(miniatures_of(things.snapshot, ids)) == 34 and things.snapshot.manifest.miniatures
     assert things.run()["outcome"] == "unchanged"

@@ -4,5 +4,5 @@
 changed, that manifest names a new one, which `artifacts` writes when it is first opened. Descriptors, and all
 else whose layout is the same, are used where they lie. No old file is ever changed.
 
-The quoted names of old fields, columns and arrays are those on disk, and must not follow a rename in the code.
+The quoted names of old fields, columns and arrays are those on disk, and must not follow a rename.
 """

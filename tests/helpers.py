@@ -96,6 +96,20 @@ class Collection:
     def snapshot(self):
         return Snapshot.published(str(self.store))
 
+    def in_catalog(self, path):
+        """The catalog's flags and labels of one image."""
+        catalog = self.snapshot.catalog
+        return catalog.at(np.array([catalog.ids_at([path])[path]]))
+
+    def partial_labels(self):
+        """What is learnt from the images that are not complete, as (path, tag, 1 or −1)."""
+        catalog = self.snapshot.catalog
+        query = (
+            "SELECT path, tag_id, partial_label FROM labels JOIN images USING (id) WHERE partial_label != 0"
+        )
+        rows = zip(*catalog.tables.sql(query).to_pydict().values(), strict=True)
+        return {(path, catalog.vocabulary[tag_id], label) for path, tag_id, label in rows}
+
     @property
     def head(self):
         return open_head(self.snapshot)

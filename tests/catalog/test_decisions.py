@@ -60,14 +60,11 @@ def test_an_image_teaches_its_decided_tags_and_is_a_neighbour_only_once_done(dec
 
     before, tag_id = decided.head.model, decided.stored.vocabulary.index("boat")
     assert decided.run()["trained"] and not is_neighbour()
-    assert decided.snapshot.catalog.partial_labels.nnz == 2
+    assert decided.partial_labels() == {(UNTAGGED, "boat", 1), (UNTAGGED, "sea", -1)}
     assert abs(decided.head.model.beta[tag_id] - before.beta[tag_id]) > 1e-3
     decide(decided, UNTAGGED, "done")
     decided.run()
-    catalog = decided.snapshot.catalog
-    assert is_neighbour() and catalog.truth[[decided.stored.paths.index(UNTAGGED)]].indices.tolist() == [
-        tag_id
-    ]
+    assert is_neighbour() and decided.in_catalog(UNTAGGED).truth.indices.tolist() == [tag_id]
     decide(decided, UNTAGGED, "reopen")
     decided.run()
     assert not is_neighbour()
@@ -87,9 +84,9 @@ def test_decisions_mend_a_training_image_and_leave_a_test_image_alone(collection
     for name in ("000.jpg", "007.jpg"):
         decide(collection, name, "reject", collection.rows[name][0][0])
     collection.run()
-    catalog, paths = collection.snapshot.catalog, collection.stored.paths
+    catalog = collection.snapshot.catalog
     for name, first in (("000.jpg", 1), ("007.jpg", 0)):
-        tag_ids = catalog.truth[[paths.index(name)]].indices
+        tag_ids = collection.in_catalog(name).truth.indices
         assert {catalog.vocabulary[tag_id] for tag_id in tag_ids} == set(collection.rows[name][0][first:])
         assert collection.rows[name][0][0] not in exported(collection, name)
     decide(collection, "000.jpg", "clear", tag := collection.rows["000.jpg"][0][0])
@@ -111,7 +108,7 @@ def test_a_decided_tag_outlasts_its_last_training_image(collection):
 def test_a_table_may_repeat_an_accepted_tag(decided):
     decided.rows[UNTAGGED] = ["boat"], "train"
     decided.run()
-    assert decided.snapshot.catalog.training[decided.stored.paths.index(UNTAGGED)]
+    assert decided.in_catalog(UNTAGGED).training[0]
 
 
 def test_an_exported_tag_does_not_make_a_training_image(collection):
@@ -121,7 +118,7 @@ def test_an_exported_tag_does_not_make_a_training_image(collection):
     decide(collection, UNTAGGED, "accept", "boat")
     cli("export", "--store", collection.store, "--format", "xmp")
     assert collection.run(tags=None)["changes"]["retagged"] == 1
-    assert not collection.snapshot.catalog.training[collection.stored.paths.index(UNTAGGED)]
+    assert not collection.in_catalog(UNTAGGED).training[0]
 
 
 def test_decisions_follow_an_edit_that_leaves_a_copy(decided):

@@ -46,7 +46,9 @@ def test_another_picture_inherits_nothing_and_the_original_keeps_all(decided, tm
     shutil.copy(decided.images / A, tmp_path / "original.jpg")
     decided.add(1000, A, tagged=False)
     assert any("look like another picture" in warning for warning in decided.run()["warnings"])
-    assert not accepted(decided) and not decided.snapshot.catalog.reviewed.done.any()
+    assert not accepted(decided) and not len(
+        decided.snapshot.catalog.select("SELECT id FROM images WHERE done")
+    )
     assert "009.jpg    Grandma" in in_process("decisions", "--unmatched", "--store", decided.store)
     in_process("decisions", "--attach", A, "019.jpg", "--store", decided.store)
     assert accepted(decided) == {("019.jpg", "Grandma")}

@@ -57,12 +57,11 @@ def test_a_no_lasts_until_it_is_undone_and_a_yes_costs_nothing(photos):
     assert [step["summary"] for step in Answers(photos.snapshot).deciding.steps(9)] == [
         f"Rejected {rejected} on 019.jpg."
     ]
-    catalog = photos.snapshot.catalog
-    labels = catalog.partial_labels.tocoo()
-    assert {
-        (catalog.first_paths([row])[0], catalog.vocabulary[tag_id], sign)
-        for row, tag_id, sign in zip(labels.row, labels.col, labels.data, strict=True)
-    } == {("019.jpg", rejected, -1), ("029.jpg", accepted, 1), ("009.jpg", "Bo", 1)}
+    assert photos.partial_labels() == {
+        ("019.jpg", rejected, -1),
+        ("029.jpg", accepted, 1),
+        ("009.jpg", "Bo", 1),
+    }
     assert photos.stored.status()["tagged"] == n_tagged and details(photos, "029.jpg")["tags"] == [accepted]
     assert {"path": "029.jpg", "score": 1, "tagged": True} in photos.stored.search([accepted], 40)
     assert len(branch(lost)) == 5 and branch(flat).keys() == before[flat].keys()

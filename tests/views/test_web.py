@@ -81,7 +81,7 @@ def test_decisions_outlast_the_server_and_take_effect_in_the_next_run(collection
     rows = csv.DictReader(io.StringIO(cli("export", "--store", collection.store, "--top", "all").stdout))
     sources = {row["tag"]: row["source"] for row in rows if row["path"] == name}
     assert sources[accepted] == "owner" and rejected not in sources
-    assert collection.snapshot.catalog.partial_labels.nnz == 2
+    assert len(collection.partial_labels()) == 2
 
 
 def test_odd_text_appears_as_typed_and_nothing_comes_from_elsewhere(odd, site, page):

@@ -14,6 +14,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.model.probability.logistic import Observations, fit_logistic
 
 NEVER = -30.0  # The logit of a tag that nothing can find.
+_ROUNDING = 1e-3  # Of evidence.
 _LINEAR_PART = 0.3
 _RANK_BINS = 32
 _NAME_SHARPENING = 1.2  # The evidence ranks better than the names' probabilities that a curve is fitted to.
@@ -139,7 +140,9 @@ def max_prevalence(evidence: Array, example_medians: Array) -> Array:
     `example_medians` has each tag's median evidence on held-out examples. Half of the images that have a tag
     lie above that median, so at most twice as many have the tag as lie above it.
     """
-    return np.clip(2 * np.mean(evidence >= example_medians, axis=0), 0.5 / len(evidence), 0.99)
+    # The median example may be in the sample too, where another block's rounding must not put it below.
+    is_above = evidence >= example_medians - _ROUNDING
+    return np.clip(2 * np.mean(is_above, axis=0), 0.5 / len(evidence), 0.99)
 
 
 def _basis_curves(tags: Tags, prior_logits: Array) -> list[Curves]:

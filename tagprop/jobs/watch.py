@@ -9,7 +9,7 @@ from functools import partial
 from tagprop.errors import InputError, RunError
 from tagprop.jobs.journal import RUN_ID
 from tagprop.jobs.notices import check_addresses, send_notice
-from tagprop.query.status.health import Health, health_of, last_verdict
+from tagprop.query.status.health import Health, health_of, last_finished_run
 from tagprop.settings import Settings
 from tagprop.store import history
 from tagprop.store.failed_exports import failed_exports, note_export
@@ -134,6 +134,6 @@ def _notify(settings: Settings, record: RunRecord) -> None:
     if record.has_failed:
         send("a run failed", record.message, True)
     elif record.outcome == "running" and settings.notify and (store := _store_in_reach(settings)):
-        before = last_verdict(store, but_for=record.id)
+        before = last_finished_run(store, but_for=record.id)
         if before and before.has_failed:
             send("runs have recovered", f"A run succeeded. The one before failed: {before.message}", False)

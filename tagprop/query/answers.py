@@ -74,6 +74,7 @@ class Answers:
 
     def latest(self) -> "Answers":
         """Give these answers, or those of the version that has been published since."""
+        # Whole manifests are compared, as a store that was made afresh counts its versions from 1 again.
         snapshot = Snapshot.published(self.snapshot.store.location.url, checked=self.snapshot.manifest)
         return self if snapshot.manifest == self.snapshot.manifest else Answers(snapshot, self._settings)
 
@@ -331,9 +332,8 @@ class Answers:
     def waiting_checks(self, page: slice) -> list[dict[str, Any]]:
         """List the checks in the order of their images' hashes, so that the first few are a fair sample."""
         scorer = self.now()
-        prefixes = self.catalog.values(
-            "images", "hash_prefix", [check.image_id for check in scorer.waiting_checks]
-        )
+        ids = [check.image_id for check in scorer.waiting_checks]
+        prefixes = self.catalog.values("images", "hash_prefix", ids)
         chosen = [check for _, check in sorted(zip(prefixes, scorer.waiting_checks, strict=True))[page]]
         images = self.images.named([check.image_id for check in chosen])
         probabilities = checks.probabilities_of(scorer, chosen).tolist()

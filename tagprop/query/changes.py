@@ -43,10 +43,8 @@ def _changes_since(answers: Answers, current: Proposals, version: int) -> Iterat
     """
     store, log = answers.snapshot.store, answers.review.log
     stored = Snapshot(store, store.manifest(version))
-    stored = stored.changed(
-        settings=stored.manifest.settings | {"decisions": log.location and log.location.url}
-    )
-    earlier = Answers(stored, as_of_run=True)
+    settings = stored.manifest.settings | {"decisions": log.location and log.location.url}
+    earlier = Answers(stored.changed(settings=settings), as_of_run=True)
     later = [entry for entry in answers.review.log_entries() if entry.is_owners]
     later = later[earlier.catalog.summary.n_decisions :]
     in_doubt, all_in_doubt = _decided_since(answers, later)
@@ -77,15 +75,11 @@ def _decided_since(answers: Answers, later: list[Decision]) -> tuple[set[str], b
     later = later + [entry for undo in later for entry in log_state.steps.get(undo.undoes, ())]
     # A classifier may have come and gone since, so this goes by the answers that there have ever been.
     modelled = set(scorer.tags[: scorer.n_modelled]) - set(scorer.names(scorer.taught_ids))
-    answered = Counter(
-        log_state.name_in(entry) for entry in later if entry.action in ("accept", "reject") and not entry.bulk
-    )
-    reaches_all = any(entry.action in ON_TAGS for entry in later) or any(
-        tag not in modelled or count >= MIN_ANSWERS for tag, count in answered.items()
-    )
-    lineages = {
-        log_state.lineage_of[entry.content] for entry in later if entry.content in log_state.lineage_of
-    }
+    seen = (entry for entry in later if entry.action in ("accept", "reject") and not entry.bulk)
+    n_answers = Counter(map(log_state.name_in, seen))
+    may_be_taught = any(tag not in modelled or count >= MIN_ANSWERS for tag, count in n_answers.items())
+    reaches_all = may_be_taught or any(entry.action in ON_TAGS for entry in later)
+    lineages = set(filter(None, (log_state.lineage_of.get(entry.content) for entry in later)))
     ids = answers.catalog.ids_of([sha256 for lineage in lineages for sha256 in lineage.sha256s])
     paths = chain.from_iterable(answers.catalog.paths(list(ids.values())))
     return set(map(printable, paths)), reaches_all

@@ -68,9 +68,8 @@ def describe(
     manifest = snapshot.manifest.changed(miniatures=miniatures_with(snapshot.manifest.descriptors))
     described = describe_files(extractors(manifest, snapshot.codebooks(), functions), names, read_and_hash)
     for position, (reason, lasting) in described.failures.items():
-        failures[position] = (InputError if lasting else RunError)(
-            f"Cannot annotate {printable(names[position])}: {reason}."
-        )
+        error_type = InputError if lasting else RunError
+        failures[position] = error_type(f"Cannot annotate {printable(names[position])}: {reason}.")
     return DescribedFiles(described.by_name, sha256s, failures)
 
 

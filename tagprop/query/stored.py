@@ -187,12 +187,10 @@ class StoredCollection:
         wanted, unwanted = ([names] if isinstance(names, str) else list(names) for names in (tags, without))
         criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged, unwanted, any)
         found = self._answers.find(wanted, criteria, top, "likely" if top is None else "score")
-        above = criteria.folder_in(self._snapshot)
+        above, all_paths = criteria.folder_in(self._snapshot), self._snapshot.catalog.paths(found.ids)
         images = [
             {"path": printable(path), "score": float(score), "tagged": bool(is_given)}
-            for paths, score, is_given in zip(
-                self._snapshot.catalog.paths(found.ids), found.scores, found.given, strict=True
-            )
+            for paths, score, is_given in zip(all_paths, found.scores, found.given, strict=True)
             for path in paths
             if not above or path.startswith(f"{above}/")
         ]
@@ -292,16 +290,15 @@ class StoredCollection:
 
         "accept", "reject" and "clear" need a tag, which may be new. "done" and "reopen" take None.
         """
-        self._after_deciding(
-            self._answers.decide_at([(os.fspath(path), tag, action) for path, tag, action in choices])
-        )
+        by_text = [(os.fspath(path), tag, action) for path, tag, action in choices]
+        self._after_deciding(self._answers.decide_at(by_text))
 
     def rename(self, tag: str, new_name: str) -> None:
         """Where another tag has that name, the two become one. The owner's files are not changed."""
         self._after_deciding(self._answers.deciding.rename(tag, new_name))
 
     def undo(self) -> str:
-        """Take back the latest `decide`, `rename` or `accept_above` that stands, and say what it was."""
+        """Take back the latest `decide`, `rename` or `accept_above` that is in force, and say what it was."""
         return self._after_deciding(self._answers.deciding.undo())["summary"]
 
     def descriptor(self, name: str) -> "dask.array.Array":

@@ -74,7 +74,7 @@ def _by_frequency(rows: Rows) -> Figure:
     variants = list(dict.fromkeys(row["variant"] for row in rows))
     shown = [variant for variant in ("ml", "sigma-ml") if variant in variants] or variants
     for position, variant in enumerate(shown):
-        least, most, n_tags, *bounds = _columns(
+        min_images, max_images, n_tags, *bounds = _columns(
             rows, "least_images", "most_images", "words", "recall", "low", "high", variant=variant
         )
         recall, low, high = 100 * np.array(bounds)
@@ -87,7 +87,7 @@ def _by_frequency(rows: Rows) -> Figure:
             alpha=1 if variant.startswith("sigma") else 0.45,
             label=variant,
         )
-    labels = [f"{a:.0f} to {b:.0f}\n({n:.0f} words)" for a, b, n in zip(least, most, n_tags, strict=True)]
+    labels = list(map("{:.0f} to {:.0f}\n({:.0f} words)".format, min_images, max_images, n_tags))
     axes.set_xticks(range(len(labels)), labels)
     axes.set(xlabel="Training images of a word", ylabel="Mean recall (%)")
     axes.legend(frameon=False)

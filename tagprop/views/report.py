@@ -44,7 +44,7 @@ def render(snapshot: Snapshot, record: RunRecord) -> str:
         head=head,
         learnt=head.learnt(),
         measures=measures_of(snapshot),
-        rivals=baselines_of(snapshot),
+        baseline_figures=baselines_of(snapshot),
         statement=scorer.statement(),
         checks=checked_precision(scorer),
         reliability=reliability_of(snapshot),

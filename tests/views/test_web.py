@@ -26,8 +26,9 @@ TOKEN = "a-token-for-the-tests"
 
 
 @pytest.fixture(scope="module")
-def odd(tmp_path_factory, client):
-    collection = Collection(tmp_path_factory.mktemp("odd"), client).populate(100)
+def odd(tmp_path_factory, dask_client):
+    """It runs on Dask, so that the overview has a link to the dashboard."""
+    collection = Collection(tmp_path_factory.mktemp("odd"), dask_client).populate(100)
     collection.move("009.jpg", ODD_NAME)
     (collection.images / "<i>broken.jpg").write_bytes(b"?")
     for name, (tags, split) in collection.rows.items():

@@ -161,9 +161,8 @@ class Proposals:
         proposed = Entries(ids[images], pairs[1], expit(logits[pairs]), ranks + 1, probabilities[pairs])
         images, tag_ids = reviewed.accepted.nonzero()
         ones = np.ones(len(images))
-        return Entries.joined(
-            [Entries(ids[images], tag_ids, ones, np.zeros(len(images), int), ones), proposed]
-        )
+        accepted = Entries(ids[images], tag_ids, ones, np.zeros(len(images), int), ones)
+        return Entries.joined([accepted, proposed])
 
     def _table(self, entries: Entries) -> pa.Table:
         """Repeat each image's entries for each of its identical files."""

@@ -112,9 +112,8 @@ class Deciding:
         """Note how the checks were drawn, so that their answers can be weighed whenever they come."""
         entries = image_fields(self._catalog, [check.image_id for check in checks])
         for entry, check in zip(entries, checks, strict=True):
-            entry.update(
-                action="ask", tag=tags[check.tag_id], chance=check.inclusion_probability, rank=check.rank
-            )
+            entry.update(action="ask", tag=tags[check.tag_id])
+            entry.update(chance=check.inclusion_probability, rank=check.rank)
         self._log.record(entries)
 
     def define(self, tag: str, description: str) -> list[Decision]:
@@ -160,25 +159,21 @@ class Deciding:
                     self._check_name_is_kept(first)
                     entry = {"action": "rename", "tag": first.to, "to": first.tag}
                 self._log.record([entry | {"undoes": first.its_step}])
-            return _described(entries)
+            return _describe_step(entries)
 
     def steps(self, n_steps: int) -> list[dict[str, Any]]:
         """The latest steps that can be undone, newest first."""
         with self._log.lock:
             self._review.read_log()
-            return list(map(_described, islice(self._review.log_state.undoable_steps(), n_steps)))
+            return list(map(_describe_step, islice(self._review.log_state.undoable_steps(), n_steps)))
 
     def _check_name_is_kept(self, rename: Decision) -> None:
         log_state = self._review.log_state
         for later in log_state.renames:
             is_about_it = tag_key(rename.to) in (tag_key(later.tag), tag_key(later.to))
-            if (
-                later.time > rename.time
-                and is_about_it
-                and not later.undoes
-                and later.its_step not in log_state.undone
-            ):
-                raise InputError(f"First undo the later step: {_described([later])['summary']}")
+            is_in_force = not later.undoes and later.its_step not in log_state.undone
+            if later.time > rename.time and is_about_it and is_in_force:
+                raise InputError(f"First undo the later step: {_describe_step([later])['summary']}")
 
     def _name(self, label_table: LabelTable, tag: str, action: OwnersAction) -> str:
         """Check a tag, and spell it as the log is to have it."""
@@ -212,23 +207,20 @@ def well_formed(tag: str) -> str:
     return name
 
 
-def _described(entries: Sequence[Decision]) -> dict[str, Any]:
+def _describe_step(entries: Sequence[Decision]) -> dict[str, Any]:
     first = entries[0]
-    if first.action == "rename":
-        summary = (
-            f"Merged {first.tag} into {first.to}" if first.merges else f"Renamed {first.tag} to {first.to}"
-        )
+    if first.action == "rename" and first.merges:
+        summary = f"Merged {first.tag} into {first.to}"
+    elif first.action == "rename":
+        summary = f"Renamed {first.tag} to {first.to}"
+    elif first.action == "define" and first.description:
+        summary = f"Described {first.tag} as {first.description}"
     elif first.action == "define":
-        summary = (
-            f"Described {first.tag} as {first.description}"
-            if first.description
-            else f"Made the tag {first.tag}"
-        )
+        summary = f"Made the tag {first.tag}"
     else:
         actions = dict.fromkeys(entry.action for entry in entries if entry.action in _PAST_TENSES)
-        summary = ". ".join(
-            _of_one_action([entry for entry in entries if entry.action == action]) for action in actions
-        )
+        by_action = ([entry for entry in entries if entry.action == action] for action in actions)
+        summary = ". ".join(map(_describe_action, by_action))
     return {
         "step": first.its_step,
         "time": first.time.isoformat(timespec="seconds"),
@@ -236,7 +228,7 @@ def _described(entries: Sequence[Decision]) -> dict[str, Any]:
     }
 
 
-def _of_one_action(entries: Sequence[Decision]) -> str:
+def _describe_action(entries: Sequence[Decision]) -> str:
     tags, n_images = Counter(entry.tag for entry in entries), len({entry.content for entry in entries})
     named = ", ".join(tag for tag, _ in tags.most_common(_TAGS_NAMED))
     named += " and others" if len(tags) > _TAGS_NAMED else ""

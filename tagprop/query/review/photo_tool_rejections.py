@@ -33,11 +33,9 @@ def new_rejections(review: Review, deleted: Mapping[str, Iterable[ExportedKeywor
                 continue
             identity = f"{first_sha256} {deletion.revision} {path_key(deletion.keyword)}"
             entry_id = hashlib.sha256(identity.encode()).hexdigest()[:32]
-            # A decision that the owner has made since the export stands.
-            is_as_exported = label_table.state(image_id, name) == (
-                "clear" if deletion.is_proposal else "accept"
-            )
-            if is_as_exported and entry_id not in log_state.steps:
+            # A decision that the owner has made since the export is kept.
+            exported_state = "clear" if deletion.is_proposal else "accept"
+            if label_table.state(image_id, name) == exported_state and entry_id not in log_state.steps:
                 tag = label_table.tags[label_table.tag_id(name)]
                 found[entry_id] = image | {"path": path, "id": entry_id, "action": "reject", "tag": tag}
     return review.log.drafted(list(found.values()))

@@ -62,10 +62,8 @@ class Review:
         with self.log.lock:
             self.read_log()
             table = self._label_table
-            are_modelled = (
-                min(table.vocabulary.ids_of([tag]), default=np.inf) < table.n_modelled for tag in tags
-            )
-            return table if all(are_modelled) else self.current()
+            first_ids = (min(table.vocabulary.ids_of([tag]), default=np.inf) for tag in tags)
+            return table if max(first_ids, default=-1) < table.n_modelled else self.current()
 
     def latest_answers(self, label_table: LabelTable, tag_id: int | None, n_answers: int) -> Ids:
         """List the images of a tag's latest answers, or none if it has fewer than `n_answers`."""
@@ -84,9 +82,8 @@ class Review:
             )
             # The log is read from its end, and only as far as is needed.
             while len(latest) < n_answers and (batch := list(islice(sha256s, n_answers))):
-                latest |= dict.fromkeys(
-                    filter(answered_ids.__contains__, self.catalog.ids_of(batch).values())
-                )
+                ids = self.catalog.ids_of(batch).values()
+                latest |= dict.fromkeys(image_id for image_id in ids if image_id in answered_ids)
         return np.array(list(latest)[:n_answers], np.int32)
 
     def log_entries(self) -> list[Decision]:
@@ -104,9 +101,8 @@ class Review:
         for tag in log_state.tags.values():
             vocabulary.add(tag)
         by_name = {tag: descriptions[tag_key(tag)] for tag in vocabulary.tags if tag_key(tag) in descriptions}
-        return LabelTable(
-            vocabulary, len(summary.vocabulary), vocabulary.merged(), by_name, tuple(vocabulary.tags)
-        )
+        tags = tuple(vocabulary.tags)
+        return LabelTable(vocabulary, len(summary.vocabulary), vocabulary.merged(), by_name, tags)
 
     def _updated(self, label_table: LabelTable, lineages: Iterable[Lineage]) -> LabelTable:
         for tag in self.log_state.tags.values():

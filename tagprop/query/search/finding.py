@@ -65,9 +65,8 @@ class Search:
             else:
                 counted, best = allowed, self.tags.best(allowed, top)
         is_given, n_given = self._given(best.ids, counted)
-        return Found(
-            self.tags, best.ids, np.exp(best.scores), is_given, counted.size, n_given, n_unlikely, n_undated
-        )
+        scores = np.exp(best.scores)
+        return Found(self.tags, best.ids, scores, is_given, counted.size, n_given, n_unlikely, n_undated)
 
     def _allowed(self) -> ImageSet:
         """Choose the images that may be listed at all, whatever their dates."""
@@ -101,9 +100,8 @@ class Search:
             found = found.at(ids) if self.tags.branches else Ranked.unscored(ids)
             of_text = log_of(self.text.probabilities(ids))
             found = found._replace(scores=found.scores + of_text)
-            found = found.only(
-                (of_text >= np.log(cutoff.of_each)) & (found.scores >= np.log(cutoff.of_product))
-            )
+            has_each_term = of_text >= np.log(cutoff.of_each)
+            found = found.only(has_each_term & (found.scores >= np.log(cutoff.of_product)))
             allowed = allowed.only(found.ids)
         if self.criteria.like is not None:
             ids, distances = self._nearest(allowed)

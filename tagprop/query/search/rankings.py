@@ -57,9 +57,8 @@ class Ranked(NamedTuple):
 
     def beats_last_of(self, other: "Ranked") -> Mask:
         last_id, score, tie_breaker = (column[-1] for column in other)
-        wins_tie = (self.tie_breakers > tie_breaker) | (
-            (self.tie_breakers == tie_breaker) & (self.ids < last_id)
-        )
+        is_earlier = self.ids < last_id
+        wins_tie = (self.tie_breakers > tie_breaker) | ((self.tie_breakers == tie_breaker) & is_earlier)
         return (self.scores > score) | ((self.scores == score) & wins_tie)
 
     def best(self, top: int) -> "Ranked":
@@ -188,9 +187,8 @@ class TagSearch:
         for tag_id in {tag_id for branch in self.branches for tag_id in branch.tag_ids}:
             # Probabilities are raised for copies already.
             copies = NO_IDS if self.by_probability else copies_with_tag(scorer.head.snapshot, tag_id)
-            known[tag_id] = _KnownImages(
-                scorer.ids_tagged(tag_id), scorer.decisions.rejected_ids(tag_id), copies
-            )
+            rejected = scorer.decisions.rejected_ids(tag_id)
+            known[tag_id] = _KnownImages(scorer.ids_tagged(tag_id), rejected, copies)
         return known
 
 

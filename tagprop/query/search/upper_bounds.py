@@ -20,7 +20,6 @@ def max_probabilities(scorer: Scorer, tag_id: int) -> Array:
     if classifier := scorer.classifier(tag_id):
         np.maximum.at(logits, classifier.ids // votes.zone_size, classifier.logits)
     bounds = expit(logits + scorer.shifts(tag_id))
-    np.maximum.at(
-        bounds, copies_with_tag(scorer.head.snapshot, tag_id) // votes.zone_size, PROBABILITY_OF_A_COPY
-    )
+    copies = copies_with_tag(scorer.head.snapshot, tag_id)
+    np.maximum.at(bounds, copies // votes.zone_size, PROBABILITY_OF_A_COPY)
     return bounds

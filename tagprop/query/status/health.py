@@ -83,10 +83,10 @@ def _faults_of(store: Store) -> tuple[str, ...]:
 
 def current_failure(store: Store) -> str:
     """What `status` and every page say of a failed run or export, until one succeeds."""
-    return " ".join(filter(None, [failure_of(last_verdict(store)), *failed_exports(store)]))
+    return " ".join(filter(None, [failure_of(last_finished_run(store)), *failed_exports(store)]))
 
 
-def last_verdict(store: Store, but_for: str = "") -> RunRecord | None:
+def last_finished_run(store: Store, but_for: str = "") -> RunRecord | None:
     """The last run that succeeded or failed, but for the one with that id."""
     return _last_to_end(_since_a_success(store, but_for))
 
@@ -118,6 +118,5 @@ def failure_of(run: RunRecord | None) -> str:
     if not (run and run.has_failed):
         return ""
     cause, began = (run.message or history.KILLED).removesuffix("."), datetime.fromisoformat(run.started)
-    return (
-        f"The last run failed: {cause}{'.' * (cause[-1:] != '?')} It began at {began:%H:%M UTC on %Y-%m-%d}."
-    )
+    stop = "" if cause.endswith("?") else "."
+    return f"The last run failed: {cause}{stop} It began at {began:%H:%M UTC on %Y-%m-%d}."

@@ -143,11 +143,9 @@ def _event_figures(snapshot: Snapshot) -> dict[int, dict[str, Any]]:
     if EventVotes in snapshot:
         held_out = snapshot[EventVotes].summary
         is_sample = 2 * held_out.n_images < snapshot.catalog.n_training
-        for row, present, precision in zip(
-            figures, held_out.present, held_out.average_precision, strict=True
-        ):
-            if present >= (_MIN_SAMPLED_EXAMPLES if is_sample else MIN_MEASURED):
-                row["event_map"] = precision
+        for tag_id, n_present in enumerate(held_out.present):
+            if n_present >= (_MIN_SAMPLED_EXAMPLES if is_sample else MIN_MEASURED):
+                figures[tag_id]["event_map"] = held_out.average_precision[tag_id]
     return dict(enumerate(figures))
 
 

@@ -13,18 +13,15 @@ from tagprop.store.snapshot import Snapshot
 
 class Latest:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+        self._lock = threading.Lock()
         self.last = Answers(Snapshot.published(settings.require_store()), settings)
 
     def refresh(self) -> Answers:
-        """Manifests are compared, as a store that was made afresh counts its versions from 1 again."""
         with self._lock:
             try:
-                snapshot = Snapshot.published(self._settings.require_store(), self.last.snapshot.manifest)
+                self.last = self.last.latest()
             except InputError as error:  # The fault is not the request's.
                 raise RunError(str(error)) from None
-            if snapshot.manifest != self.last.snapshot.manifest:
-                self.last = Answers(snapshot, self._settings)
             return self.last
 
 

@@ -265,7 +265,7 @@ def overview(answers: Current) -> HTMLResponse:
         manifest=snapshot.manifest,
         catalog=answers.catalog,
         measures=measures_of(snapshot),
-        rivals=baselines_of(snapshot),
+        baseline_figures=baselines_of(snapshot),
         checks=answers.checked_precision(),
         statement=scorer.statement(),
         loss=search_loss_of(snapshot),

@@ -17,7 +17,7 @@ from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.cluster.in_process import InProcessCluster
 from tagprop.cluster.observer import Observer
 from tagprop.sources.files import sha256_of
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 N_IMAGES, N_TAGS, LENGTH = 5000, 50, 16
 N_DECISIONS = (10_000, 100_000)

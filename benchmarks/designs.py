@@ -17,7 +17,7 @@ from tagprop.evaluation import measures
 from tagprop.features.encoders import hub
 from tagprop.features.encoders.fast.checkpoint import Checkpoint
 from tagprop.features.encoders.fast.networks import MERGES, ImageNetwork, TextNetwork
-from tagprop.model.names import unit
+from tagprop.model.blending.names import unit
 from tagprop.scoring.tag_names import mean_of_prompts
 from tagprop.sources.decoding.images import decode
 

@@ -21,13 +21,13 @@ from threadpoolctl import threadpool_limits
 import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
+from tagprop.features.config_hashes import encoder_descriptors
 from tagprop.features.describing import describe_files
 from tagprop.features.encoders import hub
 from tagprop.features.encoders.fast.checkpoint import Checkpoint
 from tagprop.features.encoders.fast.networks import ImageNetwork
 from tagprop.features.encoders.registry import chosen_models
 from tagprop.features.extractors import Extractor, extractors
-from tagprop.features.recipes import encoder_descriptors
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.files import sha256_of
 from tagprop.sources.metadata.embedded import Embedded
@@ -59,16 +59,16 @@ def speed() -> dict[str, Any]:
     paths = list(map(str, sorted((COREL / "images").rglob("*.jp*g"))[::150][:N_TIMED]))
     rivals = {"fast": extractors_of("fast"), "deep": extractors_of("deep"), "SigLIP": plain_siglip()}
     works = {
-        name: partial(describe_files, by_recipe, paths, lambda row: Path(paths[row]).read_bytes())
-        for name, by_recipe in rivals.items()
+        name: partial(describe_files, by_config, paths, lambda row: Path(paths[row]).read_bytes())
+        for name, by_config in rivals.items()
     }
     ms = best_ms(works, N_TIMED)
     return {"ms": ms, "ratios": {name: ms[name] / ms["fast"] for name in ("deep", "SigLIP")}}
 
 
 def full_size(folder: Path) -> dict[str, Any]:
-    by_recipe, figures = extractors_of("fast"), {}
-    [extractor] = by_recipe.values()
+    by_config, figures = extractors_of("fast"), {}
+    [extractor] = by_config.values()
 
     def all_but_the_model(file: Path) -> Any:
         data = file.read_bytes()
@@ -87,7 +87,7 @@ def full_size(folder: Path) -> dict[str, Any]:
             time.sleep(seconds)
             return files[0].read_bytes()
 
-        describe_files(by_recipe, [files[0].name] * 4 * N_TIMED, read)
+        describe_files(by_config, [files[0].name] * 4 * N_TIMED, read)
 
     works = {"disk": partial(from_a_share, 0), "share": partial(from_a_share, SHARE_SECONDS)}
     return figures | {"ms from": best_ms(works, 4 * N_TIMED, time.perf_counter)}

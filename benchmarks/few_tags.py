@@ -21,7 +21,7 @@ from tagprop.evaluation import measures
 from tagprop.query.answers import Answers
 from tagprop.sources.tables.tag_tables import read_table
 from tagprop.store.artifacts.model import TagNames
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import text_descriptor
 from tagprop.store.snapshot import Snapshot
 

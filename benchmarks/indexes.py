@@ -70,7 +70,7 @@ def measure(folder: Path) -> dict[str, Any]:
 
 def _ours(projection: sketch.Projection, sketches: Any) -> tuple[Search, Any]:
     n_cells = cells.cell_count(len(sketches))
-    centroids = cells.fit_centroids(sketches[: n_cells * cells.SAMPLE_A_CELL], n_cells)
+    centroids = cells.fit_centroids(sketches[: n_cells * cells.SAMPLE_PER_CELL], n_cells)
     row_cells, stored = cells.nearest_cells(sketches, centroids, 1)[:, 0], sketches.astype(np.float16)
 
     def search(block: Any) -> Any:

@@ -20,7 +20,7 @@ import tagprop
 from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
 from tagprop.features.encoders.registry import ENCODERS
-from tagprop.model.names import Seen, nearest_in
+from tagprop.model.blending.names import Embeddings, sample_neighbour_weights
 from tagprop.model.probability.name_probabilities import CONSTANTS, NONSENSE, Constants, Matches
 from tagprop.scoring import tag_names
 from tagprop.store.artifacts.model import TagNames
@@ -54,11 +54,11 @@ MAX_IMAGES, ROUNDS, WEAK_MATCH, KEPT_OF_WEAK, RIDGE = 1000, 3, 1.0, 0.1, 3e-5
 
 @dataclass(frozen=True)
 class Labelled:
-    images: Seen
+    images: Embeddings
     words: np.ndarray
     truth: np.ndarray  # Images × words. Words past its last column are listed, but their truth is unknown.
 
-    def part(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Labelled":
+    def output(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Labelled":
         return Labelled(self.images.of_images(rows), self.words[columns], self.truth[rows][:, columns])
 
     def with_absent(self, n_words: int, random: np.random.Generator) -> "Labelled":
@@ -68,7 +68,7 @@ class Labelled:
     def with_everyday_words(self) -> "Labelled":
         """The built-in list, of which only the words that this collection has can be judged."""
         everyday = tag_names.reference_texts()[: -len(NONSENSE)]
-        known = self.part(columns=np.isin(self.words, everyday))
+        known = self.output(columns=np.isin(self.words, everyday))
         return replace(known, words=np.append(known.words, np.setdiff1d(everyday, known.words)))
 
     def broadened(self, people_on_all: bool) -> "Labelled":
@@ -112,22 +112,22 @@ def parts_of(whole: Labelled, random: np.random.Generator) -> Iterator[Labelled]
     for length in (4, 12):
         chances = counts**0.5 / np.sum(counts**0.5)
         chosen = random.choice(n_words, min(length, np.count_nonzero(counts)), replace=False, p=chances)
-        yield whole.part(columns=chosen).with_absent(length // 4, random)
+        yield whole.output(columns=chosen).with_absent(length // 4, random)
     common = np.flatnonzero(counts >= 7)
     for n_subjects in (1, 2, 4, 6):
         subjects = random.choice(common, min(n_subjects, len(common)), replace=False)
         rows = [random.permutation(np.flatnonzero(whole.truth[:, subject]))[:80] for subject in subjects]
-        part = whole.part(np.unique(np.concatenate(rows)))
-        commonest = np.argsort(random.random(n_words) - part.truth.sum(axis=0))[: random.integers(6, 20)]
-        yield part.part(columns=np.union1d(subjects, commonest)).with_absent(2, random)
+        output = whole.output(np.unique(np.concatenate(rows)))
+        commonest = np.argsort(random.random(n_words) - output.truth.sum(axis=0))[: random.integers(6, 20)]
+        yield output.output(columns=np.union1d(subjects, commonest)).with_absent(2, random)
     for n_images in (6, 40):
-        yield whole.part(random.permutation(len(whole.truth))[:n_images]).with_absent(2, random)
+        yield whole.output(random.permutation(len(whole.truth))[:n_images]).with_absent(2, random)
 
 
 def observations(collection: Labelled, read: Any, references: Any, random: np.random.Generator) -> list[Any]:
     """Both lists of features, the labels, and weights that count the true tags as 1 in all."""
     texts, images, truth = np.stack(list(map(read, collection.words))), collection.images, collection.truth
-    features = Matches(images.vectors, nearest_in(images, images), texts, references).features(
+    features = Matches(images.vectors, sample_neighbour_weights(images, images), texts, references).features(
         np.arange(truth.shape[1])
     )
     chances = np.where(truth | (features.shown[1] > WEAK_MATCH), 1, KEPT_OF_WEAK)

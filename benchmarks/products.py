@@ -11,7 +11,7 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from tagprop.model.names import unit
+from tagprop.model.blending.names import unit
 from tagprop.neighbours.metric import Metric
 
 from . import recorded

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 import tagprop
-from tagprop.model import names
+from tagprop.model.blending import names
 
 from . import mixed, tenfold
 from .common import DATA, in_own_process
@@ -98,7 +98,7 @@ def _stand_in_for_the_text_model(stored: Any, texts: dict[str, Any], sample: Any
     if hasattr(type(matcher), "_sample"):  # An earlier release.
         matcher._sample = sample
     else:
-        matcher.sample = names.Seen(sample, sample)
+        matcher.sample = names.Embeddings(sample, sample)
 
 
 def _summary(durations: list[float], gigabytes: float) -> dict[str, float]:

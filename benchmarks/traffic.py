@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from distributed import LocalCluster
 
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 from . import mixed, nights
 

@@ -12,7 +12,7 @@ from tagprop.jobs.notices import check_addresses
 from tagprop.jobs.pipeline import check_early
 from tagprop.jobs.planning.resolving import default_descriptors
 from tagprop.settings import Settings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 

@@ -15,7 +15,7 @@ from tagprop.jobs import pipeline
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.watch import after_crash
 from tagprop.settings import Settings
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.lock import BusyError
 
 from .access import prepare_access

@@ -22,7 +22,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
 from tagprop.errors import InputError, in_plain_words, unknown
-from tagprop.model.variants import READS_NAMES, VARIANTS
+from tagprop.model.variants import NAME_VARIANT, VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
 _DESCRIPTOR_SETTINGS = ("inria", "descriptors", "vectors", "functions", "working_size", "colour_profiles")
@@ -330,7 +330,7 @@ class Settings(Remembered):
             if new_presets & set(variant.default_with):
                 defaults["variant"] = name
         if self.vocabulary and not remembered.get("vocabulary"):
-            defaults["variant"] = READS_NAMES
+            defaults["variant"] = NAME_VARIANT
         return self._validated(defaults | self.given())
 
     def describes_as(self, remembered: Mapping[str, Any]) -> bool:

@@ -32,7 +32,7 @@ from hypothesis import HealthCheck, settings
 from helpers import Collection, InProcessClient
 from servers import ON_LOOPBACK, prefect_server, s3_server
 from tagprop.cluster.worker_setup import set_up_worker
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 settings.register_profile(
     "seeded",

@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from tagprop.errors import InputError, RunError
 from tagprop.settings import Settings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 from . import options
 from .output import safe, show_json, tell, tell_what_is_logged

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tagprop.settings import Settings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 from .output import safe, show_json, show_measures
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 # Tags and file names must not be able to steer a terminal, or to break a line.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}

@@ -8,7 +8,7 @@ from typer import Option
 
 from tagprop.errors import InputError
 from tagprop.settings import Settings, locate
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 from . import options
 from .opening import in_collection, open_to_decide

@@ -10,7 +10,7 @@ from typer import Option
 
 from tagprop.errors import InputError
 from tagprop.settings import Settings, locate
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 from . import options
 from .one_run import run_and_show
@@ -204,14 +204,14 @@ def evaluate(
     config: options.Config = None,
 ) -> None:
     """Measure the published model, or other variants on the same descriptors. Nothing is published."""
-    from tagprop.model.variants import VARIANTS, all_beside
+    from tagprop.model.variants import VARIANTS, paper_variants_and
     from tagprop.query.status.summary import measures_of
     from tagprop.store.snapshot import Snapshot
 
     settings = Settings.load(config, store=store, workers=workers, scheduler=scheduler)
     snapshot = Snapshot.published(settings.require_store())
     published = snapshot.manifest.settings["variant"]
-    names = all_beside(published) if variant == "all" else [VARIANTS[variant or published].name]
+    names = paper_variants_and(published) if variant == "all" else [VARIANTS[variant or published].name]
     if names == [published] and not queries:
         results = {published: measures_of(snapshot)}
     else:

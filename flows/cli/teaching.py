@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from tagprop.errors import InputError
 from tagprop.settings import Settings, locate
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 from . import options
 from .opening import in_collection, open_to_decide

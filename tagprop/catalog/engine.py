@@ -23,7 +23,7 @@ from tagprop.store import sql
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.schema import Table
 from tagprop.store.catalog.tables import relation_of
-from tagprop.store.locations import EXAMPLES, some_of
+from tagprop.store.files.locations import EXAMPLES, some_of
 
 Result = TypeVar("Result")
 

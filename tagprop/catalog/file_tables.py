@@ -8,7 +8,7 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table, files_in
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 SCHEMA = FILE_SCHEMA.append(pa.field("shown", pa.string()))
 COLUMNS = ", ".join(FILE_SCHEMA.names)

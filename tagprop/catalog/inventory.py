@@ -9,7 +9,7 @@ from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.labelling import Labelling
 from tagprop.sources.tags.thesaurus import Thesaurus
-from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifact import Artifact, Record
 from tagprop.store.manifest import Descriptor
 
 TABLES = ("files", "images", "vector_rows")  # The last has each content's row in each file of vectors.
@@ -42,11 +42,11 @@ class Inventory(Artifact[InventorySummary]):
     def write(
         self, engine: Engine, decided_labels: Mapping[str, DecidedLabels], summary: InventorySummary
     ) -> None:
-        part = self.part(0)
-        part.write(_DECIDED_FILE, _LABELS_BY_SHA256.dump_json(dict(decided_labels)))
+        output = self.output(0)
+        output.write(_DECIDED_FILE, _LABELS_BY_SHA256.dump_json(dict(decided_labels)))
         for name in TABLES:
             engine.save(name, self._file_of(name))
-        part.finish()
+        output.finish()
         self.seal(1, summary)
 
     def lend(self, engine: Engine) -> None:

@@ -18,10 +18,10 @@ from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.errors import InputError
 from tagprop.settings import Remembered
 from tagprop.sources.tags.thesaurus import Thesaurus
-from tagprop.store.artifacts.base import Record
+from tagprop.store.artifact import Record
 from tagprop.store.catalog.catalog import CatalogSummary
 from tagprop.store.catalog.files import as_table
-from tagprop.store.locations import some_of
+from tagprop.store.files.locations import some_of
 
 _NUMBERED = LABEL_SCHEMA.append(pa.field("number", pa.int64()))
 

@@ -14,7 +14,7 @@ from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tables.matching import loose_forms, roots_of, written_forms
 from tagprop.sources.tables.path_ends import match_ends, name_of
 from tagprop.store.catalog.catalog import Catalog
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 _FORMS = pa.schema({"path": pa.binary(), "tidy": pa.string(), "folded": pa.string(), "stem": pa.string()})
 _NAMES = pa.schema(

@@ -8,7 +8,7 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.store.manifest import Segment
 from tagprop.store.root import Store
-from tagprop.store.segments import segment_rows
+from tagprop.store.segments import segment_items
 
 _SCHEMA = pa.schema(
     {
@@ -25,13 +25,13 @@ def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> 
     """Make the table `segments`: each item's id, image and content, its segment's position, and its row."""
     engine.put("segments", _SCHEMA)
     for position, segment in enumerate(segments):
-        if segment_rows(store, segment).is_whole():
+        if segment_items(store, segment).is_whole():
             add_segment(store, engine, segment, position)
 
 
 def add_segment(store: Store, engine: Engine, segment: Segment, position: int) -> None:
     n_before = 0
-    for items in segment_rows(store, segment).batches(["id", "image_id", "content"]):
+    for items in segment_items(store, segment).batches(["id", "image_id", "content"]):
         columns = [*items.columns, np.full(len(items), position), n_before + np.arange(len(items))]
         engine.append("segments", pa.table(columns, schema=_SCHEMA))
         n_before += len(items)

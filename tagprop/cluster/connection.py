@@ -17,7 +17,7 @@ from tagprop.cluster.on_dask import GPU, DaskCluster
 from tagprop.errors import InputError, RunError
 from tagprop.features.encoders.devices import THREADS, VISIBLE_GPUS
 from tagprop.settings import Settings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 from tagprop.cluster.mapping import Cluster, FileTask, Task, pickled
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 class InProcessCluster(Cluster):

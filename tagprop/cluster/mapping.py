@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
-from tagprop.store.locations import Location
-from tagprop.store.pieces import Part, Piece
+from tagprop.store.artifact_folder import ArtifactFolder, TaskOutput
+from tagprop.store.files.locations import Location
 
 Task = Callable[[Any], Any]  # Takes one item, and gives its result.
 FileTask = Callable[[Trail, Any], Any]  # Opens each of its item's files inside `Trail.at`.
@@ -91,30 +91,32 @@ class Cluster(ABC):
             futures = self.submit(label, combine, batches)
         return futures[0]
 
-    def fill(self, label: str, piece: Piece, n_parts: int, write: Callable[[Part], Any]) -> list[Any]:
-        """Write the parts that a piece still lacks, and give every part's result."""
-        return self.fill_from(label, piece, n_parts, lambda number: None, partial(_without_item, write))
+    def fill(
+        self, label: str, artifact: ArtifactFolder, n_outputs: int, write: Callable[[TaskOutput], Any]
+    ) -> list[Any]:
+        """Write the parts that an artifact still lacks, and give every part's result."""
+        return self.fill_from(label, artifact, n_outputs, lambda number: None, partial(_without_item, write))
 
     def fill_from(
         self,
         label: str,
-        piece: Piece,
-        n_parts: int,
+        artifact: ArtifactFolder,
+        n_outputs: int,
         item_of: Callable[[int], Any],
-        write: Callable[[Part, Any], Any],
+        write: Callable[[TaskOutput, Any], Any],
     ) -> list[Any]:
         """As `fill`, where each part has an item of its own, which only its task is sent."""
         # New images are in the last parts, which therefore take longest and should start first.
-        missing = sorted(set(range(n_parts)) - piece.finished_parts(), reverse=True)
+        missing = sorted(set(range(n_outputs)) - artifact.finished_outputs(), reverse=True)
         if not missing:  # Counting the threads would start a worker on a cluster that has scaled to zero.
-            return [piece.result(number) for number in range(n_parts)]
+            return [artifact.result(number) for number in range(n_outputs)]
         # A task writes several parts where there are many, which keeps the scheduler's work small.
         step = -(-len(missing) // max(_MAX_TASKS, _MAX_TASKS_PER_THREAD * self.threads))
         items = [(number, item_of(number)) for number in missing]
         batches = [items[first : first + step] for first in range(0, len(items), step)]
-        results = self.map(label, partial(_write_parts, piece, write), batches)
+        results = self.map(label, partial(_write_outputs, artifact, write), batches)
         fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
-        return [fresh[number] if number in fresh else piece.result(number) for number in range(n_parts)]
+        return [fresh[number] if number in fresh else artifact.result(number) for number in range(n_outputs)]
 
     def _show_progress(self, label: str | None, n_done: int, n_tasks: int) -> None:
         if label and n_tasks:
@@ -133,12 +135,16 @@ def _call_a_copy(call: Callable[[], Any]) -> Any:
     return pickle.loads(pickled(call))()
 
 
-def _without_item(write: Callable[[Part], Any], part: Part, item: None) -> Any:
-    return write(part)
+def _without_item(write: Callable[[TaskOutput], Any], output: TaskOutput, item: None) -> Any:
+    return write(output)
 
 
-def _write_parts(piece: Piece, write: Callable[[Part, Any], Any], items: list[tuple[int, Any]]) -> list[Any]:
+def _write_outputs(
+    artifact: ArtifactFolder, write: Callable[[TaskOutput, Any], Any], items: list[tuple[int, Any]]
+) -> list[Any]:
     return [
-        piece.result(part.number) if piece.has_part(part.number) else part.finish(write(part, item))
-        for part, item in ((piece.part(number), item) for number, item in items)
+        artifact.result(output.number)
+        if artifact.has_output(output.number)
+        else output.finish(write(output, item))
+        for output, item in ((artifact.output(number), item) for number, item in items)
     ]

@@ -25,7 +25,7 @@ from tagprop.cluster.requirements import Place, require_on_this_worker, require_
 from tagprop.cluster.trail import Trail
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.errors import InputError, RunError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 GPU = "GPU"  # The name of a worker's resource.
 _POLL_SECONDS = 0.25

@@ -9,7 +9,7 @@ from distributed import get_worker
 
 import tagprop
 from tagprop.errors import InputError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from tagprop.cluster.mapping import FileTask, pickled
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
 from tagprop.cluster.worker_setup import set_up_worker
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_SECONDS = 30  # A few times what Dask takes to start.
 MAX_FILE_TASKS = 2  # By default, a small night's task has 32 files.

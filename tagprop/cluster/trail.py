@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tagprop.sources.decoding.images import Undecodable
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 # One death may be chance.
 DEATHS_TO_BLAME = 2

@@ -147,7 +147,7 @@ def _add_undated_by_folder(events: Ids, folders: Ids, n_images: Array) -> Ids:
     return np.where(is_dated, events, folder_events[folders])
 
 
-def each_alone(events: Ids) -> Ids:
+def with_singleton_events(events: Ids) -> Ids:
     """Renumber the events, giving each image that has NO_EVENT an event of its own.
 
     Events are numbered in the order of their first images, so equal groupings give equal arrays.
@@ -174,7 +174,7 @@ def probability_limits(
     return np.where(n_events < MIN_EVENTS, 1 - names_occasion * (1 - recurrence), 1)
 
 
-def limited(logits: Array, limits: Array) -> Array:
+def apply_limits(logits: Array, limits: Array) -> Array:
     """Multiply probabilities by their limits, which keeps their order. Takes and returns logits."""
     with np.errstate(divide="ignore"):
         return logits + np.log(limits) - np.logaddexp(0, logits + np.log1p(-limits))

@@ -34,7 +34,7 @@ from tagprop.sources.xmp.keywords import GUESSED_ENCODING, Keyword, Keywords, le
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet, clean, escape_commas
 from tagprop.sources.xmp.records import BRANCH, is_proposal
 from tagprop.sources.xmp.rejections import IN_IMAGE, ExportedKeyword, as_item_in_image
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 
 _EXIFTOOL_NAMES = {
     FLAT: "XMP-dc:Subject",

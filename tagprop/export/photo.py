@@ -24,7 +24,7 @@ from tagprop.sources.xmp.keywords import (
 )
 from tagprop.sources.xmp.packets import Packet
 from tagprop.sources.xmp.rejections import IN_IMAGE, ExportedKeyword, as_item_in_image, recorded_in_image
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tagprop.query.answers import Answers
 from tagprop.sources.tables.formats.by_suffix import open_table
 from tagprop.sources.tables.formats.cells import boolean_in, cell_text
 from tagprop.sources.tables.formats.raw_table import column_key
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 
 _NEEDED_COLUMNS = ("path", "tag", "answer")
 _SCHEMA = pa.schema(

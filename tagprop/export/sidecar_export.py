@@ -33,7 +33,7 @@ from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.sources.xmp.packets import TOOLKIT, BrokenXmp, Packet
 from tagprop.sources.xmp.records import Record
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 Action = Literal["create", "update", "delete", "unchanged", "skip"]

@@ -11,8 +11,8 @@ from pathlib import Path
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.xmp.packets import BrokenXmp, Packet
-from tagprop.store import local_files
-from tagprop.store.locations import Location
+from tagprop.store.files import local_files
+from tagprop.store.files.locations import Location
 
 
 class LeftAlone(Exception):

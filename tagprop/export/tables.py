@@ -17,8 +17,8 @@ from tagprop.query.changes import tables_of
 from tagprop.settings import locate
 from tagprop.sources.decoding.images import IMAGE_SUFFIXES
 from tagprop.sources.folders.listing import suffix_of
-from tagprop.store.locations import Location, printable
-from tagprop.store.replacing import replacing
+from tagprop.store.files.locations import Location, printable
+from tagprop.store.files.replacing import replacing
 
 STANDARD_OUTPUT = "-"
 

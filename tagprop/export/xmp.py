@@ -8,7 +8,7 @@ from tagprop.export.protocol import Output, Request
 from tagprop.export.sidecar_export import SidecarExport
 from tagprop.export.silence import explain_silence
 from tagprop.settings import locate
-from tagprop.store.locations import Location, printable, some_of
+from tagprop.store.files.locations import Location, printable, some_of
 
 _PAST_TENSES = {
     "create": "created",

@@ -11,7 +11,7 @@ import numpy as np
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.features.encoders.protocol import Encoder, Network
-from tagprop.model.names import unit
+from tagprop.model.blending.names import unit
 from tagprop.sources.decoding.images import decode
 from tagprop.store.manifest import EncoderModel, Provenance
 

@@ -12,7 +12,7 @@ from tagprop.features.extractors import Extractor
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable, check_size
 from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, prefetch
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 Watch = Callable[[str], AbstractContextManager[object]]  # Given a path, wraps the work on that file.
 _Pixels = dict[tuple[int, bool], Array]  # One file's decodings, by size and by whether a preview may serve.
@@ -29,12 +29,14 @@ class Described:
     def __init__(self, extractors: Mapping[str, Extractor], n_rows: int) -> None:
         self.rows: set[int] = set()
         self.failures: dict[int, Failure] = {}
-        self.runtimes: dict[str, str] = {}  # By recipe, for the encoders that were used.
-        self.by_recipe = {recipe: extractor.zeros(n_rows) for recipe, extractor in extractors.items()}
+        self.runtimes: dict[str, str] = {}  # By config hash, for the encoders that were used.
+        self.by_config = {
+            config_hash: extractor.zeros(n_rows) for config_hash, extractor in extractors.items()
+        }
 
     @property
     def by_name(self) -> dict[str, Array]:
-        return {name: vectors for arrays in self.by_recipe.values() for name, vectors in arrays.items()}
+        return {name: vectors for arrays in self.by_config.values() for name, vectors in arrays.items()}
 
     @contextmanager
     def noting_failure(self, row: int) -> Iterator[None]:
@@ -77,17 +79,17 @@ def describe_files(
 
     def describe_batch(pixels: Mapping[int, _Pixels]) -> None:
         rows, found = list(pixels), {}
-        for recipe, extractor in extractors.items():
+        for config_hash, extractor in extractors.items():
             if extractor.runtime:
-                described.runtimes[recipe] = extractor.runtime()
+                described.runtimes[config_hash] = extractor.runtime()
             form = extractor.size, extractor.takes_previews
             try:
-                found[recipe] = extractor.describe([by_form[form] for by_form in pixels.values()])
+                found[config_hash] = extractor.describe([by_form[form] for by_form in pixels.values()])
             except InputError as error:
                 raise InputError(f"{printable(paths[rows[0]])}: {error}") from error
-        for recipe, by_name in found.items():
+        for config_hash, by_name in found.items():
             for name, vectors in by_name.items():
-                described.by_recipe[recipe][name][rows] = vectors
+                described.by_config[config_hash][name][rows] = vectors
         described.rows.update(rows)
 
     def describe_together(loaded: Sequence[tuple[int, Callable[[], _Pixels | None]]]) -> Iterator[int]:

@@ -10,10 +10,10 @@ from tagprop.compiled import Array, Vectors
 from tagprop.descriptors import paper
 from tagprop.errors import InputError
 from tagprop.features.agreement import agreeing_network
+from tagprop.features.config_hashes import FUNCTION, MINIATURES, VECTORS, function_config_hash
 from tagprop.features.encoders.protocol import Encoder
 from tagprop.features.encoders.registry import ENCODERS
 from tagprop.features.functions import call_function
-from tagprop.features.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
 from tagprop.neighbours.miniatures import miniature
 from tagprop.settings import Function
 from tagprop.store.manifest import Descriptor, EncoderModel, Manifest, Provenance
@@ -23,7 +23,7 @@ _FLOAT = np.dtype(np.float32)
 
 @dataclass(frozen=True)
 class Extractor:
-    """Makes the descriptors of one recipe from pixels, at `size` on the longer side, in batches."""
+    """Makes the descriptors of one config hash from pixels, at `size` on the longer side, in batches."""
 
     size: int
     lengths: Mapping[str, int]  # By the descriptor's name.
@@ -41,25 +41,29 @@ class Extractor:
 def extractors(
     manifest: Manifest, codebooks: Mapping[str, Array], functions: Mapping[str, Function]
 ) -> dict[str, Extractor]:
-    """Build each recipe's extractor. `functions` must come from the user's settings, never the store's."""
-    size, by_recipe = manifest.settings["working_size"], {}
+    """Build the extractors, by config hash. `functions` must be the user's settings, never the store's."""
+    size, by_config = manifest.settings["working_size"], {}
     for descriptor in manifest.descriptors:
-        recipe, source = descriptor.recipe, descriptor.source
+        config_hash, source = descriptor.config_hash, descriptor.source
         if source == FUNCTION:
             describe = partial(_call_on_each, descriptor, _checked_function(manifest, descriptor, functions))
-            by_recipe[recipe] = Extractor(size, {descriptor.name: descriptor.length}, _FLOAT, describe)
+            by_config[config_hash] = Extractor(size, {descriptor.name: descriptor.length}, _FLOAT, describe)
         elif descriptor.encoder:
-            lengths = {other.name: other.length for other in manifest.descriptors if other.recipe == recipe}
-            provenance = manifest.provenance.get(recipe)
-            by_recipe[recipe] = _encoder_extractor(ENCODERS[source], descriptor.encoder, provenance, lengths)
+            lengths = {
+                other.name: other.length for other in manifest.descriptors if other.config_hash == config_hash
+            }
+            provenance = manifest.provenance.get(config_hash)
+            by_config[config_hash] = _encoder_extractor(
+                ENCODERS[source], descriptor.encoder, provenance, lengths
+            )
         elif source != VECTORS:
             lengths = {name: kind.length for name, kind in paper.KINDS.items() if kind.family == source}
             describe = partial(_describe_each, source, codebooks)
-            by_recipe[recipe] = Extractor(size, lengths, paper.storage_type(source, size), describe)
+            by_config[config_hash] = Extractor(size, lengths, paper.storage_type(source, size), describe)
     if manifest.miniatures:
-        by_recipe[MINIATURES.recipe] = _miniature_extractor(list(by_recipe.values()), size)
+        by_config[MINIATURES.config_hash] = _miniature_extractor(list(by_config.values()), size)
     uses_profiles = manifest.settings["colour_profiles"]
-    return {key: replace(extractor, uses_profiles=uses_profiles) for key, extractor in by_recipe.items()}
+    return {key: replace(extractor, uses_profiles=uses_profiles) for key, extractor in by_config.items()}
 
 
 def _miniature_extractor(others: Sequence[Extractor], working_size: int) -> Extractor:
@@ -79,7 +83,7 @@ def _checked_function(
 ) -> Function:
     """Find a descriptor's function in the user's settings. It must be the version that the store used."""
     name, size = descriptor.name, manifest.settings["working_size"]
-    if name not in functions or function_recipe(name, functions[name], size) != descriptor.recipe:
+    if name not in functions or function_config_hash(name, functions[name], size) != descriptor.config_hash:
         stored = manifest.settings["functions"][name]
         raise InputError(
             f"This store's descriptor {name!r} needs {stored['function']}, version {stored['version']}. "

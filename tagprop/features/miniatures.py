@@ -10,7 +10,7 @@ from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store.arrays import in_batches
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
 

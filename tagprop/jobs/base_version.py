@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 

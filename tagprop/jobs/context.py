@@ -14,9 +14,9 @@ from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
 from tagprop.sources.decoding import images
 from tagprop.store import history
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
 from tagprop.store.catalog.catalog import Catalog
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -49,7 +49,7 @@ class Context:
     previous: Snapshot | None  # The published version, unless it is an early one.
     workspace: Path  # On this machine's disk, for the tables of files.
     portion: Portion | None = None
-    pieces_before: frozenset[str] = frozenset()  # The pieces that the store had when the run began.
+    artifacts_before: frozenset[str] = frozenset()  # The artifacts that the store had when the run began.
 
     @property
     def cluster(self) -> Cluster:

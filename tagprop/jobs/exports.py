@@ -15,7 +15,7 @@ from tagprop.settings import Export, Settings
 from tagprop.sources.folders.walking import suffix_of
 from tagprop.store import records
 from tagprop.store.failed_exports import failed_exports, failure_in, note_export
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
 
 

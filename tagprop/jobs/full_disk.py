@@ -10,7 +10,7 @@ from tagprop.errors import DiskFullError, RunError
 from tagprop.jobs.context import Context, Stage
 from tagprop.settings import Settings
 from tagprop.store import upkeep
-from tagprop.store.local_files import has_room
+from tagprop.store.files.local_files import has_room
 from tagprop.store.lock import BusyError, Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -44,7 +44,10 @@ def run_with_room(stage: Stage, context: Context, draft: Manifest) -> Manifest:
         except DiskFullError as error:
             if not _is_on_disk_of(store, Path(error.filename)):
                 raise
-            needed = {*context.open(draft).pieces(), *set(store.piece_names()) - context.pieces_before}
+            needed = {
+                *context.open(draft).artifacts(),
+                *set(store.artifact_names()) - context.artifacts_before,
+            }
             if not (
                 may_free
                 and upkeep.free_space(store, context.settings.keep_versions, needed, context.lock.confirm)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tagprop.errors import InputError, RunError
 from tagprop.settings import Settings
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 
 def check_addresses(settings: Settings) -> None:

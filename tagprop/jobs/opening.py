@@ -24,7 +24,7 @@ from tagprop.jobs.planning.memory import usual_worker_gb
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
 from tagprop.settings import Remembered, Settings
 from tagprop.store import history, upkeep
-from tagprop.store.artifacts.base import raised_versions
+from tagprop.store.artifact import raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.artifacts.neighbours import Centroids
 from tagprop.store.lock import Lock, LockedError
@@ -59,9 +59,9 @@ def open_run(
             if choice := default_descriptors(given, executor.cluster)[1]:
                 journal.note(choice)
                 settings = resolve(given, executor.cluster)[0]
-            previous, pieces = to_build_on(store), frozenset(store.piece_names())
+            previous, artifacts = to_build_on(store), frozenset(store.artifact_names())
             context = Context(
-                settings, store, executor, journal, lock, previous, folder, pieces_before=pieces
+                settings, store, executor, journal, lock, previous, folder, artifacts_before=artifacts
             )
             try:
                 yield context
@@ -185,8 +185,8 @@ def _after_failure(context: Context, error: BaseException) -> None:
     with suppress(OSError):  # Tasks that were cancelled may still be writing there.
         store.scratch.remove()
     if isinstance(error, InputError) and not journal.is_saved:  # Refused before it began work.
-        for name in set(store.piece_names()) - context.pieces_before:
-            store.piece(name).remove()
+        for name in set(store.artifact_names()) - context.artifacts_before:
+            store.artifact(name).remove()
         return
     journal.record.end_with(error)
     journal.save()

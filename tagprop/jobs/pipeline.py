@@ -125,7 +125,7 @@ def _import_stages() -> None:
 def _after_damage(context: Context) -> Context:
     """Find all the damage, so that one more pass through the stages rebuilds it."""
     store, record = context.store, context.journal.record
-    faults = upkeep.verify(store, store.piece_names())
+    faults = upkeep.verify(store, store.artifact_names())
     context.journal.warn(f"The store has missing or damaged files, which are being rebuilt: {len(faults)}.")
     cache.clear()
     record.seconds, record.version = {}, 0

@@ -79,15 +79,15 @@ def fit_model(
     snapshot = snapshot.holding(model)
     if model.is_whole():
         return snapshot, False
-    part = model.part(0)
-    fitting = Fitting(cluster, snapshot, VARIANTS[variant], n_neighbours, part, last)
+    output = model.output(0)
+    fitting = Fitting(cluster, snapshot, VARIANTS[variant], n_neighbours, output, last)
     parameters = {"variant": variant, "head": head.name, **head.fit(fitting)}
-    part.finish()
+    output.finish()
     summary = ModelSummary(
         parameters=parameters,
-        digest=fingerprint(parameters, n_neighbours, part.checksums),
+        digest=fingerprint(parameters, n_neighbours, output.checksums),
         n_neighbours=n_neighbours,
         n_images=catalog.n_training,
     )
-    model.seal(len(model.finished_parts()), summary)
+    model.seal(len(model.finished_outputs()), summary)
     return snapshot, True

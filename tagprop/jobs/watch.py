@@ -13,9 +13,9 @@ from tagprop.query.status.health import Health, health_of, last_finished_run
 from tagprop.settings import Settings
 from tagprop.store import history
 from tagprop.store.failed_exports import failed_exports, note_export
+from tagprop.store.files.locations import Location
+from tagprop.store.files.replacing import replacing
 from tagprop.store.history import RunRecord
-from tagprop.store.locations import Location
-from tagprop.store.replacing import replacing
 from tagprop.store.root import Store, now
 from tagprop.views.metrics import metrics_of
 

@@ -10,8 +10,8 @@ from scipy import linalg
 from scipy.special import expit
 
 from tagprop.compiled import Array, Ids, Mask
+from tagprop.model.blending.ridge import similarities
 from tagprop.model.probability.logistic import Observations, fit_logistic
-from tagprop.model.ridge import similarities
 
 _NAME_SLOPE, _BASE_LOGIT = 0.8, -2.0
 _VARIANCE, _SHIFT_VARIANCE = 20.0, 4.0  # Of the kernel's local term, and of its constant term.
@@ -33,7 +33,9 @@ def prior_of_model(logits: Array, n_examples: int) -> Array:
     return (1 - _uncertainty(n_examples) / 2) * np.clip(logits, -_MAX_PRIOR, _MAX_PRIOR)
 
 
-def restraint(logits: Array, n_likely_before: int, n_accepted: int, n_rejected: int, n_refuted: int) -> float:
+def prevalence_shift(
+    logits: Array, n_likely_before: int, n_accepted: int, n_rejected: int, n_refuted: int
+) -> float:
     """Find the shift of the logits that keeps about as many images likely as before, until answers disagree.
 
     `logits` are those of the unanswered images. Acceptances alone do not show where a tag ends, so each adds
@@ -89,7 +91,7 @@ def _map_coefficients(kernel: Array, prior: Array, labels: Array, weights: Array
     return components @ (fit.coefficients / stds)
 
 
-def varied(distances: Array, n_chosen: int) -> Ids:
+def diverse_choice(distances: Array, n_chosen: int) -> Ids:
     """Choose the first `n_chosen` of some ranked images, but put further frames of a chosen scene last."""
     chosen: list[int] = []
     for position, to_others in enumerate(distances):

@@ -6,7 +6,7 @@ from typing import Literal
 from tagprop.registry import Registry
 
 PAPER_HEAD = "vote"
-READS_NAMES = "sigma-kernel"  # The variant that reads the tags' names: the default with a list of words.
+NAME_VARIANT = "sigma-kernel"  # The variant that reads the tags' names: the default with a list of words.
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ VARIANTS = Registry(
     Variant("sigma-sd", "combined", sigmoids=True),
     Variant("ml", "metric"),
     Variant("sigma-ml", "metric", sigmoids=True),
-    Variant(READS_NAMES, "metric", sigmoids=True, head="blend", default_with=("deep", "fast", "fast:")),
+    Variant(NAME_VARIANT, "metric", sigmoids=True, head="blend", default_with=("deep", "fast", "fast:")),
 )
 PAPER_VARIANTS = [name for name, variant in VARIANTS.items() if variant.head == PAPER_HEAD]
 
 
-def all_beside(published: str) -> list[str]:
+def paper_variants_and(published: str) -> list[str]:
     """List the paper's variants, and the store's published variant if that is another."""
     return list(dict.fromkeys([*PAPER_VARIANTS, published]))

@@ -7,9 +7,9 @@ import numpy as np
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.neighbours import candidates
 
-REFERENCES_A_CELL = 128
+REFERENCES_PER_CELL = 128
 MAX_CELLS = 65_536
-SAMPLE_A_CELL = 32
+SAMPLE_PER_CELL = 32
 _MIN_PROBES = 16
 _SCANNED_PER_CANDIDATE = 16
 _BRANCHES = 8
@@ -25,12 +25,12 @@ def _faiss() -> Any:
 
 
 def cell_count(n_references: int) -> int:
-    return min(max(n_references // REFERENCES_A_CELL, 1), MAX_CELLS)
+    return min(max(n_references // REFERENCES_PER_CELL, 1), MAX_CELLS)
 
 
 def probe_count(depth: int) -> int:
     """Choose how many cells to probe for `depth` candidates. The cost does not grow with the collection."""
-    return max(_MIN_PROBES, -(-_SCANNED_PER_CANDIDATE * depth // REFERENCES_A_CELL))
+    return max(_MIN_PROBES, -(-_SCANNED_PER_CANDIDATE * depth // REFERENCES_PER_CELL))
 
 
 def fit_centroids(sample: Vectors, n_cells: int) -> Array:

@@ -74,7 +74,7 @@ def sketches(parts: Sequence[Array], joint: Projection) -> Vectors:
     return np.clip(np.nan_to_num(joint.apply(np.hstack(parts))), -1000, 1000).astype(np.float16)
 
 
-def restoring(sample: Vectors, part: Vectors, projection: Projection) -> Array:
+def fit_reconstruction(sample: Vectors, part: Vectors, projection: Projection) -> Array:
     """Fit the matrix that maps sketches back to one descriptor's centred points: LENGTH × dimensions.
 
     `sample` has the sketches of some images, and `part` has what `projection` made of that descriptor.

@@ -37,7 +37,7 @@ from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.settings import Settings
 from tagprop.sources.names.spelling import tag_key
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 MAX_ROWS_OF_ALL = 50_000_000

@@ -13,7 +13,7 @@ from tagprop.query.answers import Answers
 from tagprop.query.proposals.table import SCHEMA, Proposals, by_image, default_tables
 from tagprop.scoring.answers.classifiers import MIN_ANSWERS
 from tagprop.store.catalog.catalog import Catalog
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 # Programs read `change` by its position too, so it stays before the columns that came later.

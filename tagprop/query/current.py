@@ -19,9 +19,9 @@ from tagprop.errors import InputError, RunError
 from tagprop.query.answers import Answers
 from tagprop.query.proposals.table import SCHEMA, default_tables
 from tagprop.store.artifacts.votes import ProposalTable
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
+from tagprop.store.files.replacing import replacing
 from tagprop.store.records import fingerprint
-from tagprop.store.replacing import replacing
 
 # The whole file is written for any change, and its two columns of numbers are most of its bytes.
 _NUMBERS = ["score", "probability"]

@@ -10,7 +10,7 @@ from tagprop.errors import InputError
 from tagprop.sources.decoding.images import thumbnail
 from tagprop.sources.decoding.limits import MAX_BYTES, Undecodable
 from tagprop.sources.files import sha256_of
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 GONE = "This image is no longer in the collection. It may have been edited or deleted."

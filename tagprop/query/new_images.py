@@ -7,16 +7,16 @@ import numpy as np
 
 from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, RunError
+from tagprop.features.config_hashes import MINIATURES, VECTORS, miniatures_with
 from tagprop.features.describing import describe_files
 from tagprop.features.extractors import extractors
-from tagprop.features.recipes import MINIATURES, VECTORS, miniatures_with
 from tagprop.features.values import value_fault
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.scoring.head import Head, Images
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.settings import Function
 from tagprop.sources.files import sha256_of
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 

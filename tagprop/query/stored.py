@@ -28,7 +28,7 @@ from tagprop.sources.files import sha256_of
 from tagprop.sources.folders.listing import list_folder
 from tagprop.sources.user_files import read_bytes
 from tagprop.store import upkeep
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.model import dense
-from tagprop.model.probability.calibration import remoteness
+from tagprop.model.probability.calibration import neighbour_distance
 from tagprop.scoring.answers.classifiers import TagClassifier
 from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.head import Head, Images
@@ -28,8 +28,8 @@ class StoredBatch:
     ids: Ids
 
     @cached_property
-    def remoteness(self) -> Array:
-        return self.snapshot[Votes].take("remoteness", self.ids)
+    def neighbour_distance(self) -> Array:
+        return self.snapshot[Votes].take("neighbour_distance", self.ids)
 
     @cached_property
     def in_new_event(self) -> Mask:
@@ -68,8 +68,8 @@ class NewBatch:
     in_new_event: Mask
 
     @cached_property
-    def remoteness(self) -> Array:
-        return remoteness(self.images.neighbourhoods)
+    def neighbour_distance(self) -> Array:
+        return neighbour_distance(self.images.neighbourhoods)
 
     @cached_property
     def originals(self) -> Ids:

@@ -44,12 +44,12 @@ def assign_folds(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         groups = duplicates.groups(pairs, ids)
         least_hashes = np.full(len(ids), np.iinfo(np.int64).max)
         np.minimum.at(least_hashes, groups, catalog.at(ids).fold_hashes)
-        part = folds.part(0)
+        output = folds.output(0)
         if len(ids):
-            folds.ids.write_whole(part, ids.astype(np.int32))
-            folds.groups.write_whole(part, groups.astype(np.int32))
-            folds.folds.write_whole(part, (least_hashes[groups] % FOLDS).astype(np.int8))
-        part.finish()
+            folds.ids.write_whole(output, ids.astype(np.int32))
+            folds.groups.write_whole(output, groups.astype(np.int32))
+            folds.folds.write_whole(output, (least_hashes[groups] % FOLDS).astype(np.int8))
+        output.finish()
         folds.seal(1, FoldsSummary(near_duplicates=len(ids)))
     return snapshot.holding(folds)
 

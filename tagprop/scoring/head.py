@@ -16,7 +16,7 @@ from tagprop.features.miniatures import confirmed_originals
 from tagprop.model import dense
 from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.model.parameters import plain_logits
-from tagprop.model.probability.calibration import VoteCurve, frequencies, remoteness, vote_limits
+from tagprop.model.probability.calibration import VoteCurve, frequencies, neighbour_distance, vote_limits
 from tagprop.model.probability.logistic import logits_of
 from tagprop.model.variants import VARIANTS, Variant
 from tagprop.neighbours import duplicates
@@ -24,16 +24,16 @@ from tagprop.scoring.folds import keep_apart
 from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.scoring.pairs import Pairs
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.manifest import Descriptor
-from tagprop.store.pieces import Part
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
 
 EVENT_SAMPLE_IMAGES = 5000
 
-# From votes, their images' remoteness and their tag ids, which broadcast together, to logits.
+# From votes, their images' neighbour distance and their tag ids, which broadcast together, to logits.
 Curve = Callable[[Array, Array, Any], Array]
 
 
@@ -58,7 +58,7 @@ class Fitting:
     snapshot: Snapshot
     variant: Variant
     n_neighbours: int
-    part: Part
+    output: TaskOutput
     last: Snapshot | None  # A version with the same variant and distances, to start from.
 
 
@@ -120,7 +120,7 @@ class Head(ABC):
         return 0
 
     @classmethod
-    def seconds_an_image(cls, sizes: Sizes) -> tuple[float, float]:
+    def seconds_per_image(cls, sizes: Sizes) -> tuple[float, float]:
         """What one core takes in fitting and in voting, besides any distances, for the dry run."""
         return 0, 0
 
@@ -174,7 +174,9 @@ class Head(ABC):
     def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
         """Fit what turns the votes into logits. The calibration then shifts each tag by its own labels."""
         pairs = labelled.pairs.only(labelled.pairs.is_sampled)
-        fitted = VoteCurve.fit(pairs.votes, self.frequencies[pairs.tag_ids], pairs.remoteness, pairs.labels)
+        fitted = VoteCurve.fit(
+            pairs.votes, self.frequencies[pairs.tag_ids], pairs.neighbour_distance, pairs.labels
+        )
         n_given = labelled.pairs.n_given(len(self.frequencies))
         limits = vote_limits(n_given, labelled.n_images).tolist()
         return FittedCurve(asdict(fitted) | {"limits": limits}, np.zeros(len(limits)), np.empty(0, int))
@@ -183,8 +185,8 @@ class Head(ABC):
         """`stored` holds what `fit_curve` gave."""
         fitted = VoteCurve(**{part.name: stored[part.name] for part in fields(VoteCurve)})
         limits = np.array(stored["limits"])
-        return lambda votes, remoteness, tag_ids: logits_of(
-            limits[tag_ids] * fitted.probabilities(votes, self.frequencies[tag_ids], remoteness)
+        return lambda votes, neighbour_distance, tag_ids: logits_of(
+            limits[tag_ids] * fitted.probabilities(votes, self.frequencies[tag_ids], neighbour_distance)
         )
 
     def originals(self, images: Images) -> Array:
@@ -192,18 +194,20 @@ class Head(ABC):
         suspected = duplicates.originals(*images.neighbourhoods)
         return confirmed_originals(self.snapshot, suspected, images.ids, images.miniatures)
 
-    def write_shard(self, votes: Votes, blocks: Chunking, part: Part, ids: Ids, shards: Chunking) -> None:
-        """Store the votes, the remoteness and the originals of one shard's images, a block at a time."""
-        voted, remote, originals = [], [], []
+    def write_shard(
+        self, votes: Votes, blocks: Chunking, output: TaskOutput, ids: Ids, shards: Chunking
+    ) -> None:
+        """Store the votes, the neighbour distance and the originals of one shard, a block at a time."""
+        voted, distances, originals = [], [], []
         for block in blocks.split(ids):
             images = self.images(block)
             voted.append(self.votes(images))
-            remote.append(remoteness(images.neighbourhoods))
+            distances.append(neighbour_distance(images.neighbourhoods))
             originals.append(self.originals(images))
-        votes.write_shard(part, ids, voted)
-        votes.write_zone_map(part, ids, voted)
-        votes.remoteness.write_chunk(part, np.concatenate(remote), shards)
-        votes.originals.write_chunk(part, np.concatenate(originals), shards)
+        votes.write_shard(output, ids, voted)
+        votes.write_zone_map(output, ids, voted)
+        votes.neighbour_distance.write_chunk(output, np.concatenate(distances), shards)
+        votes.originals.write_chunk(output, np.concatenate(originals), shards)
 
     @property
     def summary(self) -> ModelSummary:
@@ -232,9 +236,9 @@ class Head(ABC):
         return self.images(ids, keep_apart(self.snapshot, ids, self.images(ids).neighbourhoods))
 
     def votes_apart(self, ids: Ids) -> tuple[sparse.csr_array, Array]:
-        """The votes and the remoteness of `images_apart`."""
+        """The votes and the neighbour distance of `images_apart`."""
         images = self.images_apart(ids)
-        return self.votes(images), remoteness(images.neighbourhoods)
+        return self.votes(images), neighbour_distance(images.neighbourhoods)
 
     def event_sample(self) -> Ids:
         """The training images, by ascending id, on which the head is tried with whole events left out."""

@@ -13,10 +13,10 @@ from tagprop.scoring.folds import assign_folds, folds_of, near_duplicates
 from tagprop.scoring.head import Head
 from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.artifacts.votes import MIN_BATCH_IMAGES, HeldOutSummary, HeldOutVotes, Votes
 from tagprop.store.catalog.catalog import Block, IdRange
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 
@@ -47,8 +47,10 @@ def score_held_out(cluster: Cluster, head: Head) -> Snapshot:
     return snapshot.holding(held_out)
 
 
-def _write_shard(head: Head, blocks: Chunking, part: Part, ids: Ids, _: Chunking) -> None:
-    HeldOutVotes.write_shard(part, ids, [head.votes(head.images_apart(block)) for block in blocks.split(ids)])
+def _write_shard(head: Head, blocks: Chunking, output: TaskOutput, ids: Ids, _: Chunking) -> None:
+    HeldOutVotes.write_shard(
+        output, ids, [head.votes(head.images_apart(block)) for block in blocks.split(ids)]
+    )
 
 
 class HeldOut:

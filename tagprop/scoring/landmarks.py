@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tagprop.compiled import Array
-from tagprop.model import ridge
+from tagprop.model.blending import ridge
 from tagprop.scoring.neighbour_search import Read
 from tagprop.store.segments import DescriptorReader
 

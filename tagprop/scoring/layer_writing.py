@@ -10,16 +10,16 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Ids
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.layers import Layer, LayerSummary, first_to_merge, has_many_dead, ids_in
 from tagprop.store.artifacts.votes import VoteTable, shard_size
 from tagprop.store.catalog.catalog import Block, IdRange
 from tagprop.store.catalog.schema import Flag
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 Kind = TypeVar("Kind", bound=Layer[Any])
 # Writes one shard, given the task's output, the shard's ids and the chunking of the layer's arrays.
-WriteShard = Callable[[Part, Ids, Chunking], Any]
+WriteShard = Callable[[TaskOutput, Ids, Chunking], Any]
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,13 @@ def _count(snapshot: Snapshot, images: Block) -> int:
 
 
 def _write_shard(
-    snapshot: Snapshot, layer: Layer[Any], shards: Chunking, write: WriteShard, part: Part, images: Block
+    snapshot: Snapshot,
+    layer: Layer[Any],
+    shards: Chunking,
+    write: WriteShard,
+    output: TaskOutput,
+    images: Block,
 ) -> Any:
     ids = snapshot.catalog.ids_in(images).astype(np.int32)
-    layer.ids.write_chunk(part, ids, shards)
-    return write(part, ids, shards)
+    layer.ids.write_chunk(output, ids, shards)
+    return write(output, ids, shards)

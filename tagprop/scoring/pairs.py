@@ -16,7 +16,7 @@ from tagprop.store.snapshot import Snapshot
 SAMPLE_IMAGES = 20_000
 BEST_TAGS, OTHER_TAGS = 10, 5
 
-# From the ids of images, which ascend, to their votes and their remoteness.
+# From the ids of images, which ascend, to their votes and their neighbour distance.
 Vote = Callable[[Ids], tuple[sparse.csr_array, Array]]
 
 
@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
 
     votes: Array
     tag_ids: Array
-    remoteness: Array
+    neighbour_distance: Array
     labels: Array
     # Whether it was chosen without a look at its label, as a fit needs. The others are tags that were given.
     is_sampled: Array
@@ -44,13 +44,15 @@ def sample_pairs(
     """Of some training images, whose ids ascend. `rank` gives what dense votes rank by."""
     blocks = snapshot.split(ids)
     parts = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
-    votes, tag_ids, remoteness, labels, is_sampled = np.concatenate([np.empty((5, 0)), *parts], axis=1)
-    return Pairs(votes, tag_ids.astype(int), remoteness, labels > 0, is_sampled > 0)
+    votes, tag_ids, neighbour_distance, labels, is_sampled = np.concatenate(
+        [np.empty((5, 0)), *parts], axis=1
+    )
+    return Pairs(votes, tag_ids.astype(int), neighbour_distance, labels > 0, is_sampled > 0)
 
 
 def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], ids: Ids) -> Array:
     """Each image's best tags, which decide what is proposed, and a few others for the rest of the range."""
-    catalog, (votes, remote), pairs = snapshot.catalog, vote(ids), []
+    catalog, (votes, distances), pairs = snapshot.catalog, vote(ids), []
     n_tags = len(catalog.vocabulary)
     for batch in dense.batches(np.arange(len(ids)), n_tags):
         sampled = catalog.at(ids[batch])
@@ -62,5 +64,7 @@ def _pairs(snapshot: Snapshot, vote: Vote, rank: Callable[[Array], Array], ids: 
             is_sampled, np.hstack([best_tags(rank(batch_votes), BEST_TAGS), others]), True, axis=1
         )
         images, tag_ids = chosen = np.nonzero(is_sampled | truth)
-        pairs.append([batch_votes[chosen], tag_ids, remote[batch][images], truth[chosen], is_sampled[chosen]])
+        pairs.append(
+            [batch_votes[chosen], tag_ids, distances[batch][images], truth[chosen], is_sampled[chosen]]
+        )
     return np.concatenate(pairs, axis=1)

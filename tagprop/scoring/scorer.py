@@ -14,7 +14,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.model import dense
 from tagprop.model.probability.adjustment import Adjustment, Spreads
 from tagprop.model.probability.correction import tag_spreads
-from tagprop.model.probability.curves import NEVER
+from tagprop.model.probability.curves import NEVER_LOGIT
 from tagprop.model.probability.logistic import logits_of
 from tagprop.scoring.answers.classifiers import TagAnswers, TagClassifier, TagClassifiers
 from tagprop.scoring.answers.label_table import LabelTable
@@ -83,7 +83,9 @@ class Scorer:
         logits = np.full(probabilities.shape, -np.inf)
         logits[:, : self.n_modelled] = self.head.all_logits(votes)
         taught = probabilities[:, self.taught_ids]
-        logits[:, self.taught_ids] = np.where(taught > expit(NEVER + _MAX_SHIFT), logits_of(taught), -np.inf)
+        logits[:, self.taught_ids] = np.where(
+            taught > expit(NEVER_LOGIT + _MAX_SHIFT), logits_of(taught), -np.inf
+        )
         logits[:, list(self.merged)] = -np.inf
         return logits
 
@@ -98,8 +100,10 @@ class Scorer:
     def _unshifted_logits(self, batch: Batch, votes: Array, images: Any, tag_ids: Any) -> Array:
         modelled = np.minimum(tag_ids, self.n_modelled - 1)
         is_new, is_lacking = batch.in_new_event[images], batch.is_lacking(images, modelled)
-        logits = self.calibration.logits(votes, batch.remoteness[images], is_new, modelled, is_lacking)
-        logits = np.where(np.less(tag_ids, self.n_modelled), logits, NEVER)
+        logits = self.calibration.logits(
+            votes, batch.neighbour_distance[images], is_new, modelled, is_lacking
+        )
+        logits = np.where(np.less(tag_ids, self.n_modelled), logits, NEVER_LOGIT)
         logits = logits + np.zeros(np.broadcast_shapes(np.shape(images), np.shape(tag_ids)))
         for classifier, pairs in self._taught_pairs(tag_ids, logits.shape):
             of_pairs = np.broadcast_to(images, logits.shape)[pairs]

@@ -62,8 +62,8 @@ class SketchIndex:
     def ids_along(self, position: int, direction: Array) -> Iterator[Ids]:
         """The ids in a few cells at a time, from the cells whose vectors lie farthest in a direction."""
         sketcher = self._store.open(Sketcher, self._stored.sketcher)
-        restoring = _restoring(sketcher, len(self._manifest.descriptors), position)
-        order = np.argsort(-(self.finder.centroids @ (restoring @ direction)))
+        fit_reconstruction = _restoring(sketcher, len(self._manifest.descriptors), position)
+        order = np.argsort(-(self.finder.centroids @ (fit_reconstruction @ direction)))
         for first in range(0, len(order), _CELLS_A_STEP):
             yield self.in_cells(order[first : first + _CELLS_A_STEP])[0]
 
@@ -75,7 +75,7 @@ class SketchIndex:
 
     @cached_property
     def _lists(self) -> list[InvertedLists]:
-        names = map(self._stored.lists_piece, self._manifest.segments)
+        names = map(self._stored.lists_name, self._manifest.segments)
         return [self._store.open(InvertedLists, name) for name in names]
 
     @cached_property
@@ -98,4 +98,4 @@ def _cell_finder(centroids: Centroids) -> cells.CellFinder:
 def _restoring(sketcher: Sketcher, n_descriptors: int, position: int) -> Array:
     *projections, joint = _projections(sketcher, n_descriptors)
     parts = [sketcher.projected_sample(other).whole() for other in range(n_descriptors)]
-    return sketch.restoring(sketch.sketches(parts, joint), parts[position], projections[position])
+    return sketch.fit_reconstruction(sketch.sketches(parts, joint), parts[position], projections[position])

@@ -11,14 +11,14 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.features.encoders.protocol import TextReader
 from tagprop.features.encoders.registry import ENCODERS
-from tagprop.model.names import Names, Seen, directions, nearest_in, unit
+from tagprop.model.blending.names import Embeddings, NameScorer, directions, sample_neighbour_weights, unit
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
 from tagprop.sources.tags.word_list import read_everyday_words
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
 from tagprop.store.cache import cached_model
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Descriptor, text_descriptor
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 SAMPLE_IMAGES = 4096
@@ -73,16 +73,16 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
     )
     snapshot = snapshot.holding(names)
     if not names.is_whole():
-        part = names.part(0)
+        output = names.output(0)
         known_names, known_references = _known(earlier, descriptor)
-        names.texts.write_whole(part, _embedded(cluster, descriptor, texts, known_names, PROMPTS))
+        names.texts.write_whole(output, _embedded(cluster, descriptor, texts, known_names, PROMPTS))
         names.references.write_whole(
-            part, _embedded(cluster, descriptor, references, known_references, REFERENCE_PROMPTS)
+            output, _embedded(cluster, descriptor, references, known_references, REFERENCE_PROMPTS)
         )
-        part.finish()
+        output.finish()
         write = partial(_write_sample, snapshot, sample_ids(catalog))
         cluster.fill("train-names-sample", names, 2, write)
-        names.seal(2, TagNamesSummary(recipe=descriptor.recipe, texts=texts, references=references))
+        names.seal(2, TagNamesSummary(config_hash=descriptor.config_hash, texts=texts, references=references))
     return snapshot
 
 
@@ -97,7 +97,7 @@ def _known(earlier: Snapshot | None, descriptor: Descriptor) -> tuple[dict[str, 
     if not (earlier and earlier.has_whole(TagNames) and earlier.manifest.is_current(TagNames)):
         return {}, {}
     names, summary = earlier[TagNames], earlier[TagNames].summary
-    if summary.recipe != descriptor.recipe:
+    if summary.config_hash != descriptor.config_hash:
         return {}, {}
     references = names.references.whole() if summary.references else np.empty(0)
     return dict(zip(summary.texts, names.texts.whole(), strict=True)), dict(
@@ -132,7 +132,7 @@ def mean_of_prompts(read: TextReader, texts: list[str], prompts: Sequence[str] =
     return unit(vectors.reshape(len(texts), len(prompts), -1).mean(axis=1))
 
 
-def _write_sample(snapshot: Snapshot, ids: Array, part: Part) -> None:
+def _write_sample(snapshot: Snapshot, ids: Array, output: TaskOutput) -> None:
     """The sample's vectors are kept here, as its images may leave the collection."""
     catalog, stored = snapshot.catalog, snapshot[TagNames]
     texts, common = np.split(stored.texts.whole(), [len(catalog.vocabulary)])
@@ -140,24 +140,24 @@ def _write_sample(snapshot: Snapshot, ids: Array, part: Part) -> None:
     for array, values in zip(
         (stored.sample_vectors, stored.sample_points), seen(snapshot, read), strict=True
     ):
-        array.write_whole(part, values.astype(np.float16))
+        array.write_whole(output, values.astype(np.float16))
     contrasted = directions(texts, common.mean(axis=0))
-    stored.directions.write_whole(part, contrasted)
-    stored.usual.write_whole(part, Names(contrasted, stored_sample(stored)).usual_scores())
+    stored.directions.write_whole(output, contrasted)
+    stored.usual.write_whole(output, NameScorer(contrasted, stored_sample(stored)).score_scaling())
 
 
-def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Seen:
+def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Embeddings:
     """Some images, from their vectors. They are compared by all of the store's encoders."""
     descriptors, position = snapshot.manifest.descriptors, text_descriptor(snapshot.manifest.descriptors)
     vectors = {other: unit(read(other)) for other, descriptor in enumerate(descriptors) if descriptor.encoder}
     assert position is not None
     scales = {other: np.float32(len(vectors) * descriptors[other].metric.scale) ** 0.5 for other in vectors}
-    return Seen(vectors[position], np.hstack([vectors[other] / scales[other] for other in vectors]))
+    return Embeddings(vectors[position], np.hstack([vectors[other] / scales[other] for other in vectors]))
 
 
 @cached_model
-def open_names(stored: TagNames) -> Names:
-    return Names(stored.directions.whole(), stored_sample(stored), stored.usual.whole())
+def open_names(stored: TagNames) -> NameScorer:
+    return NameScorer(stored.directions.whole(), stored_sample(stored), stored.usual.whole())
 
 
 def name_scores(snapshot: Snapshot, ids: Ids) -> Array:
@@ -180,10 +180,10 @@ def sample_matches(snapshot: Snapshot, ids: Ids) -> Matches:
     stored, catalog = snapshot[TagNames], snapshot.catalog
     images = seen(snapshot, partial(snapshot.descriptors().read, ids))
     texts = stored.texts.whole()[: len(catalog.vocabulary)]
-    return Matches(images.vectors, nearest_in(images, images), texts, stored.references.whole())
+    return Matches(images.vectors, sample_neighbour_weights(images, images), texts, stored.references.whole())
 
 
-def stored_sample(stored: TagNames) -> Seen:
-    return Seen(
+def stored_sample(stored: TagNames) -> Embeddings:
+    return Embeddings(
         *(array.whole().astype(np.float32) for array in (stored.sample_vectors, stored.sample_points))
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 
 class ExampleCounter:

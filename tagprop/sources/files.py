@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 OUT_OF_MEMORY = "needs more memory than its worker has"
 N_READERS = 4  # The threads that read files for one task. Each holds a whole file in memory.

@@ -10,7 +10,7 @@ from tagprop.sources.tables.vectors import open_vectors
 from tagprop.sources.tags.protocol import TagSource
 from tagprop.sources.tags.registry import SOURCES
 from tagprop.sources.tags.word_list import ListedWord, read_word_list
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def sources_of(settings: Settings) -> list[TagSource]:

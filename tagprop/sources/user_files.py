@@ -9,7 +9,7 @@ from typing import IO, TypeVar
 import webencodings
 
 from tagprop.errors import InputError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_ROW_CHARACTERS = 16 * 2**20
 _CHUNK_BYTES = 2**18

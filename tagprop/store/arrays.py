@@ -1,7 +1,7 @@
-"""The Zarr arrays of a piece, chunked by rows only.
+"""The Zarr arrays of an artifact, chunked by rows only.
 
-Zarr encodes in memory here, and the piece moves the bytes. Chunks are read with their two codecs alone: Zarr
-would take a missing chunk for zeros, and spends longer on a small chunk than the codecs do.
+Zarr encodes in memory here, and the artifact moves the bytes. Chunks are read with their two codecs alone:
+Zarr would take a missing chunk for zeros, and spends longer on a small chunk than the codecs do.
 """
 
 import json
@@ -17,7 +17,7 @@ from numcodecs import blosc
 
 from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError
-from tagprop.store.pieces import Part, Piece
+from tagprop.store.artifact_folder import ArtifactFolder, TaskOutput
 
 _METADATA = "zarr.json"
 _MAX_BLOCKS_WANTED = 8
@@ -84,19 +84,21 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 @dataclass
 class StoredArray:
-    piece: Piece
+    artifact: ArtifactFolder
     name: str
 
-    def write_chunk(self, part: Part, values: Array, chunking: Chunking, number: int | None = None) -> None:
+    def write_chunk(
+        self, output: TaskOutput, values: Array, chunking: Chunking, number: int | None = None
+    ) -> None:
         """Write one chunk, by default the task's own. Each task writes the metadata, as any may be first."""
-        self._write(part, values, chunking, chunking.row_range(part.number if number is None else number))
+        self._write(output, values, chunking, chunking.row_range(output.number if number is None else number))
 
-    def write_whole(self, part: Part, values: Array, chunk_rows: int = 0) -> None:
+    def write_whole(self, output: TaskOutput, values: Array, chunk_rows: int = 0) -> None:
         self._write(
-            part, values, Chunking(len(values), chunk_rows or max(len(values), 1)), slice(0, len(values))
+            output, values, Chunking(len(values), chunk_rows or max(len(values), 1)), slice(0, len(values))
         )
 
-    def _write(self, part: Part, values: Array, chunking: Chunking, rows: slice) -> None:
+    def _write(self, output: TaskOutput, values: Array, chunking: Chunking, rows: slice) -> None:
         import zarr  # Slow to load, and the commands that only read do without it.
         from zarr.codecs import BloscCodec, Crc32cCodec
 
@@ -112,17 +114,17 @@ class StoredArray:
         )
         array[rows] = values
         for key, buffer in encoded.items():
-            part.write(f"{self.name}/{key}", buffer.to_bytes(), vouch=key != _METADATA or rows.start == 0)
+            output.write(f"{self.name}/{key}", buffer.to_bytes(), vouch=key != _METADATA or rows.start == 0)
 
     @cached_property
     def _layout(self) -> tuple[Chunking, tuple[int, ...], np.dtype]:
         try:
-            metadata = json.loads(self.piece.read(f"{self.name}/{_METADATA}"))
+            metadata = json.loads(self.artifact.read(f"{self.name}/{_METADATA}"))
             rows, *row_shape = metadata["shape"]
             chunking = Chunking(rows, metadata["chunk_grid"]["configuration"]["chunk_shape"][0])
             return chunking, tuple(row_shape), np.dtype(metadata["data_type"])
         except (ValueError, KeyError, TypeError):
-            raise DamagedError.of(str(self.piece.location / self.name / _METADATA)) from None
+            raise DamagedError.of(str(self.artifact.location / self.name / _METADATA)) from None
 
     @property
     def chunking(self) -> Chunking:
@@ -142,7 +144,7 @@ class StoredArray:
     def chunk(self, number: int) -> Array:
         chunking, row_shape, dtype = self._layout
         key = f"{self.name}/c.{number}" + ".0" * len(row_shape)
-        data = np.frombuffer(self.piece.read(key), np.uint8)
+        data = np.frombuffer(self.artifact.read(key), np.uint8)
         packed, checksum = data[:-4], int.from_bytes(data[-4:].tobytes(), "little")
         values = np.empty((chunking.block_rows, *row_shape), dtype)
         # Blosc's header gives the size of the whole in its second word.
@@ -150,7 +152,7 @@ class StoredArray:
             google_crc32c.value(packed) != checksum
             or int.from_bytes(packed[4:8].tobytes(), "little") != values.nbytes
         ):
-            raise DamagedError.of(str(self.piece.location / key))
+            raise DamagedError.of(str(self.artifact.location / key))
         blosc.decompress(packed, values)
         return values[: chunking.rows - number * chunking.block_rows]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tagprop.errors import DamagedError
 from tagprop.store import records
-from tagprop.store.locations import EXAMPLES, Location, some_of
+from tagprop.store.files.locations import EXAMPLES, Location, some_of
 from tagprop.store.root import Store
 
 

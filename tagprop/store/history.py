@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from tagprop.errors import DamagedError
 from tagprop.store import records
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.lock import BusyError, Lock
 from tagprop.store.root import Store, now
 

@@ -17,7 +17,7 @@ from typing import Any, Self
 import psutil
 
 from tagprop.errors import RunError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 RENEW_SECONDS = 15
 EXPIRY_SECONDS = 120

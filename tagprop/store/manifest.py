@@ -1,4 +1,4 @@
-"""The manifest: which pieces make one version of a store. Each stage of a run gives a fuller draft of it."""
+"""The manifest: which artifacts make one version of a store. Each stage of a run fills in a draft."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
@@ -8,7 +8,7 @@ from pydantic import Field
 from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.neighbours.search import Selection
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.base import Artifact, Record, raised_versions
+from tagprop.store.artifact import Artifact, Record, raised_versions
 from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, Items
 from tagprop.store.artifacts.evaluation import (
     Baselines,
@@ -37,13 +37,13 @@ SKETCH = "sketch"
 
 
 class Entry(Record):
-    """A part of the manifest. A field that names a piece is annotated with the piece's kind."""
+    """A part of the manifest. A field that names an artifact is annotated with the artifact's kind."""
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
     @classmethod
-    def piece_fields(cls) -> dict[type[Artifact[Any]], str]:
+    def artifact_fields(cls) -> dict[type[Artifact[Any]], str]:
         return {
             kind: name
             for name, field in cls.model_fields.items()
@@ -51,13 +51,13 @@ class Entry(Record):
             if isinstance(kind, type) and issubclass(kind, Artifact)
         }
 
-    def named_pieces(self) -> Iterator[str]:
-        """The pieces that this entry's fields name, and those of the entries within it."""
-        yield from filter(None, (getattr(self, name) for name in self.piece_fields().values()))
+    def named_artifacts(self) -> Iterator[str]:
+        """The artifacts that this entry's fields name, and those of the entries within it."""
+        yield from filter(None, (getattr(self, name) for name in self.artifact_fields().values()))
         for _, value in self:
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, Entry):
-                    yield from inner.named_pieces()
+                    yield from inner.named_artifacts()
 
 
 class EncoderModel(Entry):
@@ -82,11 +82,11 @@ class ToCome(Entry):
 
 
 class Descriptor(Entry):
-    """`recipe` fingerprints how the vectors are made. Descriptors that are made together share one."""
+    """`config_hash` fingerprints how the vectors are made. Descriptors that are made together share one."""
 
     name: str
     source: str
-    recipe: str
+    config_hash: str = Field(alias="recipe")
     length: int
     distance: str
     histogram: Histogram
@@ -122,8 +122,8 @@ class Segment(Entry):
     def chunking(self) -> Chunking:
         return Chunking(self.rows, self.block_rows)
 
-    def piece_for(self, recipe: str, kind: type[Artifact[Any]] = Descriptors) -> str:
-        return f"{kind.kind}-{self.name.partition('-')[2]}-{recipe}"
+    def artifact_name(self, config_hash: str, kind: type[Artifact[Any]] = Descriptors) -> str:
+        return f"{kind.kind}-{self.name.partition('-')[2]}-{config_hash}"
 
 
 class SearchIndex(Entry):
@@ -140,11 +140,13 @@ class SearchIndex(Entry):
     @property
     def sketch(self) -> Descriptor:
         """Sketches are stored as one more descriptor."""
-        recipe = self.sketcher.partition("-")[2]
-        return Descriptor(name=SKETCH, source=SKETCH, recipe=recipe, length=0, distance="l2", histogram=None)
+        config_hash = self.sketcher.partition("-")[2]
+        return Descriptor(
+            name=SKETCH, source=SKETCH, config_hash=config_hash, length=0, distance="l2", histogram=None
+        )
 
-    def lists_piece(self, segment: Segment) -> str:
-        return segment.piece_for(self.centroids.partition("-")[2], InvertedLists)
+    def lists_name(self, segment: Segment) -> str:
+        return segment.artifact_name(self.centroids.partition("-")[2], InvertedLists)
 
 
 class NeighbourPlan(Entry):
@@ -159,7 +161,7 @@ class Fit(Entry):
     """What stays fixed until a refit, besides the descriptors' scales."""
 
     codebooks: Annotated[str, Codebooks] = ""
-    recipe: str = ""
+    config_hash: str = Field("", alias="recipe")
     # A prefix of the hash of each image that had a part in the codebooks or scales.
     sampled: list[str] = []
     training_images: int = 0
@@ -186,10 +188,10 @@ class Manifest(Entry):
     miniatures: Descriptor | None = None
     segments: list[Segment] = []
     next_id: int = 0
-    provenance: dict[str, Provenance] = {}  # By recipe.
+    provenance: dict[str, Provenance] = {}  # By config hash.
     vector_stamps: dict[str, str] = {}  # By name: the state of each file of vectors when it was checked.
     to_come: ToCome | None = None
-    # For each encoder's recipe that has been looked through, the rows that hold zeros and are no holes.
+    # For each encoder's config hash that has been looked through, the rows that hold zeros and are no holes.
     blank_ids: dict[str, list[int]] = {}
     reading_version: int = 1  # Of the way from files to pixels that the descriptors were made by.
     crash_budget: int = 0  # The bytes that a worker had when a skipped file ended it.
@@ -223,13 +225,13 @@ class Manifest(Entry):
         """All that each segment holds of its images."""
         return [*self.descriptors, *filter(None, [self.miniatures])]
 
-    def recipes(self) -> list[str]:
-        return list(dict.fromkeys(descriptor.recipe for descriptor in self.stored_descriptors()))
+    def config_hashes(self) -> list[str]:
+        return list(dict.fromkeys(descriptor.config_hash for descriptor in self.stored_descriptors()))
 
     def space(self) -> list[dict[str, Any]]:
         """All that decides the distance between two images.
 
-        An early version's is its own, as some pieces outlive small changes and must not reach the last.
+        An early version's is its own, as some artifacts outlive small changes and must not reach the last.
         """
         shared = {"kernels": VERSION} | ({"to_come": self.to_come.images} if self.to_come else {})
         return [descriptor.model_dump() | shared for descriptor in self.descriptors]
@@ -253,13 +255,16 @@ class Manifest(Entry):
         today = raised_versions()
         return all(self.algorithms.get(name) == today.get(name) for name in kind.lineage())
 
-    def pieces(self) -> list[str]:
-        """Those that its fields name, and each segment's arrays. `Snapshot.pieces` adds what they borrow."""
-        names = list(self.named_pieces())
+    def artifacts(self) -> list[str]:
+        """The artifacts of the fields and of the segments. `Snapshot.artifacts` adds what they borrow."""
+        names = list(self.named_artifacts())
         for segment in self.segments:
-            names += map(segment.piece_for, self.recipes())
+            names += map(segment.artifact_name, self.config_hashes())
             if search_index := self.search_index:
-                names += [segment.piece_for(search_index.sketch.recipe), search_index.lists_piece(segment)]
+                names += [
+                    segment.artifact_name(search_index.sketch.config_hash),
+                    search_index.lists_name(segment),
+                ]
         return names
 
     def results(self) -> dict[str, Any]:

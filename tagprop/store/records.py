@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tagprop.errors import DamagedError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def fingerprint(*inputs: Any) -> str:

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from tagprop.errors import DamagedError, InputError, RunError
 from tagprop.store import records
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
+from tagprop.store.artifact_folder import ArtifactFolder
 from tagprop.store.conversion.conversion import Conversion
 from tagprop.store.conversion.manifests import convert_manifest
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import FORMAT, Manifest
-from tagprop.store.pieces import Piece
 
 _MANIFEST = "manifest.json"
 _MARKER = "tagprop-store"
@@ -83,17 +83,17 @@ class Store:
     def artifacts_folder(self) -> Location:
         return self.location / "pieces"
 
-    def piece(self, name: str) -> Piece:
-        return Piece(self.artifacts_folder / name)
+    def artifact(self, name: str) -> ArtifactFolder:
+        return ArtifactFolder(self.artifacts_folder / name)
 
     def open(self, kind: type[SomeArtifact], name: str) -> SomeArtifact:
         """An artifact for reading. One that the store has only in an old format is converted on the side."""
         conversion = self._conversions.get(name)
-        return kind((conversion.opened() if conversion else self.piece(name)).location)
+        return kind((conversion.opened() if conversion else self.artifact(name)).location)
 
     def convert(self, manifest: Manifest) -> None:
         """Write into the store what a manifest of an old format lacks. Any other manifest lacks nothing."""
-        for conversion in filter(None, map(self._conversions.get, manifest.pieces())):
+        for conversion in filter(None, map(self._conversions.get, manifest.artifacts())):
             conversion.make_permanent()
 
     def unconverted(self, name: str) -> list[str]:
@@ -105,7 +105,7 @@ class Store:
         """The artifact that today's algorithms make from these inputs, whether it is written yet or not."""
         return kind.of_inputs(self.artifacts_folder, *inputs)
 
-    def piece_names(self) -> list[str]:
+    def artifact_names(self) -> list[str]:
         return self.artifacts_folder.names("[a-z-]+(-[0-9a-f]+)+")
 
     def versions(self) -> list[int]:

@@ -33,12 +33,12 @@ def create_segment(store: Store, items: Callable[[], Iterable[pa.Table]], block_
     return Segment(name=stored.name, rows=chunking.rows, block_rows=chunking.block_rows)
 
 
-def segment_rows(store: Store, segment: Segment) -> Items:
+def segment_items(store: Store, segment: Segment) -> Items:
     return store.open(Items, segment.name)
 
 
-def segment_vectors(store: Store, segment: Segment, recipe: str) -> Descriptors:
-    return store.open(Descriptors, segment.piece_for(recipe))
+def segment_vectors(store: Store, segment: Segment, config_hash: str) -> Descriptors:
+    return store.open(Descriptors, segment.artifact_name(config_hash))
 
 
 class SegmentIds:
@@ -66,22 +66,22 @@ class SegmentIds:
 
 @cached_read
 def segment_ids(store: Store, segment: Segment) -> SegmentIds:
-    return SegmentIds(table["id"].to_numpy() for table in segment_rows(store, segment).batches(["id"]))
+    return SegmentIds(table["id"].to_numpy() for table in segment_items(store, segment).batches(["id"]))
 
 
 def unchecked_descriptors(manifest: Manifest) -> list[Descriptor]:
     """One descriptor of each encoder whose stored rows have not been looked through for blank ones."""
-    by_recipe = {
-        descriptor.recipe: descriptor
+    by_config = {
+        descriptor.config_hash: descriptor
         for descriptor in manifest.descriptors
-        if descriptor.encoder and descriptor.recipe not in manifest.blank_ids
+        if descriptor.encoder and descriptor.config_hash not in manifest.blank_ids
     }
-    return list(by_recipe.values())
+    return list(by_config.values())
 
 
 def blank_ids(store: Store, segment: Segment, descriptor: Descriptor, chunk: int) -> list[int]:
     """The ids of one chunk's rows that hold only zeros. Its holes are among them."""
-    vectors = segment_vectors(store, segment, descriptor.recipe).array(descriptor.name).chunk(chunk)
+    vectors = segment_vectors(store, segment, descriptor.config_hash).array(descriptor.name).chunk(chunk)
     return segment_ids(store, segment).at(segment.chunking.rows_of(chunk))[~vectors.any(axis=1)].tolist()
 
 
@@ -93,17 +93,17 @@ class DescriptorReader:
         self.metrics = [descriptor.metric for descriptor in descriptors]
         self._segments, self._key = segments, (store, tuple(segments), tuple(descriptors))
         self._ids = [segment_ids(store, segment) for segment in segments]
-        by_recipe = {
-            recipe: [segment_vectors(store, segment, recipe) for segment in segments]
-            for recipe in {descriptor.recipe for descriptor in descriptors}
+        by_config = {
+            config_hash: [segment_vectors(store, segment, config_hash) for segment in segments]
+            for config_hash in {descriptor.config_hash for descriptor in descriptors}
         }
         self._arrays = [
-            [vectors.array(descriptor.name) for vectors in by_recipe[descriptor.recipe]]
+            [vectors.array(descriptor.name) for vectors in by_config[descriptor.config_hash]]
             for descriptor in descriptors
         ]
         self._holes = {
             hole.id: vectors
-            for artifacts in by_recipe.values()
+            for artifacts in by_config.values()
             for vectors in artifacts
             for hole in vectors.summary.holes
         }

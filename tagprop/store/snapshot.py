@@ -9,16 +9,16 @@ from typing import Any, cast
 from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError, InputError
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
 from tagprop.store.artifacts.descriptors import Codebooks
 from tagprop.store.catalog.catalog import Catalog, IdRange, open_catalog
 from tagprop.store.catalog.schema import Flag
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import DamagedManifestError, SomeArtifact, Store
 from tagprop.store.segments import DescriptorReader
 
-_FIELDS = Manifest.piece_fields()
+_FIELDS = Manifest.artifact_fields()
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,14 @@ class Snapshot:
                 return Snapshot(self.store, self.store.manifest(self.manifest.parent))
         return None
 
-    def new_pieces(self) -> list[str]:
+    def new_artifacts(self) -> list[str]:
         """Those that the version before does not use."""
-        return sorted(set(self.pieces()) - set(self.parent.pieces() if self.parent else ()))
+        return sorted(set(self.artifacts()) - set(self.parent.artifacts() if self.parent else ()))
 
     def looks_whole(self) -> bool:
         """A quick check of what this version added. At a URL it would take many requests, and is left out."""
         return not self.store.location.is_local or all(
-            self.store.piece(name).looks_whole() for name in self.new_pieces()
+            self.store.artifact(name).looks_whole() for name in self.new_artifacts()
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,9 +81,11 @@ class Snapshot:
     def has_whole(self, *kinds: type[Artifact[Any]]) -> bool:
         return all(kind in self and self[kind].is_whole() for kind in kinds)
 
-    def pieces(self) -> list[str]:
+    def artifacts(self) -> list[str]:
         """Every artifact of the store that this version needs."""
-        names = [held for name in self.manifest.pieces() for held in self.store.unconverted(name) or [name]]
+        names = [
+            held for name in self.manifest.artifacts() for held in self.store.unconverted(name) or [name]
+        ]
         for kind, field in _FIELDS.items():
             if getattr(self.manifest, field) in names:
                 with suppress(DamagedError):  # Without its seal, what an artifact borrowed is of no use.

@@ -8,8 +8,8 @@ from typing import Any
 
 import duckdb
 
+from tagprop.store.artifact_folder import ArtifactFolder
 from tagprop.store.cache import cached_read
-from tagprop.store.pieces import Piece
 
 MAX_MEGABYTES = 500
 _THREADS = 2  # Each thread needs a part of the memory, and the other cores belong to the workers.
@@ -36,7 +36,7 @@ class LocalFile:
     file is copied where it cannot be read in place. The copy lasts as long as this object.
     """
 
-    def __init__(self, artifact: Piece, key: str) -> None:
+    def __init__(self, artifact: ArtifactFolder, key: str) -> None:
         self._artifact, self._key = artifact, key
         source, data = artifact.location / key, self.verify()
         self.path, self.nbytes = source.url, 0
@@ -52,5 +52,5 @@ class LocalFile:
 
 
 @cached_read
-def local_file(artifact: Piece, key: str) -> LocalFile:
+def local_file(artifact: ArtifactFolder, key: str) -> LocalFile:
     return LocalFile(artifact, key)

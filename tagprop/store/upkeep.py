@@ -12,8 +12,8 @@ from tagprop.errors import DamagedError, InputError
 from tagprop.store import history, records
 from tagprop.store.artifacts.readings import Readings
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.local_files import remove_abandoned
-from tagprop.store.locations import Location
+from tagprop.store.files.local_files import remove_abandoned
+from tagprop.store.files.locations import Location
 from tagprop.store.lock import Lock
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -22,8 +22,8 @@ from tagprop.store.snapshot import Snapshot, damaged_versions
 
 
 def verify(store: Store, names: list[str]) -> list[str]:
-    """The missing and damaged files of the named pieces, which are marked for the next run to rebuild."""
-    return [f"pieces/{name}/{key}" for name in names for key in store.piece(name).verify()]
+    """The missing and damaged files of the named artifacts, which are marked for the next run to rebuild."""
+    return [f"pieces/{name}/{key}" for name in names for key in store.artifact(name).verify()]
 
 
 def verify_passed_over(store: Store) -> list[str]:
@@ -38,11 +38,11 @@ def verify_passed_over(store: Store) -> list[str]:
 
 
 def _verify_thoroughly(snapshot: Snapshot) -> list[str]:
-    """A piece that has lost its seal no longer names those that it borrows, which are damaged as likely."""
+    """An artifact without its seal no longer names those that it borrows, which may well be damaged too."""
     store = snapshot.store
-    of_parent = set(snapshot.parent.pieces() if snapshot.parent else ())
-    suspects = [name for name in set(store.piece_names()) - of_parent if store.piece(name).has_seal()]
-    return verify(store, sorted({*snapshot.new_pieces(), *suspects}))
+    of_parent = set(snapshot.parent.artifacts() if snapshot.parent else ())
+    suspects = [name for name in set(store.artifact_names()) - of_parent if store.artifact(name).has_seal()]
+    return verify(store, sorted({*snapshot.new_artifacts(), *suspects}))
 
 
 def drop_unreadable_versions(store: Store) -> list[int]:
@@ -59,7 +59,7 @@ def drop_unreadable_versions(store: Store) -> list[int]:
 def verify_version(snapshot: Snapshot) -> list[str]:
     """The faults of a version's files. Where those are whole, its images that have no descriptors in them."""
     store, manifest = snapshot.store, snapshot.manifest
-    if faults := verify(store, snapshot.pieces()):
+    if faults := verify(store, snapshot.artifacts()):
         return faults
     try:
         reader = snapshot.descriptors()
@@ -71,7 +71,9 @@ def verify_version(snapshot: Snapshot) -> list[str]:
         chunks = range(len(segment.chunking))
         blank = [row_id for chunk in chunks for row_id in blank_ids(store, segment, descriptor, chunk)]
         if n_blank := np.count_nonzero(snapshot.catalog.has(np.array(blank, np.int32))):
-            faults.append(f"pieces/{segment.piece_for(descriptor.recipe)}: {n_blank:,} rows of zeros")
+            faults.append(
+                f"pieces/{segment.artifact_name(descriptor.config_hash)}: {n_blank:,} rows of zeros"
+            )
     return faults
 
 
@@ -94,14 +96,14 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
             raise InputError(
                 f"Version {earlier.version} has missing or damaged files, so it cannot be published again."
             )
-        # An id is never given twice, or a later run would meet the pieces of the abandoned version.
+        # An id is never given twice, or a later run would meet the artifacts of the abandoned version.
         latest = store.draft_after(current.version)[0] or current
         store.publish(earlier.changed(next_id=latest.next_id), current.version, lock)
         return earlier
 
 
 def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lock) -> None:
-    """The grace period starts when a piece is first found unused: a reader may still be on its version.
+    """The grace period starts when an artifact is first found unused: a reader may still be on its version.
 
     No reader uses the scans' readings, and a run needs them until it has published every image.
     """
@@ -111,21 +113,21 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
     for version in versions[:-keep_versions]:
         store.version_location(version).remove()
     kept = (Snapshot(store, store.manifest(version)) for version in versions[-keep_versions:])
-    used = {name for snapshot in kept for name in snapshot.pieces()}
+    used = {name for snapshot in kept for name in snapshot.artifacts()}
     log_state = store.location / "unused.json"
     try:
         seen = records.read(log_state)
     except DamagedError:
         seen = {}
     waiting, is_early = {}, store.published().to_come
-    for name in set(store.piece_names()) - used:
+    for name in set(store.artifact_names()) - used:
         since = min(seen.get(name, time.time()), time.time())  # An earlier run's clock may have been ahead.
         is_readings = name.startswith(f"{Readings.kind}-")
         if is_readings and is_early:
             continue
         if is_readings or time.time() - since >= grace_hours * 3600:
             lock.confirm()
-            store.piece(name).remove()
+            store.artifact(name).remove()
         else:
             waiting[name] = since
     if waiting != seen:
@@ -135,7 +137,7 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
 def free_space(store: Store, keep_versions: int, needed: set[str], confirm: Callable[[], None]) -> bool:
     """For a full disk: remove at once what the next clean-up would, and old reports. True if there was any.
 
-    The pieces that are `needed` stay, and so do the descriptors and readings of a run that did not finish.
+    The artifacts that are `needed` stay, and so do the descriptors and readings of a run that did not finish.
     `confirm` raises where another writer has the store.
     """
     confirm()
@@ -152,11 +154,11 @@ def free_space(store: Store, keep_versions: int, needed: set[str], confirm: Call
     kept = [store.manifest(version) for version in store.versions() if store.can_read(version)]
     if draft := store.draft_after(kept[-1].version if kept else 0)[0]:
         kept.append(draft)
-    used = needed.union(*(Snapshot(store, manifest).pieces() for manifest in kept))
-    for name in set(store.piece_names()) - used:
+    used = needed.union(*(Snapshot(store, manifest).artifacts() for manifest in kept))
+    for name in set(store.artifact_names()) - used:
         if not name.startswith(f"{Readings.kind}-"):
             confirm()
-            store.piece(name).remove()
+            store.artifact(name).remove()
             n_removed += 1
     return bool(n_removed)
 

@@ -65,7 +65,7 @@ def _examples(scorer: Scorer) -> list[dict[str, Any]]:
         return []
     votes = (snapshot[HeldOutVotes] if HeldOutVotes in snapshot else snapshot[Votes]).of_images(ids)
     batch = scorer.batch_at(ids)
-    probabilities = scorer.calibration.of_untagged(votes, batch.remoteness, batch.in_new_event)
+    probabilities = scorer.calibration.of_untagged(votes, batch.neighbour_distance, batch.in_new_event)
     for position, best in enumerate(best_tags(probabilities, TAGS_PER_IMAGE)):
         true, image = batch.in_catalog.truth[[position]].indices, ids[[position]]
         examples.append(

@@ -13,7 +13,7 @@ from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.query.review.matching import take_in
 from tagprop.query.review.state import Review
 from tagprop.store import upkeep
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 UNTAGGED = "009.jpg"
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import ending, in_process
 from tagprop.catalog.decisions.entries import Decision, as_lines, read_file
 from tagprop.catalog.decisions.log_state import LogState
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 

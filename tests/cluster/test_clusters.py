@@ -20,8 +20,8 @@ from tagprop.cluster.on_dask import DaskCluster
 from tagprop.errors import RunError
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.pipeline import STAGES, run_stages
-from tagprop.store.locations import Location
-from tagprop.store.pieces import Piece
+from tagprop.store.artifact_folder import ArtifactFolder
+from tagprop.store.files.locations import Location
 
 pytestmark = pytest.mark.slow
 
@@ -193,10 +193,10 @@ def test_a_result_that_died_with_the_last_worker_is_not_awaited_for_ever(tmp_pat
 
 
 def test_a_finished_piece_needs_no_worker(tmp_path):
-    piece = Piece(Location(str(tmp_path / "piece")))
-    piece.part(0).finish("kept")
+    artifact = ArtifactFolder(Location(str(tmp_path / "piece")))
+    artifact.output(0).finish("kept")
     with dask_cluster(tmp_path, 0) as address, Client(address, set_as_default=False) as client:
-        assert DaskCluster(client, Observer(), 1).fill("nothing", piece, 1, repr) == ["kept"]
+        assert DaskCluster(client, Observer(), 1).fill("nothing", artifact, 1, repr) == ["kept"]
 
 
 def test_tls(collection, tmp_path):

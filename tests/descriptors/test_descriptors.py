@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from tagprop.descriptors import colour, gist, paper, patches, points, visual_words
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.tables.inria import read_matrix
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.synthetic import draw_scene
 
 

@@ -9,12 +9,12 @@ from tagprop.evaluation.events import (
     MAX_EVENT_DAYS,
     NO_EVENT,
     TagCounts,
+    apply_limits,
     by_time,
     find_events,
-    limited,
     probability_limits,
 )
-from tagprop.model import ridge
+from tagprop.model.blending import ridge
 from tagprop.model.probability.adjustment import Adjustment, Spreads
 
 
@@ -159,7 +159,7 @@ def test_only_the_name_of_an_occasion_is_limited(
 
 def test_a_limit_multiplies_the_probability():
     logits, limits = np.linspace(-30, 30, 13)[:, None], np.array([0.05, 0.5, 1])
-    np.testing.assert_allclose(expit(limited(logits, limits)), expit(logits) * limits)
+    np.testing.assert_allclose(expit(apply_limits(logits, limits)), expit(logits) * limits)
 
 
 def test_a_tag_whose_logits_say_nothing_in_the_folds_loses_its_slope_and_the_others_keep_theirs():

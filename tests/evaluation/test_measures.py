@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, precision_score, recall_sco
 
 from tagprop.evaluation import measures, queries
 from tagprop.sources.tables.inria import read_matrix
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 @given(

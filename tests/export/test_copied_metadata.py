@@ -11,7 +11,7 @@ from tagprop.sources.metadata.copied_metadata import update_copies, with_owners_
 from tagprop.sources.metadata.sidecars import embedded_in
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.sources.xmp.packets import FLAT, Packet
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop_flows.cli import app
 
 TAKEN = "1985:07:14 12:00:00"

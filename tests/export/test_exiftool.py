@@ -13,7 +13,7 @@ from tagprop.export.sidecar_files import LeftAlone
 from tagprop.query.answers import Answers
 from tagprop.sources.metadata.sidecars import embedded_in, sidecar_keywords
 from tagprop.sources.xmp.keywords import Rules
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 FIELDS = ["-XMP:Subject", "-HierarchicalSubject", "-TagsList", "-IPTC:Keywords"]
 ODD_NAMES = ["-all= #1 100%d $x @y.jpg", " Łódź 海.png", os.fsdecode(b"caf\xe9.jpg")]

@@ -18,7 +18,7 @@ from tagprop.export.sidecar_export import SidecarExport
 from tagprop.sources.folders.listing import list_folder
 from tagprop.sources.xmp.keywords import Keywords, combine, leaves, read_keywords
 from tagprop.sources.xmp.packets import Packet
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.synthetic import draw_scene
 

@@ -11,7 +11,7 @@ from test_xmp import export, fields, photos  # noqa: F401 (a fixture)
 
 from helpers import Collection, contents, exiftool, in_process, scores, sidecar
 from tagprop.query.answers import Answers
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 FACE = "-RegionInfo={RegionList=[{Name=Bo,Type=Face}]}"
 

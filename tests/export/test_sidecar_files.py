@@ -19,9 +19,9 @@ from helpers import sidecar
 from tagprop.export.sidecar_files import LeftAlone, clear_up, replace_sidecar, shared_by_hard_link
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.sources.folders.listing import list_folder
-from tagprop.store import local_files
-from tagprop.store.locations import Location
-from tagprop.store.replacing import replacing
+from tagprop.store.files import local_files
+from tagprop.store.files.locations import Location
+from tagprop.store.files.replacing import replacing
 
 OLD, NEW, SHORT = sidecar(dc=["sea"]), sidecar(dc=["sea", "boat"]), sidecar()
 ACL = "system.posix_acl_access"
@@ -206,7 +206,7 @@ def test_a_reader_that_blocks_a_rename_as_on_windows_does_not_block_the_write(
 def test_a_killed_writers_partial_file_is_removed_and_a_living_ones_is_not(photo):
     code = f"""import os
 from pathlib import Path
-from tagprop.store.local_files import replacing_file
+from tagprop.store.files.local_files import replacing_file
 with replacing_file(Path({str(photo.with_name("table.csv"))!r})):
     os.kill(os.getpid(), 9)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL

@@ -14,7 +14,7 @@ from tagprop.export.sidecar_export import SidecarExport
 from tagprop.query.review.state import Review
 from tagprop.sources.xmp.keywords import Keywords, combine, deduplicated, leaves, read_keywords
 from tagprop.sources.xmp.packets import Packet
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.synthetic import draw_scene
 
 UNTAGGED = ["009.jpg", "019.jpg", "029.jpg", "039.jpg"]

@@ -144,11 +144,11 @@ def test_every_row_is_described_or_listed_as_a_failure(kinds, batch):
 def test_a_worker_whose_vectors_disagree_with_the_stores_is_refused(collection, fault):
     collection.run(descriptors="colours")
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
-    [(recipe, known)] = manifest.provenance.items()
+    [(config_hash, known)] = manifest.provenance.items()
     assert known.runtimes == ["NumPy, float64"]
     other = known.changed(trial=b64encode(b64decode(known.trial)[2:] + bytes(2)).decode())
     with Lock(store.location) as lock:
-        store.publish(manifest.changed(provenance={recipe: other}), manifest.version, lock)
+        store.publish(manifest.changed(provenance={config_hash: other}), manifest.version, lock)
     with pytest.raises(InputError, match="does not give this store's vectors"):
         collection.stored.annotate([collection.images / "009.jpg"], 1)
     collection.add(100)

@@ -57,10 +57,10 @@ def test_dinov2_from_the_hub_beside_gist(few):
 
     Image.open(few.images / "003.jpg").resize((224, 224)).save(few.images / "square.png")
     few.run(descriptors="gist")
-    before = set(few.snapshot.manifest.pieces())
+    before = set(few.snapshot.manifest.artifacts())
     few.run(descriptors=f"gist,{MODEL}")
     manifest, stored = few.snapshot.manifest, few.stored
-    assert len([name for name in set(manifest.pieces()) - before if name.startswith("descriptors")]) == 1
+    assert len([name for name in set(manifest.artifacts()) - before if name.startswith("descriptors")]) == 1
     assert stored.descriptor_names == ["gist", "dinov2-small", "dinov2-small-patches"]
     assert len(manifest.descriptors[1].encoder.revision) == 40
     inputs = AutoImageProcessor.from_pretrained(MODEL)(

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from helpers import assert_same_scores, contents, scores
 from tagprop import InputError, Settings, StoredCollection, run
 from tagprop.sources.tables.inria import InriaSet, read_matrix
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def vectors_of(collection):

@@ -17,7 +17,7 @@ from tagprop.jobs.opening import open_run
 from tagprop.jobs.planning import beginning
 from tagprop.scoring import tag_names
 from tagprop.store import upkeep
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.snapshot import Snapshot
 from tagprop.views.web.server import make_app
 from things import Things

@@ -188,7 +188,7 @@ def test_a_full_disk_leaves_the_published_version_whole(collection, tmp_path, pr
         collection.populate(60, first=100)
         result = cli(*collection.arguments(), status=1, env=prefect_api | {"TAGPROP_RETRY_SECONDS": "0"})
         assert result.stderr.count("stage failed") == 3 and "No space left" in result.stderr.splitlines()[-1]
-        assert not upkeep.verify(collection.snapshot.store, collection.snapshot.pieces())
+        assert not upkeep.verify(collection.snapshot.store, collection.snapshot.artifacts())
         assert_same_scores(scores(collection.store), before, 0)
         (disk / "filler").unlink()
         collection.run()

@@ -17,8 +17,8 @@ from tagprop.jobs.watch import after_crash
 from tagprop.query.status.health import health_of
 from tagprop.store import history, records
 from tagprop.store.catalog.catalog import open_catalog
-from tagprop.store.local_files import replacing_file
-from tagprop.store.locations import Location
+from tagprop.store.files.local_files import replacing_file
+from tagprop.store.files.locations import Location
 from tagprop.store.root import Store, now
 
 MONTH = timedelta(days=30)
@@ -149,8 +149,8 @@ def test_a_long_run_that_succeeds_outweighs_one_that_was_refused_meanwhile(store
 def test_readers_fall_back_from_a_version_that_a_power_cut_emptied_and_a_run_mends_it(
     original, copy, emptied
 ):
-    pieces = [copy.store / "pieces" / name for name in copy.snapshot.new_pieces()]
-    files = [path for piece in pieces for path in piece.rglob("*") if path.is_file()]
+    artifacts = [copy.store / "pieces" / name for name in copy.snapshot.new_artifacts()]
+    files = [path for artifact in artifacts for path in artifact.rglob("*") if path.is_file()]
     for path in {
         "every file": [*files, copy.store / "current-proposals.parquet", copy.store / "last-scan.json"],
         "the data": [path for path in files if path.suffix != ".json"],

@@ -104,9 +104,9 @@ def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection):
     """Dask repeats the task of a worker that died between one recipe and the next."""
     collection.run()
     snapshot, catalog = collection.snapshot, collection.snapshot.catalog
-    [segment], recipes = snapshot.manifest.segments, snapshot.manifest.recipes()
+    [segment], config_hashes = snapshot.manifest.segments, snapshot.manifest.config_hashes()
     written, lacking, _ = (
-        segment_vectors(snapshot.store, segment, recipe).location.url for recipe in recipes
+        segment_vectors(snapshot.store, segment, config_hash).location.url for config_hash in config_hashes
     )
     before = {path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)
     Path(lacking, "receipts/000000.json").unlink()
@@ -116,7 +116,9 @@ def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection):
         [rows, paths, catalog.sha256s(rows), nothing, nothing],
         ["id", "path", "content", "kept_part", "kept_row"],
     )
-    task = partial(describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, recipes, table, {}))
+    task = partial(
+        describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, config_hashes, table, {})
+    )
     assert task() == len(rows)
     assert ({path: path.stat().st_mtime_ns for path in Path(written).rglob("*")}, contents(lacking)) == before
 
@@ -195,11 +197,11 @@ def test_many_small_runs_leave_a_small_store(collection):
     store, manifest = collection.snapshot.store, collection.snapshot.manifest
     assert len(manifest.segments) <= MAX_LAYERS and sum(segment.rows for segment in manifest.segments) < 60
     assert store.versions() == [12, 13]
-    assert set(store.piece_names()) == {
-        *collection.snapshot.pieces(),
-        *Snapshot(store, store.manifest(12)).pieces(),
+    assert set(store.artifact_names()) == {
+        *collection.snapshot.artifacts(),
+        *Snapshot(store, store.manifest(12)).artifacts(),
     }
-    assert not upkeep.verify(store, store.piece_names())
+    assert not upkeep.verify(store, store.artifact_names())
     assert_neighbourhoods_are_those_of_a_fresh_search(collection)
 
 

@@ -88,7 +88,7 @@ def test_descriptors_and_neighbourhoods_are_lazy_and_agree(finished):
 
 def test_the_same_run_redoes_nothing_and_another_variant_describes_nothing(collection):
     assert collection.run()["described"] == 60
-    pieces = {path: path.stat().st_mtime_ns for path in (collection.store / "pieces").rglob("*")}
+    artifacts = {path: path.stat().st_mtime_ns for path in (collection.store / "pieces").rglob("*")}
     again = collection.run()
     assert (again["outcome"], again["read"], again["described"], again["trained"]) == (
         "unchanged",
@@ -96,7 +96,7 @@ def test_the_same_run_redoes_nothing_and_another_variant_describes_nothing(colle
         0,
         False,
     )
-    assert pieces == {path: path.stat().st_mtime_ns for path in (collection.store / "pieces").rglob("*")}
+    assert artifacts == {path: path.stat().st_mtime_ns for path in (collection.store / "pieces").rglob("*")}
     for variant in ("ml", "sigma-rk", "sd", "jec"):
         other = collection.run(variant=variant)
         assert (other["outcome"], other["described"], other["searched_pairs"]) == ("published", 0, 0)
@@ -106,10 +106,12 @@ def test_the_same_run_redoes_nothing_and_another_variant_describes_nothing(colle
 
 def test_adding_a_descriptor_computes_only_that_one(collection):
     collection.run(descriptors="gist")
-    before = set(collection.snapshot.pieces())
+    before = set(collection.snapshot.artifacts())
     collection.run(descriptors="gist,hsv")
     assert (
-        len([name for name in set(collection.snapshot.pieces()) - before if name.startswith("descriptors")])
+        len(
+            [name for name in set(collection.snapshot.artifacts()) - before if name.startswith("descriptors")]
+        )
         == 1
     )
 

@@ -50,7 +50,7 @@ def test_a_shard_gives_the_nearest_in_the_probed_cells(seed, count, depth):
 
 def test_approximate_search_finds_true_neighbours_and_says_what_it_lost(cloud):
     stored = cloud.run(range(4500))
-    centroids = stored._snapshot.store.piece(stored._snapshot.manifest.search_index.centroids)
+    centroids = stored._snapshot.store.artifact(stored._snapshot.manifest.search_index.centroids)
     assert len(StoredArray(centroids, "centroids").whole()) > cells.probe_count(125)
     cloud.assert_neighbours_are_true_and_near(stored)
     found, loss = scores(cloud.store, False), stored.status()["search_loss"]
@@ -79,7 +79,7 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown_while_the_ids_st
     assert stored.status()["last_run"]["described"] == 700
     assert stored._snapshot.catalog.ids_at(list(ids)) == ids
     cloud.assert_neighbours_are_true_and_near(stored)
-    assert not upkeep.verify(stored._snapshot.store, stored._snapshot.pieces())
+    assert not upkeep.verify(stored._snapshot.store, stored._snapshot.artifacts())
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from tagprop.cluster.observer import Observer
 from tagprop.jobs.opening import open_run
 from tagprop.jobs.pipeline import run_stages
 from tagprop.jobs.scan import listing
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 SMALL = {
     "sources.folders.walking.MAX_FILES_FIRST_TASK": 3,

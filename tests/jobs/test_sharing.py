@@ -44,7 +44,7 @@ def published(cloud):
 
 def n_images_written(snapshot):
     """By this version, for each kind of layer."""
-    before = snapshot.parent.pieces() if snapshot.parent else []
+    before = snapshot.parent.artifacts() if snapshot.parent else []
     return [0 if snapshot[kind].name in before else snapshot[kind].summary.n_images for kind in LAYERED]
 
 
@@ -78,8 +78,8 @@ def assert_as_if_nothing_were_shared(cloud, rows, **settings):
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(cloud.store, copy)
     for kind in (*LAYERED, ProposalTable):
-        for piece in copy.glob(f"pieces/{kind.kind}-*"):
-            shutil.rmtree(piece)
+        for artifact in copy.glob(f"pieces/{kind.kind}-*"):
+            shutil.rmtree(artifact)
     unshared = cloud.run(rows, store=copy, **settings)
     assert not unshared.status()["last_run"]["trained"]
     assert [unshared._snapshot[kind].summary.n_images for kind in LAYERED] == [len(rows)] * 3
@@ -187,7 +187,7 @@ def test_many_nights_leave_few_layers_and_the_same_answers(cloud, seed):
         Snapshot(snapshot.store, snapshot.store.manifest(snapshot.manifest.parent)),
     )
     assert n_shared >= 6
-    assert set(store.piece_names()) == {*snapshot.pieces(), *earlier.pieces()}
+    assert set(store.artifact_names()) == {*snapshot.artifacts(), *earlier.artifacts()}
     assert not upkeep.verify_version(snapshot) and not upkeep.verify_version(earlier)
     assert_as_if_nothing_were_shared(cloud, rows, **settings)
 
@@ -199,10 +199,10 @@ def test_damage_to_what_is_borrowed_is_found_and_mended(cloud, kind):
     cloud.run(rows[:-1], **settings)
     first = published(cloud)
     cloud.run(rows, **settings)
-    expected, pieces = scores(cloud.store), cloud.store / "pieces"
-    name = next(name for name in first.pieces() if name.rpartition("-")[0] == kind)
+    expected, artifacts = scores(cloud.store), cloud.store / "pieces"
+    name = next(name for name in first.artifacts() if name.rpartition("-")[0] == kind)
     file = max(
-        (file for file in _files(pieces / name) if file.suffix != ".json"),
+        (file for file in _files(artifacts / name) if file.suffix != ".json"),
         key=lambda file: file.stat().st_size,
     )
     file.write_bytes(file.read_bytes()[:-1])

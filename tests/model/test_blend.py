@@ -9,7 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from tagprop.evaluation import checks
-from tagprop.model import blend, names, ridge
+from tagprop.model.blending import blend, names, ridge
 from tagprop.neighbours import duplicates
 
 
@@ -53,7 +53,7 @@ def test_the_priors_gain_is_the_best_when_each_image_is_left_out():
     random = np.random.default_rng(0)
     points, prior = random.normal(size=(40, 2)), random.normal(size=(40, 2))
     kernel, truth = kernel_of(points), points + prior > 0.5
-    left_out, gains = ridge.LeftOut(kernel, sparse.csr_array(truth)), np.arange(0, 0.5, 0.02)
+    left_out, gains = ridge.LeaveOneOut(kernel, sparse.csr_array(truth)), np.arange(0, 0.5, 0.02)
 
     def error(gain):
         peer, rest = KernelRidge(alpha=0.5, kernel="precomputed"), truth - gain * prior
@@ -70,7 +70,7 @@ def test_the_ridge_grows_as_tags_go_missing():
     kernel, truth, chosen = kernel_of(points), points @ random.normal(size=(4, 8)) > 1, []
     for kept in (1, 0.2):
         labels = sparse.csr_array(truth & (random.random(truth.shape) < kept))
-        chosen.append(ridge.LeftOut(kernel, labels).best_ridge())
+        chosen.append(ridge.LeaveOneOut(kernel, labels).best_ridge())
     assert chosen[1] >= 4 * chosen[0]
 
 
@@ -84,7 +84,7 @@ def test_the_ridge_is_the_best_when_each_image_is_left_out():
         return ((cross_val_predict(peer, kernel, truth * 1.0, cv=LeaveOneOut()) - truth) ** 2).sum()
 
     assert (
-        ridge.LeftOut(kernel, sparse.csr_array(truth)).best_ridge()
+        ridge.LeaveOneOut(kernel, sparse.csr_array(truth)).best_ridge()
         == min(ridge.RIDGES, key=error)
         > ridge.RIDGES[0]
     )
@@ -112,9 +112,9 @@ def test_many_tags_keep_each_images_best_votes():
 
 @pytest.mark.parametrize("vectors", [[[1, 0]], [[1, 0], [0, 0]], [[1, 0], [1, 0], [0, 1]]])
 def test_one_image_or_blank_ones_match_names_finitely(vectors):
-    images = names.Seen(*[np.array(vectors, np.float32)] * 2)
+    images = names.Embeddings(*[np.array(vectors, np.float32)] * 2)
     directions = names.directions(np.eye(2)[:1], np.zeros(2))
-    scored = names.Names(directions, images, names.Names(directions, images).usual_scores())
+    scored = names.NameScorer(directions, images, names.NameScorer(directions, images).score_scaling())
     assert np.isfinite(scored.scores(images.vectors, scored.nearest(images))).all()
 
 

@@ -9,13 +9,13 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from tagprop.model.names import Seen, nearest_in, unit
+from tagprop.model.blending.names import Embeddings, sample_neighbour_weights, unit
 from tagprop.model.probability import curves
 from tagprop.model.probability.adjustment import Adjustment, Spreads
 from tagprop.model.probability.correction import Checked, Correction, Logits, answer_weights
 from tagprop.model.probability.logistic import Observations, fit_logistic
 from tagprop.model.probability.name_probabilities import Matches
-from tagprop.model.tag_classifier import restraint
+from tagprop.model.tag_classifier import prevalence_shift
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -73,11 +73,11 @@ def test_answers_of_one_kind_count_as_less_than_one(n_answers, holds):
 def test_answers_of_one_kind_neither_flood_nor_silence_a_lesson(seed, n_before, n_answers):
     logits = np.random.default_rng(seed).normal(size=200)
     flooded, silenced = logits + 9, logits - 9
-    assert np.sum(flooded + restraint(flooded, n_before, n_answers, 0, 0) >= 0) == n_before + n_answers
+    assert np.sum(flooded + prevalence_shift(flooded, n_before, n_answers, 0, 0) >= 0) == n_before + n_answers
     for n_refuted in (0, n_answers):
-        shift = restraint(silenced, n_before, 0, n_answers, n_refuted)
+        shift = prevalence_shift(silenced, n_before, 0, n_answers, n_refuted)
         assert np.sum(silenced + shift >= 0) == max(n_before - 2 * n_refuted, 0)
-    assert restraint(logits, n_before, 30, 30, 15) == 0
+    assert prevalence_shift(logits, n_before, 30, 30, 15) == 0
 
 
 def test_a_curve_comes_close_to_the_probabilities_that_it_stands_for():
@@ -89,10 +89,10 @@ def test_a_curve_comes_close_to_the_probabilities_that_it_stands_for():
 
 def names_probabilities(vectors, texts):
     references = unit(np.random.default_rng(1).normal(size=(308, vectors.shape[1])))
-    images = Seen(unit(vectors), unit(vectors))
-    return Matches(images.vectors, nearest_in(images, images), unit(texts), references).probabilities(
-        np.arange(len(texts))
-    )
+    images = Embeddings(unit(vectors), unit(vectors))
+    return Matches(
+        images.vectors, sample_neighbour_weights(images, images), unit(texts), references
+    ).probabilities(np.arange(len(texts)))
 
 
 def test_names_tell_an_absent_word_from_a_rare_one_and_from_one_on_half_of_the_images():

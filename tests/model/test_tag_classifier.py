@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from scipy.special import log_expit
 
-from tagprop.model.tag_classifier import Fit, varied
+from tagprop.model.tag_classifier import Fit, diverse_choice
 
 
 @given(st.integers(0, 1000), st.integers(1, 25), st.sampled_from([0, 1, 6]))
@@ -28,5 +28,5 @@ def test_the_fit_is_the_most_probable_function(seed, n_answers, spread):
 
 def test_a_burst_is_asked_about_once_unless_nothing_else_is_left():
     places = np.array([[0], [0.1], [0.2], [5], [9]])
-    assert varied(cdist(places, places), 3).tolist() == [0, 3, 4]
-    assert varied(cdist(places, places), 4).tolist() == [0, 3, 4, 1]
+    assert diverse_choice(cdist(places, places), 3).tolist() == [0, 3, 4]
+    assert diverse_choice(cdist(places, places), 4).tolist() == [0, 3, 4, 1]

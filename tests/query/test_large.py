@@ -158,7 +158,7 @@ def test_the_index_finds_the_best_matches_of_a_direction_among_a_fifth_of_the_im
 
 
 def test_a_run_measures_what_a_search_by_text_misses(tmp_path, client, monkeypatch):
-    monkeypatch.setattr("tagprop.neighbours.cells.REFERENCES_A_CELL", 8)
+    monkeypatch.setattr("tagprop.neighbours.cells.REFERENCES_PER_CELL", 8)
     monkeypatch.setattr("tagprop.scoring.search_index._CELLS_A_STEP", 1)
     things = Things(tmp_path, client, 330)
     pixels = (things.images / "0329.png").read_bytes()

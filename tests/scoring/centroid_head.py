@@ -21,7 +21,7 @@ class CentroidHead(Head):
         ids = catalog.ids_in(IdRange("training"))
         vectors = fitting.snapshot.descriptors().read(ids, 0)
         sums = catalog.at(ids).truth.T @ vectors.astype(float)
-        fitting.snapshot[FittedModel].array("sums").write_whole(fitting.part, sums)
+        fitting.snapshot[FittedModel].array("sums").write_whole(fitting.output, sums)
         return {"n_examples": catalog.training_counts.tolist()}
 
     def votes(self, images):

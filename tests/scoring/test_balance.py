@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tagprop.model.blend import Blend
+from tagprop.model.blending.blend import Blend
 from tagprop.scoring.heads.balance import Trial, choose_balance, judging_tags
 
 

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import cosine_distances
 
 from helpers import Collection, cli, cli_json, proposals, rows_of, scores
 from tagprop import InputError, Settings, run
-from tagprop.model import blend
+from tagprop.model.blending import blend
 from tagprop.model.probability.calibration import VoteCurve
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.heads.regression import BlendModel
@@ -68,7 +68,7 @@ def test_the_regression_is_scikit_learns_and_is_cross_fitted(world, client):
         )
         explained = [stored.explain(stored.paths[row], tag) for tag in stored.vocabulary]
         parts = np.array([explanation["inputs"]["regression"] for explanation in explained])
-        assert blend.SPAN * parts / weights + means == pytest.approx(
+        assert blend.EVIDENCE_SPAN * parts / weights + means == pytest.approx(
             peer.predict(similar[[row]][:, known])[0], abs=0.01
         )
     found = scores(snapshot.store.location.url)

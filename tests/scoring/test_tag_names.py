@@ -9,7 +9,7 @@ from PIL import Image
 
 from helpers import Collection, scores
 from tagprop.features.encoders.hugging_face import HuggingFace
-from tagprop.model.names import unit
+from tagprop.model.blending.names import unit
 from tagprop.scoring.tag_names import PROMPTS
 from tagprop.store.artifacts.model import TagNames
 

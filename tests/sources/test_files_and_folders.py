@@ -18,7 +18,7 @@ from tagprop.sources.tags.json_files import read_json
 from tagprop.sources.tags.registry import SOURCES
 from tagprop.sources.tags.word_list import read_word_list
 from tagprop.sources.xmp.keywords import Keywords
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 SCREENSHOT = "Screenshot_20210304-101112_Some_Chat_App_xy"
 EDITED = ["a", "a-ha editado", "b", "b-modifie\u0301", SCREENSHOT, f"{SCREENSHOT}-edi"]

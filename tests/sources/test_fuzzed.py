@@ -21,7 +21,7 @@ from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.tables.tag_tables import read_table
 from tagprop.sources.xmp.keywords import Keywords, Rules
 from tagprop.sources.xmp.packets import BrokenXmp, Packet
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 N_MUTATIONS = 120
 PIECES = [b"", b"\0", b"\xff\xff\xff\xff", b'"', b"[]", b"{}", b"null", b"1", b",", b"\n", b"|", b"\\ud800"]

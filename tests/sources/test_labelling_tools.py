@@ -25,7 +25,7 @@ from tagprop.sources import user_files
 from tagprop.sources.tables.formats import json_files
 from tagprop.sources.tables.tag_tables import read_table
 from tagprop.sources.tables.vectors import open_vectors
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 UPLOADED, SERVED = "/data/upload/4/0a1b2c3d-%C3%A9.jpg", "/data/local-files/?d=Pictures/b.jpg"
 FRAME = pandas.DataFrame({"path": list(EXPECTED), "tags": list(EXPECTED.values())})

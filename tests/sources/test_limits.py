@@ -14,7 +14,7 @@ from tagprop.sources.folders.walking import MAX_DEPTH
 from tagprop.sources.names import hierarchy
 from tagprop.sources.names.tag_limits import MAX_TAG_LETTERS, MAX_TAGS_AN_IMAGE
 from tagprop.sources.tags.word_list import read_word_list
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 TOO_MANY = [f"tag {number}" for number in range(MAX_TAGS_AN_IMAGE + 1)]
 TOO_LONG = "x" * (MAX_TAG_LETTERS + 1)

@@ -162,7 +162,7 @@ def test_the_images_that_an_earlier_release_misread_are_described_again_once(tmp
     with Lock(store.location) as lock:
         store.publish(manifest.changed(reading_version=1, miniatures=None), manifest.version, lock)
     for segment in manifest.segments:
-        store.piece(segment.piece_for(manifest.miniatures.recipe)).remove()
+        store.artifact(segment.artifact_name(manifest.miniatures.config_hash)).remove()
     assert things.run()["described"] == 4
     ids = things.snapshot.catalog.ids_in(IdRange())
     described_again = things.snapshot.catalog.first_paths(np.setdiff1d(ids, before))

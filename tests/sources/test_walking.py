@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tagprop.sources.folders import walking
 from tagprop.sources.folders.listing import list_folder
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 FOLDERS = st.lists(st.lists(st.sampled_from(["a", "ab", "b", "é"]), max_size=3), min_size=1, max_size=12)
 

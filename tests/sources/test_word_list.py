@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tagprop import InputError
 from tagprop.sources.tags.word_list import MAX_BYTES, MAX_WORDS, read_word_list
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 PLAIN = [(("heron",), "", []), (("K-114",), "a red tram", []), (("Curie, Marie",), "", [])]
 TREE = [

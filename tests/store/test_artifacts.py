@@ -9,7 +9,7 @@ import pytest
 import tagprop.jobs.pipeline  # noqa: F401 (so that every kind is defined)
 from helpers import assert_same_scores, scores
 from tagprop.neighbours import search
-from tagprop.store.artifacts.base import KINDS
+from tagprop.store.artifact import KINDS
 from tagprop.store.artifacts.evaluation import Evaluation, Thumbnails
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Neighbours, Sketcher
@@ -24,14 +24,14 @@ def test_a_new_field_of_the_manifest_is_listed_wherever_it_lies():
         more: Annotated[str, Sketcher] = "sketcher-1"
         partitions: list[Partition] = [Partition(pictures="thumbnails-1")]  # noqa: RUF012
 
-    assert sorted(Later(model="model-1").pieces()) == ["model-1", "sketcher-1", "thumbnails-1"]
+    assert sorted(Later(model="model-1").artifacts()) == ["model-1", "sketcher-1", "thumbnails-1"]
 
 
 def test_every_piece_that_a_manifest_mentions_is_listed(collection):
     collection.run(descriptors="dense-hue", search="approximate")
     manifest = collection.snapshot.manifest
     mentioned = set(re.findall(r'"([a-z-]+-[0-9a-f]{20})"', manifest.model_dump_json()))
-    assert len(mentioned) > 12 and mentioned <= set(manifest.pieces())
+    assert len(mentioned) > 12 and mentioned <= set(manifest.artifacts())
 
 
 def test_every_kind_is_documented():
@@ -86,9 +86,9 @@ def test_a_raised_version_reaches_all_that_is_made_from_it(collection, client, t
 )
 def test_a_raised_version_leaves_the_rest_alone(collection, monkeypatch, kind, renewed):
     collection.run(retrain_after=0.5)
-    before = collection.snapshot.manifest.pieces()
+    before = collection.snapshot.manifest.artifacts()
     monkeypatch.setattr(kind, "version", 2)
     collection.run()
     assert {
-        name.rpartition("-")[0] for name in collection.snapshot.manifest.pieces() if name not in before
+        name.rpartition("-")[0] for name in collection.snapshot.manifest.artifacts() if name not in before
     } == renewed

@@ -18,7 +18,7 @@ from tagprop.store.catalog import writing
 from tagprop.store.catalog.catalog import CatalogSummary, IdRange
 from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table
 from tagprop.store.catalog.writing import NARROW_RANGE, WIDE_RANGE, partition_starts
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.segments import SegmentIds
 
 N_TAGS = 5

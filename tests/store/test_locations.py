@@ -14,7 +14,7 @@ import pytest
 from helpers import sidecar, tags_in, wait_until
 from servers import free_ports, running
 from tagprop import InputError, Settings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def test_images_and_their_sidecars_on_an_ftp_server(collection, tmp_path):
@@ -50,7 +50,7 @@ def test_a_claim_whose_reply_was_lost_knows_its_own_write(s3, bucket):
                         return
                     other_end[end].sendall(data)
 
-    code = f"""from tagprop.store.locations import Location
+    code = f"""from tagprop.store.files.locations import Location
 print([Location("{bucket}/version").claim("manifest", data) for data in (b"ours", b"a rival's")])"""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), LosingTheFirstSuccess) as relay:
         threading.Thread(target=relay.serve_forever, daemon=True).start()

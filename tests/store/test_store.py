@@ -14,7 +14,7 @@ from tagprop.errors import DamagedError, RunError
 from tagprop.store import lock as locking
 from tagprop.store import upkeep
 from tagprop.store.catalog.catalog import open_catalog
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
@@ -63,13 +63,13 @@ def spoil(store, pattern, how):
     ],
 )
 def test_verify_finds_damage_and_the_next_run_rebuilds_it(original, copy, pattern, how):
-    store, names = copy.snapshot.store, copy.snapshot.pieces()
+    store, names = copy.snapshot.store, copy.snapshot.artifacts()
     spoilt = spoil(copy.store, pattern, how)
     assert upkeep.verify(store, names) == [spoilt]
     assert upkeep.verify(store, names)
     record = copy.run()
     assert record["described"] == {"descriptors": 32, "segment": 70}.get(pattern.partition("-")[0], 0)
-    assert not upkeep.verify(store, copy.snapshot.pieces())
+    assert not upkeep.verify(store, copy.snapshot.artifacts())
     assert_same_scores(scores(copy.store), scores(original.store), 2e-3)
 
 

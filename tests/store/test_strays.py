@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_same_scores, scores
 from tagprop import InputError
 from tagprop.features.encoders import hub
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def litter(root):

@@ -12,7 +12,7 @@ from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts import votes as stored_votes
 from tagprop.store.artifacts.layers import MAX_LAYERS, first_to_merge
 from tagprop.store.artifacts.votes import Votes, VotesSummary
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 N_TAGS, N_IDS = 4, 150
 
@@ -21,12 +21,12 @@ def written(location, matrix, ids, shard_size, earlier):
     """A layer with some rows of a matrix that has a row for each id."""
     votes, shards = Votes(location), Chunking(len(ids), shard_size)
     for number, of_shard in enumerate(shards.split(ids)):
-        output = votes.part(number)
+        output = votes.output(number)
         blocks = list(map(sparse.csr_array, np.array_split(matrix[of_shard], 3)))
         votes.ids.write_chunk(output, of_shard, shards)
         votes.write_shard(output, of_shard, blocks)
         votes.write_zone_map(output, of_shard, blocks)
-        votes.remoteness.write_chunk(output, matrix[of_shard].sum(axis=1), shards)
+        votes.neighbour_distance.write_chunk(output, matrix[of_shard].sum(axis=1), shards)
         output.finish()
     first_ids = ids[::shard_size].tolist()
     votes.seal(
@@ -58,7 +58,7 @@ def test_the_newest_layer_of_each_image_counts(seed, zone_size, shard_size, frac
         ids = np.flatnonzero(live & (random.random(N_IDS) < 0.5))
         assert np.array_equal(votes.of_tags(tag_ids, ids), expected[ids][:, tag_ids].T)
         assert np.array_equal(votes.of_images(ids).toarray(), expected[ids])
-        assert np.array_equal(votes.take("remoteness", ids), expected[ids].sum(axis=1))
+        assert np.array_equal(votes.take("neighbour_distance", ids), expected[ids].sum(axis=1))
         pairs = random.choice(ids, 20), random.integers(N_TAGS, size=20)
         assert np.array_equal(votes.of_pairs(*pairs), expected[pairs])
         assert len(votes.batches(ids)) > 1 and np.concatenate(votes.batches(ids)).tolist() == ids.tolist()

@@ -11,7 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from tagprop.errors import InputError, in_plain_words
 from tagprop.sources.user_files import read_bytes
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]

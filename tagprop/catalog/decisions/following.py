@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from tagprop.catalog.decisions.log_state import LogState
 from tagprop.store.catalog.files import File
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 
 class Edit(NamedTuple):

@@ -4,7 +4,7 @@ from tagprop.catalog.decisions.entries import Lines, parse_lines
 from tagprop.errors import InputError
 from tagprop.sources.names.spelling import tag_key
 from tagprop.sources.user_files import read_bytes, size_of
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 # Every command holds the whole log in memory. Each new tag gets a model of its own until the next run, and
 # each rename is applied to every tag.

@@ -17,7 +17,7 @@ from typing import Any
 from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, Lines, as_lines, read_file
 from tagprop.errors import InputError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.root import Store
 
 _MAX_FILE_BYTES = 64_000

@@ -19,7 +19,7 @@ from tagprop.jobs.scan import fingerprints
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.catalog.files import File
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 from tagprop.store.manifest import Manifest, text_descriptor
 
 
@@ -65,7 +65,7 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         )
     # An image that had a blank row, or may be described next time, makes this run unlike the next.
     blank_before = context.previous.manifest.blank_ids if context.previous else {}
-    has_blank = any(ids for recipe, ids in draft.blank_ids.items() if recipe not in blank_before)
+    has_blank = any(ids for config_hash, ids in draft.blank_ids.items() if config_hash not in blank_before)
     if (
         found.sources
         and not has_blank

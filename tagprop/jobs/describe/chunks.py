@@ -16,15 +16,15 @@ import pyarrow.compute as pc
 from tagprop.cluster.trail import Trail
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError
+from tagprop.features.config_hashes import MINIATURES, VECTORS
 from tagprop.features.describing import Described, describe_files
 from tagprop.features.extractors import extractors
-from tagprop.features.recipes import MINIATURES, VECTORS
 from tagprop.settings import Function
 from tagprop.sources.files import read_image_file
 from tagprop.sources.tables.vectors import VectorFile
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.artifacts.readings import Readings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Segment
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
@@ -36,7 +36,7 @@ class Kept(NamedTuple):
     readings: Readings
     part: int
     row: int
-    runtimes: dict[str, str]  # By recipe.
+    runtimes: dict[str, str]  # By config hash.
 
 
 class Item(NamedTuple):
@@ -51,7 +51,7 @@ class Item(NamedTuple):
 class Chunk:
     segment: Segment
     number: int
-    recipes: list[str]  # Those that it lacks.
+    config_hashes: list[str]  # Those that it lacks.
     # Each row's id, path, content, kept_part, kept_row and then its row in each file of vectors.
     # Dask takes far longer to send objects.
     rows: pa.Table
@@ -81,24 +81,37 @@ def describe_chunk(
     chunk: Chunk,
 ) -> int:
     """Write the descriptors that a chunk lacks, and give the number of its images that have them."""
-    pieces = {recipe: segment_vectors(snapshot.store, chunk.segment, recipe) for recipe in chunk.recipes}
-    # A worker that died in this task may have finished some recipes.
-    targets = {recipe: piece for recipe, piece in pieces.items() if not piece.has_part(chunk.number)}
+    artifacts = {
+        config_hash: segment_vectors(snapshot.store, chunk.segment, config_hash)
+        for config_hash in chunk.config_hashes
+    }
+    # A worker that died in this task may have finished some config hashes.
+    targets = {
+        config_hash: artifact
+        for config_hash, artifact in artifacts.items()
+        if not artifact.has_output(chunk.number)
+    }
     if not targets:
-        return len(chunk.rows) - len(pieces[chunk.recipes[0]].result(chunk.number))
+        return len(chunk.rows) - len(artifacts[chunk.config_hashes[0]].result(chunk.number))
     items, root = chunk.items(list(files)), Location(snapshot.manifest.settings["images"])
     every_extractor = extractors(snapshot.manifest, snapshot.codebooks(), functions)
-    wanted = {recipe: extractor for recipe, extractor in every_extractor.items() if recipe in targets}
-    arrays, runtimes = Described(wanted, len(items)).by_recipe, set[tuple[str, str]]()
+    wanted = {
+        config_hash: extractor for config_hash, extractor in every_extractor.items() if config_hash in targets
+    }
+    arrays, runtimes = Described(wanted, len(items)).by_config, set[tuple[str, str]]()
     # A scan leaves the encoders' vectors, and the miniatures that it made from the same pixels.
     scanned = {
-        recipe: arrays[recipe] for recipe in wanted if wanted[recipe].runtime or recipe == MINIATURES.recipe
+        config_hash: arrays[config_hash]
+        for config_hash in wanted
+        if wanted[config_hash].runtime or config_hash == MINIATURES.config_hash
     }
     copied = _copy_kept(items, scanned)
     runtimes.update(*(kept.runtimes.items() for kept in copied.values()))
     holes = [Hole(item.id, "was away when its turn came", False) for item in items if not item.path]
     present = [row for row, item in enumerate(items) if item.path]
-    not_scanned = {recipe: extractor for recipe, extractor in wanted.items() if recipe not in scanned}
+    not_scanned = {
+        config_hash: extractor for config_hash, extractor in wanted.items() if config_hash not in scanned
+    }
     for rows, lacking in (
         ([row for row in present if row not in copied], wanted),
         (sorted(copied), not_scanned),
@@ -115,22 +128,22 @@ def describe_chunk(
             Hole(items[rows[position]].id, *failure) for position, failure in described.failures.items()
         ]
         runtimes.update(described.runtimes.items())
-        for recipe, by_name in described.by_recipe.items():
+        for config_hash, by_name in described.by_config.items():
             for name, vectors in by_name.items():
-                arrays[recipe][name][rows] = vectors
+                arrays[config_hash][name][rows] = vectors
     for descriptor in snapshot.manifest.descriptors:
-        if descriptor.source == VECTORS and descriptor.recipe in targets:
+        if descriptor.source == VECTORS and descriptor.config_hash in targets:
             vectors = np.zeros((len(items), descriptor.length), np.float32)
             if file_rows := [items[row].vector_rows[descriptor.name] for row in present]:
                 vectors[present] = files[descriptor.name].take(np.array(file_rows))
-            arrays[descriptor.recipe] = {descriptor.name: vectors}
-    for recipe, by_name in arrays.items():
-        part = targets[recipe].part(chunk.number)
+            arrays[descriptor.config_hash] = {descriptor.name: vectors}
+    for config_hash, by_name in arrays.items():
+        output = targets[config_hash].output(chunk.number)
         for name, vectors in by_name.items():
-            targets[recipe].array(name).write_chunk(part, vectors, chunk.segment.chunking)
-        for runtime in (runtime for its_recipe, runtime in runtimes if its_recipe == recipe):
-            targets[recipe].note_runtime(part, runtime)
-        part.finish(sorted(holes))
+            targets[config_hash].array(name).write_chunk(output, vectors, chunk.segment.chunking)
+        for runtime in (runtime for its_config_hash, runtime in runtimes if its_config_hash == config_hash):
+            targets[config_hash].note_runtime(output, runtime)
+        output.finish(sorted(holes))
     return len(items) - len(holes)
 
 

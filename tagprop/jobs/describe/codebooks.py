@@ -16,10 +16,10 @@ from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.descriptors import Codebooks, CodebooksSummary, Patches
-from tagprop.store.locations import Location, some_of
+from tagprop.store.files.locations import Location, some_of
 from tagprop.store.manifest import Fit, Manifest
-from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 
 OUTGROWN_FACTOR = 3
@@ -60,19 +60,21 @@ def codebooks(context: Context, draft: Manifest) -> Manifest:
     if not needs_codebooks(settings):
         return draft.changed(fit=fit.changed(codebooks=""))
     colours = ["managed"] * settings.colour_profiles
-    recipe = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size, *colours)
-    if fit.recipe == recipe and fit.codebooks and context.store.piece(fit.codebooks).is_whole():
+    config_hash = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size, *colours)
+    if fit.config_hash == config_hash and fit.codebooks and context.store.artifact(fit.codebooks).is_whole():
         return draft
     sample = {sha256: os.fsdecode(path) for sha256, path in first}
-    fitted, sample = _fit_on_what_can_be_read(context, recipe, sample)
-    return draft.changed(fit=fit.changed(codebooks=fitted.name, recipe=recipe).with_sample(list(sample)))
+    fitted, sample = _fit_on_what_can_be_read(context, config_hash, sample)
+    return draft.changed(
+        fit=fit.changed(codebooks=fitted.name, config_hash=config_hash).with_sample(list(sample))
+    )
 
 
-def _fit_on_what_can_be_read(context: Context, recipe: str, wanted: Sample) -> tuple[Codebooks, Sample]:
+def _fit_on_what_can_be_read(context: Context, config_hash: str, wanted: Sample) -> tuple[Codebooks, Sample]:
     """Codebooks are named for the images that went into them, so that a refit tries the others again."""
     sample = wanted
     while True:
-        fitted = context.store.artifact_for(Codebooks, recipe, *sample)
+        fitted = context.store.artifact_for(Codebooks, config_hash, *sample)
         if fitted.is_whole() or not (missed := _fit(context, fitted, sample)):
             break
         sample = {sha256: path for sha256, path in sample.items() if sha256 not in missed}
@@ -133,7 +135,7 @@ def _sample_patches(
 ) -> list[str]:
     """Write one part, or else give the hashes of the images that were missed."""
     number, files = share
-    if patches.has_part(number):
+    if patches.has_output(number):
         return []
     found, missed = [], []
     for sha256, path in files:
@@ -147,14 +149,18 @@ def _sample_patches(
             if str(error) == ENDS_ITS_WORKER:
                 missed.append(sha256)
     if not missed:
-        part = patches.part(number)
+        output = patches.output(number)
         for kind in visual_words.CODEBOOK_SIZES if found else ():
-            patches.of(kind, number).write_whole(part, np.concatenate([by_kind[kind] for by_kind in found]))
-        part.finish(len(found))
+            patches.of(kind, number).write_whole(output, np.concatenate([by_kind[kind] for by_kind in found]))
+        output.finish(len(found))
     return missed
 
 
-def _k_means(patches: Patches, used: list[int], fitted: Codebooks, kinds: list[str], part: Part) -> None:
-    kind = kinds[part.number]
+def _k_means(
+    patches: Patches, used: list[int], fitted: Codebooks, kinds: list[str], output: TaskOutput
+) -> None:
+    kind = kinds[output.number]
     sample = np.concatenate([patches.of(kind, number).whole() for number in used])
-    fitted.array(kind).write_whole(part, visual_words.fit_codebook(sample, visual_words.CODEBOOK_SIZES[kind]))
+    fitted.array(kind).write_whole(
+        output, visual_words.fit_codebook(sample, visual_words.CODEBOOK_SIZES[kind])
+    )

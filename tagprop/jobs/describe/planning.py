@@ -1,6 +1,6 @@
 """Which descriptors a run makes."""
 
-from tagprop.features.recipes import pixel_descriptors
+from tagprop.features.config_hashes import pixel_descriptors
 from tagprop.jobs.context import Context
 from tagprop.store.manifest import Descriptor, Manifest
 
@@ -9,7 +9,8 @@ def plan_descriptors(context: Context, draft: Manifest, ready_made: list[Descrip
     """The scan has planned the encoders'. One that is made and compared as before keeps its scale."""
     planned = pixel_descriptors(context.settings, context.open(draft).codebooks())
     planned += [descriptor for descriptor in draft.descriptors if descriptor.encoder]
-    scales = {(old.name, old.recipe, old.distance): old.scale for old in draft.descriptors}
+    scales = {(old.name, old.config_hash, old.distance): old.scale for old in draft.descriptors}
     return [
-        new.changed(scale=scales.get((new.name, new.recipe, new.distance))) for new in planned + ready_made
+        new.changed(scale=scales.get((new.name, new.config_hash, new.distance)))
+        for new in planned + ready_made
     ]

@@ -11,18 +11,18 @@ from itertools import chain, compress
 from tagprop.catalog.engine import Engine
 from tagprop.jobs.context import Context
 from tagprop.sources.decoding.images import READING_VERSION, may_have_been_misread
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor, Fit, Manifest
-from tagprop.store.segments import blank_ids, segment_rows, segment_vectors, unchecked_descriptors
+from tagprop.store.segments import blank_ids, segment_items, segment_vectors, unchecked_descriptors
 
 _FILES_A_TASK = 1000
 
 
 def find_blank_rows(context: Context, draft: Manifest) -> Manifest:
-    """Each recipe is looked through once. A scale that was taken from a blank row is forgotten."""
+    """Each config hash is looked through once. A scale that was taken from a blank row is forgotten."""
     for descriptor in unchecked_descriptors(draft):
         blank = _blank_rows(context, draft, descriptor)
-        draft = draft.changed(blank_ids=draft.blank_ids | {descriptor.recipe: sorted(blank)})
+        draft = draft.changed(blank_ids=draft.blank_ids | {descriptor.config_hash: sorted(blank)})
         if blank:
             context.journal.warn(
                 f"Images that were stored without their descriptors from {descriptor.name}, for lack of "
@@ -30,7 +30,7 @@ def find_blank_rows(context: Context, draft: Manifest) -> Manifest:
             )
         if not set(draft.fit.sampled).isdisjoint(map(Fit.prefix, blank.values())):
             descriptors = [
-                other.changed(scale=None) if other.recipe == descriptor.recipe else other
+                other.changed(scale=None) if other.config_hash == descriptor.config_hash else other
                 for other in draft.descriptors
             ]
             draft = draft.changed(descriptors=descriptors)
@@ -42,12 +42,12 @@ def _blank_rows(context: Context, draft: Manifest, descriptor: Descriptor) -> di
     store = context.store
     blank: dict[int, str] = {}
     for segment in draft.segments:
-        vectors = segment_vectors(store, segment, descriptor.recipe)
+        vectors = segment_vectors(store, segment, descriptor.config_hash)
         look = partial(blank_ids, store, segment, descriptor)
-        found = context.cluster.map("describe-check", look, sorted(vectors.finished_parts()))
+        found = context.cluster.map("describe-check", look, sorted(vectors.finished_outputs()))
         if ids := set(chain(*found)) - {hole.id for hole in vectors.holes()}:
             blank |= {
-                row_id: sha256 for row_id, sha256 in segment_rows(store, segment).rows() if row_id in ids
+                row_id: sha256 for row_id, sha256 in segment_items(store, segment).rows() if row_id in ids
             }
     return blank
 

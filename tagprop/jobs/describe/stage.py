@@ -9,21 +9,21 @@ from tagprop.catalog.segment_tables import add_segment, find_ids, load_segments
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import Trail
 from tagprop.features.choice import vector_files
-from tagprop.features.recipes import MINIATURES, miniatures_with
+from tagprop.features.config_hashes import MINIATURES, miniatures_with
 from tagprop.jobs.context import Context
 from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.describe.chunks import Chunk, describe_chunk
 from tagprop.jobs.describe.planning import plan_descriptors
 from tagprop.jobs.describe.released_faults import find_blank_rows, forget_misread_rows
-from tagprop.jobs.describe.unfinished import batches_of, lacking_recipes
+from tagprop.jobs.describe.unfinished import batches_of, lacking_config_hashes
 from tagprop.jobs.experiments.matrices import check_request
 from tagprop.jobs.planning.encoders import with_trials
 from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole, whole_images
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.root import Store
-from tagprop.store.segments import create_segment, segment_rows, segment_vectors
+from tagprop.store.segments import create_segment, segment_items, segment_vectors
 
 _TASKS_A_THREAD = 8
 
@@ -48,7 +48,7 @@ def _planned(context: Context, draft: Manifest) -> Manifest:
     return draft.changed(
         descriptors=descriptors,
         miniatures=miniatures_with(descriptors),
-        segments=[segment for segment in draft.segments if segment_rows(context.store, segment).is_whole()],
+        segments=[segment for segment in draft.segments if segment_items(context.store, segment).is_whole()],
         max_block_rows=max_block_rows(settings, found.labelling.sizes, descriptors, *budget),
     )
 
@@ -76,19 +76,21 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
 
 def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     store, settings, files = context.store, context.settings, vector_files(context.settings)
-    if lacking := lacking_recipes(store, draft):
+    if lacking := lacking_config_hashes(store, draft):
         draft = with_trials(context, draft)
     context.begin_work(draft)
-    embedded, n_done = {descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder}, 0
+    embedded, n_done = {descriptor.config_hash for descriptor in draft.descriptors if descriptor.encoder}, 0
     for chunks in batches_of(context, engine, draft, lacking, len(files)) if lacking else ():
         cluster = context.cluster.counting_from(n_done, len(lacking))
-        if any(embedded.intersection(chunk.recipes) and chunk.has_unread_images for chunk in chunks):
+        if any(embedded.intersection(chunk.config_hashes) and chunk.has_unread_images for chunk in chunks):
             cluster = cluster.for_encoders()
         task = partial(describe_chunk, context.open(draft), settings.functions, files, cluster.n_decoders)
         if settings.images:
             counts = cluster.map_files("describe", task, chunks, store.scratch)
             # Images that only gain their miniatures were described before.
-            n_described = list(compress(counts, (chunk.recipes != [MINIATURES.recipe] for chunk in chunks)))
+            n_described = list(
+                compress(counts, (chunk.config_hashes != [MINIATURES.config_hash] for chunk in chunks))
+            )
         else:
             n_described = _copy_vectors(cluster, partial(task, Trail(None)), chunks)
             cluster.observer.progress("describe", n_done + len(chunks), len(lacking))
@@ -110,24 +112,24 @@ def _total(copy: Callable[[Chunk], int], chunks: list[Chunk]) -> int:
 
 def _with_runtimes(store: Store, draft: Manifest) -> Manifest:
     provenance = {}
-    for recipe, known in draft.provenance.items():
-        found = (segment_vectors(store, segment, recipe).runtimes() for segment in draft.segments)
-        provenance[recipe] = known.changed(runtimes=sorted(set(known.runtimes).union(*found)))
+    for config_hash, known in draft.provenance.items():
+        found = (segment_vectors(store, segment, config_hash).runtimes() for segment in draft.segments)
+        provenance[config_hash] = known.changed(runtimes=sorted(set(known.runtimes).union(*found)))
     return draft.changed(provenance=provenance)
 
 
 def _unusable_ids(store: Store, draft: Manifest) -> set[int]:
-    blank = chain(*(draft.blank_ids.get(recipe, ()) for recipe in draft.recipes()))
-    artifacts = (segment_vectors(store, *pair) for pair in product(draft.segments, draft.recipes()))
+    blank = chain(*(draft.blank_ids.get(config_hash, ()) for config_hash in draft.config_hashes()))
+    artifacts = (segment_vectors(store, *pair) for pair in product(draft.segments, draft.config_hashes()))
     return {*blank, *(hole.id for vectors in artifacts if vectors.is_whole() for hole in vectors.holes())}
 
 
 def _seal(store: Store, draft: Manifest, segment: Segment) -> list[Hole]:
-    holes, n_parts = [], len(segment.chunking)
-    for recipe in draft.recipes():
-        vectors = segment_vectors(store, segment, recipe)
+    holes, n_outputs = [], len(segment.chunking)
+    for config_hash in draft.config_hashes():
+        vectors = segment_vectors(store, segment, config_hash)
         if not vectors.is_whole():
-            found = [Hole(*hole) for number in range(n_parts) for hole in vectors.result(number)]
-            vectors.seal(n_parts, DescriptorsSummary(holes=found))
+            found = [Hole(*hole) for number in range(n_outputs) for hole in vectors.result(number)]
+            vectors.seal(n_outputs, DescriptorsSummary(holes=found))
         holes += vectors.summary.holes
     return holes

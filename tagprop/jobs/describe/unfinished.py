@@ -15,16 +15,18 @@ from tagprop.store.segments import segment_vectors
 MAX_ROWS_A_BATCH = 131_072
 _KEPT = pa.schema({"content": pa.string(), "kept_part": pa.int64(), "kept_row": pa.int64()})
 
-Lacking = dict[tuple[int, int], list[str]]  # The recipes, by the segment's position and the chunk's number.
+Lacking = dict[
+    tuple[int, int], list[str]
+]  # The config hashes, by the segment's position and the chunk's number.
 
 
-def lacking_recipes(store: Store, draft: Manifest) -> Lacking:
+def lacking_config_hashes(store: Store, draft: Manifest) -> Lacking:
     lacking: Lacking = {}
     for position, segment in enumerate(draft.segments):
-        for recipe in draft.recipes():
-            if not (vectors := segment_vectors(store, segment, recipe)).is_whole():
-                for number in set(range(len(segment.chunking))) - vectors.finished_parts():
-                    lacking.setdefault((position, number), []).append(recipe)
+        for config_hash in draft.config_hashes():
+            if not (vectors := segment_vectors(store, segment, config_hash)).is_whole():
+                for number in set(range(len(segment.chunking))) - vectors.finished_outputs():
+                    lacking.setdefault((position, number), []).append(config_hash)
     return lacking
 
 
@@ -64,11 +66,13 @@ def batches_of(
 
 def _load_kept(context: Context, engine: Engine, draft: Manifest) -> list[Kept]:
     """Make the table `kept`, of where scans have left the encoders' vectors. Gives its parts."""
-    parts: list[Kept] = []
+    outputs: list[Kept] = []
     engine.put("kept", _KEPT)
-    for readings, part in kept_readings(context, draft) if draft.provenance else ():
-        sha256s = [part.readings[row].sha256 for row in part.described]
-        engine.append("kept", pa.table([sha256s, [len(parts)] * len(sha256s), part.described], schema=_KEPT))
-        parts.append(Kept(readings, part.number, 0, part.runtimes))
+    for readings, output in kept_readings(context, draft) if draft.provenance else ():
+        sha256s = [output.readings[row].sha256 for row in output.described]
+        engine.append(
+            "kept", pa.table([sha256s, [len(outputs)] * len(sha256s), output.described], schema=_KEPT)
+        )
+        outputs.append(Kept(readings, output.number, 0, output.runtimes))
     engine.make("kept", "SELECT DISTINCT ON (content) * FROM kept")
-    return parts
+    return outputs

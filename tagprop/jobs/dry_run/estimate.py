@@ -11,7 +11,7 @@ from tagprop.cluster.connection import connect, local_workers
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.compiled import Array
-from tagprop.features.recipes import MINIATURES, miniatures_with
+from tagprop.features.config_hashes import MINIATURES, miniatures_with
 from tagprop.jobs.dry_run.sampling import Sample, take_sample
 from tagprop.jobs.planning import memory
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
@@ -94,7 +94,9 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
         reads = images + 2 * fresh_pairs * blocks * references
         finding = fresh_pairs * images * references * rates.tile_pair
     head = head_of(settings.variant)
-    fitting, voting = np.add(head.seconds_an_image(sizes), head.comparisons_an_image(sizes) * rates.tile_pair)
+    fitting, voting = np.add(
+        head.seconds_per_image(sizes), head.comparisons_an_image(sizes) * rates.tile_pair
+    )
     check = approximate * references * (EXACT_SAMPLE * rates.tile_pair + 2 * rates.read_row)
     passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references
     work = {
@@ -150,7 +152,7 @@ def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
     )
 
     depth = int(n_neighbours * SPARE_DEPTH)
-    scanned = cells.probe_count(depth) * cells.REFERENCES_A_CELL
+    scanned = cells.probe_count(depth) * cells.REFERENCES_PER_CELL
     points = random.standard_normal((scanned, sketch.LENGTH), np.float32)
     shard, probes = (np.arange(scanned), np.zeros(scanned, int), points), np.zeros((64, 1), int)
 

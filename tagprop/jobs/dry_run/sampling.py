@@ -14,10 +14,10 @@ from tagprop.compiled import Array
 from tagprop.descriptors import visual_words
 from tagprop.errors import InputError
 from tagprop.features.choice import check_choice, needs_codebooks, vector_files
+from tagprop.features.config_hashes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.features.describing import describe_files
 from tagprop.features.encoders.registry import chosen_models
 from tagprop.features.extractors import extractors
-from tagprop.features.recipes import encoder_descriptors, pixel_descriptors, vector_descriptor
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan.listing import LISTED_IMAGES
 from tagprop.jobs.scan.preview import Preview, open_preview
@@ -26,7 +26,7 @@ from tagprop.settings import Settings
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable, check_size
 from tagprop.sources.files import Unavailable, read_image_file, sha256_of
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest, text_descriptor
 from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
@@ -155,8 +155,8 @@ def _describe(
     read_files: dict[str, bytes],
 ) -> tuple[dict[str, Array], float]:
     manifest = Manifest(settings=settings.remembered(), descriptors=descriptors)
-    by_recipe, paths = extractors(manifest, codebooks, settings.functions), list(read_files)
-    describe_files(by_recipe, paths[:1], lambda row: read_files[paths[row]])  # This loads the compiled code.
+    by_config, paths = extractors(manifest, codebooks, settings.functions), list(read_files)
+    describe_files(by_config, paths[:1], lambda row: read_files[paths[row]])  # This loads the compiled code.
     started = time.process_time()  # A model may compute on several cores here.
-    described = describe_files(by_recipe, paths, lambda row: read_files[paths[row]], one_by_one=True)
+    described = describe_files(by_config, paths, lambda row: read_files[paths[row]], one_by_one=True)
     return described.by_name, (time.process_time() - started) / max(len(paths), 1)

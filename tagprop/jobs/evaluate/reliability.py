@@ -31,11 +31,11 @@ def check_calibration(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
 
 
 def _count(head: Head, ids: Ids) -> Array:
-    (votes, remote), truth = head.votes_apart(ids), head.snapshot.catalog.at(ids).truth
+    (votes, distances), truth = head.votes_apart(ids), head.snapshot.catalog.at(ids).truth
     calibration, is_new = Calibration.of_run(head), in_new_event(head.snapshot, ids)
     counts = [
         reliability.counts(
-            calibration.of_untagged(votes[batch], remote[batch], is_new[batch]), truth[batch].toarray()
+            calibration.of_untagged(votes[batch], distances[batch], is_new[batch]), truth[batch].toarray()
         )
         for batch in dense.batches(np.arange(len(ids)), votes.shape[1])
     ]

@@ -11,13 +11,13 @@ from tagprop.evaluation.published import published_rows
 from tagprop.jobs.context import Context
 from tagprop.jobs.experiments.comparison import sweep
 from tagprop.jobs.experiments.queries import measure_queries
-from tagprop.model.variants import all_beside
+from tagprop.model.variants import paper_variants_and
 from tagprop.query.status.summary import measures_of
+from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.catalog.catalog import Catalog
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
-from tagprop.store.pieces import parquet_of
 from tagprop.store.snapshot import Snapshot
 
 FREQUENCY_GROUPS = 5
@@ -30,7 +30,7 @@ def experiment(context: Context, manifest: Manifest) -> Manifest:
 
     settings, published = context.settings, context.open(manifest)
     variants, published_size = (
-        settings.experiment_variants or all_beside(settings.variant),
+        settings.experiment_variants or paper_variants_and(settings.variant),
         settings.neighbours,
     )
     baseline = _measures_by_tag(published)

@@ -9,10 +9,10 @@ from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
-from tagprop.store.pieces import parquet_of
 from tagprop.store.snapshot import Snapshot
 
 MAX_BYTES = 8 * 10**9

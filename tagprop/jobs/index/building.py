@@ -16,10 +16,10 @@ from tagprop.neighbours import cells
 from tagprop.scoring.heads.registry import head_of
 from tagprop.scoring.search_index import SketchIndex
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.descriptors import Descriptors, DescriptorsSummary
 from tagprop.store.artifacts.neighbours import Centroids, InvertedLists, Sketcher
 from tagprop.store.manifest import SKETCH, Manifest, SearchIndex, Segment
-from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_ids, segment_vectors
@@ -77,7 +77,7 @@ def _build(cluster: Cluster, engine: Engine, snapshot: Snapshot, index: SearchIn
     index = index.changed(sketcher=fit_sketcher(cluster, engine, snapshot, index.finds_neighbours).name)
     snapshot, n_cells = snapshot.changed(search_index=index), cells.cell_count(index.size)
     _sketch(cluster, snapshot, index, snapshot.manifest.segments)
-    sampled = sample(engine, "NOT test", n_cells * cells.SAMPLE_A_CELL, "training DESC, content")
+    sampled = sample(engine, "NOT test", n_cells * cells.SAMPLE_PER_CELL, "training DESC, content")
     ids, prefixes = sampled["id"].to_numpy(), sampled["hash_prefix"].to_numpy()
     centroids = snapshot.store.artifact_for(Centroids, index.sketcher, n_cells, prefixes)
     if not centroids.is_whole():
@@ -88,11 +88,11 @@ def _build(cluster: Cluster, engine: Engine, snapshot: Snapshot, index: SearchIn
 
 
 def _write_centroids(
-    snapshot: Snapshot, centroids: Centroids, n_cells: int, ids: Ids, prefixes: Array, part: Part
+    snapshot: Snapshot, centroids: Centroids, n_cells: int, ids: Ids, prefixes: Array, output: TaskOutput
 ) -> None:
     sketches = SketchIndex(snapshot).sketches(ids)[np.argsort(prefixes)]
-    centroids.centroids.write_whole(part, cells.fit_centroids(sketches, n_cells))
-    centroids.fitted_on.write_whole(part, prefixes)
+    centroids.centroids.write_whole(output, cells.fit_centroids(sketches, n_cells))
+    centroids.fitted_on.write_whole(output, prefixes)
 
 
 def file_segments(cluster: Cluster, snapshot: Snapshot, segments: list[Segment]) -> None:
@@ -101,7 +101,7 @@ def file_segments(cluster: Cluster, snapshot: Snapshot, segments: list[Segment])
         return
     _sketch(cluster, snapshot, index, segments)
     for segment in segments:
-        lists = snapshot.store.open(InvertedLists, index.lists_piece(segment))
+        lists = snapshot.store.open(InvertedLists, index.lists_name(segment))
         if not lists.is_whole():
             shards = list_shards(segment)
             assign = partial(_assign, snapshot.changed(segments=[segment]), shards)
@@ -113,27 +113,27 @@ def list_shards(segment: Segment) -> Chunking:
     return Chunking(segment.rows, _ROWS_A_TASK)
 
 
-def _assign(snapshot: Snapshot, shards: Chunking, part: Part) -> tuple[int, int]:
+def _assign(snapshot: Snapshot, shards: Chunking, output: TaskOutput) -> tuple[int, int]:
     index, [segment] = SketchIndex(snapshot), snapshot.manifest.segments
-    ids = segment_ids(snapshot.store, segment).at(shards.rows_of(part.number))
-    return InvertedLists.write_shard(part, ids, index.finder.nearest(index.sketches(ids), 1)[:, 0])
+    ids = segment_ids(snapshot.store, segment).at(shards.rows_of(output.number))
+    return InvertedLists.write_shard(output, ids, index.finder.nearest(index.sketches(ids), 1)[:, 0])
 
 
 def _sketch(cluster: Cluster, snapshot: Snapshot, index: SearchIndex, segments: list[Segment]) -> None:
     for segment in segments:
-        sketches = segment_vectors(snapshot.store, segment, index.sketch.recipe)
+        sketches = segment_vectors(snapshot.store, segment, index.sketch.config_hash)
         if not sketches.is_whole():
             write = partial(_sketch_chunk, snapshot, segment, sketches)
             cluster.fill("describe-sketch", sketches, len(segment.chunking), write)
             sketches.seal(len(segment.chunking), DescriptorsSummary())
 
 
-def _sketch_chunk(snapshot: Snapshot, segment: Segment, sketches: Descriptors, part: Part) -> None:
+def _sketch_chunk(snapshot: Snapshot, segment: Segment, sketches: Descriptors, output: TaskOutput) -> None:
     """An item without a descriptor is sketched too. It is in no catalog, so nothing reads that sketch."""
 
     def read(position: int) -> Vectors:
         descriptor = snapshot.manifest.descriptors[position]
-        vectors = segment_vectors(snapshot.store, segment, descriptor.recipe)
-        return vectors.array(descriptor.name).chunk(part.number)
+        vectors = segment_vectors(snapshot.store, segment, descriptor.config_hash)
+        return vectors.array(descriptor.name).chunk(output.number)
 
-    sketches.array(SKETCH).write_chunk(part, SketchIndex(snapshot).sketch(read), segment.chunking)
+    sketches.array(SKETCH).write_chunk(output, SketchIndex(snapshot).sketch(read), segment.chunking)

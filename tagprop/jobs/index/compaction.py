@@ -8,17 +8,17 @@ import pyarrow.compute as pc
 
 from tagprop.catalog.engine import Engine
 from tagprop.jobs.context import Context
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.layers import first_to_merge, has_many_dead
 from tagprop.store.manifest import Descriptor, Manifest, Segment
-from tagprop.store.pieces import Part
 from tagprop.store.root import Store
 from tagprop.store.segments import (
     MAX_CHUNK_ROWS,
     DescriptorReader,
     create_segment,
     segment_ids,
-    segment_rows,
+    segment_items,
     segment_vectors,
 )
 from tagprop.store.snapshot import Snapshot
@@ -44,7 +44,7 @@ def compact(context: Context, engine: Engine, draft: Manifest) -> Manifest:
 
 def _live_items(store: Store, engine: Engine, group: list[Segment]) -> Iterator[pa.Table]:
     for segment in group:
-        for items in segment_rows(store, segment).batches():
+        for items in segment_items(store, segment).batches():
             first, last = items["id"][0].as_py(), items["id"][-1].as_py()
             live = engine.table(f"SELECT id FROM live_items WHERE id BETWEEN {first} AND {last}")
             if len(live):
@@ -56,31 +56,34 @@ def _rewrite(
 ) -> Segment:
     store, chunk_rows = context.store, context.settings.block_size or min(n_items, MAX_CHUNK_ROWS)
     segment = create_segment(store, partial(_live_items, store, engine, group), chunk_rows)
-    for recipe in snapshot.manifest.recipes():
-        target = segment_vectors(store, segment, recipe)
+    for config_hash in snapshot.manifest.config_hashes():
+        target = segment_vectors(store, segment, config_hash)
         if not target.is_whole():
-            copy = partial(_copy_chunk, store, group, family_of(snapshot, group[0], recipe), segment)
+            copy = partial(_copy_chunk, store, group, family_of(snapshot, group[0], config_hash), segment)
             context.cluster.fill("describe-compact", target, len(segment.chunking), copy)
             target.seal(len(segment.chunking), DescriptorsSummary())
     return segment
 
 
-def family_of(snapshot: Snapshot, segment: Segment, recipe: str) -> list[Descriptor]:
-    """A recipe's piece holds its whole family, whichever members are in use."""
+def family_of(snapshot: Snapshot, segment: Segment, config_hash: str) -> list[Descriptor]:
+    """A config hash's artifact holds its whole family, whichever members are in use."""
     member = next(
-        descriptor for descriptor in snapshot.manifest.stored_descriptors() if descriptor.recipe == recipe
+        descriptor
+        for descriptor in snapshot.manifest.stored_descriptors()
+        if descriptor.config_hash == config_hash
     )
     return [
-        member.changed(name=name) for name in segment_vectors(snapshot.store, segment, recipe).array_names()
+        member.changed(name=name)
+        for name in segment_vectors(snapshot.store, segment, config_hash).array_names()
     ]
 
 
 def _copy_chunk(
-    store: Store, group: list[Segment], family: list[Descriptor], segment: Segment, part: Part
+    store: Store, group: list[Segment], family: list[Descriptor], segment: Segment, output: TaskOutput
 ) -> list[None]:
-    ids = segment_ids(store, segment).at(segment.chunking.rows_of(part.number))
+    ids = segment_ids(store, segment).at(segment.chunking.rows_of(output.number))
     reader = DescriptorReader(store, group, family)
     for position, descriptor in enumerate(family):
-        target = segment_vectors(store, segment, descriptor.recipe).array(descriptor.name)
-        target.write_chunk(part, reader.read(ids, position), segment.chunking)
+        target = segment_vectors(store, segment, descriptor.config_hash).array(descriptor.name)
+        target.write_chunk(output, reader.read(ids, position), segment.chunking)
     return []  # It has no holes.

@@ -61,7 +61,7 @@ def order_new_images(context: Context, engine: Engine, draft: Manifest) -> Manif
         return draft
     target = create_segment(store, partial(_moved_items, engine), context.settings.block_size)
     _rewrite(context, engine, draft, new, target)
-    _write_lists(engine, store.open(InvertedLists, index.lists_piece(target)), target)
+    _write_lists(engine, store.open(InvertedLists, index.lists_name(target)), target)
     kept = draft.segments[: -len(new)]
     engine.run("UPDATE ids SET id = new_id FROM moves WHERE ids.id = old_id")
     engine.run("DELETE FROM segments WHERE segment >= ?", len(kept))
@@ -76,7 +76,7 @@ def _plan_moves(
     store: Store, engine: Engine, index: SearchIndex, segments: list[Segment], first_id: int
 ) -> None:
     """Make the table `moves`. Training images go first, so that reading neighbours passes over the rest."""
-    lists = [store.open(InvertedLists, index.lists_piece(segment)) for segment in segments]
+    lists = [store.open(InvertedLists, index.lists_name(segment)) for segment in segments]
     shards = (of_segment.shard(number) for of_segment in lists for number in range(len(of_segment.summary)))
     engine.put("cells", pa.schema({"cell": pa.int32(), "id": pa.int32()}), shards)
     engine.make(
@@ -98,11 +98,11 @@ def _write_lists(engine: Engine, lists: InvertedLists, target: Segment) -> None:
         return
     shards, spans = list_shards(target), []
     for number in range(len(shards)):
-        rows, part = shards.row_range(number), lists.part(number)
+        rows, output = shards.row_range(number), lists.output(number)
         ids, cells = engine.arrays(
             f"SELECT new_id, cell FROM moves WHERE position >= {rows.start} AND position < {rows.stop}"
         )
-        spans.append(part.finish(lists.write_shard(part, ids, cells)))
+        spans.append(output.finish(lists.write_shard(output, ids, cells)))
     lists.seal(len(shards), spans)
 
 
@@ -111,14 +111,17 @@ def _rewrite(
 ) -> None:
     assert draft.search_index
     store, cluster = context.store, context.cluster
-    families = {recipe: family_of(context.open(draft), sources[0], recipe) for recipe in draft.recipes()}
-    families[draft.search_index.sketch.recipe] = [draft.search_index.sketch]
-    artifacts = [segment_vectors(store, target, recipe) for recipe in families]
+    families = {
+        config_hash: family_of(context.open(draft), sources[0], config_hash)
+        for config_hash in draft.config_hashes()
+    }
+    families[draft.search_index.sketch.config_hash] = [draft.search_index.sketch]
+    artifacts = [segment_vectors(store, target, config_hash) for config_hash in families]
     if all(vectors.is_whole() for vectors in artifacts):
         return
     row_bytes = max(
-        segment_vectors(store, sources[0], recipe).array(descriptor.name).row_bytes
-        for recipe, family in families.items()
+        segment_vectors(store, sources[0], config_hash).array(descriptor.name).row_bytes
+        for config_hash, family in families.items()
         for descriptor in family
     )
     max_rows = min(draft.max_block_rows * _BYTES_A_BLOCK_ROW // row_bytes, _MAX_RUN_ROWS)
@@ -144,29 +147,29 @@ def _write_moves(engine: Engine, runs: SortedRuns, chunking: Chunking) -> Array:
     Returns runs × (merges + 1): where each merge's rows begin in a sorted run, and then the run's length.
     """
     engine.make("by_old_id", "SELECT old_id, position::INTEGER FROM moves ORDER BY old_id")
-    part, bounds = runs.part(len(chunking)), []
+    output, bounds = runs.output(len(chunking)), []
     for number in range(len(chunking)):
         rows = chunking.row_range(number)
         ids, positions = engine.arrays(f"FROM by_old_id WHERE rowid >= {rows.start} AND rowid < {rows.stop}")
-        runs.moves.write_chunk(part, np.stack([ids, positions], axis=1), chunking, number)
+        runs.moves.write_chunk(output, np.stack([ids, positions], axis=1), chunking, number)
         bounds.append([0, *np.cumsum(np.bincount(positions // chunking.block_rows, minlength=len(chunking)))])
     engine.drop("by_old_id")
     return np.array(bounds)
 
 
 def _sort_run(sort: _Sort, number: int) -> None:
-    if sort.runs.has_part(number):
+    if sort.runs.has_output(number):
         return
     ids, positions = sort.runs.moves.chunk(number).T.copy()
-    part, order = sort.runs.part(number), np.argsort(positions)
+    output, order = sort.runs.output(number), np.argsort(positions)
     chunk_rows = max(_MIN_CHUNK_ROWS, len(ids) // (sort.n_runs * _CHUNKS_A_SLICE))
-    sort.runs.positions(number).write_whole(part, positions[order], chunk_rows)
-    for recipe, family in sort.families.items():
+    sort.runs.positions(number).write_whole(output, positions[order], chunk_rows)
+    for config_hash, family in sort.families.items():
         reader = DescriptorReader(sort.store, sort.sources, family)
         for member, descriptor in enumerate(family):
-            vectors = sort.runs.vectors(number, recipe, descriptor.name)
-            vectors.write_whole(part, reader.read(ids, member)[order], chunk_rows)
-    part.finish()
+            vectors = sort.runs.vectors(number, config_hash, descriptor.name)
+            vectors.write_whole(output, reader.read(ids, member)[order], chunk_rows)
+    output.finish()
 
 
 def _merge(sort: _Sort, merge: tuple[slice, Array]) -> None:
@@ -177,18 +180,18 @@ def _merge(sort: _Sort, merge: tuple[slice, Array]) -> None:
     for number, span in enumerate(spans):
         rows = np.arange(*span)
         slices.append((rows, sort.runs.positions(number).take(rows) - start))
-    for recipe, family in sort.families.items():
-        target = segment_vectors(sort.store, sort.target, recipe)
-        parts = [target.part(chunk) for chunk in chunks if not target.has_part(chunk)]
-        for descriptor in family if parts else ():
+    for config_hash, family in sort.families.items():
+        target = segment_vectors(sort.store, sort.target, config_hash)
+        outputs = [target.output(chunk) for chunk in chunks if not target.has_output(chunk)]
+        for descriptor in family if outputs else ():
             for number, (rows, positions) in enumerate(slices):
-                taken = sort.runs.vectors(number, recipe, descriptor.name).take(rows)
+                taken = sort.runs.vectors(number, config_hash, descriptor.name).take(rows)
                 if not number:
                     merged = np.empty((stop - start, *taken.shape[1:]), taken.dtype)
                 merged[positions] = taken
-            for part in parts:
+            for output in outputs:
                 target.array(descriptor.name).write_chunk(
-                    part, merged[chunking.rows_of(part.number) - start], chunking
+                    output, merged[chunking.rows_of(output.number) - start], chunking
                 )
-        for part in parts:
-            part.finish([])
+        for output in outputs:
+            output.finish([])

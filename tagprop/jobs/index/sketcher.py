@@ -10,13 +10,14 @@ from tagprop.catalog.engine import Engine
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
 from tagprop.jobs.index.samples import sample
-from tagprop.model import ridge, training
+from tagprop.model import training
+from tagprop.model.blending import ridge
 from tagprop.model.blocks import Block, LocalBlocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.variants import VARIANTS
 from tagprop.neighbours import sketch
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.neighbours import Sketcher
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 SAMPLE_IMAGES = 2000
@@ -53,19 +54,21 @@ def _matrix_of(tag_lists: list[list[int]]) -> sparse.csr_array:
     )
 
 
-def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, ids: Ids, part: Part) -> None:
-    reader, position = snapshot.descriptors(), part.number
+def _fit_descriptor(snapshot: Snapshot, sketcher: Sketcher, ids: Ids, output: TaskOutput) -> None:
+    reader, position = snapshot.descriptors(), output.number
     points = sketch.euclidean_form(reader.metrics[position], reader.read(ids, position))
     projection = sketch.Projection.fit(points, sketch.part_length(len(reader.metrics)))
-    sketcher.projection(position).write_whole(part, projection.matrix)
-    sketcher.projected_sample(position).write_whole(part, projection.apply(points))
+    sketcher.projection(position).write_whole(output, projection.matrix)
+    sketcher.projected_sample(position).write_whole(output, projection.apply(points))
 
 
-def _fit_joint(sketcher: Sketcher, prefixes: Array, labels: sparse.csr_array | None, part: Part) -> None:
-    samples = [sketcher.projected_sample(position).whole() for position in range(part.number)]
+def _fit_joint(
+    sketcher: Sketcher, prefixes: Array, labels: sparse.csr_array | None, output: TaskOutput
+) -> None:
+    samples = [sketcher.projected_sample(position).whole() for position in range(output.number)]
     weights = np.ones(len(samples)) if labels is None else pilot_weights(samples, labels)
-    sketcher.joint.write_whole(part, sketch.fit_joint(samples, weights).matrix)
-    sketcher.fitted_on.write_whole(part, prefixes)
+    sketcher.joint.write_whole(output, sketch.fit_joint(samples, weights).matrix)
+    sketcher.fitted_on.write_whole(output, prefixes)
 
 
 def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
@@ -85,4 +88,4 @@ def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
     )
     blocks = LocalBlocks([Block.build(Neighbourhoods(ids, distances), labels, labels)])
     start = training.untrained(VARIANTS["sigma-ml"], labels.shape[1], ids.shape[1], len(parts))
-    return ridge.metric_shares(training.train(blocks, start, Costs.of(labels)).theta)
+    return ridge.normalised_metric_weights(training.train(blocks, start, Costs.of(labels)).theta)

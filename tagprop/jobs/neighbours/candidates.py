@@ -14,9 +14,9 @@ from tagprop.neighbours import candidates, duplicates
 from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 # Past this many expected changes to a list, looking for the lists that stay would cost more than it saves.
@@ -121,7 +121,7 @@ def _write_lists(
     snapshot: Snapshot,
     earlier: _Earlier | None,
     summary: CandidatesSummary,
-    part: Part,
+    output: TaskOutput,
     ids: Ids,
     shards: Chunking,
 ) -> int:
@@ -136,5 +136,5 @@ def _write_lists(
     n_possible = catalog.n_training - catalog.at(ids).training
     is_short = (keys != candidates.EMPTY).sum(axis=2).min(axis=1) < np.minimum(summary.n_needed, n_possible)
     keys[is_short] = search.among_training(Queries(search.reader, ids[is_short]), summary.depth)
-    snapshot[Candidates].keys.write_chunk(part, keys, shards)
+    snapshot[Candidates].keys.write_chunk(output, keys, shards)
     return search.n_pairs

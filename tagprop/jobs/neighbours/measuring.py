@@ -12,9 +12,9 @@ from tagprop.neighbours import search
 from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries, neighbourhoods_of
 from tagprop.store.arrays import Chunking
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.neighbours import Candidates, Neighbours, NeighboursSummary
 from tagprop.store.manifest import NeighbourPlan
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 
@@ -52,7 +52,12 @@ def select_and_measure(
 
 
 def _write_neighbours(
-    snapshot: Snapshot, base: Snapshot | None, plan: NeighbourPlan, part: Part, ids: Ids, shards: Chunking
+    snapshot: Snapshot,
+    base: Snapshot | None,
+    plan: NeighbourPlan,
+    output: TaskOutput,
+    ids: Ids,
+    shards: Chunking,
 ) -> None:
     """The distances of the pairs that the base has too are copied."""
     searching, n_metrics = NeighbourSearch(snapshot), len(snapshot.manifest.descriptors)
@@ -71,8 +76,8 @@ def _write_neighbours(
         measured = searching.measure(Queries(searching.reader, ids[lacks_any]), wanted)
         distances[is_missing] = measured[is_missing[lacks_any]]
     chosen, distances = searching.ranked(chosen, distances)
-    snapshot[Neighbours].neighbour_ids.write_chunk(part, chosen, shards)
-    snapshot[Neighbours].distances.write_chunk(part, distances, shards)
+    snapshot[Neighbours].neighbour_ids.write_chunk(output, chosen, shards)
+    snapshot[Neighbours].distances.write_chunk(output, distances, shards)
 
 
 def _pair_keys(positions: Array, neighbour_ids: Ids) -> Array:

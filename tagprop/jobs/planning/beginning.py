@@ -7,11 +7,11 @@ import numpy as np
 from tagprop.errors import InputError
 from tagprop.features.choice import FAST
 from tagprop.features.encoders.fast import encoder as fast
-from tagprop.model.variants import READS_NAMES
+from tagprop.model.variants import NAME_VARIANT
 from tagprop.scoring.heads.registry import head_of
 from tagprop.settings import Settings
 from tagprop.store.artifacts.model import TagNames
-from tagprop.store.locations import some_of
+from tagprop.store.files.locations import some_of
 from tagprop.store.snapshot import Snapshot
 
 _ENOUGH_TO_FIT_ON = 100
@@ -57,7 +57,7 @@ def _commands(settings: Settings, reads_text: bool) -> list[str]:
     words += ["--allow-loss"] if settings.allow_loss else []
     if reads_text:
         return [
-            shlex.join([*words, "--descriptors", ",".join(settings.descriptors), "--variant", READS_NAMES])
+            shlex.join([*words, "--descriptors", ",".join(settings.descriptors), "--variant", NAME_VARIANT])
         ]
     installing = [] if fast.is_installed() else [fast.INSTALL_COMMAND]
     return [*installing, shlex.join([*words, "--descriptors", FAST])]
@@ -68,5 +68,5 @@ def _obstacle(settings: Settings, reads_text: bool) -> str:
     if not reads_text:
         return "None of these descriptors reads text: use `--descriptors fast`, or `--descriptors deep`."
     if not head_of(settings.variant).reads_names:
-        return f"The variant {settings.variant} does not use the tags' names: use `--variant {READS_NAMES}`."
+        return f"The variant {settings.variant} does not use the tags' names: use `--variant {NAME_VARIANT}`."
     return ""

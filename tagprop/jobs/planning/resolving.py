@@ -5,7 +5,7 @@ from tagprop.features.choice import FAST, PAPER
 from tagprop.features.encoders.fast import encoder as fast
 from tagprop.model.variants import PAPER_VARIANTS
 from tagprop.settings import Settings
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
 from tagprop.store.root import Store
 

@@ -13,10 +13,10 @@ from tagprop.scoring.completeness import declared
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.layers import ids_in
 from tagprop.store.artifacts.votes import ProposalsSummary, ProposalTable, Votes
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
@@ -29,7 +29,7 @@ def write_proposals(cluster: Cluster, snapshot: Snapshot, last: Snapshot | None)
         return table
     if base := as_base(snapshot, last, ProposalTable):
         written = {key: number for number, key in enumerate(base[ProposalTable].summary.keys)}
-        finished = table.finished_parts()
+        finished = table.finished_outputs()
         for number, key in enumerate(keys):
             if key in written and number not in finished:
                 table.take_over(number, base[ProposalTable], written[key])
@@ -52,6 +52,6 @@ def _keys(snapshot: Snapshot, id_ranges: dict[str, IdRange]) -> list[str]:
     return keys
 
 
-def _propose(head: Head, part: Part, id_range: IdRange) -> None:
+def _propose(head: Head, output: TaskOutput, id_range: IdRange) -> None:
     tables = Proposals(Scorer.of_run(head)).tables(id_range)
-    ProposalTable.write_file(part, pa.concat_tables([SCHEMA.empty_table(), *tables]))
+    ProposalTable.write_file(output, pa.concat_tables([SCHEMA.empty_table(), *tables]))

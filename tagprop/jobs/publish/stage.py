@@ -14,10 +14,10 @@ from tagprop.sources.decoding.images import thumbnail
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store import history, upkeep
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.evaluation import Thumbnails
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 from tagprop.views import report
 
@@ -81,13 +81,13 @@ def _thumbnails(context: Context, snapshot: Snapshot) -> Thumbnails:
     return thumbnails
 
 
-def _shrink(examples: dict[str, Location], earlier: dict[str, bytes], part: Part) -> list[str]:
+def _shrink(examples: dict[str, Location], earlier: dict[str, bytes], output: TaskOutput) -> list[str]:
     made = []
     for sha256, location in examples.items():
         with suppress(Unavailable, Undecodable):
             jpeg = earlier.get(sha256) or thumbnail(
                 read_image_file(location, sha256), _THUMBNAIL_SIDE, location.name
             )
-            Thumbnails.write(part, sha256, jpeg)
+            Thumbnails.write(output, sha256, jpeg)
             made.append(sha256)
     return made

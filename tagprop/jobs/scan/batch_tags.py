@@ -28,7 +28,7 @@ from tagprop.sources.tags.protocol import Findings, TagSource
 from tagprop.sources.xmp.keyword_edits import Edits
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.rejections import ExportedKeyword
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 BATCH_SCHEMA = pa.schema(
     {

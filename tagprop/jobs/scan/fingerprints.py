@@ -23,8 +23,8 @@ from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.sources.inputs import sources_of
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import records
-from tagprop.store.artifacts.base import Record
-from tagprop.store.locations import Location
+from tagprop.store.artifact import Record
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
 
 VERSION = 2  # Raise it with any change to how files, tags and decisions become a catalog.
@@ -74,7 +74,7 @@ def reusable_scan(context: Context, draft: Manifest, key: str) -> LastScan | Non
         (last.sources.key, last.manifest) == (key, _fingerprint_of(manifest))
         and draft.model_dump(include=_KEPT_BY_A_DRAFT) == manifest.model_dump(include=_KEPT_BY_A_DRAFT)
         and manifest.crash_budget in (0, context.worker_bytes)
-        and all(context.store.piece(name).is_whole() for name in previous.pieces())
+        and all(context.store.artifact(name).is_whole() for name in previous.artifacts())
         and set(with_encoders(context, draft).descriptors) == set(manifest.descriptors)
     )
     return last if is_unchanged else None

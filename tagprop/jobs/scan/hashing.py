@@ -15,7 +15,7 @@ from tagprop.jobs.scan.tagging import has_same_keyword_rules
 from tagprop.sources.folders.sidecar_names import SUFFIXES
 from tagprop.sources.folders.walking import suffix_of
 from tagprop.store.catalog.files import File
-from tagprop.store.locations import some_of
+from tagprop.store.files.locations import some_of
 from tagprop.store.manifest import Manifest
 
 _COLUMNS = "path, size, stamp, content, problem, embedded, taken, shown"

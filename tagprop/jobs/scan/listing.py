@@ -22,7 +22,7 @@ from tagprop.sources.folders.sidecar_names import photo_group_key
 from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, WalkResult, WalkTask
 from tagprop.sources.inputs import folders_of, vector_paths
 from tagprop.sources.tables.formats.raw_table import in_batches
-from tagprop.store.locations import Location, some_of
+from tagprop.store.files.locations import Location, some_of
 
 IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", "left out", "failure"
 LISTED_IMAGES = f"(FROM listed WHERE kind = '{IMAGE}')"

@@ -25,7 +25,7 @@ from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.inputs import sources_of, words_of
 from tagprop.sources.tags.protocol import Findings
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 _SPELLINGS = pa.schema({"written": pa.string(), "tag": pa.string()})
 

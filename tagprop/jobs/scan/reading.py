@@ -18,9 +18,9 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
 from tagprop.compiled import Array
+from tagprop.features.config_hashes import miniatures_with
 from tagprop.features.describing import Described, describe_files
 from tagprop.features.extractors import extractors
-from tagprop.features.recipes import miniatures_with
 from tagprop.jobs.context import Context
 from tagprop.sources.decoding.limits import check_size
 from tagprop.sources.files import (
@@ -35,13 +35,13 @@ from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.readings import Reading, Readings, ReadingsPart
+from tagprop.store.artifacts.readings import Reading, Readings, ReadingsOutput
 from tagprop.store.cache import cached_model
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
-from tagprop.store.segments import segment_rows
+from tagprop.store.segments import segment_items
 
 _MAX_FILES_PER_TASK, _MAX_DESCRIBED_PER_TASK = 1000, 256
 _MAX_FILES_PER_ROUND = 131_072
@@ -56,8 +56,8 @@ def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
     engine.put("readings", _SCHEMA)
     if not engine.count("wanted"):
         return
-    for _, part in kept_readings(context, draft):
-        final = [reading for reading in part.readings if _is_final(context, reading)]
+    for _, output in kept_readings(context, draft):
+        final = [reading for reading in output.readings if _is_final(context, reading)]
         engine.append("readings", _table_of(final))
     engine.make(
         "readings", "SELECT DISTINCT ON (path) * FROM readings SEMI JOIN wanted USING (path, size, stamp)"
@@ -68,7 +68,7 @@ def read_wanted(context: Context, engine: Engine, draft: Manifest) -> None:
 
 def load_read_paths(context: Context, engine: Engine, draft: Manifest) -> None:
     """Make the table `read_paths`, of the files that have a reading in the store."""
-    tables = (_table_of(part.readings).select(["path"]) for _, part in kept_readings(context, draft))
+    tables = (_table_of(output.readings).select(["path"]) for _, output in kept_readings(context, draft))
     engine.put("read_paths", pa.schema({"path": pa.binary()}), tables)
 
 
@@ -102,19 +102,19 @@ def _read_unread(context: Context, engine: Engine, draft: Manifest) -> None:
         n_done += len(batches)
 
 
-def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings, ReadingsPart]]:
+def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings, ReadingsOutput]]:
     """The readings that earlier scans have left in the store, made with the same rules and encoders."""
     prefix = _prefix(context, draft)
-    for name in context.store.piece_names():
+    for name in context.store.artifact_names():
         if name.startswith(prefix):
             readings = context.store.open(Readings, name)
-            yield from ((readings, part) for part in readings.parts())
+            yield from ((readings, output) for output in readings.outputs())
 
 
 def _prefix(context: Context, draft: Manifest) -> str:
-    recipes = sorted({descriptor.recipe for descriptor in draft.descriptors if descriptor.encoder})
+    config_hashes = sorted({descriptor.config_hash for descriptor in draft.descriptors if descriptor.encoder})
     rules = context.decoders, rules_of(context.settings).key, context.settings.colour_profiles
-    inputs = Readings.version, context.images_folder.url, rules, recipes
+    inputs = Readings.version, context.images_folder.url, rules, config_hashes
     return f"{Readings.kind}-{fingerprint(*inputs)}-"
 
 
@@ -134,8 +134,8 @@ def _read_batch(
     batch: tuple[int, list[tuple[str, Entry]]],
 ) -> list[Reading]:
     number, files = batch
-    if readings.has_part(number):
-        return readings.read_part(number).readings
+    if readings.has_output(number):
+        return readings.read_output(number).readings
     root, found = Location(embedding.settings["images"]), {}
 
     def read(row: int) -> bytes | None:
@@ -151,8 +151,8 @@ def _read_batch(
     paths = [path for path, _ in files]
     known = _described_hashes(store, tuple(embedding.segments)) if embedding.descriptors else None
     if embedding.descriptors:
-        by_recipe = extractors(embedding, {}, {})
-        described = describe_files(by_recipe, paths, read, trail.at, trail.is_recording, n_decoders)
+        by_config = extractors(embedding, {}, {})
+        described = describe_files(by_config, paths, read, trail.at, trail.is_recording, n_decoders)
     else:
         described = Described({}, 0)
         with closing(prefetch(read, range(len(files)), 0 if trail.is_recording else N_READERS)) as ahead:
@@ -163,8 +163,8 @@ def _read_batch(
     for row, (reason, lasting) in described.failures.items():
         found.setdefault(row, Reading(paths[row], *files[row][1], "" if lasting else None, reason))
     in_order = [found[row] for row in range(len(files))]
-    readings.write_part(
-        ReadingsPart(number, in_order, sorted(described.rows), described.runtimes), described.by_name
+    readings.write_output(
+        ReadingsOutput(number, in_order, sorted(described.rows), described.runtimes), described.by_name
     )
     return in_order
 
@@ -172,8 +172,8 @@ def _read_batch(
 @cached_model
 def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
     """The sorted first 64 bits of each described image's hash. A collision only costs a second read."""
-    pieces = (segment_rows(store, segment) for segment in segments)
-    sha256s = (sha256 for items in pieces if items.is_whole() for _, sha256 in items.rows())
+    artifacts = (segment_items(store, segment) for segment in segments)
+    sha256s = (sha256 for items in artifacts if items.is_whole() for _, sha256 in items.rows())
     return np.sort(np.fromiter((int(sha256[:16], 16) for sha256 in sha256s), np.uint64))
 
 

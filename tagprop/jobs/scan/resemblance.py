@@ -12,10 +12,10 @@ from tagprop.catalog.segment_tables import find_ids, load_segments
 from tagprop.cluster.trail import Trail
 from tagprop.compiled import Array
 from tagprop.features.choice import vector_files
+from tagprop.features.config_hashes import FUNCTION, MINIATURES, VECTORS, function_config_hash
 from tagprop.features.describing import describe_files
 from tagprop.features.extractors import extractors
 from tagprop.features.miniatures import miniatures_of
-from tagprop.features.recipes import FUNCTION, MINIATURES, VECTORS, function_recipe
 from tagprop.jobs.context import Context
 from tagprop.neighbours.duplicates import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
@@ -23,7 +23,7 @@ from tagprop.settings import Function
 from tagprop.sources.files import read_image_file
 from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.store.catalog.files import File
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
@@ -76,14 +76,17 @@ def _can_be_made(context: Context, descriptor: Descriptor, supplied: Mapping[str
     name, settings = descriptor.name, context.settings
     if descriptor.source == FUNCTION:
         spec = settings.functions.get(name)
-        return spec is not None and function_recipe(name, spec, settings.working_size) == descriptor.recipe
+        return (
+            spec is not None
+            and function_config_hash(name, spec, settings.working_size) == descriptor.config_hash
+        )
     return descriptor.source != VECTORS or (name in supplied and supplied[name].shape[1] == descriptor.length)
 
 
 def _ids_of(context: Context, engine: Engine, previous: Snapshot, sha256s: set[str]) -> dict[str, int]:
     """The ids of some hashes. An image that has left the collection keeps its descriptors for some time."""
     manifest = previous.manifest
-    pairs = product(manifest.segments, manifest.recipes())
+    pairs = product(manifest.segments, manifest.config_hashes())
     holes = [hole.id for pair in pairs for hole in segment_vectors(context.store, *pair).summary.holes]
     load_segments(context.store, engine, manifest.segments)
     find_ids(engine, holes)

@@ -17,7 +17,7 @@ from tagprop.query.review.state import Review
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.sources.xmp.rejections import ExportedKeyword
 from tagprop.store.catalog.files import File
-from tagprop.store.locations import printable, some_of
+from tagprop.store.files.locations import printable, some_of
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,14 @@ from tagprop.catalog.segment_tables import load_segments
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.errors import InputError
 from tagprop.features.choice import vector_files
-from tagprop.features.recipes import vector_descriptor
+from tagprop.features.config_hashes import vector_descriptor
 from tagprop.features.values import value_fault
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.rounds import map_in_rounds
 from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tables.vectors import VectorFile, path_at
 from tagprop.store.arrays import StoredArray
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.records import fingerprint
 from tagprop.store.segments import segment_vectors
@@ -81,7 +81,7 @@ def check_vectors(
             stamps[name] = fingerprint(stamp, pairing, template.distance)
         known = [stored for stored in last.descriptors if stored.name == name and stored in draft.descriptors]
         if known and name in stamps and stamps[name] == last.vector_stamps.get(name):
-            descriptors.append(template.changed(length=known[0].length, recipe=known[0].recipe))
+            descriptors.append(template.changed(length=known[0].length, config_hash=known[0].config_hash))
             continue
         check = partial(_check, name, vectors, template.distance)
         lengths, checksum = _check_rows(context, engine, check, rows_in_file)
@@ -126,11 +126,11 @@ def _checksums_of(vectors: Vectors) -> Array:
 def _kept_if_unchanged(
     context: Context, engine: Engine, draft: Manifest, planned: Descriptor, rows_in_file: str
 ) -> Descriptor:
-    """A file that has only gained or lost rows keeps its recipe, and so the neighbours found so far."""
+    """A file that has only gained or lost rows keeps its config hash, and so the neighbours found so far."""
     same_kind = {"name", "source", "length", "histogram"}
     for stored in draft.descriptors:
         is_alike = stored.model_dump(include=same_kind) == planned.model_dump(include=same_kind)
-        if is_alike and stored.recipe != planned.recipe:
+        if is_alike and stored.config_hash != planned.config_hash:
             load_segments(context.store, engine, draft.segments)
             engine.make(
                 "expected",
@@ -140,7 +140,7 @@ def _kept_if_unchanged(
             n_tasks = engine.value("SELECT count(DISTINCT (segment, task)) FROM expected")
             comparisons = _comparisons(context, engine, draft, stored)
             if all(map_in_rounds(context.cluster, "scan-vectors", _is_same, comparisons, n_tasks)):
-                return planned.changed(recipe=stored.recipe)
+                return planned.changed(config_hash=stored.config_hash)
     return planned
 
 
@@ -151,8 +151,8 @@ def _comparisons(
     tasks = engine.groups("FROM expected ORDER BY segment, place", ["segment", "task"])
     for position, its_tasks in groupby(tasks, lambda task: task[0][0]):
         segment = draft.segments[position]
-        vectors = segment_vectors(context.store, segment, stored.recipe)
-        finished = list(vectors.finished_parts())
+        vectors = segment_vectors(context.store, segment, stored.config_hash)
+        finished = list(vectors.finished_outputs())
         holes = [hole.id for hole in vectors.holes()] if finished else []
         for _, table in its_tasks:
             ids, rows, checksums = (column.to_numpy() for column in table.columns)

@@ -16,7 +16,7 @@ from tagprop.settings import Settings
 from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE, TOO_MANY_TAGS
 from tagprop.sources.tables.inria import InriaSet
 from tagprop.sources.tables.tag_tables import read_table
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 
 _ROWS_PER_PASS = 65_536
 _SCHEMA = pa.schema(

@@ -14,7 +14,7 @@ from tagprop.compiled import Array, Mask
 from tagprop.model.blocks import Neighbourhoods
 from tagprop.model.probability.logistic import Observations, fit_logistic
 
-_FAMILIAR_QUANTILE = 0.99  # Beyond this quantile of the training images' `remoteness` lie outliers.
+_FAMILIAR_QUANTILE = 0.99  # Beyond this quantile of the training images' `neighbour_distance` lie outliers.
 _FADING = 0.4  # Over this fraction of the familiar range, an unusual photo fades into an outlier like noise.
 _NEAREST = 3
 _VOTE_FLOOR = 0.01
@@ -22,7 +22,7 @@ _RIDGE = 0.1
 _ENOUGH_LACKING, _ENOUGH_EXAMPLES = 10, 500
 
 
-def remoteness(neighbourhoods: Neighbourhoods) -> Array:
+def neighbour_distance(neighbourhoods: Neighbourhoods) -> Array:
     """Average each image's distance to its three nearest tagged images. A random pair's distance is 1."""
     combined = np.where(neighbourhoods.ids >= 0, neighbourhoods.distances.mean(axis=2), np.inf)
     nearest = np.sort(combined, axis=1)[:, :_NEAREST]
@@ -47,10 +47,10 @@ def vote_limits(n_given: Array, n_images: int) -> Array:
 
 @dataclass(frozen=True)
 class VoteCurve:
-    """One logistic model for all tags, of the vote, the tag's frequency and the image's `remoteness`."""
+    """One logistic model for all tags, of the vote, the tag's frequency and the neighbour distance."""
 
     coefficients: list[float]
-    nearest: float  # The range of remoteness that it was fitted on.
+    nearest: float  # The range of neighbour distance that it was fitted on.
     farthest: float
     fading: float  # This far beyond `farthest`, an image is wholly an outlier.
 

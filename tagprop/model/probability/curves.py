@@ -13,7 +13,7 @@ from scipy.special import logit
 from tagprop.compiled import Array, Ids
 from tagprop.model.probability.logistic import Observations, fit_logistic
 
-NEVER = -30.0  # The logit of a tag that nothing can find.
+NEVER_LOGIT = -30.0  # The logit of a tag that nothing can find.
 _ROUNDING = 1e-3  # Of evidence.
 _LINEAR_PART = 0.3
 _RANK_BINS = 32

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from tagprop.compiled import Array, Ids, Vectors
-from tagprop.model.names import unit
+from tagprop.model.blending.names import unit
 
 _SHARPNESS = 2  # The inverse temperature of soft maxima over matches, about as in SigLIP's training.
 _CLEAR_MATCH, _MIN_FRACTION = 2.5, 1e-3

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from tagprop.compiled import Array, Ids
-from tagprop.model.blend import INPUTS
+from tagprop.model.blending.blend import INPUTS
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.scoring.answers.classifiers import TagClassifier
 from tagprop.scoring.batches import Batch

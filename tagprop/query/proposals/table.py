@@ -20,7 +20,7 @@ from tagprop.scoring.scorer import Scorer
 from tagprop.store.arrays import ranges
 from tagprop.store.artifacts.votes import ProposalTable
 from tagprop.store.catalog.catalog import IdRange
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 SCHEMA = pa.schema(
     {

@@ -10,7 +10,7 @@ import numpy as np
 from tagprop.catalog.image_sets import ImageSet
 from tagprop.errors import InputError
 from tagprop.scoring.similarity.images import ImageVectors
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
 
 _DAY_TAKEN = "date_diff('day', DATE '1970-01-01', try_strptime(taken[:10], '%Y-%m-%d'))"

@@ -12,7 +12,7 @@ from tagprop.scoring.duplicates import find_pairs, still_true
 from tagprop.store.artifacts.neighbours import DuplicatePairs
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.tables import NO_ID
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
 Kind = Literal["identical", "alike", "burst", "similar"]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from tagprop.compiled import Array
-from tagprop.model.probability.curves import NEVER
+from tagprop.model.probability.curves import NEVER_LOGIT
 from tagprop.scoring.copies import PROBABILITY_OF_A_COPY, copies_with_tag
 from tagprop.scoring.scorer import Scorer
 
@@ -14,7 +14,7 @@ def max_probabilities(scorer: Scorer, tag_id: int) -> Array:
     votes = scorer.votes
     if len(votes.batch_starts) == 1:  # All votes are read at once, so a bound would save nothing.
         return np.ones(votes.n_zones)
-    logits = np.full(votes.n_zones, NEVER)
+    logits = np.full(votes.n_zones, NEVER_LOGIT)
     if tag_id < scorer.n_modelled:
         logits = scorer.calibration.max_logits(votes.max_votes(tag_id), tag_id)
     if classifier := scorer.classifier(tag_id):

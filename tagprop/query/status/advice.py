@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tagprop.model.variants import READS_NAMES
+from tagprop.model.variants import NAME_VARIANT
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
@@ -31,7 +31,7 @@ def warnings_of(snapshot: Snapshot) -> list[str]:
         cure = (
             _cure(snapshot)
             if open_head(snapshot).reads_names
-            else f"`--variant {READS_NAMES}` uses the names too."
+            else f"`--variant {NAME_VARIANT}` uses the names too."
         )
         warnings.append(f"The model does no better than the tags' names alone. {cure}")
     return warnings

@@ -15,7 +15,7 @@ from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
 from tagprop.store import history
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
 from tagprop.store.artifacts.evaluation import Evaluation, Reliability, SearchLoss, TextSearchLoss
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.catalog.catalog import Catalog
@@ -86,11 +86,17 @@ def still_to_come(manifest: Manifest) -> str:
 
 def _encoders(manifest: Manifest) -> list[dict[str, Any]]:
     models = {
-        descriptor.recipe: descriptor.encoder for descriptor in manifest.descriptors if descriptor.encoder
+        descriptor.config_hash: descriptor.encoder
+        for descriptor in manifest.descriptors
+        if descriptor.encoder
     }
     return [
-        {"model": source.model, "revision": source.revision, "runtimes": manifest.provenance[recipe].runtimes}
-        for recipe, source in models.items()
+        {
+            "model": source.model,
+            "revision": source.revision,
+            "runtimes": manifest.provenance[config_hash].runtimes,
+        }
+        for config_hash, source in models.items()
     ]
 
 

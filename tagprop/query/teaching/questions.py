@@ -9,7 +9,7 @@ import numpy as np
 
 from tagprop.catalog.image_sets import ids_given, is_among, union
 from tagprop.compiled import Array, Ids
-from tagprop.model.tag_classifier import varied
+from tagprop.model.tag_classifier import diverse_choice
 from tagprop.scoring.answers.classifiers import MIN_OF_EACH, TagClassifier
 from tagprop.scoring.scorer import Scorer
 
@@ -36,7 +36,7 @@ def questions(scorer: Scorer, classifier: TagClassifier, n_questions: int, passe
     if not len(ranked):
         return ranked
     vectors = classifier.similarity.vectors(classifier.ids[ranked])
-    return ranked[varied(classifier.similarity.between(vectors, vectors), n_questions)]
+    return ranked[diverse_choice(classifier.similarity.between(vectors, vectors), n_questions)]
 
 
 def best_finds(scorer: Scorer, classifier: TagClassifier, n_finds: int) -> Array:

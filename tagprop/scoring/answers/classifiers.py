@@ -11,7 +11,8 @@ import numpy as np
 from tagprop.catalog.image_sets import ImageSet, ids_given, is_among
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.errors import InputError
-from tagprop.model import blend, tag_classifier
+from tagprop.model import tag_classifier
+from tagprop.model.blending import blend
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.scoring.answers.priors import ModelPrior, NamePrior
 from tagprop.scoring.calibration.probabilities import Calibration
@@ -58,7 +59,7 @@ class TagClassifier:
     ids: Ids
     prior_logits: Array
     fitted_logits: Array  # Questions go by these.
-    restraint: float  # What is added to them, for as long as nearly all answers are of one kind.
+    prevalence_shift: float  # What is added to them, for as long as nearly all answers are of one kind.
 
     @property
     def is_guess(self) -> bool:
@@ -67,7 +68,7 @@ class TagClassifier:
 
     @cached_property
     def logits(self) -> Array:
-        return self.fitted_logits + self.restraint
+        return self.fitted_logits + self.prevalence_shift
 
     def of_stored(self, ids: Ids, model_logits: Array) -> Array:
         """Give stored images' logits. An image that it does not score keeps the model's."""
@@ -78,7 +79,7 @@ class TagClassifier:
     def of_images(self, vectors: ImageVectors, model_logits: Array) -> Array:
         """Give the logits of any images."""
         prior_logits = self.prior.of_images(vectors, model_logits)
-        return self.fit.logits(self._distances(vectors), prior_logits) + self.restraint
+        return self.fit.logits(self._distances(vectors), prior_logits) + self.prevalence_shift
 
     def support(self, vectors: ImageVectors) -> Array:
         """Weigh how much each accepted image speaks for the tag: images × accepted images."""
@@ -162,14 +163,16 @@ class TagClassifiers:
         prior_logits, was_likely = prior.at(ids)
         fit, logits = _fit(similarity, ids, prior_logits, fitted_on, answers.is_accepted, answers.n_examples)
         is_unanswered = ~np.isin(ids, answers.ids)
-        restraint = tag_classifier.restraint(
+        prevalence_shift = tag_classifier.prevalence_shift(
             logits[is_unanswered],
             n_likely_before=int(was_likely[is_unanswered].sum()),
             n_accepted=len(answers.accepted),
             n_rejected=len(answers.rejected),
             n_refuted=int(was_likely[np.isin(ids, answers.rejected)].sum()),
         )
-        return TagClassifier(similarity, answers, prior, fitted_on, fit, ids, prior_logits, logits, restraint)
+        return TagClassifier(
+            similarity, answers, prior, fitted_on, fit, ids, prior_logits, logits, prevalence_shift
+        )
 
     def _neighbours(self, answers: TagAnswers) -> list[Ids]:
         """Find the neighbours of each seed. Later rounds of teaching get them from the cache."""

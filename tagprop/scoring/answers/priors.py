@@ -8,7 +8,8 @@ from scipy.special import expit
 
 from tagprop.catalog.image_sets import NO_IDS, ImageSet
 from tagprop.compiled import Array, Ids, Mask
-from tagprop.model import blend, tag_classifier
+from tagprop.model import tag_classifier
+from tagprop.model.blending import blend
 from tagprop.model.probability.curves import name_support
 from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.calibration.probabilities import Calibration
@@ -35,8 +36,11 @@ class ModelPrior:
         """Give stored images' prior logits, and whether the tag was likely on each before it was taught."""
         snapshot = self.calibration.head.snapshot
         [votes] = snapshot[Votes].of_tags(np.array([self.tag_id]), ids)
-        remoteness, is_new = snapshot[Votes].take("remoteness", ids), in_new_event(snapshot, ids)
-        logits = self.calibration.logits(votes, remoteness, is_new, self.tag_id)
+        neighbour_distance, is_new = (
+            snapshot[Votes].take("neighbour_distance", ids),
+            in_new_event(snapshot, ids),
+        )
+        logits = self.calibration.logits(votes, neighbour_distance, is_new, self.tag_id)
         return tag_classifier.prior_of_model(logits, self.n_examples), logits >= 0
 
     def of_images(self, vectors: ImageVectors, model_logits: Array) -> Array:

@@ -8,15 +8,15 @@ from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
-from tagprop.evaluation.events import MIN_EVENTS, NO_EVENT, each_alone
+from tagprop.evaluation.events import MIN_EVENTS, NO_EVENT, with_singleton_events
 from tagprop.evaluation.measures import ranking_quality
-from tagprop.model.probability.calibration import remoteness
+from tagprop.model.probability.calibration import neighbour_distance
 from tagprop.scoring.calibration.events import events_of
 from tagprop.scoring.folds import assign_folds, near_duplicate_groups, without_neighbours
 from tagprop.scoring.head import Head, Labelled
 from tagprop.scoring.pairs import sample_pairs
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.events import Events, EventVotes, EventVotesSummary
-from tagprop.store.pieces import Part
 from tagprop.store.snapshot import Snapshot
 
 
@@ -25,7 +25,7 @@ def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     if snapshot[Events].summary.n_tagged < 2 or not len(ids := head.event_sample()):
         return snapshot
-    grouping = [each_alone(events_of(snapshot, ids)), snapshot[Events].summary.model_dump()]
+    grouping = [with_singleton_events(events_of(snapshot, ids)), snapshot[Events].summary.model_dump()]
     stored = snapshot.store.artifact_for(
         EventVotes, head.summary.digest, snapshot.manifest.search_key(), catalog.training_key, grouping
     )
@@ -52,20 +52,22 @@ def labelled_in_new_events(
 
 
 def _read(snapshot: Snapshot, ids: Ids) -> tuple[sparse.csr_array, Array]:
-    return snapshot[EventVotes].of_images(ids), snapshot[EventVotes].take("remoteness", ids)
+    return snapshot[EventVotes].of_images(ids), snapshot[EventVotes].take("neighbour_distance", ids)
 
 
-def _write(head: Head, stored: EventVotes, ids: Ids, part: Part) -> dict[str, list[float]]:
+def _write(head: Head, stored: EventVotes, ids: Ids, output: TaskOutput) -> dict[str, list[float]]:
     snapshot, images = head.snapshot, head.images_apart(ids)
     events = _joined(events_of(snapshot, ids), near_duplicate_groups(snapshot, ids))
     is_of_its_event = events_of(snapshot, images.neighbourhoods.ids) == events[:, None]
     neighbourhoods = without_neighbours(
         images.neighbourhoods, is_of_its_event & (events != NO_EVENT)[:, None]
     )
-    votes = head.votes_without_own_event(replace(images, neighbourhoods=neighbourhoods), each_alone(events))
-    stored.write_shard(part, ids, [votes])
-    stored.ids.write_whole(part, images.ids)
-    stored.remoteness.write_whole(part, remoteness(neighbourhoods))
+    votes = head.votes_without_own_event(
+        replace(images, neighbourhoods=neighbourhoods), with_singleton_events(events)
+    )
+    stored.write_shard(output, ids, [votes])
+    stored.ids.write_whole(output, images.ids)
+    stored.neighbour_distance.write_whole(output, neighbour_distance(neighbourhoods))
     return _measures(votes, snapshot.catalog.at(ids).truth)
 
 

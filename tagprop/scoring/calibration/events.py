@@ -36,12 +36,12 @@ def assign_events(snapshot: Snapshot) -> Snapshot:
         stored.seal(0, EventsSummary(n_tagged=0))
         return snapshot.holding(stored)
     is_new = (events != NO_EVENT) & ~np.isin(events, events[n_training > 0])
-    part = stored.part(0)
-    part.write_table(
+    output = stored.output(0)
+    output.write_table(
         Events.TABLE,
         pa.table({"day": groups["day"], "folder": groups["folder"], "event": events, "is_new": is_new}),
     )
-    part.finish()
+    output.finish()
     day_numbers = np.where(np.isnat(days), NO_EVENT, (days - _FIRST_DAY).astype(np.int64))
     examples = tagged._replace(counts=_examples_by_group(catalog, groups, "true"))
     summary = EventsSummary(

@@ -75,7 +75,7 @@ def _adjusted_to(
     pairs = labelled.pairs
     n_given = pairs.n_given(len(fitted.selection))
     pairs = pairs.only(pairs.is_sampled & ~np.isin(pairs.tag_ids, fitted.unlabelled))
-    right = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
+    right = head.curve(fitted.curve)(pairs.votes, pairs.neighbour_distance, pairs.tag_ids)
     return Adjustment.fit(
         so_far.apply(right + np.log(fitted.label_frequency), pairs.tag_ids),
         pairs.tag_ids,
@@ -95,7 +95,7 @@ def _slope_of_rare_words(labelled: Labelled, head: Head, fitted: FittedCurve) ->
     if labelled.may_be_incomplete or len(fitted.unlabelled) > _MAX_UNLABELLED * n_tags:
         return 1.0
     is_rare = pairs.n_given(n_tags) <= _RARE_EXAMPLES
-    logits = head.curve(fitted.curve)(pairs.votes, pairs.remoteness, pairs.tag_ids)
+    logits = head.curve(fitted.curve)(pairs.votes, pairs.neighbour_distance, pairs.tag_ids)
     is_kept = pairs.is_sampled & is_rare[pairs.tag_ids] & (logits > 0)
     pairs = pairs.only(is_kept)
     # One word that is new in the list must not speak for all.

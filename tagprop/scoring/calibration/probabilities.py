@@ -10,11 +10,11 @@ from scipy import sparse
 from scipy.special import expit
 
 from tagprop.compiled import Array
-from tagprop.evaluation.events import limited
+from tagprop.evaluation.events import apply_limits
 from tagprop.model import dense
 from tagprop.model.probability.adjustment import Adjustment
 from tagprop.model.probability.correction import Checked, Correction, Logits
-from tagprop.model.probability.curves import NEVER
+from tagprop.model.probability.curves import NEVER_LOGIT
 from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.completeness import declared, is_partial
 from tagprop.scoring.head import Curve, Head
@@ -26,7 +26,7 @@ LIKELY = 0.5  # From this probability on, a tag is probably right.
 MIN_CHECKS = 20  # Each check counts, but with fewer the probabilities are not said to rest on them.
 _MIN_FRACTION_MISSING = 0.05  # Where tags may be incomplete, checks must be able to show that they are.
 _CHECK_FOLDS = 10
-_VOTE_GRID, _REMOTENESS_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 17)
+_VOTE_GRID, _DISTANCE_GRID = np.linspace(0, 1, 1025), np.linspace(0, 2, 17)
 _GRID_MARGIN = 0.5  # In logits.
 
 Basis = Literal["checks", "answers", "tags", "done", "incomplete tags", "guess"]
@@ -43,22 +43,24 @@ class Calibration:
         return cls(head, head.snapshot.catalog.checks)
 
     def logits(
-        self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any, is_lacking: Any = False
+        self, votes: Array, neighbour_distance: Array, is_new: Array, tag_ids: Any, is_lacking: Any = False
     ) -> Array:
         """The logit that each tag is right. The arguments broadcast together.
 
         `is_new` says that the image lies in a new event. `is_lacking` says that it has tags from the owner,
         and that this one is not among them.
         """
-        return self.correction.apply(self._unchecked(votes, remoteness, is_new, tag_ids), tag_ids, is_lacking)
+        return self.correction.apply(
+            self._unchecked(votes, neighbour_distance, is_new, tag_ids), tag_ids, is_lacking
+        )
 
-    def of_untagged(self, votes: sparse.csr_array, remoteness: Array, is_new: Array) -> Array:
+    def of_untagged(self, votes: sparse.csr_array, neighbour_distance: Array, is_new: Array) -> Array:
         """Images × tags: the probabilities of measured images, taken as if they had no tags."""
         return expit(
             dense.scores(
                 votes,
                 lambda values, images, tag_ids: self.logits(
-                    values, remoteness[images], is_new[images], tag_ids
+                    values, neighbour_distance[images], is_new[images], tag_ids
                 ),
             )
         )
@@ -69,13 +71,13 @@ class Calibration:
         A head's curve may have any smooth shape, so it is tried on a grid, with a margin for the gaps.
         """
         corners = [self._stored[end] for end in ("nearest", "farthest") if end in self._stored]
-        remoteness, is_lacking = (
-            axis.ravel() for axis in np.meshgrid([*_REMOTENESS_GRID, *corners], [False, True])
+        neighbour_distance, is_lacking = (
+            axis.ravel() for axis in np.meshgrid([*_DISTANCE_GRID, *corners], [False, True])
         )
         # A new event only lowers a logit.
-        logits = self.logits(_VOTE_GRID[:, None], remoteness, np.zeros((), bool), tag_id, is_lacking).max(
-            axis=1
-        )
+        logits = self.logits(
+            _VOTE_GRID[:, None], neighbour_distance, np.zeros((), bool), tag_id, is_lacking
+        ).max(axis=1)
         bounds = np.maximum.accumulate(logits) + _GRID_MARGIN
         return np.append(bounds, np.inf)[np.searchsorted(_VOTE_GRID, votes)]
 
@@ -133,13 +135,16 @@ class Calibration:
             "" if is_complete else " If tags are missing there, they are too low."
         )
 
-    def _unchecked(self, votes: Array, remoteness: Array, is_new: Array, tag_ids: Any) -> Logits:
-        right, is_unlabelled = self._curve(votes, remoteness, tag_ids), self._is_unlabelled[tag_ids]
+    def _unchecked(self, votes: Array, neighbour_distance: Array, is_new: Array, tag_ids: Any) -> Logits:
+        right, is_unlabelled = self._curve(votes, neighbour_distance, tag_ids), self._is_unlabelled[tag_ids]
         label_frequency = self._stored["label_frequency"]
         given = self._given.apply(right + np.log(label_frequency), tag_ids)
         if self._are_incomplete:
             missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
-            given, missing = np.where(is_unlabelled, NEVER, given), np.where(is_unlabelled, right, missing)
+            given, missing = (
+                np.where(is_unlabelled, NEVER_LOGIT, given),
+                np.where(is_unlabelled, right, missing),
+            )
         else:
             by_name = np.minimum(right, self._stored["unlabelled_slope"] * np.maximum(right, 0))
             given = missing = np.where(is_unlabelled, by_name, given)
@@ -156,7 +161,7 @@ class Calibration:
         right = Correction(self._are_incomplete).apply(logits, tag_ids, np.zeros((), bool))
         adjustment, limits = self._new_events
         by_folds = np.minimum(adjustment.apply(logits.given, tag_ids) - logits.given, 0)
-        return limited(right + by_folds * ~self._is_unlabelled[tag_ids], limits[tag_ids]) - right
+        return apply_limits(right + by_folds * ~self._is_unlabelled[tag_ids], limits[tag_ids]) - right
 
     def _corrected_by(self, checked: Checked) -> Correction:
         return Correction.fit(checked, self._are_incomplete, self.head.snapshot.catalog.training_counts)
@@ -167,13 +172,13 @@ class Calibration:
         snapshot = self.head.snapshot
         ids, tag_ids, _, _, is_right = map(np.array, zip(*self.checks, strict=True))
         distinct, positions = np.unique(ids, return_inverse=True)
-        votes, remoteness = (
+        votes, neighbour_distance = (
             snapshot[Votes].of_pairs(ids, tag_ids),
-            snapshot[Votes].take("remoteness", distinct),
+            snapshot[Votes].take("neighbour_distance", distinct),
         )
         is_lacking = snapshot.catalog.at(distinct).training[positions]
         logits = self._unchecked(
-            votes, remoteness[positions], in_new_event(snapshot, distinct)[positions], tag_ids
+            votes, neighbour_distance[positions], in_new_event(snapshot, distinct)[positions], tag_ids
         )
         return Checked(logits, tag_ids, is_lacking, is_right)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.evaluation.measures import ranking_quality
-from tagprop.model.blend import Blend
+from tagprop.model.blending.blend import Blend
 
 _JUDGING_TAGS = 256
 _MIN_EXAMPLES = 5  # With fewer, a fold would lack too large a share of them to judge by.

@@ -12,7 +12,8 @@ from scipy import sparse
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
-from tagprop.model import blend, blend_cost, dense, ridge
+from tagprop.model import dense
+from tagprop.model.blending import blend, blend_cost, ridge
 from tagprop.model.probability.curves import Curves
 from tagprop.scoring import tag_names
 from tagprop.scoring.completeness import is_partial
@@ -54,8 +55,8 @@ class BlendHead(Head):
         return min(sizes.n_references, ridge.max_landmarks(sizes.n_tags))
 
     @classmethod
-    def seconds_an_image(cls, sizes: Sizes) -> tuple[float, float]:
-        return blend_cost.seconds_an_image(cls.comparisons_an_image(sizes), sizes.n_tags)
+    def seconds_per_image(cls, sizes: Sizes) -> tuple[float, float]:
+        return blend_cost.seconds_per_image(cls.comparisons_an_image(sizes), sizes.n_tags)
 
     @classmethod
     def votes_an_image(cls, n_tags: int) -> int:
@@ -82,7 +83,7 @@ class BlendHead(Head):
             "has_fold_gaps": False,  # They are measured last, and only where there is a regression.
         }
         stored, trust = BlendModel.of(snapshot), _name_trust(cluster, snapshot)
-        stored.name_trust.write_whole(fitting.part, trust)
+        stored.name_trust.write_whole(fitting.output, trust)
         parameters |= regression.fit_regression(fitting, parameters["shares"], trust)
         head = cls(
             snapshot,
@@ -97,9 +98,9 @@ class BlendHead(Head):
         )
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
         max_share = (
-            blend.MAX_SHARE_OF_EMBEDDINGS
+            blend.MAX_VOTE_FRACTION_OF_EMBEDDINGS
             if are_embeddings(snapshot.manifest.descriptors)
-            else blend.MAX_SHARE
+            else blend.MAX_VOTE_FRACTION
         )
         blend_at = partial(
             blend.Blend.fit,
@@ -110,11 +111,11 @@ class BlendHead(Head):
             is_listed,
             max_share,
         )
-        usual = blend.usual_balance(catalog.n_training)
+        usual = blend.default_balance(catalog.n_training)
         parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
         fitted = blend_at(parameters["balance"])
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
-            array.write_whole(fitting.part, values)
+            array.write_whole(fitting.output, values)
         if head._has_regression:
             measure = partial(
                 regression.fold_gaps, snapshot, head._metric_weights, parameters["coefficients"]
@@ -122,7 +123,7 @@ class BlendHead(Head):
             [gaps] = cluster.map(
                 "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.IMAGES_A_PASS)]
             )
-            stored.fold_gaps.write_whole(fitting.part, gaps)
+            stored.fold_gaps.write_whole(fitting.output, gaps)
             parameters = parameters | {"has_fold_gaps": True}
         return parameters
 
@@ -180,7 +181,7 @@ class BlendHead(Head):
         votes = np.empty(parts.shape[1:])
         for rows, inputs in self._inputs(images):
             parts[:, rows], votes[rows] = (
-                self._blend.evidence(inputs) / blend.SPAN,
+                self._blend.evidence(inputs) / blend.EVIDENCE_SPAN,
                 self._blend.votes(inputs).toarray(),
             )
         return {**dict(zip(blend.INPUTS, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
@@ -295,7 +296,7 @@ def _learn_metric_weights(fitting: Fitting) -> list[float]:
         trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
     if n_descriptors == 1 or n_tagged < 2 or not trust:
         return equal.tolist()
-    learnt = ridge.metric_shares(fit_metric(replace(fitting, last=None)).theta)
+    learnt = ridge.normalised_metric_weights(fit_metric(replace(fitting, last=None)).theta)
     return (trust * learnt + (1 - trust) * equal).tolist()
 
 

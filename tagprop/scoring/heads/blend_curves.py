@@ -8,7 +8,8 @@ from scipy import sparse
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
-from tagprop.model import blend, dense
+from tagprop.model import dense
+from tagprop.model.blending import blend
 from tagprop.model.probability import curves
 from tagprop.model.probability.curves import Curves
 from tagprop.scoring import tag_names
@@ -112,7 +113,7 @@ def _summarised(head: Head, votes: sparse.csr_array, medians: Array, ids: Ids) -
     by_tag, parts = votes.tocsc(), []
     for tag_ids in dense.batches(np.arange(votes.shape[1]), max(votes.shape)):
         evidence, zeros = blend.evidence_of(by_tag[:, tag_ids].toarray()), np.zeros(len(tag_ids))
-        by_name, probabilities = Curves(zeros + curves.NEVER, zeros), zeros[None]
+        by_name, probabilities = Curves(zeros + curves.NEVER_LOGIT, zeros), zeros[None]
         if has_names:
             probabilities = matches.probabilities(tag_ids)
             by_name = curves.name_curves(evidence, scores[:, tag_ids], probabilities)

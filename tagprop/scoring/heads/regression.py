@@ -8,19 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from tagprop.compiled import Array, Ids
-from tagprop.model import blend, ridge
+from tagprop.model.blending import blend, ridge
 from tagprop.scoring import tag_names
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.folds import FOLDS, assign_folds, folds_of
 from tagprop.scoring.head import Fitting
 from tagprop.scoring.landmarks import Landmarks
 from tagprop.store.arrays import Chunking, StoredArray, in_batches, shared_positions
-from tagprop.store.artifacts.base import ArrayField
+from tagprop.store.artifact import ArrayField
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.cache import cached_model, cached_read
 from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.store.catalog.images import CatalogImages
-from tagprop.store.pieces import Part
 from tagprop.store.records import fingerprint
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
@@ -81,8 +81,8 @@ def fit_regression(fitting: Fitting, metric_weights: list[float], name_trust: Ar
         return {"ridge": None, "name_gain": 0, "coefficients": ""}
     snapshot = assign_folds(cluster, fitting.snapshot)
     landmarks = catalog.sample("teaches", ridge.max_landmarks(len(catalog.vocabulary)))
-    stored.landmarks.write_whole(fitting.part, landmarks)
-    _write_folds(snapshot, stored, fitting.part)
+    stored.landmarks.write_whole(fitting.output, landmarks)
+    _write_folds(snapshot, stored, fitting.output)
     [kernel] = cluster.submit(
         "train-regression-kernel", partial(_among_landmarks, snapshot, tuple(metric_weights)), [None]
     )
@@ -94,7 +94,7 @@ def fit_regression(fitting: Fitting, metric_weights: list[float], name_trust: Ar
     id_ranges, moments = _ranges_of_tasks(catalog, cluster.threads), []
     for fold in range(FOLDS):
         sums = cluster.submit("train-regression", partial(_moments, *with_prior, fold), id_ranges)
-        moments.append(cluster.reduce("train-regression-sum", ridge.add_up, sums))
+        moments.append(cluster.reduce("train-regression-sum", ridge.sum_moments, sums))
     del sums
     answered = catalog.sample(f"id IN (SELECT id FROM ({SINGLE_ANSWERS}))", MAX_ANSWERED_IMAGES)
     [answers] = cluster.submit("train-regression-answers", partial(_answers, *with_prior), [answered])
@@ -107,13 +107,13 @@ def fit_regression(fitting: Fitting, metric_weights: list[float], name_trust: Ar
     }
 
 
-def _write_folds(snapshot: Snapshot, stored: BlendModel, part: Part) -> None:
+def _write_folds(snapshot: Snapshot, stored: BlendModel, output: TaskOutput) -> None:
     catalog, n_images = snapshot.catalog, snapshot.catalog.count("teaches")
     chunking = Chunking(n_images, min(n_images, _FOLDS_A_CHUNK))
     for number, id_range in enumerate(catalog.id_ranges("teaches", chunking.block_rows)):
         images = catalog.at(catalog.ids_in(id_range))
         learnt = np.stack([images.ids, folds_of(snapshot, images)], axis=1)
-        stored.folds.write_chunk(part, learnt, chunking, number)
+        stored.folds.write_chunk(output, learnt, chunking, number)
 
 
 def _ranges_of_tasks(catalog: Catalog, n_threads: int) -> list[IdRange]:
@@ -241,11 +241,11 @@ def _choose(
     """The ridge, and the gain of the names' prior, by some images that have these positions as landmarks."""
     factor = _PARTIAL_RIDGE if is_partial(snapshot) else 1
     if not len(ids):
-        return factor * ridge.USUAL_RIDGE, 0
-    left_out = ridge.LeftOut(kernel[np.ix_(positions, positions)], snapshot.catalog.at(ids).truth)
+        return factor * ridge.DEFAULT_RIDGE, 0
+    left_out = ridge.LeaveOneOut(kernel[np.ix_(positions, positions)], snapshot.catalog.at(ids).truth)
     strength, prior = factor * left_out.best_ridge(), _prior(snapshot, name_trust, ids)
     gain = 0 if prior is None else left_out.best_gain(prior[:, left_out.tag_ids], strength)
-    return strength, gain * blend.prior_maturity(len(ids))
+    return strength, gain * blend.prior_confidence(len(ids))
 
 
 def _solve(
@@ -255,9 +255,9 @@ def _solve(
 ) -> dict[str, int]:
     """Write one fit as a part of its own, so that no coefficient passes through the driver."""
     fit, by_fold, kernel, (answers, folds) = task
-    moments = ridge.add_up([moments for fold, moments in enumerate(by_fold) if fold != fit])
-    part = stored.part(1 + fit)
+    moments = ridge.sum_moments([moments for fold, moments in enumerate(by_fold) if fold != fit])
+    output = stored.output(1 + fit)
     coefficients = ridge.solve(moments, kernel, strength, answers.of_images(np.flatnonzero(folds != fit)))
-    stored.coefficients(fit).write_whole(part, coefficients.astype(np.float32), IMAGES_A_PASS)
-    part.finish()
-    return part.checksums
+    stored.coefficients(fit).write_whole(output, coefficients.astype(np.float32), IMAGES_A_PASS)
+    output.finish()
+    return output.checksums

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from tagprop.compiled import Array
-from tagprop.model import blend, dense, ridge
-from tagprop.model.names import unit
+from tagprop.model import dense
+from tagprop.model.blending import blend, ridge
+from tagprop.model.blending.names import unit
 from tagprop.scoring.head import Curve, Fitting, Images, Read
 from tagprop.scoring.heads.blend import BlendHead
 from tagprop.scoring.heads.vote import VoteHead
@@ -86,5 +87,5 @@ class ReleasedRidgeHead(VoteHead):
     @cached_property
     def _landmarks(self) -> Landmarks:
         return Landmarks(
-            self.reader, self._arrays["landmarks"], ridge.metric_shares(self.model.theta).tolist()
+            self.reader, self._arrays["landmarks"], ridge.normalised_metric_weights(self.model.theta).tolist()
         )

@@ -15,7 +15,7 @@ from tagprop.compiled import Array, Ids, Mask, Vectors
 from tagprop.errors import InputError
 from tagprop.features.encoders.protocol import TextReader
 from tagprop.features.encoders.registry import ENCODERS
-from tagprop.model import names
+from tagprop.model.blending import names
 from tagprop.model.probability.curves import Curves, name_curves
 from tagprop.model.probability.name_probabilities import Matches
 from tagprop.scoring import tag_names
@@ -93,7 +93,7 @@ class TextMatcher:
         return matches.probabilities(np.array([len(texts) - 1]))[:, 0]
 
     @cached_property
-    def sample(self) -> names.Seen:
+    def sample(self) -> names.Embeddings:
         """The images that show what is usual in the collection."""
         if TagNames in self.snapshot:
             return tag_names.stored_sample(self.snapshot[TagNames])
@@ -102,7 +102,7 @@ class TextMatcher:
 
     @cached_property
     def _nearest(self) -> sparse.csr_array:
-        return names.nearest_in(self.sample, self.sample)
+        return names.sample_neighbour_weights(self.sample, self.sample)
 
     @cached_property
     def _references(self) -> Vectors:
@@ -168,7 +168,7 @@ class TextMatch:
         usual = (
             self.matcher.sample.vectors @ self.direction if self.matcher.uses_index else self._all_cosines[1]
         )
-        return names.evidence_beside(usual)
+        return names.standardiser_for(usual)
 
     @cached_property
     def _curve(self) -> Curves:

@@ -15,7 +15,7 @@ from tagprop.sources.folders.picasa import is_picasa_file, section_name
 from tagprop.sources.folders.sidecar_names import SUFFIXES, SidecarIndex
 from tagprop.sources.folders.sidecar_owners import owners_of
 from tagprop.sources.folders.walking import Entry, FoundFiles, Walk, matches, suffix_of
-from tagprop.store.locations import EXAMPLES, Location, printable
+from tagprop.store.files.locations import EXAMPLES, Location, printable
 
 
 @dataclass

@@ -10,7 +10,7 @@ from tagprop.sources.folders.sidecar_names import name_key, stem_name
 from tagprop.sources.folders.walking import suffix_of
 from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.xmp.packets import BrokenXmp, Packet
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _SAME_SUFFIXES = {".jpeg": ".jpg", ".tiff": ".tif", ".heif": ".heic"}
 

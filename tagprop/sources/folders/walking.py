@@ -15,7 +15,7 @@ from tagprop.errors import InputError
 from tagprop.sources.decoding.images import IMAGE_SUFFIXES
 from tagprop.sources.folders.ignored import holds_no_originals, is_marked_by_contents
 from tagprop.sources.folders.picasa import is_picasa_file
-from tagprop.store.locations import Location, as_os_errors
+from tagprop.store.files.locations import Location, as_os_errors
 
 # A task begins no further folder once it has found so many files. The first task runs in this process.
 MAX_FILES_FIRST_TASK = 2000

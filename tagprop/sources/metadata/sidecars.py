@@ -10,7 +10,7 @@ from tagprop.sources.metadata import copied_metadata, dates
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.xmp import packets
 from tagprop.sources.xmp.keywords import Keyword, Keywords, Rules, combine, read_keywords
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 UNREAD = "it cannot be read"  # A `Keywords.problem` that begins with this may be temporary.
 # Copying a folder gives its files new times in any order, so a smaller difference says nothing.

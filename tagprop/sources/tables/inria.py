@@ -11,7 +11,7 @@ from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.sources.tables.tag_tables import TagTable
 from tagprop.sources.user_files import read_bytes, read_text
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _SPLITS = ("train", "test")
 _TYPES = {"hvecs": ("<u2", "<u2"), "hvecs32": ("<u4", "<u4"), "fvec": ("<u4", "<f4"), "fvecs": ("<u4", "<f4")}

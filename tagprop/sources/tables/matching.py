@@ -5,7 +5,7 @@ import posixpath
 import unicodedata
 from collections.abc import Iterable
 
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 
 def roots_of(root: str | None) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from tagprop.sources.decoding.images import IMAGE_SUFFIXES, is_raw
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 _FROM_ELSEWHERE = re.compile(r"/|\.\./|~/|[a-z][a-z0-9+]*:/")
 _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")  # Label Studio's. It also takes spaces and signs out of a name.

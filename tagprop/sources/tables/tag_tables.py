@@ -14,7 +14,7 @@ from tagprop.sources.tables.formats.by_suffix import open_table
 from tagprop.sources.tables.formats.cells import NotTags, boolean_in, cell_text, number_in, tags_in
 from tagprop.sources.tables.formats.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
 from tagprop.sources.tables.formats.raw_table import RawTable, column_key
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _PATH_NAMES = ["path", "filepath", "imagepath", "filename", "file", "image", "sourcefile", "imagename"]
 _PATH_NAMES += ["imageid"]

@@ -14,7 +14,7 @@ from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.settings import Vectors
 from tagprop.sources.user_files import open_text_stream
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 class VectorFile(Protocol):

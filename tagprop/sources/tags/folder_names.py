@@ -7,7 +7,7 @@ from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.tables.tag_tables import Annotation
 from tagprop.sources.tags.protocol import Findings, Metadata, Reader
-from tagprop.store.locations import printable
+from tagprop.store.files.locations import printable
 
 
 class FolderNames:

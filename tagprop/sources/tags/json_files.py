@@ -12,7 +12,7 @@ from tagprop.sources.tags.protocol import Findings, Metadata
 from tagprop.sources.tags.sidecar_tags import add_keywords, is_readable
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.packets import BrokenXmp
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_BYTES = 2**20
 _IN_THE_BIN = (

@@ -10,7 +10,7 @@ from tagprop.sources.folders.picasa import PicasaFile, is_picasa_file
 from tagprop.sources.tags.protocol import Findings, Metadata
 from tagprop.sources.tags.sidecar_tags import add_keywords, decoded, is_readable
 from tagprop.sources.xmp.keywords import Keywords, deduplicated
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_BYTES = 16 * 2**20
 _UNKNOWN_PEOPLE = "unknown people"  # A value of `Keywords.doubts`.

@@ -12,7 +12,7 @@ from tagprop.sources.tables.tag_tables import Annotation
 from tagprop.sources.xmp.keyword_edits import Edits
 from tagprop.sources.xmp.keywords import Keyword, Keywords
 from tagprop.sources.xmp.rejections import ExportedKeyword
-from tagprop.store.locations import Location, some_of
+from tagprop.store.files.locations import Location, some_of
 
 
 @dataclass

@@ -12,7 +12,7 @@ from tagprop.sources.tags.flat_items import split_flat_keywords
 from tagprop.sources.tags.protocol import Findings, Metadata
 from tagprop.sources.tags.sidecar_tags import add_keywords, decoded, is_readable
 from tagprop.sources.xmp.keywords import Keywords
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_BYTES, MAX_WORDS_PER_TAG = 65_536, 5
 # Between a caption's commas there are clauses, which seldom have so few words.

@@ -14,7 +14,7 @@ from tagprop.sources.names.tag_limits import problem_with
 from tagprop.sources.tables.formats.delimited import DELIMITERS, MAX_TITLE_ROWS, numbered_rows
 from tagprop.sources.tables.formats.raw_table import column_key
 from tagprop.sources.user_files import read_text
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_WORDS, MAX_BYTES = 50_000, 16 * 2**20
 _WORD_COLUMNS = ("tag", "tags", "word", "words", "keyword", "keywords", "label", "labels", "term", "name")

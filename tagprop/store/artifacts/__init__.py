@@ -1,1 +1,1 @@
-"""The kinds of piece that a store holds, each a class with its arrays and its summary."""
+"""The kinds of artifact that a store holds, each a class with its arrays and its summary."""

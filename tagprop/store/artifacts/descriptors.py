@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from tagprop.compiled import Array, Ids
 from tagprop.store.arrays import StoredArray
-from tagprop.store.artifacts.base import Artifact, Record
-from tagprop.store.pieces import Part
+from tagprop.store.artifact import Artifact, Record
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.records import fingerprint
 
 _RUNTIMES = "runtimes"
@@ -63,11 +63,11 @@ class Items(Artifact[int]):
     kind = "items"
 
     def write(self, tables: Iterable[pa.Table]) -> None:
-        part = self.part(0)
+        output = self.output(0)
         for number, table in enumerate(tables):
-            part.write_table(_items_key(number), table.cast(ITEM_SCHEMA), use_dictionary=["kind"])
-        part.finish()
-        self.seal(1, len(part.checksums))
+            output.write_table(_items_key(number), table.cast(ITEM_SCHEMA), use_dictionary=["kind"])
+        output.finish()
+        self.seal(1, len(output.checksums))
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
         return (self.table(_items_key(number), columns) for number in range(self.summary))
@@ -95,7 +95,7 @@ class DescriptorsSummary(Record):
 
 
 class Descriptors(Artifact[DescriptorsSummary]):
-    """For one segment and one recipe, an array for each descriptor. A part's result is its holes."""
+    """For one segment and one config hash, an array for each descriptor. A part's result is its holes."""
 
     kind = "descriptors"
 
@@ -103,10 +103,10 @@ class Descriptors(Artifact[DescriptorsSummary]):
         """The holes of the parts that are written so far."""
         if self.is_whole():
             return self.summary.holes
-        return [Hole(*hole) for number in sorted(self.finished_parts()) for hole in self.result(number)]
+        return [Hole(*hole) for number in sorted(self.finished_outputs()) for hole in self.result(number)]
 
-    def note_runtime(self, part: Part, runtime: str) -> None:
-        part.write(f"{_RUNTIMES}/{fingerprint(runtime)}.txt", runtime.encode())
+    def note_runtime(self, output: TaskOutput, runtime: str) -> None:
+        output.write(f"{_RUNTIMES}/{fingerprint(runtime)}.txt", runtime.encode())
 
     def runtimes(self) -> list[str]:
         """Those that computed an encoder's vectors, where they were not copied from another segment."""

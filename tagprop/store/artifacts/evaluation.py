@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifact import Artifact, Record
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes
-from tagprop.store.pieces import Part
 
 
 class EvaluationSummary(Record):
@@ -69,8 +69,8 @@ class Thumbnails(Artifact[list[str]]):
     kind = "thumbnails"
 
     @staticmethod
-    def write(part: Part, sha256: str, jpeg: bytes) -> None:
-        part.write(f"{sha256}.jpg", jpeg)
+    def write(output: TaskOutput, sha256: str, jpeg: bytes) -> None:
+        output.write(f"{sha256}.jpg", jpeg)
 
     def by_sha256(self) -> dict[str, bytes]:
         return {sha256: self.read(f"{sha256}.jpg") for sha256 in self.summary}

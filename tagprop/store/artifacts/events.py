@@ -1,6 +1,6 @@
 """Artifacts of events: the one that each image belongs to, and votes that owe nothing to an image's own."""
 
-from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifact import ArrayField, Artifact, Record
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.votes import VotesSummary, VoteTable
 
@@ -32,4 +32,4 @@ class EventVotes(VoteTable[EventVotesSummary]):
 
     kind = "event-votes"
     made_from = (FittedModel, Events)
-    remoteness = ArrayField()
+    neighbour_distance = ArrayField()

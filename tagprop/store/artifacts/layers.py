@@ -12,7 +12,7 @@ import numpy as np
 
 from tagprop.compiled import Array, Ids
 from tagprop.store.arrays import shared_positions
-from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifact import ArrayField, Artifact, Record
 from tagprop.store.cache import cached_read
 
 MAX_LAYERS = 6

@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from pydantic import Field
+
+from tagprop.store.artifact import ArrayField, Artifact, Record
 from tagprop.store.artifacts.neighbours import Folds, Neighbours
 
 
 class TagNamesSummary(Record):
-    recipe: str  # That of the descriptor whose encoder read them.
+    # That of the descriptor whose encoder read the texts.
+    config_hash: str = Field(alias="recipe")
     texts: list[str]  # For each tag, and then some common words.
     references: list[str] = []  # The everyday words, if they were read with the names.
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from tagprop.compiled import Array, Ids
 from tagprop.store.arrays import StoredArray, ranges
-from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifact import ArrayField, Artifact, Record
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.layers import Layer, LayerSummary
 from tagprop.store.cache import cached_read
 from tagprop.store.catalog.schema import Flag
-from tagprop.store.pieces import Part
 
 
 class Sketcher(Artifact[None]):
@@ -41,10 +41,10 @@ class InvertedLists(Artifact[list[tuple[int, int]]]):
     kind = "inverted-lists"
 
     @staticmethod
-    def write_shard(part: Part, ids: Ids, cells: Array) -> tuple[int, int]:
+    def write_shard(output: TaskOutput, ids: Ids, cells: Array) -> tuple[int, int]:
         order = np.argsort(cells, kind="stable")
         table = pa.table({"cell": cells[order].astype(np.int32), "id": ids[order].astype(np.int32)})
-        part.write_table(f"{part.number:06}.parquet", table)
+        output.write_table(f"{output.number:06}.parquet", table)
         return int(cells.min()), int(cells.max())
 
     def shard(self, number: int) -> pa.Table:
@@ -79,8 +79,8 @@ class SortedRuns(Artifact[None]):
         """Where each of a run's rows goes in the new segment."""
         return self.array(f"{run}/positions")
 
-    def vectors(self, run: int, recipe: str, name: str) -> StoredArray:
-        return self.array(f"{run}/{recipe}-{name}")
+    def vectors(self, run: int, config_hash: str, name: str) -> StoredArray:
+        return self.array(f"{run}/{config_hash}-{name}")
 
 
 class CandidatesSummary(LayerSummary):
@@ -134,10 +134,10 @@ class DuplicatePairs(Artifact[None]):
     kind = "duplicate-pairs"
 
     def write(self, pairs: ImagePairs) -> None:
-        part = self.part(0)
+        output = self.output(0)
         for name, ids in pairs._asdict().items():
-            part.write_table(f"{name}.parquet", pa.table({"id": ids[:, 0], "other_id": ids[:, 1]}))
-        part.finish()
+            output.write_table(f"{name}.parquet", pa.table({"id": ids[:, 0], "other_id": ids[:, 1]}))
+        output.finish()
         self.seal(1, None)
 
     def pairs(self) -> ImagePairs:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
 
 
 class Reading(NamedTuple):
@@ -19,11 +19,11 @@ class Reading(NamedTuple):
     taken: str = ""
 
 
-class ReadingsPart(NamedTuple):
+class ReadingsOutput(NamedTuple):
     number: int
     readings: list[Reading]
     described: list[int]  # The positions of those that have the encoders' vectors.
-    runtimes: dict[str, str]  # By recipe.
+    runtimes: dict[str, str]  # By config hash.
 
 
 class Readings(Artifact[None]):
@@ -32,20 +32,20 @@ class Readings(Artifact[None]):
     kind = "scan"
     version = 3
 
-    def write_part(self, contents: ReadingsPart, vectors: Mapping[str, Array]) -> None:
-        part = self.part(contents.number)
+    def write_output(self, contents: ReadingsOutput, vectors: Mapping[str, Array]) -> None:
+        output = self.output(contents.number)
         for name, matrix in vectors.items() if contents.described else ():
-            self.array(f"{name}-{part.number}").write_whole(part, matrix)
-        part.finish(contents)
+            self.array(f"{name}-{output.number}").write_whole(output, matrix)
+        output.finish(contents)
 
-    def read_part(self, number: int) -> ReadingsPart:
+    def read_output(self, number: int) -> ReadingsOutput:
         _, readings, *others = self.result(number)
-        return ReadingsPart(number, [Reading(*fields) for fields in readings], *others)
+        return ReadingsOutput(number, [Reading(*fields) for fields in readings], *others)
 
-    def parts(self) -> Iterator[ReadingsPart]:
-        for number in sorted(self.finished_parts()):
+    def outputs(self) -> Iterator[ReadingsOutput]:
+        for number in sorted(self.finished_outputs()):
             with suppress(DamagedError):  # Its files are read again.
-                yield self.read_part(number)
+                yield self.read_output(number)
 
     def vectors(self, name: str, number: int) -> Array:
         return self.array(f"{name}-{number}").whole()

@@ -12,12 +12,12 @@ from scipy import sparse
 from tagprop.compiled import Array, Ids
 from tagprop.model import dense
 from tagprop.store.arrays import Chunking, row_group_spans, shared_positions
-from tagprop.store.artifacts.base import ArrayField, Artifact, Record
+from tagprop.store.artifact import ArrayField, Artifact, Record
+from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.layers import Layer, LayerSummary
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
 from tagprop.store.cache import cached_read
-from tagprop.store.locations import Location
-from tagprop.store.pieces import Part
+from tagprop.store.files.locations import Location
 
 MAX_BLOCKS_A_SHARD = 32
 MIN_BATCH_IMAGES = 32_768  # So many images are read together for a few tags.
@@ -53,12 +53,12 @@ class VoteTable(Layer[SomeSummary]):
     """A pair of an image and a tag that is not listed has the vote 0."""
 
     @staticmethod
-    def write_shard(part: Part, ids: Ids, blocks: Sequence[sparse.csr_array]) -> None:
+    def write_shard(output: TaskOutput, ids: Ids, blocks: Sequence[sparse.csr_array]) -> None:
         """Together, the blocks are the shard's images × tags."""
         by_tag = sparse.vstack(blocks, "csr").tocsc()
         tag_ids = np.repeat(np.arange(by_tag.shape[1], dtype=np.int32), np.diff(by_tag.indptr))
-        part.write_table(
-            _votes_key(part.number),
+        output.write_table(
+            _votes_key(output.number),
             pa.table({"tag_id": tag_ids, "id": ids.astype(np.int32)[by_tag.indices], "vote": by_tag.data}),
             row_group_size=_ROW_GROUP,
             use_dictionary=["tag_id"],
@@ -138,11 +138,11 @@ class Votes(VoteTable[VotesSummary]):
     kind = "votes"
     version = 3
     made_from = (FittedModel,)
-    remoteness = ArrayField()
+    neighbour_distance = ArrayField()
     originals = ArrayField()  # The id of the training image that an image is a copy of, or −1.
 
     @staticmethod
-    def write_zone_map(part: Part, ids: Ids, blocks: Sequence[sparse.csr_array]) -> None:
+    def write_zone_map(output: TaskOutput, ids: Ids, blocks: Sequence[sparse.csr_array]) -> None:
         """The arguments are those of `write_shard`."""
         n_tags, n_before = blocks[0].shape[1], 0
         zones, zone_of_image = np.unique(ids // zone_size(n_tags), return_inverse=True)
@@ -152,7 +152,7 @@ class Votes(VoteTable[VotesSummary]):
             np.maximum.at(max_votes, np.repeat(starts, np.diff(block.indptr)) + block.indices, block.data)
             n_before += block.shape[0]
         table = pa.table({"zone": zones, "max_votes": pa.FixedSizeListArray.from_arrays(max_votes, n_tags)})
-        part.write_table(_zones_key(part.number), table)
+        output.write_table(_zones_key(output.number), table)
 
     @property
     def zone_size(self) -> int:
@@ -218,21 +218,21 @@ class ProposalTable(Artifact[ProposalsSummary]):
         return self.location / "table"
 
     @staticmethod
-    def write_file(part: Part, table: pa.Table) -> None:
-        part.write_table(_table_key(part.number), table)
+    def write_file(output: TaskOutput, table: pa.Table) -> None:
+        output.write_table(_table_key(output.number), table)
 
     def file(self, number: int) -> pa.Table:
         return self.table(_table_key(number))
 
     def take_over(self, number: int, earlier: "ProposalTable", earlier_number: int) -> None:
         """Make one file a hard link to an earlier version's, or a copy of it."""
-        [(earlier_key, checksum)], part = earlier.checksums(earlier_number).items(), self.part(number)
+        [(earlier_key, checksum)], output = earlier.checksums(earlier_number).items(), self.output(number)
         try:
             (self.location / _table_key(number)).share(earlier.location / earlier_key)
         except FileNotFoundError:  # Its task writes it anew.
             return
-        part.checksums[_table_key(number)] = checksum
-        part.finish()
+        output.checksums[_table_key(number)] = checksum
+        output.finish()
 
 
 class _Footer(NamedTuple):

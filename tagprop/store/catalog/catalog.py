@@ -14,13 +14,13 @@ import pyarrow as pa
 from scipy import sparse
 
 from tagprop.compiled import Array, Ids, Mask
-from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifact import Artifact, Record
 from tagprop.store.cache import cached_read
 from tagprop.store.catalog.files import File, files_in
 from tagprop.store.catalog.images import CatalogImages
 from tagprop.store.catalog.schema import Flag, Table
 from tagprop.store.catalog.tables import NO_ID, Partition, Tables
-from tagprop.store.locations import Location, printable
+from tagprop.store.files.locations import Location, printable
 from tagprop.store.records import fingerprint
 
 MAX_ID = 2**31 - 1

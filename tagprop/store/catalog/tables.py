@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 from tagprop.compiled import Array, Ids
 from tagprop.store import sql
 from tagprop.store.arrays import ranges, row_group_spans
-from tagprop.store.artifacts.base import Artifact, Record
+from tagprop.store.artifact import Artifact, Record
 from tagprop.store.cache import cached_read
 from tagprop.store.catalog.schema import SCHEMAS, Table
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 NO_ID = -1  # That of a file which is skipped.
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals, tag_counts
 from tagprop.store.catalog.schema import SCHEMAS, Table
 from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
-from tagprop.store.locations import Location
-from tagprop.store.pieces import parquet_of
+from tagprop.store.files.locations import Location
 
 WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
 ROW_GROUP = 8192
@@ -101,14 +101,14 @@ def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
         folder, [hashlib.sha256(data).hexdigest() for data in (files, labelled)]
     )
     if not partition.is_whole():
-        part, no_tables = partition.part(0), Tables(folder, [])
-        part.write("files.parquet", files)
+        output, no_tables = partition.output(0), Tables(folder, [])
+        output.write("files.parquet", files)
         for table, query in _QUERIES.items():
             derived = no_tables.sql(query, labelled=rows.labelled, found=rows.files)
-            part.write(
+            output.write(
                 f"{table}.parquet", _encoded(derived.rename_columns(SCHEMAS[table].names), SCHEMAS[table])
             )
-        part.finish()
+        output.finish()
         partition.seal(1, None)
     ids = rows.files["id"]
     return Partition(name=partition.name, first_id=ids[0].as_py(), stop_id=ids[-1].as_py() + 1)

@@ -16,10 +16,11 @@ from scipy import sparse
 
 from tagprop.compiled import Array
 from tagprop.model.probability.adjustment import Adjustment
-from tagprop.model.variants import PAPER_HEAD, READS_NAMES
+from tagprop.model.variants import NAME_VARIANT, PAPER_HEAD
 from tagprop.store import sql
 from tagprop.store.arrays import Chunking, StoredArray
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
+from tagprop.store.artifact_folder import ArtifactFolder
 from tagprop.store.artifacts.descriptors import Items, whole_images
 from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.artifacts.events import Events, EventVotes
@@ -31,44 +32,43 @@ from tagprop.store.catalog.files import FILE_SCHEMA, ROW_GROUP, File, as_table
 from tagprop.store.catalog.schema import Flag
 from tagprop.store.catalog.tables import Tables
 from tagprop.store.catalog.writing import LABELLED_SCHEMA, PartitionRows, partition_starts, write_catalog
-from tagprop.store.pieces import Piece
 
 
-def borrowed_by(old: Piece) -> list[str]:
+def borrowed_by(old: ArtifactFolder) -> list[str]:
     """The names of the other artifacts that hold some of an old one's content."""
     stored = old.read_seal() or {}
     names = [*stored.get("borrowed", []), *stored.get("partitions", []), stored.get("skipped")]
     return list(filter(None, names))
 
 
-def write_items(segment: Piece, items: Items) -> None:
+def write_items(segment: ArtifactFolder, items: Items) -> None:
     with segment.parquet("rows.parquet") as file:
         batches = file.iter_batches(ROW_GROUP, use_threads=False)
         items.write(whole_images(batch["id"], batch["content"]) for batch in batches)
 
 
-def write_lists(cells: Piece, lists: InvertedLists, items: Items) -> None:
+def write_lists(cells: ArtifactFolder, lists: InvertedLists, items: Items) -> None:
     spans, n_before = [], 0
     for number, table in enumerate(items.batches(["id"])):
         of_items = StoredArray(cells, "cells").take(n_before + np.arange(len(table)))
-        part = lists.part(number)
-        spans.append(part.finish(lists.write_shard(part, table["id"].to_numpy(), of_items)))
+        output = lists.output(number)
+        spans.append(output.finish(lists.write_shard(output, table["id"].to_numpy(), of_items)))
         n_before += len(table)
     lists.seal(len(spans), spans)
 
 
-def _write_catalog(old: Piece, catalog: Catalog) -> None:
+def _write_catalog(old: ArtifactFolder, catalog: Catalog) -> None:
     stored = old.read_seal()
     summary = CatalogSummary(**stored, parents=stored["hierarchies"], n_decisions=stored["decisions"])
     written = write_catalog(catalog.location.parent, summary, stored.get("checks", {}), _partitions(old))
     catalog.seal(0, written.summary)  # The name of `written` follows from its content, and so came too late.
 
 
-def _partitions(catalog: Piece) -> Iterator[PartitionRows]:
+def _partitions(catalog: ArtifactFolder) -> Iterator[PartitionRows]:
     stored, folder = catalog.read_seal(), catalog.location.parent
     names = borrowed_by(catalog) or [catalog.name]  # A catalog of format 1 holds its tables itself.
-    files = [sql.local_file(Piece(folder / name), "files.parquet") for name in names]
-    images = [sql.local_file(Piece(folder / name), "rows.parquet") for name in names]
+    files = [sql.local_file(ArtifactFolder(folder / name), "files.parquet") for name in names]
+    images = [sql.local_file(ArtifactFolder(folder / name), "rows.parquet") for name in names]
 
     def select(columns: str, parts: list[sql.LocalFile], rest: str = "") -> pa.Table:
         query = f"SELECT {columns} FROM read_parquet($paths, hive_partitioning = false) {rest}"
@@ -92,10 +92,10 @@ def _with_defaults(table: pa.Table, defaults: pa.Table) -> pa.Table:
     return table
 
 
-def _write_votes(old: Piece, target: VoteTable[Any], catalog: Catalog) -> None:
+def _write_votes(old: ArtifactFolder, target: VoteTable[Any], catalog: Catalog) -> None:
     """Write one layer with all the votes. The old ones may lie partly in artifacts that they borrow from."""
     stored = old.read_seal()
-    holders = [*(Piece(old.location.parent / name) for name in borrowed_by(old)), old]
+    holders = [*(ArtifactFolder(old.location.parent / name) for name in borrowed_by(old)), old]
     # For each run of consecutive rows: its length, its holder, and its first row there.
     runs = StoredArray(old, "runs").whole() if len(holders) > 1 else np.array([[stored["rows"], 0, 0]])
     run_starts = np.cumsum(runs[:, 0]) - runs[:, 0]
@@ -110,24 +110,24 @@ def _write_votes(old: Piece, target: VoteTable[Any], catalog: Catalog) -> None:
         held = [(holders[holder], stored_rows[numbers == holder]) for holder in np.unique(numbers)]
         by_id = np.argsort(np.argsort(numbers, kind="stable"))  # From the order of the holders.
 
-        part, ids = target.part(number), catalog.ids_in(id_range)
+        output, ids = target.output(number), catalog.ids_in(id_range)
         votes = sparse.vstack([block for pair in held for block in _votes_in(*pair)], "csr")[by_id]
-        target.ids.write_chunk(part, ids, shards)
-        target.write_shard(part, ids, [votes])
+        target.ids.write_chunk(output, ids, shards)
+        target.write_shard(output, ids, [votes])
         if isinstance(target, Votes):
-            target.write_zone_map(part, ids, [votes])
-            target.remoteness.write_chunk(part, _array_in(held, "remoteness")[by_id], shards)
+            target.write_zone_map(output, ids, [votes])
+            target.neighbour_distance.write_chunk(output, _array_in(held, "remoteness")[by_id], shards)
             originals = np.full(len(ids), -1, np.int32)
             if has_originals:
                 originals = _array_in(held, "originals")[by_id]
-            target.originals.write_chunk(part, originals, shards)
-        part.finish()
+            target.originals.write_chunk(output, originals, shards)
+        output.finish()
     layout = {"n_images": shards.rows, "first_ids": [id_range.first for id_range in id_ranges]}
     summary = {"n_tags": stored["words"], "fold_sigmoids": stored.get("fold_sigmoids")}
     target.write_seal(len(id_ranges), layout | summary | {"has_originals": has_originals})
 
 
-def _votes_in(holder: Piece, rows: Array) -> Iterator[sparse.csr_array]:
+def _votes_in(holder: ArtifactFolder, rows: Array) -> Iterator[sparse.csr_array]:
     """Some of the rows that an old artifact holds itself, which ascend, as a matrix for each of its files."""
     stored = holder.read_seal()
     numbers, within = np.divmod(rows, stored["block_rows"])
@@ -138,28 +138,30 @@ def _votes_in(holder: Piece, rows: Array) -> Iterator[sparse.csr_array]:
         yield sparse.csr_array(entries, (stored["block_rows"], stored["words"]))[within[numbers == number]]
 
 
-def _array_in(held: list[tuple[Piece, Array]], name: str) -> Array:
+def _array_in(held: list[tuple[ArtifactFolder, Array]], name: str) -> Array:
     return np.concatenate([StoredArray(holder, name).take(rows) for holder, rows in held])
 
 
-def _write_folds(old: Piece, folds: Folds, catalog: Catalog) -> None:
+def _write_folds(old: ArtifactFolder, folds: Folds, catalog: Catalog) -> None:
     """Format 1 listed every image, even one that is alone in its group."""
-    stored, part = old.read_seal(), folds.part(0)
+    stored, output = old.read_seal(), folds.output(0)
     if stored["near_duplicates"]:
         lists_all = stored.get("lists_every_row", True)
         ids = catalog.ids_in(IdRange()) if lists_all else StoredArray(old, "ids").whole()
         groups = StoredArray(old, "groups").whole()
         is_grouped = np.bincount(groups)[groups] > 1
-        folds.ids.write_whole(part, ids[is_grouped])
-        folds.groups.write_whole(part, np.unique(groups[is_grouped], return_inverse=True)[1].astype(np.int32))
-        folds.folds.write_whole(part, StoredArray(old, "folds").whole()[is_grouped])
-    part.finish()
+        folds.ids.write_whole(output, ids[is_grouped])
+        folds.groups.write_whole(
+            output, np.unique(groups[is_grouped], return_inverse=True)[1].astype(np.int32)
+        )
+        folds.folds.write_whole(output, StoredArray(old, "folds").whole()[is_grouped])
+    output.finish()
     folds.seal(1, FoldsSummary(**stored))
 
 
-def _write_events(old: Piece, events: Events, catalog: Catalog) -> None:
+def _write_events(old: ArtifactFolder, events: Events, catalog: Catalog) -> None:
     """All images of one day and one folder have one event."""
-    stored, part, tables, n_before = old.read_seal(), events.part(0), [], 0
+    stored, output, tables, n_before = old.read_seal(), events.output(0), [], 0
     for ids in catalog.id_batches(IdRange()) if stored["n_tagged"] else ():
         facts, rows = catalog.tables.rows_of("facts", ids), n_before + np.arange(len(ids))
         columns = {name: facts.column(name) for name in ("day", "folder")}
@@ -168,33 +170,33 @@ def _write_events(old: Piece, events: Events, catalog: Catalog) -> None:
         tables.append(pa.table(columns).group_by(list(columns), use_threads=False).aggregate([]))
         n_before += len(ids)
     if tables:
-        part.write_table(Events.TABLE, pa.concat_tables(tables))
-    part.finish()
+        output.write_table(Events.TABLE, pa.concat_tables(tables))
+    output.finish()
     events.write_seal(1, stored)
 
 
-def _write_event_votes(old: Piece, votes: EventVotes) -> None:
+def _write_event_votes(old: ArtifactFolder, votes: EventVotes) -> None:
     """Only the summary is read once the calibration is fitted."""
     stored = old.read_seal()
     votes.write_seal(0, stored | {"n_images": stored["rows"], "n_tags": stored["words"]})
 
 
-def _write_model(old: Piece, model: FittedModel) -> None:
+def _write_model(old: ArtifactFolder, model: FittedModel) -> None:
     """The arrays are copied. The old heads of `sigma-kernel` are in `scoring/heads/released.py`."""
-    stored, part = old.read_seal(), model.part(0)
-    for number in old.finished_parts():
+    stored, output = old.read_seal(), model.output(0)
+    for number in old.finished_outputs():
         for key in old.checksums(number):
-            part.write(key, old.read_verified(key, number))
-    part.finish()
+            output.write(key, old.read_verified(key, number))
+    output.finish()
     parameters, head = stored["model"], PAPER_HEAD
-    if parameters["variant"] == READS_NAMES:
+    if parameters["variant"] == NAME_VARIANT:
         head = "released-blend" if "head" in parameters else "released-ridge"
         parameters.setdefault("has_fold_gaps", False)
     renamed = {"n_neighbours": stored["count"], "n_images": stored["images"]}
     model.write_seal(1, renamed | {"parameters": parameters | {"head": head}, "digest": stored["digest"]})
 
 
-def _write_calibration(old: Piece, calibration: FittedCalibration, catalog: Catalog) -> None:
+def _write_calibration(old: ArtifactFolder, calibration: FittedCalibration, catalog: Catalog) -> None:
     """The releases stored only the head's curve. These values leave that curve as it is."""
     neutral = {
         "fading": 0,
@@ -209,7 +211,7 @@ def _write_calibration(old: Piece, calibration: FittedCalibration, catalog: Cata
     calibration.seal(0, neutral | old.read_seal())
 
 
-def _write_evaluation(old: Piece, evaluation: Evaluation) -> None:
+def _write_evaluation(old: ArtifactFolder, evaluation: Evaluation) -> None:
     stored = old.read_seal()
     evaluation.write_seal(0, stored | {"by_tag": stored["words"]})
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from tagprop.errors import DamagedError
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
+from tagprop.store.artifact_folder import ArtifactFolder
 from tagprop.store.conversion.artifacts import borrowed_by
-from tagprop.store.locations import Location
-from tagprop.store.pieces import Piece
+from tagprop.store.files.locations import Location
 
 _ONE_AT_A_TIME = threading.RLock()  # The page's threads may all ask for one artifact at once.
 
@@ -23,7 +23,7 @@ _ONE_AT_A_TIME = threading.RLock()  # The page's threads may all ask for one art
 class Conversion:
     """An old artifact, and the new one that takes its place. The seal of the new one is written last."""
 
-    source: Piece
+    source: ArtifactFolder
     in_store: Artifact[Any]  # It does not exist until a run has converted the source.
     write: Callable[..., None]  # Takes the source, the target, and then the converted `helper` if any.
     helper: "Conversion | None" = None  # The catalog or the items that say which image each old row is.
@@ -63,8 +63,8 @@ class Conversion:
         has_helper = not self.helper or self.helper.in_store.is_whole() or self.helper._is_possible()
         return has_helper and all(source.is_whole() for source in self._sources())
 
-    def _sources(self) -> list[Piece]:
-        return [Piece(self.source.location.parent / name) for name in self.source_names()]
+    def _sources(self) -> list[ArtifactFolder]:
+        return [ArtifactFolder(self.source.location.parent / name) for name in self.source_names()]
 
 
 @cache

@@ -7,15 +7,15 @@ from typing import Any
 from tagprop.errors import DamagedError
 from tagprop.model.variants import VARIANTS
 from tagprop.settings import Remembered
-from tagprop.store.artifacts.base import Artifact
+from tagprop.store.artifact import Artifact
+from tagprop.store.artifact_folder import ArtifactFolder
 from tagprop.store.artifacts.descriptors import Items
 from tagprop.store.artifacts.neighbours import InvertedLists
 from tagprop.store.catalog.catalog import MAX_ID, Catalog
 from tagprop.store.conversion import artifacts
 from tagprop.store.conversion.conversion import Conversion
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest, NeighbourPlan, Provenance, SearchIndex
-from tagprop.store.pieces import Piece
 from tagprop.store.records import fingerprint
 
 # A search through the index measured at least so many neighbours, from lists that were so much longer.
@@ -35,7 +35,9 @@ def convert_manifest(old: dict[str, Any], folder: Location) -> tuple[Manifest, d
         source: str, kind: type[Artifact[Any]], name: str, write: Callable[..., None], helper: str = ""
     ) -> str:
         target = kind(folder / name)
-        conversions[name] = Conversion(Piece(folder / source), target, write, conversions.get(helper))
+        conversions[name] = Conversion(
+            ArtifactFolder(folder / source), target, write, conversions.get(helper)
+        )
         return name
 
     manifest = Manifest.model_validate(old | _renamed_fields(old) | _LEFT_OUT)
@@ -45,13 +47,13 @@ def convert_manifest(old: dict[str, Any], folder: Location) -> tuple[Manifest, d
         items = plan(segment.name, Items, segment.name.replace("segment", Items.kind), artifacts.write_items)
         segments.append(segment.changed(name=items))
         if manifest.search_index:
-            lists = manifest.search_index.lists_piece(segment)
+            lists = manifest.search_index.lists_name(segment)
             cells = lists.replace(InvertedLists.kind, "cells")
             plan(cells, InvertedLists, lists, artifacts.write_lists, items)
 
     names: dict[str, str] = {}
     for kind, write in artifacts.WRITERS.items():
-        field = Manifest.piece_fields()[kind]
+        field = Manifest.artifact_fields()[kind]
         if source := getattr(manifest, field):
             helper = names[Catalog.kind] if kind in artifacts.NEED_CATALOG else ""
             names[field] = plan(source, kind, f"{kind.kind}-{fingerprint(source, helper)}", write, helper)
@@ -74,8 +76,8 @@ def _renamed_fields(old: dict[str, Any]) -> dict[str, Any]:
 
 def _provenance(manifest: Manifest) -> dict[str, Provenance]:
     """Release 0.1.0 noted neither its runtimes nor a trial vector."""
-    recipes = [descriptor.recipe for descriptor in manifest.descriptors if descriptor.encoder]
-    return dict.fromkeys(recipes, Provenance(runtimes=["not recorded"])) | manifest.provenance
+    config_hashes = [descriptor.config_hash for descriptor in manifest.descriptors if descriptor.encoder]
+    return dict.fromkeys(config_hashes, Provenance(runtimes=["not recorded"])) | manifest.provenance
 
 
 def _neighbour_plan(manifest: Manifest, model: Conversion) -> NeighbourPlan:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from tagprop.errors import InputError, RunError
 from tagprop.features.encoders import hub
 from tagprop.features.encoders.fast.weights import Tower
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 from tagprop.store.records import fingerprint
 
 VISION, TEXT = "vision", "text"

@@ -9,7 +9,7 @@ from tagprop.sources.tables.formats.delimited import open_delimited
 from tagprop.sources.tables.formats.json_files import open_json, open_json_lines
 from tagprop.sources.tables.formats.parquet import open_parquet
 from tagprop.sources.tables.formats.raw_table import RawTable, column_key
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def open_table(location: Location, path_names: Sequence[str], encoding: str) -> RawTable:

@@ -6,7 +6,7 @@ from xml.parsers import expat
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.raw_table import SPLIT_NAMES, LabelledImage
 from tagprop.sources.user_files import open_text_stream
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _MAX_DEPTH = 100
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.raw_table import LabelledImage
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 
 def images_in(location: Location, document: dict[str, Any]) -> Iterator[LabelledImage]:

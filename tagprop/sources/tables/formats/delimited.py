@@ -8,7 +8,7 @@ from itertools import islice
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.raw_table import MAX_CELLS_PER_BATCH, RawTable, Row, column_key
 from tagprop.sources.user_files import MAX_ROW_CHARACTERS, open_text_stream
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 50

@@ -6,7 +6,7 @@ from typing import Any
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.cells import number_in
 from tagprop.sources.tables.formats.raw_table import SPLIT_NAMES, LabelledImage
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _LISTS = ("classifications", "detections", "polylines", "keypoints")
 

@@ -12,7 +12,7 @@ from tagprop.errors import InputError
 from tagprop.sources.tables.formats import coco, datumaro, fiftyone, label_studio
 from tagprop.sources.tables.formats.raw_table import RawTable, Row, in_batches
 from tagprop.sources.user_files import TextStream, open_text_stream, read_text, size_of
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 MAX_WHOLE_BYTES, MAX_COLUMNS = 64 * 2**20, 100_000
 _MAX_WHOLE_LIST_BYTES = 32 * 2**20  # The streaming parser refuses NaN, which Python writes.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tagprop.errors import InputError
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _ANSWERS = ("annotations", "completions")  # The second is its older name. `predictions` are a model's.
 

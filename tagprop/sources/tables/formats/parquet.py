@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from tagprop.errors import InputError
 from tagprop.sources.tables.formats.raw_table import MAX_CELLS_PER_BATCH, RawTable, Row
 from tagprop.sources.user_files import as_input_errors
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 _MAX_ROWS, _BUFFER_BYTES = 2048, 2**20
 

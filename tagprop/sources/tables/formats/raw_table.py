@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from tagprop.store.locations import Location
+from tagprop.store.files.locations import Location
 
 Row = tuple[int, Sequence[Any]]  # The row's number, for messages, and a cell for each column.
 LabelledImage = tuple[Any, Any, Any]  # An image's path, its tags and its split.

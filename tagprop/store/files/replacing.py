@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from tagprop.store.local_files import partial_name, remove_abandoned, replacing_file
-from tagprop.store.locations import Location, as_os_errors
+from tagprop.store.files.local_files import partial_name, remove_abandoned, replacing_file
+from tagprop.store.files.locations import Location, as_os_errors
 
 
 @contextmanager

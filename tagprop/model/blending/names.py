@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.model import dense
-from tagprop.model.blend import nearest_weights
+from tagprop.model.blending.blend import nearest_weights
 
 _COMMON_WORDS = 8  # In the mean of the names, common words count as this many, to steady a short list.
 _CONTRAST, _CONTRASTED_TAGS = 1.5, 256
@@ -31,17 +31,17 @@ def directions(texts: Vectors, common: Array) -> Array:
     return contrasted.astype(np.float32)
 
 
-class Seen(NamedTuple):
+class Embeddings(NamedTuple):
     """Some images' embeddings, in two forms."""
 
     vectors: Vectors  # Unit vectors from the encoder that reads text, to compare with names.
     points: Vectors  # To compare images: half the squared distance, which is 1 for a random pair.
 
-    def of_images(self, chosen: Ids | slice) -> "Seen":
-        return Seen(self.vectors[chosen], self.points[chosen])
+    def of_images(self, chosen: Ids | slice) -> "Embeddings":
+        return Embeddings(self.vectors[chosen], self.points[chosen])
 
 
-def nearest_in(sample: Seen, images: Seen) -> sparse.csr_array:
+def sample_neighbour_weights(sample: Embeddings, images: Embeddings) -> sparse.csr_array:
     """Weigh each image's nearest images in the sample: images × sample."""
     offsets, blocks = np.einsum("id,id->i", sample.points, sample.points) / 2, []
     for batch in dense.batches(np.arange(len(images.points)), len(offsets)):
@@ -52,19 +52,19 @@ def nearest_in(sample: Seen, images: Seen) -> sparse.csr_array:
     return sparse.vstack(blocks, "csr")
 
 
-class Names:
+class NameScorer:
     """Scores names on images, relative to a sample of the collection and smoothed over nearby images."""
 
-    def __init__(self, directions: Array, sample: Seen, scaling: Array | None = None) -> None:
-        """`scaling` comes from `usual_scores`. Without it, the scores are not standardised."""
+    def __init__(self, directions: Array, sample: Embeddings, scaling: Array | None = None) -> None:
+        """`scaling` comes from `score_scaling`. Without it, the scores are not standardised."""
         self._directions, self._sample = directions, sample
         cosines = sample.vectors @ directions
         self._cosine_scaling = _mean_and_inverse_std(cosines)
         self._sample_matches = _matches(cosines, self._cosine_scaling)
         self._scaling = np.array([[0], [1]], np.float32) if scaling is None else scaling
 
-    def nearest(self, images: Seen) -> sparse.csr_array:
-        return nearest_in(self._sample, images)
+    def nearest(self, images: Embeddings) -> sparse.csr_array:
+        return sample_neighbour_weights(self._sample, images)
 
     def matches(self, vectors: Vectors) -> Array:
         """Match each image alone with each name: images × tags. Matches are positive, typically 0.7."""
@@ -76,7 +76,7 @@ class Names:
         nearby = np.where(np.diff(nearest.indptr)[:, None] > 0, nearest @ self._sample_matches, own)
         return ((1 - _SMOOTHING) * own + _SMOOTHING * nearby - self._scaling[0]) * self._scaling[1]
 
-    def usual_scores(self) -> Array:
+    def score_scaling(self) -> Array:
         """Measure the mean and the inverse standard deviation of the sample's scores: 2 × tags."""
         n_sampled = len(self._sample_matches)
         batches = map(self._sample.of_images, dense.batches(np.arange(n_sampled), n_sampled))
@@ -84,7 +84,7 @@ class Names:
         return _mean_and_inverse_std(np.vstack(scores))
 
 
-def evidence_beside(sample_cosines: Array) -> Callable[[Array], Array]:
+def standardiser_for(sample_cosines: Array) -> Callable[[Array], Array]:
     """Build the function that turns one text's cosines into z-scores, relative to a sample's cosines."""
     cosine_scaling = _mean_and_inverse_std(sample_cosines)
     mean, inverse_std = _mean_and_inverse_std(_matches(sample_cosines, cosine_scaling))

@@ -15,7 +15,7 @@ from typing import IO, Any
 import fsspec
 
 from tagprop.errors import InputError
-from tagprop.store.local_files import explaining_errors_in, partial_beside, replacing_file, sync_folder
+from tagprop.store.files.local_files import explaining_errors_in, partial_beside, replacing_file, sync_folder
 
 EXAMPLES = 5
 _READ_AHEAD = 2**17  # s3fs would fetch 50 MiB for an image's header.

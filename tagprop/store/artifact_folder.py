@@ -1,7 +1,7 @@
-"""A piece: the immutable result of one job, named by a fingerprint of all that went into it.
+"""The folder of an artifact: the immutable result of one job, named by a fingerprint of its inputs.
 
-Each task writes one part, and then a receipt with its files' checksums. The job seals the piece once every
-part has a receipt. So a job resumes from its receipts, and a task that runs twice does no harm.
+Each task writes its output, and then a receipt with its files' checksums. The job seals the artifact once
+every task has a receipt. So a job resumes from its receipts, and a task that runs twice does no harm.
 """
 
 import os
@@ -17,14 +17,14 @@ import pyarrow.parquet as pq
 
 from tagprop.errors import DamagedError
 from tagprop.store import records
-from tagprop.store.locations import Location, as_os_errors
+from tagprop.store.files.locations import Location, as_os_errors
 
 _SEAL, _RECEIPTS, _DAMAGE = "piece.json", "receipts", "damaged.json"
 PARQUET_OPTIONS: dict[str, Any] = {"compression": "zstd", "write_page_checksum": True}
 
 
 @dataclass(frozen=True)
-class Piece:
+class ArtifactFolder:
     location: Location
 
     @property
@@ -38,12 +38,12 @@ class Piece:
         return self.has_seal() and not (self.location / _DAMAGE).exists()
 
     def looks_whole(self) -> bool:
-        """A quick check of a piece on a disk for what a power cut leaves: files that are empty."""
+        """A quick check of an artifact on a disk for what a power cut leaves: files that are empty."""
         empty = {path.relative_to(self.location.url).as_posix() for path in _empty_files(self.location.url)}
         try:
-            n_parts = records.read(self.location / _SEAL)["parts"]
+            n_outputs = records.read(self.location / _SEAL)["parts"]
             # Other programs leave empty files too, so the receipts say which are ours.
-            for number in range(n_parts) if empty else ():
+            for number in range(n_outputs) if empty else ():
                 if any(checksum and key in empty for key, checksum in self.checksums(number).items()):
                     return False
         except DamagedError:
@@ -53,21 +53,21 @@ class Piece:
     def read_seal(self) -> Any:
         return records.read(self.location / _SEAL)["summary"]
 
-    def write_seal(self, n_parts: int, summary: Any) -> None:
-        (self.location / _SEAL).write(records.encode({"parts": n_parts, "summary": summary}))
+    def write_seal(self, n_outputs: int, summary: Any) -> None:
+        (self.location / _SEAL).write(records.encode({"parts": n_outputs, "summary": summary}))
         (self.location / _DAMAGE).remove()
 
-    def part(self, number: int) -> "Part":
-        return Part(self, number)
+    def output(self, number: int) -> "TaskOutput":
+        return TaskOutput(self, number)
 
-    def finished_parts(self) -> set[int]:
+    def finished_outputs(self) -> set[int]:
         return {int(name.partition(".")[0]) for name in (self.location / _RECEIPTS).names(r"[0-9]+\.json")}
 
-    def has_part(self, number: int) -> bool:
+    def has_output(self, number: int) -> bool:
         return self._receipt(number).exists()
 
     def checksums(self, number: int) -> dict[str, int]:
-        """Of the files of a finished part."""
+        """The checksums of one finished task's files."""
         return records.read(self._receipt(number))["files"]
 
     def result(self, number: int) -> Any:
@@ -82,8 +82,8 @@ class Piece:
         except FileNotFoundError:
             raise DamagedError.of(str(self.location / key)) from None
 
-    def read_verified(self, key: str, part: int) -> bytes:
-        if zlib.crc32(data := self.read(key)) != self.checksums(part)[key]:
+    def read_verified(self, key: str, number: int) -> bytes:
+        if zlib.crc32(data := self.read(key)) != self.checksums(number)[key]:
             raise DamagedError.of(str(self.location / key))
         return data
 
@@ -108,13 +108,13 @@ class Piece:
             raise DamagedError.of(str(self.location / key)) from None
 
     def verify(self) -> list[str]:
-        """The files that are missing or damaged. Their parts lose their receipts, so the job redoes them."""
+        """The files that are missing or damaged. Their tasks lose their receipts, so the job redoes them."""
         faults = []
         try:
-            parts = set(range(records.read(self.location / _SEAL)["parts"]))
+            numbers = set(range(records.read(self.location / _SEAL)["parts"]))
         except DamagedError:
-            parts, faults = self.finished_parts(), [_SEAL]
-        for number in sorted(parts):
+            numbers, faults = self.finished_outputs(), [_SEAL]
+        for number in sorted(numbers):
             if found := self._faults_of(number):
                 faults += found
                 self._receipt(number).remove()
@@ -145,14 +145,14 @@ class Piece:
 
 
 @dataclass
-class Part:
-    piece: Piece
+class TaskOutput:
+    artifact: ArtifactFolder
     number: int
     checksums: dict[str, int] = field(default_factory=dict)
 
     def write(self, key: str, data: bytes, vouch: bool = True) -> None:
-        """Write a file of the piece. Where several parts write the same file, only one need vouch for it."""
-        (self.piece.location / key).write(data)
+        """Write a file of the piece. Where several tasks write the same file, only one need vouch for it."""
+        (self.artifact.location / key).write(data)
         if vouch:
             self.checksums[key] = zlib.crc32(data)
 
@@ -160,7 +160,7 @@ class Part:
         self.write(key, parquet_of(table, **options))
 
     def finish(self, result: Any = None) -> Any:
-        self.piece._receipt(self.number).write(records.encode({"files": self.checksums, "result": result}))
+        self.artifact._receipt(self.number).write(records.encode({"files": self.checksums, "result": result}))
         return result
 
 

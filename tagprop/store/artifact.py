@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from tagprop.store.arrays import StoredArray
-from tagprop.store.locations import Location
-from tagprop.store.pieces import Piece
+from tagprop.store.artifact_folder import ArtifactFolder
+from tagprop.store.files.locations import Location
 from tagprop.store.records import fingerprint
 
 Summary = TypeVar("Summary")
@@ -16,16 +16,16 @@ KINDS: dict[str, type["Artifact[Any]"]] = {}  # Each subclass enters itself.
 
 
 class Record(BaseModel):
-    """JSON of a store. To rename a field changes the store's format."""
+    """JSON of a store. A field's alias is its name on disk, which artifacts' fingerprints depend on."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
 
-class Artifact(Piece, Generic[Summary]):
-    """A piece of a known kind.
+class Artifact(ArtifactFolder, Generic[Summary]):
+    """An artifact of a known kind.
 
     Raise a kind's `version` with any change to its numbers. Stores then compute it again, and all that is
-    `made_from` it. Descriptors have their versions in their recipes, and distances in `Manifest.space`.
+    `made_from` it. Descriptors have their versions in their config hashes, and distances in `Manifest.space`.
     """
 
     kind: ClassVar[str]
@@ -60,20 +60,20 @@ class Artifact(Piece, Generic[Summary]):
         return _adapter(self._summary_type).validate_python(self.read_seal())
 
     def borrowed(self) -> list[str]:
-        """The names of the pieces that hold some of this one's content, and which no manifest need name."""
+        """The names of the other artifacts that hold some of this one's content. No manifest names them."""
         return []
 
     def is_whole(self) -> bool:
         return super().is_whole() and all(
-            Piece(self.location.parent / name).is_whole() for name in self.borrowed()
+            ArtifactFolder(self.location.parent / name).is_whole() for name in self.borrowed()
         )
 
-    def seal(self, n_parts: int, summary: Summary) -> None:
-        self.write_seal(n_parts, _adapter(self._summary_type).dump_python(summary))
+    def seal(self, n_outputs: int, summary: Summary) -> None:
+        self.write_seal(n_outputs, _adapter(self._summary_type).dump_python(summary))
         vars(self).pop("summary", None)
 
     def array(self, name: str) -> StoredArray:
-        return self._arrays.setdefault(name, StoredArray(Piece(self.location), name))
+        return self._arrays.setdefault(name, StoredArray(ArtifactFolder(self.location), name))
 
     @cached_property
     def _arrays(self) -> dict[str, StoredArray]:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from tagprop.errors import DiskFullError
-from tagprop.store.permissions import copy_permissions, inherit_permissions
+from tagprop.store.files.permissions import copy_permissions, inherit_permissions
 
 if sys.platform != "win32":
     import fcntl

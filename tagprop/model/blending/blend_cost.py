@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from tagprop.model import blend, ridge
+from tagprop.model.blending import blend, ridge
 from tagprop.model.timing import seconds_of
 
 _IMAGES, _MAX_LANDMARKS, _MAX_TAGS = 512, 2048, 512
 
 
-def seconds_an_image(n_landmarks: int, n_tags: int) -> tuple[float, float]:
+def seconds_per_image(n_landmarks: int, n_tags: int) -> tuple[float, float]:
     """Estimate the seconds per image to fit and to vote, without distances. Large sizes are extrapolated."""
     timed_landmarks, timed_tags = min(max(n_landmarks, 1), _MAX_LANDMARKS), min(n_tags, _MAX_TAGS)
     random = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from tagprop.compiled import Array, Ids
 MAX_LANDMARKS = 5000
 _MAX_MOMENTS = 30_000_000  # Numbers in one fold's sums, which bounds the memory however many tags there are.
 RIDGES = 0.025 * 2.0 ** np.arange(12)
-USUAL_RIDGE = 0.1
+DEFAULT_RIDGE = 0.1
 _JITTER = 1e-5  # Identical landmarks would make the system singular.
 _VALIDATION_TAGS = 256
 _MAX_ANSWERS_PER_TAG = 512
@@ -31,7 +31,7 @@ def max_landmarks(n_tags: int) -> int:
     return min(MAX_LANDMARKS, int((n_tags**2 / 4 + _MAX_MOMENTS) ** 0.5 - n_tags / 2))
 
 
-def metric_shares(theta: Array) -> Array:
+def normalised_metric_weights(theta: Array) -> Array:
     """Scale the base distances' weights to sum to 1. Weights that are all 0 become equal."""
     return theta / theta.sum() if theta.sum() > 0 else np.full(len(theta), 1 / len(theta))
 
@@ -77,11 +77,11 @@ class Answers(NamedTuple):
         return Answers(self.features[chosen], self.signs[chosen], prior)
 
 
-def add_up(parts: Sequence[Moments]) -> Moments:
+def sum_moments(parts: Sequence[Moments]) -> Moments:
     return Moments(*(reduce(np.add, sums) for sums in zip(*parts, strict=True)))
 
 
-class LeftOut:
+class LeaveOneOut:
     """Leave-one-out validation of the regression, in closed form, on the commonest tags of some images.
 
     Folds would keep near-duplicates apart and so choose too strong a ridge: new images do have
@@ -97,7 +97,7 @@ class LeftOut:
     def best_ridge(self) -> float:
         """Choose the ridge with the least squared error. Incomplete labels lead to a stronger one."""
         if len(self._eigenvalues) < 2:
-            return USUAL_RIDGE
+            return DEFAULT_RIDGE
         return float(min(RIDGES, key=lambda ridge: np.sum(self._residuals(self._labels, ridge) ** 2)))
 
     def best_gain(self, prior: Array, ridge: float) -> float:

@@ -1,4 +1,4 @@
-"""Planning descriptors: each one's length, its distance, and the recipe that names how it is made."""
+"""Planning descriptors: each one's length, its distance, and the config hash that names how it is made."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,7 +20,7 @@ VECTORS, FUNCTION = "vectors", "function"  # Sources of descriptors, beside fami
 MINIATURES = Descriptor(
     name="pixel-miniature",
     source="miniatures",
-    recipe=fingerprint("miniatures", miniatures.VERSION),
+    config_hash=fingerprint("miniatures", miniatures.VERSION),
     length=miniatures.LENGTH,
     distance="l2",
     histogram=None,
@@ -40,9 +40,14 @@ def vector_descriptor(settings: Remembered, name: str, length: int, digest: str)
     else:
         # The authors' histograms are compared as the paper does, without roots.
         distance, histogram = paper.KINDS[name].distance, paper.KINDS[name].histogram and "counts"
-    recipe = fingerprint(VECTORS, name, digest)
+    config_hash = fingerprint(VECTORS, name, digest)
     return Descriptor(
-        name=name, source=VECTORS, recipe=recipe, length=length, distance=distance, histogram=histogram
+        name=name,
+        source=VECTORS,
+        config_hash=config_hash,
+        length=length,
+        distance=distance,
+        histogram=histogram,
     )
 
 
@@ -52,10 +57,15 @@ def pixel_descriptors(settings: Remembered, codebooks: Mapping[str, Array]) -> l
     for name in paper_names(settings) if settings.images else []:
         family, length, distance, histogram = paper.KINDS[name]
         learnt = dict(codebooks) if family == paper.VISUAL_WORDS else None
-        recipe = fingerprint(family, paper.VERSIONS[family], settings.working_size, learnt)
+        config_hash = fingerprint(family, paper.VERSIONS[family], settings.working_size, learnt)
         chosen.append(
             Descriptor(
-                name=name, source=family, recipe=recipe, length=length, distance=distance, histogram=histogram
+                name=name,
+                source=family,
+                config_hash=config_hash,
+                length=length,
+                distance=distance,
+                histogram=histogram,
             )
         )
     for name, spec in sorted(settings.functions.items()):
@@ -63,7 +73,7 @@ def pixel_descriptors(settings: Remembered, codebooks: Mapping[str, Array]) -> l
     return chosen
 
 
-def function_recipe(name: str, spec: Function, size: int) -> str:
+def function_config_hash(name: str, spec: Function, size: int) -> str:
     return fingerprint(FUNCTION, name, spec.function, spec.version, size)
 
 
@@ -74,13 +84,18 @@ def _function_descriptor(name: str, spec: Function, size: int) -> Descriptor:
         length = len(call_function(spec, None, noise))
     except MemoryError:
         raise RunError(f"The descriptor {spec.function} ran out of memory on a trial image.") from None
-    recipe = function_recipe(name, spec, size)
+    config_hash = function_config_hash(name, spec, size)
     return Descriptor(
-        name=name, source=FUNCTION, recipe=recipe, length=length, distance=spec.distance, histogram=None
+        name=name,
+        source=FUNCTION,
+        config_hash=config_hash,
+        length=length,
+        distance=spec.distance,
+        histogram=None,
     )
 
 
-def encoder_recipe(encoder: Encoder, model: str, revision: str) -> str:
+def encoder_config_hash(encoder: Encoder, model: str, revision: str) -> str:
     return fingerprint(encoder.name, encoder.version, short_name(model), revision)
 
 
@@ -93,7 +108,7 @@ def encoder_descriptors(encoder: Encoder, model: str, revision: str | None) -> l
         Descriptor(
             name=name,
             source=encoder.name,
-            recipe=encoder_recipe(encoder, model, revision),
+            config_hash=encoder_config_hash(encoder, model, revision),
             length=vectors.shape[1],
             distance="cosine",
             histogram=None,

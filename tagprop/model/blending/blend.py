@@ -15,7 +15,10 @@ from tagprop.compiled import Array, Mask
 INPUTS = ("name", "neighbours", "regression")
 NEIGHBOURS = 50
 MAX_VOTES = 300  # Per image.
-MIN_EVIDENCE, SPAN = -4, 64  # Evidence is stored as a vote: 0 stands for MIN_EVIDENCE, and 1 for SPAN more.
+MIN_EVIDENCE, EVIDENCE_SPAN = (
+    -4,
+    64,
+)  # Evidence is stored as a vote: 0 stands for MIN_EVIDENCE, and 1 for EVIDENCE_SPAN more.
 
 _SHARPNESS = 10
 _NAME_WEIGHT = 4.5  # A fully trusted name counts as the square of this many examples.
@@ -26,7 +29,7 @@ _MIN_TRUST = 0.02
 _FEW_IMAGES = 10  # Until about this many images have examples, names keep the benefit of the doubt.
 _PRIOR_IMAGES, _BALANCE_WITH_PRIOR = 30, 3
 # Bounds on the vote's fraction of the weight that the vote and the regression have together.
-_MIN_VOTE_FRACTION, MAX_SHARE, MAX_SHARE_OF_EMBEDDINGS = 0.05, 0.5, 0.1
+_MIN_VOTE_FRACTION, MAX_VOTE_FRACTION, MAX_VOTE_FRACTION_OF_EMBEDDINGS = 0.05, 0.5, 0.1
 _FREQUENCY_WEIGHT, _PSEUDO_EXAMPLES = 1.5, 3
 _EVEN_EVIDENCE = 4  # The evidence at which a tag of mean frequency scores 0.5.
 _LIKELIEST_KEPT = 32
@@ -69,14 +72,14 @@ def _confidence(n_images: int) -> float:
     return n_images / (n_images + _FEW_IMAGES)
 
 
-def prior_maturity(n_tagged: int) -> float:
+def prior_confidence(n_tagged: int) -> float:
     """Rise from 0 to 1 as the tagged images suffice to tell how far the regression may start from names."""
     return n_tagged / (n_tagged + _PRIOR_IMAGES)
 
 
-def usual_balance(n_tagged: int) -> float:
+def default_balance(n_tagged: int) -> float:
     """Give the default factor on the examples' weight. It grows as the regression takes over the names."""
-    return float(_BALANCE_WITH_PRIOR ** prior_maturity(n_tagged))
+    return float(_BALANCE_WITH_PRIOR ** prior_confidence(n_tagged))
 
 
 def name_trust(score_sums: Array, n_scored: Array, n_images: int) -> Array:
@@ -139,7 +142,7 @@ class Blend(NamedTuple):
     def votes(self, inputs: Array) -> sparse.csr_array:
         """Encode the evidence as votes, images × tags. An image keeps its strongest and likeliest tags."""
         evidence = self.evidence(inputs).sum(axis=0)
-        votes = np.clip((evidence - MIN_EVIDENCE) / SPAN, 0, 1) * self.weights.any(axis=0)
+        votes = np.clip((evidence - MIN_EVIDENCE) / EVIDENCE_SPAN, 0, 1) * self.weights.any(axis=0)
         if votes.shape[1] > MAX_VOTES:
             best = np.argpartition(-(evidence + self.offsets), _LIKELIEST_KEPT, axis=1)[:, :_LIKELIEST_KEPT]
             np.put_along_axis(evidence, best, np.inf, axis=1)
@@ -149,4 +152,4 @@ class Blend(NamedTuple):
 
 def evidence_of(votes: Array) -> Array:
     """Decode stored votes into evidence."""
-    return SPAN * np.asarray(votes, np.float64) + MIN_EVIDENCE
+    return EVIDENCE_SPAN * np.asarray(votes, np.float64) + MIN_EVIDENCE

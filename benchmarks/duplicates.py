@@ -1,23 +1,22 @@
 """An archive with few tags: its store's size, what five more tagged images write, and its duplicates.
 
 It has 20,000 or 200,000 mixed vectors of 64 numbers, and one in a hundred is a near-copy. The 200 tagged
-images are chosen so that they have every tag that was drawn, which is up to 272. All options are default.
+images have the N_TAGS commonest tags. Each further tag adds about 4 bytes an image. All options are default.
 """
 
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import tagprop
 
 from . import mixed, runs
 from .page import timed_requests
 
-SIZES, N_TAGGED, LENGTH = (20_000, 200_000), 200, 64
+SIZES, N_TAGGED, N_TAGS, LENGTH = (20_000, 200_000), 200, 30, 64
 COPY_NOISE = 0.1  # Its length, beside a vector's of 1.
 
 
@@ -57,16 +56,9 @@ def of_size(folder: Path, n_images: int) -> dict[str, Any]:
 
 
 def _with_few_tagged(tags: list[str]) -> list[str]:
-    """Keep the tags of N_TAGGED images: an image for each tag, the rarest first, and then the first ones."""
-    rows_by_tag: dict[str, list[int]] = {}
-    for row, text in enumerate(tags):
-        for tag in filter(None, text.split(";")):
-            rows_by_tag.setdefault(tag, []).append(row)
-    chosen, covered = [], set[str]()
-    for tag in sorted(rows_by_tag, key=lambda tag: len(rows_by_tag[tag])):
-        if tag not in covered:
-            chosen.append(rows_by_tag[tag][0])
-            covered.update(tags[chosen[-1]].split(";"))
-    candidates = dict.fromkeys([*chosen, *np.flatnonzero(np.array(tags, object) != "").tolist()])
-    kept = set(list(candidates)[:N_TAGGED])
-    return [text if row in kept else "" for row, text in enumerate(tags)]
+    """Keep the commonest tags, on the first N_TAGGED images that have any."""
+    counts = Counter(tag for text in tags for tag in text.split(";") if tag)
+    common = {tag for tag, _ in counts.most_common(N_TAGS)}
+    narrowed = [";".join(tag for tag in text.split(";") if tag in common) for text in tags]
+    kept = set([row for row, text in enumerate(narrowed) if text][:N_TAGGED])
+    return [text if row in kept else "" for row, text in enumerate(narrowed)]

@@ -12,7 +12,7 @@ from tagprop.catalog.labelling import label_images
 from tagprop.catalog.writing import write_catalog
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.jobs.context import Context
-from tagprop.jobs.index.arranging import arrange
+from tagprop.jobs.index.arranging import arranged
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan import fingerprints
@@ -50,8 +50,8 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
     )
     # The only tagged images may be among those that could not be described.
     check_beginning(context.settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
-    draft = arrange(context, engine, draft)
-    catalog = write_catalog(context.store, engine, summary, labelling)
+    with arranged(context, engine, draft) as draft:
+        catalog = write_catalog(context.store, engine, summary, labelling)
     journal.record.changes = changes
     _note_moves(context, found.moves)
     if skipped := engine.some_of(

@@ -1,5 +1,7 @@
 """Arranging the stored vectors, once every image is described and before the catalog is written."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from tagprop.catalog.engine import Engine
@@ -17,8 +19,13 @@ from tagprop.store.snapshot import Snapshot
 SCALE_SAMPLE = 750
 
 
-def arrange(context: Context, engine: Engine, draft: Manifest) -> Manifest:
-    """The engine has `images`, `ids` and `segments`. New images may get other ids there."""
+@contextmanager
+def arranged(context: Context, engine: Engine, draft: Manifest) -> Iterator[Manifest]:
+    """Give the draft with its scales, its index and its final segments.
+
+    The engine has `images`, `ids` and `segments`, where new images may get other ids. Their vectors under
+    provisional ids are removed once the caller has succeeded, as a second try of the stage would need them.
+    """
     engine.run("""
         CREATE OR REPLACE VIEW catalogued AS
         SELECT id, content, test, complete AND NOT test AS training, words
@@ -26,12 +33,16 @@ def arrange(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """)
     draft = with_index(context, engine, _with_scales(context, engine, draft))
     context.save_draft(draft)
+    provisional = set[str]()
     if draft.search_index:
-        draft = order_new_images(context, engine, draft)
-        context.save_draft(draft)
+        ordered = order_new_images(context, engine, draft)
+        context.save_draft(ordered)
+        provisional, draft = set(draft.artifacts()) - set(ordered.artifacts()), ordered
     draft = compact(context, engine, draft)
     file_segments(context.cluster, context.open(draft), draft.segments)
-    return draft
+    yield draft
+    for name in provisional:
+        context.store.artifact(name).remove()
 
 
 def _with_scales(context: Context, engine: Engine, draft: Manifest) -> Manifest:

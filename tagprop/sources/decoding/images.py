@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from tagprop.compiled import Array
 from tagprop.sources.decoding import heif, jpeg, jxl, png, psd, raw, tiff
@@ -36,15 +36,6 @@ _UNREADABLE = ".xcf .exr .svg"
 IMAGE_SUFFIXES = frozenset([*_READABLE.split(), *heif.SUFFIXES, *raw.SUFFIXES, *_UNREADABLE.split()])
 _NEVER_RAW = (jpeg.MAGIC, png.MAGIC, b"RIFF", b"GIF8", psd.MAGIC, *jxl.MAGIC)
 
-_TRANSPOSE_BY_ORIENTATION = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 # Our own limits are checked on every image, and odd metadata is no reason to fill a log.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -183,8 +174,9 @@ def _resized_pixels(image: Image.Image, longer_side: int, coarse: bool, managed:
         plain = image if profile and image.mode == "CMYK" else _to_eight_bit_mode(image)
         small = plain.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
         small = on_background(apply_profile(small, profile))
-        transpose = _TRANSPOSE_BY_ORIENTATION.get(_orientation(image))
-        return np.asarray(small if transpose is None else small.transpose(transpose))
+        small.info.clear()  # Pillow would write the file's other metadata again, which may be broken.
+        small.getexif()[ExifTags.Base.Orientation] = _orientation(image)
+        return np.asarray(ImageOps.exif_transpose(small))
 
 
 def _orientation(image: Image.Image) -> int:

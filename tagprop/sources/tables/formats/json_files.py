@@ -137,17 +137,9 @@ def _parsed(location: Location, text: str, first_line: int) -> Any:
         ) from None
 
 
-class _TextAsFile:
-    """Presents decoded text as a file of UTF-8 bytes, which is what ijson reads."""
-
-    def __init__(self, chunks: Iterator[str]) -> None:
-        self._chunks, self._waiting = filter(None, chunks), b""
-
-    def read(self, size: int) -> bytes:
-        if size and not self._waiting:
-            self._waiting = next(self._chunks, "").encode()
-        taken, self._waiting = self._waiting[:size], self._waiting[size:]
-        return taken
+def _items(chunks: Iterator[str], prefix: str) -> Iterator[Any]:
+    """Stream the values at a path in the JSON. ijson would take an empty chunk for the end of the file."""
+    return ijson.items(ijson.from_iter(chunk.encode() for chunk in chunks if chunk), prefix, use_float=True)
 
 
 @contextmanager
@@ -164,11 +156,9 @@ def _streaming(location: Location, encoding: str) -> Iterator[TextStream]:
 
 def _streamed_records(location: Location, encoding: str) -> Iterator[list[tuple[int, Any]]]:
     with _streaming(location, encoding) as stream:
-        yield from stream.batched(
-            enumerate(ijson.items(_TextAsFile(stream.chunks()), "item", use_float=True), 1)
-        )
+        yield from stream.batched(enumerate(_items(stream.chunks(), "item"), 1))
 
 
 def _streamed_list(location: Location, encoding: str, key: str) -> Iterator[Any]:
     with _streaming(location, encoding) as stream:
-        yield from ijson.items(_TextAsFile(stream.chunks(row_mark="}")), f"{key}.item", use_float=True)
+        yield from _items(stream.chunks(row_mark="}"), f"{key}.item")

@@ -47,9 +47,11 @@ class Archive:
 
     @classmethod
     def of(cls, folder: Path, images: Path, table: Path, descriptors: str) -> "Archive":
-        entries = read_table(Location(str(table)), tagprop.Settings()).entries()
-        tags = {path: entry.tags for path, entry in sorted(entries.items())}
-        return cls(folder, images, descriptors, tags, {path for path in entries if entries[path].test})
+        rows = list(read_table(Location(str(table)), tagprop.Settings()).rows)
+        tags: dict[str, list[str]] = {}
+        for path, of_row, _ in sorted(rows, key=lambda row: row[0]):
+            tags[path] = list(dict.fromkeys([*tags.get(path, ()), *of_row]))
+        return cls(folder, images, descriptors, tags, {path for path, _, is_test in rows if is_test})
 
     @classmethod
     def recorded(cls, folder: Path, name: str, client: Client) -> "Archive":

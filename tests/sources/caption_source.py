@@ -2,22 +2,13 @@
 
 from pathlib import Path
 
-from tagprop.sources.tables.tag_tables import Annotation
-from tagprop.sources.tags.protocol import Findings
+from tagprop.sources.tags.protocol import Findings, TagSource
 
 
-class Captions:
-    name = "captions"
+def read_captions(listing, settings, paths, metadata):
+    captions = {path: Path(settings.images, f"{path}.caption") for path in paths}
+    found = {path: file.read_text().split() for path, file in captions.items() if file.exists()}
+    return Findings(found, notes=[f"Captions read: {len(found)}."])
 
-    def is_used(self, settings):
-        return settings.reads_keywords
 
-    def open(self, settings, listing):
-        def read(paths, metadata):
-            captions = {path: Path(settings.images, f"{path}.caption") for path in paths}
-            found = {
-                path: Annotation(file.read_text().split()) for path, file in captions.items() if file.exists()
-            }
-            return Findings(found, notes=[f"Captions read: {len(found)}."])
-
-        return read
+CAPTIONS = TagSource("captions", read_captions)

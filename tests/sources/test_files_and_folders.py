@@ -237,7 +237,7 @@ def test_names_of_faces_alone_leave_a_photos_tags_open(tmp_path):
     write(tmp_path, {"b.png.json": json.dumps({"people": [{"name": "Ann"}]})})
     listing = listing_at(tmp_path)
     partial = [
-        source.open(Settings(images=tmp_path), listing)(list(listing.images), Files()).partial
+        source.read(listing, Settings(images=tmp_path), list(listing.images), Files()).partial
         for source in SOURCES.values()
         if source.name in ("JSON files", "picasa")
     ]

@@ -97,8 +97,8 @@ def test_tables(tmp_path, name):
     for data in mutations(text_of(name).encode()):
         (tmp_path / name).write_bytes(data)
         try:
-            entries = read_table(Location(str(tmp_path / name)), Settings()).entries()
-            assert all(tag.encode() for entry in entries.values() for tag in entry.tags)
+            rows = read_table(Location(str(tmp_path / name)), Settings()).rows
+            assert all(tag.encode() for _, tags, _ in rows for tag in tags)
             outcomes["read"] += 1
         except InputError as error:
             outcomes["refused"] += name in str(error)

@@ -1,14 +1,16 @@
 """The seam for sources of tags."""
 
+from dataclasses import replace
+
 import pytest
-from caption_source import Captions
+from caption_source import CAPTIONS
 
 from helpers import sidecar, tags_in
 from tagprop.sources.tags.registry import SOURCES
 
 
 def test_a_source_from_one_file_feeds_the_preview_and_a_run(collection, register):
-    register(SOURCES, Captions())
+    register(SOURCES, CAPTIONS)
     expected = {name: sorted(tags) for name, (tags, _) in collection.rows.items()}
     for name, tags in expected.items():
         if tags:
@@ -22,6 +24,6 @@ def test_a_source_from_one_file_feeds_the_preview_and_a_run(collection, register
 
 
 def test_a_name_is_registered_once(register):
-    register(SOURCES, Captions())
+    register(SOURCES, CAPTIONS)
     with pytest.raises(ValueError, match="named 'captions' already"):
-        SOURCES.register(Captions())
+        SOURCES.register(replace(CAPTIONS))

@@ -37,7 +37,6 @@ BATCH_SCHEMA = pa.schema(
         "partial": pa.list_(pa.string()),  # The partial ones among the tags, in the same form.
         "answered": pa.bool_(),
         "edits": pa.string(),
-        "test": pa.bool_(),
         "in_doubt": pa.bool_(),
         "sidecars": pa.string(),
         "header": pa.string(),  # The keywords inside the image, if its header was read again.
@@ -84,15 +83,12 @@ class BatchReader:
         summary, joined = TagSummary(), Findings()
         tags: dict[str, list[str]] = defaultdict(list)
         partial: dict[str, list[str]] = defaultdict(list)
-        test_paths = set()
         to_json = cache(json.dumps)
         for source in self.sources:
-            findings = within_limits(source.open(self.settings, listing)(paths, metadata))
-            for path, annotation in findings.annotations.items():
-                tags[path] += map(to_json, annotation.tags)
-                summary.tags.update(annotation.tags)
-                if annotation.test:
-                    test_paths.add(path)
+            findings = within_limits(source.read(listing, self.settings, paths, metadata))
+            for path, names in findings.tags.items():
+                tags[path] += map(to_json, names)
+                summary.tags.update(names)
             for path, keywords in findings.keywords.items():
                 for position, keyword in enumerate(map(tuple, keywords)):
                     tags[path].append(to_json(keyword))
@@ -116,7 +112,6 @@ class BatchReader:
             "partial": [partial[path] for path in paths],
             "answered": [path in joined.answered for path in paths],
             "edits": [json.dumps(joined.edits[path]) if path in joined.edits else "" for path in paths],
-            "test": [path in test_paths for path in paths],
             "in_doubt": [path in joined.in_doubt for path in paths],
             "sidecars": list(map(metadata.sidecar_records, paths)),
             "header": list(map(metadata.new_headers.get, paths)),

@@ -22,7 +22,6 @@ from tagprop.jobs.scan.listing import LISTED_IMAGES, list_files
 from tagprop.jobs.scan.tag_table import load_table
 from tagprop.jobs.scan.tagging import tag_files
 from tagprop.settings import Settings
-from tagprop.sources.folders.listing import Listing
 from tagprop.sources.inputs import sources_of, words_of
 from tagprop.sources.tags.protocol import Findings
 from tagprop.store.files.locations import printable
@@ -48,8 +47,6 @@ class Preview:
         self.n_images = engine.count(LISTED_IMAGES)
         engine.put_paths("unlisted", [])
         self.table_warnings = load_table(settings, engine)
-        for source in self._sources:
-            source.open(settings, Listing())
 
     def read_tags(self, n_images: int, deadline: float = math.inf) -> tuple[Vocabulary, Findings]:
         """Read the tags of a sample of the images, and return their vocabulary and the sources' remarks.

@@ -56,7 +56,7 @@ def tag_files(
         f"""SELECT path, size, stamp, content, problem, coalesce(header, embedded) AS embedded,
             coalesce(sidecars, '') AS sidecars,
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
-            coalesce(from_table.test, false) OR coalesce(named.test, false) AS test, -1 AS id,
+            coalesce(from_table.test, false) AS test, -1 AS id,
             CASE WHEN taken IS NOT NULL OR problem = '' THEN coalesce(named.date, taken) END AS taken,
             coalesce(last_partial, named.partial, []) AS partial,
             coalesce(last_answered, answered, false) AS answered, coalesce(edits, '') AS edits, shown

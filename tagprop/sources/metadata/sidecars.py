@@ -52,9 +52,10 @@ def owned(winner: KeywordFile, sidecars: Sequence[KeywordFile]) -> list[Keyword]
     return keywords
 
 
-def read_sidecar(location: Location) -> bytes:
+def read_sidecar(location: Location, max_bytes: int = packets.MAX_BYTES) -> bytes:
+    """Read up to one byte past a limit, which is enough to show that the file is too long."""
     with location.open() as file:
-        return file.read(packets.MAX_BYTES + 1)
+        return file.read(max_bytes + 1)
 
 
 def sidecar_keywords(rules: Rules, location: Location) -> Keywords:

@@ -1,9 +1,8 @@
 """Reading a tag table of any format: choosing its columns, and giving each row's path, tags and split."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,27 +30,11 @@ _MIN_CONFIDENCE = 0.5
 TagsOf = Callable[[Sequence[Any]], Sequence[str]]  # Gives a row's tags from its cells.
 
 
-@dataclass(slots=True)
-class Annotation:
-    """An image's tags, and whether it is in the test split."""
-
-    tags: list[str] = field(default_factory=list)
-    test: bool = False
-
-
 class TagTable(NamedTuple):
     """A stream of rows. Each has a path as the table writes it, its tags, and whether it is for testing."""
 
     rows: Iterator[tuple[str, Sequence[str], bool]]
     notes: list[str]  # More may come as the rows are read.
-
-    def entries(self) -> dict[str, Annotation]:
-        """Consume the rows, and return the annotation of each path."""
-        merged: dict[str, Annotation] = defaultdict(Annotation)
-        for path, tags, is_test in self.rows:
-            merged[path].tags += tags
-            merged[path].test |= is_test
-        return {path: Annotation([*dict.fromkeys(found.tags)], found.test) for path, found in merged.items()}
 
 
 def read_table(location: Location, settings: Remembered) -> TagTable:

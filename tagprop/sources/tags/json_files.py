@@ -6,6 +6,7 @@ from functools import partial
 
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
+from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.tags import exiftool_json, takeout
 from tagprop.sources.tags.flat_items import split_flat_keywords
 from tagprop.sources.tags.protocol import Findings, Metadata
@@ -47,8 +48,7 @@ def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metada
 
 def read_json(location: Location) -> Keywords:
     """Read the keywords and date of a JSON sidecar. Another program's JSON file gives none."""
-    with location.open() as file:
-        data = file.read(MAX_BYTES + 1)
+    data = read_sidecar(location, MAX_BYTES)
     try:
         document = json.loads(data) if len(data) <= MAX_BYTES else None  # No sidecar is so large.
     except (ValueError, RecursionError):

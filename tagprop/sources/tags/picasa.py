@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.picasa import PicasaFile, is_picasa_file
+from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.tags.protocol import Findings, Metadata
 from tagprop.sources.tags.sidecar_tags import add_keywords, decoded, is_readable
 from tagprop.sources.xmp.keywords import Keywords, deduplicated
@@ -58,8 +59,7 @@ def _keywords(parsed_file: Callable[[Location], PicasaFile | Keywords], location
 
 def _parsed_file(encoding: str, location: Location) -> PicasaFile | Keywords:
     """The parsed file, or else `Keywords` whose `problem` says what is wrong with it."""
-    with location.open() as file:
-        data = file.read(MAX_BYTES + 1)
+    data = read_sidecar(location, MAX_BYTES)
     if len(data) > MAX_BYTES:
         return Keywords(problem=f"it is past the limit of {MAX_BYTES:,} bytes")
     text = decoded(data, encoding)

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Protocol
 
 from tagprop.settings import Settings
 from tagprop.sources.example_counter import ExampleCounter
 from tagprop.sources.folders.listing import Listing
-from tagprop.sources.tables.tag_tables import Annotation
 from tagprop.sources.xmp.keyword_edits import Edits
 from tagprop.sources.xmp.keywords import Keyword, Keywords
 from tagprop.sources.xmp.rejections import ExportedKeyword
@@ -19,7 +19,7 @@ from tagprop.store.files.locations import Location, some_of
 class Findings:
     """The tags that one source, or all together, found for some images, and remarks for the owner."""
 
-    annotations: dict[str, Annotation] = field(default_factory=dict)  # By path.
+    tags: dict[str, list[str]] = field(default_factory=dict)  # By path: names that have no hierarchy.
     in_doubt: set[str] = field(default_factory=set)  # Paths that could not be read, and keep their last tags.
     # By path: keywords, which are named as tags later, once the whole hierarchy is known.
     keywords: dict[str, list[Keyword]] = field(default_factory=dict)
@@ -73,17 +73,14 @@ class Metadata(Protocol):
         """The keywords that the last scan read in each of a photo's files, and the edits seen until then."""
 
 
-Reader = Callable[[Sequence[str], Metadata], Findings]  # From the paths of some images to their tags.
+@dataclass(frozen=True)
+class TagSource:
+    """One place in which owners keep tags, such as the images' keywords or a text file beside each.
 
+    A run calls `read` on its workers, with the paths of a batch of photos. A file that `read` opens outside
+    the images' folder must be entered in the scan's `inputs_key`.
+    """
 
-class TagSource(Protocol):
     name: str
-
-    def is_used(self, settings: Settings) -> bool: ...
-
-    def open(self, settings: Settings, listing: Listing) -> Reader:
-        """Check what can be checked without reading an image, so that bad input is refused at once.
-
-        A run does this on its workers, for a batch of the photos at a time, each with its sidecars.
-        A file that it reads outside the images' folder must be entered in the scan's `inputs_key`.
-        """
+    read: Callable[[Listing, Settings, Sequence[str], Metadata], Findings]
+    is_used: Callable[[Settings], bool] = attrgetter("reads_keywords")

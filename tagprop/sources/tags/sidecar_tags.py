@@ -1,30 +1,12 @@
 """What the sources have in common that read tags from inside the images or from their sidecars."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
 
 import webencodings
 
-from tagprop.settings import Settings
-from tagprop.sources.folders.listing import Listing
 from tagprop.sources.metadata.sidecars import UNREAD
-from tagprop.sources.tags.protocol import Findings, Metadata, Reader
+from tagprop.sources.tags.protocol import Findings
 from tagprop.sources.xmp.keywords import Keyword, Keywords, deduplicated, leaves
-
-
-@dataclass
-class MetadataSource:
-    """A `TagSource` that is used whenever keywords are read, and has nothing to check in advance."""
-
-    name: str
-    read: Callable[[Listing, Settings, Sequence[str], Metadata], Findings]
-
-    def is_used(self, settings: Settings) -> bool:
-        return settings.reads_keywords
-
-    def open(self, settings: Settings, listing: Listing) -> Reader:
-        return partial(self.read, listing, settings)
 
 
 def decoded(data: bytes, encoding: str) -> str | Keywords:

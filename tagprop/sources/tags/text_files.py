@@ -7,6 +7,7 @@ from functools import partial
 from tagprop.settings import Settings
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.folders.sidecar_names import SidecarIndex, stem_name
+from tagprop.sources.metadata.sidecars import read_sidecar
 from tagprop.sources.names.separators import has_separator, split_at
 from tagprop.sources.tags.flat_items import split_flat_keywords
 from tagprop.sources.tags.protocol import Findings, Metadata
@@ -56,8 +57,7 @@ def _files_of(names: SidecarIndex, path: str) -> list[str]:
 
 def _read_lines(encoding: str, location: Location) -> Keywords:
     """Return each line as one keyword, so that the stored result does not depend on the separator."""
-    with location.open() as file:
-        data = file.read(MAX_BYTES + 1)
+    data = read_sidecar(location, MAX_BYTES)
     if len(data) > MAX_BYTES:
         return Keywords(doubts=["too long"])
     if not isinstance(text := decoded(data, encoding), str):

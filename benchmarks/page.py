@@ -21,8 +21,7 @@ def timed_requests(store: Path, path: str, queries: list[dict[str, Any]]) -> tup
     with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
             [url] = re.findall(r"http://[\d.]+:\d+", server.stdout.readline())
-            # On a connection that is kept open, delayed acknowledgements may add 40 ms to each answer.
-            headers = {"Authorization": f"Bearer {token}", "Connection": "close"}
+            headers = {"Authorization": f"Bearer {token}"}
             with httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client:
                 client.get("/openapi.json")  # The server has started once this is answered.
                 for query in queries:

@@ -140,6 +140,9 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
             f"Cannot listen on {host}, port {settings.ui_port}: {error.strerror}. See --host and --port."
         ) from None
     with listener:
+        # asyncio sets this only on sockets that it has made. Without it, an answer on a connection that is
+        # kept open waits 40 ms between its headers and its body.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         announce(address if settings.ui_token else f"{address}?token={app.state.guard.token}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])

@@ -32,28 +32,35 @@ def example_ids(catalog: Catalog) -> Ids:
     return catalog.sample(catalog.evaluated if catalog.is_measurable else "NOT training", EXAMPLES)
 
 
+def overview_of(snapshot: Snapshot) -> dict[str, Any]:
+    """The templates' values that the report and the web page's overview both show."""
+    return {
+        "manifest": snapshot.manifest,
+        "catalog": snapshot.catalog,
+        "measures": measures_of(snapshot),
+        "rivals": baselines_of(snapshot),
+        "loss": search_loss_of(snapshot),
+        "text_loss": search_loss_of(snapshot, TextSearchLoss),
+        "skipped": snapshot.catalog.skipped(),
+        "max_skipped": MAX_SKIPPED_SHOWN,
+    }
+
+
 def render(snapshot: Snapshot, record: RunRecord) -> str:
     head = open_head(snapshot)
     scorer = Scorer.of_run(head)
     return fill(
         "report.html",
+        **overview_of(snapshot),
         record=record,
-        manifest=snapshot.manifest,
-        catalog=snapshot.catalog,
         to_come=still_to_come(snapshot.manifest),
         head=head,
         learnt=head.learnt(),
-        measures=measures_of(snapshot),
-        baseline_figures=baselines_of(snapshot),
         statement=scorer.statement(),
         checks=checked_precision(scorer),
         reliability=reliability_of(snapshot),
-        loss=search_loss_of(snapshot),
-        text_loss=search_loss_of(snapshot, TextSearchLoss),
         tags=tag_figures(snapshot),
         examples=_examples(scorer),
-        skipped=snapshot.catalog.skipped(),
-        max_skipped=MAX_SKIPPED_SHOWN,
     )
 
 

@@ -2,13 +2,15 @@
 
 import os
 import re
+import socket
 import time
 
 import pytest
+import uvicorn
 from fastapi.testclient import TestClient
 
 from tagprop import Settings
-from tagprop.views.web.server import make_app
+from tagprop.views.web.server import make_app, serve
 
 TOKEN = "a-token-for-the-tests"
 
@@ -84,3 +86,21 @@ def test_signing_in_and_out_needs_no_writable_home(start, tmp_path):
     assert is_admitted(browser, cookie)
     browser.post("/sign-out", headers=cookie)
     assert not is_admitted(browser, cookie)
+
+
+def test_the_server_holds_back_no_part_of_an_answer(finished, monkeypatch):
+    options = []
+
+    def accept_one(server, listeners):
+        with socket.create_connection(listeners[0].getsockname()), listeners[0].accept()[0] as accepted:
+            options.append(accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
+
+    monkeypatch.setattr(uvicorn.Server, "run", accept_one)
+    serve(Settings(store=finished.store, ui_port=0), print)
+    assert options[0]
+
+
+def test_an_unknown_tag_is_reported_before_a_list_of_known_ones(start):
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    reply = start(ui_token=TOKEN).get("/", params={"tag": ["zebra", "sea, boat"]}, headers=headers)
+    assert reply.status_code == 400 and "/teach?tag=zebra" in reply.text

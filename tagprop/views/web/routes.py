@@ -16,12 +16,10 @@ from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.query.review import matching
 from tagprop.query.review.queues import Queue, min_shown
 from tagprop.query.search.finding import Order
-from tagprop.query.status.advice import baselines_of
 from tagprop.query.status.health import current_failure
-from tagprop.query.status.summary import measures_of, search_loss_of, still_to_come, tag_figures
+from tagprop.query.status.summary import still_to_come, tag_figures
 from tagprop.sources.decoding.images import thumbnail
 from tagprop.store import history
-from tagprop.store.artifacts.evaluation import TextSearchLoss
 from tagprop.views import report
 from tagprop.views.pages import fill
 from tagprop.views.web import api
@@ -78,8 +76,10 @@ def _known_names(answers: Answers, typed: list[str]) -> tuple[list[str], str, st
             names.append(answers.branches([text])[0].name)
         except InputError as error:
             if "," in text or ";" in text:
-                parts, stranger, problem = _known_names(answers, text.replace(";", ",").split(",")[:MAX_TAGS])
-                names += parts
+                parts = text.replace(";", ",").split(",")[:MAX_TAGS]
+                known, unknown, its_problem = _known_names(answers, parts)
+                names += known
+                stranger, problem = unknown or stranger, its_problem or problem
             else:
                 stranger, problem = text.strip(), str(error)
     return list(dict.fromkeys(names)), stranger, problem
@@ -262,19 +262,12 @@ def overview(answers: Current) -> HTMLResponse:
     return _page_of(
         answers,
         "overview",
-        manifest=snapshot.manifest,
-        catalog=answers.catalog,
-        measures=measures_of(snapshot),
-        baseline_figures=baselines_of(snapshot),
+        **report.overview_of(snapshot),
         checks=answers.checked_precision(),
         statement=scorer.statement(),
-        loss=search_loss_of(snapshot),
-        text_loss=search_loss_of(snapshot, TextSearchLoss),
         tags=[row | {"tag": names[row["tag"]]} for row in tag_figures(snapshot)],
         runs=runs[::-1],
         links={name: url for name, url in links.items() if url.startswith(("http://", "https://"))},
-        skipped=answers.catalog.skipped(),
-        max_skipped=report.MAX_SKIPPED_SHOWN,
     )
 
 

@@ -56,7 +56,6 @@ class ExifToolArguments(FileFormat):
 
     name = "exiftool"
     default_out = STANDARD_OUTPUT
-    options = ()
     suffixes = (".args",)
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:

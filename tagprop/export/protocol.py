@@ -48,16 +48,9 @@ class Output:
 
 
 class Format(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def options(self) -> Collection[str]:
-        """The names of the format-specific options of `Request` that this format takes."""
-
-    @property
-    def suffixes(self) -> Collection[str]:
-        """The suffixes of `--out` that select this format."""
+    name: str
+    options: Collection[str] = ()  # The format-specific options of `Request` that this format takes.
+    suffixes: Collection[str] = ()  # The suffixes of `--out` that select this format.
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:
         """Export, and return what `--json` prints, with a `path` and `reason` for each file `skipped`."""

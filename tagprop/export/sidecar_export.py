@@ -76,7 +76,7 @@ class SidecarExport:
             raise InputError("This store has vectors but no image files to write sidecars for.")
         return Location(self.snapshot.manifest.settings["images"])
 
-    @property
+    @cached_property
     def _is_apart(self) -> bool:
         if self.out and self.out.is_local and self._root.is_local:
             return Path(self.out.url).resolve() != Path(self._root.url).resolve()

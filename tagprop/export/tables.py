@@ -1,7 +1,7 @@
 """What the formats that are tables share: the rows, and where they may be written."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from tagprop.errors import InputError
-from tagprop.export.protocol import Output, Request
+from tagprop.export.protocol import Format, Output, Request
 from tagprop.export.silence import explain_silence
 from tagprop.query.answers import Answers
 from tagprop.query.changes import tables_of
@@ -23,7 +23,7 @@ from tagprop.store.files.replacing import replacing
 STANDARD_OUTPUT = "-"
 
 
-class FileFormat:
+class FileFormat(Format):
     """A format that writes one file, or standard output."""
 
     default_out: str
@@ -39,12 +39,12 @@ class FileFormat:
             yield sink, target
 
 
-@dataclass(frozen=True)
+@dataclass
 class TableFormat(FileFormat):
     name: str
     default_out: str
     write_tables: Callable[[pa.Schema, Iterator[pa.Table], IO[bytes]], None]
-    suffixes: tuple[str, ...] = ()
+    suffixes: Collection[str] = ()
     options = ("since", "per_image")
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class TableFormat(FileFormat):
         out = request.out or self.default_out
         with self.opened(request, output) as (sink, target):
             self.write_tables(schema, counted(), sink)
-        is_misnamed = self.suffixes and out != STANDARD_OUTPUT and suffix_of(out) not in ("", *self.suffixes)
+        is_misnamed = self.suffixes and Path(out).suffix.lower() not in ("", *self.suffixes)
         kind = f", as {self.name}" if is_misnamed else ""
         output.tell(f"Wrote {n_rows:,} rows of version {version} to {target}{kind}.")
         if not n_rows and request.since is None:

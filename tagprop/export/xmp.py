@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from tagprop.errors import InputError
-from tagprop.export.protocol import Output, Request
+from tagprop.export.protocol import Format, Output, Request
 from tagprop.export.sidecar_export import SidecarExport
 from tagprop.export.silence import explain_silence
 from tagprop.settings import locate
@@ -19,12 +19,11 @@ _PAST_TENSES = {
 }
 
 
-class Xmp:
+class Xmp(Format):
     """Runs a `SidecarExport`, or its undo, and reports what happened to the sidecars."""
 
     name = "xmp"
     options = ("dry_run", "undo", "stem_names", "tool")
-    suffixes = ()
 
     def write(self, request: Request, output: Output) -> dict[str, Any]:
         if request.undo and request.tags:

@@ -1,5 +1,6 @@
 """The seam for export formats."""
 
+import io
 import json
 
 import lines_format  # noqa: F401 (it registers itself)
@@ -8,6 +9,9 @@ import pytest
 
 from helpers import help_of, in_process
 from tagprop import InputError
+from tagprop.export.csv import CSV
+from tagprop.export.protocol import Output, Request
+from tagprop.query.answers import Answers
 
 
 def test_a_format_from_one_file_is_offered_and_written(finished, tmp_path):
@@ -18,6 +22,14 @@ def test_a_format_from_one_file_is_offered_and_written(finished, tmp_path):
     rows = [json.loads(line) for line in (tmp_path / "LINES").read_text().splitlines()]
     assert len(rows) == 2 * 45 and rows == pq.read_table(tmp_path / "parquet").to_pylist()
     assert "csv, parquet, jsonl, xmp, exiftool, lines" in help_of("export")
+
+
+@pytest.mark.parametrize(("name", "note"), [("table", ""), ("table.CSV", ""), ("table.xlsx", ", as csv")])
+def test_the_format_is_named_only_where_the_suffix_would_mislead(finished, tmp_path, name, note):
+    told = []
+    request = Request(Answers(finished.snapshot), str(tmp_path / name), top=1)
+    CSV.write(request, Output(io.BytesIO(), told.append, told.append))
+    assert told[0].endswith(f"{tmp_path / name}{note}.")
 
 
 @pytest.mark.parametrize(

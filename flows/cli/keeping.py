@@ -34,7 +34,10 @@ def health(
     from tagprop.store.root import Store
 
     if test_notice:
-        _send_a_test(Settings.load(config, store=store))
+        settings = Settings.load(config, store=store)
+        _require_addresses(settings)
+        send_notice(settings, "a test", "Notices of failed runs will arrive like this one.", False)
+        tell("The notice was sent.")
         return
     try:
         settings = Settings.load(config, store=store, max_age_hours=max_age)
@@ -68,14 +71,6 @@ def _require_addresses(settings: Settings) -> None:
     if not settings.notify:
         raise InputError("Give an address in the setting `notify`, or in TAGPROP_NOTIFY.")
     check_addresses(settings)
-
-
-def _send_a_test(settings: Settings) -> None:
-    from tagprop.jobs.notices import send_notice
-
-    _require_addresses(settings)
-    send_notice(settings, "a test", "Notices of failed runs will arrive like this one.", False)
-    tell("The notice was sent.")
 
 
 def verify(store: options.Store = None, config: options.Config = None) -> None:

@@ -13,8 +13,8 @@ from tagprop.settings import Function
 
 
 def call_function(spec: Function, length: int | None, rgb: Array) -> Array:
-    # A module beside the user is found as `python -m` would find it, but after installed packages.
     """Call a user's function on one image, and check that it returns a usable vector of `length` numbers."""
+    # A module beside the user is found as `python -m` would find it, but after installed packages.
     if os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.append(os.getcwd())  # noqa: PTH109
     try:

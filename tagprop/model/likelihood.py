@@ -54,8 +54,8 @@ def _without_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) ->
 
 
 def _with_sigmoids(block: Block, votes: Array, model: Model, costs: Costs) -> tuple[float, Array, Array]:
-    # NumPy's exponentials and logarithms are vectorised and numba's are not, so they stay outside the loops.
     """Return the log-likelihood, its gradient for each entry's vote, and its gradient for α and then β."""
+    # NumPy's exponentials and logarithms are vectorised and numba's are not, so they stay outside the loops.
     margins = _margins(block.entries, votes, model.alpha, model.beta)
     decay = np.exp(-np.abs(margins))
     likelihood, grad_votes, grad_sigmoids, n_entries = _sum_entries(

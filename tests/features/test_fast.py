@@ -104,7 +104,7 @@ def test_the_gpu_extra_uses_the_processor_silently_only_when_asked_to(small, gpu
 def test_the_graph_for_gpus_takes_whole_batches(small):
     network = ImageNetwork(opened(small), MERGES, "float32")
     alone = network.embed(SCENES)["small"]
-    network._batches.size = len(SCENES)
+    network.embed.size = len(SCENES)
     np.testing.assert_allclose(network.embed(SCENES)["small"], alone, atol=1e-4)
 
 

@@ -104,13 +104,10 @@ class _Network:
         self._patch = network.config.patch_size if kind.startswith("dinov2") else None
         self._is_naflex = kind == "siglip2"  # A NaFlex model's processor chooses the grid of patches.
         self.side = _side_for(self._processor, self._is_naflex)
-        self._batches = ShrinkingBatches(self._embed_batch, _BATCH)
+        self.embed = ShrinkingBatches(self._embed_batch, _BATCH)
 
-    def embed(self, images: Sequence[Array]) -> dict[str, Vectors]:
+    def _embed_batch(self, images: Sequence[Array]) -> dict[str, Vectors]:
         """Give the model's own summary of each image and, where that differs, the mean of its patches."""
-        return self._batches(images)
-
-    def _embed_batch(self, images: Sequence[Array]) -> dict[str, Array]:
         if self._is_naflex:
             return self._embed_naflex(images)
         by_shape = defaultdict(list)

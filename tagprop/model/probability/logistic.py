@@ -20,9 +20,8 @@ class Observations(NamedTuple):
     labels: Array  # From 0 to 1.
     offsets: Any = 0.0  # Added to the logits.
     weights: Any = 1.0
-    label_frequency: Any = (
-        1.0  # The probability that a true case is labelled 1: below 1 if labels are missing.
-    )
+    # The probability that a true case is labelled 1: below 1 if labels are missing.
+    label_frequency: Any = 1.0
 
 
 class Fit(NamedTuple):

@@ -64,9 +64,7 @@ class Keywords:
     # The keys of faces' names, and of all our proposals. A photo with only such keywords counts as untagged.
     faces: list[str] = field(default_factory=list)
     proposed: list[str] = field(default_factory=list)
-    rejected: list[tuple[int, Sequence[str]]] = field(
-        default_factory=list
-    )  # As `rejections.ExportedKeyword`.
+    rejected: list[tuple[int, Sequence[str]]] = field(default_factory=list)  # As `ExportedKeyword`.
 
     @property
     def is_decisive(self) -> bool:

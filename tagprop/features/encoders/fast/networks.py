@@ -71,10 +71,7 @@ class ImageNetwork:
         path = checkpoint.converted(VISION, build, VERSION, f"(0, {merges})", precision)
         self._session = _gpu_session(path) if on_gpu else _session(path, _CPU)
         self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {precision}, {'GPU' if on_gpu else 'CPU'}"
-        self._batches = ShrinkingBatches(self._embed_batch, _GPU_BATCH if on_gpu else 1)
-
-    def embed(self, images: Sequence[Array]) -> dict[str, Array]:
-        return self._batches(images)
+        self.embed = ShrinkingBatches(self._embed_batch, _GPU_BATCH if on_gpu else 1)
 
     def _embed_batch(self, images: Sequence[Array]) -> dict[str, Array]:
         shape = self._square, self._square

@@ -38,7 +38,7 @@ def overview_of(snapshot: Snapshot) -> dict[str, Any]:
         "manifest": snapshot.manifest,
         "catalog": snapshot.catalog,
         "measures": measures_of(snapshot),
-        "rivals": baselines_of(snapshot),
+        "baseline_figures": baselines_of(snapshot),
         "loss": search_loss_of(snapshot),
         "text_loss": search_loss_of(snapshot, TextSearchLoss),
         "skipped": snapshot.catalog.skipped(),

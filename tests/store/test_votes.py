@@ -54,6 +54,8 @@ def test_the_newest_layer_of_each_image_counts(seed, zone_size, shard_size, frac
             layers.append(written(Location(folder) / f"layer-{len(layers)}", expected, ids, size, earlier))
         votes, tag_ids = layers[-1], np.array([0, 2, 3])
         assert votes.ids_written_since(layers[1]).tolist() == ids.tolist()
+        # A run that takes a change back may arrive at an artifact that the store has already.
+        assert layers[1].ids_written_since(votes).tolist() == ids.tolist()
 
         ids = np.flatnonzero(live & (random.random(N_IDS) < 0.5))
         assert np.array_equal(votes.of_tags(tag_ids, ids), expected[ids][:, tag_ids].T)

@@ -89,14 +89,14 @@ class Layer(Artifact[SomeSummary]):
     def _with_rows(self) -> Self:
         return next(layer for layer in self.layers if layer.summary.n_images)
 
-    def ids_written_since(self, earlier: "Layer[Any]") -> Ids | None:
-        """The ids whose results may differ from an earlier version's. None where the two share no layer."""
-        shared = {layer.name for layer in earlier.layers}
-        return (
-            ids_in([layer for layer in self.layers if layer.name not in shared])
-            if (self.layers[0].name in shared)
-            else None
-        )
+    def ids_written_since(self, earlier: Self) -> Ids | None:
+        """The ids whose results may differ from an earlier version's. None where the two share no layer.
+
+        The earlier version's own layers count too: where a change is taken back, this one is the older.
+        """
+        if self.layers[0] != earlier.layers[0]:
+            return None
+        return ids_in(list(set(self.layers) ^ set(earlier.layers)))
 
 
 def ids_in(layers: Sequence[Layer[Any]]) -> Ids:

@@ -42,12 +42,10 @@ class Inventory(Artifact[InventorySummary]):
     def write(
         self, engine: Engine, decided_labels: Mapping[str, DecidedLabels], summary: InventorySummary
     ) -> None:
-        output = self.output(0)
-        output.write(_DECIDED_FILE, _LABELS_BY_SHA256.dump_json(dict(decided_labels)))
+        (self.location / _DECIDED_FILE).write(_LABELS_BY_SHA256.dump_json(dict(decided_labels)))
         for name in TABLES:
             engine.save(name, self._file_of(name))
-        output.finish()
-        self.seal(1, summary)
+        self.seal(0, summary)
 
     def lend(self, engine: Engine) -> None:
         """Give the engine a view of each table."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from dask.sizeof import sizeof
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.model.blocks import LocalBlocks
+from tagprop.store.arrays import in_batches
 
 _SUM_FAN_IN = 16
 
@@ -33,16 +35,14 @@ class ClusterBlocks:
         )
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
-        groups = self._cluster.submit(
-            f"{self._label}-votes", partial(_map_group, function, arguments), self._groups
-        )
+        map_group = methodcaller("map", function, *arguments)
+        groups = self._cluster.submit(f"{self._label}-votes", map_group, self._groups)
         return ClusterBlocks(self._cluster, self._label, groups)
 
     def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        sums = self._cluster.submit(self._label, partial(_sum_group, function, arguments), self._groups)
+        sums = self._cluster.submit(self._label, methodcaller("sum", function, *arguments), self._groups)
         while len(sums) > _SUM_FAN_IN:
-            batches = [sums[first : first + _SUM_FAN_IN] for first in range(0, len(sums), _SUM_FAN_IN)]
-            sums = self._cluster.submit(f"{self._label}-sum", sum, batches)
+            sums = self._cluster.submit(f"{self._label}-sum", sum, in_batches(sums, _SUM_FAN_IN))
         return np.sum(self._cluster.results(sums), axis=0)
 
 
@@ -54,11 +54,3 @@ def _size_of_blocks(group: LocalBlocks) -> int:
 
 def _load_group(load: Callable[[Any], Any], items: Sequence[Any]) -> LocalBlocks:
     return LocalBlocks([load(item) for item in items])
-
-
-def _map_group(function: Callable[..., Any], arguments: tuple[Any, ...], group: LocalBlocks) -> LocalBlocks:
-    return group.map(function, *arguments)
-
-
-def _sum_group(function: Callable[..., Array], arguments: tuple[Any, ...], group: LocalBlocks) -> Array:
-    return group.sum(function, *arguments)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from tagprop.cluster.observer import Observer
 from tagprop.cluster.trail import Trail
+from tagprop.store.arrays import in_batches
 from tagprop.store.artifact_folder import ArtifactFolder, TaskOutput
 from tagprop.store.files.locations import Location
 
@@ -87,36 +88,33 @@ class Cluster(ABC):
     def reduce(self, label: str, combine: Callable[[list[Any]], Any], futures: list[Any]) -> Any:
         """Combine results in a tree, so that no task holds many of them. Gives one future."""
         while len(futures) > 1:
-            batches = [futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN)]
-            futures = self.submit(label, combine, batches)
+            futures = self.submit(label, combine, in_batches(futures, _FAN_IN))
         return futures[0]
 
     def fill(
         self, label: str, artifact: ArtifactFolder, n_outputs: int, write: Callable[[TaskOutput], Any]
     ) -> list[Any]:
-        """Write the parts that an artifact still lacks, and give every part's result."""
-        return self.fill_from(label, artifact, n_outputs, lambda number: None, partial(_without_item, write))
+        """Write the task outputs that an artifact still lacks, and give the result of every one."""
+        return self.fill_from(label, artifact, range(n_outputs), partial(_without_item, write))
 
     def fill_from(
         self,
         label: str,
         artifact: ArtifactFolder,
-        n_outputs: int,
-        item_of: Callable[[int], Any],
+        items: Sequence[Any],
         write: Callable[[TaskOutput, Any], Any],
     ) -> list[Any]:
-        """As `fill`, where each part has an item of its own, which only its task is sent."""
-        # New images are in the last parts, which therefore take longest and should start first.
-        missing = sorted(set(range(n_outputs)) - artifact.finished_outputs(), reverse=True)
+        """As `fill`, with an output for each item. Only its own task is sent an item."""
+        # New images are in the last outputs, which therefore take longest and should start first.
+        missing = sorted(set(range(len(items))) - artifact.finished_outputs(), reverse=True)
         if not missing:  # Counting the threads would start a worker on a cluster that has scaled to zero.
-            return [artifact.result(number) for number in range(n_outputs)]
-        # A task writes several parts where there are many, which keeps the scheduler's work small.
+            return [artifact.result(number) for number in range(len(items))]
+        # A task writes several outputs where there are many, which keeps the scheduler's work small.
         step = -(-len(missing) // max(_MAX_TASKS, _MAX_TASKS_PER_THREAD * self.threads))
-        items = [(number, item_of(number)) for number in missing]
-        batches = [items[first : first + step] for first in range(0, len(items), step)]
+        batches = in_batches([(number, items[number]) for number in missing], step)
         results = self.map(label, partial(_write_outputs, artifact, write), batches)
         fresh = dict(zip(missing, chain.from_iterable(results), strict=True))
-        return [fresh[number] if number in fresh else artifact.result(number) for number in range(n_outputs)]
+        return [fresh[number] if number in fresh else artifact.result(number) for number in range(len(items))]
 
     def _show_progress(self, label: str | None, n_done: int, n_tasks: int) -> None:
         if label and n_tasks:
@@ -135,16 +133,15 @@ def _call_a_copy(call: Callable[[], Any]) -> Any:
     return pickle.loads(pickled(call))()
 
 
-def _without_item(write: Callable[[TaskOutput], Any], output: TaskOutput, item: None) -> Any:
+def _without_item(write: Callable[[TaskOutput], Any], output: TaskOutput, item: int) -> Any:
     return write(output)
 
 
 def _write_outputs(
     artifact: ArtifactFolder, write: Callable[[TaskOutput, Any], Any], items: list[tuple[int, Any]]
 ) -> list[Any]:
-    return [
-        artifact.result(output.number)
-        if artifact.has_output(output.number)
-        else output.finish(write(output, item))
-        for output, item in ((artifact.output(number), item) for number, item in items)
-    ]
+    results = []
+    for number, item in items:
+        output, is_written = artifact.output(number), artifact.has_output(number)
+        results.append(artifact.result(number) if is_written else output.finish(write(output, item)))
+    return results

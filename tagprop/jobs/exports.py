@@ -1,10 +1,9 @@
 """The exports that the settings ask of a run. They follow its version, and fail the run where they fail."""
 
 import io
-from contextlib import suppress
 from typing import Any
 
-from tagprop.errors import DamagedError, InputError, RunError
+from tagprop.errors import InputError, RunError
 from tagprop.export.protocol import Format, Output, Request
 from tagprop.export.registry import format_for
 from tagprop.export.tables import FileFormat, is_standard_output
@@ -28,9 +27,7 @@ def exports(context: Context, published: Manifest) -> Manifest:
     """An export is not repeated if it was whole, and made from the same version and decisions."""
     answers = Answers(context.open(published), context.settings)
     done_file, state = context.store.location / "exported.json", state_of(answers)
-    before, done, failures = [], [], []
-    with suppress(DamagedError):
-        before = records.read(done_file)
+    before, done, failures = records.read_or(done_file, []), [], []
     for export in context.settings.exports:
         key = records.fingerprint(state, export.model_dump())
         is_gone = export.out and not Location(export.out).exists()

@@ -10,6 +10,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, unknown
 from tagprop.scoring.neighbour_search import neighbourhoods_of
 from tagprop.store.catalog.catalog import IdRange
+from tagprop.store.segments import SegmentIds
 from tagprop.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -30,9 +31,7 @@ def lazy_neighbourhoods(snapshot: Snapshot) -> tuple["dask.array.Array", "dask.a
             "None were searched for: this store has no tagged image, or its variant uses no neighbours."
         )
     ids = snapshot.catalog.ids_in(IdRange())
-    # The first ids of unbroken runs are enough to tell each id's row, and are few to send with each task.
-    first_rows = np.flatnonzero(np.diff(ids, prepend=-2) != 1)
-    rows = _lazy(partial(_read_neighbour_rows, snapshot, ids[first_rows], first_rows), snapshot.split(ids))
+    rows = _lazy(partial(_read_neighbour_rows, snapshot, SegmentIds([ids])), snapshot.split(ids))
     return rows, _lazy(partial(_read_distances, snapshot), snapshot.split(ids))
 
 
@@ -40,11 +39,9 @@ def _read_descriptor(snapshot: Snapshot, position: int, ids: Ids) -> Array:
     return snapshot.descriptors().read(ids, position)
 
 
-def _read_neighbour_rows(snapshot: Snapshot, first_ids: Ids, first_rows: Array, ids: Ids) -> Array:
+def _read_neighbour_rows(snapshot: Snapshot, all_ids: SegmentIds, ids: Ids) -> Array:
     neighbour_ids = neighbourhoods_of(snapshot, ids).ids
-    runs = np.searchsorted(first_ids, neighbour_ids, "right") - 1
-    rows = first_rows[runs] + neighbour_ids - first_ids[runs]
-    return np.where(neighbour_ids < 0, -1, rows).astype(np.int32)
+    return np.where(neighbour_ids < 0, -1, all_ids.rows_of(neighbour_ids)).astype(np.int32)
 
 
 def _read_distances(snapshot: Snapshot, ids: Ids) -> Array:

@@ -52,7 +52,7 @@ class Images:
 
 @dataclass(frozen=True)
 class Fitting:
-    """What a head is fitted from. It writes its arrays into `part`, of the model that `snapshot` holds."""
+    """What a head is fitted from. It writes its arrays into `output`, of the model that `snapshot` holds."""
 
     cluster: Cluster
     snapshot: Snapshot
@@ -60,6 +60,10 @@ class Fitting:
     n_neighbours: int
     output: TaskOutput
     last: Snapshot | None  # A version with the same variant and distances, to start from.
+
+    def unsealed(self, parameters: dict[str, Any]) -> ModelSummary:
+        """A summary with which the head can vote while it is still being fitted."""
+        return ModelSummary(parameters=parameters, digest="", n_neighbours=self.n_neighbours, n_images=0)
 
 
 @dataclass(frozen=True)
@@ -183,7 +187,7 @@ class Head(ABC):
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
         """`stored` holds what `fit_curve` gave."""
-        fitted = VoteCurve(**{part.name: stored[part.name] for part in fields(VoteCurve)})
+        fitted = VoteCurve(**{entry.name: stored[entry.name] for entry in fields(VoteCurve)})
         limits = np.array(stored["limits"])
         return lambda votes, neighbour_distance, tag_ids: logits_of(
             limits[tag_ids] * fitted.probabilities(votes, self.frequencies[tag_ids], neighbour_distance)

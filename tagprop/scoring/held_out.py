@@ -71,13 +71,12 @@ class HeldOut:
         folds = self._folds(ids)
         for batch in dense.batches(tag_ids, len(ids)):
             for tag_id, votes in zip(batch, self.votes.of_tags(batch, ids), strict=True):
-                yield self._logits(votes, folds, tag_id)
+                yield self._logits(folds, votes, slice(None), tag_id)
 
     def in_batches(self, ids: Ids) -> Iterator[tuple[Ids, Array]]:
         """Some images, a few at a time, with their logits as images × all tags."""
-        votes, folds = self.votes.of_images(ids), self._folds(ids)
-        for batch in dense.batches(np.arange(len(ids)), votes.shape[1]):
-            yield ids[batch], dense.scores(votes[batch], partial(self._of_images, folds[batch]))
+        for batch, votes in self.votes.in_dense_batches(ids, self.votes.summary.n_tags):
+            yield batch, dense.scores(votes, partial(self._logits, self._folds(batch)))
 
     def _folds(self, ids: Ids) -> Array:
         """All are 0 where the logits do not depend on them."""
@@ -85,11 +84,9 @@ class HeldOut:
             return np.zeros(len(ids), np.int8)
         return folds_of(self._head.snapshot, self._catalog.at(ids))
 
-    def _logits(self, votes: Array, folds: Any, tag_ids: Any) -> Array:
+    def _logits(self, folds: Array, votes: Array, images: Any, tag_ids: Any) -> Array:
+        """`images` index `folds`, and broadcast with `votes` and `tag_ids`."""
         if self._sigmoids is None:
             return self._head.logits(votes, tag_ids)
-        alpha, beta = self._sigmoids
-        return alpha[folds, tag_ids] * (2 * votes.astype(np.float64) - 1) + beta[folds, tag_ids]
-
-    def _of_images(self, folds: Array, votes: Array, images: Array, tag_ids: Ids) -> Array:
-        return self._logits(votes, folds[images], tag_ids)
+        alpha, beta = self._sigmoids[:, folds[images], tag_ids]
+        return alpha * (2 * votes.astype(np.float64) - 1) + beta

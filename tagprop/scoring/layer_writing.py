@@ -81,7 +81,7 @@ class LayerWriter(Generic[Kind]):
         else:
             of_shards = shards.split(self.images)
         task = partial(_write_shard, self.snapshot, self.artifact, shards, write)
-        results = cluster.fill_from(label, self.artifact, len(shards), of_shards.__getitem__, task)
+        results = cluster.fill_from(label, self.artifact, of_shards, task)
         first_ids = [images.first if isinstance(images, IdRange) else int(images[0]) for images in of_shards]
         layout = {"earlier": self.earlier, "n_images": shards.rows, "first_ids": first_ids}
         self.artifact.seal(len(shards), summary.model_copy(update=layout))

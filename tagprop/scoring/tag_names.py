@@ -14,6 +14,7 @@ from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.blending.names import Embeddings, NameScorer, directions, sample_neighbour_weights, unit
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
 from tagprop.sources.tags.word_list import read_everyday_words
+from tagprop.store.arrays import in_batches
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
 from tagprop.store.cache import cached_model
@@ -113,7 +114,7 @@ def _embedded(
     prompts: Sequence[str],
 ) -> Array:
     new, step = [text for text in dict.fromkeys(texts) if text not in known], _PROMPTS_A_TASK // len(prompts)
-    batches = [new[first : first + step] for first in range(0, len(new), step)]
+    batches = in_batches(new, step)
     found = chain(*cluster.map("train-names", partial(_read_texts, descriptor, prompts), batches))
     vectors = known | dict(zip(new, found, strict=True))
     return np.stack([vectors[text] for text in texts])

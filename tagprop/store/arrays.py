@@ -5,10 +5,9 @@ Zarr would take a missing chunk for zeros, and spends longer on a small chunk th
 """
 
 import json
-import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import google_crc32c
 import numpy as np
@@ -19,6 +18,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError
 from tagprop.store.artifact_folder import ArtifactFolder, TaskOutput
 
+Values = TypeVar("Values", Array, list[Any])
 _METADATA = "zarr.json"
 _MAX_BLOCKS_WANTED = 8
 
@@ -30,7 +30,7 @@ class Chunking:
 
     @classmethod
     def of(cls, rows: int, block_size: int, most: int) -> "Chunking":
-        """`block_size` rows a block where set. Else enough blocks to share out, each of at most `most`."""
+        """Blocks of `block_size` rows if that is set, or else enough for all workers, of up to `most`."""
         blocks = max(_MAX_BLOCKS_WANTED, -(-rows // most))
         return cls(rows, block_size or max(32, -(-rows // (blocks + blocks % 2))))
 
@@ -49,8 +49,8 @@ class Chunking:
         return in_batches(values, self.block_rows)
 
 
-def in_batches(values: Array, size: int) -> list[Array]:
-    """Consecutive values, `size` at a time. No values give no batch."""
+def in_batches(values: Values, size: int) -> list[Values]:
+    """Consecutive values of an array or a list, `size` at a time. No values give no batch."""
     return [values[first : first + size] for first in range(0, len(values), size)]
 
 
@@ -69,12 +69,19 @@ def shared_positions(ids: Ids, among: Ids) -> tuple[Array, Array]:
     return found, positions[found]
 
 
-def row_group_spans(metadata: pq.FileMetaData, column: str) -> Array:
-    """Row groups × 2: the least of a Parquet column's whole numbers, and one more than the greatest."""
+class Footer(NamedTuple):
+    """The metadata of a Parquet file that is sorted by a column of ids."""
+
+    metadata: pq.FileMetaData
+    spans: Array  # Row groups × 2: the least id, and one more than the greatest.
+
+
+def footer_of(metadata: pq.FileMetaData, column: str) -> Footer:
     position = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)].index(column)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     statistics = [group.column(position).statistics for group in groups]
-    return np.reshape([(span.min, span.max + 1) if span else (0, 0) for span in statistics], (-1, 2))
+    spans = [(span.min, span.max + 1) if span else (0, 0) for span in statistics]
+    return Footer(metadata, np.array(spans, np.int32).reshape(-1, 2))
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
@@ -130,16 +137,9 @@ class StoredArray:
     def chunking(self) -> Chunking:
         return self._layout[0]
 
-    @property
-    def row_shape(self) -> tuple[int, ...]:
-        return self._layout[1]
-
-    @property
-    def row_bytes(self) -> int:
-        return math.prod(self.row_shape) * self._layout[2].itemsize
-
     def empty(self, n_rows: int) -> Array:
-        return np.empty((n_rows, *self.row_shape), self._layout[2])
+        _, row_shape, dtype = self._layout
+        return np.empty((n_rows, *row_shape), dtype)
 
     def chunk(self, number: int) -> Array:
         chunking, row_shape, dtype = self._layout

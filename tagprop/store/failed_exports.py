@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from tagprop.errors import DamagedError
 from tagprop.store import records
 from tagprop.store.files.locations import EXAMPLES, Location, some_of
 from tagprop.store.root import Store
@@ -28,12 +27,12 @@ def failure_in(result: Mapping[str, Any]) -> str:
 
 def failed_exports(store: Store) -> list[str]:
     """The message of each, oldest first."""
-    return [failure["message"] for failure in _read(store)]
+    return [failure["message"] for failure in records.read_or(_location(store), [])]
 
 
 def note_export(store: Store, format_name: str, folder: str, failure: str = "") -> None:
     """An export of a folder, or with "" of everything, supersedes those of that folder and below it."""
-    before = _read(store)
+    before = records.read_or(_location(store), [])
     after = [
         earlier
         for earlier in before
@@ -46,13 +45,6 @@ def note_export(store: Store, format_name: str, folder: str, failure: str = "") 
         _location(store).write(records.encode(after))
     elif before and not after:
         _location(store).remove()
-
-
-def _read(store: Store) -> list[dict[str, str]]:
-    try:
-        return list(records.read(_location(store)))
-    except DamagedError:
-        return []
 
 
 def _location(store: Store) -> Location:

@@ -6,14 +6,12 @@ A clock may be wrong, so records are ordered by a sequence number, which leads t
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from tagprop.errors import DamagedError
 from tagprop.store import records
 from tagprop.store.files.locations import Location, printable
 from tagprop.store.lock import BusyError, Lock
@@ -147,9 +145,8 @@ def _files(store: Store) -> list[_File]:
 
 
 def _read(store: Store, file: _File) -> RunRecord | None:
-    with suppress(DamagedError):
-        return RunRecord.model_validate(records.read(store.location / "runs" / file.name))
-    return None
+    fields = records.read_or(store.location / "runs" / file.name, None)
+    return fields and RunRecord.model_validate(fields)
 
 
 def _as_stored(store: Store) -> Iterator[RunRecord]:

@@ -31,6 +31,14 @@ def read(location: Location) -> Any:
         raise DamagedError.of(str(location)) from None
 
 
+def read_or(location: Location, default: Any) -> Any:
+    """For a record that can be done without: `default` takes the place of a missing or damaged one."""
+    try:
+        return read(location)
+    except DamagedError:
+        return default
+
+
 def decode(data: bytes, location: Location) -> Any:
     try:
         record = json.loads(data)

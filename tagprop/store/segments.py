@@ -129,6 +129,10 @@ class DescriptorReader:
             return arrays[0].take(ids)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def read_all(self, ids: Ids) -> list[Vectors]:
+        """Some images' vectors, for each descriptor."""
+        return [self.read(ids, position) for position in range(len(self.descriptors))]
+
     def prepare(self, ids: Array) -> list[Prepared]:
         return [metric.prepare(self.read(ids, position)) for position, metric in enumerate(self.metrics)]
 

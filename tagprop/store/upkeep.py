@@ -114,11 +114,8 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         store.version_location(version).remove()
     kept = (Snapshot(store, store.manifest(version)) for version in versions[-keep_versions:])
     used = {name for snapshot in kept for name in snapshot.artifacts()}
-    log_state = store.location / "unused.json"
-    try:
-        seen = records.read(log_state)
-    except DamagedError:
-        seen = {}
+    unused_file = store.location / "unused.json"
+    seen = records.read_or(unused_file, {})
     waiting, is_early = {}, store.published().to_come
     for name in set(store.artifact_names()) - used:
         since = min(seen.get(name, time.time()), time.time())  # An earlier run's clock may have been ahead.
@@ -131,7 +128,7 @@ def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lo
         else:
             waiting[name] = since
     if waiting != seen:
-        log_state.write(records.encode(waiting))
+        unused_file.write(records.encode(waiting))
 
 
 def free_space(store: Store, keep_versions: int, needed: set[str], confirm: Callable[[], None]) -> bool:
@@ -164,7 +161,7 @@ def free_space(store: Store, keep_versions: int, needed: set[str], confirm: Call
 
 
 def _remove_unfinished(store: Store, grace_hours: float) -> None:
-    """What killed writers left outside the pieces. The page may be writing the table of proposals now."""
+    """What killed writers left outside the artifacts. The page may be writing the table of proposals now."""
     if store.location.is_local:
         remove_abandoned(Path(store.location.url))
         for folder in (".", "runs", "reports", "versions", "lock"):

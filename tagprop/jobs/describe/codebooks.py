@@ -12,6 +12,7 @@ from tagprop.errors import InputError, RunError
 from tagprop.features.choice import needs_codebooks
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import fits_on_untagged
+from tagprop.settings import Settings
 from tagprop.sources.decoding.images import decode
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
@@ -99,18 +100,10 @@ def _fit(context: Context, fitted: Codebooks, sample: Sample) -> set[str]:
     """Write the codebooks, or else give the hashes of the images that failed for a reason that may pass."""
     store, files = context.store, list(sample.items())
     chunking, patches = Chunking.of(len(files), 0, SAMPLE_IMAGES), store.artifact_for(Patches, fitted.name)
-    shares = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
+    batches = [(number, files[chunking.row_range(number)]) for number in range(len(chunking))]
     n_patches = SAMPLE_PATCHES // len(files)
-    settings = context.settings
-    take = partial(
-        _sample_patches,
-        patches,
-        context.images_folder,
-        settings.working_size,
-        settings.colour_profiles,
-        n_patches,
-    )
-    if missed := set().union(*context.cluster.map_files("codebooks-sample", take, shares, store.scratch)):
+    take = partial(_sample_patches, patches, context.settings, n_patches)
+    if missed := set().union(*context.cluster.map_files("codebooks-sample", take, batches, store.scratch)):
         return missed
     used = [number for number in range(len(chunking)) if patches.result(number)]
     if not used:
@@ -126,22 +119,21 @@ def _fit(context: Context, fitted: Codebooks, sample: Sample) -> set[str]:
 
 def _sample_patches(
     patches: Patches,
-    root: Location,
-    size: int,
-    is_managed: bool,
+    settings: Settings,
     n_patches: int,
     trail: Trail,
-    share: tuple[int, list[tuple[str, str]]],
+    batch: tuple[int, list[tuple[str, str]]],
 ) -> list[str]:
-    """Write one part, or else give the hashes of the images that were missed."""
-    number, files = share
+    """Write one task's output, or else give the hashes of the images that were missed."""
+    number, files = batch
     if patches.has_output(number):
         return []
     found, missed = [], []
     for sha256, path in files:
         try:
             with trail.at(path):
-                rgb = decode(read_image_file(root / path, sha256), size, path, managed=is_managed)
+                data = read_image_file(Location(settings.images or "") / path, sha256)
+                rgb = decode(data, settings.working_size, path, managed=settings.colour_profiles)
                 found.append(visual_words.sample_patches(rgb, n_patches, seed=int(sha256[-8:], 16)))
         except (Unavailable, MemoryError):
             missed.append(sha256)

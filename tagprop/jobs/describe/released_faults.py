@@ -11,6 +11,7 @@ from itertools import chain, compress
 from tagprop.catalog.engine import Engine
 from tagprop.jobs.context import Context
 from tagprop.sources.decoding.images import READING_VERSION, may_have_been_misread
+from tagprop.store.arrays import in_batches
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor, Fit, Manifest
 from tagprop.store.segments import blank_ids, segment_items, segment_vectors, unchecked_descriptors
@@ -60,8 +61,7 @@ def forget_misread_rows(context: Context, engine: Engine, draft: Manifest) -> Ma
     misread: list[str] = []
     for table in engine.batches("SELECT content, path FROM images SEMI JOIN ids USING (content)"):
         files = [context.images_folder / os.fsdecode(path) for path in table["path"].to_pylist()]
-        tasks = [files[first : first + _FILES_A_TASK] for first in range(0, len(files), _FILES_A_TASK)]
-        found = context.cluster.map("describe-headers", _are_misread, tasks)
+        found = context.cluster.map("describe-headers", _are_misread, in_batches(files, _FILES_A_TASK))
         misread += compress(table["content"].to_pylist(), chain.from_iterable(found))
     if misread:
         context.journal.note(

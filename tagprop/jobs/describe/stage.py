@@ -19,6 +19,7 @@ from tagprop.jobs.describe.unfinished import batches_of, lacking_config_hashes
 from tagprop.jobs.experiments.matrices import check_request
 from tagprop.jobs.planning.encoders import with_trials
 from tagprop.jobs.planning.memory import max_block_rows
+from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole, whole_images
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest, Segment
@@ -102,8 +103,7 @@ def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manif
 def _copy_vectors(cluster: Cluster, copy: Callable[[Chunk], int], chunks: list[Chunk]) -> list[int]:
     """A chunk of ready-made vectors takes no longer than Dask does over a task, so a task has several."""
     step = -(-len(chunks) // (_TASKS_A_THREAD * cluster.threads))
-    shares = [chunks[first : first + step] for first in range(0, len(chunks), step)]
-    return cluster.results(cluster.submit_opaque("describe", partial(_total, copy), shares))
+    return cluster.results(cluster.submit_opaque("describe", partial(_total, copy), in_batches(chunks, step)))
 
 
 def _total(copy: Callable[[Chunk], int], chunks: list[Chunk]) -> int:

@@ -39,24 +39,19 @@ def _exact(cluster: Cluster, head: Head, ids: Ids) -> tuple[Any, Any]:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     n_tasks = max(cluster.threads, -(-catalog.n_training // _MAX_REFERENCES_A_TASK))
     id_ranges = catalog.id_ranges("training", -(-catalog.n_training // n_tasks))
-    [vectors] = cluster.submit("evaluate-exact-load", partial(_read, snapshot), [ids])
+    [vectors] = cluster.submit("evaluate-exact-load", snapshot.descriptors().read_all, [ids])
     tasks = [(vectors, number) for number in range(len(id_ranges))]
     lists = cluster.submit("evaluate-exact", partial(_search, snapshot, ids, id_ranges), tasks)
     merged = cluster.reduce("evaluate-exact-merge", _merge, lists)
     [chosen] = cluster.submit("evaluate-exact-select", partial(_select, head.variant.selection), [merged])
     del lists, merged
     measure = partial(_measure, snapshot, ids, id_ranges)
-    parts = cluster.submit("evaluate-exact-measure", measure, [(*task, chosen) for task in tasks])
-    total = cluster.reduce("evaluate-exact-merge", sum, parts)
-    del parts
+    by_range = cluster.submit("evaluate-exact-measure", measure, [(*task, chosen) for task in tasks])
+    total = cluster.reduce("evaluate-exact-merge", sum, by_range)
+    del by_range
     # Waiting here keeps one batch at a time in the workers' memory.
     cluster.results(cluster.submit("evaluate-exact-count", len, [total]), "evaluate-exact")
     return chosen, total
-
-
-def _read(snapshot: Snapshot, ids: Ids) -> list[Vectors]:
-    reader = snapshot.descriptors()
-    return [reader.read(ids, position) for position in range(len(reader.metrics))]
 
 
 def _search(snapshot: Snapshot, ids: Ids, id_ranges: list[IdRange], task: tuple[list[Vectors], int]) -> Array:

@@ -120,7 +120,7 @@ def _rewrite(
     if all(vectors.is_whole() for vectors in artifacts):
         return
     row_bytes = max(
-        segment_vectors(store, sources[0], config_hash).array(descriptor.name).row_bytes
+        segment_vectors(store, sources[0], config_hash).array(descriptor.name).empty(1).nbytes
         for config_hash, family in families.items()
         for descriptor in family
     )

@@ -34,7 +34,7 @@ def write_proposals(cluster: Cluster, snapshot: Snapshot, last: Snapshot | None)
             if key in written and number not in finished:
                 table.take_over(number, base[ProposalTable], written[key])
     propose = partial(_propose, open_head(snapshot))
-    cluster.fill_from("predict-proposals", table, len(keys), list(id_ranges.values()).__getitem__, propose)
+    cluster.fill_from("predict-proposals", table, list(id_ranges.values()), propose)
     table.seal(len(keys), ProposalsSummary(keys=keys))
     return table
 

@@ -19,6 +19,7 @@ from tagprop.features.miniatures import miniatures_of
 from tagprop.jobs.context import Context
 from tagprop.neighbours.duplicates import is_edit
 from tagprop.neighbours.miniatures import FOR_TAGS, is_same_picture
+from tagprop.scoring.similarity.images import ImageSimilarity
 from tagprop.settings import Function
 from tagprop.sources.files import read_image_file
 from tagprop.sources.tables.formats.raw_table import in_batches
@@ -113,16 +114,9 @@ def _judge_batch(
         one_by_one=True,
     )
     vectors = described.by_name | {name: np.stack([row[name] for row in supplied]) for name in supplied[0]}
-    reader, ids = previous.descriptors(), np.union1d(other_ids, old_ids)
-    distances = np.mean(
-        [
-            metric.between(metric.prepare(vectors[descriptor.name]), references)
-            for descriptor, metric, references in zip(
-                reader.descriptors, reader.metrics, reader.prepare(ids), strict=True
-            )
-        ],
-        axis=0,
-    )
+    similarity, ids = ImageSimilarity(previous), np.union1d(other_ids, old_ids)
+    queries = [vectors[descriptor.name] for descriptor in previous.manifest.descriptors]
+    distances = similarity.between(queries, similarity.reader.read_all(ids))
     are_edits = [
         is_edit(to_all[ids == old_id][0], to_all[ids != old_id])
         for old_id, to_all in zip(old_ids, distances, strict=True)

@@ -14,6 +14,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.evaluation.events import probability_limits
 from tagprop.scoring import tag_names
 from tagprop.scoring.landmarks import Landmarks
+from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.events import Events
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
@@ -31,9 +32,7 @@ def limits_in_new_events(cluster: Cluster, snapshot: Snapshot) -> Array:
         return limits(distances, by_name)
     sampled_tags, ids = (column.to_numpy() for column in catalog.sample_of_examples(_EXAMPLES_A_TAG).columns)
     examples = [(tag_id, ids[sampled_tags == tag_id]) for tag_id in suspects]
-    batches = [
-        dict(examples[first : first + _TAGS_A_TASK]) for first in range(0, len(examples), _TAGS_A_TASK)
-    ]
+    batches = [dict(batch) for batch in in_batches(examples, _TAGS_A_TASK)]
     distances[suspects] = np.concatenate(
         cluster.map("predict-occasions", partial(_distances, snapshot), batches)
     )

@@ -20,10 +20,10 @@ from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.folds import FOLDS
 from tagprop.scoring.head import Curve, FittedCurve, Fitting, Head, Images, Labelled, Learnt
 from tagprop.scoring.heads import balance, blend_curves, regression
-from tagprop.scoring.heads.regression import BlendModel
+from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel, Regression
 from tagprop.scoring.heads.vote import fit_metric
 from tagprop.store.arrays import in_batches
-from tagprop.store.artifacts.model import ModelSummary, TagNames
+from tagprop.store.artifacts.model import TagNames
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
@@ -39,10 +39,8 @@ class BlendHead(Head):
 
     @classmethod
     def worker_bytes(cls, sizes: Sizes, descriptors: Sequence[Descriptor]) -> float:
-        n_landmarks, length = (
-            cls.comparisons_an_image(sizes),
-            sum(descriptor.length for descriptor in descriptors),
-        )
+        n_landmarks = cls.comparisons_an_image(sizes)
+        length = sum(descriptor.length for descriptor in descriptors)
         n_sampled = (
             0 if text_descriptor(descriptors) is None else min(sizes.n_images, tag_names.SAMPLE_IMAGES)
         )
@@ -85,19 +83,16 @@ class BlendHead(Head):
         stored, trust = BlendModel.of(snapshot), _name_trust(cluster, snapshot)
         stored.name_trust.write_whole(fitting.output, trust)
         parameters |= regression.fit_regression(fitting, parameters["shares"], trust)
-        head = cls(
-            snapshot,
-            ModelSummary(parameters=parameters, digest="", n_neighbours=fitting.n_neighbours, n_images=0),
-        )
+        head = cls(snapshot, fitting.unsealed(parameters))
         sampled = tag_names.sample_ids(catalog)
         ids = np.union1d(sampled, catalog.sample("training", _TAGGED_SAMPLE))
         judging = balance.judging_tags(catalog.training_counts)
+        summarise = partial(head._summarised, judging, sampled)
         sums, trials = zip(
-            *cluster.map("train-blend", partial(head._summarised, judging, sampled), _in_passes(ids)),
-            strict=True,
+            *cluster.map("train-blend", summarise, in_batches(ids, IMAGES_A_PASS)), strict=True
         )
         is_listed = np.array([tag in catalog.summary.listed for tag in catalog.vocabulary])
-        max_share = (
+        max_vote_fraction = (
             blend.MAX_VOTE_FRACTION_OF_EMBEDDINGS
             if are_embeddings(snapshot.manifest.descriptors)
             else blend.MAX_VOTE_FRACTION
@@ -109,7 +104,7 @@ class BlendHead(Head):
             catalog.example_counts,
             catalog.totals.n_example_images,
             is_listed,
-            max_share,
+            max_vote_fraction,
         )
         usual = blend.default_balance(catalog.n_training)
         parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
@@ -117,12 +112,8 @@ class BlendHead(Head):
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
             array.write_whole(fitting.output, values)
         if head._has_regression:
-            measure = partial(
-                regression.fold_gaps, snapshot, head._metric_weights, parameters["coefficients"]
-            )
-            [gaps] = cluster.map(
-                "train-fold-gaps", measure, [catalog.sample_of(sampled, regression.IMAGES_A_PASS)]
-            )
+            measure = partial(head._regression.fold_gaps, parameters["coefficients"])
+            [gaps] = cluster.map("train-fold-gaps", measure, [catalog.sample_of(sampled, IMAGES_A_PASS)])
             stored.fold_gaps.write_whole(fitting.output, gaps)
             parameters = parameters | {"has_fold_gaps": True}
         return parameters
@@ -132,9 +123,6 @@ class BlendHead(Head):
         landmarks = self._stored.landmarks.whole() if self._has_regression else np.empty(0)
         return has_its_names and bool(later.catalog.has(landmarks).all())
 
-    def votes(self, images: Images) -> sparse.csr_array:
-        return self._votes(images)
-
     def event_sample(self) -> Ids:
         """The regression's landmarks, among which it can be solved without each event at little cost."""
         catalog = self.snapshot.catalog
@@ -142,22 +130,16 @@ class BlendHead(Head):
         return ids[catalog.has(ids, "training")]
 
     def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
-        strength, gains = (
-            self.summary.parameters["ridge"],
-            self.summary.parameters["name_gain"] * self._name_trust,
-        )
-        predicted = regression.without_own_event(
-            self.snapshot, self._metric_weights, strength, gains, images.ids, events
-        )
-        return self._votes(images, predicted)
+        parameters = self.summary.parameters
+        gains = parameters["name_gain"] * self._name_trust
+        predicted = self._regression.without_own_event(parameters["ridge"], gains, images.ids, events)
+        return self.votes(images, predicted)
 
-    def _votes(self, images: Images, predicted: Array | None = None) -> sparse.csr_array:
-        order, blocks = (
-            [np.empty(0, int)],
-            [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)],
-        )
-        for rows, inputs in self._inputs(images, predicted):
-            order.append(rows)
+    def votes(self, images: Images, predicted: Array | None = None) -> sparse.csr_array:
+        order = [np.empty(0, int)]
+        blocks = [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)]
+        for positions, inputs in self._inputs(images, predicted):
+            order.append(positions)
             blocks.append(self._blend.votes(inputs))
         return sparse.vstack(blocks, "csr")[np.argsort(np.concatenate(order))]
 
@@ -170,26 +152,23 @@ class BlendHead(Head):
 
     def neighbour_weights(self, images: Images) -> Array:
         ids, distances = images.neighbourhoods
-        combined = (
-            distances @ np.array(self._metric_weights, np.float32) if ids.shape[1] else distances[:, :, 0]
-        )
+        metric_weights = np.array(self._regression.metric_weights, np.float32)
+        combined = distances @ metric_weights if ids.shape[1] else distances[:, :, 0]
         return blend.nearest_weights(np.where(ids >= 0, combined, np.inf), blend.NEIGHBOURS)
 
     def inputs(self, images: Images) -> dict[str, Array]:
         """Each part is what it adds to a usual image's vote, the `baseline`. It may be negative."""
         parts = np.empty((len(blend.INPUTS), len(images.ids), len(self._blend.offsets)))
         votes = np.empty(parts.shape[1:])
-        for rows, inputs in self._inputs(images):
-            parts[:, rows], votes[rows] = (
-                self._blend.evidence(inputs) / blend.EVIDENCE_SPAN,
-                self._blend.votes(inputs).toarray(),
-            )
+        for positions, inputs in self._inputs(images):
+            parts[:, positions] = self._blend.evidence(inputs) / blend.EVIDENCE_SPAN
+            votes[positions] = self._blend.votes(inputs).toarray()
         return {**dict(zip(blend.INPUTS, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
 
     def learnt(self) -> Learnt:
         names = [descriptor.name for descriptor in self.snapshot.manifest.descriptors]
         return Learnt(
-            descriptor_weights=dict(zip(names, self._metric_weights, strict=True)),
+            descriptor_weights=dict(zip(names, self._regression.metric_weights, strict=True)),
             ridge=self.summary.parameters["ridge"],
             name_trust=self._name_trust.tolist() if TagNames in self.snapshot else (),
         )
@@ -213,15 +192,13 @@ class BlendHead(Head):
         voters, n_tags = (weights[weights > 0], (np.nonzero(weights)[0], positions)), labels.shape[1]
         by_neighbours = sparse.csr_array(voters, (len(ids), labels.shape[0]), np.float32) @ labels
         names = tag_names.open_names(self.snapshot[TagNames]) if TagNames in self.snapshot else None
-        for batch in _in_passes(np.arange(len(ids))):
+        for batch in in_batches(np.arange(len(ids)), IMAGES_A_PASS):
             read, fits = images.reading(batch), self._fits_for(images.ids[batch])
             if names:
                 seen = tag_names.seen(self.snapshot, read)
                 nearest = names.nearest(seen)
             if self._has_regression and predicted is None:
-                features = regression.open_landmarks(self.snapshot, self._metric_weights).features(
-                    read, len(batch)
-                )
+                features = self._regression.landmarks.features(read, len(batch))
             for fit in np.unique(fits).tolist():
                 for chosen in dense.batches(np.flatnonzero(fits == fit), n_tags):
                     inputs = np.zeros((len(blend.INPUTS), len(chosen), n_tags), np.float32)
@@ -255,8 +232,8 @@ class BlendHead(Head):
         return reduce(operator.add, sums), balance.Trial.joined(trials)
 
     @property
-    def _metric_weights(self) -> tuple[float, ...]:
-        return tuple(self.summary.parameters["shares"])
+    def _regression(self) -> Regression:
+        return Regression(self.snapshot, tuple(self.summary.parameters["shares"]))
 
     @property
     def _has_regression(self) -> bool:
@@ -283,10 +260,6 @@ class BlendHead(Head):
         )
 
 
-def _in_passes(values: Array) -> list[Array]:
-    return in_batches(values, regression.IMAGES_A_PASS)
-
-
 def _learn_metric_weights(fitting: Fitting) -> list[float]:
     """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
     snapshot = fitting.snapshot
@@ -305,8 +278,8 @@ def _name_trust(cluster: Cluster, snapshot: Snapshot) -> Array:
     catalog = snapshot.catalog
     if TagNames not in snapshot:
         return np.zeros(len(catalog.vocabulary))
-    ids = catalog.sample_of_examples(_EXAMPLES_A_NAME)["id"].to_numpy()
-    sums = cluster.map("train-names-trust", partial(_lifts, snapshot), _in_passes(np.unique(ids)))
+    ids = np.unique(catalog.sample_of_examples(_EXAMPLES_A_NAME)["id"])
+    sums = cluster.map("train-names-trust", partial(_lifts, snapshot), in_batches(ids, IMAGES_A_PASS))
     lifts, counts = sum(sums, np.zeros((2, len(catalog.vocabulary))))
     return blend.name_trust(lifts, counts, catalog.totals.n_example_images)
 

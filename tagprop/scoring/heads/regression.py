@@ -1,6 +1,7 @@
 """Fitting the blend's kernel regression on the workers, once without each fold and once with all."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -83,21 +84,20 @@ def fit_regression(fitting: Fitting, metric_weights: list[float], name_trust: Ar
     landmarks = catalog.sample("teaches", ridge.max_landmarks(len(catalog.vocabulary)))
     stored.landmarks.write_whole(fitting.output, landmarks)
     _write_folds(snapshot, stored, fitting.output)
-    [kernel] = cluster.submit(
-        "train-regression-kernel", partial(_among_landmarks, snapshot, tuple(metric_weights)), [None]
-    )
+    regression = Regression(snapshot, tuple(metric_weights))
+    [kernel] = cluster.submit("train-regression-kernel", regression.kernel, [landmarks])
     judges = catalog.sample_of(landmarks[catalog.at(landmarks).training], _RIDGE_IMAGES)
     choose = partial(_choose, snapshot, judges, np.searchsorted(landmarks, judges), name_trust)
     [(strength, gain)] = cluster.results(cluster.submit("train-ridge", choose, [kernel]), "train-ridge")
-    with_prior = snapshot, tuple(metric_weights), gain * name_trust
+    gains = gain * name_trust
 
     id_ranges, moments = _ranges_of_tasks(catalog, cluster.threads), []
     for fold in range(FOLDS):
-        sums = cluster.submit("train-regression", partial(_moments, *with_prior, fold), id_ranges)
+        sums = cluster.submit("train-regression", partial(regression.moments, gains, fold), id_ranges)
         moments.append(cluster.reduce("train-regression-sum", ridge.sum_moments, sums))
     del sums
     answered = catalog.sample(f"id IN (SELECT id FROM ({SINGLE_ANSWERS}))", MAX_ANSWERED_IMAGES)
-    [answers] = cluster.submit("train-regression-answers", partial(_answers, *with_prior), [answered])
+    [answers] = cluster.submit("train-regression-answers", partial(regression.answers, gains), [answered])
     tasks = [(fit, moments, kernel, answers) for fit in range(ALL_FOLDS + 1)]
     solving = cluster.submit("train-regression-solve", partial(_solve, stored, strength), tasks)
     return {
@@ -124,36 +124,63 @@ def _ranges_of_tasks(catalog: Catalog, n_threads: int) -> list[IdRange]:
     return catalog.id_ranges("training", -(-catalog.n_training // n_ranges))
 
 
-def fold_gaps(snapshot: Snapshot, metric_weights: tuple[float, ...], digest: str, ids: Ids) -> Array:
-    """Fits × tags: how far each fit lies below the one with all folds, on average over some images.
+@dataclass(frozen=True)
+class Regression:
+    """The regression's work on a worker, once the snapshot's model has its landmarks.
 
-    Without one of a tag's few examples, a fit is lower everywhere. That example would then look far less
-    likely than a new image of the same kind, and the calibration would make up for it by far too much.
+    `gains` has, for each tag, the factor on its name's match that the regression starts from.
     """
-    usual, stored = _features(snapshot, metric_weights, ids).mean(axis=0), BlendModel.of(snapshot)
-    means = np.stack([usual @ open_coefficients(stored, fit, digest) for fit in range(ALL_FOLDS + 1)])
-    return (means[ALL_FOLDS] - means).astype(np.float32)
 
+    snapshot: Snapshot
+    metric_weights: tuple[float, ...]
 
-def without_own_event(
-    snapshot: Snapshot,
-    metric_weights: tuple[float, ...],
-    strength: float,
-    gains: Array,
-    ids: Ids,
-    events: Array,
-) -> Array:
-    """Images × tags: for some of the landmarks, the regression on those of them that are in other events."""
-    positions = np.searchsorted(open_landmarks(snapshot, metric_weights).ids, ids)
-    kernel = _among_landmarks(snapshot, metric_weights, None)[np.ix_(positions, positions)]
-    labels, prior = snapshot.catalog.at(ids).truth.toarray().astype(np.float32), _prior(snapshot, gains, ids)
-    return labels - ridge.group_residuals(
-        kernel, labels if prior is None else labels - prior, events, strength
-    )
+    @property
+    def landmarks(self) -> Landmarks:
+        return _landmarks(BlendModel.of(self.snapshot), self.snapshot.descriptors(), self.metric_weights)
 
+    def features(self, ids: Ids) -> Array:
+        """Stored images × landmarks."""
+        return self.landmarks.features(partial(self.snapshot.descriptors().read, ids), len(ids))
 
-def open_landmarks(snapshot: Snapshot, metric_weights: tuple[float, ...]) -> Landmarks:
-    return _landmarks(BlendModel.of(snapshot), snapshot.descriptors(), metric_weights)
+    def kernel(self, ids: Ids) -> Array:
+        """Landmarks × landmarks, given the ids of all of them."""
+        kernel = np.vstack([self.features(batch) for batch in in_batches(ids, IMAGES_A_PASS)])
+        return (kernel + kernel.T) / 2
+
+    def moments(self, gains: Array, fold: int, id_range: IdRange) -> ridge.Moments:
+        """The sums over one fold's images in a range."""
+        snapshot, catalog = self.snapshot, self.snapshot.catalog
+        in_fold = [ids[folds_of(snapshot, catalog.at(ids)) == fold] for ids in catalog.id_batches(id_range)]
+        ids = np.concatenate([np.empty(0, np.int32), *in_fold])
+        return ridge.Moments.summed(
+            (self.features(batch), catalog.at(batch).truth, _prior(snapshot, gains, batch))
+            for batch in in_batches(ids, IMAGES_A_PASS) or [ids]
+        )
+
+    def answers(self, gains: Array, ids: Ids) -> tuple[ridge.Answers, Array]:
+        """The single decisions on some images, and the images' folds."""
+        images, prior = self.snapshot.catalog.at(ids), _prior(self.snapshot, gains, ids)
+        signs = _single_answers(images)
+        answered = None if prior is None else sparse.csr_array(abs(signs).multiply(prior))
+        return ridge.Answers(self.features(ids), signs, answered), folds_of(self.snapshot, images)
+
+    def fold_gaps(self, digest: str, ids: Ids) -> Array:
+        """Fits × tags: how far each fit lies below the one with all folds, on average over some images.
+
+        Without one of a tag's few examples, a fit is lower everywhere. That example would then look far less
+        likely than a new image of the same kind, and the calibration would make up for it by far too much.
+        """
+        usual, stored = self.features(ids).mean(axis=0), BlendModel.of(self.snapshot)
+        means = np.stack([usual @ open_coefficients(stored, fit, digest) for fit in range(ALL_FOLDS + 1)])
+        return (means[ALL_FOLDS] - means).astype(np.float32)
+
+    def without_own_event(self, strength: float, gains: Array, ids: Ids, events: Array) -> Array:
+        """Images × tags: for some of the landmarks, the regression on those that are in other events."""
+        positions = np.searchsorted(self.landmarks.ids, ids)
+        kernel = self.kernel(self.landmarks.ids)[np.ix_(positions, positions)]
+        labels = self.snapshot.catalog.at(ids).truth.toarray().astype(np.float32)
+        targets = labels if (prior := _prior(self.snapshot, gains, ids)) is None else labels - prior
+        return labels - ridge.group_residuals(kernel, targets, events, strength)
 
 
 @cached_model
@@ -192,47 +219,8 @@ def _learnt(stored: BlendModel, digest: str, number: int) -> Array:
     return np.ascontiguousarray(stored.folds.chunk(number).T)
 
 
-def _features(snapshot: Snapshot, metric_weights: tuple[float, ...], ids: Ids) -> Array:
-    return open_landmarks(snapshot, metric_weights).features(
-        partial(snapshot.descriptors().read, ids), len(ids)
-    )
-
-
 def _prior(snapshot: Snapshot, gains: Array, ids: Ids) -> Array | None:
     return tag_names.name_matches(snapshot, ids) * gains.astype(np.float32) if gains.any() else None
-
-
-def _moments(
-    snapshot: Snapshot, metric_weights: tuple[float, ...], gains: Array, fold: int, id_range: IdRange
-) -> ridge.Moments:
-    """The sums over one fold's images in a range."""
-    catalog = snapshot.catalog
-    in_fold = [ids[folds_of(snapshot, catalog.at(ids)) == fold] for ids in catalog.id_batches(id_range)]
-    ids = np.concatenate([np.empty(0, np.int32), *in_fold])
-    return ridge.Moments.summed(
-        (_features(snapshot, metric_weights, batch), catalog.at(batch).truth, _prior(snapshot, gains, batch))
-        for batch in in_batches(ids, IMAGES_A_PASS) or [ids]
-    )
-
-
-def _among_landmarks(snapshot: Snapshot, metric_weights: tuple[float, ...], _: None) -> Array:
-    ids = open_landmarks(snapshot, metric_weights).ids
-    kernel = np.vstack(
-        [_features(snapshot, metric_weights, batch) for batch in in_batches(ids, IMAGES_A_PASS)]
-    )
-    return (kernel + kernel.T) / 2
-
-
-def _answers(
-    snapshot: Snapshot, metric_weights: tuple[float, ...], gains: Array, ids: Ids
-) -> tuple[ridge.Answers, Array]:
-    """The single decisions on some images, and the images' folds."""
-    images, prior = snapshot.catalog.at(ids), _prior(snapshot, gains, ids)
-    signs = _single_answers(images)
-    answered = None if prior is None else sparse.csr_array(abs(signs).multiply(prior))
-    return ridge.Answers(_features(snapshot, metric_weights, ids), signs, answered), folds_of(
-        snapshot, images
-    )
 
 
 def _choose(
@@ -253,7 +241,7 @@ def _solve(
     strength: float,
     task: tuple[int, list[ridge.Moments], Array, tuple[ridge.Answers, Array]],
 ) -> dict[str, int]:
-    """Write one fit as a part of its own, so that no coefficient passes through the driver."""
+    """Write one fit as an output of its own, so that no coefficient passes through the driver."""
     fit, by_fold, kernel, (answers, folds) = task
     moments = ridge.sum_moments([moments for fold, moments in enumerate(by_fold) if fold != fit])
     output = stored.output(1 + fit)

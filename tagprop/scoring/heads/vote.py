@@ -20,7 +20,7 @@ from tagprop.scoring.folds import FOLDS, folds_of
 from tagprop.scoring.head import Fitting, Head, Images, Learnt
 from tagprop.scoring.heads.training_blocks import optimise, training_block, with_own_labels
 from tagprop.scoring.neighbour_search import neighbourhoods_of
-from tagprop.store.artifacts.model import FittedModel, ModelSummary
+from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.cache import cached_model
 from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.store.snapshot import Snapshot
@@ -42,10 +42,7 @@ class VoteHead(Head):
     @classmethod
     def refit_sigmoids(cls, fitting: Fitting, model: Model) -> Model:
         """The model with its sigmoids fitted on every training image, of which only the votes are held."""
-        unsealed = ModelSummary(
-            parameters=model.to_json(), digest="", n_neighbours=fitting.n_neighbours, n_images=0
-        )
-        head = cls(fitting.snapshot, unsealed)
+        head = cls(fitting.snapshot, fitting.unsealed(model.to_json()))
         fit = head._fit_sigmoids(fitting.cluster, "train-sigmoids", head._voted, [sigmoids.NO_FOLD])
         return replace(
             model, alpha=fit.alpha[0], beta=fit.beta[0], converged=model.converged and fit.converged

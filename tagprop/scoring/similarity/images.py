@@ -41,7 +41,7 @@ class ImageSimilarity:
     @cached_property
     def max_distance_of_alike(self) -> float:
         """Where a search by likeness ends. It follows the distances within a sample of the collection."""
-        sample = self._read(self._catalog.sample("true", _SAMPLE_IMAGES))
+        sample = self.reader.read_all(self._catalog.sample("true", _SAMPLE_IMAGES))
         distances = self.between(sample, sample)
         return search_end.max_distance_of_alike(distances[np.triu_indices(len(distances), 1)])
 
@@ -49,7 +49,10 @@ class ImageSimilarity:
         """Read stored images in any order. Each is cached, as one image costs a whole chunk's reading."""
 
         def read_each(missing: Ids) -> list[list[Array]]:
-            return [[vector.copy() for vector in image] for image in zip(*self._read(missing), strict=True)]
+            return [
+                [vector.copy() for vector in image]
+                for image in zip(*self.reader.read_all(missing), strict=True)
+            ]
 
         by_image = cached_by_id((self.cache_key, "vectors"), ids, read_each)
         return [np.stack(of_descriptor) for of_descriptor in zip(*by_image, strict=True)]
@@ -61,7 +64,7 @@ class ImageSimilarity:
     def to_stored(self, queries: ImageVectors, ids: Ids) -> Array:
         """Measure the distances to stored images, whose ids ascend: queries × those images."""
         if not self.is_small:
-            return self.between(queries, self._read(ids))
+            return self.between(queries, self.reader.read_all(ids))
         prepared = self._prepared(queries)
         to_all = np.hstack([self._between(prepared, chunk) for chunk in self._all_prepared])
         return to_all[:, np.searchsorted(self._all_ids, ids)]
@@ -72,7 +75,9 @@ class ImageSimilarity:
             return self.between(self.vectors(ids), self.vectors(others))
 
         def measure_each(missing: Ids) -> list[Array]:
-            return [distances.copy() for distances in self.to_stored(self._read(missing), self._all_ids)]
+            return [
+                distances.copy() for distances in self.to_stored(self.reader.read_all(missing), self._all_ids)
+            ]
 
         columns = cached_by_id((self.cache_key, "distances"), others, measure_each)
         return np.stack(columns, axis=1)[np.searchsorted(self._all_ids, ids)]
@@ -86,9 +91,6 @@ class ImageSimilarity:
         else:
             keys = search.exactly(queries, pool, depth)
         return [ids[ids >= 0] for ids in candidates.ids_of(keys[:, -1])]
-
-    def _read(self, ids: Ids) -> ImageVectors:
-        return [self.reader.read(ids, position) for position in range(len(self.reader.metrics))]
 
     def _prepared(self, vectors: ImageVectors) -> list[Prepared]:
         return [metric.prepare(matrix) for metric, matrix in zip(self.reader.metrics, vectors, strict=True)]

@@ -59,8 +59,9 @@ class Layer(Artifact[SomeSummary]):
     def _first_ids(self) -> Ids:
         return np.array(self.summary.first_ids, np.int32)
 
+    @cached_read
     def shard_ids(self, shard: int) -> Ids:
-        return _shard_ids(self, shard)
+        return self.ids.chunk(shard)
 
     def locate(self, ids: Ids) -> Iterator[Located[Self]]:
         """Each shard that has the current results of any of some ids, which ascend."""
@@ -80,14 +81,11 @@ class Layer(Artifact[SomeSummary]):
 
     def take(self, name: str, ids: Ids) -> Array:
         """The rows of one array for some ids, which ascend."""
-        taken = self._with_rows.array(name).empty(len(ids))
+        with_images = next(layer for layer in self.layers if layer.summary.n_images)
+        taken = with_images.array(name).empty(len(ids))
         for layer, shard, positions, rows in self.locate(ids):
             taken[positions] = layer.array(name).chunk(shard)[rows]
         return taken
-
-    @property
-    def _with_rows(self) -> Self:
-        return next(layer for layer in self.layers if layer.summary.n_images)
 
     def ids_written_since(self, earlier: Self) -> Ids | None:
         """The ids whose results may differ from an earlier version's. None where the two share no layer.
@@ -119,8 +117,3 @@ def first_to_merge(sizes: Sequence[int]) -> int:
         return len(sizes)
     joining = (position for position, size in enumerate(sizes[:-1]) if size <= 2 * sum(sizes[position + 1 :]))
     return next(joining, len(sizes) - 2)
-
-
-@cached_read
-def _shard_ids(layer: Layer[Any], shard: int) -> Ids:
-    return layer.ids.chunk(shard)

@@ -47,9 +47,10 @@ class InvertedLists(Artifact[list[tuple[int, int]]]):
         output.write_table(f"{output.number:06}.parquet", table)
         return int(cells.min()), int(cells.max())
 
+    @cached_read
     def shard(self, number: int) -> pa.Table:
         """The columns `cell` and `id`, sorted by cell."""
-        return _inverted_shard(self, number)
+        return self.table(f"{number:06}.parquet").combine_chunks()
 
     def in_cells(self, cells: Array) -> tuple[Ids, Array]:
         """The ids in some cells, which ascend, and the cell of each."""
@@ -62,11 +63,6 @@ class InvertedLists(Artifact[list[tuple[int, int]]]):
                 found.append(np.stack([ids[rows], stored_cells[rows]]))
         ids, of_ids = np.concatenate(found, axis=1)
         return ids, of_ids
-
-
-@cached_read
-def _inverted_shard(lists: InvertedLists, number: int) -> pa.Table:
-    return lists.table(f"{number:06}.parquet").combine_chunks()
 
 
 class SortedRuns(Artifact[None]):

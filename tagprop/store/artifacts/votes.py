@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy import sparse
 
 from tagprop.compiled import Array, Ids
 from tagprop.model import dense
-from tagprop.store.arrays import Chunking, row_group_spans, shared_positions
+from tagprop.store.arrays import Chunking, Footer, footer_of, shared_positions
 from tagprop.store.artifact import ArrayField, Artifact, Record
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.layers import Layer, LayerSummary
@@ -106,8 +105,8 @@ class VoteTable(Layer[SomeSummary]):
         """Some tags × some images, whose ids both ascend. Only those tags' row groups are read."""
         votes = np.zeros((len(tag_ids), len(ids)), np.float32)
         for layer, shard, positions, _ in self.locate(ids):
-            footer, wanted = _footer(layer, shard), ids[positions]
-            groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, footer.tag_spans))).tolist()
+            footer, wanted = layer._footer(shard), ids[positions]
+            groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, footer.spans))).tolist()
             with layer.parquet(_votes_key(shard), footer.metadata) as file:
                 table = file.read_row_groups(groups, use_threads=False)
             stored_tags, stored_ids, values = (column.to_numpy() for column in table.columns)
@@ -127,6 +126,11 @@ class VoteTable(Layer[SomeSummary]):
                 positions = np.searchsorted(wanted, tag_ids[pairs]), np.searchsorted(batch, ids[pairs])
                 votes[pairs] = self.of_tags(wanted, batch)[positions]
         return votes
+
+    @cached_read
+    def _footer(self, shard: int) -> Footer:
+        with self.parquet(_votes_key(shard)) as file:
+            return footer_of(file.metadata, "tag_id")
 
 
 class Votes(VoteTable[VotesSummary]):
@@ -161,15 +165,25 @@ class Votes(VoteTable[VotesSummary]):
     @cached_property
     def n_zones(self) -> int:
         layers = (layer for layer in self.layers if layer.summary.n_images)
-        return (
-            max(int(layer.shard_ids(len(layer.summary.first_ids) - 1)[-1]) for layer in layers)
-            // self.zone_size
-            + 1
-        )
+        last_shards = (layer.shard_ids(len(layer.summary.first_ids) - 1) for layer in layers)
+        return max(int(ids[-1]) for ids in last_shards) // self.zone_size + 1
 
+    @cached_read
     def max_votes(self, tag_id: int) -> Array:
         """For each zone, an upper bound on one tag's votes. It is 0 where a zone has no image."""
-        return _max_votes(self, tag_id)
+        bounds = np.zeros(self.n_zones, np.float32)
+        for layer in self.layers:
+            for shard in range(len(layer.summary.first_ids)):
+                zones, max_votes = layer._zone_map(shard)
+                bounds[zones] = np.maximum(bounds[zones], max_votes[:, tag_id])
+        return bounds
+
+    @cached_read
+    def _zone_map(self, shard: int) -> tuple[Array, Array]:
+        """One shard's zones, and their highest votes as zones × tags."""
+        table = self.table(_zones_key(shard))
+        max_votes = table["max_votes"].combine_chunks().flatten().to_numpy()
+        return table["zone"].to_numpy(), max_votes.reshape(len(table), -1)
 
     @cached_property
     def copy_ids(self) -> Ids:
@@ -233,36 +247,6 @@ class ProposalTable(Artifact[ProposalsSummary]):
             return
         output.checksums[_table_key(number)] = checksum
         output.finish()
-
-
-class _Footer(NamedTuple):
-    metadata: pq.FileMetaData
-    tag_spans: Array  # Row groups × 2.
-
-
-@cached_read
-def _footer(layer: VoteTable[Any], shard: int) -> _Footer:
-    with layer.parquet(_votes_key(shard)) as file:
-        return _Footer(file.metadata, row_group_spans(file.metadata, "tag_id"))
-
-
-@cached_read
-def _zone_map(layer: Votes, shard: int) -> tuple[Array, Array]:
-    """One shard's zones, and zones × tags."""
-    table = layer.table(_zones_key(shard))
-    return table["zone"].to_numpy(), table["max_votes"].combine_chunks().flatten().to_numpy().reshape(
-        len(table), -1
-    )
-
-
-@cached_read
-def _max_votes(votes: Votes, tag_id: int) -> Array:
-    bounds = np.zeros(votes.n_zones, np.float32)
-    for layer in votes.layers:
-        for shard in range(len(layer.summary.first_ids)):
-            zones, max_votes = _zone_map(layer, shard)
-            bounds[zones] = np.maximum(bounds[zones], max_votes[:, tag_id])
-    return bounds
 
 
 def _table_key(number: int) -> str:

@@ -19,6 +19,11 @@ class Reviewed(NamedTuple):
     done: Mask
 
 
+def _column(name: str) -> "cached_property[Array]":
+    """The attribute of `CatalogImages` that has one column of the table `images`."""
+    return cached_property(lambda images: images._rows.column(name).to_numpy())
+
+
 @dataclass(frozen=True)
 class CatalogImages:
     """Images of a catalog, whose ids ascend. Each array has an entry for each, and each matrix a row.
@@ -30,33 +35,13 @@ class CatalogImages:
     ids: Ids
     n_tags: int
 
-    @cached_property
-    def hash_prefixes(self) -> Array:
-        return self._column("hash_prefix")
-
-    @cached_property
-    def fold_hashes(self) -> Array:
-        return self._column("fold_hash")
-
-    @cached_property
-    def test(self) -> Mask:
-        return self._column("test")
-
-    @cached_property
-    def complete(self) -> Mask:
-        return self._column("complete")
-
-    @cached_property
-    def training(self) -> Mask:
-        return self._column("training")
-
-    @cached_property
-    def tagged(self) -> Mask:
-        return self._column("tagged")
-
-    @cached_property
-    def done(self) -> Mask:
-        return self._column("done")
+    hash_prefixes = _column("hash_prefix")
+    fold_hashes = _column("fold_hash")
+    test = _column("test")
+    complete = _column("complete")
+    training = _column("training")
+    tagged = _column("tagged")
+    done = _column("done")
 
     @cached_property
     def truth(self) -> sparse.csr_array:
@@ -85,9 +70,6 @@ class CatalogImages:
         """The decisions as the run found them."""
         accepted = self._matrix("accepted") + self._matrix("accepted_in_bulk")
         return Reviewed(accepted, self._matrix("rejected"), self.done)
-
-    def _column(self, name: str) -> Array:
-        return self._rows.column(name).to_numpy()
 
     def _matrix(self, name: str, among: Mask | None = None) -> sparse.csr_array:
         """Images × tags, from one column of `labels`. With `among`, the other images' rows are empty."""

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from tagprop.compiled import Array, Ids
 from tagprop.store import sql
-from tagprop.store.arrays import ranges, row_group_spans
+from tagprop.store.arrays import Footer, footer_of, ranges
 from tagprop.store.artifact import Artifact, Record
 from tagprop.store.cache import cached_read
 from tagprop.store.catalog.schema import SCHEMAS, Table
@@ -67,18 +67,6 @@ class Tables:
         Users' text reaches a query only through `values`. An Arrow table among them becomes a view of that
         name, and so do other `Tables`, as in `earlier_images`. Any other value is a `$parameter`.
         """
-        with self._result(query, values) as result:
-            return result.to_arrow_table()
-
-    def sql_batches(self, query: str, n_rows: int, **values: Any) -> Iterator[pa.Table]:
-        """As `sql`, for a result of any length, a batch of rows at a time."""
-        with self._result(query, values) as result:
-            reader: Any = result.to_arrow_reader(n_rows)
-            for batch in reader:
-                yield pa.Table.from_batches([batch])
-
-    @contextmanager
-    def _result(self, query: str, values: dict[str, Any]) -> Iterator[duckdb.DuckDBPyRelation]:
         words, parameters = set(re.findall(r"\w+", query)), {}
         by_prefix, files = {"": self}, list[sql.LocalFile]()
         with _connection().cursor() as cursor, _naming_damage(files):
@@ -93,7 +81,7 @@ class Tables:
                 for table in (table for table in SCHEMAS if prefix + table in words):
                     files += (of_table := tables.files_of(table))
                     cursor.register(prefix + table, relation_of(cursor, table, of_table))
-            yield cursor.sql(query, params=parameters)
+            return cursor.sql(query, params=parameters).to_arrow_table()
 
     def rows_of(self, table: Table, ids: Ids) -> "TableRows":
         """A table's rows of some images, whose ids ascend. Only their row groups are read."""
@@ -102,7 +90,7 @@ class Tables:
         in_partitions = np.searchsorted(ids, self._id_spans)
         for number in np.flatnonzero(np.diff(in_partitions)).tolist():
             partition = self.open(self.partitions[number])
-            for group, (first, stop) in enumerate(np.searchsorted(ids, _footer(partition, table).id_spans)):
+            for group, (first, stop) in enumerate(np.searchsorted(ids, _footer(partition, table).spans)):
                 if first == stop:
                     continue
                 stored, wanted = _column(partition, table, group, "id").to_numpy(), ids[first:stop]
@@ -129,7 +117,7 @@ class Tables:
             if entry.first_id >= stop_id or entry.stop_id <= max(first_id, 0):
                 continue
             partition = self.open(entry)
-            for group, (first, stop) in enumerate(_footer(partition, "images").id_spans):
+            for group, (first, stop) in enumerate(_footer(partition, "images").spans):
                 if first < stop_id and stop > first_id:
                     columns = (_column(partition, "images", group, name) for name in names)
                     yield [column.to_numpy(zero_copy_only=False) for column in columns]
@@ -189,16 +177,10 @@ def _keys(folder: Location, partition: Partition, query: str) -> tuple[Array, Id
     return keys.to_numpy().astype(np.uint32), ids.to_numpy()
 
 
-class _Footer(NamedTuple):
-    metadata: pq.FileMetaData
-    id_spans: Array  # Row groups × 2.
-
-
 @cached_read
-def _footer(partition: CatalogPartition, table: Table) -> _Footer:
+def _footer(partition: CatalogPartition, table: Table) -> Footer:
     with _naming_damage([file := partition.file(table)]):
-        metadata = pq.read_metadata(file.path)
-    return _Footer(metadata, row_group_spans(metadata, "id").astype(np.int32))
+        return footer_of(pq.read_metadata(file.path), "id")
 
 
 @cached_read

@@ -68,7 +68,7 @@ def run_stage(name: str, stage: Stage, context: Context, draft: Manifest) -> Man
     with span(name):
         try:
             draft = run_with_room(stage, context, draft)
-        except NeedsDask as reason:  # A stage resumes from its finished parts.
+        except NeedsDask as reason:  # A stage resumes from its finished tasks.
             context.journal.note(f"Starting Dask, as {reason}.")
             context.executor.cluster = context.executor.start_dask()
             draft = run_with_room(stage, context, draft)

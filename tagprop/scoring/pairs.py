@@ -41,7 +41,7 @@ class Pairs(NamedTuple):
 def sample_pairs(
     cluster: Cluster, snapshot: Snapshot, ids: Ids, vote: Vote, rank: Callable[[Array], Array]
 ) -> Pairs:
-    """Of some training images, whose ids ascend. `rank` gives what dense votes rank by."""
+    """Sample the pairs of some training images, whose ids ascend. `rank` gives what dense votes rank by."""
     blocks = snapshot.split(ids)
     parts = cluster.map("predict-calibrate", partial(_pairs, snapshot, vote, rank), blocks)
     votes, tag_ids, neighbour_distance, labels, is_sampled = np.concatenate(

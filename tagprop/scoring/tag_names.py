@@ -25,23 +25,11 @@ from tagprop.store.snapshot import Snapshot
 SAMPLE_IMAGES = 4096
 PROMPTS = ("{}", "a photo of {}.", "a picture with {} in it")
 REFERENCE_PROMPTS = PROMPTS[1:2]  # There are many, and two more prompts each would gain little.
-# What all of these share is what any word batches with any image.
+# The mean of these words' vectors is what any word has in common with any image.
 COMMON_WORDS = (
-    *(
-        "person",
-        "child",
-        "dog",
-        "bird",
-        "tree",
-        "flower",
-        "water",
-        "mountain",
-        "sky",
-        "house",
-        "street",
-        "room",
-    ),
-    *("car", "boat", "food", "table", "sign", "tool", "night", "party", "sport", "drawing", "red", "pattern"),
+    *("person", "child", "dog", "bird", "tree", "flower", "water", "mountain"),
+    *("sky", "house", "street", "room", "car", "boat", "food", "table"),
+    *("sign", "tool", "night", "party", "sport", "drawing", "red", "pattern"),
 )
 _PROMPTS_A_TASK = 192  # Each task loads the text model, and then lets it go.
 
@@ -101,9 +89,8 @@ def _known(earlier: Snapshot | None, descriptor: Descriptor) -> tuple[dict[str, 
     if summary.config_hash != descriptor.config_hash:
         return {}, {}
     references = names.references.whole() if summary.references else np.empty(0)
-    return dict(zip(summary.texts, names.texts.whole(), strict=True)), dict(
-        zip(summary.references, references, strict=True)
-    )
+    of_names = dict(zip(summary.texts, names.texts.whole(), strict=True))
+    return of_names, dict(zip(summary.references, references, strict=True))
 
 
 def _embedded(

@@ -151,7 +151,7 @@ class TaskOutput:
     checksums: dict[str, int] = field(default_factory=dict)
 
     def write(self, key: str, data: bytes, vouch: bool = True) -> None:
-        """Write a file of the piece. Where several tasks write the same file, only one need vouch for it."""
+        """Write a file of the artifact. Where several tasks write one file, only one need vouch for it."""
         (self.artifact.location / key).write(data)
         if vouch:
             self.checksums[key] = zlib.crc32(data)

@@ -68,7 +68,7 @@ class EncoderModel(Entry):
 
 
 class Provenance(Entry):
-    """Of one encoder's vectors."""
+    """How one encoder's vectors were computed."""
 
     trial: str = ""  # Its vector of a fixed picture, once that has been computed.
     runtimes: list[str] = []  # All that have computed any.

@@ -1,4 +1,4 @@
-"""A store as a whole: its published versions, its draft and its pieces."""
+"""A store as a whole: its published versions, its draft and its artifacts."""
 
 import json
 from collections.abc import Iterator

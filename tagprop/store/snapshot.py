@@ -54,7 +54,7 @@ class Snapshot:
         return None
 
     def new_artifacts(self) -> list[str]:
-        """Those that the version before does not use."""
+        """The artifacts that the version before does not use."""
         return sorted(set(self.artifacts()) - set(self.parent.artifacts() if self.parent else ()))
 
     def looks_whole(self) -> bool:

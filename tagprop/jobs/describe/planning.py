@@ -6,7 +6,7 @@ from tagprop.store.manifest import Descriptor, Manifest
 
 
 def plan_descriptors(context: Context, draft: Manifest, ready_made: list[Descriptor]) -> list[Descriptor]:
-    """The scan has planned the encoders'. One that is made and compared as before keeps its scale."""
+    """All descriptors, with those of the encoders from the scan. An unchanged one keeps its scale."""
     planned = pixel_descriptors(context.settings, context.open(draft).codebooks())
     planned += [descriptor for descriptor in draft.descriptors if descriptor.encoder]
     scales = {(old.name, old.config_hash, old.distance): old.scale for old in draft.descriptors}

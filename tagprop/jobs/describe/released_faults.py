@@ -54,7 +54,7 @@ def _blank_rows(context: Context, draft: Manifest, descriptor: Descriptor) -> di
 
 
 def forget_misread_rows(context: Context, engine: Engine, draft: Manifest) -> Manifest:
-    """Take them out of the table `ids`. Each store is looked through once, by its files' headers."""
+    """Take misread images out of the table `ids`. A store is looked through once, by its files' headers."""
     decodes_images = draft.miniatures is not None
     if not decodes_images or draft.reading_version == READING_VERSION:
         return draft

@@ -65,7 +65,7 @@ def batches_of(
 
 
 def _load_kept(context: Context, engine: Engine, draft: Manifest) -> list[Kept]:
-    """Make the table `kept`, of where scans have left the encoders' vectors. Gives its parts."""
+    """Make the table `kept`, of where scans have left the encoders' vectors. Gives each `kept_part`."""
     outputs: list[Kept] = []
     engine.put("kept", _KEPT)
     for readings, output in kept_readings(context, draft) if draft.provenance else ():

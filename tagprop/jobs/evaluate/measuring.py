@@ -26,10 +26,8 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     if not evaluation.is_whole():
         head, tag_ids = open_head(snapshot), np.flatnonzero(catalog.evaluated_counts)
         counted = cluster.map("evaluate-tags", partial(_count, head), HeldOut(head).id_ranges())
-        counts, quality = (
-            np.sum(counted, axis=0)[:, tag_ids],
-            rank_tags(cluster, "evaluate-rankings", head, tag_ids),
-        )
+        counts = np.sum(counted, axis=0)[:, tag_ids]
+        quality = rank_tags(cluster, "evaluate-rankings", head, tag_ids)
         by_tag = measures.tag_measures(counts, quality)
         columns = {"word": tag_ids, "present": counts[0], "given": counts[1], **by_tag}
         summary = EvaluationSummary(

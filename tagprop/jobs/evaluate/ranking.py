@@ -54,10 +54,8 @@ def _rank(head: Head, id_ranges: list[IdRange], judge: Judge, tag_ids: Ids) -> A
         ids, _ = judge(catalog.ids_in(id_range))
         for ranking, logits in zip(rankings, held_out.of_tags(tag_ids, ids), strict=True):
             ranking.count(logits)
-    has_any = (any(map(len, found)) for found in of_relevant)
-    return np.array(
-        [
-            ranking.quality() if has else (np.nan, np.nan)
-            for ranking, has in zip(rankings, has_any, strict=True)
-        ]
-    )
+    quality = np.full((len(tag_ids), 2), np.nan)
+    for position, ranking in enumerate(rankings):
+        if any(map(len, of_relevant[position])):
+            quality[position] = ranking.quality()
+    return quality

@@ -25,9 +25,8 @@ def estimate_text_loss(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     catalog, index = snapshot.catalog, snapshot.manifest.search_index
     assert index
     # The order of the hashes keeps the choice when a tag is added.
-    texts = sorted(set(snapshot[TagNames].summary.texts[: len(catalog.vocabulary)]), key=fingerprint)[
-        :N_TEXTS
-    ]
+    names = set(snapshot[TagNames].summary.texts[: len(catalog.vocabulary)])
+    texts = sorted(names, key=fingerprint)[:N_TEXTS]
     uses_index, size = TextMatcher(snapshot).uses_index, int(math.log(catalog.n_images, _GROWTH))
     loss = snapshot.store.artifact_for(TextSearchLoss, uses_index and [index.centroids, texts, size])
     if not loss.is_whole():
@@ -62,6 +61,5 @@ def _best_matches(snapshot: Snapshot, directions: Array, id_range: IdRange) -> A
 
 def _found_by_index(snapshot: Snapshot, text: tuple[Array, Ids]) -> float:
     direction, best_ids = text
-    return np.isin(
-        best_ids, TextMatcher(snapshot).candidates_by_index(direction, snapshot.catalog.has)
-    ).mean()
+    found_ids = TextMatcher(snapshot).candidates_by_index(direction, snapshot.catalog.has)
+    return np.isin(best_ids, found_ids).mean()

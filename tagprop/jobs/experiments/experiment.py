@@ -29,10 +29,8 @@ def experiment(context: Context, manifest: Manifest) -> Manifest:
     from tagprop.views.experiment import experiment_files  # Matplotlib is slow to load.
 
     settings, published = context.settings, context.open(manifest)
-    variants, published_size = (
-        settings.experiment_variants or paper_variants_and(settings.variant),
-        settings.neighbours,
-    )
+    variants = settings.experiment_variants or paper_variants_and(settings.variant)
+    published_size = settings.neighbours
     baseline = _measures_by_tag(published)
     tables: dict[str, Rows] = {"measures": [], "words": [], "queries": [], "recall_by_frequency": []}
     for name, n_neighbours, snapshot in sweep(

@@ -129,10 +129,8 @@ def _rewrite(
     chunking = Chunking(target.rows, -(-max_rows // target.block_rows) * target.block_rows)
     inputs = target.name, list(families), [segment.name for segment in sources], chunking.block_rows
     runs = store.artifact_for(SortedRuns, *inputs)
-    sort, bounds = (
-        _Sort(store, sources, target, families, len(chunking), runs),
-        _write_moves(engine, runs, chunking),
-    )
+    sort = _Sort(store, sources, target, families, len(chunking), runs)
+    bounds = _write_moves(engine, runs, chunking)
     cluster.map("describe-sort", partial(_sort_run, sort), range(len(chunking)))
     merges = [(chunking.row_range(number), bounds[:, number : number + 2]) for number in range(len(chunking))]
     cluster.map("describe-merge", partial(_merge, sort), merges)

@@ -26,15 +26,11 @@ _PILOT_NEIGHBOURS = 200
 
 def fit_sketcher(cluster: Cluster, engine: Engine, snapshot: Snapshot, by_tags: bool) -> Sketcher:
     """`by_tags` weighs the descriptors by how well they foretell the tags. Otherwise they count the same."""
-    sampled, n_descriptors = (
-        sample(engine, "training" if by_tags else "NOT test", SAMPLE_IMAGES),
-        len(snapshot.manifest.descriptors),
-    )
-    ids, prefixes, tag_lists = (
-        sampled["id"].to_numpy(),
-        sampled["hash_prefix"].to_numpy(),
-        sampled["words"].to_pylist(),
-    )
+    sampled = sample(engine, "training" if by_tags else "NOT test", SAMPLE_IMAGES)
+    n_descriptors = len(snapshot.manifest.descriptors)
+    ids = sampled["id"].to_numpy()
+    prefixes = sampled["hash_prefix"].to_numpy()
+    tag_lists = sampled["words"].to_pylist()
     sketcher = snapshot.store.artifact_for(
         Sketcher, snapshot.manifest.space(), prefixes, by_tags and tag_lists
     )
@@ -71,21 +67,21 @@ def _fit_joint(
     sketcher.fitted_on.write_whole(output, prefixes)
 
 
-def pilot_weights(parts: list[Array], labels: sparse.csr_array) -> Array:
+def pilot_weights(samples: list[Array], labels: sparse.csr_array) -> Array:
     """The sketch is needed before the metric is learnt. So a first metric is learnt on the sample alone."""
-    if len(parts) == 1 or len(parts[0]) < 3:
-        return np.ones(len(parts))
+    if len(samples) == 1 or len(samples[0]) < 3:
+        return np.ones(len(samples))
 
     def squared_distances(points: Array) -> Array:
         norms = np.einsum("id,id->i", points, points)
         return np.maximum(norms[:, None] + norms - 2 * points @ points.T, 0)
 
-    combined = squared_distances(np.hstack(parts))
+    combined = squared_distances(np.hstack(samples))
     np.fill_diagonal(combined, np.inf)
     ids = np.argsort(combined, axis=1)[:, : min(_PILOT_NEIGHBOURS, len(combined) - 1)]
     distances = np.stack(
-        [np.take_along_axis(squared_distances(points), ids, axis=1) for points in parts], axis=2
+        [np.take_along_axis(squared_distances(points), ids, axis=1) for points in samples], axis=2
     )
     blocks = LocalBlocks([Block.build(Neighbourhoods(ids, distances), labels, labels)])
-    start = training.untrained(VARIANTS["sigma-ml"], labels.shape[1], ids.shape[1], len(parts))
+    start = training.untrained(VARIANTS["sigma-ml"], labels.shape[1], ids.shape[1], len(samples))
     return ridge.normalised_metric_weights(training.train(blocks, start, Costs.of(labels)).theta)

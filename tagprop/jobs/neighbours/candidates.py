@@ -33,11 +33,11 @@ class _Earlier:
     removed: Ids
 
     def having_lists(self, ids: Ids) -> Array:
-        """The positions of the ids that it has lists for."""
+        """The positions of the ids that the earlier version has lists for."""
         return np.flatnonzero(self.snapshot.catalog.has(ids, self.snapshot[Candidates].summary.flag))
 
     def carried_over(self, ids: Ids, keys: Array, of_added: Array) -> Array:
-        """Its lists of some images, less the training images that have gone, and with the new ones."""
+        """Some images' earlier lists, less the training images that have gone, and with the new ones."""
         catalog = self.snapshot.catalog
         n_searched = catalog.n_training - catalog.at(ids).training
         return candidates.carry_over(keys, n_searched, self.removed, of_added, of_added.shape[-1])
@@ -87,11 +87,8 @@ def _changed_lists(
     # An image's lists have many images in common, so they count as the root of their number.
     n_entries = summary.depth * NeighbourSearch(snapshot).n_lists ** 0.5
     reaches_many = n_changed * n_entries > _MAX_CHANGES_A_LIST * snapshot.catalog.n_training
-    if reaches_many or (before.flag, before.n_needed, before.depth) != (
-        summary.flag,
-        summary.n_needed,
-        summary.depth,
-    ):
+    layout = {"flag", "n_needed", "depth"}
+    if reaches_many or before.model_dump(include=layout) != summary.model_dump(include=layout):
         return None, 0
     changed, n_pairs = [added_ids(earlier.snapshot.catalog, snapshot.catalog, summary.flag)], 0
     blocks = snapshot.id_ranges(summary.flag) if n_changed else []
@@ -103,11 +100,9 @@ def _changed_lists(
 
 def _reached(snapshot: Snapshot, earlier: _Earlier, block: IdRange) -> tuple[Ids, int]:
     """The images of a block whose lists a training image has entered or left."""
-    ids, stored, search = (
-        snapshot.catalog.ids_in(block),
-        earlier.snapshot[Candidates],
-        NeighbourSearch(snapshot),
-    )
+    ids = snapshot.catalog.ids_in(block)
+    stored = earlier.snapshot[Candidates]
+    search = NeighbourSearch(snapshot)
     ids = ids[earlier.having_lists(ids)]
     of_added = search.among_training(Queries(search.reader, ids), stored.summary.depth, earlier.added)
     if not len(earlier.removed):  # Then a list needs to be read only if its image has met a new one.

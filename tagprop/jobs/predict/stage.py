@@ -21,13 +21,8 @@ def predict(context: Context, draft: Manifest) -> Manifest:
     store, cluster = context.store, context.cluster
     head = open_head(hold_out_events(cluster, open_head(assign_events(context.open(draft)))))
     catalog, digest = head.snapshot.catalog, head.summary.digest
-    calibration = store.artifact_for(
-        FittedCalibration,
-        digest,
-        draft.search_key(),
-        catalog.training_key,
-        *calibration_inputs(head.snapshot),
-    )
+    inputs = digest, draft.search_key(), catalog.training_key, *calibration_inputs(head.snapshot)
+    calibration = store.artifact_for(FittedCalibration, *inputs)
     if not calibration.is_whole():
         calibration.seal(0, fit_calibration(cluster, head))
     snapshot = head.snapshot.holding(calibration).holding(write_votes(cluster, head, context.previous))

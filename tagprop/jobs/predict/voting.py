@@ -19,21 +19,14 @@ from tagprop.store.snapshot import Snapshot
 
 def write_votes(cluster: Cluster, head: Head, last: Snapshot | None) -> Votes:
     snapshot, catalog, digest = head.snapshot, head.snapshot.catalog, head.summary.digest
-    base, n_tags = as_base(snapshot, last, Votes, FittedModel), len(catalog.vocabulary)
-    writer = LayerWriter.plan(
-        snapshot,
-        Votes,
-        lambda: (
-            digest,
-            snapshot.manifest.neighbours,
-            catalog.images_key,
-            catalog.training_key,
-            zone_size(n_tags),
-        ),
-        "all",
-        base[Votes] if base else None,
-        _changed_votes(cluster, head, base) if base else None,
-    )
+    base = as_base(snapshot, last, Votes, FittedModel)
+    neighbours, n_tags = snapshot.manifest.neighbours, len(catalog.vocabulary)
+
+    def inputs() -> list[object]:
+        return [digest, neighbours, catalog.images_key, catalog.training_key, zone_size(n_tags)]
+
+    changed = _changed_votes(cluster, head, base) if base else None
+    writer = LayerWriter.plan(snapshot, Votes, inputs, "all", base[Votes] if base else None, changed)
     write = partial(head.write_shard, writer.artifact, writer.blocks)
     writer.write(cluster, "predict-votes", write, VotesSummary(n_tags=n_tags, model_digest=digest))
     return writer.artifact

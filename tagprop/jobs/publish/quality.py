@@ -67,13 +67,11 @@ def _compare(cluster: Cluster, old_head: Head, new_head: Head) -> Array:
         _Judge(new, new, new_tags, old_tags) if new.has_test_split else _Judge(new, old, old_tags, old_tags)
     )
     precisions = np.empty((len(old_tags), 2))
-    for side, (head, judge) in enumerate(
-        [(old_head, of_old), (new_head, _Judge(old, new, new_tags, new_tags))]
-    ):
+    of_new = _Judge(old, new, new_tags, new_tags)
+    for side, (head, judge) in enumerate([(old_head, of_old), (new_head, of_new)]):
         if len(order := np.argsort(judge.ranked_tags)):
-            precisions[order, side] = rank_tags(
-                cluster, "publish-compare", head, judge.ranked_tags[order], judge
-            )[:, 0]
+            quality = rank_tags(cluster, "publish-compare", head, judge.ranked_tags[order], judge)
+            precisions[order, side] = quality[:, 0]
     return precisions[~np.isnan(precisions).any(axis=1)]
 
 

@@ -23,10 +23,8 @@ def audit(scorer: Scorer, top: int) -> dict[str, list[dict[str, Any]]]:
     for block in ImageSet(catalog).where("training").batches():
         for ids, votes in scorer.votes.in_dense_batches(block, len(scorer.tags)):
             batch, reviewed = scorer.batch_at(ids), scorer.reviewed_at(ids)
-            probabilities, truth = (
-                scorer.of_all_tags(batch, votes)[:, :n_tags],
-                batch.in_catalog.truth.toarray(),
-            )
+            probabilities = scorer.of_all_tags(batch, votes)[:, :n_tags]
+            truth = batch.in_catalog.truth.toarray()
             is_open = ~(reviewed.accepted + reviewed.rejected)[:, :n_tags].toarray()
             is_open[:, [*scorer.merged, *scorer.merged.values()]] = False  # Only a run judges the two as one.
             may_be_missing = is_open & ~truth & ~reviewed.done[:, None]

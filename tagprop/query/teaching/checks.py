@@ -47,10 +47,8 @@ def above_the_line(scorer: Scorer, min_probability: float) -> Entries:
 def _undecided(scorer: Scorer, id_batches: Iterable[Ids], min_probability: float = 0) -> Entries:
     """List some images' best proposals, without the accepted tags and the checks that wait."""
     proposals = Proposals(scorer, TAGS_AN_IMAGE, include_tagged=True, min_precision=min_probability)
-    entries, n_tags = (
-        Entries.joined(chain.from_iterable(map(proposals.entries, id_batches))),
-        len(scorer.tags),
-    )
+    entries = Entries.joined(chain.from_iterable(map(proposals.entries, id_batches)))
+    n_tags = len(scorer.tags)
     asked = [check.image_id * n_tags + check.tag_id for check in scorer.waiting_checks]
     is_asked = np.isin(entries.ids.astype(np.int64) * n_tags + entries.tag_ids, asked)
     return entries.only((entries.ranks > 0) & ~is_asked)

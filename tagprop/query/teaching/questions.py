@@ -23,10 +23,8 @@ _IN_DOUBT = 0.25  # The least certain fraction of the images.
 def questions(scorer: Scorer, classifier: TagClassifier, n_questions: int, passed: Ids) -> Array:
     """Choose the least certain images, which teach more than the likeliest."""
     askable = _askable(scorer, classifier, passed)
-    logits, shuffled = (
-        classifier.fitted_logits[askable],
-        scorer.catalog.at(classifier.ids[askable]).hash_prefixes,
-    )
+    logits = classifier.fitted_logits[askable]
+    shuffled = scorer.catalog.at(classifier.ids[askable]).hash_prefixes
     order = np.lexsort((shuffled, np.abs(logits)))
     if classifier.answers.n_examples + len(classifier.answers.accepted) < MIN_OF_EACH:
         # A rare tag would get nothing but rejections, so until it has examples every other is a best find.

@@ -176,10 +176,8 @@ class TagClassifiers:
 
     def _neighbours(self, answers: TagAnswers) -> list[Ids]:
         """Find the neighbours of each seed. Later rounds of teaching get them from the cache."""
-        similarity, seeds = (
-            self._similarity,
-            self._catalog.sample_of(answers.ids[answers.is_accepted], _SEEDS),
-        )
+        similarity = self._similarity
+        seeds = self._catalog.sample_of(answers.ids[answers.is_accepted], _SEEDS)
 
         def search(ids: Ids) -> list[Ids]:
             return similarity.nearest(similarity.vectors(ids), _NEIGHBOURS_A_SEED, ImageSet(self._catalog))

@@ -36,10 +36,8 @@ class ModelPrior:
         """Give stored images' prior logits, and whether the tag was likely on each before it was taught."""
         snapshot = self.calibration.head.snapshot
         [votes] = snapshot[Votes].of_tags(np.array([self.tag_id]), ids)
-        neighbour_distance, is_new = (
-            snapshot[Votes].take("neighbour_distance", ids),
-            in_new_event(snapshot, ids),
-        )
+        neighbour_distance = snapshot[Votes].take("neighbour_distance", ids)
+        is_new = in_new_event(snapshot, ids)
         logits = self.calibration.logits(votes, neighbour_distance, is_new, self.tag_id)
         return tag_classifier.prior_of_model(logits, self.n_examples), logits >= 0
 

@@ -82,9 +82,8 @@ def events_of(snapshot: Snapshot, ids: Ids) -> Array:
     """The event of each id, in any shape. An empty place among neighbours, −1, has NO_EVENT."""
     distinct, events = np.unique(ids[ids >= 0]), np.full(ids.shape, NO_EVENT)
     found, positions = shared_positions(ids.ravel(), distinct)
-    events.flat[found] = _table(snapshot[Events])["event"].to_numpy()[_groups_of(snapshot, distinct)][
-        positions
-    ]
+    of_distinct = _table(snapshot[Events])["event"].to_numpy()[_groups_of(snapshot, distinct)]
+    events.flat[found] = of_distinct[positions]
     return events
 
 

@@ -100,10 +100,8 @@ def _slope_of_rare_words(labelled: Labelled, head: Head, fitted: FittedCurve) ->
     pairs = pairs.only(is_kept)
     # One word that is new in the list must not speak for all.
     weights = np.minimum(_RARE_EXAMPLES / np.bincount(pairs.tag_ids)[pairs.tag_ids], 1)
-    return min(
-        Adjustment.fit(logits[is_kept], pairs.tag_ids, pairs.labels, _RARE_SPREADS, weights=weights).slope,
-        1.0,
-    )
+    adjustment = Adjustment.fit(logits[is_kept], pairs.tag_ids, pairs.labels, _RARE_SPREADS, weights=weights)
+    return min(adjustment.slope, 1.0)
 
 
 def _has_enough_done(snapshot: Snapshot) -> bool:

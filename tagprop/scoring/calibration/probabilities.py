@@ -39,7 +39,7 @@ class Calibration:
 
     @classmethod
     def of_run(cls, head: Head) -> "Calibration":
-        """With the checks that the run found."""
+        """The calibration with the checks that the run found."""
         return cls(head, head.snapshot.catalog.checks)
 
     def logits(
@@ -56,14 +56,11 @@ class Calibration:
 
     def of_untagged(self, votes: sparse.csr_array, neighbour_distance: Array, is_new: Array) -> Array:
         """Images × tags: the probabilities of measured images, taken as if they had no tags."""
-        return expit(
-            dense.scores(
-                votes,
-                lambda values, images, tag_ids: self.logits(
-                    values, neighbour_distance[images], is_new[images], tag_ids
-                ),
-            )
-        )
+
+        def logits(values: Array, images: Array, tag_ids: Array) -> Array:
+            return self.logits(values, neighbour_distance[images], is_new[images], tag_ids)
+
+        return expit(dense.scores(votes, logits))
 
     def max_logits(self, votes: Array, tag_id: int) -> Array:
         """What no image exceeds with each vote, or with any lower one.
@@ -75,15 +72,13 @@ class Calibration:
             axis.ravel() for axis in np.meshgrid([*_DISTANCE_GRID, *corners], [False, True])
         )
         # A new event only lowers a logit.
-        logits = self.logits(
-            _VOTE_GRID[:, None], neighbour_distance, np.zeros((), bool), tag_id, is_lacking
-        ).max(axis=1)
-        bounds = np.maximum.accumulate(logits) + _GRID_MARGIN
+        logits = self.logits(_VOTE_GRID[:, None], neighbour_distance, np.zeros((), bool), tag_id, is_lacking)
+        bounds = np.maximum.accumulate(logits.max(axis=1)) + _GRID_MARGIN
         return np.append(bounds, np.inf)[np.searchsorted(_VOTE_GRID, votes)]
 
     @cached_property
     def correction(self) -> Correction:
-        """The run's, unless checks have been answered or taken back since."""
+        """The run's correction, unless checks have been answered or taken back since."""
         snapshot = self.head.snapshot
         if not self.checks:
             return Correction(self._are_incomplete)
@@ -94,13 +89,11 @@ class Calibration:
 
     @cached_property
     def held_out_logits(self) -> Array:
-        """Of the checks, each without its own answer, which would flatter a precision by probability."""
+        """Each check's logit without its own answer, which would flatter a precision by probability."""
         logits, folds = np.zeros(len(self.checks)), np.arange(len(self.checks)) % _CHECK_FOLDS
         for fold in np.unique(folds):
-            left_out, correction = (
-                self._checked.only(folds == fold),
-                self._corrected_by(self._checked.only(folds != fold)),
-            )
+            left_out = self._checked.only(folds == fold)
+            correction = self._corrected_by(self._checked.only(folds != fold))
             logits[folds == fold] = correction.apply(left_out.logits, left_out.tag_ids, left_out.is_lacking)
         return logits
 
@@ -118,7 +111,7 @@ class Calibration:
         return self._stored["on"] == "guess" or (tag_id is not None and bool(self._is_unlabelled[tag_id]))
 
     def statement(self, tag_id: int | None = None) -> str:
-        """The same as a sentence."""
+        """Say in a sentence what `basis` names."""
         catalog, basis = self.head.snapshot.catalog, self.basis(tag_id)
         tagged, cure = f"{catalog.n_training:,} tagged images", "Answer `tagprop checks` to measure them."
         if basis == "checks":
@@ -141,10 +134,8 @@ class Calibration:
         given = self._given.apply(right + np.log(label_frequency), tag_ids)
         if self._are_incomplete:
             missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
-            given, missing = (
-                np.where(is_unlabelled, NEVER_LOGIT, given),
-                np.where(is_unlabelled, right, missing),
-            )
+            given = np.where(is_unlabelled, NEVER_LOGIT, given)
+            missing = np.where(is_unlabelled, right, missing)
         else:
             by_name = np.minimum(right, self._stored["unlabelled_slope"] * np.maximum(right, 0))
             given = missing = np.where(is_unlabelled, by_name, given)
@@ -172,10 +163,8 @@ class Calibration:
         snapshot = self.head.snapshot
         ids, tag_ids, _, _, is_right = map(np.array, zip(*self.checks, strict=True))
         distinct, positions = np.unique(ids, return_inverse=True)
-        votes, neighbour_distance = (
-            snapshot[Votes].of_pairs(ids, tag_ids),
-            snapshot[Votes].take("neighbour_distance", distinct),
-        )
+        votes = snapshot[Votes].of_pairs(ids, tag_ids)
+        neighbour_distance = snapshot[Votes].take("neighbour_distance", distinct)
         is_lacking = snapshot.catalog.at(distinct).training[positions]
         logits = self._unchecked(
             votes, neighbour_distance[positions], in_new_event(snapshot, distinct)[positions], tag_ids

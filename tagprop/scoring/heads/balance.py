@@ -11,7 +11,7 @@ from tagprop.evaluation.measures import ranking_quality
 from tagprop.model.blending.blend import Blend
 
 _JUDGING_TAGS = 256
-_MIN_EXAMPLES = 5  # With fewer, a fold would lack too large a share of them to judge by.
+_MIN_EXAMPLES = 5  # With fewer, a fold would lack too large a fraction of them to judge by.
 _MIN_TAGS = 5
 _MAX_STEPS = 3
 _STANDARD_ERRORS = 1.65  # A step that gains nothing is taken one time in twenty.

@@ -81,7 +81,7 @@ def _votes(head: Head, ids: Ids) -> sparse.csr_array:
 
 
 def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
-    """Of each tag's examples, or −inf."""
+    """The median evidence of each tag's examples, or −inf for a tag that has none."""
     examples, medians = pairs.only(pairs.labels), np.full(n_tags, -np.inf)
     order = np.lexsort((examples.votes, examples.tag_ids))
     tag_ids, starts, counts = np.unique(examples.tag_ids[order], return_index=True, return_counts=True)
@@ -106,10 +106,8 @@ def _name_support(head: Head, sampled: Ids, taught: Ids) -> Array:
 
 def _summarised(head: Head, votes: sparse.csr_array, medians: Array, ids: Ids) -> _Sampled:
     if has_names := TagNames in head.snapshot:
-        matches, scores = (
-            tag_names.sample_matches(head.snapshot, ids),
-            tag_names.name_scores(head.snapshot, ids),
-        )
+        matches = tag_names.sample_matches(head.snapshot, ids)
+        scores = tag_names.name_scores(head.snapshot, ids)
     by_tag, parts = votes.tocsc(), []
     for tag_ids in dense.batches(np.arange(votes.shape[1]), max(votes.shape)):
         evidence, zeros = blend.evidence_of(by_tag[:, tag_ids].toarray()), np.zeros(len(tag_ids))

@@ -12,13 +12,13 @@ from scipy.special import softmax
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
 from tagprop.model import sigmoids, training
-from tagprop.model.blocks import Block, Neighbourhoods
+from tagprop.model.blocks import Block, Blocks, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import PAPER_HEAD
 from tagprop.scoring.folds import FOLDS, folds_of
 from tagprop.scoring.head import Fitting, Head, Images, Learnt
-from tagprop.scoring.heads.training_blocks import optimise, training_block, with_own_labels
+from tagprop.scoring.heads.training_blocks import OnStep, optimise, training_block, with_own_labels
 from tagprop.scoring.neighbour_search import neighbourhoods_of
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.cache import cached_model
@@ -115,17 +115,11 @@ class VoteHead(Head):
         # Starting from the model's own sigmoids would let a fold's tags decide where a flat optimum is left.
         shape = len(left_out), self.model.n_tags
         costs = Costs.of_counts(catalog.n_training, catalog.training_counts)
-        return optimise(
-            cluster,
-            label,
-            self.snapshot,
-            load,
-            None,
-            lambda blocks, _: sigmoids.fit_sigmoids(
-                blocks, np.ones(shape), np.zeros(shape), costs, np.array(left_out)
-            ),
-            with_decided,
-        )
+
+        def fit(blocks: Blocks, _: OnStep) -> sigmoids.Sigmoids:
+            return sigmoids.fit_sigmoids(blocks, np.ones(shape), np.zeros(shape), costs, np.array(left_out))
+
+        return optimise(cluster, label, self.snapshot, load, None, fit, with_decided)
 
 
 def fit_metric(fitting: Fitting) -> Model:
@@ -140,14 +134,11 @@ def fit_metric(fitting: Fitting) -> Model:
         model = _resumed(model, catalog.vocabulary, fitting.last)
     ids = catalog.sample("training", METRIC_SAMPLE)
     load, costs = partial(_load_block, snapshot, fitting.n_neighbours), Costs.of(catalog.at(ids).truth)
-    return optimise(
-        cluster,
-        "train",
-        snapshot,
-        load,
-        ids,
-        lambda blocks, on_step: training.train(blocks, model, costs, on_step),
-    )
+
+    def train(blocks: Blocks, on_step: OnStep) -> Model:
+        return training.train(blocks, model, costs, on_step)
+
+    return optimise(cluster, "train", snapshot, load, ids, train)
 
 
 def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:

@@ -142,7 +142,7 @@ class TextMatch:
         return among.ids()
 
     def evidence(self, ids: Ids) -> Array:
-        """The ids ascend."""
+        """The evidence on stored images, whose ids ascend."""
         if self.matcher.uses_index:
             return self._as_evidence(self.matcher.cosines(self.direction, ids))
         all_ids, cosines = self._all_cosines

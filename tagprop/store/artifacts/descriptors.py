@@ -15,7 +15,7 @@ _RUNTIMES = "runtimes"
 
 
 class Patches(Artifact[None]):
-    """Working data: for each part, an array of each kind of patch that the codebooks are fitted on."""
+    """Working data: for each task, an array of each kind of patch that the codebooks are fitted on."""
 
     kind = "patches"
 
@@ -95,12 +95,12 @@ class DescriptorsSummary(Record):
 
 
 class Descriptors(Artifact[DescriptorsSummary]):
-    """For one segment and one config hash, an array for each descriptor. A part's result is its holes."""
+    """For one segment and one config hash, an array for each descriptor. A task's result is its holes."""
 
     kind = "descriptors"
 
     def holes(self) -> list[Hole]:
-        """The holes of the parts that are written so far."""
+        """The holes of the chunks that are written so far."""
         if self.is_whole():
             return self.summary.holes
         return [Hole(*hole) for number in sorted(self.finished_outputs()) for hole in self.result(number)]
@@ -109,6 +109,6 @@ class Descriptors(Artifact[DescriptorsSummary]):
         output.write(f"{_RUNTIMES}/{fingerprint(runtime)}.txt", runtime.encode())
 
     def runtimes(self) -> list[str]:
-        """Those that computed an encoder's vectors, where they were not copied from another segment."""
+        """The runtimes that computed an encoder's vectors, unless those were copied from another segment."""
         names = (self.location / _RUNTIMES).names(r"[0-9a-f]+\.txt")
         return [self.read(f"{_RUNTIMES}/{name}").decode() for name in names]

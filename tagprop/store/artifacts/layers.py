@@ -30,7 +30,7 @@ SomeLayer = TypeVar("SomeLayer", bound="Layer[Any]")
 
 
 class Located(NamedTuple, Generic[SomeLayer]):
-    """Those of the ids that were asked for which lie in one shard."""
+    """Where one shard has the results of some of the ids that were asked for."""
 
     layer: SomeLayer
     shard: int

@@ -27,7 +27,7 @@ class ReadingsOutput(NamedTuple):
 
 
 class Readings(Artifact[None]):
-    """A part's receipt has its readings, and it has an array for each descriptor of an encoder."""
+    """A task's receipt has its readings. The task also writes an array for each descriptor of an encoder."""
 
     kind = "scan"
     version = 3

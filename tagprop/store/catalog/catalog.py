@@ -234,7 +234,7 @@ class Catalog(Artifact[StoredSummary]):
     # Images by id
 
     def at(self, ids: Ids) -> CatalogImages:
-        """The ids ascend."""
+        """The flags and the labels of some images, whose ids ascend."""
         return CatalogImages(self.tables, ids, len(self.vocabulary))
 
     def labels_of(self, training_ids: Ids) -> tuple[Array, sparse.csr_array]:
@@ -301,7 +301,7 @@ class Catalog(Artifact[StoredSummary]):
 
     @cached_property
     def images_key(self) -> str:
-        """Of the images, and of which are training images."""
+        """A fingerprint of the images, and of which are training images."""
         return self.fingerprint("SELECT id, hash_prefix, training FROM images")
 
     @cached_property
@@ -310,7 +310,7 @@ class Catalog(Artifact[StoredSummary]):
 
     @cached_property
     def evaluated_key(self) -> str:
-        """Of the test images that are measured, and of their tags. `training_key` covers any others."""
+        """A fingerprint of the tagged test images and their tags. `training_key` covers the others."""
         return self.fingerprint("""
             SELECT id, hash_prefix, tag_id FROM images LEFT JOIN (FROM labels WHERE truth) USING (id)
             WHERE tagged_test
@@ -318,7 +318,7 @@ class Catalog(Artifact[StoredSummary]):
 
     @cached_property
     def training_key(self) -> str:
-        """Of all that is learnt from. Untagged images, test images and paths are not."""
+        """A fingerprint of all that is learnt from, so not of untagged images, test images or paths."""
         return fingerprint(self.vocabulary, self.fingerprint(LEARNT))
 
 

@@ -214,6 +214,19 @@ def test_damage_to_what_is_borrowed_is_found_and_mended(cloud, kind):
     assert_same_scores(scores(cloud.store), expected)
 
 
+@pytest.mark.slow
+def test_a_change_that_is_taken_back_leaves_no_neighbour_behind(cloud, monkeypatch):
+    cloud.run(range(600), search="exact")
+    first = published(cloud).manifest
+    cloud.run(range(601), search="exact")
+    assert published(cloud)[Neighbours].borrowed() == [first.neighbours]
+    # The run then makes all lists anew, as it does after a larger change, and so finds the first run's.
+    monkeypatch.setattr("tagprop.jobs.neighbours.candidates._MAX_CHANGES_A_LIST", 0)
+    cloud.run(range(600), search="exact")
+    assert published(cloud).manifest.candidates == first.candidates
+    assert_as_if_nothing_were_shared(cloud, range(600), search="exact")
+
+
 def test_a_rollback_returns_to_shared_rows_and_the_next_run_builds_on_them(cloud):
     settings = {"search": "exact", "grace_hours": 0, "keep_versions": 2}
     cloud.run(range(300), **settings)

@@ -240,7 +240,9 @@ def test_a_worse_model_needs_confirming_and_can_be_rolled_back(collection, with_
     good, names = scores(collection.store), collection.names("train")
     collection.rows |= dict(zip(names, [collection.rows[name] for name in names[::-1]], strict=True))
     with pytest.raises(InputError, match="--allow-worse"):
-        collection.run()
+        collection.run(colour_profiles=False)  # Every image is described anew, and gets another id.
+    with pytest.raises(InputError, match="--allow-worse"):
+        collection.run(colour_profiles=True)
     assert collection.stored.version == 1 and collection.stored.status()["runs"][-1]["outcome"] == "failed"
     assert not collection.run(allow_worse=True)["trained"]
     assert collection.stored.version == 2 and scores(collection.store) != good

@@ -13,6 +13,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.evaluate.ranking import rank_tags
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
+from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.artifacts.neighbours import Folds
 from tagprop.store.artifacts.votes import HeldOutVotes
@@ -53,7 +54,7 @@ def check_quality(context: Context, new: Snapshot) -> None:
 
 def _count_shared(old: Catalog, new: Catalog) -> int:
     query = f"""SELECT count(*) FROM (FROM images WHERE {new.evaluated})
-        SEMI JOIN (FROM earlier_images WHERE {old.evaluated}) USING (id)"""
+        SEMI JOIN (FROM earlier_images WHERE {old.evaluated}) USING (content)"""
     return new.tables.sql(query, earlier=old.tables)[0][0].as_py()
 
 
@@ -63,11 +64,10 @@ def _compare(cluster: Cluster, old_head: Head, new_head: Head) -> Array:
     _, old_tags, new_tags = np.intersect1d(old.vocabulary, new.vocabulary, return_indices=True)
     # Test tags are the judge of both models. In folds the tags are also what is learnt, and spoilt tags
     # would fail the published model as well, so each model answers to its own.
-    of_old = (
-        _Judge(new, new, new_tags, old_tags) if new.has_test_split else _Judge(new, old, old_tags, old_tags)
-    )
+    labelled_by, labelled_tags = (new, new_tags) if new.has_test_split else (old, old_tags)
+    of_old = _Judge(new, _renumbered(old, new), labelled_by, labelled_tags, old_tags)
     precisions = np.empty((len(old_tags), 2))
-    of_new = _Judge(old, new, new_tags, new_tags)
+    of_new = _Judge(old, _renumbered(new, old), new, new_tags, new_tags)
     for side, (head, judge) in enumerate([(old_head, of_old), (new_head, of_new)]):
         if len(order := np.argsort(judge.ranked_tags)):
             quality = rank_tags(cluster, "publish-compare", head, judge.ranked_tags[order], judge)
@@ -75,17 +75,31 @@ def _compare(cluster: Cluster, old_head: Head, new_head: Head) -> Array:
     return precisions[~np.isnan(precisions).any(axis=1)]
 
 
+def _renumbered(own: Catalog, other: Catalog) -> tuple[Ids, Ids]:
+    """An image that is described anew gets another id. Gives such ids, ascending, and the `other`'s."""
+    query = f"""SELECT own.id, other.id FROM images own JOIN other_images other USING (content)
+        WHERE own.{own.evaluated} AND own.id != other.id ORDER BY own.id"""
+    pairs = own.tables.without(other.tables).sql(query, other=other.tables.without(own.tables))
+    return pairs[0].to_numpy(), pairs[1].to_numpy()
+
+
 @dataclass(frozen=True)
 class _Judge:
     """Counts the images that the `other` version evaluates too, by the tags that one catalog gives them."""
 
     other: Catalog
+    renumbered: tuple[Ids, Ids]
     labelled_by: Catalog
     labelled_tags: Ids  # The shared tags, as that catalog numbers them.
     ranked_tags: Ids  # The same, as the ranked version numbers them.
 
     def __call__(self, ids: Ids) -> tuple[Ids, sparse.csr_array]:
-        ids = ids[self.other.has(ids, self.other.evaluated)]
-        images, columns = self.labelled_by.at(ids).truth[:, self.labelled_tags].nonzero()
+        other_ids, (found, positions) = ids.copy(), shared_positions(ids, self.renumbered[0])
+        other_ids[found] = self.renumbered[1][positions]
+        ascending, order = np.unique(other_ids, return_inverse=True)
+        is_shared = self.other.has(ascending, self.other.evaluated)[order]
+        ids, other_ids = ids[is_shared], other_ids[is_shared]
+        rows, labels = self.labelled_by.labels_of(other_ids if self.labelled_by == self.other else ids)
+        images, columns = labels[rows][:, self.labelled_tags].nonzero()
         entries = np.ones(len(images), bool), (images, self.ranked_tags[columns])
         return ids, sparse.csr_array(entries, (len(ids), self.ranked_tags.max() + 1))

@@ -48,10 +48,11 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
             "keyword_rules": found.keyword_rules,
         }
     )
-    # The only tagged images may be among those that could not be described.
-    check_beginning(context.settings, labelling.has_examples, text_descriptor(draft.descriptors) is not None)
     with arranged(context, engine, draft) as draft:
         catalog = write_catalog(context.store, engine, summary, labelling)
+    # The only tagged images may be among those that could not be described.
+    has_examples = bool(catalog.example_counts.any())
+    check_beginning(context.settings, has_examples, text_descriptor(draft.descriptors) is not None)
     journal.record.changes = changes
     _note_moves(context, found.moves)
     if skipped := engine.some_of(

@@ -20,7 +20,7 @@ from tagprop.store.files.locations import Location
 
 MAX_SECONDS = 30  # A few times what Dask takes to start.
 MAX_FILE_TASKS = 2  # By default, a small night's task has 32 files.
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _ENDING_SECONDS = 0.1, 5
 
 
 class NeedsDask(Exception):
@@ -42,7 +42,10 @@ class SmallNightCluster(InProcessCluster):
         self._child = spawning.Process(target=_run_calls, args=[self._childs_end])
 
     def close(self) -> None:
+        """An idle child ends by itself. A killed one leaves Blosc's lock behind, and Python warns of that."""
+        self._connection.close()
         if self._child.is_alive():
+            self._child.join(_ENDING_SECONDS)
             self._child.kill()
             self._child.join()
 

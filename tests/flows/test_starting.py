@@ -21,7 +21,10 @@ def test_a_night_with_one_new_photo_loads_no_prefect_and_starts_no_dask(collecti
     code += "sys.exit('prefect' in sys.modules)"
     environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect")}
     command = [sys.executable, "-c", code, *collection.arguments()]
-    subprocess.run(command, env=environment, cwd=tmp_path, check=True)
+    result = subprocess.run(
+        command, env=environment, cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    assert "Warning" not in result.stderr
     record = collection.stored.status()["last_run"]
     assert (record["outcome"], record["described"], record["links"]) == ("published", 1, {})
 

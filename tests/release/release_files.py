@@ -1,6 +1,7 @@
 """The files of the collections. A store remembers absolute paths, so all is put back where it was."""
 
 import shutil
+import threading
 
 STORES = ["exact", "approximate", "vectors"]
 TAUGHT = "taught"  # One more, for the releases that have lessons, checks and renames.
@@ -22,6 +23,9 @@ def back_up(folder):
 
 def restore(folder):
     """Undo every change since `back_up`. Other files are not touched, so a run has no cause to read them."""
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):  # A page may still be about to write the current proposals.
+            thread.join()
     backup = _backup(folder)
     kept = _files(backup)
     for name in _files(folder) - kept:

@@ -109,7 +109,17 @@ def run_stages(context: Context, call: Caller = lambda name, work: work()) -> Ma
 
 
 def run(settings: Settings, client: Client | Cluster | None = None) -> StoredCollection:
-    """Run every stage without Prefect, on the client's cluster or on the one that the settings describe."""
+    """Run every stage without Prefect, on the client's cluster or on the one that the settings describe.
+
+    >>> import tagprop, tempfile, pathlib
+    >>> from tagprop.synthetic import write_collection
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     images, tags = write_collection(pathlib.Path(folder), count=30)
+    ...     settings = tagprop.Settings(images=images, tags=tags, store=f"{folder}/store", descriptors="rgb")
+    ...     stored = tagprop.run(settings)
+    ...     len(stored.paths), stored.descriptor("rgb").shape, len(stored.search(["house"], top=3))
+    (30, (30, 4096), 3)
+    """
     observer = Observer()
     with watched(settings, observer.warn):
         check_exports(settings)

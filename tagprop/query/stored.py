@@ -51,7 +51,7 @@ class StoredCollection:
     owner's decisions count as soon as they are made.
 
     `settings` matter only where the store uses a descriptor function of your own, and must then name it, or
-    where the decisions have moved.
+    where the decisions have moved. `tagprop.run` has an example.
     """
 
     def __init__(self, store: str | os.PathLike[str], settings: Settings | None = None) -> None:

@@ -114,7 +114,7 @@ def test_a_chunk_that_is_described_again_writes_only_what_it_lacks(collection):
     paths, nothing = list(map(os.fsencode, sorted(collection.rows)[: len(rows)])), [None] * len(rows)
     table = pa.table(
         [rows, paths, catalog.sha256s(rows), nothing, nothing],
-        ["id", "path", "content", "kept_part", "kept_row"],
+        ["id", "path", "content", "kept_output", "kept_row"],
     )
     task = partial(
         describe_chunk, snapshot, {}, {}, 1, Trail(None), Chunk(segment, 0, config_hashes, table, {})

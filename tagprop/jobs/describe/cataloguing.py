@@ -86,10 +86,10 @@ def _set_aside(journal: Journal, engine: Engine, earlier: str, holes: dict[int, 
         FROM {earlier} SEMI JOIN {affected} USING (path)
         SEMI JOIN (FROM ids ANTI JOIN holes USING (id)) USING (content) WHERE problem = ''
     )"""
-    standing = {file.path: file for file in files_from(engine, usable)}
+    earlier_files = {file.path: file for file in files_from(engine, usable)}
     hole_of = {sha256: holes[row_id] for sha256, row_id in engine.each("FROM undescribed")}
     files = [
-        _without_image(journal, file, standing.get(file.path), hole_of[file.sha256])
+        _without_image(journal, file, earlier_files.get(file.path), hole_of[file.sha256])
         for file in files_from(engine, affected)
     ]
     engine.make("described", "FROM files ANTI JOIN undescribed USING (content)")

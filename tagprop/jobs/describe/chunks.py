@@ -34,7 +34,7 @@ class Kept(NamedTuple):
     """Where a scan has left an image's vectors from the encoders."""
 
     readings: Readings
-    part: int
+    output: int
     row: int
     runtimes: dict[str, str]  # By config hash.
 
@@ -52,24 +52,24 @@ class Chunk:
     segment: Segment
     number: int
     config_hashes: list[str]  # Those that it lacks.
-    # Each row's id, path, content, kept_part, kept_row and then its row in each file of vectors.
+    # Each row's id, path, content, kept_output, kept_row and then its row in each file of vectors.
     # Dask takes far longer to send objects.
     rows: pa.Table
-    kept_parts: Mapping[int, Kept]
+    kept_outputs: Mapping[int, Kept]
 
     def items(self, vector_names: Sequence[str]) -> list[Item]:
         items = []
-        for row_id, path, sha256, part, row, *vector_rows in zip(
+        for row_id, path, sha256, output, row, *vector_rows in zip(
             *self.rows.to_pydict().values(), strict=True
         ):
-            kept = None if None in (path, part) else self.kept_parts[part]._replace(row=row)
+            kept = None if None in (path, output) else self.kept_outputs[output]._replace(row=row)
             by_name = dict(zip(vector_names, vector_rows, strict=True))
             items.append(Item(row_id, os.fsdecode(path or b""), sha256, by_name, kept))
         return items
 
     @property
     def has_unread_images(self) -> bool:
-        return pc.any(pc.and_(self.rows["path"].is_valid(), self.rows["kept_part"].is_null())).as_py()
+        return pc.any(pc.and_(self.rows["path"].is_valid(), self.rows["kept_output"].is_null())).as_py()
 
 
 def describe_chunk(
@@ -153,14 +153,14 @@ def _read(root: Location, items: list[Item], position: int) -> bytes:
 
 def _copy_kept(items: list[Item], arrays: dict[str, dict[str, Array]]) -> dict[int, Kept]:
     """Fill in the rows whose vectors a scan has left, and give them. Damaged ones are made again."""
-    by_part: dict[tuple[Readings, int], dict[int, Kept]] = defaultdict(dict)
+    by_output: dict[tuple[Readings, int], dict[int, Kept]] = defaultdict(dict)
     copied: dict[int, Kept] = {}
     for row, item in enumerate(items):
         if item.kept:
-            by_part[item.kept.readings, item.kept.part][row] = item.kept
-    for (readings, part), rows in by_part.items():
+            by_output[item.kept.readings, item.kept.output][row] = item.kept
+    for (readings, output), rows in by_output.items():
         with suppress(DamagedError):
             for name, vectors in chain.from_iterable(by_name.items() for by_name in arrays.values()):
-                vectors[list(rows)] = readings.vectors(name, part)[[kept.row for kept in rows.values()]]
+                vectors[list(rows)] = readings.vectors(name, output)[[kept.row for kept in rows.values()]]
             copied |= rows
     return copied

@@ -13,7 +13,7 @@ from tagprop.store.root import Store
 from tagprop.store.segments import segment_vectors
 
 MAX_ROWS_A_BATCH = 131_072
-_KEPT = pa.schema({"content": pa.string(), "kept_part": pa.int64(), "kept_row": pa.int64()})
+_KEPT = pa.schema({"content": pa.string(), "kept_output": pa.int64(), "kept_row": pa.int64()})
 
 Lacking = dict[
     tuple[int, int], list[str]
@@ -34,7 +34,7 @@ def batches_of(
     context: Context, engine: Engine, draft: Manifest, lacking: Lacking, n_vector_files: int
 ) -> Iterator[list[Chunk]]:
     """The engine has the inventory's tables, `segments` and `ids`."""
-    parts = _load_kept(context, engine, draft)
+    outputs = _load_kept(context, engine, draft)
     wanted = [(*key, draft.segments[key[0]].block_rows) for key in lacking]
     engine.put_table("lacking", pa.table(list(zip(*wanted, strict=True)), ["segment", "chunk", "block_rows"]))
     engine.make(
@@ -51,11 +51,11 @@ def batches_of(
     # One join at a time, as several do not share the engine's memory well.
     for join in ("paths USING (id)", "kept USING (content)", *vector_rows.values()):
         engine.make("work", f"FROM work LEFT JOIN {join}")
-    columns = ", ".join(["segment, chunk, id, path, content, kept_part, kept_row", *vector_rows])
+    columns = ", ".join(["segment, chunk, id, path, content, kept_output, kept_row", *vector_rows])
     query = f"SELECT {columns} FROM work ORDER BY id"
     batch, n_rows = [], 0
     for (position, number), rows in engine.groups(query, ["segment", "chunk"]):
-        kept = {part: parts[part] for part in rows["kept_part"].drop_null().unique().to_pylist()}
+        kept = {output: outputs[output] for output in rows["kept_output"].drop_null().unique().to_pylist()}
         batch.append(Chunk(draft.segments[position], number, lacking[position, number], rows, kept))
         if (n_rows := n_rows + len(rows)) >= MAX_ROWS_A_BATCH:
             yield batch
@@ -65,7 +65,7 @@ def batches_of(
 
 
 def _load_kept(context: Context, engine: Engine, draft: Manifest) -> list[Kept]:
-    """Make the table `kept`, of where scans have left the encoders' vectors. Gives each `kept_part`."""
+    """Make the table `kept`, of where scans have left the encoders' vectors. Gives each `kept_output`."""
     outputs: list[Kept] = []
     engine.put("kept", _KEPT)
     for readings, output in kept_readings(context, draft) if draft.provenance else ():

@@ -223,7 +223,8 @@ def duplicates(
         gone = set(group["gone"])
         for path in group["paths"]:
             print(f"  {safe(path)}" + " (gone)" * (path in gone))
-    tell(f"Groups: {len(groups):,}. Only `identical` and `alike` files are copies of each other.")
+    counted = f"Groups: {len(groups):,}. Only `identical` and `alike` files are copies of each other."
+    tell(counted if groups else "No duplicates were found.")
 
 
 def explain(

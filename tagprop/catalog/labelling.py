@@ -53,7 +53,7 @@ def label_images(
     """Make the table `images` from `files`. `decided_labels` is keyed by the images' hashes."""
     _merge_copies(engine)
     if not thesaurus.listed and not engine.count("merged WHERE NOT list_has_all(partial, tags)"):
-        # The vocabulary is then only people, and an image with their names has all the tags that there are.
+        # Faces' names are the only tags. Then an image with named faces has its full list of tags.
         engine.run(
             """UPDATE merged SET partial = []
             WHERE len(partial) > 0 AND content NOT IN (SELECT content FROM files WHERE answered)"""
@@ -99,7 +99,10 @@ def label_images(
 
 
 def _merge_copies(engine: Engine) -> None:
-    """Make `merged`, with a row for each content. Only copies are aggregated, as lists cannot spill."""
+    """Make `merged`, with a row for each content.
+
+    Only identical files are aggregated, as DuckDB cannot spill the lists that it builds to the disk.
+    """
     engine.make("copied", "SELECT content FROM files WHERE problem = '' GROUP BY content HAVING count(*) > 1")
     engine.make(
         "merged",

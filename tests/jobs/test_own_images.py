@@ -26,7 +26,7 @@ def whole_arrays_refused(dask_client):
             )
 
         dask_worker.patch = pytest.MonkeyPatch()
-        dask_worker.patch.setattr(Tables, "_result", sql)
+        dask_worker.patch.setattr(Tables, "sql", sql)
         dask_worker.patch.setattr(Catalog, "ids_in", ids_in)
 
     dask_client.run(refuse)

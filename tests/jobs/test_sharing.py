@@ -257,11 +257,10 @@ def test_an_interrupted_night_leaves_the_last_version_and_resumes(cloud, label):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("label", ["predict-votes", "evaluate-votes"])
-def test_an_interrupted_run_may_be_finished_with_other_blocks(cloud, label):
+def test_an_interrupted_run_may_be_finished_with_other_blocks(cloud):
     rows, settings = range(400), {"search": "exact", "variant": "ml"}
     cloud.run(rows, search="exact", block_size=16)
-    with interrupted_halfway(label):
+    with interrupted_halfway("predict-votes"):
         cloud.run(rows, **settings, block_size=16)
     resumed = cloud.run(rows, **settings, block_size=8)
     clean = cloud.run(rows, **settings, store=cloud.folder / "clean")
@@ -274,12 +273,9 @@ def test_a_model_that_is_mended_gives_its_own_votes(cloud):
     cloud.run(range(150), search="exact")
     cloud.run(range(400), search="exact")
     before = published(cloud)
-    digest, file = (
-        before[FittedModel].summary.digest,
-        Path(before[FittedModel].location.url, "piece.json"),
-    )
-    file.write_bytes(file.read_bytes()[:-1])
-    assert upkeep.verify_version(published(cloud))
+    digest = before[FittedModel].summary.digest
+    Path(before[FittedModel].location.url, "receipts/000000.json").unlink()
+    assert upkeep.verify_version(before)
     cloud.run(range(400), search="exact")
     assert published(cloud)[FittedModel].summary.digest != digest
     assert published(cloud).manifest.votes != before.manifest.votes

@@ -11,9 +11,8 @@ import pytest
 from helpers import Collection, assert_same_scores, cli, contents, scores
 from tagprop import InputError
 from tagprop.errors import DamagedError, RunError
+from tagprop.store import cache, upkeep
 from tagprop.store import lock as locking
-from tagprop.store import upkeep
-from tagprop.store.catalog.catalog import open_catalog
 from tagprop.store.files.locations import Location
 from tagprop.store.lock import Lock, LockedError
 from tagprop.store.manifest import Manifest
@@ -41,7 +40,7 @@ def spoil(store, pattern, how):
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 0x10
     path.unlink() if how == "missing" else path.write_bytes(data)
-    open_catalog.cache_clear()
+    cache.clear()
     return path.relative_to(store).as_posix()
 
 
@@ -56,9 +55,9 @@ def spoil(store, pattern, how):
         "model-*/piece.json",
         "votes-*/votes/000001.parquet",
         "catalog-*/images.parquet",
-        pytest.param("segment-*/rows.parquet", marks=pytest.mark.slow),
+        pytest.param("items-*/items/000000.parquet", marks=pytest.mark.slow),
         pytest.param("codebooks-*/harris-hue/c.0.0", marks=pytest.mark.slow),
-        pytest.param("held-out-*/votes/000000.parquet", marks=pytest.mark.slow),
+        pytest.param("votes-*/zones/000000.parquet", marks=pytest.mark.slow),
         pytest.param("thumbnails-*/*.jpg", marks=pytest.mark.slow),
     ],
 )
@@ -68,7 +67,7 @@ def test_verify_finds_damage_and_the_next_run_rebuilds_it(original, copy, patter
     assert upkeep.verify(store, names) == [spoilt]
     assert upkeep.verify(store, names)
     record = copy.run()
-    assert record["described"] == {"descriptors": 32, "segment": 70}.get(pattern.partition("-")[0], 0)
+    assert record["described"] == {"descriptors": 32, "items": 70}.get(pattern.partition("-")[0], 0)
     assert not upkeep.verify(store, copy.snapshot.artifacts())
     assert_same_scores(scores(copy.store), scores(original.store), 2e-3)
 

@@ -64,7 +64,7 @@ def _sha256_of(location: Location) -> str:
 
 
 def reusable_scan(context: Context, draft: Manifest, key: str) -> LastScan | None:
-    """The last scan, if every input outside the images' folder is unchanged. The caller lists that."""
+    """The last scan, if every input outside the images' folder is unchanged. The folder is checked later."""
     settings, previous = context.settings, context.previous
     asks_for_more = settings.refit or settings.retry_skipped or settings.allow_loss or settings.distances
     if not (key and previous and (last := _read(context.store.location / _FILE))) or asks_for_more:

@@ -77,7 +77,7 @@ class BlendHead(Head):
         parameters: dict[str, Any] = {
             "variant": fitting.variant.name,
             "names": snapshot.manifest.tag_names,
-            "shares": _learn_metric_weights(fitting),
+            "shares": _learn_metric_weights(fitting),  # The stored name of the descriptors' weights.
             "has_fold_gaps": False,  # They are measured last, and only where there is a regression.
         }
         stored, trust = BlendModel.of(snapshot), _name_trust(cluster, snapshot)
@@ -202,17 +202,20 @@ class BlendHead(Head):
             for fit in np.unique(fits).tolist():
                 for chosen in dense.batches(np.flatnonzero(fits == fit), n_tags):
                     inputs = np.zeros((len(blend.INPUTS), len(chosen), n_tags), np.float32)
+                    by_name, by_vote, by_regression = inputs
                     if names:
-                        inputs[0] = names.scores(seen.vectors[chosen], nearest[chosen])
-                    inputs[1] = by_neighbours[batch[chosen]].toarray()
+                        by_name[:] = names.scores(seen.vectors[chosen], nearest[chosen])
+                    by_vote[:] = by_neighbours[batch[chosen]].toarray()
                     if predicted is not None:
-                        inputs[2] = predicted[batch[chosen]]
+                        by_regression[:] = predicted[batch[chosen]]
                     elif self._has_regression:
                         digest = self.summary.parameters["coefficients"]
                         coefficients = regression.open_coefficients(self._stored, fit, digest)
-                        inputs[2] = features[chosen].astype(np.float32) @ coefficients + self._fold_gaps[fit]
+                        by_regression[:] = (
+                            features[chosen].astype(np.float32) @ coefficients + self._fold_gaps[fit]
+                        )
                         if names and (gain := self.summary.parameters["name_gain"]):
-                            inputs[2] += gain * self._name_trust * names.matches(seen.vectors[chosen])
+                            by_regression += gain * self._name_trust * names.matches(seen.vectors[chosen])
                     yield batch[chosen], inputs
 
     def _fits_for(self, ids: Array) -> Array:
@@ -261,16 +264,20 @@ class BlendHead(Head):
 
 
 def _learn_metric_weights(fitting: Fitting) -> list[float]:
-    """The paper's training weighs the descriptors. Embeddings differ less in worth, so they move less."""
+    """Weigh the descriptors, between equal weights and those that the paper's training finds.
+
+    The learnt weights count for more as the tagged images grow. Among embeddings they count at most half,
+    as one embedding is about as good as another.
+    """
     snapshot = fitting.snapshot
     n_descriptors, n_tagged = len(snapshot.manifest.descriptors), snapshot.catalog.n_training
-    equal, trust = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
+    equal, confidence = np.full(n_descriptors, 1 / n_descriptors), n_tagged / (n_tagged + _METRIC_IMAGES)
     if are_embeddings(snapshot.manifest.descriptors):
-        trust = trust / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
-    if n_descriptors == 1 or n_tagged < 2 or not trust:
+        confidence = confidence / 2 if n_tagged >= _METRIC_IMAGES and not is_partial(snapshot) else 0
+    if n_descriptors == 1 or n_tagged < 2 or not confidence:
         return equal.tolist()
     learnt = ridge.normalised_metric_weights(fit_metric(replace(fitting, last=None)).theta)
-    return (trust * learnt + (1 - trust) * equal).tolist()
+    return (confidence * learnt + (1 - confidence) * equal).tolist()
 
 
 def _name_trust(cluster: Cluster, snapshot: Snapshot) -> Array:

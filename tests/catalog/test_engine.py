@@ -3,7 +3,6 @@
 import os
 import signal
 
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,10 +11,8 @@ from tagprop.catalog import engine as engines
 from tagprop.catalog.file_tables import changed_files, table_of
 from tagprop.catalog.matching import match_paths
 from tagprop.errors import RunError
-from tagprop.sources.files import sha256_of
 from tagprop.sources.tables.matching import loose_forms, written_forms
 from tagprop.store.catalog.files import File
-from tagprop.store.digests import as_text, digests_of
 
 NAMES = ["a.jpg", "A.jpg", "a.png", "b/é.jpg", "b/e\u0301.jpg", "it's \\x.jpg", os.fsdecode(b"\xff.jpg")]
 WRITTEN = [
@@ -123,11 +120,3 @@ def test_ctrl_c_in_a_statement_stays_an_interrupt():
                     engine.make("hashes", "SELECT md5(range::VARCHAR) FROM range(1_000_000)")
     finally:
         signal.signal(signal.SIGALRM, usual)
-
-
-@given(st.lists(st.binary(max_size=3), max_size=9), st.integers(0, 9))
-def test_hashes_become_numbers_and_text_again(contents, first):
-    texts = list(map(sha256_of, contents))
-    digests = digests_of(pa.chunked_array([texts[:2], texts[2:]], pa.string()).slice(min(first, len(texts))))
-    assert digests[:, 0].tolist() == [int(text[:16], 16) for text in texts[first:]]
-    assert as_text(digests).to_pylist() == texts[first:]

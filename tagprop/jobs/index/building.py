@@ -9,7 +9,7 @@ from tagprop.catalog.engine import Engine
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.jobs.context import Context
-from tagprop.jobs.index.samples import HASH_PREFIX, sample
+from tagprop.jobs.index.samples import sample
 from tagprop.jobs.index.sketcher import fit_sketcher
 from tagprop.jobs.planning.search import is_approximate
 from tagprop.neighbours import cells
@@ -19,6 +19,7 @@ from tagprop.store.arrays import Chunking
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.descriptors import Descriptors, DescriptorsSummary
 from tagprop.store.artifacts.neighbours import Centroids, InvertedLists, Sketcher
+from tagprop.store.catalog.schema import HASH_PREFIX
 from tagprop.store.manifest import SKETCH, Manifest, SearchIndex, Segment
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store

@@ -3,8 +3,7 @@
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
-
-HASH_PREFIX = "('0x' || content[:16])::UBIGINT"
+from tagprop.store.catalog.schema import HASH_PREFIX
 
 
 def sample(engine: Engine, condition: str, n_images: int, order: str = "content") -> pa.Table:

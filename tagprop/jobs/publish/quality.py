@@ -21,7 +21,7 @@ from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 
 MIN_SHARED_IMAGES = 20
-GREATEST_DROP = 0.1  # Of the published model's mAP.
+MAX_DROP = 0.1  # Of the published model's mAP.
 
 
 def check_quality(context: Context, new: Snapshot) -> None:
@@ -37,7 +37,7 @@ def check_quality(context: Context, new: Snapshot) -> None:
     if not len(pairs := _compare(context.cluster, old_head, new_head)):
         return
     before, after = pairs.mean(axis=0)
-    if after >= (1 - GREATEST_DROP) * before or measures.mean_interval(pairs[:, 1] - pairs[:, 0])[1] >= 0:
+    if after >= (1 - MAX_DROP) * before or measures.mean_interval(pairs[:, 1] - pairs[:, 0])[1] >= 0:
         return
     finding = (
         f"The new model's mAP is {after:.1%}, and the published one's {before:.1%}, on the same "

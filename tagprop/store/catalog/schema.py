@@ -11,6 +11,8 @@ Table = Literal["files", "images", "facts", "labels"]
 # A flag is a column of `images` that names a set of images. Tasks find their images by one.
 Flag = Literal["all", "complete", "training", "tagged_test", "teaches"]
 
+HASH_PREFIX = "('0x' || content[:16])::UBIGINT"  # SQL for the column `hash_prefix`.
+
 SCHEMAS: dict[Table, pa.Schema] = {
     "files": FILE_SCHEMA,
     "images": pa.schema(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals, tag_counts
-from tagprop.store.catalog.schema import SCHEMAS, Table
+from tagprop.store.catalog.schema import HASH_PREFIX, SCHEMAS, Table
 from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
 from tagprop.store.files.locations import Location
 
@@ -29,8 +29,8 @@ LABELLED_SCHEMA = pa.schema(
 
 _IS_OPEN = "NOT complete AND NOT test"
 _QUERIES: dict[Table, str] = {
-    "images": """
-        SELECT id, content, ('0x' || content[:16])::UBIGINT, ('0x' || content[53:])::BIGINT, path, test,
+    "images": f"""
+        SELECT id, content, {HASH_PREFIX}, ('0x' || content[53:])::BIGINT, path, test,
             complete, complete AND NOT test, complete AND test, complete AND len(given) > 0,
             marked_done OR complete AND len(given) = 0,
             NOT test AND (complete OR len(given) + len(accepted) + len(rejected) > 0)

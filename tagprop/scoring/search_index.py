@@ -62,8 +62,8 @@ class SketchIndex:
     def ids_along(self, position: int, direction: Array) -> Iterator[Ids]:
         """The ids in a few cells at a time, from the cells whose vectors lie farthest in a direction."""
         sketcher = self._store.open(Sketcher, self._stored.sketcher)
-        fit_reconstruction = _restoring(sketcher, len(self._manifest.descriptors), position)
-        order = np.argsort(-(self.finder.centroids @ (fit_reconstruction @ direction)))
+        reconstruction = _reconstruction(sketcher, len(self._manifest.descriptors), position)
+        order = np.argsort(-(self.finder.centroids @ (reconstruction @ direction)))
         for first in range(0, len(order), _CELLS_A_STEP):
             yield self.in_cells(order[first : first + _CELLS_A_STEP])[0]
 
@@ -95,7 +95,7 @@ def _cell_finder(centroids: Centroids) -> cells.CellFinder:
 
 
 @cached_model
-def _restoring(sketcher: Sketcher, n_descriptors: int, position: int) -> Array:
+def _reconstruction(sketcher: Sketcher, n_descriptors: int, position: int) -> Array:
     *projections, joint = _projections(sketcher, n_descriptors)
     parts = [sketcher.projected_sample(other).whole() for other in range(n_descriptors)]
     return sketch.fit_reconstruction(sketch.sketches(parts, joint), parts[position], projections[position])

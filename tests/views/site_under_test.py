@@ -4,10 +4,13 @@ import re
 from contextlib import contextmanager
 
 import httpx
+import pyarrow.parquet as pq
 from playwright.sync_api import expect
 
 from helpers import COMMAND, wait_until
 from servers import running
+from tagprop.query.answers import Answers
+from tagprop.query.current import state_of
 
 expect.set_options(timeout=60_000)
 
@@ -39,6 +42,14 @@ def press(page, *keys):
 
 def until_saved(page):
     expect(page.locator("body[aria-busy=true], [data-unsaved]")).to_have_count(0)
+
+
+def until_the_table_is_current(collection):
+    def is_current():
+        written = pq.read_schema(collection.store / "current-proposals.parquet").metadata[b"tagprop.state"]
+        return written.decode() == state_of(Answers(collection.snapshot))
+
+    wait_until(is_current)
 
 
 def states(page):

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from site_under_test import next_page, serving, sign_in, until_saved
+from site_under_test import next_page, serving, sign_in, until_saved, until_the_table_is_current
 
 from helpers import Collection, cli, contents, identity, wait_until
 from tagprop import InputError
@@ -214,6 +214,7 @@ def test_a_test_image_is_not_queued_for_a_tag_that_it_has(odd, site):
 
 def test_a_dropped_image_is_tagged_and_not_stored(odd, site, page, tmp_path):
     draw_scene(1000)[0].save(path := tmp_path / "new.png")
+    until_the_table_is_current(odd)  # The server may still be following the decisions of earlier tests.
     before, [best] = contents(odd.folder), odd.stored.annotate([path], 1)[str(path)]
     page.goto(site.url)
     page.evaluate(

@@ -27,12 +27,12 @@ class Strictness(NamedTuple):
     missing_distance: float = np.nan  # Stands for the next neighbour's where a list has ended.
 
 
-# A missed burst flatters the measures, and a false one costs little.
-FOR_FOLDS = Strictness(0.4, 0.7, max_ratio_to_last=0.5)
+# For images that share a fold, and those that are listed as similar. No pixels confirm these.
+FOR_GROUPS = Strictness(0.4, 0.7, max_ratio_to_last=0.5)
 # A copy gets its original's tags, even where no pixels can confirm it. One of half the size is within 0.35.
 FOR_TAGS = Strictness(0.35, 0.6, max_count=8, max_probability=0.002, missing_distance=1)
 # These two are lenient, as the pixels are compared next.
-FOR_EDITS, FOR_LISTING = Strictness(0.6, 0.8, max_count=1), Strictness(0.4, 0.8)
+FOR_EDITS, FOR_COPIES = Strictness(0.6, 0.8, max_count=1), Strictness(0.4, 0.8)
 # Under embeddings, other photos of one subject come as near as 0.15, and a small copy may be as far as 0.3.
 _MAX_EMBEDDED_DISTANCE, _STANDING_ALONE = 0.1, Strictness(0.3, 0.5, max_count=1)
 _MIN_DISTANCE_TO_OTHERS = 0.025  # The same pixels pass as an edit, however many other copies there are.
@@ -43,7 +43,7 @@ _TINY = 1e-9
 def are_near(distances: Array, strictness: Strictness) -> Mask:
     """Mark the near-duplicates in images × K ascending distances, which NaN may pad. The last is never one.
 
-    >>> are_near(np.array([[0.01, 0.02, 0.8, 0.9], [0.3, 0.35, 0.4, 0.45]]), FOR_FOLDS).sum(axis=1)
+    >>> are_near(np.array([[0.01, 0.02, 0.8, 0.9], [0.3, 0.35, 0.4, 0.45]]), FOR_GROUPS).sum(axis=1)
     array([2, 0])
     """
     distances = np.maximum(distances, _TINY)

@@ -15,7 +15,7 @@ from tagprop.catalog.changes import added_ids
 from tagprop.compiled import Array, Mask
 from tagprop.features.miniatures import confirmed_copies
 from tagprop.neighbours import candidates, duplicates, search
-from tagprop.neighbours.duplicates import FOR_LISTING
+from tagprop.neighbours.duplicates import FOR_COPIES, FOR_GROUPS
 from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries
 from tagprop.store.artifacts.neighbours import DuplicatePairs, ImagePairs
 from tagprop.store.catalog.catalog import Block, Catalog, IdRange
@@ -23,7 +23,7 @@ from tagprop.store.manifest import are_embeddings
 from tagprop.store.snapshot import Snapshot
 
 MAX_BURST_SECONDS, MAX_BURST_DISTANCE = 3, 0.6
-_N_PROBES = 2  # A near-duplicate lies in an image's own cell of the index, or just across its border.
+_N_PROBES = 4  # A near-duplicate lies in an image's own cell of the index, or just across a border.
 _MAX_QUICK_BINS = 100
 _PAIRS_A_TASK = 128
 
@@ -34,16 +34,17 @@ def find_pairs(map_tasks: MapTasks, snapshot: Snapshot, base: Snapshot | None = 
     """Find the pairs of all images, or add those of the new images to the pairs that `base` has stored."""
     catalog = snapshot.catalog
     blocks = snapshot.split(added_ids(base.catalog, catalog)) if base else snapshot.id_ranges("all")
-    near = _union(*map_tasks("neighbours-duplicates", partial(_near_pairs, snapshot), blocks))
+    by_block = map_tasks("neighbours-duplicates", partial(_near_pairs, snapshot), blocks)
+    near, suspected = (_union(*(pairs[kind] for pairs in by_block)) for kind in range(2))
     consecutive = snapshot.split(_consecutive(catalog, base.catalog if base else None))
     frames = _union(*map_tasks("neighbours-bursts", partial(_frames_among, snapshot), consecutive))
 
     known = base[DuplicatePairs].pairs() if base else ImagePairs(_union(), _union(), _union())
-    if not (len(near) or len(frames)):
+    if not (len(suspected) or len(frames)):
         return known
     known = still_true(catalog, known)
     frames = _union(known.frames, frames)
-    suspected = near[~_are_in_one_burst(catalog, near, frames)]
+    suspected = suspected[~_are_in_one_burst(catalog, suspected, frames)]
     batches = _in_whole_groups(known.copies, suspected) if snapshot.manifest.settings["images"] else []
     copies = map_tasks("neighbours-copies", partial(confirmed_copies, snapshot), batches)
     return ImagePairs(_union(known.copies, *copies), frames, _union(known.near, near))
@@ -57,25 +58,29 @@ def still_true(catalog: Catalog, pairs: ImagePairs) -> ImagePairs:
     return ImagePairs(copies, frames[_seconds_apart(catalog, frames) <= MAX_BURST_SECONDS], near)
 
 
-def _near_pairs(snapshot: Snapshot, block: Block) -> Array:
-    """Shortlist each image's neighbours cheaply, and judge the shortlist by the true distances."""
+def _near_pairs(snapshot: Snapshot, block: Block) -> tuple[Array, Array]:
+    """Find the pairs that are near by their distances alone, and the wider set whose pixels are compared.
+
+    Each image's neighbours are shortlisted cheaply, and the shortlist is judged by the true distances.
+    """
     catalog, descriptors = snapshot.catalog, snapshot.manifest.descriptors
     ids, searching = catalog.ids_in(block), NeighbourSearch(snapshot)
     everything, depth = Pool(partial(catalog.id_batches, IdRange()), catalog.has), duplicates.ORDINARY_RANK
     if snapshot.manifest.search_index:
         keys = searching.through_index(Queries(searching.reader, ids), everything, depth, n_probes=_N_PROBES)
-        is_suspected = duplicates.are_near(candidates.distances_of(keys[:, 0]), FOR_LISTING).any(axis=1)
+        is_suspected = duplicates.are_near(candidates.distances_of(keys[:, 0]), FOR_COPIES).any(axis=1)
         ids, keys = ids[is_suspected], keys[is_suspected]
     else:  # To compare all pairs of images by long histograms would take as long as to describe them.
         quick = [one for one in descriptors if not one.histogram or one.length <= _MAX_QUICK_BINS]
         quickly = NeighbourSearch(snapshot.changed(descriptors=quick or descriptors))
         keys = quickly.exactly(Queries(quickly.reader, ids), everything, depth)
     if not len(ids):
-        return _union()
+        return _union(), _union()
     shortlist = search.select(keys, "in-turn", depth)
     distances = searching.measure(Queries(searching.reader, ids), shortlist).mean(axis=2)
     keys = np.sort(candidates.pack(distances, shortlist))
-    return duplicates.links(keys, ids, catalog.n_images, FOR_LISTING, are_embeddings(descriptors))
+    links = partial(duplicates.links, keys, ids, catalog.n_images, embeddings=are_embeddings(descriptors))
+    return links(FOR_GROUPS), links(FOR_COPIES)
 
 
 def _consecutive(catalog: Catalog, earlier: Catalog | None) -> Array:

@@ -76,7 +76,7 @@ def _links(snapshot: Snapshot, block: IdRange) -> Array:
         nearest = candidates.pack(distances.mean(axis=2), neighbour_ids)
     else:
         nearest = snapshot[Candidates].take("keys", ids)[:, -1]
-    return duplicates.links(nearest, ids, snapshot.catalog.n_training, duplicates.FOR_FOLDS)
+    return duplicates.links(nearest, ids, snapshot.catalog.n_training, duplicates.FOR_GROUPS)
 
 
 def keep_apart(snapshot: Snapshot, ids: Ids, neighbourhoods: Neighbourhoods) -> Neighbourhoods:

@@ -76,5 +76,5 @@ def test_bursts_are_grouped_and_a_smooth_cloud_is_not(dimensions):
     distances, ids = cdist(vectors, vectors).astype(np.float32), np.arange(1009)
     keys = candidates.empty(1009, 1, 40)
     candidates.absorb(keys[:, 0], distances / distances.mean(), ids, ids)
-    groups = duplicates.groups(duplicates.links(keys[:, 0], ids, 1009, duplicates.FOR_FOLDS), ids)
+    groups = duplicates.groups(duplicates.links(keys[:, 0], ids, 1009, duplicates.FOR_GROUPS), ids)
     assert set(groups[1000:]) == {groups[0]} and np.bincount(groups).max() < 40

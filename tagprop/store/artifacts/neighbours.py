@@ -121,7 +121,7 @@ class ImagePairs(NamedTuple):
 
     copies: Ids  # Near-duplicates that their pixels confirm.
     frames: Ids  # Consecutive frames of a burst.
-    near: Ids  # Near-duplicates by their descriptors, confirmed or not.
+    near: Ids  # Near-duplicates by their descriptors alone.
 
 
 class DuplicatePairs(Artifact[None]):

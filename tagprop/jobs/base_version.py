@@ -1,10 +1,13 @@
-"""Choosing the earlier version that a stage builds on."""
+"""Choosing what a stage keeps of an earlier version."""
 
 from typing import Any
 
 from tagprop.store.artifact import Artifact
+from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
+
+MAX_UNMEASURED = 0.01  # Of the training images. A smaller change moves no measure beyond its interval.
 
 
 def as_base(snapshot: Snapshot, earlier: Snapshot | None, *kinds: type[Artifact[Any]]) -> Snapshot | None:
@@ -20,3 +23,14 @@ def as_base(snapshot: Snapshot, earlier: Snapshot | None, *kinds: type[Artifact[
         and snapshot.catalog.n_images <= 2 * earlier.catalog.n_images
     )
     return earlier if usable else None
+
+
+def examples_key(snapshot: Snapshot) -> str:
+    """A fingerprint of the examples, for the names of the calibration and the measures.
+
+    While a model is kept and few examples have changed, the model stands for them, so that both are kept too.
+    """
+    is_few = (
+        snapshot.manifest.changed_since_training < MAX_UNMEASURED * snapshot[FittedModel].summary.n_images
+    )
+    return snapshot.manifest.model if is_few else snapshot.catalog.training_key

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tagprop.compiled import Array, Ids, Vectors
+from tagprop.compiled import Array, Ids, Mask, Vectors
 from tagprop.neighbours import candidates
 
 REFERENCES_PER_CELL = 128
@@ -15,6 +15,7 @@ _SCANNED_PER_CANDIDATE = 16
 _BRANCHES = 8
 _MAX_CELLS_COMPARED = 4096
 _CELLS_PER_GROUP, _MIN_GROUPS = 64, 32
+_SAMPLED_SKETCHES, _ROUNDING_MARGIN = 8, 1.001
 
 
 def _faiss() -> Any:
@@ -73,6 +74,23 @@ class CellFinder:
         n_probes = min(n_probes, len(self.centroids))
         options = _faiss().SearchParametersIVF(nprobe=max(_MIN_GROUPS, n_probes))  # No group is empty.
         return self._grouped.search(sketches.astype(np.float32), n_probes, params=options)[1]
+
+    def may_probe(self, sketches: Vectors, wanted: Array, n_probes: int) -> Mask:
+        """Rule out most sketches that probe none of some cells, at a fraction of the cost of `nearest`.
+
+        A sketch is ruled out once `n_probes` cells are nearer. Those are looked for among the cells that a
+        few of the sketches probe, so the sketches should lie close together, as those of a block do.
+        """
+        sample = sketches[:: -(-len(sketches) // _SAMPLED_SKETCHES)]
+        rivals = np.setdiff1d(self.nearest(sample, n_probes), wanted)
+        if len(rivals) < n_probes:
+            return np.ones(len(sketches), bool)
+        knn, queries = _faiss().knn, sketches.astype(np.float32)
+        to_wanted, to_rivals = (
+            knn(queries, self.centroids[wanted], 1),
+            knn(queries, self.centroids[rivals], n_probes),
+        )
+        return to_wanted[0][:, 0] <= _ROUNDING_MARGIN * to_rivals[0][:, -1]
 
 
 def _in_groups(centroids: Vectors) -> Any:

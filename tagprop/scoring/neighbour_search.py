@@ -89,6 +89,14 @@ class NeighbourSearch:
         self.n_pairs += len(queries.ids) * (catalog.n_training if only is None else len(only))
         return self.exactly(queries, pool, depth)
 
+    def may_meet(self, ids: Ids, in_cells: Array, depth: int) -> Mask:
+        """Whether `among_training` may compare each of some stored images with any image in some cells."""
+        if not (stored := self._manifest.neighbour_index) or not len(ids):
+            return np.ones(len(ids), bool)
+        index = SketchIndex(self._snapshot)
+        n_probes = cells.probe_count(round(depth * stored.dilution))
+        return index.finder.may_probe(index.sketches(ids), in_cells, n_probes)
+
     def measure(self, queries: Queries, chosen: Ids, among: Ids | None = None) -> Array:
         """Queries × K × descriptors: the distances to the chosen neighbours, or to those `among` some ids."""
         wanted = np.unique(chosen[chosen >= 0]) if among is None else np.intersect1d(among, chosen)

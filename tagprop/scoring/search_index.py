@@ -38,6 +38,10 @@ class SketchIndex:
         """The sketches of stored images, whose ids ascend."""
         return self._reader.read(ids, 0)
 
+    def cells_of(self, ids: Ids) -> Array:
+        """The cell of each stored image."""
+        return self.finder.nearest(self.sketches(ids), 1)[:, 0]
+
     @property
     def finder(self) -> cells.CellFinder:
         return _cell_finder(self._store.open(Centroids, self._stored.centroids))

@@ -7,12 +7,14 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array
 from tagprop.evaluation import measures
+from tagprop.jobs.base_version import examples_key
 from tagprop.jobs.evaluate.ranking import rank_tags
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.held_out import HeldOut, score_held_out
 from tagprop.store.artifacts.evaluation import Evaluation, EvaluationSummary
-from tagprop.store.artifacts.neighbours import Folds
+from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.artifacts.neighbours import Candidates, Folds
 from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.snapshot import Snapshot
 
@@ -22,7 +24,9 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     if not catalog.is_measurable:
         return _unmeasured(snapshot)
     snapshot = score_held_out(cluster, open_head(snapshot))
-    evaluation = snapshot.store.artifact_for(Evaluation, snapshot.manifest.held_out)
+    model = snapshot[FittedModel].summary.digest, snapshot.manifest.search_key()
+    inputs = *model, Candidates in snapshot, examples_key(snapshot), catalog.evaluated_key
+    evaluation = snapshot.store.artifact_for(Evaluation, *inputs)
     if not evaluation.is_whole():
         head, tag_ids = open_head(snapshot), np.flatnonzero(catalog.evaluated_counts)
         counted = cluster.map("evaluate-tags", partial(_count, head), HeldOut(head).id_ranges())

@@ -117,7 +117,7 @@ def list_shards(segment: Segment) -> Chunking:
 def _assign(snapshot: Snapshot, shards: Chunking, output: TaskOutput) -> tuple[int, int]:
     index, [segment] = SketchIndex(snapshot), snapshot.manifest.segments
     ids = segment_ids(snapshot.store, segment).at(shards.rows_of(output.number))
-    return InvertedLists.write_shard(output, ids, index.finder.nearest(index.sketches(ids), 1)[:, 0])
+    return InvertedLists.write_shard(output, ids, index.cells_of(ids))
 
 
 def _sketch(cluster: Cluster, snapshot: Snapshot, index: SearchIndex, segments: list[Segment]) -> None:

@@ -13,6 +13,7 @@ from tagprop.jobs.planning.search import MIN_MEASURED, SPARE_DEPTH, images_with_
 from tagprop.neighbours import candidates, duplicates
 from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
+from tagprop.scoring.search_index import SketchIndex
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary
@@ -92,18 +93,28 @@ def _changed_lists(
         return None, 0
     changed, n_pairs = [added_ids(earlier.snapshot.catalog, snapshot.catalog, summary.flag)], 0
     blocks = snapshot.id_ranges(summary.flag) if n_changed else []
-    for ids, n_compared in cluster.map("neighbours-reach", partial(_reached, snapshot, earlier), blocks):
+    reach = partial(_reached, snapshot, earlier, _changed_cells(snapshot, earlier))
+    for ids, n_compared in cluster.map("neighbours-reach", reach, blocks):
         changed.append(ids)
         n_pairs += n_compared
     return np.unique(np.concatenate(changed)), n_pairs
 
 
-def _reached(snapshot: Snapshot, earlier: _Earlier, block: IdRange) -> tuple[Ids, int]:
+def _changed_cells(snapshot: Snapshot, earlier: _Earlier) -> Array:
+    """The cells that a training image has entered or left. An exact search has none."""
+    sides = [(snapshot, earlier.added), (earlier.snapshot, earlier.removed)]
+    has_index = snapshot.manifest.neighbour_index
+    found = [SketchIndex(version).cells_of(ids) for version, ids in sides if has_index and len(ids)]
+    return np.unique(np.concatenate([np.empty(0, int), *found]))
+
+
+def _reached(snapshot: Snapshot, earlier: _Earlier, changed_cells: Array, block: IdRange) -> tuple[Ids, int]:
     """The images of a block whose lists a training image has entered or left."""
     ids = snapshot.catalog.ids_in(block)
     stored = earlier.snapshot[Candidates]
     search = NeighbourSearch(snapshot)
     ids = ids[earlier.having_lists(ids)]
+    ids = ids[search.may_meet(ids, changed_cells, stored.summary.depth)]
     of_added = search.among_training(Queries(search.reader, ids), stored.summary.depth, earlier.added)
     if not len(earlier.removed):  # Then a list needs to be read only if its image has met a new one.
         has_met = (of_added != candidates.EMPTY).any(axis=(1, 2))

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from tagprop.jobs.base_version import examples_key
 from tagprop.jobs.context import Context
 from tagprop.jobs.predict.proposing import write_proposals
 from tagprop.jobs.predict.voting import write_votes
@@ -21,7 +22,7 @@ def predict(context: Context, draft: Manifest) -> Manifest:
     store, cluster = context.store, context.cluster
     head = open_head(hold_out_events(cluster, open_head(assign_events(context.open(draft)))))
     catalog, digest = head.snapshot.catalog, head.summary.digest
-    inputs = digest, draft.search_key(), catalog.training_key, *calibration_inputs(head.snapshot)
+    inputs = digest, draft.search_key(), examples_key(head.snapshot), *calibration_inputs(head.snapshot)
     calibration = store.artifact_for(FittedCalibration, *inputs)
     if not calibration.is_whole():
         calibration.seal(0, fit_calibration(cluster, head))

@@ -1,17 +1,16 @@
 """DuckDB, which joins a run's tables on the driver. Past its budget it spills to a local folder."""
 
 import ctypes
-import glob
 import itertools
 import logging
 import os
 import platform
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import duckdb
 import numpy as np
@@ -41,12 +40,31 @@ class Engine:
     [(2,)]
     """
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection, self._numbers = connection, itertools.count()
+    def __init__(self, folder: Path) -> None:
+        _return_free_memory()
+        self._folder, self._connection = folder, sql.connect(folder / "spilled")
+        self._numbers = itertools.count()
         self._viewed: list[sql.LocalFile] = []  # A copy of a file lasts only while it is held.
 
+    def close(self) -> None:
+        self._connection.close()
+        _return_free_memory()
+
+    @contextmanager
+    def scratch(self) -> Iterator[Self]:
+        """Tables that are made inside hide those of the same name, and are dropped at the end."""
+        self.run("DROP SCHEMA IF EXISTS scratch CASCADE; CREATE SCHEMA scratch")  # A failure leaves it there.
+        self.run("SET search_path = 'scratch,main'")
+        yield self
+        self.run("RESET search_path; DROP SCHEMA scratch CASCADE")
+
+    def has(self, name: str) -> bool:
+        """Whether a table or view exists. Inside `scratch`, only those that were made there count."""
+        query = "FROM information_schema.tables WHERE table_name = ? AND table_schema = current_schema()"
+        return bool(self.rows(query, name))
+
     def run(self, statement: str, *parameters: Any) -> None:
-        self._with_retry(lambda: self._connection.execute(statement, parameters))
+        self._call(lambda: self._connection.execute(statement, parameters))
 
     def make(self, name: str, query: str, *parameters: Any) -> None:
         self.run(f"CREATE OR REPLACE TABLE {name} AS {query}", *parameters)
@@ -73,18 +91,15 @@ class Engine:
     def append(self, name: str, table: pa.Table) -> None:
         self._run_on(table, f"INSERT INTO {name} BY NAME FROM given")
 
-    def save(self, name: str, file: str) -> None:
-        self._with_retry(lambda: self._connection.table(name).write_parquet(file, compression="uncompressed"))
-
-    def view(self, name: str, file: str) -> None:
-        self._connection.read_parquet(glob.escape(file), hive_partitioning=False).create_view(name)
+    def view(self, name: str, query: str) -> None:
+        self.run(f"CREATE OR REPLACE VIEW {name} AS {query}")
 
     def view_of_catalog(self, name: str, catalog: Catalog, table: Table) -> None:
         self._viewed += (files := catalog.tables.files_of(table))
         self._connection.register(name, relation_of(self._connection, table, files))
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        return self._with_retry(lambda: self._connection.execute(query, parameters).fetchall())
+        return self._call(lambda: self._connection.execute(query, parameters).fetchall())
 
     def value(self, query: str, *parameters: Any) -> Any:
         [(value,)] = self.rows(query, *parameters)
@@ -94,7 +109,7 @@ class Engine:
         return self.value(f"SELECT count(*) FROM {source}")
 
     def table(self, query: str) -> pa.Table:
-        return self._with_retry(lambda: self._connection.sql(query).to_arrow_table())
+        return self._call(lambda: self._connection.sql(query).to_arrow_table())
 
     def arrays(self, query: str) -> list[Array]:
         return [column.to_numpy() for column in self.table(query).columns]
@@ -132,6 +147,20 @@ class Engine:
         examples = [text for (text,) in self.rows(f"{query} LIMIT {EXAMPLES}")]
         return some_of(examples, self.count(f"({query})")) if examples else ""
 
+    def _call(self, work: Callable[[], Result]) -> Result:
+        try:
+            return self._with_retry(work)
+        except RuntimeError as error:
+            # DuckDB's word for Ctrl-C. A run would take it for a passing fault, and try again.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise RunError(
+                f"The list of files could not be worked on in {self._folder}: {str(error).splitlines()[0]} "
+                "If that disk is full, name another folder in DASK_TEMPORARY_DIRECTORY."
+            ) from None
+
     def _with_retry(self, work: Callable[[], Result]) -> Result:
         """If DuckDB misjudges what to spill and runs out of memory, try once more with a larger budget."""
         try:
@@ -154,39 +183,15 @@ class Engine:
 
 
 @contextmanager
-def open_engine(folder: Path) -> Iterator[Engine]:
-    _return_free_memory()
-    try:
-        with sql.connect(folder / "spilled") as connection:
-            yield Engine(connection)
-    except RuntimeError as error:
-        # DuckDB's word for Ctrl-C. A run would take it for a passing fault, and try again.
-        if str(error) == "Query interrupted":
-            raise KeyboardInterrupt from None
-        raise
-    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-        raise _failure_in(folder, str(error).splitlines()[0]) from None
-    finally:
-        _return_free_memory()
-
-
-@contextmanager
 def temporary_engine() -> Iterator[Engine]:
     """An engine for work outside a run, which has no workspace to spill to."""
     if parent := os.environ.get("DASK_TEMPORARY_DIRECTORY"):
         Path(parent).mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(prefix="tagprop-", dir=parent) as folder,
-        open_engine(Path(folder)) as engine,
+        closing(Engine(Path(folder))) as engine,
     ):
         yield engine
-
-
-def _failure_in(folder: Path, cause: str) -> RunError:
-    return RunError(
-        f"The list of files could not be worked on in {folder}: {cause} If that disk is full, name another "
-        "folder in DASK_TEMPORARY_DIRECTORY."
-    )
 
 
 def _return_free_memory() -> None:

@@ -30,7 +30,7 @@ def table_of(files: Sequence[File]) -> pa.Table:
 def load_files(engine: Engine, catalog: Catalog | None) -> str:
     """The name of a table with a catalog's files, which is empty without one. Each is loaded once."""
     name = catalog.name.replace("-", "_") if catalog else "no_files"
-    if engine.value("SELECT count(*) FROM information_schema.tables WHERE table_name = ?", name):
+    if engine.has(name):
         return name
     if not catalog:
         engine.put(name, SCHEMA)
@@ -38,10 +38,11 @@ def load_files(engine: Engine, catalog: Catalog | None) -> str:
     engine.view_of_catalog(f"{name}_stored", catalog, "files")
     not_text = engine.table(f"SELECT path FROM {name}_stored WHERE try(decode(path)) IS NULL")
     engine.put_table(f"{name}_odd", with_shown(not_text))
-    engine.run(f"""
-        CREATE VIEW {name} AS SELECT stored.*, coalesce(try(decode(path)), shown) AS shown
-        FROM {name}_stored stored LEFT JOIN {name}_odd USING (path)
-    """)
+    engine.view(
+        name,
+        f"""SELECT stored.*, coalesce(try(decode(path)), shown) AS shown
+        FROM {name}_stored stored LEFT JOIN {name}_odd USING (path)""",
+    )
     return name
 
 
@@ -51,17 +52,31 @@ def files_from(engine: Engine, source: str) -> Iterable[File]:
         yield from files_in(table)
 
 
+def differences(engine: Engine, earlier: str) -> tuple[str, str]:
+    """The names of two tables: the usable files that only `earlier` has, and those that only `files` has.
+
+    A file with other content, other tags or another split is in both. Each pair of tables is made once.
+    """
+    gone, come, row_hash = f"{earlier}_gone", f"{earlier}_come", "hash(path, content, test, tags)"
+    if not engine.has(gone):
+        before, after = f"FROM {earlier} WHERE problem = ''", "FROM files WHERE problem = ''"
+        engine.make(f"{earlier}_hashes", f"SELECT {row_hash} AS hashed {before}")
+        engine.view(come, f"FROM ({after}) ANTI JOIN {earlier}_hashes ON {row_hash} = hashed")
+        # On most nights files are only added, and the earlier ones need not be read again.
+        has_all = engine.count(f"({after})") - engine.count(come) == engine.count(f"{earlier}_hashes")
+        hashes = f"(SELECT {row_hash} AS hashed {after})"
+        engine.make(gone, f"FROM ({before} AND {not has_all}) ANTI JOIN {hashes} ON {row_hash} = hashed")
+    return gone, come
+
+
 def changed_files(engine: Engine, earlier: str) -> dict[str, int]:
     """How many of `files` were added, changed, moved, deleted and tagged again."""
+    gone, come = differences(engine, earlier)
     [counts] = engine.rows(f"""
         WITH pairs AS MATERIALIZED (
-            SELECT old.content AS was, new.content AS now, old.test != new.test OR CASE
-                WHEN old.tags = new.tags THEN false  -- As nearly all are, and far quicker to find out.
-                ELSE NOT (list_has_all(old.tags, new.tags) AND list_has_all(new.tags, old.tags))
-            END AS retagged
-            FROM (FROM {earlier} WHERE problem = '') old
-            FULL JOIN (FROM files WHERE problem = '') new USING (path)
-            WHERE was IS DISTINCT FROM now OR retagged
+            SELECT old.content AS was, new.content AS now, old.test != new.test
+                OR NOT (list_has_all(old.tags, new.tags) AND list_has_all(new.tags, old.tags)) AS retagged
+            FROM {gone} old FULL JOIN {come} new USING (path)
         ), moves AS (
             SELECT was FROM pairs WHERE now IS NULL INTERSECT SELECT now FROM pairs WHERE was IS NULL
         )

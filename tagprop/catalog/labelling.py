@@ -1,4 +1,4 @@
-"""From the table `files` to the table `images`: copies become one, and tags become labels.
+"""From the table `files` to the view `images`: copies become one, and tags become labels.
 
 Images without decisions that have the same list of tags are labelled together.
 """
@@ -22,13 +22,15 @@ from tagprop.store.artifact import Record
 from tagprop.store.catalog.catalog import CatalogSummary
 from tagprop.store.catalog.files import as_table
 from tagprop.store.files.locations import some_of
+from tagprop.store.records import fingerprint
 
 _NUMBERED = LABEL_SCHEMA.append(pa.field("number", pa.int64()))
 
 
 class Labelling(Record):
-    """A summary of the table `images`."""
+    """A summary of the view `images`."""
 
+    rules: str  # A fingerprint of how the labels of an image without decisions follow from its files.
     summary: CatalogSummary  # Without what the log of decisions adds.
     done: list[str]  # The hashes of the images that the owner has marked as done.
     checks: dict[str, list[tuple[int, float, int, bool]]]  # By hash: the other fields of each answered check.
@@ -50,25 +52,24 @@ class _Totals:
 def label_images(
     engine: Engine, decided_labels: Mapping[str, DecidedLabels], settings: Remembered, thesaurus: Thesaurus
 ) -> Labelling:
-    """Make the table `images` from `files`. `decided_labels` is keyed by the images' hashes."""
-    _merge_copies(engine)
-    if not thesaurus.listed and not engine.count("merged WHERE NOT list_has_all(partial, tags)"):
-        # Faces' names are the only tags. Then an image with named faces has its full list of tags.
-        engine.run(
-            """UPDATE merged SET partial = []
-            WHERE len(partial) > 0 AND content NOT IN (SELECT content FROM files WHERE answered)"""
-        )
+    """Make the view `images` from `merged`. `decided_labels` is keyed by the images' hashes."""
+    # Where faces' names are the only tags, an image with named faces has its full list of tags.
+    has_only_faces = not (
+        thesaurus.listed or engine.rows("FROM merged WHERE NOT list_has_all(partial, tags) LIMIT 1")
+    )
+    are_faces = "content NOT IN (SELECT content FROM files WHERE answered)" if has_only_faces else "false"
+    engine.view("tagged", f"SELECT * REPLACE (if({are_faces}, [], partial) AS partial) FROM merged")
     engine.put_texts("decided", "content", decided_labels)
     reviewed = {
         sha256: Image(tags, test, decided_labels[sha256], partial)
         for sha256, tags, partial, test in engine.each(
-            "SELECT content, tags, partial, test FROM merged SEMI JOIN decided USING (content) ORDER BY path"
+            "SELECT content, tags, partial, test FROM tagged SEMI JOIN decided USING (content) ORDER BY path"
         )
     }
     engine.make(
         "tag_lists",
         """SELECT row_number() OVER () AS number, tags, partial, test, count(*) AS n_images
-        FROM merged ANTI JOIN decided USING (content) GROUP BY tags, partial, test""",
+        FROM tagged ANTI JOIN decided USING (content) GROUP BY tags, partial, test""",
     )
     vocabulary, totals = _vocabulary_of(engine, reviewed.values(), settings, thesaurus), _Totals()
     engine.put("labels", _NUMBERED, _labels_of_lists(engine, vocabulary, totals))
@@ -78,45 +79,57 @@ def label_images(
     )
     engine.put_table("decided_labels", table)
     columns = f"content, path, shown, test, {', '.join(LABEL_SCHEMA.names)}"
-    engine.make(
+    engine.view(
         "images",
-        f"""SELECT {columns} FROM merged ANTI JOIN decided USING (content)
+        f"""SELECT {columns} FROM tagged ANTI JOIN decided USING (content)
         JOIN tag_lists USING (tags, partial, test) JOIN labels USING (number)
         UNION ALL SELECT {columns} FROM merged JOIN decided_labels USING (content)""",
     )
+    engine.make(
+        "image_counts",
+        """SELECT test, complete, training, n_images FROM tag_lists JOIN labels USING (number)
+        UNION ALL SELECT test, complete, training, 1 FROM merged JOIN decided_labels USING (content)""",
+    )
     notes, warnings = _notes_and_warnings(engine, totals)
-    engine.drop("merged", "tag_lists", "labels")
     tags_an_image = totals.n_tags / max(totals.n_tagged, 1)
     return Labelling(
+        rules=fingerprint(vocabulary.key, has_only_faces),
         summary=_summary_of(vocabulary),
         done=[sha256 for sha256, image in reviewed.items() if image.is_done],
         checks=_answered_checks(vocabulary, reviewed),
-        sizes=Sizes(engine.count("images"), totals.n_tagged, len(vocabulary.tags), tags_an_image),
+        sizes=Sizes(count_images(engine), totals.n_tagged, len(vocabulary.tags), tags_an_image),
         has_examples=totals.has_examples,
         notes=notes,
         warnings=warnings,
     )
 
 
-def _merge_copies(engine: Engine) -> None:
-    """Make `merged`, with a row for each content.
+def count_images(engine: Engine, condition: str = "true") -> int:
+    """Count the rows of `images` by a condition on `test`, `complete` and `training`, without their joins."""
+    return engine.value(f"SELECT coalesce(sum(n_images), 0) FROM image_counts WHERE {condition}")
+
+
+def merge_copies(engine: Engine) -> None:
+    """Make the view `merged` from `files`, with a row for each content.
 
     Only identical files are aggregated, as DuckDB cannot spill the lists that it builds to the disk.
     """
+    columns = "content, path, shown, tags, partial, test"
     engine.make("copied", "SELECT content FROM files WHERE problem = '' GROUP BY content HAVING count(*) > 1")
-    engine.make(
-        "merged",
-        """SELECT content, path, shown, tags, partial, test
-        FROM files ANTI JOIN copied USING (content) WHERE problem = ''""",
-    )
+    engine.make("merged_copies", f"SELECT {columns} FROM files LIMIT 0")
     for contents in engine.batches("FROM copied"):
         engine.put_table("some_copied", contents)
         engine.run("""
-            INSERT INTO merged
+            INSERT INTO merged_copies
             SELECT content, min(path), arg_min(shown, path), flatten(list(tags ORDER BY path)),
                 flatten(list(partial ORDER BY path)), bool_or(test)
             FROM files SEMI JOIN some_copied USING (content) WHERE problem = '' GROUP BY content
         """)
+    engine.view(
+        "merged",
+        f"""SELECT {columns} FROM files ANTI JOIN copied USING (content) WHERE problem = ''
+        UNION ALL FROM merged_copies""",
+    )
 
 
 def _vocabulary_of(
@@ -188,7 +201,7 @@ def _answered_checks(
 
 def _notes_and_warnings(engine: Engine, totals: _Totals) -> tuple[list[str], list[str]]:
     notes, warnings = [], []
-    if copied := engine.some_of("SELECT shown FROM merged SEMI JOIN copied USING (content) ORDER BY path"):
+    if copied := engine.some_of("SELECT shown FROM merged_copies ORDER BY path"):
         notes.append(f"Images with identical copies, which share their tags: {copied}.")
         if in_both := engine.some_of("""
             SELECT shown FROM merged SEMI JOIN (FROM files WHERE problem = '' AND NOT test AND len(tags) > 0)

@@ -11,6 +11,7 @@ from tagprop.sources.names.hierarchy import keyword_of
 from tagprop.sources.names.spelling import spelling, tag_key
 from tagprop.sources.tags.thesaurus import Thesaurus
 from tagprop.store.catalog.catalog import CatalogSummary
+from tagprop.store.records import fingerprint
 
 
 class Vocabulary:
@@ -76,6 +77,11 @@ class Vocabulary:
         for tag_id in sorted(range(len(names)), key=lambda tag_id: bool(merged_away(earlier[tag_id], since))):
             vocabulary._ids.setdefault(tag_key(names[tag_id]), tag_id)
         return vocabulary
+
+    @property
+    def key(self) -> str:
+        """A fingerprint of all that `ids_of` and `with_ancestors` follow from."""
+        return fingerprint(self.tags, self._synonyms, sorted(self._excluded), self._ancestors)
 
     def add(self, tag: str) -> None:
         """Give a tag the next id, unless it has one or is excluded."""

@@ -1,14 +1,13 @@
 """What every stage is given beside the manifest."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tagprop.catalog.engine import Engine, open_engine
-from tagprop.catalog.inventory import Inventory
+from tagprop.catalog.engine import Engine
+from tagprop.catalog.inventory import Inventory, LastScan
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
@@ -39,6 +38,20 @@ class Executor:
     start_dask: Callable[[], Cluster]
 
 
+class Workspace:
+    """What stays on the driver from the scan to the later stages, as it is too large for the manifest."""
+
+    inventory: Inventory  # The scan sets it.
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.engine = folder, Engine(folder)
+        self.last_scan: LastScan | None = None  # It is saved once the run has published.
+
+    def clear_engine(self) -> None:
+        self.engine.close()
+        self.engine = Engine(self._folder)
+
+
 @dataclass(frozen=True)
 class Context:
     settings: Settings
@@ -47,7 +60,7 @@ class Context:
     journal: Journal
     lock: Lock
     previous: Snapshot | None  # The published version, unless it is an early one.
-    workspace: Path  # On this machine's disk, for the tables of files.
+    workspace: Workspace
     portion: Portion | None = None
     artifacts_before: frozenset[str] = frozenset()  # The artifacts that the store had when the run began.
 
@@ -72,16 +85,6 @@ class Context:
 
     def open(self, draft: Manifest) -> Snapshot:
         return Snapshot(self.store, draft)
-
-    def inventory(self, draft: Manifest) -> Inventory:
-        return Inventory(Location(str(self.workspace / draft.inventory)))
-
-    @contextmanager
-    def engine(self, inventory: Inventory | None = None) -> Iterator[Engine]:
-        with open_engine(self.workspace) as engine:
-            if inventory:
-                inventory.lend(engine)
-            yield engine
 
     def previous_catalog(self) -> Catalog | None:
         return self.previous.catalog if self.previous and self.previous.has_whole(Catalog) else None

@@ -17,7 +17,7 @@ from tagprop.cluster.small_night import SmallNightCluster
 from tagprop.errors import DamagedError, InputError
 from tagprop.features.encoders.devices import visible_gpus
 from tagprop.features.encoders.registry import chosen_models
-from tagprop.jobs.context import Context, Executor
+from tagprop.jobs.context import Context, Executor, Workspace
 from tagprop.jobs.full_disk import locked
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.memory import usual_worker_gb
@@ -39,7 +39,7 @@ def open_run(
 ) -> Iterator[Context]:
     """Lock the store, and give the stages' context. Without `client`, the settings choose the cluster."""
     settings, store, _ = resolve(given)
-    with store.claimed(), locked(settings, store, observer) as lock, _workspace() as folder:
+    with store.claimed(), locked(settings, store, observer) as lock, _workspace() as workspace:
         unreadable = upkeep.drop_unreadable_versions(store)
         settings, _, published = resolve(given)
         if published:
@@ -61,7 +61,7 @@ def open_run(
                 settings = resolve(given, executor.cluster)[0]
             previous, artifacts = to_build_on(store), frozenset(store.artifact_names())
             context = Context(
-                settings, store, executor, journal, lock, previous, folder, artifacts_before=artifacts
+                settings, store, executor, journal, lock, previous, workspace, artifacts_before=artifacts
             )
             try:
                 yield context
@@ -106,13 +106,15 @@ def _executor(
 
 
 @contextmanager
-def _workspace() -> Iterator[Path]:
-    """A folder beside those of Dask's workers. Dask removes it later if this process is killed."""
+def _workspace() -> Iterator[Workspace]:
+    """Its folder is beside those of Dask's workers, and Dask removes it later if this process is killed."""
     base = Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir(), "dask-scratch-space")
     folder = WorkSpace(str(base)).new_work_dir(prefix="tagprop-")
+    workspace = Workspace(Path(folder.dir_path))
     try:
-        yield Path(folder.dir_path)
+        yield workspace
     finally:
+        workspace.engine.close()
         folder.release()
 
 

@@ -190,6 +190,7 @@ class Manifest(Entry):
     next_id: int = 0
     provenance: dict[str, Provenance] = {}  # By config hash.
     vector_stamps: dict[str, str] = {}  # By name: the state of each file of vectors when it was checked.
+    vector_checksums: dict[str, str] = {}  # By name: of all the images' vectors in that file.
     to_come: ToCome | None = None
     # For each encoder's config hash that has been looked through, the rows that hold zeros and are no holes.
     blank_ids: dict[str, list[int]] = {}
@@ -198,7 +199,6 @@ class Manifest(Entry):
     search_index: SearchIndex | None = None
     max_block_rows: int = 0
     changed_since_training: int = 0
-    inventory: str = Field("", exclude=True)  # On the driver's disk, from the scan until the catalog.
     catalog: Annotated[str, Catalog] = ""
     neighbour_plan: NeighbourPlan | None = None  # None where the head uses no neighbours.
     candidates: Annotated[str, Candidates] = ""
@@ -269,4 +269,4 @@ class Manifest(Entry):
 
     def results(self) -> dict[str, Any]:
         """What two versions have in common where nothing has changed between them."""
-        return self.model_dump(exclude={"version", "parent", "created", "vector_stamps"})
+        return self.model_dump(exclude={"version", "parent", "created", "vector_stamps", "vector_checksums"})

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -87,13 +88,13 @@ def test_changes_are_counted_as_by_a_loop(earlier, current):
 def test_a_table_past_the_budget_spills_and_a_folder_that_fails_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(engines.sql, "MAX_MEGABYTES", 60)
     query = "SELECT repeat(md5(range::VARCHAR), 8) AS content FROM range(400_000)"
-    with engines.open_engine(tmp_path) as engine:
+    with closing(engines.Engine(tmp_path)) as engine:
         engine.make("long", query)
         assert engine.count("long") == 400_000 and any((tmp_path / "spilled").iterdir())
     (tmp_path / "file").touch()
     with (
         pytest.raises(RunError, match="DASK_TEMPORARY_DIRECTORY"),
-        engines.open_engine(tmp_path / "file") as engine,
+        closing(engines.Engine(tmp_path / "file")) as engine,
     ):
         engine.make("long", query)
 
@@ -101,12 +102,12 @@ def test_a_table_past_the_budget_spills_and_a_folder_that_fails_is_named(tmp_pat
 def test_a_statement_that_cannot_spill_gets_more_memory_once(tmp_path, monkeypatch):
     monkeypatch.setattr(engines.sql, "MAX_MEGABYTES", 20)
     query = "SELECT len(list(range)) FROM range({})"
-    with engines.open_engine(tmp_path) as engine:
+    with closing(engines.Engine(tmp_path)) as engine:
         budget = engine.value("SELECT current_setting('memory_limit')")
         assert engine.value(query.format(1_000_000)) == 1_000_000
         assert engine.value("SELECT current_setting('memory_limit')") == budget
     monkeypatch.setattr(engines, "MAX_BUDGETS", 1)
-    with pytest.raises(RunError, match="Out of Memory"), engines.open_engine(tmp_path) as engine:
+    with pytest.raises(RunError, match="Out of Memory"), closing(engines.Engine(tmp_path)) as engine:
         engine.value(query.format(1_000_000))
 
 

@@ -8,14 +8,14 @@ import pyarrow as pa
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, files_from, load_files, table_of
-from tagprop.catalog.labelling import label_images
+from tagprop.catalog.inventory import LastScan
+from tagprop.catalog.labelling import label_images, merge_copies
 from tagprop.catalog.writing import write_catalog
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.jobs.context import Context
 from tagprop.jobs.index.arranging import arranged
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
-from tagprop.jobs.scan import fingerprints
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.catalog.files import File
@@ -25,16 +25,16 @@ from tagprop.store.manifest import Manifest, text_descriptor
 
 def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int, Hole]) -> Manifest:
     """The engine has the inventory's tables and `ids`. `holes` are the rows that have no descriptors."""
-    inventory, journal = context.inventory(draft), context.journal
-    found, labelling, changes = inventory.summary, inventory.summary.labelling, inventory.summary.changes
+    found, journal = context.workspace.inventory, context.journal
+    labelling, changes = found.labelling, found.changes
     engine.put_table("holes", pa.table({"id": pa.array(list(holes), pa.int32())}))
-    engine.make("undescribed", "FROM ids SEMI JOIN holes USING (id) SEMI JOIN images USING (content)")
+    engine.make("undescribed", "FROM ids SEMI JOIN holes USING (id) SEMI JOIN merged USING (content)")
     if engine.count("undescribed"):
         earlier = load_files(engine, context.previous_catalog())
         _set_aside(journal, engine, earlier, holes)
         check_losses(context, engine)
-        engine.run("DROP VIEW images")
-        labelling = label_images(engine, inventory.decided_labels(), context.settings, found.thesaurus)
+        merge_copies(engine)
+        labelling = label_images(engine, found.decided_labels, context.settings, found.thesaurus)
         changes = changed_files(engine, earlier)
     for note in labelling.notes:
         journal.note(note)
@@ -49,7 +49,7 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         }
     )
     with arranged(context, engine, draft) as draft:
-        catalog = write_catalog(context.store, engine, summary, labelling)
+        catalog = write_catalog(context.store, engine, summary, labelling, context.previous_catalog())
     # The only tagged images may be among those that could not be described.
     has_examples = bool(catalog.example_counts.any())
     check_beginning(context.settings, has_examples, text_descriptor(draft.descriptors) is not None)
@@ -73,10 +73,10 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         and all(holes[row_id].lasting for _, row_id in engine.each("FROM undescribed"))
     ):
         warnings = journal.record.warnings
-        fingerprints.set_pending(
-            context, fingerprints.LastScan(sources=found.sources, sizes=labelling.sizes, warnings=warnings)
+        context.workspace.last_scan = LastScan(
+            sources=found.sources, sizes=labelling.sizes, warnings=warnings
         )
-    return draft.changed(catalog=catalog.name, inventory="", crash_budget=context.worker_bytes * has_crashes)
+    return draft.changed(catalog=catalog.name, crash_budget=context.worker_bytes * has_crashes)
 
 
 def _set_aside(journal: Journal, engine: Engine, earlier: str, holes: dict[int, Hole]) -> None:
@@ -94,7 +94,6 @@ def _set_aside(journal: Journal, engine: Engine, earlier: str, holes: dict[int, 
     ]
     engine.make("described", "FROM files ANTI JOIN undescribed USING (content)")
     engine.append("described", table_of(files))
-    engine.run("DROP VIEW files")
     engine.run("ALTER TABLE described RENAME TO files")
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from tagprop.catalog.labelling import count_images
 from tagprop.cluster.trail import ENDS_ITS_WORKER, Trail
 from tagprop.descriptors import paper, visual_words
 from tagprop.descriptors.visual_words import SAMPLE_IMAGES, SAMPLE_PATCHES
@@ -32,14 +33,12 @@ def codebooks(context: Context, draft: Manifest) -> Manifest:
     if draft.catalog:  # The scan found no change.
         return draft
     settings = context.settings
-    with context.engine(context.inventory(draft)) as engine:
-        is_few = fits_on_untagged(settings, engine.count("images WHERE training"))
-        training = f"images WHERE {'NOT test' if is_few else 'training'}"
-        n_training = engine.count(training)
-        # The order of hashes is a seeded shuffle that does not depend on names or on other images.
-        first = engine.rows(f"SELECT content, path FROM {training} ORDER BY content LIMIT {SAMPLE_IMAGES}")
+    with context.workspace.engine.scratch() as engine:
+        is_few = fits_on_untagged(settings, count_images(engine, "training"))
+        is_training = "NOT test" if is_few else "training"
+        n_training = count_images(engine, is_training)
         engine.put_texts("sampled", "prefix", draft.fit.sampled)
-        sampled_tests = f"images SEMI JOIN sampled ON left(content, {Fit.PREFIX_LENGTH}) = prefix WHERE test"
+        sampled_tests = f"merged SEMI JOIN sampled ON left(content, {Fit.PREFIX_LENGTH}) = prefix WHERE test"
         leaked = [path for (path,) in engine.rows(f"SELECT shown FROM {sampled_tests} ORDER BY path")]
     if settings.refit or not draft.fit.training_images:
         embeddings = [
@@ -64,7 +63,9 @@ def codebooks(context: Context, draft: Manifest) -> Manifest:
     config_hash = fingerprint(paper.VERSIONS[paper.VISUAL_WORDS], settings.working_size, *colours)
     if fit.config_hash == config_hash and fit.codebooks and context.store.artifact(fit.codebooks).is_whole():
         return draft
-    sample = {sha256: os.fsdecode(path) for sha256, path in first}
+    # The order of hashes is a seeded shuffle that does not depend on names or on other images.
+    first = f"SELECT content, path FROM images WHERE {is_training} ORDER BY content LIMIT {SAMPLE_IMAGES}"
+    sample = {sha256: os.fsdecode(path) for sha256, path in engine.rows(first)}
     fitted, sample = _fit_on_what_can_be_read(context, config_hash, sample)
     return draft.changed(
         fit=fit.changed(codebooks=fitted.name, config_hash=config_hash).with_sample(list(sample))

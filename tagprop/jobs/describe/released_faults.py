@@ -59,7 +59,7 @@ def forget_misread_rows(context: Context, engine: Engine, draft: Manifest) -> Ma
     if not decodes_images or draft.reading_version == READING_VERSION:
         return draft
     misread: list[str] = []
-    for table in engine.batches("SELECT content, path FROM images SEMI JOIN ids USING (content)"):
+    for table in engine.batches("SELECT content, path FROM merged SEMI JOIN ids USING (content)"):
         files = [context.images_folder / os.fsdecode(path) for path in table["path"].to_pylist()]
         found = context.cluster.map("describe-headers", _are_misread, in_batches(files, _FILES_A_TASK))
         misread += compress(table["content"].to_pylist(), chain.from_iterable(found))

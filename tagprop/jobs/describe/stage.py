@@ -33,15 +33,17 @@ def describe(context: Context, draft: Manifest) -> Manifest:
     if draft.catalog:  # The scan found no change.
         return draft
     draft = find_blank_rows(context, _planned(context, draft))
-    with context.engine(context.inventory(draft)) as engine:
+    with context.workspace.engine.scratch() as engine:
         draft = _describe_images(context, engine, _with_new_segment(context, engine, draft))
         holes = {hole.id: hole for segment in draft.segments for hole in _seal(context.store, draft, segment)}
-        return catalogue(context, engine, _with_runtimes(context.store, draft), holes)
+        draft = catalogue(context, engine, _with_runtimes(context.store, draft), holes)
+    context.workspace.clear_engine()
+    return draft
 
 
 def _planned(context: Context, draft: Manifest) -> Manifest:
     """The draft with its descriptors and the size of its blocks. A plan that cannot be kept is refused."""
-    settings, found = context.settings, context.inventory(draft).summary
+    settings, found = context.settings, context.workspace.inventory
     descriptors = plan_descriptors(context, draft, found.vector_descriptors)
     if settings.distances:
         check_request(Location(settings.distances), found.labelling.sizes.n_images, len(descriptors))
@@ -60,7 +62,7 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
     load_segments(store, engine, draft.segments)
     find_ids(engine, _unusable_ids(store, draft))
     draft = forget_misread_rows(context, engine, draft)
-    engine.make("new_images", "SELECT content FROM images ANTI JOIN ids USING (content) ORDER BY path")
+    engine.make("new_images", "SELECT content FROM merged ANTI JOIN ids USING (content) ORDER BY path")
     if not engine.count("new_images"):
         return draft
     numbered = f"SELECT ({draft.next_id} + rowid)::INTEGER, content FROM new_images"

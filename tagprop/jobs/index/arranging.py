@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from tagprop.catalog.engine import Engine
+from tagprop.catalog.labelling import count_images
 from tagprop.compiled import Ids
 from tagprop.jobs.context import Context
 from tagprop.jobs.index.building import file_segments, with_index
@@ -26,11 +27,11 @@ def arranged(context: Context, engine: Engine, draft: Manifest) -> Iterator[Mani
     The engine has `images`, `ids` and `segments`, where new images may get other ids. Their vectors under
     provisional ids are removed once the caller has succeeded, as a second try of the stage would need them.
     """
-    engine.run("""
-        CREATE OR REPLACE VIEW catalogued AS
-        SELECT id, content, test, complete AND NOT test AS training, words
-        FROM images JOIN ids USING (content)
-    """)
+    engine.view(
+        "catalogued",
+        """SELECT id, content, test, complete AND NOT test AS training, words
+        FROM images JOIN ids USING (content)""",
+    )
     draft = with_index(context, engine, _with_scales(context, engine, draft))
     context.save_draft(draft)
     provisional = set[str]()
@@ -49,7 +50,7 @@ def _with_scales(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     missing = [position for position, descriptor in enumerate(draft.descriptors) if descriptor.scale is None]
     if not missing:
         return draft
-    with_untagged = fits_on_untagged(context.settings, engine.count("catalogued WHERE training"))
+    with_untagged = fits_on_untagged(context.settings, count_images(engine, "complete AND NOT test"))
     sampled = sample(engine, "NOT test" if with_untagged else "training", SCALE_SAMPLE)
     measure = partial(_scale, context.open(draft), sampled["id"].to_numpy())
     descriptors = list(draft.descriptors)

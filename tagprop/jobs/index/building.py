@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
+from tagprop.catalog.labelling import count_images
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.jobs.context import Context
@@ -35,12 +36,10 @@ _ROWS_A_TASK = 16_384
 def with_index(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """The draft with an index that suits the collection, or with none where the collection is small."""
     settings, index = context.settings, draft.search_index
-    n_images, n_training = engine.count("catalogued"), engine.count("catalogued WHERE training")
+    n_images, n_training = count_images(engine), count_images(engine, "complete AND NOT test")
     # Even with exact search a large collection needs an index, or duplicates would take all pairs of images.
     search = "auto" if settings.search == "exact" else settings.search
-    if not (
-        is_approximate(search, n_images, index is not None) and engine.count("catalogued WHERE NOT test")
-    ):
+    if not (is_approximate(search, n_images, index is not None) and count_images(engine, "NOT test")):
         return draft.changed(search_index=None)
     size = max(n_training, int(_MIN_SIZED_FRACTION * n_images), 1)
     finds_neighbours = (
@@ -71,7 +70,7 @@ def _still_suits(store: Store, engine: Engine, index: SearchIndex, wanted: Searc
         return False
     prefixes = np.concatenate([artifact.fitted_on.whole() for artifact in fitted])
     engine.put_table("fitted_on", pa.table({"hash_prefix": prefixes}))
-    return not engine.count(f"(FROM catalogued WHERE test) WHERE {HASH_PREFIX} IN (FROM fitted_on)")
+    return not engine.count(f"(FROM merged WHERE test) WHERE {HASH_PREFIX} IN (FROM fitted_on)")
 
 
 def _build(cluster: Cluster, engine: Engine, snapshot: Snapshot, index: SearchIndex) -> SearchIndex:

@@ -25,10 +25,9 @@ from tagprop.store.snapshot import Snapshot
 
 
 def compact(context: Context, engine: Engine, draft: Manifest) -> Manifest:
-    """The engine has `segments`, and the images that stay in `catalogued`."""
-    engine.make(
-        "live_items", "SELECT id, segment FROM segments WHERE image_id IN (SELECT id FROM catalogued)"
-    )
+    """The engine has `segments` and `ids`, and the images that stay in `merged`."""
+    live_ids = "SELECT id FROM ids SEMI JOIN merged USING (content)"
+    engine.make("live_items", f"SELECT id, segment FROM segments WHERE image_id IN ({live_ids})")
     counted = engine.rows("SELECT segment, count(*) FROM live_items GROUP BY segment ORDER BY segment")
     n_live = {draft.segments[position]: count for position, count in counted}
     segments, first = list(n_live), first_to_merge(list(n_live.values()))

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 import tagprop
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.file_tables import CHANGES
-from tagprop.catalog.images import Sizes
-from tagprop.catalog.inventory import Sources
+from tagprop.catalog.inventory import LastScan
+from tagprop.catalog.writing import VERSION
 from tagprop.descriptors import paper
 from tagprop.errors import DamagedError
 from tagprop.features.choice import vector_files
@@ -23,20 +23,11 @@ from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.sources.inputs import sources_of
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.store import records
-from tagprop.store.artifact import Record
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
 
-VERSION = 2  # Raise it with any change to how files, tags and decisions become a catalog.
 _FILE = "last-scan.json"
 _KEPT_BY_A_DRAFT = {"settings", "algorithms", "fit", "descriptors", "segments", "next_id", "search_index"}
-
-
-class LastScan(Record):
-    sources: Sources
-    sizes: Sizes
-    warnings: list[str]  # From the stages up to the catalog. A run that reuses the catalog repeats them.
-    manifest: str = ""  # A fingerprint of the version that the run published.
 
 
 def inputs_key(context: Context) -> str:
@@ -88,6 +79,7 @@ def reuse_catalog(context: Context, draft: Manifest, last: LastScan) -> Manifest
     draft = draft.changed(
         catalog=manifest.catalog,
         vector_stamps=manifest.vector_stamps,
+        vector_checksums=manifest.vector_checksums,
         crash_budget=manifest.crash_budget,
         max_block_rows=max_block_rows(settings, last.sizes, draft.descriptors, *budget),
     )
@@ -95,23 +87,14 @@ def reuse_catalog(context: Context, draft: Manifest, last: LastScan) -> Manifest
     for warning in last.warnings:
         context.journal.warn(warning)
     context.begin_work(draft)
-    set_pending(context, last)
+    context.workspace.last_scan = last
     return draft
 
 
-def set_pending(context: Context, scan: LastScan | None) -> None:
-    """Keep a scan's fingerprints in the workspace until the run publishes, or with None forget them."""
-    pending = Location(str(context.workspace / _FILE))
-    if scan:
-        pending.write(records.encode(scan.model_dump()))
-    else:
-        pending.remove()
-
-
 def save_pending(context: Context, published: Manifest) -> None:
-    """Copy the pending fingerprints into the store, for the next run to compare with."""
+    """Store the fingerprints of this run's scan, for the next run to compare with."""
     stored = context.store.location / _FILE
-    if pending := _read(Location(str(context.workspace / _FILE))):
+    if pending := context.workspace.last_scan:
         pending = pending.model_copy(update={"manifest": _fingerprint_of(published)})
         if pending != _read(stored):
             stored.write(records.encode(pending.model_dump()))

@@ -1,7 +1,7 @@
 """The guard against a sudden loss of images or tags."""
 
 from tagprop.catalog.engine import Engine
-from tagprop.catalog.file_tables import load_files
+from tagprop.catalog.file_tables import differences, load_files
 from tagprop.errors import InputError
 from tagprop.jobs.context import Context
 from tagprop.jobs.scan.listing import LISTED_IMAGES
@@ -30,9 +30,10 @@ def check_losses(context: Context, engine: Engine) -> None:
         return
     last = load_files(engine, baseline.catalog)
     before, after = f"(FROM {last} WHERE problem = '')", "(FROM files WHERE problem = '')"
-    if not engine.count(f"{before} ANTI JOIN {after} USING (path, content, tags)"):
+    gone, come = differences(engine, last)
+    if not engine.count(gone):
         return  # Files were only added, as on most nights.
-    n_lost = engine.count(f"{before} ANTI JOIN {after} USING (path) ANTI JOIN {after} USING (content)")
+    n_lost = engine.count(f"{gone} ANTI JOIN {come} USING (path) ANTI JOIN {after} USING (content)")
     _refuse_many(context, "images", engine.count(before), n_lost)
     _find_echoes(engine, baseline.catalog, last)
     accepted = _accepted_keys(baseline.catalog)
@@ -50,9 +51,9 @@ def check_losses(context: Context, engine: Engine) -> None:
         )
 
     # New images must not make up for tags that the old ones have lost.
-    new = f"(FROM {after} ANTI JOIN {before} USING (path) ANTI JOIN {before} USING (content))"
-    n_before = n_tags(before)
-    _refuse_many(context, "tags", n_before, n_before - (n_tags(after) - n_tags(new)))
+    new = f"(FROM {come} ANTI JOIN {gone} USING (path) ANTI JOIN {before} USING (content))"
+    if (n_lost := n_tags(gone) - (n_tags(come) - n_tags(new))) >= MIN_LOSS:
+        _refuse_many(context, "tags", n_tags(before), n_lost)
 
 
 def _find_echoes(engine: Engine, catalog: Catalog, files: str) -> None:

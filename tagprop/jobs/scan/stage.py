@@ -6,16 +6,17 @@ Each step makes a table in the engine, for the steps after it:
     from_table   the tag table's tags, by the path that they match    tag_table.py
     untagged     each image file with the hash of its content         hashing.py
     files        each image file with its tags and its date           tagging.py
+    merged       one row for each content, with its files' tags       catalog/labelling.py
     vector_rows  each image's row in each file of ready-made vectors  supplied.py
-    images       one row for each content, with its labels            catalog/labelling.py
+    images       the same rows, with their labels                     catalog/labelling.py
 """
 
 import os
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, load_files
-from tagprop.catalog.inventory import InventorySummary, Sources
-from tagprop.catalog.labelling import label_images
+from tagprop.catalog.inventory import Inventory, Sources
+from tagprop.catalog.labelling import label_images, merge_copies
 from tagprop.features.choice import check_choice
 from tagprop.features.encoders.registry import chosen_models
 from tagprop.jobs.context import Context
@@ -38,12 +39,12 @@ from tagprop.store.manifest import Manifest, text_descriptor
 
 
 def scan(context: Context, draft: Manifest) -> Manifest:
-    """Return the draft with an inventory, or with the last catalog if nothing has changed."""
+    """Fill the workspace. If nothing has changed, return the draft with the last catalog instead."""
     settings, journal = context.settings, context.journal
     check_choice(settings)
     context.lock.confirm()
     context.store.scratch.remove()  # A killed run may have left files there.
-    fingerprints.set_pending(context, None)
+    context.workspace.last_scan = None
     previous_catalog = context.previous_catalog()
     # The warnings of an earlier try, or of damage, must not be saved with this scan's fingerprints.
     is_clean_start = not journal.record.warnings and bool(context.previous) == bool(previous_catalog)
@@ -53,57 +54,58 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     last_scan = fingerprints.reusable_scan(context, draft, inputs_key)
     if last_scan and not settings.images:
         return fingerprints.reuse_catalog(context, draft, last_scan)
-    with context.engine() as engine:
-        listed = list_files(settings, context.cluster, engine)
-        for note in listed.notes:
-            journal.note(note)
-        if last_scan and last_scan.sources.folders == listed.folders:
-            return fingerprints.reuse_catalog(context, draft, last_scan)
+    context.workspace.clear_engine()
+    engine = context.workspace.engine
+    listed = list_files(settings, context.cluster, engine)
+    for note in listed.notes:
+        journal.note(note)
+    if last_scan and last_scan.sources.folders == listed.folders:
+        return fingerprints.reuse_catalog(context, draft, last_scan)
 
-        earlier = load_files(engine, previous_catalog)
-        # Nothing is built on an early version, but its files can be lost or edited like any others.
-        last_seen = context.last_seen()
-        seen = load_files(engine, last_seen.catalog if last_seen else None)
-        _find_unlisted(engine, seen, listed.failures)
-        table_warnings = load_table(settings, engine)
-        if chosen_models(settings):
-            check_listing(context, engine, seen)
-        draft = with_encoders(context, draft)
-        if settings.images:
-            draft = identify_files(context, engine, draft, earlier, listed.failures)
-        else:
-            identify_vectors(engine)
+    earlier = load_files(engine, previous_catalog)
+    # Nothing is built on an early version, but its files can be lost or edited like any others.
+    last_seen = context.last_seen()
+    seen = load_files(engine, last_seen.catalog if last_seen else None)
+    _find_unlisted(engine, seen, listed.failures)
+    table_warnings = load_table(settings, engine)
+    if chosen_models(settings):
+        check_listing(context, engine, seen)
+    draft = with_encoders(context, draft)
+    if settings.images:
+        draft = identify_files(context, engine, draft, earlier, listed.failures)
+    else:
+        identify_vectors(engine)
 
-        thesaurus, tagged = tag_files(context.cluster, engine, reader, words, previous_catalog)
-        record_rejections(context, tagged.rejected)
-        for warning in table_warnings + tagged.remarks.all_notes():
-            journal.warn(warning)
-        must_retry = tagged.has_unread_sidecar or (settings.images and _has_unread_images(engine))
-        engine.drop("listed", "from_table")
-        check_losses(context, engine)
-        match_vectors(context, engine)
+    thesaurus, tagged = tag_files(context.cluster, engine, reader, words, previous_catalog)
+    record_rejections(context, tagged.rejected)
+    for warning in table_warnings + tagged.remarks.all_notes():
+        journal.warn(warning)
+    must_retry = tagged.has_unread_sidecar or (settings.images and _has_unread_images(engine))
+    engine.drop("listed", "from_table")
+    check_losses(context, engine)
+    merge_copies(engine)
+    match_vectors(context, engine)
 
-        decided = read_decisions(context, engine, seen, thesaurus)
-        reads_text = text_descriptor(draft.descriptors) is not None
-        thesaurus = choose_words(context, engine, decided, reads_text)
-        labelling = label_images(engine, decided.decided_labels, settings, thesaurus)
-        vector_descriptors, stamps = check_vectors(context, engine, draft)
-        check_beginning(settings, labelling.has_examples, reads_text)
+    decided = read_decisions(context, engine, seen, thesaurus)
+    reads_text = text_descriptor(draft.descriptors) is not None
+    thesaurus = choose_words(context, engine, decided, reads_text)
+    labelling = label_images(engine, decided.decided_labels, settings, thesaurus)
+    vector_descriptors, draft = check_vectors(context, engine, draft)
+    check_beginning(settings, labelling.has_examples, reads_text)
 
-        is_reusable = is_clean_start and inputs_key and not must_retry and not decided.moves
-        summary = InventorySummary(
-            labelling=labelling,
-            thesaurus=thesaurus,
-            changes=changed_files(engine, earlier),
-            keyword_rules=rules_of(settings).key,
-            n_decisions=decided.n_decisions,
-            renames=decided.renames,
-            moves=decided.moves,
-            vector_descriptors=vector_descriptors,
-            sources=Sources(key=inputs_key, folders=listed.folders) if is_reusable else None,
-        )
-        draft = draft.changed(inventory=f"inventory-{journal.record.id}", vector_stamps=stamps)
-        context.inventory(draft).write(engine, decided.decided_labels, summary)
+    is_reusable = is_clean_start and inputs_key and not must_retry and not decided.moves
+    context.workspace.inventory = Inventory(
+        labelling=labelling,
+        decided_labels=decided.decided_labels,
+        thesaurus=thesaurus,
+        changes=changed_files(engine, earlier),
+        keyword_rules=rules_of(settings).key,
+        n_decisions=decided.n_decisions,
+        renames=decided.renames,
+        moves=decided.moves,
+        vector_descriptors=vector_descriptors,
+        sources=Sources(key=inputs_key, folders=listed.folders) if is_reusable else None,
+    )
     return draft
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import ROWS_PER_BATCH, Engine
+from tagprop.catalog.file_tables import differences, load_files
 from tagprop.catalog.matching import match_paths
 from tagprop.catalog.segment_tables import load_segments
 from tagprop.compiled import Array, Ids, Vectors
@@ -44,14 +45,17 @@ def match_vectors(context: Context, engine: Engine) -> None:
         repeated = "(SELECT path FROM matched GROUP BY path HAVING count(*) > 1)"
         if path := engine.value(f"SELECT min(shown) FROM files SEMI JOIN {repeated} USING (path)"):
             raise InputError(f"{name!r} has more than one vector for {path}.")
+        with_rows = "files JOIN matched USING (path) WHERE problem = ''"
         engine.run(f"""
-            INSERT INTO vector_rows SELECT {position}, content, arg_min(row, path)
-            FROM files JOIN matched USING (path) WHERE problem = '' GROUP BY content
+            INSERT INTO vector_rows SELECT {position}, content, row
+            FROM {with_rows} AND content NOT IN (FROM copied)
+            UNION ALL SELECT {position}, content, arg_min(row, path)
+            FROM {with_rows} AND content IN (FROM copied) GROUP BY content
         """)
-        if missing := engine.some_of(f"""
-            SELECT arg_min(shown, path) FROM files ANTI JOIN (FROM vector_rows WHERE file = {position})
-            USING (content) WHERE problem = '' GROUP BY content ORDER BY min(path)
-        """):
+        if engine.count(rows := f"(FROM vector_rows WHERE file = {position})") < engine.count("merged"):
+            missing = engine.some_of(
+                f"SELECT shown FROM merged ANTI JOIN {rows} USING (content) ORDER BY path"
+            )
             raise InputError(f"Images with no vector in {name!r}: {missing}.")
         engine.drop("written", "matched")
 
@@ -64,49 +68,69 @@ def _load_paths(engine: Engine, paths: Iterable[str]) -> None:
         )
 
 
-def check_vectors(
-    context: Context, engine: Engine, draft: Manifest
-) -> tuple[list[Descriptor], dict[str, str]]:
-    """Check each file of vectors, and return its descriptor and its stamp.
+def check_vectors(context: Context, engine: Engine, draft: Manifest) -> tuple[list[Descriptor], Manifest]:
+    """Check each file of vectors. Returns their descriptors, and the draft with their stamps and checksums.
 
     A file is not read if it has the stamp that the last version found, and serves the same images.
     """
-    descriptors, stamps = [], {}
+    descriptors, stamps, checksums = [], {}, {}
     last = context.previous.manifest if context.previous else Manifest()
     for position, (name, vectors) in enumerate(vector_files(context.settings).items()):
         rows_in_file = f"(FROM vector_rows WHERE file = {position})"
-        pairing = engine.value(f"SELECT bit_xor(md5_number(content || row)) FROM {rows_in_file}")
+        pairing = engine.value(f"SELECT sum(hash(content, row))::VARCHAR FROM {rows_in_file}")
         template = vector_descriptor(context.settings, name, 0, "")
         if (stamp := vectors.stamp()) is not None:
             stamps[name] = fingerprint(stamp, pairing, template.distance)
         known = [stored for stored in last.descriptors if stored.name == name and stored in draft.descriptors]
         if known and name in stamps and stamps[name] == last.vector_stamps.get(name):
             descriptors.append(template.changed(length=known[0].length, config_hash=known[0].config_hash))
+            checksums[name] = last.vector_checksums.get(name, "")
             continue
-        check = partial(_check, name, vectors, template.distance)
-        lengths, checksum = _check_rows(context, engine, check, rows_in_file)
+        lengths = _check_rows(
+            context, engine, partial(_check, name, vectors, template.distance), rows_in_file
+        )
         if len(lengths) > 1 or not (length := lengths.pop()):
             raise InputError(f"The vectors of {name!r} are empty or differ in length.")
-        planned = vector_descriptor(context.settings, name, length, fingerprint(checksum, length, pairing))
-        descriptors.append(_kept_if_unchanged(context, engine, draft, planned, rows_in_file))
-    return descriptors, stamps
+        checksums[name] = _checksum_of(engine, "checked")
+        planned = vector_descriptor(context.settings, name, length, fingerprint(checksums[name], length))
+        in_doubt = _in_doubt(
+            context, engine, checksums[name], last.vector_checksums.get(name) if known else None
+        )
+        descriptors.append(_kept_if_unchanged(context, engine, draft, planned, in_doubt))
+    return descriptors, draft.changed(vector_stamps=stamps, vector_checksums=checksums)
 
 
 def _check_rows(
     context: Context, engine: Engine, check: Callable[[Ids], tuple[int, pa.Table]], rows_in_file: str
-) -> tuple[set[int], str]:
-    """Make the table `checksums`. Returns the vectors' lengths, and one checksum of all the rows."""
+) -> set[int]:
+    """Make the view `checked`, with each image's checksum. Returns the vectors' lengths."""
     task = f"row // {_ROWS_PER_TASK}"
     n_tasks = engine.value(f"SELECT count(DISTINCT {task}) FROM {rows_in_file}")
     tasks = engine.groups(f"SELECT row, {task} AS task FROM {rows_in_file} ORDER BY row", ["task"])
-    row_batches = (table["row"].to_numpy() for _, table in tasks)
-    lengths, total = set(), hashlib.sha256()
+    row_batches, lengths = (table["row"].to_numpy() for _, table in tasks), set()
     engine.put("checksums", _CHECKSUMS)
     for length, table in map_in_rounds(context.cluster, "scan-vectors", check, row_batches, n_tasks):
         lengths.add(length)
-        total.update(table["checksum"].to_numpy())
         engine.append("checksums", table)
-    return lengths, total.hexdigest()
+    engine.view("checked", f"SELECT content, checksum FROM {rows_in_file} JOIN checksums USING (row)")
+    return lengths
+
+
+def _checksum_of(engine: Engine, images: str) -> str:
+    """The sum over some rows of `checked`, so that it does not depend on their order."""
+    return engine.value(f"SELECT coalesce(sum(hash(content, checksum)), 0)::VARCHAR FROM {images}")
+
+
+def _in_doubt(context: Context, engine: Engine, checksum: str, last_checksum: str | None) -> str:
+    """The rows of `checked` to compare with the store: only the new ones, if the others are unchanged."""
+    if not last_checksum:
+        return "checked"
+    earlier = load_files(engine, context.previous_catalog())
+    gone, come = differences(engine, earlier)
+    engine.make(
+        "added", f"FROM checked SEMI JOIN (FROM {come} ANTI JOIN {gone} USING (content)) USING (content)"
+    )
+    return "added" if int(checksum) - int(_checksum_of(engine, "added")) == int(last_checksum) else "checked"
 
 
 def _check(name: str, file: VectorFile, distance: str, rows: Ids) -> tuple[int, pa.Table]:
@@ -118,13 +142,15 @@ def _check(name: str, file: VectorFile, distance: str, rows: Ids) -> tuple[int, 
 
 def _checksums_of(vectors: Vectors) -> Array:
     """One uint64 for each row. With these, the file and the store can each be read in its own order."""
-    bits = (vectors.astype(np.float32) + np.float32(0)).view(np.uint32)  # The sum makes −0 into 0.
+    bits = (vectors.astype(np.float32, copy=False) + np.float32(0)).view(
+        np.uint32
+    )  # The sum makes −0 into 0.
     factors = np.frombuffer(hashlib.shake_128().digest(8 * vectors.shape[1]), "<u8") | np.uint64(1)
     return np.einsum("id,d->i", bits, factors)
 
 
 def _kept_if_unchanged(
-    context: Context, engine: Engine, draft: Manifest, planned: Descriptor, rows_in_file: str
+    context: Context, engine: Engine, draft: Manifest, planned: Descriptor, in_doubt: str
 ) -> Descriptor:
     """A file that has only gained or lost rows keeps its config hash, and so the neighbours found so far."""
     same_kind = {"name", "source", "length", "histogram"}
@@ -135,7 +161,7 @@ def _kept_if_unchanged(
             engine.make(
                 "expected",
                 f"""SELECT segment, place // {_ROWS_PER_TASK} AS task, id, place, checksum
-                FROM segments JOIN {rows_in_file} USING (content) JOIN checksums USING (row)""",
+                FROM segments JOIN {in_doubt} USING (content)""",
             )
             n_tasks = engine.value("SELECT count(DISTINCT (segment, task)) FROM expected")
             comparisons = _comparisons(context, engine, draft, stored)

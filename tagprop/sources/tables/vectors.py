@@ -78,7 +78,7 @@ class MatrixVectors:
     def take(self, rows: Array) -> Array:
         with _reading(self.location):
             matrix = self._matrix()
-            vectors = np.asarray(matrix[rows], np.float64)
+            vectors = np.asarray(matrix[rows], np.float32 if matrix.dtype == np.float32 else np.float64)
             if self._is_zarr:
                 self._check_chunks(matrix, rows, vectors)
             return vectors

@@ -41,6 +41,7 @@ class Partition(Record):
     name: str
     first_id: int
     stop_id: int
+    inputs: str = ""  # A fingerprint of what it was made from, by which a later run knows that it can stay.
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,10 @@ class Tables:
 
     def without(self, other: "Tables") -> "Tables":
         """The partitions that another version does not have. All differences between the two lie in them."""
-        shared = set(other.partitions)
-        return Tables(self.folder, [partition for partition in self.partitions if partition not in shared])
+        shared = {partition.name for partition in other.partitions}
+        return Tables(
+            self.folder, [partition for partition in self.partitions if partition.name not in shared]
+        )
 
     def sql(self, query: str, **values: Any) -> pa.Table:
         """The result of a query on `files`, `images`, `facts` and `labels`. It must be small.

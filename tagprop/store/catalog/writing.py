@@ -55,6 +55,7 @@ class PartitionRows(NamedTuple):
 
     files: pa.Table
     labelled: pa.Table  # A row for each image, in LABELLED_SCHEMA.
+    inputs: str = ""  # A fingerprint of what the rows follow from.
 
 
 def partition_starts(last_id: int) -> list[int]:
@@ -72,9 +73,13 @@ def write_catalog(
     summary: CatalogSummary,
     checks: Mapping[str, Sequence[tuple[int, float, int, bool]]],
     rows: Iterable[PartitionRows],
+    kept: Iterable[Partition] = (),
 ) -> Catalog:
-    """`checks` has, by an image's hash, the other fields of each of its answered checks."""
-    partitions, writing = list[Partition](), deque[Future[Partition]]()
+    """`checks` has, by an image's hash, the other fields of each of its answered checks.
+
+    The catalog has a partition for each of `rows`, and those that are `kept` from an earlier one.
+    """
+    partitions, writing = list(kept), deque[Future[Partition]]()
     with ThreadPoolExecutor(_WRITERS) as pool:
         for of_partition in rows:
             if len(of_partition.files):
@@ -82,6 +87,7 @@ def write_catalog(
             if len(writing) > _WRITERS:
                 partitions.append(writing.popleft().result())
         partitions += [future.result() for future in writing]
+    partitions.sort(key=lambda partition: partition.first_id)
     catalog = Catalog.of_inputs(folder, summary.model_dump(), [entry.name for entry in partitions], checks)
     if not catalog.is_whole():
         tables = Tables(folder, partitions)
@@ -111,7 +117,9 @@ def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
         output.finish()
         partition.seal(1, None)
     ids = rows.files["id"]
-    return Partition(name=partition.name, first_id=ids[0].as_py(), stop_id=ids[-1].as_py() + 1)
+    return Partition(
+        name=partition.name, first_id=ids[0].as_py(), stop_id=ids[-1].as_py() + 1, inputs=rows.inputs
+    )
 
 
 def _encoded(table: pa.Table, schema: pa.Schema) -> bytes:

@@ -1,5 +1,6 @@
 """Reading a file that the user has named, such as a tag table: whole, or as a stream of text."""
 
+import hashlib
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,11 @@ def as_input_errors(location: Location) -> Iterator[None]:
 def size_of(location: Location) -> int:
     with as_input_errors(location):
         return location.filesystem.size(location.url)
+
+
+def sha256_of_file(location: Location) -> str:
+    with as_input_errors(location), location.open() as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def read_bytes(location: Location, max_bytes: int | None = None) -> bytes:

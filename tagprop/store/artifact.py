@@ -1,8 +1,10 @@
 """What every kind of artifact has: a name, a version, what it is made from, and a typed summary."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from tagprop.store.arrays import StoredArray
@@ -79,6 +81,25 @@ class Artifact(ArtifactFolder, Generic[Summary]):
     def _arrays(self) -> dict[str, StoredArray]:
         """Each array reads its metadata once."""
         return {}
+
+
+class BatchesSummary(Record):
+    n_batches: int
+    notes: list[str] = []
+
+
+class Batches(Artifact[BatchesSummary]):
+    """A long table, in Parquet files that are written and read one at a time."""
+
+    def write(self, tables: Iterable[pa.Table], notes: Sequence[str] = ()) -> None:
+        output = self.output(0)
+        for number, table in enumerate(tables):
+            output.write_table(f"{number:06}.parquet", table, use_dictionary=False)
+        output.finish()
+        self.seal(1, BatchesSummary(n_batches=len(output.checksums), notes=list(notes)))
+
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        return (self.table(f"{number:06}.parquet", columns) for number in range(self.summary.n_batches))
 
 
 class ArrayField:

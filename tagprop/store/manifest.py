@@ -29,6 +29,7 @@ from tagprop.store.artifacts.neighbours import (
     Neighbours,
     Sketcher,
 )
+from tagprop.store.artifacts.readings import TagRows
 from tagprop.store.artifacts.votes import Corrections, HeldOutVotes, ProposalTable, Votes
 from tagprop.store.catalog.catalog import Catalog
 
@@ -199,6 +200,7 @@ class Manifest(Entry):
     search_index: SearchIndex | None = None
     max_block_rows: int = 0
     changed_since_training: int = 0
+    tag_rows: Annotated[str, TagRows] = ""
     catalog: Annotated[str, Catalog] = ""
     neighbour_plan: NeighbourPlan | None = None  # None where the head uses no neighbours.
     candidates: Annotated[str, Candidates] = ""
@@ -269,4 +271,5 @@ class Manifest(Entry):
 
     def results(self) -> dict[str, Any]:
         """What two versions have in common where nothing has changed between them."""
-        return self.model_dump(exclude={"version", "parent", "created", "vector_stamps", "vector_checksums"})
+        of_sources = {"vector_stamps", "vector_checksums", "tag_rows"}
+        return self.model_dump(exclude={"version", "parent", "created", *of_sources})

@@ -55,7 +55,7 @@ def spoil(store, pattern, how):
         "model-*/piece.json",
         "votes-*/votes/000001.parquet",
         "catalog-*/images.parquet",
-        pytest.param("items-*/items/000000.parquet", marks=pytest.mark.slow),
+        pytest.param("items-*/000000.parquet", marks=pytest.mark.slow),
         pytest.param("codebooks-*/harris-hue/c.0.0", marks=pytest.mark.slow),
         pytest.param("votes-*/zones/000000.parquet", marks=pytest.mark.slow),
         pytest.param("thumbnails-*/*.jpg", marks=pytest.mark.slow),

@@ -76,7 +76,11 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         context.workspace.last_scan = LastScan(
             sources=found.sources, sizes=labelling.sizes, warnings=warnings
         )
-    return draft.changed(catalog=catalog.name, crash_budget=context.worker_bytes * has_crashes)
+    return draft.changed(
+        catalog=catalog.name,
+        tag_rows=found.table.keep(engine),
+        crash_budget=context.worker_bytes * has_crashes,
+    )
 
 
 def _set_aside(journal: Journal, engine: Engine, earlier: str, holes: dict[int, Hole]) -> None:

@@ -4,7 +4,6 @@ A run saves fingerprints of all the inputs of its catalog. If the next run finds
 reuses that catalog. No fingerprints are saved while a file waits to be tried again.
 """
 
-import hashlib
 from contextlib import suppress
 
 from pydantic import ValidationError
@@ -15,13 +14,14 @@ from tagprop.catalog.file_tables import CHANGES
 from tagprop.catalog.inventory import LastScan
 from tagprop.catalog.writing import VERSION
 from tagprop.descriptors import paper
-from tagprop.errors import DamagedError
+from tagprop.errors import DamagedError, InputError
 from tagprop.features.choice import vector_files
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.encoders import with_encoders
 from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.sources.inputs import sources_of
 from tagprop.sources.tags.keywords import rules_of
+from tagprop.sources.user_files import sha256_of_file
 from tagprop.store import records
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest
@@ -40,18 +40,13 @@ def inputs_key(context: Context) -> str:
         return ""
     try:
         stamps = {name: vectors.stamp() for name, vectors in vector_files(settings).items()}
-        tables = [_sha256_of(Location(url)) for url in (settings.tags, settings.vocabulary) if url]
+        tables = [sha256_of_file(Location(url)) for url in (settings.tags, settings.vocabulary) if url]
         decisions = DecisionLog(context.store.location, settings.decisions).stamp()
-    except OSError:  # The scan will say what is wrong.
+    except (OSError, InputError):  # The scan will say what is wrong.
         return ""
     code = VERSION, tagprop.__version__, paper.VERSIONS, context.decoders, rules_of(settings).key
     sources = [source.name for source in sources_of(settings)]
     return "" if None in stamps.values() else records.fingerprint(code, sources, stamps, tables, decisions)
-
-
-def _sha256_of(location: Location) -> str:
-    with location.open() as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def reusable_scan(context: Context, draft: Manifest, key: str) -> LastScan | None:
@@ -78,6 +73,7 @@ def reuse_catalog(context: Context, draft: Manifest, last: LastScan) -> Manifest
     budget = context.cluster.worker_budget(settings.memory)
     draft = draft.changed(
         catalog=manifest.catalog,
+        tag_rows=manifest.tag_rows,
         vector_stamps=manifest.vector_stamps,
         vector_checksums=manifest.vector_checksums,
         crash_budget=manifest.crash_budget,

@@ -19,7 +19,7 @@ from tagprop.cluster.mapping import Task
 from tagprop.cluster.observer import Observer
 from tagprop.jobs.scan.batch_tags import BatchReader
 from tagprop.jobs.scan.listing import LISTED_IMAGES, list_files
-from tagprop.jobs.scan.tag_table import load_table
+from tagprop.jobs.scan.tag_table import match_table, parse_table
 from tagprop.jobs.scan.tagging import tag_files
 from tagprop.settings import Settings
 from tagprop.sources.inputs import sources_of, words_of
@@ -46,7 +46,7 @@ class Preview:
         self.listed = list_files(settings, self._cluster, engine, max_files)
         self.n_images = engine.count(LISTED_IMAGES)
         engine.put_paths("unlisted", [])
-        self.table_warnings = load_table(settings, engine)
+        self.table_warnings = parse_table(settings, engine).notes + match_table(settings, engine)
 
     def read_tags(self, n_images: int, deadline: float = math.inf) -> tuple[Vocabulary, Findings]:
         """Read the tags of a sample of the images, and return their vocabulary and the sources' remarks.

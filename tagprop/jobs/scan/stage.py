@@ -3,6 +3,7 @@
 Each step makes a table in the engine, for the steps after it:
 
     listed       every path in the folders, with its size and time    listing.py
+    table_rows   the tag table's rows, as they are written            tag_table.py
     from_table   the tag table's tags, by the path that they match    tag_table.py
     untagged     each image file with the hash of its content         hashing.py
     files        each image file with its tags and its date           tagging.py
@@ -29,7 +30,7 @@ from tagprop.jobs.scan.listing import LISTED_IMAGES, list_files
 from tagprop.jobs.scan.losses import check_listing, check_losses
 from tagprop.jobs.scan.reviewing import read_decisions, record_rejections
 from tagprop.jobs.scan.supplied import check_vectors, match_vectors
-from tagprop.jobs.scan.tag_table import load_table
+from tagprop.jobs.scan.tag_table import match_table, parse_table
 from tagprop.jobs.scan.tagging import tag_files
 from tagprop.jobs.scan.words import choose_words
 from tagprop.sources.folders.listing import Listing
@@ -67,7 +68,8 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     last_seen = context.last_seen()
     seen = load_files(engine, last_seen.catalog if last_seen else None)
     _find_unlisted(engine, seen, listed.failures)
-    table_warnings = load_table(settings, engine)
+    table = parse_table(settings, engine, context.store)
+    table_warnings = table.notes + match_table(settings, engine)
     if chosen_models(settings):
         check_listing(context, engine, seen)
     draft = with_encoders(context, draft)
@@ -97,6 +99,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     context.workspace.inventory = Inventory(
         labelling=labelling,
         decided_labels=decided.decided_labels,
+        table=table,
         thesaurus=thesaurus,
         changes=changed_files(engine, earlier),
         keyword_rules=rules_of(settings).key,

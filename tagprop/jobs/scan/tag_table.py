@@ -7,16 +7,22 @@ from itertools import accumulate, chain, islice
 import numpy as np
 import pyarrow as pa
 
+import tagprop
 from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.engine import Engine
+from tagprop.catalog.inventory import ParsedTable
 from tagprop.catalog.matching import match_paths, match_rest_by_ends
+from tagprop.catalog.writing import VERSION
 from tagprop.errors import InputError
 from tagprop.jobs.scan.listing import COMPANION, FAILURE, LISTED_IMAGES, SIDECAR
 from tagprop.settings import Settings
 from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE, TOO_MANY_TAGS
 from tagprop.sources.tables.inria import InriaSet
 from tagprop.sources.tables.tag_tables import read_table
+from tagprop.sources.user_files import sha256_of_file
+from tagprop.store.artifacts.readings import TagRows
 from tagprop.store.files.locations import Location, printable
+from tagprop.store.root import Store
 
 _ROWS_PER_PASS = 65_536
 _SCHEMA = pa.schema(
@@ -25,22 +31,41 @@ _SCHEMA = pa.schema(
 
 
 @collector_paused()
-def load_table(settings: Settings, engine: Engine) -> list[str]:
+def parse_table(settings: Settings, engine: Engine, store: Store | None = None) -> ParsedTable:
+    """Make `table_rows`. A table whose bytes are those of the last run is not parsed again."""
+
+    def artifact() -> TagRows | None:
+        if not (store and settings.tags):
+            return None
+        code = VERSION, tagprop.__version__
+        return store.artifact_for(
+            TagRows, code, sha256_of_file(Location(settings.tags)), settings.remembered()
+        )
+
+    if (stored := artifact()) and stored.is_whole():
+        engine.put("table_rows", _SCHEMA, stored.batches())
+        return ParsedTable(stored.summary.notes, stored)
+    engine.put("table_rows", _SCHEMA)
+    if settings.tags:
+        rows, notes = read_table(Location(settings.tags), settings)
+    elif settings.inria:
+        rows, notes = InriaSet(settings.inria).table()
+    else:
+        return ParsedTable([])
+    while table := _as_table(islice(rows, _ROWS_PER_PASS), engine.count("table_rows")):
+        engine.append("table_rows", table)
+    return ParsedTable(notes, stored if stored == artifact() else None)  # It may have been saved meanwhile.
+
+
+def match_table(settings: Settings, engine: Engine) -> list[str]:
     """Make `from_table`, with the tags of each file that the tag table names, and return any warnings.
 
-    The engine has the tables `listed` and `unlisted`.
+    The engine has the tables `table_rows`, `listed` and `unlisted`.
     """
-    engine.put("written", _SCHEMA)
-    if settings.tags:
-        rows, warnings = read_table(Location(settings.tags), settings)
-    elif settings.inria:
-        rows, warnings = InriaSet(settings.inria).table()
-    else:
-        engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM written")
+    if not (settings.tags or settings.inria):
+        engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM table_rows")
         return []
-    while table := _as_table(islice(rows, _ROWS_PER_PASS), engine.count("written")):
-        engine.append("written", table)
-    warnings += _match_rows(settings, engine)
+    warnings = _match_rows(settings, engine)
     # A row that names a RAW file tags the JPEG file that stands for it.
     engine.make(
         "matched",
@@ -55,7 +80,7 @@ def load_table(settings: Settings, engine: Engine) -> list[str]:
         SELECT path, flatten(list(tags ORDER BY line)), bool_or(test)
         FROM matched SEMI JOIN repeated USING (path) GROUP BY path""",
     )
-    engine.drop("written", "matched")
+    engine.drop("matched")
     crowded = "SELECT min(path) FROM from_table WHERE len(tags) > $1 AND list_unique(tags) > $1"
     if path := engine.value(crowded, MAX_TAGS_AN_IMAGE):
         table_name, image = printable(settings.tags or ""), printable(os.fsdecode(path))
@@ -64,10 +89,10 @@ def load_table(settings: Settings, engine: Engine) -> list[str]:
 
 
 def _match_rows(settings: Settings, engine: Engine) -> list[str]:
-    """Make `matched` from `written`, and return any warnings. A table that matches no file is refused."""
+    """Make `matched` from `table_rows`, and return any warnings. A table that matches no file is refused."""
     photos = f"SELECT path FROM listed WHERE kind NOT IN ('{SIDECAR}', '{FAILURE}')"
     existing = f"({photos} UNION ALL SELECT path FROM unlisted)"
-    match_paths(engine, "written", existing, settings.images)
+    match_paths(engine, "table_rows", existing, settings.images)
     match_rest_by_ends(engine, existing, settings.images)
     warnings = []
     for written, path in engine.rows("SELECT text, found FROM by_ends ORDER BY text LIMIT 1"):

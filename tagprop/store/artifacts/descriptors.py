@@ -1,13 +1,13 @@
 """Artifacts of describing: codebooks, the items of a segment, and their vectors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from tagprop.compiled import Array, Ids
 from tagprop.store.arrays import StoredArray
-from tagprop.store.artifact import Artifact, Record
+from tagprop.store.artifact import Artifact, Batches, Record
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.records import fingerprint
 
@@ -57,29 +57,15 @@ def whole_images(ids: Ids | pa.ChunkedArray, sha256s: pa.ChunkedArray) -> pa.Tab
     return pa.table([*columns, *nulls], schema=ITEM_SCHEMA)
 
 
-class Items(Artifact[int]):
-    """What each row of a segment's vectors describes, by ascending id. The summary counts the files."""
+class Items(Batches):
+    """What each row of a segment's vectors describes, by ascending id."""
 
     kind = "items"
-
-    def write(self, tables: Iterable[pa.Table]) -> None:
-        output = self.output(0)
-        for number, table in enumerate(tables):
-            output.write_table(_items_key(number), table.cast(ITEM_SCHEMA), use_dictionary=["kind"])
-        output.finish()
-        self.seal(1, len(output.checksums))
-
-    def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return (self.table(_items_key(number), columns) for number in range(self.summary))
 
     def rows(self) -> Iterator[tuple[int, str]]:
         """Each item's id and hash."""
         for table in self.batches(["id", "content"]):
             yield from zip(*table.to_pydict().values(), strict=True)
-
-
-def _items_key(number: int) -> str:
-    return f"items/{number:06}.parquet"
 
 
 class Hole(NamedTuple):

@@ -1,4 +1,4 @@
-"""Working data: what scans have read from files, which no version keeps."""
+"""What scans have read from the user's files, so that a later scan need not read it again."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tagprop.compiled import Array
 from tagprop.errors import DamagedError
-from tagprop.store.artifact import Artifact
+from tagprop.store.artifact import Artifact, Batches
 
 
 class Reading(NamedTuple):
@@ -27,7 +27,7 @@ class ReadingsOutput(NamedTuple):
 
 
 class Readings(Artifact[None]):
-    """A task's receipt has its readings. The task also writes an array for each descriptor of an encoder."""
+    """Working data. A task's receipt has its readings, beside an array for each descriptor of an encoder."""
 
     kind = "scan"
     version = 3
@@ -49,3 +49,9 @@ class Readings(Artifact[None]):
 
     def vectors(self, name: str, number: int) -> Array:
         return self.array(f"{name}-{number}").whole()
+
+
+class TagRows(Batches):
+    """The rows of the tag table, as they were parsed."""
+
+    kind = "tag-rows"

@@ -57,6 +57,7 @@ class Totals(Record):
     n_labelled: int  # The training images that have any tag.
     n_example_images: int
     training_counts: list[int]  # For each tag, the training images that have it.
+    test_counts: list[int] = []
     example_counts: list[int]  # For each tag, all of its examples.
 
 
@@ -141,7 +142,7 @@ class Catalog(Artifact[StoredSummary]):
     @cached_property
     def evaluated_counts(self) -> Array:
         """For each tag, the evaluated images that have it."""
-        return tag_counts(self.tables, len(self.vocabulary), "truth", self.evaluated)
+        return np.array(self.totals.test_counts) if self.has_test_split else self.training_counts
 
     @property
     def is_measurable(self) -> bool:
@@ -332,17 +333,6 @@ LEARNT = """
 def ids_from(result: pa.Table) -> Ids:
     """The ids in the first column of a query's result, ascending and without repeats."""
     return np.unique(result[0].to_numpy()).astype(np.int32)
-
-
-def tag_counts(tables: Tables, n_tags: int, label: str, condition: str = "true") -> Array:
-    """For each tag, how many of the images that meet a condition have one kind of label for it."""
-    images = f"(SELECT id FROM images WHERE {condition})"
-    found = tables.sql(
-        f"SELECT tag_id, count(*) FROM labels SEMI JOIN {images} USING (id) WHERE {label} GROUP BY 1"
-    )
-    counts = np.zeros(n_tags, np.int64)
-    counts[found[0].to_numpy()] = found[1].to_numpy()
-    return counts
 
 
 @cached_read

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tagprop.store.artifact_folder import parquet_of
-from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals, tag_counts
+from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals
 from tagprop.store.catalog.schema import HASH_PREFIX, SCHEMAS, Table
 from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
 from tagprop.store.files.locations import Location
@@ -140,14 +141,23 @@ def _checks_by_id(
 
 def _totals(tables: Tables, n_tags: int) -> Totals:
     [counts] = tables.sql("""
-        SELECT count(*) AS n_images, count(*) FILTER (test) AS n_test,
-            count(*) FILTER (tagged_test) AS n_tagged_test, count(*) FILTER (training) AS n_training,
-            count(*) FILTER (teaches) AS n_teaching, count(example_id) FILTER (training) AS n_labelled,
-            count(*) FILTER (training AND done) AS n_done_training, count(example_id) AS n_example_images
-        FROM images LEFT JOIN (SELECT DISTINCT id AS example_id FROM labels WHERE example) ON id = example_id
+        FROM (
+            SELECT count(*) AS n_images, count(*) FILTER (test) AS n_test,
+                count(*) FILTER (tagged_test) AS n_tagged_test, count(*) FILTER (training) AS n_training,
+                count(*) FILTER (teaches) AS n_teaching,
+                count(*) FILTER (training AND done) AS n_done_training
+            FROM images
+        ), (
+            SELECT count(*) FILTER (is_true) AS n_labelled, count(*) AS n_example_images
+            FROM (SELECT bool_or(truth) AS is_true FROM labels WHERE example GROUP BY id)
+        )
     """).to_pylist()
-    return Totals(
-        **counts,
-        training_counts=tag_counts(tables, n_tags, "truth", "training").tolist(),
-        example_counts=tag_counts(tables, n_tags, "example").tolist(),
+    tag_ids, *by_tag = tables.sql("""
+        SELECT tag_id, count(*) FILTER (truth AND example), count(*) FILTER (truth AND NOT example),
+            count(*) FILTER (example)
+        FROM labels GROUP BY tag_id
+    """).columns
+    training, test, examples = (
+        np.bincount(tag_ids, column, n_tags).astype(int).tolist() for column in by_tag
     )
+    return Totals(**counts, training_counts=training, test_counts=test, example_counts=examples)

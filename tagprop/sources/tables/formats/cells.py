@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from tagprop.sources.names.separators import split_at
@@ -19,6 +20,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ITEM = rf"[0-9]|nan|None|(?:np\.str_\()?(?:{_QUOTED})\)??"
 _PRINTED = re.compile(rf"(?:array\(|set)?[\[({{](?:[\s,]|{_ITEM})*[\])}}](?:, dtype=\S+\))?")
 _QUOTED_OR_NUMBER = re.compile(f"{_QUOTED}|[0-9]+")
+_MAX_REMEMBERED_LETTERS = 100
 LIST_STARTS = ("['", '["', '{"', "[{")
 
 
@@ -58,7 +60,12 @@ def tags_in(cell: Any, separator: str) -> Sequence[str]:
     """
     if isinstance(cell, dict | list):
         return _items(cell)
-    if (text := cell_text(cell)) == "-":  # ExifTool's option `-f` writes that for a missing field.
+    text = cell_text(cell)
+    return (_tags_in_short_text if len(text) < _MAX_REMEMBERED_LETTERS else _tags_in_text)(text, separator)
+
+
+def _tags_in_text(text: str, separator: str) -> list[str]:
+    if text == "-":  # ExifTool's option `-f` writes that for a missing field.
         return []
     if (found := list_in(text)) is not None:
         return _items(found)
@@ -68,6 +75,10 @@ def tags_in(cell: Any, separator: str) -> Sequence[str]:
         text = text[1:-1]  # Spark and Polars print a list without quotation marks.
     parts = [part for line in text.splitlines() for part in split_at(line, separator)]
     return [sys.intern(tag) for part in parts if (tag := part.strip())]
+
+
+# Many rows of a table have the same few tags.
+_tags_in_short_text = lru_cache(2**15)(_tags_in_text)
 
 
 def list_in(text: str) -> list[Any] | dict[str, Any] | None:

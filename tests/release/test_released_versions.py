@@ -346,9 +346,10 @@ def test_a_tags_answers_shift_all_its_probabilities_alike_and_by_little(release,
 def test_a_taught_store_gives_the_same_answers(release, today, kind):
     released = release.found[TAUGHT]
     reordered = "/(audit|search|questions|annotate|proposals|export|GET /api/questions|GET /api/images/)"
-    reordered = rf"^{reordered}(?!.*/#)"
+    # The status now lists the tags that were taught since the run.
+    reordered, derived = rf"^{reordered}(?!.*/#)|^/status/tags$", f"{FROM_PROBABILITIES}|^/status/words$"
     tags = set(released["python"]["vocabulary"]) | {"shore", "winter"}
-    intended = Recalibration(tags, reordered, {*LESSONS, "favourite", "shore", "winter"}, FROM_PROBABILITIES)
+    intended = Recalibration(tags, reordered, {*LESSONS, "favourite", "shore", "winter"}, derived)
     assert intended.differences(released[kind], today[TAUGHT][kind]) == []
 
 

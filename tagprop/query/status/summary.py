@@ -1,5 +1,6 @@
 """What a version holds and how well it measures, as plain data."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from datetime import datetime
 from typing import Any
@@ -42,6 +43,7 @@ def status_of(answers: Answers) -> dict[str, Any]:
     snapshot, catalog, to_come = answers.snapshot, answers.catalog, answers.snapshot.manifest.to_come
     scorer = scorer_of(answers)
     runs = [record.model_dump() for record in history.past_runs(snapshot.store, _RUNS_SHOWN)]
+    tags = [*tag_figures(snapshot), *_new_tag_figures(scorer, answers.texts.can_be_read)]
     finished = [run for run in runs if run["version"]]
     return {
         "version": snapshot.manifest.version,
@@ -50,7 +52,7 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "tagged": count_files(catalog, "id IN (SELECT id FROM images WHERE complete)"),
         "training": catalog.n_training,
         "test": catalog.totals.n_test,
-        "words": len(catalog.vocabulary),
+        "words": len(tags),
         "to_come": to_come and to_come.model_dump() | {"statement": still_to_come(snapshot.manifest)},
         "encoders": _encoders(snapshot.manifest),
         "skipped": catalog.skipped(),
@@ -58,7 +60,7 @@ def status_of(answers: Answers) -> dict[str, Any]:
         "baselines": baselines_of(snapshot),
         "probabilities": {"basis": scorer.basis(), "statement": scorer.statement()},
         "checks": checked_precision(scorer),
-        "tags": [{name: row.get(name) for name in _OF_EACH_TAG} for row in tag_figures(snapshot)],
+        "tags": [{name: row.get(name) for name in _OF_EACH_TAG} for row in tags],
         "reliability": reliability_of(snapshot),
         "search_loss": search_loss_of(snapshot),
         "text_search_loss": search_loss_of(snapshot, TextSearchLoss),
@@ -139,6 +141,15 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
     for row in figures:
         row["trust"] = _trust(row, lacks_tags, has_test_split)
     return sorted(figures, key=lambda row: -row["examples"])
+
+
+def _new_tag_figures(scorer: Scorer, reads_names: bool) -> Iterator[dict[str, Any]]:
+    """The tags that the owner has made since the run, which has measured none of them."""
+    for tag_id in filter(scorer.is_taught, range(scorer.n_modelled, len(scorer.tags))):
+        labels = scorer.decisions.of_tag(tag_id)
+        n_examples = int((labels["is_accepted"] & labels["is_seen"]).sum())
+        trust = "unmeasured" if n_examples else "name only" if reads_names else "no example"
+        yield {"tag": scorer.tags[tag_id], "examples": n_examples, "trust": trust}
 
 
 def _event_figures(snapshot: Snapshot) -> dict[int, dict[str, Any]]:

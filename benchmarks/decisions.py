@@ -1,6 +1,8 @@
 """The processor time of one `tagprop accept`, start included, after few decisions and after many.
 
-The table of current proposals is off, as its time follows the answers that no run has learnt from yet.
+All options have their defaults, so each command also writes the table of current proposals. The decisions are
+first new to the store, and then a run has learnt from them. They are put into the log directly, so the first
+command finds no checkpoint, as after an import: its time is given apart.
 """
 
 import os
@@ -26,13 +28,21 @@ _DECISIONS_PER_STEP, _REPEATS = 250, 3
 
 def measure(folder: Path) -> dict[str, Any]:
     random = np.random.default_rng(0)
-    store = _small_store(folder / "decisions", random)
-    log, seconds = DecisionLog(Location(str(store)), None), {}
+    settings, store = _small_collection(folder / "decisions", random), folder / "decisions" / "store"
+    tagprop.run(settings, InProcessCluster(Observer()))
+    log = DecisionLog(Location(str(store)), None)
+    seconds: dict[str, dict[int, float]] = {"first": {}, "unlearnt": {}, "learnt": {}}
+    images = (image for image in range(N_IMAGES) if image % 5)
     for n_decisions in N_DECISIONS:
         while len(log.read()) < n_decisions:
             log.record([_random_decision(random) for _ in range(_DECISIONS_PER_STEP)], uuid.uuid4().hex)
-        seconds[n_decisions] = min(_seconds_to_accept(store, image) for image in range(_REPEATS))
-    return {"seconds": seconds, "ratio": seconds[N_DECISIONS[-1]] / seconds[N_DECISIONS[0]]}
+        seconds["first"][n_decisions] = _seconds_to_accept(store, next(images))
+        for case in ("unlearnt", "learnt"):
+            if case == "learnt":
+                tagprop.run(settings, InProcessCluster(Observer()))
+            seconds[case][n_decisions] = min(_seconds_to_accept(store, next(images)) for _ in range(_REPEATS))
+    ratios = {case: times[N_DECISIONS[-1]] / times[N_DECISIONS[0]] for case, times in seconds.items()}
+    return {"seconds": seconds, "ratios": ratios, "ratio": max(ratios["unlearnt"], ratios["learnt"])}
 
 
 def _random_decision(random: np.random.Generator) -> dict[str, Any]:
@@ -46,7 +56,7 @@ def _random_decision(random: np.random.Generator) -> dict[str, Any]:
     }
 
 
-def _small_store(folder: Path, random: np.random.Generator) -> Path:
+def _small_collection(folder: Path, random: np.random.Generator) -> tagprop.Settings:
     """Each tag is a cluster of vectors, and a fifth of the images are tagged."""
     folder.mkdir(parents=True)
     tags = random.integers(N_TAGS, size=N_IMAGES)
@@ -56,16 +66,13 @@ def _small_store(folder: Path, random: np.random.Generator) -> Path:
     (folder / "v.txt").write_text("\n".join(f"{image}.jpg" for image in range(N_IMAGES)))
     rows = [f"{image}.jpg,tag {tags[image]}" for image in range(0, N_IMAGES, 5)]
     (folder / "tags.csv").write_text("\n".join(["path,tags", *rows]))
-    settings = tagprop.Settings(
+    return tagprop.Settings(
         store=folder / "store",
         tags=folder / "tags.csv",
         descriptors="none",
         vectors={"v": {"file": folder / "v.npy", "distance": "l2"}},
         neighbours=20,
-        current_proposals=False,
     )
-    tagprop.run(settings, InProcessCluster(Observer()))
-    return folder / "store"
 
 
 def _seconds_to_accept(store: Path, image: int) -> float:

@@ -148,9 +148,12 @@ def undo(
 
 
 def _decide(answers: "Answers", tag: str, images: list[str], action: "OwnersAction") -> None:
-    is_new = answers.review.for_names([tag]).find(tag) is None
-    answers.decide_at([(in_collection(answers, image), tag, action) for image in images])
-    [step] = answers.deciding.steps(1)
+    from tagprop.query.review.deciding import describe_step
+
+    is_new = answers.review.current().find(tag) is None
+    step = describe_step(
+        answers.decide_at([(in_collection(answers, image), tag, action) for image in images])
+    )
     tell(f"{step['summary']}{' The tag is new.' * is_new} `tagprop undo` takes that back.")
 
 

@@ -63,7 +63,7 @@ class Answers:
         label_table, scorer = self.review.current(), self._scorer
         if scorer is None or scorer.label_table is not label_table:
             calibration = scorer.calibration if scorer else Calibration(self._head, [])
-            scorer = Scorer(calibration, label_table, self._classifiers)
+            scorer = Scorer(calibration, label_table, self.classifiers)
             # A taught tag's checks say nothing of the model, whose place its classifier has taken.
             of_model = [check for check in scorer.answered_checks if not scorer.is_taught(check.tag_id)]
             of_model = [check for check in of_model if check.tag_id < scorer.n_modelled]
@@ -168,7 +168,7 @@ class Answers:
         tag_id = scorer.decisions.find(tag)
         name = well_formed(tag) if tag_id is None else scorer.tags[tag_id]
         answers = TagAnswers(None, name) if tag_id is None else scorer.answers(tag_id)
-        classifier = self._classifiers.classifier(answers, scorer.calibration)
+        classifier = self.classifiers.classifier(answers, scorer.calibration)
         passed_ids = self.catalog.ids_starting_with(passed)
         latest = self.review.latest_answers(scorer.decisions, tag_id, questions.LATEST_ANSWERS)
         about = {"tag": name, "basis": "guess" if classifier.is_guess else "answers"}
@@ -379,5 +379,5 @@ class Answers:
         return ImageSimilarity(self.snapshot)
 
     @cached_property
-    def _classifiers(self) -> TagClassifiers:
+    def classifiers(self) -> TagClassifiers:
         return TagClassifiers(self._similarity, self.texts)

@@ -42,9 +42,7 @@ class _Overtaken(Exception):
 
 def state_of(answers: Answers) -> str:
     """Fingerprint what the table follows from: the version, the log, and this release's kind of table."""
-    with answers.review.log.lock:
-        entries = answers.review.log.read()
-        log_end = len(entries), [entry.id for entry in entries[-1:]]
+    log_end = answers.review.log_end()
     return fingerprint(ProposalTable.version, answers.snapshot.manifest.model_dump(), *log_end)
 
 
@@ -52,6 +50,7 @@ def keep_current(answers: Answers) -> None:
     location = answers.snapshot.store.current_proposals
     for n_left in reversed(range(_MAX_TRIES)):
         answers = answers.latest()
+        answers.review.save_checkpoint()
         if not answers.snapshot.manifest.settings["current_proposals"]:
             location.remove()
             return
@@ -60,6 +59,7 @@ def keep_current(answers: Answers) -> None:
         # A run may delete the unfinished file, which it takes for a killed writer's.
         with suppress(_Overtaken, FileNotFoundError):
             _write(answers, location, state, is_last=not n_left)
+        answers.classifiers.save_checkpoints()
 
 
 def try_keeping_current(answers: Answers) -> None:

@@ -26,6 +26,7 @@ _OUR_NAMES = {
     "runs",
     "reports",
     "scratch",
+    "checkpoints",
     "lock",
     "report.html",
     "draft.json",

@@ -164,7 +164,7 @@ def _remove_unfinished(store: Store, grace_hours: float) -> None:
     """What killed writers left outside the artifacts. The page may be writing the table of proposals now."""
     if store.location.is_local:
         remove_abandoned(Path(store.location.url))
-        for folder in (".", "runs", "reports", "versions", "lock"):
+        for folder in (".", "runs", "reports", "versions", "lock", "checkpoints"):
             for path in Path(store.location.url, folder).glob(".*.partial"):
                 with suppress(OSError):
                     if abs(time.time() - path.stat().st_mtime) >= grace_hours * 3600:

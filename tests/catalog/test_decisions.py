@@ -8,7 +8,7 @@ from PIL import Image
 
 from helpers import cli, proposals, rows_of, sidecar
 from tagprop import InputError
-from tagprop.catalog.decisions.entries import Decision, as_lines, read_file
+from tagprop.catalog.decisions.entries import Decision, as_lines, parse_lines
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.query.review.matching import take_in
 from tagprop.query.review.state import Review
@@ -185,7 +185,7 @@ def test_an_import_takes_a_file_as_editors_save_it_and_names_a_bad_line(tmp_path
     decisions = DecisionLog(Location(str(tmp_path / "store")), None).record([entry(1), entry(2)])
     file, lines = tmp_path / "own.jsonl", as_lines(decisions)
     file.write_bytes(b"\xef\xbb\xbf" + lines.replace(b"\n", b"\r\n\r\n"))
-    assert read_file(Location(str(file))) == (decisions, "")
+    assert parse_lines(file.read_bytes(), Location(str(file))) == (decisions, "")
     file.write_bytes(lines + lines[:50] + b"\n")
     with pytest.raises(InputError, match="line 3"):
-        read_file(Location(str(file)))
+        parse_lines(file.read_bytes(), Location(str(file)))

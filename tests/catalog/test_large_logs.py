@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from helpers import ending, in_process
-from tagprop.catalog.decisions.entries import Decision, as_lines, read_file
+from tagprop.catalog.decisions.entries import Decision, as_lines, parse_lines
 from tagprop.catalog.decisions.log_state import LogState
 from tagprop.store.files.locations import Location
 
@@ -61,9 +61,9 @@ def test_a_file_is_read_as_a_shell_or_an_editor_saves_it(tmp_path, encoding):
     decisions = [entry(1, tag="Łódź"), entry(2, path="a\u2028.jpg")]
     text = "\ufeff" * (encoding == "utf-16-be") + as_lines(decisions).decode().replace("\n", "\r\n")
     (file := tmp_path / "saved.jsonl").write_bytes(text.encode(encoding))
-    assert read_file(Location(str(file))) == (decisions, "")
+    assert parse_lines(file.read_bytes(), Location(str(file))) == (decisions, "")
     file.write_bytes(text.encode(encoding)[:-15])
-    found, torn = read_file(Location(str(file)))
+    found, torn = parse_lines(file.read_bytes(), Location(str(file)))
     assert found == decisions[:1] and "line 2 is cut off" in torn
 
 

@@ -10,7 +10,6 @@ from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError, model_v
 from pydantic.dataclasses import dataclass
 
 from tagprop.errors import InputError, in_plain_words
-from tagprop.sources.user_files import read_bytes
 from tagprop.store.files.locations import Location
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -72,6 +71,11 @@ class Decision:
         """Whether the owner made the entry, and not a run or the drawing of checks."""
         return self.action not in ("follow", "ask")
 
+    @property
+    def is_on_one_image(self) -> bool:
+        """Whether the entry changes no other entry's meaning, as a rename, an undo or an edit's note does."""
+        return self.action not in (*ON_TAGS, "undo", "follow") and not (self.was or self.undoes)
+
 
 _JSON = TypeAdapter(Decision)
 
@@ -85,10 +89,6 @@ def as_lines(decisions: Iterable[Decision]) -> bytes:
     lines = io.BytesIO()
     lines.writelines(_JSON.dump_json(decision, exclude_defaults=True) + b"\n" for decision in decisions)
     return lines.getvalue()
-
-
-def read_file(location: Location) -> Lines:
-    return parse_lines(read_bytes(location), location)
 
 
 def parse_lines(data: bytes, location: Location) -> Lines:

@@ -55,12 +55,9 @@ class Deciding:
                     "`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none."
                 )
         with self._log.lock:
-            if any(choice.shown for choice in choices):
-                label_table = self._review.current()
-            else:
-                label_table = self._review.for_names({choice.tag for choice in choices if choice.tag})
-            if step in self._review.log_state.steps:
-                return self._review.log_state.steps[step]
+            label_table = self._review.current()
+            if step and (recorded := self._review.log_state.steps.get(step)):
+                return recorded
             shown_tags = {choice.tag for choice in choices if choice.shown and choice.tag}
             names_now = {tag: self.same_tag_now(tag, shown_at) for tag in shown_tags}
             choices = [
@@ -145,7 +142,6 @@ class Deciding:
     def undo(self, step: str | None = None) -> dict[str, Any]:
         """Take back a step, or else the latest, and describe it. Decisions that came after it stay."""
         with self._log.lock:
-            self._review.read_log()
             log_state = self._review.log_state
             entries = log_state.steps.get(step) if step else next(log_state.undoable_steps(), None)
             if not entries or entries[0].undoes:
@@ -159,13 +155,12 @@ class Deciding:
                     self._check_name_is_kept(first)
                     entry = {"action": "rename", "tag": first.to, "to": first.tag}
                 self._log.record([entry | {"undoes": first.its_step}])
-            return _describe_step(entries)
+            return describe_step(entries)
 
     def steps(self, n_steps: int) -> list[dict[str, Any]]:
         """The latest steps that can be undone, newest first."""
         with self._log.lock:
-            self._review.read_log()
-            return list(map(_describe_step, islice(self._review.log_state.undoable_steps(), n_steps)))
+            return list(map(describe_step, islice(self._review.log_state.undoable_steps(), n_steps)))
 
     def _check_name_is_kept(self, rename: Decision) -> None:
         log_state = self._review.log_state
@@ -173,7 +168,7 @@ class Deciding:
             is_about_it = tag_key(rename.to) in (tag_key(later.tag), tag_key(later.to))
             is_in_force = not later.undoes and later.its_step not in log_state.undone
             if later.time > rename.time and is_about_it and is_in_force:
-                raise InputError(f"First undo the later step: {_describe_step([later])['summary']}")
+                raise InputError(f"First undo the later step: {describe_step([later])['summary']}")
 
     def _name(self, label_table: LabelTable, tag: str, action: OwnersAction) -> str:
         """Check a tag, and spell it as the log is to have it."""
@@ -207,7 +202,7 @@ def well_formed(tag: str) -> str:
     return name
 
 
-def _describe_step(entries: Sequence[Decision]) -> dict[str, Any]:
+def describe_step(entries: Sequence[Decision]) -> dict[str, Any]:
     first = entries[0]
     if first.action == "rename" and first.merges:
         summary = f"Merged {first.tag} into {first.to}"

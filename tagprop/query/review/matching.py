@@ -14,11 +14,8 @@ from tagprop.query.review.state import Review
 def unmatched(review: Review) -> list[dict[str, Any]]:
     """Each image that has decisions and is not in this version, with the last path that it had."""
     with review.log.lock:
-        review.read_log()
-        absent = [
-            (lineage, review.log_state.decided_labels(lineage))
-            for lineage in _absent(review, review.log_state)
-        ]
+        log_state = review.log_state
+        absent = [(lineage, log_state.decided_labels(lineage)) for lineage in _absent(review, log_state)]
     return [
         {
             "image": lineage.sha256,
@@ -53,7 +50,6 @@ def separate(review: Review, image_id: int) -> int:
     Each decision then stays with the picture that it was made on.
     """
     with review.log.lock:
-        review.read_log()
         [sha256] = review.catalog.sha256s([image_id])
         lineage = review.log_state.lineage_of.get(sha256, Lineage(set()))
         links = [

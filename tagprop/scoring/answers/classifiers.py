@@ -1,12 +1,13 @@
-"""Per-tag classifiers for taught tags. Each follows from the log and the version, so none is stored."""
+"""Per-tag classifiers for taught tags. Each follows from the log and the version."""
 
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from tagprop.catalog.image_sets import ImageSet, ids_given, is_among
 from tagprop.compiled import Array, Ids, Mask
@@ -20,6 +21,7 @@ from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.store.arrays import shared_positions
 from tagprop.store.cache import cached_by_id
+from tagprop.store.checkpoints import Checkpoints
 
 MAX_ANSWERS = 256  # Of each kind.
 MIN_ANSWERS, EXAMPLES_AN_ANSWER = 6, 4  # For a tag that the run's model can score.
@@ -104,6 +106,8 @@ class TagClassifiers:
         self._similarity, self._texts, self._catalog = similarity, texts, similarity.snapshot.catalog
         self._lock = threading.Lock()
         self._latest: dict[int | None, tuple[object, TagClassifier]] = {}  # One for each tag.
+        self._checkpoints = Checkpoints(similarity.snapshot)
+        self._unsaved: dict[str, tuple[object, dict[str, Any]]] = {}  # The inputs and arrays of new fits.
 
     def answers(self, label_table: LabelTable, tag_id: int) -> TagAnswers:
         labels, tag = label_table.answers(tag_id), label_table.tags[tag_id]
@@ -136,11 +140,32 @@ class TagClassifiers:
         return n_answers >= max(MIN_ANSWERS, answers.n_examples / EXAMPLES_AN_ANSWER)
 
     def classifier(self, answers: TagAnswers, calibration: Calibration) -> TagClassifier:
-        inputs = answers, answers.n_examples and calibration.correction
+        inputs = answers, answers.n_examples and calibration.checks
         with self._lock:
             if answers.tag_id not in self._latest or self._latest[answers.tag_id][0] != inputs:
-                self._latest[answers.tag_id] = inputs, self._fit(answers, self._prior(answers, calibration))
+                self._latest[answers.tag_id] = inputs, self._load_or_fit(answers, calibration, inputs)
             return self._latest[answers.tag_id][1]
+
+    def save_checkpoints(self) -> None:
+        """Leave the new fits in the store, so that the next command fits only the tags that it teaches."""
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved, {}
+        for name, (inputs, arrays) in unsaved.items():
+            self._checkpoints.save(name, inputs, **arrays)
+
+    def _load_or_fit(self, answers: TagAnswers, calibration: Calibration, inputs: object) -> TagClassifier:
+        name, prior = f"classifier-{answers.tag_id}", self._prior(answers, calibration)
+        inputs = inputs, isinstance(prior, NamePrior) and bool(prior.match)
+        if not (arrays := self._checkpoints.load(name, inputs)):
+            # On matrices this small, BLAS's threads only wait for each other, and for long on a busy machine.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                arrays = self._fit(answers, prior)
+            if answers.tag_id is not None:
+                self._unsaved[name] = inputs, arrays
+        fields: dict[str, Any] = dict(arrays)
+        fit = tag_classifier.Fit(fields.pop("coefficients"), float(fields.pop("variance")))
+        shift = float(fields.pop("prevalence_shift"))
+        return TagClassifier(self._similarity, answers, prior, fit=fit, prevalence_shift=shift, **fields)
 
     def _prior(self, answers: TagAnswers, calibration: Calibration) -> ModelPrior | NamePrior:
         if answers.tag_id is not None and answers.n_examples:
@@ -153,7 +178,8 @@ class TagClassifiers:
             return NamePrior(self._similarity, match, accepted_ids)
         return NamePrior(self._similarity, None, accepted_ids)
 
-    def _fit(self, answers: TagAnswers, prior: ModelPrior | NamePrior) -> TagClassifier:
+    def _fit(self, answers: TagAnswers, prior: ModelPrior | NamePrior) -> dict[str, Any]:
+        """Give the numbers of a `TagClassifier` and of its `fit`, by the names of their fields."""
         similarity = self._similarity
         fitted_on = np.concatenate([answers.ids, np.setdiff1d(self._anchors, answers.ids)])
         if similarity.is_small:
@@ -170,9 +196,13 @@ class TagClassifiers:
             n_rejected=len(answers.rejected),
             n_refuted=int(was_likely[np.isin(ids, answers.rejected)].sum()),
         )
-        return TagClassifier(
-            similarity, answers, prior, fitted_on, fit, ids, prior_logits, logits, prevalence_shift
-        )
+        return fit._asdict() | {
+            "fitted_on": fitted_on,
+            "ids": ids,
+            "prior_logits": prior_logits,
+            "fitted_logits": logits,
+            "prevalence_shift": prevalence_shift,
+        }
 
     def _neighbours(self, answers: TagAnswers) -> list[Ids]:
         """Find the neighbours of each seed. Later rounds of teaching get them from the cache."""
@@ -188,6 +218,11 @@ class TagClassifiers:
     @cached_property
     def _anchors(self) -> Ids:
         return self._catalog.sample("NOT test", _ANCHORS)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _fit(

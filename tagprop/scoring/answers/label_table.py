@@ -42,10 +42,13 @@ class LabelTable:
     n_modelled: int  # The number of tags that the run had.
     merged: Mapping[int, int]  # From the id of each tag that was merged away to the id that it went into.
     descriptions: Mapping[str, str]  # Of the tags that the owner has defined.
-    tags: Sequence[str]
     labels: Array = field(default_factory=lambda: np.empty(0, _LABEL))  # Sorted by id, and then by tag.
     done_ids: Ids = field(default_factory=NO_IDS.copy)
     checks: Sequence[Check] = ()  # All that were drawn.
+
+    @property
+    def tags(self) -> Sequence[str]:
+        return self.vocabulary.tags
 
     def updated(self, catalog: Catalog, by_id: Mapping[int, DecidedLabels]) -> "LabelTable":
         """Replace the decisions on some images. Those on other images are only copied, as arrays."""
@@ -67,7 +70,6 @@ class LabelTable:
         is_done = [by_id[image_id].done for image_id in ids.tolist()]
         return replace(
             self,
-            tags=tuple(self.vocabulary.tags),
             labels=np.insert(kept, np.searchsorted(kept["id"], new["id"]), new),
             done_ids=union(self.done_ids[~is_among(self.done_ids, ids)], ids.compress(is_done)),
             checks=checks,
@@ -113,8 +115,6 @@ class LabelTable:
         """A new tag goes with its last decision, unless it was defined."""
         if tag_id < self.n_modelled:
             return tag_id not in self.merged
-        if tag_id >= len(self.tags):
-            return False
         return self.tags[tag_id] in self.descriptions or tag_id in self.decided_tag_ids
 
     def tag_ids(self) -> list[int]:
@@ -131,7 +131,7 @@ class LabelTable:
 
     def branch(self, name: str) -> Branch:
         """Find a tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
-        branch = _branches(self.vocabulary, len(self.tags)).named(name, self.find(name))
+        branch = _branches(self.vocabulary).named(name, self.find(name))
         if branch and any(map(self.is_in_use, branch.tag_ids)):
             return branch
         raise self._unknown(name)
@@ -163,5 +163,5 @@ class LabelTable:
 
 
 @cached_model
-def _branches(vocabulary: Vocabulary, n_tags: int) -> Branches:
-    return Branches(vocabulary.tags[:n_tags], vocabulary.parents)
+def _branches(vocabulary: Vocabulary) -> Branches:
+    return Branches(vocabulary.tags, vocabulary.parents)

@@ -72,6 +72,7 @@ def _small_collection(folder: Path, random: np.random.Generator) -> tagprop.Sett
         descriptors="none",
         vectors={"v": {"file": folder / "v.npy", "distance": "l2"}},
         neighbours=20,
+        allow_worse=True,  # Random decisions make the model worse.
     )
 
 

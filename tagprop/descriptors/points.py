@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from tagprop.compiled import Array, jit
+from tagprop.compiled import Array
 
 PATCH = 12
 PATCH_SIZES = (12, 16, 24, 32, 48)
@@ -18,6 +18,7 @@ GRID_STEP = PATCH // 2
 SMOOTHING_SIGMA = 1.2
 CORNER_THRESHOLD = 1e-9
 HARRIS_TRACE_WEIGHT = 0.02
+_EIGHT_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 class Level(NamedTuple):
@@ -58,7 +59,7 @@ def harris_laplace(levels: list[Level]) -> list[Array]:
     for scale, level in enumerate(levels):
         xx, yy, xy = _smooth(level.dx**2), _smooth(level.dy**2), _smooth(level.dx * level.dy)
         harris_response = xx * yy - xy * xy - HARRIS_TRACE_WEIGHT * (xx + yy) ** 2
-        corners = _local_maxima(harris_response, CORNER_THRESHOLD)
+        corners = _local_maxima(harris_response)
         strength = laplacians[scale][tuple(corners.T)]
         is_kept = np.ones(len(corners), bool)
         for adjacent in laplacians[max(scale - 1, 0) : scale] + laplacians[scale + 1 : scale + 2]:
@@ -72,17 +73,7 @@ def _smooth(image: Array) -> Array:
     return cv2.GaussianBlur(image, (7, 7), SMOOTHING_SIGMA)
 
 
-@jit
-def _local_maxima(response: Array, threshold: float) -> Array:
+def _local_maxima(response: Array) -> Array:
     """Find the pixels that exceed the threshold and their eight neighbours: points × 2, as (y, x)."""
-    height, width = response.shape
-    found = np.empty((height * width, 2), np.int64)
-    n_found = 0
-    for y in range(2, height - 2):
-        for x in range(2, width - 2):
-            above = max(response[y - 1, x - 1], response[y - 1, x], response[y - 1, x + 1])
-            below = max(response[y + 1, x - 1], response[y + 1, x], response[y + 1, x + 1])
-            if response[y, x] > max(above, below, response[y, x - 1], response[y, x + 1], threshold):
-                found[n_found, 0], found[n_found, 1] = y, x
-                n_found += 1
-    return found[:n_found]
+    is_maximum = (response > CORNER_THRESHOLD) & (response > cv2.dilate(response, _EIGHT_NEIGHBOURS))
+    return np.argwhere(is_maximum[2:-2, 2:-2]) + 2  # None within two pixels of an edge.

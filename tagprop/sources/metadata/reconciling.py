@@ -92,7 +92,6 @@ def _correct_dates(packet: Packet, exif: Mapping[int, Any], iptc: Iptc) -> None:
     """Replace XMP's dates where EXIF contradicts them, and add a date that only IPTC has."""
     has_original = dates.date_in_exif(exif, dates.ORIGINAL) or dates.date_in_xmp(packet, dates.ORIGINAL)
     if not has_original and (in_iptc := dates.date_in_iptc(iptc, dates.ORIGINAL)):
-        packet.clear("photoshop:DateCreated")
         packet.put("photoshop:DateCreated", "", [in_iptc])
     kinds = [fields for fields in (dates.ORIGINAL, dates.DIGITISED) if dates.date_in_exif(exif, fields)]
     for fields in kinds:
@@ -102,7 +101,6 @@ def _correct_dates(packet: Packet, exif: Mapping[int, Any], iptc: Iptc) -> None:
         if fields is kinds[0] and not packet.items(fields.xmp[0]) and _dates_in(packet) - right:
             stale.append(fields.xmp[0])
         for name in stale:
-            packet.clear(name)
             packet.put(name, "", [_as_xmp_date(exif, fields)])
 
 

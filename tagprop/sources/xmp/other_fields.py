@@ -32,18 +32,12 @@ JOINED_FIELDS = ("pdf:Keywords", "xmp:Keywords")
 
 def other_hierarchies(packet: Packet) -> list[list[str]]:
     """The keywords in the fields of Windows, iView, ACDSee, the Metadata Working Group and PDF."""
-    found = [
-        text.split(separator)
-        for name, separator in _SEPARATORS.items()
-        if packet.may_have(name.partition(":")[0])
-        for text in packet.items(name)
-    ]
-    for text in packet.items(_CATEGORIES) if packet.may_have("acdsee") else ():
+    found = [text.split(separator) for name, separator in _SEPARATORS.items() for text in packet.items(name)]
+    for text in packet.items(_CATEGORIES):
         found += _categories(text)
-    if packet.may_have("mwg-kw"):
-        level_of = cache(partial(member_of, name="mwg-kw:Keyword"))  # Many keywords share their ancestors.
-        for keyword in filter(_is_applied, packet.structures("mwg-kw:Keyword")):
-            found.append([level_of(level) for level in [keyword, *keyword.iterancestors()]][::-1])
+    level_of = cache(partial(member_of, name="mwg-kw:Keyword"))  # Many keywords share their ancestors.
+    for keyword in filter(_is_applied, packet.structures("mwg-kw:Keyword")):
+        found.append([level_of(level) for level in [keyword, *keyword.iterancestors()]][::-1])
     joined = (text for name in JOINED_FIELDS for text in packet.items(name))
     found += (item.split("|") for text in joined for item in re.split("[;,]", text.replace('"', "")))
     return list(filter(None, ([part.strip() for part in keyword if part.strip()] for keyword in found)))
@@ -58,7 +52,6 @@ def remove_our_branch(packet: Packet) -> None:
         if ours := [category for category in root if category.text == BRANCH]:
             for category in ours:
                 root.remove(category)
-            packet.clear(_CATEGORIES)
             packet.put(_CATEGORIES, "", [etree.tostring(root, encoding="unicode")])
 
 
@@ -86,9 +79,9 @@ def without_face_marks(packet: Packet, keywords: list[list[str]]) -> list[list[s
 
 
 def _names_on_faces(packet: Packet) -> list[str]:
-    names = packet.items("Iptc4xmpExt:PersonInImage") if packet.may_have("Iptc4xmpExt") else []
+    names = packet.items("Iptc4xmpExt:PersonInImage")
     for name, kind in _REGIONS.items():
-        for region in packet.structures(name) if packet.may_have(name.partition(":")[0]) else ():
+        for region in packet.structures(name):
             if not kind or member_of(region, kind).casefold() in _NAMED_KINDS:
                 names.append(member_of(region, name))
     return names

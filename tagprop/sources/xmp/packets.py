@@ -3,7 +3,7 @@
 import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.parsers import expat
 
@@ -154,7 +154,6 @@ class Packet:
         self._rdf: Any = next(self._root.iter(qualified("rdf:RDF")), None)
         if self._rdf is None:
             raise BrokenXmp("it is XML, but not XMP")
-        self._sources = {data}  # The bytes of each packet that this one has content from.
         self._unindented: Any = None  # The description that has had properties copied into it.
 
     def __deepcopy__(self, memo: Any) -> "Packet":
@@ -168,10 +167,10 @@ class Packet:
         return self._root.get(qualified("x:xmptk"), "")
 
     def _descriptions(self) -> list[Any]:
-        return self._rdf.findall(qualified("rdf:Description"))
+        return list(self._rdf.iterchildren(qualified("rdf:Description")))
 
     def _properties(self, name: str) -> list[Any]:
-        return self._rdf.findall(f"{qualified('rdf:Description')}/{qualified(name)}")
+        return [found for parent in self._descriptions() for found in parent.iterchildren(qualified(name))]
 
     def items(self, name: str) -> list[str]:
         """The items of a list property. A plain value, as an element or an attribute, is a list of one."""
@@ -185,14 +184,10 @@ class Packet:
         is_attribute = any(qualified(name) in description.attrib for description in self._descriptions())
         return is_attribute or bool(self._properties(name))
 
-    def structures(self, member: str) -> Iterator[Any]:
-        """Yield each XMP structure that has `member`, at any depth and in any of RDF's notations."""
-        name = qualified(member)
-        return (node for node in self._rdf.iter("*") if name in node.attrib or node.find(name) is not None)
-
-    def may_have(self, prefix: str) -> bool:
-        """Whether a namespace occurs in the parsed bytes. This quick test spares most packets a search."""
-        return any(NAMESPACES[prefix].encode() in source for source in self._sources)
+    def structures(self, member: str) -> list[Any]:
+        """The XMP structures that have `member`, at any depth and in any of RDF's notations."""
+        prefix = member.partition(":")[0]
+        return self._rdf.xpath(f".//*[@{member} or {member}]", namespaces={prefix: NAMESPACES[prefix]})
 
     def properties(self) -> dict[str, list[str]]:
         """The texts in each property, by qualified name. They are sorted, to be the same in any notation."""
@@ -209,7 +204,6 @@ class Packet:
     def absorb(self, other: "Packet") -> None:
         """Copy all properties of another packet into this one."""
         self._rdf.extend(map(copy.deepcopy, other._descriptions()))
-        self._sources |= other._sources
 
     def copy_from(self, other: "Packet", name: str) -> None:
         """Copy a property with its prefixes, as Exiv2 goes by those where it does not know a namespace."""
@@ -220,10 +214,10 @@ class Packet:
                 etree.SubElement(home, name, nsmap=prefixes).text = description.get(name)
             home.extend(map(copy.deepcopy, description.findall(name)))
         self._unindented = home
-        self._sources |= other._sources
 
     def put(self, name: str, kind: str, texts: Sequence[str]) -> None:
-        """Add a new property. `kind` is the type of list (`Bag`, `Seq` or `Alt`), or "" for a plain value."""
+        """Set a property. `kind` is the type of list (`Bag`, `Seq` or `Alt`), or "" for a plain value."""
+        self.clear(name)
         element = _append(self._first_description(), name)
         if not kind:
             element.text = clean(texts[0])
@@ -248,14 +242,8 @@ class Packet:
         for found in self._properties(name):
             for container in found.iterchildren(qualified("rdf:Bag"), qualified("rdf:Seq")):
                 return container
-        plain = self.items(name)
-        self.clear(name)
-        container = _append(
-            _append(self._first_description(), name), "rdf:Seq" if name == DIGIKAM else "rdf:Bag"
-        )
-        for text in plain:
-            _append(container, "rdf:li").text = text
-        return container
+        self.put(name, "Seq" if name == DIGIKAM else "Bag", self.items(name))  # Any plain value is an item.
+        return self._container(name)
 
     def remove(self, name: str, texts: Iterable[str]) -> None:
         """Remove some items from a list property. If none is left, remove the property too."""

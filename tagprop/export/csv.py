@@ -1,7 +1,7 @@
 """Proposals as CSV that is safe to open in a spreadsheet."""
 
+import codecs
 import csv
-import io
 from collections.abc import Iterator
 from typing import IO
 
@@ -13,14 +13,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "�
 
 
 def _write(schema: pa.Schema, tables: Iterator[pa.Table], sink: IO[bytes]) -> None:
-    text = io.TextIOWrapper(sink, "utf-8", newline="")
-    try:
-        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        text.write(",".join(schema.names) + "\n")
-        for table in tables:
-            writer.writerows(map(as_text, row) for row in zip(*table.to_pydict().values(), strict=True))
-    finally:
-        text.detach()
+    text = codecs.getwriter("utf-8")(sink)
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    text.write(",".join(schema.names) + "\n")
+    for table in tables:
+        writer.writerows(map(as_text, row) for row in zip(*table.to_pydict().values(), strict=True))
+    sink.flush()
 
 
 def as_text(cell: object) -> object:

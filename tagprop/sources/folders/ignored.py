@@ -1,7 +1,8 @@
 """Folders that hold no originals: waste baskets, snapshots, and the previews of photo libraries."""
 
-import unicodedata
 from collections.abc import Collection
+
+from tagprop.sources.folders.sidecar_names import name_key
 
 _NAMES = {"@eadir", "#recycle", "#snapshot", "@sharebin", "@sharesnap", "@tmp"}  # Synology's.
 _NAMES |= {"@recycle", "@recently-snapshot", "@__thumb", "@transcode", "~snapshot"}  # QNAP's and NetApp's.
@@ -33,7 +34,7 @@ _MARKERS = {"CACHEDIR.TAG": (), ".immich": ("thumbs", "encoded-video", "profile"
 
 def holds_no_originals(parent: str, name: str) -> bool:
     """Whether a folder is to be skipped, judging by its name and its parent's name."""
-    parent, name = parent.lower(), _key(name)
+    parent, name = parent.lower(), name_key(name)
     if parent.endswith(_LIBRARIES):
         return name not in _ORIGINALS
     return (
@@ -47,10 +48,6 @@ def holds_no_originals(parent: str, name: str) -> bool:
 
 def is_marked_by_contents(name: str, entries: Collection[str]) -> bool:
     """Whether the file names in a folder show it to be a cache, or a moved bin of Google Takeout."""
-    if _key(name) in _GOOGLES_BINS and any(".supplemental-" in entry for entry in entries):
+    if name_key(name) in _GOOGLES_BINS and any(".supplemental-" in entry for entry in entries):
         return True
     return any(marker in entries and (not names or name in names) for marker, names in _MARKERS.items())
-
-
-def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()

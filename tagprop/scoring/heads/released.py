@@ -11,7 +11,7 @@ from tagprop.compiled import Array
 from tagprop.model import dense
 from tagprop.model.blending import blend, ridge
 from tagprop.model.blending.names import unit
-from tagprop.scoring.head import Curve, Fitting, Images, Read
+from tagprop.scoring.head import Curve, Images, Read
 from tagprop.scoring.heads.blend import BlendHead
 from tagprop.scoring.heads.vote import VoteHead
 from tagprop.scoring.landmarks import Landmarks
@@ -29,7 +29,7 @@ class ReleasedBlendHead(BlendHead):
     name = "released-blend"
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
-        if "curves" in stored:
+        if "curves" in stored:  # A run has kept the model, and fitted its calibration again.
             return super().curve(stored)
         priors = np.log(self.frequencies / (1 - self.frequencies))
 
@@ -45,10 +45,6 @@ class ReleasedRidgeHead(VoteHead):
     """Release 0.1.0: the paper's vote, mixed with a regression for the tags that some neighbour has."""
 
     name = "released-ridge"
-
-    @classmethod
-    def fit(cls, fitting: Fitting) -> dict[str, Any]:
-        raise TypeError("No variant fits this head any more.")
 
     def votes(self, images: Images) -> sparse.csr_array:
         votes, (trained_ids, trained_folds) = super().votes(images), self._arrays["folds"].T

@@ -1,7 +1,9 @@
 """Training blocks that stay on the workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from operator import methodcaller
 from typing import Any
 
@@ -14,13 +16,17 @@ from tagprop.model.blocks import LocalBlocks
 from tagprop.store.arrays import in_batches
 
 _SUM_FAN_IN = 16
+_USUAL_PASSES = 65  # For the progress shown, as nobody knows beforehand when an optimiser will stop.
 
 
+@dataclass(frozen=True)
 class ClusterBlocks:
     """Training blocks in groups. Each group is a task's result, so Dask rebuilds one that is lost."""
 
-    def __init__(self, cluster: Cluster, label: str, groups: list[Any]) -> None:
-        self._cluster, self._label, self._groups = cluster, label, groups
+    cluster: Cluster
+    label: str
+    groups: list[Any]
+    passes: Iterator[int]  # Counts the sums, also those over blocks that `map` has made of these.
 
     @classmethod
     def load(
@@ -30,20 +36,20 @@ class ClusterBlocks:
         when they outgrow a worker, so there are at least `min_groups`."""
         n_groups = min(len(items), max(cluster.threads, min_groups))
         batches = [items[first::n_groups] for first in range(n_groups)]
-        return cls(
-            cluster, label, cluster.submit_opaque(f"{label}-load", partial(_load_group, load), batches)
-        )
+        groups = cluster.submit_opaque(f"{label}-load", partial(_load_group, load), batches)
+        return cls(cluster, label, groups, count(1))
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> "ClusterBlocks":
         map_group = methodcaller("map", function, *arguments)
-        groups = self._cluster.submit(f"{self._label}-votes", map_group, self._groups)
-        return ClusterBlocks(self._cluster, self._label, groups)
+        return replace(self, groups=self.cluster.submit(f"{self.label}-votes", map_group, self.groups))
 
     def sum(self, function: Callable[..., Array], *arguments: Any) -> Array:
-        sums = self._cluster.submit(self._label, methodcaller("sum", function, *arguments), self._groups)
+        sums = self.cluster.submit(self.label, methodcaller("sum", function, *arguments), self.groups)
         while len(sums) > _SUM_FAN_IN:
-            sums = self._cluster.submit(f"{self._label}-sum", sum, in_batches(sums, _SUM_FAN_IN))
-        return np.sum(self._cluster.results(sums), axis=0)
+            sums = self.cluster.submit(f"{self.label}-sum", sum, in_batches(sums, _SUM_FAN_IN))
+        total, n_passes = np.sum(self.cluster.results(sums), axis=0), next(self.passes)
+        self.cluster.observer.progress(self.label, n_passes, max(_USUAL_PASSES, n_passes + 5))
+        return total
 
 
 @sizeof.register(LocalBlocks)

@@ -1,6 +1,5 @@
 """Training of the paper's model. The optimiser sees only sums over blocks, which may be on a cluster."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -30,29 +29,20 @@ def untrained(variant: Variant, n_tags: int, n_neighbours: int, n_metrics: int) 
     return Model(variant, n_tags, theta, np.ones(size), np.zeros(size))
 
 
-def train(
-    blocks: Blocks, start: Model, costs: Costs, on_step: Callable[[float], None] = lambda likelihood: None
-) -> Model:
+def train(blocks: Blocks, start: Model, costs: Costs) -> Model:
     """Maximise the likelihood of `Block`s. Newton's method settles the sigmoids between rounds of L-BFGS."""
     if start.variant.weighting == "transfer":
         return start
-    curve: list[float] = []
-
-    def record(likelihood: float) -> None:
-        curve.append(float(likelihood))
-        on_step(likelihood)
-
     if not start.variant.sigmoids:
-        model = _run_lbfgs(blocks, start, np.empty((3, 0)), costs, MAX_ITERATIONS, record)
-        return replace(model, curve=tuple(curve))
+        return _run_lbfgs(blocks, start, np.empty((3, 0)), costs, MAX_ITERATIONS)
     model, hessian = _fit_sigmoids(blocks, start, costs)
     for _ in range(MAX_ROUNDS):
-        round_start = len(curve)
-        model = _run_lbfgs(blocks, model, hessian, costs, ITERATIONS_PER_ROUND, record)
+        round_start = len(model.curve)
+        model = _run_lbfgs(blocks, model, hessian, costs, ITERATIONS_PER_ROUND)
         model, hessian = _fit_sigmoids(blocks, model, costs)
-        if curve[-1] - curve[round_start] < ROUND_TOLERANCE:
-            return replace(model, curve=tuple(curve))
-    return replace(model, curve=tuple(curve), converged=False)
+        if model.curve[-1] - model.curve[round_start] < ROUND_TOLERANCE:
+            return model
+    return replace(model, converged=False)
 
 
 def _fit_sigmoids(blocks: Blocks, model: Model, costs: Costs) -> tuple[Model, Array]:
@@ -61,9 +51,7 @@ def _fit_sigmoids(blocks: Blocks, model: Model, costs: Costs) -> tuple[Model, Ar
     return replace(model, alpha=fit.alpha[0], beta=fit.beta[0], converged=fit.converged), fit.hessian[:, 0]
 
 
-def _run_lbfgs(
-    blocks: Blocks, start: Model, hessian: Array, costs: Costs, max_iter: int, record: Callable[[float], None]
-) -> Model:
+def _run_lbfgs(blocks: Blocks, start: Model, hessian: Array, costs: Costs, max_iter: int) -> Model:
     """Run L-BFGS on θ, α and β together, as they converge slowly when they only take turns.
 
     The coordinates are preconditioned, so that the curvature is about 1 in every direction: θ is in units of
@@ -77,7 +65,8 @@ def _run_lbfgs(
     alpha_unit = (np.maximum(alpha_alpha + shear * alpha_beta, 0) + damping / (1 + start.alpha**2)) ** -0.5
     beta_unit = (beta_beta + damping) ** -0.5
     splits = np.cumsum([len(start.theta), len(start.alpha)])
-    ridge, best = sigmoids.prior_precision(costs), -np.inf
+    ridge = sigmoids.prior_precision(costs)
+    curve: list[float] = []
 
     def model_at(point: Array) -> Model:
         scaled_theta, alpha_step, beta_step = np.split(point, splits)
@@ -86,12 +75,10 @@ def _run_lbfgs(
         return replace(start, theta=scaled_theta * THETA_UNIT, alpha=alpha, beta=beta)
 
     def loss(point: Array) -> tuple[float, Array]:
-        nonlocal best
         model = model_at(point)
         sums = blocks.sum(likelihood_and_gradient, model, costs)
-        if sums[0] > best:
-            best = sums[0]
-            record(best)
+        if not curve or sums[0] > curve[-1]:
+            curve.append(float(sums[0]))
         grad_theta, grad_alpha, grad_beta = np.split(sums[1:], splits)
         grad_alpha, grad_beta = grad_alpha - ridge * model.alpha, grad_beta - ridge * model.beta
         grad_alpha_step = alpha_unit * (grad_alpha + shear * grad_beta)
@@ -112,4 +99,4 @@ def _run_lbfgs(
         bounds=Bounds(np.concatenate(lower_bounds), np.inf),
         options={"maxiter": max_iter, "ftol": STEP_TOLERANCE, "gtol": 1e-6, "maxcor": 30},
     )
-    return replace(model_at(result.x), converged=result.nit < max_iter)
+    return replace(model_at(result.x), curve=(*start.curve, *curve), converged=result.nit < max_iter)

@@ -13,11 +13,9 @@ from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.store.snapshot import Snapshot
 
 Result = TypeVar("Result")
-OnStep = Callable[[float], None]
 
 _BLOCKS_A_GROUP = 4
 _FEW_IMAGES = 256  # A pass over these takes a small part of the time of a round trip to the workers.
-_USUAL_STEPS = 40
 
 
 def optimise(
@@ -26,7 +24,7 @@ def optimise(
     snapshot: Snapshot,
     load: Callable[[Ids], Any],
     sample: Ids | None,
-    optimiser: Callable[[Blocks, OnStep], Result],
+    optimiser: Callable[[Blocks], Result],
     with_decided: bool = True,
 ) -> Result:
     """Run an optimiser here, on blocks that stay on the workers. With few images, it all is one task.
@@ -43,31 +41,20 @@ def optimise(
         *(snapshot.id_ranges("training") if sample is None else snapshot.split(sample)),
         *snapshot.split(decided),
     ]
-    load_block = partial(_load, catalog, load)
+
+    def load_block(block: IdRange | Ids) -> Any:
+        return load(catalog.ids_in(block))
+
     if n_images + len(decided) <= min(_FEW_IMAGES, snapshot.manifest.settings["block_size"] or _FEW_IMAGES):
         return cluster.map(label, partial(_optimise_alone, load_block, optimiser), [blocks])[0]
-    n_steps = 0
-
-    def on_step(likelihood: float) -> None:
-        nonlocal n_steps
-        n_steps += 1
-        cluster.observer.progress(label, n_steps, max(_USUAL_STEPS, n_steps + 5))
-
     min_groups = n_images // (_BLOCKS_A_GROUP * snapshot.manifest.max_block_rows)
-    result = optimiser(ClusterBlocks.load(cluster, label, load_block, blocks, min_groups), on_step)
-    if n_steps:
-        cluster.observer.progress(label, n_steps, n_steps)
-    return result
-
-
-def _load(catalog: Catalog, load: Callable[[Ids], Any], block: IdRange | Ids) -> Any:
-    return load(catalog.ids_in(block))
+    return optimiser(ClusterBlocks.load(cluster, label, load_block, blocks, min_groups))
 
 
 def _optimise_alone(
-    load: Callable[[Any], Any], optimiser: Callable[[Blocks, OnStep], Result], blocks: list[IdRange | Ids]
+    load: Callable[[Any], Any], optimiser: Callable[[Blocks], Result], blocks: list[IdRange | Ids]
 ) -> Result:
-    return optimiser(LocalBlocks([load(block) for block in blocks]), lambda likelihood: None)
+    return optimiser(LocalBlocks([load(block) for block in blocks]))
 
 
 def training_block(catalog: Catalog, ids: Ids, neighbourhoods: Neighbourhoods) -> Block:

@@ -1,6 +1,5 @@
 """The paper's head: a weighted vote of the nearest tagged images, with a sigmoid for each tag or without."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,13 +11,13 @@ from scipy.special import softmax
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
 from tagprop.model import sigmoids, training
-from tagprop.model.blocks import Block, Blocks, Neighbourhoods
+from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs
 from tagprop.model.parameters import Model
 from tagprop.model.variants import PAPER_HEAD
 from tagprop.scoring.folds import FOLDS, folds_of
 from tagprop.scoring.head import Fitting, Head, Images, Learnt
-from tagprop.scoring.heads.training_blocks import OnStep, optimise, training_block, with_own_labels
+from tagprop.scoring.heads.training_blocks import optimise, training_block, with_own_labels
 from tagprop.scoring.neighbour_search import neighbourhoods_of
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.cache import cached_model
@@ -36,17 +35,11 @@ class VoteHead(Head):
     def fit(cls, fitting: Fitting) -> dict[str, Any]:
         model = fit_metric(fitting)
         if fitting.variant.sigmoids and fitting.snapshot.catalog.n_training > METRIC_SAMPLE:
-            model = cls.refit_sigmoids(fitting, model)
+            head = cls(fitting.snapshot, fitting.unsealed(model.to_json()))
+            fit = head._fit_sigmoids(fitting.cluster, "train-sigmoids", in_folds=False)
+            converged = model.converged and fit.converged
+            model = replace(model, alpha=fit.alpha[0], beta=fit.beta[0], converged=converged)
         return model.to_json()
-
-    @classmethod
-    def refit_sigmoids(cls, fitting: Fitting, model: Model) -> Model:
-        """The model with its sigmoids fitted on every training image, of which only the votes are held."""
-        head = cls(fitting.snapshot, fitting.unsealed(model.to_json()))
-        fit = head._fit_sigmoids(fitting.cluster, "train-sigmoids", head._voted, [sigmoids.NO_FOLD])
-        return replace(
-            model, alpha=fit.alpha[0], beta=fit.beta[0], converged=model.converged and fit.converged
-        )
 
     @cached_property
     def model(self) -> Model:
@@ -65,7 +58,7 @@ class VoteHead(Head):
     def fold_sigmoids(self, cluster: Cluster) -> list[list[list[float]]] | None:
         if not self.variant.sigmoids:
             return None
-        fit = self._fit_sigmoids(cluster, "evaluate-folds", self._voted_in_folds, list(range(FOLDS)))
+        fit = self._fit_sigmoids(cluster, "evaluate-folds", in_folds=True)
         return [fit.alpha.tolist(), fit.beta.tolist()]
 
     def neighbour_weights(self, images: Images) -> Array:
@@ -85,12 +78,6 @@ class VoteHead(Head):
             converged=self.model.converged,
         )
 
-    def voted_block(self, ids: Ids, images: Images, folds: Array | None = None) -> sigmoids.Voted:
-        """Training images with their votes, laid out for fitting the sigmoids."""
-        return sigmoids.voted(
-            training_block(self.snapshot.catalog, ids, images.neighbourhoods), self.model, folds
-        )
-
     def _with_labels(self, images: Images) -> tuple[Neighbourhoods, sparse.csr_array]:
         if not self.votes_are_local:
             training_ids, labels = _all_labels(self.snapshot.catalog)
@@ -99,27 +86,22 @@ class VoteHead(Head):
             return images.neighbourhoods._replace(ids=positions), labels
         return with_own_labels(self.snapshot.catalog, images.neighbourhoods)
 
-    def _voted(self, ids: Ids) -> sigmoids.Voted:
-        return self.voted_block(ids, self.images(ids))
-
-    def _voted_in_folds(self, ids: Ids) -> sigmoids.Voted:
-        return self.voted_block(
-            ids, self.images_apart(ids), folds_of(self.snapshot, self.snapshot.catalog.at(ids))
-        )
-
-    def _fit_sigmoids(
-        self, cluster: Cluster, label: str, load: Callable[[Array], sigmoids.Voted], left_out: list[int]
-    ) -> sigmoids.Sigmoids:
-        catalog = self.snapshot.catalog
-        with_decided = left_out == [sigmoids.NO_FOLD]  # Images with only a few decisions are in no fold.
+    def _fit_sigmoids(self, cluster: Cluster, label: str, in_folds: bool) -> sigmoids.Sigmoids:
+        """Fit on every training image, of which only the votes are held: once, or once without each fold."""
+        catalog, left_out = self.snapshot.catalog, np.array(range(FOLDS) if in_folds else [sigmoids.NO_FOLD])
         # Starting from the model's own sigmoids would let a fold's tags decide where a flat optimum is left.
-        shape = len(left_out), self.model.n_tags
+        alpha = np.ones((len(left_out), self.model.n_tags))
         costs = Costs.of_counts(catalog.n_training, catalog.training_counts)
+        fit = partial(sigmoids.fit_sigmoids, alpha=alpha, beta=0 * alpha, costs=costs, left_out=left_out)
+        load = partial(self._voted, in_folds)
+        # Images with only a few decisions are in no fold.
+        return optimise(cluster, label, self.snapshot, load, None, fit, with_decided=not in_folds)
 
-        def fit(blocks: Blocks, _: OnStep) -> sigmoids.Sigmoids:
-            return sigmoids.fit_sigmoids(blocks, np.ones(shape), np.zeros(shape), costs, np.array(left_out))
-
-        return optimise(cluster, label, self.snapshot, load, None, fit, with_decided)
+    def _voted(self, in_folds: bool, ids: Ids) -> sigmoids.Voted:
+        """Training images with their votes, laid out for fitting the sigmoids."""
+        catalog, images = self.snapshot.catalog, self.images_apart(ids) if in_folds else self.images(ids)
+        folds = folds_of(self.snapshot, catalog.at(ids)) if in_folds else None
+        return sigmoids.voted(training_block(catalog, ids, images.neighbourhoods), self.model, folds)
 
 
 def fit_metric(fitting: Fitting) -> Model:
@@ -134,11 +116,7 @@ def fit_metric(fitting: Fitting) -> Model:
         model = _resumed(model, catalog.vocabulary, fitting.last)
     ids = catalog.sample("training", METRIC_SAMPLE)
     load, costs = partial(_load_block, snapshot, fitting.n_neighbours), Costs.of(catalog.at(ids).truth)
-
-    def train(blocks: Blocks, on_step: OnStep) -> Model:
-        return training.train(blocks, model, costs, on_step)
-
-    return optimise(cluster, "train", snapshot, load, ids, train)
+    return optimise(cluster, "train", snapshot, load, ids, partial(training.train, start=model, costs=costs))
 
 
 def _resumed(fresh: Model, vocabulary: list[str], last: Snapshot) -> Model:

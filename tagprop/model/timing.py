@@ -1,12 +1,9 @@
 """Timing a kernel, for the estimates of a dry run."""
 
-import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
 
 def seconds_of(work: Callable[[], Any]) -> float:
-    work()  # The first call loads the kernels.
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    return timeit.repeat(work, number=1, repeat=2)[-1]  # The first call loads the kernels.

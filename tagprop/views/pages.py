@@ -1,7 +1,6 @@
 """What the pages share: the templates, and the way that measures are written."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import jinja2
@@ -118,30 +117,18 @@ def text_search_loss(loss: Mapping[str, Any]) -> str:
     )
 
 
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tagprop.views"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    phrases = (
-        figure,
-        basis,
-        baselines,
-        checked,
-        reasons_in_words,
-        trust_in_words,
-        search_loss,
-        text_search_loss,
-    )
-    environment.globals.update({phrase.__name__: phrase for phrase in phrases})
-    environment.globals.update(titles=TITLES, checked_titles=CHECKED_TITLES, min_measured=MIN_MEASURED)
-    environment.filters["thousands"] = "{:,}".format
-    return environment
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("tagprop.views"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PHRASES = figure, basis, baselines, checked, reasons_in_words, trust_in_words, search_loss, text_search_loss
+_TEMPLATES.globals.update({phrase.__name__: phrase for phrase in _PHRASES})
+_TEMPLATES.globals.update(titles=TITLES, checked_titles=CHECKED_TITLES, min_measured=MIN_MEASURED)
+_TEMPLATES.filters["thousands"] = "{:,}".format
 
 
 def fill(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return _TEMPLATES.get_template(template).render(values)

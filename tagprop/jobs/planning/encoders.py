@@ -26,7 +26,8 @@ def with_encoders(context: Context, draft: Manifest) -> Manifest:
             if config_hash in config_hashes
         },
     )
-    return draft if config_hashes <= _published_config_hashes(context) else with_trials(context, draft)
+    published = context.previous.manifest.config_hashes() if context.previous else ()
+    return draft if config_hashes.issubset(published) else with_trials(context, draft)
 
 
 def with_trials(context: Context, draft: Manifest) -> Manifest:
@@ -39,10 +40,6 @@ def with_trials(context: Context, draft: Manifest) -> Manifest:
             [trial] = context.cluster.for_encoders().map("scan-model", task, [descriptor.encoder])
             provenance[descriptor.config_hash] = known.changed(trial=trial)
     return draft.changed(provenance=provenance)
-
-
-def _published_config_hashes(context: Context) -> set[str]:
-    return set(context.previous.manifest.config_hashes() if context.previous else ())
 
 
 def _of_model(context: Context, draft: Manifest, encoder: Encoder, model: str) -> list[Descriptor]:

@@ -6,7 +6,7 @@ earlier layers that hold the others. The newest layer that has an id counts.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -26,16 +26,6 @@ class LayerSummary(Record):
 
 
 SomeSummary = TypeVar("SomeSummary", bound=LayerSummary)
-SomeLayer = TypeVar("SomeLayer", bound="Layer[Any]")
-
-
-class Located(NamedTuple, Generic[SomeLayer]):
-    """Where one shard has the results of some of the ids that were asked for."""
-
-    layer: SomeLayer
-    shard: int
-    positions: Array  # Among the ids that were asked for.
-    rows: Array  # In the shard.
 
 
 class Layer(Artifact[SomeSummary]):
@@ -63,8 +53,11 @@ class Layer(Artifact[SomeSummary]):
     def shard_ids(self, shard: int) -> Ids:
         return self.ids.chunk(shard)
 
-    def locate(self, ids: Ids) -> Iterator[Located[Self]]:
-        """Each shard that has the current results of any of some ids, which ascend."""
+    def locate(self, ids: Ids) -> Iterator[tuple[Self, int, Array, Array]]:
+        """Find the current results of some ids, which ascend.
+
+        Yields a layer, one of its shards, the positions in `ids` that the shard serves, and their rows in it.
+        """
         missing = np.arange(len(ids))
         for layer in reversed(self.layers):
             wanted, is_found = ids[missing], np.zeros(len(missing), bool)
@@ -75,7 +68,7 @@ class Layer(Artifact[SomeSummary]):
                 )
                 if len(found):
                     is_found[bounds[shard] + found] = True
-                    yield Located(layer, shard, missing[bounds[shard] + found], rows)
+                    yield layer, shard, missing[bounds[shard] + found], rows
             missing = missing[~is_found]
         assert not len(missing), f"{self.name} has no result for the image {ids[missing[0]]}."
 

@@ -4,7 +4,6 @@ import hmac
 import re
 import secrets
 import socket
-from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
@@ -51,28 +50,21 @@ def cookie_name(request: Request) -> str:
     return f"tagprop-{port[1]}" if port else "tagprop"
 
 
-@dataclass(frozen=True)
 class Guard:
-    names: frozenset[str]
-    is_exposed: bool
-    token: str = field(repr=False)
-    sessions: Sessions
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Guard":
-        names = {name.lower() for name in [settings.ui_host, *settings.ui_names]}
-        is_exposed = not all(map(_is_loopback, names))
-        if is_exposed and not settings.ui_token:
+    def __init__(self, settings: Settings) -> None:
+        self.names = {name.lower() for name in [settings.ui_host, *settings.ui_names]}
+        self.is_exposed = not all(map(_is_loopback, self.names))
+        if self.is_exposed and not settings.ui_token:
             raise InputError(
                 "A page that other machines can reach needs a token. Set TAGPROP_UI_TOKEN to a secret of "
                 "16 characters or more."
             )
-        if is_exposed:
-            names.add(socket.gethostname().lower())
+        if self.is_exposed:
+            self.names.add(socket.gethostname().lower())
+        self.token = settings.ui_token or secrets.token_hex(24)
         # A change of the owner's token ends all sessions. A generated token changes with every start, which
         # must not sign out a tab that still has steps to send.
-        sessions = Sessions(scope=f"{settings.ui_token or ''} {settings.require_store()}")
-        return cls(frozenset(names), is_exposed, settings.ui_token or secrets.token_hex(24), sessions)
+        self.sessions = Sessions(scope=f"{settings.ui_token or ''} {settings.require_store()}")
 
     def is_token(self, given: str) -> bool:
         return hmac.compare_digest(given.encode(), self.token.encode())

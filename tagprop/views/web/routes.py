@@ -145,19 +145,11 @@ def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
     with DECODING:
         scored = answers.scored_file(name, data)
     annotation = scored.with_reasons(Cutoff(), LESS_LIKELY_SHOWN)
-    alike = api.similar(answers, data, name, ALIKE_SHOWN)
-    closest = [] if alike.results else api.similar(answers, data, name, ALIKE_SHOWN, "unlikely").results
+    alike = api.similar(answers, data, name, ALIKE_SHOWN).results
+    closest = [] if alike else api.similar(answers, data, name, ALIKE_SHOWN, "unlikely").results
     with DECODING:  # A browser cannot show TIFF or RAW.
         preview = base64.b64encode(thumbnail(data, _PREVIEW_SIDE, name)).decode()
-    return _page_of(
-        answers,
-        "new",
-        name=name,
-        annotation=annotation,
-        alike=alike.results,
-        closest=closest,
-        preview=preview,
-    )
+    return page("new", name=name, annotation=annotation, alike=alike, closest=closest, preview=preview)
 
 
 @router.get("/new")
@@ -202,12 +194,8 @@ def teach(answers: Current, tag: str = "", passed: Passed = "") -> HTMLResponse:
         return _page_of(
             answers, "choose", purpose="teach", offered=answers.tags("", TAGS_OFFERED), texts=answers.texts
         )
-    return _page_of(
-        answers,
-        "teach",
-        teaching=answers.teaching(tag, QUESTIONS, QUESTIONS, _short_hashes(passed)),
-        texts=answers.texts,
-    )
+    teaching = answers.teaching(tag, QUESTIONS, QUESTIONS, _short_hashes(passed))
+    return _page_of(answers, "teach", teaching=teaching)
 
 
 @router.get("/checks")

@@ -29,7 +29,7 @@ _FOR_PEOPLE = {401: _HOW_PEOPLE_SIGN_IN} | dict.fromkeys((404, 405, 422), _NO_SU
 
 
 def make_app(settings: Settings) -> FastAPI:
-    guard, latest = Guard.of(settings), Latest(settings)
+    guard, latest = Guard(settings), Latest(settings)
     updater = BackgroundUpdater(lambda: latest.last)
 
     @asynccontextmanager

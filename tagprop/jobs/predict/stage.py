@@ -1,7 +1,5 @@
 """The predict stage, in which the head is calibrated before anything is proposed."""
 
-from dataclasses import asdict
-
 import numpy as np
 
 from tagprop.jobs.context import Context
@@ -31,6 +29,6 @@ def predict(context: Context, draft: Manifest) -> Manifest:
         are_new = in_new_event(snapshot, np.unique([check.image_id for check in checks]))
         corrections = store.artifact_for(Corrections, calibration.name, checks, are_new)
         if not corrections.is_whole():
-            corrections.seal(0, asdict(Calibration.of_run(open_head(snapshot)).correction))
+            corrections.seal(0, Calibration.of_run(open_head(snapshot)).correction)
         snapshot = snapshot.holding(corrections)
     return snapshot.holding(write_proposals(cluster, snapshot, context.previous)).manifest

@@ -67,12 +67,6 @@ class Adjustment:
             spreads.upper_slope * upper_slope,
         )
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        tag_shifts = {int(tag_id): shift for tag_id, shift in stored["tag_shifts"].items()}
-        tag_slopes = {int(tag_id): slope for tag_id, slope in stored["tag_slopes"].items()}
-        return cls(stored["shift"], stored["slope"], tag_shifts, tag_slopes, stored["upper_slope"])
-
     def apply(self, logits: Array, tag_ids: Any) -> Array:
         """Adjust logits. `logits` and `tag_ids` broadcast together."""
         shifts, slopes = (values[np.minimum(tag_ids, len(values) - 1)] for values in self._by_tag)

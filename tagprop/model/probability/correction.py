@@ -1,6 +1,5 @@
 """How the owner's answers correct a run's logits. The priors' spreads were chosen on training images."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -68,11 +67,6 @@ class Correction:
         )
         of_untagged = Adjustment.fit(so_far, untagged.tag_ids, untagged.is_right, spreads)
         return cls(are_incomplete, of_tagged, of_untagged)
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        of_tagged = Adjustment.from_json(stored["of_tagged"])
-        return cls(stored["are_incomplete"], of_tagged, Adjustment.from_json(stored["of_untagged"]))
 
     def apply(self, logits: Logits, tag_ids: Any, is_lacking: Mask) -> Array:
         """Give the corrected logit that each tag is right. The arguments broadcast together."""

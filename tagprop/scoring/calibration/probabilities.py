@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import TypeAdapter
 from scipy import sparse
 from scipy.special import expit
 
@@ -84,7 +85,7 @@ class Calibration:
             return Correction(self._are_incomplete)
         is_stored = Corrections in snapshot and snapshot.manifest.is_current(Corrections)
         if is_stored and self.checks == snapshot.catalog.checks:
-            return Correction.from_json(snapshot[Corrections].summary)
+            return snapshot[Corrections].summary
         return self._corrected_by(self._checked)
 
     @cached_property
@@ -181,12 +182,12 @@ class Calibration:
 
     @cached_property
     def _given(self) -> Adjustment:
-        return Adjustment.from_json(self._stored["given"])
+        return TypeAdapter(Adjustment).validate_python(self._stored["given"])
 
     @cached_property
     def _new_events(self) -> tuple[Adjustment, Array]:
         stored = self._stored["new_events"]
-        return Adjustment.from_json(stored["adjustment"]), np.array(stored["limits"])
+        return TypeAdapter(Adjustment).validate_python(stored["adjustment"]), np.array(stored["limits"])
 
     @cached_property
     def _is_unlabelled(self) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from tagprop.compiled import Array, Ids
 from tagprop.model import dense
+from tagprop.model.probability.correction import Correction
 from tagprop.store.arrays import Chunking, Footer, footer_of, shared_positions
 from tagprop.store.artifact import ArrayField, Artifact, Record
 from tagprop.store.artifact_folder import TaskOutput
@@ -195,7 +196,7 @@ class Votes(VoteTable[VotesSummary]):
         return np.unique(np.concatenate(found))
 
 
-class Corrections(Artifact[dict[str, Any]]):
+class Corrections(Artifact[Correction]):
     """The summary says how the owner's checks correct the calibration."""
 
     kind = "corrections"

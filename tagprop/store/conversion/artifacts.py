@@ -23,6 +23,7 @@ from tagprop.store.artifact import Artifact
 from tagprop.store.artifact_folder import ArtifactFolder
 from tagprop.store.artifacts.descriptors import Items, whole_images
 from tagprop.store.artifacts.evaluation import Evaluation
+from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
 from tagprop.store.artifacts.neighbours import Folds, FoldsSummary, InvertedLists
 from tagprop.store.artifacts.votes import HeldOutVotes, Votes, VoteTable
@@ -158,6 +159,28 @@ def _write_folds(old: ArtifactFolder, folds: Folds, catalog: Catalog) -> None:
     folds.seal(1, FoldsSummary(**stored))
 
 
+def _write_events(old: ArtifactFolder, events: Events, catalog: Catalog) -> None:
+    """All images of one day and one folder have one event."""
+    stored, output, tables, n_before = old.read_seal(), events.output(0), [], 0
+    for ids in catalog.id_batches(IdRange()) if stored["n_tagged"] else ():
+        facts, rows = catalog.tables.rows_of("facts", ids), n_before + np.arange(len(ids))
+        columns = {name: facts.column(name) for name in ("day", "folder")}
+        columns["event"] = StoredArray(old, "events").take(rows)
+        columns["is_new"] = StoredArray(old, "is_new").take(rows)
+        tables.append(pa.table(columns).group_by(list(columns), use_threads=False).aggregate([]))
+        n_before += len(ids)
+    if tables:
+        output.write_table(Events.TABLE, pa.concat_tables(tables))
+    output.finish()
+    events.write_seal(1, stored)
+
+
+def _write_event_votes(old: ArtifactFolder, votes: EventVotes) -> None:
+    """Only the summary is read once the calibration is fitted."""
+    stored = old.read_seal()
+    votes.write_seal(0, stored | {"n_images": stored["rows"], "n_tags": stored["words"]})
+
+
 def _write_model(old: ArtifactFolder, model: FittedModel) -> None:
     """The arrays are copied. The old heads of `sigma-kernel` are in `scoring/heads/released.py`."""
     stored, output = old.read_seal(), model.output(0)
@@ -168,7 +191,7 @@ def _write_model(old: ArtifactFolder, model: FittedModel) -> None:
     parameters, head = stored["model"], PAPER_HEAD
     if parameters["variant"] == NAME_VARIANT:
         head = "released-blend" if "head" in parameters else "released-ridge"
-        parameters["has_fold_gaps"] = False
+        parameters.setdefault("has_fold_gaps", False)
     renamed = {"n_neighbours": stored["count"], "n_images": stored["images"]}
     model.write_seal(1, renamed | {"parameters": parameters | {"head": head}, "digest": stored["digest"]})
 
@@ -199,8 +222,10 @@ WRITERS: dict[type[Artifact[Any]], Callable[..., None]] = {
     Votes: _write_votes,
     HeldOutVotes: _write_votes,
     Folds: _write_folds,
+    Events: _write_events,
     FittedCalibration: _write_calibration,
+    EventVotes: _write_event_votes,
     FittedModel: _write_model,
     Evaluation: _write_evaluation,
 }
-NEED_CATALOG = {Votes, HeldOutVotes, Folds, FittedCalibration}
+NEED_CATALOG = {Votes, HeldOutVotes, Folds, Events, FittedCalibration}

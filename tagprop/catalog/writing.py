@@ -16,7 +16,6 @@ from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 
 VERSION = 2  # Raise it with any change to how files, tags and decisions become a catalog.
-_RANGE_START = f"if(id < 0, id, id - id % {writing.NARROW_RANGE})"
 
 
 def write_catalog(
@@ -45,7 +44,7 @@ def _inputs(engine: Engine, rules: str) -> dict[range, str]:
     # DuckDB's hash of a list passes over zeros, so tags' ids are hashed as text.
     labels = "hash(decided_labels::VARCHAR, content IN (FROM marked_done))"
     checksums = engine.rows(f"""
-        SELECT {_RANGE_START} AS first, sum(hashed)::VARCHAR, max(id) FROM (
+        SELECT {_range_start()} AS first, sum(hashed)::VARCHAR, max(id) FROM (
             SELECT id, hash({COLUMNS}, len(tags), len(partial)) AS hashed FROM files_by_id
             UNION ALL SELECT id, {labels} FROM decided_labels JOIN ids USING (content)
         ) GROUP BY first ORDER BY first
@@ -60,7 +59,7 @@ def _inputs(engine: Engine, rules: str) -> dict[range, str]:
 def _rows(engine: Engine, wanted: dict[range, str]) -> Iterator[writing.PartitionRows]:
     firsts = [first for ids in wanted for first in ids[:: writing.NARROW_RANGE]]
     engine.put_table("wanted_ranges", pa.table({"first": firsts}))
-    is_wanted = f"{_RANGE_START} IN (FROM wanted_ranges)"
+    is_wanted = f"{_range_start()} IN (FROM wanted_ranges)"
     engine.make("wanted_ids", f"FROM ids WHERE {is_wanted}")
     engine.make(
         "sorted_files",
@@ -80,3 +79,8 @@ def _rows(engine: Engine, wanted: dict[range, str]) -> Iterator[writing.Partitio
         yield writing.PartitionRows(
             engine.table(f"FROM sorted_files {where}"), engine.table(f"FROM sorted_images {where}"), inputs
         )
+
+
+def _range_start() -> str:
+    """SQL for the first id of the narrow range that a row's id lies in. Each partition is some of those."""
+    return f"if(id = {NO_ID}, id, id - id % {writing.NARROW_RANGE})"

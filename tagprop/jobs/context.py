@@ -44,12 +44,17 @@ class Workspace:
     inventory: Inventory  # The scan sets it.
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self.engine = folder, Engine(folder)
+        self._folder = folder
         self.last_scan: LastScan | None = None  # It is saved once the run has published.
 
-    def clear_engine(self) -> None:
-        self.engine.close()
-        self.engine = Engine(self._folder)
+    @cached_property
+    def engine(self) -> Engine:
+        """Has the scan's tables. A later stage works in its `scratch`, so that it can be tried again."""
+        return Engine(self._folder)
+
+    def drop_engine(self) -> None:
+        if engine := vars(self).pop("engine", None):
+            engine.close()
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ def _workspace() -> Iterator[Workspace]:
     try:
         yield workspace
     finally:
-        workspace.engine.close()
+        workspace.drop_engine()
         folder.release()
 
 

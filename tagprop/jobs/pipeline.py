@@ -72,6 +72,8 @@ def run_stage(name: str, stage: Stage, context: Context, draft: Manifest) -> Man
             context.journal.note(f"Starting Dask, as {reason}.")
             context.executor.cluster = context.executor.start_dask()
             draft = run_with_room(stage, context, draft)
+    if draft.catalog:  # The later stages need the memory more than the scan's tables.
+        context.workspace.drop_engine()
     context.journal.record.seconds.setdefault(name, round(time.perf_counter() - started, 3))
     return draft
 

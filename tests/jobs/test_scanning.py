@@ -1,6 +1,7 @@
 """The scan in many batches and rounds, and what it leaves unread."""
 
 import shutil
+from pathlib import Path
 
 import dask
 import numpy as np
@@ -120,20 +121,17 @@ def test_workers_that_find_nothing_at_the_images_url_are_named(collection, dask_
         collection.run(images=images.url, tags=None)
 
 
-def test_the_tables_of_files_stay_out_of_the_store_and_are_removed(collection, client, tmp_path):
-    class Looking(Observer):
-        def stage(self, name):
-            if name == "describe":
-                found.extend(tmp_path.rglob("files.parquet"))
-
-    found, folder = [], tmp_path / "tem[p]orary's"
+def test_the_tables_of_files_spill_outside_the_store_and_are_removed(collection, client, tmp_path):
+    folder = tmp_path / "tem[p]orary's"
     collection.save_table()
     settings = tagprop.Settings(
         images=collection.images, tags=collection.table, store=collection.store, **QUICK
     )
     with (
         dask.config.set({"temporary-directory": str(folder)}),
-        open_run(settings, Looking(), client) as context,
+        open_run(settings, Observer(), client) as context,
     ):
+        spilled = Path(context.workspace.engine.value("SELECT current_setting('temp_directory')"))
         run_stages(context)
-    assert [path.is_relative_to(folder) and not path.exists() for path in found] == [True]
+        assert spilled.is_relative_to(folder) and spilled.parent.exists()
+    assert not spilled.parent.exists()

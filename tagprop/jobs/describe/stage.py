@@ -36,9 +36,7 @@ def describe(context: Context, draft: Manifest) -> Manifest:
     with context.workspace.engine.scratch() as engine:
         draft = _describe_images(context, engine, _with_new_segment(context, engine, draft))
         holes = {hole.id: hole for segment in draft.segments for hole in _seal(context.store, draft, segment)}
-        draft = catalogue(context, engine, _with_runtimes(context.store, draft), holes)
-    context.workspace.clear_engine()
-    return draft
+        return catalogue(context, engine, _with_runtimes(context.store, draft), holes)
 
 
 def _planned(context: Context, draft: Manifest) -> Manifest:

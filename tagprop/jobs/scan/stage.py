@@ -55,7 +55,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     last_scan = fingerprints.reusable_scan(context, draft, inputs_key)
     if last_scan and not settings.images:
         return fingerprints.reuse_catalog(context, draft, last_scan)
-    context.workspace.clear_engine()
+    context.workspace.drop_engine()
     engine = context.workspace.engine
     listed = list_files(settings, context.cluster, engine)
     for note in listed.notes:

@@ -24,6 +24,7 @@ from tagprop.store.artifacts.readings import TagRows
 from tagprop.store.files.locations import Location, printable
 from tagprop.store.root import Store
 
+_OPTIONS = {"tags", "encoding", "path_column", "tags_column", "split_column", "tag_separator"}
 _ROWS_PER_PASS = 65_536
 _SCHEMA = pa.schema(
     {"written": pa.string(), "tags": pa.list_(pa.string()), "test": pa.bool_(), "line": pa.int64()}
@@ -37,10 +38,8 @@ def parse_table(settings: Settings, engine: Engine, store: Store | None = None) 
     def artifact() -> TagRows | None:
         if not (store and settings.tags):
             return None
-        code = VERSION, tagprop.__version__
-        return store.artifact_for(
-            TagRows, code, sha256_of_file(Location(settings.tags)), settings.remembered()
-        )
+        content, options = sha256_of_file(Location(settings.tags)), settings.model_dump(include=_OPTIONS)
+        return store.artifact_for(TagRows, VERSION, tagprop.__version__, content, options)
 
     if (stored := artifact()) and stored.is_whole():
         engine.put("table_rows", _SCHEMA, stored.batches())

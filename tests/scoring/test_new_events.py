@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from helpers import in_process, proposals, rows_of
+from helpers import identity, in_process, proposals, rows_of
 from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.calibration.probabilities import LIKELY
 from tagprop.store import upkeep
+from tagprop.store.artifacts.events import Events
 from tagprop.store.catalog.catalog import IdRange
 from trips import PLACES, THINGS, Trips, dated, in_folders
 
@@ -55,3 +56,24 @@ def test_a_file_from_outside_is_in_a_new_event_and_one_of_the_collection_in_its_
     annotated = trips.stored.annotate([inside, tmp_path / "outside.bmp"])
     own, outside = ({row["tag"] for row in rows} for rows in annotated.values())
     assert own - outside == {"alba"} and outside
+
+
+def test_the_event_votes_follow_the_dates_of_training_images_outside_their_sample(
+    tmp_path, client, monkeypatch
+):
+    monkeypatch.setattr("tagprop.scoring.head.EVENT_SAMPLE_IMAGES", 20)
+    trips = Trips(tmp_path, client, dated)
+    # The sample goes by the hashes, so each trip's highest is not in it.
+    training = set(trips.names("train"))
+    one, other = (
+        max(trips.of_trip(place) & training, key=lambda name: identity(trips.images / name))
+        for place in PLACES[:2]
+    )
+    trips.rows[one] = trips.rows[other] = THINGS[:1], "train"
+    trips.run(variant="sigma-ml", neighbours=100)
+    before = trips.snapshot
+    for old, new in ((one, "swap.png"), (other, one), ("swap.png", other)):
+        trips.move(old, new)
+    trips.run()
+    assert trips.snapshot[Events].summary == before[Events].summary
+    assert trips.snapshot.manifest.event_votes != before.manifest.event_votes

@@ -15,7 +15,7 @@ from tagprop.features.config_hashes import MINIATURES, miniatures_with
 from tagprop.jobs.dry_run.sampling import Sample, take_sample
 from tagprop.jobs.planning import memory
 from tagprop.jobs.planning.resolving import default_descriptors, resolve
-from tagprop.jobs.planning.search import EXACT_SAMPLE, MIN_MEASURED, SPARE_DEPTH, is_approximate
+from tagprop.jobs.planning.search import EXACT_SAMPLE, MIN_MEASURED, SPARE_DEPTH, is_approximate, needs_index
 from tagprop.model import training
 from tagprop.model.blocks import Block, Neighbourhoods
 from tagprop.model.likelihood import Costs, likelihood_and_gradient
@@ -29,11 +29,11 @@ from tagprop.store.segments import MAX_CHUNK_ROWS as CHUNK_ROWS
 
 # What a sample cannot show, as counted in the benchmarks' runs.
 _TRAINING_PASSES, _SIGMOID_PASSES, _VOTING_PASSES = 50, 15, 5
-_CHUNKS_A_BLOCK = 150
+_CHUNKS_A_BLOCK, _INDEX_PASSES = 150, 6
 _LISTINGS = {"scan": 4, "describe": 3}  # The driver's work on the files, in units of listing them once.
 _INDEX_SLOWDOWN = 2.5  # A sample's rows stay in the processor's cache, and an index's do not.
 _STAGE_SECONDS = 2
-_DRIVER_BYTES, _DRIVER_BYTES_A_ROW = 0.5e9, 200
+_DRIVER_BYTES = 0.5e9
 _JOINS_BYTES_A_FILE, _MAX_JOINS_BYTES = 2000, 0.7e9  # Past that they spill.
 
 
@@ -81,6 +81,7 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     block_rows = memory.max_block_rows(settings, sizes, sample.descriptors, budget, each)
     has_index = bool(published and published.neighbour_index)
     approximate = is_approximate(settings.search, references, has_index)
+    is_indexed = needs_index(settings.search, images, bool(published and published.search_index))
     n_neighbours = min(max(settings.neighbours, MIN_MEASURED * approximate), references)
     rates, metrics = _time_kernels(sample, max(n_neighbours, 1)), len(sample.descriptors)
     # Old images meet only the new references, unless the kind of search changes.
@@ -88,7 +89,7 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     fresh_pairs = 1 - (1 - fresh) ** 2  # The fraction of the pairs that have a new image.
     blocks = max(images / block_rows, 8)
     if approximate:
-        reads = 6 * fresh * images + fresh_pairs * blocks * min(references, _CHUNKS_A_BLOCK * CHUNK_ROWS)
+        reads = fresh_pairs * blocks * min(references, _CHUNKS_A_BLOCK * CHUNK_ROWS)
         finding = fresh_pairs * images * rates.probe
     else:
         reads = images + 2 * fresh_pairs * blocks * references
@@ -99,9 +100,10 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     )
     check = approximate * references * (EXACT_SAMPLE * rates.tile_pair + 2 * rates.read_row)
     passes = _TRAINING_PASSES * min(references, METRIC_SAMPLE) + _SIGMOID_PASSES * references
+    indexing = _INDEX_SLOWDOWN * _INDEX_PASSES * rates.read_row
     work = {
         "scan": sample.new_images * sample.read_seconds,
-        "describe": sample.new_images * (sample.describe_seconds + 2 * rates.read_row)
+        "describe": sample.new_images * (sample.describe_seconds + 2 * rates.read_row + is_indexed * indexing)
         + sample.codebook_seconds,
         "neighbours": finding
         + reads * rates.read_row
@@ -121,7 +123,7 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
     )
     # The index rewrites the descriptors, and for a time the store holds them three times.
     row = (
-        rates.row_bytes * (3 if approximate else 1)
+        rates.row_bytes * (3 if is_indexed else 1)
         + 6 * lists * n_neighbours * SPARE_DEPTH
         + n_neighbours * (2 + 3.5 * metrics)
     )
@@ -133,8 +135,8 @@ def estimate(given: Settings, observer: Observer | None = None) -> Estimate:
         seconds,
         memory.worker_need(settings, sizes, sample.descriptors, block_rows, each),
         budget,
-        _DRIVER_BYTES + _DRIVER_BYTES_A_ROW * images + min(_JOINS_BYTES_A_FILE * images, _MAX_JOINS_BYTES),
-        images * (row + votes + 600 * approximate + 250),
+        _DRIVER_BYTES + min(_JOINS_BYTES_A_FILE * images, _MAX_JOINS_BYTES),
+        images * (row + votes + 600 * is_indexed + 250),
     )
 
 

@@ -12,7 +12,7 @@ from tagprop.compiled import Array, Ids, Vectors
 from tagprop.jobs.context import Context
 from tagprop.jobs.index.samples import sample
 from tagprop.jobs.index.sketcher import fit_sketcher
-from tagprop.jobs.planning.search import is_approximate
+from tagprop.jobs.planning.search import is_approximate, needs_index
 from tagprop.neighbours import cells
 from tagprop.scoring.heads.registry import head_of
 from tagprop.scoring.search_index import SketchIndex
@@ -37,9 +37,7 @@ def with_index(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """The draft with an index that suits the collection, or with none where the collection is small."""
     settings, index = context.settings, draft.search_index
     n_images, n_training = count_images(engine), count_images(engine, "complete AND NOT test")
-    # Even with exact search a large collection needs an index, or duplicates would take all pairs of images.
-    search = "auto" if settings.search == "exact" else settings.search
-    if not (is_approximate(search, n_images, index is not None) and count_images(engine, "NOT test")):
+    if not (needs_index(settings.search, n_images, index is not None) and count_images(engine, "NOT test")):
         return draft.changed(search_index=None)
     size = max(n_training, int(_MIN_SIZED_FRACTION * n_images), 1)
     finds_neighbours = (

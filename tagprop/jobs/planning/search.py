@@ -18,6 +18,11 @@ def is_approximate(search: str, n_searched: int, was_approximate: bool) -> bool:
     return n_searched >= (EXACT_BELOW if was_approximate else APPROXIMATE_FROM)
 
 
+def needs_index(search: str, n_images: int, has_index: bool) -> bool:
+    """Even with exact search a large collection needs one, or duplicates would take all pairs of images."""
+    return is_approximate("auto" if search == "exact" else search, n_images, has_index)
+
+
 def images_with_lists(manifest: Manifest, n_training: int) -> Flag:
     """The images whose neighbours are stored. The others' are searched for when they are needed.
 

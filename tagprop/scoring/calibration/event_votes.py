@@ -25,7 +25,14 @@ def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     if snapshot[Events].summary.n_tagged < 2 or not len(ids := head.event_sample()):
         return snapshot
-    grouping = [with_singleton_events(events_of(snapshot, ids)), snapshot[Events].summary.model_dump()]
+    grouping: list[object] = [
+        with_singleton_events(events_of(snapshot, ids)),
+        snapshot[Events].summary.model_dump(),
+    ]
+    if len(ids) < catalog.n_training:  # The events of the sample's neighbours count too.
+        grouping.append(
+            catalog.fingerprint("SELECT id, day, folder FROM facts JOIN images USING (id) WHERE training")
+        )
     stored = snapshot.store.artifact_for(
         EventVotes, head.summary.digest, snapshot.manifest.search_key(), catalog.training_key, grouping
     )

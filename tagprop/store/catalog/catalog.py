@@ -57,7 +57,7 @@ class Totals(Record):
     n_labelled: int  # The training images that have any tag.
     n_example_images: int
     training_counts: list[int]  # For each tag, the training images that have it.
-    test_counts: list[int] = []  # For each tag, the tagged test images that have it.
+    test_counts: list[int]  # For each tag, the tagged test images that have it.
     example_counts: list[int]  # For each tag, all of its examples.
 
 

@@ -19,6 +19,7 @@ import pyarrow as pa
 from tagprop.compiled import Array
 from tagprop.errors import RunError
 from tagprop.store import sql
+from tagprop.store.artifact import Batches
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.schema import Table
 from tagprop.store.catalog.tables import relation_of
@@ -93,6 +94,12 @@ class Engine:
 
     def view(self, name: str, query: str) -> None:
         self.run(f"CREATE OR REPLACE VIEW {name} AS {query}")
+
+    def view_of_batches(self, name: str, stored: Batches) -> None:
+        """The artifact must have a batch."""
+        self._viewed += (files := [sql.local_file(stored, key) for key in stored.batch_keys()])
+        paths = [file.path for file in files]
+        self._connection.register(name, self._connection.read_parquet(paths, hive_partitioning=False))
 
     def view_of_catalog(self, name: str, catalog: Catalog, table: Table) -> None:
         self._viewed += (files := catalog.tables.files_of(table))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
@@ -10,31 +9,19 @@ from tagprop.store.manifest import Segment
 from tagprop.store.root import Store
 from tagprop.store.segments import segment_items
 
-_SCHEMA = pa.schema(
-    {
-        "id": pa.int32(),
-        "image_id": pa.int32(),
-        "content": pa.string(),
-        "segment": pa.int32(),
-        "place": pa.int64(),
-    }
-)
+_NO_ITEMS = "SELECT 0 AS id, 0 AS image_id, '' AS content, 0 AS segment, 0::BIGINT AS place WHERE false"
 
 
 def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> None:
-    """Make the table `segments`: each item's id, image and content, its segment's position, and its row."""
-    engine.put("segments", _SCHEMA)
+    """Make the view `segments`: each item's id, image and content, its segment's position, and its row."""
+    queries = [_NO_ITEMS]
     for position, segment in enumerate(segments):
-        if segment_items(store, segment).is_whole():
-            add_segment(store, engine, segment, position)
-
-
-def add_segment(store: Store, engine: Engine, segment: Segment, position: int) -> None:
-    n_before = 0
-    for items in segment_items(store, segment).batches(["id", "image_id", "content"]):
-        columns = [*items.columns, np.full(len(items), position), n_before + np.arange(len(items))]
-        engine.append("segments", pa.table(columns, schema=_SCHEMA))
-        n_before += len(items)
+        if (items := segment_items(store, segment)).is_whole():
+            engine.view_of_batches(f"items_{position}", items)
+            queries.append(
+                f"SELECT id, image_id, content, {position}, row_number() OVER () - 1 FROM items_{position}"
+            )
+    engine.view("segments", " UNION ALL ".join(queries))
 
 
 def find_ids(engine: Engine, unusable: Iterable[int]) -> None:

@@ -85,12 +85,10 @@ class CellFinder:
         rivals = np.setdiff1d(self.nearest(sample, n_probes), wanted)
         if len(rivals) < n_probes:
             return np.ones(len(sketches), bool)
-        knn, queries = _faiss().knn, sketches.astype(np.float32)
-        to_wanted, to_rivals = (
-            knn(queries, self.centroids[wanted], 1),
-            knn(queries, self.centroids[rivals], n_probes),
-        )
-        return to_wanted[0][:, 0] <= _ROUNDING_MARGIN * to_rivals[0][:, -1]
+        centroids, queries = self.centroids[np.concatenate([wanted, rivals])], sketches.astype(np.float32)
+        squares = (centroids**2).sum(axis=1) - 2 * queries @ centroids.T + (queries**2).sum(axis=1)[:, None]
+        to_wanted = squares[:, : len(wanted)].min(axis=1, keepdims=True)
+        return (_ROUNDING_MARGIN * squares[:, len(wanted) :] < to_wanted).sum(axis=1) < n_probes
 
 
 def _in_groups(centroids: Vectors) -> Any:

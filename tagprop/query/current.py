@@ -30,6 +30,7 @@ _OPTIONS = {
     "compression": "zstd",
     "use_dictionary": ["tag", "rank", "source", "basis"],
     "use_byte_stream_split": _NUMBERS,
+    "write_statistics": False,  # The rows are sorted by no column, so no reader could skip any.
 }
 _STATE, _VERSION = b"tagprop.state", b"tagprop.version"
 _MAX_TRIES = 3  # After that, whoever keeps changing things will write it.

@@ -73,7 +73,7 @@ class NeighbourSearch:
         Where the pool has only one in `dilution` of a cell's images, so many times as many cells are read.
         `n_probes` sets the number of cells instead.
         """
-        index = SketchIndex(self._snapshot)
+        index = self._index
         sketches = index.sketches(queries.ids) if queries.are_stored else index.sketch(queries.read)
         n_probes = n_probes or cells.probe_count(round(depth * dilution))
         return index.search(sketches, queries.ids, pool.contains, depth, n_probes)
@@ -93,9 +93,8 @@ class NeighbourSearch:
         """Whether `among_training` may compare each of some stored images with any image in some cells."""
         if not (stored := self._manifest.neighbour_index) or not len(ids):
             return np.ones(len(ids), bool)
-        index = SketchIndex(self._snapshot)
         n_probes = cells.probe_count(round(depth * stored.dilution))
-        return index.finder.may_probe(index.sketches(ids), in_cells, n_probes)
+        return self._index.finder.may_probe(self._index.sketches(ids), in_cells, n_probes)
 
     def measure(self, queries: Queries, chosen: Ids, among: Ids | None = None) -> Array:
         """Queries × K × descriptors: the distances to the chosen neighbours, or to those `among` some ids."""
@@ -117,6 +116,10 @@ class NeighbourSearch:
         )
         chosen = search.select(keys, plan.selection, plan.n_neighbours)
         return self.ranked(chosen, self.measure(queries, chosen))
+
+    @cached_property
+    def _index(self) -> SketchIndex:
+        return SketchIndex(self._snapshot)
 
     def _references(self, ids: Ids) -> Iterator[search.References]:
         """Few training images lie scattered over many chunks, so a process keeps their vectors together."""

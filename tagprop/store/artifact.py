@@ -98,8 +98,11 @@ class Batches(Artifact[BatchesSummary]):
         output.finish()
         self.seal(1, BatchesSummary(n_batches=len(output.checksums), notes=list(notes)))
 
+    def batch_keys(self) -> list[str]:
+        return [f"{number:06}.parquet" for number in range(self.summary.n_batches)]
+
     def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
-        return (self.table(f"{number:06}.parquet", columns) for number in range(self.summary.n_batches))
+        return (self.table(key, columns) for key in self.batch_keys())
 
 
 class ArrayField:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain, compress, product
 
 from tagprop.catalog.engine import Engine
-from tagprop.catalog.segment_tables import add_segment, find_ids, load_segments
+from tagprop.catalog.segment_tables import find_ids, load_segments
 from tagprop.cluster.mapping import Cluster
 from tagprop.cluster.trail import Trail
 from tagprop.features.choice import vector_files
@@ -70,7 +70,7 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
         context.settings.block_size,
     )
     engine.drop("new_images")
-    add_segment(store, engine, segment, len(draft.segments))
+    load_segments(store, engine, [*draft.segments, segment])
     engine.run("INSERT INTO ids SELECT content, id FROM segments WHERE segment = ?", len(draft.segments))
     return draft.changed(segments=[*draft.segments, segment], next_id=draft.next_id + segment.rows)
 

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import Engine
+from tagprop.catalog.segment_tables import load_segments
 from tagprop.compiled import Array
 from tagprop.jobs.context import Context
 from tagprop.jobs.index.building import file_segments, list_shards
@@ -64,8 +65,7 @@ def order_new_images(context: Context, engine: Engine, draft: Manifest) -> Manif
     _write_lists(engine, store.open(InvertedLists, index.lists_name(target)), target)
     kept = draft.segments[: -len(new)]
     engine.run("UPDATE ids SET id = new_id FROM moves WHERE ids.id = old_id")
-    engine.run("DELETE FROM segments WHERE segment >= ?", len(kept))
-    engine.run("INSERT INTO segments SELECT new_id, new_id, content, ?, position FROM moves", len(kept))
+    load_segments(store, engine, [*kept, target])
     engine.drop("moves")
     return draft.changed(
         segments=[*kept, target.changed(is_ordered=True)], next_id=draft.next_id + target.rows

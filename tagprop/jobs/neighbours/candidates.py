@@ -14,7 +14,7 @@ from tagprop.neighbours import candidates, duplicates
 from tagprop.scoring.layer_writing import LayerWriter
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.scoring.search_index import SketchIndex
-from tagprop.store.arrays import Chunking
+from tagprop.store.arrays import Chunking, in_batches
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.neighbours import Candidates, CandidatesSummary
 from tagprop.store.catalog.catalog import IdRange
@@ -22,6 +22,7 @@ from tagprop.store.snapshot import Snapshot
 
 # Past this many expected changes to a list, looking for the lists that stay would cost more than it saves.
 _MAX_CHANGES_A_LIST = 0.4
+_MAX_BLOCKS_A_TASK = 16  # Most of a block's images are ruled out at once.
 _MAX_CHANGED_TRAINING_IMAGES = 100_000  # Their ids are sent with every task.
 
 
@@ -94,7 +95,8 @@ def _changed_lists(
     changed, n_pairs = [added_ids(earlier.snapshot.catalog, snapshot.catalog, summary.flag)], 0
     blocks = snapshot.id_ranges(summary.flag) if n_changed else []
     reach = partial(_reached, snapshot, earlier, _changed_cells(snapshot, earlier))
-    for ids, n_compared in cluster.map("neighbours-reach", reach, blocks):
+    batches = in_batches(blocks, min(len(blocks) // cluster.threads + 1, _MAX_BLOCKS_A_TASK))
+    for ids, n_compared in cluster.map("neighbours-reach", reach, batches):
         changed.append(ids)
         n_pairs += n_compared
     return np.unique(np.concatenate(changed)), n_pairs
@@ -108,19 +110,23 @@ def _changed_cells(snapshot: Snapshot, earlier: _Earlier) -> Array:
     return np.unique(np.concatenate([np.empty(0, int), *found]))
 
 
-def _reached(snapshot: Snapshot, earlier: _Earlier, changed_cells: Array, block: IdRange) -> tuple[Ids, int]:
-    """The images of a block whose lists a training image has entered or left."""
-    ids = snapshot.catalog.ids_in(block)
-    stored = earlier.snapshot[Candidates]
-    search = NeighbourSearch(snapshot)
-    ids = ids[earlier.having_lists(ids)]
-    ids = ids[search.may_meet(ids, changed_cells, stored.summary.depth)]
-    of_added = search.among_training(Queries(search.reader, ids), stored.summary.depth, earlier.added)
-    if not len(earlier.removed):  # Then a list needs to be read only if its image has met a new one.
-        has_met = (of_added != candidates.EMPTY).any(axis=(1, 2))
-        ids, of_added = ids[has_met], of_added[has_met]
-    keys = stored.take("keys", ids)
-    return ids[(earlier.carried_over(ids, keys, of_added) != keys).any(axis=(1, 2))], search.n_pairs
+def _reached(
+    snapshot: Snapshot, earlier: _Earlier, changed_cells: Array, blocks: list[IdRange]
+) -> tuple[Ids, int]:
+    """The images of some blocks whose lists a training image has entered or left."""
+    stored, search = earlier.snapshot[Candidates], NeighbourSearch(snapshot)
+    depth, near, reached = stored.summary.depth, [], [np.empty(0, np.int32)]
+    for ids in map(snapshot.catalog.ids_in, blocks):
+        ids = ids[earlier.having_lists(ids)]
+        near.append(ids[search.may_meet(ids, changed_cells, depth)])
+    for ids in in_batches(np.concatenate(near), snapshot.manifest.max_block_rows):
+        of_added = search.among_training(Queries(search.reader, ids), depth, earlier.added)
+        if not len(earlier.removed):  # Then a list needs to be read only if its image has met a new one.
+            has_met = (of_added != candidates.EMPTY).any(axis=(1, 2))
+            ids, of_added = ids[has_met], of_added[has_met]
+        keys = stored.take("keys", ids)
+        reached.append(ids[(earlier.carried_over(ids, keys, of_added) != keys).any(axis=(1, 2))])
+    return np.concatenate(reached), search.n_pairs
 
 
 def _write_lists(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.engine import ROWS_PER_BATCH, Engine
@@ -28,6 +29,7 @@ IMAGE, SIDECAR, COMPANION, LEFT_OUT, FAILURE = "image", "sidecar", "companion", 
 LISTED_IMAGES = f"(FROM listed WHERE kind = '{IMAGE}')"
 FILES_PER_BATCH = 4000
 _TASKS_PER_THREAD = 2
+_VECTOR_PATHS = pa.schema({"written": pa.string(), "row": pa.int64()})
 _SCHEMA = pa.schema(
     {
         "path": pa.binary(),
@@ -163,15 +165,20 @@ def _table_of(listing: Listing) -> pa.Table:
     return pa.table(columns, schema=_SCHEMA)
 
 
-def _list_vectors(engine: Engine, paths: Iterable[str], max_files: float) -> None:
-    engine.put("named", pa.schema({"shown": pa.string()}))
-    for some_paths in in_batches(paths, ROWS_PER_BATCH):
-        engine.append("named", pa.table({"shown": some_paths}))
-        if engine.count("named") > max_files:
+def load_vector_paths(engine: Engine, name: str, paths: Iterable[str], max_files: float = math.inf) -> None:
+    """Make a table of the path that a file of vectors gives for each row."""
+    engine.put(name, _VECTOR_PATHS)
+    for number, batch in enumerate(in_batches(paths, ROWS_PER_BATCH)):
+        rows = number * ROWS_PER_BATCH + np.arange(len(batch))
+        engine.append(name, pa.table([batch, rows], schema=_VECTOR_PATHS))
+        if rows[-1] >= max_files:
             raise TooManyFiles
+
+
+def _list_vectors(engine: Engine, paths: Iterable[str], max_files: float) -> None:
+    load_vector_paths(engine, "listed_vectors", paths, max_files)
     engine.run(f"""
         INSERT INTO listed
-        SELECT encode(shown), '{IMAGE}', 0, '', '', row_number() OVER () // {FILES_PER_BATCH}, shown
-        FROM (SELECT DISTINCT shown FROM named)
+        SELECT encode(written), '{IMAGE}', 0, '', '', row_number() OVER () // {FILES_PER_BATCH}, written
+        FROM (SELECT DISTINCT written FROM listed_vectors)
     """)
-    engine.drop("named")

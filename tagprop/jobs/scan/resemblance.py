@@ -93,7 +93,7 @@ def _ids_of(context: Context, engine: Engine, previous: Snapshot, sha256s: set[s
     find_ids(engine, holes)
     engine.put_texts("edited_from", "content", sha256s)
     ids = dict(engine.rows("FROM ids SEMI JOIN edited_from USING (content)"))
-    engine.drop("segments", "ids")
+    engine.drop("ids")
     return ids
 
 

@@ -1,14 +1,14 @@
 """Ready-made vectors: checking them against the collection, and noticing when they have changed."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 
-from tagprop.catalog.engine import ROWS_PER_BATCH, Engine
+from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import differences, load_files
 from tagprop.catalog.matching import match_paths
 from tagprop.catalog.segment_tables import load_segments
@@ -18,8 +18,8 @@ from tagprop.features.choice import vector_files
 from tagprop.features.config_hashes import vector_descriptor
 from tagprop.features.values import value_fault
 from tagprop.jobs.context import Context
+from tagprop.jobs.scan.listing import load_vector_paths
 from tagprop.jobs.scan.rounds import map_in_rounds
-from tagprop.sources.tables.formats.raw_table import in_batches
 from tagprop.sources.tables.vectors import VectorFile, path_at
 from tagprop.store.arrays import StoredArray
 from tagprop.store.files.locations import Location
@@ -27,9 +27,8 @@ from tagprop.store.manifest import Descriptor, Manifest
 from tagprop.store.records import fingerprint
 from tagprop.store.segments import segment_vectors
 
-_ROWS_PER_TASK = 8192
+_ROWS_PER_TASK, _ROWS_PER_PASS = 8192, 512  # The rows of one pass stay in the processor's cache.
 _CHECKSUMS = pa.schema({"row": pa.int64(), "checksum": pa.uint64()})
-_WRITTEN = pa.schema({"written": pa.string(), "row": pa.int64()})
 
 
 def match_vectors(context: Context, engine: Engine) -> None:
@@ -40,8 +39,11 @@ def match_vectors(context: Context, engine: Engine) -> None:
             context.cluster.check_reach("the vectors", Location(spec.file))
     engine.run("CREATE TABLE vector_rows (file INTEGER, content VARCHAR, row BIGINT)")
     for position, (name, vectors) in enumerate(vector_files(settings).items()):
-        _load_paths(engine, vectors.paths())
-        match_paths(engine, "written", "files", settings.images)
+        is_listed = not (settings.images or settings.inria) and name == next(iter(settings.vectors))
+        written = "listed_vectors" if is_listed else "written"  # The listing has loaded one file's paths.
+        if not is_listed:
+            load_vector_paths(engine, written, vectors.paths())
+        match_paths(engine, written, "files", settings.images)
         repeated = "(SELECT path FROM matched GROUP BY path HAVING count(*) > 1)"
         if path := engine.value(f"SELECT min(shown) FROM files SEMI JOIN {repeated} USING (path)"):
             raise InputError(f"{name!r} has more than one vector for {path}.")
@@ -57,15 +59,7 @@ def match_vectors(context: Context, engine: Engine) -> None:
                 f"SELECT shown FROM merged ANTI JOIN {rows} USING (content) ORDER BY path"
             )
             raise InputError(f"Images with no vector in {name!r}: {missing}.")
-        engine.drop("written", "matched")
-
-
-def _load_paths(engine: Engine, paths: Iterable[str]) -> None:
-    engine.put("written", _WRITTEN)
-    for number, batch in enumerate(in_batches(paths, ROWS_PER_BATCH)):
-        engine.append(
-            "written", pa.table([batch, number * ROWS_PER_BATCH + np.arange(len(batch))], schema=_WRITTEN)
-        )
+        engine.drop(written, "matched")
 
 
 def check_vectors(context: Context, engine: Engine, draft: Manifest) -> tuple[list[Descriptor], Manifest]:
@@ -134,10 +128,13 @@ def _in_doubt(context: Context, engine: Engine, checksum: str, last_checksum: st
 
 
 def _check(name: str, file: VectorFile, distance: str, rows: Ids) -> tuple[int, pa.Table]:
-    vectors = file.take(rows)
-    if fault := value_fault(vectors, distance):
-        raise InputError(f"The vector of {path_at(file, rows[fault[0]])} in {name!r} {fault[1]}.")
-    return vectors.shape[1], pa.table([rows, _checksums_of(vectors)], schema=_CHECKSUMS)
+    vectors, checksums = file.take(rows), []
+    for first in range(0, len(rows), _ROWS_PER_PASS):
+        some = vectors[first : first + _ROWS_PER_PASS]
+        if fault := value_fault(some, distance):
+            raise InputError(f"The vector of {path_at(file, rows[first + fault[0]])} in {name!r} {fault[1]}.")
+        checksums.append(_checksums_of(some))
+    return vectors.shape[1], pa.table([rows, np.concatenate(checksums)], schema=_CHECKSUMS)
 
 
 def _checksums_of(vectors: Vectors) -> Array:

@@ -41,8 +41,8 @@ def parse_table(settings: Settings, engine: Engine, store: Store | None = None) 
         content, options = sha256_of_file(Location(settings.tags)), settings.model_dump(include=_OPTIONS)
         return store.artifact_for(TagRows, VERSION, tagprop.__version__, content, options)
 
-    if (stored := artifact()) and stored.is_whole():
-        engine.put("table_rows", _SCHEMA, stored.batches())
+    if (stored := artifact()) and stored.is_whole() and stored.summary.n_batches:
+        engine.view_of_batches("table_rows", stored)
         return ParsedTable(stored.summary.notes, stored)
     engine.put("table_rows", _SCHEMA)
     if settings.tags:

@@ -5,8 +5,9 @@ A task asks for its own images by id. The driver and the queries ask about all i
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
+from operator import xor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -297,30 +298,30 @@ class Catalog(Artifact[StoredSummary]):
 
     def fingerprint(self, query: str) -> str:
         """A fingerprint of a query's rows, in any order. No two of them may be equal."""
-        combined = f"SELECT bit_xor(md5_number(concat_ws(',', *COLUMNS(*))))::VARCHAR FROM ({query})"
-        return fingerprint(self.tables.sql(combined)[0].to_pylist())
+        return fingerprint(self.tables.checksum(query))
 
-    @cached_property
+    @property
     def images_key(self) -> str:
         """A fingerprint of the images, and of which are training images."""
-        return self.fingerprint("SELECT id, hash_prefix, training FROM images")
+        return self._key("images")
 
-    @cached_property
+    @property
     def training_images_key(self) -> str:
-        return self.fingerprint("SELECT id, hash_prefix FROM images WHERE training")
+        return self._key("training images")
 
-    @cached_property
+    @property
     def evaluated_key(self) -> str:
         """A fingerprint of the tagged test images and their tags. `training_key` covers the others."""
-        return self.fingerprint("""
-            SELECT id, hash_prefix, tag_id FROM images LEFT JOIN (FROM labels WHERE truth) USING (id)
-            WHERE tagged_test
-        """)
+        return self._key("test tags")
 
-    @cached_property
+    @property
     def training_key(self) -> str:
         """A fingerprint of all that is learnt from, so not of untagged images, test images or paths."""
-        return fingerprint(self.vocabulary, self.fingerprint(LEARNT))
+        return fingerprint(self.vocabulary, self._key("learnt"))
+
+    def _key(self, name: str) -> str:
+        checksums = (int(partition.checksums[name]) for partition in self.summary.partitions)
+        return fingerprint(str(reduce(xor, checksums, 0)))
 
 
 # All that is learnt, as rows of (id, hash_prefix, tag_id, label). Each training image has one with no tag.
@@ -328,6 +329,14 @@ LEARNT = """
     SELECT id, hash_prefix, -1 AS tag_id, 0 AS label FROM images WHERE training
     UNION ALL SELECT id, 0, tag_id, partial_label FROM labels WHERE example OR partial_label != 0
 """
+# The rows of which each partition keeps a checksum, so that no run passes over all images for its keys.
+CHECKSUMMED = {
+    "images": "SELECT id, hash_prefix, training FROM images",
+    "training images": "SELECT id, hash_prefix FROM images WHERE training",
+    "test tags": """SELECT id, hash_prefix, tag_id
+        FROM images LEFT JOIN (FROM labels WHERE truth) USING (id) WHERE tagged_test""",
+    "learnt": LEARNT,
+}
 
 
 def ids_from(result: pa.Table) -> Ids:

@@ -34,6 +34,11 @@ class CatalogPartition(Artifact[None]):
     def file(self, table: Table) -> sql.LocalFile:
         return sql.local_file(self, f"{table}.parquet")
 
+    @property
+    def tables(self) -> "Tables":
+        """For SQL on this partition alone."""
+        return Tables(self.location.parent, [Partition(name=self.name, first_id=0, stop_id=0)])
+
 
 class Partition(Record):
     """A catalog's entry for one of its partitions."""
@@ -41,6 +46,7 @@ class Partition(Record):
     name: str
     first_id: int
     stop_id: int
+    checksums: dict[str, str] = {}  # Of the queries in `CHECKSUMMED`.
     inputs: str = ""  # A fingerprint of what it was made from, by which a later run knows that it can stay.
 
 
@@ -86,6 +92,13 @@ class Tables:
                     cursor.register(prefix + table, relation_of(cursor, table, of_table))
             return cursor.sql(query, params=parameters).to_arrow_table()
 
+    def checksum(self, query: str) -> str:
+        """A number for a query's rows, which must all differ. Those of two partitions combine by XOR."""
+        combined = (
+            f"SELECT coalesce(bit_xor(md5_number(concat_ws(',', *COLUMNS(*)))), 0)::VARCHAR FROM ({query})"
+        )
+        return self.sql(combined)[0][0].as_py()
+
     def rows_of(self, table: Table, ids: Ids) -> "TableRows":
         """A table's rows of some images, whose ids ascend. Only their row groups are read."""
         found, owners = [], [np.empty(0, np.int64)]
@@ -109,7 +122,7 @@ class Tables:
         Each partition's keys are cached, which makes a look-up a hundred times quicker than a scan in SQL.
         """
         by_partition = (
-            _keys(self.folder, entry, query) for entry in self.partitions if entry.first_id != NO_ID
+            _keys(self.open(entry), query) for entry in self.partitions if entry.first_id != NO_ID
         )
         found = (ids[np.isin(stored, keys.astype(np.uint32), kind="sort")] for stored, ids in by_partition)
         return np.unique(np.concatenate([np.empty(0, np.int32), *found]))
@@ -175,8 +188,8 @@ def _naming_damage(files: list[sql.LocalFile]) -> Iterator[None]:
 
 
 @cached_read
-def _keys(folder: Location, partition: Partition, query: str) -> tuple[Array, Ids]:
-    keys, ids = Tables(folder, [partition]).sql(query).columns
+def _keys(partition: CatalogPartition, query: str) -> tuple[Array, Ids]:
+    keys, ids = partition.tables.sql(query).columns
     return keys.to_numpy().astype(np.uint32), ids.to_numpy()
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tagprop.store.artifact_folder import parquet_of
-from tagprop.store.catalog.catalog import Catalog, CatalogSummary, Check, StoredSummary, Totals
+from tagprop.store.catalog.catalog import CHECKSUMMED, Catalog, CatalogSummary, Check, StoredSummary, Totals
 from tagprop.store.catalog.schema import HASH_PREFIX, SCHEMAS, Table
 from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
 from tagprop.store.files.locations import Location
@@ -117,9 +117,12 @@ def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
             )
         output.finish()
         partition.seal(1, None)
-    ids = rows.files["id"]
     return Partition(
-        name=partition.name, first_id=ids[0].as_py(), stop_id=ids[-1].as_py() + 1, inputs=rows.inputs
+        name=partition.name,
+        first_id=rows.files["id"][0].as_py(),
+        stop_id=rows.files["id"][-1].as_py() + 1,
+        checksums={name: partition.tables.checksum(query) for name, query in CHECKSUMMED.items()},
+        inputs=rows.inputs,
     )
 
 

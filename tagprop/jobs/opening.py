@@ -9,6 +9,7 @@ from pathlib import Path
 import dask
 from distributed import Client
 from distributed.diskutils import WorkSpace
+from threadpoolctl import threadpool_limits
 
 from tagprop.cluster.connection import connect, local_workers
 from tagprop.cluster.mapping import Cluster
@@ -95,7 +96,8 @@ def _executor(
         journal.record.links["Dask dashboard"] = cluster.client.dashboard_link
         return cluster
 
-    with stack:
+    # On busy cores, the threads of BLAS spin while they wait for each other, and a second becomes a minute.
+    with threadpool_limits(1), stack:
         if isinstance(client, Cluster):
             yield Executor(client.reporting_to(observer), start_dask)
         elif client is None and may_be_small(settings):

@@ -9,7 +9,7 @@ Each step makes a table in the engine, for the steps after it:
     files        each image file with its tags and its date           tagging.py
     merged       one row for each content, with its files' tags       catalog/labelling.py
     vector_rows  each image's row in each file of ready-made vectors  supplied.py
-    images       the same rows, with their labels                     catalog/labelling.py
+    images       the rows of `merged`, with their labels              catalog/labelling.py
 """
 
 import os

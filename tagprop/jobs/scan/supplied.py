@@ -80,16 +80,14 @@ def check_vectors(context: Context, engine: Engine, draft: Manifest) -> tuple[li
             descriptors.append(template.changed(length=known[0].length, config_hash=known[0].config_hash))
             checksums[name] = last.vector_checksums.get(name, "")
             continue
-        lengths = _check_rows(
-            context, engine, partial(_check, name, vectors, template.distance), rows_in_file
-        )
+        check = partial(_check, name, vectors, template.distance)
+        lengths = _check_rows(context, engine, check, rows_in_file)
         if len(lengths) > 1 or not (length := lengths.pop()):
             raise InputError(f"The vectors of {name!r} are empty or differ in length.")
         checksums[name] = _checksum_of(engine, "checked")
         planned = vector_descriptor(context.settings, name, length, fingerprint(checksums[name], length))
-        in_doubt = _in_doubt(
-            context, engine, checksums[name], last.vector_checksums.get(name) if known else None
-        )
+        last_checksum = last.vector_checksums.get(name) if known else None
+        in_doubt = _in_doubt(context, engine, checksums[name], last_checksum)
         descriptors.append(_kept_if_unchanged(context, engine, draft, planned, in_doubt))
     return descriptors, draft.changed(vector_stamps=stamps, vector_checksums=checksums)
 
@@ -139,9 +137,8 @@ def _check(name: str, file: VectorFile, distance: str, rows: Ids) -> tuple[int, 
 
 def _checksums_of(vectors: Vectors) -> Array:
     """One uint64 for each row. With these, the file and the store can each be read in its own order."""
-    bits = (vectors.astype(np.float32, copy=False) + np.float32(0)).view(
-        np.uint32
-    )  # The sum makes −0 into 0.
+    # The sum makes −0 into 0.
+    bits = (vectors.astype(np.float32, copy=False) + np.float32(0)).view(np.uint32)
     factors = np.frombuffer(hashlib.shake_128().digest(8 * vectors.shape[1]), "<u8") | np.uint64(1)
     return np.einsum("id,d->i", bits, factors)
 

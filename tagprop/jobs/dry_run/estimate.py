@@ -34,7 +34,7 @@ _LISTINGS = {"scan": 4, "describe": 3}  # The driver's work on the files, in uni
 _INDEX_SLOWDOWN = 2.5  # A sample's rows stay in the processor's cache, and an index's do not.
 _STAGE_SECONDS = 2
 _DRIVER_BYTES = 0.5e9
-_JOINS_BYTES_A_FILE, _MAX_JOINS_BYTES = 2000, 0.7e9  # Past that they spill.
+_JOINS_BYTES_A_FILE, _MAX_JOINS_BYTES = 2000, 0.8e9  # Past that they spill.
 
 
 @dataclass(frozen=True)

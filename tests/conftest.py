@@ -25,12 +25,14 @@ os.environ.update(
     DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED="False",
 )
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
 from helpers import Collection, InProcessClient
 from servers import ON_LOOPBACK, prefect_server, s3_server
+from tagprop.cluster.connection import KEEP_LOST_WORKERS
 from tagprop.cluster.worker_setup import set_up_worker
 from tagprop.store.files.locations import Location
 
@@ -88,6 +90,7 @@ def client():
 def dask_client():
     """For tests of faults, of what workers hold, and of the cluster itself."""
     with (
+        dask.config.set(KEEP_LOST_WORKERS),
         LocalCluster(
             n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **ON_LOOPBACK
         ) as cluster,

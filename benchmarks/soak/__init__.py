@@ -14,9 +14,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
 import psutil
 from distributed import Client, LocalCluster
+
+from tagprop.cluster.connection import KEEP_LOST_WORKERS
 
 from . import checks
 from .archive import Archive
@@ -38,6 +41,7 @@ def measure(
     random = np.random.default_rng(seed)
     archive = Archive(folder / f"soak-{seed}", random, N_IMAGES)
     with ExitStack() as stack:
+        stack.enter_context(dask.config.set(KEEP_LOST_WORKERS))
         cluster = stack.enter_context(
             LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=logging.CRITICAL, **_LOOPBACK)
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, performance_report
 from distributed.system import MEMORY_LIMIT
@@ -18,6 +19,10 @@ from tagprop.errors import InputError, RunError
 from tagprop.features.encoders.devices import THREADS, VISIBLE_GPUS
 from tagprop.settings import Settings
 from tagprop.store.files.locations import Location
+
+# Dask gives up a local worker for good if it is away 15 seconds after any of its deaths. A file that crashes
+# its decoder kills a worker several times in a row, so that worker is often away just then.
+KEEP_LOST_WORKERS = {"distributed.deploy.lost-worker-timeout": "52w"}
 
 
 @contextmanager
@@ -60,7 +65,7 @@ def start_local(settings: Settings, usual_worker_gb: float, gpus: list[str]) -> 
     workers, memory = local_workers(settings, usual_worker_gb)
     # Where the memory allows fewer workers than there are cores, `fast` computes on those that are left.
     environment = {} if settings.workers else {THREADS: os.environ.get(THREADS) or str(CPU_COUNT // workers)}
-    with only_our_origins(settings.dashboard), ExitStack() as stack:
+    with only_our_origins(settings.dashboard), dask.config.set(KEEP_LOST_WORKERS), ExitStack() as stack:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Port .* is already in use")
             local = LocalCluster(

@@ -92,7 +92,6 @@ def test_a_night_starts_dask_only_past_a_limit_with_the_same_result(collection, 
 def test_a_new_file_that_crashes_its_decoder_is_skipped_in_the_same_night(collection):
     functions = {"own": {"function": "own_descriptors:crash_on_black", "version": "1", "distance": "l2"}}
     settings = {"functions": functions, "workers": 1, "memory": 4, "dashboard": "127.0.0.1:0"}
-    settings["worker_wait"] = 240  # The only worker is started again after each crash, on busy cores.
     collection.run(**settings)
     collection.add(109, tagged=False)
     Image.new("RGB", (40, 40)).save(collection.images / "black.png")

@@ -39,12 +39,13 @@ def batches_of(
     engine.put_table("lacking", pa.table(list(zip(*wanted, strict=True)), ["segment", "chunk", "block_rows"]))
     engine.make(
         "work",
-        """SELECT segment, place // block_rows AS chunk, id, content FROM segments
-        JOIN (SELECT DISTINCT segment, block_rows FROM lacking) USING (segment)""",
+        """FROM (
+            SELECT segment, place // block_rows AS chunk, id, content FROM segments
+            JOIN (SELECT DISTINCT segment, block_rows FROM lacking) USING (segment)
+        ) SEMI JOIN lacking USING (segment, chunk)""",
     )
-    engine.make("work", "FROM work SEMI JOIN lacking USING (segment, chunk)")
     engine.make(
-        "paths", "SELECT id, path FROM images JOIN (FROM ids SEMI JOIN work USING (id)) USING (content)"
+        "paths", "SELECT id, path FROM merged JOIN (FROM ids SEMI JOIN work USING (id)) USING (content)"
     )
     of_file = "(SELECT content, row AS row_{0} FROM vector_rows WHERE file = {0}) USING (content)"
     vector_rows = {f"row_{file}": of_file.format(file) for file in range(n_vector_files)}
@@ -60,6 +61,7 @@ def batches_of(
         if (n_rows := n_rows + len(rows)) >= MAX_ROWS_A_BATCH:
             yield batch
             batch, n_rows = [], 0
+    engine.drop("work", "paths")
     if batch:
         yield batch
 

@@ -20,7 +20,7 @@ from tagprop.store.cache import cached_read
 from tagprop.store.catalog.files import File, files_in
 from tagprop.store.catalog.images import CatalogImages
 from tagprop.store.catalog.schema import Flag, Table
-from tagprop.store.catalog.tables import NO_ID, Partition, Tables
+from tagprop.store.catalog.tables import NO_ID, Partition, Tables, Totals
 from tagprop.store.files.locations import Location, printable
 from tagprop.store.records import fingerprint
 
@@ -46,20 +46,6 @@ class IdRange(NamedTuple):
 
 
 Block = IdRange | Ids  # The images of one task. Listed ids ascend.
-
-
-class Totals(Record):
-    n_images: int
-    n_test: int
-    n_tagged_test: int
-    n_training: int
-    n_teaching: int
-    n_done_training: int
-    n_labelled: int  # The training images that have any tag.
-    n_example_images: int
-    training_counts: list[int]  # For each tag, the training images that have it.
-    test_counts: list[int]  # For each tag, the tagged test images that have it.
-    example_counts: list[int]  # For each tag, all of its examples.
 
 
 class CatalogSummary(Record):

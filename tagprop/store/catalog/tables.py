@@ -26,7 +26,23 @@ from tagprop.store.files.locations import Location
 NO_ID = -1  # That of a file which is skipped.
 
 
-class CatalogPartition(Artifact[None]):
+class Totals(Record):
+    """The counts of a catalog or of one partition, whose lists end with the last tag that it uses."""
+
+    n_images: int
+    n_test: int
+    n_tagged_test: int
+    n_training: int
+    n_teaching: int
+    n_done_training: int
+    n_labelled: int  # The training images that have any tag.
+    n_example_images: int
+    training_counts: list[int]  # For each tag, the training images that have it.
+    test_counts: list[int]  # For each tag, the tagged test images that have it.
+    example_counts: list[int]  # For each tag, all of its examples.
+
+
+class CatalogPartition(Artifact[Totals]):
     """The tables of one range of ids. It is named by what it holds, so versions share it."""
 
     kind = "catalog-partition"

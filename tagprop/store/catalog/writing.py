@@ -4,15 +4,16 @@ import hashlib
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tagprop.store.artifact_folder import parquet_of
-from tagprop.store.catalog.catalog import CHECKSUMMED, Catalog, CatalogSummary, Check, StoredSummary, Totals
+from tagprop.store.catalog.catalog import CHECKSUMMED, Catalog, CatalogSummary, Check, StoredSummary
 from tagprop.store.catalog.schema import HASH_PREFIX, SCHEMAS, Table
-from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables
+from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables, Totals
 from tagprop.store.files.locations import Location
 
 WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
@@ -96,7 +97,7 @@ def write_catalog(
             **summary.model_dump(),
             partitions=partitions,
             checks=_checks_by_id(tables, checks),
-            totals=_totals(tables, len(summary.vocabulary)),
+            totals=_sum_of([tables.open(entry).summary for entry in partitions], len(summary.vocabulary)),
         )
         catalog.seal(0, stored)
     return catalog
@@ -116,7 +117,7 @@ def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
                 f"{table}.parquet", _encoded(derived.rename_columns(SCHEMAS[table].names), SCHEMAS[table])
             )
         output.finish()
-        partition.seal(1, None)
+        partition.seal(1, _totals(partition.tables))
     return Partition(
         name=partition.name,
         first_id=rows.files["id"][0].as_py(),
@@ -142,7 +143,7 @@ def _checks_by_id(
     )
 
 
-def _totals(tables: Tables, n_tags: int) -> Totals:
+def _totals(tables: Tables) -> Totals:
     [counts] = tables.sql("""
         FROM (
             SELECT count(*) AS n_images, count(*) FILTER (test) AS n_test,
@@ -161,6 +162,17 @@ def _totals(tables: Tables, n_tags: int) -> Totals:
         FROM labels GROUP BY tag_id
     """).columns
     training, test, examples = (
-        np.bincount(tag_ids, column, n_tags).astype(int).tolist() for column in by_tag
+        np.bincount(tag_ids.to_numpy(), column.to_numpy()).astype(int).tolist() for column in by_tag
     )
     return Totals(**counts, training_counts=training, test_counts=test, example_counts=examples)
+
+
+def _sum_of(of_partitions: list[Totals], n_tags: int) -> Totals:
+    sums: dict[str, Any] = {}
+    for name in Totals.model_fields:
+        values = [getattr(totals, name) for totals in of_partitions]
+        if isinstance(values[0], list):
+            sums[name] = list(map(sum, zip_longest([0] * n_tags, *values, fillvalue=0)))
+        else:
+            sums[name] = sum(values)
+    return Totals(**sums)

@@ -43,10 +43,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
+# The tests import a small part of these packages, which Python compiles on first use.
 $(VENV)/.developing: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[dev]"
+	$(PIP) --no-compile --editable ".[dev]"
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.deep: $(VENV)/.developing
-	$(PIP) --editable ".[dev,deep]"
+	$(PIP) --no-compile --editable ".[dev,deep]"
 	touch $@

@@ -12,6 +12,7 @@ from sklearn.metrics.pairwise import paired_cosine_distances
 
 from benchmarks import recorded as recorded_deep
 from helpers import cli, cli_json
+from servers import NO_TEMPORARY_SERVER
 from tagprop.features.encoders.hugging_face import HuggingFace
 from tagprop.sources.decoding.images import decode
 
@@ -43,8 +44,6 @@ def checkout(shared, tmp_path_factory):
     folder, corel = tmp_path_factory.mktemp("checkout"), shared / "corel5k"
     for name in ("conf", "notebooks"):
         shutil.copytree(ROOT / name, folder / name)
-    # No server is named, so this also starts Prefect's temporary one.
-    home = {"PREFECT_HOME": str(folder / "prefect")}
     cli(
         "run",
         corel / "images",
@@ -55,7 +54,7 @@ def checkout(shared, tmp_path_factory):
         "--descriptors",
         "paper",
         cwd=folder,
-        env=home,
+        env=NO_TEMPORARY_SERVER,
     )
     return folder
 

@@ -235,8 +235,9 @@ def test_the_data_is_synced_before_the_rename_and_the_folder_after_it(photo, tmp
     log, folder = tmp_path_factory.mktemp("strace") / "log", photo.parent
     code = f"""from tagprop.export.sidecar_files import replace_sidecar, Location
 replace_sidecar(Location("{photo}.xmp"), Location("{photo}"), None, b"data")"""
-    calls = "trace=write,fsync,/^rename"
-    subprocess.run(["strace", "-y", "-e", calls, "-o", log, sys.executable, "-c", code], check=True)
+    # Without LD_PRELOAD, by which `.ci/run` turns syncing off.
+    strace = ["strace", "-y", "-e", "trace=write,fsync,/^rename", "-E", "LD_PRELOAD", "-o", log]
+    subprocess.run([*strace, sys.executable, "-c", code], check=True)
     found = re.findall(rf'^(write|fsync|rename)\w*\(.*?{folder}(/[^>"]*)?[>"]', log.read_text(), re.MULTILINE)
     assert [(call, name.rpartition(".")[2]) for call, name in found] == [
         ("write", "partial"),

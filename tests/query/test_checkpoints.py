@@ -182,6 +182,25 @@ def test_a_damaged_checkpoint_is_passed_over_and_no_pickle_is_loaded(store, tmp_
     assert not (tmp_path / "loaded").exists()
 
 
+def test_a_store_that_takes_no_checkpoint_still_takes_decisions(store):
+    shutil.rmtree(store / "checkpoints")
+    (store / "checkpoints").touch()  # A file in the folder's place stops root too.
+    assert "Accepted heron on 4." in ending("accept", "heron", "4", "--store", store, status=0).stderr
+    assert_as_if_read_whole(answers := opened(store), store)
+    assert answers.review.log.n_owners == 21 and not answers.review.log.is_resumed
+
+
+@pytest.mark.slow
+def test_a_command_resumes_from_checkpoints_on_s3(bucket, tmp_path, client):
+    store = f"{bucket.url}/store"
+    Cloud(tmp_path, client, 100).run(list(range(100)), neighbours=5, search="exact", store=store)
+    for path, action in (("1", "accept"), ("2", "reject"), ("9", "accept")):
+        (answers := opened(store)).decide_at([(path, "heron", action)])
+        keep_current(answers)
+    assert_as_if_read_whole(answers := opened(store), store)
+    assert answers.review.log.n_owners == 3 and answers.review.log.is_resumed
+
+
 def test_the_status_lists_a_tag_before_any_run_has_seen_it(store):
     opened(store).deciding.define("stork", "a white bird")
     status = tagprop.StoredCollection(store).status()

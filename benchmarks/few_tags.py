@@ -130,12 +130,12 @@ def names_map(store: Path) -> float:
     return _map_of(scores[_are_evaluated(snapshot)], snapshot)
 
 
-def regression_figures(store: Path, strength: float | None = None) -> dict[str, float]:
-    """At the given strength, or else at the one that cross-validation chooses."""
+def regression_figures(store: Path) -> dict[str, float]:
+    """At the strength that cross-validation chooses."""
     snapshot = Snapshot.published(str(store))
     images, vectors = all_images(snapshot), peers.joined_vectors(snapshot)
     known = vectors[images.training], images.truth[images.training].toarray()
-    strength = strength or peers.cross_validate(STRENGTHS, *known)[0]
+    strength = peers.cross_validate(STRENGTHS, *known)[0]
     [scores] = peers.regression(*known, vectors[_are_evaluated(snapshot)], [strength])
     return {"map": _map_of(scores, snapshot), "strength": strength}
 

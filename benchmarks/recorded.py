@@ -19,6 +19,7 @@ SIGLIP = "google/siglip-base-patch16-224"
 PROMPTS = ("{}", "a photo of {}.", "a picture with {} in it")  # Those that were recorded.
 # Text is compared with the first.
 NAMES = ["siglip-base-patch16-224", "siglip-base-patch16-224-patches", "dinov2-base", "dinov2-base-patches"]
+_READ_TEXTS = {}  # The real model's vectors. Each new store asks for the same everyday words.
 
 
 @cache
@@ -71,9 +72,9 @@ class Recorded:
             for prompt, vectors in zip(PROMPTS, recorded["texts"], strict=True)
             for word, vector in zip(recorded["words"], vectors, strict=True)
         }
-        if others := [text for text in texts if text not in known]:
-            known |= dict(zip(others, real_reader()(others), strict=True))
-        return np.array([known[text] for text in texts], np.float32)
+        if others := [text for text in texts if text not in known and text not in _READ_TEXTS]:
+            _READ_TEXTS.update(zip(others, real_reader()(others), strict=True))
+        return np.array([known[text] if text in known else _READ_TEXTS[text] for text in texts], np.float32)
 
 
 def _real_reader():

@@ -174,6 +174,7 @@ def dask_cluster(folder, workers=2, env=None, options=(), protocol="tcp", prefix
     [port] = free_ports(1)
     address, dask = f"{protocol}://127.0.0.1:{port}", [*prefix, sys.executable, "-m", "dask"]
     local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--protocol", protocol, *options]
+    local.append("--no-dashboard")  # Each process would import Bokeh for it.
     with ExitStack() as stack:
         stack.enter_context(
             running([*dask, "scheduler", "--port", port, *local], folder / "scheduler.log", env, "/")

@@ -72,7 +72,8 @@ def test_sigma_ml_holds_its_floor(checkout):
 
 
 def test_every_variant_and_the_queries_hold_their_floors(checkout):
-    results = cli_json("evaluate", "--store", checkout / "corel5k-store", "--variant", "all", "--queries")
+    flags = ["--store", checkout / "corel5k-store", "--variant", "all", "--queries"]
+    results = cli_json("evaluate", *flags, env=NO_TEMPORARY_SERVER)
     assert list(results) == list(FIGURES)
     for variant, figures in FIGURES.items():
         assert_holds_its_floors(results[variant], figures)

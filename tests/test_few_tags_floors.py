@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 import tagprop
-from benchmarks.few_tags import ALL_TAGS, FEW_IMAGES, NO_TAGS, ONE_TAG, Archive, names_map, regression_figures
+from benchmarks.few_tags import ALL_TAGS, FEW_IMAGES, NO_TAGS, ONE_TAG, Archive, names_map
 from benchmarks.yes_or_no import default_export
 
 pytestmark = pytest.mark.slow
@@ -14,10 +14,10 @@ pytestmark = pytest.mark.slow
 RELEASED_MAP, MIN_F1 = {"flickr": 0.871, "corel5k": 0.680}, {"corel5k": 0.56}
 # The F1 of Flickr's default export. Corel's truth is too incomplete to measure names alone by.
 MIN_EXPORTED_F1 = {NO_TAGS: 0.48, FEW_IMAGES: 0.62, ONE_TAG: 0.62, ALL_TAGS: 0.72}
-# Those that cross-validation chooses in the benchmark, which takes too long for a test.
-STRENGTHS = {
-    "flickr": {FEW_IMAGES: 30, ONE_TAG: 0.3, ALL_TAGS: 30},
-    "corel5k": {FEW_IMAGES: 30, ONE_TAG: 3, ALL_TAGS: 30},
+# The mAP of a tuned logistic regression on the same rows, as benchmarks/few_tags.py measures it.
+REGRESSION_MAP = {
+    "flickr": {FEW_IMAGES: 0.7203, ONE_TAG: 0.7801, ALL_TAGS: 0.8666},
+    "corel5k": {FEW_IMAGES: 0.2460, ONE_TAG: 0.5483, ALL_TAGS: 0.6662},
 }
 
 
@@ -53,7 +53,7 @@ def test_a_list_of_words_does_as_well_as_the_names_alone(archive, by_names):
 @pytest.mark.parametrize("row", [FEW_IMAGES, ONE_TAG, ALL_TAGS])
 def test_each_row_holds_its_floors(archive, by_names, row, client):
     name, store = archive.folder.name, archive.run(row, 0, client)
-    by_regression = regression_figures(store, STRENGTHS[name][row])["map"]
+    by_regression = REGRESSION_MAP[name][row]
     assert map_of(store) >= max(by_names, by_regression) - 0.005
     if row == ONE_TAG:
         archive.answer_checks(store)

@@ -110,14 +110,17 @@ def try_out(venv, folder):
         }
         tagprop = partial(call, program, cwd=folder, env=os.environ | environment)
         assert "--vocabulary" in tagprop("run", "--help") and "schedule" in tagprop("--help")
-        assert "mAP" in tagprop("demo")
-        assert tagprop("annotate", images, "--store", "demo", "--top", 1).count("%") >= 3
-        tagprop("accept", "new", "scene-009.jpg", "--store", "demo")
-        assert "scene-009.jpg" in tagprop("export", "--store", "demo", "--per-image", "--tag", "new")
-        tagprop("export", "--store", "demo", "--format", "xmp", "--strict")
+        scenes, table = write_collection(folder / "scenes", 40)
+        output = tagprop("run", scenes, "--tags", table, "--store", "store", "--descriptors", "paper")
+        assert "Starting Prefect" in output and "without it" not in output
+        assert "mAP" in tagprop("evaluate", "--store", "store")
+        assert tagprop("annotate", images, "--store", "store", "--top", 1).count("%") >= 3
+        tagprop("accept", "new", "scene-009.jpg", "--store", "store")
+        assert "scene-009.jpg" in tagprop("export", "--store", "store", "--per-image", "--tag", "new")
+        tagprop("export", "--store", "store", "--format", "xmp", "--strict")
         tagprop("health", "--test-notice")
     assert len(notices) == 1
-    with running([program, "ui", "--store", folder / "demo", "--port", 0], log):
+    with running([program, "ui", "--store", folder / "store", "--port", 0], log):
         open_pages(log, "/?tag=sea", "/teach?tag=new", "/metrics", "/openapi.json")
     call(venv / "bin/python", "-c", "import onnx, onnxruntime, rawpy, s3fs, safetensors, sentencepiece")
 

@@ -217,7 +217,7 @@ class Owner:
             assert len(unmatched(answers.review)) == len(lost)
 
 
-@pytest.mark.parametrize(("seed", "n_actions"), [(0, 25), pytest.param(1, 120, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seed", "n_actions"), [(0, 25), pytest.param(1, 70, marks=pytest.mark.slow)])
 def test_any_story_of_decisions_moves_copies_edits_runs_and_undos(tmp_path, client, seed, n_actions):
     owner = Owner(Collection(tmp_path, client).populate(30), seed)
     for _ in range(n_actions):

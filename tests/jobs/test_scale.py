@@ -82,6 +82,13 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown_while_the_ids_st
     assert not upkeep.verify(stored._snapshot.store, stored._snapshot.artifacts())
 
 
+@pytest.fixture(scope="module")
+def undisturbed_scores(tmp_path_factory, client):
+    cloud = Cloud(tmp_path_factory.mktemp("undisturbed"), client)
+    cloud.run(range(400))
+    return scores(cloud.store)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "label",
@@ -90,8 +97,7 @@ def test_the_index_follows_changes_and_is_rebuilt_when_outgrown_while_the_ids_st
         "neighbours-search",
     ],
 )
-def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, label):
-    cloud.run(range(400), store=cloud.folder / "whole")
+def test_an_interrupted_index_resumes_to_the_same_result(cloud, undisturbed_scores, monkeypatch, label):
     whole_map = Cluster.map
 
     def half_map(self, its_label, function, items):
@@ -104,7 +110,7 @@ def test_an_interrupted_index_resumes_to_the_same_result(cloud, monkeypatch, lab
         patch.setattr(Cluster, "map", half_map)
         cloud.run(range(400))
     assert cloud.run(range(400)).status()["last_run"]["described"] == 0
-    assert_same_scores(scores(cloud.store), scores(cloud.folder / "whole"), 1e-4)
+    assert_same_scores(scores(cloud.store), undisturbed_scores, 1e-4)
 
 
 @pytest.mark.slow

@@ -38,6 +38,13 @@ def cloud(tmp_path, client):
     return Cloud(tmp_path, client)
 
 
+@pytest.fixture(scope="module")
+def begun(tmp_path_factory, client):
+    cloud = Cloud(tmp_path_factory.mktemp("begun"), client)
+    cloud.run(range(2100), search="exact")
+    return cloud
+
+
 def published(cloud):
     return Snapshot.published(str(cloud.store))
 
@@ -194,9 +201,8 @@ def test_many_nights_leave_few_layers_and_the_same_answers(cloud, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["candidates", "neighbours", "votes", "catalog-partition", "proposals"])
-def test_damage_to_what_is_borrowed_is_found_and_mended(cloud, kind):
-    rows, settings = [*range(2100), 2109], {"search": "exact"}
-    cloud.run(rows[:-1], **settings)
+def test_damage_to_what_is_borrowed_is_found_and_mended(things, kind):
+    cloud, rows, settings = things, [*range(2100), 2109], {"search": "exact"}
     first = published(cloud)
     cloud.run(rows, **settings)
     expected, artifacts = scores(cloud.store), cloud.store / "pieces"
@@ -244,9 +250,8 @@ def test_a_rollback_returns_to_shared_rows_and_the_next_run_builds_on_them(cloud
 @pytest.mark.parametrize(
     "label", ["neighbours-search", "neighbours-measure", "predict-votes", "predict-proposals"]
 )
-def test_an_interrupted_night_leaves_the_last_version_and_resumes(cloud, label):
-    rows = [*range(2100), *range(2109, 4000, 10)]
-    cloud.run(range(2100), search="exact")
+def test_an_interrupted_night_leaves_the_last_version_and_resumes(things, label):
+    cloud, rows = things, [*range(2100), *range(2109, 4000, 10)]
     before = scores(cloud.store)
     with interrupted_halfway(label):
         cloud.run(rows, search="exact")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import tagprop
 from cloud import Cloud
 from helpers import in_process, proposals, wait_until
 from tagprop import InputError
@@ -65,6 +66,18 @@ def test_any_decisions_give_the_export_though_only_their_ranges_are_computed(tmp
         if step % 5 == 4:
             opened.undo()
         assert_is_current(collection)
+
+
+def test_a_proposal_returns_when_a_rejection_that_the_run_had_seen_is_undone(tmp_path, client):
+    collection = Cloud(tmp_path, client, 200)
+    [first, *_] = collection.run(range(200), search="exact").proposals().to_pylist()
+    tagprop.StoredCollection(collection.store).decide([(first["path"], first["tag"], "reject")])
+    collection.stored = collection.run(range(200), search="exact")
+    row = [("path", "=", first["path"]), ("tag", "=", first["tag"])]
+    assert not len(pq.read_table(table_of(collection), filters=row))
+    collection.stored.undo()
+    assert len(pq.read_table(table_of(collection), filters=row)) == 1
+    assert_is_current(collection)
 
 
 @pytest.mark.slow

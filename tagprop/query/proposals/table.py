@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.special import expit
 
-from tagprop.catalog.image_sets import NO_IDS, ImageSet
+from tagprop.catalog.image_sets import NO_IDS, ImageSet, union
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.evaluation.measures import best_tags
 from tagprop.scoring.calibration.probabilities import LIKELY, Basis
@@ -195,11 +195,23 @@ def default_tables(scorer: Scorer) -> Iterator[pa.Table]:
     """
     snapshot = scorer.head.snapshot
     can_reuse = ProposalTable in snapshot and not scorer.differs_from_run
+    decided = _ever_decided_ids(scorer)
     for number, id_range in enumerate(scorer.catalog.partition_ranges().values()):
-        if can_reuse and not _has_new_decisions(scorer, scorer.catalog.ids_in(id_range)):
+        its_decided = decided[slice(*np.searchsorted(decided, [id_range.first, id_range.stop]))]
+        if can_reuse and not _has_new_decisions(scorer, its_decided):
             yield snapshot[ProposalTable].file(number)
         else:
             yield pa.concat_tables([SCHEMA.empty_table(), *Proposals(scorer).tables(id_range)])
+
+
+def _ever_decided_ids(scorer: Scorer) -> Ids:
+    """The images that have a decision now, or had one at the run."""
+    at_run = scorer.catalog.select("""
+        SELECT id FROM labels WHERE accepted OR accepted_in_bulk OR rejected
+        UNION ALL SELECT id FROM images WHERE done
+    """)
+    now = scorer.label_table
+    return union(at_run, now.labels["id"], now.done_ids) if now else at_run
 
 
 def _has_new_decisions(scorer: Scorer, ids: Ids) -> bool:

@@ -21,6 +21,9 @@ def connect(spill_folder: Path) -> duckdb.DuckDBPyConnection:
     config: dict[str, Any] = {
         "memory_limit": f"{MAX_MEGABYTES}MB",
         "threads": _THREADS,
+        # By default DuckDB holds on to hundreds of freed megabytes, which Arrow and NumPy cannot use.
+        "allocator_flush_threshold": "8MB",
+        "allocator_bulk_deallocation_flush_threshold": "32MB",
         "temp_directory": str(spill_folder),
         "autoinstall_known_extensions": False,  # That would call out.
         "autoload_known_extensions": False,

@@ -124,8 +124,12 @@ def ids_given(catalog: Catalog, tag_id: int, test: bool = False) -> Ids:
     return np.concatenate([NO_IDS, *(ids[starts[tag_id] : starts[tag_id + 1]] for starts, ids in by_block)])
 
 
-def _blocks(catalog: Catalog) -> range:
-    return range(-(-catalog.summary.partitions[-1].stop_id // BLOCK_IDS))
+def _blocks(catalog: Catalog) -> list[int]:
+    """The blocks of ids that may have an image. A large first run leaves as many ids unused as it uses."""
+    spans = catalog.partition_ranges().values()
+    return sorted(
+        {block for span in spans for block in range(span.first // BLOCK_IDS, -(-span.stop // BLOCK_IDS))}
+    )
 
 
 def _select_in_block(catalog: Catalog, block: int, query: str, **parameters: Any) -> pa.Table:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import pyarrow as pa
 
 from tagprop.catalog.image_sets import NO_IDS
 from tagprop.compiled import Ids, Mask
@@ -29,15 +29,18 @@ def original_has_tag(catalog: Catalog, originals: Ids, images: Any, tag_ids: Any
 
 def copies_with_tag(snapshot: Snapshot, tag_id: int) -> Ids:
     """List the copies of the images that have a tag, ascending."""
-    if tag_id >= len(snapshot.catalog.vocabulary):
+    if not len(snapshot[Votes].copy_ids):
         return NO_IDS
-    ids, by_tag = _copies_by_tag(snapshot.catalog, snapshot[Votes])
-    return ids[by_tag.indices[by_tag.indptr[tag_id] : by_tag.indptr[tag_id + 1]]]
+    tag_ids, ids = _tags_of_copies(snapshot.catalog, snapshot[Votes])
+    return ids[slice(*np.searchsorted(tag_ids, np.array([tag_id, tag_id + 1], np.int32)))]
 
 
 @cached_read
-def _copies_by_tag(catalog: Catalog, votes: Votes) -> tuple[Ids, sparse.csc_array]:
-    ids = votes.copy_ids[catalog.has(votes.copy_ids)]
-    originals = votes.take("originals", ids)
-    positions, labels = catalog.labels_of(originals[originals >= 0])
-    return ids[originals >= 0], labels[positions].tocsc()
+def _tags_of_copies(catalog: Catalog, votes: Votes) -> tuple[Ids, Ids]:
+    """Each tag of each copy's original, and that copy's id, sorted by the tag and then by the id."""
+    listed = pa.table({"id": votes.copy_ids})
+    ids = catalog.select("SELECT id FROM images SEMI JOIN listed USING (id)", listed=listed)
+    copies = pa.table({"copy_id": ids, "id": votes.take("originals", ids)})
+    query = "SELECT tag_id, copy_id FROM labels JOIN copies USING (id) WHERE truth ORDER BY ALL"
+    tag_ids, copy_ids = catalog.tables.sql(query, copies=copies).columns
+    return tag_ids.to_numpy(), copy_ids.to_numpy()

@@ -6,14 +6,15 @@ were, and the time of reading it is left out.
 
 import time
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+from sklearn.preprocessing import normalize
 
 import tagprop
-from tagprop.model.blending import names
 
 from . import mixed, tenfold
 from .common import DATA, in_own_process
@@ -64,7 +65,8 @@ def measure(folder: Path, sizes: Sequence[int] = tenfold.SIZES) -> dict[Any, Any
 
 def _corel_texts() -> dict[str, Any]:
     file = np.load(DATA / "embeddings/corel5k.npz")
-    vectors = names.unit(names.unit(file["texts"]).mean(axis=0)) @ mixed.directions(tenfold.LENGTH)
+    mean_of_prompts = np.mean([normalize(prompt) for prompt in file["texts"].astype(np.float32)], axis=0)
+    vectors = normalize(mean_of_prompts) @ mixed.directions(tenfold.LENGTH)
     return dict(zip(map(str, file["words"]), vectors, strict=True))
 
 
@@ -98,7 +100,7 @@ def _stand_in_for_the_text_model(stored: Any, texts: dict[str, Any], sample: Any
     if hasattr(type(matcher), "_sample"):  # An earlier release.
         matcher._sample = sample
     else:
-        matcher.sample = names.Embeddings(sample, sample)
+        matcher.sample = import_module("tagprop.model.blending.names").Embeddings(sample, sample)
 
 
 def _summary(durations: list[float], gigabytes: float) -> dict[str, float]:

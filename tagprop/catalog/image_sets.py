@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.store.arrays import shared_positions
 from tagprop.store.cache import cached_read
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.catalog import MAX_ID, Catalog
 
 BLOCK_IDS = 65_536
 NO_IDS = np.empty(0, np.int32)
@@ -154,9 +155,10 @@ def _block_mask(catalog: Catalog, block: int, condition: _Condition) -> Mask:
 @cached_read
 def _given_by_tag(catalog: Catalog, block: int, test: bool) -> tuple[Array, Ids]:
     """Sort a block's given labels by tag. Gives where each tag starts, and the images' ids."""
-    query = """SELECT tag_id, id FROM labels JOIN images USING (id)
-        WHERE {in_block} AND given AND test = $test ORDER BY tag_id, id"""
-    tag_ids, ids = (
-        column.to_numpy() for column in _select_in_block(catalog, block, query, test=test).columns
-    )
-    return np.searchsorted(tag_ids, np.arange(len(catalog.vocabulary) + 1)), ids
+    labels = _select_in_block(catalog, block, "SELECT tag_id, id FROM labels WHERE {in_block} AND given")
+    tag_ids, ids = (column.to_numpy() for column in labels.columns)
+    if catalog.totals.n_test:
+        is_wanted = _block_mask(catalog, block, _Condition("test"))[ids % BLOCK_IDS] == test
+        tag_ids, ids = tag_ids[is_wanted], ids[is_wanted]
+    by_tag = sparse.csr_array((np.ones(len(ids), bool), (tag_ids, ids)), (len(catalog.vocabulary), MAX_ID))
+    return by_tag.indptr, by_tag.indices

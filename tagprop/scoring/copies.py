@@ -28,7 +28,7 @@ def original_has_tag(catalog: Catalog, originals: Ids, images: Any, tag_ids: Any
 
 
 def copies_with_tag(snapshot: Snapshot, tag_id: int) -> Ids:
-    """List the copies of the images that have a tag, ascending."""
+    """List the copies of the images that have a tag, ascending. Some may have been deleted."""
     if not len(snapshot[Votes].copy_ids):
         return NO_IDS
     tag_ids, ids = _tags_of_copies(snapshot.catalog, snapshot[Votes])
@@ -38,9 +38,7 @@ def copies_with_tag(snapshot: Snapshot, tag_id: int) -> Ids:
 @cached_read
 def _tags_of_copies(catalog: Catalog, votes: Votes) -> tuple[Ids, Ids]:
     """Each tag of each copy's original, and that copy's id, sorted by the tag and then by the id."""
-    listed = pa.table({"id": votes.copy_ids})
-    ids = catalog.select("SELECT id FROM images SEMI JOIN listed USING (id)", listed=listed)
-    copies = pa.table({"copy_id": ids, "id": votes.take("originals", ids)})
+    copies = pa.table({"copy_id": votes.copy_ids, "id": votes.take("originals", votes.copy_ids)})
     query = "SELECT tag_id, copy_id FROM labels JOIN copies USING (id) WHERE truth ORDER BY ALL"
     tag_ids, copy_ids = catalog.tables.sql(query, copies=copies).columns
     return tag_ids.to_numpy(), copy_ids.to_numpy()

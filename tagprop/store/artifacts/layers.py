@@ -77,8 +77,11 @@ class Layer(Artifact[SomeSummary]):
         with_images = next(layer for layer in self.layers if layer.summary.n_images)
         taken = with_images.array(name).empty(len(ids))
         for layer, shard, positions, rows in self.locate(ids):
-            taken[positions] = layer.array(name).chunk(shard)[rows]
+            taken[positions] = layer._chunk(name, shard)[rows]
         return taken
+
+    def _chunk(self, name: str, shard: int) -> Array:
+        return self.array(name).chunk(shard)
 
     def ids_written_since(self, earlier: Self) -> Ids | None:
         """The ids whose results may differ from an earlier version's. None where the two share no layer.

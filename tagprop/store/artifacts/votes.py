@@ -159,6 +159,11 @@ class Votes(VoteTable[VotesSummary]):
         table = pa.table({"zone": zones, "max_votes": pa.FixedSizeListArray.from_arrays(max_votes, n_tags)})
         output.write_table(_zones_key(output.number), table)
 
+    @cached_read
+    def _chunk(self, name: str, shard: int) -> Array:
+        """These arrays have one number an image, and every probability needs them."""
+        return super()._chunk(name, shard)
+
     @property
     def zone_size(self) -> int:
         return zone_size(self.summary.n_tags)

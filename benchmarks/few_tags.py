@@ -49,9 +49,9 @@ class Archive:
     def of(cls, folder: Path, images: Path, table: Path, descriptors: str) -> "Archive":
         rows = list(read_table(Location(str(table)), tagprop.Settings()).rows)
         tags: dict[str, list[str]] = {}
-        for path, of_row, _ in sorted(rows, key=lambda row: row[0]):
+        for path, of_row, *_ in sorted(rows, key=lambda row: row[0]):
             tags[path] = list(dict.fromkeys([*tags.get(path, ()), *of_row]))
-        return cls(folder, images, descriptors, tags, {path for path, _, is_test in rows if is_test})
+        return cls(folder, images, descriptors, tags, {path for path, _, is_test, _ in rows if is_test})
 
     @classmethod
     def recorded(cls, folder: Path, name: str, client: Client) -> "Archive":

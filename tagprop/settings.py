@@ -182,6 +182,7 @@ class Remembered(_Strict):
     functions: Annotated[dict[DescriptorName, Function], BeforeValidator(_as_table)] = {}
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192
     colour_profiles: bool = True
+    facts: bool = True
     variant: VariantName = "sigma-ml"
     neighbours: NeighbourCount = 200
     search: Literal["auto", "exact", "approximate"] = "auto"

@@ -104,6 +104,10 @@ def run(
             "--colour-profiles/--no-colour-profiles", help="Apply them. A change describes every image again."
         ),
     ] = None,
+    facts: Annotated[
+        bool | None,
+        Option("--facts/--no-facts", help="Learn from dates, places, cameras, folders and captions too."),
+    ] = None,
     completeness: Annotated[
         str | None,
         Option(metavar="KIND", help="Whether a tagged image has all its tags: auto, complete or partial."),

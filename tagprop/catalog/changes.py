@@ -1,7 +1,7 @@
 """What differs between two catalogs. Only the partitions that they do not share are read."""
 
 from tagprop.compiled import Ids
-from tagprop.store.catalog.catalog import LEARNT, Catalog, ids_from
+from tagprop.store.catalog.catalog import FACTS_SEEN, LEARNT, Catalog, ids_from
 from tagprop.store.catalog.schema import Flag
 
 
@@ -18,6 +18,12 @@ def changed_examples(before: Catalog, after: Catalog) -> Ids:
     return _select(
         before, after, f"(({LEARNT}) EXCEPT ({earlier})) UNION ALL (({earlier}) EXCEPT ({LEARNT}))"
     )
+
+
+def changed_facts(before: Catalog, after: Catalog) -> Ids:
+    """The images that are new, or have other facts than they had."""
+    earlier = FACTS_SEEN.replace("FROM facts JOIN images", "FROM earlier_facts facts JOIN earlier_images")
+    return _select(before, after, f"({FACTS_SEEN}) EXCEPT ({earlier})")
 
 
 def has_new_test_images(before: Catalog, after: Catalog) -> bool:

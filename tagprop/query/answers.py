@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.settings import Settings
 from tagprop.sources.names.spelling import tag_key
+from tagprop.store.catalog.files import File
 from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
 
@@ -214,11 +216,12 @@ class Answers:
             scored = self._scored_described(
                 {name: matrix[usable] for name, matrix in described.items()},
                 [found.sha256s.get(position, "") for position in usable],
+                [found.files[position] for position in usable],
             )
             yield from (found.failures.get(position) or next(scored) for position in positions)
 
     def _scored_described(
-        self, vectors: Mapping[str, Array], sha256s: Sequence[str]
+        self, vectors: Mapping[str, Array], sha256s: Sequence[str], files: Sequence[File]
     ) -> Iterator[ScoredImage]:
         """An untagged image of the collection is scored as it is stored, so that all commands agree."""
         scorer, id_of = self.now(), self.catalog.ids_of(list(filter(None, sha256s)))
@@ -228,7 +231,8 @@ class Answers:
         untagged = known[~self.catalog.at(known).training]
         is_new, new, stored = ~np.isin(ids, untagged), iter(list[ScoredImage]()), []
         if is_new.any():
-            images = new_images.as_images(self._head, {name: vectors[name][is_new] for name in vectors})
+            described = {name: vectors[name][is_new] for name in vectors}
+            images = new_images.as_images(self._head, described, list(compress(files, is_new)))
             # A file from outside the collection is taken to come from a new event.
             batch = NewBatch(self._head, images, in_new_event=ids[is_new] < 0)
             barred = [rejected.get(image_id, []) for image_id in ids[is_new]]

@@ -1,9 +1,16 @@
-"""The descriptors and the neighbourhoods of images that are not in a store."""
+"""The descriptors, the facts and the neighbourhoods of images that are not in a store."""
 
+import io
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, RunError
@@ -15,7 +22,14 @@ from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.scoring.head import Head, Images
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.settings import Function
+from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import sha256_of
+from tagprop.sources.metadata.dates import date_in_name
+from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.xmp.keywords import Rules
+from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.facts import FACTS_QUERY, as_facts
+from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table
 from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
 
@@ -48,6 +62,7 @@ class DescribedFiles(NamedTuple):
     vectors: dict[str, Array]
     sha256s: dict[int, str]  # By position. Where no pixels are needed, no file is read or hashed.
     failures: dict[int, Exception]  # Their vectors are zeros.
+    files: list[File]  # With the date and the facts that each has inside it.
 
 
 def describe(
@@ -55,6 +70,7 @@ def describe(
 ) -> DescribedFiles:
     sha256s: dict[int, str] = {}
     failures: dict[int, Exception] = {}
+    files = [File(PurePath(name).name, taken=date_in_name(name)) for name in names]
 
     def read_and_hash(position: int) -> bytes | None:
         try:
@@ -63,6 +79,9 @@ def describe(
             failures[position] = error
             return None
         sha256s[position] = sha256_of(data)
+        with suppress(Undecodable):  # Describing it says what is wrong.
+            inside, file = Embedded(io.BytesIO(data), names[position], Rules()).keywords(), files[position]
+            file.taken, file.facts = inside.taken or file.taken, json.dumps(inside.facts)
         return data
 
     manifest = snapshot.manifest.changed(miniatures=miniatures_with(snapshot.manifest.descriptors))
@@ -70,15 +89,23 @@ def describe(
     for position, (reason, lasting) in described.failures.items():
         error_type = InputError if lasting else RunError
         failures[position] = error_type(f"Cannot annotate {printable(names[position])}: {reason}.")
-    return DescribedFiles(described.by_name, sha256s, failures)
+    return DescribedFiles(described.by_name, sha256s, failures, files)
 
 
-def as_images(head: Head, described: Mapping[str, Array]) -> Images:
+def as_images(head: Head, described: Mapping[str, Array], files: Sequence[File]) -> Images:
     vectors = [described[descriptor.name] for descriptor in head.snapshot.manifest.descriptors]
     ids = np.full(len(vectors[0]), -1)
     neighbourhoods = _neighbourhoods(head, ids, vectors) if head.has_neighbours else no_neighbours(len(ids))
     miniatures = described.get(MINIATURES.name)
-    return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], miniatures)
+    facts = partial(_facts_of, head.snapshot.catalog, files)
+    return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], facts, miniatures)
+
+
+def _facts_of(catalog: Catalog, files: Sequence[File]) -> pa.Table:
+    found = as_table([replace(file, id=number) for number, file in enumerate(files)], File, FILE_SCHEMA)
+    named = pa.table({"id": found["id"], "path": [printable(file.path) for file in files]})
+    facts = as_facts(catalog.tables.sql(FACTS_QUERY, labelled=named, found=found))
+    return facts.set_column(0, "id", [np.full(len(files), -1, np.int32)])
 
 
 def _neighbourhoods(head: Head, ids: Ids, vectors: list[Array]) -> Neighbourhoods:

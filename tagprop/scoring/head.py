@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from tagprop.catalog.images import Sizes
@@ -20,6 +21,7 @@ from tagprop.model.probability.calibration import VoteCurve, frequencies, neighb
 from tagprop.model.probability.logistic import logits_of
 from tagprop.model.variants import VARIANTS, Variant
 from tagprop.neighbours import duplicates
+from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.folds import keep_apart
 from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.scoring.pairs import Pairs
@@ -44,6 +46,7 @@ class Images:
     ids: Ids  # −1 for an image that is not in the store.
     neighbourhoods: Neighbourhoods  # With K = 0 where no neighbours were searched for.
     vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
+    facts: Callable[[], pa.Table]  # Gives their rows of the table `facts`.
     miniatures: Array | None = None  # Of images that are not in the store, where their files were decoded.
 
     def reading(self, chosen: Array | slice = slice(None)) -> Read:
@@ -113,6 +116,10 @@ class Head(ABC):
         """What has been read stays behind when a head is sent to a worker."""
         return type(self), (self.snapshot, self._unsealed)
 
+    def on(self, snapshot: Snapshot) -> Self:
+        """The same fit, on a snapshot that holds further artifacts."""
+        return type(self)(snapshot, self._unsealed)
+
     @classmethod
     def worker_bytes(cls, sizes: Sizes, descriptors: Sequence[Descriptor]) -> float:
         """The memory that fitting and voting take in one worker, beside a block of neighbourhoods."""
@@ -155,6 +162,22 @@ class Head(ABC):
     def votes_are_local(self) -> bool:
         """Whether, once it is fitted, the only labels that an image's votes follow are its neighbours'."""
         return False
+
+    @property
+    def fact_mix(self) -> FactMix | None:
+        """What the votes take from the images' facts, if anything."""
+        return None
+
+    @property
+    def follows_facts(self) -> bool:
+        """Whether there is a `fact_mix`, which this does not open."""
+        return bool(self.summary.parameters.get("facts"))
+
+    @property
+    def evaluated_key(self) -> str:
+        """A fingerprint of all that this head's measures take from the test images."""
+        catalog = self.snapshot.catalog
+        return catalog.evaluated_key + catalog.facts_key("tagged_test") * self.follows_facts
 
     def logits(self, votes: Array, tag_ids: Any = slice(None)) -> Array:
         """What dense votes for the given tags rank by. A score is its sigmoid."""
@@ -233,7 +256,8 @@ class Head(ABC):
         """Stored images, whose ids ascend, with their own neighbourhoods unless others are given."""
         if neighbourhoods is None and self.has_neighbours:
             neighbourhoods = neighbourhoods_of(self.snapshot, ids, self.summary.n_neighbours)
-        return Images(ids, neighbourhoods or no_neighbours(len(ids)), partial(self._read, ids))
+        facts = partial(self.snapshot.catalog.facts, ids)
+        return Images(ids, neighbourhoods or no_neighbours(len(ids)), partial(self._read, ids), facts)
 
     def images_apart(self, ids: Ids) -> Images:
         """As `images`, but in a fold, where near-duplicates do not vote for each other."""

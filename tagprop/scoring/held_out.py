@@ -28,8 +28,8 @@ def score_held_out(cluster: Cluster, head: Head) -> Snapshot:
     """
     snapshot, catalog = head.snapshot, head.snapshot.catalog
     snapshot = snapshot.changed(folds="") if catalog.has_test_split else assign_folds(cluster, snapshot)
-    head, manifest, digest = type(head)(snapshot), snapshot.manifest, head.summary.digest
-    inputs = digest, manifest.search_key(), manifest.folds, catalog.training_key, catalog.evaluated_key
+    head, manifest, digest = head.on(snapshot), snapshot.manifest, head.summary.digest
+    inputs = digest, manifest.search_key(), manifest.folds, catalog.training_key, head.evaluated_key
     images: Block = IdRange(catalog.evaluated)
     earlier = []
     if Votes in snapshot and snapshot[Votes].summary.model_digest == digest:

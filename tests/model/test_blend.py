@@ -104,7 +104,8 @@ def test_a_name_loses_its_trust_by_its_own_examples():
 
 def test_many_tags_keep_each_images_best_votes():
     inputs, tags = np.random.default_rng(0).normal(size=(3, 5, 2000)).astype(np.float32), np.ones((3, 2000))
-    votes = blend.Blend(0 * tags, tags, np.zeros(2000)).votes(inputs).toarray()
+    model = blend.Blend(0 * tags, tags, np.zeros(2000))
+    votes = model.votes(model.evidence(inputs).sum(axis=0)).toarray()
     for image_votes, evidence in zip(votes, inputs.sum(axis=0), strict=True):
         assert set(np.flatnonzero(image_votes)) == set(np.argsort(-evidence)[: blend.MAX_VOTES])
         assert blend.evidence_of(image_votes.max()) == pytest.approx(evidence.max(), abs=1e-4)

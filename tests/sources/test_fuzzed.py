@@ -98,7 +98,7 @@ def test_tables(tmp_path, name):
         (tmp_path / name).write_bytes(data)
         try:
             rows = read_table(Location(str(tmp_path / name)), Settings()).rows
-            assert all(tag.encode() for _, tags, _ in rows for tag in tags)
+            assert all(tag.encode() for _, tags, *_ in rows for tag in tags)
             outcomes["read"] += 1
         except InputError as error:
             outcomes["refused"] += name in str(error)

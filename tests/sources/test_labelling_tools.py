@@ -179,7 +179,7 @@ def test_val_is_measured_on_only_for_want_of_a_test_split(tmp_path):
             f"path,tags,split\na,sea,train2017\nb,sea,Validation\nc,{of_test},test\n"
         )
         rows = read_table(Location(str(tmp_path / "t.csv")), Settings()).rows
-        assert {path for path, _, is_test in rows if is_test} == expected
+        assert {path for path, _, is_test, _ in rows if is_test} == expected
 
 
 FILES = ["a.jpg", "2019/a.jpg", "2020/a.jpg", "2019/b c.jpg", "2019/c.png"]

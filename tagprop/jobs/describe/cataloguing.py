@@ -108,7 +108,9 @@ def _without_image(journal: Journal, file: File, old: File | None, hole: Hole) -
         journal.warn(
             f"{printable(file.path)} {hole.reason}. It is kept as it was, and tried again on the next run."
         )
-        return replace(file, sha256=old.sha256, embedded=old.embedded, taken=old.taken, stamp="")
+        return replace(
+            file, sha256=old.sha256, embedded=old.embedded, taken=old.taken, facts=old.facts, stamp=""
+        )
     return replace(file, problem=hole.reason, stamp="")
 
 

@@ -25,7 +25,7 @@ def measure(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
         return _unmeasured(snapshot)
     snapshot = score_held_out(cluster, open_head(snapshot))
     model = snapshot[FittedModel].summary.digest, snapshot.manifest.search_key()
-    inputs = *model, Candidates in snapshot, examples_key(snapshot), catalog.evaluated_key
+    inputs = *model, Candidates in snapshot, examples_key(snapshot), open_head(snapshot).evaluated_key
     evaluation = snapshot.store.artifact_for(Evaluation, *inputs)
     if not evaluation.is_whole():
         head, tag_ids = open_head(snapshot), np.flatnonzero(catalog.evaluated_counts)

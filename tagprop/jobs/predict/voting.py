@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from tagprop.catalog.changes import added_ids, changed_examples
+from tagprop.catalog.changes import added_ids, changed_examples, changed_facts
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Ids
 from tagprop.jobs.base_version import as_base
@@ -23,7 +23,8 @@ def write_votes(cluster: Cluster, head: Head, last: Snapshot | None) -> Votes:
     neighbours, n_tags = snapshot.manifest.neighbours, len(catalog.vocabulary)
 
     def inputs() -> list[object]:
-        return [digest, neighbours, catalog.images_key, catalog.training_key, zone_size(n_tags)]
+        facts = head.follows_facts and catalog.facts_key("all")
+        return [digest, neighbours, catalog.images_key, catalog.training_key, zone_size(n_tags), facts]
 
     changed = _changed_votes(cluster, head, base) if base else None
     writer = LayerWriter.plan(snapshot, Votes, inputs, "all", base[Votes] if base else None, changed)
@@ -42,6 +43,8 @@ def _changed_votes(cluster: Cluster, head: Head, base: Snapshot) -> Ids | None:
     ):
         return None
     added, relabelled = added_ids(base.catalog, catalog), changed_examples(base.catalog, catalog)
+    if head.follows_facts:
+        added = changed_facts(base.catalog, catalog)
     if not len(relabelled):
         return added
     if not head.votes_are_local:

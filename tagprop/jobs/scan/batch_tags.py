@@ -1,4 +1,4 @@
-"""Reading the tags and dates of one batch of files, on a worker."""
+"""Reading the tags and facts of one batch of files, on a worker."""
 
 import json
 import math
@@ -17,11 +17,11 @@ import pyarrow as pa
 
 from tagprop.jobs.scan.listing import listing_in
 from tagprop.settings import Settings
-from tagprop.sources.dating import dates_of
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import N_READERS
 from tagprop.sources.metadata.sidecars import embedded_in, unread
 from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.photo_facts import facts_by_path
 from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.tags.limits import within_limits
 from tagprop.sources.tags.protocol import Findings, TagSource
@@ -41,6 +41,7 @@ BATCH_SCHEMA = pa.schema(
         "sidecars": pa.string(),
         "header": pa.string(),  # The keywords inside the image, if its header was read again.
         "date": pa.string(),  # Null where the photo keeps the date that it had.
+        "facts": pa.string(),  # As JSON, and null where it keeps those.
     }
 )
 
@@ -73,7 +74,7 @@ class BatchReader:
 
     settings: Settings
     sources: Sequence[TagSource]
-    reads_dates: bool
+    reads_facts: bool
     deadline: float = math.inf
 
     def __call__(self, batch: pa.Table) -> tuple[pa.Table, TagSummary]:
@@ -104,7 +105,7 @@ class BatchReader:
         why = "that match no image" if self.settings.reads_keywords else "as the tags come from a table"
         for name in listing.sidecars.keys() - metadata.sidecars.keys():
             summary.remarks.passed_over.count(f"XMP, text and JSON files {why}", name)
-        dates = metadata.dates() if self.reads_dates else {}
+        dates, facts = metadata.dates_and_facts() if self.reads_facts else ({}, {})
         summary.has_unread_sidecar = metadata.has_unread_sidecar
         columns = {
             "path": list(map(os.fsencode, paths)),
@@ -116,6 +117,7 @@ class BatchReader:
             "sidecars": list(map(metadata.sidecar_records, paths)),
             "header": list(map(metadata.new_headers.get, paths)),
             "date": list(map(dates.get, paths)),
+            "facts": list(map(facts.get, paths)),
         }
         return pa.table(columns, schema=BATCH_SCHEMA), summary
 
@@ -176,11 +178,13 @@ class _BatchMetadata:
         keywords = {name: self._from_text(text) for name, text in texts.items() if text is not None}
         return keywords, json.loads(file["last_edits"] or "{}")
 
-    def dates(self) -> dict[str, str | None]:
-        """Each photo's date. A photo has none until its header is read, so the next run tries again."""
-        dates = dates_of(self.listing, self._rules, self.paths, self)
+    def dates_and_facts(self) -> tuple[dict[str, str | None], dict[str, str]]:
+        """A photo has no date until its header is read, so that the next run tries again."""
+        found = facts_by_path(self.listing, self._rules, self.paths, self)
+        dates = {path: date for path, (date, _) in found.items()}
         unopened = {path: None for path, date in self._header_dates.items() if date is None}
-        return {**self._header_dates, **dates, **unopened}
+        facts = {path: json.dumps(facts) if facts else "" for path, (_, facts) in found.items()}
+        return {**self._header_dates, **dates, **unopened}, facts
 
     def sidecar_records(self, path: str) -> str:
         """The size, stamp and keywords of each of an image's sidecars that was read, as JSON."""

@@ -61,7 +61,7 @@ class Preview:
             f"""SELECT path, size, stamp, '' AS content, '' AS problem, NULL::VARCHAR AS embedded,
             NULL::VARCHAR AS taken, shown FROM {LISTED_IMAGES} {sample}""",
         )
-        reader = BatchReader(self._settings, self._sources, reads_dates=False, deadline=deadline)
+        reader = BatchReader(self._settings, self._sources, reads_facts=False, deadline=deadline)
         thesaurus, summary = tag_files(self._cluster, engine, reader, self._words, previous=None)
         tag_lists = engine.each("SELECT tags, count(*) FROM files GROUP BY tags")
         vocabulary = Vocabulary(tag_lists, self._settings, thesaurus)

@@ -6,7 +6,7 @@ Each step makes a table in the engine, for the steps after it:
     table_rows   the tag table's rows, as they are written            tag_table.py
     from_table   the tag table's tags, by the path that they match    tag_table.py
     untagged     each image file with the hash of its content         hashing.py
-    files        each image file with its tags and its date           tagging.py
+    files        each image file with its tags and its facts          tagging.py
     merged       one row for each content, with its files' tags       catalog/labelling.py
     vector_rows  each image's row in each file of ready-made vectors  supplied.py
     images       the rows of `merged`, with their labels              catalog/labelling.py
@@ -49,7 +49,7 @@ def scan(context: Context, draft: Manifest) -> Manifest:
     previous_catalog = context.previous_catalog()
     # The warnings of an earlier try, or of damage, must not be saved with this scan's fingerprints.
     is_clean_start = not journal.record.warnings and bool(context.previous) == bool(previous_catalog)
-    reader = BatchReader(settings, sources_of(settings), reads_dates=bool(settings.images))
+    reader = BatchReader(settings, sources_of(settings), reads_facts=bool(settings.images))
     words = words_of(settings)
     inputs_key = fingerprints.inputs_key(context)
     last_scan = fingerprints.reusable_scan(context, draft, inputs_key)

@@ -1,7 +1,7 @@
 """Matching a tag table to the listed files. The table is the user's, or that of the paper's authors."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from itertools import accumulate, chain, islice
 
 import numpy as np
@@ -18,7 +18,7 @@ from tagprop.jobs.scan.listing import COMPANION, FAILURE, LISTED_IMAGES, SIDECAR
 from tagprop.settings import Settings
 from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE, TOO_MANY_TAGS
 from tagprop.sources.tables.inria import InriaSet
-from tagprop.sources.tables.tag_tables import read_table
+from tagprop.sources.tables.tag_tables import TagRow, read_table
 from tagprop.sources.user_files import sha256_of_file
 from tagprop.store.artifacts.readings import TagRows
 from tagprop.store.files.locations import Location, printable
@@ -27,7 +27,13 @@ from tagprop.store.root import Store
 _OPTIONS = {"tags", "encoding", "path_column", "tags_column", "split_column", "tag_separator"}
 _ROWS_PER_PASS = 65_536
 _SCHEMA = pa.schema(
-    {"written": pa.string(), "tags": pa.list_(pa.string()), "test": pa.bool_(), "line": pa.int64()}
+    {
+        "written": pa.string(),
+        "tags": pa.list_(pa.string()),
+        "test": pa.bool_(),
+        "facts": pa.string(),  # As JSON, or null.
+        "line": pa.int64(),
+    }
 )
 
 
@@ -57,26 +63,26 @@ def parse_table(settings: Settings, engine: Engine, store: Store | None = None) 
 
 
 def match_table(settings: Settings, engine: Engine) -> list[str]:
-    """Make `from_table`, with the tags of each file that the tag table names, and return any warnings.
+    """Make `from_table`, with the tags and facts of each file that the tag table names, and return any warnings.
 
     The engine has the tables `table_rows`, `listed` and `unlisted`.
     """
     if not (settings.tags or settings.inria):
-        engine.make("from_table", "SELECT encode(written) AS path, tags, test FROM table_rows")
+        engine.make("from_table", "SELECT encode(written) AS path, tags, test, facts FROM table_rows")
         return []
     warnings = _match_rows(settings, engine)
     # A row that names a RAW file tags the JPEG file that stands for it.
     engine.make(
         "matched",
-        f"""SELECT coalesce(note, path) AS path, tags, test, line FROM matched
+        f"""SELECT coalesce(note, path) AS path, tags, test, facts, line FROM matched
         LEFT JOIN (SELECT path, note FROM listed WHERE kind = '{COMPANION}') USING (path)
         WHERE path IS NOT NULL""",
     )
     engine.make("repeated", "SELECT path FROM matched GROUP BY path HAVING count(*) > 1")
     engine.make(
         "from_table",
-        """SELECT path, tags, test FROM matched ANTI JOIN repeated USING (path) UNION ALL
-        SELECT path, flatten(list(tags ORDER BY line)), bool_or(test)
+        """SELECT path, tags, test, facts FROM matched ANTI JOIN repeated USING (path) UNION ALL
+        SELECT path, flatten(list(tags ORDER BY line)), bool_or(test), arg_min(facts, line)
         FROM matched SEMI JOIN repeated USING (path) GROUP BY path""",
     )
     engine.drop("matched")
@@ -111,12 +117,14 @@ def _match_rows(settings: Settings, engine: Engine) -> list[str]:
     return [*warnings, f"Paths in the tag table that match no file: {examples}."]
 
 
-def _as_table(rows: Iterable[tuple[str, Sequence[str], bool]], first_line: int) -> pa.Table:
+def _as_table(rows: Iterable[TagRow], first_line: int) -> pa.Table:
     """One row for each path. Repeats are merged here, as DuckDB cannot spill the lists that it builds."""
     tags_by_path: dict[str, Collection[str]] = {}
     merged: dict[str, dict[str, None]] = {}  # The tags of each repeated path, as an ordered set.
-    test_paths = set()
-    for path, tags, is_test in rows:
+    test_paths, facts_by_path = set(), dict[str, str]()
+    for path, tags, is_test, facts in rows:
+        if facts:
+            facts_by_path.setdefault(path, facts)
         if path not in tags_by_path:
             tags_by_path[path] = tags
         else:
@@ -132,6 +140,7 @@ def _as_table(rows: Iterable[tuple[str, Sequence[str], bool]], first_line: int) 
         "written": paths,
         "tags": pa.ListArray.from_arrays(offsets, all_tags),
         "test": [path in test_paths for path in paths],
+        "facts": list(map(facts_by_path.get, paths)),
         "line": first_line + np.arange(len(paths)),
     }
     return pa.table(columns, schema=_SCHEMA)

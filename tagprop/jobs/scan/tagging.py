@@ -1,4 +1,4 @@
-"""Giving each scanned file its tags and its date: from the table `untagged` to `files`."""
+"""Giving each scanned file its tags and its facts: from the table `untagged` to `files`."""
 
 import json
 from collections import Counter
@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import load_files
+from tagprop.catalog.positions import lend_positions
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.scan import listing
 from tagprop.jobs.scan.batch_tags import BATCH_SCHEMA, BatchReader, TagSummary
@@ -32,7 +33,7 @@ def tag_files(
     """Make the table `files`. The engine has `listed`, `untagged` and `from_table`."""
     earlier, summary = load_files(engine, previous), TagSummary()
     engine.put("from_batches", BATCH_SCHEMA)
-    if reader.sources or reader.settings.images:  # Images need their dates even where a table has their tags.
+    if reader.sources or reader.settings.images:  # Images need their facts even where a table has their tags.
         _make_batches(engine, earlier, has_same_keyword_rules(reader.settings, previous))
         batches = (batch for _, batch in engine.groups("FROM batches ORDER BY batch, path", ["batch"]))
         n_batches = engine.value("SELECT count(DISTINCT batch) FROM batches")
@@ -57,16 +58,28 @@ def tag_files(
             coalesce(sidecars, '') AS sidecars,
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
             coalesce(from_table.test, false) AS test, -1 AS id,
-            CASE WHEN taken IS NOT NULL OR problem = '' THEN coalesce(named.date, taken) END AS taken,
+            CASE WHEN taken IS NOT NULL OR problem = ''
+                THEN coalesce(from_table.facts ->> 'taken', named.date, taken) END AS taken,
             coalesce(last_partial, named.partial, []) AS partial,
-            coalesce(last_answered, answered, false) AS answered, coalesce(edits, '') AS edits, shown
+            coalesce(last_answered, answered, false) AS answered, coalesce(edits, '') AS edits,
+            {_overruled("coalesce(named.facts, last_facts, '')", "from_table.facts")} AS facts, shown
         FROM untagged LEFT JOIN from_table USING (path) LEFT JOIN named USING (path) LEFT JOIN (
             SELECT path, tags AS last_tags, partial AS last_partial, answered AS last_answered
             FROM {earlier} SEMI JOIN (FROM named WHERE in_doubt) USING (path)
+        ) USING (path) LEFT JOIN (
+            SELECT path, json_merge_patch(facts, '{{"borrowed_position": null}}')::VARCHAR AS last_facts
+            FROM {earlier} SEMI JOIN (FROM named WHERE facts IS NULL) USING (path) WHERE facts != ''
         ) USING (path)""",
     )
     engine.drop("untagged", "from_batches", "named")
+    lend_positions(engine)
     return Thesaurus.of(hierarchy, words, known_tags.union(map(hierarchy.tag_of, keywords))), summary
+
+
+def _overruled(facts: str, others: str) -> str:
+    """SQL for some facts, which may be empty, with those in `others` laid over them, which may be null."""
+    return f"""CASE WHEN {others} IS NULL THEN {facts}
+        ELSE json_merge_patch(coalesce(nullif({facts}, ''), '{{}}'), {others})::VARCHAR END"""
 
 
 def _make_batches(engine: Engine, earlier: str, has_same_rules: bool) -> None:

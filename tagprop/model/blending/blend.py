@@ -5,7 +5,7 @@ collection. docs/explanation/model.md explains the model, whose constants were c
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -139,10 +139,10 @@ class Blend(NamedTuple):
         """Give each input's contribution to the evidence: 3 × images × tags."""
         return (inputs - self.means[:, None]) * self.weights[:, None]
 
-    def votes(self, inputs: Array) -> sparse.csr_array:
+    def votes(self, evidence: Array, has_other_input: Any = False) -> sparse.csr_array:
         """Encode the evidence as votes, images × tags. An image keeps its strongest and likeliest tags."""
-        evidence = self.evidence(inputs).sum(axis=0)
-        votes = np.clip((evidence - MIN_EVIDENCE) / EVIDENCE_SPAN, 0, 1) * self.weights.any(axis=0)
+        evidence, has_input = evidence.copy(), self.weights.any(axis=0) | has_other_input
+        votes = np.clip((evidence - MIN_EVIDENCE) / EVIDENCE_SPAN, 0, 1) * has_input
         if votes.shape[1] > MAX_VOTES:
             best = np.argpartition(-(evidence + self.offsets), _LIKELIEST_KEPT, axis=1)[:, :_LIKELIEST_KEPT]
             np.put_along_axis(evidence, best, np.inf, axis=1)

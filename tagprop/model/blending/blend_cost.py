@@ -24,5 +24,5 @@ def seconds_per_image(n_landmarks: int, n_tags: int) -> tuple[float, float]:
     kernel = landmark_ratio * seconds_of(lambda: ridge.similarities(distances))
     gram = landmark_ratio**2 * seconds_of(lambda: ridge.Moments.summed(batches)) / len(batches)
     product = landmark_ratio * tag_ratio * seconds_of(lambda: features.astype(np.float32) @ coefficients)
-    votes = tag_ratio * seconds_of(lambda: model.votes(inputs).tocsc())
+    votes = tag_ratio * seconds_of(lambda: model.votes(model.evidence(inputs).sum(axis=0)).tocsc())
     return (kernel + gram) / _IMAGES, (kernel + product + votes) / _IMAGES

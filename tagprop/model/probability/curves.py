@@ -11,11 +11,13 @@ from scipy import sparse
 from scipy.special import logit
 
 from tagprop.compiled import Array, Ids
+from tagprop.model.blending.blend import EVIDENCE_SPAN, MIN_EVIDENCE
 from tagprop.model.probability.logistic import Observations, fit_logistic
 
 NEVER_LOGIT = -30.0  # The logit of a tag that nothing can find.
 _ROUNDING = 1e-3  # Of evidence.
 _LINEAR_PART = 0.3
+_GRID = np.sinh(np.linspace(*np.arcsinh([MIN_EVIDENCE, MIN_EVIDENCE + EVIDENCE_SPAN]), 4096))
 _RANK_BINS = 32
 _NAME_SHARPENING = 1.2  # The evidence ranks better than the names' probabilities that a curve is fitted to.
 _NAME_CAUTION = 0.3  # The names' constants come from other collections, and a wrong tag costs more than none.
@@ -42,6 +44,10 @@ class Curves(NamedTuple):
 
     def logits(self, evidence: Array, tag_ids: Any = slice(None)) -> Array:
         return self.intercepts[tag_ids] + self.slopes[tag_ids] * compressed(evidence)
+
+    def evidence(self, logits: Array, tag_ids: Any = slice(None)) -> Array:
+        """Invert `logits`, within the range that a vote can hold."""
+        return np.interp((logits - self.intercepts[tag_ids]) / self.slopes[tag_ids], compressed(_GRID), _GRID)
 
 
 def name_curves(evidence: Array, name_scores: Array, probabilities: Array) -> Curves:

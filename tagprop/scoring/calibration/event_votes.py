@@ -37,7 +37,7 @@ def hold_out_events(cluster: Cluster, head: Head) -> Snapshot:
         EventVotes, head.summary.digest, snapshot.manifest.search_key(), catalog.training_key, grouping
     )
     if not stored.is_whole():
-        in_folds = type(head)(assign_folds(cluster, snapshot))
+        in_folds = head.on(assign_folds(cluster, snapshot))
         [by_tag] = cluster.fill("predict-events", stored, 1, partial(_write, in_folds, stored, ids))
         summary = EventVotesSummary(
             n_images=len(ids), first_ids=[int(ids[0])], n_tags=len(catalog.vocabulary), **by_tag

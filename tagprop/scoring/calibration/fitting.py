@@ -40,14 +40,23 @@ def calibration_inputs(snapshot: Snapshot) -> list[object]:
     return [is_partial(snapshot), done, names, events]
 
 
+def labelled_pairs(cluster: Cluster, head: Head) -> Labelled:
+    """Sample the pairs that a head's curve is fitted on."""
+    snapshot, on_done = head.snapshot, _has_enough_done(head.snapshot)
+    ids = snapshot.catalog.sample("training AND done" if on_done else "training", SAMPLE_IMAGES)
+    in_folds = head.on(assign_folds(cluster, snapshot)) if len(ids) else head
+    pairs = sample_pairs(cluster, snapshot, ids, in_folds.votes_apart, head.logits)
+    return Labelled(pairs, len(ids), is_partial(snapshot) and not on_done)
+
+
 def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
     """The summary of a `FittedCalibration`."""
-    snapshot, catalog, on_done = head.snapshot, head.snapshot.catalog, _has_enough_done(head.snapshot)
-    ids = catalog.sample("training AND done" if on_done else "training", SAMPLE_IMAGES)
-    in_folds = type(head)(assign_folds(cluster, snapshot)) if len(ids) else head
-    pairs = sample_pairs(cluster, snapshot, ids, in_folds.votes_apart, head.logits)
-    labelled = Labelled(pairs, len(ids), is_partial(snapshot) and not on_done)
-    basis = "done" if on_done else "tags" if len(ids) >= MIN_IMAGES else "guess"
+    snapshot, on_done, labelled = (
+        head.snapshot,
+        _has_enough_done(head.snapshot),
+        labelled_pairs(cluster, head),
+    )
+    basis = "done" if on_done else "tags" if labelled.n_images >= MIN_IMAGES else "guess"
     fitted = head.fit_curve(cluster, labelled)
     spreads = _INCOMPLETE_SPREADS if labelled.may_be_incomplete else Spreads(0, 0, _TAG_SPREAD)
     given = _adjusted_to(labelled, head, fitted, Adjustment(), spreads)
@@ -61,9 +70,12 @@ def fit_calibration(cluster: Cluster, head: Head) -> dict[str, Any]:
     }
     if has_events(snapshot):
         held_out = labelled_in_new_events(cluster, head, on_done, labelled.may_be_incomplete)
+        limits = limits_in_new_events(cluster, snapshot)
+        if head.fact_mix:  # A place or a camera says for itself whether a new event has the tag.
+            limits += (1 - limits) * head.fact_mix.deciding_weights(recurring_only=True)
         summary["new_events"] = {
             "adjustment": asdict(_adjusted_to(held_out, head, fitted, given, _NEW_EVENT_SPREADS)),
-            "limits": limits_in_new_events(cluster, snapshot).tolist(),
+            "limits": limits.tolist(),
         }
     return summary
 

@@ -1,7 +1,7 @@
 """The head of `sigma-kernel`, which serves from no example to thousands: a name, a vote and a regression."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any
@@ -11,19 +11,25 @@ from scipy import sparse
 
 from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
-from tagprop.compiled import Array, Ids
+from tagprop.compiled import Array, Ids, Mask
+from tagprop.evaluation.events import NO_EVENT
 from tagprop.model import dense
 from tagprop.model.blending import blend, blend_cost, ridge
 from tagprop.model.probability.curves import Curves
 from tagprop.scoring import tag_names
+from tagprop.scoring.calibration.events import events_of
+from tagprop.scoring.calibration.fitting import labelled_pairs
 from tagprop.scoring.completeness import is_partial
+from tagprop.scoring.facts.mix import FactMix
+from tagprop.scoring.facts.references import FactNeighbours, are_tagged
 from tagprop.scoring.folds import FOLDS
 from tagprop.scoring.head import Curve, FittedCurve, Fitting, Head, Images, Labelled, Learnt
-from tagprop.scoring.heads import balance, blend_curves, regression
+from tagprop.scoring.heads import balance, blend_curves, blend_facts, regression
 from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel, Regression
 from tagprop.scoring.heads.vote import fit_metric
 from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.model import TagNames
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
@@ -69,6 +75,7 @@ class BlendHead(Head):
             sorted(catalog.summary.listed),
             is_partial(snapshot),
             catalog.fingerprint(regression.SINGLE_ANSWERS),
+            snapshot.manifest.settings["facts"] and _fact_inputs(catalog),
         ]
 
     @classmethod
@@ -116,12 +123,15 @@ class BlendHead(Head):
             [gaps] = cluster.map("train-fold-gaps", measure, [catalog.sample_of(sampled, IMAGES_A_PASS)])
             stored.fold_gaps.write_whole(fitting.output, gaps)
             parameters = parameters | {"has_fold_gaps": True}
-        return parameters
+        head = cls(snapshot, fitting.unsealed(parameters))
+        fit_curves = partial(head._fit_pixel_curves, cluster)
+        return parameters | {"facts": blend_facts.fit_facts(fitting, head._pixel_evidence, fit_curves)}
 
     def still_serves(self, later: Snapshot) -> bool:
         has_its_names = later.manifest.tag_names == self.snapshot.manifest.tag_names
         landmarks = self._stored.landmarks.whole() if self._has_regression else np.empty(0)
-        return has_its_names and bool(later.catalog.has(landmarks).all())
+        has_its_setting = later.manifest.settings["facts"] == self.snapshot.manifest.settings["facts"]
+        return has_its_names and has_its_setting and bool(later.catalog.has(landmarks).all())
 
     def event_sample(self) -> Ids:
         """The regression's landmarks, among which it can be solved without each event at little cost."""
@@ -133,15 +143,30 @@ class BlendHead(Head):
         parameters = self.summary.parameters
         gains = parameters["name_gain"] * self._name_trust
         predicted = self._regression.without_own_event(parameters["ridge"], gains, images.ids, events)
-        return self.votes(images, predicted)
+        own = events_of(self.snapshot, images.ids)[:, None]
 
-    def votes(self, images: Images, predicted: Array | None = None) -> sparse.csr_array:
+        def is_of_own_event(positions: Array, ids: Ids) -> Mask:
+            return (events_of(self.snapshot, ids) == own[positions]) & (own[positions] != NO_EVENT)
+
+        return self.votes(images, predicted, is_of_own_event)
+
+    def votes(
+        self,
+        images: Images,
+        predicted: Array | None = None,
+        barred: Callable[[Array, Ids], Mask] | None = None,
+    ) -> sparse.csr_array:
+        """`barred` takes positions among the images and their neighbours by a fact, and marks some of those."""
         order = [np.empty(0, int)]
         blocks = [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)]
-        for positions, inputs in self._inputs(images, predicted):
+        for positions, _, evidence in self._evidence(images, predicted, barred):
             order.append(positions)
-            blocks.append(self._blend.votes(inputs))
+            blocks.append(self._encoded(evidence))
         return sparse.vstack(blocks, "csr")[np.argsort(np.concatenate(order))]
+
+    @property
+    def fact_mix(self) -> FactMix | None:
+        return self._facts.mix if self._facts else None
 
     @property
     def votes_are_local(self) -> bool:
@@ -158,12 +183,14 @@ class BlendHead(Head):
 
     def inputs(self, images: Images) -> dict[str, Array]:
         """Each part is what it adds to a usual image's vote, the `baseline`. It may be negative."""
-        parts = np.empty((len(blend.INPUTS), len(images.ids), len(self._blend.offsets)))
+        names = (*blend.INPUTS, "facts") if self._facts else blend.INPUTS
+        parts = np.empty((len(names), len(images.ids), len(self._blend.offsets)))
         votes = np.empty(parts.shape[1:])
-        for positions, inputs in self._inputs(images):
-            parts[:, positions] = self._blend.evidence(inputs) / blend.EVIDENCE_SPAN
-            votes[positions] = self._blend.votes(inputs).toarray()
-        return {**dict(zip(blend.INPUTS, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
+        for positions, of_pixels, evidence in self._evidence(images):
+            parts[:, positions] = [*of_pixels, evidence - of_pixels.sum(axis=0)][: len(names)]
+            votes[positions] = self._encoded(evidence).toarray()
+        parts /= blend.EVIDENCE_SPAN
+        return {**dict(zip(names, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
 
     def learnt(self) -> Learnt:
         names = [descriptor.name for descriptor in self.snapshot.manifest.descriptors]
@@ -174,13 +201,45 @@ class BlendHead(Head):
         )
 
     def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
-        return blend_curves.fit_curve(
-            cluster, self, labelled, self._name_trust, self.summary.parameters["balance"]
-        )
+        kept = Curves(*np.where(self._facts.keeps_curve, self._facts.curves, np.nan)) if self._facts else None
+        balance = self.summary.parameters["balance"]
+        return blend_curves.fit_curve(cluster, self, labelled, self._name_trust, balance, kept)
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
         of_tags = Curves(*np.array(stored["curves"]))
         return lambda votes, _, tag_ids: of_tags.logits(blend.evidence_of(votes), tag_ids)
+
+    def _evidence(
+        self,
+        images: Images,
+        predicted: Array | None = None,
+        barred: Callable[[Array, Ids], Mask] | None = None,
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Positions among the images, with each input's part of their evidence, and the whole after the facts."""
+        facts = images.facts() if self._facts else None
+        for positions, inputs in self._inputs(images, predicted):
+            parts = self._blend.evidence(inputs)
+            evidence = parts.sum(axis=0)
+            if self._facts and facts:
+                references = self._facts.mix.references
+                neighbours = FactNeighbours(
+                    references, facts.take(positions), barred and partial(barred, positions)
+                )
+                is_tagged = are_tagged(self.snapshot.catalog, images.ids[positions])
+                evidence = self._facts.corrected(evidence, neighbours, is_tagged)
+            yield positions, parts, evidence
+
+    def _encoded(self, evidence: Array) -> sparse.csr_array:
+        return self._blend.votes(evidence, self._facts.keeps_curve if self._facts else False)
+
+    def _pixel_evidence(self, ids: Ids) -> Array:
+        evidence = np.empty((len(ids), len(self._blend.offsets)), np.float32)
+        for positions, _, of_batch in self._evidence(self.images(ids)):
+            evidence[positions] = of_batch
+        return evidence
+
+    def _fit_pixel_curves(self, cluster: Cluster) -> Curves:
+        return Curves(*np.array(self.fit_curve(cluster, labelled_pairs(cluster, self)).curve["curves"]))
 
     def _inputs(self, images: Images, predicted: Array | None = None) -> Iterator[tuple[Array, Array]]:
         """Positions among the images, a few at a time, with their inputs as 3 × images × tags.
@@ -243,6 +302,10 @@ class BlendHead(Head):
         return self.summary.parameters["ridge"] is not None
 
     @cached_property
+    def _facts(self) -> blend_facts.BlendFacts | None:
+        return blend_facts.open_facts(self.snapshot, self.summary.digest) if self.follows_facts else None
+
+    @cached_property
     def _stored(self) -> BlendModel:
         return BlendModel.of(self.snapshot)
 
@@ -261,6 +324,10 @@ class BlendHead(Head):
         return blend.Blend(
             self._stored.means.whole(), self._stored.weights.whole(), self._stored.offsets.whole()
         )
+
+
+def _fact_inputs(catalog: Catalog) -> list[object]:
+    return [catalog.facts_key("teaches"), catalog.facts_present, catalog.summary.parents]
 
 
 def _learn_metric_weights(fitting: Fitting) -> list[float]:

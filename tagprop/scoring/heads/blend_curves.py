@@ -34,8 +34,9 @@ class _Sampled(NamedTuple):
 
 
 def fit_curve(
-    cluster: Cluster, head: Head, labelled: Labelled, name_trust: Array, balance: float
+    cluster: Cluster, head: Head, labelled: Labelled, name_trust: Array, balance: float, kept: Curves | None
 ) -> FittedCurve:
+    """`kept` has the curves that are settled already, and NaN for the other tags."""
     catalog, pairs = head.snapshot.catalog, labelled.pairs
     n_tags, n_examples = len(catalog.vocabulary), catalog.example_counts
     ids = tag_names.sample_ids(catalog)
@@ -63,7 +64,8 @@ def fit_curve(
         np.maximum(n_examples / catalog.n_images, is_unlabelled * name_trust * sampled.name_prevalence),
         sampled.max_prevalence,
     )
-    pairs = pairs.only(pairs.is_sampled & ~is_unlabelled[pairs.tag_ids])
+    is_kept = ~np.isnan(kept.slopes) if kept else np.zeros(n_tags, bool)
+    pairs = pairs.only(pairs.is_sampled & ~(is_unlabelled | is_kept)[pairs.tag_ids])
     evidence = blend.evidence_of(pairs.votes)
     fitted = curves.fit_curves(
         tags, labelled.n_images, evidence, pairs.tag_ids, pairs.labels, labelled.may_be_incomplete
@@ -71,6 +73,7 @@ def fit_curve(
     # Labels say nothing of a word that the owner has not been using, such as one that is new in the list.
     goes_by_name = is_unlabelled & ((name_trust > _MIN_TRUST) | (n_examples == 0))
     stored = np.where(goes_by_name, sampled.by_name, fitted.curves)
+    stored = np.where(is_kept, kept, stored) if kept else stored
     return FittedCurve(
         {"curves": stored.tolist()}, fitted.selection, np.flatnonzero(is_unlabelled), fitted.label_frequency
     )

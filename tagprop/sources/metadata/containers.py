@@ -34,7 +34,8 @@ class Blocks:
     iptc: bytes = b""
     exif: dict[int, Any] = field(default_factory=dict)  # The tags of IFD0 and of the EXIF IFD.
     is_big_endian: bool = False  # The byte order of the EXIF.
-    has_position: bool = False  # Whether the EXIF says where the photo was taken.
+    gps: dict[int, Any] = field(default_factory=dict)  # The tags of the GPS IFD.
+    size: tuple[int, ...] = ()  # In pixels, where reading the metadata shows it.
     problem: str = ""  # Why XMP that is there was not read.
 
     @contextmanager
@@ -75,6 +76,7 @@ def blocks_in(file: IO[bytes], name: str) -> Blocks:
 
 def _from_pillow(blocks: Blocks, file: IO[bytes], name: str) -> None:
     image: Any = images.open_header(file, name)
+    blocks.size = image.size
     if image.format == "PNG":  # Pillow would decode the pixels to reach the chunks after them.
         with suppress(zlib.error, ValueError):
             _take_exif_bytes(blocks, _png_exif(file))
@@ -100,7 +102,7 @@ def _take_exif(blocks: Blocks, exif: Image.Exif) -> None:
     blocks.exif |= dict(exif)
     blocks.exif |= exif.get_ifd(ExifTags.IFD.Exif)
     blocks.is_big_endian = exif.endian == ">"
-    blocks.has_position = ExifTags.GPS.GPSLatitude in exif.get_ifd(ExifTags.IFD.GPSInfo)
+    blocks.gps |= exif.get_ifd(ExifTags.IFD.GPSInfo)
 
 
 def _take_exif_bytes(blocks: Blocks, data: bytes) -> None:
@@ -188,6 +190,9 @@ def _from_canon_movie(blocks: Blocks, movie: IO[bytes]) -> None:
             for name, size in boxes_in(directories):
                 if name in (b"CMT1", b"CMT2"):  # The first directory, and the EXIF one.
                     _take_exif_bytes(blocks, directories.read(size))
+                elif name == b"CMT4":
+                    _take_exif_bytes(of_gps := Blocks(), directories.read(size))
+                    blocks.gps = of_gps.exif
 
 
 def _from_minolta(blocks: Blocks, file: IO[bytes]) -> None:

@@ -1,7 +1,7 @@
 """The dates that one file gives: in its EXIF, XMP and IPTC, and in its name.
 
 A date is text in the local time of the photo: `2019-06-03T14:05:09`, or `2019-06-03` where only the day is
-known, or empty. `dating.py` chooses among the dates of a photo's files.
+known, or empty. `photo_facts.py` chooses among the dates of a photo's files.
 """
 
 import posixpath

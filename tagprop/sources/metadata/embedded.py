@@ -1,4 +1,4 @@
-"""The metadata inside an image file: its keywords, its date, and all that a new sidecar must repeat."""
+"""The metadata inside an image file: its keywords, its facts, and all that a new sidecar must repeat."""
 
 import copy
 from typing import IO
@@ -8,6 +8,7 @@ from PIL import ExifTags
 from tagprop.sources.metadata import dates
 from tagprop.sources.metadata.containers import blocks_in
 from tagprop.sources.metadata.exif import exif_text
+from tagprop.sources.metadata.facts import facts_of, fields_in_image
 from tagprop.sources.metadata.iptc import KEYWORDS, Iptc
 from tagprop.sources.metadata.reconciling import reconcile
 from tagprop.sources.xmp import packets
@@ -37,6 +38,7 @@ class Embedded:
             keywords.doubts.append(GUESSED_ENCODING)
         keywords.problem = problem and f"its XMP was passed over, as {problem}"
         keywords.taken = dates.date_in_image(exif, self._packet, self._iptc)
+        keywords.facts = facts_of(fields_in_image(self._blocks, self._packet, self._iptc))
         return keywords
 
     def with_guessed_encoding(self, keywords: list[Keyword]) -> list[Keyword]:

@@ -81,7 +81,7 @@ def _remove_copies_of_exif(packet: Packet, blocks: Blocks) -> None:
             local_name = name.rpartition("}")[2]
             tag = _TAG_BY_NAME.get(local_name)
             is_in_exif = tag in blocks.exif and tag not in (*_KEPT_TAGS, *_KEPT_TAGS_OF_DATES)
-            if is_in_exif or (blocks.has_position and local_name.startswith("GPS")):
+            if is_in_exif or (ExifTags.GPS.GPSLatitude in blocks.gps and local_name.startswith("GPS")):
                 packet.clear(name)
     # Pillow shows XMP's orientation as EXIF's where EXIF has none, so this one must be put back.
     if had_orientation and (orientation := blocks.exif.get(_Tag.Orientation)) in range(1, 9):

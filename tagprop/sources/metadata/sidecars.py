@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.metadata import copied_metadata, dates
 from tagprop.sources.metadata.embedded import Embedded
+from tagprop.sources.metadata.facts import facts_of, fields_in_xmp
 from tagprop.sources.xmp import packets
 from tagprop.sources.xmp.keywords import Keyword, Keywords, Rules, combine, read_keywords
 from tagprop.store.files.locations import Location
@@ -59,7 +60,7 @@ def read_sidecar(location: Location, max_bytes: int = packets.MAX_BYTES) -> byte
 
 
 def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
-    """Read the keywords and dates of an XMP sidecar, or of a JPEG's companion RAW file."""
+    """Read the keywords, dates and facts of an XMP sidecar, or of a JPEG's companion RAW file."""
     try:
         if not location.name.lower().endswith(".xmp"):
             return embedded_in(location, rules).keywords()
@@ -69,6 +70,7 @@ def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
     keywords, our_copies = read_keywords(packet, tool=rules.tool), copied_metadata.untouched_copies(packet)
     keywords.taken = dates.date_in_xmp(packet, dates.ORIGINAL, our_copies)
     keywords.digitised = dates.date_in_xmp(packet, dates.DIGITISED, our_copies)
+    keywords.facts = facts_of(fields_in_xmp(packet, our_copies))
     return keywords
 
 

@@ -52,7 +52,8 @@ class InriaSet:
                     f"{location} is {has_tag.shape}, for {len(paths)} images and {len(tags)} words."
                 )
             rows += [
-                (path, list(tags[row > 0]), split == "test") for path, row in zip(paths, has_tag, strict=True)
+                (path, list(tags[row > 0]), split == "test", "")
+                for path, row in zip(paths, has_tag, strict=True)
             ]
         return TagTable(iter(rows), [])
 

@@ -1,4 +1,4 @@
-"""Reading a tag table of any format: choosing its columns, and giving each row's path, tags and split."""
+"""Reading a tag table of any format: choosing its columns, and each row's path, tags, split and facts."""
 
 import re
 from collections import Counter
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
 from tagprop.sources.names.tag_limits import problem_with
+from tagprop.sources.tables.fact_columns import facts_reader
 from tagprop.sources.tables.formats.by_suffix import open_table
 from tagprop.sources.tables.formats.cells import NotTags, boolean_in, cell_text, number_in, tags_in
 from tagprop.sources.tables.formats.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
@@ -22,18 +23,19 @@ _STUDIO_TAG_NAMES = ["choice", "choices", "taxonomy"]
 _EXIFTOOL_NAMES = ["subject", "keywords"]  # The first that a row fills counts, as inside an image.
 _NEVER_TAGS = ("id", "index", "unnamed0", "indexlevel0")
 _BOOKKEEPING = ("", "annotator", "annotationid", *_NEVER_TAGS)
+_NO_FACTS = "^(tags?|.*tagslist|.*keywords?|labels?|labelname|(hierarchical)?subject|confidence)$"
 _SPLITS = re.compile(
     r"(?P<train>(train(ing|val)?|default)?)|(?P<test>test(ing)?)|(?P<val>val(id(ation)?)?|dev)"
 )
 _MIN_CONFIDENCE = 0.5
 
 TagsOf = Callable[[Sequence[Any]], Sequence[str]]  # Gives a row's tags from its cells.
+# A path as the table writes it, its tags, whether it is for testing, and its facts as JSON or "".
+TagRow = tuple[str, Sequence[str], bool, str]
 
 
 class TagTable(NamedTuple):
-    """A stream of rows. Each has a path as the table writes it, its tags, and whether it is for testing."""
-
-    rows: Iterator[tuple[str, Sequence[str], bool]]
+    rows: Iterator[TagRow]
     notes: list[str]  # More may come as the rows are read.
 
 
@@ -57,7 +59,8 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
     # A column such as `label` may itself be a tag, in a table with a 0/1 column for each.
     is_one_of_many = not settings.tags_column and tags_column in boolean_columns and len(boolean_columns) > 1
     if tags_column is None or is_one_of_many:
-        tags_of = _tags_from_boolean_columns(table, profile, {path_column, split_column}, notes)
+        tags_columns = _boolean_tag_columns(table, profile, {path_column, split_column}, notes)
+        tags_of = partial(_tags_marked, [(column, table.header[column]) for column in tags_columns])
     elif exiftool_columns:
         has_commas = not table.has_lists and profile.n_separated[","] > profile.n_separated[SEPARATOR]
         separator = settings.tag_separator or (", " if has_commas else SEPARATOR)
@@ -76,7 +79,11 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
         if others := [name for name in unused if column_key(name) not in _BOOKKEEPING]:
             notes.append(f"Tags come from {title!r}, and not from the 0/1 columns {', '.join(others)}.")
     test_splits = _test_splits(profile, notes)
-    rows = _rows(table, path_column, split_column, confidence_column, tags_of, test_splits, notes)
+    # Another column of keywords, as ExifTool's table has, would give each tagged image's tags away.
+    keys = [column_key(name.rpartition(":")[2]) for name in table.header]
+    no_facts = [column for column, key in enumerate(keys) if re.search(_NO_FACTS, key) or key in _BOOKKEEPING]
+    facts_of = facts_reader(table, {path_column, split_column, *tags_columns, *no_facts})
+    rows = _rows(table, path_column, split_column, confidence_column, tags_of, facts_of, test_splits, notes)
     return TagTable(rows, notes)
 
 
@@ -86,10 +93,10 @@ def _rows(
     split_column: int | None,
     confidence_column: int | None,
     tags_of: TagsOf,
+    facts_of: Callable[[Sequence[Any]], str],
     test_splits: set[str],
     notes: list[str],
-) -> Iterator[tuple[str, Sequence[str], bool]]:
-    """Check each row, and yield its path, its tags and whether it is for testing."""
+) -> Iterator[TagRow]:
     n_absent = 0
     for line, cells in table.rows():
         try:
@@ -111,7 +118,7 @@ def _rows(
         confidence = None if confidence_column is None else number_in(cells[confidence_column])
         if confidence is not None and confidence < _MIN_CONFIDENCE:
             tags, n_absent = (), n_absent + 1
-        yield path, tags, split in test_splits
+        yield path, tags, split in test_splits, facts_of(cells)
     if n_absent:
         notes.append(
             f"Rows with a confidence under {_MIN_CONFIDENCE}, which say that a tag is absent: {n_absent:,}."
@@ -226,10 +233,10 @@ def _is_separated_by_spaces(profile: Profile, notes: list[str]) -> bool:
     return False
 
 
-def _tags_from_boolean_columns(
+def _boolean_tag_columns(
     table: RawTable, profile: Profile, taken: set[int | None], notes: list[str]
-) -> TagsOf:
-    """Treat each 0/1 column, except those `taken`, as the tag that its header names."""
+) -> list[int]:
+    """List the 0/1 columns, except those `taken`. Each stands for the tag that its header names."""
     used, others = [], []
     for column, (name, booleans) in enumerate(zip(table.header, profile.booleans, strict=True)):
         if column in taken or not name:
@@ -245,12 +252,16 @@ def _tags_from_boolean_columns(
                 "If that column lists the tags, name it with --tags-column."
             )
         else:
-            used.append((column, name))
+            used.append(column)
     if not used:
         found = ", ".join(table.header)
         raise InputError(f"{table.location} has no `tags` column, only: {found}. Name it with --tags-column.")
     if others:
-        notes.append(f"Columns of {table.location.name} that are not 0/1 were left out: {', '.join(others)}.")
-    return lambda cells: [
-        name for column, name in used if cells[column] not in ("0", "") and boolean_in(cells[column])
-    ]
+        notes.append(
+            f"Columns of {table.location.name} that are not 0/1, and so are no tags: {', '.join(others)}."
+        )
+    return used
+
+
+def _tags_marked(columns: list[tuple[int, str]], cells: Sequence[Any]) -> Sequence[str]:
+    return [name for column, name in columns if cells[column] not in ("0", "") and boolean_in(cells[column])]

@@ -1,10 +1,11 @@
-"""The keywords in what `exiftool -json` prints of one photo. osxphotos writes such sidecars too."""
+"""The keywords and facts in what `exiftool -json` prints of one photo. osxphotos writes such sidecars too."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from tagprop.sources.metadata.dates import first_date, parse_date
+from tagprop.sources.metadata.facts import facts_of
 from tagprop.sources.xmp.keywords import Keywords, read_keywords
 from tagprop.sources.xmp.packets import DIGIKAM, FLAT, LIGHTROOM, Packet, clean
 
@@ -37,6 +38,7 @@ def keywords_in(document: dict[str, Any]) -> Keywords:
     of_windows = [item for text in fields["XPKeywords"] for item in text.split(";")]
     keywords = read_keywords(Packet(packet.to_bytes()), fields["Keywords"], of_windows, is_sidecar=False)
     keywords.taken = first_date(map(parse_date, fields["DateTimeOriginal"] + fields["CreateDate"]))
+    keywords.facts = facts_of({name: texts[0] for name, texts in fields.items() if texts})
     return keywords
 
 

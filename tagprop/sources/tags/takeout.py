@@ -1,4 +1,4 @@
-"""The JSON file that Google Takeout puts beside each photo: its name, and the people and date in it."""
+"""The JSON file that Google Takeout puts beside each photo: its name, and the people and facts in it."""
 
 import posixpath
 import re
@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from tagprop.sources.folders.sidecar_names import SidecarIndex
+from tagprop.sources.metadata.facts import Facts, facts_of
 from tagprop.sources.xmp.keywords import Keywords, deduplicated
 
 IN_THE_BIN = "in the bin"  # A value of `Keywords.doubts`.
@@ -73,7 +74,18 @@ def keywords_in(document: dict[str, Any]) -> Keywords:
         doubts=[IN_THE_BIN] if document.get("trashed") is True else [],
         has_only_people=any(names),
         taken=_date_taken(document),
+        facts=_facts_in(document),
     )
+
+
+def _facts_in(document: dict[str, Any]) -> Facts:
+    """Takeout's `title` is only the file's name. `geoData` is what the owner sees, and may be 0, 0."""
+    description = document.get("description")
+    facts = facts_of({"Description": description}) if isinstance(description, str) else {}
+    for position in map(document.get, ("geoDataExif", "geoData")):
+        if isinstance(position, dict):
+            facts |= facts_of({f"GPS{name.title()}": str(degrees) for name, degrees in position.items()})
+    return facts
 
 
 def _date_taken(document: dict[str, Any]) -> str:

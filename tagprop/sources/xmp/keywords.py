@@ -7,7 +7,7 @@ owner's keywords are told apart here from our proposals and from other programs'
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tagprop.sources.names.hierarchy import fullest_forms
 from tagprop.sources.names.spelling import tag_key
@@ -28,7 +28,7 @@ Keyword = list[str]
 
 # The values of `Keywords.doubts`, which a run turns into notes for the owner.
 GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY, PROPOSALS_DROPPED = "encoding", "fields", "flat", "dropped"
-_VERSION = 4  # Raise it when the same file would give other keywords. Stores then read them all again.
+_VERSION = 5  # Raise it when a file would give other keywords or facts. Stores then read them all again.
 # The attributes of `Keywords` that are stored under another name.
 _STORED_NAMES = {"owned": "own", "is_emptied": "emptied", "has_only_people": "people"}
 _FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}
@@ -47,7 +47,7 @@ class Rules(NamedTuple):
 
 @dataclass
 class Keywords:
-    """What one file says of a photo: its keywords by origin, and its dates."""
+    """What one file says of a photo: its keywords by origin, its dates and its other facts."""
 
     owned: list[Keyword] = field(default_factory=list)  # The owner's own keywords.
     machine: list[Keyword] = field(default_factory=list)  # Other programs' automatic keywords.
@@ -59,6 +59,7 @@ class Keywords:
     has_only_people: bool = False  # `owned` has only faces' names, which say nothing of other keywords.
     taken: str = ""  # When the photo was taken, by this file, as `2019-06-03T14:05:09`.
     digitised: str = ""  # When the image file was made, by a sidecar. It counts where the image has no date.
+    facts: dict[str, Any] = field(default_factory=dict)  # As `facts_of` gives them.
     # The keys of the owner's keywords in each XMP field, for the next scan to compare with.
     fields: dict[str, list[str]] = field(default_factory=dict)
     # The keys of faces' names, and of all our proposals. A photo with only such keywords counts as untagged.

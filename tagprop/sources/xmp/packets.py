@@ -22,6 +22,7 @@ NAMESPACES = {
     "xmp": "http://ns.adobe.com/xap/1.0/",
     "exif": "http://ns.adobe.com/exif/1.0/",
     "exifEX": "http://cipa.jp/exif/1.0/",
+    "aux": "http://ns.adobe.com/exif/1.0/aux/",
     "tiff": "http://ns.adobe.com/tiff/1.0/",
     "pdf": "http://ns.adobe.com/pdf/1.3/",
     "xmpNote": "http://ns.adobe.com/xmp/note/",
@@ -183,6 +184,11 @@ class Packet:
         """Whether the packet has a property, even an empty one."""
         is_attribute = any(qualified(name) in description.attrib for description in self._descriptions())
         return is_attribute or bool(self._properties(name))
+
+    def names(self) -> set[str]:
+        """The qualified names of the properties."""
+        in_descriptions = ([*node.keys(), *(child.tag for child in node)] for node in self._descriptions())
+        return {name for names in in_descriptions for name in names}
 
     def structures(self, member: str) -> list[Any]:
         """The XMP structures that have `member`, at any depth and in any of RDF's notations."""

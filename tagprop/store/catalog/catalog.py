@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import chain
 from operator import xor
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from scipy import sparse
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.store.artifact import Artifact, Record
 from tagprop.store.cache import cached_read
+from tagprop.store.catalog.facts import FACTS_SCHEMA
 from tagprop.store.catalog.files import File, files_in
 from tagprop.store.catalog.images import CatalogImages
 from tagprop.store.catalog.schema import Flag, Table
@@ -106,6 +107,12 @@ class Catalog(Artifact[StoredSummary]):
     @cached_property
     def example_counts(self) -> Array:
         return np.array(self.totals.example_counts, np.int64)
+
+    @property
+    def facts_present(self) -> list[str]:
+        """The columns of `facts` that some image has."""
+        counts = zip(FACTS_SCHEMA.names, self.totals.fact_counts, strict=True)
+        return [name for name, count in counts if count and name not in ("id", "is_borrowed")]
 
     def count(self, flag: Flag) -> int:
         totals = self.totals
@@ -254,6 +261,11 @@ class Catalog(Artifact[StoredSummary]):
         """As `paths`: each file's date as text, or None."""
         return [[date or None for date in dates] for dates in self.values("files", "taken", ids)]
 
+    def facts(self, ids: Ids, columns: Sequence[str] = FACTS_SCHEMA.names) -> pa.Table:
+        """The rows of `facts` for some images, whose ids ascend."""
+        rows = self.tables.rows_of("facts", ids)
+        return pa.table({name: rows.column(name) for name in columns})
+
     def taken_at(self, image_id: int) -> str:
         """An image's date as text, or empty."""
         return self.values("facts", "taken", [image_id])[0][0] or ""
@@ -305,6 +317,10 @@ class Catalog(Artifact[StoredSummary]):
         """A fingerprint of all that is learnt from, so not of untagged images, test images or paths."""
         return fingerprint(self.vocabulary, self._key("learnt"))
 
+    def facts_key(self, flag: Literal["all", "teaches", "tagged_test"]) -> str:
+        """A fingerprint of some images' facts."""
+        return self._key(f"facts of {flag}")
+
     def _key(self, name: str) -> str:
         checksums = (int(partition.checksums[name]) for partition in self.summary.partitions)
         return fingerprint(str(reduce(xor, checksums, 0)))
@@ -315,6 +331,8 @@ LEARNT = """
     SELECT id, hash_prefix, -1 AS tag_id, 0 AS label FROM images WHERE training
     UNION ALL SELECT id, 0, tag_id, partial_label FROM labels WHERE example OR partial_label != 0
 """
+# What a model sees of each image's facts. It passes over some of them on the images that are complete.
+FACTS_SEEN = "SELECT id, complete, hash(facts) AS hashed FROM facts JOIN images USING (id)"
 # The rows of which each partition keeps a checksum, so that no run passes over all images for its keys.
 CHECKSUMMED = {
     "images": "SELECT id, hash_prefix, training FROM images",
@@ -322,6 +340,9 @@ CHECKSUMMED = {
     "test tags": """SELECT id, hash_prefix, tag_id
         FROM images LEFT JOIN (FROM labels WHERE truth) USING (id) WHERE tagged_test""",
     "learnt": LEARNT,
+    "facts of all": FACTS_SEEN,
+    "facts of teaches": f"{FACTS_SEEN} WHERE teaches",
+    "facts of tagged_test": f"{FACTS_SEEN} WHERE tagged_test",
 }
 
 

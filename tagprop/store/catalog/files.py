@@ -25,6 +25,7 @@ FILE_SCHEMA = pa.schema(
         "partial": pa.list_(pa.string()),
         "answered": pa.bool_(),
         "edits": pa.string(),
+        "facts": pa.string(),
     }
 )
 
@@ -43,10 +44,11 @@ class File:
     tags: Sequence[str] = ()
     test: bool = False
     id: int = -1
-    taken: str | None = None  # As `dates_of` gives it. Empty if it has none, and None until it is read.
+    taken: str | None = None  # Its date. Empty if it has none, and None until it is read.
     partial: Sequence[str] = ()  # Those of its tags that alone do not make it tagged, such as a face's name.
     answered: bool = False  # Whether one of those answers a proposal.
     edits: str = ""  # The keywords that the scans saw the owner add or delete, as JSON.
+    facts: str = ""  # As JSON, from all its sources. `facts.py` lists them.
 
 
 def as_table(records: Sequence[Any], record_type: type, schema: pa.Schema) -> pa.Table:

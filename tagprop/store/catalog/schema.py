@@ -4,6 +4,7 @@ from typing import Literal
 
 import pyarrow as pa
 
+from tagprop.store.catalog.facts import FACTS_SCHEMA
 from tagprop.store.catalog.files import FILE_SCHEMA
 
 Table = Literal["files", "images", "facts", "labels"]
@@ -32,8 +33,7 @@ SCHEMAS: dict[Table, pa.Schema] = {
             "teaches": pa.bool_(),  # A training image, or another with some labels to learn from.
         }
     ),
-    # Where an image's files disagree, the earliest date and the first path count.
-    "facts": pa.schema({"id": pa.int32(), "taken": pa.string(), "day": pa.date32(), "folder": pa.string()}),
+    "facts": FACTS_SCHEMA,
     # A row for each image and tag of which any source says something.
     "labels": pa.schema(
         {

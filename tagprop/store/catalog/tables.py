@@ -27,7 +27,7 @@ NO_ID = -1  # That of a file which is skipped.
 
 
 class Totals(Record):
-    """The counts of a catalog or of one partition, whose lists end with the last tag that it uses."""
+    """The counts of a catalog or of one partition, whose lists by tag end with the last tag that it uses."""
 
     n_images: int
     n_test: int
@@ -40,6 +40,7 @@ class Totals(Record):
     training_counts: list[int]  # For each tag, the training images that have it.
     test_counts: list[int]  # For each tag, the tagged test images that have it.
     example_counts: list[int]  # For each tag, all of its examples.
+    fact_counts: list[int]  # For each column of `facts`, the images that have it.
 
 
 class CatalogPartition(Artifact[Totals]):

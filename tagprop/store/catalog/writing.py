@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.catalog.catalog import CHECKSUMMED, Catalog, CatalogSummary, Check, StoredSummary
+from tagprop.store.catalog.facts import FACTS_QUERY, as_facts
 from tagprop.store.catalog.schema import HASH_PREFIX, SCHEMAS, Table
 from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables, Totals
 from tagprop.store.files.locations import Location
@@ -37,10 +38,7 @@ _QUERIES: dict[Table, str] = {
             marked_done OR complete AND len(given) = 0,
             NOT test AND (complete OR len(given) + len(accepted) + len(rejected) > 0)
         FROM labelled ORDER BY id""",
-    "facts": """
-        SELECT id, min(nullif(taken, '')), min(try_strptime(taken[:10], '%Y-%m-%d'))::DATE,
-            regexp_replace(any_value(labelled.path), '/?[^/]+$', '')
-        FROM labelled JOIN found USING (id) GROUP BY id ORDER BY id""",
+    "facts": FACTS_QUERY,
     "labels": f"""
         SELECT id, tag_id, tag_id IN given, tag_id IN accepted, tag_id IN accepted_in_bulk,
             tag_id IN rejected, tag_id IN truth,
@@ -113,9 +111,8 @@ def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
         output.write("files.parquet", files)
         for table, query in _QUERIES.items():
             derived = no_tables.sql(query, labelled=rows.labelled, found=rows.files)
-            output.write(
-                f"{table}.parquet", _encoded(derived.rename_columns(SCHEMAS[table].names), SCHEMAS[table])
-            )
+            named = as_facts(derived) if table == "facts" else derived.rename_columns(SCHEMAS[table].names)
+            output.write(f"{table}.parquet", _encoded(named, SCHEMAS[table]))
         output.finish()
         partition.seal(1, _totals(partition.tables))
     return Partition(
@@ -156,15 +153,19 @@ def _totals(tables: Tables) -> Totals:
             FROM (SELECT bool_or(truth) AS is_true FROM labels WHERE example GROUP BY id)
         )
     """).to_pylist()
-    tag_ids, *by_tag = tables.sql("""
+    tag_ids, *columns = tables.sql("""
         SELECT tag_id, count(*) FILTER (truth AND example), count(*) FILTER (truth AND NOT example),
             count(*) FILTER (example)
         FROM labels GROUP BY tag_id
     """).columns
     training, test, examples = (
-        np.bincount(tag_ids.to_numpy(), column.to_numpy()).astype(int).tolist() for column in by_tag
+        np.bincount(tag_ids.to_numpy(), column.to_numpy()).astype(int).tolist() for column in columns
     )
-    return Totals(**counts, training_counts=training, test_counts=test, example_counts=examples)
+    [facts] = tables.sql(
+        "SELECT count(COLUMNS(*)) FROM (SELECT * REPLACE (nullif(folder, '') AS folder) FROM facts)"
+    ).to_pylist()
+    by_tag = {"training_counts": training, "test_counts": test, "example_counts": examples}
+    return Totals(**counts, **by_tag, fact_counts=list(facts.values()))
 
 
 def _sum_of(of_partitions: list[Totals], n_tags: int) -> Totals:
@@ -172,7 +173,9 @@ def _sum_of(of_partitions: list[Totals], n_tags: int) -> Totals:
     for name in Totals.model_fields:
         values = [getattr(totals, name) for totals in of_partitions]
         if isinstance(values[0], list):
-            sums[name] = list(map(sum, zip_longest([0] * n_tags, *values, fillvalue=0)))
+            sums[name] = list(
+                map(sum, zip_longest([0] * n_tags * (name != "fact_counts"), *values, fillvalue=0))
+            )
         else:
             sums[name] = sum(values)
     return Totals(**sums)

@@ -1,0 +1,146 @@
+"""Fitting a mix, on a sample of the references and a sample of the untagged images."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from tagprop.compiled import Array, Mask
+from tagprop.features.facts.protocol import FactKind, Name
+from tagprop.features.facts.registry import kinds_in
+from tagprop.model.blending import fact_rules
+from tagprop.model.blending.fact_rules import Labels, NameTrust, Rule, Vote
+from tagprop.neighbours.facts import are_known
+from tagprop.scoring.facts.mix import FactMix
+from tagprop.scoring.facts.references import FactNeighbours, References
+from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.facts import folded
+
+# A kind that the owner writes is hidden if the untagged images have it under this fraction as often.
+_MIN_COVERAGE = 0.5
+_MAX_EXAMPLES_OF_A_NEW_WORD = 5
+
+
+def names_of(catalog: Catalog, tags: Sequence[str]) -> list[Name]:
+    """The built-in words stand for what a photo shows, as words with a description do."""
+    summary = catalog.summary
+    levels = list({level for tag in tags for level in summary.parents.get(tag, ())})
+    text_of = dict(zip([*levels, *tags], folded([*levels, *tags]).to_pylist(), strict=True))
+    return [
+        Name(
+            text_of[tag],
+            tuple(text_of[level] for level in summary.parents.get(tag, ()) if level != tag),
+            bool(summary.listed.get(tag)) or (summary.has_everyday_words and tag in summary.listed),
+        )
+        for tag in tags
+    ]
+
+
+@dataclass(frozen=True)
+class MixFitter:
+    """The probabilities are those of the pixels, as images × tags. None owes anything to its own label."""
+
+    references: References
+    reference_pixels: Array  # Of the first references, which are those that are left out in turn.
+    untagged: pa.Table  # Their facts.
+    untagged_pixels: Array
+    names: Sequence[Name]
+    is_listed: Mask  # Whether a list of words has each tag.
+    present: Collection[str]  # The columns of `facts` that any image of the collection has.
+    has_test_split: bool
+
+    def fit(self) -> FactMix:
+        kinds = [kind for kind in kinds_in(self.references.facts) if kind.column in self.present]
+        hidden = [kind.name for kind in kinds if kind.is_written and self._is_for_tagged_only(kind)]
+        mix = self._fit_rules([kind for kind in kinds if kind.name not in hidden and self._varies(kind)])
+        so_far = mix.probabilities(self._pixels, self._of_tagged, self._labels.is_complete)
+        n_examples = self.references.labels.examples.sum(axis=0)
+        is_new = (n_examples == 0) | (self.is_listed & (n_examples <= _MAX_EXAMPLES_OF_A_NEW_WORD))
+        name_trust = {}
+        for kind in kinds:
+            if kind.matcher and (matcher := kind.matcher(self.names)).priors.any():
+                matches = matcher.matches(self._of_tagged.facts) * (kind.name not in hidden)
+                trust = NameTrust.fit(matcher.priors, matches, so_far, self._labels, is_new)
+                name_trust[kind.name] = self._where_the_name_occurs(kind, trust, matches)
+        trusted = {kind: trust for kind, trust in name_trust.items() if np.any(trust)}
+        return replace(mix, name_trust=trusted, hidden=hidden)
+
+    def _fit_rules(self, kinds: Sequence[FactKind]) -> FactMix:
+        tag_ids = np.flatnonzero(self._labels.examples.sum(axis=0))
+        labels, voters = (
+            self._labels.only(slice(None), tag_ids),
+            self.references.labels.only(slice(None), tag_ids),
+        )
+        pixels, is_example, known = self._pixels[:, tag_ids], labels.examples.toarray() > 0, labels.known()
+        of_pixels = fact_rules.log_likelihoods(pixels, is_example, known)
+        example_pixels = np.mean(self.reference_pixels[:, tag_ids], axis=0, where=is_example)
+        rules, gains, allowed = list[Rule](), [], []
+        for kind in kinds if len(tag_ids) else ():
+            for reach in range(len(kind.reaches)):
+                vote = Vote.of(self._of_tagged.within(kind, reach), voters)
+                of_untagged = Vote.of(self._of_untagged.within(kind, reach), voters)
+                typicality = fact_rules.typicality(
+                    of_untagged, self.untagged_pixels[:, tag_ids], example_pixels, is_example.sum(axis=0)
+                )
+                for rule in _rules_of(kind, reach):
+                    constant, factor = vote.terms(rule)
+                    rules.append(rule)
+                    gains.append(
+                        fact_rules.log_likelihoods(constant + factor * pixels, is_example, known) - of_pixels
+                    )
+                    allowed.append(typicality)
+        weights = np.zeros((len(rules), len(self.names)))
+        if rules:
+            weights[:, tag_ids] = fact_rules.rule_weights(rules, np.array(gains), np.array(allowed))
+        used = np.flatnonzero(weights.any(axis=1))
+        return FactMix(self.references, self.names, [rules[row] for row in used], weights[used], {})
+
+    def _where_the_name_occurs(self, kind: FactKind, trust: NameTrust, matches: Array) -> NameTrust:
+        """Any word might be a camera's or a village's, which is no reason to say that its tag follows those."""
+        assert kind.matcher
+        occurs = matches.any(axis=0) | kind.matcher(self.names).matches(self.untagged).any(axis=0)
+        return trust._replace(mismatch=trust.mismatch * occurs)
+
+    def _varies(self, kind: FactKind) -> bool:
+        values = kind.values(self.references.facts)
+        distinct = set(map(tuple, values)) if isinstance(values, list) else values[are_known(values)]
+        return len(distinct) > 1
+
+    def _is_for_tagged_only(self, kind: FactKind) -> bool:
+        """With no untagged image to go by, only a test split can show that other images have the fact too."""
+        if not (len(self.untagged) and len(self.reference_pixels)):
+            return not self.has_test_split
+        tagged, untagged = (
+            np.mean(images.within(kind, -1).distances.min(axis=1) < 1)
+            for images in (self._of_tagged, self._of_untagged)
+        )
+        have_it = [
+            are_known(kind.values(images.facts)).mean() for images in (self._of_tagged, self._of_untagged)
+        ]
+        return bool(untagged < _MIN_COVERAGE * tagged or have_it[1] < _MIN_COVERAGE * have_it[0])
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return self.references.labels.only(slice(len(self.reference_pixels)), slice(None))
+
+    @cached_property
+    def _pixels(self) -> Array:
+        return fact_rules.refitted(self.reference_pixels, self._labels)
+
+    @cached_property
+    def _of_tagged(self) -> FactNeighbours:
+        return FactNeighbours(self.references, self.references.facts[: len(self.reference_pixels)])
+
+    @cached_property
+    def _of_untagged(self) -> FactNeighbours:
+        return FactNeighbours(self.references, self.untagged)
+
+
+def _rules_of(kind: FactKind, reach: int) -> list[Rule]:
+    prior, fallback = kind.prior / len(kind.reaches), fact_rules.AGAINST if kind.recurs else 1
+    return [
+        Rule(kind.name, reach, fact_rules.DECIDING_PULL, fallback, prior),
+        Rule(kind.name, reach, fact_rules.HINTING_PULL, 1, prior),
+    ]

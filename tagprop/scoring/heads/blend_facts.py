@@ -1,0 +1,177 @@
+"""The facts' part in `sigma-kernel`, which comes after the pixels' and corrects their evidence.
+
+A mix works on probabilities, and a search reads one stored number for each pair. So the pixels' evidence goes
+through each tag's curve, is mixed with the facts, and goes back through the curve.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.special import expit
+
+from tagprop.compiled import Array, Ids, Mask
+from tagprop.features.facts.protocol import Name
+from tagprop.model.blending.fact_rules import HINTING_PULL, Labels, NameTrust, Rule
+from tagprop.model.probability.curves import Curves
+from tagprop.model.probability.logistic import logits_of
+from tagprop.scoring.facts.fitting import MixFitter, names_of
+from tagprop.scoring.facts.mix import FactMix
+from tagprop.scoring.facts.references import FactNeighbours, References
+from tagprop.scoring.folds import assign_folds, near_duplicate_groups
+from tagprop.scoring.head import Fitting
+from tagprop.store.arrays import in_batches
+from tagprop.store.artifact import ArrayField
+from tagprop.store.artifacts.model import FittedModel
+from tagprop.store.cache import cached_model
+from tagprop.store.snapshot import Snapshot
+
+MAX_REFERENCES = 100_000
+_MAX_LEFT_OUT, _MIN_LEFT_OUT, _MAX_PAIRS = 8192, 1024, 4_000_000
+_UNTAGGED_SAMPLE, _IMAGES_A_TASK = 1024, 1024
+# A curve must be at least so steep, and start within these logits, for the evidence to span all probabilities.
+_MIN_SLOPE, _INTERCEPT_RANGE = 1.5, (-10, 0)
+
+
+class StoredMix(FittedModel):
+    """What the facts add to a model."""
+
+    REFERENCES = "fact-references.parquet"
+    rule_weights = ArrayField()  # A row of zeros, and then rules × tags.
+    fact_name_trust = ArrayField()  # As that, with 3 × tags for each kind.
+    pixel_curves = ArrayField()  # 2 × tags.
+    keeps_curve = ArrayField()
+
+
+@dataclass(frozen=True)
+class BlendFacts:
+    mix: FactMix
+    pixel_curves: Curves
+    # A calibration fits the other tags' curves again, on evidence that the facts have hardly changed.
+    keeps_curve: Mask
+
+    @property
+    def curves(self) -> Curves:
+        """The curves from the corrected evidence to logits."""
+        intercepts, slopes = self.pixel_curves
+        spanning = np.clip(intercepts, *_INTERCEPT_RANGE), np.maximum(slopes, _MIN_SLOPE)
+        return Curves(*np.where(self.keeps_curve, spanning, self.pixel_curves))
+
+    def corrected(self, evidence: Array, neighbours: FactNeighbours, is_tagged: Mask) -> Array:
+        """The pixels' evidence and the result are images × tags. A pair that no fact touches stays as it is."""
+        pixels, curves = expit(self.pixel_curves.logits(evidence)), self.curves
+        mixed, evidence = self.mix.probabilities(pixels, neighbours, is_tagged), evidence.copy()
+        pairs = np.nonzero(self.keeps_curve | ((mixed != pixels) & (curves.slopes > 0)))
+        evidence[pairs] = curves.evidence(logits_of(mixed[pairs]), pairs[1])
+        return evidence
+
+
+def fit_facts(
+    fitting: Fitting, evidence_of: Callable[[Ids], Array], fit_curves: Callable[[], Curves]
+) -> dict[str, Any] | None:
+    """Write the mix, and give its parameters, or None where no fact counts. `evidence_of` gives the pixels'."""
+    cluster, catalog = fitting.cluster, fitting.snapshot.catalog
+    if not (fitting.snapshot.manifest.settings["facts"] and catalog.facts_present):
+        return None
+    n_left_out = int(np.clip(_MAX_PAIRS // len(catalog.vocabulary), _MIN_LEFT_OUT, _MAX_LEFT_OUT))
+    left_out = catalog.sample("teaches", n_left_out)
+    untagged = catalog.sample("NOT complete AND NOT test", _UNTAGGED_SAMPLE)
+    ids = np.union1d(left_out, untagged)
+    evidence, curves = (
+        np.vstack(cluster.map("train-facts", evidence_of, in_batches(ids, _IMAGES_A_TASK))),
+        fit_curves(),
+    )
+    snapshot = assign_folds(cluster, fitting.snapshot) if len(left_out) else fitting.snapshot
+    fit = partial(_fit, snapshot, len(left_out), untagged, ids, curves)
+    [(parameters, table, arrays)] = cluster.map("train-facts-mix", fit, [evidence])
+    if not (parameters["rules"] or parameters["named"]):
+        return None
+    stored = StoredMix(snapshot[FittedModel].location)
+    fitting.output.write_table(StoredMix.REFERENCES, table)
+    for name, values in arrays.items():
+        stored.array(name).write_whole(fitting.output, values)
+    return parameters
+
+
+def _fit(
+    snapshot: Snapshot, n_left_out: int, untagged: Ids, ids: Ids, curves: Curves, evidence: Array
+) -> tuple[dict[str, Any], pa.Table, dict[str, Array]]:
+    """Give the mix's parameters, its references and its arrays. `evidence` is of the images `ids`."""
+    catalog, table = snapshot.catalog, _reference_table(snapshot)
+    references, pixels = _references(table, len(catalog.vocabulary)), expit(curves.logits(evidence))
+    mix = MixFitter(
+        references,
+        pixels[np.searchsorted(ids, references.ids[:n_left_out])],
+        catalog.facts(untagged),
+        pixels[np.searchsorted(ids, untagged)],
+        names_of(catalog, catalog.vocabulary),
+        np.array([tag in catalog.summary.listed for tag in catalog.vocabulary]),
+        catalog.facts_present,
+        catalog.has_test_split,
+    ).fit()
+    mixed = mix.probabilities(
+        pixels, FactNeighbours(references, catalog.facts(ids)), catalog.at(ids).complete
+    )
+    is_changed = np.abs(mixed - pixels).max(axis=0) > HINTING_PULL
+    # A name that matches no image of the sample may match others, for which a flat curve would leave no room.
+    is_named = np.any([trust.match for trust in mix.name_trust.values()], axis=0) & (
+        curves.slopes < _MIN_SLOPE / 3
+    )
+    arrays = {
+        "rule_weights": np.vstack([np.zeros(len(is_changed)), mix.weights]),
+        "fact_name_trust": np.array([np.zeros((3, len(is_changed))), *mix.name_trust.values()]),
+        "pixel_curves": np.array(curves),
+        "keeps_curve": is_changed | is_named | (mix.deciding_weights() > 0.5),
+    }
+    parameters = {"rules": list(map(list, mix.rules)), "named": list(mix.name_trust), "hidden": mix.hidden}
+    parameters["names"] = [[text, list(parents), is_described] for text, parents, is_described in mix.names]
+    return parameters, table if mix.rules else table[:0], arrays
+
+
+def _reference_table(snapshot: Snapshot) -> pa.Table:
+    """The references' facts, with their groups and labels, so that a kept model outlives its images."""
+    catalog = snapshot.catalog
+    images = catalog.at(catalog.sample("teaches", MAX_REFERENCES))
+    ids, table = images.ids, catalog.facts(images.ids).drop_columns("words")
+    groups = near_duplicate_groups(snapshot, ids) if len(ids) else ids
+    table = table.append_column("group", [np.where(groups >= 0, len(ids) + groups, np.arange(len(ids)))])
+    table = table.append_column("is_complete", [images.training])
+    for name, matrix in (("examples", images.examples), ("answered", images.partial_labels)):
+        table = table.append_column(name, pa.ListArray.from_arrays(matrix.indptr, matrix.indices))
+    return table.take(np.argsort(images.hash_prefixes))
+
+
+def _references(table: pa.Table, n_tags: int) -> References:
+    def matrix(name: str) -> sparse.csr_array:
+        lists = table[name].combine_chunks()
+        tag_ids = lists.flatten().to_numpy()
+        return sparse.csr_array(
+            (np.ones(len(tag_ids)), tag_ids, lists.offsets.to_numpy()), (len(table), n_tags)
+        )
+
+    labels = Labels(table["is_complete"].to_numpy(), matrix("examples"), matrix("answered"))
+    return References(table, table["group"].to_numpy(), labels)
+
+
+def open_facts(snapshot: Snapshot, digest: str) -> BlendFacts:
+    """`digest` tells two fits of one model apart, as when a damaged one is made again."""
+    return _open(StoredMix(snapshot[FittedModel].location), digest)
+
+
+@cached_model
+def _open(stored: StoredMix, digest: str) -> BlendFacts:
+    parameters, curves = stored.summary.parameters["facts"], Curves(*stored.pixel_curves.whole())
+    trusts = (NameTrust(*weights) for weights in stored.fact_name_trust.whole()[1:])
+    mix = FactMix(
+        _references(stored.table(StoredMix.REFERENCES), len(curves.slopes)),
+        [Name(*name) for name in parameters["names"]],
+        [Rule(*rule) for rule in parameters["rules"]],
+        stored.rule_weights.whole()[1:],
+        dict(zip(parameters["named"], trusts, strict=True)),
+        parameters["hidden"],
+    )
+    return BlendFacts(mix, curves, stored.keeps_curve.whole())

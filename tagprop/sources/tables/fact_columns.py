@@ -1,0 +1,50 @@
+"""The further columns of a tag table, which hold facts of the images, such as a survey's sites."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from tagprop.sources.metadata.dates import parse_date
+from tagprop.sources.metadata.facts import MAX_LETTERS, facts_of
+from tagprop.sources.tables.formats.cells import cell_text
+from tagprop.sources.tables.formats.raw_table import RawTable, column_key
+
+MAX_OTHER_COLUMNS = 16
+_DATE = "DateTimeOriginal"
+# The headers under which a table gives what an image's own metadata would.
+_HEADERS = {
+    _DATE: ("taken", "datetaken", "date", "datetime", "datetimeoriginal", "eventdate"),
+    "GPSLatitude": ("latitude", "lat", "gpslatitude", "decimallatitude"),
+    "GPSLongitude": ("longitude", "lon", "lng", "long", "gpslongitude", "decimallongitude"),
+    "GPSLatitudeRef": ("gpslatituderef",),
+    "GPSLongitudeRef": ("gpslongituderef",),
+    "Model": ("camera",),
+    "LensModel": ("lens", "lensmodel"),
+    "Title": ("title",),
+    "Description": ("caption", "description"),
+}
+_FIELD_OF = {header: field for field, headers in _HEADERS.items() for header in headers}
+
+
+def facts_reader(table: RawTable, taken: Collection[int | None]) -> Callable[[Sequence[Any]], str]:
+    """Make the function that gives a row's facts as JSON, or as "" for none, from the columns not `taken`."""
+    free = {column: name for column, name in enumerate(table.header) if name and column not in taken}
+    fields = {
+        column: _FIELD_OF[key] for column, name in free.items() if (key := column_key(name)) in _FIELD_OF
+    }
+    others = [column for column in free if column not in fields][:MAX_OTHER_COLUMNS]
+
+    def read(cells: Sequence[Any]) -> str:
+        texts = {field: text for column, field in fields.items() if (text := _text_of(cells[column]))}
+        facts = facts_of(texts) if texts else {}
+        if date := parse_date(texts.get(_DATE, "")):
+            facts["taken"] = date
+        if filled := {free[column]: text for column in others if (text := _text_of(cells[column]))}:
+            facts["columns"] = filled
+        return json.dumps(facts) if facts else ""
+
+    return read if free else lambda _: ""
+
+
+def _text_of(cell: Any) -> str:
+    return "" if isinstance(cell, dict | list | bytes) else cell_text(cell)[:MAX_LETTERS]

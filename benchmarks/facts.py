@@ -29,7 +29,8 @@ PLACES_OF_TRIP = {
     "scotland-2015": "scotland;mull;isle;edinburgh;highlands;tobermory;kingshouse;calton hill;lomond;lismore;"
     "national museum;buachaille etive mor;inner hebrids;bonnington;old town;drymen;inversnaid;inveroran;"
     "west highland way;blackmount;blackwater;nevis;fort williams;ness;urquhart;duart;dervaig;ulva;greyfriars",
-    "nepal-2016": "nepal;annapurna;machhapuchhre;gorkha;bandipur;manakamana;kathmandu;thamel;ghandruk;pokhara",
+    "nepal-2016": "nepal;annapurna;machhapuchhre;gorkha;bandipur;manakamana;"
+    "kathmandu;thamel;ghandruk;pokhara",
     "eastbourne-england-2016": "england;eastbourne;seven sisters;beachy head",
     "random-hamburg-2015": _HAMBURG,
     "winter-hamburg-2018": _HAMBURG,
@@ -59,6 +60,9 @@ class Photos:
         source, folder = DATA / name / "images", folder / f"{name}-{'flat' if flat else 'folders'}"
         with (DATA / name / "tags.csv").open() as file:
             rows = list(csv.DictReader(file))
+        paths = {path.relative_to(source).as_posix() for path in source.rglob("*.jpg")}
+        untagged = sorted(paths - {row["path"] for row in rows})
+        rows += [{"path": path, "tags": "", "split": ""} for path in untagged]
         (folder / "images").mkdir(parents=True, exist_ok=True)
         for row in rows:
             row["trip"] = row["path"].partition("/")[0]
@@ -136,7 +140,7 @@ def on_tagged_trips(photos: Photos, paths: list[str], **settings: Any) -> dict[s
 
 
 def on_untagged_trips(photos: Photos, **settings: Any) -> dict[str, Any]:
-    """Each trip in turn has no tags. Gives the fraction of its photos with a wrong place, or a wrong camera."""
+    """Each trip in turn has no tags. Gives the fractions of its photos with a wrong place or camera."""
     cameras = {
         path: Image.open(photos.images / path).getexif().get(ExifTags.Base.Model) for path in photos.truth
     }

@@ -65,7 +65,7 @@ def tags(
 
 def status(store: options.Store = None, as_json: options.Json = False, config: options.Config = None) -> None:
     """Show what a store holds, its measures, its skipped files and its latest runs."""
-    from tagprop.views.pages import search_loss, text_search_loss
+    from tagprop.views.pages import follows_in_words, search_loss, text_search_loss
 
     state = _open(store, config).status()
     if as_json:
@@ -88,8 +88,11 @@ def status(store: options.Store = None, as_json: options.Json = False, config: o
     if state["text_search_loss"]:
         print(text_search_loss(state["text_search_loss"]))
     print()
-    shown = [[row["tag"], row["trust"], row["examples"]] for row in state["tags"][:_TAGS_SHOWN]]
-    show_table(["Tag", "Trust", "Examples"], shown, text_columns=2)
+    shown = [
+        [row["tag"], row["trust"], follows_in_words(row["follows"]), row["examples"]]
+        for row in state["tags"][:_TAGS_SHOWN]
+    ]
+    show_table(["Tag", "Trust", "Follows", "Examples"], shown, text_columns=3)
     if any(row["trust"] == "few events" for row in state["tags"][:_TAGS_SHOWN]):
         print('"few events": given in only one or two events, such as trips, so untested on others.')
     if len(state["tags"]) > len(shown):
@@ -169,7 +172,7 @@ def search(
         bool, Option("--untagged", help="Leave out the images that you have tagged.")
     ] = False,
     text: Annotated[
-        str, Option(metavar="WORDS", help="Find images by any words. Needs an encoder that reads.")
+        str, Option(metavar="WORDS", help="Find images that any words describe, or that are captioned so.")
     ] = "",
     like: Annotated[str | None, Option(metavar="IMAGE", help="Find images that are like this one.")] = None,
     folder: Annotated[str, Option(metavar="PATH", help="Only images below this folder.")] = "",
@@ -177,10 +180,17 @@ def search(
         str, Option(metavar="DATE", help="Only those taken from 2019, 2019-06 or 2019-06-03.")
     ] = "",
     until: Annotated[str, Option(metavar="DATE", help="Only those taken up to the end of this.")] = "",
+    near: Annotated[
+        str | None, Option(metavar="LAT,LON|IMAGE", help="Only those taken near a position or a photo.")
+    ] = None,
+    within: Annotated[float | None, Option(metavar="KM", help="How near. Default: 1.")] = None,
+    place: Annotated[str, Option(metavar="NAME", help="Only those from a town, a region or a country.")] = "",
+    camera: Annotated[str, Option(metavar="NAME", help="Only those taken with this camera or lens.")] = "",
+    event: Annotated[str | None, Option(metavar="IMAGE", help="Only those of this photo's event.")] = None,
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Find images by their own and their proposed tags, by words, by likeness, by folder and by date."""
+    """Find images by their own and their proposed tags, by words, by likeness, and by their facts."""
     found = _open(store, config).search(
         wanted or (),
         top,
@@ -192,6 +202,11 @@ def search(
         folder=folder,
         since=since,
         until=until,
+        near=near,
+        within=within,
+        place=place,
+        camera=camera,
+        event=event,
     )
     if as_json:
         show_json(found)
@@ -242,7 +257,7 @@ def explain(
         show_json(found)
         return
     print(safe(f"{found['tag']}: the probability that it is right is {found['probability']:.0%}."))
-    print(reasons_in_words(found))
+    print(safe(reasons_in_words(found)))
     if found["neighbours"]:
         print("The photos with this tag that count most:")
     for neighbour in found["neighbours"][:_NEIGHBOURS_SHOWN]:

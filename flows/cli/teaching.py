@@ -21,22 +21,35 @@ if TYPE_CHECKING:
 
 Tag = Annotated[str, Argument(metavar="TAG", help="It may be new.")]
 Paths = Annotated[list[str], Argument(metavar="IMAGE...", help="Images of the collection.")]
+WholeEvent = Annotated[bool, Option("--event", help="Decide for all the images of their events.")]
 AsCsv = Annotated[bool, Option("--csv", help="Print a sheet with a column for your answers.")]
 Sheet = Annotated[str | None, Option(metavar="FILE", help="Record such a sheet's answers.")]
 
 _STEPS_SHOWN = 20
 
 
-def accept(tag: Tag, images: Paths, store: options.Store = None, config: options.Config = None) -> None:
+def accept(
+    tag: Tag,
+    images: Paths,
+    event: WholeEvent = False,
+    store: options.Store = None,
+    config: options.Config = None,
+) -> None:
     """Give images a tag."""
     with open_to_decide(store, config) as answers:
-        _decide(answers, tag, images, "accept")
+        _decide(answers, tag, images, "accept", event)
 
 
-def reject(tag: Tag, images: Paths, store: options.Store = None, config: options.Config = None) -> None:
+def reject(
+    tag: Tag,
+    images: Paths,
+    event: WholeEvent = False,
+    store: options.Store = None,
+    config: options.Config = None,
+) -> None:
     """Say that images do not have a tag."""
     with open_to_decide(store, config) as answers:
-        _decide(answers, tag, images, "reject")
+        _decide(answers, tag, images, "reject", event)
 
 
 def questions(
@@ -147,13 +160,17 @@ def undo(
             tell(f"Undone: {answers.deciding.undo(step)['summary']}")
 
 
-def _decide(answers: "Answers", tag: str, images: list[str], action: "OwnersAction") -> None:
+def _decide(
+    answers: "Answers", tag: str, images: list[str], action: "OwnersAction", for_events: bool
+) -> None:
     from tagprop.query.review.deciding import describe_step
 
     is_new = answers.review.current().find(tag) is None
-    step = describe_step(
-        answers.decide_at([(in_collection(answers, image), tag, action) for image in images])
-    )
+    paths = [in_collection(answers, image) for image in images]
+    if for_events:
+        step = describe_step(answers.decide_events(list(map(answers.images.id_at, paths)), tag, action))
+    else:
+        step = describe_step(answers.decide_at([(path, tag, action) for path in paths]))
     tell(f"{step['summary']}{' The tag is new.' * is_new} `tagprop undo` takes that back.")
 
 

@@ -17,7 +17,8 @@ def lend_positions(engine: Engine) -> None:
     engine.make("timed", _TIMED)
     engine.make(
         "lenders",
-        "SELECT time, min(position) AS position FROM timed WHERE position IS NOT NULL AND NOT test GROUP BY time",
+        """SELECT time, min(position) AS position FROM timed
+        WHERE position IS NOT NULL AND NOT test GROUP BY time""",
     )
     engine.make(
         "borrowed",

@@ -8,14 +8,18 @@ from tagprop.compiled import Array, Ids, Mask
 
 _Z = 1.96
 _EXPONENT = 0.75
+_BANDS = 5
 _MIN_WEIGHT = 0.03  # Answers must be able to show that the probabilities are far too low.
 
 
-def draw(probabilities: Array, n_checks: int, random: np.random.Generator) -> tuple[Ids, Array]:
+def draw(
+    probabilities: Array, n_checks: int, random: np.random.Generator, events: Ids | None = None
+) -> tuple[Ids, Array]:
     """Sample from proposals whose probabilities descend. Return the positions and their sampling weights.
 
     A proposal's sampling weight is the probability that any one check falls on it. Likely proposals get more,
-    as those are the ones that are acted on. The sampling is systematic, so it covers the whole range.
+    as those are the ones that are acted on. The sampling is systematic, so it covers the whole range,
+    and within each fifth of that range it covers the proposals' `events`.
     """
     n_proposals, weights = len(probabilities), probabilities**_EXPONENT + _MIN_WEIGHT
     n_checks = min(n_checks, n_proposals)
@@ -26,7 +30,11 @@ def draw(probabilities: Array, n_checks: int, random: np.random.Generator) -> tu
     inclusion = np.ones(n_proposals)
     inclusion[n_certain:] = weights[n_certain:] * checks_left[n_certain] / (weight_left[n_certain] or 1)
     marks = random.random() + np.arange(n_checks)
-    positions = np.unique(np.minimum(np.searchsorted(np.cumsum(inclusion), marks), n_proposals - 1))
+    bands = (_BANDS * probabilities).astype(int)
+    order = np.arange(n_proposals) if events is None else np.lexsort((events, -bands))
+    positions = np.unique(
+        order[np.minimum(np.searchsorted(np.cumsum(inclusion[order]), marks), n_proposals - 1)]
+    )
     return positions, inclusion[positions] / max(n_checks, 1)
 
 

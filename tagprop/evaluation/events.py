@@ -1,19 +1,22 @@
-"""Grouping images into events, such as a trip or a party: by gaps in time, or else by folder.
+"""Grouping images into events, such as a trip or a party: by gaps in time and place, or else by folder.
 
 An event's images share tags that their pixels do not show, such as a place. Folds that split an event
 therefore flatter a model, since most of what is still to be tagged comes from other events.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from tagprop.compiled import Array, Ids
 
 NO_EVENT = -1
 MAX_GAP_DAYS = 3  # A trip survives two days without a photo, and two weekends stay apart.
 MAX_EVENT_DAYS = 31
+MAX_JUMP_KM = 300  # A longer way from one day's photos to the next day's is a journey to somewhere else.
 # Fractions of the tags' variance. Groups that explain less are arbitrary, as `train/` and `val/` are. Folders
 # that explain more are the classes of a dataset, and new images will then be of the same classes again.
 MIN_EXPLAINED, MAX_EXPLAINED_BY_FOLDERS = 0.03, 0.8
@@ -81,32 +84,38 @@ class EventCounts(NamedTuple):
         return (self.counts.power(2).sum(axis=0) - self.counts.sum(axis=0)) / (n_pairs + 1)
 
 
-def find_events(days: Array, folders: Ids, n_images: Array, tagged: TagCounts) -> Ids:
-    """Number each group's event from 0, or give NO_EVENT. All get NO_EVENT if events say nothing of tags.
+def find_events(
+    days: Array, folders: Ids, n_images: Array, tagged: TagCounts, points: Array | None = None
+) -> Ids:
+    """Number each group's event from 0, or give NO_EVENT.
 
     A group is `n_images` images with one day and one folder. `days` are datetime64, or NaT, and `folders`
-    are numbered from 0.
+    are numbered from 0. `points` are the groups' positions as `on_the_globe` gives them, or NaN.
     """
-    events = by_time(days, folders)
+    events = by_time(days, folders, points)
     folders_explain = tagged.by_event(folders).explained_variance()
     if folders_explain is not None and MIN_EXPLAINED < folders_explain < MAX_EXPLAINED_BY_FOLDERS:
         events = _add_undated_by_folder(events, folders, n_images)
+    return events.astype(np.int32)
+
+
+def bear_on_tags(events: Ids, tagged: TagCounts) -> bool:
+    """Whether the events say anything of the tags, so that folds must keep them whole."""
     by_event = tagged.by_event(events)
     explained = by_event.explained_variance()
     are_few_grouped = by_event.sizes[by_event.sizes > 1].sum() <= MIN_GROUPED * tagged.sizes.sum()
     are_arbitrary = explained is not None and explained <= MIN_EXPLAINED
-    if events.min() == events.max() or are_few_grouped or are_arbitrary:
-        return np.full(len(events), NO_EVENT, np.int32)
-    return events.astype(np.int32)
+    return not (events.min() == events.max() or are_few_grouped or are_arbitrary)
 
 
-def by_time(days: Array, folders: Ids) -> Ids:
+def by_time(days: Array, folders: Ids, points: Array | None = None) -> Ids:
     """Group the dated images into events by their days, so that a wrong hour or time zone matters little."""
     events, is_dated = np.full(len(days), NO_EVENT), ~np.isnat(days)
     distinct, day_of_image = np.unique(days[is_dated], return_inverse=True)
     if not len(distinct):
         return events
-    starts = _event_starts(distinct.astype(np.int64))
+    arrivals = np.empty(0, int) if points is None else _arrivals(day_of_image, points[is_dated])
+    starts = _event_starts(distinct.astype(np.int64), arrivals)
     periods = (np.searchsorted(starts, np.arange(len(distinct)), "right") - 1)[day_of_image]
     # A clock that was never set counts from a 1 January, and a year alone is read as that day. Images of
     # many occasions may then have the same dates, and only their folders tell them apart.
@@ -116,10 +125,19 @@ def by_time(days: Array, folders: Ids) -> Ids:
     return events
 
 
-def _event_starts(days: Array) -> Array:
+def _arrivals(days: Ids, points: Array) -> Ids:
+    """Find the days on which every position is far from every position of the last day that has any."""
+    is_located = ~np.isnan(points[:, 0])
+    order = np.argsort(days[is_located], kind="stable")
+    located_days, starts = np.unique(days[is_located][order], return_index=True)
+    by_day = np.split(points[is_located][order], starts[1:])
+    return located_days[1:][[cdist(*pair).min() > MAX_JUMP_KM for pair in pairwise(by_day)]]
+
+
+def _event_starts(days: Array, arrivals: Ids) -> Array:
     """Find the positions at which events begin, among distinct day numbers in ascending order."""
     gaps = np.diff(days)
-    starts = [0, *(np.flatnonzero(gaps > MAX_GAP_DAYS) + 1).tolist()]
+    starts = [0, *np.union1d(np.flatnonzero(gaps > MAX_GAP_DAYS) + 1, arrivals).tolist()]
     periods = list(zip(starts, [*starts[1:], len(days)], strict=True))
     # Someone who takes photos every day leaves no long gap, so a long period is cut at its widest. Among
     # equal gaps the day number with the most factors of two wins, so that later photos do not move the cut.
@@ -155,6 +173,18 @@ def with_singleton_events(events: Ids) -> Ids:
     keys = np.where(events == NO_EVENT, events.max(initial=0) + 1 + np.arange(len(events)), events)
     _, firsts, positions = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[positions]
+
+
+def in_turns(events: Ids, n_at_a_time: int) -> Ids:
+    """Order some ranked images so that the events take turns, each with so many of its best at a time.
+
+    >>> in_turns(np.array([7, 7, 7, 2, NO_EVENT, NO_EVENT]), 2).tolist()
+    [0, 1, 3, 4, 5, 2]
+    """
+    order = np.argsort(events := with_singleton_events(events), kind="stable")
+    ranks = np.empty(len(events), int)
+    ranks[order] = np.arange(len(events)) - np.searchsorted(events[order], events[order])
+    return np.argsort(ranks // n_at_a_time, kind="stable")
 
 
 def probability_limits(

@@ -77,6 +77,13 @@ class Fit(NamedTuple):
         """Score any images, from their distances to the images of the fit: images × n."""
         return prior + _kernel(distances, self.variance) @ self.coefficients
 
+    def left_out_logits(self, distances: Array, prior: Array) -> Array:
+        """Give each image of the fit its logit without its own label, by Laplace's approximation."""
+        logits = self.logits(distances, prior)
+        noise = 1 / np.maximum(expit(logits) * expit(-logits), _TINY)
+        inverse = np.linalg.inv(_kernel(distances, self.variance) + np.diag(noise))
+        return logits - self.coefficients * (1 / np.diag(inverse) - noise)
+
 
 def _kernel(distances: Array, variance: float) -> Array:
     return variance * similarities(distances) + _SHIFT_VARIANCE

@@ -34,7 +34,7 @@ def are_known(values: Points | Tokens) -> Mask:
     return (
         np.array(list(map(bool, values)), bool)
         if isinstance(values, list)
-        else np.isfinite(values).all(axis=1)
+        else np.isfinite(values.sum(axis=1))
     )
 
 

@@ -13,6 +13,7 @@ from tagprop.catalog.branches import Branch
 from tagprop.catalog.decisions.entries import Decision, OwnersAction
 from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
+from tagprop.evaluation.events import NO_EVENT
 from tagprop.query import new_images
 from tagprop.query.images import ImageLookup
 from tagprop.query.proposals.cutoff import Cutoff, Top, require_positive
@@ -23,6 +24,7 @@ from tagprop.query.review.audit import audit
 from tagprop.query.review.deciding import Choice, Deciding, well_formed
 from tagprop.query.review.queues import Queue
 from tagprop.query.review.state import Review
+from tagprop.query.search.by_text import TextSearch
 from tagprop.query.search.criteria import Criteria
 from tagprop.query.search.duplicates import Group, as_they_stand, duplicate_groups
 from tagprop.query.search.finding import Found, Order, Search
@@ -30,6 +32,7 @@ from tagprop.query.search.rankings import TagSearch
 from tagprop.query.teaching import checks, questions
 from tagprop.scoring.answers.classifiers import TagAnswers, TagClassifiers
 from tagprop.scoring.batches import NewBatch
+from tagprop.scoring.calibration.events import events_of, ids_of_event
 from tagprop.scoring.calibration.probabilities import Calibration
 from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
@@ -107,7 +110,7 @@ class Answers:
         scorer, words = self.now(), " ".join(criteria.text.split())
         wanted, unwanted = self.branches(tags, scorer), self.branches(criteria.without, scorer)
         by_tags = TagSearch(scorer, wanted, by_probability=order != "score", needs_all=not criteria.any)
-        text = self.texts.match(words) if words else None
+        text = TextSearch.of(self.texts, words) if words else None
         return Search(by_tags, unwanted, text, criteria, self._similarity).find(top, order)
 
     def hits(
@@ -169,7 +172,7 @@ class Answers:
         scorer = self.now()
         tag_id = scorer.decisions.find(tag)
         name = well_formed(tag) if tag_id is None else scorer.tags[tag_id]
-        answers = TagAnswers(None, name) if tag_id is None else scorer.answers(tag_id)
+        answers = TagAnswers(None, name, name) if tag_id is None else scorer.answers(tag_id)
         classifier = self.classifiers.classifier(answers, scorer.calibration)
         passed_ids = self.catalog.ids_starting_with(passed)
         latest = self.review.latest_answers(scorer.decisions, tag_id, questions.LATEST_ANSWERS)
@@ -262,6 +265,7 @@ class Answers:
         reviewed, [owner_tag_ids] = scorer.reviewed_at(ids), scorer.owner_tag_ids(ids)
         shown = {*range(scorer.n_modelled), *owner_tag_ids, *reviewed.rejected.indices.tolist()}
         rare = [tag for tag in catalog.tags_in_files(image_id) if shown.isdisjoint(vocabulary.ids_of([tag]))]
+        [facts] = catalog.facts(ids).to_pylist()
         if reviewed.done[0] and top is None:
             scored = replace(scored, barred=range(len(scored.probabilities)))
         return {
@@ -270,6 +274,10 @@ class Answers:
             "asked_for": [scored.explain(scorer.decisions.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths(ids)[0])),
             "taken": catalog.taken_at(image_id),
+            "camera": facts["camera"] or "",
+            "caption": facts["caption"] or "",
+            "has_position": facts["latitude"] is not None,
+            "has_event": bool(events_of(self.snapshot, ids)[0] != NO_EVENT),
             "tags": scorer.names(owner_tag_ids),
             "rare_tags": list(filter(None, map(vocabulary.spelt, rare))),
             "accepted": scorer.names(reviewed.accepted.indices),
@@ -320,6 +328,11 @@ class Answers:
                 f"The collection has no image at {printable(absent[0])}, so nothing was recorded."
             )
         return self.deciding.decide([Choice(ids[path], action, tag) for path, tag, action in choices])
+
+    def decide_events(self, image_ids: Sequence[int], tag: str, action: OwnersAction) -> list[Decision]:
+        """Decide on a tag for all the images of some images' events, as one step."""
+        ids = np.unique(np.concatenate([ids_of_event(self.snapshot, image_id) for image_id in image_ids]))
+        return self.deciding.decide([Choice(image_id, action, tag) for image_id in ids.tolist()])
 
     def checks(self, n_checks: int) -> list[dict[str, Any]]:
         """Proposals to answer: those that wait from earlier, and new ones where they are too few."""

@@ -26,7 +26,7 @@ from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import sha256_of
 from tagprop.sources.metadata.dates import date_in_name
 from tagprop.sources.metadata.embedded import Embedded
-from tagprop.sources.xmp.keywords import Rules
+from tagprop.sources.xmp.keywords import Keywords, Rules
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.facts import FACTS_QUERY, as_facts
 from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table
@@ -70,7 +70,7 @@ def describe(
 ) -> DescribedFiles:
     sha256s: dict[int, str] = {}
     failures: dict[int, Exception] = {}
-    files = [File(PurePath(name).name, taken=date_in_name(name)) for name in names]
+    files = [File(PurePath(name).name) for name in names]
 
     def read_and_hash(position: int) -> bytes | None:
         try:
@@ -79,9 +79,7 @@ def describe(
             failures[position] = error
             return None
         sha256s[position] = sha256_of(data)
-        with suppress(Undecodable):  # Describing it says what is wrong.
-            inside, file = Embedded(io.BytesIO(data), names[position], Rules()).keywords(), files[position]
-            file.taken, file.facts = inside.taken or file.taken, json.dumps(inside.facts)
+        files[position] = file_of(names[position], data)
         return data
 
     manifest = snapshot.manifest.changed(miniatures=miniatures_with(snapshot.manifest.descriptors))
@@ -92,16 +90,24 @@ def describe(
     return DescribedFiles(described.by_name, sha256s, failures, files)
 
 
+def file_of(name: str, data: bytes) -> File:
+    """A file from outside the collection, with the date and the facts that are inside it."""
+    inside = Keywords()
+    with suppress(Undecodable):  # Describing it says what is wrong.
+        inside = Embedded(io.BytesIO(data), name, Rules()).keywords()
+    return File(PurePath(name).name, taken=inside.taken or date_in_name(name), facts=json.dumps(inside.facts))
+
+
 def as_images(head: Head, described: Mapping[str, Array], files: Sequence[File]) -> Images:
     vectors = [described[descriptor.name] for descriptor in head.snapshot.manifest.descriptors]
     ids = np.full(len(vectors[0]), -1)
     neighbourhoods = _neighbourhoods(head, ids, vectors) if head.has_neighbours else no_neighbours(len(ids))
     miniatures = described.get(MINIATURES.name)
-    facts = partial(_facts_of, head.snapshot.catalog, files)
+    facts = partial(facts_of, head.snapshot.catalog, files)
     return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], facts, miniatures)
 
 
-def _facts_of(catalog: Catalog, files: Sequence[File]) -> pa.Table:
+def facts_of(catalog: Catalog, files: Sequence[File]) -> pa.Table:
     found = as_table([replace(file, id=number) for number, file in enumerate(files)], File, FILE_SCHEMA)
     named = pa.table({"id": found["id"], "path": [printable(file.path) for file in files]})
     facts = as_facts(catalog.tables.sql(FACTS_QUERY, labelled=named, found=found))

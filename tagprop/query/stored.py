@@ -4,10 +4,12 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from tagprop.catalog.decisions.entries import OwnersAction
@@ -19,7 +21,9 @@ from tagprop.query.arrays import lazy_descriptor, lazy_neighbourhoods
 from tagprop.query.changes import tables_of
 from tagprop.query.current import BackgroundUpdater
 from tagprop.query.maintenance import check_log, roll_back
+from tagprop.query.new_images import facts_of, file_of
 from tagprop.query.proposals.cutoff import Cutoff, Top
+from tagprop.query.search.by_facts import Position
 from tagprop.query.search.criteria import Criteria
 from tagprop.query.status.health import health_of
 from tagprop.query.status.summary import measures_of, status_of
@@ -166,6 +170,11 @@ class StoredCollection:
         folder: str | os.PathLike[str] = "",
         since: str | date = "",
         until: str | date = "",
+        near: tuple[float, float] | str | os.PathLike[str] | None = None,
+        within: float | None = None,
+        place: str = "",
+        camera: str = "",
+        event: str | os.PathLike[str] | None = None,
     ) -> SearchResults:
         """The images that match, however many or few: [{"path", "score", "tagged"}], best first.
 
@@ -181,11 +190,19 @@ class StoredCollection:
         it, and `since` and `until` those taken then, each given as a year, a month or a day. With nothing to
         rank by, the images come by their paths. The list's `n_unlikely` counts the images past its end, and
         `n_undated` those that `since` and `until` left out for having no date.
+
+        `near` keeps the images that were taken `within` so many kilometres, by default one, of a latitude and
+        a longitude or of a photo. `place` names a town, a region or a country, `camera` a camera or a lens,
+        and `event` a photo of the collection, whose whole event is then searched.
         """
         likeness = None if like is None else self._id_or(os.fspath(like), self._answers.vectors_of_file)
         first, last = (str(day)[:10] if isinstance(day, date) else str(day or "") for day in (since, until))
         wanted, unwanted = ([names] if isinstance(names, str) else list(names) for names in (tags, without))
         criteria = Criteria(text, likeness, os.fspath(folder), first, last, untagged, unwanted, any)
+        position, event_id = None if near is None else self._position(near), None
+        if event is not None:
+            event_id = self._id_or(os.fspath(event), lambda name, _: self._answers.images.id_at(name))
+        criteria = replace(criteria, near=position, within=within, place=place, camera=camera, event=event_id)
         found = self._answers.find(wanted, criteria, top, "likely" if top is None else "score")
         above, all_paths = criteria.folder_in(self._snapshot), self._snapshot.catalog.paths(found.ids)
         images = [
@@ -199,7 +216,7 @@ class StoredCollection:
         return results
 
     def search_text(self, text: str, top: int | None = None) -> SearchResults:
-        """The images that match any words, as `search` gives them. The descriptors must read text."""
+        """The images that match any words, by their looks or their captions, as `search` gives them."""
         if not text.strip():
             raise InputError("Give some words to search for.")
         return self.search(top=top, text=text)
@@ -327,6 +344,16 @@ class StoredCollection:
         for path, reason in listing.failures.items():
             fail(f"{above}/{path}", InputError(printable(f"Cannot annotate {above}/{path}: {reason}.")))
         return [f"{above}/{path}" for path in listing.images]
+
+    def _position(self, near: Sequence[float] | str | os.PathLike[str]) -> Position:
+        if not isinstance(near, str | os.PathLike):
+            return Position.checked(*near)
+        if position := Position.parse(os.fspath(near)):
+            return position
+        catalog, found = self._snapshot.catalog, self._id_or(os.fspath(near), file_of)
+        return Position.of(
+            catalog.facts(np.array([found])) if isinstance(found, int) else facts_of(catalog, [found])
+        )
 
     def _id_or(self, image: str, of_new_file: Callable[[str, bytes], Other]) -> int | Other:
         """Give the id of a file or of a path in the collection. Any other file goes to `of_new_file`."""

@@ -82,7 +82,8 @@ class NewBatch:
 
     def taught_logits(self, classifier: TagClassifier, images: Array, model_logits: Array) -> Array:
         positions = range(len(self.head.snapshot.manifest.descriptors))
-        return classifier.of_images(list(map(self.images.reading(images), positions)), model_logits)
+        vectors = list(map(self.images.reading(images), positions))
+        return classifier.of_images(vectors, self.images.facts().take(images), model_logits)
 
 
 Batch = StoredBatch | NewBatch

@@ -1,4 +1,4 @@
-"""The one rule that gives a photo its date and its other facts, from the photo itself and from the files beside it."""
+"""The one rule that gives a photo its date and its other facts, from itself and the files beside it."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -24,9 +24,10 @@ def facts_by_path(
 ) -> dict[str, PhotoFacts]:
     """The date and the facts of each photo, whichever sources its tags come from.
 
-    The first of these dates counts: the owner's correction in a sidecar, the image's EXIF, XMP and IPTC, those
-    of its RAW file, the date on which a sidecar says that it was digitised, Takeout's JSON, and its name.
-    Any other fact comes from a sidecar, else from a JSON file, else from the image, else from its RAW file.
+    The first of these dates counts: the owner's correction in a sidecar, the image's EXIF, XMP and IPTC,
+    those of its RAW file, the date on which a sidecar says that it was digitised, Takeout's JSON, and its
+    name. Any other fact comes from a sidecar, else a JSON file, else the image, else its RAW file.
+
     A photo is left out where one of those files cannot be read at the moment, so that it keeps what it had.
     """
     names, parse = listing.sidecar_names, partial(sidecar_keywords, rules)

@@ -11,11 +11,12 @@ from tagprop.scoring.calibration.probabilities import LIKELY
 
 CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
 _FEW_IMAGES = 20
-_MIN_FRACTION_OF_A_REASON = 0.05
+_MIN_FRACTION_OF_A_REASON, _MIN_FRACTION_FOLLOWED = 0.05, 0.2
 _REASONS = {
     "name": "the photo's match with the word",
     "neighbours": "similar photos that have the tag",
     "regression": "what the tag's photos have in common",
+    "facts": "when, where and how it was taken",
     "answers": "your answers about the tag",
 }
 _TAGS_NAMED = 8
@@ -85,7 +86,13 @@ def reasons_in_words(explanation: Mapping[str, Any]) -> str:
     against = [reason for reason in strongest_first if parts[reason] < -floor]
     opening = "For it" if explanation["probability"] >= LIKELY or not in_favour else "For it, but too weakly"
     text = f"{opening}: {', then '.join(in_favour) or 'nothing'}."
-    return f"{text} Against it: {', then '.join(against)}." if against else text
+    text += f" Against it: {', then '.join(against)}." if against else ""
+    return "".join(f"{cause[0].upper()}{cause[1:]}. " for cause in explanation["causes"]) + text
+
+
+def follows_in_words(fractions: Mapping[str, float]) -> str:
+    """What a tag mostly follows, such as "place, time"."""
+    return ", ".join(kind for kind, fraction in fractions.items() if fraction >= _MIN_FRACTION_FOLLOWED)
 
 
 def trust_in_words(tags: Sequence[Mapping[str, Any]]) -> str:
@@ -125,7 +132,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _PHRASES = figure, basis, baselines, checked, reasons_in_words, trust_in_words, search_loss, text_search_loss
-_TEMPLATES.globals.update({phrase.__name__: phrase for phrase in _PHRASES})
+_TEMPLATES.globals.update({phrase.__name__: phrase for phrase in (*_PHRASES, follows_in_words)})
 _TEMPLATES.globals.update(titles=TITLES, checked_titles=CHECKED_TITLES, min_measured=MIN_MEASURED)
 _TEMPLATES.filters["thousands"] = "{:,}".format
 

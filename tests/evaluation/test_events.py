@@ -10,6 +10,7 @@ from tagprop.evaluation.events import (
     NO_EVENT,
     TagCounts,
     apply_limits,
+    bear_on_tags,
     by_time,
     find_events,
     probability_limits,
@@ -35,7 +36,8 @@ def events_of(days, folders, is_tagged, labels):
     _, firsts, groups = np.unique([days.astype(int), folders], axis=1, return_index=True, return_inverse=True)
     members = sparse.csr_array(np.eye(len(firsts))[groups[is_tagged]].T)
     tagged = TagCounts(members.sum(axis=1), members @ labels)
-    return find_events(days[firsts], folders[firsts], np.bincount(groups), tagged)[groups]
+    events = find_events(days[firsts], folders[firsts], np.bincount(groups), tagged)
+    return np.where(bear_on_tags(events, tagged), events[groups], NO_EVENT)
 
 
 def counted(events, labels):

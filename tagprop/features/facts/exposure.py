@@ -1,4 +1,4 @@
-"""How a photo was exposed, and its size. They tell long exposures, flash photos, panoramas and screenshots."""
+"""How a photo was exposed, and its size. These tell long exposures, panoramas and screenshots."""
 
 import numpy as np
 import pyarrow as pa

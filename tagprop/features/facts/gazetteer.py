@@ -97,7 +97,7 @@ class Gazetteer:
 
 @cache
 def gazetteer() -> Gazetteer:
-    """Its tables take some seconds to make, so they are kept in the user's cache where that can be written."""
+    """Its tables take some seconds to make, so they are kept in the user's cache, if it is writable."""
     key = fingerprint(_VERSION, list(map(version, _PACKAGES)))
     folder = Location(platformdirs.user_cache_dir("tagprop"))
     files = [folder / f"gazetteer-{key}-{table}.parquet" for table in ("towns", "names")]

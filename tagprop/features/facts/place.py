@@ -54,7 +54,7 @@ class PlaceNames:
         return np.array([prior(name) if name.text in self._areas else 0 for name in self._names])
 
     def matches(self, facts: pa.Table) -> Array:
-        """Nearly any word names a village somewhere, so only a well-known place speaks against other photos."""
+        """Many words name some village, so only a well-known place speaks against photos from elsewhere."""
         located, found = (
             gazetteer().locate(points_of(facts)),
             np.zeros((len(facts), len(self._names)), np.int8),

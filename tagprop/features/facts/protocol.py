@@ -22,8 +22,9 @@ class Name(NamedTuple):
 class NameMatcher(Protocol):
     """Compares the facts with some names. It is made from a list of `Name`."""
 
-    # For each name, the probability that it means a fact of this kind, before any example is looked at.
-    priors: Array
+    @property
+    def priors(self) -> Array:
+        """For each name, the probability that it means a fact of this kind, before any example is seen."""
 
     def matches(self, facts: pa.Table) -> Array:
         """Images × names: 1 where the facts match, −1 where they speak against it, and otherwise 0."""

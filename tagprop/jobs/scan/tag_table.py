@@ -63,7 +63,7 @@ def parse_table(settings: Settings, engine: Engine, store: Store | None = None) 
 
 
 def match_table(settings: Settings, engine: Engine) -> list[str]:
-    """Make `from_table`, with the tags and facts of each file that the tag table names, and return any warnings.
+    """Make `from_table`, with the tags and facts of each file that the table names, and return any warnings.
 
     The engine has the tables `table_rows`, `listed` and `unlisted`.
     """

@@ -17,7 +17,7 @@ from tagprop.model.probability.logistic import Observations, fit_logistic
 NEVER_LOGIT = -30.0  # The logit of a tag that nothing can find.
 _ROUNDING = 1e-3  # Of evidence.
 _LINEAR_PART = 0.3
-_GRID = np.sinh(np.linspace(*np.arcsinh([MIN_EVIDENCE, MIN_EVIDENCE + EVIDENCE_SPAN]), 4096))
+_GRID = np.sinh(np.linspace(np.arcsinh(MIN_EVIDENCE), np.arcsinh(MIN_EVIDENCE + EVIDENCE_SPAN), 4096))
 _RANK_BINS = 32
 _NAME_SHARPENING = 1.2  # The evidence ranks better than the names' probabilities that a curve is fitted to.
 _NAME_CAUTION = 0.3  # The names' constants come from other collections, and a wrong tag costs more than none.

@@ -1,4 +1,4 @@
-"""One image's proposals, and the reasons for each: its votes and its neighbours."""
+"""One image's proposals, and the reasons for each: its votes, its neighbours and its facts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from tagprop.model.blending.blend import INPUTS
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.scoring.answers.classifiers import TagClassifier
 from tagprop.scoring.batches import Batch
+from tagprop.scoring.facts.mix import FactMix
+from tagprop.scoring.facts.references import FactNeighbours, are_tagged
 from tagprop.scoring.head import Images
 from tagprop.scoring.scorer import Scorer
 
@@ -81,6 +83,7 @@ class ScoredImage:
             "inputs": dict.fromkeys(INPUTS, 0.0) | inputs,
             "background_score": float(expit(self.scorer.head.logits(np.zeros(()), tag_id))),
             "neighbours": self._by_weight(self.neighbour_ids, weights),
+            "causes": self._causes(self.scorer.head.fact_mix, tag_id, tag_id),
         }
 
     def _explain_classifier(self, tag_id: int, classifier: TagClassifier) -> dict[str, Any]:
@@ -93,7 +96,16 @@ class ScoredImage:
             "inputs": dict.fromkeys(INPUTS, 0.0) | {"answers" if len(answers.ids) else "name": probability},
             "background_score": 0.0,
             "neighbours": self._by_weight(answers.ids, support),
+            "causes": self._causes(classifier.fact_mix, 0, tag_id),
         }
+
+    def _causes(self, mix: FactMix | None, column: int, tag_id: int) -> list[str]:
+        """`column` is the tag's place in the mix."""
+        if not mix:
+            return []
+        neighbours = FactNeighbours(mix.references, self.images.facts().slice(self.position, 1))
+        is_tagged = are_tagged(self.scorer.catalog, self.images.ids[[self.position]])
+        return mix.causes(neighbours, is_tagged, column, self.scorer.tags[tag_id])
 
     def _within(self, cutoff: Cutoff) -> list[int]:
         ranking = np.where(self.probabilities < cutoff.min_precision, -np.inf, self.ranking)

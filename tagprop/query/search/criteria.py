@@ -1,4 +1,4 @@
-"""What a search asks for besides its tags: a text, a similar image, a folder, dates and unwanted tags."""
+"""What a search asks for besides its tags: a text, a similar image, facts and unwanted tags."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,9 @@ import numpy as np
 
 from tagprop.catalog.image_sets import ImageSet
 from tagprop.errors import InputError
+from tagprop.query.search import by_facts
+from tagprop.query.search.by_facts import Position
+from tagprop.scoring.calibration.events import ids_of_event
 from tagprop.scoring.similarity.images import ImageVectors
 from tagprop.store.files.locations import printable
 from tagprop.store.snapshot import Snapshot
@@ -26,10 +29,19 @@ class Criteria:
     untagged: bool = False
     without: Sequence[str] = ()  # Names of tags, none of which an image may have.
     any: bool = False  # Whether one of the search's tags is enough.
+    near: Position | None = None
+    within: float | None = None  # In kilometres from there.
+    place: str = ""
+    camera: str = ""
+    event: int | None = None  # The id of an image, whose event the images must be of.
 
     @property
     def ranks(self) -> bool:
         return bool(self.text.strip()) or self.like is not None
+
+    @property
+    def asks_for_facts(self) -> bool:
+        return bool(self.near or self.place.strip() or self.camera.strip()) or self.event is not None
 
     def folder_in(self, snapshot: Snapshot) -> str:
         """Give the folder as a path in the collection, or empty for the whole. It must hold an image."""
@@ -45,6 +57,18 @@ class Criteria:
         images = ImageSet(snapshot.catalog).in_folder(self.folder_in(snapshot))
         if self.untagged:
             images = images.where("NOT training")
+        if self.near:
+            images = by_facts.near(
+                images, self.near, by_facts.USUAL_KM if self.within is None else self.within
+            )
+        elif self.within is not None:
+            raise InputError("`within` is a distance from `near`, so give that too.")
+        if self.camera.strip():
+            images = by_facts.by_camera(images, self.camera)
+        if self.place.strip():
+            images = by_facts.in_place(images, self.place)
+        if self.event is not None:
+            images = images.only(ids_of_event(snapshot, self.event))
         return images.without(np.array([self.like], np.int32)) if isinstance(self.like, int) else images
 
     def by_date(self, images: ImageSet) -> tuple[ImageSet, int]:

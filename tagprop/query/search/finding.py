@@ -8,20 +8,18 @@ import numpy as np
 from tagprop.catalog.branches import Branch
 from tagprop.catalog.image_sets import NO_IDS, ImageSet, is_among, union
 from tagprop.compiled import Array, Ids, Mask
-from tagprop.model.likelihood import log_sigmoid
+from tagprop.query.search.by_text import TextSearch
 from tagprop.query.search.criteria import Criteria
-from tagprop.query.search.rankings import Ranked, TagSearch, log_of, top_with_ties
+from tagprop.query.search.rankings import Ranked, TagSearch, top_with_ties
 from tagprop.scoring.similarity.images import ImageSimilarity
 from tagprop.scoring.similarity.search_end import cutoff_for
-from tagprop.scoring.similarity.texts import TextMatch
 
 # "likely" lists the images that match and "unlikely" the others, both by their probability. "probability"
 # lists the two together, and "score" does so by the model's score.
 Order = Literal["likely", "unlikely", "probability", "score"]
 
 MAX_SIMILAR = 2000
-_EVEN_MATCH = 2  # The evidence at which a text's score is 0.5.
-_TEXT_SLOPE, _SHARPNESS = 2, 3  # How far a poor match and a distance count, beside a tag.
+_SHARPNESS = 3  # How far a distance counts, beside a tag.
 
 
 class Found(NamedTuple):
@@ -41,7 +39,7 @@ class Found(NamedTuple):
 class Search:
     tags: TagSearch  # It may have no branch.
     unwanted: list[Branch]
-    text: TextMatch | None
+    text: TextSearch | None
     criteria: Criteria
     similarity: ImageSimilarity
 
@@ -98,7 +96,7 @@ class Search:
         if self.text:
             ids = self.text.candidates(allowed)
             found = found.at(ids) if self.tags.branches else Ranked.unscored(ids)
-            of_text = log_of(self.text.probabilities(ids))
+            of_text = self.text.scores(ids)
             found = found._replace(scores=found.scores + of_text)
             has_each_term = of_text >= np.log(cutoff.of_each)
             found = found.only(has_each_term & (found.scores >= np.log(cutoff.of_product)))
@@ -121,10 +119,8 @@ class Search:
             if self.tags.branches and len(ids) < allowed.size:
                 ids = union(ids, np.sort(self.tags.best(allowed, MAX_SIMILAR).ids))
             scores = np.zeros(len(ids))
-        if self.text and self.tags.by_probability:
-            scores += log_of(self.text.probabilities(ids))
-        elif self.text:
-            scores += log_sigmoid(_TEXT_SLOPE * (self.text.evidence(ids).astype(float) - _EVEN_MATCH))[0]
+        if self.text:
+            scores += self.text.scores(ids, self.tags.by_probability)
         by_tags = self.tags.at(ids) if self.tags.branches else Ranked.unscored(ids)
         return by_tags._replace(scores=scores + by_tags.scores)
 

@@ -13,6 +13,7 @@ from tagprop.query.status.health import current_failure
 from tagprop.query.teaching.checks import checked_precision
 from tagprop.scoring.calibration.events import has_events
 from tagprop.scoring.completeness import is_partial
+from tagprop.scoring.facts.mix import PIXELS, FactMix
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
 from tagprop.store import history
@@ -24,7 +25,7 @@ from tagprop.store.manifest import Manifest
 from tagprop.store.snapshot import Snapshot
 
 _RUNS_SHOWN = 20
-_OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust", "events", "event_map")
+_OF_EACH_TAG = ("tag", "examples", "trust", "map", "name_trust", "events", "event_map", "follows")
 MIN_MEASURED = 5
 # A large collection's events are left out among a sample, where a tag needs this many examples to be learnt.
 _MIN_SAMPLED_EXAMPLES = 20
@@ -125,13 +126,14 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
     columns, catalog = snapshot[Evaluation].summary.by_tag, snapshot.catalog
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     measured, n_examples = {row["word"]: row for row in rows}, catalog.example_counts.tolist()
-    name_trust = dict(enumerate(open_head(snapshot).learnt().name_trust))
-    by_events = _event_figures(snapshot)
+    head = open_head(snapshot)
+    name_trust, by_events = dict(enumerate(head.learnt().name_trust)), _event_figures(snapshot)
     figures = [
         {
             "tag": tag,
             "examples": n_examples[tag_id],
             "name_trust": name_trust.get(tag_id),
+            "follows": _follows(head.fact_mix, tag_id),
             **by_events.get(tag_id, {}),
             **measured.get(tag_id, {}),
         }
@@ -149,7 +151,13 @@ def _new_tag_figures(scorer: Scorer, reads_names: bool) -> Iterator[dict[str, An
         labels = scorer.decisions.of_tag(tag_id)
         n_examples = int((labels["is_accepted"] & labels["is_seen"]).sum())
         trust = "unmeasured" if n_examples else "name only" if reads_names else "no example"
-        yield {"tag": scorer.tags[tag_id], "examples": n_examples, "trust": trust}
+        classifier = scorer.classifier(tag_id) if n_examples else None
+        follows = _follows(classifier.fact_mix if classifier else None, 0)
+        yield {"tag": scorer.tags[tag_id], "examples": n_examples, "trust": trust, "follows": follows}
+
+
+def _follows(mix: FactMix | None, column: int) -> dict[str, float]:
+    return mix.follows(column) if mix else {PIXELS: 1.0}
 
 
 def _event_figures(snapshot: Snapshot) -> dict[int, dict[str, Any]]:

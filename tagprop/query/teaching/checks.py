@@ -12,6 +12,7 @@ from tagprop.compiled import Array, Ids, Mask
 from tagprop.evaluation import checks
 from tagprop.evaluation.measures import TAGS_PER_IMAGE
 from tagprop.query.proposals.table import Entries, Proposals
+from tagprop.scoring.calibration.events import events_of
 from tagprop.scoring.calibration.probabilities import MIN_CHECKS
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.scorer import Scorer
@@ -33,7 +34,8 @@ def draw_checks(scorer: Scorer, n_checks: int) -> list[Check]:
         return []
     entries = entries.only(np.lexsort((-entries.scores, -entries.probabilities)))
     random = np.random.default_rng([len(scorer.answered_checks), len(scorer.waiting_checks)])
-    positions, inclusion_probabilities = checks.draw(entries.probabilities, n_checks, random)
+    events = events_of(scorer.head.snapshot, entries.ids)
+    positions, inclusion_probabilities = checks.draw(entries.probabilities, n_checks, random, events)
     drawn = entries.only(positions)
     columns = drawn.ids, drawn.tag_ids, inclusion_probabilities, drawn.ranks
     return list(map(Check, *(column.tolist() for column in columns)))

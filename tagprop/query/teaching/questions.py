@@ -9,12 +9,15 @@ import numpy as np
 
 from tagprop.catalog.image_sets import ids_given, is_among, union
 from tagprop.compiled import Array, Ids
+from tagprop.evaluation.events import in_turns
 from tagprop.model.tag_classifier import diverse_choice
 from tagprop.scoring.answers.classifiers import MIN_OF_EACH, TagClassifier
+from tagprop.scoring.calibration.events import events_of
 from tagprop.scoring.scorer import Scorer
 
 MAX_QUESTIONS = 200
-_CANDIDATES_A_QUESTION = 3
+_CANDIDATES_A_QUESTION, _RANKED_A_QUESTION = 3, 10
+_MIN_EVENTS = 3  # The questions come from at least so many, where the least certain images do.
 # Teaching may stop once so many answers have changed at most this fraction of the tag's images.
 LATEST_ANSWERS, _MAX_CHANGE = 48, 0.1
 _IN_DOUBT = 0.25  # The least certain fraction of the images.
@@ -30,7 +33,9 @@ def questions(scorer: Scorer, classifier: TagClassifier, n_questions: int, passe
         # A rare tag would get nothing but rejections, so until it has examples every other is a best find.
         in_turn = np.stack([np.lexsort((shuffled, -logits)), order], axis=1).ravel()
         order = in_turn[np.sort(np.unique(in_turn, return_index=True)[1])]
-    ranked = askable[order[: _CANDIDATES_A_QUESTION * n_questions]]
+    ranked = askable[order[: _RANKED_A_QUESTION * n_questions]]
+    events = events_of(scorer.head.snapshot, classifier.ids[ranked])
+    ranked = ranked[in_turns(events, -(-n_questions // _MIN_EVENTS))][: _CANDIDATES_A_QUESTION * n_questions]
     if not len(ranked):
         return ranked
     vectors = classifier.similarity.vectors(classifier.ids[ranked])

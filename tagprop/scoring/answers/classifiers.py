@@ -2,21 +2,26 @@
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
-from tagprop.catalog.image_sets import ImageSet, ids_given, is_among
+from tagprop.catalog.image_sets import NO_IDS, ImageSet, ids_given, is_among, union
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.errors import InputError
+from tagprop.features.facts.protocol import Name
 from tagprop.model import tag_classifier
 from tagprop.model.blending import blend
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.scoring.answers.priors import ModelPrior, NamePrior
+from tagprop.scoring.answers.taught_facts import fit_mix, ids_nearby, mixed_logits
 from tagprop.scoring.calibration.probabilities import Calibration
+from tagprop.scoring.facts.fitting import names_of
+from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.store.arrays import shared_positions
@@ -35,6 +40,7 @@ class TagAnswers(NamedTuple):
     """All that one tag's classifier follows from. The images' ids ascend."""
 
     tag_id: int | None  # None for a tag that does not exist yet.
+    tag: str
     text: str  # The tag's description, or else its name.
     n_examples: int = 0  # That the run's model learnt from. With none, the model has no part.
     accepted: tuple[int, ...] = ()
@@ -48,6 +54,10 @@ class TagAnswers(NamedTuple):
     def is_accepted(self) -> Mask:
         return np.arange(len(self.ids)) < len(self.accepted)
 
+    def without(self, ids: Ids) -> "TagAnswers":
+        accepted, rejected = (tuple(np.setdiff1d(kind, ids).astype(int).tolist()) for kind in self[-2:])
+        return self._replace(accepted=accepted, rejected=rejected)
+
 
 @dataclass(frozen=True)
 class TagClassifier:
@@ -58,9 +68,10 @@ class TagClassifier:
     prior: ModelPrior | NamePrior
     fitted_on: Ids  # The answered images, and then the anchors.
     fit: tag_classifier.Fit
+    name: Name | None  # None where the facts have no part.
     ids: Ids
     prior_logits: Array
-    fitted_logits: Array  # Questions go by these.
+    fitted_logits: Array  # With the facts mixed in. Questions go by these.
     prevalence_shift: float  # What is added to them, for as long as nearly all answers are of one kind.
 
     @property
@@ -78,10 +89,17 @@ class TagClassifier:
         logits[scored] = self.logits[positions]
         return logits
 
-    def of_images(self, vectors: ImageVectors, model_logits: Array) -> Array:
+    def of_images(self, vectors: ImageVectors, facts: pa.Table, model_logits: Array) -> Array:
         """Give the logits of any images."""
-        prior_logits = self.prior.of_images(vectors, model_logits)
-        return self.fit.logits(self._distances(vectors), prior_logits) + self.prevalence_shift
+        logits = self.fit.logits(self._distances(vectors), self.prior.of_images(vectors, model_logits))
+        return (
+            mixed_logits(self.fact_mix, facts, logits) if self.fact_mix else logits
+        ) + self.prevalence_shift
+
+    @cached_property
+    def fact_mix(self) -> FactMix | None:
+        """It is fitted again when it is asked for, as a checkpoint holds only arrays."""
+        return self._fitted_without(NO_IDS).mix if self.name else None
 
     def support(self, vectors: ImageVectors) -> Array:
         """Weigh how much each accepted image speaks for the tag: images × accepted images."""
@@ -90,10 +108,12 @@ class TagClassifier:
 
     def logits_without(self, left_out: Ids) -> Array:
         """Fit again without the answers on some images, and give the `fitted_logits` of that fit."""
+        return self._fitted_without(left_out).logits
+
+    def _fitted_without(self, left_out: Ids) -> "_Fitted":
         fitted_on = self.fitted_on[~np.isin(self.fitted_on, left_out)]
-        is_accepted = self.answers.is_accepted[~np.isin(self.answers.ids, left_out)]
-        n_examples = self.answers.n_examples
-        return _fit(self.similarity, self.ids, self.prior_logits, fitted_on, is_accepted, n_examples)[1]
+        answers = self.answers.without(left_out)
+        return _fit(self.similarity, self.ids, self.prior_logits, fitted_on, answers, self.name)
 
     def _distances(self, vectors: ImageVectors) -> Array:
         return self.similarity.between(vectors, self.similarity.vectors(self.fitted_on))
@@ -124,7 +144,7 @@ class TagClassifiers:
             for kind in (True, False)
         )
         text = label_table.descriptions.get(tag) or listed or tag
-        return TagAnswers(tag_id, text, n_examples, accepted_ids, rejected_ids)
+        return TagAnswers(tag_id, tag, text, n_examples, accepted_ids, rejected_ids)
 
     def is_taught(self, answers: TagAnswers, calibration: Calibration) -> bool:
         """Whether the answers are a large enough part of what is known of a tag to get it a classifier."""
@@ -165,7 +185,16 @@ class TagClassifiers:
         fields: dict[str, Any] = dict(arrays)
         fit = tag_classifier.Fit(fields.pop("coefficients"), float(fields.pop("variance")))
         shift = float(fields.pop("prevalence_shift"))
-        return TagClassifier(self._similarity, answers, prior, fit=fit, prevalence_shift=shift, **fields)
+        fields |= {"fit": fit, "name": self._name(answers), "prevalence_shift": shift}
+        return TagClassifier(self._similarity, answers, prior, **fields)
+
+    def _name(self, answers: TagAnswers) -> Name | None:
+        """Give None where the facts are turned off, or where the run's model has used all that they show."""
+        has_facts = self._similarity.snapshot.manifest.settings["facts"] and self._catalog.facts_present
+        if not has_facts or (answers.n_examples and not len(answers.ids)):
+            return None
+        [name] = names_of(self._catalog, [answers.tag])
+        return name._replace(is_described=name.is_described or answers.text != answers.tag)
 
     def _prior(self, answers: TagAnswers, calibration: Calibration) -> ModelPrior | NamePrior:
         if answers.tag_id is not None and answers.n_examples:
@@ -180,14 +209,18 @@ class TagClassifiers:
 
     def _fit(self, answers: TagAnswers, prior: ModelPrior | NamePrior) -> dict[str, Any]:
         """Give the numbers of a `TagClassifier` and of its `fit`, by the names of their fields."""
-        similarity = self._similarity
+        similarity, name = self._similarity, self._name(answers)
         fitted_on = np.concatenate([answers.ids, np.setdiff1d(self._anchors, answers.ids)])
         if similarity.is_small:
             ids = ImageSet(self._catalog).ids()
         else:
-            ids = np.unique(np.concatenate([fitted_on, prior.best_ids(), *self._neighbours(answers)]))
+            nearby = ids_nearby(self._catalog, answers.ids[answers.is_accepted]) if name else NO_IDS
+            ids = union(fitted_on, prior.best_ids(), nearby, *self._neighbours(answers))
         prior_logits, was_likely = prior.at(ids)
-        fit, logits = _fit(similarity, ids, prior_logits, fitted_on, answers.is_accepted, answers.n_examples)
+        fit, logits, mix = _fit(similarity, ids, prior_logits, fitted_on, answers, name)
+        if mix and mix.name_trust:  # Where the facts match its name, the tag was likely before any answer.
+            by_name = replace(mix, rules=[], weights=mix.weights[:0])
+            was_likely = mixed_logits(by_name, self._catalog.facts(ids), np.where(was_likely, 2.0, -2.0)) > 0
         is_unanswered = ~np.isin(ids, answers.ids)
         prevalence_shift = tag_classifier.prevalence_shift(
             logits[is_unanswered],
@@ -225,10 +258,31 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class _Fitted(NamedTuple):
+    fit: tag_classifier.Fit
+    logits: Array
+    mix: FactMix | None
+
+
 def _fit(
-    similarity: ImageSimilarity, ids: Ids, prior: Array, fitted_on: Ids, is_accepted: Mask, n_examples: int
-) -> tuple[tag_classifier.Fit, Array]:
-    """Fit on some of the images `ids`, and give the fit and the logits of all."""
+    similarity: ImageSimilarity,
+    ids: Ids,
+    prior: Array,
+    fitted_on: Ids,
+    answers: TagAnswers,
+    name: Name | None,
+) -> _Fitted:
+    """Fit on some of the images `ids`, by the pixels and then by the facts. The logits are of all."""
     distances, positions = similarity.among(ids, fitted_on), np.searchsorted(ids, fitted_on)
-    fit = tag_classifier.Fit.of(distances[positions], prior[positions], is_accepted, n_examples)
-    return fit, fit.logits(distances, prior)
+    fit = tag_classifier.Fit.of(
+        distances[positions], prior[positions], answers.is_accepted, answers.n_examples
+    )
+    logits, catalog = fit.logits(distances, prior), similarity.snapshot.catalog
+    if not name:
+        return _Fitted(fit, logits, None)
+    left_out = fit.left_out_logits(distances[positions], prior[positions])[: len(answers.ids)]
+    modelled_id = answers.tag_id if answers.n_examples else None
+    mix = fit_mix(catalog, name, modelled_id, (answers.ids, answers.is_accepted, left_out), (ids, logits))
+    if not (mix.rules or mix.name_trust):
+        return _Fitted(fit, logits, None)
+    return _Fitted(fit, mixed_logits(mix, catalog.facts(ids), logits), mix)

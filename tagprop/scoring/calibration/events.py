@@ -6,7 +6,9 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from tagprop.compiled import Array, Ids, Mask
-from tagprop.evaluation.events import NO_EVENT, TagCounts, find_events
+from tagprop.errors import InputError
+from tagprop.evaluation.events import NO_EVENT, TagCounts, bear_on_tags, find_events
+from tagprop.features.facts.place import points_of
 from tagprop.store.arrays import shared_positions
 from tagprop.store.artifacts.events import Events, EventsSummary
 from tagprop.store.cache import cached_read
@@ -18,20 +20,23 @@ _FIRST_DAY = np.datetime64("0001-01-01")
 
 def assign_events(snapshot: Snapshot) -> Snapshot:
     """The snapshot with its events. They are found among groups of images with one day and one folder."""
-    catalog, folder_tags = snapshot.catalog, snapshot.manifest.settings["folder_tags"]
-    stored = snapshot.store.artifact_for(Events, folder_tags, catalog.name)
+    catalog, settings = snapshot.catalog, snapshot.manifest.settings
+    stored = snapshot.store.artifact_for(Events, settings["folder_tags"], settings["facts"], catalog.name)
     if stored.is_whole():
         return snapshot.holding(stored)
     groups = catalog.tables.sql("""
         SELECT day, folder, count(*) AS n_images, count(*) FILTER (training) AS n_training,
             row_number() OVER (ORDER BY day, folder) - 1 AS number,
-            dense_rank() OVER (ORDER BY folder) - 1 AS place
+            dense_rank() OVER (ORDER BY folder) - 1 AS folder_number,
+            arg_min(latitude, id) AS latitude, arg_min(longitude, id) AS longitude
         FROM facts JOIN images USING (id) GROUP BY day, folder ORDER BY number
     """)
     days, n_training = groups["day"].to_numpy(), groups["n_training"].to_numpy()
-    folders = groups["place"].to_numpy() * (not folder_tags)
+    folders = groups["folder_number"].to_numpy() * (not settings["folder_tags"])
     tagged = TagCounts(n_training, _examples_by_group(catalog, groups, "truth"))
-    events = find_events(days, folders, groups["n_images"].to_numpy(), tagged)
+    events = find_events(
+        days, folders, groups["n_images"].to_numpy(), tagged, points_of(groups) if settings["facts"] else None
+    )
     if (events == NO_EVENT).all():
         stored.seal(0, EventsSummary(n_tagged=0))
         return snapshot.holding(stored)
@@ -42,10 +47,14 @@ def assign_events(snapshot: Snapshot) -> Snapshot:
         pa.table({"day": groups["day"], "folder": groups["folder"], "event": events, "is_new": is_new}),
     )
     output.finish()
+    if not bear_on_tags(events, tagged):
+        stored.seal(1, EventsSummary(n_tagged=0, has_table=True))
+        return snapshot.holding(stored)
     day_numbers = np.where(np.isnat(days), NO_EVENT, (days - _FIRST_DAY).astype(np.int64))
     examples = tagged._replace(counts=_examples_by_group(catalog, groups, "true"))
     summary = EventsSummary(
         n_tagged=tagged.by_event(events).n_events,
+        has_table=True,
         by_tag=examples.by_event(events).events_by_tag().tolist(),
         coverage=np.maximum(
             tagged.by_event(events).coverage(), tagged.by_event(day_numbers).coverage()
@@ -79,12 +88,25 @@ def in_new_event(snapshot: Snapshot, ids: Ids) -> Mask:
 
 
 def events_of(snapshot: Snapshot, ids: Ids) -> Array:
-    """The event of each id, in any shape. An empty place among neighbours, −1, has NO_EVENT."""
+    """The event of each id, in any shape. A deleted image has NO_EVENT, and so has the id −1."""
     distinct, events = np.unique(ids[ids >= 0]), np.full(ids.shape, NO_EVENT)
+    if not (has_events(snapshot) or (Events in snapshot and snapshot[Events].summary.has_table)):
+        return events
+    distinct = distinct[snapshot.catalog.has(distinct)]
     found, positions = shared_positions(ids.ravel(), distinct)
     of_distinct = _table(snapshot[Events])["event"].to_numpy()[_groups_of(snapshot, distinct)]
     events.flat[found] = of_distinct[positions]
     return events
+
+
+def ids_of_event(snapshot: Snapshot, image_id: int) -> Ids:
+    """List the images of one image's event."""
+    if (event := events_of(snapshot, np.array([image_id]))[0]) == NO_EVENT:
+        raise InputError("That photo belongs to no event, as it has no date. Choose by its folder instead.")
+    groups = _table(snapshot[Events]).filter(pc.field("event") == event)
+    query = """SELECT id FROM facts SEMI JOIN groups
+        ON groups.day IS NOT DISTINCT FROM facts.day AND groups.folder = facts.folder"""
+    return snapshot.catalog.select(query, groups=groups)
 
 
 def _groups_of(snapshot: Snapshot, ids: Ids) -> Array:

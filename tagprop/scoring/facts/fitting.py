@@ -10,8 +10,8 @@ import pyarrow as pa
 from tagprop.compiled import Array, Mask
 from tagprop.features.facts.protocol import FactKind, Name
 from tagprop.features.facts.registry import kinds_in
-from tagprop.model.blending import fact_rules
-from tagprop.model.blending.fact_rules import Labels, NameTrust, Rule, Vote
+from tagprop.model import fact_rules
+from tagprop.model.fact_rules import Labels, NameTrust, Rule, Vote
 from tagprop.neighbours.facts import are_known
 from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.facts.references import FactNeighbours, References
@@ -79,8 +79,8 @@ class MixFitter:
         rules, gains, allowed = list[Rule](), [], []
         for kind in kinds if len(tag_ids) else ():
             for reach in range(len(kind.reaches)):
-                vote = Vote.of(self._of_tagged.within(kind, reach), voters)
-                of_untagged = Vote.of(self._of_untagged.within(kind, reach), voters)
+                vote = Vote.of(*self._of_tagged.within(kind, reach), voters)
+                of_untagged = Vote.of(*self._of_untagged.within(kind, reach), voters)
                 typicality = fact_rules.typicality(
                     of_untagged, self.untagged_pixels[:, tag_ids], example_pixels, is_example.sum(axis=0)
                 )
@@ -98,7 +98,7 @@ class MixFitter:
         return FactMix(self.references, self.names, [rules[row] for row in used], weights[used], {})
 
     def _where_the_name_occurs(self, kind: FactKind, trust: NameTrust, matches: Array) -> NameTrust:
-        """Any word might be a camera's or a village's, which is no reason to say that its tag follows those."""
+        """Any word might name a camera or a village. Its tag follows those only if some image shows so."""
         assert kind.matcher
         occurs = matches.any(axis=0) | kind.matcher(self.names).matches(self.untagged).any(axis=0)
         return trust._replace(mismatch=trust.mismatch * occurs)

@@ -1,4 +1,4 @@
-"""A fitted mix: from the pixels' probabilities and the facts to the tags' probabilities, with their causes."""
+"""A fitted mix: from the pixels' probabilities and the facts to the tags' probabilities and their causes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.features.facts.protocol import Name, NameMatcher
 from tagprop.features.facts.registry import FACT_KINDS, kind_named
-from tagprop.model.blending.fact_rules import NameTrust, Rule, Vote, mixed
+from tagprop.model.fact_rules import NameTrust, Rule, Vote, mixed
 from tagprop.neighbours.facts import NEIGHBOURS
 from tagprop.scoring.facts.references import FactNeighbours, References
 
@@ -41,7 +41,7 @@ class FactMix:
         return np.max([by_rules, *(trust.mismatch for trust in self.name_trust.values())], axis=0)
 
     def follows(self, tag_id: int) -> dict[str, float]:
-        """The fraction of a tag's probability that each kind of fact accounts for, and the pixels, most first."""
+        """The fraction of a tag that the pixels and each kind of fact account for, with the most first."""
         fractions = {PIXELS: 1.0}
         for rule, weight in zip(self.rules, self.weights[:, tag_id].tolist(), strict=True):
             fractions[rule.kind] = fractions.get(rule.kind, 0) + weight * (rule.decides or rule.pull)
@@ -62,7 +62,7 @@ class FactMix:
                 causes.append("not " * int(match < 0) + FACT_KINDS[kind].matched.format(tag))
         weights = self.weights[:, tag_id] * [rule.decides for rule in self.rules]
         if weights.sum() >= _MIN_WEIGHT_OF_A_CAUSE:
-            causes.append(self._cause_of(self.rules[weights.argmax()], neighbours, tag_id, tag))
+            causes.append(self._cause_of(self.rules[int(weights.argmax())], neighbours, tag_id, tag))
         return causes
 
     def _cause_of(self, rule: Rule, neighbours: FactNeighbours, tag_id: int, tag: str) -> str:
@@ -85,7 +85,7 @@ class FactMix:
                 rule,
                 tag_ids,
                 weights[tag_ids],
-                Vote.of(nearest, self.references.labels.only(slice(None), tag_ids)),
+                Vote.of(*nearest, self.references.labels.only(slice(None), tag_ids)),
             )
 
     def _matches(self, kind: str, neighbours: FactNeighbours, is_tagged: Mask) -> Array:
@@ -99,7 +99,7 @@ class FactMix:
         """By kind: the tags whose names are trusted at all, and their matcher."""
         trusted = {kind: np.flatnonzero(np.any(trust, axis=0)) for kind, trust in self.name_trust.items()}
         return {
-            kind: (tag_ids, matcher([self.names[tag_id] for tag_id in tag_ids]))
+            kind: (tag_ids, matcher([self.names[tag_id] for tag_id in tag_ids.tolist()]))
             for kind, tag_ids in trusted.items()
             if (matcher := FACT_KINDS[kind].matcher)
         }

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.features.facts.protocol import FactKind
-from tagprop.model.blending.fact_rules import Labels
+from tagprop.model.fact_rules import Labels
 from tagprop.neighbours.facts import Nearest, PointIndex, TokenIndex, are_known, index_of
 from tagprop.store.arrays import shared_positions
 from tagprop.store.catalog.catalog import Catalog
@@ -65,7 +65,7 @@ class FactNeighbours:
         return self._found[kind.name]
 
     def within(self, kind: FactKind, reach: int) -> Nearest:
-        """Give the distances in units of a reach. Where one of a pair lacks the fact, any stand-in compares it."""
+        """Give distances in units of a reach. Any stand-in compares the pairs that lack the fact."""
         (positions, distances), has_fact = self.by(kind)
         if not kind.stand_in:
             return Nearest(positions, distances / kind.reaches[reach])

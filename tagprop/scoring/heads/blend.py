@@ -156,7 +156,7 @@ class BlendHead(Head):
         predicted: Array | None = None,
         barred: Callable[[Array, Ids], Mask] | None = None,
     ) -> sparse.csr_array:
-        """`barred` takes positions among the images and their neighbours by a fact, and marks some of those."""
+        """`barred` takes positions among the images and their neighbours by a fact, and marks some."""
         order = [np.empty(0, int)]
         blocks = [sparse.csr_array((0, len(self._blend.offsets)), dtype=np.float32)]
         for positions, _, evidence in self._evidence(images, predicted, barred):
@@ -215,7 +215,7 @@ class BlendHead(Head):
         predicted: Array | None = None,
         barred: Callable[[Array, Ids], Mask] | None = None,
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Positions among the images, with each input's part of their evidence, and the whole after the facts."""
+        """Positions among the images, each input's part of their evidence, and the whole after the facts."""
         facts = images.facts() if self._facts else None
         for positions, inputs in self._inputs(images, predicted):
             parts = self._blend.evidence(inputs)

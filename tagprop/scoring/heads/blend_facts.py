@@ -16,7 +16,7 @@ from scipy.special import expit
 
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.features.facts.protocol import Name
-from tagprop.model.blending.fact_rules import HINTING_PULL, Labels, NameTrust, Rule
+from tagprop.model.fact_rules import HINTING_PULL, Labels, NameTrust, Rule
 from tagprop.model.probability.curves import Curves
 from tagprop.model.probability.logistic import logits_of
 from tagprop.scoring.facts.fitting import MixFitter, names_of
@@ -33,7 +33,7 @@ from tagprop.store.snapshot import Snapshot
 MAX_REFERENCES = 100_000
 _MAX_LEFT_OUT, _MIN_LEFT_OUT, _MAX_PAIRS = 8192, 1024, 4_000_000
 _UNTAGGED_SAMPLE, _IMAGES_A_TASK = 1024, 1024
-# A curve must be at least so steep, and start within these logits, for the evidence to span all probabilities.
+# With at least this slope, and an intercept in this range, a curve spans all probabilities.
 _MIN_SLOPE, _INTERCEPT_RANGE = 1.5, (-10, 0)
 
 
@@ -62,7 +62,7 @@ class BlendFacts:
         return Curves(*np.where(self.keeps_curve, spanning, self.pixel_curves))
 
     def corrected(self, evidence: Array, neighbours: FactNeighbours, is_tagged: Mask) -> Array:
-        """The pixels' evidence and the result are images × tags. A pair that no fact touches stays as it is."""
+        """The pixels' evidence and the result are images × tags. A pair that no fact touches is kept."""
         pixels, curves = expit(self.pixel_curves.logits(evidence)), self.curves
         mixed, evidence = self.mix.probabilities(pixels, neighbours, is_tagged), evidence.copy()
         pairs = np.nonzero(self.keeps_curve | ((mixed != pixels) & (curves.slopes > 0)))
@@ -73,7 +73,7 @@ class BlendFacts:
 def fit_facts(
     fitting: Fitting, evidence_of: Callable[[Ids], Array], fit_curves: Callable[[], Curves]
 ) -> dict[str, Any] | None:
-    """Write the mix, and give its parameters, or None where no fact counts. `evidence_of` gives the pixels'."""
+    """Write the mix and give its parameters, or None where no fact counts. Both callables see only pixels."""
     cluster, catalog = fitting.cluster, fitting.snapshot.catalog
     if not (fitting.snapshot.manifest.settings["facts"] and catalog.facts_present):
         return None

@@ -26,7 +26,6 @@ from tagprop.store.cache import cached_model
 from tagprop.store.manifest import EncoderModel, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
-MAX_TEXT_LETTERS = 1000
 # Past the first number of images, the search index chooses the second number to compare with a text.
 MAX_READ_WHOLE, MAX_CANDIDATES = 131_072, 32_768
 _READING = threading.Lock()
@@ -56,15 +55,13 @@ class TextMatcher:
         """The position of the descriptor that can be compared with text."""
         if self._position is None:
             raise InputError(
-                "This store's descriptors read no text. Run it with `--descriptors fast` or "
-                "`--descriptors deep`, or search by a tag or by a similar image."
+                "This store's descriptors read no text, and no caption or file name has those words. Run it "
+                "with `--descriptors fast` or `--descriptors deep`, or search by a tag or a similar image."
             )
         return self._position
 
     @cached_model
     def match(self, text: str) -> "TextMatch":
-        if len(text) > MAX_TEXT_LETTERS and self.can_be_read:
-            raise InputError(f"The text is past the limit of {MAX_TEXT_LETTERS:,} characters.")
         known, common = self._known
         vector = known[text] if text in known else self._read([text])[0]
         texts = np.stack([*(known[other] for other in known if other != text), vector])

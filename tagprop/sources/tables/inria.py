@@ -9,7 +9,7 @@ import numpy as np
 
 from tagprop.compiled import Array
 from tagprop.errors import InputError
-from tagprop.sources.tables.tag_tables import TagTable
+from tagprop.sources.tables.tag_tables import TagRow, TagTable
 from tagprop.sources.user_files import read_bytes, read_text
 from tagprop.store.files.locations import Location
 
@@ -43,7 +43,7 @@ class InriaSet:
 
     def table(self) -> TagTable:
         tags = np.array(self.names("dictionary"), object)
-        rows: list[tuple[str, list[str], bool]] = []
+        rows: list[TagRow] = []
         for split in _SPLITS:
             location = Location(f"{self.prefix}_{split}_annot.hvecs")
             paths, has_tag = self.names(f"{split}_list"), read_matrix(location)

@@ -6,7 +6,8 @@ from tagprop.store.artifacts.votes import VotesSummary, VoteTable
 
 
 class EventsSummary(Record):
-    n_tagged: int  # The events that have a training image. With 0 there are no events, and no table.
+    n_tagged: int  # The events that have a training image, or 0 where events say nothing of the tags.
+    has_table: bool = False  # Whether any image has an event, also where `n_tagged` is 0.
     by_tag: list[int] = []  # The number of events in which each tag has an example.
     coverage: list[float] = []  # How fully each tag covers the events, or else the days, in which it occurs.
 

@@ -43,8 +43,10 @@ def search(
     limit: Limit = 20,
 ) -> shapes.Hits:
     """A page of the images that match, best first. `untagged` leaves out the training images."""
-    if not (tag or criteria.without or criteria.ranks):
-        raise HTTPException(422, "Give a `tag`, `text`, `like` or `without`. /api/images lists every image.")
+    if not (tag or criteria.without or criteria.ranks or criteria.asks_for_facts):
+        raise HTTPException(
+            422, "Give a `tag`, or something else to search by. /api/images lists every image."
+        )
     return shapes.Hits(**answers.hits(tag or [], criteria, slice(offset, offset + limit), order))
 
 

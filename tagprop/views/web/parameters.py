@@ -1,18 +1,24 @@
 """What the API's routes and the pages take alike."""
 
+import re
 import threading
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import Depends, HTTPException, Path, Query, Request
 from pydantic import Field
 from starlette.requests import ClientDisconnect
 
 from tagprop.catalog.decisions.entries import Sha256
+from tagprop.errors import InputError
+from tagprop.query.answers import Answers
+from tagprop.query.search.by_facts import Position
 from tagprop.query.search.criteria import Criteria
 from tagprop.query.search.finding import Order
 from tagprop.views.web.latest import Current
 
-MAX_TAGS, MAX_RESULTS = 20, 200
+MAX_TAGS, MAX_RESULTS, MAX_NAME = 20, 200, 200
 AN_IMAGE_FILE: dict[str, Any] = {
     "requestBody": {
         "required": True,
@@ -42,9 +48,31 @@ def _criteria(
         list[str] | None, Query(max_length=MAX_TAGS, description="Leave out the images with these tags.")
     ] = None,
     any_tag: Annotated[bool, Query(alias="any", description="One `tag` is enough.")] = False,
+    near: Annotated[
+        str, Query(description="A latitude and a longitude, as 56.6,-6.1, or an image's hash.")
+    ] = "",
+    within: Annotated[float | Literal[""], Query(description="Kilometres from `near`. Default: 1.")] = "",
+    place: Annotated[str, Query(max_length=MAX_NAME, description="A town, a region or a country.")] = "",
+    camera: Annotated[
+        str, Query(max_length=MAX_NAME, description="Words of a camera's or a lens's name.")
+    ] = "",
+    event: Annotated[Sha256 | None, Query(description="Only the images of this one's event.")] = None,
 ) -> Criteria:
-    image_id = answers.images.id_of(like) if like else None
-    return Criteria(text, image_id, folder, since, until, untagged, without or (), any_tag)
+    like_id, event_id = (answers.images.id_of(image) if image else None for image in (like, event))
+    criteria = Criteria(text, like_id, folder, since, until, untagged, without or (), any_tag, event=event_id)
+    position = _position(answers, near) if near.strip() else None
+    kilometres = within if position and within != "" else None  # The page may send a distance alone.
+    return replace(criteria, near=position, within=kilometres, place=place, camera=camera)
+
+
+def _position(answers: Answers, near: str) -> Position:
+    if re.fullmatch("[0-9a-f]{64}", near):
+        return Position.of(answers.catalog.facts(np.array([answers.images.id_of(near)])))
+    if not (position := Position.parse(near)):
+        raise InputError(
+            "`near` must be a latitude and a longitude, such as 56.62,-6.07. Names go in `place`."
+        )
+    return position
 
 
 ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's file.")]

@@ -106,7 +106,8 @@ def search(
     except InputError as error:
         problem = str(error)
     tag_ids = [tag_id for branch in answers.branches(tags) for tag_id in branch.tag_ids]
-    query = vars(replace(criteria, like=None)) | {"tag": tags, "like": request.query_params.get("like", "")}
+    as_typed = {name: request.query_params.get(name, "") for name in ("like", "near", "within", "event")}
+    query = vars(criteria) | as_typed | {"tag": tags}
     return _page_of(
         answers,
         "search",
@@ -118,6 +119,7 @@ def search(
         limit=limit,
         max_results=MAX_RESULTS,
         hits=hits,
+        facts=answers.catalog.facts_present,
         teachable=[name for name in tags if answers.review.current().find(name) is not None],
         texts=answers.texts,
         statement=answers.now().statement(*tag_ids) if tags else "",

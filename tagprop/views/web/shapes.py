@@ -35,6 +35,7 @@ class Explanation(Proposal):
     inputs: dict[str, float]
     background_score: float
     neighbours: list[Neighbour]
+    causes: list[str] = Field(description="What the image's facts say of the tag, in words.")
 
 
 class Hit(Picture):
@@ -101,6 +102,10 @@ class Annotation(BaseModel):
 class ImageDetails(Picture, Annotation):
     paths: list[str]
     taken: str
+    camera: str
+    caption: str
+    has_position: bool
+    has_event: bool
     tags: list[str]
     rare_tags: list[str] = Field(description="The owner's tags that are on too few images to be learnt.")
     accepted: list[str]
@@ -172,6 +177,11 @@ class BulkOutcome(Outcome):
 class Definition(BaseModel):
     tag: str
     description: str = ""
+
+
+class EventChoice(BaseModel):
+    tag: str
+    action: Literal["accept", "reject", "clear"] = "accept"
 
 
 class Rename(BaseModel):

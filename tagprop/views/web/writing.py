@@ -129,6 +129,13 @@ def part(answers: Current, image: ImageInPath) -> int:
     return matching.separate(answers.review, answers.images.id_of(image))
 
 
+@router.post("/images/{image}/event")
+def decide_event(answers: Current, image: ImageInPath, choice: shapes.EventChoice) -> shapes.Outcome:
+    """Decide on a tag for all the images of this one's event, as one step."""
+    recorded = answers.decide_events([answers.images.id_of(image)], choice.tag, choice.action)
+    return shapes.Outcome(step=recorded[0].its_step, recorded=len(recorded), states=[])
+
+
 def _states(
     answers: Answers, pairs: list[tuple[str, str | None]], named_at: datetime | None
 ) -> list[shapes.State]:

@@ -1,8 +1,8 @@
 """Each tag's own mix of the pixels and the facts, as a weighted average of simple rules.
 
-A rule takes the vote of an image's tagged neighbours by one kind of fact, up to some distance. Where there are
-none it falls back on the pixels. A tag weighs each rule by how well it foretells the tag on images that are
-left out in turn. docs/explanation/facts.md explains this. The constants were chosen on training images.
+A rule takes the vote of an image's tagged neighbours by one kind of fact, up to some distance. Where there
+are none it falls back on the pixels. A tag weighs each rule by how well it predicts the tag on images that
+are left out in turn. See docs/explanation/facts.md. The constants were chosen on training images.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,6 @@ from scipy.special import expit, logit, softmax
 
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.model.probability.logistic import logits_of
-from tagprop.neighbours.facts import Nearest
 
 # How far a vote takes the place of the pixels: almost wholly, or only as a hint, which alone says no yes.
 DECIDING_PULL, HINTING_PULL = 0.97, 0.3
@@ -64,10 +63,10 @@ class Vote(NamedTuple):
     rate: Array  # The weighted fraction of the neighbours that have the tag.
 
     @classmethod
-    def of(cls, nearest: Nearest, references: Labels) -> "Vote":
-        """The distances are in units of the reach."""
-        n_images, n_nearest = nearest.positions.shape
-        layout = nearest.positions.ravel(), n_nearest * np.arange(n_images + 1)
+    def of(cls, positions: Array, distances: Array, references: Labels) -> "Vote":
+        """Takes the neighbours' positions among the references, and their distances in units of the reach."""
+        n_images, n_nearest = positions.shape
+        layout = positions.ravel(), n_nearest * np.arange(n_images + 1)
 
         def sums(weights: Array) -> tuple[sparse.csr_array, Array]:
             matrix = sparse.csr_array((weights.ravel(), *layout), (n_images, len(references.is_complete)))
@@ -76,8 +75,8 @@ class Vote(NamedTuple):
                 (matrix @ references.answered).toarray() if references.answered.nnz else 0
             )
 
-        weights, total = sums((nearest.distances + _NEARNESS) ** -_SHARPNESS)
-        _, support = sums((nearest.distances + _NEARNESS) ** -4.0)
+        weights, total = sums((distances + _NEARNESS) ** -_SHARPNESS)
+        _, support = sums((distances + _NEARNESS) ** -4.0)
         return cls(
             support / (support + 1), (weights @ references.examples).toarray() / np.maximum(total, 1e-300)
         )
@@ -89,7 +88,7 @@ class Vote(NamedTuple):
 
 
 def refitted(pixels: Array, labels: Labels) -> Array:
-    """Shift each tag's probabilities to fit its labels, so that no rule gains by merely knowing its frequency."""
+    """Shift each tag's probabilities to fit its labels, so that no rule gains by its frequency alone."""
     logits, known, n_examples = logits_of(pixels), labels.known(), labels.examples.sum(axis=0)
     shifts = np.zeros(pixels.shape[1])
     for _ in range(_ROUNDS):

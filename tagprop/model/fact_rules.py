@@ -161,7 +161,7 @@ class NameTrust(NamedTuple):
         # Photos of a bird that were all taken in Turkey do not show that the word means the country.
         mismatch = is_meant * np.where(priors > 0.5, 1, is_enough)
         mismatch *= (n_inside > 0) | ~is_example.any(axis=0)
-        weights = is_meant * is_enough, mismatch, mismatch * (n_inside > 0) * (matches < 0).any(axis=0)
+        weights = is_meant * is_enough, mismatch, mismatch * (n_inside > 0)
         return cls(*(np.where(weight < _MIN_TRUST, 0, weight) for weight in weights))
 
 

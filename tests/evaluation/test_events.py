@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
+from tagprop.evaluation import checks
 from tagprop.evaluation.events import (
     MAX_EVENT_DAYS,
     NO_EVENT,
@@ -181,3 +182,17 @@ def test_one_inverse_gives_what_a_regression_without_each_group_misses():
         out, kept = groups == group, groups != group
         fit = np.linalg.solve(kernel[kept][:, kept] + 0.3 * np.eye(kept.sum()), targets[kept])
         np.testing.assert_allclose(residuals[out], targets[out] - kernel[out][:, kept] @ fit, atol=1e-9)
+
+
+def test_a_flight_begins_an_event_but_a_walk_and_a_photo_from_home_do_not():
+    days = days_from("2015-05-16", [0, 1, 2, 2, 3, 4, 5, 6])
+    kilometres = np.array([0, 40, 80, 900, 120, np.nan, 1000, 1010])
+    points = kilometres[:, None] * [1, 0, 0]
+    assert groups_of(by_time(days, np.zeros(8, int), points)) == [[0, 1, 2, 3, 4, 5], [6, 7]]
+
+
+def test_checks_cover_the_events_and_keep_their_weights():
+    probabilities, events = np.linspace(0.79, 0.61, 400), np.arange(400) % 8
+    positions, weights = checks.draw(probabilities, 16, np.random.default_rng(0), events)
+    assert set(np.bincount(events[positions], minlength=8)) <= {1, 2, 3}
+    assert np.mean(1 / weights) == pytest.approx(400, rel=0.05)

@@ -77,7 +77,7 @@ def test_only_a_copy_gets_its_originals_tags(collection):
         assert duplicates.originals(*neighbourhoods_of(snapshot, ids, 40)).tolist() == [original]
         assert snapshot[Votes].take("originals", ids).tolist() == [confirmed]
     found = new_images.describe(snapshot, {}, names, lambda name: (collection.images / name).read_bytes())
-    as_new = new_images.as_images(collection.head, found.vectors)
+    as_new = new_images.as_images(collection.head, found.vectors, found.files)
     assert collection.head.originals(as_new).tolist() == [original, -1]
 
 

@@ -65,11 +65,11 @@ def test_an_explanation_has_one_number_and_no_command_but_status_has_the_caveat(
 
 def test_reasons_come_strongest_first_and_say_when_they_fall_short():
     inputs = {"name": 0.2, "neighbours": -0.1, "regression": 0.5, "answers": 0.001, "baseline": 9}
-    assert reasons_in_words({"probability": 0.9, "inputs": inputs}) == (
+    assert reasons_in_words({"probability": 0.9, "inputs": inputs, "causes": []}) == (
         "For it: what the tag's photos have in common, then the photo's match with the word. "
         "Against it: similar photos that have the tag."
     )
-    assert "too weakly" in reasons_in_words({"probability": 0.1, "inputs": inputs})
+    assert "too weakly" in reasons_in_words({"probability": 0.1, "inputs": inputs, "causes": []})
 
 
 def test_the_progress_names_no_task(capsys, monkeypatch):

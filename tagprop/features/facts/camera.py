@@ -23,9 +23,9 @@ class GearNames:
 
     def __init__(self, column: str, names: Sequence[Name]) -> None:
         self._column, self._texts = column, [name.text.replace(" ", "") for name in names]
-        self._is_maker = np.array([column == "camera" and bool(_MAKERS.match(name.text)) for name in names])
+        self.are_known = np.array([column == "camera" and bool(_MAKERS.match(name.text)) for name in names])
         is_doubtful = [name.is_described or is_common(name.text) or len(name.text) < 3 for name in names]
-        self.priors = np.where(self._is_maker | ~np.array(is_doubtful), 0.95, 0.02)
+        self.priors = np.where(self.are_known | ~np.array(is_doubtful), 0.95, 0.02)
         self.priors[[name.text.isdecimal() for name in names]] = 0
 
     def matches(self, facts: pa.Table) -> Array:
@@ -35,7 +35,7 @@ class GearNames:
         for row, words in zip(found, map(str.split, values), strict=True):
             runs = {"".join(words[first:stop]) for stop in range(len(words) + 1) for first in range(stop)}
             if runs:
-                row[:] = np.where([text in runs for text in self._texts], 1, -1 * self._is_maker)
+                row[:] = np.where([text in runs for text in self._texts], 1, -1)
         return found[of_image]
 
 

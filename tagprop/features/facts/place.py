@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 from tagprop.features.facts.common_words import is_common
 from tagprop.features.facts.gazetteer import Area, gazetteer
 from tagprop.features.facts.protocol import FactKind, Name
@@ -53,16 +53,21 @@ class PlaceNames:
 
         return np.array([prior(name) if name.text in self._areas else 0 for name in self._names])
 
+    @property
+    def are_known(self) -> Mask:
+        """Many words name some village, so only a large town, a region or a country is sure."""
+        return np.array(
+            [name.text in self._areas and self._areas[name.text].is_well_known for name in self._names]
+        )
+
     def matches(self, facts: pa.Table) -> Array:
-        """Many words name some village, so only a well-known place speaks against photos from elsewhere."""
         located, found = (
             gazetteer().locate(points_of(facts)),
             np.zeros((len(facts), len(self._names)), np.int8),
         )
         for column, name in enumerate(self._names):
             if area := self._areas.get(name.text):
-                is_outside = area.is_well_known & located.is_outside(area)
-                found[:, column] = np.where(located.is_inside(area), 1, -1 * is_outside)
+                found[:, column] = np.where(located.is_inside(area), 1, -1 * located.is_outside(area))
         return found
 
     @cached_property

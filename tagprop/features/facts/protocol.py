@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 from tagprop.neighbours.facts import Points, Tokens
 from tagprop.store.catalog.facts import folded
 
@@ -25,6 +25,10 @@ class NameMatcher(Protocol):
     @property
     def priors(self) -> Array:
         """For each name, the probability that it means a fact of this kind, before any example is seen."""
+
+    @property
+    def are_known(self) -> Mask:
+        """Whether each name is surely that of such a fact, even if it matches no image."""
 
     def matches(self, facts: pa.Table) -> Array:
         """Images × names: 1 where the facts match, −1 where they speak against it, and otherwise 0."""

@@ -49,6 +49,7 @@ class SeasonsAndYears:
         self._years = np.array([int(name.text) if _YEAR.fullmatch(name.text) else 0 for name in names])
         is_doubtful = np.array([name.is_described or name.text in _ALSO_THINGS for name in names])
         self.priors = ((self._seasons >= 0) | (self._years > 0)) * np.where(is_doubtful, 0.05, 0.9)
+        self.are_known = self.priors > 0
 
     def matches(self, facts: pa.Table) -> Array:
         times, latitudes = times_of(facts), facts["latitude"].to_numpy()[:, None]

@@ -35,6 +35,7 @@ class WrittenNames:
         for position, name in enumerate(names):
             self._columns_of[name.text].append(position)
         self.priors = np.array([0.9 * (len(name.text) > 1 and not name.text.isdecimal()) for name in names])
+        self.are_known = np.zeros(len(names), bool)
 
     def matches(self, facts: pa.Table) -> Array:
         written = [text or "" for text in facts[self._column].to_pylist()]

@@ -63,7 +63,11 @@ class MixFitter:
             if kind.matcher and (matcher := kind.matcher(self.names)).priors.any():
                 matches = matcher.matches(self._of_tagged.facts) * (kind.name not in hidden)
                 trust = NameTrust.fit(matcher.priors, matches, so_far, self._labels, is_new)
-                name_trust[kind.name] = self._where_the_name_occurs(kind, trust, matches)
+                # Any word might name a camera or a village. Photos count against it only once some show so.
+                seen = np.vstack([matches, matcher.matches(self.untagged)])
+                occurs = (seen > 0).any(axis=0) | matcher.are_known
+                speaks_against = occurs & (not kind.is_written)
+                name_trust[kind.name] = NameTrust(trust.match, *(speaks_against * np.array(trust[1:])))
         trusted = {kind: trust for kind, trust in name_trust.items() if np.any(trust)}
         return replace(mix, name_trust=trusted, hidden=hidden)
 
@@ -96,12 +100,6 @@ class MixFitter:
             weights[:, tag_ids] = fact_rules.rule_weights(rules, np.array(gains), np.array(allowed))
         used = np.flatnonzero(weights.any(axis=1))
         return FactMix(self.references, self.names, [rules[row] for row in used], weights[used], {})
-
-    def _where_the_name_occurs(self, kind: FactKind, trust: NameTrust, matches: Array) -> NameTrust:
-        """Any word might name a camera or a village. Its tag follows those only if some image shows so."""
-        assert kind.matcher
-        occurs = matches.any(axis=0) | kind.matcher(self.names).matches(self.untagged).any(axis=0)
-        return trust._replace(mismatch=trust.mismatch * occurs)
 
     def _varies(self, kind: FactKind) -> bool:
         values = kind.values(self.references.facts)

@@ -47,7 +47,7 @@ class FactMix:
             fractions[rule.kind] = fractions.get(rule.kind, 0) + weight * (rule.decides or rule.pull)
             fractions[PIXELS] -= weight * (rule.decides or rule.pull)
         for kind, trust in self.name_trust.items():
-            by_name = float(trust.mismatch[tag_id]) * (not FACT_KINDS[kind].is_written)
+            by_name = float(trust.mismatch[tag_id])
             fractions = {other: (1 - by_name) * fraction for other, fraction in fractions.items()}
             fractions[kind] = fractions.get(kind, 0) + by_name
         in_order = sorted(fractions.items(), key=lambda entry: -entry[1])

@@ -17,11 +17,11 @@ SMALL = "facebook/dinov2-small"
 
 def stores(folder: Path) -> dict[str, Any]:
     images, table = prepare(folder)
-    clipart = {"images": images, "tags": table}
+    clipart = {"images": images, "tags": table, "facts": False}  # Its folders give the tags away.
     small = {"descriptors": [SMALL]}
     return {
-        "corel, deep": corel_settings(folder / "corel-deep", descriptors="deep"),
-        "corel, small": corel_settings(folder / "corel-small", **small),
+        "corel, deep": corel_settings(folder / "corel-deep", descriptors="deep", facts=False),
+        "corel, small": corel_settings(folder / "corel-small", **small, facts=False),
         "clipart, deep": tagprop.Settings(store=folder / "clipart-deep", descriptors="deep", **clipart),
         "clipart, small": tagprop.Settings(store=folder / "clipart-small", **clipart, **small),
     }

@@ -83,8 +83,12 @@ class Photos:
             rows = ((path, ";".join(sorted(given.get(path, ())))) for path in self.truth)
             csv.writer(file).writerows([("path", "tags"), *rows])
         listed.write_text("".join(f"{word}\n" for word in words))
-        settings = {"facts": True, "vocabulary": listed if words else "none"} | settings
-        fixed = {"descriptors": "fast", "allow_loss": True, "allow_worse": True, "early_minutes": 0}
+        settings = {
+            "descriptors": "fast",
+            "facts": True,
+            "vocabulary": listed if words else "none",
+        } | settings
+        fixed = {"allow_loss": True, "allow_worse": True, "early_minutes": 0}
         source = {"images": self.images, "tags": table, "store": self.folder / "store"}
         cluster = InProcessCluster(Observer(), n_workers=2, worker_bytes=8e9)
         return tagprop.run(tagprop.Settings(**source, **fixed, **settings), cluster)
@@ -139,13 +143,16 @@ def on_tagged_trips(photos: Photos, paths: list[str], **settings: Any) -> dict[s
     return figures
 
 
-def on_untagged_trips(photos: Photos, **settings: Any) -> dict[str, Any]:
+def on_untagged_trips(
+    photos: Photos, trips: Collection[str] = PLACES_OF_TRIP, **settings: Any
+) -> dict[str, Any]:
     """Each trip in turn has no tags. Gives the fractions of its photos with a wrong place or camera."""
     cameras = {
         path: Image.open(photos.images / path).getexif().get(ExifTags.Base.Model) for path in photos.truth
     }
     figures = {}
-    for trip, places in PLACES_OF_TRIP.items():
+    for trip in trips:
+        places = PLACES_OF_TRIP[trip]
         paths = {path for path in photos.truth if photos.trips[path] == trip}
         given = {path: tags for path, tags in photos.given.items() if path not in paths}
         pairs = [(path, tag) for path, tag in exported(photos.run(given, **settings)) if path in paths]

@@ -98,6 +98,8 @@ class Archive:
         table.write_text("".join(json.dumps(line) + "\n" for line in lines))
         words.write_text("".join(f"{word}\n" for word in (*self.words, *self.absent_words)))
         source = {"images": self.images, "tags": table, "vocabulary": words, "descriptors": self.descriptors}
+        # The folders of the other collections give their tags away.
+        source["facts"] = self.images in (DATA / "flickr/images", DATA / "objects/images")
         tagprop.run(
             tagprop.Settings(store=store, **source, allow_loss=True, allow_worse=True, early_minutes=0),
             client,

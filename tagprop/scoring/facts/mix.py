@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -62,21 +63,26 @@ class FactMix:
                 causes.append("not " * int(match < 0) + FACT_KINDS[kind].matched.format(tag))
         weights = self.weights[:, tag_id] * [rule.decides for rule in self.rules]
         if weights.sum() >= _MIN_WEIGHT_OF_A_CAUSE:
-            causes.append(self._cause_of(self.rules[int(weights.argmax())], neighbours, tag_id, tag))
+            rules = (self.rules[row] for row in np.argsort(-weights).tolist() if weights[row])
+            causes += islice(
+                filter(None, (self._cause_of(rule, neighbours, tag_id, tag) for rule in rules)), 1
+            )
         return causes
 
     def _cause_of(self, rule: Rule, neighbours: FactNeighbours, tag_id: int, tag: str) -> str:
-        kind, is_example = (
-            kind_named(rule.kind),
-            self.references.labels.examples[:, [tag_id]].toarray()[:, 0] > 0,
-        )
-        for tried in filter(None, (kind, kind.stand_in)):
-            positions, distances = neighbours.by(tried)[0]
-            if len(near := distances[is_example[positions] & (distances <= tried.reaches[rule.reach])]):
-                count = f"{len(near)}{' or more' * (len(near) == NEIGHBOURS)} photo{'s' * (len(near) > 1)}"
-                return f"{tried.relation(float(np.median(near)))} {count} that you tagged {tag}"
+        """Give "" where the rule leaves the image to its pixels."""
+        kind, labels = kind_named(rule.kind), self.references.labels.only(slice(None), np.array([tag_id]))
+        is_example = labels.examples.toarray()[:, 0] > 0
+        for verb, is_counted in (("tagged", is_example), ("did not tag", labels.known()[:, 0])):
+            for tried in filter(None, (kind, kind.stand_in)):
+                positions, distances = neighbours.by(tried)[0]
+                if len(near := distances[is_counted[positions] & (distances <= tried.reaches[rule.reach])]):
+                    count = (
+                        f"{len(near)}{' or more' * (len(near) == NEIGHBOURS)} photo{'s' * (len(near) > 1)}"
+                    )
+                    return f"{tried.relation(float(np.median(near)))} {count} that you {verb} {tag}"
         state = "unlike that of" if neighbours.by(kind)[1][0] else "unknown, so it cannot be compared with"
-        return f"its {kind.name} is {state} the photos that you tagged {tag}"
+        return f"its {kind.name} is {state} the photos that you tagged {tag}" * kind.recurs
 
     def _votes(self, neighbours: FactNeighbours) -> Iterator[tuple[Rule, Ids, Array, Vote]]:
         for rule, weights in zip(self.rules, self.weights, strict=True):

@@ -51,7 +51,8 @@ class StoredMix(FittedModel):
 class BlendFacts:
     mix: FactMix
     pixel_curves: Curves
-    # A calibration fits the other tags' curves again, on evidence that the facts have hardly changed.
+    # A curve that was fitted to the corrected evidence would count the facts twice. So a calibration fits
+    # only those of the other tags again, which have no example, and which the facts have hardly changed.
     keeps_curve: Mask
 
     @property
@@ -121,11 +122,12 @@ def _fit(
     is_named = np.any([trust.match for trust in mix.name_trust.values()], axis=0) & (
         curves.slopes < _MIN_SLOPE / 3
     )
+    has_rules = (catalog.example_counts > 0) & bool(mix.rules)
     arrays = {
         "rule_weights": np.vstack([np.zeros(len(is_changed)), mix.weights]),
         "fact_name_trust": np.array([np.zeros((3, len(is_changed))), *mix.name_trust.values()]),
         "pixel_curves": np.array(curves),
-        "keeps_curve": is_changed | is_named | (mix.deciding_weights() > 0.5),
+        "keeps_curve": is_changed | is_named | (mix.deciding_weights() > 0.5) | has_rules,
     }
     parameters = {"rules": list(map(list, mix.rules)), "named": list(mix.name_trust), "hidden": mix.hidden}
     parameters["names"] = [[text, list(parents), is_described] for text, parents, is_described in mix.names]

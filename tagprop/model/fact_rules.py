@@ -141,6 +141,7 @@ class NameTrust(NamedTuple):
     match: Array  # On the tag being right where its name matches.
     mismatch: Array  # On its being wrong where the facts speak against the name.
     only: Array  # On the pixels being no reason for it, also where an image lacks the fact.
+    rate: Array  # No weight: how often the owner has given the tag where its name matches.
 
     @classmethod
     def fit(cls, priors: Array, matches: Array, so_far: Array, labels: Labels, is_new: Mask) -> "NameTrust":
@@ -162,7 +163,8 @@ class NameTrust(NamedTuple):
         mismatch = is_meant * np.where(priors > 0.5, 1, is_enough)
         mismatch *= (n_inside > 0) | ~is_example.any(axis=0)
         weights = is_meant * is_enough, mismatch, mismatch * (n_inside > 0)
-        return cls(*(np.where(weight < _MIN_TRUST, 0, weight) for weight in weights))
+        rate = n_inside / (counted.sum(axis=0) + 1)
+        return cls(*(np.where(weight < _MIN_TRUST, 0, weight) for weight in (*weights, rate)))
 
 
 def mixed(
@@ -182,7 +184,8 @@ def mixed(
         factors[:, tag_ids] += weights * (factor - 1)
     for trust, matches in names:
         against = 1 - (1 - AGAINST) * trust.mismatch * (matches < 0)
-        by_facts *= against
+        # An image that matches, and that no neighbour speaks for, gets the usual rate in the pixels' place.
+        by_facts = against * by_facts + factors * (1 - AGAINST) * trust.only * trust.rate * (matches > 0)
         factors *= np.minimum(against, 1 - (1 - AGAINST) * trust.only)
         matched = MATCHED * trust.match * (matches > 0)
         by_facts, factors = matched + (1 - matched) * by_facts, (1 - matched) * factors

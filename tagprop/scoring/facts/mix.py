@@ -15,7 +15,7 @@ from tagprop.neighbours.facts import NEIGHBOURS
 from tagprop.scoring.facts.references import FactNeighbours, References
 
 PIXELS = "pixels"
-_MIN_WEIGHT_OF_A_CAUSE = 0.25
+_MIN_WEIGHT_OF_A_CAUSE = 0.15
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,12 @@ class FactMix:
             if match and (trust.match if match > 0 else trust.mismatch)[tag_id] >= _MIN_WEIGHT_OF_A_CAUSE:
                 causes.append("not " * int(match < 0) + FACT_KINDS[kind].matched.format(tag))
         weights = self.weights[:, tag_id] * [rule.decides for rule in self.rules]
-        if weights.sum() >= _MIN_WEIGHT_OF_A_CAUSE:
-            rules = (self.rules[row] for row in np.argsort(-weights).tolist() if weights[row])
-            causes += islice(
-                filter(None, (self._cause_of(rule, neighbours, tag_id, tag) for rule in rules)), 1
-            )
+        kinds = np.array([rule.kind for rule in self.rules])
+        rows = np.argsort(-weights)[: np.count_nonzero(weights)].tolist()
+        rules = (
+            self.rules[row] for row in rows if weights[kinds == kinds[row]].sum() >= _MIN_WEIGHT_OF_A_CAUSE
+        )
+        causes += islice(filter(None, (self._cause_of(rule, neighbours, tag_id, tag) for rule in rules)), 1)
         return causes
 
     def _cause_of(self, rule: Rule, neighbours: FactNeighbours, tag_id: int, tag: str) -> str:

@@ -42,7 +42,7 @@ class StoredMix(FittedModel):
 
     REFERENCES = "fact-references.parquet"
     rule_weights = ArrayField()  # A row of zeros, and then rules × tags.
-    fact_name_trust = ArrayField()  # As that, with 3 × tags for each kind.
+    fact_name_trust = ArrayField()  # As that, with a `NameTrust` for each kind.
     pixel_curves = ArrayField()  # 2 × tags.
     keeps_curve = ArrayField()
 
@@ -125,7 +125,9 @@ def _fit(
     has_rules = (catalog.example_counts > 0) & bool(mix.rules)
     arrays = {
         "rule_weights": np.vstack([np.zeros(len(is_changed)), mix.weights]),
-        "fact_name_trust": np.array([np.zeros((3, len(is_changed))), *mix.name_trust.values()]),
+        "fact_name_trust": np.array(
+            [np.zeros((len(NameTrust._fields), len(is_changed))), *mix.name_trust.values()]
+        ),
         "pixel_curves": np.array(curves),
         "keeps_curve": is_changed | is_named | (mix.deciding_weights() > 0.5) | has_rules,
     }

@@ -1,6 +1,7 @@
 """What Prefect and its HTTP clients must find in the environment, before they are imported."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -45,3 +46,12 @@ def _has_writable_home() -> bool:
     except RuntimeError:  # A container's user need not have one.
         return False
     return os.access(home / ".prefect", os.W_OK) or os.access(home, os.W_OK)
+
+
+def collect_garbage_less_often() -> None:
+    """The libraries make a million objects that live on. Searching those takes a quarter of a command's start.
+
+    Only our own programs call this, as it changes the whole process.
+    """
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

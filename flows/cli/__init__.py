@@ -8,9 +8,12 @@ import typer
 import tagprop
 from tagprop.errors import InputError, RunError
 
+from ..environment import collect_garbage_less_often
 from . import exporting, keeping, reading, reviewing, running, teaching
 from .listing import ListingCommand
 from .output import use_utf8_when_redirected
+
+collect_garbage_less_often()  # On import, since that is all that a local worker does with this module.
 
 app = typer.Typer(
     name="tagprop",

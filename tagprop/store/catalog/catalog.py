@@ -296,7 +296,7 @@ class Catalog(Artifact[StoredSummary]):
 
     def fingerprint(self, query: str) -> str:
         """A fingerprint of a query's rows, in any order. No two of them may be equal."""
-        return fingerprint(self.tables.checksum(query))
+        return fingerprint(*self.tables.checksums(query))
 
     @property
     def images_key(self) -> str:

@@ -109,12 +109,11 @@ class Tables:
                     cursor.register(prefix + table, relation_of(cursor, table, of_table))
             return cursor.sql(query, params=parameters).to_arrow_table()
 
-    def checksum(self, query: str) -> str:
-        """A number for a query's rows, which must all differ. Those of two partitions combine by XOR."""
-        combined = (
-            f"SELECT coalesce(bit_xor(md5_number(concat_ws(',', *COLUMNS(*)))), 0)::VARCHAR FROM ({query})"
-        )
-        return self.sql(combined)[0][0].as_py()
+    def checksums(self, *queries: str) -> list[str]:
+        """A number for each query's rows, which must all differ. Those of two partitions combine by XOR."""
+        combined = "coalesce(bit_xor(md5_number(concat_ws(',', *COLUMNS(*)))), 0)::VARCHAR"
+        of_each = ", ".join(f"(SELECT {combined} FROM ({query}))" for query in queries)
+        return self.sql(f"SELECT [{of_each}]")[0][0].as_py()
 
     def rows_of(self, table: Table, ids: Ids) -> "TableRows":
         """A table's rows of some images, whose ids ascend. Only their row groups are read."""

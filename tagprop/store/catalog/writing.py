@@ -119,7 +119,7 @@ def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
         name=partition.name,
         first_id=rows.files["id"][0].as_py(),
         stop_id=rows.files["id"][-1].as_py() + 1,
-        checksums={name: partition.tables.checksum(query) for name, query in CHECKSUMMED.items()},
+        checksums=dict(zip(CHECKSUMMED, partition.tables.checksums(*CHECKSUMMED.values()), strict=True)),
         inputs=rows.inputs,
     )
 

@@ -49,7 +49,7 @@ def _has_writable_home() -> bool:
 
 
 def collect_garbage_less_often() -> None:
-    """The libraries make a million objects that live on. Searching those takes a quarter of a command's start.
+    """The libraries make many objects that live on. Searching those takes a quarter of a command's start.
 
     Only our own programs call this, as it changes the whole process.
     """

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial import KDTree
 
 from tagprop.compiled import Array, Ids
 
@@ -131,7 +131,8 @@ def _arrivals(days: Ids, points: Array) -> Ids:
     order = np.argsort(days[is_located], kind="stable")
     located_days, starts = np.unique(days[is_located][order], return_index=True)
     by_day = np.split(points[is_located][order], starts[1:])
-    return located_days[1:][[cdist(*pair).min() > MAX_JUMP_KM for pair in pairwise(by_day)]]
+    gaps = [KDTree(before).query(after)[0].min() for before, after in pairwise(by_day)]
+    return located_days[1:][np.greater(gaps, MAX_JUMP_KM)]
 
 
 def _event_starts(days: Array, arrivals: Ids) -> Array:

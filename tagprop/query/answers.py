@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from tagprop.catalog.branches import Branch
 from tagprop.catalog.decisions.entries import Decision, OwnersAction
+from tagprop.catalog.image_sets import union
 from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.evaluation.events import NO_EVENT
@@ -110,7 +111,7 @@ class Answers:
         scorer, words = self.now(), " ".join(criteria.text.split())
         wanted, unwanted = self.branches(tags, scorer), self.branches(criteria.without, scorer)
         by_tags = TagSearch(scorer, wanted, by_probability=order != "score", needs_all=not criteria.any)
-        text = TextSearch.of(self.texts, words) if words else None
+        text = TextSearch.of(self.texts, printable(words)) if words else None
         return Search(by_tags, unwanted, text, criteria, self._similarity).find(top, order)
 
     def hits(
@@ -330,9 +331,17 @@ class Answers:
         return self.deciding.decide([Choice(ids[path], action, tag) for path, tag, action in choices])
 
     def decide_events(self, image_ids: Sequence[int], tag: str, action: OwnersAction) -> list[Decision]:
-        """Decide on a tag for all the images of some images' events, as one step."""
-        ids = np.unique(np.concatenate([ids_of_event(self.snapshot, image_id) for image_id in image_ids]))
-        return self.deciding.decide([Choice(image_id, action, tag) for image_id in ids.tolist()])
+        """Decide on a tag for some images and the rest of their events, as one step.
+
+        What the owner has said of one of the others, by a decision or by a keyword, stands.
+        """
+        ids = union(*(ids_of_event(self.snapshot, image_id) for image_id in image_ids))
+        scorer = self.now()
+        if action != "clear" and (tag_id := scorer.decisions.find(tag)) is not None:
+            ids = ids[~np.isin(ids, union(scorer.decisions.of_tag(tag_id)["id"], scorer.ids_tagged(tag_id)))]
+        return self.deciding.decide(
+            [Choice(image_id, action, tag) for image_id in sorted({*image_ids, *ids.tolist()})]
+        )
 
     def checks(self, n_checks: int) -> list[dict[str, Any]]:
         """Proposals to answer: those that wait from earlier, and new ones where they are too few."""

@@ -50,7 +50,9 @@ def test_near_finds_what_the_haversine_formula_does(begun, kilometres):
         (["--place", "reading, england"], "d"),
         (["--place", "Sydney, Canada"], ""),
         (["--near", "-33.87,151.21", "--within", "5"], "c"),
-        (["--camera", "nikon d300"], "ace"),
+        (["--camera", "nikon d 300s"], "ace"),
+        (["--camera", "D300"], ""),
+        (["--camera", "caf\udce9"], ""),
         (["--camera", "D300S", "--place", "Istanbul"], "e"),
         (["--event", "0040.png"], "b"),
     ],
@@ -100,6 +102,15 @@ def test_an_event_is_tagged_in_one_step(things):
     ending("accept", "Nan's 80th", min(things.of("d")), "--event", "--store", things.store, status=0)
     assert {hit["path"] for hit in things.stored.search(["Nan's 80th"]) if hit["tagged"]} == things.of("d")
     assert f"on {N_IMAGES} images" in things.stored.undo()
+
+
+def test_what_the_owner_has_said_of_one_photo_outlasts_a_decision_on_its_event(things):
+    first, second, *_ = sorted(things.of("d"))
+    things.stored.decide([(second, "K-1", "reject")])
+    ending("accept", "K-1", first, "--event", "--store", things.store, status=0)
+    ending("reject", "K-1", min(things.of("a", untagged=True)), "--event", "--store", things.store, status=0)
+    expected = (things.of("d") - {second}) | (things.of("a") - things.of("a", untagged=True))
+    assert paths(things.stored.search(["K-1"])) == expected
 
 
 def test_the_api_and_the_page(things, page):

@@ -16,6 +16,7 @@ from tagprop.store import upkeep
 from things import Things
 
 NAMED = ["Schottland", "Türkei", "Turkey", "Reading", "Hambourg", "Paris", "Pixel 2", "summer", "2018"]
+NAMED += ["Christmas", "red deer"]
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +106,11 @@ def test_explanations_and_the_status_name_the_cause(begun):
     assert re.search(r"d300s .* camera", in_process("status", "--store", begun.store))
 
 
+def test_a_word_that_only_a_far_town_or_an_islet_goes_by_is_left_to_the_pixels(begun):
+    follows = {row["tag"]: row["follows"] for row in begun.stored.status()["tags"]}
+    assert follows["Christmas"] == follows["red deer"] == {"pixels": 1} != follows["Paris"]
+
+
 def test_a_file_from_outside_is_judged_by_its_own_facts(journeys):
     facts = {"taken": datetime(2022, 3, 3, 12), "position": (55.95, -3.19), "camera": "NIKON D300S"}
     inside, bare = (journeys.images / journeys.photo(["dog"], "north", **given) for given in (facts, {}))
@@ -159,8 +165,6 @@ def test_a_taught_tag_learns_its_trip_and_is_silent_on_one_that_looks_the_same(j
     found = {hit["path"] for hit in journeys.stored.search(["K-9"])}
     assert found == journeys.of("a")
     assert "that you tagged K-9" in journeys.stored.explain(sorted(found)[1], "K-9")["causes"][0]
-    [follows] = [row["follows"] for row in journeys.stored.status()["tags"] if row["tag"] == "K-9"]
-    assert follows.get("pixels", 0) < 0.2
 
 
 def test_a_new_word_is_matched_at_once(journeys):
@@ -227,8 +231,25 @@ def test_a_column_of_the_table_is_learnt_from_and_a_change_to_it_counts(tmp_path
 
     sites = {path: f"trench {code[-1]}" for path, code in codes.items()}
     expected = {path for path, code in codes.items() if code == "K-0" and not things.rows[path][0]}
+    only_of_tagged = {path: site * bool(things.rows[path][0]) for path, site in sites.items()}
+    assert run(only_of_tagged) != expected
+    assert all("column Site" not in row["follows"] for row in things.stored.status()["tags"])
     assert run(sites) == expected
     assert run(sites | {min(expected): "Trench 1"}) == expected - {min(expected)}
+
+
+def test_a_position_that_only_the_tagged_images_have_takes_no_tag_from_the_others(tmp_path, client):
+    things = Things(tmp_path, client, 120).tag(60)
+    things.run(facts=False)
+    by_pixels = things.stored.proposals(tags=["heron"])["path"].to_pylist()
+    with things.table.open("w", newline="") as file:
+        rows = [
+            (path, ";".join(tags), *((50 + 5 * ("heron" in tags), 8) if tags else ()))
+            for path, (tags, _) in things.rows.items()
+        ]
+        csv.writer(file).writerows([("path", "tags", "lat", "lon"), *rows])
+    stored = tagprop.run(tagprop.Settings(store=things.store, facts=True), client)
+    assert stored.proposals(tags=["heron"])["path"].to_pylist() == by_pixels != []
 
 
 def test_a_caption_and_a_folder_match_a_word_but_a_trip_to_the_beach_is_not_all_beach(journeys):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from helpers import Collection, exiftool
+from helpers import QUICK, Collection, exiftool
 from journeys import exif_of
-from tagprop import Settings
+from tagprop import Settings, run
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.metadata.facts import facts_of, parse_degrees
 from tagprop.sources.tables.tag_tables import read_table
@@ -122,3 +123,21 @@ def test_the_further_columns_of_a_table(tmp_path, text):
         "taken": "2019-06-03",
         "columns": {"Site": "Trench 2"},
     }
+
+
+def test_a_table_gives_a_date_only_where_the_photo_has_none_and_a_copys_row_counts(tmp_path, client):
+    collection = Collection(tmp_path, client).populate(12)
+    collection.move("000.jpg", "IMG_20150510.jpg")
+    shutil.copy(collection.images / "004.jpg", collection.images / "copy.jpg")
+    cells = {"IMG_20150510.jpg": "2020", "001.jpg": "20190603", "002.jpg": "43617", "003.jpg": "1550102000"}
+    lines = [f"{path},sea,{date}," for path, date in cells.items()] + ["copy.jpg,sky,,A+"]
+    collection.table.write_text("\n".join(["path,tags,date,site", *lines]))
+    run(Settings(images=collection.images, tags=collection.table, store=collection.store, **QUICK), client)
+    catalog = collection.snapshot.catalog
+    *dated, copied = catalog.ids_at([*cells, "004.jpg"]).values()
+    assert list(map(catalog.taken_at, dated)) == ["2015-05-10", "2019-06-03", "", ""]
+    assert catalog.values("facts", "columns", [copied]) == [[[("site", "A+")]]]
+
+
+def test_seconds_that_a_camera_does_not_know():
+    assert parse_degrees("56.0 30.0 nan S") == -56.5

@@ -12,30 +12,36 @@ from tagprop.features.facts.common_words import is_common
 from tagprop.features.facts.protocol import FactKind, Name, one_token_each
 from tagprop.store.catalog.facts import folded
 
-# A name that begins with one of these means a camera, even where no photo of the collection is from it.
-_MAKERS = re.compile(
-    r"(canon|nikon|sony|fuji|fujifilm|olympus|panasonic|pentax|leica|ricoh|hasselblad|gopro|iphone|pixel)\b"
-)
+_MAX_WORDS = 16
+_BRANCHES = ("camera", "cameras", "lens", "lenses", "gear", "equipment", "how", "kamera", "objektiv")
+
+
+def names_of_gear(written: str) -> set[str]:
+    """Each run of consecutive words in a camera's or a lens's name, `folded` and without spaces.
+
+    >>> sorted(names_of_gear("EF 50.0 mm"))
+    ['50', '50mm', 'ef', 'ef50', 'ef50mm', 'mm']
+    """
+    words = folded([re.sub(r"\.0+\b", "", written)])[0].as_py().split()[:_MAX_WORDS]
+    return {"".join(words[first:stop]) for stop in range(len(words) + 1) for first in range(stop)}
 
 
 class GearNames:
-    """A name matches some consecutive words of the camera or the lens, with or without their spaces."""
-
     def __init__(self, column: str, names: Sequence[Name]) -> None:
         self._column, self._texts = column, [name.text.replace(" ", "") for name in names]
-        self.are_known = np.array([column == "camera" and bool(_MAKERS.match(name.text)) for name in names])
-        is_doubtful = [name.is_described or is_common(name.text) or len(name.text) < 3 for name in names]
-        self.priors = np.where(self.are_known | ~np.array(is_doubtful), 0.95, 0.02)
-        self.priors[[name.text.isdecimal() for name in names]] = 0
+        is_doubtful = [
+            name.means_another_thing(_BRANCHES) or is_common(name.text) or len(name.text) < 3
+            for name in names
+        ]
+        self.priors = np.where(is_doubtful, 0.02, 0.95) * [not text.isdecimal() for text in self._texts]
+        self.are_known = np.zeros(len(names), bool)
 
     def matches(self, facts: pa.Table) -> Array:
-        written = [re.sub(r"\.0+\b", "", text or "") for text in facts[self._column].to_pylist()]  # 50.0 mm
-        values, of_image = np.unique(folded(written).to_pylist(), return_inverse=True)
+        values, of_image = np.unique(facts[self._column].fill_null("").to_numpy(), return_inverse=True)
         found = np.zeros((len(values), len(self._texts)), np.int8)
-        for row, words in zip(found, map(str.split, values), strict=True):
-            runs = {"".join(words[first:stop]) for stop in range(len(words) + 1) for first in range(stop)}
-            if runs:
-                row[:] = np.where([text in runs for text in self._texts], 1, -1)
+        for row, names in zip(found, map(names_of_gear, values), strict=True):
+            if names:
+                row[:] = np.where([text in names for text in self._texts], 1, -1)
         return found[of_image]
 
 

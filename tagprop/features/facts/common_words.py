@@ -5,16 +5,16 @@ from functools import cache
 from importlib import resources
 
 # The dictionary has these in lower case too, but as tags they nearly always mean the place or the camera.
-_MOSTLY_NAMES = {"china", "japan", "chile", "wales", "panama", "morocco", "cologne", "shanghai", "canon"}
+_MOSTLY_NAMES = {"china", "japan", "chile", "wales", "morocco", "cologne", "shanghai", "canon", "pixel"}
 
 
 def is_common(name: str) -> bool:
-    """Whether a `folded` name is one ordinary English word.
+    """Whether a `folded` name has only ordinary English words.
 
-    >>> [is_common(name) for name in ("reading", "hamburg", "new york")]
-    [True, False, False]
+    >>> [is_common(name) for name in ("reading", "red deer", "hamburg", "new york")]
+    [True, True, False, False]
     """
-    return name in _words()
+    return _words().issuperset(name.split())
 
 
 @cache

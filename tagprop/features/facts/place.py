@@ -47,15 +47,16 @@ class PlaceNames:
         }
 
         def prior(name: Name) -> float:
-            if name.parents:  # `Places|Bath` is a town, and `People|Florence` is not.
-                return 0.02 if places.isdisjoint(name.parents) else 0.95
-            return 0.02 if name.is_described or is_common(name.text) else 0.95
+            if name.means_another_thing(places):  # `Places|Bath` is a town, and `People|Florence` is not.
+                return 0.02
+            is_famous_phrase = " " in name.text and self._areas[name.text].is_well_known  # As `Cape Town` is.
+            return 0.95 if name.parents or is_famous_phrase or not is_common(name.text) else 0.02
 
         return np.array([prior(name) if name.text in self._areas else 0 for name in self._names])
 
     @property
     def are_known(self) -> Mask:
-        """Many words name some village, so only a large town, a region or a country is sure."""
+        """Many words name some town or province, so only a country or a very large city is sure."""
         return np.array(
             [name.text in self._areas and self._areas[name.text].is_well_known for name in self._names]
         )

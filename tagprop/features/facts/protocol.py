@@ -1,14 +1,13 @@
 """What a kind of fact is. No kind is visual, so none has a part in what counts as a copy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
 from tagprop.compiled import Array, Mask
 from tagprop.neighbours.facts import Points, Tokens
-from tagprop.store.catalog.facts import folded
 
 
 class Name(NamedTuple):
@@ -17,6 +16,10 @@ class Name(NamedTuple):
     text: str  # As `folded` gives it.
     parents: tuple[str, ...] = ()  # Its levels in the owner's hierarchy, in the same form.
     is_described: bool = False  # Whether a list of words says what it looks like.
+
+    def means_another_thing(self, branches: Collection[str]) -> bool:
+        """Whether it has a description, or lies in the hierarchy under none of some branches."""
+        return self.is_described or (bool(self.parents) and set(self.parents).isdisjoint(branches))
 
 
 class NameMatcher(Protocol):
@@ -53,7 +56,6 @@ class FactKind:
     matched: str = ""  # Says that a name matches, with `{}` for the tag.
 
 
-def one_token_each(values: pa.ChunkedArray | Sequence[Any]) -> Tokens:
-    """For a fact whose values are either the same or different."""
-    texts = values.cast(pa.string()) if isinstance(values, pa.ChunkedArray) else list(values)
-    return [[text] if text else [] for text in folded(texts).to_pylist()]
+def one_token_each(values: pa.ChunkedArray) -> Tokens:
+    """For a fact whose values are either the same or different, whatever their case."""
+    return [[text.casefold()] if text else [] for text in values.cast(pa.string()).to_pylist()]

@@ -16,6 +16,7 @@ _SEASONS = (  # From December on, in the north.
     "autumn fall herbst automne otono outono autunno herfst syksy jesien осень 秋",
 )
 _SEASON_OF = {name: season for season, names in enumerate(_SEASONS) for name in names.split()}
+_BRANCHES = ("season", "seasons", "year", "years", "time", "date", "dates", "when", "jahreszeiten", "saisons")
 _ALSO_THINGS = ("fall", "estate", "lente")
 _YEAR = re.compile("(19|20)[0-9]{2}")
 _TROPIC = 23.4
@@ -47,7 +48,9 @@ class SeasonsAndYears:
     def __init__(self, names: Sequence[Name]) -> None:
         self._seasons = np.array([_SEASON_OF.get(name.text, -1) for name in names])
         self._years = np.array([int(name.text) if _YEAR.fullmatch(name.text) else 0 for name in names])
-        is_doubtful = np.array([name.is_described or name.text in _ALSO_THINGS for name in names])
+        is_doubtful = np.array(
+            [name.means_another_thing(_BRANCHES) or name.text in _ALSO_THINGS for name in names]
+        )
         self.priors = ((self._seasons >= 0) | (self._years > 0)) * np.where(is_doubtful, 0.05, 0.9)
         self.are_known = self.priors > 0
 

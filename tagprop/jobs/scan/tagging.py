@@ -59,7 +59,8 @@ def tag_files(
             coalesce(last_tags, coalesce(from_table.tags, []) || coalesce(named.tags, [])) AS tags,
             coalesce(from_table.test, false) AS test, -1 AS id,
             CASE WHEN taken IS NOT NULL OR problem = ''
-                THEN coalesce(from_table.facts ->> 'taken', named.date, taken) END AS taken,
+                THEN coalesce(nullif(named.date, ''), from_table.facts ->> 'taken', named.date, taken)
+            END AS taken,
             coalesce(last_partial, named.partial, []) AS partial,
             coalesce(last_answered, answered, false) AS answered, coalesce(edits, '') AS edits,
             {_overruled("coalesce(named.facts, last_facts, '')", "from_table.facts")} AS facts, shown

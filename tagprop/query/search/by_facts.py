@@ -10,11 +10,13 @@ import pyarrow as pa
 from tagprop.catalog.image_sets import NO_IDS, ImageSet
 from tagprop.compiled import Ids
 from tagprop.errors import InputError
+from tagprop.features.facts.camera import names_of_gear
 from tagprop.features.facts.gazetteer import gazetteer
 from tagprop.features.facts.place import points_of
 from tagprop.neighbours.facts import EARTH_RADIUS_KM
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.facts import folded
+from tagprop.store.files.locations import printable
 
 USUAL_KM = 1.0
 _DEGREES = r"[-+]?[0-9]{1,3}(?:\.[0-9]+)?"
@@ -65,7 +67,7 @@ def near(images: ImageSet, position: Position, kilometres: float) -> ImageSet:
 
 def in_place(images: ImageSet, name: str) -> ImageSet:
     """Keep the images from a town, a region or a country. In `Paris, France`, each part must hold."""
-    parts = list(filter(None, folded(name.split(",")).to_pylist()))
+    parts = list(filter(None, folded(printable(name).split(",")).to_pylist()))
     areas = gazetteer().areas(parts)
     if not parts or set(parts) - areas.keys():
         raise InputError(f"The gazetteer has no town, region or country named {name!r}. Try --near LAT,LON.")
@@ -77,11 +79,12 @@ def in_place(images: ImageSet, name: str) -> ImageSet:
 
 
 def by_camera(images: ImageSet, name: str) -> ImageSet:
-    """Keep the images whose camera or lens has each of some words in its name."""
-    gear = "lower(concat_ws(' ', camera, lens))"
-    query = f"""id IN (SELECT id FROM facts WHERE (camera IS NOT NULL OR lens IS NOT NULL)
-        AND list_bool_and([contains({gear}, word) FOR word IN string_split($camera, ' ')]))"""
-    return images.where(query, camera=" ".join(name.lower().split()))
+    """Keep the images whose camera or lens has some consecutive words in its name."""
+    wanted = max(names_of_gear(printable(name)), key=len, default="")
+    listed = images.catalog.tables.sql("SELECT DISTINCT unnest([camera, lens]) FROM facts")[0].drop_null()
+    gear = "\n".join(text for text in listed.to_pylist() if wanted in names_of_gear(text))
+    query = "id IN (SELECT id FROM facts WHERE list_has_any([camera, lens], string_split($gear, chr(10))))"
+    return images.where(query, gear=gear)
 
 
 def ids_with_words(catalog: Catalog, text: str) -> Ids:

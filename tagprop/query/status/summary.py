@@ -13,7 +13,7 @@ from tagprop.query.status.health import current_failure
 from tagprop.query.teaching.checks import checked_precision
 from tagprop.scoring.calibration.events import has_events
 from tagprop.scoring.completeness import is_partial
-from tagprop.scoring.facts.mix import PIXELS, FactMix
+from tagprop.scoring.facts.mix import PIXELS
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
 from tagprop.store import history
@@ -133,7 +133,7 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
             "tag": tag,
             "examples": n_examples[tag_id],
             "name_trust": name_trust.get(tag_id),
-            "follows": _follows(head.fact_mix, tag_id),
+            "follows": head.fact_mix.follows(tag_id) if head.fact_mix else {PIXELS: 1.0},
             **by_events.get(tag_id, {}),
             **measured.get(tag_id, {}),
         }
@@ -151,13 +151,7 @@ def _new_tag_figures(scorer: Scorer, reads_names: bool) -> Iterator[dict[str, An
         labels = scorer.decisions.of_tag(tag_id)
         n_examples = int((labels["is_accepted"] & labels["is_seen"]).sum())
         trust = "unmeasured" if n_examples else "name only" if reads_names else "no example"
-        classifier = scorer.classifier(tag_id) if n_examples else None
-        follows = _follows(classifier.fact_mix if classifier else None, 0)
-        yield {"tag": scorer.tags[tag_id], "examples": n_examples, "trust": trust, "follows": follows}
-
-
-def _follows(mix: FactMix | None, column: int) -> dict[str, float]:
-    return mix.follows(column) if mix else {PIXELS: 1.0}
+        yield {"tag": scorer.tags[tag_id], "examples": n_examples, "trust": trust, "follows": {}}
 
 
 def _event_figures(snapshot: Snapshot) -> dict[int, dict[str, Any]]:

@@ -12,12 +12,13 @@ from tagprop.compiled import Array, Ids, Mask
 from tagprop.features.facts.protocol import Name
 from tagprop.model.fact_rules import Labels
 from tagprop.model.probability.logistic import logits_of
+from tagprop.scoring.facts.coverage import SAMPLE_IMAGES, uneven_kinds
 from tagprop.scoring.facts.fitting import MixFitter
 from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.facts.references import FactNeighbours, References
 from tagprop.store.catalog.catalog import Catalog
 
-_TRAINING_SAMPLE, _UNTAGGED_SAMPLE, _MAX_NEARBY = 4096, 1024, 3072
+_TRAINING_SAMPLE, _MAX_NEARBY = 4096, 3072
 # The images of the same day, or of the same square of about two kilometres.
 _NEARBY = f"""
     WITH squares AS (
@@ -57,16 +58,17 @@ def fit_mix(
     facts = catalog.facts(np.sort(ids)).take(np.argsort(np.argsort(ids)))
     labels = Labels(np.ones(len(ids), bool), examples, sparse.csr_array(examples.shape))
     others = np.setdiff1d(scored_ids, ids)
-    untagged = catalog.sample_of(others[~catalog.at(others).test], _UNTAGGED_SAMPLE)
+    untagged = catalog.sample_of(others[~catalog.at(others).test], SAMPLE_IMAGES)
+    of_untagged = catalog.facts(untagged)
     mix = MixFitter(
         References(facts, np.arange(len(ids)), labels),
         expit(left_out_logits)[:, None],
-        catalog.facts(untagged),
+        of_untagged,
         expit(logits[np.searchsorted(scored_ids, untagged)])[:, None],
         [name],
         np.zeros(1, bool),
         catalog.facts_present,
-        has_test_split=False,
+        uneven_kinds(facts, of_untagged, has_test_split=False),
     ).fit()
     return replace(mix, name_trust=mix.name_trust if modelled_id is None else {}, hidden=())
 

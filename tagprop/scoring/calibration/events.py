@@ -28,7 +28,7 @@ def assign_events(snapshot: Snapshot) -> Snapshot:
         SELECT day, folder, count(*) AS n_images, count(*) FILTER (training) AS n_training,
             row_number() OVER (ORDER BY day, folder) - 1 AS number,
             dense_rank() OVER (ORDER BY folder) - 1 AS folder_number,
-            arg_min(latitude, id) AS latitude, arg_min(longitude, id) AS longitude
+            arg_min(COLUMNS(['latitude', 'longitude']), hash_prefix) FILTER (NOT test)
         FROM facts JOIN images USING (id) GROUP BY day, folder ORDER BY number
     """)
     days, n_training = groups["day"].to_numpy(), groups["n_training"].to_numpy()

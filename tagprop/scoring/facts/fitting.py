@@ -18,8 +18,6 @@ from tagprop.scoring.facts.references import FactNeighbours, References
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.facts import folded
 
-# A kind that the owner writes is hidden if the untagged images have it under this fraction as often.
-_MIN_COVERAGE = 0.5
 _MAX_EXAMPLES_OF_A_NEW_WORD = 5
 
 
@@ -49,12 +47,12 @@ class MixFitter:
     names: Sequence[Name]
     is_listed: Mask  # Whether a list of words has each tag.
     present: Collection[str]  # The columns of `facts` that any image of the collection has.
-    has_test_split: bool
+    uneven: Collection[str]  # The kinds that mostly the tagged images have. They get no rules.
 
     def fit(self) -> FactMix:
         kinds = [kind for kind in kinds_in(self.references.facts) if kind.column in self.present]
-        hidden = [kind.name for kind in kinds if kind.is_written and self._is_for_tagged_only(kind)]
-        mix = self._fit_rules([kind for kind in kinds if kind.name not in hidden and self._varies(kind)])
+        hidden = [kind.name for kind in kinds if kind.is_written and kind.name in self.uneven]
+        mix = self._fit_rules([kind for kind in kinds if kind.name not in self.uneven and self._varies(kind)])
         so_far = mix.probabilities(self._pixels, self._of_tagged, self._labels.is_complete)
         n_examples = self.references.labels.examples.sum(axis=0)
         is_new = (n_examples == 0) | (self.is_listed & (n_examples <= _MAX_EXAMPLES_OF_A_NEW_WORD))
@@ -105,19 +103,6 @@ class MixFitter:
         values = kind.values(self.references.facts)
         distinct = set(map(tuple, values)) if isinstance(values, list) else values[are_known(values)]
         return len(distinct) > 1
-
-    def _is_for_tagged_only(self, kind: FactKind) -> bool:
-        """With no untagged image to go by, only a test split can show that other images have the fact too."""
-        if not (len(self.untagged) and len(self.reference_pixels)):
-            return not self.has_test_split
-        tagged, untagged = (
-            np.mean(images.within(kind, -1).distances.min(axis=1) < 1)
-            for images in (self._of_tagged, self._of_untagged)
-        )
-        have_it = [
-            are_known(kind.values(images.facts)).mean() for images in (self._of_tagged, self._of_untagged)
-        ]
-        return bool(untagged < _MIN_COVERAGE * tagged or have_it[1] < _MIN_COVERAGE * have_it[0])
 
     @cached_property
     def _labels(self) -> Labels:

@@ -83,7 +83,8 @@ class FactMix:
                     )
                     return f"{tried.relation(float(np.median(near)))} {count} that you {verb} {tag}"
         state = "unlike that of" if neighbours.by(kind)[1][0] else "unknown, so it cannot be compared with"
-        return f"its {kind.name} is {state} the photos that you tagged {tag}" * kind.recurs
+        counts_against = kind.recurs or self.follows(tag_id).get(kind.name, 0) > 0.5  # As in a new event.
+        return f"its {kind.name} is {state} the photos that you tagged {tag}" * counts_against
 
     def _votes(self, neighbours: FactNeighbours) -> Iterator[tuple[Rule, Ids, Array, Vote]]:
         for rule, weights in zip(self.rules, self.weights, strict=True):

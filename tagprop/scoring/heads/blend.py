@@ -29,7 +29,6 @@ from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel, Regressi
 from tagprop.scoring.heads.vote import fit_metric
 from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.model import TagNames
-from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
@@ -75,7 +74,7 @@ class BlendHead(Head):
             sorted(catalog.summary.listed),
             is_partial(snapshot),
             catalog.fingerprint(regression.SINGLE_ANSWERS),
-            snapshot.manifest.settings["facts"] and _fact_inputs(catalog),
+            snapshot.manifest.settings["facts"] and blend_facts.fit_inputs(catalog),
         ]
 
     @classmethod
@@ -324,10 +323,6 @@ class BlendHead(Head):
         return blend.Blend(
             self._stored.means.whole(), self._stored.weights.whole(), self._stored.offsets.whole()
         )
-
-
-def _fact_inputs(catalog: Catalog) -> list[object]:
-    return [catalog.facts_key("teaches"), catalog.facts_present, catalog.summary.parents]
 
 
 def _learn_metric_weights(fitting: Fitting) -> list[float]:

@@ -19,6 +19,7 @@ from tagprop.features.facts.protocol import Name
 from tagprop.model.fact_rules import HINTING_PULL, Labels, NameTrust, Rule
 from tagprop.model.probability.curves import Curves
 from tagprop.model.probability.logistic import logits_of
+from tagprop.scoring.facts.coverage import SAMPLE_IMAGES, uneven_kinds_in
 from tagprop.scoring.facts.fitting import MixFitter, names_of
 from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.facts.references import FactNeighbours, References
@@ -28,11 +29,12 @@ from tagprop.store.arrays import in_batches
 from tagprop.store.artifact import ArrayField
 from tagprop.store.artifacts.model import FittedModel
 from tagprop.store.cache import cached_model
+from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.snapshot import Snapshot
 
 MAX_REFERENCES = 100_000
 _MAX_LEFT_OUT, _MIN_LEFT_OUT, _MAX_PAIRS = 8192, 1024, 4_000_000
-_UNTAGGED_SAMPLE, _IMAGES_A_TASK = 1024, 1024
+_IMAGES_A_TASK = 1024
 # With at least this slope, and an intercept in this range, a curve spans all probabilities.
 _MIN_SLOPE, _INTERCEPT_RANGE = 1.5, (-10, 0)
 
@@ -71,6 +73,16 @@ class BlendFacts:
         return evidence
 
 
+def fit_inputs(catalog: Catalog) -> list[object]:
+    """What a mix follows from, besides the pixels' part of the model."""
+    return [
+        catalog.facts_key("teaches"),
+        catalog.facts_present,
+        catalog.summary.parents,
+        uneven_kinds_in(catalog),
+    ]
+
+
 def fit_facts(
     fitting: Fitting, evidence_of: Callable[[Ids], Array], fit_curves: Callable[[], Curves]
 ) -> dict[str, Any] | None:
@@ -80,7 +92,7 @@ def fit_facts(
         return None
     n_left_out = int(np.clip(_MAX_PAIRS // len(catalog.vocabulary), _MIN_LEFT_OUT, _MAX_LEFT_OUT))
     left_out = catalog.sample("teaches", n_left_out)
-    untagged = catalog.sample("NOT complete AND NOT test", _UNTAGGED_SAMPLE)
+    untagged = catalog.sample("NOT complete AND NOT test", SAMPLE_IMAGES)
     ids = np.union1d(left_out, untagged)
     evidence, curves = (
         np.vstack(cluster.map("train-facts", evidence_of, in_batches(ids, _IMAGES_A_TASK))),
@@ -112,7 +124,7 @@ def _fit(
         names_of(catalog, catalog.vocabulary),
         np.array([tag in catalog.summary.listed for tag in catalog.vocabulary]),
         catalog.facts_present,
-        catalog.has_test_split,
+        uneven_kinds_in(catalog),
     ).fit()
     mixed = mix.probabilities(
         pixels, FactNeighbours(references, catalog.facts(ids)), catalog.at(ids).complete

@@ -124,7 +124,8 @@ def parse_degrees(written: str) -> float | None:
     >>> [parse_degrees(text) for text in ("-33.5", "33,5", "33,30.0S", "33 deg 30' 0\\" W", "north")]
     [-33.5, 33.5, -33.5, -33.5, None]
     """
-    text = written.strip().lower().replace("deg", " ").replace("\N{MINUS SIGN}", "-")
+    # Some cameras write seconds that they do not know as 0/0.
+    text = re.sub("deg| nan", " ", written.strip().lower()).replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"[-+]?[0-9]+,[0-9]+", text):
         text = text.replace(",", ".")
     parts = list(map(float, re.findall(_NUMBER, text)))

@@ -1,6 +1,7 @@
 """The further columns of a tag table, which hold facts of the images, such as a survey's sites."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from tagprop.sources.tables.formats.raw_table import RawTable, column_key
 
 MAX_OTHER_COLUMNS = 16
 _DATE = "DateTimeOriginal"
+# A spreadsheet's serial number and a Unix time would otherwise be read as a year and a month.
+_YEAR_FIRST = re.compile(r"(1[89]|20)[0-9]{2}([0-9]{4})?(?![0-9])")
 # The headers under which a table gives what an image's own metadata would.
 _HEADERS = {
     _DATE: ("taken", "datetaken", "date", "datetime", "datetimeoriginal", "eventdate"),
@@ -37,7 +40,7 @@ def facts_reader(table: RawTable, taken: Collection[int | None]) -> Callable[[Se
     def read(cells: Sequence[Any]) -> str:
         texts = {field: text for column, field in fields.items() if (text := _text_of(cells[column]))}
         facts = facts_of(texts) if texts else {}
-        if date := parse_date(texts.get(_DATE, "")):
+        if _YEAR_FIRST.match(written := texts.get(_DATE, "")) and (date := parse_date(written)):
             facts["taken"] = date
         if filled := {free[column]: text for column in others if (text := _text_of(cells[column]))}:
             facts["columns"] = filled

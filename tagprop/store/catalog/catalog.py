@@ -112,7 +112,7 @@ class Catalog(Artifact[StoredSummary]):
     def facts_present(self) -> list[str]:
         """The columns of `facts` that some image has."""
         counts = zip(FACTS_SCHEMA.names, self.totals.fact_counts, strict=True)
-        return [name for name, count in counts if count and name not in ("id", "is_borrowed")]
+        return [name for name, count in counts if count and name != "id"]
 
     def count(self, flag: Flag) -> int:
         totals = self.totals

@@ -18,9 +18,8 @@ FACTS_SCHEMA = pa.schema(
         "day": pa.date32(),
         "folder": pa.string(),
         "file_name": pa.string(),  # Without its suffix, and null if it has no letter.
-        "latitude": pa.float64(),
+        "latitude": pa.float64(),  # It may be that of a photo taken minutes from this one.
         "longitude": pa.float64(),
-        "is_borrowed": pa.bool_(),  # Whether the position is that of a photo taken minutes from this one.
         "camera": pa.string(),
         "lens": pa.string(),
         "exposure_time": pa.float64(),  # In seconds.
@@ -35,18 +34,18 @@ FACTS_SCHEMA = pa.schema(
     }
 )
 # From the tables `labelled`, of images, and `found`, of their files. Where an image's files disagree, the
-# earliest date counts, and otherwise the first path that has any facts.
+# earliest date counts, and otherwise the file that says most, as one with a sidecar does.
 FACTS_QUERY = rf"""
     SELECT id, taken, try_strptime(taken[:10], '%Y-%m-%d')::DATE, regexp_replace(path, '/?[^/]+$', ''),
         if(regexp_matches(stem, '\pL'), stem, NULL) AS file_name,
         coalesce(f.position, f.borrowed_position)[1], coalesce(f.position, f.borrowed_position)[2],
-        f.position IS NULL AND f.borrowed_position IS NOT NULL, f.camera, f.lens,
+        f.camera, f.lens,
         f.exposure_time, f.aperture, f.iso, f.focal_length, f.flash, f.size,
         nullif(concat_ws('. ', f.title, f.caption, f.location), '') AS caption, f.columns,
         nullif(concat_ws(' ', file_name, caption, list_aggregate(map_values(f.columns), 'string_agg')), '')
     FROM (SELECT id, path, parse_filename(path, true, 'forward_slash') AS stem FROM labelled) JOIN (
         SELECT id, min(nullif(taken, '')) AS taken,
-            from_json(arg_min(nullif(facts, ''), path), '{_MEMBERS}') AS f
+            from_json(arg_min(nullif(facts, ''), (-length(facts), path)), '{_MEMBERS}') AS f
         FROM found GROUP BY id
     ) USING (id) ORDER BY id
 """

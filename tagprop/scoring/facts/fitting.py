@@ -54,27 +54,27 @@ class MixFitter:
         hidden = [kind.name for kind in kinds if kind.is_written and kind.name in self.uneven]
         mix = self._fit_rules([kind for kind in kinds if kind.name not in self.uneven and self._varies(kind)])
         so_far = mix.probabilities(self._pixels, self._of_tagged, self._labels.is_complete)
+        trusts = {kind.name: self._name_trust(kind, so_far, kind.name in hidden) for kind in kinds}
+        name_trust = {kind: trust for kind, trust in trusts.items() if trust and np.any(trust)}
+        return replace(mix, name_trust=name_trust, hidden=hidden)
+
+    def _name_trust(self, kind: FactKind, so_far: Array, is_hidden: bool) -> NameTrust | None:
+        """`so_far` has the tagged images' probabilities by the pixels and the rules."""
+        if not (kind.matcher and (matcher := kind.matcher(self.names)).priors.any()):
+            return None
         n_examples = self.references.labels.examples.sum(axis=0)
         is_new = (n_examples == 0) | (self.is_listed & (n_examples <= _MAX_EXAMPLES_OF_A_NEW_WORD))
-        name_trust = {}
-        for kind in kinds:
-            if kind.matcher and (matcher := kind.matcher(self.names)).priors.any():
-                matches = matcher.matches(self._of_tagged.facts) * (kind.name not in hidden)
-                trust = NameTrust.fit(matcher.priors, matches, so_far, self._labels, is_new)
-                # Any word might name a camera or a village. Photos count against it only once some show so.
-                seen = np.vstack([matches, matcher.matches(self.untagged)])
-                occurs = (seen > 0).any(axis=0) | matcher.are_known
-                speaks_against = occurs & (not kind.is_written)
-                name_trust[kind.name] = NameTrust(trust.match, *(speaks_against * np.array(trust[1:])))
-        trusted = {kind: trust for kind, trust in name_trust.items() if np.any(trust)}
-        return replace(mix, name_trust=trusted, hidden=hidden)
+        matches = matcher.matches(self._of_tagged.facts) * (not is_hidden)
+        trust = NameTrust.fit(matcher.priors, matches, so_far, self._labels, is_new)
+        # Any word might name a camera or a village, so photos count against it only once some match it.
+        occurs = (np.vstack([matches, matcher.matches(self.untagged)]) > 0).any(axis=0) | matcher.are_known
+        speaks_against = occurs & (not kind.is_written)
+        return NameTrust(trust.match, *(speaks_against * np.array(trust[1:])))
 
     def _fit_rules(self, kinds: Sequence[FactKind]) -> FactMix:
         tag_ids = np.flatnonzero(self._labels.examples.sum(axis=0))
-        labels, voters = (
-            self._labels.only(slice(None), tag_ids),
-            self.references.labels.only(slice(None), tag_ids),
-        )
+        labels = self._labels.only(slice(None), tag_ids)
+        voters = self.references.labels.only(slice(None), tag_ids)
         pixels, is_example, known = self._pixels[:, tag_ids], labels.examples.toarray() > 0, labels.known()
         of_pixels = fact_rules.log_likelihoods(pixels, is_example, known)
         example_pixels = np.mean(self.reference_pixels[:, tag_ids], axis=0, where=is_example)

@@ -89,12 +89,8 @@ class FactMix:
     def _votes(self, neighbours: FactNeighbours) -> Iterator[tuple[Rule, Ids, Array, Vote]]:
         for rule, weights in zip(self.rules, self.weights, strict=True):
             tag_ids, nearest = np.flatnonzero(weights), neighbours.within(kind_named(rule.kind), rule.reach)
-            yield (
-                rule,
-                tag_ids,
-                weights[tag_ids],
-                Vote.of(*nearest, self.references.labels.only(slice(None), tag_ids)),
-            )
+            voters = self.references.labels.only(slice(None), tag_ids)
+            yield rule, tag_ids, weights[tag_ids], Vote.of(*nearest, voters)
 
     def _matches(self, kind: str, neighbours: FactNeighbours, is_tagged: Mask) -> Array:
         tag_ids, matcher = self._matchers[kind]

@@ -37,6 +37,7 @@ _MAX_LEFT_OUT, _MIN_LEFT_OUT, _MAX_PAIRS = 8192, 1024, 4_000_000
 _IMAGES_A_TASK = 1024
 # With at least this slope, and an intercept in this range, a curve spans all probabilities.
 _MIN_SLOPE, _INTERCEPT_RANGE = 1.5, (-10, 0)
+_FLAT_SLOPE = 0.5
 
 
 class StoredMix(FittedModel):
@@ -94,12 +95,9 @@ def fit_facts(
     left_out = catalog.sample("teaches", n_left_out)
     untagged = catalog.sample("NOT complete AND NOT test", SAMPLE_IMAGES)
     ids = np.union1d(left_out, untagged)
-    evidence, curves = (
-        np.vstack(cluster.map("train-facts", evidence_of, in_batches(ids, _IMAGES_A_TASK))),
-        fit_curves(),
-    )
+    evidence = np.vstack(cluster.map("train-facts", evidence_of, in_batches(ids, _IMAGES_A_TASK)))
     snapshot = assign_folds(cluster, fitting.snapshot) if len(left_out) else fitting.snapshot
-    fit = partial(_fit, snapshot, len(left_out), untagged, ids, curves)
+    fit = partial(_fit, snapshot, len(left_out), untagged, ids, fit_curves())
     [(parameters, table, arrays)] = cluster.map("train-facts-mix", fit, [evidence])
     if not (parameters["rules"] or parameters["named"]):
         return None
@@ -126,26 +124,26 @@ def _fit(
         catalog.facts_present,
         uneven_kinds_in(catalog),
     ).fit()
-    mixed = mix.probabilities(
-        pixels, FactNeighbours(references, catalog.facts(ids)), catalog.at(ids).complete
-    )
-    is_changed = np.abs(mixed - pixels).max(axis=0) > HINTING_PULL
-    # A name that matches no image of the sample may match others, for which a flat curve would leave no room.
-    is_named = np.any([trust.match for trust in mix.name_trust.values()], axis=0) & (
-        curves.slopes < _MIN_SLOPE / 3
-    )
-    has_rules = (catalog.example_counts > 0) & bool(mix.rules)
+    neighbours, is_tagged = FactNeighbours(references, catalog.facts(ids)), catalog.at(ids).complete
+    changes = np.abs(mix.probabilities(pixels, neighbours, is_tagged) - pixels).max(axis=0)
+    no_trust = np.zeros((len(NameTrust._fields), len(changes)))  # Zarr holds no array without rows.
     arrays = {
-        "rule_weights": np.vstack([np.zeros(len(is_changed)), mix.weights]),
-        "fact_name_trust": np.array(
-            [np.zeros((len(NameTrust._fields), len(is_changed))), *mix.name_trust.values()]
-        ),
+        "rule_weights": np.vstack([no_trust[0], mix.weights]),
+        "fact_name_trust": np.array([no_trust, *mix.name_trust.values()]),
         "pixel_curves": np.array(curves),
-        "keeps_curve": is_changed | is_named | (mix.deciding_weights() > 0.5) | has_rules,
+        "keeps_curve": _keeps_curve(mix, curves, changes, catalog.example_counts),
     }
     parameters = {"rules": list(map(list, mix.rules)), "named": list(mix.name_trust), "hidden": mix.hidden}
     parameters["names"] = [[text, list(parents), is_described] for text, parents, is_described in mix.names]
     return parameters, table if mix.rules else table[:0], arrays
+
+
+def _keeps_curve(mix: FactMix, curves: Curves, changes: Array, n_examples: Array) -> Mask:
+    """`changes` has the most that the facts change each tag's probability on the sampled images."""
+    follows_facts = (changes > HINTING_PULL) | (mix.deciding_weights() > 0.5)
+    # A name that matches no image of the sample may match others, for which a flat curve would leave no room.
+    may_match = np.any([trust.match for trust in mix.name_trust.values()], axis=0)
+    return follows_facts | (may_match & (curves.slopes < _FLAT_SLOPE)) | ((n_examples > 0) & bool(mix.rules))
 
 
 def _reference_table(snapshot: Snapshot) -> pa.Table:

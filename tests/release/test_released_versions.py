@@ -534,9 +534,9 @@ def test_an_undo_gives_what_the_releases_gives(release, today, tree):
 
 
 def test_a_new_run_describes_nothing_and_keeps_the_papers_scores(release, released_collection, client):
-    """Only the first release's `sigma-kernel` is fitted again. After that there is nothing to do."""
+    """Only `sigma-kernel` is fitted again, to learn from the facts. After that there is nothing to do."""
     store = released_collection / "store"
-    is_refitted = (release.commit, released_collection.name) == (FIRST_RELEASE, "approximate")
+    is_refitted = released_collection.name == "approximate"
     before = scores(store)
     stored = run_again(released_collection, client)
     expected = {

@@ -7,7 +7,7 @@ through each tag's curve, is mixed with the facts, and goes back through the cur
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +74,15 @@ class BlendFacts:
         return evidence
 
 
+class _Samples(NamedTuple):
+    """The images that a fit looks at. The driver draws them, because a task reads only its own images."""
+
+    references: Ids
+    n_left_out: int  # So many of the references, by the order of their hashes, are left out in turn.
+    untagged: Ids
+    scored: Ids  # Those left out and the untagged ones, which have the pixels' evidence.
+
+
 def fit_inputs(catalog: Catalog) -> list[object]:
     """What a mix follows from, besides the pixels' part of the model."""
     return [
@@ -97,7 +106,8 @@ def fit_facts(
     ids = np.union1d(left_out, untagged)
     evidence = np.vstack(cluster.map("train-facts", evidence_of, in_batches(ids, _IMAGES_A_TASK)))
     snapshot = assign_folds(cluster, fitting.snapshot) if len(left_out) else fitting.snapshot
-    fit = partial(_fit, snapshot, len(left_out), untagged, ids, fit_curves())
+    samples = _Samples(catalog.sample("teaches", MAX_REFERENCES), len(left_out), untagged, ids)
+    fit = partial(_fit, snapshot, samples, uneven_kinds_in(catalog), fit_curves())
     [(parameters, table, arrays)] = cluster.map("train-facts-mix", fit, [evidence])
     if not (parameters["rules"] or parameters["named"]):
         return None
@@ -109,10 +119,11 @@ def fit_facts(
 
 
 def _fit(
-    snapshot: Snapshot, n_left_out: int, untagged: Ids, ids: Ids, curves: Curves, evidence: Array
+    snapshot: Snapshot, samples: _Samples, uneven_kinds: list[str], curves: Curves, evidence: Array
 ) -> tuple[dict[str, Any], pa.Table, dict[str, Array]]:
-    """Give the mix's parameters, its references and its arrays. `evidence` is of the images `ids`."""
-    catalog, table = snapshot.catalog, _reference_table(snapshot)
+    """Give the mix's parameters, its references and its arrays. `evidence` is of the scored images."""
+    reference_ids, n_left_out, untagged, ids = samples
+    catalog, table = snapshot.catalog, _reference_table(snapshot, reference_ids)
     references, pixels = _references(table, len(catalog.vocabulary)), expit(curves.logits(evidence))
     mix = MixFitter(
         references,
@@ -122,7 +133,7 @@ def _fit(
         names_of(catalog, catalog.vocabulary),
         np.array([tag in catalog.summary.listed for tag in catalog.vocabulary]),
         catalog.facts_present,
-        uneven_kinds_in(catalog),
+        uneven_kinds,
     ).fit()
     neighbours, is_tagged = FactNeighbours(references, catalog.facts(ids)), catalog.at(ids).complete
     changes = np.abs(mix.probabilities(pixels, neighbours, is_tagged) - pixels).max(axis=0)
@@ -146,11 +157,10 @@ def _keeps_curve(mix: FactMix, curves: Curves, changes: Array, n_examples: Array
     return follows_facts | (may_match & (curves.slopes < _FLAT_SLOPE)) | ((n_examples > 0) & bool(mix.rules))
 
 
-def _reference_table(snapshot: Snapshot) -> pa.Table:
+def _reference_table(snapshot: Snapshot, ids: Ids) -> pa.Table:
     """The references' facts, with their groups and labels, so that a kept model outlives its images."""
     catalog = snapshot.catalog
-    images = catalog.at(catalog.sample("teaches", MAX_REFERENCES))
-    ids, table = images.ids, catalog.facts(images.ids).drop_columns("words")
+    images, table = catalog.at(ids), catalog.facts(ids).drop_columns("words")
     groups = near_duplicate_groups(snapshot, ids) if len(ids) else ids
     table = table.append_column("group", [np.where(groups >= 0, len(ids) + groups, np.arange(len(ids)))])
     table = table.append_column("is_complete", [images.training])

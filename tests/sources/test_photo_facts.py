@@ -112,6 +112,8 @@ def test_each_source_and_which_of_them_counts(tmp_path, client):
         " a.jpg ;urn; Trench 2 ;56,5;-6,25;2019/06/03\n",
         "path\turn\tSite\tdecimalLatitude\tdecimalLongitude\teventDate\n"
         "a.jpg\t1\tTrench 2\t56°30'N\t6°15'W\t2019:06:03\n",
+        "path;tags;Site;lat;lon;date\na.jpg;urn;Trench 2;56,5;(6,25);03.06.2019\n",
+        "path,tags,Site,lat,lon,date\na.jpg,urn,Trench 2,\N{FULLWIDTH DIGIT FIVE}6\N{FULLWIDTH FULL STOP}5,6.25-,3 Jun 2019\n",
     ],
 )
 def test_the_further_columns_of_a_table(tmp_path, text):
@@ -123,6 +125,14 @@ def test_the_further_columns_of_a_table(tmp_path, text):
         "taken": "2019-06-03",
         "columns": {"Site": "Trench 2"},
     }
+
+
+def test_a_date_with_two_readings_is_left_out_and_the_cause_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text("path,tags,date\na.jpg,urn,03/06/2019\nb.jpg,urn,06/14/2019\n")
+    table = read_table(Location(str(tmp_path / "t.csv")), Settings())
+    assert [facts for *_, facts in table.rows] == ["", '{"taken": "2019-06-14"}']
+    [note] = table.notes
+    assert "two readings" in note
 
 
 def test_a_table_gives_a_date_only_where_the_photo_has_none_and_a_copys_row_counts(tmp_path, client):

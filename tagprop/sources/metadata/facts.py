@@ -6,6 +6,7 @@ chooses among a photo's files, and `store/catalog/facts.py` lists the facts.
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -125,11 +126,13 @@ def parse_degrees(written: str) -> float | None:
     [-33.5, 33.5, -33.5, -33.5, None]
     """
     # Some cameras write seconds that they do not know as 0/0.
-    text = re.sub("deg| nan", " ", written.strip().lower()).replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", re.sub("deg|º| nan", " ", written.strip().lower()))
+    text = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", text)
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # A spreadsheet's two other negative formats.
     if re.fullmatch(r"[-+]?[0-9]+,[0-9]+", text):
         text = text.replace(",", ".")
     parts = list(map(float, re.findall(_NUMBER, text)))
-    letters = re.sub(rf"{_NUMBER}|[\W_º]", "", text)
+    letters = re.sub(rf"{_NUMBER}|[\W_]", "", text)
     if not 1 <= len(parts) <= 3 or not re.fullmatch("(n|s|e|w|north|south|east|west){0,2}", letters):
         return None
     is_negative = text.startswith("-") or letters.startswith(("s", "w"))

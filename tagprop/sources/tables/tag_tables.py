@@ -82,7 +82,7 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
     # Another column of keywords, as ExifTool's table has, would give each tagged image's tags away.
     keys = [column_key(name.rpartition(":")[2]) for name in table.header]
     no_facts = [column for column, key in enumerate(keys) if re.search(_NO_FACTS, key) or key in _BOOKKEEPING]
-    facts_of = facts_reader(table, {path_column, split_column, *tags_columns, *no_facts})
+    facts_of = facts_reader(table, {path_column, split_column, *tags_columns, *no_facts}, notes)
     rows = _rows(table, path_column, split_column, confidence_column, tags_of, facts_of, test_splits, notes)
     return TagTable(rows, notes)
 

@@ -113,7 +113,8 @@ def test_each_source_and_which_of_them_counts(tmp_path, client):
         "path\turn\tSite\tdecimalLatitude\tdecimalLongitude\teventDate\n"
         "a.jpg\t1\tTrench 2\t56°30'N\t6°15'W\t2019:06:03\n",
         "path;tags;Site;lat;lon;date\na.jpg;urn;Trench 2;56,5;(6,25);03.06.2019\n",
-        "path,tags,Site,lat,lon,date\na.jpg,urn,Trench 2,\N{FULLWIDTH DIGIT FIVE}6\N{FULLWIDTH FULL STOP}5,6.25-,3 Jun 2019\n",
+        "path,tags,Site,lat,lon,date\n"
+        "a.jpg,urn,Trench 2,\N{FULLWIDTH DIGIT FIVE}6\N{FULLWIDTH FULL STOP}5,6.25-,3 Jun 2019\n",
     ],
 )
 def test_the_further_columns_of_a_table(tmp_path, text):

@@ -16,7 +16,7 @@ from tagprop.store import upkeep
 from things import Things
 
 NAMED = ["Schottland", "Türkei", "Turkey", "Reading", "Hambourg", "Paris", "Pixel 2", "summer", "2018"]
-NAMED += ["Christmas", "red deer"]
+NAMED += ["Christmas", "red deer", "Toyota", "Glasgow"]
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,7 @@ def test_explanations_and_the_status_name_the_cause(begun):
 def test_a_word_that_only_a_far_town_or_an_islet_goes_by_is_left_to_the_pixels(begun):
     follows = {row["tag"]: row["follows"] for row in begun.stored.status()["tags"]}
     assert follows["Christmas"] == follows["red deer"] == {"pixels": 1} != follows["Paris"]
+    assert follows["Toyota"] == {"pixels": 1} != follows["Glasgow"]  # The owner has not been to Japan.
 
 
 def test_a_file_from_outside_is_judged_by_its_own_facts(journeys):

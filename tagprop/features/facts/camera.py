@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 from tagprop.features.facts.common_words import is_common
 from tagprop.features.facts.protocol import FactKind, Name, one_token_each
 from tagprop.store.catalog.facts import folded
@@ -34,7 +34,9 @@ class GearNames:
             for name in names
         ]
         self.priors = np.where(is_doubtful, 0.02, 0.95) * [not text.isdecimal() for text in self._texts]
-        self.are_known = np.zeros(len(names), bool)
+
+    def are_sure(self, facts: pa.Table) -> Mask:
+        return np.zeros(len(self.priors), bool)
 
     def matches(self, facts: pa.Table) -> Array:
         values, of_image = np.unique(facts[self._column].fill_null("").to_numpy(), return_inverse=True)

@@ -38,7 +38,8 @@ class Area(NamedTuple):
     centres: Array  # Of its towns, as `on_the_globe` gives them.
     radii: Array
     codes: frozenset[str]  # Of its countries and regions, by ISO 3166.
-    is_well_known: bool
+    is_well_known: bool  # Whether it is a country or a very large city.
+    countries: frozenset[str]  # Those in which it is a region or a city.
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ class Gazetteer:
         codes = frozenset(code for code in meanings if isinstance(code, str)) - around
         centres = np.stack([towns[axis].to_numpy() for axis in "xyz"], axis=1)
         is_large = (towns["population"].to_numpy() >= _WELL_KNOWN_POPULATION).any()
-        return Area(centres, towns["radius"].to_numpy(), codes, is_large or bool(codes & self._countries))
+        countries = frozenset(code[:2] for code in [*codes, *large["codes"].to_pylist()])
+        is_well_known = is_large or bool(codes & self._countries)
+        return Area(centres, towns["radius"].to_numpy(), codes, is_well_known, countries)
 
     @cached_property
     def _countries(self) -> set[str]:

@@ -54,12 +54,11 @@ class PlaceNames:
 
         return np.array([prior(name) if name.text in self._areas else 0 for name in self._names])
 
-    @property
-    def are_known(self) -> Mask:
-        """Many words name some town or province, so only a country or a very large city is sure."""
-        return np.array(
-            [name.text in self._areas and self._areas[name.text].is_well_known for name in self._names]
-        )
+    def are_sure(self, facts: pa.Table) -> Mask:
+        """Many words, such as `Toyota`, name a city somewhere. That counts where the owner has been."""
+        visited = frozenset().union(*gazetteer().locate(points_of(facts)).codes)
+        areas = (self._areas.get(name.text) for name in self._names)
+        return np.array([bool(area and (area.is_well_known or area.countries & visited)) for area in areas])
 
     def matches(self, facts: pa.Table) -> Array:
         located, found = (

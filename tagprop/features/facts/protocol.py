@@ -29,9 +29,8 @@ class NameMatcher(Protocol):
     def priors(self) -> Array:
         """For each name, the probability that it means a fact of this kind, before any example is seen."""
 
-    @property
-    def are_known(self) -> Mask:
-        """Whether each name is surely that of such a fact, even if it matches no image."""
+    def are_sure(self, facts: pa.Table) -> Mask:
+        """Whether each name surely means such a fact for these images, even if it matches none."""
 
     def matches(self, facts: pa.Table) -> Array:
         """Images × names: 1 where the facts match, −1 where they speak against it, and otherwise 0."""

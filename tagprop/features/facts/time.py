@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 from tagprop.features.facts.protocol import FactKind, Name
 
 _SEASONS = (  # From December on, in the north.
@@ -52,7 +52,9 @@ class SeasonsAndYears:
             [name.means_another_thing(_BRANCHES) or name.text in _ALSO_THINGS for name in names]
         )
         self.priors = ((self._seasons >= 0) | (self._years > 0)) * np.where(is_doubtful, 0.05, 0.9)
-        self.are_known = self.priors > 0
+
+    def are_sure(self, facts: pa.Table) -> Mask:
+        return self.priors > 0
 
     def matches(self, facts: pa.Table) -> Array:
         times, latitudes = times_of(facts), facts["latitude"].to_numpy()[:, None]

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from tagprop.compiled import Array
+from tagprop.compiled import Array, Mask
 from tagprop.features.facts.common_words import is_common
 from tagprop.features.facts.protocol import FactKind, Name, one_token_each
 from tagprop.neighbours.facts import Tokens
@@ -35,7 +35,9 @@ class WrittenNames:
         for position, name in enumerate(names):
             self._columns_of[name.text].append(position)
         self.priors = np.array([0.9 * (len(name.text) > 1 and not name.text.isdecimal()) for name in names])
-        self.are_known = np.zeros(len(names), bool)
+
+    def are_sure(self, facts: pa.Table) -> Mask:
+        return np.zeros(len(self.priors), bool)
 
     def matches(self, facts: pa.Table) -> Array:
         written = [text or "" for text in facts[self._column].to_pylist()]

@@ -67,7 +67,8 @@ class MixFitter:
         matches = matcher.matches(self._of_tagged.facts) * (not is_hidden)
         trust = NameTrust.fit(matcher.priors, matches, so_far, self._labels, is_new)
         # Any word might name a camera or a village, so photos count against it only once some match it.
-        occurs = (np.vstack([matches, matcher.matches(self.untagged)]) > 0).any(axis=0) | matcher.are_known
+        occurs = (np.vstack([matches, matcher.matches(self.untagged)]) > 0).any(axis=0)
+        occurs |= matcher.are_sure(self._of_tagged.facts) | matcher.are_sure(self.untagged)
         speaks_against = occurs & (not kind.is_written)
         return NameTrust(trust.match, *(speaks_against * np.array(trust[1:])))
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from tagprop.features.facts.gazetteer import gazetteer
 from tagprop.neighbours.facts import PointIndex, on_the_globe
+from tagprop.scoring.heads.blend_facts import MAX_REFERENCES
 
 from . import mixed, nights, runs
 from .common import DATA
@@ -70,11 +71,11 @@ def _write_trips(folder: Path, n_images: int) -> list[Any]:
 
 
 def _search_seconds(n_images: int) -> float:
-    """Every image's neighbours in time and in place among half of the images, with no limit on those."""
+    """Every image's neighbours in time and in place among half of the images, up to a run's limit."""
     _, times, positions = _trips(n_images)
     started = time.process_time()
     for points in (times.astype(float)[:, None], on_the_globe(*positions.T)):
-        index = PointIndex(points[::2])
+        index = PointIndex(np.random.default_rng(0).permutation(points[::2])[:MAX_REFERENCES])
         for batch in np.array_split(points, n_images // 1024):
             index.nearest(batch)
     return time.process_time() - started

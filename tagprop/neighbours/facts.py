@@ -40,13 +40,14 @@ def are_known(values: Points | Tokens) -> Mask:
 
 class PointIndex:
     def __init__(self, references: Points) -> None:
-        self._known = np.flatnonzero(are_known(references))
-        self._tree = KDTree(references[self._known])
+        known = np.flatnonzero(are_known(references))
+        self._tree = KDTree(references[known])
+        self._positions = np.append(known, 0)  # The tree numbers a missing neighbour after the last.
 
     def nearest(self, queries: Points) -> Nearest:
         found, is_known = _none_found(len(queries)), are_known(queries)
         distances, positions = self._tree.query(queries[is_known], NEIGHBOURS)
-        found.distances[is_known], found.positions[is_known] = distances, np.append(self._known, 0)[positions]
+        found.distances[is_known], found.positions[is_known] = distances, self._positions[positions]
         return found
 
 

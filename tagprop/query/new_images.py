@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -103,7 +103,7 @@ def as_images(head: Head, described: Mapping[str, Array], files: Sequence[File])
     ids = np.full(len(vectors[0]), -1)
     neighbourhoods = _neighbourhoods(head, ids, vectors) if head.has_neighbours else no_neighbours(len(ids))
     miniatures = described.get(MINIATURES.name)
-    facts = partial(facts_of, head.snapshot.catalog, files)
+    facts = cache(partial(facts_of, head.snapshot.catalog, files))  # Each taught or explained tag asks.
     return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], facts, miniatures)
 
 

@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from scipy.spatial import KDTree
 
 from tagprop.compiled import Array, Mask
+from tagprop.neighbours.facts import are_known
 from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.files.locations import Location
 from tagprop.store.records import fingerprint
@@ -57,7 +58,7 @@ class Located:
         return is_inside
 
     def is_outside(self, area: Area) -> Mask:
-        return ~np.isnan(self.points[:, 0]) & ~self.is_inside(area, _OUTSKIRTS)
+        return are_known(self.points) & ~self.is_inside(area, _OUTSKIRTS)
 
 
 class Gazetteer:
@@ -76,7 +77,7 @@ class Gazetteer:
         return {name: self._area(meanings) for name, meanings in by_name.items()}
 
     def locate(self, points: Array) -> Located:
-        is_known, towns = ~np.isnan(points[:, 0]), np.full(len(points), len(self._centres))
+        is_known, towns = are_known(points), np.full(len(points), len(self._centres))
         towns[is_known] = self._tree.query(points[is_known], distance_upper_bound=_MAX_KM_TO_A_TOWN)[1]
         distinct, of_point = np.unique(towns, return_inverse=True)
         texts = self._towns["codes"].take(pa.array(distinct, mask=distinct == len(self._centres)))

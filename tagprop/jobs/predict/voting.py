@@ -42,9 +42,8 @@ def _changed_votes(cluster: Cluster, head: Head, base: Snapshot) -> Ids | None:
         and base.manifest.neighbour_plan == snapshot.manifest.neighbour_plan
     ):
         return None
-    added, relabelled = added_ids(base.catalog, catalog), changed_examples(base.catalog, catalog)
-    if head.follows_facts:
-        added = changed_facts(base.catalog, catalog)
+    added = changed_facts(base.catalog, catalog) if head.follows_facts else added_ids(base.catalog, catalog)
+    relabelled = changed_examples(base.catalog, catalog)
     if not len(relabelled):
         return added
     if not head.votes_are_local:

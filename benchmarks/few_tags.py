@@ -44,6 +44,7 @@ class Archive:
     tags: dict[str, list[str]]
     test: set[str]
     absent_words: tuple[str, ...] = ()  # They are listed too.
+    detail: str = "normal"
 
     @classmethod
     def of(cls, folder: Path, images: Path, table: Path, descriptors: str) -> "Archive":
@@ -98,6 +99,7 @@ class Archive:
         table.write_text("".join(json.dumps(line) + "\n" for line in lines))
         words.write_text("".join(f"{word}\n" for word in (*self.words, *self.absent_words)))
         source = {"images": self.images, "tags": table, "vocabulary": words, "descriptors": self.descriptors}
+        source["detail"] = self.detail
         # The folders of the other collections give their tags away.
         source["facts"] = self.images in (DATA / "flickr/images", DATA / "objects/images")
         tagprop.run(

@@ -21,8 +21,16 @@ from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
 from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.blending.names import Embeddings, sample_neighbour_weights
-from tagprop.model.probability.name_probabilities import CONSTANTS, NONSENSE, Constants, Matches
+from tagprop.model.probability.name_probabilities import (
+    CONSTANTS,
+    CONSTANTS_WITH_REGIONS,
+    NONSENSE,
+    Constants,
+    Matches,
+)
+from tagprop.model.regions import Regions
 from tagprop.scoring import tag_names
+from tagprop.scoring.pictures import regions_of
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
 
@@ -55,11 +63,15 @@ MAX_IMAGES, ROUNDS, WEAK_MATCH, KEPT_OF_WEAK, RIDGE = 1000, 3, 1.0, 0.1, 3e-5
 @dataclass(frozen=True)
 class Labelled:
     images: Embeddings
+    regions: Regions
     words: np.ndarray
     truth: np.ndarray  # Images × words. Words past its last column are listed, but their truth is unknown.
 
     def output(self, rows: Any = slice(None), columns: Any = slice(None)) -> "Labelled":
-        return Labelled(self.images.of_images(rows), self.words[columns], self.truth[rows][:, columns])
+        regions = self.regions.take(np.arange(len(self.truth))[rows])
+        return Labelled(
+            self.images.of_images(rows), regions, self.words[columns], self.truth[rows][:, columns]
+        )
 
     def with_absent(self, n_words: int, random: np.random.Generator) -> "Labelled":
         words = np.append(self.words, random.choice(ABSENT, n_words, replace=False))
@@ -77,7 +89,7 @@ class Labelled:
             for word, kinds in BROAD.items()
         }
         columns |= {"people": np.ones(len(self.truth), bool)} if people_on_all else {}
-        return Labelled(self.images, np.array(list(columns)), np.stack(list(columns.values()), axis=1))
+        return replace(self, words=np.array(list(columns)), truth=np.stack(list(columns.values()), axis=1))
 
 
 def labelled(snapshot: Snapshot, tags: dict[str, list[str]], test: set[str]) -> Labelled:
@@ -86,8 +98,9 @@ def labelled(snapshot: Snapshot, tags: dict[str, list[str]], test: set[str]) -> 
     paths = snapshot.catalog.first_paths(ids)
     rows = [row for row, path in enumerate(paths) if path in tags and path not in test][:MAX_IMAGES]
     words = np.array(sorted({tag for row in rows for tag in tags[paths[row]]}))
-    images = tag_names.seen(snapshot, partial(snapshot.descriptors().read, ids[rows]))
-    return Labelled(images, words, np.array([np.isin(words, tags[paths[row]]) for row in rows]))
+    read = partial(snapshot.descriptors().read, ids[rows])
+    images, regions = tag_names.seen(snapshot, read), regions_of(snapshot.manifest, read)
+    return Labelled(images, regions, words, np.array([np.isin(words, tags[paths[row]]) for row in rows]))
 
 
 def cards_and_flags(paths: list[str]) -> dict[str, dict[str, list[str]]]:
@@ -127,9 +140,9 @@ def parts_of(whole: Labelled, random: np.random.Generator) -> Iterator[Labelled]
 def observations(collection: Labelled, read: Any, references: Any, random: np.random.Generator) -> list[Any]:
     """Both lists of features, the labels, and weights that count the true tags as 1 in all."""
     texts, images, truth = np.stack(list(map(read, collection.words))), collection.images, collection.truth
-    features = Matches(images.vectors, sample_neighbour_weights(images, images), texts, references).features(
-        np.arange(truth.shape[1])
-    )
+    nearest = sample_neighbour_weights(images, images)
+    matches = Matches(images.vectors, collection.regions, nearest, texts, references)
+    features = matches.features(np.arange(truth.shape[1]))
     chances = np.where(truth | (features.shown[1] > WEAK_MATCH), 1, KEPT_OF_WEAK)
     is_kept = random.random(truth.shape) < chances
     inputs = [
@@ -156,7 +169,8 @@ def fit(shown: Any, unrivalled: Any, labels: Any, weights: Any) -> Constants:
         value = -weights @ np.where(labels, logs, np.log(-np.expm1(logs)))
         return value + RIDGE * point @ point, gradient + 2 * RIDGE * point
 
-    point = minimize(loss, np.concatenate(CONSTANTS), jac=True, method="BFGS", tol=1e-4).x.round(2).tolist()
+    start = np.concatenate([CONSTANTS_WITH_REGIONS.shown[:split], CONSTANTS_WITH_REGIONS.unrivalled])
+    point = minimize(loss, start, jac=True, method="BFGS", tol=1e-4).x.round(2).tolist()
     return Constants(tuple(point[:split]), tuple(point[split:]))
 
 
@@ -188,12 +202,14 @@ def fit_all(archives: dict[str, Archive], client: Client) -> dict[str, Constants
         observed = [observations(part, read, references, random) for part in whole_lists + parts]
         found[name] = joined(observed, np.divide(weights, sum(weights)))
 
-    def without(*left_out: str | None) -> Constants:
+    def without(*left_out: str | None, n_shown: int | None = None) -> Constants:
         kept = [name for name in found if name not in left_out]
-        return fit(*joined([found[name] for name in kept], [WEIGHTS[name] for name in kept]))
+        shown, *others = joined([found[name] for name in kept], [WEIGHTS[name] for name in kept])
+        return fit(shown[:, :n_shown], *others)
 
     others = {name: without(name, RELATED.get(name)) for name in names[:-1]}
-    return {"all": without(), **others, "clipart": without("cards", "flags")}
+    others["clipart"] = without("cards", "flags")
+    return {"all": without(), "all, without regions": without(n_shown=len(CONSTANTS.shown)), **others}
 
 
 def measure(folder: Path) -> dict[str, Any]:

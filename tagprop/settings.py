@@ -25,13 +25,23 @@ from tagprop.errors import InputError, in_plain_words, unknown
 from tagprop.model.variants import NAME_VARIANT, VARIANTS
 
 _TEST_DATA_VARIABLE = "shared"  # TAGPROP_SHARED, which only the tests and notebooks read.
-_DESCRIPTOR_SETTINGS = ("inria", "descriptors", "vectors", "functions", "working_size", "colour_profiles")
+_DESCRIPTOR_SETTINGS = (
+    "inria",
+    "descriptors",
+    "vectors",
+    "functions",
+    "working_size",
+    "colour_profiles",
+    "detail",
+    "faces",
+)
 # In URLs of these schemes, the text before an `@` names a container or a user, and is no secret.
 _SCHEMES_WITH_USER = ("abfs", "abfss", "az", "ftp", "hdfs", "oci", "sftp", "smb", "ssh", "webhdfs")
 _PASSWORD_OR_QUERY = r"://[^/]*:[^/]*@|://[^/]*:[^/\d].*@|\?"
 # The environment variables that Kubernetes sets for a service, as in TAGPROP_SERVICE_HOST=10.0.0.1.
 _SERVICE_ENTRY = r"(?i)\w+_(service_host=|service_port[=_]|port_\d+_(tcp|udp|sctp)|port=(tcp|udp|sctp)://)"
 _ALERT_SETTINGS = ("store", "notify", "metrics_file")
+DEFAULT_FACES = "default"
 NONE = "none"  # Clears a setting that a store remembers.
 
 
@@ -50,6 +60,10 @@ def _as_location(value: Any, info: Any) -> Any:
     if value == NONE or value == "":
         return None
     return locate(value, (info.context or {}).get("base")) if isinstance(value, str | os.PathLike) else value
+
+
+def _as_face_models(value: Any, info: Any) -> Any:
+    return value if value == DEFAULT_FACES else _as_location(value, info)
 
 
 def _as_list(value: Any) -> Any:
@@ -182,6 +196,8 @@ class Remembered(_Strict):
     functions: Annotated[dict[DescriptorName, Function], BeforeValidator(_as_table)] = {}
     working_size: Annotated[int, Field(ge=64, le=1024)] = 192
     colour_profiles: bool = True
+    detail: Literal["low", "normal", "high"] = "normal"
+    faces: Annotated[str | None, BeforeValidator(_as_face_models)] = None
     facts: bool = True
     variant: VariantName = "sigma-ml"
     neighbours: NeighbourCount = 200
@@ -325,12 +341,12 @@ class Settings(Remembered):
             )
         new_names = set(self.descriptors) - set(remembered.get("descriptors", []))
         new_presets = new_names | set(map(_prefix_of, new_names))
-        # A new preset or a first list of words changes the default variant.
+        # A new preset, a first list of words or the first search for faces changes the default variant.
         defaults = dict(remembered)
         for name, variant in VARIANTS.items():
             if new_presets & set(variant.default_with):
                 defaults["variant"] = name
-        if self.vocabulary and not remembered.get("vocabulary"):
+        if any(getattr(self, name) and not remembered.get(name) for name in ("vocabulary", "faces")):
             defaults["variant"] = NAME_VARIANT
         return self._validated(defaults | self.given())
 

@@ -9,7 +9,7 @@ import tagprop
 from tagprop.errors import InputError, RunError
 
 from ..environment import collect_garbage_less_often
-from . import exporting, keeping, reading, reviewing, running, teaching
+from . import exporting, faces, keeping, reading, reviewing, running, teaching
 from .listing import ListingCommand
 from .output import use_utf8_when_redirected
 
@@ -39,6 +39,7 @@ for _command in (
     teaching.reject,
     teaching.questions,
     teaching.checks,
+    faces.faces,
     teaching.rename,
     teaching.undo,
     reviewing.ui,

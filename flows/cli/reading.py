@@ -1,7 +1,7 @@
 """The commands that only read, and answer at once."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -140,7 +140,7 @@ def annotate(
         show_json(proposals)
     else:
         for path, proposed in proposals.items():
-            print(safe(f"{path}: {'; '.join(map('{tag} {probability:.0%}'.format_map, proposed))}"))
+            print(safe(f"{path}: {'; '.join(map(_in_brief, proposed))}"))
     if (n_without := sum(not proposed for proposed in proposals.values())) and top is None:
         tell(
             f"Images with no tag that is likely enough: {n_without:,} of {len(proposals):,}. "
@@ -153,6 +153,18 @@ def annotate(
         raise kind(
             f"Files that could not be annotated: {len(failures):,} of {len(failures) + len(proposals):,}."
         )
+
+
+def _in_brief(proposal: dict[str, Any]) -> str:
+    return f"{proposal['tag']} {proposal['probability']:.0%}{_at_time(proposal)}"
+
+
+def _at_time(found: dict[str, Any]) -> str:
+    if "time" not in found:
+        return ""
+    from tagprop.views.pages import clock
+
+    return f" at {clock(found['time'])}"
 
 
 def search(
@@ -213,7 +225,7 @@ def search(
     else:
         for image in found:
             kind = "tagged" if image["tagged"] else "proposed" if wanted else "untagged"
-            print(safe(f"{image['score']:.3f}  {kind:8}  {image['path']}"))
+            print(safe(f"{image['score']:.3f}  {kind:8}  {image['path']}{_at_time(image)}"))
     if found.n_undated:
         tell(f"Images that were left out, as they have no date: {found.n_undated:,}.")
     if not found.n_unlikely:
@@ -250,7 +262,7 @@ def explain(
     config: options.Config = None,
 ) -> None:
     """Show the probability that a tag is right for an image, and the reasons for it."""
-    from tagprop.views.pages import reasons_in_words
+    from tagprop.views.pages import reasons_in_words, where_in_words
 
     found = _open(store, config).explain(image, tag)
     if as_json:
@@ -258,6 +270,9 @@ def explain(
         return
     print(safe(f"{found['tag']}: the probability that it is right is {found['probability']:.0%}."))
     print(safe(reasons_in_words(found)))
+    if where := where_in_words(found):
+        box = f" (the box {', '.join(f'{side:.2f}' for side in found['box'])})" if found["box"] else ""
+        print(f"It shows most {where}{box}.")
     if found["neighbours"]:
         print("The photos with this tag that count most:")
     for neighbour in found["neighbours"][:_NEIGHBOURS_SHOWN]:

@@ -69,6 +69,14 @@ def run(
     neighbours: Annotated[
         int | None, Option(metavar="K", help="Neighbours of each image. Default: 200.")
     ] = None,
+    detail: Annotated[
+        str | None,
+        Option(metavar="LEVEL", help="low, normal or high. Normal finds regions, and high adds crops."),
+    ] = None,
+    faces: Annotated[
+        str | None,
+        Option(metavar="default|FOLDER", help="Find faces with these models. This is biometric data."),
+    ] = None,
     search: Annotated[str | None, Option(metavar="KIND", help="auto, exact or approximate.")] = None,
     workers: options.Workers = None,
     memory: Annotated[

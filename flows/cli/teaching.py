@@ -32,12 +32,17 @@ def accept(
     tag: Tag,
     images: Paths,
     event: WholeEvent = False,
+    box: Annotated[
+        str | None, Option(metavar="X0,Y0,X1,Y1", help="Where the tag is, as fractions of the upright image.")
+    ] = None,
     store: options.Store = None,
     config: options.Config = None,
 ) -> None:
     """Give images a tag."""
+    if box is not None and (event or images[1:]):
+        raise InputError("--box is for one image.")
     with open_to_decide(store, config) as answers:
-        _decide(answers, tag, images, "accept", event)
+        _decide(answers, tag, images, "accept", event, None if box is None else box.split(","))
 
 
 def reject(
@@ -161,7 +166,12 @@ def undo(
 
 
 def _decide(
-    answers: "Answers", tag: str, images: list[str], action: "OwnersAction", for_events: bool
+    answers: "Answers",
+    tag: str,
+    images: list[str],
+    action: "OwnersAction",
+    for_events: bool,
+    box: list[str] | None = None,
 ) -> None:
     from tagprop.query.review.deciding import describe_step
 
@@ -170,7 +180,7 @@ def _decide(
     if for_events:
         step = describe_step(answers.decide_events(list(map(answers.images.id_at, paths)), tag, action))
     else:
-        step = describe_step(answers.decide_at([(path, tag, action) for path in paths]))
+        step = describe_step(answers.decide_at([(path, tag, action, box) for path in paths]))
     tell(f"{step['summary']}{' The tag is new.' * is_new} `tagprop undo` takes that back.")
 
 

@@ -9,6 +9,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from tagprop.catalog.boxes import collect_boxes
 from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.decisions.decided_labels import DecidedLabels
 from tagprop.catalog.engine import Engine
@@ -52,7 +53,7 @@ class _Totals:
 def label_images(
     engine: Engine, decided_labels: Mapping[str, DecidedLabels], settings: Remembered, thesaurus: Thesaurus
 ) -> Labelling:
-    """Make the view `images` from `merged`. `decided_labels` is keyed by the images' hashes."""
+    """Make the view `images` and the table `boxes`. `decided_labels` is keyed by the images' hashes."""
     # Where faces' names are the only tags, an image with named faces has its full list of tags.
     has_only_faces = not (
         thesaurus.listed or engine.rows("FROM merged WHERE NOT list_has_all(partial, tags) LIMIT 1")
@@ -90,6 +91,7 @@ def label_images(
         """SELECT test, complete, training, n_images FROM tag_lists JOIN labels USING (number)
         UNION ALL SELECT test, complete, training, 1 FROM merged JOIN decided_labels USING (content)""",
     )
+    collect_boxes(engine, vocabulary, decided_labels)
     notes, warnings = _notes_and_warnings(engine, totals)
     tags_an_image = totals.n_tags / max(totals.n_tagged, 1)
     return Labelling(

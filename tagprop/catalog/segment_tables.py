@@ -7,20 +7,18 @@ import pyarrow as pa
 from tagprop.catalog.engine import Engine
 from tagprop.store.manifest import Segment
 from tagprop.store.root import Store
-from tagprop.store.segments import segment_items
+from tagprop.store.segments import segment_rows
 
-_NO_ITEMS = "SELECT 0 AS id, 0 AS image_id, '' AS content, 0 AS segment, 0::BIGINT AS place WHERE false"
+_NO_ROWS = "SELECT 0 AS id, '' AS content, 0 AS segment, 0::BIGINT AS place WHERE false"
 
 
 def load_segments(store: Store, engine: Engine, segments: Sequence[Segment]) -> None:
-    """Make the view `segments`: each item's id, image and content, its segment's position, and its row."""
-    queries = [_NO_ITEMS]
+    """Make the view `segments`: each image's id and content, its segment's position, and its row."""
+    queries = [_NO_ROWS]
     for position, segment in enumerate(segments):
-        if (items := segment_items(store, segment)).is_whole():
-            engine.view_of_batches(f"items_{position}", items)
-            queries.append(
-                f"SELECT id, image_id, content, {position}, row_number() OVER () - 1 FROM items_{position}"
-            )
+        if (rows := segment_rows(store, segment)).is_whole():
+            engine.view_of_batches(f"rows_{position}", rows)
+            queries.append(f"SELECT id, content, {position}, row_number() OVER () - 1 FROM rows_{position}")
     engine.view("segments", " UNION ALL ".join(queries))
 
 
@@ -28,7 +26,5 @@ def find_ids(engine: Engine, unusable: Iterable[int]) -> None:
     """Make the table `ids`, which has the latest usable id of each content in `segments`."""
     engine.put_table("unusable", pa.table({"id": pa.array(list(unusable), pa.int32())}))
     engine.make(
-        "ids",
-        """SELECT content, max(id) AS id FROM segments ANTI JOIN unusable USING (id)
-        WHERE id = image_id GROUP BY content""",
+        "ids", "SELECT content, max(id) AS id FROM segments ANTI JOIN unusable USING (id) GROUP BY content"
     )

@@ -15,7 +15,7 @@ from tagprop.store.catalog.tables import NO_ID
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
 
-VERSION = 3  # Raise it with any change to how files, tags and decisions become a catalog.
+VERSION = 4  # Raise it with any change to how files, tags and decisions become a catalog.
 
 
 def write_catalog(

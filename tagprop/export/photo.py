@@ -1,7 +1,7 @@
 """One photo's image and sidecars, as an export reads them. The image is opened only when necessary."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ from tagprop.sources.metadata import sidecars
 from tagprop.sources.metadata.copied_metadata import with_owners_edits
 from tagprop.sources.metadata.embedded import Embedded
 from tagprop.sources.metadata.sidecars import KeywordFile
+from tagprop.sources.xmp import regions
 from tagprop.sources.xmp.keywords import (
     Keyword,
     Keywords,
@@ -76,11 +77,21 @@ class Photo:
 
     def metadata_for(self, name: str) -> Packet:
         """The metadata that a tool would show for the photo if the sidecar `name` did not exist."""
-        others = (Packet(data) for other, data in self.existing.items() if other != name)
+        others = [Packet(data) for other, data in self.existing.items() if other != name]
+        for sidecar in others:
+            regions.remove_our_faces(sidecar)
         inside = (self._raw_behind(name) or self._embedded).as_xmp()
         # Our record of the image's proposals would make them look deleted from the sidecar.
         inside.remove(IN_IMAGE, map(as_item_in_image, recorded_in_image(inside)))
         return with_owners_edits(inside, others)
+
+    def add_faces(
+        self, packet: Packet, faces: Sequence[tuple[str, list[float]]], deleted: Sequence[list[str]]
+    ) -> None:
+        """A sidecar's regions hide the image's own, so faces are not added to one that lacks those."""
+        if faces and (regions.owners_regions(packet) or not self._embedded.has_regions):
+            stored = [(name, regions.as_stored(box, self._embedded.orientation)) for name, box in faces]
+            regions.add_faces(packet, stored, self._embedded.size, deleted)
 
     def keep_time(self, name: str) -> None:
         """Give an edited sidecar its old modification time again, where the photo's files disagree.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tagprop.errors import InputError
+from tagprop.export.coco import Coco
 from tagprop.export.csv import CSV
 from tagprop.export.exiftool import ExifToolArguments
 from tagprop.export.json_lines import JSON_LINES
@@ -12,7 +13,7 @@ from tagprop.export.xmp import Xmp
 from tagprop.registry import Registry
 from tagprop.sources.folders.walking import suffix_of
 
-FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Xmp(), ExifToolArguments())
+FORMATS: Registry[Format] = Registry("format", CSV, PARQUET, JSON_LINES, Coco(), Xmp(), ExifToolArguments())
 
 
 def format_for(name: str | None, out: str | None, specific_options: Mapping[str, object]) -> Format:

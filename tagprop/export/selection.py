@@ -10,7 +10,10 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from tagprop.catalog.decisions.entries import Decision
+from tagprop.query.faces import confirmed_faces
 from tagprop.query.proposals.table import Proposals
 from tagprop.scoring.calibration.probabilities import LIKELY
 from tagprop.sources.names.hierarchy import keyword_of, path_key
@@ -19,6 +22,7 @@ from tagprop.sources.xmp.keywords import Keyword, leaves, read_keywords, rejecte
 from tagprop.sources.xmp.packets import Packet
 from tagprop.sources.xmp.records import Record
 from tagprop.sources.xmp.rejections import last_written, recorded_revisions
+from tagprop.store.files.locations import printable
 
 _THRESHOLD_MARGIN = 0.05  # How far a written proposal may fall below the threshold.
 _SPARE_RANKS = 10  # How far a written proposal may fall below a cap.
@@ -34,6 +38,7 @@ class Candidate(NamedTuple):
 class Wanted(NamedTuple):
     candidates: Sequence[Candidate] = ()  # By rank.
     accepted: Sequence[Keyword] = ()
+    faces: Sequence[tuple[str, list[float]]] = ()  # The name and the upright box of some accepted people.
 
     @property
     def adds_keywords(self) -> bool:
@@ -46,6 +51,7 @@ class Wanted(NamedTuple):
         return Wanted(
             [candidate for candidate in self.candidates if tag_key(candidate.keyword[-1]) not in keys],
             [keyword for keyword in self.accepted if tag_key(keyword[-1]) not in keys],
+            [(name, box) for name, box in self.faces if tag_key(name) not in keys],
         )
 
 
@@ -56,6 +62,13 @@ def wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
     widened = replace(
         proposals, top=top and top + _SPARE_RANKS, min_precision=max(threshold - _THRESHOLD_MARGIN, 0)
     )
+    faces = confirmed_faces(proposals.scorer) if label_table else {}
+    paths = proposals.scorer.catalog.paths(np.array(sorted(faces), np.int32))
+    faces_at = {
+        printable(path): faces[image_id]
+        for image_id, own in zip(sorted(faces), paths, strict=True)
+        for path in own
+    }
     for table in widened:
         for path, rows in groupby(table.to_pylist(), lambda row: row["path"]):
             candidates, accepted, n_too_unlikely = [], [], 0
@@ -68,7 +81,15 @@ def wanted_by_path(proposals: Proposals) -> Iterator[tuple[str, Wanted]]:
                 n_too_unlikely += not is_likely
                 is_within_cap = top is None or row["rank"] - n_too_unlikely <= top
                 candidates.append(Candidate(keyword, row["probability"], is_likely and is_within_cap))
-            yield path, Wanted(candidates, accepted)
+            named = ((keyword_of(tag, parents), box) for tag, box in faces_at.get(path, ()))
+            yield (
+                path,
+                Wanted(
+                    candidates,
+                    accepted,
+                    [(keyword[-1], box) for keyword, box in named if keyword in accepted],
+                ),
+            )
 
 
 def select(candidates: Sequence[Candidate], packet: Packet, top: int | None) -> list[Keyword]:

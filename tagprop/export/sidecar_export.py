@@ -33,6 +33,7 @@ from tagprop.sources.tags.keywords import rules_of
 from tagprop.sources.xmp.keywords import Rules
 from tagprop.sources.xmp.packets import TOOLKIT, BrokenXmp, Packet
 from tagprop.sources.xmp.records import Record
+from tagprop.sources.xmp.regions import remove_our_faces
 from tagprop.store.files.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
 
@@ -197,6 +198,7 @@ class SidecarExport:
         if wanted.accepted and photo.uncopied_keywords:  # The accepted tags would replace those.
             raise LeftAlone("the encoding of its IPTC keywords is unknown. Name it with `run --encoding`.")
         packet, beneath = Packet() if source is None else Packet(source), photo.beneath(name)
+        deleted_faces = remove_our_faces(packet)
         if self.proposals is None:
             edits.withdraw(packet, beneath, self._rules.tool, photo.deleted)
         else:
@@ -207,6 +209,7 @@ class SidecarExport:
             )
             if has_keywords or packet.has(Record.SEEDED):
                 edits.copy_metadata(packet, photo.metadata_for(name), beneath)
+            photo.add_faces(packet, wanted.faces, deleted_faces)
         data: bytes | None = packet.to_bytes()
         if packet.is_ours_and_empty() or (
             self._is_apart and not (has_keywords and edits.has_our_records(packet))

@@ -15,7 +15,7 @@ from tagprop.export.silence import explain_silence
 from tagprop.query.answers import Answers
 from tagprop.query.changes import tables_of
 from tagprop.settings import locate
-from tagprop.sources.decoding.images import IMAGE_SUFFIXES
+from tagprop.sources.decoding.contents import MEDIA_SUFFIXES
 from tagprop.sources.folders.listing import suffix_of
 from tagprop.store.files.locations import Location, printable
 from tagprop.store.files.replacing import replacing
@@ -86,7 +86,7 @@ def _check_target(location: Location, answers: Answers) -> None:
     settings, log = answers.snapshot.manifest.settings, answers.review.log.location
     inputs = [Location(url) for url in (settings["tags"], settings["vocabulary"]) if url]
     suffixes = {suffix_of(location.url), suffix_of(_resolved(location).url)}
-    if suffixes & IMAGE_SUFFIXES or _resolved(location) in map(_resolved, inputs):
+    if suffixes & MEDIA_SUFFIXES or _resolved(location) in map(_resolved, inputs):
         raise InputError(
             f"{location} is an image, the tag table or the list of words, which an export must not replace."
         )

@@ -4,7 +4,9 @@ from tagprop.descriptors import paper
 from tagprop.errors import InputError, unknown
 from tagprop.features.encoders.protocol import short_name
 from tagprop.features.encoders.registry import chosen_models, presets
-from tagprop.settings import NONE, Remembered
+from tagprop.features.faces.models import face_files
+from tagprop.model.variants import NAME_VARIANT
+from tagprop.settings import DEFAULT_FACES, NONE, Remembered
 from tagprop.sources.tables.inria import InriaSet
 from tagprop.sources.tables.vectors import VectorFile, open_vectors
 
@@ -29,6 +31,10 @@ def check_choice(settings: Remembered) -> None:
             raise unknown("descriptor", name, [*set_names(), NONE, *paper.KINDS, *added])
     if not paper_names(settings) and not added:
         raise InputError("There is no descriptor to compare images by. Choose some, or give --vectors.")
+    if settings.faces and not (settings.images and settings.variant == NAME_VARIANT):
+        raise InputError(f"--faces needs a folder of images, and the variant {NAME_VARIANT}.")
+    if settings.faces and settings.faces != DEFAULT_FACES:
+        face_files(settings.faces)
     needs_pixels = settings.functions or models or (paper_names(settings) and not settings.inria)
     if needs_pixels and not settings.images:
         raise InputError("Name the folder of images, or pass `--descriptors none` to use only your vectors.")

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from tagprop.compiled import Array
 from tagprop.errors import InputError
 from tagprop.features.extractors import Extractor
+from tagprop.sources.decoding.contents import Content, Pictures, check_file_size, scenes_in
+from tagprop.sources.decoding.films import is_film
 from tagprop.sources.decoding.images import decode
-from tagprop.sources.decoding.limits import Undecodable, check_size
-from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, prefetch
+from tagprop.sources.decoding.limits import Undecodable
+from tagprop.sources.files import N_READERS, OUT_OF_MEMORY, Unavailable, as_unavailable, prefetch
 from tagprop.store.files.locations import printable
 
 Watch = Callable[[str], AbstractContextManager[object]]  # Given a path, wraps the work on that file.
-_Pixels = dict[tuple[int, bool], Array]  # One file's decodings, by size and by whether a preview may serve.
+_Pixels = dict[tuple[int, bool], Pictures]  # One file's decodings, by size and whether a preview may serve.
 
 
 class Failure(NamedTuple):
@@ -52,12 +54,12 @@ class Described:
 def describe_files(
     extractors: Mapping[str, Extractor],
     paths: Sequence[str],
-    read: Callable[[int], bytes | None],
+    read: Callable[[int], Content | None],
     watch: Watch = nullcontext,
     one_by_one: bool = False,
     n_decoders: int = 1,
 ) -> Described:
-    """Decode and describe files. `read` gives the bytes at a position in `paths`, or None to skip the file.
+    """Decode and describe files. `read` gives the content at a position in `paths`, or None to skip it.
 
     Threads read and decode the next files while a batch is described. `watch` is entered with the first path
     of each batch. `one_by_one` uses no threads or batches, so all the work on a file lies inside its `watch`.
@@ -68,28 +70,32 @@ def describe_files(
     uses_profiles = all(extractor.uses_profiles for extractor in extractors.values())
 
     def load(row: int) -> _Pixels | None:
-        if (data := read(row)) is None:
+        if (content := read(row)) is None:
             return None
-        check_size(len(data))
-        with decoding:
+        check_file_size(paths[row], len(content) if isinstance(content, bytes) else 0)
+        with decoding, as_unavailable():
+            if scenes := scenes_in(content, max(forms)[0], paths[row]):
+                return {form: scenes.scaled(form[0]) for form in forms}
+            assert isinstance(content, bytes)
             return {
-                (size, preview): decode(data, size, paths[row], preview, uses_profiles)
+                (size, preview): Pictures([decode(content, size, paths[row], preview, uses_profiles)], [])
                 for size, preview in forms
             }
 
     def describe_batch(pixels: Mapping[int, _Pixels]) -> None:
-        rows, found = list(pixels), {}
+        rows, found = list(pixels), dict[str, Array]()
         for config_hash, extractor in extractors.items():
             if extractor.runtime:
                 described.runtimes[config_hash] = extractor.runtime()
+            if found.keys() >= extractor.lengths.keys():  # They came with the regions.
+                continue
             form = extractor.size, extractor.takes_previews
             try:
-                found[config_hash] = extractor.describe([by_form[form] for by_form in pixels.values()])
+                found |= extractor.describe_files([by_form[form] for by_form in pixels.values()])
             except InputError as error:
                 raise InputError(f"{printable(paths[rows[0]])}: {error}") from error
-        for config_hash, by_name in found.items():
-            for name, vectors in by_name.items():
-                described.by_config[config_hash][name][rows] = vectors
+        for name, vectors in described.by_name.items():
+            vectors[rows] = found[name]
         described.rows.update(rows)
 
     def describe_together(loaded: Sequence[tuple[int, Callable[[], _Pixels | None]]]) -> Iterator[int]:
@@ -113,7 +119,9 @@ def describe_files(
                 describe_batch({row: alone})
 
     every_row = range(len(paths) if extractors else 0)
-    batched_rows, single_rows = (range(0), list(every_row)) if one_by_one else (every_row, [])
+    # The frames of several films would not fit a worker's memory.
+    single_rows = [row for row in every_row if one_by_one or is_film(paths[row])]
+    batched_rows = sorted(set(every_row).difference(single_rows))
     batch = max((extractor.batch for extractor in extractors.values()), default=1)
     n_threads = N_READERS + n_decoders
     with closing(prefetch(load, batched_rows, n_threads, batch + n_threads)) as ahead:

@@ -3,22 +3,37 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
+import cv2
 import numpy as np
 
 from tagprop.compiled import Array, Vectors
 from tagprop.descriptors import paper
 from tagprop.errors import InputError
+from tagprop.features import regions
 from tagprop.features.agreement import agreeing_network
 from tagprop.features.config_hashes import FUNCTION, MINIATURES, VECTORS, function_config_hash
 from tagprop.features.encoders.protocol import Encoder
 from tagprop.features.encoders.registry import ENCODERS
+from tagprop.features.faces.describing import FaceDescriber, crop_encoder
 from tagprop.features.functions import call_function
 from tagprop.neighbours.miniatures import miniature
 from tagprop.settings import Function
-from tagprop.store.manifest import Descriptor, EncoderModel, Manifest, Provenance
+from tagprop.sources.decoding.contents import Pictures
+from tagprop.store.arrays import ragged
+from tagprop.store.manifest import (
+    CROPS,
+    FACES,
+    FRAMES,
+    REGIONS,
+    Descriptor,
+    EncoderModel,
+    Manifest,
+    Provenance,
+)
 
-_FLOAT = np.dtype(np.float32)
+_FLOAT, _RAGGED = np.dtype(np.float32), np.dtype(object)
 
 
 @dataclass(frozen=True)
@@ -33,16 +48,32 @@ class Extractor:
     takes_previews: bool = False
     runtime: Callable[[], str] | None = None  # Loads and checks an encoder's model, and names its runtime.
     uses_profiles: bool = True  # The store's setting `colour_profiles`.
+    describe_film: Callable[[Pictures], Mapping[str, Vectors]] | None = None  # Default: its frames' mean.
 
     def zeros(self, n_images: int) -> dict[str, Vectors]:
+        if self.dtype == _RAGGED:
+            return {name: ragged([b""] * n_images) for name in self.lengths}
         return {name: np.zeros((n_images, length), self.dtype) for name, length in self.lengths.items()}
+
+    def describe_files(self, files: Sequence[Pictures]) -> dict[str, Vectors]:
+        """A row for each file. The still images are described together."""
+        stills = [position for position, file in enumerate(files) if not file.times]
+        films = [position for position, file in enumerate(files) if file.times]
+        parts = [self.describe([files[position].pixels[0] for position in stills])] if stills else []
+        parts += [(self.describe_film or self._mean_of_frames)(files[position]) for position in films]
+        order = np.argsort(stills + films)
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+    def _mean_of_frames(self, film: Pictures) -> dict[str, Vectors]:
+        means = {name: rows.mean(axis=0, keepdims=True) for name, rows in self.describe(film.pixels).items()}
+        return {name: mean if self.dtype.kind == "f" else mean.round() for name, mean in means.items()}
 
 
 def extractors(
     manifest: Manifest, codebooks: Mapping[str, Array], functions: Mapping[str, Function]
 ) -> dict[str, Extractor]:
     """Build the extractors, by config hash. `functions` must be the user's settings, never the store's."""
-    size, by_config = manifest.settings["working_size"], {}
+    size, by_config = manifest.settings["working_size"], dict[str, Extractor]()
     for descriptor in manifest.descriptors:
         config_hash, source = descriptor.config_hash, descriptor.source
         if source == FUNCTION:
@@ -62,6 +93,7 @@ def extractors(
             by_config[config_hash] = Extractor(size, lengths, paper.storage_type(source, size), describe)
     if manifest.miniatures:
         by_config[MINIATURES.config_hash] = _miniature_extractor(list(by_config.values()), size)
+    by_config = _item_extractors(manifest) | by_config  # The regions' pass gives the encoder's vectors too.
     uses_profiles = manifest.settings["colour_profiles"]
     return {key: replace(extractor, uses_profiles=uses_profiles) for key, extractor in by_config.items()}
 
@@ -75,7 +107,52 @@ def _miniature_extractor(others: Sequence[Extractor], working_size: int) -> Extr
         np.dtype(np.uint8),
         lambda images: {MINIATURES.name: np.stack([miniature(rgb) for rgb in images])},
         takes_previews=bool(shared and shared.takes_previews),
+        describe_film=lambda film: {MINIATURES.name: miniature(_mosaic(film.pixels))[None]},
     )
+
+
+def _mosaic(frames: Sequence[Array]) -> Array:
+    """Four frames in a square, so that a film is no copy of a photo, or of a film with the same title."""
+    height, width = frames[0].shape[:2]
+    chosen = (frames[round(number)] for number in np.linspace(0, len(frames) - 1, 4))
+    tiles = [cv2.resize(rgb, (width, height)) for rgb in chosen]
+    return np.vstack([np.hstack(tiles[:2]), np.hstack(tiles[2:])])
+
+
+def _item_extractors(manifest: Manifest) -> dict[str, Extractor]:
+    by_config, whole, network = {}, crop_encoder(manifest.descriptors), None
+    if whole and whole.encoder:
+        encoder, provenance = ENCODERS[whole.source], manifest.provenance.get(whole.config_hash)
+        network = cast(regions.Load, partial(agreeing_network, encoder, whole.encoder, provenance))
+    if (kind := manifest.item(REGIONS)) and kind.encoder and network:
+        by_config[kind.config_hash] = of_regions = Extractor(
+            kind.encoder.side,
+            {REGIONS: 0, FRAMES: 0},
+            _RAGGED,
+            partial(regions.describe_photos, network),
+            encoder.batch,
+            encoder.takes_previews,
+            describe_film=partial(regions.describe_film, network, kind.length),
+        )
+        if kind := manifest.item(CROPS):
+            by_config[kind.config_hash] = replace(
+                of_regions,
+                size=round(regions.CROP_SCALE * of_regions.size),
+                lengths={CROPS: 0},
+                describe=partial(regions.describe_crops, network, kind.length),
+                describe_film=lambda _: {CROPS: ragged([b""])},  # Each frame would take five passes.
+            )
+    if (kind := manifest.item(FACES)) and kind.encoder:
+        faces = FaceDescriber(kind, network)
+        by_config[kind.config_hash] = Extractor(
+            kind.encoder.side,
+            {FACES: 0},
+            _RAGGED,
+            faces.of_photos,
+            takes_previews=True,
+            describe_film=faces.of_film,
+        )
+    return by_config
 
 
 def _checked_function(

@@ -6,7 +6,7 @@ import numpy as np
 
 from tagprop.compiled import Array, Ids
 from tagprop.neighbours.miniatures import FOR_DUPLICATES, FOR_TAGS, is_same_picture, miniature
-from tagprop.sources.decoding.images import decode
+from tagprop.sources.decoding.contents import still
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store.arrays import in_batches
@@ -29,8 +29,8 @@ def miniatures_of(snapshot: Snapshot, ids: Ids) -> dict[int, Array]:
     for image_id, paths, sha256 in zip(ids.tolist(), catalog.paths(ids), catalog.sha256s(ids), strict=True):
         for path in paths:
             with suppress(Unavailable, Undecodable):
-                data = read_image_file(Location(folder) / path, sha256)
-                found[image_id] = miniature(decode(data, manifest.settings["working_size"], path))
+                content = read_image_file(Location(folder) / path, sha256)
+                found[image_id] = miniature(still(content, manifest.settings["working_size"], path))
                 break
     return found
 

@@ -11,7 +11,7 @@ from tagprop.catalog.inventory import Inventory, LastScan
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.journal import Journal
 from tagprop.settings import Settings
-from tagprop.sources.decoding import images
+from tagprop.sources.decoding import contents
 from tagprop.store import history
 from tagprop.store.artifact import Artifact
 from tagprop.store.catalog.catalog import Catalog
@@ -85,8 +85,8 @@ class Context:
     @cached_property
     def decoders(self) -> str:
         """The image decoders that the workers have, since the workers read the images."""
-        of_workers = self.cluster.on_every_worker(images.decoders).values() if self.settings.images else ()
-        return " | ".join(sorted(set(of_workers))) or images.decoders()
+        of_workers = self.cluster.on_every_worker(contents.decoders).values() if self.settings.images else ()
+        return " | ".join(sorted(set(of_workers))) or contents.decoders()
 
     def open(self, draft: Manifest) -> Snapshot:
         return Snapshot(self.store, draft)

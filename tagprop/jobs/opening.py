@@ -148,7 +148,7 @@ def first_draft(context: Context) -> Manifest:
     )
     if base.to_come or has_other_colours:
         embeddings = [descriptor for descriptor in base.descriptors if descriptor.encoder]
-        base = Manifest(descriptors=embeddings, provenance=base.provenance)
+        base = Manifest(descriptors=embeddings, items=base.items, provenance=base.provenance)
     portion = context.portion
     keeps_index = base.is_current(Centroids) and (base is unfinished or not settings.refit)
     return Manifest(
@@ -158,6 +158,7 @@ def first_draft(context: Context) -> Manifest:
         fit=base.fit if base.is_current(Codebooks) else base.fit.changed(codebooks=""),
         descriptors=base.descriptors,
         miniatures=base.miniatures,
+        items=base.items,
         segments=base.segments,
         next_id=next_id,
         blank_ids=base.blank_ids,

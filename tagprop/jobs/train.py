@@ -3,8 +3,10 @@
 from tagprop.catalog.changes import changed_examples, has_new_test_images
 from tagprop.cluster.mapping import Cluster
 from tagprop.jobs.context import Context
+from tagprop.jobs.people_notes import tell_of_people
 from tagprop.jobs.planning.beginning import unscored_words
 from tagprop.model.variants import VARIANTS
+from tagprop.scoring.faces.fitting import learn_people
 from tagprop.scoring.head import Fitting
 from tagprop.scoring.heads.registry import head_of, open_head
 from tagprop.scoring.tag_names import read_names
@@ -21,6 +23,7 @@ def train(context: Context, draft: Manifest) -> Manifest:
     snapshot = read_names(context.cluster, context.open(draft), context.open(latest) if latest else None)
     if unscored := unscored_words(settings, snapshot):
         context.journal.warn(unscored)
+    snapshot = learn_people(context.cluster, snapshot)
     n_neighbours = min(settings.neighbours, snapshot.catalog.n_training)
     last = previous if previous and _is_same_kind(previous, draft, settings.variant, n_neighbours) else None
     if last and settings.retrain_after and _still_serves(last, snapshot):
@@ -33,6 +36,8 @@ def train(context: Context, draft: Manifest) -> Manifest:
     snapshot, context.journal.record.trained = fit_model(
         context.cluster, snapshot, settings.variant, n_neighbours, last
     )
+    if context.journal.record.trained:
+        tell_of_people(context, snapshot)
     if not open_head(snapshot).learnt().converged:
         context.journal.warn("Training stopped at its limit of steps before it converged.")
     return snapshot.manifest
@@ -66,7 +71,7 @@ def fit_model(
     """The snapshot with a model on each image's first neighbours, and whether that had to be trained."""
     catalog, head = snapshot.catalog, head_of(variant)
     if head.reads_names:
-        snapshot = read_names(cluster, snapshot, last)
+        snapshot = learn_people(cluster, read_names(cluster, snapshot, last))
 
     def model_for(version: Snapshot) -> FittedModel:
         inputs = version.manifest.search_key(), version.catalog.training_key, variant, n_neighbours

@@ -16,6 +16,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.evaluation.events import NO_EVENT
 from tagprop.query import new_images
+from tagprop.query.faces import unnamed_groups
 from tagprop.query.images import ImageLookup
 from tagprop.query.proposals.cutoff import Cutoff, Top, require_positive
 from tagprop.query.proposals.explanations import ScoredImage
@@ -30,6 +31,7 @@ from tagprop.query.search.criteria import Criteria
 from tagprop.query.search.duplicates import Group, as_they_stand, duplicate_groups
 from tagprop.query.search.finding import Found, Order, Search
 from tagprop.query.search.rankings import TagSearch
+from tagprop.query.search.times import film_times
 from tagprop.query.teaching import checks, questions
 from tagprop.scoring.answers.classifiers import TagAnswers, TagClassifiers
 from tagprop.scoring.batches import NewBatch
@@ -39,11 +41,14 @@ from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
 from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
-from tagprop.scoring.similarity.texts import TextMatcher
+from tagprop.scoring.similarity.texts import TextMatch, TextMatcher
 from tagprop.settings import Settings
+from tagprop.sources.decoding.contents import Content
+from tagprop.sources.decoding.films import is_film
 from tagprop.sources.names.spelling import tag_key
 from tagprop.store.catalog.files import File
 from tagprop.store.files.locations import printable
+from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
 MAX_ROWS_OF_ALL = 50_000_000
@@ -127,6 +132,10 @@ class Answers:
             image | {"score": score, "proposed": {}}
             for image, score in zip(self._with_tags(scorer, ids), found.scores[page], strict=True)
         ]
+        for result, time in zip(
+            results, self.times(found, ids, [hit["path"] for hit in results]), strict=True
+        ):
+            result |= time
         distinct, positions = np.unique(ids, return_inverse=True)
         for term in found.search.terms(distinct):
             tag_ids = term.tag_ids[positions]
@@ -145,6 +154,14 @@ class Answers:
             "undated": found.n_undated,
         }
 
+    def times(self, found: Found, ids: Ids, paths: Sequence[str]) -> list[dict[str, float]]:
+        """For each image that was found: if it is a film, when it shows the text or the first tag."""
+        asked: TextMatch | Ids | None = found.text
+        if found.search.branches and not asked and any(map(is_film, paths)):
+            distinct, positions = np.unique(ids, return_inverse=True)
+            asked = next(iter(found.search.terms(distinct))).tag_ids[positions]
+        return [{} for _ in paths] if asked is None else film_times(found.search.scorer, ids, paths, asked)
+
     def queues(self, tag: str, kinds: Sequence[Queue]) -> list[tuple[Ids, Array]]:
         scorer = self.now()
         return queues.queues(scorer, scorer.decisions.tag_id(tag), kinds)
@@ -153,7 +170,7 @@ class Answers:
         """Give a page of one of `queues`."""
         scorer = self.now()
         tag_id = scorer.decisions.tag_id(tag)
-        results = self._with_probabilities(scorer, ids[page], probabilities[page])
+        results = self._with_probabilities(scorer, ids[page], probabilities[page], tag_id)
         return {
             "tag": scorer.tags[tag_id],
             "total": len(ids),
@@ -185,7 +202,7 @@ class Answers:
                 probabilities = expit(classifier.logits[positions])
             else:
                 probabilities = scorer.of_stored(ids, np.full(len(ids), tag_id))
-            return [image | about for image in self._with_probabilities(scorer, ids, probabilities)]
+            return [image | about for image in self._with_probabilities(scorer, ids, probabilities, tag_id)]
 
         return about | {
             "questions": listed(questions.questions(scorer, classifier, n_questions, passed_ids)),
@@ -200,14 +217,14 @@ class Answers:
         barred = [*scorer.owner_tag_ids(ids)[0], *scorer.reviewed_at(ids).rejected.indices]
         return ScoredImage.each_of(scorer, scorer.batch_at(ids), self._head.images(ids), [barred])[0]
 
-    def scored_file(self, name: str, data: bytes) -> ScoredImage:
-        [scored] = self.scored_files([name], lambda _: data)
+    def scored_file(self, name: str, content: Content) -> ScoredImage:
+        [scored] = self.scored_files([name], lambda _: content)
         if isinstance(scored, Exception):
             raise scored
         return scored
 
     def scored_files(
-        self, names: Sequence[str], read: Callable[[str], bytes], vectors: Mapping[str, Array] | None = None
+        self, names: Sequence[str], read: Callable[[str], Content], vectors: Mapping[str, Array] | None = None
     ) -> Iterator[ScoredImage | Exception]:
         """Score any image files, or give their errors. A store of ready-made vectors needs `vectors`."""
         given = new_images.checked_vectors(self.snapshot, vectors or {}, len(names))
@@ -247,9 +264,11 @@ class Answers:
         by_id = dict(zip(untagged, stored, strict=True))
         return (by_id.get(image_id) or next(new) for image_id in ids)
 
-    def vectors_of_file(self, name: str, data: bytes) -> ImageVectors:
+    def vectors_of_file(self, name: str, content: Content) -> ImageVectors:
         new_images.checked_vectors(self.snapshot, {}, 1)
-        found = new_images.describe(self.snapshot, self._functions, [name], lambda _: data)
+        found = new_images.describe(
+            self.snapshot.changed(items=[]), self._functions, [name], lambda _: content
+        )
         if found.failures:
             raise found.failures[0]
         return [found.vectors[descriptor.name] for descriptor in self.snapshot.manifest.descriptors]
@@ -274,6 +293,7 @@ class Answers:
             **scored.with_reasons(Cutoff.of_options(top), n_less_likely),
             "asked_for": [scored.explain(scorer.decisions.tag_id(tag)) for tag in also],
             "paths": list(map(printable, catalog.paths(ids)[0])),
+            "is_film": is_film(catalog.first_paths(ids)[0]),
             "taken": catalog.taken_at(image_id),
             "camera": facts["camera"] or "",
             "caption": facts["caption"] or "",
@@ -321,14 +341,16 @@ class Answers:
     def folder(self, given: str) -> str:
         return Criteria(folder=given).folder_in(self.snapshot)
 
-    def decide_at(self, choices: Sequence[tuple[str, str | None, OwnersAction]]) -> list[Decision]:
-        """Each choice is a path in the collection, a tag and an action. All are recorded, or none."""
-        ids = self.images.ids_at([path for path, _, _ in choices])
-        if absent := [path for path, _, _ in choices if path not in ids]:
+    def decide_at(self, choices: Sequence[Sequence[Any]]) -> list[Decision]:
+        """Each choice is a path, a tag, an action and perhaps a box. All are recorded, or none."""
+        ids = self.images.ids_at([path for path, *_ in choices])
+        if absent := [path for path, *_ in choices if path not in ids]:
             raise InputError(
                 f"The collection has no image at {printable(absent[0])}, so nothing was recorded."
             )
-        return self.deciding.decide([Choice(ids[path], action, tag) for path, tag, action in choices])
+        return self.deciding.decide(
+            [Choice(ids[path], action, tag, None, *box) for path, tag, action, *box in choices]
+        )
 
     def decide_events(self, image_ids: Sequence[int], tag: str, action: OwnersAction) -> list[Decision]:
         """Decide on a tag for some images and the rest of their events, as one step.
@@ -358,10 +380,11 @@ class Answers:
     def waiting_checks(self, page: slice) -> list[dict[str, Any]]:
         """List the checks in the order of their images' hashes, so that the first few are a fair sample."""
         scorer = self.now()
-        ids = [check.image_id for check in scorer.waiting_checks]
-        prefixes = self.catalog.values("images", "hash_prefix", ids)
+        waiting = [check.image_id for check in scorer.waiting_checks]
+        prefixes = self.catalog.values("images", "hash_prefix", waiting)
         chosen = [check for _, check in sorted(zip(prefixes, scorer.waiting_checks, strict=True))[page]]
-        images = self.images.named([check.image_id for check in chosen])
+        ids = np.array([check.image_id for check in chosen], np.int32)
+        images = self._with_times(scorer, self.images.named(ids), ids, [check.tag_id for check in chosen])
         probabilities = checks.probabilities_of(scorer, chosen).tolist()
         return [
             image
@@ -375,6 +398,10 @@ class Answers:
 
     def checked_precision(self) -> dict[str, Any]:
         return checks.checked_precision(self.now())
+
+    def face_groups(self) -> list[dict[str, Any]]:
+        """Groups of faces without a name. Each is known by a few digits that follow from its faces."""
+        return [{"group": fingerprint(faces)[:6], "faces": faces} for faces in unnamed_groups(self.now())]
 
     def duplicates(self, page: slice = slice(None)) -> list[dict[str, Any]]:
         """Some of `duplicate_groups`, each with those of its files that are gone by now."""
@@ -392,9 +419,18 @@ class Answers:
         pairs = zip(self.images.named(ids), scorer.owner_tag_ids(ids), strict=True)
         return [image | {"tags": scorer.names(tag_ids)} for image, tag_ids in pairs]
 
-    def _with_probabilities(self, scorer: Scorer, ids: Ids, probabilities: Array) -> list[dict[str, Any]]:
+    def _with_probabilities(
+        self, scorer: Scorer, ids: Ids, probabilities: Array, tag_id: int | None
+    ) -> list[dict[str, Any]]:
         pairs = zip(self._with_tags(scorer, ids), probabilities.tolist(), strict=True)
-        return [image | {"probability": probability} for image, probability in pairs]
+        images = [image | {"probability": probability} for image, probability in pairs]
+        return images if tag_id is None else self._with_times(scorer, images, ids, [tag_id] * len(ids))
+
+    def _with_times(
+        self, scorer: Scorer, images: list[dict[str, Any]], ids: Ids, tag_ids: Sequence[int]
+    ) -> list[dict[str, Any]]:
+        times = film_times(scorer, ids, [image["path"] for image in images], tag_ids)
+        return [image | time for image, time in zip(images, times, strict=True)]
 
     @cached_property
     def _head(self) -> Head:

@@ -1,6 +1,5 @@
 """The descriptors, the facts and the neighbourhoods of images that are not in a store."""
 
-import io
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from tagprop.model.blocks import Neighbourhoods, no_neighbours
 from tagprop.scoring.head import Head, Images
 from tagprop.scoring.neighbour_search import NeighbourSearch, Queries
 from tagprop.settings import Function
+from tagprop.sources.decoding.contents import Content, open_content
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import sha256_of
 from tagprop.sources.metadata.dates import date_in_name
@@ -31,6 +31,7 @@ from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.facts import FACTS_QUERY, as_facts
 from tagprop.store.catalog.files import FILE_SCHEMA, File, as_table
 from tagprop.store.files.locations import printable
+from tagprop.store.segments import Which
 from tagprop.store.snapshot import Snapshot
 
 
@@ -66,21 +67,23 @@ class DescribedFiles(NamedTuple):
 
 
 def describe(
-    snapshot: Snapshot, functions: Mapping[str, Function], names: Sequence[str], read: Callable[[str], bytes]
+    snapshot: Snapshot,
+    functions: Mapping[str, Function],
+    names: Sequence[str],
+    read: Callable[[str], Content],
 ) -> DescribedFiles:
     sha256s: dict[int, str] = {}
     failures: dict[int, Exception] = {}
     files = [File(PurePath(name).name) for name in names]
 
-    def read_and_hash(position: int) -> bytes | None:
+    def read_and_hash(position: int) -> Content | None:
         try:
-            data = read(names[position])
+            content = read(names[position])
+            sha256s[position], files[position] = sha256_of(content), file_of(names[position], content)
         except (InputError, OSError) as error:
             failures[position] = error
             return None
-        sha256s[position] = sha256_of(data)
-        files[position] = file_of(names[position], data)
-        return data
+        return content
 
     manifest = snapshot.manifest.changed(miniatures=miniatures_with(snapshot.manifest.descriptors))
     described = describe_files(extractors(manifest, snapshot.codebooks(), functions), names, read_and_hash)
@@ -90,11 +93,11 @@ def describe(
     return DescribedFiles(described.by_name, sha256s, failures, files)
 
 
-def file_of(name: str, data: bytes) -> File:
+def file_of(name: str, content: Content) -> File:
     """A file from outside the collection, with the date and the facts that are inside it."""
     inside = Keywords()
-    with suppress(Undecodable):  # Describing it says what is wrong.
-        inside = Embedded(io.BytesIO(data), name, Rules()).keywords()
+    with suppress(Undecodable), open_content(content) as file:  # Describing it says what is wrong.
+        inside = Embedded(file, name, Rules()).keywords()
     return File(PurePath(name).name, taken=inside.taken or date_in_name(name), facts=json.dumps(inside.facts))
 
 
@@ -104,7 +107,8 @@ def as_images(head: Head, described: Mapping[str, Array], files: Sequence[File])
     neighbourhoods = _neighbourhoods(head, ids, vectors) if head.has_neighbours else no_neighbours(len(ids))
     miniatures = described.get(MINIATURES.name)
     facts = cache(partial(facts_of, head.snapshot.catalog, files))  # Each taught or explained tag asks.
-    return Images(ids, neighbourhoods, lambda chosen, position: vectors[position][chosen], facts, miniatures)
+    rows: dict[Which, Array] = dict([*enumerate(vectors), *described.items()])
+    return Images(ids, neighbourhoods, lambda chosen, which: rows[which][chosen], facts, miniatures)
 
 
 def facts_of(catalog: Catalog, files: Sequence[File]) -> pa.Table:

@@ -28,9 +28,11 @@ from tagprop.query.search.criteria import Criteria
 from tagprop.query.status.health import health_of
 from tagprop.query.status.summary import measures_of, status_of
 from tagprop.settings import Settings, locate
+from tagprop.sources.decoding.contents import Content
+from tagprop.sources.decoding.films import is_film
 from tagprop.sources.files import sha256_of
 from tagprop.sources.folders.listing import list_folder
-from tagprop.sources.user_files import read_bytes
+from tagprop.sources.user_files import read_bytes, size_of
 from tagprop.store import upkeep
 from tagprop.store.files.locations import Location, printable
 from tagprop.store.snapshot import Snapshot
@@ -38,6 +40,8 @@ from tagprop.store.snapshot import Snapshot
 if TYPE_CHECKING:
     import dask.array
 
+_Path = str | os.PathLike[str]
+PathChoice = tuple[_Path, str | None, OwnersAction] | tuple[_Path, str, OwnersAction, Sequence[float]]
 Other = TypeVar("Other")
 _LOG = logging.getLogger("tagprop")
 _MAX_IMAGES_WAITED_FOR = 10_000
@@ -131,6 +135,9 @@ class StoredCollection:
     ) -> dict[str, list[dict[str, Any]]]:
         """The tags of any image files and folders: {path: [{"tag", "score", "probability", "basis"}]}.
 
+        Each tag also has its `box`, which is x0, y0, x1 and y1 as fractions of the upright image, or None. In
+        a film it has its `time`, in seconds.
+
         A file that cannot be used raises. With `on_error`, that is given its path and the error instead.
 
         By default an image has every tag that is probably right, which may be none. `top` gives its best
@@ -184,7 +191,7 @@ class StoredCollection:
 
         A tag that the owner gave a training image, or accepted, counts as certain, and `tagged` says that
         such tags satisfy the search. With `untagged`, training images are left out. A name also stands for
-        all the tags below it in a hierarchy.
+        all the tags below it in a hierarchy. A film also has the `time` of its best frame, in seconds.
 
         `text` and `like` must match too, as in `search_text` and `similar`. `folder` keeps the images below
         it, and `since` and `until` those taken then, each given as a year, a month or a day. With nothing to
@@ -205,9 +212,10 @@ class StoredCollection:
         criteria = replace(criteria, near=position, within=within, place=place, camera=camera, event=event_id)
         found = self._answers.find(wanted, criteria, top, "likely" if top is None else "score")
         above, all_paths = criteria.folder_in(self._snapshot), self._snapshot.catalog.paths(found.ids)
+        times = self._answers.times(found, found.ids, [paths[0] for paths in all_paths])
         images = [
-            {"path": printable(path), "score": float(score), "tagged": bool(is_given)}
-            for paths, score, is_given in zip(all_paths, found.scores, found.given, strict=True)
+            {"path": printable(path), "score": float(score), "tagged": bool(is_given), **time}
+            for paths, score, is_given, time in zip(all_paths, found.scores, found.given, times, strict=True)
             for path in paths
             if not above or path.startswith(f"{above}/")
         ]
@@ -302,13 +310,23 @@ class StoredCollection:
             self._after_deciding(self._answers.deciding.define(tag, description))
         return self._answers.teaching(tag, count)["questions"]
 
-    def decide(self, choices: Iterable[tuple[str | os.PathLike[str], str | None, OwnersAction]]) -> None:
+    def decide(self, choices: Iterable[PathChoice]) -> None:
         """Record all of the choices or none. Each is a path in the collection, a tag and an action.
 
         "accept", "reject" and "clear" need a tag, which may be new. "done" and "reopen" take None.
+        An "accept" may have a box as well: x0, y0, x1 and y1, as fractions of the upright image.
         """
-        by_text = [(os.fspath(path), tag, action) for path, tag, action in choices]
+        by_text = [(os.fspath(path), *others) for path, *others in choices]
         self._after_deciding(self._answers.decide_at(by_text))
+
+    def face_groups(self) -> list[dict[str, Any]]:
+        """Groups of faces without a name: [{"group", "faces": [{"path", "box"}]}]. `decide` names them."""
+        return self._answers.face_groups()
+
+    def forget_faces(self) -> "StoredCollection":
+        """Delete all that the store keeps of faces, and give the version that is without them."""
+        upkeep.forget_faces(self._snapshot.store)
+        return StoredCollection(self._snapshot.store.location.url, self._settings)
 
     def rename(self, tag: str, new_name: str) -> None:
         """Where another tag has that name, the two become one. The owner's files are not changed."""
@@ -355,7 +373,7 @@ class StoredCollection:
             catalog.facts(np.array([found])) if isinstance(found, int) else facts_of(catalog, [found])
         )
 
-    def _id_or(self, image: str, of_new_file: Callable[[str, bytes], Other]) -> int | Other:
+    def _id_or(self, image: str, of_new_file: Callable[[str, Content], Other]) -> int | Other:
         """Give the id of a file or of a path in the collection. Any other file goes to `of_new_file`."""
         if Location(locate(image)).exists():
             data = _read(image)
@@ -366,5 +384,6 @@ class StoredCollection:
         return image_id
 
 
-def _read(name: str) -> bytes:
-    return read_bytes(Location(locate(name)))
+def _read(name: str) -> Content:
+    location = Location(locate(name))
+    return location if is_film(name) and size_of(location) else read_bytes(location)

@@ -81,9 +81,9 @@ class NewBatch:
         return np.zeros((), bool)
 
     def taught_logits(self, classifier: TagClassifier, images: Array, model_logits: Array) -> Array:
-        positions = range(len(self.head.snapshot.manifest.descriptors))
-        vectors = list(map(self.images.reading(images), positions))
-        return classifier.of_images(vectors, self.images.facts().take(images), model_logits)
+        return classifier.of_images(
+            self.images.reading(images), self.images.facts().take(images), model_logits
+        )
 
 
 Batch = StoredBatch | NewBatch

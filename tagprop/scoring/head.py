@@ -23,14 +23,16 @@ from tagprop.model.variants import VARIANTS, Variant
 from tagprop.neighbours import duplicates
 from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.folds import keep_apart
+from tagprop.scoring.locating import Where
 from tagprop.scoring.neighbour_search import Read, neighbourhoods_of
 from tagprop.scoring.pairs import Pairs
+from tagprop.scoring.pictures import Pictures
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.model import FittedModel, ModelSummary
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.manifest import Descriptor
-from tagprop.store.segments import DescriptorReader
+from tagprop.store.segments import DescriptorReader, Which
 from tagprop.store.snapshot import Snapshot
 
 EVENT_SAMPLE_IMAGES = 5000
@@ -45,7 +47,7 @@ class Images:
 
     ids: Ids  # −1 for an image that is not in the store.
     neighbourhoods: Neighbourhoods  # With K = 0 where no neighbours were searched for.
-    vectors: Callable[[Array | slice, int], Array]  # Of some of them, for the descriptor at a position.
+    vectors: Callable[[Array | slice, Which], Array]  # Of some of them.
     facts: Callable[[], pa.Table]  # Gives their rows of the table `facts`.
     miniatures: Array | None = None  # Of images that are not in the store, where their files were decoded.
 
@@ -195,6 +197,15 @@ class Head(ABC):
         """The named parts that the votes are the sum of, each as images × tags."""
         return {self.name: self.votes(images).toarray()}
 
+    def where(self, pictures: Pictures, image_id: int, tag_id: int) -> Where:
+        """Where a tag is in one image, given that image's pictures."""
+        return Where()
+
+    @property
+    def person_ids(self) -> list[int]:
+        """The tags that name people, and so go by the faces alone."""
+        return self.summary.parameters.get("people", [])
+
     def learnt(self) -> Learnt:
         return Learnt()
 
@@ -282,8 +293,8 @@ class Head(ABC):
     def all_logits(self, votes: sparse.csr_array) -> Array:
         return dense.scores(votes, lambda values, _, tag_ids: self.logits(values, tag_ids))
 
-    def _read(self, ids: Array, chosen: Array | slice, position: int) -> Array:
-        return self.reader.read(ids[chosen], position)
+    def _read(self, ids: Array, chosen: Array | slice, which: Which) -> Array:
+        return self.reader.read(ids[chosen], which)
 
     @cached_property
     def frequencies(self) -> Array:

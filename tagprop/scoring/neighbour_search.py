@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tagprop.store.catalog.catalog import Catalog, IdRange
 from tagprop.store.segments import DescriptorReader
 from tagprop.store.snapshot import Snapshot
 
-Read = Callable[[int], Vectors]  # Gives some images' vectors, for the descriptor at a position.
+Read = Callable[[Any], Vectors]  # Gives some images' rows, for a descriptor's position or a kind of item.
 
 
 class Queries:

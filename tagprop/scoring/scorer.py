@@ -19,10 +19,14 @@ from tagprop.model.probability.logistic import logits_of
 from tagprop.scoring.answers.classifiers import TagAnswers, TagClassifier, TagClassifiers
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.scoring.answers.shifts import ShiftingAnswer, checks_as_answers, early_answers
+from tagprop.scoring.answers.taught_items import FacePrior
 from tagprop.scoring.batches import Batch, StoredBatch
 from tagprop.scoring.calibration.probabilities import Basis, Calibration
 from tagprop.scoring.copies import PROBABILITY_OF_A_COPY, original_has_tag
+from tagprop.scoring.faces.known import KnownPeople, open_people
 from tagprop.scoring.head import Head
+from tagprop.scoring.locating import Where
+from tagprop.scoring.pictures import Pictures
 from tagprop.store.artifacts.votes import Votes
 from tagprop.store.catalog.catalog import Catalog, Check
 from tagprop.store.catalog.images import Reviewed
@@ -186,6 +190,24 @@ class Scorer:
     @cached_property
     def _answers(self) -> list[TagAnswers | None]:
         return [None] * len(self.tags)
+
+    # Where a tag is, in one image that has these pictures
+
+    def where(self, pictures: Pictures, image_id: int, tag_id: int) -> Where:
+        """The owner's own box counts, and otherwise the face or the region that speaks for the tag most."""
+        classifier, found = self.classifier(tag_id), Where()
+        if classifier:
+            found = classifier.where(pictures, image_id)
+        if not found.box and tag_id < self.n_modelled and not (classifier and self.people_with(tag_id)):
+            found = self.head.where(pictures, image_id, tag_id)
+        drawn = self.label_table.box(image_id, tag_id) if self.label_table else None
+        return found._replace(box=drawn or found.box)
+
+    def people_with(self, tag_id: int) -> KnownPeople | None:
+        """The people who are known by their faces, if this tag names one."""
+        if classifier := self.classifier(tag_id):
+            return classifier.prior.people if isinstance(classifier.prior, FacePrior) else None
+        return open_people(self.head.snapshot) if tag_id in self.head.person_ids else None
 
     # What the probabilities rest on
 

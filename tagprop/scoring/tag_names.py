@@ -11,15 +11,27 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.features.encoders.protocol import TextReader
 from tagprop.features.encoders.registry import ENCODERS
-from tagprop.model.blending.names import Embeddings, NameScorer, directions, sample_neighbour_weights, unit
+from tagprop.model import dense
+from tagprop.model.blending.names import (
+    Cosines,
+    Embeddings,
+    NameScorer,
+    directions,
+    sample_neighbour_weights,
+    unit,
+)
+from tagprop.model.probability import curves
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
+from tagprop.model.region_examples import RegionSpace
+from tagprop.model.regions import Regions
+from tagprop.scoring.pictures import Pictures, regions_of
 from tagprop.sources.tags.word_list import read_everyday_words
-from tagprop.store.arrays import in_batches
+from tagprop.store.arrays import in_batches, ragged
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.model import TagNames, TagNamesSummary
 from tagprop.store.cache import cached_model
 from tagprop.store.catalog.catalog import Catalog
-from tagprop.store.manifest import Descriptor, text_descriptor
+from tagprop.store.manifest import CROPS, REGIONS, Descriptor, text_descriptor
 from tagprop.store.snapshot import Snapshot
 
 SAMPLE_IMAGES = 4096
@@ -31,6 +43,7 @@ COMMON_WORDS = (
     *("sky", "house", "street", "room", "car", "boat", "food", "table"),
     *("sign", "tool", "night", "party", "sport", "drawing", "red", "pattern"),
 )
+_EXAMPLE_IMAGES = 1024
 _PROMPTS_A_TASK = 192  # Each task loads the text model, and then lets it go.
 
 
@@ -57,9 +70,8 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
     descriptor = snapshot.manifest.descriptors[position]
     texts = [catalog.summary.listed.get(tag) or tag for tag in catalog.vocabulary] + list(COMMON_WORDS)
     references = reference_texts()
-    names = snapshot.store.artifact_for(
-        TagNames, snapshot.manifest.space(), texts, references, sample_key(catalog)
-    )
+    inputs = snapshot.manifest.space(), texts, references, sample_key(catalog)
+    names = snapshot.store.artifact_for(TagNames, *inputs, *snapshot.manifest.item_hashes(REGIONS, CROPS))
     snapshot = snapshot.holding(names)
     if not names.is_whole():
         output = names.output(0)
@@ -131,7 +143,12 @@ def _write_sample(snapshot: Snapshot, ids: Array, output: TaskOutput) -> None:
         array.write_whole(output, values.astype(np.float16))
     contrasted = directions(texts, common.mean(axis=0))
     stored.directions.write_whole(output, contrasted)
-    stored.usual.write_whole(output, NameScorer(contrasted, stored_sample(stored)).score_scaling())
+    sample, regions = stored_sample(stored), regions_of(snapshot.manifest, read)
+    best_region = Cosines.of(contrasted, sample.vectors, regions).best_region
+    if regions and best_region is not None:
+        stored.sample_regions.write_whole(output, ragged(regions.as_rows()))
+        stored.sample_best_region.write_whole(output, best_region)
+    stored.usual.write_whole(output, NameScorer(contrasted, sample, best_region).score_scaling())
 
 
 def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Embeddings:
@@ -143,32 +160,71 @@ def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Embeddings:
     return Embeddings(vectors[position], np.hstack([vectors[other] / scales[other] for other in vectors]))
 
 
+def open_names(snapshot: Snapshot) -> NameScorer:
+    return _open_names(snapshot[TagNames], bool(snapshot.manifest.item(REGIONS)))
+
+
 @cached_model
-def open_names(stored: TagNames) -> NameScorer:
-    return NameScorer(stored.directions.whole(), stored_sample(stored), stored.usual.whole())
+def _open_names(stored: TagNames, has_regions: bool) -> NameScorer:
+    best_region = stored.sample_best_region.whole() if has_regions else None
+    return NameScorer(stored.directions.whole(), stored_sample(stored), best_region, stored.usual.whole())
 
 
 def name_scores(snapshot: Snapshot, ids: Ids) -> Array:
     """Images × tags: how well each name fits, with the support of the nearest images."""
-    names = open_names(snapshot[TagNames])
-    images = seen(snapshot, partial(snapshot.descriptors().read, ids))
-    return names.scores(images.vectors, names.nearest(images))
+    names, images = open_names(snapshot), seen(snapshot, partial(snapshot.descriptors().read, ids))
+    return names.scores(name_matches(snapshot, ids), names.nearest(images))
 
 
 def name_matches(snapshot: Snapshot, ids: Ids) -> Array:
     """As `name_scores`, without the support of the nearest images."""
-    position = text_descriptor(snapshot.manifest.descriptors)
-    assert position is not None
-    vectors = snapshot.descriptors().read(ids, position)
-    return open_names(snapshot[TagNames]).matches(unit(vectors))
+    pictures = Pictures(snapshot.manifest, partial(snapshot.descriptors().read, ids), len(ids))
+    vectors = unit(pictures.read(text_descriptor(snapshot.manifest.descriptors) or 0))
+    return pictures.best(open_names(snapshot).matches(vectors, pictures.regions))
 
 
-def sample_matches(snapshot: Snapshot, ids: Ids) -> Matches:
-    """How some images match the tags' names, beside the everyday words."""
-    stored, catalog = snapshot[TagNames], snapshot.catalog
-    images = seen(snapshot, partial(snapshot.descriptors().read, ids))
-    texts = stored.texts.whole()[: len(catalog.vocabulary)]
-    return Matches(images.vectors, sample_neighbour_weights(images, images), texts, stored.references.whole())
+def sample_matches(snapshot: Snapshot, ids: Ids, chosen: slice | None = None) -> Matches:
+    """How some images match the tags' names, or the `chosen` stored texts, beside the everyday words."""
+    stored, read = snapshot[TagNames], partial(snapshot.descriptors().read, ids)
+    images, texts = (
+        seen(snapshot, read),
+        stored.texts.whole()[chosen or slice(len(snapshot.catalog.vocabulary))],
+    )
+    nearest, regions = sample_neighbour_weights(images, images), regions_of(snapshot.manifest, read)
+    return Matches(images.vectors, regions, nearest, texts, stored.references.whole())
+
+
+def stored_sample_regions(snapshot: Snapshot) -> Regions | None:
+    if not (kind := snapshot.manifest.item(REGIONS)):
+        return None
+    return Regions.of_images(snapshot[TagNames].sample_regions.whole().tolist(), kind.length)
+
+
+def region_space(snapshot: Snapshot) -> RegionSpace | None:
+    kind = snapshot.manifest.item(REGIONS)
+    return _region_space(snapshot[TagNames], kind.length) if kind and TagNames in snapshot else None
+
+
+@cached_model
+def _region_space(stored: TagNames, length: int) -> RegionSpace:
+    return RegionSpace.of(Regions.of_images(stored.sample_regions.whole().tolist(), length))
+
+
+def name_support(cluster: Cluster, snapshot: Snapshot, sampled: Ids) -> Array:
+    """For each tag, how far its name bears out its examples, from 0 to 1."""
+    taught = snapshot.catalog.sample("id IN (SELECT id FROM labels WHERE example)", _EXAMPLE_IMAGES)
+    return cluster.map("names-support", partial(_name_support, snapshot, sampled), [taught])[0]
+
+
+def _name_support(snapshot: Snapshot, sampled: Ids, taught: Ids) -> Array:
+    ids, examples = np.union1d(sampled, taught), snapshot.catalog.at(taught).examples
+    matches, positions = sample_matches(snapshot, ids), np.searchsorted(ids, taught)
+    batches = dense.batches(np.arange(examples.shape[1]), max(len(ids), examples.shape[1]))
+    totals = [
+        examples[:, tag_ids].multiply(matches.probabilities(tag_ids)[positions]).sum(axis=0)
+        for tag_ids in batches
+    ]
+    return curves.name_support(np.concatenate(totals), examples.sum(axis=0))
 
 
 def stored_sample(stored: TagNames) -> Embeddings:

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
+from tagprop.sources.decoding.contents import Content, open_content
+from tagprop.sources.decoding.films import is_film
 from tagprop.store.files.locations import Location
 
 OUT_OF_MEMORY = "needs more memory than its worker has"
@@ -19,19 +22,26 @@ class Unavailable(Exception):
     """A file could not be read this time. The next run tries it again."""
 
 
-def sha256_of(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def read_image_file(location: Location, expected_sha256: str | None = None) -> bytes:
-    """Read a file's bytes. Raise `Unavailable` if that fails, or if they are not the expected ones."""
+@contextmanager
+def as_unavailable() -> Iterator[None]:
     try:
-        data = location.read()
+        yield
     except OSError as error:
         raise Unavailable(f"cannot be read: {error.strerror or type(error).__name__}") from None
-    if expected_sha256 is not None and sha256_of(data) != expected_sha256:
-        raise Unavailable("changed during the run")
-    return data
+
+
+def sha256_of(content: Content) -> str:
+    with open_content(content) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def read_image_file(location: Location, expected_sha256: str | None = None) -> Content:
+    """Read a file's content. Raise `Unavailable` if that fails, or if it is not the expected one."""
+    with as_unavailable():
+        content = location if is_film(location.name) else location.read()
+        if expected_sha256 is not None and sha256_of(content) != expected_sha256:
+            raise Unavailable("changed during the run")
+    return content
 
 
 def prefetch(

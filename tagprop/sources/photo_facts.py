@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from tagprop.sources.folders.listing import Listing
 from tagprop.sources.metadata.dates import date_in_name, first_date
-from tagprop.sources.metadata.facts import Facts
+from tagprop.sources.metadata.facts import Facts, with_upright_boxes
 from tagprop.sources.metadata.sidecars import UNREAD, sidecar_keywords
-from tagprop.sources.tags import takeout
+from tagprop.sources.tags import picasa, takeout
 from tagprop.sources.tags.json_files import read_json
 from tagprop.sources.tags.protocol import Metadata
 from tagprop.sources.xmp.keywords import Keywords, Rules
@@ -26,7 +26,8 @@ def facts_by_path(
 
     The first of these dates counts: the owner's correction in a sidecar, the image's EXIF, XMP and IPTC,
     those of its RAW file, the date on which a sidecar says that it was digitised, Takeout's JSON, and its
-    name. Any other fact comes from a sidecar, else a JSON file, else the image, else its RAW file.
+    name. Any other fact comes from a sidecar, else a JSON file, else the image, else its RAW file. The
+    regions may also come from Picasa's file.
 
     A photo is left out where one of those files cannot be read at the moment, so that it keeps what it had.
     """
@@ -41,6 +42,7 @@ def facts_by_path(
         **metadata.parse_sidecars(raws, parse),
         **metadata.parse_sidecars(json_files, read_json),
     }
+    in_picasa, sections = picasa.sections_of(listing, rules.encoding, paths, metadata)
     away, found = _unavailable(listing, parsed), {}
     for path in paths:
         beside = sidecars[path], raws.get(path, []), json_files.get(path, [])
@@ -56,9 +58,15 @@ def facts_by_path(
             or first_date(file.taken for file in in_json)
             or date_in_name(path)
         )
-        weakest_first = [*in_raw, inside[path], *in_json, *reversed(in_sidecars)]
+        weakest_first = [
+            *(sections[name] for name in in_picasa.get(path, ())),
+            *in_raw,
+            inside[path],
+            *in_json,
+            *reversed(in_sidecars),
+        ]
         facts = {name: value for file in weakest_first for name, value in file.facts.items()}
-        found[path] = PhotoFacts(date, facts)
+        found[path] = PhotoFacts(date, with_upright_boxes(facts, inside[path].facts.get("orientation", 1)))
     return found
 
 

@@ -2,9 +2,13 @@
 
 Zarr encodes in memory here, and the artifact moves the bytes. Chunks are read with their two codecs alone:
 Zarr would take a missing chunk for zeros, and spends longer on a small chunk than the codecs do.
+
+An array of objects is *ragged*: each of its rows is bytes, of any length.
 """
 
 import json
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -12,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import google_crc32c
 import numpy as np
 import pyarrow.parquet as pq
-from numcodecs import blosc
+from numcodecs import VLenBytes, blosc
 
 from tagprop.compiled import Array, Ids
 from tagprop.errors import DamagedError
@@ -21,6 +25,10 @@ from tagprop.store.artifact_folder import ArtifactFolder, TaskOutput
 Values = TypeVar("Values", Array, list[Any])
 _METADATA = "zarr.json"
 _MAX_BLOCKS_WANTED = 8
+_RAGGED, _USUAL_RAGGED_BYTES = "variable_length_bytes", 16_384
+
+# That data type is an extension of Zarr 3, of which Zarr warns with each array.
+warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,10 @@ def footer_of(metadata: pq.FileMetaData, column: str) -> Footer:
     return Footer(metadata, np.array(spans, np.int32).reshape(-1, 2))
 
 
+def ragged(rows: Iterable[bytes]) -> Array:
+    return np.fromiter(rows, object)
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
     """`arange(start, start + length)` for each start and length, in one array."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
@@ -114,7 +126,7 @@ class StoredArray:
             encoded,
             shape=(chunking.rows, *values.shape[1:]),
             chunks=(chunking.block_rows, *values.shape[1:]),
-            dtype=values.dtype,
+            dtype=_RAGGED if values.dtype.hasobject else values.dtype,
             compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
@@ -129,13 +141,20 @@ class StoredArray:
             metadata = json.loads(self.artifact.read(f"{self.name}/{_METADATA}"))
             rows, *row_shape = metadata["shape"]
             chunking = Chunking(rows, metadata["chunk_grid"]["configuration"]["chunk_shape"][0])
-            return chunking, tuple(row_shape), np.dtype(metadata["data_type"])
+            data_type = metadata["data_type"]
+            return chunking, tuple(row_shape), np.dtype(object if data_type == _RAGGED else data_type)
         except (ValueError, KeyError, TypeError):
             raise DamagedError.of(str(self.artifact.location / self.name / _METADATA)) from None
 
     @property
     def chunking(self) -> Chunking:
         return self._layout[0]
+
+    @property
+    def row_bytes(self) -> int:
+        """The memory that a row takes. For a ragged array, that is a guess."""
+        row = self.empty(1)
+        return _USUAL_RAGGED_BYTES if row.dtype.hasobject else row.nbytes
 
     def empty(self, n_rows: int) -> Array:
         _, row_shape, dtype = self._layout
@@ -148,12 +167,13 @@ class StoredArray:
         packed, checksum = data[:-4], int.from_bytes(data[-4:].tobytes(), "little")
         values = np.empty((chunking.block_rows, *row_shape), dtype)
         # Blosc's header gives the size of the whole in its second word.
-        if (
-            google_crc32c.value(packed) != checksum
-            or int.from_bytes(packed[4:8].tobytes(), "little") != values.nbytes
-        ):
+        has_its_size = dtype.hasobject or int.from_bytes(packed[4:8].tobytes(), "little") == values.nbytes
+        if google_crc32c.value(packed) != checksum or not has_its_size:
             raise DamagedError.of(str(self.artifact.location / key))
-        blosc.decompress(packed, values)
+        if dtype.hasobject:
+            VLenBytes().decode(blosc.decompress(packed), values)
+        else:
+            blosc.decompress(packed, values)
         return values[: chunking.rows - number * chunking.block_rows]
 
     def take(self, rows: Array) -> Array:

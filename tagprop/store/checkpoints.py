@@ -14,6 +14,7 @@ from tagprop.store.artifacts.votes import ProposalTable
 from tagprop.store.records import fingerprint
 from tagprop.store.snapshot import Snapshot
 
+_VERSION = 2  # Raise it when the arrays change their form.
 _FAULTS = OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
@@ -42,4 +43,6 @@ class Checkpoints:
             (self._folder / f"{name}.npz").write(data.getvalue())
 
     def _key(self, *inputs: Any) -> str:
-        return fingerprint(tagprop.__version__, ProposalTable.version, self._manifest.model_dump(), *inputs)
+        return fingerprint(
+            _VERSION, tagprop.__version__, ProposalTable.version, self._manifest.model_dump(), *inputs
+        )

@@ -9,7 +9,7 @@ from tagprop.neighbours.metric import VERSION, Histogram, Metric
 from tagprop.neighbours.search import Selection
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifact import Artifact, Record, raised_versions
-from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, Items
+from tagprop.store.artifacts.descriptors import Codebooks, Descriptors, SegmentRows
 from tagprop.store.artifacts.evaluation import (
     Baselines,
     Evaluation,
@@ -19,6 +19,7 @@ from tagprop.store.artifacts.evaluation import (
     Thumbnails,
 )
 from tagprop.store.artifacts.events import Events, EventVotes
+from tagprop.store.artifacts.examples import Boxes, People
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel, TagNames
 from tagprop.store.artifacts.neighbours import (
     Candidates,
@@ -35,6 +36,8 @@ from tagprop.store.catalog.catalog import Catalog
 
 FORMAT = 3
 SKETCH = "sketch"
+# The kinds of item that an image may have besides itself. No descriptor of a user's can have these names.
+REGIONS, FRAMES, CROPS, FACES = "items.regions", "items.frames", "items.crops", "items.faces"
 
 
 class Entry(Record):
@@ -112,9 +115,9 @@ def are_embeddings(descriptors: Sequence[Descriptor]) -> bool:
 
 
 class Segment(Entry):
-    """Items that were described together. Their ids are above those of the segments before."""
+    """Images that were described together. Their ids are above those of the segments before."""
 
-    name: Annotated[str, Items]
+    name: Annotated[str, SegmentRows]
     rows: int
     block_rows: int
     is_ordered: bool = False  # Whether the ids were given in the order of an index's cells.
@@ -187,6 +190,8 @@ class Manifest(Entry):
     descriptors: list[Descriptor] = []
     # Stored like a descriptor, but part of no distance. None where no image was decoded for it.
     miniatures: Descriptor | None = None
+    # Stored as ragged arrays, with all the items of one image in one row. Part of no distance either.
+    items: list[Descriptor] = []
     segments: list[Segment] = []
     next_id: int = 0
     provenance: dict[str, Provenance] = {}  # By config hash.
@@ -202,11 +207,13 @@ class Manifest(Entry):
     changed_since_training: int = 0
     tag_rows: Annotated[str, TagRows] = ""
     catalog: Annotated[str, Catalog] = ""
+    boxes: Annotated[str, Boxes] = ""
     neighbour_plan: NeighbourPlan | None = None  # None where the head uses no neighbours.
     candidates: Annotated[str, Candidates] = ""
     neighbours: Annotated[str, Neighbours] = ""
     duplicates: Annotated[str, DuplicatePairs] = ""
     tag_names: Annotated[str, TagNames] = ""
+    people: Annotated[str, People] = ""
     model: Annotated[str, FittedModel] = ""
     events: Annotated[str, Events] = ""
     event_votes: Annotated[str, EventVotes] = ""
@@ -225,7 +232,14 @@ class Manifest(Entry):
 
     def stored_descriptors(self) -> list[Descriptor]:
         """All that each segment holds of its images."""
-        return [*self.descriptors, *filter(None, [self.miniatures])]
+        return [*self.descriptors, *self.items, *filter(None, [self.miniatures])]
+
+    def item(self, name: str) -> Descriptor | None:
+        return next((kind for kind in self.items if kind.name == name), None)
+
+    def item_hashes(self, *names: str) -> list[str]:
+        """The config hashes of those of some kinds of item that this version has."""
+        return [kind.config_hash for kind in self.items if kind.name in names]
 
     def config_hashes(self) -> list[str]:
         return list(dict.fromkeys(descriptor.config_hash for descriptor in self.stored_descriptors()))

@@ -1,7 +1,7 @@
 """Descriptors by id, across the segments that hold them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,8 @@ from tagprop.compiled import Array, Ids, Vectors
 from tagprop.errors import DamagedError
 from tagprop.neighbours.metric import Prepared
 from tagprop.neighbours.search import References
-from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.descriptors import Descriptors, Items
+from tagprop.store.arrays import Chunking, StoredArray
+from tagprop.store.artifacts.descriptors import SEGMENT_SCHEMA, Descriptors, SegmentRows
 from tagprop.store.cache import cached_read
 from tagprop.store.manifest import Descriptor, Manifest, Segment
 from tagprop.store.records import fingerprint
@@ -19,22 +19,24 @@ from tagprop.store.root import Store
 
 MAX_CHUNK_ROWS = 512
 
+Which = int | str  # The position of a descriptor, or the name of a kind of item.
 
-def create_segment(store: Store, items: Callable[[], Iterable[pa.Table]], block_size: int) -> Segment:
-    """`items` gives the segment's items, a batch at a time. It is called once to name them, and once more."""
-    keys, n_items = [], 0
-    for table in items():
-        keys.append(fingerprint(table["id"].to_numpy(), "".join(table["content"].to_pylist())))
-        n_items += len(table)
-    chunking = Chunking.of(n_items, block_size, MAX_CHUNK_ROWS)
-    stored = store.artifact_for(Items, keys, chunking.block_rows)
+
+def create_segment(store: Store, rows: Callable[[], Iterable[pa.Table]], block_size: int) -> Segment:
+    """`rows` gives the ids and hashes, a batch at a time. It is called to name the segment, and once more."""
+    keys, n_rows = [], 0
+    for ids, sha256s in (table.columns for table in rows()):
+        keys.append(fingerprint(ids.to_numpy(), "".join(sha256s.to_pylist())))
+        n_rows += len(ids)
+    chunking = Chunking.of(n_rows, block_size, MAX_CHUNK_ROWS)
+    stored = store.artifact_for(SegmentRows, keys, chunking.block_rows)
     if not stored.is_whole():
-        stored.write(items())
+        stored.write(pa.table(table.columns, schema=SEGMENT_SCHEMA) for table in rows())
     return Segment(name=stored.name, rows=chunking.rows, block_rows=chunking.block_rows)
 
 
-def segment_items(store: Store, segment: Segment) -> Items:
-    return store.open(Items, segment.name)
+def segment_rows(store: Store, segment: Segment) -> SegmentRows:
+    return store.open(SegmentRows, segment.name)
 
 
 def segment_vectors(store: Store, segment: Segment, config_hash: str) -> Descriptors:
@@ -66,7 +68,7 @@ class SegmentIds:
 
 @cached_read
 def segment_ids(store: Store, segment: Segment) -> SegmentIds:
-    return SegmentIds(table["id"].to_numpy() for table in segment_items(store, segment).batches(["id"]))
+    return SegmentIds(table["id"].to_numpy() for table in segment_rows(store, segment).batches(["id"]))
 
 
 def unchecked_descriptors(manifest: Manifest) -> list[Descriptor]:
@@ -88,10 +90,16 @@ def blank_ids(store: Store, segment: Segment, descriptor: Descriptor, chunk: int
 class DescriptorReader:
     """Ids ascend within a segment and from one segment to the next. So must the ids that are asked for."""
 
-    def __init__(self, store: Store, segments: Sequence[Segment], descriptors: Sequence[Descriptor]) -> None:
-        self.descriptors = descriptors
+    def __init__(
+        self,
+        store: Store,
+        segments: Sequence[Segment],
+        descriptors: Sequence[Descriptor],
+        items: Sequence[Descriptor] = (),
+    ) -> None:
+        self.descriptors, self._store, self._items = descriptors, store, items
         self.metrics = [descriptor.metric for descriptor in descriptors]
-        self._segments, self._key = segments, (store, tuple(segments), tuple(descriptors))
+        self._segments, self._key = segments, (store, tuple(segments), tuple(descriptors), tuple(items))
         self._ids = [segment_ids(store, segment) for segment in segments]
         by_config = {
             config_hash: [segment_vectors(store, segment, config_hash) for segment in segments]
@@ -120,10 +128,9 @@ class DescriptorReader:
         if self._holes and len(absent := np.intersect1d(ids, list(self._holes))):
             raise DamagedError.of(f"Row {absent[0]} of {self._holes[absent[0]].location}")
 
-    def read(self, ids: Ids, position: int) -> Vectors:
-        """The given rows of the descriptor at `position`."""
+    def read(self, ids: Ids, which: Which) -> Vectors:
         self.check_present(ids)
-        arrays = self._arrays[position]
+        arrays = self._item_arrays[which] if isinstance(which, str) else self._arrays[which]
         parts = [arrays[segment].take(rows) for segment, rows in self._locate(ids)]
         if not parts:
             return arrays[0].take(ids)
@@ -151,6 +158,16 @@ class DescriptorReader:
 
     def references(self, ids: Array) -> Iterator[References]:
         return (References(group, partial(self.read, group)) for group in self.in_chunks(ids))
+
+    @cached_property
+    def _item_arrays(self) -> dict[str, list[StoredArray]]:
+        return {
+            kind.name: [
+                segment_vectors(self._store, segment, kind.config_hash).array(kind.name)
+                for segment in self._segments
+            ]
+            for kind in self._items
+        }
 
     def _locate(self, ids: Array) -> Iterator[tuple[int, Array]]:
         for segment, held in enumerate(self._ids):

@@ -115,7 +115,8 @@ class Snapshot:
         return self.blocks_of(len(ids)).split(ids)
 
     def descriptors(self) -> DescriptorReader:
-        return DescriptorReader(self.store, self.manifest.segments, self.manifest.descriptors)
+        manifest = self.manifest
+        return DescriptorReader(self.store, manifest.segments, manifest.descriptors, manifest.items)
 
     def codebooks(self) -> dict[str, Array]:
         name = self.manifest.fit.codebooks

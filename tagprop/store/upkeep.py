@@ -10,12 +10,13 @@ import numpy as np
 
 from tagprop.errors import DamagedError, InputError
 from tagprop.store import history, records
+from tagprop.store.artifacts.examples import People
 from tagprop.store.artifacts.readings import Readings
 from tagprop.store.catalog.catalog import IdRange
 from tagprop.store.files.local_files import remove_abandoned
 from tagprop.store.files.locations import Location
 from tagprop.store.lock import Lock
-from tagprop.store.manifest import Manifest
+from tagprop.store.manifest import FACES, Manifest
 from tagprop.store.root import Store
 from tagprop.store.segments import blank_ids, unchecked_descriptors
 from tagprop.store.snapshot import Snapshot, damaged_versions
@@ -100,6 +101,44 @@ def roll_back(store: Store, version: int | None = None) -> Manifest:
         latest = store.draft_after(current.version)[0] or current
         store.publish(earlier.changed(next_id=latest.next_id), current.version, lock)
         return earlier
+
+
+def forget_faces(store: Store) -> bool:
+    """Delete the faces' vectors at once, with the versions and the draft that have them. False if none had.
+
+    The latest version is published again without them. A command that was cut off can be given again.
+    """
+    if not store.is_claimed:
+        store.published()  # It says that there is no store.
+    with Lock(store.location) as lock:
+        drop_unreadable_versions(store)
+        current = store.latest()
+        draft = store.draft_after(current.version if current else 0)[0]
+        with_faces = [version for version in store.versions() if store.manifest(version).item(FACES)]
+        if current and current.item(FACES):
+            without = current.changed(
+                items=[kind for kind in current.items if kind.name != FACES],
+                people="",
+                settings=current.settings | {"faces": None},
+                parent=max(set(store.versions()).difference(with_faces), default=0),
+                next_id=(draft or current).next_id,
+            )
+            store.publish(without, current.version, lock)
+        for version in with_faces:
+            store.version_location(version).remove()
+        if draft and draft.item(FACES):
+            store.draft_location.remove()
+        holders = [name for name in store.artifact_names() if _holds_faces(store, name)]
+        for name in holders:
+            store.artifact(name).remove()
+        return bool(with_faces or holders)
+
+
+def _holds_faces(store: Store, name: str) -> bool:
+    """Faces lie in arrays that are named for them, also in the working data of runs that did not finish."""
+    return name.startswith(f"{People.kind}-") or any(
+        FACES in key for key in store.artifact(name).location.names()
+    )
 
 
 def remove_unused(store: Store, keep_versions: int, grace_hours: float, lock: Lock) -> None:

@@ -8,6 +8,7 @@ import jinja2
 from tagprop.evaluation.measures import TITLES
 from tagprop.query.status.summary import MIN_MEASURED
 from tagprop.scoring.calibration.probabilities import LIKELY
+from tagprop.sources.decoding.films import is_film
 
 CHECKED_TITLES = ("Proposals", "Checks", "Right, %", "95 % interval")
 _FEW_IMAGES = 20
@@ -16,9 +17,16 @@ _REASONS = {
     "name": "the photo's match with the word",
     "neighbours": "similar photos that have the tag",
     "regression": "what the tag's photos have in common",
+    "regions": "a part that is like a part of the tag's photos",
+    "faces": "the likeness of a face",
     "facts": "when, where and how it was taken",
     "answers": "your answers about the tag",
 }
+_PLACES = (
+    ("upper left", "upper middle", "upper right"),
+    ("left", "middle", "right"),
+    ("lower left", "lower middle", "lower right"),
+)
 _TAGS_NAMED = 8
 _TRUSTS = {
     "Trust the best proposals of:": ("good",),
@@ -90,6 +98,25 @@ def reasons_in_words(explanation: Mapping[str, Any]) -> str:
     return "".join(f"{cause[0].upper()}{cause[1:]}. " for cause in explanation["causes"]) + text
 
 
+def clock(seconds: float) -> str:
+    """A time in a film, as a player shows it.
+
+    >>> clock(7.9), clock(3725)
+    ('0:07', '1:02:05')
+    """
+    hours, (minutes, rest) = int(seconds // 3600), divmod(int(seconds % 3600), 60)
+    return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
+
+
+def where_in_words(found: Mapping[str, Any]) -> str:
+    """Where a tag is, such as "at 0:07, in the upper left", or "" if that is not known."""
+    parts = [f"at {clock(found['time'])}"] if "time" in found else []
+    if box := found["box"]:
+        across, down = (min(int(1.5 * (box[axis] + box[axis + 2])), 2) for axis in (0, 1))
+        parts.append(f"in the {_PLACES[down][across]}")
+    return ", ".join(parts)
+
+
 def follows_in_words(fractions: Mapping[str, float]) -> str:
     """What a tag mostly follows, such as "place, time"."""
     return ", ".join(kind for kind, fraction in fractions.items() if fraction >= _MIN_FRACTION_FOLLOWED)
@@ -132,7 +159,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _PHRASES = figure, basis, baselines, checked, reasons_in_words, trust_in_words, search_loss, text_search_loss
-_TEMPLATES.globals.update({phrase.__name__: phrase for phrase in (*_PHRASES, follows_in_words)})
+_TEMPLATES.globals.update(
+    {phrase.__name__: phrase for phrase in (*_PHRASES, follows_in_words, clock, is_film)}
+)
 _TEMPLATES.globals.update(titles=TITLES, checked_titles=CHECKED_TITLES, min_measured=MIN_MEASURED)
 _TEMPLATES.filters["thousands"] = "{:,}".format
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tagprop.catalog.decisions.entries import Decision
+from tagprop.model.boxes import Box
 from tagprop.sources.names.spelling import tag_key
 
 
@@ -10,6 +11,7 @@ from tagprop.sources.names.spelling import tag_key
 class DecidedLabels:
     tags: dict[str, tuple[str, bool]] = field(default_factory=dict)  # By key: the tag, and whether it holds.
     unseen: dict[str, str] = field(default_factory=dict)  # By key: the tags that were accepted in bulk.
+    boxes: dict[str, Box] = field(default_factory=dict)  # By key, for some of the tags that hold.
     done: bool = False
     # Keys of tags that were accepted on an untagged image. An export may since have put them among its
     # keywords, where they must not pass for a full list of its tags.
@@ -38,6 +40,10 @@ class DecidedLabels:
         elif decision.action != "follow":
             self.tags.pop(key, None)
             self.unseen.pop(key, None)
+            if decision.box:
+                self.boxes[key] = decision.box
+            if decision.action != "accept" or decision.bulk:
+                self.boxes.pop(key, None)
             if decision.bulk:
                 self.unseen[key] = tag
             elif decision.action != "clear":

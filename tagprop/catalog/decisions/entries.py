@@ -6,12 +6,21 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
 import webencodings
-from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import AfterValidator, AwareDatetime, Field, TypeAdapter, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
 from tagprop.errors import InputError, in_plain_words
+from tagprop.model.boxes import Box
 from tagprop.store.files.locations import Location
 
+
+def _has_area(box: Box) -> Box:
+    if not (0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
+        raise ValueError("a box is x0, y0, x1 and y1 from 0 to 1, with x0 below x1 and y0 below y1")
+    return box
+
+
+ValidBox = Annotated[Box, AfterValidator(_has_area)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
 ON_TAGS = ("rename", "define")
@@ -53,6 +62,7 @@ class Decision:
     to: str = ""
     merges: bool = False  # A tag had the name `to` already.
     description: str = ""
+    box: ValidBox | None = None  # Where an accepted tag is in the image.
 
     @model_validator(mode="after")
     def _check_required_fields(self) -> Self:

@@ -44,8 +44,11 @@ def check_revision(model: str, revision: str) -> None:
         )
 
 
-def file_of(model: str, revision: str, *names: str) -> Path:
-    """Find the first of the named files that the model has, and download it unless it is cached."""
+def file_of(model: str, revision: str, *names: str, otherwise: str = _WITHOUT_THE_HUB) -> Path:
+    """Find the first of the named files that the model has, and download it unless it is cached.
+
+    `otherwise` tells a user what to do if the hub cannot be had.
+    """
     if is_folder(model):
         for name in names:
             if Path(model, name).exists():
@@ -57,7 +60,7 @@ def file_of(model: str, revision: str, *names: str) -> Path:
         if isinstance(cached := try_to_load_from_cache(model, name, revision=revision), str):
             return Path(cached)
     try:
-        with _explain_failures(model):
+        with _explain_failures(model, otherwise):
             return Path(hf_hub_download(model, names[0], revision=revision, tqdm_class=_progress(model)))
     except InputError:
         if len(names) == 1:
@@ -86,7 +89,7 @@ def _digest_of_folder(model: str, pattern: str = _VISIBLE) -> str:
 
 
 @contextmanager
-def _explain_failures(model: str) -> Iterator[None]:
+def _explain_failures(model: str, otherwise: str = _WITHOUT_THE_HUB) -> Iterator[None]:
     """Turn the hub's refusal into an InputError, and any other failure into a RunError, which is retried."""
     from huggingface_hub import constants
     from huggingface_hub.errors import HFValidationError
@@ -100,13 +103,13 @@ def _explain_failures(model: str) -> Iterator[None]:
         problem = f"Cannot get the model {model} from Hugging Face: {first_line(cause).rstrip('.')}."
         if is_refused or isinstance(error, HFValidationError):
             advice = "Check its name, and set HF_TOKEN if it is not public."
-            raise InputError(f"{problem} {advice} {_WITHOUT_THE_HUB}") from None
+            raise InputError(f"{problem} {advice} {otherwise}") from None
         if constants.HF_HUB_OFFLINE:
             advice = "It is not cached, so run once without HF_HUB_OFFLINE."
-            raise InputError(f"{problem} {advice} {_WITHOUT_THE_HUB}") from None
+            raise InputError(f"{problem} {advice} {otherwise}") from None
         raise RunError(
             f"{problem} Check the connection and the free space in {constants.HF_HUB_CACHE}, and run again. "
-            f"{_WITHOUT_THE_HUB}"
+            f"{otherwise}"
         ) from None
 
 

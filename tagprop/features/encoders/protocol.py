@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from tagprop.compiled import Array, Vectors
 
@@ -52,6 +52,18 @@ class Encoder(Protocol):
 
     def text_reader(self, model: str, revision: str) -> TextReader:
         """Load the text side of a model that `reads_text`. It stays loaded while the result is kept."""
+
+
+class RegionNetwork(Network, Protocol):
+    def embed(self, images: Sequence[Array], n_regions: int = 0) -> Mapping[str, Vectors]:
+        """With `n_regions`, also give up to so many for each image: a ragged array under `REGIONS`."""
+
+
+@runtime_checkable
+class RegionEncoder(Protocol):
+    """An encoder that loads each model as a `RegionNetwork`."""
+
+    regions_version: int  # Raise it with any change to the regions' numbers.
 
 
 def short_name(model: str) -> str:

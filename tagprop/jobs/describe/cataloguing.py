@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tagprop.catalog.boxes import write_boxes
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, files_from, load_files, table_of
@@ -17,6 +18,7 @@ from tagprop.jobs.index.arranging import arranged
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan.losses import check_losses
+from tagprop.sources.decoding import films
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.catalog.files import File
 from tagprop.store.files.locations import printable
@@ -50,14 +52,16 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
     )
     with arranged(context, engine, draft) as draft:
         catalog = write_catalog(context.store, engine, summary, labelling, context.previous_catalog())
+        boxes = write_boxes(context.store, engine)
     # The only tagged images may be among those that could not be described.
     has_examples = bool(catalog.example_counts.any())
     check_beginning(context.settings, has_examples, text_descriptor(draft.descriptors) is not None)
     journal.record.changes = changes
     _note_moves(context, found.moves)
-    if skipped := engine.some_of(
-        "SELECT shown || ': ' || problem FROM files WHERE problem != '' ORDER BY path"
-    ):
+    if n_films := engine.value("SELECT count(*) FROM files WHERE problem = ?", films.NEEDS_EXTRA):
+        journal.warn(f"Films that were left out: {n_films:,}. To tag them too: {films.INSTALL_COMMAND}")
+    others = f"problem NOT IN ('', '{films.NEEDS_EXTRA}')"
+    if skipped := engine.some_of(f"SELECT shown || ': ' || problem FROM files WHERE {others} ORDER BY path"):
         journal.warn(f"Skipped files, which `tagprop status` lists in full: {skipped}.")
     has_crashes = bool(engine.value("SELECT count(*) FROM files WHERE problem = ?", ENDS_ITS_WORKER))
     if has_crashes:
@@ -78,6 +82,7 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         )
     return draft.changed(
         catalog=catalog.name,
+        boxes=boxes,
         tag_rows=found.table.keep(engine),
         crash_budget=context.worker_bytes * has_crashes,
     )

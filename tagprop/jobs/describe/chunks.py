@@ -20,6 +20,7 @@ from tagprop.features.config_hashes import MINIATURES, VECTORS
 from tagprop.features.describing import Described, describe_files
 from tagprop.features.extractors import extractors
 from tagprop.settings import Function
+from tagprop.sources.decoding.contents import Content
 from tagprop.sources.files import read_image_file
 from tagprop.sources.tables.vectors import VectorFile
 from tagprop.store.artifacts.descriptors import Hole
@@ -39,7 +40,7 @@ class Kept(NamedTuple):
     runtimes: dict[str, str]  # By config hash.
 
 
-class Item(NamedTuple):
+class Row(NamedTuple):
     id: int
     path: str  # Empty for a row whose image has left the collection.
     sha256: str
@@ -57,15 +58,15 @@ class Chunk:
     rows: pa.Table
     kept_outputs: Mapping[int, Kept]
 
-    def items(self, vector_names: Sequence[str]) -> list[Item]:
-        items = []
+    def images(self, vector_names: Sequence[str]) -> list[Row]:
+        images = []
         for row_id, path, sha256, output, row, *vector_rows in zip(
             *self.rows.to_pydict().values(), strict=True
         ):
             kept = None if None in (path, output) else self.kept_outputs[output]._replace(row=row)
             by_name = dict(zip(vector_names, vector_rows, strict=True))
-            items.append(Item(row_id, os.fsdecode(path or b""), sha256, by_name, kept))
-        return items
+            images.append(Row(row_id, os.fsdecode(path or b""), sha256, by_name, kept))
+        return images
 
     @property
     def has_unread_images(self) -> bool:
@@ -93,22 +94,23 @@ def describe_chunk(
     }
     if not targets:
         return len(chunk.rows) - len(artifacts[chunk.config_hashes[0]].result(chunk.number))
-    items, root = chunk.items(list(files)), Location(snapshot.manifest.settings["images"])
+    images, root = chunk.images(list(files)), Location(snapshot.manifest.settings["images"])
     every_extractor = extractors(snapshot.manifest, snapshot.codebooks(), functions)
     wanted = {
         config_hash: extractor for config_hash, extractor in every_extractor.items() if config_hash in targets
     }
-    arrays, runtimes = Described(wanted, len(items)).by_config, set[tuple[str, str]]()
-    # A scan leaves the encoders' vectors, and the miniatures that it made from the same pixels.
+    arrays, runtimes = Described(wanted, len(images)).by_config, set[tuple[str, str]]()
+    # A scan leaves the encoders' vectors and the items, and the miniatures that it made from the same pixels.
+    with_encoders = {MINIATURES.config_hash, *(kind.config_hash for kind in snapshot.manifest.items)}
     scanned = {
         config_hash: arrays[config_hash]
         for config_hash in wanted
-        if wanted[config_hash].runtime or config_hash == MINIATURES.config_hash
+        if wanted[config_hash].runtime or config_hash in with_encoders
     }
-    copied = _copy_kept(items, scanned)
+    copied = _copy_kept(images, scanned)
     runtimes.update(*(kept.runtimes.items() for kept in copied.values()))
-    holes = [Hole(item.id, "was away when its turn came", False) for item in items if not item.path]
-    present = [row for row, item in enumerate(items) if item.path]
+    holes = [Hole(image.id, "was away when its turn came", False) for image in images if not image.path]
+    present = [row for row, image in enumerate(images) if image.path]
     not_scanned = {
         config_hash: extractor for config_hash, extractor in wanted.items() if config_hash not in scanned
     }
@@ -118,14 +120,14 @@ def describe_chunk(
     ):
         described = describe_files(
             lacking,
-            [items[row].path for row in rows],
-            partial(_read, root, [items[row] for row in rows]),
+            [images[row].path for row in rows],
+            partial(_read, root, [images[row] for row in rows]),
             trail.at,
             trail.is_recording,  # Or the wrong file of a batch would take the blame for a death.
             n_decoders,
         )
         holes += [
-            Hole(items[rows[position]].id, *failure) for position, failure in described.failures.items()
+            Hole(images[rows[position]].id, *failure) for position, failure in described.failures.items()
         ]
         runtimes.update(described.runtimes.items())
         for config_hash, by_name in described.by_config.items():
@@ -133,8 +135,8 @@ def describe_chunk(
                 arrays[config_hash][name][rows] = vectors
     for descriptor in snapshot.manifest.descriptors:
         if descriptor.source == VECTORS and descriptor.config_hash in targets:
-            vectors = np.zeros((len(items), descriptor.length), np.float32)
-            if file_rows := [items[row].vector_rows[descriptor.name] for row in present]:
+            vectors = np.zeros((len(images), descriptor.length), np.float32)
+            if file_rows := [images[row].vector_rows[descriptor.name] for row in present]:
                 vectors[present] = files[descriptor.name].take(np.array(file_rows))
             arrays[descriptor.config_hash] = {descriptor.name: vectors}
     for config_hash, by_name in arrays.items():
@@ -144,20 +146,20 @@ def describe_chunk(
         for runtime in (runtime for its_config_hash, runtime in runtimes if its_config_hash == config_hash):
             targets[config_hash].note_runtime(output, runtime)
         output.finish(sorted(holes))
-    return len(items) - len(holes)
+    return len(images) - len(holes)
 
 
-def _read(root: Location, items: list[Item], position: int) -> bytes:
-    return read_image_file(root / items[position].path, items[position].sha256)
+def _read(root: Location, images: list[Row], position: int) -> Content:
+    return read_image_file(root / images[position].path, images[position].sha256)
 
 
-def _copy_kept(items: list[Item], arrays: dict[str, dict[str, Array]]) -> dict[int, Kept]:
+def _copy_kept(images: list[Row], arrays: dict[str, dict[str, Array]]) -> dict[int, Kept]:
     """Fill in the rows whose vectors a scan has left, and give them. Damaged ones are made again."""
     by_output: dict[tuple[Readings, int], dict[int, Kept]] = defaultdict(dict)
     copied: dict[int, Kept] = {}
-    for row, item in enumerate(items):
-        if item.kept:
-            by_output[item.kept.readings, item.kept.output][row] = item.kept
+    for row, image in enumerate(images):
+        if image.kept:
+            by_output[image.kept.readings, image.kept.output][row] = image.kept
     for (readings, output), rows in by_output.items():
         with suppress(DamagedError):
             for name, vectors in chain.from_iterable(by_name.items() for by_name in arrays.values()):

@@ -14,7 +14,7 @@ from tagprop.features.choice import needs_codebooks
 from tagprop.jobs.context import Context
 from tagprop.jobs.planning.beginning import fits_on_untagged
 from tagprop.settings import Settings
-from tagprop.sources.decoding.images import decode
+from tagprop.sources.decoding.contents import still
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store.arrays import Chunking
@@ -133,10 +133,10 @@ def _sample_patches(
     for sha256, path in files:
         try:
             with trail.at(path):
-                data = read_image_file(Location(settings.images or "") / path, sha256)
-                rgb = decode(data, settings.working_size, path, managed=settings.colour_profiles)
+                content = read_image_file(Location(settings.images or "") / path, sha256)
+                rgb = still(content, settings.working_size, path, managed=settings.colour_profiles)
                 found.append(visual_words.sample_patches(rgb, n_patches, seed=int(sha256[-8:], 16)))
-        except (Unavailable, MemoryError):
+        except (Unavailable, MemoryError, OSError):
             missed.append(sha256)
         except Undecodable as error:  # The describe stage meets the same file, and reports it.
             if str(error) == ENDS_ITS_WORKER:

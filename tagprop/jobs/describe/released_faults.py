@@ -14,7 +14,7 @@ from tagprop.sources.decoding.images import READING_VERSION, may_have_been_misre
 from tagprop.store.arrays import in_batches
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor, Fit, Manifest
-from tagprop.store.segments import blank_ids, segment_items, segment_vectors, unchecked_descriptors
+from tagprop.store.segments import blank_ids, segment_rows, segment_vectors, unchecked_descriptors
 
 _FILES_A_TASK = 1000
 
@@ -48,7 +48,7 @@ def _blank_rows(context: Context, draft: Manifest, descriptor: Descriptor) -> di
         found = context.cluster.map("describe-check", look, sorted(vectors.finished_outputs()))
         if ids := set(chain(*found)) - {hole.id for hole in vectors.holes()}:
             blank |= {
-                row_id: sha256 for row_id, sha256 in segment_items(store, segment).rows() if row_id in ids
+                row_id: sha256 for row_id, sha256 in segment_rows(store, segment).rows() if row_id in ids
             }
     return blank
 

@@ -13,18 +13,18 @@ from tagprop.features.config_hashes import MINIATURES, miniatures_with
 from tagprop.jobs.context import Context
 from tagprop.jobs.describe.cataloguing import catalogue
 from tagprop.jobs.describe.chunks import Chunk, describe_chunk
-from tagprop.jobs.describe.planning import plan_descriptors
+from tagprop.jobs.describe.planning import announce_new_items, plan_descriptors
 from tagprop.jobs.describe.released_faults import find_blank_rows, forget_misread_rows
 from tagprop.jobs.describe.unfinished import batches_of, lacking_config_hashes
 from tagprop.jobs.experiments.matrices import check_request
 from tagprop.jobs.planning.encoders import with_trials
 from tagprop.jobs.planning.memory import max_block_rows
 from tagprop.store.arrays import in_batches
-from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole, whole_images
+from tagprop.store.artifacts.descriptors import DescriptorsSummary, Hole
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.root import Store
-from tagprop.store.segments import create_segment, segment_items, segment_vectors
+from tagprop.store.segments import create_segment, segment_rows, segment_vectors
 
 _TASKS_A_THREAD = 8
 
@@ -49,7 +49,7 @@ def _planned(context: Context, draft: Manifest) -> Manifest:
     return draft.changed(
         descriptors=descriptors,
         miniatures=miniatures_with(descriptors),
-        segments=[segment for segment in draft.segments if segment_items(context.store, segment).is_whole()],
+        segments=[segment for segment in draft.segments if segment_rows(context.store, segment).is_whole()],
         max_block_rows=max_block_rows(settings, found.labelling.sizes, descriptors, *budget),
     )
 
@@ -64,11 +64,7 @@ def _with_new_segment(context: Context, engine: Engine, draft: Manifest) -> Mani
     if not engine.count("new_images"):
         return draft
     numbered = f"SELECT ({draft.next_id} + rowid)::INTEGER, content FROM new_images"
-    segment = create_segment(
-        store,
-        lambda: (whole_images(*table.columns) for table in engine.batches(numbered)),
-        context.settings.block_size,
-    )
+    segment = create_segment(store, partial(engine.batches, numbered), context.settings.block_size)
     engine.drop("new_images")
     load_segments(store, engine, [*draft.segments, segment])
     engine.run("INSERT INTO ids SELECT content, id FROM segments WHERE segment = ?", len(draft.segments))
@@ -80,7 +76,9 @@ def _describe_images(context: Context, engine: Engine, draft: Manifest) -> Manif
     if lacking := lacking_config_hashes(store, draft):
         draft = with_trials(context, draft)
     context.begin_work(draft)
-    embedded, n_done = {descriptor.config_hash for descriptor in draft.descriptors if descriptor.encoder}, 0
+    announce_new_items(context, draft, lacking)
+    embedded = {descriptor.config_hash for descriptor in draft.stored_descriptors() if descriptor.encoder}
+    n_done = 0
     for chunks in batches_of(context, engine, draft, lacking, len(files)) if lacking else ():
         cluster = context.cluster.counting_from(n_done, len(lacking))
         if any(embedded.intersection(chunk.config_hashes) and chunk.has_unread_images for chunk in chunks):

@@ -171,5 +171,6 @@ def _time_kernels(sample: Sample, n_neighbours: int) -> _Rates:
         probe=seconds_of(lambda: cells.search_shard(points[:64], ids[:64], probes, shard, depth)) / 64,
         training_row=seconds_of(lambda: likelihood_and_gradient(block, model, Costs.of(labels))) / CHUNK_ROWS,
         row_bytes=sum(map(len, packed)) / len(sample.vectors[0])
+        + sample.item_bytes
         + MINIATURES.length * bool(miniatures_with(sample.descriptors)),
     )

@@ -18,13 +18,15 @@ from tagprop.features.config_hashes import encoder_descriptors, pixel_descriptor
 from tagprop.features.describing import describe_files
 from tagprop.features.encoders.registry import chosen_models
 from tagprop.features.extractors import extractors
+from tagprop.features.faces.describing import plan_faces
+from tagprop.features.regions import plan_regions
 from tagprop.jobs.planning.beginning import check_beginning
 from tagprop.jobs.scan.listing import LISTED_IMAGES
 from tagprop.jobs.scan.preview import Preview, open_preview
 from tagprop.jobs.scan.words import uses_everyday_words, with_everyday_words
 from tagprop.settings import Settings
-from tagprop.sources.decoding.images import decode
-from tagprop.sources.decoding.limits import Undecodable, check_size
+from tagprop.sources.decoding.contents import Content, check_file_size, still
+from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file, sha256_of
 from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Descriptor, Manifest, text_descriptor
@@ -42,6 +44,7 @@ class Sample:
     new_images: int
     evaluated: int
     vectors: list[Array]  # For each descriptor.
+    item_bytes: float  # Of one image's regions, frames and faces.
     listing_seconds: float
     codebook_seconds: float
     read_seconds: float  # For one image.
@@ -98,6 +101,9 @@ def _sample_of(
         new_images=n_images - n_known,
         evaluated=round(scale * (n_test or n_training)),
         vectors=[described[descriptor.name][:n_described] for descriptor in descriptors],
+        item_bytes=sum(
+            sum(map(len, rows)) / len(rows) for rows in described.values() if rows.dtype.hasobject
+        ),
         listing_seconds=listing_seconds,
         codebook_seconds=codebook_seconds * n_codebook_images,
         read_seconds=read_seconds,
@@ -113,32 +119,32 @@ def _count_known_files(settings: Settings, engine: Engine, previous: Snapshot | 
     return engine.count(f"{LISTED_IMAGES} SEMI JOIN {earlier} USING (path, size, stamp)")
 
 
-def _read(settings: Settings, engine: Engine) -> tuple[dict[str, bytes], float]:
-    """The bytes of a few images by their paths, and the seconds to read and hash one."""
+def _read(settings: Settings, engine: Engine) -> tuple[dict[str, Content], float]:
+    """The contents of a few images by their paths, and the seconds to read and hash one."""
     if not settings.images:
         return {}, 0
     read_files, seconds = {}, 0.0
     tried = engine.rows(f"SELECT path, size FROM {LISTED_IMAGES} ORDER BY hash(path) LIMIT {_N_DESCRIBED}")
     for name, size in tried:
         path = os.fsdecode(name)
-        with suppress(Undecodable, Unavailable):
-            check_size(size)
+        with suppress(Undecodable, Unavailable, OSError):
+            check_file_size(path, size)
             started = time.perf_counter()
             data = read_image_file(Location(settings.images) / path)
             sha256_of(data)
             seconds += time.perf_counter() - started
-            decode(data, settings.working_size, path)
+            still(data, settings.working_size, path)
             read_files[path] = data
     if not read_files:
         raise InputError(f"None of {len(tried)} images that were tried could be read.")
     return read_files, seconds / len(read_files)
 
 
-def _codebooks(settings: Settings, read_files: dict[str, bytes]) -> tuple[dict[str, Array], float]:
+def _codebooks(settings: Settings, read_files: dict[str, Content]) -> tuple[dict[str, Array], float]:
     """Rough codebooks, and the seconds for each image of the sample."""
     if not needs_codebooks(settings):
         return {}, 0
-    pixels = [decode(data, settings.working_size, path) for path, data in read_files.items()]
+    pixels = [still(data, settings.working_size, path) for path, data in read_files.items()]
     patches = [visual_words.sample_patches(rgb, _PATCHES_PER_IMAGE, 0) for rgb in pixels]
     started = time.perf_counter()
     fitted = {
@@ -152,9 +158,11 @@ def _describe(
     settings: Settings,
     descriptors: list[Descriptor],
     codebooks: dict[str, Array],
-    read_files: dict[str, bytes],
+    read_files: dict[str, Content],
 ) -> tuple[dict[str, Array], float]:
-    manifest = Manifest(settings=settings.remembered(), descriptors=descriptors)
+    faces = [plan_faces(descriptors, settings.faces)] if settings.faces else []
+    items = plan_regions(settings, descriptors) + faces
+    manifest = Manifest(settings=settings.remembered(), descriptors=descriptors, items=items)
     by_config, paths = extractors(manifest, codebooks, settings.functions), list(read_files)
     describe_files(by_config, paths[:1], lambda row: read_files[paths[row]])  # This loads the compiled code.
     started = time.process_time()  # A model may compute on several cores here.

@@ -7,6 +7,8 @@ import numpy as np
 
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
+from tagprop.model.blending.names import Cosines, standardiser_for
+from tagprop.model.regions import highest
 from tagprop.neighbours import candidates
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.store.artifacts.evaluation import TextSearchLoss
@@ -17,6 +19,7 @@ from tagprop.store.snapshot import Snapshot
 
 N_TEXTS, N_BEST = 16, 20
 _GROWTH = 1.1  # It is measured again each time that the collection has grown or shrunk by this factor.
+_EVIDENCE_SCALE = 16
 _IMAGES_A_TASK = 65_536
 
 
@@ -53,9 +56,10 @@ def _directions(snapshot: Snapshot, texts: list[str]) -> Array:
 
 def _best_matches(snapshot: Snapshot, directions: Array, id_range: IdRange) -> Array:
     """Give a range's best matches as candidate keys, texts × N_BEST."""
-    ids = snapshot.catalog.ids_in(id_range)
-    cosines = TextMatcher(snapshot).cosines(directions.T, ids).T
-    distances = np.linalg.norm(directions, axis=1, keepdims=True) - cosines  # No cosine passes the length.
+    ids, matcher = snapshot.catalog.ids_in(id_range), TextMatcher(snapshot)
+    standardised = standardiser_for(Cosines.of(directions.T, matcher.sample.vectors, matcher.sample_regions))
+    cosines, starts = matcher.stored_cosines(directions.T, ids)
+    distances = np.exp(-highest(standardised(cosines), starts).T / _EVIDENCE_SCALE)  # Keys must be positive.
     return np.sort(candidates.pack(distances, np.broadcast_to(ids, distances.shape)), axis=1)[:, :N_BEST]
 
 

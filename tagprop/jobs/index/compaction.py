@@ -18,7 +18,7 @@ from tagprop.store.segments import (
     DescriptorReader,
     create_segment,
     segment_ids,
-    segment_items,
+    segment_rows,
     segment_vectors,
 )
 from tagprop.store.snapshot import Snapshot
@@ -27,34 +27,34 @@ from tagprop.store.snapshot import Snapshot
 def compact(context: Context, engine: Engine, draft: Manifest) -> Manifest:
     """The engine has `segments` and `ids`, and the images that stay in `merged`."""
     live_ids = "SELECT id FROM ids SEMI JOIN merged USING (content)"
-    engine.make("live_items", f"SELECT id, segment FROM segments WHERE image_id IN ({live_ids})")
-    counted = engine.rows("SELECT segment, count(*) FROM live_items GROUP BY segment ORDER BY segment")
+    engine.make("live_rows", f"SELECT id, segment FROM segments WHERE id IN ({live_ids})")
+    counted = engine.rows("SELECT segment, count(*) FROM live_rows GROUP BY segment ORDER BY segment")
     n_live = {draft.segments[position]: count for position, count in counted}
     segments, first = list(n_live), first_to_merge(list(n_live.values()))
     compacted = []
     for group in filter(None, [*([segment] for segment in segments[:first]), segments[first:]]):
-        n_items = sum(n_live[segment] for segment in group)
-        is_fine = len(group) == 1 and not has_many_dead(n_items, group[0].rows)
+        n_rows = sum(n_live[segment] for segment in group)
+        is_fine = len(group) == 1 and not has_many_dead(n_rows, group[0].rows)
         compacted.append(
-            group[0] if is_fine else _rewrite(context, engine, context.open(draft), group, n_items)
+            group[0] if is_fine else _rewrite(context, engine, context.open(draft), group, n_rows)
         )
     return draft.changed(segments=compacted)
 
 
-def _live_items(store: Store, engine: Engine, group: list[Segment]) -> Iterator[pa.Table]:
+def _live_rows(store: Store, engine: Engine, group: list[Segment]) -> Iterator[pa.Table]:
     for segment in group:
-        for items in segment_items(store, segment).batches():
-            first, last = items["id"][0].as_py(), items["id"][-1].as_py()
-            live = engine.table(f"SELECT id FROM live_items WHERE id BETWEEN {first} AND {last}")
+        for rows in segment_rows(store, segment).batches():
+            first, last = rows["id"][0].as_py(), rows["id"][-1].as_py()
+            live = engine.table(f"SELECT id FROM live_rows WHERE id BETWEEN {first} AND {last}")
             if len(live):
-                yield items.filter(pc.is_in(items["id"], live["id"].combine_chunks()))
+                yield rows.filter(pc.is_in(rows["id"], live["id"].combine_chunks()))
 
 
 def _rewrite(
-    context: Context, engine: Engine, snapshot: Snapshot, group: list[Segment], n_items: int
+    context: Context, engine: Engine, snapshot: Snapshot, group: list[Segment], n_rows: int
 ) -> Segment:
-    store, chunk_rows = context.store, context.settings.block_size or min(n_items, MAX_CHUNK_ROWS)
-    segment = create_segment(store, partial(_live_items, store, engine, group), chunk_rows)
+    store, chunk_rows = context.store, context.settings.block_size or min(n_rows, MAX_CHUNK_ROWS)
+    segment = create_segment(store, partial(_live_rows, store, engine, group), chunk_rows)
     for config_hash in snapshot.manifest.config_hashes():
         target = segment_vectors(store, segment, config_hash)
         if not target.is_whole():

@@ -6,7 +6,6 @@ no catalog ever names. Their vectors are then rewritten by a merge sort through 
 runs of rows, and a second takes a slice from each run.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,7 +19,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.index.building import file_segments, list_shards
 from tagprop.jobs.index.compaction import family_of
 from tagprop.store.arrays import Chunking
-from tagprop.store.artifacts.descriptors import DescriptorsSummary, whole_images
+from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.neighbours import InvertedLists, SortedRuns
 from tagprop.store.manifest import Descriptor, Manifest, SearchIndex, Segment
 from tagprop.store.root import Store
@@ -60,7 +59,8 @@ def order_new_images(context: Context, engine: Engine, draft: Manifest) -> Manif
     _plan_moves(store, engine, index, new, draft.next_id)
     if not engine.count("moves"):
         return draft
-    target = create_segment(store, partial(_moved_items, engine), context.settings.block_size)
+    moved = partial(engine.batches, "SELECT new_id, content FROM moves")
+    target = create_segment(store, moved, context.settings.block_size)
     _rewrite(context, engine, draft, new, target)
     _write_lists(engine, store.open(InvertedLists, index.lists_name(target)), target)
     kept = draft.segments[: -len(new)]
@@ -87,10 +87,6 @@ def _plan_moves(
         FROM catalogued JOIN cells USING (id) ORDER BY position""",
     )
     engine.drop("cells")
-
-
-def _moved_items(engine: Engine) -> Iterator[pa.Table]:
-    return (whole_images(*table.columns) for table in engine.batches("SELECT new_id, content FROM moves"))
 
 
 def _write_lists(engine: Engine, lists: InvertedLists, target: Segment) -> None:
@@ -120,7 +116,7 @@ def _rewrite(
     if all(vectors.is_whole() for vectors in artifacts):
         return
     row_bytes = max(
-        segment_vectors(store, sources[0], config_hash).array(descriptor.name).empty(1).nbytes
+        segment_vectors(store, sources[0], config_hash).array(descriptor.name).row_bytes
         for config_hash, family in families.items()
         for descriptor in family
     )

@@ -6,12 +6,15 @@ from tagprop.features.agreement import trial_of
 from tagprop.features.config_hashes import encoder_config_hash, encoder_descriptors
 from tagprop.features.encoders.protocol import Encoder
 from tagprop.features.encoders.registry import ENCODERS, chosen_models
+from tagprop.features.faces.describing import plan_faces
+from tagprop.features.regions import plan_regions
 from tagprop.jobs.context import Context
-from tagprop.store.manifest import Descriptor, Manifest, Provenance
+from tagprop.settings import DEFAULT_FACES
+from tagprop.store.manifest import FACES, Descriptor, Manifest, Provenance
 
 
 def with_encoders(context: Context, draft: Manifest) -> Manifest:
-    """The draft with the descriptors of the chosen models, in place of those of any others."""
+    """The draft with the descriptors and items of the chosen models, in place of those of any others."""
     planned = [
         descriptor
         for model, encoder in chosen_models(context.settings).items()
@@ -20,6 +23,7 @@ def with_encoders(context: Context, draft: Manifest) -> Manifest:
     config_hashes = {descriptor.config_hash for descriptor in planned}
     draft = draft.changed(
         descriptors=[descriptor for descriptor in draft.descriptors if not descriptor.encoder] + planned,
+        items=plan_regions(context.settings, planned) + _of_faces(context, draft, planned),
         provenance={
             config_hash: known
             for config_hash, known in draft.provenance.items()
@@ -56,3 +60,15 @@ def _of_model(context: Context, draft: Manifest, encoder: Encoder, model: str) -
     planned = context.cluster.for_encoders().map("scan-model", task, [revision])[0]
     scales = {(old.name, old.config_hash): old.scale for old in draft.descriptors}
     return [new.changed(scale=scales.get((new.name, new.config_hash))) for new in planned]
+
+
+def _of_faces(context: Context, draft: Manifest, planned: list[Descriptor]) -> list[Descriptor]:
+    """A store stays with the default models that it began with. It follows the files in a folder."""
+    source, stored = context.settings.faces, draft.item(FACES)
+    if not source:
+        return []
+    if source != DEFAULT_FACES:
+        return [plan_faces(planned, source)]
+    if stored and stored.encoder and stored.encoder.model == source and not context.settings.refit:
+        return [stored]
+    return context.cluster.for_encoders().map("scan-model", partial(plan_faces, planned), [source])

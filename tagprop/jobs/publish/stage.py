@@ -10,7 +10,7 @@ from tagprop.jobs.publish.quality import check_quality
 from tagprop.jobs.scan import fingerprints
 from tagprop.query.answers import Answers
 from tagprop.query.current import keep_current
-from tagprop.sources.decoding.images import thumbnail
+from tagprop.sources.decoding.contents import as_jpeg, still
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.files import Unavailable, read_image_file
 from tagprop.store import history, upkeep
@@ -84,9 +84,9 @@ def _thumbnails(context: Context, snapshot: Snapshot) -> Thumbnails:
 def _shrink(examples: dict[str, Location], earlier: dict[str, bytes], output: TaskOutput) -> list[str]:
     made = []
     for sha256, location in examples.items():
-        with suppress(Unavailable, Undecodable):
-            jpeg = earlier.get(sha256) or thumbnail(
-                read_image_file(location, sha256), _THUMBNAIL_SIDE, location.name
+        with suppress(Unavailable, Undecodable, OSError):
+            jpeg = earlier.get(sha256) or as_jpeg(
+                still(read_image_file(location, sha256), _THUMBNAIL_SIDE, location.name)
             )
             Thumbnails.write(output, sha256, jpeg)
             made.append(sha256)

@@ -61,7 +61,7 @@ def reusable_scan(context: Context, draft: Manifest, key: str) -> LastScan | Non
         and draft.model_dump(include=_KEPT_BY_A_DRAFT) == manifest.model_dump(include=_KEPT_BY_A_DRAFT)
         and manifest.crash_budget in (0, context.worker_bytes)
         and all(context.store.artifact(name).is_whole() for name in previous.artifacts())
-        and set(with_encoders(context, draft).descriptors) == set(manifest.descriptors)
+        and set(with_encoders(context, draft).stored_descriptors()) == set(manifest.stored_descriptors())
     )
     return last if is_unchanged else None
 
@@ -73,6 +73,7 @@ def reuse_catalog(context: Context, draft: Manifest, last: LastScan) -> Manifest
     budget = context.cluster.worker_budget(settings.memory)
     draft = draft.changed(
         catalog=manifest.catalog,
+        boxes=manifest.boxes,
         tag_rows=manifest.tag_rows,
         vector_stamps=manifest.vector_stamps,
         vector_checksums=manifest.vector_checksums,

@@ -4,7 +4,6 @@ The readings stay in the store until a run has published every image. So a run t
 that published an early version, leaves its work to the next run.
 """
 
-import io
 import os
 import uuid
 from collections.abc import Iterator
@@ -22,9 +21,10 @@ from tagprop.features.config_hashes import miniatures_with
 from tagprop.features.describing import Described, describe_files
 from tagprop.features.extractors import extractors
 from tagprop.jobs.context import Context
-from tagprop.sources.decoding.limits import check_size
+from tagprop.sources.decoding.contents import Content, check_file_size, open_content
 from tagprop.sources.files import (
     N_READERS,
+    as_unavailable,
     prefetch,
     read_image_file,
     sha256_of,
@@ -41,7 +41,7 @@ from tagprop.store.files.locations import Location
 from tagprop.store.manifest import Manifest, Segment
 from tagprop.store.records import fingerprint
 from tagprop.store.root import Store
-from tagprop.store.segments import segment_items
+from tagprop.store.segments import segment_rows
 
 _MAX_FILES_PER_TASK, _MAX_DESCRIBED_PER_TASK = 1000, 256
 _MAX_FILES_PER_ROUND = 131_072
@@ -112,7 +112,8 @@ def kept_readings(context: Context, draft: Manifest) -> Iterator[tuple[Readings,
 
 
 def _prefix(context: Context, draft: Manifest) -> str:
-    config_hashes = sorted({descriptor.config_hash for descriptor in draft.descriptors if descriptor.encoder})
+    of_encoders = [descriptor for descriptor in draft.descriptors if descriptor.encoder]
+    config_hashes = sorted({descriptor.config_hash for descriptor in (*of_encoders, *draft.items)})
     rules = context.decoders, rules_of(context.settings).key, context.settings.colour_profiles
     inputs = Readings.version, context.images_folder.url, rules, config_hashes
     return f"{Readings.kind}-{fingerprint(*inputs)}-"
@@ -138,15 +139,15 @@ def _read_batch(
         return readings.read_output(number).readings
     root, found = Location(embedding.settings["images"]), {}
 
-    def read(row: int) -> bytes | None:
-        """Record the file's reading, and return its bytes if the store has no vectors of it."""
+    def read(row: int) -> Content | None:
+        """Record the file's reading, and return its content if the store has no vectors of it."""
         path, entry = files[row]
-        check_size(entry.size)
-        data = read_image_file(root / path)
-        keywords = Embedded(io.BytesIO(data), path, rules).keywords()
-        sha256 = sha256_of(data)
+        check_file_size(path, entry.size)
+        content = read_image_file(root / path)
+        with as_unavailable(), open_content(content) as file:
+            keywords, sha256 = Embedded(file, path, rules).keywords(), sha256_of(content)
         found[row] = Reading(path, *entry, sha256, "", keywords.to_text(), keywords.taken)
-        return None if known is None or _is_among(sha256, known) else data
+        return None if known is None or _is_among(sha256, known) else content
 
     paths = [path for path, _ in files]
     known = _described_hashes(store, tuple(embedding.segments)) if embedding.descriptors else None
@@ -172,8 +173,8 @@ def _read_batch(
 @cached_model
 def _described_hashes(store: Store, segments: tuple[Segment, ...]) -> Array:
     """The sorted first 64 bits of each described image's hash. A collision only costs a second read."""
-    artifacts = (segment_items(store, segment) for segment in segments)
-    sha256s = (sha256 for items in artifacts if items.is_whole() for _, sha256 in items.rows())
+    artifacts = (segment_rows(store, segment) for segment in segments)
+    sha256s = (sha256 for stored in artifacts if stored.is_whole() for _, sha256 in stored.rows())
     return np.sort(np.fromiter((int(sha256[:16], 16) for sha256 in sha256s), np.uint64))
 
 

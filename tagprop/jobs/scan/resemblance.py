@@ -43,7 +43,7 @@ def judge(context: Context, engine: Engine, edits: Sequence[Edit]) -> list[tuple
     usable = [
         descriptor for descriptor in last.manifest.descriptors if _can_be_made(context, descriptor, supplied)
     ]
-    previous = last.changed(descriptors=usable)
+    previous = last.changed(descriptors=usable, items=[])
     ids = _ids_of(context, engine, previous, {edit.old for edit in edits}) if usable else {}
     known = [position for position, edit in enumerate(edits) if edit.old in ids]
     work = [

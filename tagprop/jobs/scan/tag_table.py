@@ -17,6 +17,7 @@ from tagprop.errors import InputError
 from tagprop.jobs.scan.listing import COMPANION, FAILURE, LISTED_IMAGES, SIDECAR
 from tagprop.settings import Settings
 from tagprop.sources.names.tag_limits import MAX_TAGS_AN_IMAGE, TOO_MANY_TAGS
+from tagprop.sources.tables.fact_columns import with_boxes_of
 from tagprop.sources.tables.inria import InriaSet
 from tagprop.sources.tables.tag_tables import TagRow, read_table
 from tagprop.sources.user_files import sha256_of_file
@@ -124,7 +125,9 @@ def _as_table(rows: Iterable[TagRow], first_line: int) -> pa.Table:
     test_paths, facts_by_path = set(), dict[str, str]()
     for path, tags, is_test, facts in rows:
         if facts:
-            facts_by_path.setdefault(path, facts)
+            facts_by_path[path] = (
+                with_boxes_of(facts_by_path[path], facts) if path in facts_by_path else facts
+            )
         if path not in tags_by_path:
             tags_by_path[path] = tags
         else:

@@ -1,7 +1,8 @@
 """The blend of `sigma-kernel`: a weighted sum of a tag's name, its neighbours' vote and a regression.
 
-`inputs` holds those three, as 3 × images × tags. Their weighted sum is a tag's *evidence*: a z-score over the
-collection. docs/explanation/model.md explains the model, whose constants were chosen on training images.
+`inputs` holds those three, as inputs × images × tags, and with regions a fourth from the examples' regions.
+Their weighted sum is a tag's *evidence*: a z-score over the collection. docs/explanation/model.md explains
+the model, whose constants were chosen on training images.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from tagprop.compiled import Array, Mask
 
-INPUTS = ("name", "neighbours", "regression")
+INPUTS, REGION_INPUT = ("name", "neighbours", "regression"), "regions"
 NEIGHBOURS = 50
 MAX_VOTES = 300  # Per image.
 MIN_EVIDENCE, EVIDENCE_SPAN = (
@@ -51,14 +52,14 @@ class Sums:
     """The statistics that a `Blend` is fitted on. An image's inputs must not depend on its own tags."""
 
     n_sampled: int
-    inputs: Array  # 3 × tags, summed over a sample of the collection.
-    products: Array  # 3 × 3 × tags, summed over the same sample.
+    inputs: Array  # Inputs × tags, summed over a sample of the collection.
+    products: Array  # Inputs × inputs × tags, summed over the same sample.
     gaps: Array  # Two sums over tagged images: (vote − regression) times (label − regression), and squared.
 
     @classmethod
     def of(cls, inputs: Array, is_sampled: Mask, is_tagged: Mask, labels: Array) -> "Sums":
         sampled = inputs[:, is_sampled].astype(float)
-        _, vote, regression = inputs[:, is_tagged]
+        vote, regression = inputs[1:3, is_tagged]
         gap = vote - regression
         gaps = np.array([np.vdot(gap, labels[is_tagged] - regression), np.vdot(gap, gap)], float)
         return cls(sampled.shape[1], sampled.sum(axis=1), np.einsum("ait,bit->abt", sampled, sampled), gaps)
@@ -101,8 +102,8 @@ def name_weights(trust: Array, n_examples: Array, n_images: int, balance: float)
 
 
 class Blend(NamedTuple):
-    means: Array  # 3 × tags.
-    weights: Array  # 3 × tags.
+    means: Array  # Inputs × tags.
+    weights: Array  # Inputs × tags.
     offsets: Array  # A tag's logit is its evidence plus its offset.
 
     @classmethod
@@ -114,6 +115,7 @@ class Blend(NamedTuple):
         n_images: int,
         is_listed: Mask,
         max_vote_fraction: float,
+        region_weights: Array | None,
         balance: float,
     ) -> "Blend":
         """Weigh the inputs. The arrays have an entry for each tag, and `n_images` images have any example.
@@ -127,7 +129,12 @@ class Blend(NamedTuple):
 
         # Half of the least-squares fraction, as the vote helps the ranking less than the squared error.
         fraction = np.clip(sums.gaps[0] / (sums.gaps[1] + _TINY) / 2, _MIN_VOTE_FRACTION, max_vote_fraction)
-        weights = to_unit_variance(np.outer([0, fraction, 1 - fraction], np.ones(len(trust))))
+        weights = np.zeros(means.shape)
+        weights[1], weights[2] = fraction, 1 - fraction
+        weights = to_unit_variance(weights)
+        if region_weights is not None:  # That input is a z-score already.
+            weights[3] = region_weights
+            weights = to_unit_variance(weights)
         weights *= _example_weights(n_examples, n_images, balance)
         weights[0] = _NAME_WEIGHT * trust
         # A tag from the list of words may have few examples because it is new, and not because it is rare.
@@ -136,7 +143,7 @@ class Blend(NamedTuple):
         return cls(means.astype(np.float32), to_unit_variance(weights).astype(np.float32), offsets)
 
     def evidence(self, inputs: Array) -> Array:
-        """Give each input's contribution to the evidence: 3 × images × tags."""
+        """Give each input's contribution to the evidence: inputs × images × tags."""
         return (inputs - self.means[:, None]) * self.weights[:, None]
 
     def votes(self, evidence: Array, has_other_input: Any = False) -> sparse.csr_array:

@@ -9,10 +9,13 @@ from scipy import linalg, sparse
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.model import dense
 from tagprop.model.blending.blend import nearest_weights
+from tagprop.model.regions import Regions, rotated
 
 _COMMON_WORDS = 8  # In the mean of the names, common words count as this many, to steady a short list.
 _CONTRAST, _CONTRASTED_TAGS = 1.5, 256
 _NEAREST, _SMOOTHING, _FLATTENING = 10, 0.5, 0.3  # Flattening weighs neighbours more evenly than a vote does.
+_SMOOTHING_WITH_REGIONS = 0.3  # An image's nearest seldom share the small things in it.
+_REGION_WEIGHT = 1.25  # Of the best region's z-score, beside the whole image's.
 _SAME_IMAGE = 0.01  # A nearer image is the image itself, and is not used to smooth its own score.
 _TINY = 1e-7
 
@@ -52,48 +55,78 @@ def sample_neighbour_weights(sample: Embeddings, images: Embeddings) -> sparse.c
     return sparse.vstack(blocks, "csr")
 
 
-class NameScorer:
-    """Scores names on images, relative to a sample of the collection and smoothed over nearby images."""
+class Cosines(NamedTuple):
+    """How some pictures match some names. The arrays are pictures × names, or for one name just pictures."""
 
-    def __init__(self, directions: Array, sample: Embeddings, scaling: Array | None = None) -> None:
-        """`scaling` comes from `score_scaling`. Without it, the scores are not standardised."""
-        self._directions, self._sample = directions, sample
-        cosines = sample.vectors @ directions
-        self._cosine_scaling = _mean_and_inverse_std(cosines)
-        self._sample_matches = _matches(cosines, self._cosine_scaling)
+    whole: Array
+    best_region: Array | None = None
+
+    @classmethod
+    def of(cls, directions: Array, vectors: Vectors, regions: Regions | None) -> "Cosines":
+        return cls(vectors @ directions, regions and regions.best(rotated(directions.T).T))
+
+    def take(self, chosen: Ids | slice) -> "Cosines":
+        return Cosines(self.whole[chosen], None if self.best_region is None else self.best_region[chosen])
+
+
+class Matcher:
+    """Turns cosines into matches, relative to a sample's. Matches are positive, typically 0.7."""
+
+    def __init__(self, sample: Cosines) -> None:
+        self._scalings = [_mean_and_inverse_std(values) for values in sample if values is not None]
+        self._scaling = _mean_and_inverse_std(self._summed(sample))
+
+    def __call__(self, cosines: Cosines) -> Array:
+        """Take the softplus of the z-scores: below the mean, a smaller cosine says little more."""
+        return np.logaddexp(0, _z_scores(self._summed(cosines), self._scaling))
+
+    def _summed(self, cosines: Cosines) -> Array:
+        if cosines.best_region is None:
+            return cosines.whole
+        whole, best_region = map(_z_scores, (cosines.whole, cosines.best_region), self._scalings)
+        return whole + _REGION_WEIGHT * best_region
+
+
+class NameScorer:
+    """Scores names on pictures, relative to a sample of the collection and smoothed over nearby images."""
+
+    def __init__(
+        self, directions: Array, sample: Embeddings, best_region: Array | None, scaling: Array | None = None
+    ) -> None:
+        """`best_region` is the sample's. Without a `scaling` from `score_scaling`, scores are no z-scores."""
+        self.directions, self._sample = directions, sample
+        cosines = Cosines(sample.vectors @ directions, best_region)
+        self._matcher = Matcher(cosines)
+        self._sample_matches = self._matcher(cosines)
+        self._smoothing = _SMOOTHING if best_region is None else _SMOOTHING_WITH_REGIONS
         self._scaling = np.array([[0], [1]], np.float32) if scaling is None else scaling
 
     def nearest(self, images: Embeddings) -> sparse.csr_array:
         return sample_neighbour_weights(self._sample, images)
 
-    def matches(self, vectors: Vectors) -> Array:
-        """Match each image alone with each name: images × tags. Matches are positive, typically 0.7."""
-        return _matches(vectors @ self._directions, self._cosine_scaling)
+    def matches(self, vectors: Vectors, regions: Regions | None) -> Array:
+        """Match each picture alone with each name: pictures × tags."""
+        return self._matcher(Cosines.of(self.directions, vectors, regions))
 
-    def scores(self, vectors: Vectors, nearest: sparse.csr_array) -> Array:
-        """Smooth the matches over the `nearest` images, and give z-scores over the sample: images × tags."""
-        own = self.matches(vectors)
-        nearby = np.where(np.diff(nearest.indptr)[:, None] > 0, nearest @ self._sample_matches, own)
-        return ((1 - _SMOOTHING) * own + _SMOOTHING * nearby - self._scaling[0]) * self._scaling[1]
+    def scores(self, matches: Array, nearest: sparse.csr_array) -> Array:
+        """Smooth the matches over the `nearest` images, and give z-scores over the sample."""
+        nearby = np.where(np.diff(nearest.indptr)[:, None] > 0, nearest @ self._sample_matches, matches)
+        return _z_scores((1 - self._smoothing) * matches + self._smoothing * nearby, self._scaling)
 
     def score_scaling(self) -> Array:
         """Measure the mean and the inverse standard deviation of the sample's scores: 2 × tags."""
-        n_sampled = len(self._sample_matches)
-        batches = map(self._sample.of_images, dense.batches(np.arange(n_sampled), n_sampled))
-        scores = [self.scores(images.vectors, self.nearest(images)) for images in batches]
-        return _mean_and_inverse_std(np.vstack(scores))
+        return _mean_and_inverse_std(self.scores(self._sample_matches, self.nearest(self._sample)))
 
 
-def standardiser_for(sample_cosines: Array) -> Callable[[Array], Array]:
+def standardiser_for(sample: Cosines) -> Callable[[Cosines], Array]:
     """Build the function that turns one text's cosines into z-scores, relative to a sample's cosines."""
-    cosine_scaling = _mean_and_inverse_std(sample_cosines)
-    mean, inverse_std = _mean_and_inverse_std(_matches(sample_cosines, cosine_scaling))
-    return lambda cosines: (_matches(cosines, cosine_scaling) - mean) * inverse_std
+    matcher = Matcher(sample)
+    scaling = _mean_and_inverse_std(matcher(sample))
+    return lambda cosines: _z_scores(matcher(cosines), scaling)
 
 
-def _matches(cosines: Array, scaling: Array) -> Array:
-    """Take the softplus of the cosines' z-scores: below the mean, a smaller cosine says little more."""
-    return np.logaddexp(0, (cosines - scaling[0]) * scaling[1])
+def _z_scores(values: Array, scaling: Array) -> Array:
+    return (values - scaling[0]) * scaling[1]
 
 
 def _mean_and_inverse_std(values: Array) -> Array:

@@ -15,6 +15,7 @@ from tagprop.model.blending.blend import EVIDENCE_SPAN, MIN_EVIDENCE
 from tagprop.model.probability.logistic import Observations, fit_logistic
 
 NEVER_LOGIT = -30.0  # The logit of a tag that nothing can find.
+SUPPORTED = 0.5  # From this `name_support` on, the examples bear a name out.
 _ROUNDING = 1e-3  # Of evidence.
 _LINEAR_PART = 0.3
 _GRID = np.sinh(np.linspace(np.arcsinh(MIN_EVIDENCE), np.arcsinh(MIN_EVIDENCE + EVIDENCE_SPAN), 4096))

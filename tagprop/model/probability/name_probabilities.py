@@ -12,6 +12,7 @@ from scipy.special import expit, logsumexp
 
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.model.blending.names import unit
+from tagprop.model.regions import Regions, highest, rotated
 
 _SHARPNESS = 2  # The inverse temperature of soft maxima over matches, about as in SigLIP's training.
 _CLEAR_MATCH, _MIN_FRACTION = 2.5, 1e-3
@@ -20,6 +21,7 @@ _MIN_SPREAD = 0.3  # The matches of a handful of images, or of copies of one, wo
 # reads codes, first names and words such as "favourite" in the same way.
 NONSENSE = ("vrkx", "plomf", "R-52", "jjq", "snerb", "7hd", "yeblo", "wz9")
 _USUAL_VAGUENESS = 0.25  # Hardly an everyday word is more like nonsense than this.
+_REGION_REFERENCE_STEP = 3  # Regions are many, so they are set beside fewer words.
 _TINY = 1e-7
 
 
@@ -32,6 +34,9 @@ class Constants(NamedTuple):
 
 # From `python -m benchmarks name-constants`.
 CONSTANTS = Constants((3.12, 1.85, -0.55, 0.37, 2.12, -1.03, 0.3, 0.33, -8.27), (2.17, -3.01, -2.25))
+CONSTANTS_WITH_REGIONS = Constants(
+    (3.12, 1.85, -0.55, 0.37, 2.12, -1.03, 0.3, 0.33, -8.27, 0, 0, 0), (2.17, -3.01, -2.25)
+)
 
 
 class Features(NamedTuple):
@@ -52,7 +57,12 @@ class Matches:
     """How a sample of the collection matches a list of names."""
 
     def __init__(
-        self, vectors: Vectors, nearest: sparse.csr_array, texts: Vectors, references: Vectors
+        self,
+        vectors: Vectors,
+        regions: Regions | None,
+        nearest: sparse.csr_array,
+        texts: Vectors,
+        references: Vectors,
     ) -> None:
         """`vectors`, `texts` and `references` hold unit vectors: of the images, of the names, and of the
         everyday words followed by `NONSENSE`. `nearest` weighs each image's nearest: images × images."""
@@ -75,10 +85,17 @@ class Matches:
         like_nonsense = self._directions @ unit(nonsense.mean(axis=0) - centre)
         self._vagueness = np.maximum(like_nonsense - _USUAL_VAGUENESS, 0)
         self._strengths = np.exp(_SHARPNESS * (self._matches - self._best_listed))
+        self._of_regions = regions and _region_matches(regions, texts, references)
 
     def probabilities(self, name_ids: Ids) -> Array:
         """Give the probability that each of some names is right: images × names."""
-        return self.features(name_ids).probabilities(CONSTANTS)
+        return self.features(name_ids).probabilities(
+            CONSTANTS if self._of_regions is None else CONSTANTS_WITH_REGIONS
+        )
+
+    def best_anywhere(self) -> Array:
+        """Images × names: the match of the whole image or of its best region, whichever is better."""
+        return self._matches if self._of_regions is None else np.maximum(self._matches, self._of_regions)
 
     def features(self, name_ids: Ids) -> Features:
         """Compute the inputs of the two logistic models, for some of the names."""
@@ -92,6 +109,9 @@ class Matches:
         skew = np.arcsinh(np.mean(((own - own.mean(axis=0)) / (own.std(axis=0) + _TINY)) ** 3, axis=0))
         shown = [one, matches, self._best, self._typicality[name_ids], spread, peak, fraction, skew]
         shown.append(self._vagueness[name_ids])
+        if self._of_regions is not None:
+            of_regions = self._of_regions[:, name_ids]
+            shown += [of_regions, of_regions.mean(axis=0), np.maximum(of_regions - _CLEAR_MATCH, 0)]
 
         is_other = np.arange(len(self._directions))[:, None] != name_ids
         similarities = np.maximum(self._directions @ self._directions[name_ids].T, 0) ** 2
@@ -100,6 +120,17 @@ class Matches:
         # How far a name falls short of the best of the similar names, and of the best of all names.
         deficits = [(np.log(own_strengths + rival) - np.log(own_strengths)) / _SHARPNESS for rival in rivals]
         return Features(shown, [one, *map(np.multiply, self._rivalries, deficits)])
+
+
+def _region_matches(regions: Regions, texts: Vectors, references: Vectors) -> Array:
+    """Images × names: the match of each image's best region, among the everyday words on that region."""
+    of_texts, of_references = rotated(texts).T, rotated(references[::_REGION_REFERENCE_STEP]).T
+    best = [np.empty((0, len(texts)), np.float32)]
+    for vectors, starts in regions.in_passes():
+        usual = vectors @ of_references
+        mean, spread = usual.mean(axis=1, keepdims=True), usual.std(axis=1, keepdims=True) + _TINY
+        best.append(highest((vectors @ of_texts - mean) / spread, starts))
+    return np.concatenate(best)
 
 
 def _soft_maximum(matches: Array) -> Array:

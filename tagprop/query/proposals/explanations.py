@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from tagprop.model.blending.blend import INPUTS
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.scoring.answers.classifiers import TagClassifier
 from tagprop.scoring.batches import Batch
+from tagprop.scoring.faces.known import faces_of
 from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.facts.references import FactNeighbours, are_tagged
 from tagprop.scoring.head import Images
+from tagprop.scoring.pictures import Pictures
 from tagprop.scoring.scorer import Scorer
 
 SIMILAR = 12
@@ -28,6 +30,7 @@ class ScoredImage:
     scorer: Scorer
     images: Images  # The batch that it was scored in.
     inputs: Callable[[], dict[str, Array]]  # The batch's `Head.inputs`, computed on first use.
+    all_pictures: Pictures  # The batch's.
     position: int  # In the batch.
     neighbour_ids: Ids
     neighbour_weights: Array
@@ -54,7 +57,10 @@ class ScoredImage:
             probabilities,
         )
         inputs = cache(partial(head.inputs, images))
-        return [cls(scorer, images, inputs, *fields) for fields in zip(*columns, barred, strict=True)]
+        pictures = Pictures(head.snapshot.manifest, images.reading(), len(images.ids))
+        return [
+            cls(scorer, images, inputs, pictures, *fields) for fields in zip(*columns, barred, strict=True)
+        ]
 
     def proposals(self, cutoff: Cutoff) -> list[dict[str, Any]]:
         return [self._proposal(tag_id) for tag_id in self._within(cutoff)]
@@ -78,24 +84,28 @@ class ScoredImage:
         has_tag = np.isin(positions, labels[:, [tag_id]].nonzero()[0])
         weights = np.where(has_tag, self.neighbour_weights, 0)
         inputs = {name: float(values[self.position, tag_id]) for name, values in self.inputs().items()}
+        neighbours, causes = (self.neighbour_ids, weights), []
+        if people := self.scorer.people_with(tag_id):
+            faces = faces_of(self._pictures.manifest, self._pictures.items, np.array([self._id]))
+            neighbours = people.support(faces, tag_id)
+        else:
+            causes = self._causes(self.scorer.head.fact_mix, tag_id, tag_id)
         return self._proposal(tag_id) | {
             "vote": float(self.votes[tag_id]),
             "inputs": dict.fromkeys(INPUTS, 0.0) | inputs,
             "background_score": float(expit(self.scorer.head.logits(np.zeros(()), tag_id))),
-            "neighbours": self._by_weight(self.neighbour_ids, weights),
-            "causes": self._causes(self.scorer.head.fact_mix, tag_id, tag_id),
+            "neighbours": self._by_weight(*neighbours),
+            "causes": causes,
         }
 
     def _explain_classifier(self, tag_id: int, classifier: TagClassifier) -> dict[str, Any]:
         answers, probability = classifier.answers, float(self.probabilities[tag_id])
-        read = self.images.reading(np.array([self.position]))
-        positions = range(len(self.scorer.head.snapshot.manifest.descriptors))
-        [support] = classifier.support(list(map(read, positions)))
+        reason = "faces" if self.scorer.people_with(tag_id) else "answers" if len(answers.ids) else "name"
         return self._proposal(tag_id) | {
             "vote": probability,
-            "inputs": dict.fromkeys(INPUTS, 0.0) | {"answers" if len(answers.ids) else "name": probability},
+            "inputs": dict.fromkeys(INPUTS, 0.0) | {reason: probability},
             "background_score": 0.0,
-            "neighbours": self._by_weight(answers.ids, support),
+            "neighbours": self._by_weight(*classifier.support(self._pictures, self._id)),
             "causes": self._causes(classifier.fact_mix, 0, tag_id),
         }
 
@@ -122,7 +132,16 @@ class ScoredImage:
             "score": float(expit(self.logits[tag_id])),
             "probability": float(self.probabilities[tag_id]),
             "basis": self.scorer.basis(tag_id),
+            **self.scorer.where(self._pictures, self._id, tag_id).as_data(),
         }
+
+    @property
+    def _id(self) -> int:
+        return int(self.images.ids[self.position])
+
+    @cached_property
+    def _pictures(self) -> Pictures:
+        return self.all_pictures.only(np.array([self.position]))
 
     def _by_weight(self, ids: Ids, weights: Array) -> list[dict[str, Any]]:
         catalog = self.scorer.catalog

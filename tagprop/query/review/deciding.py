@@ -8,9 +8,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple, get_args
 
-from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, OwnersAction
+from pydantic import TypeAdapter, ValidationError
+
+from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, OwnersAction, ValidBox
 from tagprop.catalog.decisions.log_state import merged_away
 from tagprop.errors import InputError, unknown
+from tagprop.model.boxes import Box
 from tagprop.query.review.state import Review
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.sources.names.spelling import tag_key
@@ -18,6 +21,7 @@ from tagprop.sources.xmp.keywords import is_proposal
 from tagprop.store.catalog.catalog import Catalog, Check
 
 MAX_TAG_LETTERS, MAX_DESCRIPTION_LETTERS = 200, 1000
+_BOX: TypeAdapter[Box] = TypeAdapter(ValidBox)
 _TAGS_NAMED = 3
 _PAST_TENSES = {
     "accept": "Accepted {tags} on {images}",
@@ -34,6 +38,7 @@ class Choice(NamedTuple):
     action: OwnersAction
     tag: str | None = None
     shown: OwnersAction | None = None  # The state that the owner saw. If it has changed, this is left out.
+    box: Sequence[float] | None = None
 
 
 class Deciding:
@@ -54,6 +59,7 @@ class Deciding:
                 raise InputError(
                     "`accept`, `reject` and `clear` need a tag, and `done` and `reopen` take none."
                 )
+        choices = [choice if choice.box is None else _with_checked_box(choice) for choice in choices]
         with self._log.lock:
             label_table = self._review.current()
             if step and (recorded := self._review.log_state.steps.get(step)):
@@ -75,7 +81,9 @@ class Deciding:
             ]
             images = image_fields(self._catalog, [choice.image_id for choice in choices])
             entries = [
-                image | {"action": choice.action, "tag": names[choice.tag, choice.action], "bulk": bulk}
+                image
+                | {"action": choice.action, "tag": names[choice.tag, choice.action]}
+                | {"bulk": bulk, "box": choice.box}
                 for choice, image in zip(choices, images, strict=True)
             ]
             return self._log.record(entries, step or uuid.uuid4().hex * (len(entries) > 1))
@@ -179,6 +187,22 @@ class Deciding:
         if action == "accept" and (namesakes := label_table.vocabulary.ending_in(name)):
             raise InputError(f"{name!r} may mean {' or '.join(map(repr, namesakes))}. Say which.")
         return name
+
+
+def _with_checked_box(choice: Choice) -> Choice:
+    if choice.action != "accept":
+        raise InputError("Only `accept` takes a box.")
+    return choice._replace(box=checked_box(choice.box))
+
+
+def checked_box(sides: object) -> Box:
+    try:
+        return _BOX.validate_python(sides)
+    except ValidationError:
+        raise InputError(
+            "A box is x0, y0, x1 and y1 as fractions of the upright image, with x0 below x1 and y0 below y1. "
+            f"{sides!r} is not."
+        ) from None
 
 
 def image_fields(catalog: Catalog, ids: Sequence[int]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 from tagprop.compiled import Ids
 from tagprop.neighbours import duplicates
 from tagprop.scoring.duplicates import find_pairs, still_true
+from tagprop.sources.decoding.films import is_film
 from tagprop.store.artifacts.neighbours import DuplicatePairs
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.tables import NO_ID
@@ -76,6 +77,8 @@ def as_they_stand(snapshot: Snapshot, groups: Sequence[Group]) -> list[dict[str,
 
 def _group(kind: Kind, files: list[_File]) -> Group:
     sha256s = [file.sha256 for file in files]
+    if any(is_film(file.path) for file in files):  # A few frames say nothing of the sound, or of the rest.
+        kind = "similar"
     return Group(kind if len(set(sha256s)) > 1 else "identical", [file.path for file in files], sha256s)
 
 

@@ -13,6 +13,7 @@ from tagprop.query.search.criteria import Criteria
 from tagprop.query.search.rankings import Ranked, TagSearch, top_with_ties
 from tagprop.scoring.similarity.images import ImageSimilarity
 from tagprop.scoring.similarity.search_end import cutoff_for
+from tagprop.scoring.similarity.texts import TextMatch
 
 # "likely" lists the images that match and "unlikely" the others, both by their probability. "probability"
 # lists the two together, and "score" does so by the model's score.
@@ -33,6 +34,7 @@ class Found(NamedTuple):
     n_given: int
     n_unlikely: int  # The images past the end, which the order "likely" leaves out.
     n_undated: int  # The images that a search by date leaves out, as they have none.
+    text: TextMatch | None
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Search:
                 counted, best = allowed, self.tags.best(allowed, top)
         is_given, n_given = self._given(best.ids, counted)
         scores = np.exp(best.scores)
-        return Found(self.tags, best.ids, scores, is_given, counted.size, n_given, n_unlikely, n_undated)
+        counts, text = (counted.size, n_given, n_unlikely, n_undated), self.text.match if self.text else None
+        return Found(self.tags, best.ids, scores, is_given, *counts, text)
 
     def _allowed(self) -> ImageSet:
         """Choose the images that may be listed at all, whatever their dates."""

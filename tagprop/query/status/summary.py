@@ -14,6 +14,7 @@ from tagprop.query.teaching.checks import checked_precision
 from tagprop.scoring.calibration.events import has_events
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.facts.mix import PIXELS
+from tagprop.scoring.head import Head
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
 from tagprop.store import history
@@ -133,7 +134,7 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
             "tag": tag,
             "examples": n_examples[tag_id],
             "name_trust": name_trust.get(tag_id),
-            "follows": head.fact_mix.follows(tag_id) if head.fact_mix else {PIXELS: 1.0},
+            "follows": _follows(head, tag_id),
             **by_events.get(tag_id, {}),
             **measured.get(tag_id, {}),
         }
@@ -143,6 +144,12 @@ def tag_figures(snapshot: Snapshot) -> list[dict[str, Any]]:
     for row in figures:
         row["trust"] = _trust(row, lacks_tags, has_test_split)
     return sorted(figures, key=lambda row: -row["examples"])
+
+
+def _follows(head: Head, tag_id: int) -> dict[str, float]:
+    if tag_id in head.person_ids:
+        return {"faces": 1.0}
+    return head.fact_mix.follows(tag_id) if head.fact_mix else {PIXELS: 1.0}
 
 
 def _new_tag_figures(scorer: Scorer, reads_names: bool) -> Iterator[dict[str, Any]]:

@@ -1,9 +1,10 @@
 """Per-tag classifiers for taught tags. Each follows from the log and the version."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +17,20 @@ from tagprop.errors import InputError
 from tagprop.features.facts.protocol import Name
 from tagprop.model import tag_classifier
 from tagprop.model.blending import blend
+from tagprop.model.faces.space import Faces
+from tagprop.model.regions import rotated
 from tagprop.scoring.answers.label_table import LabelTable
 from tagprop.scoring.answers.priors import ModelPrior, NamePrior
 from tagprop.scoring.answers.taught_facts import fit_mix, ids_nearby, mixed_logits
+from tagprop.scoring.answers.taught_items import NEW_TAG, FacePrior, RegionTerm
 from tagprop.scoring.calibration.probabilities import Calibration
+from tagprop.scoring.faces.known import faces_of
 from tagprop.scoring.facts.fitting import names_of
 from tagprop.scoring.facts.mix import FactMix
-from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
+from tagprop.scoring.locating import Where, best_region
+from tagprop.scoring.neighbour_search import Read
+from tagprop.scoring.pictures import Pictures
+from tagprop.scoring.similarity.images import ImageSimilarity
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.store.arrays import shared_positions
 from tagprop.store.cache import cached_by_id
@@ -36,6 +44,9 @@ _ANCHORS = 32
 _NEIGHBOURS, _SEEDS, _NEIGHBOURS_A_SEED = 3072, 64, 256
 
 
+Prior = ModelPrior | NamePrior | FacePrior
+
+
 class TagAnswers(NamedTuple):
     """All that one tag's classifier follows from. The images' ids ascend."""
 
@@ -45,6 +56,7 @@ class TagAnswers(NamedTuple):
     n_examples: int = 0  # That the run's model learnt from. With none, the model has no part.
     accepted: tuple[int, ...] = ()
     rejected: tuple[int, ...] = ()
+    boxes: tuple[tuple[int, list[float]], ...] = ()  # The ids of some accepted images, each with its box.
 
     @property
     def ids(self) -> Ids:
@@ -55,7 +67,8 @@ class TagAnswers(NamedTuple):
         return np.arange(len(self.ids)) < len(self.accepted)
 
     def without(self, ids: Ids) -> "TagAnswers":
-        accepted, rejected = (tuple(np.setdiff1d(kind, ids).astype(int).tolist()) for kind in self[-2:])
+        kinds = self.accepted, self.rejected
+        accepted, rejected = (tuple(np.setdiff1d(kind, ids).astype(int).tolist()) for kind in kinds)
         return self._replace(accepted=accepted, rejected=rejected)
 
 
@@ -65,7 +78,8 @@ class TagClassifier:
 
     similarity: ImageSimilarity
     answers: TagAnswers
-    prior: ModelPrior | NamePrior
+    prior: Prior
+    fit_region_term: Callable[[], RegionTerm | None]  # It is fitted once, when it is first needed.
     fitted_on: Ids  # The answered images, and then the anchors.
     fit: tag_classifier.Fit
     name: Name | None  # None where the facts have no part.
@@ -89,9 +103,10 @@ class TagClassifier:
         logits[scored] = self.logits[positions]
         return logits
 
-    def of_images(self, vectors: ImageVectors, facts: pa.Table, model_logits: Array) -> Array:
+    def of_images(self, read: Read, facts: pa.Table, model_logits: Array) -> Array:
         """Give the logits of any images."""
-        logits = self.fit.logits(self._distances(vectors), self.prior.of_images(vectors, model_logits))
+        prior, term = self.prior.of_images(read, model_logits), self.fit_region_term()
+        logits = self.fit.logits(self._distances(read), prior + term.of_images(read) if term else prior)
         return (
             mixed_logits(self.fact_mix, facts, logits) if self.fact_mix else logits
         ) + self.prevalence_shift
@@ -101,22 +116,44 @@ class TagClassifier:
         """It is fitted again when it is asked for, as a checkpoint holds only arrays."""
         return self._fitted_without(NO_IDS).mix if self.name else None
 
-    def support(self, vectors: ImageVectors) -> Array:
-        """Weigh how much each accepted image speaks for the tag: images × accepted images."""
-        to_accepted = self._distances(vectors)[:, : len(self.answers.accepted)]
-        return blend.nearest_weights(to_accepted, blend.NEIGHBOURS)
+    def support(self, pictures: Pictures, image_id: int) -> tuple[Ids, Array]:
+        """The accepted images, and how much each speaks for the tag on one image."""
+        if isinstance(self.prior, FacePrior):
+            return self.prior.people.support(self._faces(pictures, image_id), self.prior.tag_id)
+        to_accepted = self._distances(pictures.read_images)[:, : len(self.answers.accepted)]
+        return self.answers.ids, blend.nearest_weights(to_accepted, blend.NEIGHBOURS)[0]
+
+    def where(self, pictures: Pictures, image_id: int) -> Where:
+        """Where the tag is in one image, by its name and by the regions of its examples."""
+        if isinstance(self.prior, FacePrior):
+            return self.prior.people.where(self._faces(pictures, image_id), self.prior.tag_id)
+        by_picture, directions = np.zeros(pictures.counts.sum()), []
+        if isinstance(self.prior, NamePrior) and (match := self.prior.match):
+            by_picture += self.prior.trust * match.evidence_by_picture(pictures.read_images, 1)
+            directions.append((self.prior.trust, rotated(match.direction)))
+        if (term := self.fit_region_term()) and pictures.regions:
+            by_picture += term.slope * pictures.regions.best(term.direction)
+            directions.append((term.slope, term.direction))
+        return best_region(pictures, int(by_picture.argmax()), directions)
+
+    def _faces(self, pictures: Pictures, image_id: int) -> Faces:
+        return faces_of(pictures.manifest, pictures.items, np.array([image_id], np.int32))
 
     def logits_without(self, left_out: Ids) -> Array:
         """Fit again without the answers on some images, and give the `fitted_logits` of that fit."""
         return self._fitted_without(left_out).logits
 
     def _fitted_without(self, left_out: Ids) -> "_Fitted":
+        if isinstance(self.prior, FacePrior):  # No face is compared with itself anyway.
+            return _Fitted(self.fit, self.fitted_logits, None)
         fitted_on = self.fitted_on[~np.isin(self.fitted_on, left_out)]
         answers = self.answers.without(left_out)
         return _fit(self.similarity, self.ids, self.prior_logits, fitted_on, answers, self.name)
 
-    def _distances(self, vectors: ImageVectors) -> Array:
-        return self.similarity.between(vectors, self.similarity.vectors(self.fitted_on))
+    def _distances(self, read: Read) -> Array:
+        return self.similarity.between(
+            self.similarity.vectors_of(read), self.similarity.vectors(self.fitted_on)
+        )
 
 
 class TagClassifiers:
@@ -143,8 +180,9 @@ class TagClassifiers:
             tuple(sorted(shuffled["id"][shuffled["is_accepted"] == kind][:MAX_ANSWERS].tolist()))
             for kind in (True, False)
         )
+        boxes = tuple(entry for entry in label_table.boxes(tag_id).items() if entry[0] in accepted_ids)
         text = label_table.descriptions.get(tag) or listed or tag
-        return TagAnswers(tag_id, tag, text, n_examples, accepted_ids, rejected_ids)
+        return TagAnswers(tag_id, tag, text, n_examples, accepted_ids, rejected_ids, boxes)
 
     def is_taught(self, answers: TagAnswers, calibration: Calibration) -> bool:
         """Whether the answers are a large enough part of what is known of a tag to get it a classifier."""
@@ -176,17 +214,19 @@ class TagClassifiers:
     def _load_or_fit(self, answers: TagAnswers, calibration: Calibration, inputs: object) -> TagClassifier:
         name, prior = f"classifier-{answers.tag_id}", self._prior(answers, calibration)
         inputs = inputs, isinstance(prior, NamePrior) and bool(prior.match)
+        fit_region_term = cache(partial(self._region_term, answers, prior))
         if not (arrays := self._checkpoints.load(name, inputs)):
             # On matrices this small, BLAS's threads only wait for each other, and for long on a busy machine.
             with _thread_pools().limit(limits=1, user_api="blas"):
-                arrays = self._fit(answers, prior)
+                arrays = self._fit(answers, prior, fit_region_term())
             if answers.tag_id is not None:
                 self._unsaved[name] = inputs, arrays
         fields: dict[str, Any] = dict(arrays)
         fit = tag_classifier.Fit(fields.pop("coefficients"), float(fields.pop("variance")))
         shift = float(fields.pop("prevalence_shift"))
-        fields |= {"fit": fit, "name": self._name(answers), "prevalence_shift": shift}
-        return TagClassifier(self._similarity, answers, prior, **fields)
+        name_of_facts = None if isinstance(prior, FacePrior) else self._name(answers)
+        fields |= {"fit": fit, "name": name_of_facts, "prevalence_shift": shift}
+        return TagClassifier(self._similarity, answers, prior, fit_region_term, **fields)
 
     def _name(self, answers: TagAnswers) -> Name | None:
         """Give None where the facts are turned off, or where the run's model has used all that they show."""
@@ -196,7 +236,32 @@ class TagClassifiers:
         [name] = names_of(self._catalog, [answers.tag])
         return name._replace(is_described=name.is_described or answers.text != answers.tag)
 
-    def _prior(self, answers: TagAnswers, calibration: Calibration) -> ModelPrior | NamePrior:
+    def _prior(self, answers: TagAnswers, calibration: Calibration) -> Prior:
+        """A tag that the run has learnt as a thing stays one, unless the owner draws a box on a face."""
+        prior, tag_id = self._prior_by_pixels(answers, calibration), answers.tag_id
+        if isinstance(prior, ModelPrior) and not (answers.boxes or tag_id in calibration.head.person_ids):
+            return prior
+        ids, is_accepted = answers.ids, answers.is_accepted
+        support = prior.support if isinstance(prior, NamePrior) else 1
+        answered = ids[is_accepted], ids[~is_accepted], dict(answers.boxes)
+        snapshot = self._similarity.snapshot
+        return (
+            FacePrior.learn(snapshot, NEW_TAG if tag_id is None else tag_id, answers.tag, answered, support)
+            or prior
+        )
+
+    def _region_term(self, answers: TagAnswers, prior: Prior) -> RegionTerm | None:
+        """The run's model has the regions of its own examples already, so only boxes add to it."""
+        if isinstance(prior, FacePrior) or (isinstance(prior, ModelPrior) and not answers.boxes):
+            return None
+        name, trust = None, 0.0
+        if isinstance(prior, NamePrior) and prior.match:
+            name, trust = prior.match.direction, prior.trust
+        return RegionTerm.fit(
+            self._similarity, answers.ids[answers.is_accepted], dict(answers.boxes), name, trust
+        )
+
+    def _prior_by_pixels(self, answers: TagAnswers, calibration: Calibration) -> ModelPrior | NamePrior:
         if answers.tag_id is not None and answers.n_examples:
             return ModelPrior(calibration, answers.tag_id, answers.n_examples)
         accepted_ids = answers.ids[answers.is_accepted]
@@ -207,7 +272,7 @@ class TagClassifiers:
             return NamePrior(self._similarity, match, accepted_ids)
         return NamePrior(self._similarity, None, accepted_ids)
 
-    def _fit(self, answers: TagAnswers, prior: ModelPrior | NamePrior) -> dict[str, Any]:
+    def _fit(self, answers: TagAnswers, prior: Prior, region_term: RegionTerm | None) -> dict[str, Any]:
         """Give the numbers of a `TagClassifier` and of its `fit`, by the names of their fields."""
         similarity, name = self._similarity, self._name(answers)
         fitted_on = np.concatenate([answers.ids, np.setdiff1d(self._anchors, answers.ids)])
@@ -217,6 +282,11 @@ class TagClassifiers:
             nearby = ids_nearby(self._catalog, answers.ids[answers.is_accepted]) if name else NO_IDS
             ids = union(fitted_on, prior.best_ids(), nearby, *self._neighbours(answers))
         prior_logits, was_likely = prior.at(ids)
+        if isinstance(prior, FacePrior):  # Photos that are alike as a whole need not show the same person.
+            fit = tag_classifier.Fit(np.zeros(len(fitted_on)), 0)
+            arrays = {"fitted_on": fitted_on, "ids": ids, "prior_logits": prior_logits, "prevalence_shift": 0}
+            return fit._asdict() | arrays | {"fitted_logits": prior_logits}
+        prior_logits = prior_logits + region_term.at(ids) if region_term else prior_logits
         fit, logits, mix = _fit(similarity, ids, prior_logits, fitted_on, answers, name)
         if mix and mix.name_trust:  # Where the facts match its name, the tag was likely before any answer.
             by_name = replace(mix, rules=[], weights=mix.weights[:0])

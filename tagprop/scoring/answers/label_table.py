@@ -15,6 +15,7 @@ from tagprop.catalog.rows import checks_of
 from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, unknown
+from tagprop.model.boxes import rounded
 from tagprop.store.arrays import ranges
 from tagprop.store.cache import cached_model
 from tagprop.store.catalog.catalog import Catalog, Check
@@ -30,6 +31,7 @@ _LABEL = np.dtype(
         ("is_seen", bool),  # It was not made in bulk.
         ("teaches", bool),  # It is seen, answers no check, and is not on a test image.
         ("is_learnt", bool),  # The run trained on the image, as it was marked as done.
+        ("box", np.float32, 4),  # Zeros for none.
     ]
 )
 
@@ -63,9 +65,15 @@ class LabelTable:
             checked = {tag_id for tag_id, *_ in drawn}
             seen = self.vocabulary.decided(decided.tags.values())
             in_bulk = dict.fromkeys(self.vocabulary.ids_of(decided.unseen.values()), True)
+            boxes = {
+                tag_id: box
+                for key, box in decided.boxes.items()
+                for tag_id in self.vocabulary.ids_of([decided.tags[key][0]])
+            }
             for tag_id, is_accepted in sorted((in_bulk | seen).items()):
                 teaches = tag_id in seen and tag_id not in checked and not is_test
-                entries.append((prefix, image_id, tag_id, is_accepted, tag_id in seen, teaches, is_learnt))
+                flags = is_accepted, tag_id in seen, teaches, is_learnt
+                entries.append((prefix, image_id, tag_id, *flags, boxes.get(tag_id, 0)))
         new, kept = np.array(entries, _LABEL), self.labels.compress(~is_among(self.labels["id"], ids))
         is_done = [by_id[image_id].done for image_id in ids.tolist()]
         return replace(
@@ -83,6 +91,12 @@ class LabelTable:
         """One tag's entries of `labels` that teach its classifier."""
         labels = self.of_tag(tag_id)
         return labels.compress(labels["teaches"])
+
+    def boxes(self, tag_id: int) -> dict[int, list[float]]:
+        """The box that the owner drew for a tag, by the image's id."""
+        labels = self.of_tag(tag_id)
+        labels = labels[labels["box"].any(axis=1)]
+        return dict(zip(labels["id"].tolist(), map(rounded, labels["box"]), strict=True))
 
     def accepted_ids(self, tag_id: int | None = None) -> Ids:
         """The images that have a tag, or else any tag, accepted."""
@@ -107,9 +121,16 @@ class LabelTable:
         """The action that is in force on an image and a tag, or on the image as a whole."""
         if not tag:
             return "done" if image_id in self.done_ids else "reopen"
-        labels = self.labels[slice(*np.searchsorted(self._ids, np.array([image_id, image_id + 1], np.int32)))]
+        labels = self._of_image(image_id)
         is_accepted = labels["is_accepted"][labels["tag_id"] == self.find(tag)]
         return "clear" if not len(is_accepted) else "accept" if is_accepted[0] else "reject"
+
+    def box(self, image_id: int, tag_id: int) -> list[float] | None:
+        labels = self._of_image(image_id)
+        return next((rounded(box) for box in labels["box"][labels["tag_id"] == tag_id] if box.any()), None)
+
+    def _of_image(self, image_id: int) -> Array:
+        return self.labels[slice(*np.searchsorted(self._ids, np.array([image_id, image_id + 1], np.int32)))]
 
     def is_in_use(self, tag_id: int) -> bool:
         """A new tag goes with its last decision, unless it was defined."""

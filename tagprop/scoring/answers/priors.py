@@ -10,10 +10,11 @@ from tagprop.catalog.image_sets import NO_IDS, ImageSet
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.model import tag_classifier
 from tagprop.model.blending import blend
-from tagprop.model.probability.curves import name_support
+from tagprop.model.probability.curves import SUPPORTED, name_support
 from tagprop.scoring.calibration.events import in_new_event
 from tagprop.scoring.calibration.probabilities import Calibration
-from tagprop.scoring.similarity.images import ImageSimilarity, ImageVectors
+from tagprop.scoring.neighbour_search import Read
+from tagprop.scoring.similarity.images import ImageSimilarity
 from tagprop.scoring.similarity.texts import TextMatch
 from tagprop.scoring.zones import highest_voted
 from tagprop.store.artifacts.votes import Votes
@@ -41,7 +42,7 @@ class ModelPrior:
         logits = self.calibration.logits(votes, neighbour_distance, is_new, self.tag_id)
         return tag_classifier.prior_of_model(logits, self.n_examples), logits >= 0
 
-    def of_images(self, vectors: ImageVectors, model_logits: Array) -> Array:
+    def of_images(self, read: Read, model_logits: Array) -> Array:
         return tag_classifier.prior_of_model(model_logits, self.n_examples)
 
 
@@ -58,29 +59,36 @@ class NamePrior:
 
     def at(self, ids: Ids) -> tuple[Array, Mask]:
         evidence, was_likely = self._evidence(ids), np.zeros(len(ids), bool)
-        if self.match:
-            expected_accepted = expit(self.match.logits(self._evidence_of_accepted)).sum()
-            if name_support(expected_accepted, len(self.accepted_ids)) >= 0.5:  # The answers bear it out.
-                was_likely = self.match.logits(evidence) >= 0
-        return tag_classifier.prior_of_name(evidence, self._trust), was_likely
+        if self.match and self.support >= SUPPORTED:
+            was_likely = self.match.logits(evidence) >= 0
+        return tag_classifier.prior_of_name(evidence, self.trust), was_likely
 
-    def of_images(self, vectors: ImageVectors, model_logits: Array) -> Array:
-        evidence = self.match.evidence_of(vectors) if self.match else np.zeros(len(model_logits), np.float32)
-        return tag_classifier.prior_of_name(evidence, self._trust)
+    def of_images(self, read: Read, model_logits: Array) -> Array:
+        n_images = len(model_logits)
+        evidence = self.match.evidence_of(read, n_images) if self.match else np.zeros(n_images, np.float32)
+        return tag_classifier.prior_of_name(evidence, self.trust)
+
+    @cached_property
+    def support(self) -> float:
+        """How far the answers bear the name out, from 0 to 1."""
+        expected_accepted = (
+            expit(self.match.logits(self._evidence_of_accepted)).sum() if self.match else np.inf
+        )
+        return float(name_support(np.array(expected_accepted), len(self.accepted_ids)))
 
     def _evidence(self, ids: Ids) -> Array:
         if not (self.match and len(ids)):
             return np.zeros(len(ids), np.float32)
         if self.similarity.is_small:
             return self.match.evidence(ids)
-        return self.match.evidence_of(self.similarity.vectors(ids))  # Those are cached from round to round.
+        return self.match.evidence_of(self.similarity.reading(ids), len(ids))  # Cached from round to round.
 
     @cached_property
     def _evidence_of_accepted(self) -> Array:
         return self._evidence(self.accepted_ids)
 
     @cached_property
-    def _trust(self) -> float:
+    def trust(self) -> float:
         if not self.match:
             return 0
         total, n_accepted = self._evidence_of_accepted.sum(keepdims=True), len(self.accepted_ids)

@@ -20,7 +20,7 @@ _STANDARD_ERRORS = 1.65  # A step that gains nothing is taken one time in twenty
 class Trial(NamedTuple):
     """Tagged images, whose inputs owe nothing to their own tags."""
 
-    inputs: Array  # 3 × images × judging tags
+    inputs: Array  # Inputs × images × judging tags
     labels: Array  # Images × judging tags
 
     @classmethod

@@ -13,20 +13,24 @@ from tagprop.catalog.images import Sizes
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.evaluation.events import NO_EVENT
-from tagprop.model import dense
 from tagprop.model.blending import blend, blend_cost, ridge
 from tagprop.model.probability.curves import Curves
+from tagprop.model.regions import rotated
 from tagprop.scoring import tag_names
 from tagprop.scoring.calibration.events import events_of
 from tagprop.scoring.calibration.fitting import labelled_pairs
 from tagprop.scoring.completeness import is_partial
+from tagprop.scoring.faces.known import faces_of, open_people
 from tagprop.scoring.facts.mix import FactMix
 from tagprop.scoring.facts.references import FactNeighbours, are_tagged
 from tagprop.scoring.folds import FOLDS
 from tagprop.scoring.head import Curve, FittedCurve, Fitting, Head, Images, Labelled, Learnt
-from tagprop.scoring.heads import balance, blend_curves, blend_facts, regression
-from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel, Regression
+from tagprop.scoring.heads import balance, blend_curves, blend_faces, blend_facts, blend_regions, regression
+from tagprop.scoring.heads.blend_inputs import BlendInputs
+from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel
 from tagprop.scoring.heads.vote import fit_metric
+from tagprop.scoring.locating import Where, best_region
+from tagprop.scoring.pictures import Pictures
 from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.manifest import Descriptor, are_embeddings, text_descriptor
@@ -75,6 +79,7 @@ class BlendHead(Head):
             is_partial(snapshot),
             catalog.fingerprint(regression.SINGLE_ANSWERS),
             snapshot.manifest.settings["facts"] and blend_facts.fit_inputs(catalog),
+            *filter(None, [snapshot.manifest.boxes, snapshot.manifest.people]),
         ]
 
     @classmethod
@@ -89,6 +94,8 @@ class BlendHead(Head):
         stored, trust = BlendModel.of(snapshot), _name_trust(cluster, snapshot)
         stored.name_trust.write_whole(fitting.output, trust)
         parameters |= regression.fit_regression(fitting, parameters["shares"], trust)
+        region_weights = blend_regions.fit_regions(fitting, parameters["coefficients"], trust)
+        parameters["has_regions"] = region_weights is not None
         head = cls(snapshot, fitting.unsealed(parameters))
         sampled = tag_names.sample_ids(catalog)
         ids = np.union1d(sampled, catalog.sample("training", _TAGGED_SAMPLE))
@@ -111,37 +118,42 @@ class BlendHead(Head):
             catalog.totals.n_example_images,
             is_listed,
             max_vote_fraction,
+            region_weights,
         )
         usual = blend.default_balance(catalog.n_training)
         parameters["balance"] = balance.choose_balance(blend_at, balance.Trial.joined(trials), judging, usual)
         fitted = blend_at(parameters["balance"])
         for array, values in zip((stored.means, stored.weights, stored.offsets), fitted, strict=True):
             array.write_whole(fitting.output, values)
-        if head._has_regression:
-            measure = partial(head._regression.fold_gaps, parameters["coefficients"])
+        if head._inputs.has_regression:
+            measure = partial(head._inputs.regression.fold_gaps, parameters["coefficients"])
             [gaps] = cluster.map("train-fold-gaps", measure, [catalog.sample_of(sampled, IMAGES_A_PASS)])
             stored.fold_gaps.write_whole(fitting.output, gaps)
             parameters = parameters | {"has_fold_gaps": True}
         head = cls(snapshot, fitting.unsealed(parameters))
         fit_curves = partial(head._fit_pixel_curves, cluster)
-        return parameters | {"facts": blend_facts.fit_facts(fitting, head._pixel_evidence, fit_curves)}
+        facts = blend_facts.fit_facts(fitting, head._pixel_evidence, fit_curves)
+        return parameters | {"facts": facts, "people": blend_faces.person_ids(snapshot)}
 
     def still_serves(self, later: Snapshot) -> bool:
-        has_its_names = later.manifest.tag_names == self.snapshot.manifest.tag_names
-        landmarks = self._stored.landmarks.whole() if self._has_regression else np.empty(0)
+        has_its_names = all(
+            getattr(later.manifest, name) == getattr(self.snapshot.manifest, name)
+            for name in ("tag_names", "people")
+        )
+        landmarks = self._inputs.stored.landmarks.whole() if self._inputs.has_regression else np.empty(0)
         has_its_setting = later.manifest.settings["facts"] == self.snapshot.manifest.settings["facts"]
         return has_its_names and has_its_setting and bool(later.catalog.has(landmarks).all())
 
     def event_sample(self) -> Ids:
         """The regression's landmarks, among which it can be solved without each event at little cost."""
         catalog = self.snapshot.catalog
-        ids = self._stored.landmarks.whole() if self._has_regression else np.empty(0, np.int32)
+        ids = self._inputs.stored.landmarks.whole() if self._inputs.has_regression else np.empty(0, np.int32)
         return ids[catalog.has(ids, "training")]
 
     def votes_without_own_event(self, images: Images, events: Array) -> sparse.csr_array:
         parameters = self.summary.parameters
-        gains = parameters["name_gain"] * self._name_trust
-        predicted = self._regression.without_own_event(parameters["ridge"], gains, images.ids, events)
+        gains = parameters["name_gain"] * self._inputs.name_trust
+        predicted = self._inputs.regression.without_own_event(parameters["ridge"], gains, images.ids, events)
         own = events_of(self.snapshot, images.ids)[:, None]
 
         def is_of_own_event(positions: Array, ids: Ids) -> Mask:
@@ -176,33 +188,62 @@ class BlendHead(Head):
 
     def neighbour_weights(self, images: Images) -> Array:
         ids, distances = images.neighbourhoods
-        metric_weights = np.array(self._regression.metric_weights, np.float32)
+        metric_weights = np.array(self._inputs.regression.metric_weights, np.float32)
         combined = distances @ metric_weights if ids.shape[1] else distances[:, :, 0]
         return blend.nearest_weights(np.where(ids >= 0, combined, np.inf), blend.NEIGHBOURS)
 
     def inputs(self, images: Images) -> dict[str, Array]:
         """Each part is what it adds to a usual image's vote, the `baseline`. It may be negative."""
-        names = (*blend.INPUTS, "facts") if self._facts else blend.INPUTS
-        parts = np.empty((len(names), len(images.ids), len(self._blend.offsets)))
+        names = [*self._inputs.names, *["facts"] * bool(self._facts), *["faces"] * bool(self.person_ids)]
+        parts = np.zeros((len(names), len(images.ids), len(self._blend.offsets)))
         votes = np.empty(parts.shape[1:])
         for positions, of_pixels, evidence in self._evidence(images):
-            parts[:, positions] = [*of_pixels, evidence - of_pixels.sum(axis=0)][: len(names)]
+            parts[: len(of_pixels), positions] = of_pixels
+            if self._facts:
+                parts[len(of_pixels), positions] = evidence - of_pixels.sum(axis=0)
+            if self.person_ids:
+                pairs = positions[:, None], self.person_ids
+                parts[:, *pairs] = 0
+                parts[-1, *pairs] = evidence[:, self.person_ids]
             votes[positions] = self._encoded(evidence).toarray()
         parts /= blend.EVIDENCE_SPAN
         return {**dict(zip(names, parts, strict=True)), "baseline": votes - parts.sum(axis=0)}
 
+    def where(self, pictures: Pictures, image_id: int, tag_id: int) -> Where:
+        ids, weights = np.array([image_id], np.int32), self._blend.weights[:, tag_id]
+        if tag_id in self.person_ids:
+            people = open_people(self.snapshot)
+            return (
+                people.where(faces_of(self.snapshot.manifest, pictures.items, ids), tag_id)
+                if people
+                else Where()
+            )
+        if not (pictures.regions and TagNames in self.snapshot):
+            return Where()
+        picture = 0
+        if pictures.counts[0] > 1:
+            [(_, inputs)] = self._inputs.of_pictures(pictures, ids)
+            picture = int((weights @ inputs[:, :, tag_id]).argmax())
+        # The regression starts from the name, so a name counts for more than its own weight says.
+        name = rotated(tag_names.open_names(self.snapshot).directions[:, tag_id])
+        directions = [(max(weights[0], self._inputs.name_trust[tag_id]), name)]
+        if blend.REGION_INPUT in self._inputs.names:
+            directions.append((2 * weights[3], self._inputs.region_direction(image_id, tag_id)))
+        return best_region(pictures, picture, directions)
+
     def learnt(self) -> Learnt:
         names = [descriptor.name for descriptor in self.snapshot.manifest.descriptors]
         return Learnt(
-            descriptor_weights=dict(zip(names, self._regression.metric_weights, strict=True)),
+            descriptor_weights=dict(zip(names, self._inputs.regression.metric_weights, strict=True)),
             ridge=self.summary.parameters["ridge"],
-            name_trust=self._name_trust.tolist() if TagNames in self.snapshot else (),
+            name_trust=self._inputs.name_trust.tolist() if TagNames in self.snapshot else (),
         )
 
     def fit_curve(self, cluster: Cluster, labelled: Labelled) -> FittedCurve:
         kept = Curves(*np.where(self._facts.keeps_curve, self._facts.curves, np.nan)) if self._facts else None
+        kept = blend_faces.with_face_curves(kept, self.person_ids, len(self._blend.offsets))
         balance = self.summary.parameters["balance"]
-        return blend_curves.fit_curve(cluster, self, labelled, self._name_trust, balance, kept)
+        return blend_curves.fit_curve(cluster, self, labelled, self._inputs.name_trust, balance, kept)
 
     def curve(self, stored: Mapping[str, Any]) -> Curve:
         of_tags = Curves(*np.array(stored["curves"]))
@@ -214,9 +255,10 @@ class BlendHead(Head):
         predicted: Array | None = None,
         barred: Callable[[Array, Ids], Mask] | None = None,
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Positions among the images, each input's part of their evidence, and the whole after the facts."""
+        """Positions among the images, each input's part of their evidence, and all of it in the end."""
         facts = images.facts() if self._facts else None
-        for positions, inputs in self._inputs(images, predicted):
+        by_faces = blend_faces.logits(self.snapshot, images, self.person_ids)
+        for positions, inputs in self._inputs.of_images(images, self.neighbour_weights(images), predicted):
             parts = self._blend.evidence(inputs)
             evidence = parts.sum(axis=0)
             if self._facts and facts:
@@ -226,10 +268,15 @@ class BlendHead(Head):
                 )
                 is_tagged = are_tagged(self.snapshot.catalog, images.ids[positions])
                 evidence = self._facts.corrected(evidence, neighbours, is_tagged)
+            if self.person_ids:
+                evidence[:, self.person_ids] = blend_faces.evidence(
+                    by_faces[positions], parts.sum(axis=0)[:, self.person_ids]
+                )
             yield positions, parts, evidence
 
     def _encoded(self, evidence: Array) -> sparse.csr_array:
-        return self._blend.votes(evidence, self._facts.keeps_curve if self._facts else False)
+        is_person = np.isin(np.arange(evidence.shape[1]), self.person_ids)
+        return self._blend.votes(evidence, is_person | (self._facts.keeps_curve if self._facts else False))
 
     def _pixel_evidence(self, ids: Ids) -> Array:
         evidence = np.empty((len(ids), len(self._blend.offsets)), np.float32)
@@ -240,89 +287,29 @@ class BlendHead(Head):
     def _fit_pixel_curves(self, cluster: Cluster) -> Curves:
         return Curves(*np.array(self.fit_curve(cluster, labelled_pairs(cluster, self)).curve["curves"]))
 
-    def _inputs(self, images: Images, predicted: Array | None = None) -> Iterator[tuple[Array, Array]]:
-        """Positions among the images, a few at a time, with their inputs as 3 × images × tags.
-
-        `predicted`, as images × tags, takes the place of the stored regression.
-        """
-        ids, weights = images.neighbourhoods.ids, self.neighbour_weights(images)
-        positions, labels = self.snapshot.catalog.labels_of(ids[weights > 0])
-        voters, n_tags = (weights[weights > 0], (np.nonzero(weights)[0], positions)), labels.shape[1]
-        by_neighbours = sparse.csr_array(voters, (len(ids), labels.shape[0]), np.float32) @ labels
-        names = tag_names.open_names(self.snapshot[TagNames]) if TagNames in self.snapshot else None
-        for batch in in_batches(np.arange(len(ids)), IMAGES_A_PASS):
-            read, fits = images.reading(batch), self._fits_for(images.ids[batch])
-            if names:
-                seen = tag_names.seen(self.snapshot, read)
-                nearest = names.nearest(seen)
-            if self._has_regression and predicted is None:
-                features = self._regression.landmarks.features(read, len(batch))
-            for fit in np.unique(fits).tolist():
-                for chosen in dense.batches(np.flatnonzero(fits == fit), n_tags):
-                    inputs = np.zeros((len(blend.INPUTS), len(chosen), n_tags), np.float32)
-                    by_name, by_vote, by_regression = inputs
-                    if names:
-                        by_name[:] = names.scores(seen.vectors[chosen], nearest[chosen])
-                    by_vote[:] = by_neighbours[batch[chosen]].toarray()
-                    if predicted is not None:
-                        by_regression[:] = predicted[batch[chosen]]
-                    elif self._has_regression:
-                        digest = self.summary.parameters["coefficients"]
-                        coefficients = regression.open_coefficients(self._stored, fit, digest)
-                        by_regression[:] = (
-                            features[chosen].astype(np.float32) @ coefficients + self._fold_gaps[fit]
-                        )
-                        if names and (gain := self.summary.parameters["name_gain"]):
-                            by_regression += gain * self._name_trust * names.matches(seen.vectors[chosen])
-                    yield batch[chosen], inputs
-
-    def _fits_for(self, ids: Array) -> Array:
-        """An image that was learnt from takes the regression that was fitted without its fold."""
-        if not self._has_regression:
-            return np.full(len(ids), regression.ALL_FOLDS)
-        return regression.fits_for(self._stored, self.summary.parameters["coefficients"], ids)
-
     def _summarised(self, judging: Array, sampled: Ids, ids: Ids) -> tuple[blend.Sums, balance.Trial]:
         chosen = self.snapshot.catalog.at(ids)
         is_sampled, is_tagged = np.isin(ids, sampled), chosen.training
         sums, trials = [], []
-        for batch, inputs in self._inputs(self.images(ids)):
+        images = self.images(ids)
+        for batch, inputs in self._inputs.of_images(images, self.neighbour_weights(images)):
             labels, tagged = chosen.truth[batch].toarray(), is_tagged[batch]
             sums.append(blend.Sums.of(inputs, is_sampled[batch], tagged, labels))
             trials.append(balance.Trial(inputs[:, :, judging][:, tagged], labels[tagged][:, judging] > 0))
         return reduce(operator.add, sums), balance.Trial.joined(trials)
 
-    @property
-    def _regression(self) -> Regression:
-        return Regression(self.snapshot, tuple(self.summary.parameters["shares"]))
-
-    @property
-    def _has_regression(self) -> bool:
-        return self.summary.parameters["ridge"] is not None
+    @cached_property
+    def _inputs(self) -> BlendInputs:
+        return BlendInputs(self.snapshot, self.summary.parameters)
 
     @cached_property
     def _facts(self) -> blend_facts.BlendFacts | None:
         return blend_facts.open_facts(self.snapshot, self.summary.digest) if self.follows_facts else None
 
     @cached_property
-    def _stored(self) -> BlendModel:
-        return BlendModel.of(self.snapshot)
-
-    @cached_property
-    def _fold_gaps(self) -> Array:
-        if self.summary.parameters["has_fold_gaps"]:
-            return self._stored.fold_gaps.whole()
-        return np.zeros(regression.ALL_FOLDS + 1, np.float32)
-
-    @cached_property
-    def _name_trust(self) -> Array:
-        return self._stored.name_trust.whole()
-
-    @cached_property
     def _blend(self) -> blend.Blend:
-        return blend.Blend(
-            self._stored.means.whole(), self._stored.weights.whole(), self._stored.offsets.whole()
-        )
+        stored = self._inputs.stored
+        return blend.Blend(stored.means.whole(), stored.weights.whole(), stored.offsets.whole())
 
 
 def _learn_metric_weights(fitting: Fitting) -> list[float]:

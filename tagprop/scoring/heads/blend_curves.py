@@ -20,7 +20,7 @@ from tagprop.store.artifacts.model import TagNames
 
 # A tag is hardly in use where its name is likely on this many times its few examples, and fits those.
 _UNUSED_RATIO, _UNUSED_RATIO_IF_INCOMPLETE, _MIN_TRUST = 5, 25, 0.5
-_MAX_UNUSED_EXAMPLES, _EXAMPLE_IMAGES = 5, 1024
+_MAX_UNUSED_EXAMPLES = 5
 _COMMON = 0.05  # A name that is likely on this fraction of the images is no code.
 
 
@@ -51,8 +51,7 @@ def fit_curve(
     is_unlabelled = is_unused | (n_given == 0)
     # Trust is how far examples stand above other images, which those of a common tag cannot do.
     if TagNames in head.snapshot and n_examples.any():
-        taught = catalog.sample("id IN (SELECT id FROM labels WHERE example)", _EXAMPLE_IMAGES)
-        [support] = cluster.map("predict-names-support", partial(_name_support, head, ids), [taught])
+        support = tag_names.name_support(cluster, head.snapshot, ids)
         name_trust = np.maximum(name_trust, support * np.minimum(sampled.likely_by_name / _COMMON, 1))
     n_images = catalog.totals.n_example_images
     tags = curves.Tags(
@@ -93,18 +92,6 @@ def _median_evidence(pairs: Pairs, n_tags: int) -> Array:
         (votes[starts + counts // 2] + votes[starts + (counts - 1) // 2]) / 2
     )
     return medians
-
-
-def _name_support(head: Head, sampled: Ids, taught: Ids) -> Array:
-    """For each tag, how far its name bears out its examples among the images `taught`."""
-    ids, examples = np.union1d(sampled, taught), head.snapshot.catalog.at(taught).examples
-    matches, positions = tag_names.sample_matches(head.snapshot, ids), np.searchsorted(ids, taught)
-    batches = dense.batches(np.arange(examples.shape[1]), max(len(ids), examples.shape[1]))
-    totals = [
-        examples[:, tag_ids].multiply(matches.probabilities(tag_ids)[positions]).sum(axis=0)
-        for tag_ids in batches
-    ]
-    return curves.name_support(np.concatenate(totals), examples.sum(axis=0))
 
 
 def _summarised(head: Head, votes: sparse.csr_array, medians: Array, ids: Ids) -> _Sampled:

@@ -55,6 +55,10 @@ class BlendModel(FittedModel):
         """Landmarks × tags, of the fit without one fold or with all."""
         return self.array(f"coefficients-{fit}")
 
+    def region_directions(self, fit: int) -> StoredArray:
+        """(Length + 1) × tags: the direction of each tag's regions, and last its offset."""
+        return self.array(f"region-directions-{fit}")
+
 
 # The decisions that the training images' labels do not stand for. A rejection on a training image is among
 # them, as a tag that is only absent may yet be true.

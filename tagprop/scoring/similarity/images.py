@@ -1,18 +1,22 @@
 """Distances between any images of a version, tagged or not. All its descriptors count equally."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from tagprop.catalog.image_sets import ImageSet
 from tagprop.compiled import Array, Ids, Vectors
+from tagprop.model.regions import Regions
 from tagprop.neighbours import candidates
 from tagprop.neighbours.metric import Prepared
-from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries
+from tagprop.scoring.neighbour_search import NeighbourSearch, Pool, Queries, Read
+from tagprop.scoring.pictures import regions_of
 from tagprop.scoring.similarity import search_end
+from tagprop.store.arrays import ragged
 from tagprop.store.cache import cached_by_id
 from tagprop.store.records import fingerprint
+from tagprop.store.segments import Which
 from tagprop.store.snapshot import Snapshot
 
 ImageVectors = Sequence[Vectors]  # For each descriptor, images × dimensions.
@@ -56,6 +60,32 @@ class ImageSimilarity:
 
         by_image = cached_by_id((self.cache_key, "vectors"), ids, read_each)
         return [np.stack(of_descriptor) for of_descriptor in zip(*by_image, strict=True)]
+
+    def reading(self, ids: Ids) -> Read:
+        """As `vectors`, for the descriptors and for the items."""
+        vectors = cache(partial(self.vectors, ids))
+
+        def read(which: Which) -> Array:
+            if isinstance(which, int):
+                return vectors()[which]
+            key = self.cache_key, which, *self._manifest.item_hashes(which)
+            rows = cached_by_id(
+                key,
+                ids,
+                lambda missing: [np.frombuffer(row, np.uint8) for row in self.reader.read(missing, which)],
+            )
+            return ragged(row.tobytes() for row in rows)
+
+        return read
+
+    def all_regions(self, ids: Ids) -> Regions:
+        """The regions of all the images that a taught tag scores. The version must have regions."""
+        regions = self._all_regions if self.is_small else regions_of(self._manifest, self.reading(ids))
+        assert regions
+        return regions
+
+    def vectors_of(self, read: Read) -> ImageVectors:
+        return list(map(read, range(len(self._manifest.descriptors))))
 
     def between(self, queries: ImageVectors, references: ImageVectors) -> Array:
         """Measure the distances of any images: queries × references."""
@@ -106,3 +136,7 @@ class ImageSimilarity:
     @cached_property
     def _all_prepared(self) -> list[list[Prepared]]:
         return list(map(self.reader.prepare, self.reader.in_chunks(self._all_ids)))
+
+    @cached_property
+    def _all_regions(self) -> Regions | None:
+        return regions_of(self._manifest, partial(self.reader.read, self._all_ids))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,9 +19,11 @@ from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.blending import names
 from tagprop.model.probability.curves import Curves, name_curves
 from tagprop.model.probability.name_probabilities import Matches
+from tagprop.model.regions import Regions, highest
 from tagprop.scoring import tag_names
+from tagprop.scoring.neighbour_search import Read
+from tagprop.scoring.pictures import Pictures, regions_of
 from tagprop.scoring.search_index import SketchIndex
-from tagprop.scoring.similarity.images import ImageVectors
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.cache import cached_model
 from tagprop.store.manifest import EncoderModel, text_descriptor
@@ -29,6 +32,21 @@ from tagprop.store.snapshot import Snapshot
 # Past the first number of images, the search index chooses the second number to compare with a text.
 MAX_READ_WHOLE, MAX_CANDIDATES = 131_072, 32_768
 _READING = threading.Lock()
+
+
+class PictureCosines(NamedTuple):
+    """A text's cosines with the pictures of some images, and where each image's pictures begin."""
+
+    cosines: names.Cosines
+    starts: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence["PictureCosines"]) -> "PictureCosines":
+        offsets = np.cumsum([0, *(len(part.cosines.whole) for part in parts[:-1])])
+        by_field: Any = zip(*(part.cosines for part in parts), strict=True)
+        cosines = names.Cosines(*(np.concatenate(arrays) for arrays in by_field if arrays[0] is not None))
+        starts = [part.starts + offset for part, offset in zip(parts, offsets, strict=True)]
+        return cls(cosines, np.concatenate(starts))
 
 
 class TextMatcher:
@@ -68,11 +86,16 @@ class TextMatcher:
         # Only a tag's own name has the others as rivals. Another word may be broader than a tag that wins.
         return TextMatch(self, names.directions(texts, common)[:, -1], texts if text in known else texts[-1:])
 
-    def cosines(self, directions: Array, ids: Ids) -> Array:
-        """Compare images, whose ids ascend, with one direction, or with several as length × directions."""
+    def cosines(self, direction: Array, read: Read, n_images: int) -> "PictureCosines":
+        pictures = Pictures(self.snapshot.manifest, read, n_images)
+        vectors = names.unit(pictures.read(self.position))
+        return PictureCosines(names.Cosines.of(direction, vectors, pictures.regions), pictures.starts)
+
+    def stored_cosines(self, direction: Array, ids: Ids) -> "PictureCosines":
+        """Compare the pictures of stored images, whose ids ascend, with a direction."""
         chunks = list(self._reader.in_chunks(ids)) or [ids]
-        return np.concatenate(
-            [names.unit(self._reader.read(ids, self.position)) @ directions for ids in chunks]
+        return PictureCosines.joined(
+            [self.cosines(direction, partial(self._reader.read, chunk), len(chunk)) for chunk in chunks]
         )
 
     def candidates_by_index(self, direction: Array, are_usable: Callable[[Ids], Mask]) -> Ids:
@@ -86,7 +109,7 @@ class TextMatcher:
 
     def sample_probabilities(self, texts: Vectors) -> Array:
         """For each image of the sample, the probability that the last of some rival texts describes it."""
-        matches = Matches(self.sample.vectors, self._nearest, texts, self._references)
+        matches = Matches(self.sample.vectors, self.sample_regions, self._nearest, texts, self._references)
         return matches.probabilities(np.array([len(texts) - 1]))[:, 0]
 
     @cached_property
@@ -96,6 +119,13 @@ class TextMatcher:
             return tag_names.stored_sample(self.snapshot[TagNames])
         ids = tag_names.sample_ids(self.snapshot.catalog)
         return tag_names.seen(self.snapshot, partial(self._reader.read, ids))
+
+    @cached_property
+    def sample_regions(self) -> Regions | None:
+        if TagNames in self.snapshot:
+            return tag_names.stored_sample_regions(self.snapshot)
+        ids = tag_names.sample_ids(self.snapshot.catalog)
+        return regions_of(self.snapshot.manifest, partial(self._reader.read, ids))
 
     @cached_property
     def _nearest(self) -> sparse.csr_array:
@@ -141,12 +171,14 @@ class TextMatch:
     def evidence(self, ids: Ids) -> Array:
         """The evidence on stored images, whose ids ascend."""
         if self.matcher.uses_index:
-            return self._as_evidence(self.matcher.cosines(self.direction, ids))
-        all_ids, cosines = self._all_cosines
-        return self._as_evidence(cosines[np.searchsorted(all_ids, ids)])
+            return self._of_best_picture(self.matcher.stored_cosines(self.direction, ids))
+        return self._all_evidence[np.searchsorted(self._all_cosines[0], ids)]
 
-    def evidence_of(self, images: ImageVectors) -> Array:
-        return self._as_evidence(names.unit(images[self.matcher.position]) @ self.direction)
+    def evidence_of(self, read: Read, n_images: int) -> Array:
+        return self._of_best_picture(self.matcher.cosines(self.direction, read, n_images))
+
+    def evidence_by_picture(self, read: Read, n_images: int) -> Array:
+        return self._as_evidence(self.matcher.cosines(self.direction, read, n_images).cosines)
 
     def logits(self, evidence: Array) -> Array:
         return self._curve.logits(evidence.astype(float), 0)
@@ -155,21 +187,30 @@ class TextMatch:
         """The probability that the text describes each image. The ids ascend."""
         return expit(self.logits(self.evidence(ids)))
 
-    @cached_property
-    def _all_cosines(self) -> tuple[Ids, Array]:
-        ids = ImageSet(self.matcher.snapshot.catalog).ids()
-        return ids, self.matcher.cosines(self.direction, ids)
+    def _of_best_picture(self, found: PictureCosines) -> Array:
+        return highest(self._as_evidence(found.cosines), found.starts)
 
     @cached_property
-    def _as_evidence(self) -> Callable[[Array], Array]:
-        usual = (
-            self.matcher.sample.vectors @ self.direction if self.matcher.uses_index else self._all_cosines[1]
-        )
+    def _all_cosines(self) -> tuple[Ids, PictureCosines]:
+        ids = ImageSet(self.matcher.snapshot.catalog).ids()
+        return ids, self.matcher.stored_cosines(self.direction, ids)
+
+    @cached_property
+    def _all_evidence(self) -> Array:
+        return self._of_best_picture(self._all_cosines[1])
+
+    @cached_property
+    def _sample_cosines(self) -> names.Cosines:
+        return names.Cosines.of(self.direction, self.matcher.sample.vectors, self.matcher.sample_regions)
+
+    @cached_property
+    def _as_evidence(self) -> Callable[[names.Cosines], Array]:
+        usual = self._sample_cosines if self.matcher.uses_index else self._all_cosines[1].cosines
         return names.standardiser_for(usual)
 
     @cached_property
     def _curve(self) -> Curves:
-        evidence = self._as_evidence(self.matcher.sample.vectors @ self.direction)[:, None]
+        evidence = self._as_evidence(self._sample_cosines)[:, None]
         return name_curves(evidence, evidence, self.matcher.sample_probabilities(self.rival_texts)[:, None])
 
 

@@ -17,12 +17,11 @@ from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageErro
 from tagprop.compiled import Array
 from tagprop.sources.decoding import heif, jpeg, jxl, png, psd, raw, tiff
 from tagprop.sources.decoding.colours import apply_profile
-from tagprop.sources.decoding.limits import MAX_PIXELS, Undecodable, as_undecodable, check_pixels
+from tagprop.sources.decoding.limits import MAX_PIXELS, MIN_SIDE, Undecodable, as_undecodable, check_pixels
 from tagprop.sources.decoding.samples import to_eight_bits
 from tagprop.sources.decoding.transparency import on_background
 from tagprop.sources.xmp import packets
 
-MIN_SIDE = 16  # Thinner images are stretched, so that a patch fits.
 # Raise this when a readable file gets other pixels, and let `may_have_been_misread` tell such files.
 READING_VERSION = 2
 
@@ -103,7 +102,7 @@ def decode(
         try:
             if data.startswith(jpeg.MAGIC) and jpeg.lacks_end_marker(data):
                 raise OSError("its pixels end early")
-            return _resized_pixels(_open(data, name), longer_side, coarse, managed)
+            return resized_pixels(_open(data, name), longer_side, coarse, managed)
         except (OSError, ValueError, SyntaxError, struct.error):
             if data.startswith(png.MAGIC):
                 repaired = png.essential_chunks(data)
@@ -111,7 +110,7 @@ def decode(
                 repaired = next(jpeg.with_dummy_endings(data))
             else:
                 raise
-            return _resized_pixels(open_header(io.BytesIO(repaired), name), longer_side, coarse, managed)
+            return resized_pixels(open_header(io.BytesIO(repaired), name), longer_side, coarse, managed)
 
 
 def _has_every_pixel(data: bytes, longer_side: int) -> bool:
@@ -119,9 +118,7 @@ def _has_every_pixel(data: bytes, longer_side: int) -> bool:
     one, other = (open_header(io.BytesIO(whole), "") for whole in jpeg.with_dummy_endings(data))
     # The last scans of a progressive JPEG show only at its full size.
     side = min(max(one.size), _MAX_COMPARED_SIDE) if one.info.get("progressive") else longer_side
-    return np.array_equal(
-        _resized_pixels(one, side, False, False), _resized_pixels(other, side, False, False)
-    )
+    return np.array_equal(resized_pixels(one, side, False, False), resized_pixels(other, side, False, False))
 
 
 def _open(data: bytes, name: str) -> Image.Image:
@@ -159,7 +156,7 @@ def _open_by_content(data: bytes, name: str) -> Image.Image:
     return image
 
 
-def _resized_pixels(image: Image.Image, longer_side: int, coarse: bool, managed: bool) -> Array:
+def resized_pixels(image: Image.Image, longer_side: int, coarse: bool, managed: bool) -> Array:
     with image:
         ratio = longer_side / max(image.size)
         width, height = (max(MIN_SIDE, round(side * ratio)) for side in image.size)
@@ -208,10 +205,16 @@ def _scale_deep_grey(image: Image.Image) -> Image.Image:
     return grey
 
 
-def thumbnail(data: bytes, longer_side: int, name: str) -> bytes:
-    encoded = io.BytesIO()
-    Image.fromarray(decode(data, longer_side, name)).save(encoded, "JPEG", quality=85)
-    return encoded.getvalue()
+def upright_size(data: bytes, name: str) -> tuple[int, int]:
+    with _open(data, name) as image:
+        if image.format == "TIFF":  # Its decoder turns the image itself.
+            image.load()
+        return (image.height, image.width) if _orientation(image) in (5, 6, 7, 8) else image.size
+
+
+def scaled(rgb: Array, longer_side: int) -> Array:
+    same = max(rgb.shape[:2]) == longer_side
+    return rgb if same else resized_pixels(Image.fromarray(rgb), longer_side, False, False)
 
 
 def may_have_been_misread(file: IO[bytes], name: str) -> bool:
@@ -228,5 +231,4 @@ def may_have_been_misread(file: IO[bytes], name: str) -> bool:
 
 
 def decoders() -> str:
-    """A fingerprint of the installed decoders. When it changes, undecodable files are tried again."""
     return f"{_VERSION} pillow {Image.__version__} {' '.join(_formats())} {'RAW' * bool(find_spec('rawpy'))}"

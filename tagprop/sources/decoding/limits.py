@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from PIL import Image, UnidentifiedImageError
 
+MIN_SIDE = 16  # Thinner images are stretched, so that a patch fits.
 MAX_BYTES = 2**30
 MAX_DECODING_BYTES = 1_200_000_000
 USUAL_BYTES_PER_PIXEL = 8  # Four channels, and a copy.

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from tagprop.errors import InputError
-from tagprop.sources.decoding.images import IMAGE_SUFFIXES
+from tagprop.sources.decoding.contents import MEDIA_SUFFIXES
 from tagprop.sources.example_counter import ExampleCounter
-from tagprop.sources.folders.pairs import companions_among
+from tagprop.sources.folders.pairs import companions_among, live_films_among
 from tagprop.sources.folders.picasa import is_picasa_file, section_name
 from tagprop.sources.folders.sidecar_names import SUFFIXES, SidecarIndex
 from tagprop.sources.folders.sidecar_owners import owners_of
@@ -76,7 +76,7 @@ def listing_of(root: Location, found: FoundFiles, include: Sequence[str], exclud
     for path, size, stamp in sorted(found.files):
         if (suffix := suffix_of(path)) == ".xmp" or (suffix in SUFFIXES and not matches(path, exclude)):
             listing.sidecars[path] = Entry(size, stamp)
-        elif suffix in IMAGE_SUFFIXES:
+        elif suffix in MEDIA_SUFFIXES:
             if (not include or matches(path, include)) and not matches(path, exclude):
                 listing.images[path] = Entry(size, stamp)
             else:
@@ -93,6 +93,9 @@ def listing_of(root: Location, found: FoundFiles, include: Sequence[str], exclud
         listing.passed_over.count("folders that hold no originals", folder)
     listing.companions = companions_among(listing.images)
     listing.raw_files = {path: listing.images.pop(path) for path in listing.companions}
+    for film in live_films_among(root, listing.images):
+        del listing.images[film]
+        listing.passed_over.count("films of Live Photos, for which their photos stand", film)
     photos = [*listing.images, *listing.left_out]
     listing.owners = owners_of(root, listing.sidecars, photos, listing.companions)
     _add_picasa_sections(listing, picasa_files)

@@ -1,13 +1,15 @@
 """Parsing the `.picasa.ini` of a folder, which has a section of faces and keywords for each image."""
 
 import posixpath
+import re
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tagprop.sources.folders.sidecar_names import name_key
 
 FILE_NAMES = (".picasa.ini", "picasa.ini")  # Picasa 2 did not hide it.
 _CONTACTS = "contacts2"
+_RECTANGLE = re.compile(r"rect64\(([0-9a-fA-F]{1,16})\)")
 _NOBODY = ("0" * 16, "f" * 16)  # The ids of faces that are not named, or that are ignored.
 
 
@@ -15,6 +17,7 @@ class Section(NamedTuple):
     keywords: list[str]
     people: list[str]
     has_unknown_people: bool  # Their names are only in Picasa's own database.
+    regions: list[list[Any]]  # Each person's name, and the sides of their box.
 
 
 def is_picasa_file(path: str) -> bool:
@@ -51,4 +54,14 @@ class PicasaFile:
         contacts = [face.partition(",")[2].strip().lower().zfill(16) for face in faces]
         names = [self._names.get(contact, "") for contact in contacts if contact not in _NOBODY]
         keywords = map(str.strip, values.get("keywords", "").split(","))
-        return Section(list(filter(None, keywords)), list(filter(None, names)), not all(names))
+        regions = [
+            [self._names[contact], *_box(digits[1])]
+            for face, contact in zip(faces, contacts, strict=True)
+            if self._names.get(contact) and (digits := _RECTANGLE.match(face.strip()))
+        ]
+        return Section(list(filter(None, keywords)), list(filter(None, names)), not all(names), regions)
+
+
+def _box(digits: str) -> list[float]:
+    """Four sides of 16 bits each, without leading zeros."""
+    return [round(int(digits.zfill(16)[first : first + 4], 16) / 0xFFFF, 4) for first in range(0, 16, 4)]

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from tagprop.errors import InputError
-from tagprop.sources.decoding.images import IMAGE_SUFFIXES
+from tagprop.sources.decoding.contents import MEDIA_SUFFIXES
 from tagprop.sources.folders.ignored import holds_no_originals, is_marked_by_contents
 from tagprop.sources.folders.picasa import is_picasa_file
 from tagprop.store.files.locations import Location, as_os_errors
@@ -151,7 +151,7 @@ class Walk:
                         found.files.append((path, status.st_size, str(status.st_mtime_ns)))
             except OSError as error:
                 # A broken link may lead to a folder on a share that is away.
-                is_file = suffix_of(path) in {*IMAGE_SUFFIXES, ".xmp"}
+                is_file = suffix_of(path) in {*MEDIA_SUFFIXES, ".xmp"}
                 found.failures[path if is_file else f"{path}/"] = f"cannot be read: {error.strerror}"
 
     def _list_remote(self, prefix: str, found: FoundFiles, result: WalkResult) -> None:

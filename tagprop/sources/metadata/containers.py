@@ -10,9 +10,10 @@ from typing import IO, Any
 
 from PIL import ExifTags, Image
 
-from tagprop.sources.decoding import images, jxl, psd, tiff
+from tagprop.sources.decoding import films, images, jxl, psd, tiff
 from tagprop.sources.decoding.boxes import boxes_in
 from tagprop.sources.decoding.limits import Undecodable, as_undecodable
+from tagprop.sources.metadata import film_metadata
 from tagprop.sources.xmp import packets
 
 _TIFF_OF_RAW = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0")  # Olympus and Panasonic vary TIFF's first bytes.
@@ -51,6 +52,8 @@ def blocks_in(file: IO[bytes], name: str) -> Blocks:
     """Extract a file's metadata, by the format that its first bytes show. May raise `Undecodable`."""
     file.seek(0)
     start, blocks = file.read(16), Blocks()
+    if films.is_film(name):
+        return _from_film(file)
     try:
         with as_undecodable():
             if start.startswith((*tiff.MAGIC, *_TIFF_OF_RAW)):
@@ -71,6 +74,15 @@ def blocks_in(file: IO[bytes], name: str) -> Blocks:
     except Undecodable:
         if not images.is_raw(name):  # LibRaw may have a picture for it all the same.
             raise
+    return blocks
+
+
+def _from_film(file: IO[bytes]) -> Blocks:
+    blocks = Blocks()
+    with blocks.reading_xmp():
+        blocks.xmp = [film_metadata.xmp_in(file)]
+    has_xmp_date = b"CreateDate" in b"".join(blocks.xmp)
+    blocks.exif, blocks.gps, blocks.size = film_metadata.container_tags(file, has_xmp_date)
     return blocks
 
 

@@ -8,7 +8,7 @@ from PIL import ExifTags
 from tagprop.sources.metadata import dates
 from tagprop.sources.metadata.containers import blocks_in
 from tagprop.sources.metadata.exif import exif_text
-from tagprop.sources.metadata.facts import facts_of, fields_in_image
+from tagprop.sources.metadata.facts import facts_of, fields_in_image, regions_in
 from tagprop.sources.metadata.iptc import KEYWORDS, Iptc
 from tagprop.sources.metadata.reconciling import reconcile
 from tagprop.sources.xmp import packets
@@ -39,7 +39,24 @@ class Embedded:
         keywords.problem = problem and f"its XMP was passed over, as {problem}"
         keywords.taken = dates.date_in_image(exif, self._packet, self._iptc)
         keywords.facts = facts_of(fields_in_image(self._blocks, self._packet, self._iptc))
+        keywords.facts |= regions_in(self._packet)
+        if self.orientation != 1:
+            keywords.facts["orientation"] = self.orientation
         return keywords
+
+    @property
+    def orientation(self) -> int:
+        found = self._blocks.exif.get(ExifTags.Base.Orientation)
+        return found if isinstance(found, int) else 1
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        """The width and height as the image is stored, if its metadata shows them."""
+        return self._blocks.size
+
+    @property
+    def has_regions(self) -> bool:
+        return bool(regions_in(self._packet))
 
     def with_guessed_encoding(self, keywords: list[Keyword]) -> list[Keyword]:
         """Select the keywords that were read from IPTC in a code page that may be the wrong one."""

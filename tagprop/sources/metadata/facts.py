@@ -17,11 +17,13 @@ from tagprop.sources.metadata.containers import Blocks
 from tagprop.sources.metadata.exif import exif_text
 from tagprop.sources.metadata.iptc import Iptc
 from tagprop.sources.xmp.packets import Packet, clean, qualified
+from tagprop.sources.xmp.regions import owners_regions, upright
 
 Facts = dict[str, Any]  # As JSON. A fact that is missing has no entry.
 Fields = Mapping[str, str]
 
 MAX_LETTERS = 1000  # Of one fact.
+MAX_REGIONS = 100  # Of one image.
 
 _Tag, _Gps = ExifTags.Base, ExifTags.GPS
 _EXIF_TEXTS = {
@@ -117,6 +119,24 @@ def fields_in_xmp(packet: Packet, ignored: Collection[str] = ()) -> Fields:
         if qualified(name) in present
         for text in packet.items(name)[:1]
     }
+
+
+def regions_in(packet: Packet, ignored: Collection[str] = ()) -> Facts:
+    """The named regions, each as a name and a box on the image as it is stored."""
+    if qualified("mwg-rs:Regions") in ignored:
+        return {}
+    regions = [[region.name[:MAX_LETTERS], *region.box] for region in owners_regions(packet) if region.box]
+    return {"regions": regions[:MAX_REGIONS]} if regions else {}
+
+
+def with_upright_boxes(facts: Facts, orientation: int) -> Facts:
+    """Replace the `regions` by `boxes`, which are on the upright image."""
+    boxes = [
+        [name, *(round(side, 4) for side in upright(box, orientation))]
+        for name, *box in facts.get("regions", ())
+    ]
+    others = {name: value for name, value in facts.items() if name not in ("regions", "orientation")}
+    return others | {"boxes": boxes} if boxes else others
 
 
 def parse_degrees(written: str) -> float | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tagprop.sources.decoding.limits import Undecodable
 from tagprop.sources.metadata import copied_metadata, dates
 from tagprop.sources.metadata.embedded import Embedded
-from tagprop.sources.metadata.facts import facts_of, fields_in_xmp
+from tagprop.sources.metadata.facts import facts_of, fields_in_xmp, regions_in
 from tagprop.sources.xmp import packets
 from tagprop.sources.xmp.keywords import Keyword, Keywords, Rules, combine, read_keywords
 from tagprop.store.files.locations import Location
@@ -70,7 +70,7 @@ def sidecar_keywords(rules: Rules, location: Location) -> Keywords:
     keywords, our_copies = read_keywords(packet, tool=rules.tool), copied_metadata.untouched_copies(packet)
     keywords.taken = dates.date_in_xmp(packet, dates.ORIGINAL, our_copies)
     keywords.digitised = dates.date_in_xmp(packet, dates.DIGITISED, our_copies)
-    keywords.facts = facts_of(fields_in_xmp(packet, our_copies))
+    keywords.facts = facts_of(fields_in_xmp(packet, our_copies)) | regions_in(packet, our_copies)
     return keywords
 
 

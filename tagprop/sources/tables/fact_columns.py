@@ -10,6 +10,7 @@ from dateutil import parser
 
 from tagprop.sources.metadata.dates import parse_date
 from tagprop.sources.metadata.facts import MAX_LETTERS, facts_of
+from tagprop.sources.tables.formats.boxes import MAX_BOXES, BoxesOf
 from tagprop.sources.tables.formats.cells import cell_text
 from tagprop.sources.tables.formats.raw_table import RawTable, column_key
 
@@ -38,8 +39,8 @@ _FIELD_OF = {header: field for field, headers in _HEADERS.items() for header in 
 
 
 def facts_reader(
-    table: RawTable, taken: Collection[int | None], notes: list[str]
-) -> Callable[[Sequence[Any]], str]:
+    table: RawTable, taken: Collection[int | None], boxes_of: BoxesOf | None, notes: list[str]
+) -> Callable[[Sequence[Any], Sequence[str]], str]:
     """Make the function that gives a row's facts as JSON, or as "" for none, from the columns not `taken`."""
     free = {column: name for column, name in enumerate(table.header) if name and column not in taken}
     fields = {
@@ -47,7 +48,7 @@ def facts_reader(
     }
     others = [column for column in free if column not in fields][:MAX_OTHER_COLUMNS]
 
-    def read(cells: Sequence[Any]) -> str:
+    def read(cells: Sequence[Any], tags: Sequence[str]) -> str:
         texts = {field: text for column, field in fields.items() if (text := _text_of(cells[column]))}
         facts = facts_of(texts) if texts else {}
         if date := _date_in(texts.get(_DATE, "")):
@@ -56,9 +57,20 @@ def facts_reader(
             notes.append(_UNCLEAR_DATES)
         if filled := {free[column]: text for column in others if (text := _text_of(cells[column]))}:
             facts["columns"] = filled
+        if boxes := boxes_of and boxes_of(cells, tags):
+            facts["boxes"] = boxes
         return json.dumps(facts) if facts else ""
 
-    return read if free else lambda _: ""
+    return read if free or boxes_of else lambda *_: ""
+
+
+def with_boxes_of(facts: str, later_facts: str) -> str:
+    """An image's first row gives its facts, but each of its rows may have a box."""
+    if '"boxes"' not in later_facts:
+        return facts
+    first, later = json.loads(facts), json.loads(later_facts)
+    boxes = first.get("boxes", []) + later.get("boxes", [])
+    return json.dumps(first | {"boxes": boxes}) if len(boxes) <= MAX_BOXES else facts
 
 
 def _date_in(written: str) -> str:

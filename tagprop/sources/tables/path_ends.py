@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from tagprop.sources.decoding.images import IMAGE_SUFFIXES, is_raw
+from tagprop.sources.decoding.contents import MEDIA_SUFFIXES
+from tagprop.sources.decoding.images import is_raw
 from tagprop.store.files.locations import printable
 
 _FROM_ELSEWHERE = re.compile(r"/|\.\./|~/|[a-z][a-z0-9+]*:/")
@@ -31,7 +32,7 @@ def name_of(path: str, is_written: bool) -> str:
     """A key from the file name, equal for a written path and every file that it may mean."""
     name = (_as_written(path) if is_written else _tidy(printable(path))).rpartition("/")[2]
     stem, suffix = posixpath.splitext(name)
-    stem = stem if suffix in IMAGE_SUFFIXES else name
+    stem = stem if suffix in MEDIA_SUFFIXES else name
     return _as_uploaded(stem[9:] if _UPLOAD_PREFIX.match(stem) else stem)
 
 

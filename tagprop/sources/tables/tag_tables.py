@@ -10,6 +10,7 @@ from tagprop.errors import InputError, unknown
 from tagprop.settings import Remembered
 from tagprop.sources.names.tag_limits import problem_with
 from tagprop.sources.tables.fact_columns import facts_reader
+from tagprop.sources.tables.formats.boxes import boxes_reader
 from tagprop.sources.tables.formats.by_suffix import open_table
 from tagprop.sources.tables.formats.cells import NotTags, boolean_in, cell_text, number_in, tags_in
 from tagprop.sources.tables.formats.profile import OTHER_SEPARATORS, SEPARATOR, Profile, profile_of
@@ -52,7 +53,12 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
     tags_column = exiftool_columns[0] if exiftool_columns else _tags_column(table, settings.tags_column)
     tags_columns = exiftool_columns or ([] if tags_column is None else [tags_column])
     profile = profile_of(table, path_column, split_column, tags_columns)
-    boolean_columns = [column for column, counts in enumerate(profile.booleans) if counts.is_boolean_column]
+    box_columns, boxes_of = boxes_reader(table)
+    boolean_columns = [
+        column
+        for column, counts in enumerate(profile.booleans)
+        if counts.is_boolean_column and column not in box_columns
+    ]
 
     notes: list[str] = []
     confidence_column = None
@@ -82,7 +88,9 @@ def read_table(location: Location, settings: Remembered) -> TagTable:
     # Another column of keywords, as ExifTool's table has, would give each tagged image's tags away.
     keys = [column_key(name.rpartition(":")[2]) for name in table.header]
     no_facts = [column for column, key in enumerate(keys) if re.search(_NO_FACTS, key) or key in _BOOKKEEPING]
-    facts_of = facts_reader(table, {path_column, split_column, *tags_columns, *no_facts}, notes)
+    facts_of = facts_reader(
+        table, {path_column, split_column, *tags_columns, *no_facts, *box_columns}, boxes_of, notes
+    )
     rows = _rows(table, path_column, split_column, confidence_column, tags_of, facts_of, test_splits, notes)
     return TagTable(rows, notes)
 
@@ -93,7 +101,7 @@ def _rows(
     split_column: int | None,
     confidence_column: int | None,
     tags_of: TagsOf,
-    facts_of: Callable[[Sequence[Any]], str],
+    facts_of: Callable[[Sequence[Any], Sequence[str]], str],
     test_splits: set[str],
     notes: list[str],
 ) -> Iterator[TagRow]:
@@ -118,7 +126,7 @@ def _rows(
         confidence = None if confidence_column is None else number_in(cells[confidence_column])
         if confidence is not None and confidence < _MIN_CONFIDENCE:
             tags, n_absent = (), n_absent + 1
-        yield path, tags, split in test_splits, facts_of(cells)
+        yield path, tags, split in test_splits, facts_of(cells, tags)
     if n_absent:
         notes.append(
             f"Rows with a confidence under {_MIN_CONFIDENCE}, which say that a tag is absent: {n_absent:,}."

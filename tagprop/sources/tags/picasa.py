@@ -1,7 +1,7 @@
 """Tags from Picasa's files: the faces that it has named, and keywords that it could not put in an image."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 
 from tagprop.settings import Settings
@@ -21,8 +21,11 @@ _NOTE_ON_UNKNOWN_PEOPLE = (
 )
 
 
-def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
-    findings, sections = Findings(), dict[str, list[str]]()
+def sections_of(
+    listing: Listing, encoding: str, paths: Sequence[str], metadata: Metadata
+) -> tuple[dict[str, list[str]], Mapping[str, Keywords]]:
+    """The names of each photo's sections, and by name what each of those says."""
+    sections = dict[str, list[str]]()
     for name in listing.sidecars:
         picasa_file, image_name = posixpath.split(name)
         if is_picasa_file(picasa_file):
@@ -30,8 +33,12 @@ def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metada
             sections.setdefault(listing.companions.get(image, image), []).append(name)
     sidecars = {path: sections[path] for path in paths if path in sections}
     # Sections are read in the order of their names, so a folder's file is parsed once for all of them.
-    parsed_file = lru_cache(maxsize=8)(partial(_parsed_file, settings.encoding))
-    parsed = metadata.parse_sidecars(sidecars, partial(_keywords, parsed_file))
+    parsed_file = lru_cache(maxsize=8)(partial(_parsed_file, encoding))
+    return sidecars, metadata.parse_sidecars(sidecars, partial(_keywords, parsed_file))
+
+
+def read_tags(listing: Listing, settings: Settings, paths: Sequence[str], metadata: Metadata) -> Findings:
+    findings, (sidecars, parsed) = Findings(), sections_of(listing, settings.encoding, paths, metadata)
     for path, names in sidecars.items():
         for name in names:
             found = parsed[name]
@@ -49,11 +56,12 @@ def _keywords(parsed_file: Callable[[Location], PicasaFile | Keywords], location
     picasa_file = parsed_file(location.parent)
     if isinstance(picasa_file, Keywords):
         return picasa_file
-    keywords, people, has_unknown_people = picasa_file.section(location.name)
+    keywords, people, has_unknown_people, regions = picasa_file.section(location.name)
     return Keywords(
         deduplicated([name] for name in keywords + people),
         doubts=[_UNKNOWN_PEOPLE] if has_unknown_people else [],
         has_only_people=bool(people) and not keywords,
+        facts={"regions": regions} if regions else {},
     )
 
 

@@ -28,7 +28,7 @@ Keyword = list[str]
 
 # The values of `Keywords.doubts`, which a run turns into notes for the owner.
 GUESSED_ENCODING, FIELDS_DISAGREE, FLAT_COPY, PROPOSALS_DROPPED = "encoding", "fields", "flat", "dropped"
-_VERSION = 5  # Raise it when a file would give other keywords or facts. Stores then read them all again.
+_VERSION = 6  # Raise it when a file would give other keywords or facts. Stores then read them all again.
 # The attributes of `Keywords` that are stored under another name.
 _STORED_NAMES = {"owned": "own", "is_emptied": "emptied", "has_only_people": "people"}
 _FIELD_NAMES = {stored: name for name, stored in _STORED_NAMES.items()}

@@ -9,15 +9,13 @@ from lxml import etree
 
 from tagprop.sources.xmp.packets import Packet, member_of, qualified
 from tagprop.sources.xmp.records import BRANCH, is_proposal
+from tagprop.sources.xmp.regions import owners_regions
 
 WINDOWS_FIELDS = ("MicrosoftPhoto:LastKeywordXMP", "MicrosoftPhotoOld:LastKeywordXMP")
 _WINDOWS_IPTC_FIELDS = ("MicrosoftPhoto:LastKeywordIPTC", "MicrosoftPhotoOld:LastKeywordIPTC")
 _SEPARATORS = dict.fromkeys([*WINDOWS_FIELDS, *_WINDOWS_IPTC_FIELDS], "/")
 _SEPARATORS |= dict.fromkeys(["mediapro:CatalogSets", "expressionmedia:CatalogSets", "acdsee:keywords"], "|")
 _CATEGORIES = "acdsee:categories"
-# A region's name, and the member that says what kind of region it is.
-_REGIONS = {"mwg-rs:Name": "mwg-rs:Type", "acdsee-rs:Name": "acdsee-rs:Type", "MPReg:PersonDisplayName": ""}
-_NAMED_KINDS = ("", "face", "pet")
 # digiKam's marks for a face that no one has named, and the tag that it keeps them under. It translates both.
 _FACE_MARKS = {
     *("unknown", "unconfirmed", "ignored"),
@@ -25,7 +23,7 @@ _FACE_MARKS = {
     *("inconnu", "non confirmé", "ignoré"),
     *("desconocido", "sin confirmar", "ignorado"),
 }
-_PEOPLE_TAGS = ("people", "personen", "personnes", "personas")
+PEOPLE_TAGS = ("people", "personen", "personnes", "personas")
 # Fields that hold all of a photo's keywords in one text. ExifTool's `-XMP:Keywords` writes the first.
 JOINED_FIELDS = ("pdf:Keywords", "xmp:Keywords")
 
@@ -67,7 +65,7 @@ def without_face_marks(packet: Packet, keywords: list[list[str]]) -> list[list[s
     """
 
     def is_mark(keyword: list[str]) -> bool:
-        is_under_people = len(keyword) == 2 and keyword[0].casefold() in _PEOPLE_TAGS
+        is_under_people = len(keyword) == 2 and keyword[0].casefold() in PEOPLE_TAGS
         return is_under_people and keyword[-1].casefold() in _FACE_MARKS
 
     if not any(keyword[-1].casefold() in _FACE_MARKS for keyword in keywords):
@@ -79,12 +77,8 @@ def without_face_marks(packet: Packet, keywords: list[list[str]]) -> list[list[s
 
 
 def _names_on_faces(packet: Packet) -> list[str]:
-    names = packet.items("Iptc4xmpExt:PersonInImage")
-    for name, kind in _REGIONS.items():
-        for region in packet.structures(name):
-            if not kind or member_of(region, kind).casefold() in _NAMED_KINDS:
-                names.append(member_of(region, name))
-    return names
+    on_regions = [region.name for region in owners_regions(packet) if region.is_someone]
+    return packet.items("Iptc4xmpExt:PersonInImage") + on_regions
 
 
 def _parsed_categories(text: str) -> Any:

@@ -39,6 +39,9 @@ NAMESPACES = {
     "acdsee": "http://ns.acdsee.com/iptc/1.0/",
     "acdsee-rs": "http://ns.acdsee.com/regions/",
     "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
+    "stArea": "http://ns.adobe.com/xmp/sType/Area#",
+    "stDim": "http://ns.adobe.com/xap/1.0/sType/Dimensions#",
+    "acdsee-stArea": "http://ns.acdsee.com/sType/Area#",
     "mwg-kw": "http://www.metadataworkinggroup.com/schemas/keywords/",
     "tagprop": "urn:tagprop:xmp:1/",
 }
@@ -213,7 +216,7 @@ class Packet:
 
     def copy_from(self, other: "Packet", name: str) -> None:
         """Copy a property with its prefixes, as Exiv2 goes by those where it does not know a namespace."""
-        home = self._first_description()
+        home = self.first_description()
         for description in other._descriptions():
             if name in description.attrib:
                 prefixes = {prefix: uri for prefix, uri in description.nsmap.items() if f"{{{uri}}}" in name}
@@ -224,17 +227,17 @@ class Packet:
     def put(self, name: str, kind: str, texts: Sequence[str]) -> None:
         """Set a property. `kind` is the type of list (`Bag`, `Seq` or `Alt`), or "" for a plain value."""
         self.clear(name)
-        element = _append(self._first_description(), name)
+        element = append_element(self.first_description(), name)
         if not kind:
             element.text = clean(texts[0])
             return
-        container = _append(element, f"rdf:{kind}")
+        container = append_element(element, f"rdf:{kind}")
         for text in texts[:1] if kind == "Alt" else texts:
-            (item := _append(container, "rdf:li")).text = clean(text)
+            (item := append_element(container, "rdf:li")).text = clean(text)
             item.attrib.update({_LANGUAGE: "x-default"} if kind == "Alt" else {})
 
-    def _first_description(self) -> Any:
-        return (self._descriptions() or [_append(self._rdf, "rdf:Description")])[0]
+    def first_description(self) -> Any:
+        return (self._descriptions() or [append_element(self._rdf, "rdf:Description")])[0]
 
     def add(self, name: str, texts: Iterable[str]) -> None:
         """Append the texts that a list property lacks, and create the property if necessary."""
@@ -242,7 +245,7 @@ class Packet:
         if new := [text for text in dict.fromkeys(texts) if text and text not in present]:
             container = self._container(name)
             for text in new:
-                _append(container, "rdf:li").text = escape_commas(text, name)
+                append_element(container, "rdf:li").text = escape_commas(text, name)
 
     def _container(self, name: str) -> Any:
         for found in self._properties(name):
@@ -259,11 +262,11 @@ class Packet:
         for found in self._properties(name):
             for item in list(found.iter(qualified("rdf:li"))):
                 if _text(item) in unwanted:
-                    _detach(item)
+                    detach(item)
 
     def clear(self, name: str) -> None:
         for found in self._properties(name):
-            _detach(found)
+            detach(found)
         for description in self._descriptions():
             description.attrib.pop(qualified(name), None)
 
@@ -278,7 +281,7 @@ class Packet:
         return etree.tostring(self._root.getroottree(), encoding="utf-8") + b"\n"
 
 
-def _append(parent: Any, name: str) -> Any:
+def append_element(parent: Any, name: str) -> Any:
     """Append a child element, on a line of its own."""
     prefix, depth = name.partition(":")[0], len(list(parent.iterancestors()))
     declared = {} if NAMESPACES[prefix] in parent.nsmap.values() else {prefix: NAMESPACES[prefix]}
@@ -293,7 +296,7 @@ def _append(parent: Any, name: str) -> Any:
     return child
 
 
-def _detach(element: Any) -> None:
+def detach(element: Any) -> None:
     if (before := element.getprevious()) is not None:
         before.tail = element.tail
     element.clear()  # lxml takes quadratic time to move a whole list away from its namespaces.

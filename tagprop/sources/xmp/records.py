@@ -24,6 +24,7 @@ class Record(StrEnum):
     SEEDED = "tagprop:Seeded"  # The name and digest of other properties that we copied from the image.
     WRITTEN = "tagprop:Written"  # The revision and levels of each proposal and accepted tag.
     ANSWERED = "tagprop:Answered"  # The same, of proposals that the owner has accepted or deleted.
+    FACES = "tagprop:Faces"  # The name and area of each region that we wrote for a confirmed face.
     DROPPED = "tagprop:Dropped"  # The same, of keywords that a tool has left out, perhaps unread.
 
 

@@ -1,11 +1,11 @@
-"""Artifacts of describing: codebooks, the items of a segment, and their vectors."""
+"""Artifacts of describing: codebooks, the images of a segment, and their vectors."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from tagprop.compiled import Array, Ids
+from tagprop.compiled import Array
 from tagprop.store.arrays import StoredArray
 from tagprop.store.artifact import Artifact, Batches, Record
 from tagprop.store.artifact_folder import TaskOutput
@@ -37,33 +37,16 @@ class Codebooks(Artifact[CodebooksSummary]):
         return {kind: self.array(kind).whole() for kind in self.summary.kinds}
 
 
-ITEM_SCHEMA = pa.schema(
-    {
-        "id": pa.int32(),  # The item that is a whole image has its image's id.
-        "image_id": pa.int32(),
-        "content": pa.string(),  # The hash of the image.
-        "kind": pa.string(),
-        "box": pa.list_(pa.float32()),  # x0, y0, x1, y1 as fractions of the upright image, or null for all.
-        "time": pa.float32(),  # Seconds into a film, or null.
-    }
-)
-WHOLE_IMAGE = "image"
+SEGMENT_SCHEMA = pa.schema({"id": pa.int32(), "content": pa.string()})
 
 
-def whole_images(ids: Ids | pa.ChunkedArray, sha256s: pa.ChunkedArray) -> pa.Table:
-    """The items that are whole images."""
-    columns = [ids, ids, sha256s, pa.repeat(WHOLE_IMAGE, len(ids))]
-    nulls = [pa.nulls(len(ids), field.type) for field in list(ITEM_SCHEMA)[len(columns) :]]
-    return pa.table([*columns, *nulls], schema=ITEM_SCHEMA)
+class SegmentRows(Batches):
+    """The image that each row of a segment's arrays describes, by ascending id."""
 
-
-class Items(Batches):
-    """What each row of a segment's vectors describes, by ascending id."""
-
-    kind = "items"
+    kind = "rows"
 
     def rows(self) -> Iterator[tuple[int, str]]:
-        """Each item's id and hash."""
+        """Each image's id and hash."""
         for table in self.batches(["id", "content"]):
             yield from zip(*table.to_pydict().values(), strict=True)
 

@@ -25,6 +25,9 @@ class TagNames(Artifact[TagNamesSummary]):
     usual = ArrayField()
     sample_vectors = ArrayField()
     sample_points = ArrayField()
+    # Where the version has regions: the sample's as a ragged array, and their best cosines as images × tags.
+    sample_regions = ArrayField()
+    sample_best_region = ArrayField()
 
 
 class ModelSummary(Record):

@@ -21,7 +21,7 @@ from tagprop.store import sql
 from tagprop.store.arrays import Chunking, StoredArray
 from tagprop.store.artifact import Artifact
 from tagprop.store.artifact_folder import ArtifactFolder
-from tagprop.store.artifacts.descriptors import Items, whole_images
+from tagprop.store.artifacts.descriptors import SEGMENT_SCHEMA, SegmentRows
 from tagprop.store.artifacts.evaluation import Evaluation
 from tagprop.store.artifacts.events import Events, EventVotes
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
@@ -41,18 +41,18 @@ def borrowed_by(old: ArtifactFolder) -> list[str]:
     return list(filter(None, names))
 
 
-def write_items(segment: ArtifactFolder, items: Items) -> None:
+def write_segment_rows(segment: ArtifactFolder, rows: SegmentRows) -> None:
     with segment.parquet("rows.parquet") as file:
         batches = file.iter_batches(ROW_GROUP, use_threads=False)
-        items.write(whole_images(batch["id"], batch["content"]) for batch in batches)
+        rows.write(pa.table([batch["id"], batch["content"]], schema=SEGMENT_SCHEMA) for batch in batches)
 
 
-def write_lists(cells: ArtifactFolder, lists: InvertedLists, items: Items) -> None:
+def write_lists(cells: ArtifactFolder, lists: InvertedLists, rows: SegmentRows) -> None:
     spans, n_before = [], 0
-    for number, table in enumerate(items.batches(["id"])):
-        of_items = StoredArray(cells, "cells").take(n_before + np.arange(len(table)))
+    for number, table in enumerate(rows.batches(["id"])):
+        of_rows = StoredArray(cells, "cells").take(n_before + np.arange(len(table)))
         output = lists.output(number)
-        spans.append(output.finish(lists.write_shard(output, table["id"].to_numpy(), of_items)))
+        spans.append(output.finish(lists.write_shard(output, table["id"].to_numpy(), of_rows)))
         n_before += len(table)
     lists.seal(len(spans), spans)
 

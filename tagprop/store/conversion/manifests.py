@@ -9,7 +9,7 @@ from tagprop.model.variants import VARIANTS
 from tagprop.settings import Remembered
 from tagprop.store.artifact import Artifact
 from tagprop.store.artifact_folder import ArtifactFolder
-from tagprop.store.artifacts.descriptors import Items
+from tagprop.store.artifacts.descriptors import SegmentRows
 from tagprop.store.artifacts.neighbours import InvertedLists
 from tagprop.store.catalog.catalog import MAX_ID, Catalog
 from tagprop.store.conversion import artifacts
@@ -43,13 +43,18 @@ def convert_manifest(old: dict[str, Any], folder: Location) -> tuple[Manifest, d
     manifest = Manifest.model_validate(old | _renamed_fields(old) | _LEFT_OUT)
     segments = []
     for segment in manifest.segments:
-        # The items keep their segment's fingerprint, as the names of its descriptors follow from that.
-        items = plan(segment.name, Items, segment.name.replace("segment", Items.kind), artifacts.write_items)
-        segments.append(segment.changed(name=items))
+        # The rows keep their segment's fingerprint, as the names of its descriptors follow from that.
+        rows = plan(
+            segment.name,
+            SegmentRows,
+            segment.name.replace("segment", SegmentRows.kind),
+            artifacts.write_segment_rows,
+        )
+        segments.append(segment.changed(name=rows))
         if manifest.search_index:
             lists = manifest.search_index.lists_name(segment)
             cells = lists.replace(InvertedLists.kind, "cells")
-            plan(cells, InvertedLists, lists, artifacts.write_lists, items)
+            plan(cells, InvertedLists, lists, artifacts.write_lists, rows)
 
     names: dict[str, str] = {}
     for kind, write in artifacts.WRITERS.items():

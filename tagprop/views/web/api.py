@@ -3,11 +3,15 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse
 
 from tagprop.catalog.decisions.entries import Sha256
+from tagprop.query.images import NotFound
 from tagprop.query.proposals.cutoff import Cutoff
+from tagprop.query.review.deciding import checked_box
 from tagprop.query.review.queues import Queue
 from tagprop.query.search.criteria import Criteria
+from tagprop.store.files.locations import Location
 from tagprop.views.web import shapes
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (
@@ -18,6 +22,7 @@ from tagprop.views.web.parameters import (
     Limit,
     Offset,
     SearchOrder,
+    Seconds,
     Tags,
     Top,
     Upload,
@@ -93,12 +98,34 @@ def image(answers: Current, image: ImageInPath, top: Top = None) -> shapes.Image
     "/images/{image}/thumbnail", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
 )
 def thumbnail(
-    request: Request, image: ImageInPath, side: Annotated[int, Query(ge=32, le=1024)] = 256
+    request: Request,
+    image: ImageInPath,
+    side: Annotated[int, Query(ge=32, le=1024)] = 256,
+    time: Seconds = None,
+    box: Annotated[str, Query(description="x0,y0,x1,y1, to show only that part.")] = "",
 ) -> Response:
     # A page asks for dozens of these, just after it has looked for a new version.
     with DECODING:
-        data = request.app.state.latest.last.images.thumbnail(image, side)
+        data = request.app.state.latest.last.images.thumbnail(
+            image, side, time, checked_box(box.split(",")) if box else None
+        )
     return Response(data, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=604800"})
+
+
+@router.get("/images/{image}/film", response_class=FileResponse)
+def film(answers: Current, image: ImageInPath) -> FileResponse:
+    """A film's own file, which may be asked for by ranges. It must lie on a disk of the server's."""
+    content, path = answers.images.content(image)
+    if not (isinstance(content, Location) and content.is_local):
+        raise NotFound("This is not a film on a disk of the server's.")
+    is_matroska = path.lower().endswith((".webm", ".mkv"))  # Browsers refuse the types of MOV and MKV.
+    return FileResponse(content.url, media_type="video/webm" if is_matroska else "video/mp4")
+
+
+@router.get("/faces")
+def faces(answers: Current, offset: Offset = 0, limit: Limit = 20) -> list[shapes.FaceGroup]:
+    """Groups of faces without a name, largest first. Name one by accepting a tag with each face's box."""
+    return [shapes.FaceGroup(**group) for group in answers.face_groups()[offset : offset + limit]]
 
 
 @router.get("/explain")

@@ -78,6 +78,7 @@ def _position(answers: Answers, near: str) -> Position:
 ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's file.")]
 Upload = Annotated[bytes, Depends(_body)]
 UploadName = Annotated[str, Query(description="The file's name, which camera RAW needs.")]
+Seconds = Annotated[float | None, Query(ge=0, le=1e7, description="How far into a film.")]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=MAX_RESULTS)]
 Top = Annotated[

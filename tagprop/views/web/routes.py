@@ -18,8 +18,9 @@ from tagprop.query.review.queues import Queue, min_shown
 from tagprop.query.search.finding import Order
 from tagprop.query.status.health import current_failure
 from tagprop.query.status.summary import still_to_come, tag_figures
-from tagprop.sources.decoding.images import thumbnail
+from tagprop.sources.decoding.contents import as_jpeg, still
 from tagprop.store import history
+from tagprop.store.manifest import FACES
 from tagprop.views import report
 from tagprop.views.pages import fill
 from tagprop.views.web import api
@@ -33,12 +34,13 @@ from tagprop.views.web.parameters import (
     ImageInPath,
     Limit,
     Offset,
+    Seconds,
     Tags,
     Upload,
 )
 
 PAGE_SIZE, QUESTIONS, TAGS_OFFERED, RUNS_SHOWN, STEPS_SHOWN = 24, 12, 120, 50, 50
-LESS_LIKELY_SHOWN, ALIKE_SHOWN = 6, 6
+LESS_LIKELY_SHOWN, ALIKE_SHOWN, FACE_GROUPS_SHOWN = 6, 6, 8
 CHECKS_DRAWN = 2 * PAGE_SIZE
 _PREVIEW_SIDE = 480
 SHORT_HASH_DIGITS = 8  # A page's address names many images by so many digits of their hashes.
@@ -57,6 +59,7 @@ def page(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 def _page_of(answers: Answers, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     failure = current_failure(answers.snapshot.store)
     to_come, shown_at = still_to_come(answers.snapshot.manifest), answers.review.log.latest_time
+    values["has_faces"] = bool(answers.snapshot.manifest.item(FACES))
     return page(template, status, to_come=to_come, failure=failure, shown_at=shown_at, **values)
 
 
@@ -128,7 +131,7 @@ def search(
 
 
 @router.get("/images/{image}")
-def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLResponse:
+def image(answers: Current, image: ImageInPath, tag: Tags = None, time: Seconds = None) -> HTMLResponse:
     (names, _, problem), label_table = _known_names(answers, tag or []), answers.review.current()
     asked_for = [name for name in names if label_table.find(name) is not None]
     lineage = answers.review.log_state.lineage_of.get(image)
@@ -136,6 +139,8 @@ def image(answers: Current, image: ImageInPath, tag: Tags = None) -> HTMLRespons
         answers,
         "image",
         image=answers.details(answers.images.id_of(image), None, asked_for, LESS_LIKELY_SHOWN),
+        time=time,
+        can_use_boxes=bool(answers.snapshot.manifest.items),
         problem=problem,
         shares_decisions=bool(lineage and len(lineage.sha256s) > 1),
         statement=answers.now().statement(),
@@ -150,7 +155,7 @@ def new_image(answers: Current, data: Upload, name: str) -> HTMLResponse:
     alike = api.similar(answers, data, name, ALIKE_SHOWN).results
     closest = [] if alike else api.similar(answers, data, name, ALIKE_SHOWN, "unlikely").results
     with DECODING:  # A browser cannot show TIFF or RAW.
-        preview = base64.b64encode(thumbnail(data, _PREVIEW_SIDE, name)).decode()
+        preview = base64.b64encode(as_jpeg(still(data, _PREVIEW_SIDE, name))).decode()
     return page("new", name=name, annotation=annotation, alike=alike, closest=closest, preview=preview)
 
 
@@ -228,6 +233,14 @@ def duplicates(answers: Current, offset: Offset = 0) -> HTMLResponse:
         offset=offset,
         limit=PAGE_SIZE,
     )
+
+
+@router.get("/faces")
+def faces(answers: Current, offset: Offset = 0) -> HTMLResponse:
+    groups = answers.face_groups()
+    paging = {"total": len(groups), "offset": offset, "limit": FACE_GROUPS_SHOWN}
+    shown = groups[offset : offset + FACE_GROUPS_SHOWN]
+    return _page_of(answers, "faces", groups=shown, max_faces=PAGE_SIZE, **paging)
 
 
 @router.get("/decisions")

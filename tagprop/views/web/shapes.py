@@ -5,18 +5,25 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from tagprop.catalog.decisions.entries import OwnersAction, Sha256
+from tagprop.model.boxes import Box
 from tagprop.scoring.calibration.probabilities import Basis
 
 MAX_CHOICES = 1000
 
 StepId = Annotated[str, Field(min_length=16, max_length=64, description="Random, and new for each step.")]
 Identity = Annotated[Sha256, Field(description="The SHA-256 of the image's file.")]
+Time = Annotated[float | None, Field(description="In a film, the seconds to the best frame.")]
+Where = Annotated[Box | None, Field(description="x0, y0, x1 and y1, as fractions of the upright image.")]
 RestsOn = Annotated[Basis, Field(description="What the probabilities rest on.")]
 
 
 class Picture(BaseModel):
     image: Identity
     path: str
+
+
+class Found(Picture):
+    time: Time = None
 
 
 class Neighbour(Picture):
@@ -28,6 +35,8 @@ class Proposal(BaseModel):
     score: float
     probability: float
     basis: RestsOn
+    box: Where
+    time: Time = None
 
 
 class Explanation(Proposal):
@@ -38,7 +47,7 @@ class Explanation(Proposal):
     causes: list[str] = Field(description="What the image's facts say of the tag, in words.")
 
 
-class Hit(Picture):
+class Hit(Found):
     score: float
     tags: list[str] = Field(description="The owner's own, with those that were accepted.")
     proposed: dict[str, float] = Field(description="The probability of each wanted tag that is not.")
@@ -54,7 +63,7 @@ class Hits(BaseModel):
     basis: RestsOn
 
 
-class Waiting(Picture):
+class Waiting(Found):
     probability: float
     tags: list[str]
 
@@ -66,7 +75,7 @@ class ReviewQueue(BaseModel):
     basis: RestsOn
 
 
-class Check(Picture):
+class Check(Found):
     tag: str
     probability: float
     basis: RestsOn
@@ -94,6 +103,15 @@ class Group(BaseModel):
     gone: list[str]
 
 
+class Face(Found):
+    box: Where
+
+
+class FaceGroup(BaseModel):
+    group: str
+    faces: list[Face]
+
+
 class Annotation(BaseModel):
     proposals: list[Explanation]
     similar: list[Neighbour]
@@ -101,6 +119,7 @@ class Annotation(BaseModel):
 
 class ImageDetails(Picture, Annotation):
     paths: list[str]
+    is_film: bool
     taken: str
     camera: str
     caption: str
@@ -121,6 +140,7 @@ class Choice(BaseModel):
     image: Identity
     action: OwnersAction
     tag: str | None = Field(None, description="For accept, reject and clear.")
+    box: Where = None
 
 
 class ShownChoice(Choice):

@@ -61,7 +61,10 @@ def decide(
     """Record all of the choices, or none. `clear` takes back a decision, and `reopen` takes back `done`."""
     ids = answers.images.ids_of([choice.image for choice in choices])
     return answers.deciding.decide(
-        [Choice(image_id, choice.action, choice.tag) for image_id, choice in zip(ids, choices, strict=True)]
+        [
+            Choice(image_id, choice.action, choice.tag, box=choice.box)
+            for image_id, choice in zip(ids, choices, strict=True)
+        ]
     )
 
 
@@ -80,7 +83,7 @@ def take_step(answers: Current, step: shapes.Step) -> shapes.Outcome:
     """
     ids = answers.catalog.ids_of([choice.image for choice in step.choices])
     choices = [
-        Choice(ids[choice.image], choice.action, choice.tag, choice.shown)
+        Choice(ids[choice.image], choice.action, choice.tag, choice.shown, choice.box)
         for choice in step.choices
         if choice.image in ids
     ]

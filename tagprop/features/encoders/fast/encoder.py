@@ -24,6 +24,7 @@ class Fast:
 
     name = "fast"
     version = 1
+    regions_version = 1
     presets: Mapping[str, Sequence[str]] = {"fast": (PREFIX + MODEL,)}
     batch = 16
     takes_previews = True

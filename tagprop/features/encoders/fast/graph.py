@@ -35,7 +35,7 @@ class Graph:
         self.number_type = onnx.TensorProto.FLOAT16 if precision == "float16" else onnx.TensorProto.FLOAT
         self._graph = onnx.GraphProto(name="siglip")
 
-    def input(self, name: str, dtype: Any, shape: tuple[int, ...]) -> str:
+    def input(self, name: str, dtype: Any, shape: tuple[int | str, ...]) -> str:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._graph.input.append(helper.make_tensor_value_info(name, kind, ["batch", *shape]))
         return self("Cast", name, to=self.number_type)

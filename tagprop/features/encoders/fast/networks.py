@@ -24,11 +24,17 @@ from tagprop.features.encoders.devices import (
     unusable_gpu,
     visible_gpus,
 )
+from tagprop.features.encoders.fast import towers
 from tagprop.features.encoders.fast.checkpoint import TEXT, VISION, Checkpoint
 from tagprop.features.encoders.fast.graph import Precision
-from tagprop.features.encoders.fast.towers import INPUT, SUMMARY, VERSION, Merges, image_graph, text_graph
+from tagprop.features.encoders.fast.grouping import group_tokens
+from tagprop.features.encoders.fast.towers import INPUT, Merges
 from tagprop.features.encoders.hub import first_line
 from tagprop.features.encoders.protocol import as_words, short_name
+from tagprop.model.blending.names import unit
+from tagprop.model.regions import packed
+from tagprop.store.arrays import ragged
+from tagprop.store.manifest import REGIONS
 
 MERGES = {4: 0.3, 6: 0.3, 8: 0.3}
 _GPU_BATCH = 16
@@ -66,29 +72,40 @@ class ImageNetwork:
 
         on_gpu = not precision and _should_use_gpu()
         precision = precision or ("float16" if on_gpu else "int8")
-        build = partial(image_graph, merges=merges, side=self._square, precision=precision)
-        # Graphs that are cached already, perhaps read-only, have this form of key.
-        path = checkpoint.converted(VISION, build, VERSION, f"(0, {merges})", precision)
+        build = partial(towers.image_graph, merges=merges, side=self._square, precision=precision)
+        path = checkpoint.converted(VISION, build, towers.IMAGE_VERSION, str(merges), precision)
         self._session = _gpu_session(path) if on_gpu else _session(path, _CPU)
+        build = partial(towers.region_graph, precision="int8")
+        self._region_head = _session(checkpoint.converted(VISION, build, towers.IMAGE_VERSION), _CPU)
         self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {precision}, {'GPU' if on_gpu else 'CPU'}"
-        self.embed = ShrinkingBatches(self._embed_batch, _GPU_BATCH if on_gpu else 1)
+        self._run = ShrinkingBatches(self._run_batch, _GPU_BATCH if on_gpu else 1)
 
-    def _embed_batch(self, images: Sequence[Array]) -> dict[str, Array]:
+    def embed(self, images: Sequence[Array], n_regions: int = 0) -> dict[str, Array]:
+        outputs = self._run(images)
+        vectors = {self._name: outputs[towers.SUMMARY], f"{self._name}-patches": outputs[towers.PATCHES]}
+        if n_regions:
+            regions = map(partial(self._regions, n_regions), outputs[towers.VALUES], outputs[towers.MEMBERS])
+            vectors[REGIONS] = ragged(regions)
+        return vectors
+
+    def _run_batch(self, images: Sequence[Array]) -> dict[str, Array]:
         shape = self._square, self._square
         pixels = np.array([Image.fromarray(rgb).resize(shape, Image.Resampling.BICUBIC) for rgb in images])
-        outputs = zip(self._session.get_outputs(), self._session.run(None, {INPUT: pixels}), strict=True)
-        return {
-            self._name if output.name == SUMMARY else f"{self._name}-{output.name}": vectors
-            for output, vectors in outputs
-        }
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(names, {INPUT: pixels}), strict=True))
+
+    def _regions(self, n_regions: int, values: Array, members: Array) -> bytes:
+        means, boxes = group_tokens(values, members, n_regions)
+        [[vectors]] = self._region_head.run(None, {INPUT: means[None]})
+        return packed(unit(vectors), boxes).tobytes()
 
 
 class TextNetwork:
     """Embeds texts. The table of tokens is half of the model, so only a text's own rows are read from it."""
 
     def __init__(self, checkpoint: Checkpoint, precision: Precision = "int8") -> None:
-        build = partial(text_graph, precision=precision)
-        self._session = _session(checkpoint.converted(TEXT, build, VERSION, precision), _CPU)
+        build = partial(towers.text_graph, precision=precision)
+        self._session = _session(checkpoint.converted(TEXT, build, towers.TEXT_VERSION, precision), _CPU)
         self._table = checkpoint.weights().get_slice("text_model.embeddings.token_embedding.weight")
         file = checkpoint.tokenizer_file()
         try:

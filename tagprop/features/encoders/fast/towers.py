@@ -1,14 +1,16 @@
 """SigLIP's image side and text side as ONNX graphs, written from the makers' weights without PyTorch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from tagprop.features.encoders.fast.graph import Graph, Linear, Precision
 from tagprop.features.encoders.fast.weights import Layer, Tower, chained
 
-VERSION = 1  # Of the graphs. Raise it with any change to them, or cached ones stay in use.
-INPUT, SUMMARY = "input", "summary"
+# Raise the version of a side's graphs with any change to them, or cached ones stay in use.
+IMAGE_VERSION, TEXT_VERSION = 2, 1
+INPUT, SUMMARY, PATCHES = "input", "summary", "patches"
+VALUES, MEMBERS = "values", "members"
 _EPSILON = 1e-6
 _END = 2**31  # Ends a slice that runs to the end.
 
@@ -16,7 +18,10 @@ Merges = Mapping[int, float]  # By a layer's number from 0, the fraction of its 
 
 
 def image_graph(tower: Tower, merges: Merges, side: int, precision: Precision) -> bytes:
-    """Build the graph from images × side × side × 3 bytes to each image's summary and its mean patch."""
+    """Build the graph from images × side × side × 3 bytes to each image's summary and its mean patch.
+
+    For the regions it also gives each last token's value in the pooling head, and the patches that it holds.
+    """
     graph, kernel = Graph(precision), tower["embeddings.patch_embedding.weight"]
     patch = kernel.shape[-1]
     grid = side // patch
@@ -29,7 +34,16 @@ def image_graph(tower: Tower, merges: Merges, side: int, precision: Precision) -
     for number in range(tower.n_layers):
         tokens.pass_through(tower.layer(number), merges.get(number, 0))
     patches = graph.exact_product(tokens.mean(), tower.normalisation("post_layernorm"))
-    return graph.serialised({SUMMARY: _pooled(graph, tower, tokens), "patches": patches})
+    values = graph.product(tokens.normalised(), _head_inputs(tower)[2])
+    summary = _pooled(graph, tower, tokens)
+    return graph.serialised({SUMMARY: summary, PATCHES: patches, VALUES: values, MEMBERS: tokens.members})
+
+
+def region_graph(tower: Tower, precision: Precision) -> bytes:
+    """Build the rest of the pooling head, from 1 × regions × width values to vectors that match texts."""
+    graph = Graph(precision)
+    values = graph.input(INPUT, np.float32, ("regions", tower.width))
+    return graph.serialised({SUMMARY: _after_attention(graph, tower, values, graph.product)})
 
 
 def text_graph(tower: Tower, precision: Precision) -> bytes:
@@ -52,6 +66,8 @@ class _Tokens:
         self._graph, self._tower, self._n_patches, self._n_left = graph, tower, n_tokens, n_tokens
         self._states = graph.exact_product(inputs, embedding.then(tower.rotation))
         self._sizes: str | None = None  # Batch × tokens × 1: how many patches each token holds.
+        ones = graph("Add", graph("Mul", graph("ReduceMax", inputs, axes=[-1]), 0.0), 1.0)
+        self._ones, self.members = ones, graph("Mul", ones, np.eye(n_tokens))  # Batch × tokens × patches.
 
     def normalised(self, gains: Linear | None = None) -> str:
         plain = self._graph("LayerNormalization", self._states, np.ones(self._tower.width), epsilon=_EPSILON)
@@ -118,17 +134,22 @@ class _Tokens:
             joined = graph("Add", odd, graph("MatMul", joining, even))
             return graph("Concat", graph("MatMul", keeping, even), joined, axis=1)
 
-        sizes = self._sizes or graph("Add", graph("Mul", graph("ReduceMax", keys, axes=[-1]), 0.0), 1.0)
+        sizes, self.members = self._sizes or self._ones, summed(self.members)
         self._sizes, self._n_left = summed(sizes), self._n_left - n_merges
         self._states = graph("Div", summed(graph("Mul", self._states, sizes)), self._sizes)
 
 
-def _pooled(graph: Graph, tower: Tower, tokens: _Tokens) -> str:
-    """Add the summary: one learnt query attends to the patches. It is too sharp for 8 bits, and is cheap."""
+def _head_inputs(tower: Tower) -> tuple[Linear, Linear, Linear]:
+    """The pooling head's layer for its query, and those for the keys and values of normalised tokens."""
     weights = [part.T for part in np.split(tower["head.attention.in_proj_weight"], 3)]
     to_query, to_keys, to_values = map(Linear, weights, np.split(tower["head.attention.in_proj_bias"], 3))
-    keys = chained(tower.normalisation("post_layernorm"), to_keys)
-    values = chained(tower.normalisation("post_layernorm"), to_values)
+    gains = tower.normalisation("post_layernorm")
+    return to_query, chained(gains, to_keys), chained(gains, to_values)
+
+
+def _pooled(graph: Graph, tower: Tower, tokens: _Tokens) -> str:
+    """Add the summary: one learnt query attends to the patches. It is too sharp for 8 bits, and is cheap."""
+    to_query, keys, values = _head_inputs(tower)
     query = (tower["head.probe"].ravel() @ to_query.weights + to_query.bias) / tower.head_width**0.5
     by_head = tower.width, tower.n_heads, tower.head_width
     normalised = tokens.normalised()
@@ -137,8 +158,12 @@ def _pooled(graph: Graph, tower: Tower, tokens: _Tokens) -> str:
     mixed = graph("Unsqueeze", graph("MatMul", attention, normalised), [2])
     attended = graph("MatMul", mixed, values.weights.reshape(by_head).transpose(1, 0, 2))
     attended = graph("Add", graph("Reshape", attended, [0, -1]), values.bias)
-    pooled = graph.exact_product(attended, tower.linear("head.attention.out_proj"))
+    return _after_attention(graph, tower, attended, graph.exact_product)
+
+
+def _after_attention(graph: Graph, tower: Tower, attended: str, product: Callable[[str, Linear], str]) -> str:
+    pooled = product(attended, tower.linear("head.attention.out_proj"))
     gains, shifts = tower["head.layernorm.weight"], tower["head.layernorm.bias"]
     normalised = graph("LayerNormalization", pooled, gains, shifts, epsilon=_EPSILON)
-    hidden = graph("FastGelu", graph.exact_product(normalised, tower.linear("head.mlp.fc1")))
-    return graph("Add", pooled, graph.exact_product(hidden, tower.linear("head.mlp.fc2")))
+    hidden = graph("FastGelu", product(normalised, tower.linear("head.mlp.fc1")))
+    return graph("Add", pooled, product(hidden, tower.linear("head.mlp.fc2")))

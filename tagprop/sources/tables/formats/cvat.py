@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from xml.parsers import expat
 
 from tagprop.errors import InputError
+from tagprop.sources.tables.formats.boxes import MAX_BOXES, named_box
 from tagprop.sources.tables.formats.raw_table import SPLIT_NAMES, LabelledImage
 from tagprop.sources.user_files import open_text_stream
 from tagprop.store.files.locations import Location
 
 _MAX_DEPTH = 100
+_CORNERS = ("xtl", "ytl", "xbr", "ybr")
 
 
 def images_in(location: Location, encoding: str) -> Iterator[LabelledImage]:
     """Yield each image's tags. The XML is streamed, so no tree is built and no entity is defined."""
     open_names: list[str] = []
     images: list[LabelledImage] = []
+    size: list[str | None] = []  # Of the latest image.
 
     def refuse(cause: str) -> None:
         raise InputError(f'{location} {cause}. In CVAT, export the task as "CVAT for images".')
@@ -26,9 +29,13 @@ def images_in(location: Location, encoding: str) -> Iterator[LabelledImage]:
             refuse("has the tracks of a video")
         if open_names == ["annotations"] and name == "image":
             subset = attributes.get("subset", "").casefold()
-            images.append((attributes.get("name"), [], subset if subset in SPLIT_NAMES else None))
-        elif open_names == ["annotations", "image"] and attributes.get("label") not in images[-1][1]:
-            images[-1][1].append(attributes.get("label"))
+            images.append((attributes.get("name"), [], subset if subset in SPLIT_NAMES else None, []))
+            size[:] = map(attributes.get, ("width", "height"))
+        elif open_names == ["annotations", "image"]:
+            (_, tags, _, boxes), label = images[-1], attributes.get("label")
+            tags += [label] * (label not in tags)
+            if name == "box" and len(boxes) < MAX_BOXES:
+                boxes += named_box(label, list(map(attributes.get, _CORNERS)), size, is_corner=True)
         open_names.append(name)
 
     parser = expat.ParserCreate()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tagprop.errors import InputError
+from tagprop.sources.tables.formats.boxes import NamedBox, named_box
 from tagprop.sources.tables.formats.cells import number_in
 from tagprop.sources.tables.formats.raw_table import SPLIT_NAMES, LabelledImage
 from tagprop.store.files.locations import Location
@@ -17,9 +18,15 @@ def images_in(location: Location, document: dict[str, Any]) -> Iterator[Labelled
         targets = value if isinstance(value, list) else [value]
         labels = [target.get("label") if isinstance(target, dict) else target for target in targets]
         try:
-            yield path, [_class_name(label, document["classes"]) for label in labels], None
+            tags = [_class_name(label, document["classes"]) for label in labels]
         except (LookupError, TypeError):
             raise InputError(f"{location}: a label of {path!r} is not among its `classes`.") from None
+        yield path, tags, None, _boxes_of(tags, targets)
+
+
+def _boxes_of(tags: list[Any], labels: list[Any]) -> list[NamedBox]:
+    pairs = ((tag, label) for tag, label in zip(tags, labels, strict=False) if isinstance(label, dict))
+    return [box for tag, label in pairs for box in named_box(tag, label.get("bounding_box"))]
 
 
 def _class_name(label: Any, classes: Any) -> Any:
@@ -37,9 +44,19 @@ def samples_in(lists: Callable[[str], Iterable[Any]]) -> Iterator[LabelledImage]
         fields = sample if isinstance(sample, dict) else {}
         marks = fields["tags"] if isinstance(fields.get("tags"), list) else []
         path = fields.get("filepath")
-        labels = _labels_of(sample) if has_labels else [mark for mark in marks if mark not in SPLIT_NAMES]
+        labels = _labels_of(sample)
+        tags = (
+            [label["label"] for label in labels]
+            if has_labels
+            else [mark for mark in marks if mark not in SPLIT_NAMES]
+        )
         split = next((mark for mark in marks if mark in SPLIT_NAMES), None)
-        yield path.removeprefix("data/") if isinstance(path, str) else path, labels, split
+        yield (
+            path.removeprefix("data/") if isinstance(path, str) else path,
+            tags,
+            split,
+            _boxes_of(tags, labels),
+        )
 
 
 def _labels_of(sample: Any) -> list[Any]:
@@ -49,4 +66,4 @@ def _labels_of(sample: Any) -> list[Any]:
         if isinstance(value, dict) and "_cls" in value and "predict" not in name and "negative" not in name:
             labels += next((value[key] for key in _LISTS if isinstance(value.get(key), list)), [value])
     labels = [label for label in labels if isinstance(label, dict) and "label" in label]
-    return [label["label"] for label in labels if label.get("confidence") in (None, 1)]
+    return [label for label in labels if label.get("confidence") in (None, 1)]

@@ -3,9 +3,12 @@
 from typing import Any
 
 from tagprop.errors import InputError
+from tagprop.sources.tables.formats.boxes import named_box
+from tagprop.sources.tables.formats.raw_table import BOXES_COLUMN
 from tagprop.store.files.locations import Location
 
 _ANSWERS = ("annotations", "completions")  # The second is its older name. `predictions` are a model's.
+_SIDES, _PERCENT = ("x", "y", "width", "height"), (100, 100)
 
 
 def is_task(record: dict[str, Any]) -> bool:
@@ -18,7 +21,12 @@ def of_task(location: Location, line: int, task: dict[str, Any]) -> dict[str, An
         answers = [answer for key in _ANSWERS for answer in task.get(key) or ()]
         answers = [answer for answer in answers if not answer.get("was_cancelled")]
         values = [result.get("value") or {} for answer in answers for result in answer.get("result") or ()]
-        return task["data"] | {"tags": [labels for value in values for labels in labels_in(value) or ()]}
+        labelled = [(tag, value) for value in values for tag in labels_in(value) or ()]
+        found = (named_box(tag, list(map(value.get, _SIDES)), _PERCENT) for tag, value in labelled)
+        boxes = [box for of_label in found for box in of_label]
+        return (
+            task["data"] | {"tags": [tag for tag, _ in labelled]} | ({BOXES_COLUMN: boxes} if boxes else {})
+        )
     except (TypeError, AttributeError):
         raise InputError(f"{location}, row {line}: this is not a whole task of Label Studio.") from None
 

@@ -8,7 +8,8 @@ from typing import Any
 from tagprop.store.files.locations import Location
 
 Row = tuple[int, Sequence[Any]]  # The row's number, for messages, and a cell for each column.
-LabelledImage = tuple[Any, Any, Any]  # An image's path, its tags and its split.
+LabelledImage = tuple[Any, Any, Any, list[Any]]  # An image's path, its tags, its split and its boxes.
+BOXES_COLUMN = "boxes of the labelling tool"
 SPLIT_NAMES = ("train", "test", "validation", "val")  # The subsets in labelling tools that are splits.
 MAX_CELLS_PER_BATCH = 2**18
 _ROWS_PER_BATCH = 1024
@@ -25,7 +26,9 @@ class RawTable:
 
     @classmethod
     def from_images(cls, location: Location, images: Callable[[], Iterable[LabelledImage]]) -> "RawTable":
-        return cls(location, ["path", "tags", "split"], lambda: in_batches(enumerate(images(), 1)))
+        return cls(
+            location, ["path", "tags", "split", BOXES_COLUMN], lambda: in_batches(enumerate(images(), 1))
+        )
 
     def rows(self) -> Iterator[Row]:
         return chain.from_iterable(self.batches())

@@ -1,6 +1,7 @@
 // An image's page. It is never reloaded for a decision, as that would cut off what is being typed or clicked.
 function startImagePage(article) {
   const field = one("#any-tag");
+  const drawnBox = one("#draw-box") ? startDrawing(one("#draw-box"), one(".frame"), () => field.focus()) : () => undefined;
   let nSteps = 0;
 
   async function decide(choice) {
@@ -54,7 +55,7 @@ function startImagePage(article) {
       Object.assign(chip.dataset, { tag, state: "clear" });
       one("#own").append(chip);
     }
-    decide({ image: imageOf(article), tag, action: "accept" }).catch(complain);
+    decide({ image: imageOf(article), tag, action: "accept", box: drawnBox() }).catch(complain);
   });
 }
 

@@ -1,4 +1,4 @@
-{% for name in ["sortable", "web/notices", "web/saving", "web/common", "web/dropping", "web/selecting", "web/cards", "web/review", "web/image"] %}
+{% for name in ["sortable", "web/notices", "web/saving", "web/common", "web/dropping", "web/selecting", "web/cards", "web/review", "web/boxes", "web/image"] %}
 {% include name ~ ".js" %}
 
 {% endfor %}

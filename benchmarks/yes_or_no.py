@@ -93,7 +93,7 @@ def with_meaningless_tag(archive: Archive, client: Client) -> float:
 
 
 def use_constants(constants: Constants) -> None:
-    name_probabilities.CONSTANTS = constants
+    name_probabilities.CONSTANTS_WITH_REGIONS = constants
 
 
 def measure_archive(archive: Archive, client: Client, with_peers: bool = True) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from huggingface_hub import cached_assets_path
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 from sklearn.metrics.pairwise import paired_cosine_distances
-from small_siglip import PATCH, SIDE, WORDS, write_siglip
 
 from helpers import in_process, scores
+from small_siglip import PATCH, SIDE, WORDS, write_siglip
 from tagprop import InputError, Settings
 from tagprop.features.encoders import hub
 from tagprop.features.encoders.devices import VISIBLE_GPUS
@@ -104,7 +104,7 @@ def test_the_gpu_extra_uses_the_processor_silently_only_when_asked_to(small, gpu
 def test_the_graph_for_gpus_takes_whole_batches(small):
     network = ImageNetwork(opened(small), MERGES, "float32")
     alone = network.embed(SCENES)["small"]
-    network.embed.size = len(SCENES)
+    network.batches.size = len(SCENES)
     np.testing.assert_allclose(network.embed(SCENES)["small"], alone, atol=1e-4)
 
 

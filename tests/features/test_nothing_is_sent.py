@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from small_siglip import write_siglip
 
 from helpers import COMMAND, wait_until
 from servers import answers, assert_closed_to_strangers, loopback_only, running
+from small_siglip import write_siglip
 
 ATTEMPTS = """
 import contextlib, ctypes, socket, sys

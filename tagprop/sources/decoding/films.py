@@ -80,8 +80,8 @@ def frame_at(file: IO[bytes], longer_side: int, time: float | None = None) -> Ar
         if time is None:
             time = min(_POSTER_SECONDS, _seconds_of(container, stream) / 2)
         # Seeking in a transport stream can end after the frame, or after the last key frame.
-        for start in (time, time - 15, 0):
-            container.seek(picture.first_stamp + int(max(start, 0) / stream.time_base), stream=stream)
+        for start in (time, time - 15, -15):
+            container.seek(picture.first_stamp + int(start / stream.time_base), stream=stream)
             frames = chain.from_iterable(_decoded(stream, packet) for packet in container.demux(stream))
             for frame in frames:
                 if picture.time_of(frame) > time + 1e-3 and (shown or start > 0):

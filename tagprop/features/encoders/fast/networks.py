@@ -78,10 +78,10 @@ class ImageNetwork:
         build = partial(towers.region_graph, precision="int8")
         self._region_head = _session(checkpoint.converted(VISION, build, towers.IMAGE_VERSION), _CPU)
         self.runtime = f"ONNX Runtime {onnxruntime.__version__}, {precision}, {'GPU' if on_gpu else 'CPU'}"
-        self._run = ShrinkingBatches(self._run_batch, _GPU_BATCH if on_gpu else 1)
+        self.batches = ShrinkingBatches(self._run_batch, _GPU_BATCH if on_gpu else 1)
 
     def embed(self, images: Sequence[Array], n_regions: int = 0) -> dict[str, Array]:
-        outputs = self._run(images)
+        outputs = self.batches(images)
         vectors = {self._name: outputs[towers.SUMMARY], f"{self._name}-patches": outputs[towers.PATCHES]}
         if n_regions:
             regions = map(partial(self._regions, n_regions), outputs[towers.VALUES], outputs[towers.MEMBERS])

@@ -64,7 +64,8 @@ def test_examples_find_what_they_share_and_a_box_says_which_of_two_is_meant():
 class Album:
     """Faces vary by a few strong directions, as with pose and light, and by noise."""
 
-    def __init__(self, sampled):
+    def __init__(self, sampled, pose=0.4):
+        self.pose = pose
         self.random, self.n_photos = np.random.default_rng(0), 0
         self.people, self.poses = self.random.normal(size=(400, LENGTH)), self.random.normal(size=(4, LENGTH))
         self.sample = self.photos([[person] for person in sampled])
@@ -75,7 +76,9 @@ class Album:
         images = np.array([number for number, people in enumerate(people_of_each) for _ in people], int)
         noise = self.random.normal(size=(len(people), LENGTH + 4))
         records = np.zeros(len(people), record_type(LENGTH))
-        records["vector"] = unit(self.people[people] + 0.4 * noise[:, :4] @ self.poses + 0.5 * noise[:, 4:])
+        records["vector"] = unit(
+            self.people[people] + self.pose * noise[:, :4] @ self.poses + 0.5 * noise[:, 4:]
+        )
         records["box"] = THIRDS[np.arange(len(images)) - np.searchsorted(images, images)]
         self.n_photos += len(people_of_each)
         return Faces(records, self.n_photos - len(people_of_each) + images, images)
@@ -90,11 +93,19 @@ class Album:
         return (face_logits(known, self.learner.space.points(faces), faces.ids) > 0).mean(axis=0)
 
 
-@pytest.mark.parametrize("n_of_her", [0, 150], ids=["seldom seen", "on a third of the photos"])
-def test_a_name_on_group_photos_finds_its_face_and_no_stranger(n_of_her):
-    album = Album([0] * n_of_her + list(range(100, 400)))
+@pytest.mark.parametrize(
+    ("n_of_her", "pose"), [(0, 0.4), (700, 0.05)], ids=["seldom seen", "on most photos, with a face model"]
+)
+def test_a_name_on_group_photos_finds_its_face_and_no_stranger(n_of_her, pose):
+    album = Album([0] * n_of_her + list(range(100, 400)), pose)
     her = album.learn([[0, 1, 2], [3, 0], [4, 5, 0], [0], [6], [0, 7]]).person
     assert album.named([her], [0] * 50) > 0.8 and album.named([her], [*range(1, 100)] * 2) < 0.01
+
+
+def test_a_person_whom_the_whitening_takes_out_lends_no_stranger_their_name():
+    album = Album([0] * 150 + list(range(100, 400)))
+    her = album.learn([[0]] * 6).person
+    assert album.named([her], [*range(1, 100)] * 2) < 0.01
 
 
 def test_a_tag_whose_photos_show_anyone_is_no_person():

@@ -7,11 +7,10 @@ import numpy as np
 
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.model.boxes import overlap
-from tagprop.model.faces.people import Person, face_logits, similarities, strangers_spread
+from tagprop.model.faces.people import USUAL_LEVEL, Person, face_logits, similarities, strangers_spread
 from tagprop.model.faces.space import Faces, FaceSpace
 
 _MIN_LEVEL = 3.0  # The examples of a tag that is no person stand out less from other faces.
-_USUAL_LEVEL = 6.0  # It counts as one more example.
 _MIN_COVERAGE = 0.6  # So many of a person's photos show their face.
 _FACE_BOX = 0.4  # A box that overlaps a face so far was drawn around it.
 _FAINT = 1.0  # A face with a lower z-score is not the person's, who may be turned away in that photo.
@@ -70,7 +69,7 @@ class Learner:
                 and other.level > max(_RIVAL_LEVEL * person.level, _MIN_LEVEL)
             ):
                 return Learnt(None, is_ambiguous=True)
-        level = ((len(chosen) - 1) * person.level + _USUAL_LEVEL) / len(chosen)
+        level = ((len(chosen) - 1) * person.level + USUAL_LEVEL) / len(chosen)  # As if of one more example.
         return Learnt(self._with_rejected(person._replace(level=level), named.rejected))
 
     def _recurring(
@@ -84,7 +83,9 @@ class Learner:
             if person := self._person(whitening, its_points[chosen], faces.take(chosen)):
                 z_scores = person.z_scores(points[:, chosen], faces.ids[chosen])
                 chosen = chosen[is_marked[chosen] | (z_scores > _FAINT) | (len(chosen) == 1)]
-                person = self._person(whitening, its_points[chosen], faces.take(chosen))
+                person = (
+                    self._person(whitening, its_points[chosen], faces.take(chosen)) if len(chosen) else None
+                )
             if person and (not best[0] or person.level > _WHITENING_GAIN * max(best[0].level, 0)):
                 best = person, chosen
         return best
@@ -94,12 +95,12 @@ class Learner:
         of_sample = similarities(
             self.sample_points[whitening, others], self.sample.ids[others], points, faces.ids
         )
-        if not (usual := strangers_spread(of_sample)):
-            return None
         vectors = faces.records["vector"].astype(np.float32)
         shots = (vectors @ vectors.T > _SAME_PHOTO).argmax(axis=1)  # The first face that each is a copy of.
-        of_examples = similarities(points, shots, points, shots)
-        level = (np.median(of_examples) - usual[0]) / usual[1] if shots.any() else np.nan
+        own = float(np.median(similarities(points, shots, points, shots)))
+        if not (usual := strangers_spread(of_sample, own)):
+            return None
+        level = (own - usual[0]) / usual[1]
         return Person(whitening, points, faces.ids, *usual, float(np.nan_to_num(level)), points[:0])
 
     def _with_rejected(self, person: Person, rejected: Faces) -> Person:

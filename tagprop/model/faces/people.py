@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from tagprop.compiled import Array, Ids
 
@@ -14,8 +14,11 @@ _NEAREST_EXAMPLES = 5
 # A face is probably a person's once its z-score passes this fraction of their examples' own, within two
 # bounds. Few other faces show little of how strangers vary, so the upper bound rises as they grow few.
 _THRESHOLD_FRACTION, _MIN_THRESHOLD, _MAX_THRESHOLD, _FEW_STRANGERS = 0.9, 5.0, 6.0, 25
+_MIN_FRACTION = 0.6  # A level is very high where the other faces are all of a few people.
 _SLOPE = 10  # The logit of a face at twice the threshold.
-_MIN_STRANGERS, _OUTLIER, _MIN_SPREAD = 8, 3, 1e-3
+USUAL_LEVEL = 6.0
+_OWN_SPREAD = 1.3  # Of a person's own faces' z-scores.
+_MIN_STRANGERS, _MIXTURE_ROUNDS, _MIN_SPREAD = 8, 20, 1e-3
 
 
 class Person(NamedTuple):
@@ -33,6 +36,7 @@ class Person(NamedTuple):
     @property
     def threshold(self) -> float:
         highest = _MAX_THRESHOLD * (1 + _FEW_STRANGERS / self.n_strangers)
+        highest = max(highest, _MIN_FRACTION * self.level)
         return float(np.clip(_THRESHOLD_FRACTION * self.level, _MIN_THRESHOLD, highest))
 
     def z_scores(self, points: Array, ids: Ids) -> Array:
@@ -55,19 +59,28 @@ def similarities(points: Array, ids: Ids, examples: Array, example_ids: Ids) -> 
     return np.where(counts, np.where(np.isfinite(nearest), nearest, 0).sum(axis=1), np.nan) / counts.clip(1)
 
 
-def strangers_spread(values: Array) -> tuple[float, float, int] | None:
+def strangers_spread(values: Array, own: float) -> tuple[float, float, int] | None:
     """The centre, spread and number of the similarities of those sampled faces that are not the person's.
 
-    The estimate starts from the lower half, and grows for as long as it meets no outliers.
+    They are one of two normal distributions in a mixture. The other is of the person's own faces, which may
+    be most of the sample. It lies at `own`, the examples' similarity to each other, which is NaN for one.
     """
-    values = np.sort(values[np.isfinite(values)])
+    values = values[np.isfinite(values)]
     if len(values) < _MIN_STRANGERS:
         return None
-    n_kept, n_before = max(len(values) // 2, _MIN_STRANGERS), 0
-    while n_kept > n_before:
-        centre, spread = values[:n_kept].mean(), max(values[:n_kept].std(ddof=1), _MIN_SPREAD)
-        n_kept, n_before = int(np.searchsorted(values, centre + _OUTLIER * spread)), n_kept
-    return float(centre), float(spread), n_before
+    # Each face's probability of being a stranger's. The least similar ones start it off.
+    weights = 1.0 * (values <= np.sort(values)[max(len(values) // 10, _MIN_STRANGERS - 1)])
+    for _ in range(_MIXTURE_ROUNDS):
+        n_strangers, centre = weights.sum(), np.average(values, weights=weights)
+        spread = max(np.sqrt(weights @ (values - centre) ** 2 / max(n_strangers - 1, 1)), _MIN_SPREAD)
+        z_scores, level = (
+            (values - centre) / spread,
+            USUAL_LEVEL if np.isnan(own) else (own - centre) / spread,
+        )
+        odds = _OWN_SPREAD * (n_strangers + 1) / (len(values) - n_strangers + 1)
+        z_scores = z_scores.clip(min=0)  # A face that is unlike the examples is a stranger's, however unlike.
+        weights = expit(np.log(odds) + (((z_scores - level) / _OWN_SPREAD) ** 2 - z_scores**2) / 2)
+    return float(centre), float(spread), max(round(n_strangers), 1)
 
 
 def face_logits(people: Sequence[Person], points: Array, ids: Ids) -> Array:

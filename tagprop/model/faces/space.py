@@ -14,7 +14,7 @@ import numpy as np
 from tagprop.compiled import Array, Ids
 
 # Each whitening's ridge, over the sample's variance in one of a hundred dimensions. The last changes nothing.
-RIDGES = np.array([0.3, 3, 1e6])
+RIDGES = np.array([0.3, 3, 15, 1e6])
 _DIMENSIONS, _MIN_REST, _TINY = 100, 0.02, 1e-6
 
 

@@ -48,36 +48,36 @@ def measure(folder: Path, sizes: Sequence[int] = tenfold.SIZES) -> dict[Any, Any
     for n_images, store in stores.items():
         if not (store / "versions").exists():
             tenfold.of_size(folder, n_images)
-    texts, sample = _corel_texts(), mixed.draw(np.random.default_rng(1), 4096, tenfold.LENGTH)[0]
+    texts, sample = corel_texts(tenfold.LENGTH), mixed.draw(np.random.default_rng(1), 4096, tenfold.LENGTH)[0]
     vocabulary = tagprop.StoredCollection(stores[min(sizes)]).vocabulary
-    subjects = _draw_subjects([word for word in texts if word in vocabulary], min(sizes))
+    subjects = draw_subjects([word for word in texts if word in vocabulary], min(sizes))
     figures: dict[Any, Any] = {n_images: {} for n_images in sizes}
     for n_images, store in stores.items():
         for name in CALLS:
-            timed = in_own_process(_timed_calls, store, name, subjects, texts, sample)
-            figures[n_images][name] = _summary(*timed)
+            timed = in_own_process(timed_calls, store, name, subjects, texts, sample)
+            figures[n_images][name] = summary(*timed)
         for name, path in REQUESTS.items():
             timed = timed_requests(store, path, [{"tag": subject.tag} for subject in subjects])
-            figures[n_images][name] = _summary(*timed)
+            figures[n_images][name] = summary(*timed)
     small, large = figures[sizes[0]], figures[sizes[-1]]
     return figures | {"ratios": {name: large[name]["median_ms"] / small[name]["median_ms"] for name in small}}
 
 
-def _corel_texts() -> dict[str, Any]:
+def corel_texts(length: int) -> dict[str, Any]:
     file = np.load(DATA / "embeddings/corel5k.npz")
     mean_of_prompts = np.mean([normalize(prompt) for prompt in file["texts"].astype(np.float32)], axis=0)
-    vectors = normalize(mean_of_prompts) @ mixed.directions(tenfold.LENGTH)
+    vectors = normalize(mean_of_prompts) @ mixed.directions(length)
     return dict(zip(map(str, file["words"]), vectors, strict=True))
 
 
-def _draw_subjects(words: list[str], n_images: int) -> list[Subject]:
+def draw_subjects(words: list[str], n_images: int) -> list[Subject]:
     random = np.random.default_rng(0)
     tags, other_tags = (random.choice(words, N_QUERIES, replace=False).tolist() for _ in range(2))
     paths = map(mixed.path_of, random.integers(n_images, size=N_QUERIES))
     return list(map(Subject, tags, other_tags, paths))
 
 
-def _timed_calls(
+def timed_calls(
     store: Path, name: str, subjects: list[Subject], texts: dict[str, Any], sample: Any
 ) -> tuple[list[float], float]:
     """The seconds of each call, of which the first includes opening the store, and the memory in GB."""
@@ -101,8 +101,12 @@ def _stand_in_for_the_text_model(stored: Any, texts: dict[str, Any], sample: Any
         matcher._sample = sample
     else:
         matcher.sample = import_module("tagprop.model.blending.names").Embeddings(sample, sample)
+        ids = matcher.snapshot.catalog.sample("true", len(sample))
+        regions_of = import_module("tagprop.scoring.pictures").regions_of
+        reader = matcher.snapshot.descriptors()
+        matcher.sample_regions = regions_of(matcher.snapshot.manifest, lambda which: reader.read(ids, which))
 
 
-def _summary(durations: list[float], gigabytes: float) -> dict[str, float]:
+def summary(durations: list[float], gigabytes: float) -> dict[str, float]:
     first, *rest = (1000 * duration for duration in durations)
     return {"first_ms": first, "median_ms": float(np.median(rest)), "worst_ms": max(rest), "gb": gigabytes}

@@ -5,10 +5,10 @@ import shutil
 
 import cv2
 import numpy as np
-import onnx
 import pytest
 import zarr
 from PIL import Image
+from small_face_model import write_face_models
 
 import tagprop
 from benchmarks.faces import write_scenes
@@ -144,19 +144,7 @@ def test_films_are_counted_without_the_extra_and_come_with_it_whatever_their_siz
 
 @pytest.fixture
 def face_models(tmp_path, shared):
-    """YuNet, and a face model whose vector is the aligned face in 14 × 14 pixels."""
-    folder = shutil.copytree(shared / "face-detector", tmp_path / "models")
-    pooling = onnx.helper.make_node("AveragePool", ["data"], ["fc1"], kernel_shape=[8, 8], strides=[8, 8])
-    given, made = (
-        onnx.helper.make_tensor_value_info(name, 1, [1, 3, side, side])
-        for name, side in (("data", 112), ("fc1", 14))
-    )
-    graph = onnx.helper.make_graph([pooling], "pixels", [given], [made])
-    onnx.save(
-        onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 13)]),
-        folder / "pixels.onnx",
-    )
-    return folder
+    return write_face_models(tmp_path / "models", shared)
 
 
 def test_faces_are_found_only_when_asked_for_aligned_as_opencv_does_and_forgotten(

@@ -1,6 +1,6 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag tagprop .
 FROM python:3.11-slim-bookworm AS build
-ARG EXTRAS=fast,heic,raw,s3
+ARG EXTRAS=fast,films,heic,raw,s3
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY tagprop tagprop

@@ -21,7 +21,7 @@ def test_a_format_from_one_file_is_offered_and_written(finished, tmp_path):
         )
     rows = [json.loads(line) for line in (tmp_path / "LINES").read_text().splitlines()]
     assert len(rows) == 2 * 45 and rows == pq.read_table(tmp_path / "parquet").to_pylist()
-    assert "csv, parquet, jsonl, xmp, exiftool, lines" in help_of("export")
+    assert "csv, parquet, jsonl, coco, xmp, exiftool, lines" in help_of("export")
 
 
 @pytest.mark.parametrize(("name", "note"), [("table", ""), ("table.CSV", ""), ("table.xlsx", ", as csv")])

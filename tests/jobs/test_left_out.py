@@ -24,13 +24,13 @@ def test_a_run_in_the_smallest_shares_reads_what_folders_share_and_tells_what_it
     faces = "".join(f"[{name}]\nfaces=rect64(1e00280045006e00),a1\n" for name in ("009.jpg", "019.jpg"))
     (images / ".picasa.ini").write_text(f"[Contacts2]\na1=Ann;;\n{faces}")
     (images / "@eaDir").mkdir()
-    for name in ("a.MOV", "b.mov", "c.pdf"):
+    for name in ("a.WAV", "b.wav", "c.pdf"):
         (images / name).touch()
     collection.run(tags=None)
     tags = {file.path: list(file.tags) for file in collection.snapshot.catalog.files()}
     expected = {"twin.jpg": [], "twin.png": ["screenshot"], "009.jpg": ["Ann"], "019.jpg": ["Ann"]}
     assert {path: tags[path] for path in expected} == expected
-    assert "Files that were left out for their kind: 3 (2 .mov, 1 .pdf)." in notes
+    assert "Files that were left out for their kind: 3 (2 .wav, 1 .pdf)." in notes
     assert "Waste baskets and caches that were left out: 1 (@eaDir/)." in notes
 
 

@@ -36,11 +36,11 @@ def test_the_summary_counts_what_was_read_and_passed_over(tmp_path):
     collection.save_table()
     for name in ("000.jpg.xmp", "orphan.xmp"):
         (collection.images / name).write_bytes(sidecar(dc=["sea"]))
-    (collection.images / "film.mov").touch()
+    (collection.images / "sound.wav").touch()
     assert preview_tags(Settings(images=collection.images)).summary == [
         "Images with keywords in a sidecar: 1 (000.jpg).",
         "Passed over, XMP, text and JSON files that match no image: 1 (orphan.xmp).",
-        "Passed over, files of other kinds: 1 (film.mov).",
+        "Passed over, files of other kinds: 1 (sound.wav).",
     ]
     assert preview_tags(Settings(images=collection.images, tags=collection.table)).summary[:2] == [
         "Images with tags in the table: 9 (such as 000.jpg).",

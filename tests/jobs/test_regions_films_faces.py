@@ -65,7 +65,7 @@ def test_a_search_and_an_explanation_agree_on_a_films_time(things):
             "time" in hit for hit in hits.values()
         )
     assert "film.mp4 at 0:" in in_process("search", "--text", "boat", "--top", 100, "--store", things.store)
-    assert not things.stored.duplicates()
+    assert all(group["kind"] == "similar" for group in things.stored.duplicates())
 
 
 def test_a_store_without_regions_gains_them_after_saying_the_cost(things, capsys):

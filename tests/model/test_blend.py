@@ -115,8 +115,9 @@ def test_many_tags_keep_each_images_best_votes():
 def test_one_image_or_blank_ones_match_names_finitely(vectors):
     images = names.Embeddings(*[np.array(vectors, np.float32)] * 2)
     directions = names.directions(np.eye(2)[:1], np.zeros(2))
-    scored = names.NameScorer(directions, images, names.NameScorer(directions, images).score_scaling())
-    assert np.isfinite(scored.scores(images.vectors, scored.nearest(images))).all()
+    scaling = names.NameScorer(directions, images, None).score_scaling()
+    scored = names.NameScorer(directions, images, None, scaling)
+    assert np.isfinite(scored.scores(scored.matches(images.vectors, None), scored.nearest(images))).all()
 
 
 @given(st.integers(0, 300), st.integers(1, 300), st.integers(0, 99))

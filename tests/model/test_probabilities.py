@@ -91,7 +91,7 @@ def names_probabilities(vectors, texts):
     references = unit(np.random.default_rng(1).normal(size=(308, vectors.shape[1])))
     images = Embeddings(unit(vectors), unit(vectors))
     return Matches(
-        images.vectors, sample_neighbour_weights(images, images), unit(texts), references
+        images.vectors, None, sample_neighbour_weights(images, images), unit(texts), references
     ).probabilities(np.arange(len(texts)))
 
 

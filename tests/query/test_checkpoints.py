@@ -54,7 +54,7 @@ def log_files(store):
 
 def state(answers, with_proposals=True):
     table, log = answers.review.current(), answers.review.log
-    labels = table.labels.tolist(), table.done_ids.tolist(), sorted(table.checks, key=str)
+    labels = table.labels.tobytes(), table.done_ids.tolist(), sorted(table.checks, key=str)
     rows = with_proposals and pa.concat_tables(answers.proposals(3, True, None)).to_pydict()
     tags = table.tags, table.merged, table.descriptions
     return labels, tags, rows, answers.review.log_end(), log.n_owners, log.torn

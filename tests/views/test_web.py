@@ -270,7 +270,7 @@ def test_the_api_agrees_with_the_library(odd, site):
         :20
     ]
     explained = site.get("/api/explain", params={"image": identity(file), "tag": "boat"}).json()
-    assert explained == stored.explain("019.jpg", "boat")
+    assert explained == stored.explain("019.jpg", "boat") | {"time": None}
     proposals = site.post("/api/annotate", content=file.read_bytes()).json()["proposals"]
     assert [entry["tag"] for entry in proposals] == [
         entry["tag"] for entry in stored.annotate([file])[str(file)]

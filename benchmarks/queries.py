@@ -103,6 +103,7 @@ def _stand_in_for_the_text_model(stored: Any, texts: dict[str, Any], sample: Any
         matcher.sample = import_module("tagprop.model.blending.names").Embeddings(sample, sample)
         ids = matcher.snapshot.catalog.sample("true", len(sample))
         regions_of = import_module("tagprop.scoring.pictures").regions_of
+        matcher.scene_weight = 1
         reader = matcher.snapshot.descriptors()
         matcher.sample_regions = regions_of(matcher.snapshot.manifest, lambda which: reader.read(ids, which))
 

@@ -11,7 +11,7 @@ from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError
 from tagprop.features.encoders.protocol import TextReader
 from tagprop.features.encoders.registry import ENCODERS
-from tagprop.model import dense
+from tagprop.model import dense, scenes
 from tagprop.model.blending.names import (
     Cosines,
     Embeddings,
@@ -71,7 +71,8 @@ def read_names(cluster: Cluster, snapshot: Snapshot, earlier: Snapshot | None) -
     texts = [catalog.summary.listed.get(tag) or tag for tag in catalog.vocabulary] + list(COMMON_WORDS)
     references = reference_texts()
     inputs = snapshot.manifest.space(), texts, references, sample_key(catalog)
-    names = snapshot.store.artifact_for(TagNames, *inputs, *snapshot.manifest.item_hashes(REGIONS, CROPS))
+    of_regions = snapshot.manifest.item_hashes(REGIONS, CROPS)
+    names = snapshot.store.artifact_for(TagNames, *inputs, *filter(None, [of_regions]))
     snapshot = snapshot.holding(names)
     if not names.is_whole():
         output = names.output(0)
@@ -145,10 +146,20 @@ def _write_sample(snapshot: Snapshot, ids: Array, output: TaskOutput) -> None:
     stored.directions.write_whole(output, contrasted)
     sample, regions = stored_sample(stored), regions_of(snapshot.manifest, read)
     best_region = Cosines.of(contrasted, sample.vectors, regions).best_region
+    weight = scene_weight_of(regions, stored.references.whole())
     if regions and best_region is not None:
+        stored.scene_weight.write_whole(output, np.array([weight]))
         stored.sample_regions.write_whole(output, ragged(regions.as_rows()))
         stored.sample_best_region.write_whole(output, best_region)
-    stored.usual.write_whole(output, NameScorer(contrasted, sample, best_region).score_scaling())
+    stored.usual.write_whole(output, NameScorer(contrasted, sample, best_region, weight).score_scaling())
+
+
+def scene_weight_of(regions: Regions | None, references: Array) -> float:
+    return scenes.scene_weight(regions, references[: -len(NONSENSE)]) if regions else 0
+
+
+def stored_scene_weight(snapshot: Snapshot) -> float:
+    return float(snapshot[TagNames].scene_weight.whole()[0]) if snapshot.manifest.item(REGIONS) else 0
 
 
 def seen(snapshot: Snapshot, read: Callable[[int], Array]) -> Embeddings:
@@ -167,7 +178,10 @@ def open_names(snapshot: Snapshot) -> NameScorer:
 @cached_model
 def _open_names(stored: TagNames, has_regions: bool) -> NameScorer:
     best_region = stored.sample_best_region.whole() if has_regions else None
-    return NameScorer(stored.directions.whole(), stored_sample(stored), best_region, stored.usual.whole())
+    weight = float(stored.scene_weight.whole()[0]) if has_regions else 0
+    return NameScorer(
+        stored.directions.whole(), stored_sample(stored), best_region, weight, stored.usual.whole()
+    )
 
 
 def name_scores(snapshot: Snapshot, ids: Ids) -> Array:

@@ -115,8 +115,8 @@ def test_many_tags_keep_each_images_best_votes():
 def test_one_image_or_blank_ones_match_names_finitely(vectors):
     images = names.Embeddings(*[np.array(vectors, np.float32)] * 2)
     directions = names.directions(np.eye(2)[:1], np.zeros(2))
-    scaling = names.NameScorer(directions, images, None).score_scaling()
-    scored = names.NameScorer(directions, images, None, scaling)
+    scaling = names.NameScorer(directions, images, None, 0).score_scaling()
+    scored = names.NameScorer(directions, images, None, 0, scaling)
     assert np.isfinite(scored.scores(scored.matches(images.vectors, None), scored.nearest(images))).all()
 
 

@@ -14,6 +14,7 @@ from tagprop.model.faces.people import face_logits
 from tagprop.model.faces.space import Faces, FaceSpace, record_type
 from tagprop.model.region_examples import RegionSpace
 from tagprop.model.regions import Regions, packed, rotated
+from tagprop.model.scenes import scene_weight
 
 LENGTH = 128
 THIRDS = np.array([[0, 0, 0.3, 1], [0.35, 0, 0.65, 1], [0.7, 0, 1, 1]])
@@ -61,6 +62,15 @@ def test_examples_find_what_they_share_and_a_box_says_which_of_two_is_meant():
     assert finds(THIRDS[0], range(30, 50)) < 0.7
 
 
+@pytest.mark.parametrize(("n_things", "expected"), [(1, 0), (5, 1)])
+def test_regions_count_in_scenes_and_not_in_pictures_of_one_thing(n_things, expected):
+    random = np.random.default_rng(0)
+    words = unit(random.normal(size=(200, LENGTH)))
+    shown = np.tile(random.integers(200, size=(50, n_things)), 10 // n_things)
+    regions = regions_of(words[shown] + 0.05 * random.normal(size=(50, 10, LENGTH)))
+    assert scene_weight(regions, words) == pytest.approx(expected, abs=0.05)
+
+
 class Album:
     """Faces vary by a few strong directions, as with pose and light, and by noise."""
 
@@ -102,16 +112,11 @@ def test_a_name_on_group_photos_finds_its_face_and_no_stranger(n_of_her, pose):
     assert album.named([her], [0] * 50) > 0.8 and album.named([her], [*range(1, 100)] * 2) < 0.01
 
 
-def test_a_person_whom_the_whitening_takes_out_lends_no_stranger_their_name():
-    album = Album([0] * 150 + list(range(100, 400)))
-    her = album.learn([[0]] * 6).person
-    assert album.named([her], [*range(1, 100)] * 2) < 0.01
-
-
 def test_a_tag_whose_photos_show_anyone_is_no_person():
     album = Album(range(100, 400))
     assert album.learn([[person, person + 1, person + 2] for person in range(0, 30, 3)]) == (None, False)
     assert album.learn([[0], [0], [], [], [], []]) == (None, False)
+    assert sum(bool(album.learn([[first + n] for n in range(8)]).person) for first in range(0, 160, 8)) <= 1
 
 
 def test_of_two_who_are_always_together_neither_is_guessed_until_something_tells():

@@ -57,7 +57,8 @@ def _directions(snapshot: Snapshot, texts: list[str]) -> Array:
 def _best_matches(snapshot: Snapshot, directions: Array, id_range: IdRange) -> Array:
     """Give a range's best matches as candidate keys, texts × N_BEST."""
     ids, matcher = snapshot.catalog.ids_in(id_range), TextMatcher(snapshot)
-    standardised = standardiser_for(Cosines.of(directions.T, matcher.sample.vectors, matcher.sample_regions))
+    usual = Cosines.of(directions.T, matcher.sample.vectors, matcher.sample_regions)
+    standardised = standardiser_for(usual, matcher.scene_weight)
     cosines, starts = matcher.stored_cosines(directions.T, ids)
     distances = np.exp(-highest(standardised(cosines), starts).T / _EVIDENCE_SCALE)  # Keys must be positive.
     return np.sort(candidates.pack(distances, np.broadcast_to(ids, distances.shape)), axis=1)[:, :N_BEST]

@@ -14,8 +14,8 @@ from tagprop.model.regions import Regions, rotated
 _COMMON_WORDS = 8  # In the mean of the names, common words count as this many, to steady a short list.
 _CONTRAST, _CONTRASTED_TAGS = 1.5, 256
 _NEAREST, _SMOOTHING, _FLATTENING = 10, 0.5, 0.3  # Flattening weighs neighbours more evenly than a vote does.
-_SMOOTHING_WITH_REGIONS = 0.3  # An image's nearest seldom share the small things in it.
-_REGION_WEIGHT = 1.25  # Of the best region's z-score, beside the whole image's.
+_SMOOTHING_OF_SCENES = 0.3  # An image's nearest seldom share the small things in it.
+_REGION_WEIGHT = 1.25  # Of the best region's z-score, beside the whole image's, in a collection of scenes.
 _SAME_IMAGE = 0.01  # A nearer image is the image itself, and is not used to smooth its own score.
 _TINY = 1e-7
 
@@ -72,7 +72,8 @@ class Cosines(NamedTuple):
 class Matcher:
     """Turns cosines into matches, relative to a sample's. Matches are positive, typically 0.7."""
 
-    def __init__(self, sample: Cosines) -> None:
+    def __init__(self, sample: Cosines, scene_weight: float) -> None:
+        self._region_weight = _REGION_WEIGHT * scene_weight
         self._scalings = [_mean_and_inverse_std(values) for values in sample if values is not None]
         self._scaling = _mean_and_inverse_std(self._summed(sample))
 
@@ -84,21 +85,26 @@ class Matcher:
         if cosines.best_region is None:
             return cosines.whole
         whole, best_region = map(_z_scores, (cosines.whole, cosines.best_region), self._scalings)
-        return whole + _REGION_WEIGHT * best_region
+        return whole + self._region_weight * best_region
 
 
 class NameScorer:
     """Scores names on pictures, relative to a sample of the collection and smoothed over nearby images."""
 
     def __init__(
-        self, directions: Array, sample: Embeddings, best_region: Array | None, scaling: Array | None = None
+        self,
+        directions: Array,
+        sample: Embeddings,
+        best_region: Array | None,
+        scene_weight: float,
+        scaling: Array | None = None,
     ) -> None:
         """`best_region` is the sample's. Without a `scaling` from `score_scaling`, scores are no z-scores."""
         self.directions, self._sample = directions, sample
         cosines = Cosines(sample.vectors @ directions, best_region)
-        self._matcher = Matcher(cosines)
+        self._matcher = Matcher(cosines, scene_weight)
         self._sample_matches = self._matcher(cosines)
-        self._smoothing = _SMOOTHING if best_region is None else _SMOOTHING_WITH_REGIONS
+        self._smoothing = _SMOOTHING + scene_weight * (_SMOOTHING_OF_SCENES - _SMOOTHING)
         self._scaling = np.array([[0], [1]], np.float32) if scaling is None else scaling
 
     def nearest(self, images: Embeddings) -> sparse.csr_array:
@@ -118,9 +124,9 @@ class NameScorer:
         return _mean_and_inverse_std(self.scores(self._sample_matches, self.nearest(self._sample)))
 
 
-def standardiser_for(sample: Cosines) -> Callable[[Cosines], Array]:
+def standardiser_for(sample: Cosines, scene_weight: float) -> Callable[[Cosines], Array]:
     """Build the function that turns one text's cosines into z-scores, relative to a sample's cosines."""
-    matcher = Matcher(sample)
+    matcher = Matcher(sample, scene_weight)
     scaling = _mean_and_inverse_std(matcher(sample))
     return lambda cosines: _z_scores(matcher(cosines), scaling)
 

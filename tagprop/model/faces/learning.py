@@ -10,7 +10,9 @@ from tagprop.model.boxes import overlap
 from tagprop.model.faces.people import USUAL_LEVEL, Person, face_logits, similarities, strangers_spread
 from tagprop.model.faces.space import Faces, FaceSpace
 
-_MIN_LEVEL = 3.0  # The examples of a tag that is no person stand out less from other faces.
+# The examples of a tag that is no person stand out less from other faces. Among several faces on each photo,
+# some are alike by chance.
+_MIN_LEVEL, _MIN_LEVEL_ALONE, _MAX_FACES_ALONE = 3.0, 2.0, 1.5
 _MIN_COVERAGE = 0.6  # So many of a person's photos show their face.
 _FACE_BOX = 0.4  # A box that overlaps a face so far was drawn around it.
 _FAINT = 1.0  # A face with a lower z-score is not the person's, who may be turned away in that photo.
@@ -59,7 +61,11 @@ class Learner:
         if person is None:
             return Learnt(None)
         if not named.has_face_boxes:
-            if person.level < _MIN_LEVEL or len(chosen) < max(2, _MIN_COVERAGE * len(named.boxes)):
+            is_alone = len(faces.ids) <= _MAX_FACES_ALONE * len(named.boxes)
+            # To leave out the faces that fit least raises any tag's level.
+            level = person.level * len(chosen) / len(np.unique(faces.images))
+            is_frequent = len(chosen) >= max(2, _MIN_COVERAGE * len(named.boxes))
+            if level < (_MIN_LEVEL_ALONE if is_alone else _MIN_LEVEL) or not is_frequent:
                 return Learnt(None)
             is_free[chosen] = False
             other, its_faces = self._recurring(faces, points, is_free, is_marked & False)

@@ -13,11 +13,15 @@ MAX_LOGIT = 6.0  # A twin or a sibling can look alike, so no face is certain.
 _NEAREST_EXAMPLES = 5
 # A face is probably a person's once its z-score passes this fraction of their examples' own, within two
 # bounds. Few other faces show little of how strangers vary, so the upper bound rises as they grow few.
-_THRESHOLD_FRACTION, _MIN_THRESHOLD, _MAX_THRESHOLD, _FEW_STRANGERS = 0.9, 5.0, 6.0, 25
+_THRESHOLD_FRACTION, _MIN_THRESHOLD, _MAX_THRESHOLD, _FEW_STRANGERS = 0.8, 5.5, 6.0, 25
 _MIN_FRACTION = 0.6  # A level is very high where the other faces are all of a few people.
 _SLOPE = 10  # The logit of a face at twice the threshold.
 USUAL_LEVEL = 6.0
 _OWN_SPREAD = 1.3  # Of a person's own faces' z-scores.
+_GAP_WIDTH, _GAP_DEPTH = (
+    0.25,
+    0.1,
+)  # Of the way from the lowest faces to the examples, and of the faces below.
 _MIN_STRANGERS, _MIXTURE_ROUNDS, _MIN_SPREAD = 8, 20, 1e-3
 
 
@@ -68,8 +72,13 @@ def strangers_spread(values: Array, own: float) -> tuple[float, float, int] | No
     values = values[np.isfinite(values)]
     if len(values) < _MIN_STRANGERS:
         return None
-    # Each face's probability of being a stranger's. The least similar ones start it off.
-    weights = 1.0 * (values <= np.sort(values)[max(len(values) // 10, _MIN_STRANGERS - 1)])
+    # Each face's probability of being a stranger's. All start as that, unless a gap parts them in two.
+    lowest = np.quantile(values, 0.05)
+    places = (values - lowest) / max(own - lowest, _MIN_SPREAD)
+    has_gap = (abs(places - 0.5) < _GAP_WIDTH / 2).sum() < _GAP_DEPTH * (places < 0.5).sum()
+    weights = (
+        1.0 * (places < 0.5) if has_gap and (places < 0.5).sum() >= _MIN_STRANGERS else np.ones(len(values))
+    )
     for _ in range(_MIXTURE_ROUNDS):
         n_strangers, centre = weights.sum(), np.average(values, weights=weights)
         spread = max(np.sqrt(weights @ (values - centre) ** 2 / max(n_strangers - 1, 1)), _MIN_SPREAD)

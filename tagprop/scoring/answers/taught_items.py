@@ -53,7 +53,8 @@ class RegionTerm:
         directions, offsets = space.standardised(np.vstack([picks.sum(axis=0) - picks, picks.sum(axis=0)]).T)
         of_accepted = regions.best(directions[:, :-1]).diagonal() + offsets[:-1]
         n_boxes = np.isfinite(its_boxes[:, 0]).sum()
-        slope = (_SLOPE * (len(ids) - n_boxes) + _SLOPE_WITH_BOXES * n_boxes) / (len(ids) + _HALVING_EXAMPLES)
+        without_boxes = _SLOPE * tag_names.stored_scene_weight(similarity.snapshot) * (len(ids) - n_boxes)
+        slope = (without_boxes + _SLOPE_WITH_BOXES * n_boxes) / (len(ids) + _HALVING_EXAMPLES)
         return cls(similarity, directions[:, -1], float(offsets[-1]), float(slope), ids, of_accepted)
 
     def at(self, ids: Ids) -> Array:

@@ -38,8 +38,11 @@ def fit_regions(fitting: Fitting, digest: str, name_trust: Array) -> Array | Non
     for number, directions in enumerate(fitting.cluster.map("train-regions", fit, range(ALL_FOLDS + 1))):
         stored.region_directions(number).write_whole(fitting.output, directions)
     n_boxes = np.array([len(boxes.get(tag_id, ())) for tag_id in range(len(name_trust))])
-    boxed_fraction = n_boxes / snapshot.catalog.example_counts.clip(1, MAX_EXAMPLES)
-    return _WEIGHT + (_WEIGHT_WITH_BOXES - _WEIGHT) * boxed_fraction
+    boxed_fraction = np.minimum(n_boxes / snapshot.catalog.example_counts.clip(1, MAX_EXAMPLES), 1)
+    return (
+        _WEIGHT * tag_names.stored_scene_weight(snapshot) * (1 - boxed_fraction)
+        + _WEIGHT_WITH_BOXES * boxed_fraction
+    )
 
 
 def open_directions(stored: BlendModel, fit: int, digest: str) -> tuple[Array, Array]:

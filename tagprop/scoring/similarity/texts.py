@@ -128,6 +128,12 @@ class TextMatcher:
         return regions_of(self.snapshot.manifest, partial(self._reader.read, ids))
 
     @cached_property
+    def scene_weight(self) -> float:
+        if TagNames in self.snapshot:
+            return tag_names.stored_scene_weight(self.snapshot)
+        return tag_names.scene_weight_of(self.sample_regions, self._references) if self.sample_regions else 0
+
+    @cached_property
     def _nearest(self) -> sparse.csr_array:
         return names.sample_neighbour_weights(self.sample, self.sample)
 
@@ -206,7 +212,7 @@ class TextMatch:
     @cached_property
     def _as_evidence(self) -> Callable[[names.Cosines], Array]:
         usual = self._sample_cosines if self.matcher.uses_index else self._all_cosines[1].cosines
-        return names.standardiser_for(usual)
+        return names.standardiser_for(usual, self.matcher.scene_weight)
 
     @cached_property
     def _curve(self) -> Curves:

@@ -28,6 +28,7 @@ class TagNames(Artifact[TagNamesSummary]):
     # Where the version has regions: the sample's as a ragged array, and their best cosines as images × tags.
     sample_regions = ArrayField()
     sample_best_region = ArrayField()
+    scene_weight = ArrayField()  # One number.
 
 
 class ModelSummary(Record):

@@ -19,7 +19,7 @@ from tagprop.sources.decoding.films import scenes_of
 
 from .common import COREL, best_ms
 from .footage import shots, write_film
-from .inside import mean_precision, rows_of, run
+from .inside import Truth, mean_precision, rows_of, run
 from .regions import IMAGES, objects
 
 N_FILMS, N_BACKGROUNDS, SECONDS, SHOWN_SECONDS, MIN_FILMS = 120, 8, 60, 2, 3
@@ -85,6 +85,12 @@ def decoding(folder: Path) -> dict[str, float]:
     return ratios
 
 
+def _export(stored: tagprop.StoredCollection, truth: Truth) -> dict[str, float]:
+    rows = [row for row in stored.proposals().to_pylist() if row["path"] in truth]
+    n_right = sum(row["tag"] in truth[row["path"]] for row in rows)
+    return {"precision": 100 * n_right / len(rows), "recall": 100 * n_right / sum(map(len, truth.values()))}
+
+
 def measure(folder: Path) -> dict[str, Any]:
     folder, (truth, training, _) = folder / "films", objects()
     photos = sorted(set(truth) - training)[:N_FILMS]
@@ -96,6 +102,7 @@ def measure(folder: Path) -> dict[str, Any]:
     (words := folder / "words.txt").write_text("\n".join(sorted(set().union(*truth.values()))))
     with connect(tagprop.Settings(), Observer(), 6) as cluster:
         stored = run(folder / "store", cluster.client, images=folder / "files", vocabulary=words)
+    of_stills = {photo: truth[photo] for photo in photos}
     of_films = {f"{photo}.mp4": truth[photo] for photo in photos}
     found = [
         (hit["path"], hit["time"])
@@ -104,8 +111,11 @@ def measure(folder: Path) -> dict[str, Any]:
         if tag in of_films.get(hit["path"], ())
     ]
     return {
-        "stills": mean_precision(stored, {photo: truth[photo] for photo in photos}, tags),
+        "stills": mean_precision(stored, of_stills, tags),
         "films": mean_precision(stored, of_films, tags),
+        "exports": {
+            name: _export(stored, of_kind) for name, of_kind in (("stills", of_stills), ("films", of_films))
+        },
         "right_time": 100 * np.mean([-0.01 <= time - starts[path] < SHOWN_SECONDS for path, time in found]),
         "decoding": decoding(folder),
     }

@@ -4,6 +4,7 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import tagprop
@@ -11,9 +12,14 @@ from tagprop.cluster.connection import connect
 from tagprop.cluster.observer import Observer
 
 from .described import described_with_fast
-from .few_tags import NO_TAGS, ROWS
+from .few_tags import NO_TAGS, ROWS, Archive, seeds_of
 
 COLLECTIONS = ("flickr", "clipart", "garments", "corel5k")
+
+
+def _mean_precision(archive: Archive, row: str, client: Any) -> float:
+    stores = (tagprop.StoredCollection(archive.run(row, seed, client)) for seed in seeds_of(row))
+    return 100 * fmean(stored.measures()["map"] for stored in stores)
 
 
 def measure(folder: Path) -> dict[str, Any]:
@@ -27,8 +33,7 @@ def measure(folder: Path) -> dict[str, Any]:
                 shutil.copytree(start, low.folder / start.name)
             for row in ROWS:
                 figures[f"{name}, {row}"] = found = {
-                    one.detail: tagprop.StoredCollection(one.run(row, 0, cluster.client)).measures()["map"]
-                    for one in (low, normal)
+                    one.detail: _mean_precision(one, row, cluster.client) for one in (low, normal)
                 }
                 print(name, row, found, file=sys.stderr, flush=True)
     return figures

@@ -14,6 +14,8 @@ from tagprop.store.arrays import ranges
 from tagprop.store.manifest import CROPS, FRAMES, REGIONS, Manifest, text_descriptor
 from tagprop.store.segments import Which
 
+_CHANCE = 0.3  # About how far the frames of one scene differ in a z-score.
+
 
 def regions_of(manifest: Manifest, read: Read) -> Regions | None:
     """Each image's regions, with those of its crops or of all its frames. None if the version has none."""
@@ -21,6 +23,19 @@ def regions_of(manifest: Manifest, read: Read) -> Regions | None:
         return None
     rows = read(REGIONS) + read(CROPS) if manifest.item(CROPS) else read(REGIONS)
     return Regions.of_images(rows.tolist(), kind.length)
+
+
+def of_best_picture(z_scores: Array, starts: Array) -> Array:
+    """Each image's soft maximum over its pictures. Among a film's many frames, one may match by chance.
+
+    >>> of_best_picture(np.array([3.0, 3, 3, 3, 0, 0, 3]), np.array([0, 3, 6])).round(1).tolist()
+    [3.0, 2.7, 3.0]
+    """
+    if len(starts) == len(z_scores):
+        return z_scores
+    best, counts = highest(z_scores, starts), np.diff(starts, append=len(z_scores))
+    totals = np.add.reduceat(np.exp((z_scores - np.repeat(best, counts, axis=0)) / _CHANCE), starts)
+    return best + _CHANCE * np.log(totals.T / counts).T.astype(best.dtype)
 
 
 @dataclass(frozen=True)
@@ -73,10 +88,9 @@ class Pictures:
         """The positions of some images' pictures."""
         return ranges(self.starts[images], self.counts[images])
 
-    def best(self, values: Array, images: Array | slice = slice(None)) -> Array:
-        """From a row for each picture of some images to a row for each image: its best picture speaks."""
-        counts = self.counts[images]
-        return highest(values, np.cumsum(counts) - counts)
+    def starts_of(self, images: Array) -> Array:
+        """Where each of some images begins among their pictures."""
+        return np.cumsum(self.counts[images]) - self.counts[images]
 
     def in_passes(self, max_pictures: int) -> Iterator[Array]:
         """The positions of the images, with about so many pictures at a time."""

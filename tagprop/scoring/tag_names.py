@@ -24,7 +24,7 @@ from tagprop.model.probability import curves
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
 from tagprop.model.region_examples import RegionSpace
 from tagprop.model.regions import Regions
-from tagprop.scoring.pictures import Pictures, regions_of
+from tagprop.scoring.pictures import Pictures, of_best_picture, regions_of
 from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.arrays import in_batches, ragged
 from tagprop.store.artifact_folder import TaskOutput
@@ -194,7 +194,7 @@ def name_matches(snapshot: Snapshot, ids: Ids) -> Array:
     """As `name_scores`, without the support of the nearest images."""
     pictures = Pictures(snapshot.manifest, partial(snapshot.descriptors().read, ids), len(ids))
     vectors = unit(pictures.read(text_descriptor(snapshot.manifest.descriptors) or 0))
-    return pictures.best(open_names(snapshot).matches(vectors, pictures.regions))
+    return of_best_picture(open_names(snapshot).matches(vectors, pictures.regions), pictures.starts)
 
 
 def sample_matches(snapshot: Snapshot, ids: Ids, chosen: slice | None = None) -> Matches:

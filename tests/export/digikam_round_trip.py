@@ -6,17 +6,21 @@ digiKam has no scripting, so keys are sent to its window. That is too brittle fo
 """
 
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import time
 from contextlib import closing, contextmanager, suppress
 
+import pytest
+from PIL import ExifTags, Image
 from round_trip import NAME, WITH_COMMA, exported_photo
 
 from helpers import in_process, tags_in, wait_until
 from servers import running
 from tagprop.export import sidecar_edits
+from tagprop.sources.xmp import regions
 from tagprop.sources.xmp.keywords import Keywords
 from tagprop.sources.xmp.packets import Packet
 
@@ -85,15 +89,7 @@ def digikam(home):
         yield
 
 
-def test_proposals_arrive_nothing_is_lost_and_the_owners_edits_come_back(tmp_path, client):
-    collection, proposed = exported_photo(tmp_path, client, "digikam")
-    photos, home, bare = tmp_path / "photos", tmp_path / "home", Packet()
-    photos.mkdir(), home.mkdir()
-    for name in (NAME, "without.jpg", "bare.jpg"):
-        (photos / name).write_bytes((collection.images / NAME).read_bytes() + name.encode())
-    shutil.copy(collection.images / f"{NAME}.xmp", photos)
-    sidecar_edits.propose(bare, Keywords(), [["boat"]])  # Keywords alone, as release 0.1.0 wrote them.
-    (photos / "bare.jpg.xmp").write_bytes(bare.to_bytes())
+def import_photos(home, photos, n_photos):
     (home / "digikamrc").write_text(SETTINGS.format(home=home))
     with digikam(home):  # It makes its database, and then asks for a folder of photos.
         wait_until(lambda: query(home, "SELECT value FROM Settings WHERE keyword = 'DBVersion'"), pause=1)
@@ -103,8 +99,37 @@ def test_proposals_arrive_nothing_is_lost_and_the_owners_edits_come_back(tmp_pat
     )
     query(home, root, url=f"volumeid:?path={photos}")
     with digikam(home):
-        wait_until(lambda: len(query(home, "SELECT imageid FROM ImageInformation")) == 3, pause=1)
+        wait_until(lambda: len(query(home, "SELECT imageid FROM ImageInformation")) == n_photos, pause=1)
         time.sleep(5)
+
+
+def test_our_faces_arrive_where_they_are_in_the_upright_photo(tmp_path):
+    photos, home = tmp_path / "photos", tmp_path / "home"
+    photos.mkdir(), home.mkdir()
+    for orientation, size in ((1, (400, 200)), (6, (200, 400))):
+        image, packet = Image.new("RGB", size), Packet()
+        image.getexif()[ExifTags.Base.Orientation] = orientation
+        image.save(photos / f"{orientation}.jpg", exif=image.getexif())
+        regions.add_faces(packet, [("Ann", regions.as_stored((0.1, 0.2, 0.3, 0.7), orientation))], size, [])
+        (photos / f"{orientation}.jpg.xmp").write_bytes(packet.to_bytes())
+    import_photos(home, photos, 2)
+    for name in ("1.jpg", "6.jpg"):
+        known = known_of(home, name)
+        [face] = known["faces"]
+        assert [tag.rpartition("|")[2] for tag in known["tags"] if "_Digikam" not in tag] == ["Ann"]
+        assert list(map(int, re.findall(r"\d+", face))) == pytest.approx([40, 40, 80, 100], abs=1)
+
+
+def test_proposals_arrive_nothing_is_lost_and_the_owners_edits_come_back(tmp_path, client):
+    collection, proposed = exported_photo(tmp_path, client, "digikam")
+    photos, home, bare = tmp_path / "photos", tmp_path / "home", Packet()
+    photos.mkdir(), home.mkdir()
+    for name in (NAME, "without.jpg", "bare.jpg"):
+        (photos / name).write_bytes((collection.images / NAME).read_bytes() + name.encode())
+    shutil.copy(collection.images / f"{NAME}.xmp", photos)
+    sidecar_edits.propose(bare, Keywords(), [["boat"]])  # Keywords alone, as release 0.1.0 wrote them.
+    (photos / "bare.jpg.xmp").write_bytes(bare.to_bytes())
+    import_photos(home, photos, 3)
     ours, without, of_bare = (known_of(home, name) for name in (NAME, "without.jpg", "bare.jpg"))
     assert all(without.values()) and not any(without[kind] <= of_bare[kind] for kind in without)
     assert ours == without | {"tags": without["tags"] | {f"TagProp|{tag}" for tag in proposed}}

@@ -8,8 +8,8 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
 from tagprop.model.blending.names import Cosines, standardiser_for
-from tagprop.model.regions import highest
 from tagprop.neighbours import candidates
+from tagprop.scoring.pictures import of_best_picture
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.store.artifacts.evaluation import TextSearchLoss
 from tagprop.store.artifacts.model import TagNames
@@ -60,7 +60,9 @@ def _best_matches(snapshot: Snapshot, directions: Array, id_range: IdRange) -> A
     usual = Cosines.of(directions.T, matcher.sample.vectors, matcher.sample_regions)
     standardised = standardiser_for(usual, matcher.scene_weight)
     cosines, starts = matcher.stored_cosines(directions.T, ids)
-    distances = np.exp(-highest(standardised(cosines), starts).T / _EVIDENCE_SCALE)  # Keys must be positive.
+    distances = np.exp(
+        -of_best_picture(standardised(cosines), starts).T / _EVIDENCE_SCALE
+    )  # Keys must be positive.
     return np.sort(candidates.pack(distances, np.broadcast_to(ids, distances.shape)), axis=1)[:, :N_BEST]
 
 

@@ -14,8 +14,8 @@ from tagprop.model.regions import Regions, rotated
 _COMMON_WORDS = 8  # In the mean of the names, common words count as this many, to steady a short list.
 _CONTRAST, _CONTRASTED_TAGS = 1.5, 256
 _NEAREST, _SMOOTHING, _FLATTENING = 10, 0.5, 0.3  # Flattening weighs neighbours more evenly than a vote does.
-_SMOOTHING_OF_SCENES = 0.3  # An image's nearest seldom share the small things in it.
-_REGION_WEIGHT = 1.25  # Of the best region's z-score, beside the whole image's, in a collection of scenes.
+_SMOOTHING_OF_SCENES = 0.4  # An image's nearest seldom share the small things in it.
+_REGION_WEIGHT = 1.0  # Of the best region's z-score, beside the whole image's, in a collection of scenes.
 _SAME_IMAGE = 0.01  # A nearer image is the image itself, and is not used to smooth its own score.
 _TINY = 1e-7
 

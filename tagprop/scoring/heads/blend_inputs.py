@@ -11,11 +11,12 @@ from scipy import sparse
 from tagprop.compiled import Array, Ids
 from tagprop.model import dense
 from tagprop.model.blending.blend import INPUTS, REGION_INPUT
+from tagprop.model.regions import highest
 from tagprop.scoring import tag_names
 from tagprop.scoring.head import Images
 from tagprop.scoring.heads import blend_regions, regression
 from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel, Regression
-from tagprop.scoring.pictures import Pictures
+from tagprop.scoring.pictures import Pictures, of_best_picture
 from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot
@@ -57,7 +58,9 @@ class BlendInputs:
         by_neighbours = self._by_neighbours(images.neighbourhoods.ids, neighbour_weights)
         for batch, pictures in self._passes(images):
             for chosen, of_pictures in self.of_pictures(pictures, images.ids[batch], predicted is None):
-                inputs = np.stack([pictures.best(values, chosen) for values in of_pictures])
+                starts = pictures.starts_of(chosen)
+                inputs = np.stack([of_best_picture(values, starts) for values in of_pictures])
+                inputs[2] = highest(of_pictures[2], starts)  # The regression gives no z-score.
                 inputs[1] = by_neighbours[batch[chosen]].toarray()
                 if predicted is not None:
                     inputs[2] = predicted[batch[chosen]]

@@ -20,7 +20,7 @@ from tagprop.store.snapshot import Snapshot
 MAX_EXAMPLES = 50  # Of each tag.
 _MAX_BOXED_IMAGES = 5000
 # The input's weight beside that of the vote and the regression together, without boxes and with them.
-_WEIGHT, _WEIGHT_WITH_BOXES = 0.5, 1.0
+_WEIGHT, _WEIGHT_WITH_BOXES = 0.4, 1.0
 
 
 def fit_regions(fitting: Fitting, digest: str, name_trust: Array) -> Array | None:

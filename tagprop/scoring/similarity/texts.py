@@ -19,10 +19,10 @@ from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.blending import names
 from tagprop.model.probability.curves import Curves, name_curves
 from tagprop.model.probability.name_probabilities import Matches
-from tagprop.model.regions import Regions, highest
+from tagprop.model.regions import Regions
 from tagprop.scoring import tag_names
 from tagprop.scoring.neighbour_search import Read
-from tagprop.scoring.pictures import Pictures, regions_of
+from tagprop.scoring.pictures import Pictures, of_best_picture, regions_of
 from tagprop.scoring.search_index import SketchIndex
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.cache import cached_model
@@ -194,7 +194,7 @@ class TextMatch:
         return expit(self.logits(self.evidence(ids)))
 
     def _of_best_picture(self, found: PictureCosines) -> Array:
-        return highest(self._as_evidence(found.cosines), found.starts)
+        return of_best_picture(self._as_evidence(found.cosines), found.starts)
 
     @cached_property
     def _all_cosines(self) -> tuple[Ids, PictureCosines]:

@@ -132,7 +132,11 @@ class Calibration:
     def _unchecked(self, votes: Array, neighbour_distance: Array, is_new: Array, tag_ids: Any) -> Logits:
         right, is_unlabelled = self._curve(votes, neighbour_distance, tag_ids), self._is_unlabelled[tag_ids]
         label_frequency = self._stored["label_frequency"]
-        given = self._given.apply(right + np.log(label_frequency), tag_ids)
+        given = self._given.apply(unadjusted := right + np.log(label_frequency), tag_ids)
+        if (
+            self.head.person_ids
+        ):  # Tagged photos show few strangers, so they make a face seem surer than it is.
+            given = np.where(self._is_person[tag_ids], np.minimum(given, unadjusted), given)
         if self._are_incomplete:
             missing = right + np.log(max(1 - label_frequency, _MIN_FRACTION_MISSING))
             given = np.where(is_unlabelled, NEVER_LOGIT, given)
@@ -192,6 +196,10 @@ class Calibration:
     @cached_property
     def _is_unlabelled(self) -> Array:
         return np.isin(np.arange(len(self.head.snapshot.catalog.vocabulary)), self._stored["unlabelled"])
+
+    @cached_property
+    def _is_person(self) -> Array:
+        return np.isin(np.arange(len(self.head.snapshot.catalog.vocabulary)), self.head.person_ids)
 
     @property
     def _are_incomplete(self) -> bool:

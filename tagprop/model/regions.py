@@ -17,6 +17,7 @@ BOX_STEPS = 255
 _SHIFTS = np.array([0, 2, 4, 6], np.uint8)
 _LEVELS = ((np.arange(256)[:, None] >> _SHIFTS) & 3).astype(np.float32) - 1.5  # A byte's four numbers.
 _PICTURES_A_PASS = 64
+_CHANCE = 0.5  # So much of a z-score is about one logit. A film then has the mean of its frames' odds.
 
 
 @cache
@@ -102,3 +103,16 @@ def highest(values: Array, starts: Array) -> Array:
     if len(values) % len(starts) == 0 and (np.diff(starts) == len(values) // len(starts)).all():
         return values.reshape(len(starts), -1, *values.shape[1:]).max(axis=1)  # Ten times as quick.
     return np.maximum.reduceat(values, starts)
+
+
+def of_best_picture(z_scores: Array, starts: Array) -> Array:
+    """Each image's soft maximum over its pictures. Among a film's many frames, one may match by chance.
+
+    >>> of_best_picture(np.array([3.0, 3, 3, 3, 0, 0, 3]), np.array([0, 3, 6])).round(1).tolist()
+    [3.0, 2.5, 3.0]
+    """
+    if len(starts) == len(z_scores):
+        return z_scores
+    best, counts = highest(z_scores, starts), np.diff(starts, append=len(z_scores))
+    totals = np.add.reduceat(np.exp((z_scores - np.repeat(best, counts, axis=0)) / _CHANCE), starts)
+    return best + _CHANCE * np.log(totals.T / counts).T.astype(best.dtype)

@@ -8,13 +8,11 @@ import numpy as np
 
 from tagprop.compiled import Array, Vectors
 from tagprop.features.regions import frame_type
-from tagprop.model.regions import Regions, highest
+from tagprop.model.regions import Regions
 from tagprop.scoring.neighbour_search import Read
 from tagprop.store.arrays import ranges
 from tagprop.store.manifest import CROPS, FRAMES, REGIONS, Manifest, text_descriptor
 from tagprop.store.segments import Which
-
-_CHANCE = 0.3  # About how far the frames of one scene differ in a z-score.
 
 
 def regions_of(manifest: Manifest, read: Read) -> Regions | None:
@@ -23,19 +21,6 @@ def regions_of(manifest: Manifest, read: Read) -> Regions | None:
         return None
     rows = read(REGIONS) + read(CROPS) if manifest.item(CROPS) else read(REGIONS)
     return Regions.of_images(rows.tolist(), kind.length)
-
-
-def of_best_picture(z_scores: Array, starts: Array) -> Array:
-    """Each image's soft maximum over its pictures. Among a film's many frames, one may match by chance.
-
-    >>> of_best_picture(np.array([3.0, 3, 3, 3, 0, 0, 3]), np.array([0, 3, 6])).round(1).tolist()
-    [3.0, 2.7, 3.0]
-    """
-    if len(starts) == len(z_scores):
-        return z_scores
-    best, counts = highest(z_scores, starts), np.diff(starts, append=len(z_scores))
-    totals = np.add.reduceat(np.exp((z_scores - np.repeat(best, counts, axis=0)) / _CHANCE), starts)
-    return best + _CHANCE * np.log(totals.T / counts).T.astype(best.dtype)
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from tagprop.model.blending.names import (
 from tagprop.model.probability import curves
 from tagprop.model.probability.name_probabilities import NONSENSE, Matches
 from tagprop.model.region_examples import RegionSpace
-from tagprop.model.regions import Regions
-from tagprop.scoring.pictures import Pictures, of_best_picture, regions_of
+from tagprop.model.regions import Regions, of_best_picture
+from tagprop.scoring.pictures import Pictures, regions_of
 from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.arrays import in_batches, ragged
 from tagprop.store.artifact_folder import TaskOutput

@@ -8,8 +8,8 @@ import numpy as np
 from tagprop.cluster.mapping import Cluster
 from tagprop.compiled import Array, Ids
 from tagprop.model.blending.names import Cosines, standardiser_for
+from tagprop.model.regions import of_best_picture
 from tagprop.neighbours import candidates
-from tagprop.scoring.pictures import of_best_picture
 from tagprop.scoring.similarity.texts import TextMatcher
 from tagprop.store.artifacts.evaluation import TextSearchLoss
 from tagprop.store.artifacts.model import TagNames

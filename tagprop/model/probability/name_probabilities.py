@@ -12,7 +12,7 @@ from scipy.special import expit, logsumexp
 
 from tagprop.compiled import Array, Ids, Vectors
 from tagprop.model.blending.names import unit
-from tagprop.model.regions import Regions, highest, rotated
+from tagprop.model.regions import Regions, highest, of_best_picture, rotated
 
 _SHARPNESS = 2  # The inverse temperature of soft maxima over matches, about as in SigLIP's training.
 _CLEAR_MATCH, _MIN_FRACTION = 2.5, 1e-3
@@ -125,12 +125,12 @@ class Matches:
 def _region_matches(regions: Regions, texts: Vectors, references: Vectors) -> Array:
     """Images × names: the match of each image's best region, among the everyday words on that region."""
     of_texts, of_references = rotated(texts).T, rotated(references[::_REGION_REFERENCE_STEP]).T
-    best = [np.empty((0, len(texts)), np.float32)]
-    for vectors, starts in regions.in_passes():
+    best, frames = [np.empty((0, len(texts)), np.float32)], regions.by_frame()
+    for vectors, starts in frames.in_passes():
         usual = vectors @ of_references
         mean, spread = usual.mean(axis=1, keepdims=True), usual.std(axis=1, keepdims=True) + _TINY
         best.append(highest((vectors @ of_texts - mean) / spread, starts))
-    return np.concatenate(best)
+    return of_best_picture(np.concatenate(best), np.searchsorted(frames.starts, regions.starts[:-1]))
 
 
 def _soft_maximum(matches: Array) -> Array:

@@ -11,12 +11,12 @@ from scipy import sparse
 from tagprop.compiled import Array, Ids
 from tagprop.model import dense
 from tagprop.model.blending.blend import INPUTS, REGION_INPUT
-from tagprop.model.regions import highest
+from tagprop.model.regions import highest, of_best_picture
 from tagprop.scoring import tag_names
 from tagprop.scoring.head import Images
 from tagprop.scoring.heads import blend_regions, regression
 from tagprop.scoring.heads.regression import IMAGES_A_PASS, BlendModel, Regression
-from tagprop.scoring.pictures import Pictures, of_best_picture
+from tagprop.scoring.pictures import Pictures
 from tagprop.store.arrays import in_batches
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.snapshot import Snapshot

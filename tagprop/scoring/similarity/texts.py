@@ -19,10 +19,10 @@ from tagprop.features.encoders.registry import ENCODERS
 from tagprop.model.blending import names
 from tagprop.model.probability.curves import Curves, name_curves
 from tagprop.model.probability.name_probabilities import Matches
-from tagprop.model.regions import Regions
+from tagprop.model.regions import Regions, of_best_picture
 from tagprop.scoring import tag_names
 from tagprop.scoring.neighbour_search import Read
-from tagprop.scoring.pictures import Pictures, of_best_picture, regions_of
+from tagprop.scoring.pictures import Pictures, regions_of
 from tagprop.scoring.search_index import SketchIndex
 from tagprop.store.artifacts.model import TagNames
 from tagprop.store.cache import cached_model

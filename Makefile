@@ -28,11 +28,11 @@ lint: $(VENV)/.developing
 benchmarks: $(VENV)/.developing
 	$(BIN)/python -m benchmarks
 
-# For the slow tests: an S3 server, Compose, and the newest Python that the dependencies support.
+# For the slow tests: an S3 server, Compose, a proxy, and the newest Python that the dependencies support.
 tools: .tools/.installed
 
 .tools/.installed: Makefile
-	micromamba create --yes --quiet --prefix ./.tools --channel conda-forge seaweedfs docker-compose python=3.14
+	micromamba create --yes --quiet --prefix ./.tools --channel conda-forge seaweedfs docker-compose nginx python=3.14
 	touch $@
 
 $(BIN)/python:

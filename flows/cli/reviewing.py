@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def ui(
+    images: options.Images = None,
     store: options.Store = None,
     port: Annotated[int | None, Option(metavar="N", help="Default: 8765.")] = None,
     host: Annotated[
@@ -26,12 +27,12 @@ def ui(
     ] = None,
     config: options.Config = None,
 ) -> None:
-    """Serve a web page to search, to teach tags, and to accept or reject proposals."""
+    """Serve a web page to search, teach, run and export. With IMAGES, it begins a new store."""
     from tagprop.views.web.server import serve
 
     tell_what_is_logged()
-    settings = Settings.load(config, store=store, ui_port=port, ui_host=host)
-    serve(settings, lambda url: print(f"The page is at {url} until you press Ctrl-C.", flush=True))
+    settings = Settings.load(config, images=images, store=store, ui_port=port, ui_host=host)
+    serve(settings, lambda url: print(f"The page is at {url} until you press Ctrl-C.", flush=True), config)
 
 
 def decisions(

@@ -100,8 +100,8 @@ class ImageSet:
         """List the whole set, which the caller knows to be small."""
         return np.concatenate([NO_IDS, *self.batches()])
 
-    def first_by(self, column: str, n_images: int) -> Ids:
-        """List the first images in the order of a column of `images`, in that order."""
+    def first_by(self, order: str, n_images: int) -> Ids:
+        """List the first images in an order in SQL, such as that of a column of `images`."""
         terms = [condition.sql for condition in self.conditions] + ["id NOT IN (FROM left_out)"]
         values = {name: value for condition in self.conditions for name, value in condition.parameters}
         values["left_out"] = pa.table({"id": self.excluded})
@@ -109,7 +109,7 @@ class ImageSet:
             terms.append("id IN (FROM listed)")
             values["listed"] = pa.table({"id": self.listed})
         limit = min(n_images, self.catalog.n_images)
-        query = f"SELECT id FROM images WHERE {' AND '.join(terms)} ORDER BY {column}, id LIMIT {limit}"
+        query = f"SELECT id FROM images WHERE {' AND '.join(terms)} ORDER BY {order}, id LIMIT {limit}"
         return self.catalog.tables.sql(query, **values)["id"].to_numpy()
 
     def _meets_conditions(self, block: int) -> Mask:

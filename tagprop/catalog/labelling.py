@@ -138,13 +138,13 @@ def _vocabulary_of(
     engine: Engine, reviewed: Iterable[Image], settings: Remembered, thesaurus: Thesaurus
 ) -> Vocabulary:
     all_decided_labels = [image.decided_labels for image in reviewed if image.decided_labels]
-    decided = [tag for decided_labels in all_decided_labels for tag, _ in decided_labels.tags.values()]
-    decided += [tag for decided_labels in all_decided_labels for tag in decided_labels.unseen.values()]
+    accepted = [tag for decided_labels in all_decided_labels for tag in decided_labels.that_are(True)]
+    accepted += [tag for decided_labels in all_decided_labels for tag in decided_labels.unseen.values()]
     tag_lists = chain(
         engine.each("SELECT tags, n_images FROM tag_lists WHERE NOT test"),
         ((image.tags or image.owner_tags, 1) for image in reviewed if not image.test),
     )
-    vocabulary = Vocabulary(tag_lists, settings, thesaurus, decided)
+    vocabulary = Vocabulary(tag_lists, settings, thesaurus, accepted)
     if vocabulary.too_rare and not vocabulary.tags:
         raise InputError(f"No tag is on {settings.min_count} training images. Lower `min_count`.")
     if not vocabulary.tags:

@@ -17,8 +17,8 @@ from tagprop.store.records import fingerprint
 class Vocabulary:
     """The tags in use. `tag_lists` has each list of tags of the training images, with its number of images.
 
-    Listed words stay however rare they are. So do the tags that were `decided` on, or their decisions would
-    drop out of sight.
+    Listed words stay however rare they are. So do the tags that were `accepted` on any image, or
+    those decisions would drop out of sight.
 
     >>> vocabulary = Vocabulary([(["Sea", "sky"], 1), (["sea"], 2)], Remembered(min_count=2))
     >>> vocabulary.tags, vocabulary.ids_of(["SEA", "sky"])
@@ -30,12 +30,12 @@ class Vocabulary:
         tag_lists: Iterable[tuple[Sequence[str], int]],
         settings: Remembered,
         thesaurus: Thesaurus | None = None,
-        decided: Iterable[str] = (),
+        accepted: Iterable[str] = (),
     ) -> None:
         self.thesaurus = thesaurus = thesaurus or Thesaurus()
         synonyms = [*thesaurus.synonyms.items(), *settings.synonyms.items(), *thesaurus.renamed.items()]
         self._synonyms = {tag_key(alias): spelling(tag) for alias, tag in synonyms}
-        self._excluded = {tag_key(tag) for tag in settings.exclude_tags}
+        self._excluded = {tag_key(tag) for tag in settings.exclude_tags}.union(thesaurus.deleted)
         self._ancestors = thesaurus.ancestors if settings.learn_ancestors else {}
         self._resolve = cache(self._resolve_once)
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -48,7 +48,7 @@ class Vocabulary:
                 spellings[key][spelt] += n_images
         listed = dict(filter(None, map(self._resolve, thesaurus.listed)))
         common = {key for key, count in image_counts.items() if count >= settings.min_count} | listed.keys()
-        kept = dict(filter(None, map(self._resolve, decided))) if common else {}
+        kept = dict(filter(None, map(self._resolve, accepted))) if common else {}
         for key, spelt in kept.items():
             spellings[key].setdefault(spelt, 0)
         in_use = common | kept.keys()
@@ -70,9 +70,10 @@ class Vocabulary:
         since, earlier = log_state.renames_since(summary.renames), summary.vocabulary
         names = [renamed(tag, since) for tag in earlier]
         parents = renamed_levels(summary.parents, since)
-        vocabulary = cls(
-            [], settings, Thesaurus(parents=parents, synonyms=summary.synonyms, renamed=log_state.aliases)
+        thesaurus = Thesaurus(
+            parents=parents, synonyms=summary.synonyms, renamed=log_state.aliases, deleted=log_state.deleted
         )
+        vocabulary = cls([], settings, thesaurus)
         vocabulary.tags = names
         for tag_id in sorted(range(len(names)), key=lambda tag_id: bool(merged_away(earlier[tag_id], since))):
             vocabulary._ids.setdefault(tag_key(names[tag_id]), tag_id)

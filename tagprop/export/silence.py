@@ -13,7 +13,7 @@ def explain_silence(proposals: Proposals) -> str:
     if not proposals.min_precision:
         return "No tag is proposed, as the images have their best tags already, or you have rejected those."
     subject = "None of the tags that you asked for" if proposals.only_tags else "No tag"
-    advice = next_step(proposals.scorer, len(proposals.scorer.answered_checks), has_proposals=False)
+    advice = next_step(proposals.scorer, len(proposals.scorer.answered_checks), has_proposals=False).advice
     return (
         f"{subject} reaches a probability of {proposals.min_precision:g} on any image that lacks it "
         f"(images looked at: {n_images:,}). `--top 5 --min-precision 0` gives each image's best tags, "

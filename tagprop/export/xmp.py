@@ -1,5 +1,6 @@
 """Proposals into XMP sidecars, for the owner's photo tools."""
 
+import time
 from collections import Counter
 from typing import Any
 
@@ -10,6 +11,7 @@ from tagprop.export.silence import explain_silence
 from tagprop.settings import locate
 from tagprop.store.files.locations import Location, printable, some_of
 
+_PROGRESS_SECONDS = 5
 _PAST_TENSES = {
     "create": "created",
     "update": "updated",
@@ -39,10 +41,13 @@ class Xmp(Format):
             review=request.answers.review,
         )
         counts: Counter[str] = Counter()
-        skipped, n_with_keywords = [], 0
+        skipped, n_with_keywords, told = [], 0, time.monotonic()
         for action, path, reason, changes, has_keywords in job.run():
             counts[action] += 1
             n_with_keywords += has_keywords
+            if time.monotonic() > told + _PROGRESS_SECONDS:
+                output.tell(f"Sidecars so far: {counts.total():,}.")
+                told = time.monotonic()
             if action == "skip":
                 skipped.append({"path": printable(path), "reason": printable(reason)})
                 output.tell(f"Warning: skipped {path}: {reason}")

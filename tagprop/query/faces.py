@@ -66,6 +66,21 @@ def confirmed_faces(scorer: Scorer) -> dict[int, list[tuple[str, list[float]]]]:
     return found
 
 
+def faces_on(scorer: Scorer, image_id: int) -> list[dict[str, Any]]:
+    """Each face of one image, with the name that it has or probably has, or an empty one."""
+    if not scorer.head.snapshot.manifest.item(FACES):
+        return []
+    ids = np.array([image_id], np.int32)
+    faces, [given] = stored_faces(scorer.head.snapshot, ids), scorer.owner_tag_ids(ids)
+    found = [Where.at(*record).as_data() | {"name": ""} for record in faces.records[["box", "time"]]]
+    for tag_id, people in _people_by_tag(scorer).items() if found else ():
+        is_open = image_id not in scorer.decisions.rejected_ids(tag_id) and tag_id not in scorer.retired_ids
+        is_there = tag_id in given or (is_open and (people.face_logits(faces, [tag_id]) > 0).any())
+        if is_there and (position := people.likeliest(faces, tag_id)) is not None:
+            found[position]["name"] = scorer.tags[tag_id] + "?" * (tag_id not in given)
+    return found
+
+
 def _people_by_tag(scorer: Scorer) -> dict[int, KnownPeople]:
     if not scorer.head.snapshot.manifest.item(FACES):
         return {}

@@ -1,6 +1,7 @@
 """One version's images: from a hash or a path to the id, and from the id to a name or a thumbnail."""
 
 import io
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -60,6 +61,18 @@ class ImageLookup:
         """Give each image's hash and first path, by which users know it."""
         pairs = zip(self._catalog.sha256s(ids), self._catalog.first_paths(ids), strict=True)
         return [{"image": sha256, "path": path} for sha256, path in pairs]
+
+    def for_grid(self, sha256s: Sequence[str], folder: str) -> list[dict[str, Any]]:
+        """Give each image's path within a folder, and its width over its height where its header has them."""
+        ids, found = np.array(self.ids_of(sha256s), np.int32), []
+        for paths, facts in zip(
+            self._catalog.paths(ids), self._catalog.values("files", "facts", ids), strict=True
+        ):
+            path = next((path for path in paths if path.startswith(f"{folder}/")), paths[0])
+            found.append(
+                {"path": printable(path), "aspect_ratio": json.loads(facts[0] or "{}").get("aspect_ratio")}
+            )
+        return found
 
     def thumbnail(self, sha256: str, side: int, time: float | None = None, box: Box | None = None) -> bytes:
         """Make a small JPEG of an image, of a film at a time, or of the surroundings of a box."""

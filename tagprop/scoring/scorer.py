@@ -90,7 +90,7 @@ class Scorer:
         logits[:, self.taught_ids] = np.where(
             taught > expit(NEVER_LOGIT + _MAX_SHIFT), logits_of(taught), -np.inf
         )
-        logits[:, list(self.merged)] = -np.inf
+        logits[:, list(self.retired_ids)] = -np.inf
         return logits
 
     def ranking(self, batch: Batch, logits: Array) -> Array:
@@ -167,7 +167,7 @@ class Scorer:
         """Whether decisions have changed the tags, or some tag's probabilities, since the run."""
         return bool(
             list(self.tags) != self.catalog.vocabulary
-            or self.merged
+            or self.retired_ids
             or list(self.calibration.checks) != self.catalog.checks
             or self.taught_ids
             or any(map(self._shifting_answers, range(len(self.tags))))
@@ -251,7 +251,7 @@ class Scorer:
         for of_image in zip(*(matrix.tolil().rows for matrix in (given, *reviewed[:2])), strict=True):
             given_ids, accepted_ids, rejected_ids = of_image
             merged = {self.merged.get(tag_id, tag_id) for tag_id in given_ids}
-            tag_ids.append(sorted(merged.union(accepted_ids).difference(rejected_ids)))
+            tag_ids.append(sorted(merged.union(accepted_ids).difference(rejected_ids, self.retired_ids)))
         return [tag_ids[position] for position in positions]
 
     def with_merged(self, tag_id: int) -> list[int]:
@@ -282,6 +282,10 @@ class Scorer:
     @property
     def merged(self) -> Mapping[int, int]:
         return self.label_table.merged if self.label_table else {}
+
+    @property
+    def retired_ids(self) -> frozenset[int]:
+        return self.label_table.retired_ids if self.label_table else frozenset()
 
     @property
     def n_modelled(self) -> int:

@@ -1,9 +1,11 @@
 """What the pages share: the templates, and the way that measures are written."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from tagprop.evaluation.measures import TITLES
 from tagprop.query.status.summary import MIN_MEASURED
@@ -35,6 +37,38 @@ _TRUSTS = {
     "Given in only one or two events, such as trips, so untested on others:": ("few events",),
     "Too few images to tell:": ("unmeasured", "name only", "no example"),
 }
+_LINKS = {
+    "tagprop checks": ("Checks", "/checks"),
+    "tagprop audit": ("Review", "/review"),
+    "tagprop ui": ("Teach", "/teach"),
+    "tagprop status": ("the Overview", "/overview"),
+    "tagprop undo": ("Decisions", "/decisions"),
+    "tagprop decisions": ("Decisions", "/decisions"),
+    "tagprop faces": ("Faces", "/faces"),
+    "tagprop export": ("Export", "/export"),
+    "tagprop run --faces": ("A run", "/run"),
+    "--faces": ("A run that finds faces", "/run"),
+    "--detail low": ("A run with less detail", "/run"),
+}
+
+
+def with_links(text: str) -> Markup:
+    """Turn the commands in a message into links to the pages that do the same.
+
+    >>> print(with_links("Answer `tagprop checks`, <not> `this`."))
+    Answer <a href="/checks">Checks</a>, &lt;not&gt; <code>this</code>.
+    """
+
+    def marked_up(command: str) -> Markup:
+        page = next((page for start, page in _LINKS.items() if command.startswith(start)), None)
+        return (
+            Markup('<a href="{1}">{0}</a>').format(*page)
+            if page
+            else Markup("<code>{}</code>").format(command)
+        )
+
+    parts = re.split("`([^`]+)`", text)
+    return Markup().join(marked_up(part) if number % 2 else part for number, part in enumerate(parts))
 
 
 def figure(name: str, value: float | None) -> str:
@@ -163,7 +197,7 @@ _TEMPLATES.globals.update(
     {phrase.__name__: phrase for phrase in (*_PHRASES, follows_in_words, clock, is_film)}
 )
 _TEMPLATES.globals.update(titles=TITLES, checked_titles=CHECKED_TITLES, min_measured=MIN_MEASURED)
-_TEMPLATES.filters["thousands"] = "{:,}".format
+_TEMPLATES.filters.update(thousands="{:,}".format, with_links=with_links)
 
 
 def fill(template: str, **values: Any) -> str:

@@ -23,7 +23,7 @@ def _has_area(box: Box) -> Box:
 ValidBox = Annotated[Box, AfterValidator(_has_area)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 OwnersAction = Literal["accept", "reject", "clear", "done", "reopen"]
-ON_TAGS = ("rename", "define")
+ON_TAGS = ("rename", "define", "delete")
 BEFORE_ALL = datetime(1970, 1, 1, tzinfo=UTC)  # Earlier than any entry.
 
 _MAX_BOM_BYTES = 3
@@ -32,7 +32,7 @@ _REQUIRED_FIELDS = {
     **dict.fromkeys(("done", "reopen", "follow"), ("content",)),
     "ask": ("content", "tag", "chance", "rank"),
     "rename": ("tag", "to"),
-    "define": ("tag",),
+    **dict.fromkeys(("define", "delete"), ("tag",)),
     "undo": ("undoes",),
 }
 
@@ -48,7 +48,7 @@ class Decision:
 
     id: Annotated[str, Field(min_length=1)]
     time: AwareDatetime
-    action: OwnersAction | Literal["follow", "ask", "rename", "define", "undo"]
+    action: OwnersAction | Literal["follow", "ask", "rename", "define", "delete", "undo"]
     content: Annotated[str, Field(pattern=r"^([0-9a-f]{64})?$")]
     path: str
     tag: str = ""

@@ -48,6 +48,7 @@ class LogState:
         self.steps: dict[str, list[Decision]] = {}  # The owner's, oldest first.
         self.tags: dict[str, str] = {}  # By key, in the order in which the log first names them.
         self.descriptions: dict[str, str] = {}
+        self.deleted: dict[str, str] = {}  # By key. To define a tag brings it back.
         for decision in decisions:
             self._enter(decision)
 
@@ -151,6 +152,9 @@ class LogState:
             self.tags.setdefault(tag_key(tag), tag)
             if decision.action == "define" and is_in_force:
                 self.descriptions[self.tags[tag_key(tag)]] = decision.description
+                self.deleted.pop(tag_key(tag), None)
+        elif decision.action == "delete" and is_in_force:
+            self.deleted[tag_key(self.name_in(decision))] = self.name_in(decision)
         if decision.content and (is_in_force or decision.action != "follow"):
             if (lineage := self.lineage_of.get(decision.content)) is None:
                 lineage = self.lineage_of[decision.content] = Lineage({decision.content})

@@ -85,6 +85,7 @@ def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesa
         parents=renamed_levels(thesaurus.parents, log_state.renames_since([])),
         ancestors=renamed_levels(thesaurus.ancestors, log_state.renames_since([])),
         renamed=log_state.aliases,
+        deleted=log_state.deleted,
         order=order,
     )
     return Decided(

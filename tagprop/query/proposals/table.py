@@ -137,7 +137,7 @@ class Proposals:
     def _are_wanted(self, ids: Ids) -> Mask:
         scorer = self.scorer
         has_all_tags = scorer.catalog.at(ids).training & (declared(scorer.head.snapshot) != "partial")
-        is_wanted = ~(has_all_tags | scorer.reviewed_at(ids).done) | self.include_tagged
+        is_wanted = (~has_all_tags | self.include_tagged) & ~scorer.reviewed_at(ids).done
         if self.folder:
             is_wanted &= ImageSet(scorer.catalog).in_folder(self.folder).contains(ids)
         return is_wanted

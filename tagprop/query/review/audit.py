@@ -26,7 +26,9 @@ def audit(scorer: Scorer, top: int) -> dict[str, list[dict[str, Any]]]:
             probabilities = scorer.of_all_tags(batch, votes)[:, :n_tags]
             truth = batch.in_catalog.truth.toarray()
             is_open = ~(reviewed.accepted + reviewed.rejected)[:, :n_tags].toarray()
-            is_open[:, [*scorer.merged, *scorer.merged.values()]] = False  # Only a run judges the two as one.
+            is_open[:, [*scorer.retired_ids, *scorer.merged.values()]] = (
+                False  # Only a run judges two as one.
+            )
             may_be_missing = is_open & ~truth & ~reviewed.done[:, None]
             if len(missing) == top:
                 may_be_missing &= probabilities >= missing["probability"][-1]

@@ -3,14 +3,14 @@
 import unicodedata
 import uuid
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any, NamedTuple, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from tagprop.catalog.decisions.entries import BEFORE_ALL, Decision, OwnersAction, ValidBox
+from tagprop.catalog.decisions.entries import BEFORE_ALL, ON_TAGS, Decision, OwnersAction, ValidBox
 from tagprop.catalog.decisions.log_state import merged_away
 from tagprop.errors import InputError, unknown
 from tagprop.model.boxes import Box
@@ -121,15 +121,43 @@ class Deciding:
             entry.update(chance=check.inclusion_probability, rank=check.rank)
         self._log.record(entries)
 
+    def end_checks(self) -> None:
+        """Take back the checks that wait. Their order is random, so the answers stay a fair sample."""
+        with self._log.lock:
+            label_table, log_state = self._review.current(), self._review.log_state
+            waiting = label_table.waiting_checks
+            asks = [
+                entry
+                for check, sha256 in zip(
+                    waiting, self._catalog.sha256s([one.image_id for one in waiting]), strict=True
+                )
+                for entry in log_state.lineage_of[sha256].entries
+                if entry.action == "ask" and label_table.find(log_state.name_in(entry)) == check.tag_id
+            ]
+            self._log.record([{"action": "undo", "undoes": entry.its_step} for entry in asks])
+
     def define(self, tag: str, description: str) -> list[Decision]:
         """Make a tag that no image need have, or say what it looks like."""
-        if len(description := " ".join(description.split())) > MAX_DESCRIPTION_LETTERS:
-            raise InputError(f"The description is past the limit of {MAX_DESCRIPTION_LETTERS:,} characters.")
+        return self.edit_words({tag: description}, ())
+
+    def edit_words(self, defined: Mapping[str, str], deleted: Sequence[str]) -> list[Decision]:
+        """Define some tags with their descriptions, and delete others, as one step."""
         with self._log.lock:
-            label_table = self._review.current()
-            if label_table.descriptions.get(name := self._name(label_table, tag, "accept")) == description:
-                return []
-            return self._log.record([{"action": "define", "tag": name, "description": description}])
+            label_table, entries = self._review.current(), []
+            were_deleted = label_table.vocabulary.thesaurus.deleted
+            for tag, written in defined.items():
+                if len(description := " ".join(written.split())) > MAX_DESCRIPTION_LETTERS:
+                    raise InputError(
+                        f"The description is past the limit of {MAX_DESCRIPTION_LETTERS:,} characters."
+                    )
+                name = were_deleted.get(tag_key(tag)) or self._name(label_table, tag, "accept")
+                if label_table.descriptions.get(name) != description:
+                    entries.append({"action": "define", "tag": name, "description": description})
+            tag_ids = set(map(label_table.tag_id, deleted)).difference(map(label_table.find, defined))
+            if tag_ids.issuperset(label_table.tag_ids()) and not defined:
+                raise InputError("At least one tag must stay.")
+            entries += [{"action": "delete", "tag": label_table.tags[tag_id]} for tag_id in sorted(tag_ids)]
+            return self._log.record(entries, uuid.uuid4().hex * (len(entries) > 1))
 
     def rename(self, tag: str, new_name: str) -> list[Decision]:
         """Where another tag has the new name, the two become one."""
@@ -170,6 +198,19 @@ class Deciding:
         with self._log.lock:
             return list(map(describe_step, islice(self._review.log_state.undoable_steps(), n_steps)))
 
+    def steps_with(self, words: str) -> Iterator[list[Decision]]:
+        """The steps that can be undone and whose description, tags or paths have some words, newest first."""
+        with self._log.lock:
+            steps, wanted = list(self._review.log_state.undoable_steps()), words.casefold().split()
+        for entries in steps:
+            texts = (
+                [describe_step(entries)["summary"], *(f"{one.tag} {one.path}" for one in entries)]
+                if wanted
+                else []
+            )
+            if all(map(" ".join(texts).casefold().__contains__, wanted)):
+                yield entries
+
     def _check_name_is_kept(self, rename: Decision) -> None:
         log_state = self._review.log_state
         for later in log_state.renames:
@@ -183,6 +224,8 @@ class Deciding:
         if action == "clear" or label_table.find(tag) is not None:
             return label_table.tags[label_table.tag_id(tag)]
         if (name := label_table.vocabulary.spelt(well_formed(tag))) is None:
+            if tag_key(tag) in label_table.vocabulary.thesaurus.deleted:
+                raise InputError(f"{tag!r} was deleted. Bring it back on the page Tags, or undo that step.")
             raise InputError(f"{tag!r} is among the setting `exclude_tags`.")
         if action == "accept" and (namesakes := label_table.vocabulary.ending_in(name)):
             raise InputError(f"{name!r} may mean {' or '.join(map(repr, namesakes))}. Say which.")
@@ -232,6 +275,13 @@ def describe_step(entries: Sequence[Decision]) -> dict[str, Any]:
         summary = f"Merged {first.tag} into {first.to}"
     elif first.action == "rename":
         summary = f"Renamed {first.tag} to {first.to}"
+    elif first.action == "delete" and not entries[1:]:
+        summary = f"Deleted the tag {first.tag}"
+    elif first.action in ON_TAGS and entries[1:]:
+        n_deleted = sum(entry.action == "delete" for entry in entries)
+        summary = (
+            f"Edited the words: {len(entries) - n_deleted:,} added or described, and {n_deleted:,} deleted"
+        )
     elif first.action == "define" and first.description:
         summary = f"Described {first.tag} as {first.description}"
     elif first.action == "define":

@@ -34,6 +34,7 @@ class Criteria:
     place: str = ""
     camera: str = ""
     event: int | None = None  # The id of an image, whose event the images must be of.
+    newest_first: bool = False  # With nothing to rank by, the images come by date, and not by path.
 
     @property
     def ranks(self) -> bool:

@@ -1,7 +1,8 @@
 """Groups of identical files, of copies that the pixels confirm, of bursts, and of similar images."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -73,6 +74,41 @@ def as_they_stand(snapshot: Snapshot, groups: Sequence[Group]) -> list[dict[str,
         }
         for group in groups
     ]
+
+
+def files_to_compare(snapshot: Snapshot, group: dict[str, Any], n_files: int) -> list[dict[str, Any]]:
+    """Describe the first files of a group from `as_they_stand`. One copy says why it is `best`."""
+    catalog, files = snapshot.catalog, []
+    id_of = catalog.ids_of(group["images"][:n_files])
+    for path, sha256 in list(zip(group["paths"], group["images"], strict=True))[:n_files]:
+        ids = np.array([id_of[sha256]], np.int32)
+        [facts], [[n_bytes, *_]] = catalog.facts(ids).to_pylist(), catalog.values("files", "size", ids)
+        known = {
+            "bytes": n_bytes,
+            "size": facts["size"],
+            "taken": facts["taken"],
+            "is_gone": path in group["gone"],
+        }
+        files.append({"path": path, "image": sha256, "best": "", **known})
+    left = [file for file in files if not file["is_gone"]]
+    if group["kind"] in ("identical", "alike") and left:
+        knows_sizes = all(file["size"] for file in left)
+        merits: dict[str, Callable[[dict[str, Any]], int]] = {
+            "it has the most pixels": lambda file: _n_pixels(file["size"]) if knows_sizes else 0,
+            "it knows when it was taken": lambda file: bool(file["taken"]),
+            "it is the largest file": lambda file: file["bytes"],
+            "they are equally good, and its path is the shortest": lambda file: -len(file["path"]),
+        }
+        best, *others = sorted(left, key=lambda file: [-merit(file) for merit in merits.values()])
+        reasons = [
+            reason for reason, merit in merits.items() if any(merit(best) > merit(other) for other in others)
+        ]
+        best["best"] = next(iter(reasons), "they are equally good" if others else "it is the only one left")
+    return files
+
+
+def _n_pixels(size: str) -> int:
+    return math.prod(map(int, size.split("x")))
 
 
 def _group(kind: Kind, files: list[_File]) -> Group:

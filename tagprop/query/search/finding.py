@@ -20,6 +20,7 @@ from tagprop.scoring.similarity.texts import TextMatch
 Order = Literal["likely", "unlikely", "probability", "score"]
 
 MAX_SIMILAR = 2000
+_BY_DATE = "(SELECT taken FROM facts WHERE facts.id = images.id) DESC NULLS LAST, path"
 _SHARPNESS = 3  # How far a distance counts, beside a tag.
 
 
@@ -51,7 +52,7 @@ class Search:
         top, n_unlikely = top or allowed.catalog.n_images, 0
         if not (self.tags.branches or self.criteria.ranks):  # Every allowed image is a match.
             counted = allowed.only(NO_IDS) if order == "unlikely" else allowed
-            best = Ranked.unscored(counted.first_by("path", top))
+            best = Ranked.unscored(counted.first_by(_BY_DATE if self.criteria.newest_first else "path", top))
         elif order == "likely":
             ranked = self._matches(allowed)
             counted, best = allowed.only(ranked.ids), self._best(ranked, top)

@@ -1,10 +1,11 @@
 """Whether the model beats guessing and the names alone, and what would help it most."""
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tagprop.model.variants import NAME_VARIANT
+from tagprop.query.answers import Answers
 from tagprop.scoring.completeness import is_partial
 from tagprop.scoring.heads.registry import open_head
 from tagprop.scoring.scorer import Scorer
@@ -13,6 +14,7 @@ from tagprop.store.snapshot import Snapshot
 
 FEW_EXAMPLES = 10
 FIRST_CHECKS, ENOUGH_CHECKS = 24, 96
+_ANSWERS_WORTH_A_RUN = 100
 
 
 def baselines_of(snapshot: Snapshot) -> dict[str, Any] | None:
@@ -37,25 +39,52 @@ def warnings_of(snapshot: Snapshot) -> list[str]:
     return warnings
 
 
-def next_step(scorer: Scorer, n_checks: int, has_proposals: bool) -> str:
-    """The one thing that would help most. It continues a sentence, and `n_checks` are the answered ones."""
+class Step(NamedTuple):
+    """The one thing that would help most."""
+
+    kind: Literal["encoder", "partial", "audit", "checks", "words", "teach"]
+    advice: str  # For the command line. It continues a sentence.
+
+
+def next_step(scorer: Scorer, n_checks: int, has_proposals: bool) -> Step:
+    """`n_checks` are the answered ones."""
     snapshot, catalog = scorer.head.snapshot, scorer.catalog
-    settings = snapshot.manifest.settings
-    if settings["images"] and not _has_embeddings(snapshot):
-        return "`--descriptors fast`, which sees far better what a photo shows, and needs the extra `fast`."
+    if snapshot.manifest.settings["images"] and not _has_embeddings(snapshot):
+        advice = "`--descriptors fast`, which sees far better what a photo shows, and needs the extra `fast`."
+        return Step("encoder", advice)
     if catalog.n_training == catalog.n_images:
         if is_partial(snapshot):
-            return "let the tagged photos get keywords too, with `--completeness partial`."
-        return "every photo has your tags, so look for missing and wrong ones with `tagprop audit`."
+            return Step("partial", "let the tagged photos get keywords too, with `--completeness partial`.")
+        return Step(
+            "audit", "every photo has your tags, so look for missing and wrong ones with `tagprop audit`."
+        )
     checking = "on the page Checks of `tagprop ui`. Each answer corrects the keywords of all photos."
     is_uncalibrated = scorer.basis() == "guess" or is_partial(snapshot) or not has_proposals
     if n_checks < FIRST_CHECKS and is_uncalibrated:
-        return f"say yes or no to {FIRST_CHECKS} proposals {checking}"
-    if catalog.summary.has_everyday_words:
-        return "list the words that you want in a text file, one on each line, and name it with --vocabulary."
+        return Step("checks", f"say yes or no to {FIRST_CHECKS} proposals {checking}")
+    if catalog.summary.has_everyday_words and not (scorer.label_table and scorer.label_table.descriptions):
+        advice = (
+            "list the words that you want in a text file, one on each line, and name it with --vocabulary."
+        )
+        return Step("words", advice)
     if n_checks < ENOUGH_CHECKS and (n_checks or is_uncalibrated):
-        return f"say yes or no to {ENOUGH_CHECKS - n_checks} more proposals {checking}"
-    return "teach the tag that you miss most, on the page Teach of `tagprop ui`."
+        return Step("checks", f"say yes or no to {ENOUGH_CHECKS - n_checks} more proposals {checking}")
+    return Step("teach", "teach the tag that you miss most, on the page Teach of `tagprop ui`.")
+
+
+def reasons_to_run(answers: Answers) -> list[str]:
+    """Say in sentences why a run would help now. Only a run can see whether there are new photos."""
+    label_table, catalog = answers.review.current(), answers.catalog
+    n_unlearnt = answers.review.log.n_owners - catalog.summary.n_decisions
+    is_new = (tag_id >= label_table.n_modelled for tag_id in label_table.tag_ids())
+    reasons = {
+        "The first run has not seen all your photos yet.": answers.snapshot.manifest.to_come,
+        "Your words have changed since the last run.": any(is_new)
+        or label_table.merged
+        or label_table.deleted_ids,
+        f"It would learn from your {n_unlearnt:,} new answers.": n_unlearnt >= _ANSWERS_WORTH_A_RUN,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
 
 
 def _has_embeddings(snapshot: Snapshot) -> bool:

@@ -1,20 +1,21 @@
 """What a run came to, in plain words: how many photos got keywords, and about how many of those are right."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tagprop.query.proposals.table import default_tables
-from tagprop.query.status.advice import next_step
+from tagprop.query.status.advice import Step, next_step
 from tagprop.query.status.summary import count_files
 from tagprop.query.teaching.checks import checked_precision
 from tagprop.scoring.calibration.probabilities import LIKELY, MIN_CHECKS
 from tagprop.scoring.scorer import Scorer
 
-_COLUMNS = ["path", "probability", "source"]
+_COLUMNS = ["path", "tag", "probability", "source"]
 
 
 @dataclass
@@ -23,19 +24,33 @@ class Counts:
     n_accepted: int = 0
     n_proposed: int = 0
     expected_right: float = 0  # The sum of the proposed tags' probabilities.
+    by_tag: dict[str, tuple[int, float]] = field(default_factory=dict)  # The last two numbers, for each tag.
+
+
+class Outcome(NamedTuple):
+    how_many: str
+    how_right: str  # Empty where nothing is proposed.
+    step: Step
+    by_tag: Mapping[str, tuple[int, float]]
+
+
+def outcome_of(scorer: Scorer) -> Outcome:
+    """It comes from the stored table of proposals, so no image is scored again."""
+    counts, checks = count_keywords(_tables(scorer)), checked_precision(scorer)
+    [checked] = [row for row in checks["thresholds"] if row["min_precision"] == LIKELY]
+    how_right = (
+        _how_right(scorer, counts, checked["checks"], checked["precision"]) if counts.n_proposed else ""
+    )
+    step = next_step(scorer, checks["answered"], bool(counts.n_proposed))
+    return Outcome(_how_many(scorer, counts), how_right, step, counts.by_tag)
 
 
 def outcome_in_words(scorer: Scorer) -> list[str]:
-    """The lines that end a run. They come from the stored table of proposals, so no image is scored again."""
-    counts, checks = count_keywords(_tables(scorer)), checked_precision(scorer)
-    found = _how_many(scorer, counts)
-    if counts.n_proposed:
-        [checked] = [row for row in checks["thresholds"] if row["min_precision"] == LIKELY]
-        found += f" {_how_right(scorer, counts, checked['checks'], checked['precision'])}"
-    advice = next_step(scorer, checks["answered"], bool(counts.n_proposed))
-    n_tagged = scorer.catalog.n_training
+    """The lines that end a run."""
+    outcome, n_tagged = outcome_of(scorer), scorer.catalog.n_training
     learnt = [f"Photos that have your own tags, and were learnt from: {n_tagged:,}."] if n_tagged else []
-    return [*learnt, found, f"What would help most: {advice}"]
+    found = f"{outcome.how_many} {outcome.how_right}".strip()
+    return [*learnt, found, f"What would help most: {outcome.step.advice}"]
 
 
 def count_keywords(tables: Iterable[pa.Table | pa.RecordBatch]) -> Counts:
@@ -50,6 +65,14 @@ def count_keywords(tables: Iterable[pa.Table | pa.RecordBatch]) -> Counts:
         counts.n_accepted += len(likely) - len(proposed)
         counts.n_proposed += len(proposed)
         counts.expected_right += pc.sum(proposed["probability"], min_count=0).as_py()
+        sums = (
+            pa.table(proposed)
+            .group_by("tag", use_threads=False)
+            .aggregate([([], "count_all"), ("probability", "sum")])
+        )
+        for tag, n_proposed, expected_right in zip(*sums.to_pydict().values(), strict=True):
+            n_before, expected_before = counts.by_tag.get(tag, (0, 0))
+            counts.by_tag[tag] = n_before + n_proposed, expected_before + expected_right
         last_path = paths[-1].as_py()
     return counts
 

@@ -154,7 +154,7 @@ def _follows(head: Head, tag_id: int) -> dict[str, float]:
 
 def _new_tag_figures(scorer: Scorer, reads_names: bool) -> Iterator[dict[str, Any]]:
     """The tags that the owner has made since the run, which has measured none of them."""
-    for tag_id in filter(scorer.is_taught, range(scorer.n_modelled, len(scorer.tags))):
+    for tag_id in sorted(set(range(scorer.n_modelled, len(scorer.tags))) - scorer.retired_ids):
         labels = scorer.decisions.of_tag(tag_id)
         n_examples = int((labels["is_accepted"] & labels["is_seen"]).sum())
         trust = "unmeasured" if n_examples else "name only" if reads_names else "no example"

@@ -16,6 +16,7 @@ from tagprop.catalog.vocabulary import Vocabulary
 from tagprop.compiled import Array, Ids
 from tagprop.errors import InputError, unknown
 from tagprop.model.boxes import rounded
+from tagprop.sources.names.spelling import tag_key
 from tagprop.store.arrays import ranges
 from tagprop.store.cache import cached_model
 from tagprop.store.catalog.catalog import Catalog, Check
@@ -135,11 +136,27 @@ class LabelTable:
     def is_in_use(self, tag_id: int) -> bool:
         """A new tag goes with its last decision, unless it was defined."""
         if tag_id < self.n_modelled:
-            return tag_id not in self.merged
+            return tag_id not in self.merged and tag_id not in self.deleted_ids
         return self.tags[tag_id] in self.descriptions or tag_id in self.decided_tag_ids
 
     def tag_ids(self) -> list[int]:
-        return list(filter(self.is_in_use, range(len(self.tags))))
+        return [tag_id for tag_id in range(len(self.tags)) if tag_id not in self.retired_ids]
+
+    @cached_property
+    def deleted_ids(self) -> frozenset[int]:
+        """Those of the run's tags that the owner has deleted since."""
+        deleted = self.vocabulary.thesaurus.deleted
+        return frozenset(
+            tag_id for tag_id, tag in enumerate(self.tags) if deleted and tag_key(tag) in deleted
+        )
+
+    @cached_property
+    def retired_ids(self) -> frozenset[int]:
+        """The tags that are neither listed nor proposed. A new one that has only rejections may be a slip."""
+        new_ids = range(self.n_modelled, len(self.tags))
+        undefined = {tag_id for tag_id in new_ids if self.tags[tag_id] not in self.descriptions}
+        accepted = np.unique(self._tag_ids[self.labels["is_accepted"]]).tolist() if undefined else []
+        return self.deleted_ids.union(self.merged, undefined.difference(accepted))
 
     def find(self, tag: str) -> int | None:
         """Find the id of a tag by any of its spellings and earlier names."""

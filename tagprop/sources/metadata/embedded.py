@@ -40,6 +40,9 @@ class Embedded:
         keywords.taken = dates.date_in_image(exif, self._packet, self._iptc)
         keywords.facts = facts_of(fields_in_image(self._blocks, self._packet, self._iptc))
         keywords.facts |= regions_in(self._packet)
+        if self.size and min(self.size) > 0:
+            width, height = self.size[::-1] if self.orientation > 4 else self.size
+            keywords.facts["aspect_ratio"] = round(width / height, 3)
         if self.orientation != 1:
             keywords.facts["orientation"] = self.orientation
         return keywords

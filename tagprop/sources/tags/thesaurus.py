@@ -16,6 +16,7 @@ class Thesaurus:
     listed: dict[str, str] = field(default_factory=dict)  # Each listed word, with any description.
     synonyms: dict[str, str] = field(default_factory=dict)  # By a synonym's key: the tag that it stands for.
     renamed: dict[str, str] = field(default_factory=dict)  # By the key of an earlier name: the one now.
+    deleted: dict[str, str] = field(default_factory=dict)  # By key: the tags that the owner has deleted.
     order: list[str] = field(default_factory=list)  # Tags that have ids already. New tags come after them.
     has_everyday_words: bool = False  # Whether `listed` holds the built-in list.
 

@@ -1,11 +1,12 @@
 """The JSON API's questions."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 
 from tagprop.catalog.decisions.entries import Sha256
+from tagprop.query import browsing
 from tagprop.query.images import NotFound
 from tagprop.query.proposals.cutoff import Cutoff
 from tagprop.query.review.deciding import checked_box
@@ -27,6 +28,7 @@ from tagprop.views.web.parameters import (
     Top,
     Upload,
     UploadName,
+    Words,
 )
 
 router = APIRouter(prefix="/api")
@@ -36,6 +38,14 @@ router = APIRouter(prefix="/api")
 def tags(answers: Current, containing: str = "", limit: Limit = 20) -> list[str]:
     """Tags of the vocabulary, for completion."""
     return answers.tags(containing, limit)
+
+
+@router.get("/albums")
+def albums(
+    answers: Current, by: browsing.Grouping, containing: Words = "", limit: Limit = 20
+) -> list[dict[str, Any]]:
+    """Groups of images, each with its `n_images` and the `search` that lists it."""
+    return [album._asdict() for album in browsing.albums(answers, by, containing)[:limit]]
 
 
 @router.get("/search")
@@ -100,7 +110,7 @@ def image(answers: Current, image: ImageInPath, top: Top = None) -> shapes.Image
 def thumbnail(
     request: Request,
     image: ImageInPath,
-    side: Annotated[int, Query(ge=32, le=1024)] = 256,
+    side: Annotated[int, Query(ge=32, le=4096)] = 256,
     time: Seconds = None,
     box: Annotated[str, Query(description="x0,y0,x1,y1, to show only that part.")] = "",
 ) -> Response:

@@ -8,21 +8,44 @@ from fastapi import Depends, Request
 from tagprop.errors import InputError, RunError
 from tagprop.query.answers import Answers
 from tagprop.settings import Settings
+from tagprop.store.files.locations import Location
+from tagprop.store.root import Store
 from tagprop.store.snapshot import Snapshot
 
 
+class NoResultsYet(RunError):
+    def __init__(self) -> None:
+        super().__init__("The first run has no results yet.")
+
+
 class Latest:
+    """A store may be without results only if the settings name the photos to make them from."""
+
     def __init__(self, settings: Settings) -> None:
-        self._lock = threading.Lock()
-        self.last = Answers(Snapshot.published(settings.require_store()), settings)
+        self._lock, self._settings = threading.Lock(), settings
+        self.store = Store(Location(settings.require_store()))
+        self._last = None if settings.images and not self.store.latest() else self._published()
+
+    @property
+    def has_results(self) -> bool:
+        return self._last is not None
+
+    @property
+    def last(self) -> Answers:
+        return self._last or self.refresh()
 
     def refresh(self) -> Answers:
         with self._lock:
+            if not (self._last or self.store.latest()):
+                raise NoResultsYet
             try:
-                self.last = self.last.latest()
+                self._last = self._last.latest() if self._last else self._published()
             except InputError as error:  # The fault is not the request's.
                 raise RunError(str(error)) from None
-            return self.last
+            return self._last
+
+    def _published(self) -> Answers:
+        return Answers(Snapshot.published(self._settings.require_store()), self._settings)
 
 
 def _current(request: Request) -> Answers:

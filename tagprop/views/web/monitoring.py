@@ -26,7 +26,7 @@ def metrics(request: Request) -> Response:
 
 
 def _store_and_health(request: Request) -> tuple[Store, Health]:
-    store = request.app.state.latest.last.snapshot.store
+    store = request.app.state.latest.store
     try:
         return store, health_of(store, request.app.state.settings.max_age_hours)
     except InputError as error:  # The fault is not the request's.

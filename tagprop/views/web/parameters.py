@@ -79,6 +79,7 @@ ImageInPath = Annotated[Sha256, Path(description="The SHA-256 of the image's fil
 Upload = Annotated[bytes, Depends(_body)]
 UploadName = Annotated[str, Query(description="The file's name, which camera RAW needs.")]
 Seconds = Annotated[float | None, Query(ge=0, le=1e7, description="How far into a film.")]
+Words = Annotated[str, Query(max_length=MAX_NAME)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=MAX_RESULTS)]
 Top = Annotated[

@@ -4,6 +4,8 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
 from urllib.parse import parse_qs, urlencode
 
 import uvicorn
@@ -18,25 +20,32 @@ from tagprop.errors import InputError, RunError, in_plain_words
 from tagprop.query.current import BackgroundUpdater
 from tagprop.query.images import NotFound
 from tagprop.settings import Settings
-from tagprop.views.web import api, monitoring, routes, writing
+from tagprop.views.pages import fill
+from tagprop.views.web import api, monitoring, working, writing
+from tagprop.views.web.commands import Commands
 from tagprop.views.web.guard import HEADERS, SIGN_IN, SIGN_OUT, UPLOADS, Guard, cookie_name
-from tagprop.views.web.latest import Latest
+from tagprop.views.web.latest import Latest, NoResultsYet
 from tagprop.views.web.parameters import Upload
+from tagprop.views.web.routes import answering, keeping, looking, running
+from tagprop.views.web.routes.rendering import render
 
 _NO_SUCH_PAGE = "There is no page at this address. It may have been cut off, or mistyped."
-_HOW_PEOPLE_SIGN_IN = "Open the link that `tagprop ui` printed, or enter the token that it was started with."
+_HOW_PEOPLE_SIGN_IN = "Open the link that TagProp printed when it started, or enter its token."
 _FOR_PEOPLE = {401: _HOW_PEOPLE_SIGN_IN} | dict.fromkeys((404, 405, 422), _NO_SUCH_PAGE)
 
 
-def make_app(settings: Settings) -> FastAPI:
+def make_app(settings: Settings, config: Path | None = None) -> FastAPI:
     guard, latest = Guard(settings), Latest(settings)
-    updater = BackgroundUpdater(lambda: latest.last)
+    updater, commands = BackgroundUpdater(lambda: latest.last), Commands(settings, config)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        if latest.last.snapshot.store.current_proposals.exists():
+        if not latest.has_results:
+            commands.run()
+        elif latest.store.current_proposals.exists():
             updater.soon()  # An earlier server may have been killed just after a decision.
         yield
+        commands.stop()
         updater.finish()
 
     # FastAPI's own pages of documentation load their scripts from another host.
@@ -44,7 +53,8 @@ def make_app(settings: Settings) -> FastAPI:
         title="TagProp", version=tagprop.__version__, docs_url=None, redoc_url=None, lifespan=lifespan
     )
     app.state.latest, app.state.settings, app.state.guard = latest, settings, guard
-    for module in (api, writing, monitoring, routes):
+    app.state.updater, app.state.commands = updater, commands
+    for module in (api, writing, working, monitoring, looking, answering, keeping, running):
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError, InputError, RunError, OSError):
         app.add_exception_handler(kind, _failure)
@@ -57,11 +67,28 @@ def make_app(settings: Settings) -> FastAPI:
             response = _failure(request, refusal)
         else:
             response = _signed_in(guard, request) if _is_printed_link(request) else await answer(request)
-            if request.method == "POST" and request.scope["path"] not in (*UPLOADS, SIGN_IN, SIGN_OUT):
+            may_decide = request.method == "POST" and request.scope["path"] not in (
+                *UPLOADS,
+                SIGN_IN,
+                SIGN_OUT,
+            )
+            if may_decide and latest.has_results:
                 updater.soon()
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         return response
+
+    @app.get("/static/site.{kind}", include_in_schema=False)
+    def static(kind: Literal["css", "js"]) -> Response:
+        return Response(
+            fill(f"web/site.{kind}"), media_type="text/css" if kind == "css" else "text/javascript"
+        )
+
+    @app.get(SIGN_IN, include_in_schema=False)
+    def sign_in_form(request: Request) -> Response:
+        if guard.is_signed_in(request):
+            return RedirectResponse(_page_to_return_to(request), 303)
+        return render("failure", text=_HOW_PEOPLE_SIGN_IN, needs_token=True, then=_page_to_return_to(request))
 
     @app.post(SIGN_IN, include_in_schema=False)
     def sign_in(request: Request, form: Upload) -> Response:
@@ -107,6 +134,8 @@ def _failure(request: Request, error: Exception) -> Response:
     is_page = not request.scope["path"].startswith("/api/") and "text/html" in request.headers.get(
         "accept", ""
     )
+    if is_page and isinstance(error, NoResultsYet):
+        return render("starting", work=request.app.state.commands.latest())
     if isinstance(error, HTTPException):
         status, text, headers = error.status_code, error.detail, error.headers or {}
         text = _FOR_PEOPLE.get(status, text) if is_page and request.scope["path"] != SIGN_IN else text
@@ -120,17 +149,16 @@ def _failure(request: Request, error: Exception) -> Response:
     text = text.encode(errors="backslashreplace").decode()
     if not is_page:
         return JSONResponse({"detail": text}, status, headers)
-    return routes.page(
-        "failure", status, text=text, needs_token=status == 401, then=_page_to_return_to(request)
-    )
+    return render("failure", status, text=text, needs_token=status == 401, then=_page_to_return_to(request))
 
 
-def serve(settings: Settings, announce: Callable[[str], None]) -> None:
+def serve(settings: Settings, announce: Callable[[str], None], config: Path | None = None) -> None:
     """Until the process is stopped. `announce` is given the page's link once the server is listening.
 
     The link holds a generated token. It never holds the owner's own, as a service's output is logged.
+    `config` is the file of settings for the runs that the page starts.
     """
-    app, host = make_app(settings), settings.ui_host
+    app, host = make_app(settings, config), settings.ui_host
     try:
         listener = socket.create_server(
             (host, settings.ui_port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -7,8 +7,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from tagprop.catalog.decisions.entries import OwnersAction, Sha256
 from tagprop.model.boxes import Box
 from tagprop.scoring.calibration.probabilities import Basis
+from tagprop.settings import PhotoTool
 
-MAX_CHOICES = 1000
+MAX_CHOICES, MAX_WORDS = 1000, 10_000
 
 StepId = Annotated[str, Field(min_length=16, max_length=64, description="Random, and new for each step.")]
 Identity = Annotated[Sha256, Field(description="The SHA-256 of the image's file.")]
@@ -207,3 +208,21 @@ class EventChoice(BaseModel):
 class Rename(BaseModel):
     tag: str
     to: str
+
+
+class Words(BaseModel):
+    define: Annotated[dict[str, str], Field(max_length=MAX_WORDS, description="Each tag's description.")] = {}
+    delete: Annotated[list[str], Field(max_length=MAX_WORDS)] = []
+
+
+class RunOptions(BaseModel):
+    allow_loss: bool = False
+    allow_worse: bool = False
+    faces: bool = Field(False, description="Find faces from now on, with the default models.")
+    partial: bool = Field(False, description="Propose tags for the tagged images too, from now on.")
+    detail: Literal["low", "normal", "high"] | None = None
+
+
+class SidecarOptions(BaseModel):
+    kind: Literal["preview", "sidecars", "undo"]
+    tool: PhotoTool = None

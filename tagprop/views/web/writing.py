@@ -29,6 +29,12 @@ def checked(answers: Current) -> dict[str, Any]:
     return answers.checked_precision()
 
 
+@router.post("/checks/end")
+def end_checks(answers: Current) -> None:
+    """Take back the checks that wait for an answer."""
+    answers.deciding.end_checks()
+
+
 @router.get("/checks/accept")
 def preview_above(
     answers: Current, min_precision: Annotated[float, Query(gt=0, le=1)]
@@ -106,6 +112,12 @@ def undo(answers: Current, step: str) -> shapes.Outcome:
 def define(answers: Current, definition: shapes.Definition) -> list[Decision]:
     """Make a tag, or say what it looks like."""
     return answers.deciding.define(definition.tag, definition.description)
+
+
+@router.post("/words")
+def edit_words(answers: Current, words: shapes.Words) -> list[Decision]:
+    """Define some tags and delete others, as one step. To define a deleted tag brings it back."""
+    return answers.deciding.edit_words(words.define, words.delete)
 
 
 @router.post("/tags/rename")

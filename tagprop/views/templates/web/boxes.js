@@ -20,12 +20,12 @@ function showWhere(button) {
 }
 
 addEventListener("click", event => {
-  if (event.target.matches?.(".where")) showWhere(event.target).scrollIntoView({ block: "nearest" });
+  const button = event.target.closest?.(".where");
+  if (button) showWhere(button).closest(".stage").scrollIntoView({ block: "nearest" });
 });
-if (one(".asked-for .where")) showWhere(one(".asked-for .where"));
 
 // A browser cannot play every film. Its frames can still be shown.
-for (const video of all(".frame video")) {
+function startFilm(video) {
   const showStill = () => {
     [video.hidden, one("img", video.parentElement).hidden, one("#cannot-play").hidden] = [true, false, false];
   };
@@ -33,6 +33,12 @@ for (const video of all(".frame video")) {
   video.addEventListener("loadedmetadata", () => video.videoWidth || showStill());
   video.addEventListener("play", () => showBox(video.parentElement, null));
   if (video.error || (video.readyState && !video.videoWidth)) showStill();
+}
+
+function startBoxes(article, whenDrawn) {
+  all("video", article).forEach(startFilm);
+  all(".asked-for .where", article).slice(0, 1).forEach(showWhere);
+  return one("#draw-box") ? startDrawing(one("#draw-box"), one(".frame", article), whenDrawn) : () => undefined;
 }
 
 // Gives a function that hands over the drawn box, once.
@@ -72,7 +78,14 @@ function startDrawing(button, frame, whenDrawn) {
     say("Now type the tag for this box, and add it.");
     whenDrawn();
   });
-  addEventListener("click", event => event.target.matches?.(".where") && (drawn = undefined));
+  // A click on a face chooses its box, so that the next tag names it.
+  button.closest("article").addEventListener("click", ({ target }) => {
+    if (!target.closest(".where")) return;
+    drawn = target.closest(".face") ? boxOf(target.closest(".face")) : undefined;
+    if (!drawn) return;
+    say("To name this face, type the name and add it.");
+    whenDrawn();
+  });
   return () => {
     const box = drawn;
     drawn = undefined;

@@ -1,11 +1,15 @@
-// Completion
-for (const field of all("input[list=completions]")) {
-  field.addEventListener("input", async () => {
-    const containing = field.value;
-    const tags = await ask("/api/tags?" + new URLSearchParams({ containing })).then(response => response.json()).catch(() => []);
-    if (containing === field.value) one("#completions").replaceChildren(...tags.map(tag => new Option("", tag)));
-  });
+// Completion, of tags or of what a field's `data-completes` names
+async function completionsFor(field) {
+  const by = field.dataset.completes, query = new URLSearchParams({ containing: field.value.trim(), ...(by && { by }) });
+  const found = await (await ask(`/api/${by ? "albums" : "tags"}?${query}`)).json();
+  if (!by) return found.map(tag => new Option("", tag));
+  return found.map(album => new Option(`${album.n_images.toLocaleString("en")} photos`, album.search[field.name] ?? album.title));
 }
+addEventListener("input", async ({ target: field }) => {
+  if (!field.list) return;
+  const typed = field.value, options = await completionsFor(field).catch(() => []);
+  if (typed === field.value) field.list.replaceChildren(...options);
+});
 for (const box of all("#untagged, #any")) box.addEventListener("change", () => box.form.requestSubmit());
 
 for (const element of all("[data-loads-text]")) {
@@ -50,14 +54,20 @@ function work(action, then = () => location.reload()) {
 }
 
 // Renames, undos and attachments wait in the outbox too, so that one does not drop the next.
-for (const form of all("form[data-post]")) {
-  form.addEventListener("submit", event => {
-    event.preventDefault();
-    const entry = { url: form.dataset.post, body: Object.fromEntries(new FormData(form)) };
-    if (outbox.some(waiting => JSON.stringify(waiting) === JSON.stringify(entry))) return;
-    save(entry.url, entry.body).then(() => onceSaved(() => location.reload()), complain);
-  });
-}
+addEventListener("submit", event => {
+  const form = event.target;
+  if (!form.dataset.post) return;
+  event.preventDefault();
+  const entry = { url: form.dataset.post, body: Object.fromEntries(new FormData(form)) };
+  if (outbox.some(waiting => JSON.stringify(waiting) === JSON.stringify(entry))) return;
+  saveAndReload(entry.url, entry.body);
+});
+const saveAndReload = (url, body) => save(url, body).then(() => onceSaved(() => location.reload()), complain);
+
+addEventListener("keydown", event => {
+  const relation = { n: "next", p: "prev" }[event.key], link = one(`a[rel=${relation}]`);
+  if (link && !isTyping(event) && !hasModifier(event) && !one("dialog[open]")) link.click();
+});
 
 // Teaching and checks
 one("#begin")?.addEventListener("submit", event => {
@@ -70,6 +80,8 @@ one("#draw")?.addEventListener("click", event =>
   work(async () => {
     if (!(await post("/api/checks?count=" + event.target.dataset.count)).length) throw new Error("No proposal is left to check.");
   }));
+
+one("#end-checks")?.addEventListener("click", () => saveAndReload("/api/checks/end", {}));
 
 function startBulk(form) {
   const ticked = () => all(":checked", form), button = one("#accept-above");

@@ -1,5 +1,5 @@
-// New images. The tab keeps the last few results, so that Back and a reload find them.
-const MAX_DROPPED = 20, DROPS_KEPT = 3;
+// New images. Their results open above the page, and nothing of them is stored.
+const MAX_DROPPED = 20;
 let latestDrop = null;
 
 async function resultOf(file, signal) {
@@ -22,27 +22,22 @@ async function tagNewImages(files, folders = []) {
     if (signal.aborted) return;
   }
   say("");
-  if (!results.length) return faults.forEach(fault => warn(fault));
-  const drop = Date.now(), earlier = Object.keys(sessionStorage).filter(key => key.startsWith("dropped ")).sort();
-  for (const key of earlier.slice(0, 1 - DROPS_KEPT)) sessionStorage.removeItem(key);
-  sessionStorage.setItem(`dropped ${drop}`, JSON.stringify({ results, faults }));
-  onceSaved(() => location.assign(`/new?drop=${drop}`));
+  faults.forEach(fault => warn(fault));
+  if (!results.length) return;
+  viewer.close();
+  one("#dropped > div").innerHTML = results.join(""); // The server's template has escaped every name.
+  openDialog(one("#dropped"));
+  one("#dropped").scrollTop = 0;
 }
 
-const dropped = one("#dropped") && JSON.parse(sessionStorage.getItem(`dropped ${new URL(location).searchParams.get("drop")}`));
-if (dropped) {
-  one("#dropped").innerHTML = dropped.results.join(""); // The server's template has escaped every name.
-  dropped.faults.forEach(fault => warn(fault));
-}
-
-one("#upload").addEventListener("change", event => {
+one("#upload")?.addEventListener("change", event => {
   if (event.target.files.length) tagNewImages([...event.target.files]).catch(complain);
   event.target.value = "";
 });
 addEventListener("dragover", event => event.preventDefault());
 addEventListener("drop", event => {
   const items = [...event.dataTransfer.items].filter(item => item.kind === "file");
-  if (!items.length) return;
+  if (!items.length || !one("#upload")) return;
   event.preventDefault();
   const isFolder = item => item.webkitGetAsEntry()?.isDirectory;
   const folders = items.filter(isFolder).map(item => item.webkitGetAsEntry().name);

@@ -1,16 +1,18 @@
-// An image's page. It is never reloaded for a decision, as that would cut off what is being typed or clicked.
-function startImagePage(article) {
-  const field = one("#any-tag");
-  const drawnBox = one("#draw-box") ? startDrawing(one("#draw-box"), one(".frame"), () => field.focus()) : () => undefined;
+// One image, on its page or in the viewer. It is never reloaded for a decision, as that would cut off what is being typed or clicked.
+function startImage(article, address, swiped) {
+  const field = one("#any-tag"), drawnBox = startBoxes(article, () => field.focus());
+  startZooming(one(".stage", article), swiped);
   let nSteps = 0;
 
   async function decide(choice) {
-    const number = ++nSteps, cards = all("[data-state]", article).filter(card => tagOf(card) === choice.tag);
-    const isSaved = await showUntilSaved(new Map(cards.map(card => [card, choice.action])), takeStep([choice]).saved);
+    const isAboutIt = card => imageOf(card) === choice.image && tagOf(card) === choice.tag;
+    const number = ++nSteps, cards = all("[data-image] [data-state], [data-image][data-state]").filter(isAboutIt), step = takeStep([choice]);
+    dispatchEvent(new CustomEvent("decided", { detail: { step, cards } }));
+    const isSaved = await showUntilSaved(new Map(cards.map(card => [card, choice.action])), step.saved);
     if (outbox.length) return;
     if (isSaved) say("Saved.");
-    const html = await (await ask(location.href)).text();
-    if (number === nSteps) update(new DOMParser().parseFromString(html, "text/html"));
+    const freshPage = await pageAt(address);
+    if (number === nSteps && article.isConnected) update(freshPage);
   }
 
   // An element that has not changed stays, as it may be in the middle of a click.
@@ -29,13 +31,13 @@ function startImagePage(article) {
     const proposals = all(".proposal", article), proposed = new Set(proposals.map(tagOf));
     for (const proposal of proposals) show(proposal, states.get(tagOf(proposal)) ?? "clear");
     const newIn = list => all(`${list} .proposal`, freshPage).filter(proposal => !proposed.has(tagOf(proposal)));
-    const lessLikely = one(".less-likely"), lastList = one(".less-likely .proposals");
+    const lessLikely = one(".less-likely", article), lastList = one(".less-likely .proposals", article);
     // A new proposal above an open list would move that list's buttons.
-    (lessLikely.open ? lastList : one(".likely")).append(...newIn(".likely"));
+    (lessLikely.open ? lastList : one(".likely", article)).append(...newIn(".likely"));
     lastList.append(...newIn(".less-likely"));
-    for (const part of [".when-done", ".until-done"]) one(part).hidden = freshPage.querySelector(part).hidden;
-    if (one(".likely .proposal")) [one(".when-none").hidden, one(".unless-none").hidden] = [true, false];
-    lessLikely.hidden = !one(".less-likely .proposal");
+    for (const part of [".when-done", ".until-done"]) one(part, article).hidden = freshPage.querySelector(part).hidden;
+    if (one(".likely .proposal", article)) [one(".when-none", article).hidden, one(".unless-none", article).hidden] = [true, false];
+    lessLikely.hidden = !one(".less-likely .proposal", article);
   }
 
   article.addEventListener("click", event => {
@@ -58,5 +60,3 @@ function startImagePage(article) {
     decide({ image: imageOf(article), tag, action: "accept", box: drawnBox() }).catch(complain);
   });
 }
-
-if (one("article[data-image]")) startImagePage(one("article[data-image]"));

@@ -1,4 +1,4 @@
-const one = selector => document.querySelector(selector);
+const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 function noticeOf(text) {
@@ -27,3 +27,15 @@ function complain(error) {
 }
 
 addEventListener("keydown", event => event.key === "Escape" && all("#notices p").forEach(notice => notice.remove()));
+
+// An open dialog hides all else, so the notices go with the topmost one.
+function openDialog(dialog) {
+  if (!dialog.open) dialog.showModal();
+  dialog.append(one("#notices"));
+}
+for (const dialog of all("dialog")) {
+  dialog.addEventListener("close", () => (all("dialog[open]").at(-1) ?? document.body).append(one("#notices")));
+}
+
+const isTyping = event => event.target.matches?.("input:not([type=checkbox]), textarea, select");
+const hasModifier = event => event.ctrlKey || event.metaKey || event.altKey;

@@ -14,6 +14,10 @@ async function ask(url, options) {
   throw new Error(detail, { cause: response.status });
 }
 
+async function pageAt(url) {
+  return new DOMParser().parseFromString(await (await ask(url)).text(), "text/html");
+}
+
 const post = (url, body, signal) =>
   ask(url, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body), signal })
     .then(response => response.json());

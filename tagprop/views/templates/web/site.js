@@ -1,4 +1,5 @@
-{% for name in ["sortable", "web/notices", "web/saving", "web/common", "web/dropping", "web/selecting", "web/cards", "web/review", "web/boxes", "web/image"] %}
-{% include name ~ ".js" %}
+{% include "sortable.js" %}
+{% for name in ["notices", "saving", "common", "working", "words", "cards", "boxes", "zooming", "image", "viewer", "dropping", "grid", "selecting", "review"] %}
 
+{% include "web/" ~ name ~ ".js" %}
 {% endfor %}

@@ -1,0 +1,1 @@
+"""The pages, by what the owner does on them."""

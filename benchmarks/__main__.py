@@ -14,7 +14,16 @@ NAMES += ["copies", "decisions", "duplicates"]
 # These run only when named: they take long and need much disk, or need the encoders of `deep` or `fast`.
 SLOW_NAMES = ["nights", "tenfold", "queries", "listing", "indexes", "traffic", "soak", "choice", "few-tags"]
 SLOW_NAMES += ["teaching", "searches", "designs", "encoders", "agreement", "name-constants", "yes-or-no"]
-SLOW_NAMES += ["facts", "fact-costs", "regions", "region-rows", "region-search", "faces", "films"]
+SLOW_NAMES += [
+    "facts",
+    "fact-costs",
+    "regions",
+    "region-rows",
+    "region-search",
+    "faces",
+    "films",
+    "first-screen",
+]
 COMPARABLE = "nights, tenfold, queries, starting and duplicates"
 
 

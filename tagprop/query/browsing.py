@@ -151,7 +151,10 @@ def _places(catalog: Catalog) -> list[Album]:
             [inside.get(keys[name], np.zeros(len(positions), bool)) for name in names]
         )
         if len(rows := np.flatnonzero(is_inside)):
-            count, cover = int(positions["count"].to_numpy()[rows].sum()), positions["cover"][rows[0]].as_py()
+            count, cover = (
+                int(positions["count"].to_numpy()[rows].sum()),
+                positions["cover"][rows[len(found) % len(rows)]].as_py(),
+            )
             found.append(Album(names[0], names[-1], count, cover, {"place": ", ".join(names)}))
     return sorted(found, key=lambda album: (album.section, -album.n_images, album.title != album.section))
 

@@ -21,11 +21,13 @@ entries = st.tuples(st.sampled_from("abcd"), st.floats(0, 1), st.sampled_from(["
 @given(rows=st.lists(entries, min_size=1, max_size=20), batch_size=st.integers(1, 6))
 def test_the_counts_do_not_depend_on_the_batches(rows, batch_size):
     table = pa.table(list(zip(*sorted(rows), strict=True)), names=["path", "probability", "source"])
+    table = table.append_column("tag", table["path"])
     counts, likely = count_keywords(table.to_batches(batch_size)), [row for row in rows if row[1] >= 0.5]
     proposed = [probability for _, probability, source in likely if source == "proposed"]
     assert counts.n_photos == len({path for path, _, _ in likely})
     assert (counts.n_proposed, counts.n_accepted) == (len(proposed), len(likely) - len(proposed))
     assert counts.expected_right == pytest.approx(sum(proposed))
+    assert sum(n_proposed for n_proposed, _ in counts.by_tag.values()) == len(proposed)
 
 
 @pytest.fixture(scope="module")

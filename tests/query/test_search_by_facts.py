@@ -12,6 +12,9 @@ from views.site_under_test import next_page, serving, sign_in
 from helpers import ending, identity, in_process
 from journeys import N_IMAGES, Journeys
 from tagprop import InputError
+from tagprop.query.answers import Answers
+from tagprop.query.browsing import albums
+from tagprop.query.search.criteria import Criteria
 
 CAPTION = "Zoë <b>asleep</b> on the ferry"
 
@@ -113,6 +116,19 @@ def test_what_the_owner_has_said_of_one_photo_outlasts_a_decision_on_its_event(t
     assert paths(things.stored.search(["K-1"])) == expected
 
 
+@pytest.mark.parametrize(
+    ("by", "expected"), [("time", "February 2001"), ("event", "3 Feb"), ("place", "Hamburg")]
+)
+def test_each_album_has_the_count_and_a_cover_of_its_search(begun, by, expected):
+    answers = Answers(begun.snapshot)
+    found = albums(answers, by)
+    assert len(found) > 2 and albums(answers, by, expected.upper())
+    for album in found:
+        search = {"event": answers.images.id_of(album.cover)} if by == "event" else album.search
+        ids = answers.find([], Criteria(**search), None).ids
+        assert len(ids) == album.n_images and album.cover in answers.catalog.sha256s(ids)
+
+
 def test_the_api_and_the_page(things, page):
     image = identity(things.images / min(things.of("b")))
     with serving(things) as site:
@@ -130,12 +146,12 @@ def test_the_api_and_the_page(things, page):
         page.goto(f"{site.url}/images/{identity(things.images / things.captioned)}")
         expect(page.locator("#caption")).to_have_text(CAPTION)
         page.goto(site.url)
+        page.get_by_text("Filters").click()
         page.get_by_label("Town, region or country").fill("Türkiye")
         with next_page(page):
             page.keyboard.press("Enter")
         expect(page.locator("#count")).to_contain_text(f"{N_IMAGES} images")
-        with next_page(page):
-            page.locator("#results a.picture").first.click()
+        page.locator("#results a.picture").first.click()
         with next_page(page):
             page.get_by_role("link", name="Its event").click()
         page.get_by_label("A tag for the whole event").fill("Bosphorus")

@@ -12,15 +12,17 @@ from servers import running
 from tagprop.query.answers import Answers
 from tagprop.query.current import state_of
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=15_000)
 
 
 @contextmanager
-def serving(collection, env=None, port=0):
+def serving(collection, env=None, port=0, arguments=()):
     """Gives a client that sends the token, with the server's `url`, `token`, printed `link` and `process`."""
     log = collection.folder / "ui.log"
     log.unlink(missing_ok=True)
-    with running([*COMMAND, "ui", "--store", collection.store, "--port", port], log, env) as process:
+    with running(
+        [*COMMAND, "ui", *arguments, "--store", collection.store, "--port", port], log, env
+    ) as process:
         link = wait_until(lambda: re.search(r"http://\S+(?= until)|Traceback", log.read_text()))[0]
         url, _, query = link.rpartition("/")
         token = query.removeprefix("?token=") or env["TAGPROP_UI_TOKEN"]
@@ -32,7 +34,7 @@ def serving(collection, env=None, port=0):
 
 def sign_in(page, site):
     """Opens the printed link, without the cost of the page that it leads to."""
-    assert page.request.get(site.link, max_redirects=0).status == 303
+    assert page.request.get(f"{site.url}/?token={site.token}", max_redirects=0).status == 303
 
 
 def press(page, *keys):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from site_under_test import next_page, serving, sign_in, until_saved
+from site_under_test import serving, sign_in, until_saved
 from small_face_model import write_face_models
 
 from benchmarks.faces import write_scenes
@@ -74,8 +74,7 @@ def test_a_found_film_opens_at_its_time(album, site, page):
     assert timed[tag] > 2
     is_unlikely = album.stored.explain("film.mp4", tag)["probability"] < 0.5
     page.goto(f"{site.url}/?tag={tag}&unlikely={is_unlikely}&limit=100")
-    with next_page(page):
-        page.locator("figure", has_text="film.mp4").locator("a").first.click()
+    page.locator("figure", has_text="film.mp4").locator("a").first.click()
     expect(page.locator("video")).to_have_js_property("readyState", 4)
     assert page.locator("video").evaluate("video => video.currentTime") == pytest.approx(timed[tag], abs=0.1)
     assert site.get(f"/api/images/{identity(album.images / '009.jpg')}/film").status_code == 404
@@ -90,6 +89,11 @@ def test_a_named_group_of_faces_reaches_the_sidecars_and_leaves_them_again(album
     group.get_by_text("Name these").click()
     expect(page.locator("#notice")).to_contain_text("now Ann: 3")
     assert {hit["path"] for hit in album.stored.search(["Ann"])} == set(HERS)
+
+    page.goto(f"{site.url}/browse?by=person")
+    expect(page.locator(".album")).to_have_text("Ann 4")
+    page.goto(f"{site.url}/images/{identity(album.images / HERS[3])}")
+    expect(page.locator(".face")).to_have_text("Ann?")
 
     before = contents(album.images)
     in_process("export", "--store", album.store, "--format", "xmp")

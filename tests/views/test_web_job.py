@@ -17,10 +17,13 @@ pytestmark = pytest.mark.slow
 
 TOKEN = "a-token-for-the-tests"
 NGINX = """
-daemon off; pid {folder}/nginx.pid; events {{}}
+daemon off; master_process off; user root; pid {folder}/nginx.pid; events {{}}
 http {{
     access_log off;
-    server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {target}; proxy_set_header Host $http_host; }} }}
+    server {{
+        listen 127.0.0.1:{port};
+        location / {{ proxy_pass {target}; proxy_set_header Host $http_host; }}
+    }}
 }}
 """
 

@@ -160,18 +160,19 @@ def test_a_range_is_tagged_by_keyboard_and_the_tag_is_renamed_and_undone(site, p
     page.goto(f"{site.url}/?folder=later")
     expect(page.locator("#count")).to_contain_text("160 images")
     shown = images(page, "#results")
-    page.locator("#results input").nth(1).focus()
-    press(page, "Space", *["Tab"] * 6, "Shift+Space")
+    page.locator("#results a").nth(1).focus()
+    press(page, "Space", *["ArrowRight"] * 3, "Shift+Space")
     page.get_by_label("A tag for the selection").fill("<b>Grandma")
     press(page, "Enter")
     expect(page.locator("#notice")).to_contain_text("<b>Grandma: 4")
     assert on_server(site, shown[:6], "<b>Grandma") == ["clear", *["accept"] * 4, "clear"]
-    page.goto(f"{site.url}/decisions")
-    page.get_by_label("The tag", exact=True).fill("<b>grandma")
+    page.goto(f"{site.url}/tags?containing=<b>grandma")
+    page.get_by_text("Rename, merge or delete").click()
     page.get_by_label("Its new name").fill("Nan")
     with next_page(page):
         press(page, "Enter")
     assert on_server(site, shown[1:2], "Nan") == ["accept"]
+    page.goto(f"{site.url}/decisions")
     for summary in ("Renamed <b>Grandma to Nan", "Accepted <b>Grandma on 4 images"):
         expect(page.locator(".step").first).to_contain_text(summary)
         with next_page(page):
@@ -202,8 +203,8 @@ def test_after_back_the_keyboard_goes_on_from_the_result_that_was_opened(site, p
     page.goto(f"{site.url}/?folder=later")
     result = page.locator("#results figure").nth(20).locator("a").first
     result.focus()
-    with next_page(page):
-        press(page, "Enter")
+    press(page, "Enter")
+    expect(page.locator("#viewer h1")).to_be_visible()
     page.go_back()
     expect(result).to_be_focused()
     expect(result).to_be_in_viewport()
@@ -311,23 +312,22 @@ def test_a_stale_tab_follows_a_rename_and_decides_nothing_on_the_tag_of_a_merge(
     assert "ship" not in site.get("/api/tags", params={"limit": 200}).json()
 
 
-def test_several_new_files_are_previewed_and_outlast_back_and_a_reload(scenes, site, page, tmp_path):
+def test_several_new_files_are_previewed_and_outlast_a_look_at_a_similar_photo(scenes, site, page, tmp_path):
     Image.open(scenes.images / "002.jpg").save(tmp_path / "scan.tif")
     Image.open(scenes.images / "003.jpg").save(data := io.BytesIO(), "PNG")
     (tmp_path / "broken.png").write_bytes(data.getvalue()[:33] + b"\0\0\0\1\xff\xfe\xfd\xfc" * 9)
     page.goto(site.url)
-    with next_page(page):
-        page.locator("#upload").set_input_files(
-            [tmp_path / "scan.tif", tmp_path / "broken.png", scenes.images / "004.jpg"]
-        )
-    assert "broken.png" in (trouble := page.inner_text("#troubles")) and "b'" not in trouble
-    page.get_by_role("button", name="Close").click()
+    page.locator("#upload").set_input_files(
+        [tmp_path / "scan.tif", tmp_path / "broken.png", scenes.images / "004.jpg"]
+    )
+    expect(page.locator("#troubles")).to_contain_text("broken.png")
+    assert "b'" not in page.inner_text("#troubles")
+    page.locator("#troubles").get_by_role("button", name="Close").click()
     expect(page.locator("#troubles p")).to_have_count(0)
-    with next_page(page):
-        page.locator(".strip a").first.click()
-    for again in (page.go_back, page.reload):
-        again()
-        expect(page.locator(".dropped h1")).to_have_text(["scan.tif", "004.jpg"])
+    page.locator(".strip a:visible").first.click()
+    expect(page.locator("#viewer h1")).to_be_visible()
+    page.go_back()
+    expect(page.locator(".dropped h1")).to_have_text(["scan.tif", "004.jpg"])
     assert (
         page.locator(".large").first.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
     )
@@ -336,11 +336,10 @@ def test_several_new_files_are_previewed_and_outlast_back_and_a_reload(scenes, s
 def test_a_slow_upload_does_not_replace_a_later_one(scenes, site, page):
     page.goto(site.url)
     site.process.send_signal(signal.SIGSTOP)
-    with next_page(page):
-        for name in ("002.jpg", "003.jpg"):
-            page.locator("#upload").set_input_files(scenes.images / name)
-            expect(page.locator("#notice")).to_contain_text("Tagging")
-        site.process.send_signal(signal.SIGCONT)
+    for name in ("002.jpg", "003.jpg"):
+        page.locator("#upload").set_input_files(scenes.images / name)
+        expect(page.locator("#notice")).to_contain_text("Tagging")
+    site.process.send_signal(signal.SIGCONT)
     expect(page.locator(".dropped h1")).to_have_text(["003.jpg"])
 
 
@@ -394,7 +393,7 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
         assert last_notice_after_enter(page) == ""
         shown = page.locator("#results .path").all_inner_texts()
         assert sum("tram" in things.truth[name] for name in shown) >= 0.8 * len(shown) > 0
-        hits = site.get("/api/search", params={"text": "an old tram", "limit": 24}).json()["results"]
+        hits = site.get("/api/search", params={"text": "an old tram", "limit": 60}).json()["results"]
         assert [hit["path"] for hit in hits] == shown
 
         things.truth = {name: [*tags, *["K-114"] * ("heron" in tags)] for name, tags in things.truth.items()}

@@ -20,15 +20,14 @@ def audit(scorer: Scorer, top: int) -> dict[str, list[dict[str, Any]]]:
     """
     catalog, n_tags = scorer.catalog, scorer.n_modelled
     missing, suspects, log_sums = np.empty(0, _PAIR), np.empty(0, _PAIR), np.zeros(n_tags)
+    left_out = [*scorer.retired_ids, *scorer.merged.values()]  # Only a run judges two merged tags as one.
     for block in ImageSet(catalog).where("training").batches():
         for ids, votes in scorer.votes.in_dense_batches(block, len(scorer.tags)):
             batch, reviewed = scorer.batch_at(ids), scorer.reviewed_at(ids)
             probabilities = scorer.of_all_tags(batch, votes)[:, :n_tags]
             truth = batch.in_catalog.truth.toarray()
             is_open = ~(reviewed.accepted + reviewed.rejected)[:, :n_tags].toarray()
-            is_open[:, [*scorer.retired_ids, *scorer.merged.values()]] = (
-                False  # Only a run judges two as one.
-            )
+            is_open[:, [tag_id for tag_id in left_out if tag_id < n_tags]] = False
             may_be_missing = is_open & ~truth & ~reviewed.done[:, None]
             if len(missing) == top:
                 may_be_missing &= probabilities >= missing["probability"][-1]

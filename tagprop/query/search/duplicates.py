@@ -82,14 +82,16 @@ def files_to_compare(snapshot: Snapshot, group: dict[str, Any], n_files: int) ->
     id_of = catalog.ids_of(group["images"][:n_files])
     for path, sha256 in list(zip(group["paths"], group["images"], strict=True))[:n_files]:
         ids = np.array([id_of[sha256]], np.int32)
-        [facts], [[n_bytes, *_]] = catalog.facts(ids).to_pylist(), catalog.values("files", "size", ids)
-        known = {
-            "bytes": n_bytes,
-            "size": facts["size"],
-            "taken": facts["taken"],
-            "is_gone": path in group["gone"],
-        }
-        files.append({"path": path, "image": sha256, "best": "", **known})
+        [facts], position = (
+            catalog.facts(ids).to_pylist(),
+            list(map(printable, catalog.paths(ids)[0])).index(path),
+        )
+        n_bytes, stamp, sidecars = (
+            catalog.values("files", name, ids)[0][position] for name in ("size", "stamp", "sidecars")
+        )
+        file = {"path": path, "image": sha256, "best": "", "is_gone": path in group["gone"], "bytes": n_bytes}
+        file |= {"size": facts["size"], "taken": facts["taken"], "has_sidecar": bool(sidecars)}
+        files.append(file | {"modified": int(stamp) if stamp.isdigit() else 0})
     left = [file for file in files if not file["is_gone"]]
     if group["kind"] in ("identical", "alike") and left:
         knows_sizes = all(file["size"] for file in left)
@@ -97,7 +99,8 @@ def files_to_compare(snapshot: Snapshot, group: dict[str, Any], n_files: int) ->
             "it has the most pixels": lambda file: _n_pixels(file["size"]) if knows_sizes else 0,
             "it knows when it was taken": lambda file: bool(file["taken"]),
             "it is the largest file": lambda file: file["bytes"],
-            "they are equally good, and its path is the shortest": lambda file: -len(file["path"]),
+            "it has a sidecar": lambda file: file["has_sidecar"],
+            "they are equally good, and it is the oldest": lambda file: -file["modified"],
         }
         best, *others = sorted(left, key=lambda file: [-merit(file) for merit in merits.values()])
         reasons = [

@@ -187,7 +187,9 @@ class LabelTable:
 
     @cached_property
     def waiting_checks(self) -> list[Check]:
-        unanswered = (check for check in self.checks if check.right is None and self.is_in_use(check.tag_id))
+        unanswered = (
+            check for check in self.checks if check.right is None and check.tag_id not in self.retired_ids
+        )
         return [check for check in unanswered if check.image_id not in self.done_ids]
 
     @cached_property

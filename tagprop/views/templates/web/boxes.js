@@ -32,7 +32,7 @@ function startFilm(video) {
   video.addEventListener("error", showStill);
   video.addEventListener("loadedmetadata", () => video.videoWidth || showStill());
   video.addEventListener("play", () => showBox(video.parentElement, null));
-  if (video.error || (video.readyState && !video.videoWidth)) showStill();
+  video.load(); // It may have loaded before there were listeners, or have come from a document that loads nothing.
 }
 
 function startBoxes(article, whenDrawn) {

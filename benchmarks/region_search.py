@@ -17,7 +17,7 @@ from tagprop.model.regions import packed
 from tagprop.store.arrays import ragged
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.lock import Lock
-from tagprop.store.manifest import REGIONS
+from tagprop.store.manifest import REGIONS, Descriptor
 from tagprop.store.segments import segment_vectors
 from tagprop.store.snapshot import Snapshot
 
@@ -30,8 +30,9 @@ LENGTH, N_TAGGED, N_DISTINCT = 768, 1000, 2048
 def measure(folder: Path, sizes: Sequence[int] = (500_000,)) -> dict[str, Any]:
     [n_images] = sizes
     store = runs.store_in(folder := folder / f"region-search-{n_images}")
-    in_own_process(_write_collection, folder, n_images)
-    runs.measured_run([*mixed.Collection(folder, LENGTH).flags, *nights.FLAGS], store)
+    if not (store / "versions").exists():
+        in_own_process(_write_collection, folder, n_images)
+        runs.measured_run([*mixed.Collection(folder, LENGTH).flags, *nights.FLAGS], store)
     texts, sample = queries.corel_texts(LENGTH), mixed.draw(np.random.default_rng(1), 4096, LENGTH)[0]
     vocabulary = tagprop.StoredCollection(store).vocabulary
     subjects = queries.draw_subjects([word for word in texts if word in vocabulary], n_images)
@@ -39,6 +40,7 @@ def measure(folder: Path, sizes: Sequence[int] = (500_000,)) -> dict[str, Any]:
     def timed() -> dict[str, float]:
         return queries.summary(*in_own_process(queries.timed_calls, store, "text", subjects, texts, sample))
 
+    _publish(Snapshot.published(str(store)), [])
     without = timed()
     _publish_regions(Snapshot.published(str(store)))
     return {"without": without, "with": timed()}
@@ -60,6 +62,8 @@ def _publish_regions(snapshot: Snapshot) -> None:
     )
     for segment in manifest.segments:
         stored = segment_vectors(store, segment, kind.config_hash)
+        if stored.is_whole():
+            continue
         starts = range(0, segment.rows, segment.block_rows)
         for number, start in enumerate(starts):
             output, n_rows = stored.output(number), min(segment.block_rows, segment.rows - start)
@@ -67,5 +71,10 @@ def _publish_regions(snapshot: Snapshot) -> None:
             stored.array(REGIONS).write_chunk(output, values, segment.chunking)
             output.finish()
         stored.seal(len(starts), DescriptorsSummary())
+    _publish(snapshot, [kind])
+
+
+def _publish(snapshot: Snapshot, items: list[Descriptor]) -> None:
+    store, manifest = snapshot.store, snapshot.manifest
     with Lock(store.location) as lock:
-        store.publish(manifest.changed(items=[kind]), manifest.version, lock)
+        store.publish(manifest.changed(items=items), manifest.version, lock)

@@ -28,11 +28,13 @@ def ui(
     config: options.Config = None,
 ) -> None:
     """Serve a web page to search, teach, run and export. With IMAGES, it begins a new store."""
+    from tagprop.views.web.commands import Launch
     from tagprop.views.web.server import serve
 
     tell_what_is_logged()
-    settings = Settings.load(config, images=images, store=store, ui_port=port, ui_host=host)
-    serve(settings, lambda url: print(f"The page is at {url} until you press Ctrl-C.", flush=True), config)
+    settings = Settings.load(config, store=store, ui_port=port, ui_host=host)
+    launch = Launch(images and locate(images), config)
+    serve(settings, lambda url: print(f"The page is at {url} until you press Ctrl-C.", flush=True), launch)
 
 
 def decisions(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from tagprop.compiled import Array, Vectors
+from tagprop.compiled import Array, Vectors, summing_jit
 
 BOX_STEPS = 255
 _SHIFTS = np.array([0, 2, 4, 6], np.uint8)
@@ -91,9 +91,23 @@ class Regions(NamedTuple):
 
     def best(self, directions: Array) -> Array:
         """Each picture's highest product with rotated directions, length × tags: pictures × tags."""
+        if directions.ndim == 1:  # For a search, a table of each byte's products spares the unpacking.
+            table = (directions.reshape(-1, len(_SHIFTS)) @ _LEVELS.T).astype(np.float32)
+            return highest(_sums_by_table(self.records["code"], table), self.starts[:-1])
         none = np.empty((0, *directions.shape[1:]), np.float32)
         products = (highest(vectors @ directions, starts) for vectors, starts in self.in_passes())
         return np.concatenate([none, *products])
+
+
+@summing_jit
+def _sums_by_table(codes: Array, table: Array) -> Array:
+    sums = np.zeros(len(codes), np.float32)
+    for row in range(len(codes)):
+        total = np.float32(0)
+        for position in range(codes.shape[1]):
+            total += table[position, codes[row, position]]
+        sums[row] = total
+    return sums
 
 
 def highest(values: Array, starts: Array) -> Array:

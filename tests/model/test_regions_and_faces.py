@@ -34,6 +34,9 @@ def test_the_best_region_is_that_of_a_plain_loop(counts, length, order):
     by_image = np.split(regions.vectors() @ directions, np.cumsum(counts)[:-1])
     expected = [by_image[image].max(axis=0) for image in chosen]
     np.testing.assert_allclose(regions.take(chosen).best(directions), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        regions.take(chosen).best(directions[:, 0]), np.array(expected)[:, 0], atol=1e-4
+    )
 
 
 def test_two_bits_keep_the_products_even_where_a_few_numbers_dwarf_the_rest():

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tagprop.errors import InputError
-from tagprop.settings import Settings
 
 Kind = Literal["run", "preview", "sidecars", "undo"]
 
@@ -19,6 +18,13 @@ _PROGRAM = sys.executable, "-P", "-m", "tagprop_flows.cli"
 _MAX_BYTES, _STOPPING_SECONDS = 32_768, 30
 _PROGRESS = re.compile(r"\s+([0-9]+)% of this step")
 _STEP = re.compile(r"[A-Z][a-z]+ing [a-z ]+|Sidecars so far: .*")
+
+
+class Launch(NamedTuple):
+    """The arguments of `tagprop ui` that its commands get too."""
+
+    images: str | None = None
+    config: Path | None = None
 
 
 class Work(NamedTuple):
@@ -36,9 +42,9 @@ class Work(NamedTuple):
 class Commands:
     """One command runs at a time. Its output goes to files, so that it outlasts a killed server."""
 
-    def __init__(self, settings: Settings, config: Path | None = None) -> None:
-        self._images, self._lock = settings.images, threading.Lock()
-        self._flags = [f"--store={settings.require_store()}", *([f"--config={config}"] if config else [])]
+    def __init__(self, store: str, launch: Launch) -> None:
+        self._images, self._lock = launch.images, threading.Lock()
+        self._flags = [f"--store={store}", *([f"--config={launch.config}"] if launch.config else [])]
         self._latest: tuple[Kind, subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]] | None = None
 
     def run(self, flags: Sequence[str] = ()) -> None:

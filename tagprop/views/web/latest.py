@@ -19,12 +19,12 @@ class NoResultsYet(RunError):
 
 
 class Latest:
-    """A store may be without results only if the settings name the photos to make them from."""
+    """A store may be without results only if the page is to make them."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, may_be_new: bool) -> None:
         self._lock, self._settings = threading.Lock(), settings
         self.store = Store(Location(settings.require_store()))
-        self._last = None if settings.images and not self.store.latest() else self._published()
+        self._last = None if may_be_new and not self.store.latest() else self._published()
 
     @property
     def has_results(self) -> bool:

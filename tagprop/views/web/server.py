@@ -4,7 +4,6 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Literal
 from urllib.parse import parse_qs, urlencode
 
@@ -22,21 +21,22 @@ from tagprop.query.images import NotFound
 from tagprop.settings import Settings
 from tagprop.views.pages import fill
 from tagprop.views.web import api, monitoring, working, writing
-from tagprop.views.web.commands import Commands
+from tagprop.views.web.commands import Commands, Launch
 from tagprop.views.web.guard import HEADERS, SIGN_IN, SIGN_OUT, UPLOADS, Guard, cookie_name
 from tagprop.views.web.latest import Latest, NoResultsYet
 from tagprop.views.web.parameters import Upload
 from tagprop.views.web.routes import answering, keeping, looking, running
 from tagprop.views.web.routes.rendering import render
 
+_NO_ARGUMENTS = Launch()
 _NO_SUCH_PAGE = "There is no page at this address. It may have been cut off, or mistyped."
 _HOW_PEOPLE_SIGN_IN = "Open the link that TagProp printed when it started, or enter its token."
 _FOR_PEOPLE = {401: _HOW_PEOPLE_SIGN_IN} | dict.fromkeys((404, 405, 422), _NO_SUCH_PAGE)
 
 
-def make_app(settings: Settings, config: Path | None = None) -> FastAPI:
-    guard, latest = Guard(settings), Latest(settings)
-    updater, commands = BackgroundUpdater(lambda: latest.last), Commands(settings, config)
+def make_app(settings: Settings, launch: Launch = _NO_ARGUMENTS) -> FastAPI:
+    guard, latest = Guard(settings), Latest(settings, may_be_new=bool(launch.images))
+    updater, commands = BackgroundUpdater(lambda: latest.last), Commands(settings.require_store(), launch)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -152,13 +152,12 @@ def _failure(request: Request, error: Exception) -> Response:
     return render("failure", status, text=text, needs_token=status == 401, then=_page_to_return_to(request))
 
 
-def serve(settings: Settings, announce: Callable[[str], None], config: Path | None = None) -> None:
+def serve(settings: Settings, announce: Callable[[str], None], launch: Launch = _NO_ARGUMENTS) -> None:
     """Until the process is stopped. `announce` is given the page's link once the server is listening.
 
     The link holds a generated token. It never holds the owner's own, as a service's output is logged.
-    `config` is the file of settings for the runs that the page starts.
     """
-    app, host = make_app(settings, config), settings.ui_host
+    app, host = make_app(settings, launch), settings.ui_host
     try:
         listener = socket.create_server(
             (host, settings.ui_port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -44,7 +44,7 @@ def measure(folder: Path, sizes: Sequence[int] = SIZES) -> dict[Any, Any]:
 def _store(folder: Path, n_images: int) -> Path:
     store, photos = (
         runs.store_in(folder),
-        [path.read_bytes() for path in sorted((COREL / "images").rglob("*.jpg"))],
+        [path.read_bytes() for path in sorted((COREL / "images").rglob("*.*"))],
     )
     if not (store / "versions").exists():
         collection = mixed.Collection(folder, LENGTH)

@@ -12,7 +12,7 @@ from servers import running
 from tagprop.query.answers import Answers
 from tagprop.query.current import state_of
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager

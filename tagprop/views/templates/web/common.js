@@ -10,6 +10,11 @@ addEventListener("input", async ({ target: field }) => {
   const typed = field.value, options = await completionsFor(field).catch(() => []);
   if (typed === field.value) field.list.replaceChildren(...options);
 });
+// On a phone, the menu scrolls sideways, and unused filters would push the photos off the screen.
+one("nav")?.scrollTo((one("nav [aria-current]")?.offsetLeft ?? 0) - innerWidth / 3, 0);
+const isUsed = field => (field.type === "checkbox" ? field.checked : field.value);
+if (one(".filters") && matchMedia("(max-width: 40rem)").matches) one(".filters").open = all(".filters input").some(isUsed);
+
 for (const box of all("#untagged, #any")) box.addEventListener("change", () => box.form.requestSubmit());
 
 for (const element of all("[data-loads-text]")) {

@@ -133,7 +133,11 @@ def _places(catalog: Catalog) -> list[Album]:
         FROM facts JOIN images USING (id) WHERE latitude IS NOT NULL GROUP BY ALL ORDER BY cover""")
     if not len(positions):
         return []
-    candidates, located, found = Counter[tuple[str, ...]](), gazetteer().locate(points_of(positions)), []
+    candidates, located, found = (
+        Counter[tuple[str, ...]](),
+        gazetteer().locate(points_of(positions)),
+        list[Album](),
+    )
     for town, (country_code, *region_codes), n_positions in gazetteer().nearest_towns(located.points):
         if country := _name_of(pycountry.countries.get(alpha_2=country_code)):
             regions = (_name_of(pycountry.subdivisions.get(code=code)) for code in region_codes[-1:])

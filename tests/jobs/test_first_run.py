@@ -171,7 +171,7 @@ def test_the_list_outlasts_answers_and_gives_way_to_own_words_with_no_decision_l
 
     give_keywords(names[28:], "heron")
     notes, vocabulary = run()
-    assert "replace the built-in list" in notes and vocabulary == {"stray", "Hund", "cat", "beach", "heron"}
+    assert "replace the built-in list" in notes and vocabulary == {"stray", "Hund", "beach", "heron"}
     assert len(things.snapshot.catalog.tables.sql("FROM labels WHERE accepted OR accepted_in_bulk")) == 14
 
 

@@ -124,9 +124,9 @@ def test_an_acceptance_parses_its_own_image_and_fits_its_own_tag(store, monkeypa
         parsed.extend((lines := parse(data, location)).decisions)
         return lines
 
-    def counted_fit(self, answers, prior):
+    def counted_fit(self, answers, *others):
         fitted.append(answers.text)
-        return fit(self, answers, prior)
+        return fit(self, answers, *others)
 
     monkeypatch.setattr(log_module, "parse_lines", counted_parse)
     monkeypatch.setattr(TagClassifiers, "_fit", counted_fit)

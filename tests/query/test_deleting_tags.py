@@ -5,6 +5,7 @@ import pytest
 from tagprop import InputError
 from tagprop.query.answers import Answers
 from tagprop.query.current import keep_current
+from tagprop.query.status.advice import reasons_to_run
 from things import Things
 
 
@@ -36,6 +37,28 @@ def test_a_deleted_tag_is_gone_at_once_and_after_a_run_until_it_is_brought_back(
     Answers(things.snapshot).deciding.define("heron", "")
     things.run()
     assert len(before ^ {hit["path"] for hit in things.stored.search(["heron"])}) <= 1 < len(before)
+
+
+def test_an_earlier_name_neither_deletes_nor_describes_the_tag_that_it_went_into(things):
+    answers = Answers(things.snapshot)
+    answers.deciding.edit_words({"heron": "a grey bird"}, [])
+    answers.deciding.edit_words({}, ["heron"])
+    [brought_back] = answers.deciding.define("heron", "")
+    assert brought_back.description == "a grey bird"
+    answers.deciding.rename("heron", "dog")
+    for defined, deleted in (({"heron": "a bird"}, []), ({}, ["heron"])):
+        with pytest.raises(InputError, match="'dog'"):
+            answers.deciding.edit_words(defined, deleted)
+    answers.deciding.undo(brought_back.its_step)
+    assert "dog" in answers.vocabulary()
+
+
+def test_to_undo_a_deletion_after_a_run_asks_for_another(things):
+    Answers(things.snapshot).deciding.edit_words({}, ["heron"])
+    things.run()
+    assert not reasons_to_run(Answers(things.snapshot))
+    things.stored.undo()
+    assert reasons_to_run(Answers(things.snapshot))
 
 
 def test_the_last_tag_cannot_be_deleted(things):

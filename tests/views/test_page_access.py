@@ -103,4 +103,4 @@ def test_the_server_holds_back_no_part_of_an_answer(finished, monkeypatch):
 def test_an_unknown_tag_is_reported_before_a_list_of_known_ones(start):
     headers = {"Authorization": f"Bearer {TOKEN}"}
     reply = start(ui_token=TOKEN).get("/", params={"tag": ["zebra", "sea, boat"]}, headers=headers)
-    assert reply.status_code == 400 and "/teach?tag=zebra" in reply.text
+    assert reply.status_code == 200 and "/teach?tag=zebra" in reply.text

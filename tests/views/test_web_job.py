@@ -39,7 +39,7 @@ def album(tmp_path_factory, client):
     album.rows[album.lacking][0].remove("night")
     album.rows[album.wrong][0].append("night")
     (copies := album.images / "2021/gps").mkdir(parents=True)
-    shutil.copy(album.images / "009.jpg", copies / "copy.jpg")
+    (copies / "copy.jpg").symlink_to(album.images / "later/329.jpg")
     Image.open(album.images / "019.jpg").reduce(2).save(copies / "small.jpg", quality=95)
     turned = Image.open(album.images / "029.jpg")
     turned.getexif()[ExifTags.Base.Orientation] = 6
@@ -89,6 +89,7 @@ def test_from_a_folder_to_sidecars_without_the_terminal(collection, page):
         wait_until(lambda: not site.get("/api/work").json()["is_running"])
 
         page.goto(f"{site.url}/export")
+        page.get_by_label("Your photo tool").select_option("darktable")
         with page.expect_download() as download:
             page.get_by_text("A spreadsheet").click()
         rows = [(row["path"], row["tag"]) for row in csv.DictReader(download.value.path().open())]
@@ -100,6 +101,7 @@ def test_from_a_folder_to_sidecars_without_the_terminal(collection, page):
         ):
             page.get_by_role("button", name=button).click()
             expect(page.locator("#written")).to_contain_text(said)
+            expect(page.get_by_label("Your photo tool")).to_have_value("darktable")
             assert (contents(collection.images) != before) == is_written
 
         for path in sorted(collection.images.iterdir())[:20]:
@@ -257,6 +259,9 @@ def test_the_audits_queues_have_the_slips(album, site, page):
 
 def test_duplicates_say_which_copy_is_best(album, site, page):
     page.goto(f"{site.url}/duplicates")
+    expect(
+        page.locator(".group", has_text="copy.jpg").filter(has_text="Identical").locator(".best")
+    ).to_contain_text("later/329.jpg")
     group = page.locator(".group", has_text="Nearly the same").filter(has_text="2021/gps/small.jpg")
     expect(group).to_contain_text("96 × 64 pixels")
     for text in ("019.jpg", "192 × 128 pixels", "It has the most pixels"):

@@ -153,7 +153,11 @@ class LogState:
             if decision.action == "define" and is_in_force:
                 self.descriptions[self.tags[tag_key(tag)]] = decision.description
                 self.deleted.pop(tag_key(tag), None)
-        elif decision.action == "delete" and is_in_force:
+        elif (
+            decision.action == "delete"
+            and is_in_force
+            and not merged_away(decision.tag, self.renames_of(decision.tag, decision.time))
+        ):
             self.deleted[tag_key(self.name_in(decision))] = self.name_in(decision)
         if decision.content and (is_in_force or decision.action != "follow"):
             if (lineage := self.lineage_of.get(decision.content)) is None:

@@ -14,7 +14,7 @@ from tagprop.jobs.context import Context
 from tagprop.jobs.scan.resemblance import judge
 from tagprop.query.review.photo_tool_rejections import new_rejections
 from tagprop.query.review.state import Review
-from tagprop.sources.tags.thesaurus import Thesaurus
+from tagprop.sources.tags.thesaurus import Thesaurus, described
 from tagprop.sources.xmp.rejections import ExportedKeyword
 from tagprop.store.catalog.files import File
 from tagprop.store.files.locations import printable, some_of
@@ -81,7 +81,7 @@ def read_decisions(context: Context, engine: Engine, seen: str, thesaurus: Thesa
         order += log_state.tags.values()
     thesaurus = replace(
         thesaurus,
-        listed=thesaurus.listed | log_state.descriptions,
+        listed=described(thesaurus.listed, log_state.descriptions),
         parents=renamed_levels(thesaurus.parents, log_state.renames_since([])),
         ancestors=renamed_levels(thesaurus.ancestors, log_state.renames_since([])),
         renamed=log_state.aliases,

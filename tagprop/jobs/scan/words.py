@@ -11,7 +11,7 @@ from tagprop.jobs.scan.reviewing import Decided
 from tagprop.scoring.heads.registry import head_of
 from tagprop.settings import Settings
 from tagprop.sources.names.spelling import tag_key
-from tagprop.sources.tags.thesaurus import Thesaurus
+from tagprop.sources.tags.thesaurus import Thesaurus, described
 from tagprop.sources.tags.word_list import read_everyday_words
 from tagprop.store.catalog.catalog import Catalog, CatalogSummary
 
@@ -41,7 +41,7 @@ def choose_words(context: Context, engine: Engine, decided: Decided, reads_text:
         return with_everyday_words(decided.thesaurus)
     if earlier and earlier.has_everyday_words:
         context.journal.note(
-            "Your own words now replace the built-in list. The words that you have decided on stay."
+            "Your own words now replace the built-in list. The words that you have accepted stay."
         )
     if not decided.thesaurus.listed and not engine.count(_TRAINING):
         check_beginning(context.settings, False, reads_text)
@@ -77,4 +77,4 @@ def uses_everyday_words(
 def with_everyday_words(thesaurus: Thesaurus) -> Thesaurus:
     """The descriptions that the owner gave while teaching replace those of the list."""
     listed = {word.keyword[-1]: word.description for word in read_everyday_words()}
-    return replace(thesaurus, listed=listed | thesaurus.listed, has_everyday_words=True)
+    return replace(thesaurus, listed=described(listed, thesaurus.listed), has_everyday_words=True)

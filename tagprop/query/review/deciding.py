@@ -138,7 +138,8 @@ class Deciding:
 
     def define(self, tag: str, description: str) -> list[Decision]:
         """Make a tag that no image need have, or say what it looks like."""
-        return self.edit_words({tag: description}, ())
+        with self._log.lock:
+            return self.edit_words({self._review.current().vocabulary.spelt(tag) or tag: description}, ())
 
     def edit_words(self, defined: Mapping[str, str], deleted: Sequence[str]) -> list[Decision]:
         """Define some tags with their descriptions, and delete others, as one step."""
@@ -151,9 +152,15 @@ class Deciding:
                         f"The description is past the limit of {MAX_DESCRIPTION_LETTERS:,} characters."
                     )
                 name = were_deleted.get(tag_key(tag)) or self._name(label_table, tag, "accept")
+                if tag_key(name) != tag_key(tag):
+                    raise InputError(f"{tag!r} is another name for {name!r}. Use that, or a different one.")
+                if tag_key(tag) in were_deleted:
+                    description = description or self._review.log_state.descriptions.get(name, "")
                 if label_table.descriptions.get(name) != description:
                     entries.append({"action": "define", "tag": name, "description": description})
-            tag_ids = set(map(label_table.tag_id, deleted)).difference(map(label_table.find, defined))
+            tag_ids = set(map(label_table.tag_id, map(self.same_tag_now, deleted))).difference(
+                map(label_table.find, defined)
+            )
             if tag_ids.issuperset(label_table.tag_ids()) and not defined:
                 raise InputError("At least one tag must stay.")
             entries += [{"action": "delete", "tag": label_table.tags[tag_id]} for tag_id in sorted(tag_ids)]

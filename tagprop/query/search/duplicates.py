@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -96,6 +97,7 @@ def files_to_compare(snapshot: Snapshot, group: dict[str, Any], n_files: int) ->
     if group["kind"] in ("identical", "alike") and left:
         knows_sizes = all(file["size"] for file in left)
         merits: dict[str, Callable[[dict[str, Any]], int]] = {
+            "it is a file, where another is only a link": lambda file: not _is_link(snapshot, file["path"]),
             "it has the most pixels": lambda file: _n_pixels(file["size"]) if knows_sizes else 0,
             "it knows when it was taken": lambda file: bool(file["taken"]),
             "it is the largest file": lambda file: file["bytes"],
@@ -108,6 +110,12 @@ def files_to_compare(snapshot: Snapshot, group: dict[str, Any], n_files: int) ->
         ]
         best["best"] = next(iter(reasons), "they are equally good" if others else "it is the only one left")
     return files
+
+
+def _is_link(snapshot: Snapshot, path: str) -> bool:
+    """Whether a file, or a folder of the collection above it, is a symbolic link."""
+    folder = Location(snapshot.manifest.settings["images"] or "/")
+    return folder.is_local and Path(folder.url, path).resolve() != Path(folder.url).resolve() / path
 
 
 def _n_pixels(size: str) -> int:

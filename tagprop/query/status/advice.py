@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tagprop.catalog.decisions.entries import ON_TAGS
 from tagprop.model.variants import NAME_VARIANT
 from tagprop.query.answers import Answers
 from tagprop.scoring.completeness import is_partial
@@ -74,15 +75,16 @@ def next_step(scorer: Scorer, n_checks: int, has_proposals: bool) -> Step:
 
 def reasons_to_run(answers: Answers) -> list[str]:
     """Say in sentences why a run would help now. Only a run can see whether there are new photos."""
-    label_table, catalog = answers.review.current(), answers.catalog
-    n_unlearnt = answers.review.log.n_owners - catalog.summary.n_decisions
-    is_new = (tag_id >= label_table.n_modelled for tag_id in label_table.tag_ids())
+    label_table, steps = answers.review.current(), answers.review.log_state.steps
+    owners = [entry for entry in answers.review.log_entries() if entry.is_owners]
+    unlearnt = owners[answers.catalog.summary.n_decisions :]
+    undone = [entry for undo in unlearnt for entry in steps.get(undo.undoes, ())[:1]]
+    has_new_tags = any(tag_id >= label_table.n_modelled for tag_id in label_table.tag_ids())
+    has_other_words = has_new_tags or any(entry.action in ON_TAGS for entry in (*unlearnt, *undone))
     reasons = {
         "The first run has not seen all your photos yet.": answers.snapshot.manifest.to_come,
-        "Your words have changed since the last run.": any(is_new)
-        or label_table.merged
-        or label_table.deleted_ids,
-        f"It would learn from your {n_unlearnt:,} new answers.": n_unlearnt >= _ANSWERS_WORTH_A_RUN,
+        "Your words have changed since the last run.": has_other_words,
+        f"It would learn from your {len(unlearnt):,} new answers.": len(unlearnt) >= _ANSWERS_WORTH_A_RUN,
     }
     return [reason for reason, holds in reasons.items() if holds]
 

@@ -171,7 +171,7 @@ class LabelTable:
         """Find a tag with all that lies below it, or a level of the hierarchy that is no tag itself."""
         branch = _branches(self.vocabulary).named(name, self.find(name))
         if branch and any(map(self.is_in_use, branch.tag_ids)):
-            return branch
+            return branch._replace(tag_ids=[one for one in branch.tag_ids if one not in self.deleted_ids])
         raise self._unknown(name)
 
     def _unknown(self, name: str) -> InputError:

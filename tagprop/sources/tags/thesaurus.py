@@ -1,7 +1,7 @@
 """What is known about the tags themselves: from the owner's hierarchy, list of words and renames."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tagprop.sources.names.hierarchy import Hierarchy
@@ -36,3 +36,8 @@ class Thesaurus:
         }
         ancestors = {tag_key(tag): above for tag in tags if (above := hierarchy.ancestors(tag))}
         return cls(hierarchy.parents, ancestors, listed, synonyms)
+
+
+def described(listed: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
+    """Join two lists of words. A later description replaces an earlier one, unless it is empty."""
+    return {word: later.get(word) or listed.get(word, "") for word in (*listed, *later)}

@@ -45,6 +45,7 @@ class Commands:
     def __init__(self, store: str, launch: Launch) -> None:
         self._images, self._lock = launch.images, threading.Lock()
         self._flags = [f"--store={store}", *([f"--config={launch.config}"] if launch.config else [])]
+        self.tool: str | None = None  # The photo tool of the latest export, which a preview must not forget.
         self._latest: tuple[Kind, subprocess.Popen[bytes], tempfile.TemporaryDirectory[str]] | None = None
 
     def run(self, flags: Sequence[str] = ()) -> None:
@@ -53,6 +54,7 @@ class Commands:
     def export_sidecars(self, kind: Kind, tool: str | None) -> None:
         flags = {"preview": ["--dry-run"], "undo": ["--undo"]}.get(kind, [])
         self._start(kind, ["export", "--format=xmp", *flags, *([f"--for={tool}"] if tool else [])])
+        self.tool = tool
 
     def stop(self) -> None:
         if self._latest:

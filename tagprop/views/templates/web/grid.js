@@ -23,10 +23,19 @@ function startGrid(grid) {
   }
   grid.addEventListener("load", event => correctRatio(event.target), true);
 
-  async function load(chunk) {
+  function pageFrom(offset) {
     const address = new URL(location);
-    address.searchParams.set("offset", chunk.dataset.offset);
-    const page = await pageAt(address), focused = chunk.contains(document.activeElement) && imageOf(document.activeElement);
+    address.searchParams.set("offset", Math.max(offset, 0));
+    return pageAt(address);
+  }
+
+  async function load(chunk, isRefresh) {
+    let page = await pageFrom(chunk.dataset.offset);
+    // Photos that were tagged on the way here may have left the search. The next ones must not be skipped for that.
+    const total = one("#results", page)?.dataset.total ?? grid.dataset.total;
+    if (isRefresh) grid.dataset.total = total;
+    else if (grid.dataset.total - total > 0) page = await pageFrom(chunk.dataset.offset - (grid.dataset.total - total));
+    const focused = chunk.contains(document.activeElement) && imageOf(document.activeElement);
     if (!wanted.has(chunk)) return;
     // A card that has not changed stays, with its picture.
     const shown = new Map(all("figure", chunk).map(figure => [figure.dataset.image, figure]));
@@ -83,7 +92,7 @@ function startGrid(grid) {
     if (next) one("a", next).focus();
   });
 
-  return () => Promise.all([...wanted].map(load)).catch(complain);
+  return () => Promise.all([...wanted].map(chunk => load(chunk, true))).catch(complain);
 }
 
 const refreshGrid = one("#results") && startGrid(one("#results"));

@@ -62,13 +62,22 @@ function startReview(grid) {
     if (action === "unsure" && card.dataset.state === "clear") undoable.push({ before: statesOf([card]) });
     mark([card], action === "unsure" ? "clear" : action);
     if (action === "unsure") show(card, action);
-    if (viewer.open) return position < cards.length - 1 ? stepViewer(1) : viewer.close();
+    if (viewer.open && position < cards.length - 1) return stepViewer(1);
+    if (viewer.open) {
+      viewer.addEventListener("close", passTheEnd, { once: true });
+      return viewer.close();
+    }
     if (isPointedAt) return;
     if (position < cards.length - 1) {
       moveTo(position + 1);
       return cards[position].scrollIntoView({ block: "nearest" });
     }
-    position = cards.length; // One key too many must not replace the last decision.
+    passTheEnd();
+  }
+
+  // One key too many must not replace the last decision.
+  function passTheEnd() {
+    position = cards.length;
     document.activeElement.blur();
   }
 

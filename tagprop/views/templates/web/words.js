@@ -17,7 +17,12 @@ for (const form of all("form.rename")) {
   });
   form.addEventListener("submit", async event => {
     event.preventDefault();
-    const other = await mergesInto().catch(complain);
+    let other;
+    try {
+      other = await mergesInto();
+    } catch (error) {
+      return complain(error);
+    }
     if (other && !confirm(`Merge ${tag} into ${other}? All photos of ${tag} then count as ${other}. You can undo this under Decisions.`)) return;
     saveAndReload("/api/tags/rename", { tag, to: form.to.value });
   });

@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from tagprop.query import bulk
 from tagprop.query.review.queues import Queue, min_shown
+from tagprop.sources.tags.thesaurus import described
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (
     Offset,
@@ -71,7 +72,7 @@ def checks(page: Rendering, answers: Current) -> HTMLResponse:
         waiting=answers.waiting_checks(slice(PAGE_SIZE)),
         checks=answers.checked_precision(),
         n_drawn=CHECKS_DRAWN,
-        descriptions=answers.catalog.summary.listed | dict(answers.review.current().descriptions),
+        descriptions=described(answers.catalog.summary.listed, answers.review.current().descriptions),
         last_steps=[step for step in answers.deciding.steps(1) if step["summary"].endswith("unseen.")],
         statement=answers.now().statement(),
     )

@@ -8,6 +8,7 @@ from tagprop.query.review.deciding import describe_step
 from tagprop.query.search.criteria import Criteria
 from tagprop.query.status.tag_states import tag_states
 from tagprop.sources.names.spelling import tag_key
+from tagprop.sources.tags.thesaurus import described
 from tagprop.views.web.latest import Current
 from tagprop.views.web.parameters import (
     MAX_RESULTS,
@@ -43,8 +44,10 @@ def tags(page: Rendering, answers: Current, containing: Words = "", offset: Offs
 
 @router.get("/words")
 def words(page: Rendering, answers: Current) -> HTMLResponse:
-    descriptions = answers.catalog.summary.listed | dict(answers.review.current().descriptions)
-    listed = {tag: descriptions.get(tag, "") for tag in sorted(answers.vocabulary(), key=tag_key)}
+    descriptions = described(answers.catalog.summary.listed, answers.review.current().descriptions)
+    listed = {
+        tag: descriptions.get(tag, "") for tag in sorted(answers.vocabulary(), key=tag_key) if " =" not in tag
+    }
     return page("words", words=listed, reads_names=answers.texts.can_be_read)
 
 

@@ -82,7 +82,7 @@ def search(
     query = vars(criteria) | as_typed | {"tag": tags, "newest_first": False}
     return page(
         "search",
-        400 if problem else 200,
+        400 if hits is None else 200,
         query=query | {"unlikely": unlikely, "limit": limit * (limit != GRID_SIZE)},
         stranger=stranger,
         problem=problem,

@@ -68,6 +68,7 @@ def export(page: Rendering, answers: Current) -> HTMLResponse:
         outcome=outcome_of(page.scorer_with_current_table()),
         rows=[row for table in islice(tables, 1) for row in table.slice(0, ROWS_SHOWN).to_pylist()],
         settings=manifest.settings,
+        chosen_tool=page.request.app.state.commands.tool or manifest.settings["photo_tool"],
         has_boxes=bool(manifest.item_hashes(REGIONS, FACES)),
     )
 

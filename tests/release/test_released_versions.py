@@ -56,6 +56,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("releases")]
 ANSWERS = ["commands", "exports", "python", "web"]
 TAUGHT_ANSWERS = [*ANSWERS, "next run", "decisions"]
 IMAGES = 60
+DONE_SIDECAR = "029.jpg.xmp"
 STEM_NAMES = "export --format XMP --stem-names --dry-run"
 # The first release wrote CSV into `--out p.parquet`. Without such an ending it is still CSV.
 FORMAT_BY_ENDING = "/export/--format/default was 'csv', and is None"
@@ -452,7 +453,7 @@ def test_an_export_adds_to_the_released_sidecars_only_the_metadata_that_they_hid
     written, current = sidecars(release.folder / "exact/images"), today["exact"]["changes"]["export images"]
     hiding = {name for name, text in written.items() if "Carried" in text}
     assert written.keys() == current.keys() and hiding
-    assert {name for name in written if current[name] != written[name]} == hiding
+    assert {name for name in written if current[name] != written[name]} == hiding | {DONE_SIDECAR}
     for name in hiding:
         before, after = (Packet(texts[name].encode()) for texts in (written, current))
         assert after.items("xmp:Rating") == ["3"] and not before.has("xmp:Rating")
@@ -460,8 +461,11 @@ def test_an_export_adds_to_the_released_sidecars_only_the_metadata_that_they_hid
 
 
 @later_releases_only
-def test_an_export_leaves_the_released_sidecars_as_they_are(release, today):
-    assert today["exact"]["changes"]["export images"] == sidecars(release.folder / "exact/images")
+def test_an_export_takes_only_a_done_images_proposals_out_of_the_released_sidecars(release, today):
+    written, current = sidecars(release.folder / "exact/images"), today["exact"]["changes"]["export images"]
+    assert written.keys() == current.keys()
+    assert {name for name in written if current[name] != written[name]} == {DONE_SIDECAR}
+    assert Packet(current[DONE_SIDECAR].encode()).items("lr:hierarchicalSubject") == ["Land|Ground|snow"]
 
 
 def test_an_export_adds_to_a_released_tree_only_the_record_of_revisions(release, today):

@@ -35,7 +35,7 @@ def work(request: Request) -> dict[str, Any] | None:
     return latest and latest._asdict()
 
 
-@router.post("/work/run", status_code=202)
+@router.post("/work/run")
 def run(request: Request, options: shapes.RunOptions) -> None:
     """Start a run, with the store's own settings."""
     flags = {
@@ -48,7 +48,7 @@ def run(request: Request, options: shapes.RunOptions) -> None:
     request.app.state.commands.run([flag for flag, is_given in flags.items() if is_given])
 
 
-@router.post("/work/sidecars", status_code=202)
+@router.post("/work/sidecars")
 def sidecars(request: Request, options: shapes.SidecarOptions) -> None:
     """Start an export to the sidecars beside the photos, its preview, or its undo."""
     request.app.state.commands.export_sidecars(options.kind, options.tool)

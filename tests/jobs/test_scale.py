@@ -117,7 +117,7 @@ def test_an_interrupted_index_resumes_to_the_same_result(cloud, undisturbed_scor
 def test_new_images_keep_their_tags_and_vectors_when_they_are_put_in_the_order_of_the_cells(cloud):
     stored = cloud.run(range(4500))
     catalog, rows = stored._snapshot.catalog, list(map(int, stored.paths))
-    assert len(list(cloud.store.glob("pieces/items-*"))) == 1
+    assert len(list(cloud.store.glob("pieces/rows-*"))) == 1
     assert rows != sorted(rows, key=str) and len(catalog.summary.partitions) == 3
     truth = catalog.at(catalog.ids_in(IdRange())).truth.tolil().rows
     assert [{catalog.vocabulary[tag_id] for tag_id in tag_ids} for tag_ids in truth] == [

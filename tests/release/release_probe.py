@@ -224,23 +224,26 @@ def web_answers(collection):
 
 def leave_out_corrected(by_store):
     """Release 0.1.0 listed missing tags of an image that was marked as done, which has none. Its `--since`
-    also left out images that were decided on, where an export in between may have differed. Both releases
-    proposed tags for such an image with `--include-tagged`."""
+    also left out images that were decided on, where an export in between may have differed."""
     decided = {TAGGED, ACCEPTED, REJECTED, DONE, TAKEN_BACK, f"moved/{MOVED}"}
     for name in ("exact", "approximate"):
         for table in (table for flags, table in by_store[name]["exports"].items() if "--since" in flags):
             table["rows"] = [row for row in table["rows"] if row["path"] not in decided]
     found = by_store["exact"]
-    for table in (
-        found["exports"]["export --top all --include-tagged"],
-        found["changes"]["rollback"]["export"],
-    ):
-        table["rows"] = [row for row in table["rows"] if row["path"] != DONE or row["source"] == "owner"]
     for lists in (found["python"]["audit"], found["commands"]["audit --top 30"]):
         lists["missing"] = [entry for entry in lists["missing"] if entry["path"] != DONE][:12]
     queue = found["web"]["GET /api/queue?tag=sea&queue=missing"]["body"]
     others = [entry for entry in queue["results"] if entry["path"] != DONE]
     queue |= {"results": others, "total": queue["total"] - len(queue["results"]) + len(others)}
+
+
+def leave_out_proposals_of_done(found):
+    """Both releases proposed tags for an image that was marked as done, with `--include-tagged`."""
+    for table in (
+        found["exports"]["export --top all --include-tagged"],
+        found["changes"]["rollback"]["export"],
+    ):
+        table["rows"] = [row for row in table["rows"] if row["path"] != DONE or row["source"] == "owner"]
 
 
 def change_answers(collection):
@@ -314,6 +317,7 @@ def main():
             found[name]["web"] = web_answers(folder / name)
             found[name]["commands"] = command_answers(folder / name, client.scheduler.address)
             found[name]["changes"] = change_answers(folder / name)
+        leave_out_proposals_of_done(found["exact"])
         if can_teach:
             found[TAUGHT] = release_teaching.answers(folder / TAUGHT, client)
         else:

@@ -55,7 +55,7 @@ def spoil(store, pattern, how):
         "model-*/piece.json",
         "votes-*/votes/000001.parquet",
         "catalog-*/images.parquet",
-        pytest.param("items-*/000000.parquet", marks=pytest.mark.slow),
+        pytest.param("rows-*/000000.parquet", marks=pytest.mark.slow),
         pytest.param("codebooks-*/harris-hue/c.0.0", marks=pytest.mark.slow),
         pytest.param("votes-*/zones/000000.parquet", marks=pytest.mark.slow),
         pytest.param("thumbnails-*/*.jpg", marks=pytest.mark.slow),
@@ -67,7 +67,7 @@ def test_verify_finds_damage_and_the_next_run_rebuilds_it(original, copy, patter
     assert upkeep.verify(store, names) == [spoilt]
     assert upkeep.verify(store, names)
     record = copy.run()
-    assert record["described"] == {"descriptors": 32, "items": 70}.get(pattern.partition("-")[0], 0)
+    assert record["described"] == {"descriptors": 32, "rows": 70}.get(pattern.partition("-")[0], 0)
     assert not upkeep.verify(store, copy.snapshot.artifacts())
     assert_same_scores(scores(copy.store), scores(original.store), 2e-3)
 

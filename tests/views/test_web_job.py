@@ -30,7 +30,7 @@ http {{
 
 @pytest.fixture(scope="module")
 def album(tmp_path_factory, client):
-    """Some photos have a slip in their tags. One is turned, and two have copies."""
+    """Some photos have a slip in their tags. One is turned, and three have copies."""
     album = Collection(tmp_path_factory.mktemp("album"), client).populate(80)
     for seed in range(100, 330):
         album.add(seed, f"later/{seed}.jpg", tagged=False)
@@ -39,7 +39,8 @@ def album(tmp_path_factory, client):
     album.rows[album.lacking][0].remove("night")
     album.rows[album.wrong][0].append("night")
     (copies := album.images / "2021/gps").mkdir(parents=True)
-    (copies / "copy.jpg").symlink_to(album.images / "later/329.jpg")
+    shutil.copy(album.images / "009.jpg", copies / "copy.jpg")
+    (album.images / "0-link.jpg").symlink_to(album.images / "039.jpg")
     Image.open(album.images / "019.jpg").reduce(2).save(copies / "small.jpg", quality=95)
     turned = Image.open(album.images / "029.jpg")
     turned.getexif()[ExifTags.Base.Orientation] = 6
@@ -259,9 +260,8 @@ def test_the_audits_queues_have_the_slips(album, site, page):
 
 def test_duplicates_say_which_copy_is_best(album, site, page):
     page.goto(f"{site.url}/duplicates")
-    expect(
-        page.locator(".group", has_text="copy.jpg").filter(has_text="Identical").locator(".best")
-    ).to_contain_text("later/329.jpg")
+    with_link = page.locator(".group", has_text="0-link.jpg").filter(has_text="Identical")
+    expect(with_link.locator(".best")).to_contain_text("039.jpg")
     group = page.locator(".group", has_text="Nearly the same").filter(has_text="2021/gps/small.jpg")
     expect(group).to_contain_text("96 × 64 pixels")
     for text in ("019.jpg", "192 × 128 pixels", "It has the most pixels"):

@@ -56,7 +56,7 @@ function startGrid(grid) {
         wanted.add(chunk);
         // A dragged scroll bar passes over many chunks that nobody will see.
         if (!chunk.firstElementChild) setTimeout(() => wanted.has(chunk) && load(chunk).catch(complain), SETTLING);
-      } else if (!chunk.contains(document.activeElement) && wanted.delete(chunk)) {
+      } else if (!chunk.contains(viewer.open ? openedFrom : document.activeElement) && wanted.delete(chunk)) {
         chunk.style.height = `${boundingClientRect.height}px`;
         chunk.replaceChildren();
       }

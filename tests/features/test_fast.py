@@ -200,7 +200,9 @@ def test_the_real_model_stays_close_to_its_makers(shared):
 
 
 @pytest.mark.parametrize("data", [b"", b"half a model"])
-def test_a_damaged_conversion_says_what_to_delete(small, data):
+def test_a_damaged_conversion_says_what_to_delete(tmp_path, data):
+    # Equal weights share their conversion, and the tests in other processes must not find it damaged.
+    small = write_siglip(tmp_path / "small", seed=100 + len(data))
     ImageNetwork(opened(small), MERGES)
     converted = list(cached_assets_path("tagprop", "fast", opened(small).revision).glob("*.onnx"))
     for path in converted:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tracemalloc
 from fractions import Fraction
 
@@ -211,6 +212,38 @@ def test_a_containers_own_keywords_and_time_count_where_there_are_no_others(tmp_
     metadata = {"KEYWORDS": "sea, Möwe", "creation_time": "2020-02-02T10:00:00Z"}
     found = embedded_in(Location(str(write_film(tmp_path / "a.mkv", frames(5), metadata=metadata))), Rules())
     assert found.keywords().owned == [["sea"], ["Möwe"]] and found.keywords().taken == "2020-02-02T10:00:00"
+
+
+def as_a_camcorder_writes(path, entries):
+    """An MTS file whose first frame has AVCHD's entries, in a message of H.264's for a maker's own data."""
+    body = bytes.fromhex(f"17ee8c60f84d11d98cd60800200c9a66 4d44504d {len(entries):02x} {' '.join(entries)}")
+    escaped = re.sub(b"\0\0(?=[\0-\3])", b"\0\0\3", bytes([6, 5, len(body), *body, 0x80]))
+    plain = write_film(path.with_stem("plain"), frames(30))
+    with av.open(plain) as source, av.open(path, "w", format="mpegts") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for number, old in enumerate(packet for packet in source.demux() if packet.size):
+            delimiter, rest = bytes(old)[:6], bytes(old)[6:]
+            new = av.Packet(delimiter + (b"\0\0\0\1" + escaped) * (number == 0) + rest)
+            new.pts, new.dts, new.time_base, new.stream = old.pts, old.dts, old.time_base, stream
+            target.mux(new)
+    return path
+
+
+def test_an_mts_file_has_the_date_and_place_that_exiftool_reads(tmp_path):
+    south = ["b1 53000000", "b2 00210001", "b3 00330001", "b4 61a803e8"]
+    east = ["b5 45000000", "b6 00970001", "b7 000c0001", "b8 00000001"]
+    path = as_a_camcorder_writes(tmp_path / "00012.MTS", ["18 02201112", "19 31233005", *south, *east])
+    [expected] = json.loads(exiftool("-json", "-n", "-DateTimeOriginal", "-GPSPosition", path))
+    found = embedded_in(Location(str(path)), Rules()).keywords()
+    assert expected["DateTimeOriginal"].startswith("2011:12:31 23:30:05")
+    assert found.taken == "2011-12-31T23:30:05"
+    assert found.facts["position"] == pytest.approx(list(map(float, expected["GPSPosition"].split())))
+
+
+def test_a_camcorder_without_a_clock_or_a_fix_gives_neither(tmp_path):
+    unset = ["18 ffffffff", "19 ffffffff", "b1 4e000000", "b2 00000000", "b3 00000000", "b4 00000000"]
+    found = embedded_in(Location(str(as_a_camcorder_writes(tmp_path / "a.mts", unset))), Rules()).keywords()
+    assert not found.taken and "position" not in found.facts
 
 
 def test_the_film_of_a_live_photo_is_no_image_of_its_own(tmp_path):

@@ -9,6 +9,7 @@ from PIL import ExifTags
 
 from tagprop.sources.decoding import films
 from tagprop.sources.decoding.boxes import boxes_in
+from tagprop.sources.metadata.avchd import camcorder_tags
 from tagprop.sources.xmp import packets
 
 _XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
@@ -34,6 +35,8 @@ def container_tags(
     with films.opened(file) as (container, stream):
         found = {**stream.metadata, **container.metadata}
         size = stream.codec_context.width, stream.codec_context.height
+        if container.format.name == "mpegts" and any(of_camcorder := camcorder_tags(container.demux(stream))):
+            return *of_camcorder, size
     by_key = {key.lower().rpartition(".")[2]: text for key, text in found.items()}
     exif: dict[int, Any] = {tag: _first(by_key, *keys).encode() for tag, keys in _AS_EXIF.items()}
     if len(exif[_Tag.DateTimeOriginal]) < len("20190603"):  # A year alone is that of a song or a release.

@@ -15,12 +15,17 @@ pytestmark = pytest.mark.slow
 @contextmanager
 def whole_arrays_refused(dask_client):
     def refuse(dask_worker):
-        def sql(*arguments, **values):
+        def fail():
             raise AssertionError("A worker read all of the catalog.")
+
+        def sql(tables, query, allowed=Tables.sql, **values):
+            """A task may query the partition that it is writing, which has no range of ids yet."""
+            is_published = any(partition.stop_id for partition in tables.partitions)
+            return fail() if is_published else allowed(tables, query, **values)
 
         def ids_in(catalog, block, allowed=Catalog.ids_in):
             return (
-                sql()
+                fail()
                 if isinstance(block, IdRange) and block == IdRange(block.flag)
                 else allowed(catalog, block)
             )

@@ -93,7 +93,7 @@ def undisturbed_scores(tmp_path_factory, client):
 @pytest.mark.parametrize(
     "label",
     [
-        *(f"describe-{step}" for step in ("sketch", "centroids", "cells", "sort", "merge")),
+        *(f"describe-{step}" for step in ("sketch", "centroids", "cells", "sort", "merge", "catalog")),
         "neighbours-search",
     ],
 )

@@ -21,7 +21,7 @@ SMALL = {
     "sources.folders.walking.MAX_FILES_PER_TASK": 9,
     "catalog.engine.ROWS_PER_BATCH": 7,
     "jobs.scan.reading._MAX_FILES_PER_ROUND": 20,
-    "jobs.scan.rounds._TASKS_PER_THREAD": 2,
+    "jobs.rounds._TASKS_PER_THREAD": 2,
     "jobs.scan.tag_table._ROWS_PER_PASS": 4,
     "jobs.describe.unfinished.MAX_ROWS_A_BATCH": 20,
 }

@@ -67,7 +67,9 @@ class Drawn:
         summary, checks = CatalogSummary(vocabulary=list("abcde"), parents={}), [(2, 0.5, 1, True)]
         with pytest.MonkeyPatch.context() as patch:
             patch.setitem(writing._ENCODING, "row_group_size", 7)
-            return writing.write_catalog(Location(str(folder)), summary, {self.sha256s[-1]: checks}, rows)
+            folder = Location(str(folder))
+            partitions = [writing.write_partition(folder, some) for some in rows if len(some.files)]
+            return writing.write_catalog(folder, summary, {self.sha256s[-1]: checks}, partitions)
 
 
 def in_range(first, stop):
@@ -136,7 +138,7 @@ def test_a_change_writes_its_own_partition_and_is_found_again(tmp_path):
     assert added_ids(drawn.write(tmp_path), after, "training").tolist() == [drawn.ids[trained]]
 
 
-@pytest.mark.parametrize("name", ["plain", "a [b] *?", "back\\slash", "caf\udce9"])
+@pytest.mark.parametrize("name", ["plain", "a [b] *?", "back\\slash", "caf\udce9", "it's $1 :x"])
 def test_sql_reads_a_store_in_a_folder_of_any_name_and_believes_no_damaged_file(tmp_path, name):
     catalog = Drawn(0).write(tmp_path / name)
     assert len(catalog.select("SELECT id FROM facts WHERE folder = $folder", folder="a")) == catalog.n_images

@@ -1,6 +1,7 @@
 """From the inventory to the catalog, once it is known which images could be described."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,19 +11,24 @@ from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import changed_files, files_from, load_files, table_of
 from tagprop.catalog.inventory import LastScan
-from tagprop.catalog.labelling import label_images, merge_copies
-from tagprop.catalog.writing import write_catalog
+from tagprop.catalog.labelling import Labelling, label_images, merge_copies
+from tagprop.catalog.partitions import plan_partitions
 from tagprop.cluster.trail import ENDS_ITS_WORKER
 from tagprop.jobs.context import Context
 from tagprop.jobs.index.arranging import arranged
 from tagprop.jobs.journal import Journal
 from tagprop.jobs.planning.beginning import check_beginning
+from tagprop.jobs.rounds import map_in_rounds
 from tagprop.jobs.scan.losses import check_losses
 from tagprop.sources.decoding import films
 from tagprop.store.artifacts.descriptors import Hole
 from tagprop.store.catalog.files import File
+from tagprop.store.catalog.tables import Partition
+from tagprop.store.catalog.writing import write_catalog, write_partition
 from tagprop.store.files.locations import printable
 from tagprop.store.manifest import Manifest, text_descriptor
+
+_MAX_PARTITIONS_AT_ONCE = 16  # The driver holds their rows, about 20 MB of each.
 
 
 def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int, Hole]) -> Manifest:
@@ -51,7 +57,8 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         }
     )
     with arranged(context, engine, draft) as draft:
-        catalog = write_catalog(context.store, engine, summary, labelling, context.previous_catalog())
+        partitions = _write_partitions(context, engine, labelling)
+        catalog = write_catalog(context.store.artifacts_folder, summary, labelling.checks, partitions)
         boxes = write_boxes(context.store, engine)
     # The only tagged images may be among those that could not be described.
     has_examples = bool(catalog.example_counts.any())
@@ -86,6 +93,16 @@ def catalogue(context: Context, engine: Engine, draft: Manifest, holes: dict[int
         tag_rows=found.table.keep(engine),
         crash_budget=context.worker_bytes * has_crashes,
     )
+
+
+def _write_partitions(context: Context, engine: Engine, labelling: Labelling) -> list[Partition]:
+    plan = plan_partitions(engine, labelling, context.previous_catalog())
+    write = partial(write_partition, context.store.artifacts_folder)
+    at_once = min(context.cluster.threads, _MAX_PARTITIONS_AT_ONCE)
+    return [
+        *plan.kept,
+        *map_in_rounds(context.cluster, "describe-catalog", write, plan.new, plan.n_new, at_once),
+    ]
 
 
 def _set_aside(journal: Journal, engine: Engine, earlier: str, holes: dict[int, Hole]) -> None:

@@ -12,7 +12,7 @@ import tagprop
 from tagprop.catalog.decisions.log import DecisionLog
 from tagprop.catalog.file_tables import CHANGES
 from tagprop.catalog.inventory import LastScan
-from tagprop.catalog.writing import VERSION
+from tagprop.catalog.partitions import VERSION
 from tagprop.descriptors import paper
 from tagprop.errors import DamagedError, InputError
 from tagprop.features.choice import vector_files

@@ -18,8 +18,8 @@ from tagprop.features.choice import vector_files
 from tagprop.features.config_hashes import vector_descriptor
 from tagprop.features.values import value_fault
 from tagprop.jobs.context import Context
+from tagprop.jobs.rounds import map_in_rounds
 from tagprop.jobs.scan.listing import load_vector_paths
-from tagprop.jobs.scan.rounds import map_in_rounds
 from tagprop.sources.tables.vectors import VectorFile, path_at
 from tagprop.store.arrays import StoredArray
 from tagprop.store.files.locations import Location

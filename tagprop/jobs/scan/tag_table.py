@@ -12,7 +12,7 @@ from tagprop.catalog.bulk import collector_paused
 from tagprop.catalog.engine import Engine
 from tagprop.catalog.inventory import ParsedTable
 from tagprop.catalog.matching import match_paths, match_rest_by_ends
-from tagprop.catalog.writing import VERSION
+from tagprop.catalog.partitions import VERSION
 from tagprop.errors import InputError
 from tagprop.jobs.scan.listing import COMPANION, FAILURE, LISTED_IMAGES, SIDECAR
 from tagprop.settings import Settings

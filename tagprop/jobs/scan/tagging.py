@@ -11,9 +11,9 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import load_files
 from tagprop.catalog.positions import lend_positions
 from tagprop.cluster.mapping import Cluster
+from tagprop.jobs.rounds import map_in_rounds
 from tagprop.jobs.scan import listing
 from tagprop.jobs.scan.batch_tags import BATCH_SCHEMA, BatchReader, TagSummary
-from tagprop.jobs.scan.rounds import map_in_rounds
 from tagprop.settings import Settings
 from tagprop.sources.names.hierarchy import Hierarchy
 from tagprop.sources.tags.keywords import rules_of

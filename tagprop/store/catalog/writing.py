@@ -1,9 +1,7 @@
 """Writing a catalog, one range of ids at a time. A partition that the store has already is left as it is."""
 
 import hashlib
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -19,7 +17,6 @@ from tagprop.store.files.locations import Location
 
 WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
 ROW_GROUP = 8192
-_WRITERS = 2
 # Ids, hashes and paths never repeat, and to find that out would take most of the time.
 _ENCODING = {"use_dictionary": False, "write_statistics": ["id"], "row_group_size": ROW_GROUP}
 
@@ -72,22 +69,10 @@ def write_catalog(
     folder: Location,
     summary: CatalogSummary,
     checks: Mapping[str, Sequence[tuple[int, float, int, bool]]],
-    rows: Iterable[PartitionRows],
-    kept: Iterable[Partition] = (),
+    partitions: Iterable[Partition],
 ) -> Catalog:
-    """`checks` has, by an image's hash, the other fields of each of its answered checks.
-
-    The catalog has a partition for each of `rows`, and those that are `kept` from an earlier one.
-    """
-    partitions, writing = list(kept), deque[Future[Partition]]()
-    with ThreadPoolExecutor(_WRITERS) as pool:
-        for of_partition in rows:
-            if len(of_partition.files):
-                writing.append(pool.submit(_write_partition, folder, of_partition))
-            if len(writing) > _WRITERS:
-                partitions.append(writing.popleft().result())
-        partitions += [future.result() for future in writing]
-    partitions.sort(key=lambda partition: partition.first_id)
+    """`checks` has, by an image's hash, the other fields of each of its answered checks."""
+    partitions = sorted(partitions, key=lambda partition: partition.first_id)
     catalog = Catalog.of_inputs(folder, summary.model_dump(), [entry.name for entry in partitions], checks)
     if not catalog.is_whole():
         tables = Tables(folder, partitions)
@@ -101,7 +86,8 @@ def write_catalog(
     return catalog
 
 
-def _write_partition(folder: Location, rows: PartitionRows) -> Partition:
+def write_partition(folder: Location, rows: PartitionRows) -> Partition:
+    """There must be at least one file."""
     files, labelled = _encoded(rows.files, SCHEMAS["files"]), _encoded(rows.labelled, LABELLED_SCHEMA)
     partition = CatalogPartition.of_inputs(
         folder, [hashlib.sha256(data).hexdigest() for data in (files, labelled)]

@@ -31,7 +31,13 @@ from tagprop.store.catalog.catalog import Catalog, CatalogSummary, IdRange
 from tagprop.store.catalog.files import FILE_SCHEMA, ROW_GROUP, File, as_table
 from tagprop.store.catalog.schema import Flag
 from tagprop.store.catalog.tables import Tables
-from tagprop.store.catalog.writing import LABELLED_SCHEMA, PartitionRows, partition_starts, write_catalog
+from tagprop.store.catalog.writing import (
+    LABELLED_SCHEMA,
+    PartitionRows,
+    partition_starts,
+    write_catalog,
+    write_partition,
+)
 
 
 def borrowed_by(old: ArtifactFolder) -> list[str]:
@@ -60,7 +66,9 @@ def write_lists(cells: ArtifactFolder, lists: InvertedLists, rows: SegmentRows) 
 def _write_catalog(old: ArtifactFolder, catalog: Catalog) -> None:
     stored = old.read_seal()
     summary = CatalogSummary(**stored, parents=stored["hierarchies"], n_decisions=stored["decisions"])
-    written = write_catalog(catalog.location.parent, summary, stored.get("checks", {}), _partitions(old))
+    folder = catalog.location.parent
+    partitions = (write_partition(folder, rows) for rows in _partitions(old) if len(rows.files))
+    written = write_catalog(folder, summary, stored.get("checks", {}), partitions)
     catalog.seal(0, written.summary)  # The name of `written` follows from its content, and so came too late.
 
 

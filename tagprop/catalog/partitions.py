@@ -1,8 +1,9 @@
-"""From the engine's tables to the stored catalog."""
+"""From the engine's tables to the rows of the catalog's partitions."""
 
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -10,21 +11,21 @@ from tagprop.catalog.engine import Engine
 from tagprop.catalog.file_tables import COLUMNS
 from tagprop.catalog.labelling import Labelling
 from tagprop.store.catalog import writing
-from tagprop.store.catalog.catalog import Catalog, CatalogSummary
-from tagprop.store.catalog.tables import NO_ID
+from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.tables import NO_ID, Partition
 from tagprop.store.records import fingerprint
-from tagprop.store.root import Store
 
 VERSION = 4  # Raise it with any change to how files, tags and decisions become a catalog.
 
 
-def write_catalog(
-    store: Store, engine: Engine, summary: CatalogSummary, labelling: Labelling, earlier: Catalog | None
-) -> Catalog:
-    """The engine has `files` and `images`, and `ids`, which has the id of each content.
+class PartitionPlan(NamedTuple):
+    kept: list[Partition]  # Those of the earlier catalog whose inputs are unchanged.
+    n_new: int
+    new: Iterator[writing.PartitionRows]
 
-    A partition with the same inputs as one of the `earlier` catalog is that one, and is not made again.
-    """
+
+def plan_partitions(engine: Engine, labelling: Labelling, earlier: Catalog | None) -> PartitionPlan:
+    """The engine has `files` and `images`, and `ids`, which has the id of each content."""
     engine.put_texts("marked_done", "content", labelling.done)
     engine.view(
         "files_by_id",
@@ -35,8 +36,7 @@ def write_catalog(
     inputs = _inputs(engine, labelling.rules)
     kept = [known[key] for key in inputs.values() if key in known]
     wanted = {id_range: key for id_range, key in inputs.items() if key not in known}
-    rows = _rows(engine, wanted) if wanted else ()
-    return writing.write_catalog(store.artifacts_folder, summary, labelling.checks, rows, kept)
+    return PartitionPlan(kept, len(wanted), _rows(engine, wanted) if wanted else iter(()))
 
 
 def _inputs(engine: Engine, rules: str) -> dict[range, str]:

@@ -22,7 +22,6 @@ from tagprop.store import sql
 from tagprop.store.artifact import Batches
 from tagprop.store.catalog.catalog import Catalog
 from tagprop.store.catalog.schema import Table
-from tagprop.store.catalog.tables import relation_of
 from tagprop.store.files.locations import EXAMPLES, some_of
 
 Result = TypeVar("Result")
@@ -76,12 +75,12 @@ class Engine:
 
     def put(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table] = ()) -> None:
         """Make a table from Arrow tables, which are consumed one at a time."""
-        self._run_on(schema.empty_table(), f"CREATE OR REPLACE TABLE {name} AS FROM given")
+        self.put_table(name, schema.empty_table())
         for table in tables:
             self.append(name, table)
 
     def put_table(self, name: str, table: pa.Table) -> None:
-        self.put(name, table.schema, [table])
+        self._run_on(table, f"CREATE OR REPLACE TABLE {name} AS FROM given")
 
     def put_paths(self, name: str, paths: Iterable[str]) -> None:
         self.put_table(name, pa.table({"path": pa.array(map(os.fsencode, paths), pa.binary())}))
@@ -98,12 +97,12 @@ class Engine:
     def view_of_batches(self, name: str, stored: Batches) -> None:
         """The artifact must have a batch."""
         self._viewed += (files := [sql.local_file(stored, key) for key in stored.batch_keys()])
-        paths = [file.path for file in files]
-        self._connection.register(name, self._connection.read_parquet(paths, hive_partitioning=False))
+        self.view(name, sql.reading(files))
 
     def view_of_catalog(self, name: str, catalog: Catalog, table: Table) -> None:
+        """The catalog must have a file."""
         self._viewed += (files := catalog.tables.files_of(table))
-        self._connection.register(name, relation_of(self._connection, table, files))
+        self.view(name, sql.reading(files))
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return self._call(lambda: self._connection.execute(query, parameters).fetchall())

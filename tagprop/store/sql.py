@@ -3,6 +3,7 @@
 import os
 import tempfile
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -57,3 +58,9 @@ class LocalFile:
 @cached_read
 def local_file(artifact: ArtifactFolder, key: str) -> LocalFile:
     return LocalFile(artifact, key)
+
+
+def reading(files: Iterable[LocalFile]) -> str:
+    """The query that gives the rows of some Parquet files. There must be at least one."""
+    paths = ", ".join(str(duckdb.ConstantExpression(file.path)) for file in files)
+    return f"FROM read_parquet([{paths}], hive_partitioning = false)"

@@ -108,9 +108,7 @@ class VoteTable(Layer[SomeSummary]):
         for layer, shard, positions, _ in self.locate(ids):
             footer, wanted = layer._footer(shard), ids[positions]
             groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, footer.spans))).tolist()
-            with layer.parquet(_votes_key(shard), footer.metadata) as file:
-                table = file.read_row_groups(groups, use_threads=False)
-            stored_tags, stored_ids, values = (column.to_numpy() for column in table.columns)
+            stored_tags, stored_ids, values = layer._row_groups(shard, tuple(groups))
             spans = np.searchsorted(stored_tags, np.stack([tag_ids, tag_ids + 1], axis=1).astype(np.int32))
             for of_tag, (first, stop) in zip(votes, spans, strict=True):
                 kept, images = shared_positions(stored_ids[first:stop], wanted)
@@ -127,6 +125,12 @@ class VoteTable(Layer[SomeSummary]):
                 positions = np.searchsorted(wanted, tag_ids[pairs]), np.searchsorted(batch, ids[pairs])
                 votes[pairs] = self.of_tags(wanted, batch)[positions]
         return votes
+
+    @cached_read
+    def _row_groups(self, shard: int, groups: tuple[int, ...]) -> list[Array]:
+        """The tags, ids and votes. A query needs them to find a tag's images, and again to score those."""
+        with self.parquet(_votes_key(shard), self._footer(shard).metadata) as file:
+            return [column.to_numpy() for column in file.read_row_groups(groups, use_threads=False).columns]
 
     @cached_read
     def _footer(self, shard: int) -> Footer:

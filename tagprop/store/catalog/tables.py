@@ -103,11 +103,15 @@ class Tables:
                     cursor.register(name, value)
                 else:
                     parameters[name] = value
+            definitions = []
             for prefix, tables in by_prefix.items():
                 for table in (table for table in SCHEMAS if prefix + table in words):
                     files += (of_table := tables.files_of(table))
-                    cursor.register(prefix + table, relation_of(cursor, table, of_table))
-            return cursor.sql(query, params=parameters).to_arrow_table()
+                    if of_table:
+                        definitions.append(f"{prefix}{table} AS NOT MATERIALIZED ({sql.reading(of_table)})")
+                    else:
+                        cursor.register(prefix + table, SCHEMAS[table].empty_table())
+            return cursor.sql(_with_definitions(query, definitions), params=parameters).to_arrow_table()
 
     def checksums(self, *queries: str) -> list[str]:
         """A number for each query's rows, which must all differ. Those of two partitions combine by XOR."""
@@ -180,11 +184,12 @@ class TableRows(NamedTuple):
         return pa.chunked_array(taken, SCHEMAS[self.table].field(name).type)
 
 
-def relation_of(connection: duckdb.DuckDBPyConnection, table: Table, files: list[sql.LocalFile]) -> Any:
-    """One table over some partitions' files, for DuckDB to register under a name."""
-    if not files:
-        return SCHEMAS[table].empty_table()
-    return connection.read_parquet([file.path for file in files], hive_partitioning=False)
+def _with_definitions(query: str, definitions: list[str]) -> str:
+    """Put some tables first in a query's WITH clause. Views would nearly double a small query's time."""
+    if not definitions:
+        return query
+    rest = query.lstrip()
+    return f"WITH {', '.join(definitions)} {',' * rest.startswith('WITH ')} {rest.removeprefix('WITH ')}"
 
 
 @cache

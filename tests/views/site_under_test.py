@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 import pyarrow.parquet as pq
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from helpers import COMMAND, wait_until
@@ -69,3 +70,8 @@ def next_page(page):
     yield
     expect(page.locator("html:not([data-old]) #notices")).to_be_attached()
     page.wait_for_load_state()
+
+
+def check_with_axe(page, name=""):
+    found = Axe().run(page)
+    assert not found.violations_count, f"{name}: {found.generate_report()}"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from site_under_test import serving, sign_in, until_saved
+from site_under_test import check_with_axe, serving, sign_in, until_saved
 from small_face_model import write_face_models
 
 from benchmarks.faces import write_scenes
@@ -84,6 +84,7 @@ def test_a_named_group_of_faces_reaches_the_sidecars_and_leaves_them_again(album
     page.goto(f"{site.url}/faces")
     group = page.locator(".face-group", has=page.get_by_title(HERS[0]))
     expect(group.locator("img")).to_have_count(4)
+    check_with_axe(page)
     group.get_by_title(HERS[3]).locator("input").uncheck()
     group.get_by_label("Their name").fill("Ann")
     group.get_by_text("Name these").click()

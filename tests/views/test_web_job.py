@@ -5,10 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
-from site_under_test import images, next_page, press, serving, sign_in, states, until_saved
+from site_under_test import check_with_axe, images, next_page, press, serving, sign_in, states, until_saved
 
 from helpers import Collection, contents, identity, wait_until
 from servers import NO_TEMPORARY_SERVER, answers, free_ports, running
@@ -74,6 +73,7 @@ def test_from_a_folder_to_sidecars_without_the_terminal(collection, page):
     with serving(collection, NO_TEMPORARY_SERVER, arguments=start) as site:
         page.goto(site.link)
         expect(page.locator("h1")).to_have_text("TagProp is looking at your photos")
+        check_with_axe(page)
         assert (
             site.get("/api/tags").status_code == 503
             and site.post("/api/work/run", json={}).status_code == 400
@@ -283,8 +283,7 @@ def test_many_detailed_photos_can_be_dropped_again_and_again(site, page, tmp_pat
 def test_every_page_passes_axe_fits_and_prints_no_command(album, site, page, scheme, width):
     def check(name):
         page.wait_for_load_state("networkidle")
-        found = Axe().run(page)
-        assert not found.violations_count, f"{name}: {found.generate_report()}"
+        check_with_axe(page, name)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, name
         assert "`" not in (text := page.inner_text("body")) and "tagprop " not in text, name
 

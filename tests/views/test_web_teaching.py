@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from site_under_test import images, next_page, press, serving, sign_in, states, until_saved
+from site_under_test import check_with_axe, images, next_page, press, serving, sign_in, states, until_saved
 
 from helpers import Collection, identity
 from things import Things
@@ -406,6 +406,7 @@ def test_a_tag_is_taught_from_its_description_and_checked(tmp_path, client, page
         line = {"min_precision": site.get("/api/checks").json()["line"]["min_precision"]}
         preview = site.get("/api/checks/accept", params=line).json()
         expect(page.locator("#bulk img")).to_have_count(sum(len(tag["sample"]) for tag in preview))
+        check_with_axe(page)
         unticked, *ticked = (tag for tag in preview if not tag["left_out"])
         page.get_by_label(f"{unticked['tag']} on {unticked['count']}").uncheck()
         expect(page.locator("#accept-above")).to_contain_text(f"{sum(tag['count'] for tag in ticked):,}")

@@ -131,7 +131,7 @@ def finished(tmp_path_factory, client):
     """A run with all 15 descriptors, trained block by block. Tests must leave it as it is."""
     collection = Collection(tmp_path_factory.mktemp("finished"), client).populate(150)
     (collection.images / "broken.jpg").write_bytes(b"not a picture")
-    collection.run(descriptors="paper", neighbours=40, block_size=32)
+    collection.run(descriptors="paper", neighbours=40, block_size=32, working_size=96)
     return collection
 
 

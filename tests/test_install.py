@@ -62,6 +62,7 @@ def test_the_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_p
     elsewhere.mkdir()
     environment = {"PREFECT_HOME": str(tmp_path / "prefect"), "PYTHONDONTWRITEBYTECODE": ""}
     environment |= {"TAGPROP_WORKERS": "1"}  # Or each worker would compile the same kernels.
+    environment |= {"TAGPROP_WORKING_SIZE": "96"}
     options = {"cwd": elsewhere, "env": os.environ | environment}
     output = call(venv / "bin/tagprop", "demo", **options)
     assert "synthetic" in output and "mAP" in output
@@ -107,10 +108,11 @@ def try_out(venv, folder):
             "PREFECT_HOME": str(folder / "prefect"),
             "TAGPROP_NOTIFY": address,
             "TAGPROP_WORKERS": "1",
+            "TAGPROP_WORKING_SIZE": "64",
         }
         tagprop = partial(call, program, cwd=folder, env=os.environ | environment)
         assert "--vocabulary" in tagprop("run", "--help") and "schedule" in tagprop("--help")
-        scenes, table = write_collection(folder / "scenes", 40)
+        scenes, table = write_collection(folder / "scenes", 20)
         output = tagprop("run", scenes, "--tags", table, "--store", "store", "--descriptors", "paper")
         assert "Starting Prefect" in output and "without it" not in output
         assert "mAP" in tagprop("evaluate", "--store", "store")

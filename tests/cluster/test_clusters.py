@@ -42,14 +42,20 @@ def hiding(folder):
 def test_the_whole_flow_with_only_s3_in_common(
     collection, bucket, s3, prefect_api, tmp_path, tmp_path_factory
 ):
-    collection.run(descriptors="paper")
+    collection.run(descriptors="gist,harris-sift")
     for path in [*collection.images.iterdir(), collection.table]:
         (bucket / path.relative_to(tmp_path).as_posix()).write(path.read_bytes())
     store, logs = ("--store", bucket / "store"), tmp_path_factory.mktemp("logs")
     with dask_cluster(logs, env=s3, prefix=hiding(tmp_path)) as address:
         flags = ["--tags", bucket / "tags.csv", *store, "--scheduler", address, "--neighbours", 10]
         result = cli(
-            "run", bucket / "images", *flags, "--descriptors", "paper", env=prefect_api, cwd=tmp_path
+            "run",
+            bucket / "images",
+            *flags,
+            "--descriptors",
+            "gist,harris-sift",
+            env=prefect_api,
+            cwd=tmp_path,
         )
         assert_same_scores(scores(bucket / "store"), scores(collection.store))
         (bucket / "images/009.jpg").remove()

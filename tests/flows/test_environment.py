@@ -27,6 +27,7 @@ def test_the_demo_runs_behind_a_proxy_from_a_read_only_install_with_no_home(tmp_
     proxy = f"http://127.0.0.1:{free_ports(1)[0]}"  # Nothing listens there.
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHONPATH": str(install)}
     environment |= {"HTTP_PROXY": proxy, "https_proxy": proxy, "NO_PROXY": "example.org"}
+    environment |= {"TAGPROP_WORKING_SIZE": "64"}
     command = [
         "unshare",
         "--mount",

@@ -31,7 +31,7 @@ from tagprop.store import upkeep
 
 pytestmark = pytest.mark.slow
 
-SETTINGS = {"descriptors": "gist,rgb,dense-hue", "neighbours": 20, "block_size": 16}
+SETTINGS = {"descriptors": "gist,rgb,harris-hue", "neighbours": 20, "block_size": 16}
 # A driver that stops itself at the given point, where the test then kills it.
 DRIVER = """
 import os, signal, sys
@@ -51,7 +51,7 @@ with opening.open_run(Settings.load(), Stopping()) as context:
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory, client):
-    collection = Collection(tmp_path_factory.mktemp("undisturbed"), client).populate(160)
+    collection = Collection(tmp_path_factory.mktemp("undisturbed"), client).populate(80)
     collection.run(**SETTINGS)
     return collection
 

@@ -172,7 +172,7 @@ def test_export_since_gives_only_what_changed(collection):
 
 @pytest.mark.slow
 def test_a_refit_is_advised_when_outgrown_and_required_for_a_new_test_image(collection):
-    collection.run(descriptors="dense-hue")
+    collection.run(descriptors="harris-hue")
     fitted = collection.snapshot.manifest
     record = collection.populate(130, first=100).run()
     assert record["described"] == 130 and any("--refit" in text for text in record["warnings"])

@@ -132,12 +132,12 @@ def test_block_size_and_worker_count_change_nothing(collection, tmp_path, with_t
 
 
 def test_test_images_and_their_tags_change_no_prediction(collection, tmp_path):
-    first = collection.run(descriptors="gist,dense-hue")
+    first = collection.run(descriptors="gist,harris-hue")
     test = collection.names("test")
     for name, tags in zip(test, [collection.rows[name][0] for name in test[::-1]], strict=True):
         collection.rows[name] = ([*tags, "only on test images"], "test")
     collection.delete(test[0])
-    second = collection.run(descriptors="gist,dense-hue", store=tmp_path / "other")
+    second = collection.run(descriptors="gist,harris-hue", store=tmp_path / "other")
     kept = {key: score for key, score in scores(collection.store).items() if key[0] != test[0]}
     assert_same_scores(kept, scores(tmp_path / "other"))
     assert second["measures"]["map"] < first["measures"]["map"] - 0.1
@@ -188,7 +188,7 @@ def test_unreadable_images_are_listed_and_not_read_again(collection):
     }.items():
         (collection.images / name).write_bytes(data)
         collection.rows[name] = (["only on broken files"], "train")
-    collection.run(descriptors="dense-hue")
+    collection.run(descriptors="harris-hue")
     status = collection.stored.status()
     assert {file["path"]: file["reason"][:12] for file in status["skipped"]} == {
         "cut.jpg": "cut off or d",

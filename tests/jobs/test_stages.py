@@ -52,9 +52,9 @@ class Hiding(Observer):
 
 @pytest.mark.slow
 def test_codebooks_that_missed_some_images_say_so_and_a_refit_uses_them(collection, client, tmp_path):
-    collection.run(descriptors="dense-hue", store=tmp_path / "whole")
+    collection.run(descriptors="harris-hue", store=tmp_path / "whole")
     observer = Hiding([collection.images / name for name in collection.names("train")[:10]])
-    with open_run(settings_of(collection, descriptors="dense-hue"), observer, client) as context:
+    with open_run(settings_of(collection, descriptors="harris-hue"), observer, client) as context:
         run_stages(context)
     assert any("10 (" in text and "--refit" in text for text in observer.warnings)
     assert scores(collection.store) != pytest.approx(scores(tmp_path / "whole"), abs=0.01)
@@ -66,7 +66,7 @@ def test_codebooks_are_not_fitted_on_a_remnant_of_their_sample(collection, clien
     observer = Hiding([collection.images / name for name in collection.names("train")[:30]])
     with (
         pytest.raises(RunError, match=r"Most of the images .* could not be read.*30 \("),
-        open_run(settings_of(collection, descriptors="dense-hue"), observer, client) as context,
+        open_run(settings_of(collection, descriptors="harris-hue"), observer, client) as context,
     ):
         run_stages(context)
     assert not list(collection.store.glob("pieces/codebooks-*"))

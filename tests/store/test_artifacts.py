@@ -28,7 +28,7 @@ def test_a_new_field_of_the_manifest_is_listed_wherever_it_lies():
 
 
 def test_every_piece_that_a_manifest_mentions_is_listed(collection):
-    collection.run(descriptors="dense-hue", search="approximate")
+    collection.run(descriptors="harris-hue", search="approximate")
     manifest = collection.snapshot.manifest
     mentioned = set(re.findall(r'"([a-z-]+-[0-9a-f]{20})"', manifest.model_dump_json()))
     assert len(mentioned) > 12 and mentioned <= set(manifest.artifacts())

@@ -5,6 +5,7 @@ import pytest
 
 from cloud import Cloud
 from helpers import Collection
+from tagprop.catalog import partitions
 from tagprop.jobs.scan import supplied, tag_table
 from tagprop.store.catalog import writing
 from tagprop.store.snapshot import Snapshot
@@ -30,12 +31,12 @@ def test_only_the_partitions_that_a_change_reaches_are_made_again(collection, tm
     monkeypatch.setattr(writing, "WIDE_RANGE", 16)
     settings = {"descriptors": "rgb", "decisions": tmp_path / "decisions"}
     collection.run(**settings)
-    made = calls_of(monkeypatch, writing, "_write_partition")
+    made = calls_of(monkeypatch, partitions, "_rows")
 
     def n_made_by_a_night(**changed):
         made.clear()
         collection.run(**changed)
-        return len(made)
+        return sum(len(wanted) for _, wanted in made)
 
     collection.add(100, tagged=False)
     assert n_made_by_a_night() == 1

@@ -1,7 +1,7 @@
 """Votes in Parquet: a file for each shard, sorted by tag so that one tag can be read alone."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from tagprop.store.artifact import ArrayField, Artifact, Record
 from tagprop.store.artifact_folder import TaskOutput
 from tagprop.store.artifacts.layers import Layer, LayerSummary
 from tagprop.store.artifacts.model import FittedCalibration, FittedModel
-from tagprop.store.cache import cached_by_id, cached_read
+from tagprop.store.cache import cached_read
 from tagprop.store.files.locations import Location
 
 MAX_BLOCKS_A_SHARD = 32
@@ -106,23 +106,16 @@ class VoteTable(Layer[SomeSummary]):
         """Some tags × some images, whose ids both ascend. Only those tags' row groups are read."""
         votes = np.zeros((len(tag_ids), len(ids)), np.float32)
         for layer, shard, positions, _ in self.locate(ids):
-            wanted = ids[positions]
-            # A query needs a tag's votes to find its images, and again to score them.
-            by_tag = cached_by_id((layer, shard), tag_ids, partial(layer._read_tags, shard))
-            for of_tag, (stored_ids, values) in zip(votes, by_tag, strict=True):
-                kept, images = shared_positions(stored_ids, wanted)
-                of_tag[positions[images]] = values[kept]
+            footer, wanted = layer._footer(shard), ids[positions]
+            groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, footer.spans))).tolist()
+            with layer.parquet(_votes_key(shard), footer.metadata) as file:
+                table = file.read_row_groups(groups, use_threads=False)
+            stored_tags, stored_ids, values = (column.to_numpy() for column in table.columns)
+            spans = np.searchsorted(stored_tags, np.stack([tag_ids, tag_ids + 1], axis=1).astype(np.int32))
+            for of_tag, (first, stop) in zip(votes, spans, strict=True):
+                kept, images = shared_positions(stored_ids[first:stop], wanted)
+                of_tag[positions[images]] = values[first:stop][kept]
         return votes
-
-    def _read_tags(self, shard: int, tag_ids: Ids) -> list[tuple[Ids, Array]]:
-        """Each tag's ids and votes in one shard of this layer."""
-        footer = self._footer(shard)
-        groups = np.flatnonzero(np.diff(np.searchsorted(tag_ids, footer.spans))).tolist()
-        with self.parquet(_votes_key(shard), footer.metadata) as file:
-            table = file.read_row_groups(groups, use_threads=False)
-        stored_tags, ids, votes = (column.to_numpy() for column in table.columns)
-        spans = np.searchsorted(stored_tags, np.stack([tag_ids, tag_ids + 1], axis=1))
-        return [(ids[first:stop].copy(), votes[first:stop].copy()) for first, stop in spans]
 
     def of_pairs(self, ids: Ids, tag_ids: Ids) -> Array:
         """The vote of each pair of an image and a tag, in any order. It is 0 for a tag newer than the run."""

@@ -188,8 +188,10 @@ def _with_definitions(query: str, definitions: list[str]) -> str:
     """Put some tables first in a query's WITH clause. Views would nearly double a small query's time."""
     if not definitions:
         return query
-    rest = query.lstrip()
-    return f"WITH {', '.join(definitions)} {',' * rest.startswith('WITH ')} {rest.removeprefix('WITH ')}"
+    clause, query = f"WITH {', '.join(definitions)}", query.lstrip()
+    if query.startswith("WITH "):
+        return f"{clause}, {query.removeprefix('WITH ')}"
+    return f"{clause} {query}"
 
 
 @cache

@@ -76,13 +76,13 @@ def changed_files(engine: Engine, earlier: str) -> dict[str, int]:
         WITH pairs AS MATERIALIZED (
             SELECT old.content AS was, new.content AS now, old.test != new.test
                 OR NOT (list_has_all(old.tags, new.tags) AND list_has_all(new.tags, old.tags)) AS retagged
-            FROM {gone} old FULL JOIN {come} new USING (path)
+            FROM {gone} old LEFT JOIN {come} new USING (path)
         ), moves AS (
-            SELECT was FROM pairs WHERE now IS NULL INTERSECT SELECT now FROM pairs WHERE was IS NULL
+            SELECT count(DISTINCT content) AS n FROM {come} ANTI JOIN {gone} USING (path)
+            WHERE content IN (SELECT was FROM pairs WHERE now IS NULL)
         )
-        SELECT count(*) FILTER (was IS NULL) - (SELECT count(*) FROM moves), count(*) FILTER (was != now),
-            (SELECT count(*) FROM moves), count(*) FILTER (now IS NULL) - (SELECT count(*) FROM moves),
-            count(*) FILTER (retagged AND was IS NOT NULL AND now IS NOT NULL)
+        SELECT (SELECT count(*) FROM {come}) - count(now) - (FROM moves), count(*) FILTER (was != now),
+            (FROM moves), count(*) - count(now) - (FROM moves), count(*) FILTER (retagged AND now IS NOT NULL)
         FROM pairs
     """)
     return dict(zip(CHANGES, counts, strict=True))

@@ -26,7 +26,8 @@ def create_segment(store: Store, rows: Callable[[], Iterable[pa.Table]], block_s
     """`rows` gives the ids and hashes, a batch at a time. It is called to name the segment, and once more."""
     keys, n_rows = [], 0
     for ids, sha256s in (table.columns for table in rows()):
-        keys.append(fingerprint(ids.to_numpy(), "".join(sha256s.to_pylist())))
+        digits = sha256s.cast(pa.binary(64)).combine_chunks().buffers()[1]
+        keys.append(fingerprint(ids.to_numpy(), np.frombuffer(digits, np.uint8)))
         n_rows += len(ids)
     chunking = Chunking.of(n_rows, block_size, MAX_CHUNK_ROWS)
     stored = store.artifact_for(SegmentRows, keys, chunking.block_rows)

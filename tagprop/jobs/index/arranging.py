@@ -27,11 +27,6 @@ def arranged(context: Context, engine: Engine, draft: Manifest) -> Iterator[Mani
     The engine has `images`, `ids` and `segments`, where new images may get other ids. Their vectors under
     provisional ids are removed once the caller has succeeded, as a second try of the stage would need them.
     """
-    engine.view(
-        "catalogued",
-        """SELECT id, content, test, complete AND NOT test AS training, words
-        FROM images JOIN ids USING (content)""",
-    )
     draft = with_index(context, engine, _with_scales(context, engine, draft))
     context.save_draft(draft)
     provisional = set[str]()

@@ -18,6 +18,7 @@ from tagprop.compiled import Array
 from tagprop.jobs.context import Context
 from tagprop.jobs.index.building import file_segments, list_shards
 from tagprop.jobs.index.compaction import family_of
+from tagprop.jobs.index.samples import catalogued
 from tagprop.store.arrays import Chunking
 from tagprop.store.artifacts.descriptors import DescriptorsSummary
 from tagprop.store.artifacts.neighbours import InvertedLists, SortedRuns
@@ -84,9 +85,9 @@ def _plan_moves(
         f"""SELECT id AS old_id, content, cell,
             row_number() OVER (ORDER BY training DESC, cell, content) - 1 AS position,
             ({first_id} + position)::INTEGER AS new_id
-        FROM catalogued JOIN cells USING (id) ORDER BY position""",
+        FROM {catalogued(engine)} JOIN cells USING (id) ORDER BY position""",
     )
-    engine.drop("cells")
+    engine.drop("cells", "catalogued")
 
 
 def _write_lists(engine: Engine, lists: InvertedLists, target: Segment) -> None:

@@ -263,8 +263,15 @@ class Catalog(Artifact[StoredSummary]):
 
     def facts(self, ids: Ids, columns: Sequence[str] = FACTS_SCHEMA.names) -> pa.Table:
         """The rows of `facts` for some images, whose ids ascend."""
-        rows = self.tables.rows_of("facts", ids)
-        return pa.table({name: rows.column(name) for name in columns})
+        rows, present = self.tables.rows_of("facts", ids), {"id", "folder", *self.facts_present}
+        return pa.table(
+            {
+                name: rows.column(name).combine_chunks()
+                if name in present
+                else pa.nulls(len(rows.owners), FACTS_SCHEMA.field(name).type)
+                for name in columns
+            }
+        )
 
     def taken_at(self, image_id: int) -> str:
         """An image's date as text, or empty."""

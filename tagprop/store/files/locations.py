@@ -114,22 +114,22 @@ class Location:
 
     @as_os_errors()
     def open(self) -> IO[bytes]:
-        self._refuse_special_file()
-        return self.filesystem.open(
-            self._path, "rb", **({} if self.is_local else {"block_size": _READ_AHEAD})
-        )
+        if self.is_local:  # For a small file, fsspec's own work takes longer than the reading.
+            return self._regular_file().open("rb")
+        return self.filesystem.open(self._path, "rb", block_size=_READ_AHEAD)
 
     @as_os_errors()
     def read(self) -> bytes:
-        self._refuse_special_file()
-        return self.filesystem.cat_file(self._path)
+        return self._regular_file().read_bytes() if self.is_local else self.filesystem.cat_file(self._path)
 
-    def _refuse_special_file(self) -> None:
+    def _regular_file(self) -> Path:
         """A named pipe or a device could keep its reader waiting for ever. A shell's own pipe does end."""
-        if self.is_local and not self.url.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
-            mode = Path(self.url).stat().st_mode
+        path = Path(self.url)
+        if not self.url.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/fd/")):
+            mode = path.stat().st_mode
             if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
                 raise OSError(errno.EINVAL, "Not a regular file", self.url)
+        return path
 
     @as_os_errors()
     def write(self, data: bytes) -> None:

@@ -101,11 +101,13 @@ def _stand_in_for_the_text_model(stored: Any, texts: dict[str, Any], sample: Any
         matcher._sample = sample
     else:
         matcher.sample = import_module("tagprop.model.blending.names").Embeddings(sample, sample)
-        ids = matcher.snapshot.catalog.sample("true", len(sample))
+        matcher.scene_weight, snapshot = 1, matcher.snapshot
+
+        def read_sample(which: str) -> Any:  # Only a store with regions needs it.
+            return snapshot.descriptors().read(snapshot.catalog.sample("true", len(sample)), which)
+
         regions_of = import_module("tagprop.scoring.pictures").regions_of
-        matcher.scene_weight = 1
-        reader = matcher.snapshot.descriptors()
-        matcher.sample_regions = regions_of(matcher.snapshot.manifest, lambda which: reader.read(ids, which))
+        matcher.sample_regions = regions_of(snapshot.manifest, read_sample)
 
 
 def summary(durations: list[float], gigabytes: float) -> dict[str, float]:

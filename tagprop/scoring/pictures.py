@@ -88,7 +88,7 @@ class Pictures:
 
     @cached_property
     def _rows(self) -> list[bytes]:
-        return self._read_once(FRAMES).tolist() if self.manifest.item(FRAMES) else [b""] * self.n_images
+        return self._read_once(FRAMES).tolist() if self.manifest.item(FRAMES) else []
 
     @property
     def _frame_type(self) -> np.dtype:
@@ -97,6 +97,8 @@ class Pictures:
 
     @cached_property
     def _n_frames(self) -> Array:
+        if not self._rows:
+            return np.zeros(self.n_images, int)
         return np.fromiter(map(len, self._rows), int) // self._frame_type.itemsize
 
     @cached_property

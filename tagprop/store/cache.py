@@ -26,7 +26,7 @@ def _size_of(value: Any) -> int:
         return sum(map(_size_of, value))
     if sparse.issparse(value):
         return _size_of((value.data, value.indices, value.indptr))
-    return _BYTES_OF_AN_ENTRY + getattr(value, "nbytes", 0)
+    return _BYTES_OF_AN_ENTRY + (len(value) if isinstance(value, bytes) else getattr(value, "nbytes", 0))
 
 
 _READS: LRUCache[Any, Any] = LRUCache(MAX_BYTES, getsizeof=_size_of)

@@ -1,7 +1,8 @@
 """The catalog's tables, beside the dense arrays that they were written from."""
 
+import json
 import tempfile
-from itertools import pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from tagprop.catalog.changes import added_ids, changed_examples
 from tagprop.errors import DamagedError
+from tagprop.query.search.by_facts import ids_with_words
 from tagprop.store import cache
 from tagprop.store.catalog import writing
 from tagprop.store.catalog.catalog import CatalogSummary, IdRange
@@ -42,10 +44,15 @@ class Drawn:
     def truth(self):
         return (self.given | self.accepted) & ~self.rejected & self.complete[:, None]
 
-    def write(self, folder):
+    def write(self, folder, captions=None):
         files = [File("broken.jpg", problem="is no image")]
         for image_id, sha256 in zip(self.ids.tolist(), self.sha256s, strict=True):
-            files.append(File(f"a/{image_id}.jpg", sha256=sha256, id=image_id, taken="2020-05-02T10:00:00"))
+            facts = json.dumps({"caption": captions[image_id]}) if captions else ""
+            files.append(
+                File(
+                    f"a/{image_id}.jpg", sha256=sha256, id=image_id, taken="2020-05-02T10:00:00", facts=facts
+                )
+            )
             if image_id % 2:
                 files.append(File(f"b/{image_id}.jpg", sha256=sha256, id=image_id, taken="2019-01-03"))
         tag_lists = {
@@ -171,3 +178,18 @@ def test_a_segments_gaps_give_every_id_and_row(fraction_kept):
     assert found.at(np.arange(len(ids))).tolist() == ids.tolist()
     assert found.rows_of(ids).tolist() == list(range(len(ids)))
     assert (found.first, found.last) == (ids[0], ids[-1])
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 999))
+def test_words_are_found_in_whichever_partitions_have_them(seed):
+    drawn, random = Drawn(seed), np.random.default_rng(seed)
+    words, frequencies = ["sea", "seal", "sky", "old", "bold", "東京駅"], [0.5, 0.04, 0.3, 0.08, 0.04, 0.04]
+    captions = {image_id: random.choice(words, 2, p=frequencies).tolist() for image_id in drawn.ids.tolist()}
+    with tempfile.TemporaryDirectory() as folder:
+        catalog = drawn.write(folder, {image_id: ", ".join(its) for image_id, its in captions.items()})
+        for wanted in [*combinations(words, 1), *combinations(words, 2), ("se",)]:
+            expected = [image_id for image_id, its in captions.items() if set(wanted) <= set(its)]
+            assert ids_with_words(catalog, " ".join(wanted).upper()).tolist() == expected
+        assert ids_with_words(catalog, "京駅").tolist() == ids_with_words(catalog, "東京駅").tolist()
+        assert not catalog.tables.mentioning([" se "]).partitions

@@ -14,7 +14,7 @@ from tagprop.features.facts.camera import names_of_gear
 from tagprop.features.facts.gazetteer import gazetteer
 from tagprop.features.facts.place import points_of
 from tagprop.neighbours.facts import EARTH_RADIUS_KM
-from tagprop.store.catalog.catalog import Catalog
+from tagprop.store.catalog.catalog import Catalog, ids_from
 from tagprop.store.catalog.facts import folded
 from tagprop.store.files.locations import printable
 
@@ -94,6 +94,8 @@ def ids_with_words(catalog: Catalog, text: str) -> Ids:
         return NO_IDS
     # Chinese and Japanese put no spaces between words.
     wanted = [word if max(word) >= "\u2e80" else f" {word} " for word in dict.fromkeys(words.split())]
+    if not (tables := catalog.tables.mentioning(wanted)).partitions:
+        return NO_IDS
     query = """SELECT id FROM facts WHERE contains(words, $longest)
         AND list_bool_and([contains(' ' || words || ' ', word) FOR word IN $wanted])"""
-    return catalog.select(query, wanted=wanted, longest=max(wanted, key=len).strip())
+    return ids_from(tables.sql(query, wanted=wanted, longest=max(wanted, key=len).strip()))

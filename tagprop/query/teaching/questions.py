@@ -104,7 +104,8 @@ def _changed_little(scorer: Scorer, classifier: TagClassifier, latest: Ids, aska
 def _askable(scorer: Scorer, classifier: TagClassifier, passed: Ids) -> Array:
     undecided = _undecided(scorer, classifier)
     ids = classifier.ids[undecided]
-    return undecided[~scorer.catalog.at(ids).test & ~np.isin(ids, passed)]
+    is_test = scorer.catalog.at(ids).test if scorer.catalog.totals.n_test else False
+    return undecided[~(np.isin(ids, passed) | is_test)]
 
 
 def _undecided(scorer: Scorer, classifier: TagClassifier) -> Array:

@@ -57,6 +57,16 @@ def as_facts(result: pa.Table) -> pa.Table:
     return table.rename_columns(FACTS_SCHEMA.names).cast(FACTS_SCHEMA)
 
 
+def distinct_words(facts: pa.Table) -> str:
+    """Each word of the column `words` once, with a space on either side.
+
+    >>> distinct_words(pa.table({"words": ["img 12", None, "img 13"]}))
+    ' img 12 13 '
+    """
+    words = pc.unique(pc.list_flatten(pc.split_pattern(facts["words"], " ")))
+    return f" {' '.join(words.to_pylist())} "
+
+
 def folded(texts: pa.Array | pa.ChunkedArray | list[str]) -> pa.Array | pa.ChunkedArray:
     """Reduce texts to their words, in lower case and without accents, so that spellings compare as equal.
 

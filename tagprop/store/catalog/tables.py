@@ -24,6 +24,7 @@ from tagprop.store.catalog.schema import SCHEMAS, Table
 from tagprop.store.files.locations import Location
 
 NO_ID = -1  # That of a file which is skipped.
+WORDS_FILE = "words.txt"  # A partition's `distinct_words`.
 
 
 class Totals(Record):
@@ -85,6 +86,17 @@ class Tables:
         shared = {partition.name for partition in other.partitions}
         return Tables(
             self.folder, [partition for partition in self.partitions if partition.name not in shared]
+        )
+
+    def mentioning(self, texts: Sequence[str]) -> "Tables":
+        """The partitions whose `distinct_words` hold all of some texts. A search by words scans no others."""
+        return Tables(
+            self.folder,
+            [
+                partition
+                for partition in self.partitions
+                if all(text.encode() in _words(self.open(partition)) for text in texts)
+            ],
         )
 
     def sql(self, query: str, **values: Any) -> pa.Table:
@@ -214,6 +226,11 @@ def _naming_damage(files: list[sql.LocalFile]) -> Iterator[None]:
 def _keys(partition: CatalogPartition, query: str) -> tuple[Array, Ids]:
     keys, ids = partition.tables.sql(query).columns
     return keys.to_numpy().astype(np.uint32), ids.to_numpy()
+
+
+@cached_read
+def _words(partition: CatalogPartition) -> bytes:
+    return partition.read_verified(WORDS_FILE, 0)
 
 
 @cached_read

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tagprop.store.artifact_folder import parquet_of
 from tagprop.store.catalog.catalog import CHECKSUMMED, Catalog, CatalogSummary, Check, StoredSummary
-from tagprop.store.catalog.facts import FACTS_QUERY, as_facts
+from tagprop.store.catalog.facts import FACTS_QUERY, as_facts, distinct_words
 from tagprop.store.catalog.schema import HASH_PREFIX, SCHEMAS, Table
-from tagprop.store.catalog.tables import NO_ID, CatalogPartition, Partition, Tables, Totals
+from tagprop.store.catalog.tables import NO_ID, WORDS_FILE, CatalogPartition, Partition, Tables, Totals
 from tagprop.store.files.locations import Location
 
 WIDE_RANGE, NARROW_RANGE = 65_536, 2048  # Ids.
@@ -99,6 +99,8 @@ def write_partition(folder: Location, rows: PartitionRows) -> Partition:
             derived = no_tables.sql(query, labelled=rows.labelled, found=rows.files)
             named = as_facts(derived) if table == "facts" else derived.rename_columns(SCHEMAS[table].names)
             output.write(f"{table}.parquet", _encoded(named, SCHEMAS[table]))
+            if table == "facts":
+                output.write(WORDS_FILE, distinct_words(named).encode())
         output.finish()
         partition.seal(1, _totals(partition.tables))
     return Partition(

@@ -16,7 +16,7 @@ from scipy import sparse
 from tagprop.compiled import Array, Ids, Mask
 from tagprop.store.arrays import shared_positions
 from tagprop.store.cache import cached_read
-from tagprop.store.catalog.catalog import MAX_ID, Catalog
+from tagprop.store.catalog.catalog import MAX_ID, Catalog, IdRange
 
 BLOCK_IDS = 65_536
 NO_IDS = np.empty(0, np.int32)
@@ -40,7 +40,7 @@ def union(*id_lists: Ids) -> Ids:
 
 
 class _Condition(NamedTuple):
-    sql: str = "true"  # About one row of `images`.
+    sql: str  # About one row of `images`.
     parameters: tuple[tuple[str, Any], ...] = ()
 
 
@@ -113,7 +113,7 @@ class ImageSet:
         return self.catalog.tables.sql(query, **values)["id"].to_numpy()
 
     def _meets_conditions(self, block: int) -> Mask:
-        conditions = self.conditions or [_Condition()]
+        conditions = self.conditions or [None]
         return np.logical_and.reduce([_block_mask(self.catalog, block, each) for each in conditions])
 
 
@@ -144,9 +144,12 @@ def _select_in_block(catalog: Catalog, block: int, query: str, **parameters: Any
 
 
 @cached_read
-def _block_mask(catalog: Catalog, block: int, condition: _Condition) -> Mask:
-    query = "SELECT id FROM images WHERE {in_block} AND " + condition.sql
-    ids = _select_in_block(catalog, block, query, **dict(condition.parameters))["id"].to_numpy()
+def _block_mask(catalog: Catalog, block: int, condition: _Condition | None) -> Mask:
+    if condition:
+        query = "SELECT id FROM images WHERE {in_block} AND " + condition.sql
+        ids = _select_in_block(catalog, block, query, **dict(condition.parameters))["id"].to_numpy()
+    else:  # This caches the column of ids, which most queries go on to read.
+        ids = catalog.ids_in(IdRange("all", block * BLOCK_IDS, (block + 1) * BLOCK_IDS))
     is_member = np.zeros(BLOCK_IDS, bool)
     is_member[ids % BLOCK_IDS] = True
     return is_member

@@ -47,11 +47,12 @@ def batches_of(
     of_file = "(SELECT content, row AS row_{0} FROM vector_rows WHERE file = {0}) USING (content)"
     vector_rows = {f"row_{file}": of_file.format(file) for file in range(n_vector_files)}
     # One join at a time, as several do not share the engine's memory well.
-    for join in ("(SELECT content, path FROM merged) USING (content)", *vector_rows.values()):
+    paths = "(SELECT content, path FROM merged) USING (content)"
+    for join in (paths, "kept USING (content)", *vector_rows.values()):
         engine.make("work", f"FROM work LEFT JOIN {join}")
     path = "if(id IN (SELECT id FROM ids), path, NULL) AS path"  # An image may have a newer row.
     columns = ", ".join([f"segment, chunk, id, {path}, content, kept_output, kept_row", *vector_rows])
-    query = f"SELECT {columns} FROM work LEFT JOIN kept USING (content) ORDER BY id"
+    query = f"SELECT {columns} FROM work ORDER BY id"
     batch, n_rows = [], 0
     for (position, number), rows in engine.groups(query, ["segment", "chunk"]):
         kept = {output: outputs[output] for output in rows["kept_output"].drop_null().unique().to_pylist()}

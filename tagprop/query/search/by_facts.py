@@ -90,7 +90,7 @@ def by_camera(images: ImageSet, name: str) -> ImageSet:
 def ids_with_words(catalog: Catalog, text: str) -> Ids:
     """Find the images that have all the words of a text in their caption, title, file name or columns."""
     [words] = folded([text]).to_pylist()
-    if not words or "words" not in catalog.facts_present:
+    if not words:
         return NO_IDS
     # Chinese and Japanese put no spaces between words.
     wanted = [word if max(word) >= "\u2e80" else f" {word} " for word in dict.fromkeys(words.split())]
